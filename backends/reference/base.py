@@ -1,0 +1,139 @@
+"""What every reference workload shares: handles in, arrays to `compute`, results out."""
+
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from netwright.backends.reference.quantized import dequantize, quantize
+from netwright.core import (
+    Array,
+    BackendId,
+    BaseDescriptor,
+    BaseWorkload,
+    ConstantDescriptor,
+    ConstantQueueDescriptor,
+    ConstTensorHandle,
+    DataType,
+    ExecutionError,
+    IWorkloadFactory,
+    Layer,
+    QueueDescriptorWithParameters,
+    Rounding,
+    TensorInfo,
+    Trait,
+    WorkloadRegistry,
+)
+from netwright.core.dims import shapes_differ
+from netwright.layers import RequantizingDescriptor, StandInDescriptor
+
+__all__ = ["RefBaseWorkload", "RefConstantWorkload", "RefWorkload", "RefWorkloadFactory", "ref_workload"]
+
+D = TypeVar("D", bound=BaseDescriptor)
+Q = TypeVar("Q", bound=QueueDescriptorWithParameters[Any])
+Results = Array | Sequence[Array]
+
+
+class RefWorkloadFactory(IWorkloadFactory):
+    backend_id = BackendId.CpuRef
+    workloads = WorkloadRegistry()
+    runs_dynamic_shapes = True
+
+    def refusal(self, layer: Layer) -> str | None:
+        if isinstance(layer.descriptor, StandInDescriptor) and not self.workloads.find(StandInDescriptor):
+            return (
+                f"it stands in for {layer.descriptor.operator!r}, which is not defined here; import the plug-in "
+                "that defines it before loading, or replace the layer"
+            )
+        return super().refusal(layer)
+
+
+ref_workload = RefWorkloadFactory.workloads.register
+"""Decorates the CpuRef workload of some descriptor classes: `@ref_workload(SwishDescriptor)`."""
+
+
+class RefBaseWorkload(BaseWorkload[Q]):
+    """Write `compute`: one array (or None) for each input slot, and an array or a tuple of them back."""
+
+    def __init__(self, data: Q, factory: IWorkloadFactory | None = None) -> None:
+        super().__init__(data, factory)
+        self.input_infos = [handle.info if handle else None for handle in data.inputs]
+        self.output_infos: Sequence[TensorInfo] = [handle.info for handle in data.outputs]
+        """Where shapes depend on data, these are inferred again from the arrays of each run."""
+        self._is_dynamic = not all(info.is_static for info in [*self.input_infos, *self.output_infos] if info)
+
+    def compute(self, *args: Any, **kwargs: Any) -> Results:
+        """The layer on real numbers: quantized and 16-bit float inputs arrive as float32. Do not modify them."""
+        raise ExecutionError(f"{type(self).__name__} must define `compute`")
+
+    def compute_stored(self, *args: Any, **kwargs: Any) -> Results:
+        """The layer on tensors as they are stored. Override this instead for exact integer arithmetic."""
+        if Trait.REARRANGES in self.data.parameters.traits:
+            return self.compute(*args)
+        inputs = zip(args, self.input_infos, strict=True)
+        results = _as_list(self.compute(*(info and _as_real(array, info) for array, info in inputs)))
+        if len(results) != len(self.output_infos):
+            return results  # `execute` reports it
+        return [
+            quantize(result, info, self.rounding) if info.quantization else result
+            for result, info in zip(results, self.output_infos, strict=True)
+        ]
+
+    @property
+    def rounding(self) -> Rounding:
+        parameters = self.data.parameters
+        requantize = parameters.requantize if isinstance(parameters, RequantizingDescriptor) else None
+        return requantize.rounding if requantize else Rounding.HALF_AWAY
+
+    def execute(self) -> None:
+        arrays = [None if handle is None else handle.read() for handle in self.data.inputs]
+        if self._is_dynamic:
+            self._infer_from(arrays)
+        with np.errstate(all="ignore"):  # infinity and NaN are results, not events
+            results = _as_list(self.compute_stored(*arrays))
+            if len(results) != len(self.output_infos) or not all(map(_fits, results, self.output_infos)):
+                raise ExecutionError(
+                    f"{type(self).__name__} returned the shapes {[list(result.shape) for result in results]}, "
+                    f"but the layer's `infer` says {list(self.output_infos)}; make the two agree"
+                )
+            for handle, result in zip(self.data.outputs, results, strict=True):
+                handle.write(result)
+
+    def _infer_from(self, arrays: Sequence[Array | None]) -> None:
+        self.input_infos = [
+            None if array is None or handle is None else TensorInfo.of(array, handle.info.quantization)
+            for array, handle in zip(arrays, self.data.inputs, strict=True)
+        ]
+        self.output_infos = self.data.parameters.output_infos(self.input_infos)
+
+
+class RefWorkload(RefBaseWorkload[QueueDescriptorWithParameters[D]], Generic[D]):
+    """The reference workload of a layer that has no queue descriptor of its own."""
+
+    @property
+    def parameters(self) -> D:
+        return self.data.parameters
+
+
+@ref_workload(ConstantDescriptor)
+class RefConstantWorkload(RefBaseWorkload[ConstantQueueDescriptor]):
+    """Runs once, when a plan is made. On the host, consumers read the network's own data."""
+
+    def execute(self) -> None:
+        (output,) = self.data.outputs
+        if not isinstance(output, ConstTensorHandle):
+            output.write(self.data.layer_output.read())
+
+
+def _as_real(array: Array, info: TensorInfo) -> Array:
+    if info.quantization:
+        return dequantize(array, info)
+    return array.astype(np.float32) if info.data_type in (DataType.FLOAT16, DataType.BFLOAT16) else array
+
+
+def _as_list(results: Results) -> list[Array]:
+    return [np.asarray(result) for result in (results if isinstance(results, list | tuple) else [results])]
+
+
+def _fits(result: Array, info: TensorInfo) -> bool:
+    return result.shape == info.shape or not shapes_differ(result.shape, info.shape)

@@ -1,0 +1,49 @@
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from netwright.backends.reference.base import RefWorkload, ref_workload
+from netwright.core import Array, require
+from netwright.layers import BinaryOperation as B
+from netwright.layers import ElementwiseBinaryDescriptor
+
+__all__ = ["RefElementwiseBinaryWorkload"]
+
+
+def divide(a: Array, b: Array) -> Array:
+    """Integer quotients round towards zero, exactly even beyond 2 ** 53."""
+    return np.asarray(a / b) if a.dtype.kind == "f" else _floor_divide(a - np.fmod(a, b), b)
+
+
+def _floor_divide(a: Array, b: Array) -> Array:
+    if a.dtype.kind == "f":
+        return np.asarray(np.floor(a.astype(np.float64) / b))
+    require(np.all(b) or not a.size, "an integer is divided by zero; check the divisor")
+    return np.asarray(a // b)
+
+
+def _power(a: Array, b: Array) -> Array:
+    if a.dtype.kind == "f":
+        return np.asarray(a**b)
+    # A negative power of an integer rounds towards zero, which leaves only the powers of 1 and -1.
+    return np.where((b < 0) & (np.abs(a) != 1), 0, a ** np.abs(b))
+
+
+_FORMULAS: dict[B, Callable[[Array, Array], Any]] = {
+    B.ADD: np.add,
+    B.SUBTRACT: np.subtract,
+    B.MULTIPLY: np.multiply,
+    B.DIVIDE: divide,
+    B.FLOOR_DIVIDE: _floor_divide,
+    B.MAXIMUM: np.maximum,
+    B.MINIMUM: np.minimum,
+    B.SQUARED_DIFFERENCE: lambda a, b: np.square(a - b),
+    B.POWER: _power,
+}
+
+
+@ref_workload(ElementwiseBinaryDescriptor)
+class RefElementwiseBinaryWorkload(RefWorkload[ElementwiseBinaryDescriptor]):
+    def compute(self, left: Array, right: Array) -> Array:
+        return np.asarray(_FORMULAS[self.parameters.operation](left, right))

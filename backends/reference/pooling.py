@@ -1,0 +1,31 @@
+import functools
+
+import numpy as np
+
+from netwright.backends.reference.base import RefWorkload, ref_workload
+from netwright.backends.reference.windows import channels_last, in_layout, taps
+from netwright.core import Array
+from netwright.layers import PoolingAlgorithm, PoolingDescriptor
+
+__all__ = ["RefPooling2dWorkload"]
+
+
+@ref_workload(PoolingDescriptor)
+class RefPooling2dWorkload(RefWorkload[PoolingDescriptor]):
+    def compute(self, input: Array) -> Array:
+        pooling = self.parameters
+        x = channels_last(input, pooling.layout)
+        ones = np.ones((1, *x.shape[1:-1], 1), np.float32)
+        real_elements = self._fold(np.add, ones)
+        if pooling.algorithm is PoolingAlgorithm.MAX:
+            pooled = self._fold(np.maximum, x, -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min)
+        else:
+            divisor = self._fold(np.add, ones, padding=1, overhang=0) if pooling.count_padding else real_elements
+            is_l2 = pooling.algorithm is PoolingAlgorithm.L2
+            pooled = np.sqrt(self._fold(np.add, x * x) / divisor) if is_l2 else self._fold(np.add, x) / divisor
+        return in_layout(np.where(real_elements > 0, pooled, 0), pooling.layout)
+
+    def _fold(self, combine: np.ufunc, x: Array, padding: float = 0, overhang: float | None = None) -> Array:
+        _, counts, _ = self.parameters.layout.unpack(self.output_infos[0].static_shape)
+        seen = (view for _, view in taps(x, self.parameters, self.parameters.window, counts, padding, overhang))
+        return functools.reduce(combine, seen)

@@ -1,0 +1,29 @@
+"""The arithmetic between stored integers and the real numbers that they stand for."""
+
+import numpy as np
+
+from netwright.core import Array, DataType, Rounding, TensorInfo
+
+
+def dequantize(stored: Array, info: TensorInfo) -> Array:
+    assert info.quantization
+    scales, zero_points = info.quantization.arrays(stored.ndim)
+    return np.asarray((stored - zero_points).astype(np.float32) * scales)
+
+
+def quantize(real: Array, info: TensorInfo, rounding: Rounding) -> Array:
+    """Round first, then add the zero point, then saturate. NaN becomes the zero point."""
+    assert info.quantization
+    scales, zero_points = info.quantization.arrays(real.ndim)
+    steps = rounded(np.nan_to_num(real / scales).astype(np.float64), rounding)
+    return saturate(steps + zero_points, info.data_type)
+
+
+def rounded(values: Array, rounding: Rounding) -> Array:
+    if rounding is Rounding.HALF_EVEN:
+        return np.asarray(np.rint(values))
+    return np.asarray(np.trunc(values + np.copysign(0.5, values)))
+
+
+def saturate(values: Array, data_type: DataType) -> Array:
+    return np.asarray(np.clip(values, *data_type.integer_range)).astype(data_type.numpy)

@@ -1,0 +1,35 @@
+import numpy as np
+
+from netwright.backends.reference.base import RefBaseWorkload, ref_workload
+from netwright.backends.reference.quantized import saturate
+from netwright.core import Array
+from netwright.layers import ResizeDescriptor, ResizeMethod, ResizeQueueDescriptor
+from netwright.layers.sampling import AxisSamples
+
+__all__ = ["RefResizeWorkload"]
+
+
+@ref_workload(ResizeDescriptor)
+class RefResizeWorkload(RefBaseWorkload[ResizeQueueDescriptor]):
+    """Interpolation is separable, so the axes are resampled one after another."""
+
+    def compute(self, input: Array, *_: Array | None) -> Array:
+        parameters, samples = self.data.parameters, self.data.samples(input.shape)
+        blends_integers = parameters.method is not ResizeMethod.NEAREST and input.dtype.kind != "f"
+        output = input.astype(np.float64) if blends_integers else input
+        for axis, axis_samples in samples.items():
+            output = _resample(output, axis, axis_samples)
+        for axis, axis_samples in samples.items():
+            np.moveaxis(output, axis, 0)[axis_samples.outside] = parameters.extrapolation_value
+        return saturate(np.rint(output), self.output_infos[0].data_type) if blends_integers else output
+
+
+def _resample(x: Array, axis: int, samples: AxisSamples) -> Array:
+    if samples.indices.shape[1] == 1:
+        return x.take(samples.indices[:, 0], axis)
+    along_axis = [-1 if each == axis else 1 for each in range(x.ndim)]
+    # A tap without weight reads the heaviest one's element: 0 * infinity next door must not make a NaN.
+    heaviest = np.take_along_axis(samples.indices, samples.weights.argmax(axis=1)[:, None], axis=1)
+    indices = np.where(samples.weights == 0, heaviest, samples.indices)
+    taps = zip(indices.T, samples.weights.T.astype(x.dtype), strict=True)
+    return np.asarray(sum(x.take(index, axis) * weight.reshape(along_axis) for index, weight in taps if weight.any()))

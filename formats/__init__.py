@@ -1,0 +1,40 @@
+"""Reading and writing model files. No protobuf or flatbuffer object leaves this package."""
+
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from netwright.core import FileError, INetwork, IStrategy
+
+__all__ = ["reader_for", "writer_for"]
+
+# By name, so that a format's libraries are imported only when it is used.
+_READERS = {
+    ".nw": "netwright.strategies.serialization.reader:read_nw",
+    ".onnx": "netwright.formats.onnx.reader:read_onnx",
+}
+_WRITERS = {
+    ".nw": "netwright.strategies.serialization.serializer:Serializer",
+}
+
+
+def reader_for(path: Path) -> Callable[[Path], INetwork]:
+    """The function that reads files with this suffix."""
+    reader: Callable[[Path], INetwork] = _by_suffix(path, _READERS, "reads")
+    return reader
+
+
+def writer_for(path: Path) -> IStrategy:
+    """The strategy that writes a network to `path`."""
+    writer: IStrategy = _by_suffix(path, _WRITERS, "writes")(path)
+    return writer
+
+
+def _by_suffix(path: Path, table: Mapping[str, str], verb: str) -> Any:
+    if (location := table.get(path.suffix.lower())) is None:
+        raise FileError(
+            f"{path}: the suffix picks the format, and Netwright {verb} {', '.join(table)}; use one of these"
+        )
+    module, _, name = location.partition(":")
+    return getattr(import_module(module), name)

@@ -1,0 +1,26 @@
+"""The layers. Each function adds one to the network of the slots it is given, and returns its output.
+
+A module is one family, with descriptor, shape rule and builder function side by side.
+"""
+
+from netwright.core import ConstantDescriptor as ConstantDescriptor
+from netwright.core import ConstantQueueDescriptor as ConstantQueueDescriptor
+from netwright.core import InputDescriptor as InputDescriptor
+from netwright.core import OutputDescriptor as OutputDescriptor
+from netwright.layers.activations import *
+from netwright.layers.binary import *
+from netwright.layers.building import *
+from netwright.layers.control_flow import *
+from netwright.layers.convolutions import *
+from netwright.layers.matrices import *
+from netwright.layers.normalizations import *
+from netwright.layers.padding import *
+from netwright.layers.pooling import *
+from netwright.layers.reductions import *
+from netwright.layers.reshaping import *
+from netwright.layers.resizing import *
+from netwright.layers.results import *
+from netwright.layers.stand_ins import *
+from netwright.layers.unary import *
+from netwright.layers.views import *
+from netwright.layers.windows import *

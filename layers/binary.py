@@ -1,0 +1,140 @@
+"""Arithmetic on two tensors, with NumPy's broadcasting."""
+
+import operator
+from collections.abc import Callable
+from enum import auto
+from typing import Any, Protocol
+
+import numpy as np
+
+from netwright.core import (
+    UNKNOWN,
+    Array,
+    Choice,
+    Dim,
+    Operand,
+    OutputSlot,
+    Requantization,
+    TensorInfo,
+    Trait,
+    dims,
+    layer_type,
+)
+from netwright.layers.building import apply, builder, named_builder
+from netwright.layers.checks import broadcast_shapes, require_numeric, require_per_tensor, require_same_type
+from netwright.layers.results import RequantizingDescriptor
+
+__all__ = [
+    "BinaryOperation",
+    "ElementwiseBinaryDescriptor",
+    "add",
+    "divide",
+    "elementwise_binary",
+    "floor_divide",
+    "maximum",
+    "minimum",
+    "multiply",
+    "power",
+    "squared_difference",
+    "subtract",
+]
+
+
+class BinaryOperation(Choice):
+    ADD = auto()
+    SUBTRACT = auto()
+    MULTIPLY = auto()
+    DIVIDE = auto()
+    """Integer division rounds towards zero."""
+    FLOOR_DIVIDE = auto()
+    MAXIMUM = auto()
+    MINIMUM = auto()
+    SQUARED_DIFFERENCE = auto()
+    POWER = auto()
+
+
+def _divide_dims(a: Dim, b: Dim) -> Dim:
+    return a // b if dims.is_nonnegative(a) and dims.is_nonnegative(b) and b != 0 else UNKNOWN
+
+
+_B = BinaryOperation
+_COMMUTATIVE = {_B.ADD, _B.MULTIPLY, _B.MAXIMUM, _B.MINIMUM, _B.SQUARED_DIFFERENCE}
+_ON_DIMS: dict[BinaryOperation, Callable[[Any, Any], Dim]] = {
+    _B.ADD: operator.add,
+    _B.SUBTRACT: operator.sub,
+    _B.MULTIPLY: operator.mul,
+    _B.DIVIDE: _divide_dims,
+    _B.FLOOR_DIVIDE: operator.floordiv,
+    _B.MAXIMUM: dims.maximum,
+    _B.MINIMUM: dims.minimum,
+}
+
+
+@layer_type("ElementwiseBinary")
+class ElementwiseBinaryDescriptor(RequantizingDescriptor):
+    """One `BinaryOperation` of two tensors of the same data type."""
+
+    operation: BinaryOperation
+
+    @property
+    def traits(self) -> Trait:
+        return Trait.ELEMENTWISE | (Trait.COMMUTATIVE if self.operation in _COMMUTATIVE else Trait.NONE)
+
+    def default_name(self) -> str:
+        return self.operation.value
+
+    def infer(self, left: TensorInfo, right: TensorInfo) -> TensorInfo:
+        require_numeric("left", left)
+        require_same_type(left, right)
+        require_per_tensor("right", right)
+        selects = self.operation in (_B.MAXIMUM, _B.MINIMUM) and left.quantization == right.quantization
+        return self.result(broadcast_shapes(left.shape, right.shape), left, keeps_range=selects)
+
+    def propagate(self, left: Array, right: Array) -> Array | None:
+        function = _ON_DIMS.get(self.operation)
+        return function and np.asarray(np.frompyfunc(function, 2, 1)(left, right), object)
+
+
+@builder
+def elementwise_binary(
+    left: Operand,
+    right: Operand,
+    operation: BinaryOperation | str,
+    *,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """Apply any `BinaryOperation`."""
+    descriptor = ElementwiseBinaryDescriptor(operation=BinaryOperation(operation), requantize=requantize)
+    return apply(descriptor, left, right, name=name)
+
+
+class BinaryBuilder(Protocol):
+    def __call__(
+        self,
+        left: Operand,
+        right: Operand,
+        *,
+        requantize: Requantization | None = None,
+        name: str | None = None,
+    ) -> OutputSlot: ...
+
+
+def _binary(operation: BinaryOperation, doc: str) -> BinaryBuilder:
+    def build(
+        left: Operand, right: Operand, *, requantize: Requantization | None = None, name: str | None = None
+    ) -> OutputSlot:
+        return apply(ElementwiseBinaryDescriptor(operation=operation, requantize=requantize), left, right, name=name)
+
+    return named_builder(operation.value, doc, build)
+
+
+add = _binary(_B.ADD, "`left + right`.")
+subtract = _binary(_B.SUBTRACT, "`left - right`.")
+multiply = _binary(_B.MULTIPLY, "`left * right`.")
+divide = _binary(_B.DIVIDE, "`left / right`. Integers stay integers, rounded towards zero.")
+floor_divide = _binary(_B.FLOOR_DIVIDE, "`left // right`.")
+maximum = _binary(_B.MAXIMUM, "The larger of each pair, or NaN if either is.")
+minimum = _binary(_B.MINIMUM, "The smaller of each pair, or NaN if either is.")
+squared_difference = _binary(_B.SQUARED_DIFFERENCE, "`(left - right) ** 2`.")
+power = _binary(_B.POWER, "`left ** right`.")

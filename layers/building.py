@@ -1,0 +1,89 @@
+"""What builder functions are made of, ours and users' alike."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ParamSpec, SupportsIndex, TypeVar
+
+import numpy as np
+
+from netwright.core import (
+    BaseDescriptor,
+    ConstTensor,
+    Fault,
+    INetwork,
+    InvalidArgumentError,
+    Operand,
+    OutputSlot,
+    ValidationError,
+)
+from netwright.core.origin import current_origin
+
+__all__ = ["apply", "apply_many", "builder"]
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+Ints = SupportsIndex | Iterable[SupportsIndex]
+"""One integer, or several."""
+
+
+def builder(function: Callable[P, R]) -> Callable[P, R]:
+    """Make a function that adds layers all-or-nothing, with errors that name the layer and the line."""
+
+    @functools.wraps(function)
+    def build(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            with _network_of([*args, *kwargs.values()]).transaction():
+                return function(*args, **kwargs)
+        except InvalidArgumentError as error:
+            name = str(kwargs.get("name") or build.__name__)
+            raise ValidationError([Fault(name, build.__name__, current_origin(), str(error))]) from None
+
+    return build
+
+
+def apply(descriptor: BaseDescriptor, *inputs: Operand | None, name: str | None = None) -> OutputSlot:
+    """Add a layer with one output to the network of its inputs."""
+    return _network_of(inputs).add_layer(descriptor, inputs, name).output
+
+
+def apply_many(descriptor: BaseDescriptor, *inputs: Operand | None, name: str | None = None) -> tuple[OutputSlot, ...]:
+    """Add a layer with any number of outputs to the network of its inputs."""
+    return tuple(_network_of(inputs).add_layer(descriptor, inputs, name).outputs)
+
+
+def named_builder(name: str, doc: str, function: Callable[P, R]) -> Callable[P, R]:
+    """One of a family of builders that a factory makes."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return builder(function)
+
+
+def as_ints(name: str, value: Ints, count: int | None = None) -> tuple[int, ...]:
+    """A tuple of integers. A single one is repeated `count` times."""
+    items: Any = value
+    try:
+        if np.ndim(items) == 0:
+            return (operator.index(items),) * (1 if count is None else count)
+        return tuple(map(operator.index, items))
+    except (TypeError, ValueError):
+        raise InvalidArgumentError(f"{name} must be an integer or a sequence of them, not {value!r:.80}") from None
+
+
+def index_operand(value: Operand) -> Operand:
+    """Python integers as int64, so that they do not take the type of the data beside them."""
+    if isinstance(value, OutputSlot | ConstTensor | np.ndarray):
+        return value
+    return np.asarray(value, None if np.size(value) else np.int64)
+
+
+def _network_of(values: Sequence[object]) -> INetwork:
+    for value in values:
+        for item in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(item, OutputSlot):
+                return item.network
+    raise InvalidArgumentError(
+        "at least one input must be an output slot, such as `network.add_input(...)`, "
+        "`network.add_constant(array)` or `layer.outputs[0]`"
+    )

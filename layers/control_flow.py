@@ -1,0 +1,95 @@
+"""Control flow. A body is a nested network with explicit inputs, so every graph stays acyclic."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from netwright.core import (
+    UNKNOWN,
+    BaseDescriptor,
+    DataType,
+    INetwork,
+    InvalidArgumentError,
+    Operand,
+    OutputSlot,
+    TensorInfo,
+    ValidationError,
+    layer_type,
+    require,
+)
+from netwright.layers.building import apply_many, builder
+from netwright.layers.checks import require_one_element
+
+__all__ = ["IfDescriptor", "if_else"]
+
+Body = INetwork | Callable[..., Any]
+"""A network, or a function that builds on one slot for each input and returns a slot or several."""
+
+
+def as_body(body: Body, inputs: Sequence[TensorInfo]) -> INetwork:
+    if isinstance(body, INetwork):
+        return body
+    require(callable(body), f"a body is an INetwork or a function of slots, not {body!r:.80}")
+    network = INetwork()
+    results = body(*(network.add_input(f"input_{index}", info) for index, info in enumerate(inputs)))
+    for index, result in enumerate(results if isinstance(results, list | tuple) else [results]):
+        network.add_output(f"output_{index}", result)
+    return network
+
+
+def body_outputs(field: str, body: INetwork, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
+    """The types that `body` returns, once it is shown to take `inputs`."""
+    declared = body.input_infos
+    require(len(declared) == len(inputs), f"{field} takes {len(declared)} inputs, but is given {len(inputs)}")
+    for (name, wanted), given in zip(declared.items(), inputs, strict=True):
+        require(
+            not wanted.conflicts_with(given),
+            f"the input {name!r} of {field} is {wanted}, but is given {given}",
+        )
+    try:
+        return [info.without_elements() for info in body.output_infos.values()]
+    except ValidationError as error:
+        raise InvalidArgumentError(f"{field} is invalid: {error}") from None
+
+
+@layer_type("If")
+class IfDescriptor(BaseDescriptor):
+    """Runs one of two bodies on `inputs`. Their outputs agree in number, type and rank; sizes may differ."""
+
+    then_branch: INetwork
+    else_branch: INetwork
+
+    def output_names(self) -> tuple[str, ...]:
+        return tuple(f"output_{index}" for index in range(len(self.then_branch.outputs)))
+
+    def infer(self, condition: TensorInfo, *inputs: TensorInfo) -> list[TensorInfo]:
+        require(condition.data_type is DataType.BOOL, f"the condition is {condition}, but must be bool")
+        require_one_element("condition", condition)
+        first = body_outputs("then_branch", self.then_branch, inputs)
+        second = body_outputs("else_branch", self.else_branch, inputs)
+        require(first and len(first) == len(second), f"the branches give {len(first)} and {len(second)} outputs")
+        return list(map(_either, first, second))
+
+
+def _either(first: TensorInfo, second: TensorInfo) -> TensorInfo:
+    require(
+        (first.data_type, first.quantization, first.rank) == (second.data_type, second.quantization, second.rank),
+        f"one branch gives {first} where the other gives {second}; they must agree in type and rank",
+    )
+    return first.with_shape(a if a == b else UNKNOWN for a, b in zip(first.shape, second.shape, strict=True))
+
+
+@builder
+def if_else(
+    condition: Operand,
+    then_branch: Body,
+    else_branch: Body,
+    inputs: Sequence[OutputSlot] = (),
+    *,
+    name: str | None = None,
+) -> tuple[OutputSlot, ...]:
+    """Run one branch on `inputs`, and return its outputs as a tuple: `(y,) = if_else(c, relu, tanh, [x])`."""
+    slots = isinstance(inputs, list | tuple) and all(isinstance(slot, OutputSlot) for slot in inputs)
+    require(slots, "`inputs` is a list of output slots; a branch adds its own constants")
+    infos = [slot.info for slot in inputs]
+    descriptor = IfDescriptor(then_branch=as_body(then_branch, infos), else_branch=as_body(else_branch, infos))
+    return apply_many(descriptor, condition, *inputs, name=name)

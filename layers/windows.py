@@ -1,0 +1,139 @@
+"""Data layouts, and the geometry of a window that slides over the spatial axes."""
+
+from collections.abc import Iterable, Sequence
+from enum import auto
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from netwright.core import Choice, Dim, Shape, TensorInfo, dims, layer_type, require
+from netwright.layers.building import Ints, as_ints
+from netwright.layers.checks import require_rank
+from netwright.layers.results import RequantizingDescriptor
+
+__all__ = ["AutoPadding", "DataLayout", "WindowDescriptor"]
+
+T = TypeVar("T")
+Pads = tuple[tuple[int, int], ...]
+
+
+class DataLayout(Choice):
+    """Channels last or second, with any number of spatial axes."""
+
+    NHWC = "NHWC"
+    NCHW = "NCHW"
+    NWC = NDHWC = "NHWC"
+    NCW = NCDHW = "NCHW"
+
+    def channel_axis(self, rank: int) -> int:
+        return rank - 1 if self is DataLayout.NHWC else 1
+
+    def spatial_axes(self, rank: int) -> tuple[int, ...]:
+        return tuple(range(1, rank - 1) if self is DataLayout.NHWC else range(2, rank))
+
+    def unpack(self, shape: Sequence[T]) -> tuple[T, tuple[T, ...], T]:
+        """The batch, the spatial sizes and the channels; of weights, the outputs, kernel and inputs."""
+        return (
+            shape[0],
+            tuple(shape[a] for a in self.spatial_axes(len(shape))),
+            shape[self.channel_axis(len(shape))],
+        )
+
+    def pack(self, batch: T, spatial: Iterable[T], channels: T) -> tuple[T, ...]:
+        return (batch, *spatial, channels) if self is DataLayout.NHWC else (batch, channels, *spatial)
+
+    def permutation_to(self, other: "DataLayout", rank: int) -> tuple[int, ...]:
+        """What `transpose` needs to turn a tensor in this layout into one in `other`."""
+        return other.pack(*self.unpack(range(rank)))
+
+
+class AutoPadding(Choice):
+    """Padding that gives `ceil(size / stride)` outputs, whatever the size turns out to be."""
+
+    SAME = auto()
+    """An odd amount puts the extra element at the end, as in TFLite and ONNX's SAME_UPPER."""
+    SAME_LOWER = auto()
+
+
+PaddingLike = AutoPadding | str | Ints | Iterable[tuple[int, int]]
+""""valid", "same", "same_lower", one amount, one for each axis, or a (before, after) pair for each axis."""
+
+
+def as_padding(padding: PaddingLike, spatial_rank: int) -> AutoPadding | Pads:
+    if isinstance(padding, str):
+        known = padding.lower() in ("valid", *AutoPadding)
+        require(known, f"padding is 'valid', 'same', 'same_lower' or numbers, not {padding!r}")
+        return () if padding.lower() == "valid" else AutoPadding(padding)
+    given: Any = padding
+    amounts = given if np.iterable(given) else [given] * spatial_rank
+    return tuple(as_ints("padding", amount, 2) for amount in amounts)  # type: ignore[misc]
+
+
+@layer_type()
+class WindowDescriptor(RequantizingDescriptor):
+    """A convolution's or a pooling's window. Each tuple has an entry per spatial axis; empty means the default."""
+
+    spatial_rank: ClassVar[int]
+
+    strides: tuple[int, ...] = ()
+    dilations: tuple[int, ...] = ()
+    padding: AutoPadding | tuple[tuple[int, int], ...] = ()
+    layout: DataLayout = DataLayout.NHWC
+
+    def __attrs_post_init__(self) -> None:
+        for field, default in (("strides", 1), ("dilations", 1), ("padding", (0, 0))):
+            if not getattr(self, field):
+                object.__setattr__(self, field, (default,) * self.spatial_rank)
+        self.require_positive("strides", self.strides)
+        self.require_positive("dilations", self.dilations)
+        if not isinstance(self.padding, AutoPadding):
+            require(
+                len(self.padding) == self.spatial_rank,
+                f"padding needs {self.spatial_rank} (before, after) pairs",
+            )
+            require(
+                min(map(min, self.padding)) >= 0,
+                f"the padding {self.padding} is negative; crop with `pad` first",
+            )
+
+    def require_positive(self, field: str, values: tuple[int, ...]) -> None:
+        require(
+            len(values) == self.spatial_rank and min(values) > 0,
+            f"{field} must be {self.spatial_rank} positive integers, not {values}",
+        )
+
+    def unpack_input(self, input: TensorInfo) -> tuple[Dim, Shape, Dim]:
+        axes = self.layout.pack("batch", ("depth", "height", "width")[-self.spatial_rank :], "channels")
+        require_rank("input", input, len(axes), dims.format_shape(axes))
+        return self.layout.unpack(input.shape)
+
+    def spans(self, kernel: Sequence[int]) -> tuple[int, ...]:
+        """How far the window reaches along each axis, holes included."""
+        return tuple((size - 1) * dilation + 1 for size, dilation in zip(kernel, self.dilations, strict=True))
+
+    def pads(self, sizes: Sequence[int], kernel: Sequence[int]) -> Pads:
+        """The (before, after) padding of each spatial axis, for an input of these sizes."""
+        if not isinstance(self.padding, AutoPadding):
+            return self.padding
+        pairs = []
+        for size, span, stride in zip(sizes, self.spans(kernel), self.strides, strict=True):
+            total = max(0, (-(-size // stride) - 1) * stride + span - size)
+            before = total // 2 if self.padding is AutoPadding.SAME else total - total // 2
+            pairs.append((before, total - before))
+        return tuple(pairs)
+
+    def output_sizes(self, sizes: Shape, kernel: Sequence[int], ceil: bool = False) -> Shape:
+        """How many positions the window takes. With `ceil`, the last may overhang the padding."""
+        if isinstance(self.padding, AutoPadding):
+            return tuple(map(dims.ceil_divide, sizes, self.strides))
+        counts = []
+        for size, span, stride, pad in zip(sizes, self.spans(kernel), self.strides, self.padding, strict=True):
+            room = size + sum(pad) - span + (stride - 1 if ceil else 0)
+            if isinstance(room, int) and room < 0:
+                require(
+                    False,
+                    f"the window spans {dims.format_shape(self.spans(kernel))}, more than the {self.layout} input's "
+                    f"{dims.format_shape(sizes)} with its padding; pad it, or check the layout",
+                )
+            counts.append(room // stride + 1)
+        return tuple(counts)

@@ -1,0 +1,10 @@
+"""Netwright: build, rewrite, save and run neural networks, on Arm NN's architecture."""
+
+from netwright import layers as layers
+from netwright._api import *
+from netwright.core import *
+from netwright.layers import DataLayout as DataLayout
+from netwright.strategies import *
+from netwright.strategies.rules import DEFAULT_RULES as DEFAULT_RULES
+
+__version__ = "0.1.0"

@@ -1,0 +1,107 @@
+"""Tensor types, the network, strategies, patches, and the interfaces that backends implement."""
+
+from netwright.core import dims
+from netwright.core.backend import (
+    BackendId,
+    BackendOptions,
+    IWorkloadFactory,
+    WorkloadRegistry,
+    register_backend,
+)
+from netwright.core.boundary import (
+    ConstantDescriptor,
+    ConstantQueueDescriptor,
+    InputDescriptor,
+    OutputDescriptor,
+)
+from netwright.core.choice import Choice
+from netwright.core.data_type import Array, DataType
+from netwright.core.deprecation import NetwrightDeprecationWarning, deprecated
+from netwright.core.descriptor import BaseDescriptor, Trait, layer_type, layer_types
+from netwright.core.dims import UNKNOWN, Dim, DimLike, Shape, SymbolicDim
+from netwright.core.errors import (
+    BackendUnavailableError,
+    ExecutionError,
+    Fault,
+    FileError,
+    InvalidArgumentError,
+    NetwrightError,
+    NotFoundError,
+    UnsupportedError,
+    ValidationError,
+    require,
+)
+from netwright.core.handles import ConstTensorHandle, IMemory, ITensorHandle, TensorHandle
+from netwright.core.layer import Layer, Provenance
+from netwright.core.network import INetwork
+from netwright.core.patch import Applied, Patch, apply_patch
+from netwright.core.quantization import Quantization, Requantization, Rounding
+from netwright.core.queue_descriptor import QueueDescriptor, QueueDescriptorWithParameters
+from netwright.core.rewriting import IRule, Proposal, rule
+from netwright.core.slots import InputSlot, Operand, OutputSlot
+from netwright.core.strategy import IStrategy
+from netwright.core.tensor import ConstTensor, TensorInfo
+from netwright.core.workload import BaseWorkload, IWorkload
+
+__all__ = [
+    "UNKNOWN",
+    "Applied",
+    "Array",
+    "BackendId",
+    "BackendOptions",
+    "BackendUnavailableError",
+    "BaseDescriptor",
+    "BaseWorkload",
+    "Choice",
+    "ConstTensor",
+    "ConstTensorHandle",
+    "ConstantDescriptor",
+    "ConstantQueueDescriptor",
+    "DataType",
+    "Dim",
+    "DimLike",
+    "ExecutionError",
+    "Fault",
+    "FileError",
+    "IMemory",
+    "INetwork",
+    "IRule",
+    "IStrategy",
+    "ITensorHandle",
+    "IWorkload",
+    "IWorkloadFactory",
+    "InputDescriptor",
+    "InputSlot",
+    "InvalidArgumentError",
+    "Layer",
+    "NetwrightDeprecationWarning",
+    "NetwrightError",
+    "NotFoundError",
+    "Operand",
+    "OutputDescriptor",
+    "OutputSlot",
+    "Patch",
+    "Proposal",
+    "Provenance",
+    "Quantization",
+    "QueueDescriptor",
+    "QueueDescriptorWithParameters",
+    "Requantization",
+    "Rounding",
+    "Shape",
+    "SymbolicDim",
+    "TensorHandle",
+    "TensorInfo",
+    "Trait",
+    "UnsupportedError",
+    "ValidationError",
+    "WorkloadRegistry",
+    "apply_patch",
+    "deprecated",
+    "dims",
+    "layer_type",
+    "layer_types",
+    "register_backend",
+    "require",
+    "rule",
+]

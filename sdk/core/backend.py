@@ -1,0 +1,121 @@
+"""What a backend is: a workload factory, registered under an id."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Protocol, TypeVar
+
+import attrs
+
+from netwright.core.data_type import Array
+from netwright.core.descriptor import BaseDescriptor
+from netwright.core.errors import UnsupportedError, require
+from netwright.core.handles import HOST_MEMORY, IMemory
+from netwright.core.layer import Layer
+from netwright.core.network import INetwork
+from netwright.core.queue_descriptor import QueueDescriptorWithParameters
+from netwright.core.workload import BaseWorkload, IWorkload
+
+W = TypeVar("W", bound=type[BaseWorkload[Any]])
+
+
+class BackendId(str):
+    """The name of a backend: any string that a backend is registered under."""
+
+    __slots__ = ()
+    CpuRef: ClassVar[BackendId]
+    CpuAcc: ClassVar[BackendId]
+    GpuAcc: ClassVar[BackendId]
+    GpuFsa: ClassVar[BackendId]
+
+
+BackendId.CpuRef, BackendId.CpuAcc = BackendId("CpuRef"), BackendId("CpuAcc")
+BackendId.GpuAcc, BackendId.GpuFsa = BackendId("GpuAcc"), BackendId("GpuFsa")
+
+
+class Runnable(Protocol):
+    """A compiled nested network, as a workload sees it."""
+
+    @property
+    def input_names(self) -> Sequence[str]: ...
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]: ...
+
+
+@attrs.frozen(kw_only=True)
+class BackendOptions:
+    threads: int = 1
+    """The most threads that one run may keep busy."""
+    compile_body: Callable[[INetwork], Runnable] | None = None
+    """Compiles a nested network with the backends of the model that holds it."""
+
+
+class WorkloadRegistry:
+    """A backend's workload class for each descriptor class: the one record of what it supports."""
+
+    def __init__(self) -> None:
+        self._workloads: dict[type, type[BaseWorkload[Any]]] = {}
+
+    def register(self, *descriptors: type[BaseDescriptor]) -> Callable[[W], W]:
+        """Decorate the workload class that runs these descriptors and their subclasses."""
+
+        def record(workload: W) -> W:
+            self._workloads.update(dict.fromkeys(descriptors, workload))
+            return workload
+
+        return record
+
+    def find(self, descriptor: type[BaseDescriptor]) -> type[BaseWorkload[Any]] | None:
+        return next((self._workloads[cls] for cls in descriptor.__mro__ if cls in self._workloads), None)
+
+    def refusal(self, layer: Layer) -> str | None:
+        workload = self.find(type(layer.descriptor))
+        return workload.refusal(layer) if workload else f"it has no workload for {layer.type_name}"
+
+
+class IWorkloadFactory:
+    """A backend. Each compiled model has its own instance, which all its runs share.
+
+    A subclass sets `backend_id` and `workloads`, and raises `BackendUnavailableError` from `__init__`
+    if the machine lacks what it needs.
+    """
+
+    backend_id: ClassVar[BackendId]
+    workloads: ClassVar[WorkloadRegistry]
+    memory: IMemory = HOST_MEMORY
+    runs_dynamic_shapes: ClassVar[bool] = False
+    """Whether its workloads take tensors whose shape depends on data."""
+
+    def __init__(self, options: BackendOptions | None = None) -> None:
+        self.options = options or BackendOptions()
+
+    def refusal(self, layer: Layer) -> str | None:
+        """Why this backend cannot run `layer`, or None if it can."""
+        return self.workloads.refusal(layer)
+
+    def lower(self, network: INetwork, layers: Sequence[Layer]) -> None:
+        """Rewrite `layers`, this backend's share of a private copy with concrete shapes: fuse, lay out.
+
+        Every layer added here goes to this backend. Other backends' layers must be left alone.
+        """
+
+    def create_workload(self, data: QueueDescriptorWithParameters[Any]) -> IWorkload:
+        workload = self.workloads.find(type(data.parameters))
+        if workload is None:
+            raise UnsupportedError(f"{self.backend_id} has no workload for {data.parameters.type_name}")
+        return workload(data, self)
+
+
+FactoryMaker = Callable[[BackendOptions], IWorkloadFactory]
+_backends: dict[BackendId, FactoryMaker] = {}
+
+
+def register_backend(backend_id: str, factory: FactoryMaker) -> None:
+    """Make `backend_id` usable in `compile`. `factory` is an `IWorkloadFactory` class, or returns one's instance."""
+    require(backend_id and "," not in backend_id, f"{backend_id!r} cannot be a backend's id; use a plain word")
+    _backends[BackendId(backend_id)] = factory
+
+
+def registered_backends() -> Mapping[BackendId, FactoryMaker]:
+    return types.MappingProxyType(_backends)

@@ -1,0 +1,199 @@
+"""Every change to a network's graph and names. Each one records how to undo itself."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from netwright.core.boundary import BindingDescriptor, ConstantDescriptor, InputDescriptor, OutputDescriptor
+from netwright.core.descriptor import BaseDescriptor
+from netwright.core.errors import InvalidArgumentError, require
+from netwright.core.graph import LayerGraph
+from netwright.core.inference import interchangeable, invalidate, settled
+from netwright.core.journal import Journal
+from netwright.core.layer import Layer
+from netwright.core.names import Namespace
+from netwright.core.origin import current_origin
+from netwright.core.slots import InputSlot, Operand, OutputSlot
+from netwright.core.tensor import TensorInfo, as_const_tensor
+
+if TYPE_CHECKING:
+    from netwright.core.network import INetwork
+
+
+class Editor:
+    """The mutable state of one `INetwork`. Types are not checked here."""
+
+    def __init__(self, network: INetwork) -> None:
+        self.network = network
+        self.graph = LayerGraph()
+        self.inputs: Namespace[Layer] = Namespace("input")
+        self.outputs: Namespace[Layer] = Namespace("output")
+        self.others: Namespace[Layer] = Namespace("layer")
+        self.tensors: Namespace[OutputSlot] = Namespace("tensor")
+        self.order: tuple[tuple[Layer, ...], bool] | None = None
+        self._journal = Journal()
+
+    @property
+    def journal(self) -> Journal:
+        """The outermost network's, so that its transactions cover edits to bodies."""
+        owner = self.network.owner
+        return owner.network._editor.journal if owner else self._journal
+
+    def namespace(self, descriptor: BaseDescriptor) -> Namespace[Layer]:
+        if isinstance(descriptor, BindingDescriptor):
+            return self.inputs if isinstance(descriptor, InputDescriptor) else self.outputs
+        return self.others
+
+    def add(self, descriptor: BaseDescriptor, inputs: Sequence[Operand | None], name: str | None, origin: str) -> Layer:
+        namespace = self.namespace(descriptor)
+        if name is not None:
+            namespace.check_free(name)
+        layer = Layer(self.network, descriptor, len(inputs), origin)
+        layer._descriptor = self.network._with_own_bodies(descriptor, layer)
+        layer._name, layer._is_named = name or namespace.numbered(descriptor.default_name()), bool(name)
+        self._attach(layer)
+        if isinstance(descriptor, InputDescriptor):
+            holder = self.tensors.get(layer.name)
+            if holder is layer.output or not (holder and holder._is_named):
+                self.name_tensor(layer.output, layer.name)
+        operands = [(slot, value) for slot, value in zip(layer.inputs, inputs, strict=False) if value is not None]
+        # Slots come first, because numbers take their type from them.
+        for slot, value in sorted(operands, key=lambda pair: not isinstance(pair[1], OutputSlot)):
+            self.connect(slot, value, origin)
+        return layer
+
+    def add_copy(self, original: Layer, descriptor: BaseDescriptor) -> Layer:
+        """An unconnected layer with the names and history of `original`, as far as they are free."""
+        layer = Layer(self.network, descriptor, len(original.inputs), original.origin)
+        layer._descriptor = self.network._with_own_bodies(descriptor, layer)
+        layer._name, layer._is_named, layer.provenance = (
+            original.name,
+            original._is_named,
+            original.provenance,
+        )
+        for slot, original_slot in zip(layer.outputs, original.outputs, strict=True):
+            slot._name, slot._is_named = original_slot.name, original_slot._is_named
+        self._attach(layer)
+        return layer
+
+    def remove(self, layer: Layer) -> None:
+        for slot in [*layer.inputs, *(consumer for output in layer.outputs for consumer in output.consumers)]:
+            self.link(slot, None, retype=slot.layer is not layer)
+        self._detach(layer)
+
+    def connect(self, slot: InputSlot, source: Operand, origin: str | None = None) -> None:
+        with self.journal.transaction():
+            if isinstance(source, OutputSlot):
+                self._check_own(source)
+                self.link(slot, source)
+                return
+            tensor = as_const_tensor(source, self._type_beside(slot))
+            old, name = slot.source, f"{slot.layer.name}.{slot.name}"
+            if old and old.const_tensor is not None and old.sole_consumer:
+                self.remove(old.layer)
+                name = old.layer.name
+            constant = self.add(
+                ConstantDescriptor(tensor=tensor), (), self.others.unique(name), origin or current_origin()
+            )
+            constant._is_named = False
+            if old and old.layer not in self.graph:
+                self.name_tensor(constant.output, old.name)
+            self.link(slot, constant.output)
+
+    def link(self, slot: InputSlot, source: OutputSlot | None, retype: bool = True) -> None:
+        old = slot.source
+        if old is source:
+            return
+        if old:
+            self.graph.remove_edge(old.layer, slot.layer, slot)
+        if source:
+            self.graph.add_edge(source.layer, slot.layer, slot, source=source)
+        if retype and not interchangeable(old, source):
+            invalidate(slot.layer)
+        self.order = None
+        self.journal.record(lambda: self.link(slot, old))
+
+    def describe(self, layer: Layer, descriptor: BaseDescriptor) -> None:
+        require(isinstance(descriptor, BaseDescriptor), f"{layer} needs a descriptor, not {descriptor!r:.80}")
+        if (
+            self.namespace(descriptor) is not self.namespace(layer.descriptor)
+            or descriptor.input_slots != layer.descriptor.input_slots
+            or len(descriptor.output_names()) != len(layer.outputs)
+        ):
+            raise InvalidArgumentError(
+                f"{layer} cannot become this {descriptor.type_name}, which has other slots; add a new layer"
+            )
+        self._set_descriptor(layer, self.network._with_own_bodies(descriptor, layer))
+
+    def name_layer(self, layer: Layer, name: str) -> None:
+        if name != layer.name:
+            self.namespace(layer.descriptor).check_free(name)
+        self._set_layer_name(layer, name, is_named=True)
+
+    def name_tensor(self, slot: OutputSlot, name: str) -> None:
+        """A tensor that only has `name` by default gives it up."""
+        holder = self.tensors.get(name)
+        if holder and holder is not slot and not holder._is_named:
+            self._set_tensor_name(holder, self.tensors.numbered(name), is_named=False)
+        if name != slot.name:
+            self.tensors.check_free(name)
+        self._set_tensor_name(slot, name, is_named=True)
+
+    def _check_own(self, source: OutputSlot) -> None:
+        if source.network is not self.network:
+            raise InvalidArgumentError(
+                f"the tensor {source.name!r} belongs to another network. A copy, an optimized network and a "
+                "body each have their own: look it up with `network.tensor(name)`, or pass it as an input"
+            )
+        if source.layer not in self.graph:
+            require(source.const_tensor is not None, f"{source.layer} was removed from the network")
+            self._attach(source.layer)
+
+    def _type_beside(self, slot: InputSlot) -> TensorInfo | None:
+        """The type that numbers take: that of the layer's first floating input, or else its first."""
+        infos = [i[s.index] for s in slot.layer.sources if s and (i := settled(s.layer).infos)]
+        return next((info for info in infos if info.data_type.is_float), infos[0] if infos else None)
+
+    def _attach(self, layer: Layer) -> None:
+        namespace = self.namespace(layer.descriptor)
+        layer._name = namespace.unique(layer.name)
+        namespace[layer.name] = layer
+        for slot in layer.outputs:
+            default = layer.name if len(layer.outputs) == 1 else f"{layer.name}:{slot.index}"
+            slot._name = self.tensors.unique(slot.name or default)
+            self.tensors[slot.name] = slot
+        self.graph.add_node(layer)
+        self._layers_changed(layer)
+        self.journal.record(lambda: self._detach(layer))
+
+    def _detach(self, layer: Layer) -> None:
+        del self.namespace(layer.descriptor)[layer.name]
+        for slot in layer.outputs:
+            del self.tensors[slot.name]
+        self.graph.remove_node(layer)
+        self._layers_changed(layer)
+        self.journal.record(lambda: self._attach(layer))
+
+    def _layers_changed(self, layer: Layer) -> None:
+        self.order = None
+        if self.network.owner and isinstance(layer.descriptor, InputDescriptor | OutputDescriptor):
+            invalidate(self.network.owner)
+
+    def _set_descriptor(self, layer: Layer, descriptor: BaseDescriptor) -> None:
+        old, layer._descriptor = layer.descriptor, descriptor
+        invalidate(layer)
+        self._layers_changed(layer)
+        self.journal.record(lambda: self._set_descriptor(layer, old))
+
+    def _set_layer_name(self, layer: Layer, name: str, is_named: bool) -> None:
+        old, namespace = (layer.name, layer._is_named), self.namespace(layer.descriptor)
+        namespace[name] = namespace.pop(layer.name)
+        layer._name, layer._is_named = name, is_named
+        self.journal.record(lambda: self._set_layer_name(layer, *old))
+
+    def _set_tensor_name(self, slot: OutputSlot, name: str, is_named: bool) -> None:
+        old = slot.name, slot._is_named
+        self.tensors[name] = self.tensors.pop(slot.name)
+        slot._name, slot._is_named = name, is_named
+        self.journal.record(lambda: self._set_tensor_name(slot, *old))

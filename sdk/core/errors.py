@@ -1,0 +1,82 @@
+"""Every error that Netwright raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+import attrs
+
+
+class NetwrightError(Exception):
+    """The root of every error that Netwright raises."""
+
+
+class InvalidArgumentError(NetwrightError, ValueError):
+    """A parameter, an input array or an edit cannot be used."""
+
+
+class NotFoundError(NetwrightError, LookupError):
+    """Nothing has the name that was asked for."""
+
+
+class FileError(NetwrightError):
+    """A file cannot be read or written."""
+
+
+class UnsupportedError(NetwrightError):
+    """The network is valid, but a backend or a format cannot express part of it."""
+
+
+class BackendUnavailableError(NetwrightError):
+    """A backend cannot start on this machine."""
+
+
+class ExecutionError(NetwrightError):
+    """A layer failed while running."""
+
+
+@attrs.frozen
+class Fault:
+    """One thing that is wrong with one layer."""
+
+    layer: str
+    layer_type: str
+    origin: str
+    """The line of user code, or the node of a file, that made the layer."""
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.layer_type} {self.layer!r} ({self.origin}): {self.cause}"
+
+
+class ValidationError(NetwrightError):
+    """A network or a new layer is invalid; `faults` lists every reason."""
+
+    def __init__(self, faults: Iterable[Fault]) -> None:
+        self.faults = tuple(faults)
+        super().__init__(self.faults)
+
+    def __str__(self) -> str:
+        if len(self.faults) == 1:
+            return str(self.faults[0])
+        return bulleted(f"the network has {len(self.faults)} faults:", self.faults)
+
+
+def require(condition: object, cause: str) -> None:
+    """Refuse a parameter or an input type. Callers add the layer's name and origin to `cause`."""
+    if not condition:
+        raise InvalidArgumentError(cause)
+
+
+def bulleted(heading: str, items: Iterable[object]) -> str:
+    return "\n  - ".join([heading, *map(str, items)])
+
+
+def not_found(kind: str, name: object, known: Iterable[str]) -> NotFoundError:
+    """An error that offers the names there are, or the nearest of many."""
+    names = list(known)
+    if len(names) <= 8:
+        hint = f"choose from {', '.join(map(repr, names))}" if names else "there are none"
+    else:
+        nearest = get_close_matches(str(name), names, cutoff=0) or names[:3]
+        hint = f"the nearest names are {', '.join(map(repr, nearest))}"
+    return NotFoundError(f"there is no {kind} {name!r}; {hint}")

@@ -1,0 +1,268 @@
+"""The network: typed layers on a networkx graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import networkx as nx
+from numpy.typing import ArrayLike
+
+from netwright.core.boundary import ConstantDescriptor, InputDescriptor, OutputDescriptor
+from netwright.core.descriptor import BaseDescriptor
+from netwright.core.editor import Editor
+from netwright.core.errors import Fault, InvalidArgumentError, ValidationError, not_found, require
+from netwright.core.faults import all_faults, cycle_faults
+from netwright.core.fields import held, replace_held
+from netwright.core.inference import rule_faults
+from netwright.core.layer import Layer
+from netwright.core.listing import listing
+from netwright.core.names import NamedSequence, Namespace
+from netwright.core.origin import current_origin
+from netwright.core.slots import Operand, OutputSlot
+from netwright.core.strategy import IStrategy, LayerConstants
+from netwright.core.tensor import ConstTensor, TensorInfo, as_const_tensor
+
+
+class INetwork:
+    """A neural network. Add inputs, apply the functions of `netwright.layers` to them, and add outputs."""
+
+    def __init__(self, name: str = "") -> None:
+        self.name = name
+        self.metadata: dict[str, Any] = {}
+        """Saved with the network. Values are JSON data or bytes."""
+        self.owner: Layer | None = None
+        """The layer that this network is a body of."""
+        self._editor = Editor(self)
+        self._graph = self._editor.graph
+        self._is_editing = False
+
+    # Building
+
+    def add_input(self, name: str, info: TensorInfo, binding_id: int | None = None) -> OutputSlot:
+        require(isinstance(info, TensorInfo), f"the input {name!r} needs a TensorInfo, not {info!r:.80}")
+        binding_id = _free_binding_id(self._editor.inputs, name, binding_id)
+        descriptor = InputDescriptor(info=info.without_elements(), binding_id=binding_id)
+        return self.add_layer(descriptor, name=name).output
+
+    def add_output(self, name: str, source: Operand, binding_id: int | None = None) -> Layer:
+        require(source is not None, f"the output {name!r} needs an output slot, not None")
+        require(
+            not (isinstance(source, Sequence) and any(isinstance(item, OutputSlot) for item in source)),
+            f"the output {name!r} is given several slots; add an output for each",
+        )
+        binding_id = _free_binding_id(self._editor.outputs, name, binding_id)
+        return self.add_layer(OutputDescriptor(binding_id=binding_id), [source], name)
+
+    def add_constant(self, value: ConstTensor | ArrayLike, name: str | None = None) -> OutputSlot:
+        return self.add_layer(ConstantDescriptor(tensor=as_const_tensor(value)), name=name).output
+
+    def add_layer(
+        self, descriptor: BaseDescriptor, inputs: Sequence[Operand | None] = (), name: str | None = None
+    ) -> Layer:
+        """Add a layer and infer its types. If they do not fit, raise and leave nothing behind.
+
+        Inputs that are None or left out stay unconnected until you connect them. The layer gets its own
+        copy of any nested network.
+        """
+        require(
+            isinstance(descriptor, BaseDescriptor) and "type_name" in vars(type(descriptor)),
+            f"add_layer needs an instance of a class declared with @layer_type, not {descriptor!r:.80}",
+        )
+        require(isinstance(inputs, Sequence), "add_layer takes its inputs as a list, such as [slot]")
+        origin = current_origin()
+        with self.transaction():
+            try:
+                layer = self._editor.add(descriptor, inputs, name, origin)
+            except InvalidArgumentError as error:
+                label = name or descriptor.default_name()
+                raise ValidationError([Fault(label, descriptor.type_name, origin, str(error))]) from None
+            faults = rule_faults(layer)
+            if faults and not self._in_edit() and all(slot.is_optional or slot.source for slot in layer.inputs):
+                raise ValidationError(faults)
+        return layer
+
+    def remove_layer(self, layer: Layer | str) -> None:
+        """Remove a layer. The input slots that it fed are left unconnected."""
+        layer = self.layer(layer) if isinstance(layer, str) else layer
+        require(layer in self, f"{layer} is not in this network")
+        self._editor.remove(layer)
+
+    def unique_name(self, name: str) -> str:
+        """`name` if no layer has it, or else `name` with a number."""
+        return self._editor.others.unique(name)
+
+    @contextmanager
+    def edit(self) -> Iterator[INetwork]:
+        """Group edits that may pass through invalid states: all of them hold afterwards, or none."""
+        nested, before = self._in_edit(), (self.name, dict(self.metadata))
+        was_editing, self._is_editing = self._is_editing, True
+        try:
+            with self.transaction():
+                self._editor.journal.record(lambda: self._restore(*before))
+                yield self
+                if not nested and (faults := list(all_faults(self._outermost()))):
+                    raise ValidationError(faults)
+        finally:
+            self._is_editing = was_editing
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Undo the edits inside if an exception leaves. Unlike `edit`, it validates nothing."""
+        return self._editor.journal.transaction()
+
+    # Reading
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        """Every layer in topological order: inputs first and outputs last, each in the order added."""
+        layers, cyclic = self._order()
+        if cyclic:
+            raise ValidationError(cycle_faults(self))
+        return layers
+
+    @property
+    def inputs(self) -> NamedSequence[Layer]:
+        """The Input layers, by position or name."""
+        return NamedSequence("input", _oldest_first(self._editor.inputs))
+
+    @property
+    def outputs(self) -> NamedSequence[Layer]:
+        """The Output layers, by position or name."""
+        return NamedSequence("output", _oldest_first(self._editor.outputs))
+
+    @property
+    def input_infos(self) -> dict[str, TensorInfo]:
+        return {layer.name: layer.output.info for layer in self.inputs}
+
+    @property
+    def output_infos(self) -> dict[str, TensorInfo]:
+        return {layer.name: layer.source().info for layer in self.outputs}
+
+    @property
+    def graph(self) -> nx.MultiDiGraph[Layer]:
+        """A live, read-only view. Nodes are layers; an edge's key is the input slot that it feeds."""
+        view: nx.MultiDiGraph[Layer] = nx.graphviews.generic_graph_view(self._graph, nx.MultiDiGraph)
+        return view
+
+    def layer(self, name: str) -> Layer:
+        """The layer called `name`, or else the input, or else the output."""
+        namespaces = self._editor.others, self._editor.inputs, self._editor.outputs
+        for namespace in namespaces:
+            if name in namespace:
+                return namespace[name]
+        raise not_found("layer", name, (known for namespace in namespaces for known in namespace))
+
+    def tensor(self, name: str) -> OutputSlot:
+        """The tensor called `name`, or else the one behind that output."""
+        if name in self._editor.tensors:
+            return self._editor.tensors[name]
+        if name in self._editor.outputs:
+            return self._editor.outputs[name].source()
+        raise not_found("tensor", name, self._editor.tensors)
+
+    def execute_strategy(self, strategy: IStrategy, nested: bool = False) -> Any:
+        """Visit every layer in topological order, and return the strategy's result.
+
+        With `nested`, the layers of each body follow the layer that holds it. Layers that the strategy
+        adds are not visited, nor are those that it has removed.
+        """
+        require(isinstance(strategy, IStrategy), f"expected an instance of an IStrategy, not {strategy!r:.80}")
+        strategy.start_strategy(self)
+        self._visit(strategy, nested)
+        return strategy.finish_strategy()
+
+    def copy(self) -> INetwork:
+        """An independent network with the same names. Constant data is shared, never duplicated."""
+        return self._copy(lambda layer: layer.descriptor)
+
+    def __contains__(self, layer: object) -> bool:
+        return layer in self._graph
+
+    def __str__(self) -> str:
+        return listing(self)
+
+    def __repr__(self) -> str:
+        label = f" {self.name!r}" if self.name else ""
+        return f"<INetwork{label} of {len(self._graph)} layers>"
+
+    def __copy__(self) -> INetwork:
+        return self.copy()
+
+    def __deepcopy__(self, memo: dict[int, object]) -> INetwork:
+        return self.copy()
+
+    # For the rest of the core
+
+    def _order(self) -> tuple[tuple[Layer, ...], bool]:
+        """The layers in the best order there is, and whether there is a cycle."""
+        editor = self._editor
+        if editor.order is None:
+            others = _oldest_first(editor.others)
+            waiting = {layer for layer in others if not layer.computes and layer.output.is_used}
+            roots = [*self.inputs, *others, *self.outputs]
+            ordered, cyclic = self._graph.producers_first(roots, lambda layer: layer not in waiting)
+            # A Constant goes just before its first consumer, however old it is. A copy has the same order.
+            layers = []
+            for layer in ordered:
+                constants = [each for each in dict.fromkeys(self._graph.producers_of(layer)) if each in waiting]
+                waiting.difference_update(constants)
+                layers += [*constants, layer]
+            editor.order = tuple(layers), cyclic
+        return editor.order
+
+    def _visit(self, strategy: IStrategy, nested: bool) -> None:
+        for layer in self._order()[0] if strategy.visits_cycles else self.layers:
+            if layer in self:
+                strategy.execute_strategy(layer, layer.descriptor, LayerConstants(layer), layer.name, layer.binding_id)
+            if nested and layer in self:
+                for body in layer.bodies.values():
+                    body._visit(strategy, nested)
+
+    def _copy(self, describe: Callable[[Layer], BaseDescriptor]) -> INetwork:
+        """Types are inferred when they are first read, so an invalid network can be copied too."""
+        network = INetwork(self.name)
+        network.metadata = dict(self.metadata)
+        editor, copies = network._editor, {}
+        for layer in self._order()[0]:
+            copies[layer] = editor.add_copy(layer, describe(layer))
+        for layer, copy in copies.items():
+            for slot, source in zip(copy.inputs, layer.sources, strict=True):
+                editor.link(slot, source and copies[source.layer].outputs[source.index])
+        return network
+
+    def _restore(self, name: str, metadata: dict[str, Any]) -> None:
+        self.name = name
+        self.metadata.clear()
+        self.metadata.update(metadata)
+
+    def _outermost(self) -> INetwork:
+        return self.owner.network._outermost() if self.owner else self
+
+    def _in_edit(self) -> bool:
+        return self._is_editing or (self.owner is not None and self.owner.network._in_edit())
+
+    @staticmethod
+    def _bodies_in(descriptor: BaseDescriptor) -> dict[str, INetwork]:
+        return dict(held(descriptor, INetwork))
+
+    @staticmethod
+    def _with_own_bodies(descriptor: BaseDescriptor, owner: Layer) -> BaseDescriptor:
+        def adopted(body: INetwork) -> INetwork:
+            body = body.copy()
+            body.owner = owner
+            return body
+
+        return replace_held(descriptor, INetwork, adopted)
+
+
+def _oldest_first(namespace: Namespace[Layer]) -> list[Layer]:
+    return sorted(namespace.values(), key=lambda layer: layer.guid)
+
+
+def _free_binding_id(bindings: Namespace[Layer], name: str, wanted: int | None) -> int:
+    taken = {layer.binding_id for layer in bindings.values()}
+    if wanted is None:
+        return next(number for number in range(len(taken) + 1) if number not in taken)
+    require(wanted not in taken, f"the {bindings.kind} {name!r} cannot have binding id {wanted}, which is taken")
+    return wanted

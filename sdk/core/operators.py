@@ -1,0 +1,62 @@
+"""Python's arithmetic operators on output slots: the one place where the core calls `layers`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from netwright.core.slots import Operand, OutputSlot
+
+
+def _build(function: str, *operands: object) -> OutputSlot:
+    import netwright.layers
+
+    slot: OutputSlot = getattr(netwright.layers, function)(*operands)
+    return slot
+
+
+class SlotOperators:
+    __slots__ = ()
+    __array_ufunc__ = None  # so that `array * slot` comes here, not to NumPy
+
+    def __add__(self, other: Operand) -> OutputSlot:
+        return _build("add", self, other)
+
+    def __radd__(self, other: Operand) -> OutputSlot:
+        return _build("add", other, self)
+
+    def __sub__(self, other: Operand) -> OutputSlot:
+        return _build("subtract", self, other)
+
+    def __rsub__(self, other: Operand) -> OutputSlot:
+        return _build("subtract", other, self)
+
+    def __mul__(self, other: Operand) -> OutputSlot:
+        return _build("multiply", self, other)
+
+    def __rmul__(self, other: Operand) -> OutputSlot:
+        return _build("multiply", other, self)
+
+    def __truediv__(self, other: Operand) -> OutputSlot:
+        return _build("divide", self, other)
+
+    def __rtruediv__(self, other: Operand) -> OutputSlot:
+        return _build("divide", other, self)
+
+    def __floordiv__(self, other: Operand) -> OutputSlot:
+        return _build("floor_divide", self, other)
+
+    def __rfloordiv__(self, other: Operand) -> OutputSlot:
+        return _build("floor_divide", other, self)
+
+    def __pow__(self, other: Operand) -> OutputSlot:
+        return _build("power", self, other)
+
+    def __rpow__(self, other: Operand) -> OutputSlot:
+        return _build("power", other, self)
+
+    def __neg__(self) -> OutputSlot:
+        return _build("negative", self)
+
+    def __abs__(self) -> OutputSlot:
+        return _build("absolute", self)

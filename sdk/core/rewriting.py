@@ -1,0 +1,109 @@
+"""Rules, and the worklist that applies them until none has more to do."""
+
+from abc import ABC, abstractmethod
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+
+from netwright.core.descriptor import BaseDescriptor
+from netwright.core.errors import InvalidArgumentError, NetwrightError, require
+from netwright.core.layer import Layer
+from netwright.core.patch import Applied, Patch, apply_patch
+
+Proposal = Patch | str | None
+"""A patch, or the reason to decline."""
+
+# Rules that undo each other would never stop. No useful set comes near this many patches per layer.
+_PATCHES_PER_LAYER = 20
+_PATCHES_ALWAYS_ALLOWED = 500
+
+
+class IRule(ABC):
+    """Looks at one layer and its surroundings, and proposes a patch. It never edits the network."""
+
+    name: str
+    roots: tuple[type[BaseDescriptor], ...] = (BaseDescriptor,)
+    """The descriptor classes of the layers that it is asked about."""
+
+    @abstractmethod
+    def propose(self, layer: Layer) -> Proposal: ...
+
+    def __repr__(self) -> str:
+        return f"<rule {self.name}>"
+
+
+class _FunctionRule(IRule):
+    def __init__(self, function: Callable[[Layer], Proposal], roots: tuple[type[BaseDescriptor], ...]) -> None:
+        self._function, self.name, self.__doc__ = function, function.__name__, function.__doc__
+        self.roots = roots or self.roots
+
+    def propose(self, layer: Layer) -> Proposal:
+        return self._function(layer)
+
+
+def rule(*roots: type[BaseDescriptor]) -> Callable[[Callable[[Layer], Proposal]], IRule]:
+    """Make a rule of a function that takes a layer with one of these descriptors; by default, any."""
+    require(
+        all(isinstance(root, type) and issubclass(root, BaseDescriptor) for root in roots),
+        "rule takes descriptor classes: write @rule(ActivationDescriptor), or @rule() for every layer",
+    )
+    return lambda function: _FunctionRule(function, roots)
+
+
+class Rewriter:
+    """Offers each queued layer to the rules in order. After a patch, only its surroundings are queued."""
+
+    def __init__(self, rules: Iterable[IRule], apply: Callable[[Patch, IRule], Applied | str] | None = None) -> None:
+        self._rules = tuple(rules)
+        for each in self._rules:
+            require(isinstance(each, IRule), f"{each!r:.80} is not a rule; decorate the function with @rule()")
+        self._apply = apply or (lambda patch, rule: apply_patch(patch, rule.name))
+        self._rules_for: dict[type, list[IRule]] = {}
+
+    def run(self, layers: Iterable[Layer]) -> Counter[str]:
+        """Rewrite in place, starting from `layers`. Returns how often each rule was applied."""
+        pending = deque(layers)
+        queued = set(pending)
+        budget = _PATCHES_ALWAYS_ALLOWED + _PATCHES_PER_LAYER * len(pending)
+        history: list[str] = []
+        while pending:
+            layer = pending.popleft()
+            queued.discard(layer)
+            if layer not in layer.network or (outcome := self._rewrite(layer)) is None:
+                continue
+            name, applied = outcome
+            history.append(name)
+            if len(history) > budget:
+                culprits = ", ".join(map(repr, sorted(set(history[-100:]))))
+                raise InvalidArgumentError(
+                    f"rewriting does not end near {layer}: {culprits} keep applying. A rule must decline a "
+                    "layer that it made, and no rule may undo another"
+                )
+            fresh = [each for each in dict.fromkeys(_surroundings(applied)) if each not in queued]
+            queued.update(fresh)
+            pending.extendleft(reversed(fresh))
+        return Counter(history)
+
+    def _rewrite(self, layer: Layer) -> tuple[str, Applied] | None:
+        kind = type(layer.descriptor)
+        if kind not in self._rules_for:
+            self._rules_for[kind] = [each for each in self._rules if issubclass(kind, each.roots)]
+        for each in self._rules_for[kind]:
+            try:
+                proposal = each.propose(layer)
+                require(
+                    isinstance(proposal, Proposal),
+                    f"it must return a Patch or a reason, not {proposal!r:.80}",
+                )
+            except NetwrightError as error:
+                raise InvalidArgumentError(f"the rule {each.name!r} failed at {layer}: {error}") from error
+            if isinstance(proposal, Patch) and isinstance(applied := self._apply(proposal, each), Applied):
+                return each.name, applied
+        return None
+
+
+def _surroundings(applied: Applied) -> Iterable[Layer]:
+    yield from applied.added
+    for layer in applied.neighbours:
+        yield layer
+        # A tensor that has lost its other readers may now be absorbed by the last one.
+        yield from (slot.layer for output in layer.outputs if (slot := output.sole_consumer))

@@ -1,0 +1,114 @@
+"""The ends of a connection: an output slot is a tensor, and an input slot reads one."""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import TYPE_CHECKING, TypeAlias, final
+
+from numpy.typing import ArrayLike
+
+from netwright.core.boundary import ConstantDescriptor
+from netwright.core.data_type import Array
+from netwright.core.inference import sound_infos
+from netwright.core.operators import SlotOperators
+from netwright.core.tensor import ConstTensor, TensorInfo
+
+if TYPE_CHECKING:
+    from netwright.core.layer import Layer
+    from netwright.core.network import INetwork
+
+
+@final
+class OutputSlot(SlotOperators):
+    """A tensor that a layer produces. Arithmetic on it adds layers."""
+
+    __slots__ = ("_is_named", "_name", "index", "layer")
+
+    def __init__(self, layer: Layer, index: int) -> None:
+        self.layer, self.index = layer, index
+        self._name, self._is_named = "", False
+
+    @property
+    def name(self) -> str:
+        """The tensor's name, unique in its network. Assign to rename it."""
+        return self._name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self.layer._editor().name_tensor(self, name)
+
+    @property
+    def network(self) -> INetwork:
+        return self.layer.network
+
+    @property
+    def info(self) -> TensorInfo:
+        """The tensor's type after all edits so far; a `ValidationError` if a fault upstream hides it."""
+        return sound_infos(self.layer)[self.index]
+
+    @property
+    def consumers(self) -> tuple[InputSlot, ...]:
+        """The input slots that read this tensor, those of Output layers included, oldest layer first."""
+        return tuple(sorted(self.network._graph.consumers_of(self), key=lambda s: (s.layer.guid, s.index)))
+
+    @property
+    def sole_consumer(self) -> InputSlot | None:
+        """The consumer, if there is exactly one."""
+        first_two = list(islice(self.network._graph.consumers_of(self), 2))
+        return first_two[0] if len(first_two) == 1 else None
+
+    @property
+    def is_used(self) -> bool:
+        return any(self.network._graph.consumers_of(self))
+
+    @property
+    def const_tensor(self) -> ConstTensor | None:
+        """The data of a Constant layer, without reading it."""
+        descriptor = self.layer.descriptor
+        return descriptor.tensor if isinstance(descriptor, ConstantDescriptor) else None
+
+    @property
+    def constant(self) -> Array | None:
+        """The read-only array of a Constant layer."""
+        tensor = self.const_tensor
+        return None if tensor is None else tensor.array
+
+    def __repr__(self) -> str:
+        return f"<OutputSlot {self.name!r} of {self.layer}>"
+
+
+Operand: TypeAlias = OutputSlot | ConstTensor | ArrayLike
+"""What a layer's input can be made from. Anything but a slot becomes a Constant layer."""
+
+
+class InputSlot:
+    """One input of a layer. It has one source at most."""
+
+    __slots__ = ("index", "layer", "name")
+
+    def __init__(self, layer: Layer, index: int, name: str) -> None:
+        self.layer, self.index, self.name = layer, index, name
+
+    @property
+    def is_optional(self) -> bool:
+        return self.layer.descriptor.input_slots.is_optional(self.index)
+
+    @property
+    def source(self) -> OutputSlot | None:
+        return self.layer.network._graph.source_of(self)
+
+    @property
+    def constant(self) -> Array | None:
+        """The read-only array, if the source is a Constant layer."""
+        source = self.source
+        return None if source is None else source.constant
+
+    def connect(self, source: Operand) -> None:
+        """Read `source` from now on. An array replaces a Constant that nothing else reads."""
+        self.layer._editor().connect(self, source)
+
+    def disconnect(self) -> None:
+        self.layer._editor().link(self, None)
+
+    def __repr__(self) -> str:
+        return f"<InputSlot {self.name!r} of {self.layer}>"

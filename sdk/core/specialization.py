@@ -1,0 +1,25 @@
+"""Giving sizes to a network's symbolic dimensions."""
+
+from collections.abc import Mapping
+
+from netwright.core.boundary import InputDescriptor
+from netwright.core.descriptor import BaseDescriptor
+from netwright.core.dims import Dim, Shape, SymbolicDim, substitute
+from netwright.core.fields import replace_held
+from netwright.core.layer import Layer
+from netwright.core.network import INetwork
+
+
+def specialized(network: INetwork, sizes: Mapping[str, Dim], input_shapes: Mapping[str, Shape]) -> INetwork:
+    """A copy in which the named dimensions have `sizes`, in bodies too, and inputs have `input_shapes`.
+
+    Types are inferred afresh rather than substituted, which checks what symbolic sizes left open.
+    """
+
+    def describe(layer: Layer) -> BaseDescriptor:
+        descriptor = replace_held(layer.descriptor, SymbolicDim, lambda dim: substitute(dim, sizes))
+        if isinstance(descriptor, InputDescriptor) and layer.name in input_shapes:
+            return descriptor.with_changes(info=descriptor.info.with_shape(input_shapes[layer.name]))
+        return replace_held(descriptor, INetwork, lambda body: specialized(body, sizes, {}))
+
+    return network._copy(describe)

@@ -1,0 +1,9 @@
+"""The stock strategies. Each is an `IStrategy` that can be subclassed."""
+
+from netwright.strategies.execution.executor import Executor
+from netwright.strategies.execution.model import CompiledModel
+from netwright.strategies.optimizer import Optimizer
+from netwright.strategies.serialization.serializer import Serializer
+from netwright.strategies.validator import Validator
+
+__all__ = ["CompiledModel", "Executor", "Optimizer", "Serializer", "Validator"]

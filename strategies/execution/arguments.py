@@ -1,0 +1,80 @@
+"""Checking what the caller passes to `run`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from netwright.core import Array, DataType, Dim, InvalidArgumentError, TensorInfo, dims, require
+
+
+def checked_inputs(expected: Mapping[str, TensorInfo], given: Mapping[str, Any]) -> dict[str, Array]:
+    """The inputs as arrays of a fitting type, in the network's order. Shapes are checked when planning."""
+    if not isinstance(given, Mapping) or given.keys() != expected.keys():
+        listed = ", ".join(f"{name!r}: {info}" for name, info in expected.items())
+        if not isinstance(given, Mapping):
+            raise InvalidArgumentError(
+                f"`run` takes a dict of arrays by name, not {type(given).__name__}: {{{listed}}}"
+            )
+        problems = [f"the input {name!r} is missing" for name in expected if name not in given]
+        problems += [f"there is no input {name!r}" for name in given if name not in expected]
+        raise InvalidArgumentError(f"{' and '.join(problems)}; the model takes {{{listed}}}")
+    return {name: _as_array(name, info, given[name]) for name, info in expected.items()}
+
+
+def _as_array(name: str, info: TensorInfo, value: Any) -> Array:
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InvalidArgumentError(f"the input {name!r} must be {info}, but is not an array: {error}") from None
+    wanted = info.data_type
+    if array.dtype == wanted.numpy or array.dtype.name == wanted:
+        return array
+    is_python = not isinstance(value, np.ndarray | np.generic)
+    if wanted.is_float and (array.dtype.name == DataType.FLOAT64 or (is_python and array.dtype.kind in "iu")):
+        return array
+    if is_python and wanted.is_integer and (array.dtype.kind in "iu" or not array.size):
+        low, high = wanted.integer_range
+        require(
+            np.all((low <= array) & (array <= high)),
+            f"the input {name!r} has values that {wanted} cannot hold",
+        )
+        return array
+    remedy = "quantize it first" if info.quantization and array.dtype.kind == "f" else f"use `.astype('{wanted}')`"
+    raise InvalidArgumentError(f"the input {name!r} must be {info}, but has the type {array.dtype}; {remedy}")
+
+
+def bound_sizes(expected: Mapping[str, TensorInfo], shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Dim]:
+    """The size that each named dimension has in `shapes`, which must fit the inputs' types."""
+    sizes: dict[str, Dim] = {}
+    seen_in: dict[str, str] = {}
+    for name, info in expected.items():
+        for dim, size in zip(info.shape, shapes[name], strict=False):
+            if not isinstance(dim, int) and dim.name and dim.name not in sizes:
+                sizes[dim.name], seen_in[dim.name] = size, name
+    for name, info in expected.items():
+        if dims.shapes_differ(tuple(dims.substitute(dim, sizes) for dim in info.shape), shapes[name]):
+            message = f"the input {name!r} must be {info}, but has the shape {dims.format_shape(shapes[name])}"
+            if not dims.shapes_differ(info.shape, shapes[name]):
+                named = sorted(set().union(*map(dims.names_in, info.shape)) & sizes.keys())
+                message += ", while " + " and ".join(f"{each} is {sizes[each]} in {seen_in[each]!r}" for each in named)
+            raise InvalidArgumentError(message)
+    return sizes
+
+
+def delivered(results: Mapping[str, Array], out: Mapping[str, Array] | None) -> dict[str, Array]:
+    """Fresh copies of `results`, or the arrays of `out` filled with them. A bad `out` is left untouched."""
+    if out is None:
+        return {name: result.copy() for name, result in results.items()}
+    require(isinstance(out, Mapping), "`out` is a dict of arrays by output name")
+    for name, target in out.items():
+        require(name in results, f"`out` has {name!r}, but the outputs are {list(results)}")
+        wanted = TensorInfo(results[name].shape, results[name].dtype)
+        fits = isinstance(target, np.ndarray) and (target.shape, target.dtype) == (
+            wanted.shape,
+            results[name].dtype,
+        )
+        require(fits and target.flags.writeable, f"`out[{name!r}]` must be a writeable array of {wanted}")
+    for name, target in out.items():
+        np.copyto(target, results[name])
+    return {name: out[name] if name in out else result.copy() for name, result in results.items()}

@@ -1,0 +1,58 @@
+"""Which backend runs each layer, and why the preferred ones do not."""
+
+from collections.abc import Callable, Sequence
+
+from netwright.core import Applied, BackendId, Fault, INetwork, IWorkloadFactory, Layer, apply_patch
+from netwright.core.patch import expansion
+
+Refusal = Callable[[IWorkloadFactory, Layer], str | None]
+
+
+class Assignment:
+    """Places the layers of a private network, expanding those that a backend can run only in parts."""
+
+    def __init__(self, network: INetwork, factories: Sequence[IWorkloadFactory], refusal: Refusal) -> None:
+        self.network, self.factories, self.refusal = network, factories, refusal
+        self.factory_of: dict[Layer, IWorkloadFactory] = {}
+        """For the layers that are in the network afterwards."""
+        self.placement: dict[str, BackendId] = {}
+        """For the paths of the layers that were placed, expanded or not."""
+        self.refusals: dict[str, dict[BackendId, str]] = {}
+        self.blockers: list[Fault] = []
+
+    def place(self, layer: Layer) -> None:
+        """Give `layer` to the first backend that runs it, whole or expanded; failing that, to several."""
+        path, reasons = layer.path, {}
+        inner = [each for body in layer.bodies.values() for each in body.layers if each.computes]
+        for candidates in [*([factory] for factory in self.factories), self.factories]:
+            if self._can_run(layer, candidates):
+                self.placement[path] = self._assign(layer, candidates).backend_id
+                break
+            reasons[candidates[0].backend_id] = self.refusal(candidates[0], layer) or ""
+        else:
+            self.blockers.append(layer.fault("; ".join(f"{name}: {why}" for name, why in reasons.items())))
+        if reasons:
+            self.refusals[path] = reasons
+        for each in inner:
+            if each in each.network:
+                self.place(each)
+
+    def _can_run(self, layer: Layer, factories: Sequence[IWorkloadFactory]) -> bool:
+        if self._first_to_accept(layer, factories):
+            return True
+        patch = expansion(layer)
+        return patch is not None and all(self._can_run(part, factories) for part in patch.new_layers if part.computes)
+
+    def _assign(self, layer: Layer, factories: Sequence[IWorkloadFactory]) -> IWorkloadFactory:
+        """Returns the backend that produces the layer's result."""
+        if factory := self._first_to_accept(layer, factories):
+            self.factory_of[layer] = factory
+            return factory
+        patch = expansion(layer)
+        assert patch is not None
+        applied = apply_patch(patch, "expand")
+        assert isinstance(applied, Applied), applied
+        return [factories[0], *(self._assign(part, factories) for part in applied.added if part.computes)][-1]
+
+    def _first_to_accept(self, layer: Layer, factories: Sequence[IWorkloadFactory]) -> IWorkloadFactory | None:
+        return next((factory for factory in factories if self.refusal(factory, layer) is None), None)

@@ -1,0 +1,109 @@
+"""The Executor: gives each layer a backend, and makes the model."""
+
+import copy
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import netwright.backends  # noqa: F401  (registers the stock backends)
+from netwright.core import (
+    Array,
+    BackendId,
+    BackendOptions,
+    BackendUnavailableError,
+    BaseDescriptor,
+    INetwork,
+    IStrategy,
+    IWorkload,
+    IWorkloadFactory,
+    Layer,
+    QueueDescriptorWithParameters,
+    UnsupportedError,
+    require,
+)
+from netwright.core.backend import registered_backends
+from netwright.core.errors import bulleted, not_found
+from netwright.strategies.execution.assignment import Assignment
+from netwright.strategies.execution.model import CompiledModel
+from netwright.strategies.validator import Validator
+
+DEFAULT_BACKENDS = (BackendId.CpuAcc, BackendId.CpuRef)
+
+
+class Executor(IStrategy):
+    """Returns a `CompiledModel` of the network as it stands; `nw.compile` optimizes first.
+
+    A subclass can steer placement in `refusal`, and wrap or replace workloads in `create_workload`.
+    """
+
+    def __init__(self, backends: Iterable[str] | None = None, threads: int | None = None) -> None:
+        valid = threads is None or (isinstance(threads, int) and threads > 0)
+        require(valid, f"threads must be a positive integer, or None for every core, not {threads!r}")
+        options = BackendOptions(threads=threads or _usable_cores(), compile_body=self._compile_body)
+        self.factories = _started(DEFAULT_BACKENDS if backends is None else backends, options)
+        self._is_nested = False
+
+    def refusal(self, factory: IWorkloadFactory, layer: Layer) -> str | None:
+        """Why `layer` must not go to this backend, or None."""
+        return factory.refusal(layer)
+
+    def create_workload(
+        self, factory: IWorkloadFactory, layer: Layer, data: QueueDescriptorWithParameters[Any]
+    ) -> IWorkload:
+        """Called for each layer that the backends' lowering leaves, once for each run context."""
+        return factory.create_workload(data)
+
+    def start_strategy(self, network: INetwork) -> None:
+        if not self._is_nested:
+            network.execute_strategy(Validator())
+            require(network.outputs, "the network has no outputs, so there is nothing to run; call `add_output`")
+        self._assignment = Assignment(network.copy(), self.factories, self.refusal)
+        self._copies = dict(zip(network.layers, self._assignment.network.layers, strict=True))
+
+    def execute_strategy(
+        self,
+        layer: Layer,
+        descriptor: BaseDescriptor,
+        constants: Mapping[str, Array],
+        name: str,
+        binding_id: int | None,
+    ) -> None:
+        if layer.computes and layer in self._copies:
+            self._assignment.place(self._copies[layer])
+
+    def finish_strategy(self) -> CompiledModel:
+        if blockers := self._assignment.blockers:
+            listed = ", ".join(factory.backend_id for factory in self.factories)
+            remedy = "" if BackendId.CpuRef in listed else "; add 'CpuRef' to the backends as a fallback"
+            raise UnsupportedError(bulleted(f"{len(blockers)} layer(s) cannot run on {listed}{remedy}:", blockers))
+        return CompiledModel(self._assignment, self.create_workload, plan_now=not self._is_nested)
+
+    def _compile_body(self, body: INetwork) -> CompiledModel:
+        executor = copy.copy(self)
+        executor._is_nested = True
+        model: CompiledModel = body.execute_strategy(executor)
+        return model
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _started(backends: Iterable[str], options: BackendOptions) -> Sequence[IWorkloadFactory]:
+    """The listed backends that this machine has. One that cannot start is skipped with a warning."""
+    names = list(dict.fromkeys([backends] if isinstance(backends, str) else backends))
+    require(names, "the list of backends is empty; leave it out for the default, or name one such as 'CpuRef'")
+    factories, unavailable, known = [], [], registered_backends()
+    for name in names:
+        if name not in known:
+            raise not_found("backend", name, known)
+        try:
+            factories.append(known[BackendId(name)](options))
+        except BackendUnavailableError as error:
+            unavailable.append(f"{name}: {error}")
+    if not factories:
+        raise BackendUnavailableError(bulleted("no listed backend can start; add 'CpuRef' as a fallback:", unavailable))
+    if unavailable:
+        warnings.warn(bulleted("skipping the backends that cannot start:", unavailable), stacklevel=4)
+    return factories

@@ -1,0 +1,70 @@
+"""The compiled model."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import Any
+
+from netwright.core import Array, BackendId, TensorInfo
+from netwright.strategies.execution.arguments import bound_sizes, checked_inputs, delivered
+from netwright.strategies.execution.assignment import Assignment
+from netwright.strategies.execution.lowering import lowered
+from netwright.strategies.execution.plan import CreateWorkload, Plan
+
+_MOST_PLANS = 16
+
+
+class CompiledModel:
+    """A network ready to run, which later edits to that network do not affect. Threads may share it.
+
+    Each new set of input shapes is planned when it is first seen, and the latest plans are kept.
+    """
+
+    def __init__(self, assignment: Assignment, create_workload: CreateWorkload, plan_now: bool) -> None:
+        self._assignment, self._create_workload = assignment, create_workload
+        self.input_infos: Mapping[str, TensorInfo] = assignment.network.input_infos
+        self.output_infos: Mapping[str, TensorInfo] = assignment.network.output_infos
+        self.placement: dict[str, BackendId] = assignment.placement
+        """The backend of each computing layer, fused or not. Layers in bodies are listed by their path."""
+        self.refusals: dict[str, dict[BackendId, str]] = assignment.refusals
+        """For each layer that fell back, the reason that each preferred backend gave."""
+        self._plans: OrderedDict[tuple[tuple[int, ...], ...], Plan] = OrderedDict()
+        self._lock = threading.Lock()
+        if plan_now and all(info.is_static for info in self.input_infos.values()):
+            with self._plan(tuple(info.static_shape for info in self.input_infos.values())).context():
+                pass  # so that compiling, not the first run, pays for kernels and reports errors
+
+    @property
+    def input_names(self) -> list[str]:
+        return list(self.input_infos)
+
+    @property
+    def output_names(self) -> list[str]:
+        return list(self.output_infos)
+
+    def run(self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None = None) -> dict[str, Array]:
+        """The outputs by name, in order: fresh arrays, except for those given in `out`.
+
+        Inputs may have any strides. Float64 arrays and Python numbers are converted; other types must match.
+        """
+        arrays = checked_inputs(self.input_infos, inputs)
+        with self._plan(tuple(array.shape for array in arrays.values())).context() as context:
+            context.execute(arrays)
+            return delivered({name: handle.read() for name, handle in context.outputs.items()}, out)
+
+    def __repr__(self) -> str:
+        return f"<CompiledModel {dict(self.input_infos)} -> {dict(self.output_infos)}>"
+
+    def _plan(self, key: tuple[tuple[int, ...], ...]) -> Plan:
+        with self._lock:
+            if key not in self._plans:
+                shapes = dict(zip(self.input_infos, key, strict=True))
+                assignment = lowered(self._assignment, bound_sizes(self.input_infos, shapes), shapes)
+                self._plans[key] = Plan(assignment, self._create_workload)
+                for path in assignment.placement.keys() & self.placement.keys():
+                    self.placement[path] = assignment.placement[path]
+                self.refusals.update(assignment.refusals)
+                if len(self._plans) > _MOST_PLANS:
+                    self._plans.popitem(last=False)
+            self._plans.move_to_end(key)
+            return self._plans[key]

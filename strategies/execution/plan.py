@@ -1,0 +1,159 @@
+"""A plan: the steps and the memory for one set of input shapes, and the run contexts that carry it out."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import attrs
+
+from netwright.backends.reference import RefWorkloadFactory
+from netwright.core import (
+    Array,
+    ConstantDescriptor,
+    ConstTensorHandle,
+    ExecutionError,
+    IMemory,
+    ITensorHandle,
+    IWorkload,
+    IWorkloadFactory,
+    Layer,
+    OutputSlot,
+    QueueDescriptor,
+    QueueDescriptorWithParameters,
+)
+from netwright.core.handles import HOST_MEMORY, DynamicTensorHandle
+from netwright.core.workload import MemCopyWorkload
+from netwright.strategies.execution.assignment import Assignment
+from netwright.strategies.execution.memory import Block, assign_offsets
+
+CreateWorkload = Callable[[IWorkloadFactory, Layer, QueueDescriptorWithParameters[Any]], IWorkload]
+_Place = tuple[OutputSlot, IMemory]
+"""A tensor in one memory. A tensor that crosses between memories has several places."""
+
+
+@attrs.frozen
+class _Step:
+    layer: Layer
+    factory: IWorkloadFactory | None
+    """None for a copy between memories, made for `layer`."""
+    inputs: Sequence[_Place | None]
+    outputs: Sequence[_Place]
+
+
+@attrs.frozen
+class RunContext:
+    """Buffers and the workloads bound to them. One run uses it at a time."""
+
+    inputs: Mapping[str, ITensorHandle]
+    outputs: Mapping[str, ITensorHandle]
+    workloads: Sequence[tuple[Layer, IWorkload]]
+
+    def execute(self, inputs: Mapping[str, Array]) -> None:
+        for name, handle in self.inputs.items():
+            handle.write(inputs[name])
+        for layer, workload in self.workloads:
+            try:
+                workload.execute()
+            except Exception as error:
+                raise ExecutionError(str(layer.fault(f"failed while running: {error}"))) from error
+
+
+class Plan:
+    def __init__(self, assignment: Assignment, create_workload: CreateWorkload) -> None:
+        self._create_workload = create_workload
+        self._steps: list[_Step] = []
+        self._home: dict[OutputSlot, IMemory] = {}
+        self._blocks: dict[_Place, Block] = {}
+        self._constants: dict[_Place, ITensorHandle] = {}
+        self._idle: list[RunContext] = []
+        network = assignment.network
+        self._inputs = {layer.name: self._produce(layer.output, HOST_MEMORY) for layer in network.inputs}
+        for layer in network.layers:
+            if factory := assignment.factory_of.get(layer):
+                inputs = [source and self._consume(source, factory.memory, layer) for source in layer.sources]
+                self._add_step(layer, factory, inputs, [self._produce(slot, factory.memory) for slot in layer.outputs])
+        self._outputs = {layer.name: self._consume(layer.source(), HOST_MEMORY, layer) for layer in network.outputs}
+        self._keep_alive(list(self._outputs.values()))
+        self.arena_sizes = {
+            memory: assign_offsets([b for (_, m), b in self._blocks.items() if m is memory], memory.alignment)
+            for memory in dict.fromkeys(memory for _, memory in self._blocks)
+        }
+
+    @contextmanager
+    def context(self) -> Iterator[RunContext]:
+        """An idle run context, or a new one if other threads hold them all."""
+        try:
+            context = self._idle.pop()
+        except IndexError:
+            context = self._new_context()
+        try:
+            yield context
+        finally:
+            self._idle.append(context)
+
+    def _produce(self, tensor: OutputSlot, memory: IMemory) -> _Place:
+        self._home.setdefault(tensor, memory)
+        now = len(self._steps)
+        self._blocks[tensor, memory] = Block(tensor.info.nbytes if tensor.info.is_static else 0, now, now)
+        return tensor, memory
+
+    def _consume(self, tensor: OutputSlot, memory: IMemory, reader: Layer) -> _Place:
+        place = tensor, memory
+        if isinstance(descriptor := tensor.layer.descriptor, ConstantDescriptor):
+            if place not in self._constants:
+                self._constants[place] = _constant_handle(descriptor, memory)
+        elif place not in self._blocks:
+            self._add_step(reader, None, [(tensor, self._home[tensor])], [self._produce(tensor, memory)])
+        return place
+
+    def _add_step(
+        self,
+        layer: Layer,
+        factory: IWorkloadFactory | None,
+        inputs: Sequence[_Place | None],
+        outputs: Sequence[_Place],
+    ) -> None:
+        self._keep_alive(inputs)
+        self._steps.append(_Step(layer, factory, inputs, outputs))
+
+    def _keep_alive(self, places: Sequence[_Place | None]) -> None:
+        for place in places:
+            if place and place in self._blocks:
+                self._blocks[place].last = len(self._steps)
+
+    def _new_context(self) -> RunContext:
+        handles = dict(self._constants)
+        handles.update(
+            {place: DynamicTensorHandle(place[0].info) for place in self._blocks if not place[0].info.is_static}
+        )
+        for memory, size in self.arena_sizes.items():
+            places = [place for place in self._blocks if place[1] is memory and place not in handles]
+            tensors = [(place[0].info, self._blocks[place].offset) for place in places]
+            try:
+                handles.update(zip(places, memory.allocate(size, tensors), strict=True))
+            except (MemoryError, ValueError) as error:
+                raise ExecutionError(
+                    f"the {size:,} bytes for these shapes cannot be had; use smaller inputs"
+                ) from error
+        return RunContext(
+            {name: handles[place] for name, place in self._inputs.items()},
+            {name: handles[place] for name, place in self._outputs.items()},
+            [(step.layer, self._workload(step, handles)) for step in self._steps],
+        )
+
+    def _workload(self, step: _Step, handles: Mapping[_Place, ITensorHandle]) -> IWorkload:
+        inputs, outputs = [p and handles[p] for p in step.inputs], [handles[p] for p in step.outputs]
+        if step.factory is None:
+            return MemCopyWorkload(QueueDescriptor(inputs, outputs))
+        data = step.layer.descriptor.create_queue_descriptor(inputs, outputs)
+        return self._create_workload(step.factory, step.layer, data)
+
+
+def _constant_handle(descriptor: ConstantDescriptor, memory: IMemory) -> ITensorHandle:
+    """The constant where `memory`'s workloads read it, shared by all run contexts."""
+    info = descriptor.tensor.info
+    handle = (
+        ConstTensorHandle(descriptor.tensor) if memory is HOST_MEMORY else memory.allocate(info.nbytes, [(info, 0)])[0]
+    )
+    RefWorkloadFactory().create_workload(descriptor.create_queue_descriptor([], [handle])).execute()
+    return handle

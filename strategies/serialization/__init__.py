@@ -1,0 +1,1 @@
+"""The `.nw` file format, which docs/formats.md specifies."""

@@ -1,0 +1,123 @@
+"""Descriptors, tensor types and metadata as JSON data, and back."""
+
+import base64
+import contextlib
+import functools
+import math
+import operator
+import types
+import typing
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import attrs
+import cattrs
+
+from netwright.core import (
+    ConstTensor,
+    DataType,
+    INetwork,
+    Quantization,
+    SymbolicDim,
+    TensorInfo,
+    dims,
+    require,
+)
+
+T = TypeVar("T")
+
+
+class Codec:
+    """Converts one layer's parameters at a time. Tensors and networks in them become list positions."""
+
+    def __init__(self) -> None:
+        self.tensors: list[ConstTensor] = []
+        self.networks: list[INetwork] = []
+        converter = self._converter = cattrs.Converter(forbid_extra_keys=True, detailed_validation=False)
+        hooks: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+            ConstTensor: (lambda tensor: _appended(self.tensors, tensor), lambda index: self.tensors[index]),
+            INetwork: (lambda network: _appended(self.networks, network), lambda index: self.networks[index]),
+            TensorInfo: (encode_info, decode_info),
+            SymbolicDim: (dims.to_tree, dims.from_tree),
+            bytes: (_encode_bytes, base64.b64decode),
+            float: (lambda value: value if math.isfinite(value) else str(value), float),
+            int: (int, functools.partial(_exactly, int)),
+            bool: (bool, functools.partial(_exactly, bool)),
+            str: (str, functools.partial(_exactly, str)),
+        }
+        for kind, (encode, decode) in hooks.items():
+            converter.register_unstructure_hook_func(functools.partial(operator.is_, kind), encode)
+            converter.register_structure_hook_func(functools.partial(operator.is_, kind), _ignoring_type(decode))
+        converter.register_structure_hook_func(_is_union, self._decode_union)
+
+    def encode(self, value: object) -> Any:
+        self.tensors, self.networks = [], []
+        return self._converter.unstructure(value)
+
+    def decode(self, data: Any, kind: type[T], tensors: list[ConstTensor], networks: list[INetwork]) -> T:
+        self.tensors, self.networks = tensors, networks
+        return self._converter.structure(data, kind)
+
+    def _decode_union(self, data: Any, union: Any) -> Any:
+        if data is None:
+            return None
+        *others, last = (option for option in typing.get_args(union) if option is not types.NoneType)
+        for option in others:
+            with contextlib.suppress(TypeError, ValueError):
+                return self._converter.structure(data, option)
+        return self._converter.structure(data, last)
+
+
+def encode_info(info: TensorInfo) -> dict[str, Any]:
+    data: dict[str, Any] = {"data_type": info.data_type.value, "shape": list(map(dims.to_tree, info.shape))}
+    return data | {"quantization": attrs.asdict(info.quantization)} if info.quantization else data
+
+
+def decode_info(data: Mapping[str, Any]) -> TensorInfo:
+    quantization = Quantization(**data["quantization"]) if "quantization" in data else None
+    return TensorInfo(map(dims.from_tree, data["shape"]), DataType(data["data_type"]), quantization)
+
+
+def encode_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    for key, value in metadata.items():
+        require(
+            isinstance(key, str) and (isinstance(value, bytes) or _is_json(value)),
+            f"the metadata {key!r} cannot be saved as it is: keys are strings, and values are bytes or JSON "
+            "data (strings, finite numbers, lists, dicts with string keys)",
+        )
+    return {k: {"bytes": _encode_bytes(v)} if isinstance(v, bytes) else {"json": v} for k, v in metadata.items()}
+
+
+def decode_metadata(data: Mapping[str, Any]) -> dict[str, Any]:
+    return {k: base64.b64decode(v["bytes"]) if "bytes" in v else v["json"] for k, v in data.items()}
+
+
+def _is_json(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _is_json(item) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return all(map(_is_json, value))
+    return math.isfinite(value) if isinstance(value, float) else isinstance(value, str | int | None)
+
+
+def _encode_bytes(value: bytes) -> str:
+    return base64.b64encode(value).decode()
+
+
+def _appended(items: list[T], item: T) -> int:
+    items.append(item)
+    return len(items) - 1
+
+
+def _exactly(kind: type[T], value: object) -> T:
+    if not isinstance(value, kind) or type(value) is not kind:
+        raise TypeError(f"{value!r:.40} is not of the type {kind.__name__}")
+    return value
+
+
+def _ignoring_type(decode: Callable[[Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda data, _: decode(data)
+
+
+def _is_union(hint: Any) -> bool:
+    return typing.get_origin(hint) in (typing.Union, types.UnionType)

@@ -1,0 +1,98 @@
+"""The safetensors file around a graph: version, checksums and memory-mapped tensors."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from netwright.core import Array, ConstTensor, FileError
+from netwright.core.files import PathLike, reading, replacing
+from netwright.strategies.serialization.codec import decode_info, encode_info
+
+FORMAT_VERSION = 1
+# One key, because safetensors writes several in varying order.
+_METADATA_KEY = "netwright"
+_GRAPH_FIELD = '"graph":'
+
+
+class TensorTable:
+    """The distinct tensors of a file that is being written."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, Array] = {}
+        self.records: dict[str, Any] = {}
+        self._keys: dict[object, str] = {}
+
+    def key_of(self, tensor: ConstTensor) -> str:
+        array = np.asarray(tensor.array, order="C")  # safetensors silently scrambles any other order
+        checksum = _checksum(array)
+        key = self._keys.setdefault((checksum, tensor.info), f"tensor_{len(self._keys)}")
+        self.arrays.setdefault(key, array)
+        self.records.setdefault(key, encode_info(tensor.info) | {"sha256": checksum})
+        return key
+
+
+def write(path: PathLike, network: Mapping[str, Any], tensors: TensorTable) -> None:
+    graph = json.dumps({"network": network, "tensors": tensors.records}, separators=(",", ":"), allow_nan=False)
+    text = f'{{"version":{FORMAT_VERSION},"sha256":"{_text_checksum(graph)}",{_GRAPH_FIELD}{graph}}}'
+    with replacing(path) as temporary:
+        try:
+            safetensors.numpy.save_file(tensors.arrays, temporary, {_METADATA_KEY: text})
+        except safetensors.SafetensorError as error:
+            raise OSError(error) from error
+
+
+def read(path: Path) -> tuple[dict[str, Any], dict[str, ConstTensor]]:
+    """The network's record and the tensors by key. Malformed data raises whatever indexing it does."""
+    with reading(path), path.open("rb") as file:
+        try:
+            with safetensors.safe_open(path, "numpy") as checked:
+                text = (checked.metadata() or {}).get(_METADATA_KEY)
+        except safetensors.SafetensorError as error:
+            raise FileError(
+                f"{path}: not a whole .nw file ({error}); it is cut short or of another format, so fetch it again"
+            ) from error
+        # safetensors copies what it reads, so the data is mapped here, at the offsets that it has just checked.
+        data = np.asarray(np.memmap(file, np.uint8, "r"))
+    if text is None:
+        raise FileError(f"{path}: a plain safetensors file, with weights but no network; build the network in code")
+    header_end = 8 + int.from_bytes(data[:8].tobytes(), "little")
+    header, graph = json.loads(data[8:header_end].tobytes()), _checked_graph(path, text)
+    tensors = {}
+    for key, record in graph["tensors"].items():
+        info, (start, end) = decode_info(record), header[key]["data_offsets"]
+        array = data[header_end + start : header_end + end].view(info.data_type.numpy).reshape(info.static_shape)
+        check = functools.partial(_check_tensor, path, key, record["sha256"])
+        tensors[key] = ConstTensor(array, info.quantization, check=check)
+    return graph["network"], tensors
+
+
+def _checked_graph(path: Path, text: str) -> Any:
+    envelope = json.loads(text)
+    if envelope["version"] > FORMAT_VERSION:
+        raise FileError(
+            f"{path}: written in format version {envelope['version']} by a newer Netwright, and this one reads up "
+            f"to {FORMAT_VERSION}; upgrade Netwright"
+        )
+    if _text_checksum(text.partition(_GRAPH_FIELD)[2][:-1]) != envelope["sha256"]:
+        raise FileError(f"{path}: the graph does not match its checksum; the file is damaged, so restore or fetch it")
+    return envelope["graph"]
+
+
+def _check_tensor(path: Path, key: str, expected: str, array: Array) -> None:
+    if _checksum(array) != expected:
+        raise FileError(f"{path}: the weights {key!r} do not match their checksum; the file is damaged, so restore it")
+
+
+def _checksum(array: Array) -> str:
+    return hashlib.sha256(array.reshape(-1).view(np.uint8).data).hexdigest()
+
+
+def _text_checksum(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,79 @@
+"""Reading a `.nw` file. It runs no code from the file: layer types are looked up by name."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cattrs.errors import ForbiddenExtraKeysError
+
+from netwright.core import (
+    BaseDescriptor,
+    ConstTensor,
+    FileError,
+    INetwork,
+    NetwrightError,
+    OutputSlot,
+    Provenance,
+    layer_types,
+)
+from netwright.core.origin import originating_from
+from netwright.layers import StandInDescriptor
+from netwright.strategies.serialization import container
+from netwright.strategies.serialization.codec import Codec, decode_info, decode_metadata
+
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+def read_nw(path: Path) -> INetwork:
+    try:
+        record, tensors = container.read(path)
+        return _Reader(path, tensors).network(record)
+    except FileError:
+        raise
+    except NetwrightError as error:
+        raise FileError(f"{path}: {error}") from error
+    except _MALFORMED as error:
+        raise FileError(
+            f"{path}: the graph is malformed ({error!r:.200}); restore the file or save it again"
+        ) from error
+
+
+class _Reader:
+    def __init__(self, path: Path, tensors: Mapping[str, ConstTensor]) -> None:
+        self._path, self._tensors, self._codec = path, tensors, Codec()
+
+    def network(self, record: Mapping[str, Any]) -> INetwork:
+        network = INetwork(record["name"])
+        network.metadata = decode_metadata(record["metadata"])
+        slots: dict[str | None, OutputSlot | None] = {None: None}
+        for index, entry in enumerate(record["layers"]):
+            sources = [slots[name] for name in entry.get("inputs", ())]
+            with originating_from(f"{self._path.name}, layer {index}"):
+                layer = network.add_layer(self._descriptor(entry), sources, entry["name"])
+            layer.provenance = Provenance(**entry["provenance"]) if "provenance" in entry else None
+            for slot, output in zip(layer.outputs, entry.get("outputs", ()), strict=True):
+                slot.name = output["name"]
+                slots[slot.name] = slot
+        return network
+
+    def _descriptor(self, entry: Mapping[str, Any]) -> BaseDescriptor:
+        tensors = [self._tensors[key] for key in entry.get("tensors", ())]
+        networks = list(map(self.network, entry.get("networks", ())))
+        parameters, kind = entry.get("parameters", {}), layer_types().get(entry["type"])
+        if kind is None:
+            return StandInDescriptor(
+                operator=entry["type"],
+                outputs=tuple(map(decode_info, entry.get("outputs", ()))),
+                source_format=".nw",
+                parameters=json.dumps(parameters),
+                tensors=tuple(tensors),
+                networks=tuple(networks),
+            )
+        try:
+            return self._codec.decode(parameters, kind, tensors, networks)
+        except (ForbiddenExtraKeysError, *_MALFORMED) as error:
+            raise FileError(
+                f"{self._path}: the parameters of {entry['type']} {entry['name']!r} do not fit that type as it is "
+                f"defined here ({type(error).__name__}: {error}); upgrade Netwright, or the plug-in that defines it"
+            ) from error

@@ -1,0 +1,90 @@
+"""The Serializer: writes a `.nw` file."""
+
+import copy
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from netwright.core import (
+    Array,
+    BaseDescriptor,
+    INetwork,
+    IStrategy,
+    Layer,
+    UnsupportedError,
+)
+from netwright.core.files import PathLike
+from netwright.layers import StandInDescriptor
+from netwright.strategies.validator import Validator
+
+
+class Serializer(IStrategy):
+    """Saves a valid network to `path`, atomically; the same network gives the same bytes. Returns the path.
+
+    A subclass can change what is saved for a layer by passing another descriptor to `execute_strategy`.
+    """
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
+        self._is_nested = False
+
+    def start_strategy(self, network: INetwork) -> None:
+        # These load cattrs and safetensors, which `import netwright` should not.
+        from netwright.strategies.serialization import codec, container
+
+        if not self._is_nested:
+            network.execute_strategy(Validator())
+            self._codec, self._tensors = codec.Codec(), container.TensorTable()
+        self._network, self._encode_info = network, codec.encode_info
+        self._record: dict[str, Any] = {
+            "name": str(network.name),
+            "metadata": codec.encode_metadata(network.metadata),
+            "layers": [],
+        }
+
+    def execute_strategy(
+        self,
+        layer: Layer,
+        descriptor: BaseDescriptor,
+        constants: Mapping[str, Array],
+        name: str,
+        binding_id: int | None,
+    ) -> None:
+        if layer.network is not self._network:
+            return  # a body is saved with the layer that holds it
+        if isinstance(descriptor, StandInDescriptor) and descriptor.source_format == ".nw":
+            type_name, parameters = descriptor.operator, json.loads(descriptor.parameters)
+            tensors, networks = list(descriptor.tensors), list(descriptor.networks)
+        elif descriptor.is_registered:
+            type_name, parameters = descriptor.type_name, self._codec.encode(descriptor)
+            tensors, networks = self._codec.tensors, self._codec.networks
+        else:
+            cause = 'its type has no name to be saved under; declare it with @layer_type("namespace.Name")'
+            raise UnsupportedError(str(layer.fault(cause)))
+        record = {
+            "name": name,
+            "type": type_name,
+            "inputs": [source and source.name for source in layer.sources],
+            "outputs": [{"name": slot.name, **self._encode_info(slot.info)} for slot in layer.outputs],
+            "parameters": parameters,
+            "tensors": list(map(self._tensors.key_of, tensors)),
+            "networks": list(map(self._body_record, networks)),
+            "provenance": layer.provenance and attrs.asdict(layer.provenance),
+        }
+        self._record["layers"].append({key: value for key, value in record.items() if value})
+
+    def finish_strategy(self) -> Path:
+        from netwright.strategies.serialization import container
+
+        if not self._is_nested:
+            container.write(self.path, self._record, self._tensors)
+        return self.path
+
+    def _body_record(self, body: INetwork) -> dict[str, Any]:
+        serializer = copy.copy(self)
+        serializer._is_nested = True
+        body.execute_strategy(serializer)
+        return serializer._record
