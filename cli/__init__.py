@@ -1,1 +1,5 @@
 """The `netwright` command."""
+
+from netwright.cli.commands import main
+
+__all__ = ["main"]

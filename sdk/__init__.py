@@ -2,6 +2,7 @@
 
 from netwright import layers as layers
 from netwright._api import *
+from netwright._plugins import load_plugins as load_plugins
 from netwright.core import *
 from netwright.layers import DataLayout as DataLayout
 from netwright.strategies import *

@@ -1,0 +1,73 @@
+"""What the commands print."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from netwright.cli.printing import say, section
+from netwright.core import Array, INetwork, TensorInfo
+from netwright.strategies import CompiledModel
+from netwright.strategies.summary import Summary
+
+PLUGIN_HINT = "If a plug-in defines them, add --plugin FILE.py or install it."
+_VALUES_SHOWN = 8
+
+
+def overview(network: INetwork) -> None:
+    summary = Summary.of(network)
+    section("Network", [[network.name]] if network.name else [])
+    section("Inputs", network.input_infos.items())
+    section("Outputs", network.output_infos.items())
+    section(
+        "Metadata",
+        (
+            (key, f"{len(value):,} bytes" if isinstance(value, bytes) else value)
+            for key, value in network.metadata.items()
+        ),
+    )
+    say(f"Layers: {summary.layer_types.total():,}")
+    section("Layer types", summary.layer_types.most_common())
+    say(f"Parameters: {summary.parameters:,} ({summary.parameter_bytes:,} bytes)")
+    stand_ins(summary)
+
+
+def stand_ins(summary: Summary) -> None:
+    section(f"StandIns, which cannot run. {PLUGIN_HINT}", summary.stand_ins.most_common())
+
+
+def optimization(before: Summary, after: Summary, applied: Counter[str]) -> None:
+    section("Rules applied", applied.most_common())
+    if not applied:
+        say("No rule applied")
+    old, new = before.layer_types, after.layer_types
+    say(f"Layers: {old.total():,} -> {new.total():,}")
+    section("Layer types", ((kind, f"{old[kind]} -> {new[kind]}") for kind, _ in (old | new).most_common()))
+
+
+def placement(model: CompiledModel) -> None:
+    def reasons(path: str) -> str:
+        return "; ".join(f"not {backend}: {why}" for backend, why in model.refusals.get(path, {}).items())
+
+    section("Placement", ((path, backend, reasons(path)) for path, backend in model.placement.items()))
+    section("Layers by backend", Counter(model.placement.values()).most_common())
+
+
+def tensors(title: str, arrays: Mapping[str, Array]) -> None:
+    section(title, ((name, TensorInfo(array.shape, array.dtype), _values(array)) for name, array in arrays.items()))
+
+
+def _values(array: Array) -> str:
+    if array.size <= _VALUES_SHOWN:
+        return f"[{', '.join(map(_number, array.ravel().tolist()))}]"
+    finite = array[np.isfinite(array)]
+    parts = [f"{array.size - finite.size:,} not finite"] if finite.size < array.size else []
+    if finite.size:
+        with np.errstate(over="ignore"):
+            figures = {"min": finite.min(), "max": finite.max(), "mean": finite.mean(dtype=np.float64)}
+        parts[:0] = (f"{label} {_number(value.item())}" for label, value in figures.items())
+    return ", ".join(parts)
+
+
+def _number(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
