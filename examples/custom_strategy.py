@@ -1,0 +1,41 @@
+"""A strategy is a visitor. This one counts each layer's multiply-accumulates.
+
+python examples/custom_strategy.py [MODEL]
+"""
+
+import sys
+
+import numpy as np
+
+import netwright as nw
+from netwright import layers as L
+
+
+class MultiplyAccumulates(nw.IStrategy):
+    def start_strategy(self, network):
+        self.counts = {}
+
+    def execute_strategy(self, layer, descriptor, constants, name, binding_id):
+        if isinstance(descriptor, L.Convolution2dDescriptor | L.FullyConnectedDescriptor):
+            # Each element of the output takes the weights of one output channel. Sizes may be symbolic.
+            per_element = nw.dims.product(layer.source("weights").info.shape[1:])
+            self.counts[name] = layer.output.info.size * per_element
+
+    def finish_strategy(self):
+        return self.counts
+
+
+def small_network():
+    network = nw.INetwork()
+    image = network.add_input("image", nw.TensorInfo(("batch", 32, 32, 3)))
+    x = L.relu(L.convolution2d(image, np.ones((8, 3, 3, 3)), strides=2, padding="same", name="conv"))
+    network.add_output("scores", L.fully_connected(L.global_average_pooling2d(x), np.ones((10, 8)), name="classes"))
+    return network
+
+
+if __name__ == "__main__":
+    network = nw.load(sys.argv[1]) if len(sys.argv) > 1 else small_network()
+    counts = network.execute_strategy(MultiplyAccumulates())
+    for name, count in counts.items():
+        print(f"{name}: {count}")
+    print(f"total: {sum(counts.values())}")
