@@ -1,0 +1,40 @@
+"""Giving the file's names to the layers and tensors of one network."""
+
+from collections.abc import Sequence
+
+from netwright.core import INetwork, Layer, OutputSlot
+
+
+class Naming:
+    """The first name wins: a tensor that an Identity passes on keeps the name it had."""
+
+    def __init__(self, network: INetwork) -> None:
+        self._network = network
+        self._named: set[OutputSlot | Layer] = set()
+        self._tensor_names: set[str] = set()
+        self.views: dict[tuple[OutputSlot, tuple[int, ...]], OutputSlot] = {}
+        """Transposed constants, by their original and permutation."""
+
+    def name_tensor(self, slot: OutputSlot, name: str) -> None:
+        if slot not in self._named and name not in self._tensor_names:
+            slot.name = name
+            self._named.add(slot)
+            self._tensor_names.add(name)
+
+    def name_layer(self, outputs: Sequence[OutputSlot | None], name: str) -> None:
+        """Name the layer behind a node's first new output. Call this before naming the outputs."""
+        layer = next((slot.layer for slot in outputs if slot and slot not in self._named), None)
+        if name and layer and layer not in self._named:
+            layer.name = self._network.unique_name(name)
+            self._named.add(layer)
+
+    def finish(self) -> None:
+        """Drop the constants that nothing reads, and give the others the names that nodes have left free."""
+        for (original, _), view in self.views.items():
+            if view.layer in self._network and original in self._named:
+                self.name_tensor(view, f"{original.name}.transposed")
+        for layer in [layer for layer in self._network.graph if layer.type_name == "Constant"]:
+            if not layer.output.is_used:
+                self._network.remove_layer(layer)
+            elif layer not in self._named and layer.output in self._named:
+                layer.name = self._network.unique_name(layer.output.name)

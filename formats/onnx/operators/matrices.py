@@ -1,0 +1,37 @@
+"""Matrix products."""
+
+from netwright import layers as L
+from netwright.core import OutputSlot, require
+from netwright.formats.onnx.node import Node
+from netwright.formats.onnx.registry import converts
+
+
+@converts("MatMul")
+def matmul(node: Node) -> OutputSlot:
+    left, right = node.inputs
+    if right.info.rank == 1:
+        return L.squeeze(L.fully_connected(left, L.expand_dims(right, 0)), -1)
+    if right.info.rank > 2:
+        node.refuse("a batch of matrices on the right")
+    return L.fully_connected(left, node.transposed(right, (1, 0)))
+
+
+@converts("Gemm")
+def gemm(node: Node) -> OutputSlot:
+    left, right = node.input(0), node.input(1)
+    require(
+        left.info.rank == right.info.rank == 2, f"A is {left.info} and B is {right.info}, but both must be matrices"
+    )
+    alpha, beta = node.real("alpha"), node.real("beta")
+    if left.info.data_type.is_integer and not (alpha.is_integer() and beta.is_integer()):
+        node.refuse("integers and a fractional alpha or beta")
+    left = node.transposed(left, (1, 0)) if node.flag("transA") else left
+    weights = right if node.flag("transB") else node.transposed(right, (1, 0))
+    addend, row = node.optional(2) if beta else None, weights.info.shape[:1]
+    if addend and beta != 1:
+        addend = L.multiply(addend, beta)
+    if addend and alpha == 1 and addend.info.shape in (row, (1, *row)) and isinstance(row[0], int):
+        return L.fully_connected(left, weights, addend if addend.info.rank == 1 else L.squeeze(addend, 0))
+    product = L.fully_connected(left, weights)
+    product = product if alpha == 1 else L.multiply(product, alpha)
+    return L.add(product, addend) if addend else product

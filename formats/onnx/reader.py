@@ -1,0 +1,47 @@
+"""Reading an ONNX file."""
+
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from netwright.core import FileError, INetwork
+from netwright.core.files import reading
+from netwright.formats.onnx.naming import Naming
+from netwright.formats.onnx.scope import Scope
+from netwright.formats.onnx.source import Source, versions_of
+
+__all__ = ["read_onnx"]
+
+
+def read_onnx(path: Path) -> INetwork:
+    """The network in an ONNX file, in the file's layout and with its names.
+
+    An operator or a variant that layers cannot express becomes a StandIn.
+    """
+    model = _parse(path)
+    source, network = Source(path, model), INetwork(model.graph.name)
+    opsets = versions_of(model.opset_import)
+    with source.blaming("the graph"):
+        network.metadata.update(_metadata(model, opsets))
+        return Scope(source, opsets, network, Naming(network)).read_network(model.graph, {})
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    remedy = "download or export it again"
+    try:
+        with reading(path):
+            model = onnx.ModelProto.FromString(path.read_bytes())
+    except DecodeError as error:
+        raise FileError(f"{path}: is cut short, or is not an ONNX model; {remedy}") from error
+    if not model.graph.output or not model.opset_import:
+        lacking = "names no opset" if model.graph.output else "has no graph with outputs"
+        raise FileError(f"{path}: {lacking}, so it is empty, cut short or not an ONNX model; {remedy}")
+    return model
+
+
+def _metadata(model: onnx.ModelProto, opsets: dict[str, int]) -> dict[str, Any]:
+    fields = ("ir_version", "producer_name", "producer_version", "domain", "model_version", "doc_string")
+    stated = {f"onnx.{field}": value for field in fields if (value := getattr(model, field))}
+    return {entry.key: entry.value for entry in model.metadata_props} | stated | {"onnx.opset_import": opsets}

@@ -1,0 +1,199 @@
+"""Reading a graph: its tensors by name, and its nodes one by one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+
+import attrs
+from onnx import FunctionProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, TypeProto, ValueInfoProto
+
+from netwright.core import ConstTensor, INetwork, Layer, OutputSlot, TensorInfo, UnsupportedError, require
+from netwright.core.names import Namespace
+from netwright.core.origin import originating_from
+from netwright.formats.onnx.functions import bound_nodes, standard_function
+from netwright.formats.onnx.naming import Naming
+from netwright.formats.onnx.node import Node, Refusal
+from netwright.formats.onnx.ordering import in_order, label, names_read
+from netwright.formats.onnx.registry import converters
+from netwright.formats.onnx.source import Source, versions_of
+from netwright.formats.onnx.stand_ins import add_stand_in
+from netwright.formats.onnx.tensors import info_of
+
+_DEEPEST_CALL = 64
+
+
+@attrs.define
+class Scope:
+    """The tensors of one graph, or of one call of a function, while its nodes are added to `network`."""
+
+    source: Source
+    opsets: Mapping[str, int]
+    network: INetwork
+    naming: Naming
+    calls: tuple[str, ...] = ()
+    """The nodes whose functions are being inlined, outermost first."""
+    keeps_names: bool = True
+    """False in a function, whose names recur in every call."""
+    allows_stand_ins: bool = True
+    values: dict[str, OutputSlot | str] = attrs.field(init=False, factory=dict)
+    """Each tensor's slot, or the reason why it has none, which is an error only once it is read."""
+    types: dict[str, TypeProto] = attrs.field(init=False, factory=dict)
+    used: set[str] = attrs.field(init=False, factory=set)
+
+    def slot(self, name: str, reader: NodeProto | None = None) -> OutputSlot:
+        require(name in self.values, f"the tensor {name!r} is neither an input, an initializer nor a node's output")
+        value = self.values[name]
+        if isinstance(value, str):
+            raise UnsupportedError(
+                f"{self.source.path}: {'an output' if reader is None else label(reader)} needs the tensor {name!r}, "
+                f"which has no type that Netwright can hold: {value}. State a tensor type and shape for it in the "
+                "graph's value_info, or export the model without it"
+            )
+        return value
+
+    def declared(self, name: str) -> TensorInfo | None:
+        with suppress(UnsupportedError):
+            return info_of(self.types[name]) if name in self.types else None
+        return None
+
+    def read_network(
+        self,
+        graph: GraphProto,
+        outer: Mapping[str, ConstTensor | TensorInfo],
+        inputs: Sequence[TensorInfo] | None = None,
+    ) -> INetwork:
+        """Fill the network. Of the `outer` tensors, those given as a type become further inputs."""
+        stored = _initializers(graph)
+        declared = [value for value in graph.input if value.name not in stored]
+        infos = list(map(self._input_type, declared)) if inputs is None else inputs
+        require(len(infos) == len(declared), f"the graph takes {len(declared)} inputs, but is given {len(infos)}")
+        own = {value.name for value in declared}
+        with originating_from(self._origin(f"graph {graph.name!r}")):
+            for value, info in zip(declared, infos, strict=True):
+                self._define(value.name, self.network.add_input(value.name, info))
+            for name, given in outer.items():
+                # A sibling graph may capture a name that this one declares for itself.
+                name = f"{name}#outer" if name in own else name
+                if isinstance(given, ConstTensor):
+                    self._define(name, self.network.add_constant(given))
+                else:
+                    self._define(name, self.network.add_input(name, given))
+            taken: Namespace[Layer] = Namespace("output")
+            for value, slot in zip(graph.output, self._read_graph(graph), strict=True):
+                name = taken.unique(value.name)
+                taken[name] = self.network.add_output(name, slot)
+        self.naming.finish()
+        return self.network
+
+    def read_body(
+        self,
+        graph: GraphProto,
+        outer: Mapping[str, ConstTensor | TensorInfo],
+        inputs: Sequence[TensorInfo] | None = None,
+    ) -> INetwork:
+        network = INetwork(graph.name)
+        scope = attrs.evolve(self, network=network, naming=Naming(network), keeps_names=True)
+        return scope.read_network(graph, outer, inputs)
+
+    def inline_graph(self, graph: GraphProto, outer: Mapping[str, OutputSlot]) -> list[OutputSlot]:
+        scope = attrs.evolve(self, keeps_names=False)
+        scope.values.update(outer)
+        return scope._read_graph(graph)
+
+    def _input_type(self, value: ValueInfoProto) -> TensorInfo:
+        try:
+            return info_of(value.type)
+        except UnsupportedError as error:
+            raise UnsupportedError(
+                f"{self.source.path}: the input {value.name!r} cannot be read: {error}. Export the model with "
+                "inputs that are tensors of numbers, each with a shape; its sizes may be names"
+            ) from None
+
+    def _read_graph(self, graph: GraphProto) -> list[OutputSlot]:
+        for name, proto in _initializers(graph).items():
+            part = f"initializer {name!r}"
+            try:
+                with self.source.blaming(part), originating_from(self._origin(part)):
+                    self._define(name, self.network.add_constant(self.source.tensors.read(proto)))
+            except UnsupportedError as error:
+                self._define(name, str(error))
+        self.types = {value.name: value.type for value in [*graph.value_info, *graph.output]}
+        self._read_nodes(graph.node, [value.name for value in graph.output])
+        return [self.slot(value.name) for value in graph.output]
+
+    def _read_nodes(self, protos: Iterable[NodeProto], results: Iterable[str]) -> None:
+        nodes = in_order(list(protos))
+        self.used = {*results, *(name for proto in nodes for name in names_read(proto))}
+        for proto in nodes:
+            part = label(proto)
+            with self.source.blaming(" > ".join([*self.calls, part])), originating_from(self._origin(part)):
+                outputs = self._convert(Node(proto, self))
+                if self.keeps_names:
+                    self.naming.name_layer([slot for slot in outputs if isinstance(slot, OutputSlot)], proto.name)
+                for name, output in zip(proto.output, outputs, strict=False):
+                    if name and output:
+                        self._define(name, output)
+
+    def _convert(self, node: Node) -> Sequence[OutputSlot | str | None]:
+        if (function := self.source.functions.get((node.domain, node.op_type, node.proto.overload))) is not None:
+            return self._call(function, node, self.allows_stand_ins)
+        refusals = []
+        for attempt in (self._by_converter, self._by_standard_function):
+            try:
+                with self.network.transaction():
+                    outputs = attempt(node)
+                    for index in filter(node.uses_output, range(node.output_count)):
+                        if index >= len(outputs) or outputs[index] is None:
+                            node.refuse(f"output {index} in use")
+                    return outputs
+            except Refusal as refusal:
+                refusals.append(str(refusal))
+        if not self.allows_stand_ins:
+            raise Refusal(refusals[0])
+        return add_stand_in(node, refusals[0])
+
+    def _by_converter(self, node: Node) -> Sequence[OutputSlot | None]:
+        if (converter := converters().get((node.domain, node.op_type))) is None:
+            raise Refusal(f"Netwright lacks the operator {node.op_type}")
+        node.check_signature()
+        outputs = converter(node)
+        return [outputs] if isinstance(outputs, OutputSlot) else outputs
+
+    def _by_standard_function(self, node: Node) -> Sequence[OutputSlot | str | None]:
+        if (function := standard_function(node)) is None:
+            raise Refusal
+        node.check_signature()
+        # One StandIn for the whole operator says more than several for its parts.
+        return self._call(function, node, allows_stand_ins=False)
+
+    def _call(self, function: FunctionProto, node: Node, allows_stand_ins: bool) -> list[OutputSlot | str | None]:
+        if len(self.calls) >= _DEEPEST_CALL:
+            raise self.source.invalid(self.calls[0], f"the function {function.name!r} calls itself")
+        require(len(node.proto.input) <= len(function.input), f"its function takes {len(function.input)} inputs")
+        scope = attrs.evolve(
+            self,
+            opsets={**self.opsets, **versions_of(function.opset_import)},
+            calls=(*self.calls, label(node.proto)),
+            keeps_names=False,
+            allows_stand_ins=allows_stand_ins,
+        )
+        scope.values = {name: slot for index, name in enumerate(function.input) if (slot := node.optional(index))}
+        results = dict(zip(function.output, node.proto.output, strict=False))
+        scope.types = {value.name: value.type for value in function.value_info}
+        scope.types.update({inner: self.types[outer] for inner, outer in results.items() if outer in self.types})
+        scope._read_nodes(bound_nodes(function, node), [name for name in results if results[name] in self.used])
+        return [scope.values.get(name) for name in function.output]
+
+    def _define(self, name: str, value: OutputSlot | str) -> None:
+        self.values[name] = value
+        if self.keeps_names and isinstance(value, OutputSlot):
+            self.naming.name_tensor(value, name)
+
+    def _origin(self, part: str) -> str:
+        return f"{self.source.path.name}: {' > '.join([*self.calls, part])}"
+
+
+def _initializers(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto]:
+    sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
+    return {**{tensor.name: tensor for tensor in graph.initializer}, **sparse}

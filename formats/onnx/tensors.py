@@ -1,0 +1,105 @@
+"""ONNX's types and stored tensors, as ours."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
+
+from netwright.core import UNKNOWN, Array, ConstTensor, DataType, Dim, TensorInfo, UnsupportedError, dims, require
+
+
+def data_type_of(element_type: int) -> DataType:
+    """Our type for a `TensorProto.DataType`; an `UnsupportedError` if there is none."""
+    if element_type not in helper.get_all_tensor_dtypes():
+        raise UnsupportedError("its element type is not stated")
+    name = helper.tensor_dtype_to_np_dtype(element_type).name
+    if name not in DataType.__members__.values():
+        raise UnsupportedError(
+            f"it holds {TensorProto.DataType.Name(element_type).lower()}, a type that Netwright lacks"
+        )
+    return DataType(name)
+
+
+def info_of(proto: TypeProto, known: Mapping[str, Dim] | None = None) -> TensorInfo:
+    """Our form of a declared type; an `UnsupportedError` if there is none. `known` resolves dimension names."""
+    kind = proto.WhichOneof("value")
+    if kind != "tensor_type":
+        raise UnsupportedError(f"it is of {kind.replace('_', ' ')}, not a tensor" if kind else "its type is not stated")
+    data_type = data_type_of(proto.tensor_type.elem_type)
+    if not proto.tensor_type.HasField("shape"):
+        raise UnsupportedError("its rank is not stated")
+    return TensorInfo([_dim_of(dim, known or {}) for dim in proto.tensor_type.shape.dim], data_type)
+
+
+def _dim_of(dim: onnx.TensorShapeProto.Dimension, known: Mapping[str, Dim]) -> Dim:
+    if dim.HasField("dim_value"):
+        return dim.dim_value if dim.dim_value >= 0 else UNKNOWN
+    # Exporters write "?" or "-1" for sizes that have nothing to do with each other.
+    if dim.dim_param == "-1" or not any(map(str.isalnum, dim.dim_param)):
+        return UNKNOWN
+    return known.get(dim.dim_param, dims.as_dim(dim.dim_param))
+
+
+def type_proto(info: TensorInfo) -> TypeProto:
+    """ONNX's form of a type. An expression over names becomes one name."""
+    shape = [dim if isinstance(dim, int) else None if dim is UNKNOWN else dim.name or str(dim) for dim in info.shape]
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(info.data_type.numpy), shape)
+
+
+class TensorReader:
+    """Reads the tensors of one model file, and maps each of its external data files once."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._mapped: dict[str, Array] = {}
+
+    def read(self, proto: TensorProto | SparseTensorProto) -> ConstTensor:
+        array = self._sparse(proto) if isinstance(proto, SparseTensorProto) else self._dense(proto)
+        array.flags.writeable = False  # ours alone, so ConstTensor need not copy it
+        return ConstTensor(array)
+
+    def _dense(self, proto: TensorProto) -> Array:
+        dtype, shape = data_type_of(proto.data_type).numpy, tuple(proto.dims)
+        require(min(shape, default=0) >= 0, f"its shape {list(shape)} has a negative size")
+        size = math.prod(shape) * dtype.itemsize
+        if proto.data_location == TensorProto.EXTERNAL:
+            data = self._external({entry.key: entry.value for entry in proto.external_data}, size)
+        elif proto.HasField("raw_data"):
+            data = np.frombuffer(proto.raw_data, np.uint8)
+        else:
+            return numpy_helper.to_array(proto)
+        require(data.size == size, f"it has {data.size} bytes of data, but {dtype}{list(shape)} takes {size}")
+        return np.require(data.view(dtype), requirements="A").reshape(shape)
+
+    def _sparse(self, proto: SparseTensorProto) -> Array:
+        values, indices = self._dense(proto.values), self._dense(proto.indices)
+        require(indices.min(initial=0) >= 0, "it has a negative index")
+        dense = np.zeros(tuple(proto.dims), values.dtype)
+        if indices.ndim == 1:
+            dense.reshape(-1)[indices] = values
+        else:
+            dense[tuple(indices.T)] = values
+        return dense
+
+    def _external(self, entries: Mapping[str, str], size: int) -> Array:
+        location = entries.get("location", "")
+        offset, length = int(entries.get("offset") or 0), int(entries.get("length") or size)
+        require(min(offset, length) >= 0, f"its offset or length in {location!r} is negative")
+        if not size:
+            return np.zeros(0, np.uint8)
+        if location not in self._mapped:
+            self._mapped[location] = np.asarray(np.memmap(self._beside_model(location), np.uint8, "r"))
+        data = self._mapped[location][offset : offset + length]
+        require(data.size == length, f"its data file {location!r} is cut short")
+        return data
+
+    def _beside_model(self, location: str) -> Path:
+        target = (self._path.parent / location).resolve()
+        # A download cache links both the model and its data to files in one other folder.
+        folders = self._path.parent.resolve(), self._path.resolve().parent
+        require(any(map(target.is_relative_to, folders)), f"its data file {location!r} is outside the model's folder")
+        require(target.is_file(), f"its data file {location!r} is missing from the model's folder")
+        return target
