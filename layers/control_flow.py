@@ -13,6 +13,7 @@ from netwright.core import (
     OutputSlot,
     TensorInfo,
     ValidationError,
+    dims,
     layer_type,
     require,
 )
@@ -45,8 +46,13 @@ def body_outputs(field: str, body: INetwork, inputs: Sequence[TensorInfo]) -> li
             not wanted.conflicts_with(given),
             f"the input {name!r} of {field} is {wanted}, but is given {given}",
         )
+    # The names in the body's inputs are its own, and stand for the sizes that it is given.
+    pairs = (
+        pair for a, b in zip(declared.values(), inputs, strict=True) for pair in zip(a.shape, b.shape, strict=True)
+    )
+    sizes = {dim.name: size for dim, size in pairs if not isinstance(dim, int) and dim.name}
     try:
-        return [info.without_elements() for info in body.output_infos.values()]
+        return [info.with_shape(dims.substitute(d, sizes) for d in info.shape) for info in body.output_infos.values()]
     except ValidationError as error:
         raise InvalidArgumentError(f"{field} is invalid: {error}") from None
 

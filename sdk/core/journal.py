@@ -8,8 +8,11 @@ class Journal:
     def __init__(self) -> None:
         self._undo: list[Callable[[], object]] = []
         self._depth = 0
+        self.revision = 0
+        """Rises with every edit."""
 
     def record(self, undo: Callable[[], object]) -> None:
+        self.revision += 1
         if self._depth:
             self._undo.append(undo)
 

@@ -88,17 +88,23 @@ class Rewriter:
         if kind not in self._rules_for:
             self._rules_for[kind] = [each for each in self._rules if issubclass(kind, each.roots)]
         for each in self._rules_for[kind]:
-            try:
-                proposal = each.propose(layer)
-                require(
-                    isinstance(proposal, Proposal),
-                    f"it must return a Patch or a reason, not {proposal!r:.80}",
-                )
-            except NetwrightError as error:
-                raise InvalidArgumentError(f"the rule {each.name!r} failed at {layer}: {error}") from error
+            proposal = _proposal(each, layer)
             if isinstance(proposal, Patch) and isinstance(applied := self._apply(proposal, each), Applied):
                 return each.name, applied
         return None
+
+
+def _proposal(rule: IRule, layer: Layer) -> Proposal:
+    journal = layer.network._editor.journal
+    revision = journal.revision
+    try:
+        proposal = rule.propose(layer)
+        if not isinstance(proposal, Proposal):
+            raise InvalidArgumentError(f"it must return a Patch or a reason to decline, not {proposal!r:.80}")
+        require(journal.revision == revision, "it changed the network; build on `patch.tap(tensor)`, not on the tensor")
+    except NetwrightError as error:
+        raise InvalidArgumentError(f"the rule {rule.name!r} failed at {layer}: {error}") from error
+    return proposal
 
 
 def _surroundings(applied: Applied) -> Iterable[Layer]:

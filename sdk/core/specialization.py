@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from netwright.core.boundary import InputDescriptor
 from netwright.core.descriptor import BaseDescriptor
-from netwright.core.dims import Dim, Shape, SymbolicDim, substitute
+from netwright.core.dims import Dim, Shape, SymbolicDim, as_dim, substitute
 from netwright.core.fields import replace_held
 from netwright.core.layer import Layer
 from netwright.core.network import INetwork
@@ -20,6 +20,12 @@ def specialized(network: INetwork, sizes: Mapping[str, Dim], input_shapes: Mappi
         descriptor = replace_held(layer.descriptor, SymbolicDim, lambda dim: substitute(dim, sizes))
         if isinstance(descriptor, InputDescriptor) and layer.name in input_shapes:
             return descriptor.with_changes(info=descriptor.info.with_shape(input_shapes[layer.name]))
-        return replace_held(descriptor, INetwork, lambda body: specialized(body, sizes, {}))
+        return replace_held(descriptor, INetwork, lambda body: specialized(body, _not_bound_by(body, sizes), {}))
 
     return network._copy(describe)
+
+
+def _not_bound_by(body: INetwork, sizes: Mapping[str, Dim]) -> dict[str, Dim]:
+    """A name in the shape of a body's input is the body's own, like a function's parameter."""
+    own = {dim for info in body.input_infos.values() for dim in info.shape}
+    return {name: size for name, size in sizes.items() if as_dim(name) not in own}

@@ -12,6 +12,7 @@ from netwright.core import (
     ConstantDescriptor,
     ConstTensorHandle,
     ExecutionError,
+    FileError,
     IMemory,
     ITensorHandle,
     IWorkload,
@@ -54,6 +55,8 @@ class RunContext:
         for layer, workload in self.workloads:
             try:
                 workload.execute()
+            except FileError:
+                raise  # damaged weights, found as they are first read
             except Exception as error:
                 raise ExecutionError(str(layer.fault(f"failed while running: {error}"))) from error
 

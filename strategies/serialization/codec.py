@@ -4,7 +4,6 @@ import base64
 import contextlib
 import functools
 import math
-import operator
 import types
 import typing
 from collections.abc import Callable, Mapping
@@ -46,8 +45,8 @@ class Codec:
             str: (str, functools.partial(_exactly, str)),
         }
         for kind, (encode, decode) in hooks.items():
-            converter.register_unstructure_hook_func(functools.partial(operator.is_, kind), encode)
-            converter.register_structure_hook_func(functools.partial(operator.is_, kind), _ignoring_type(decode))
+            converter.register_unstructure_hook(kind, encode)
+            converter.register_structure_hook(kind, _ignoring_type(decode))
         converter.register_structure_hook_func(_is_union, self._decode_union)
 
     def encode(self, value: object) -> Any:

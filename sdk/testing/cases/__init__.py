@@ -6,6 +6,8 @@ from importlib import import_module
 
 from netwright.testing.cases.case import Case
 
+__all__ = ["Case", "layer_cases"]
+
 
 @functools.cache
 def layer_cases() -> tuple[Case, ...]:
