@@ -60,13 +60,15 @@ def _before_any_command(
 
 @contextmanager
 def _command(context: typer.Context, plugins: list[Path] | None) -> Iterator[None]:
-    """Load the plug-ins, and report what goes wrong. Typer itself ends quietly on a closed pipe."""
+    """Load the plug-ins, and report what goes wrong."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain("warning", message)
             nw.load_plugins(*context.obj, *plugins or ())
             yield
-    except nw.NetwrightError as error:
+    except BrokenPipeError:
+        raise  # Typer ends quietly
+    except (nw.NetwrightError, OSError) as error:
         complain("error", "\n".join([str(error), *getattr(error, "__notes__", ())]))
         raise typer.Exit(1) from None
     except MemoryError:
@@ -75,6 +77,17 @@ def _command(context: typer.Context, plugins: list[Path] | None) -> Iterator[Non
     except KeyboardInterrupt:
         complain("error", "interrupted")
         raise typer.Exit(130) from None
+
+
+@contextmanager
+def _advising(advice: str, applies: bool) -> Iterator[None]:
+    """Add the command line's remedy to an error that speaks of the Python API."""
+    try:
+        yield
+    except nw.NetwrightError as error:
+        if applies:
+            error.add_note(advice)
+        raise
 
 
 @app.command()
@@ -190,17 +203,11 @@ def run(
         else:
             sizes, shapes = arguments.dimension_sizes(dim or ()), arguments.input_shapes(shape or (), infos)
             arrays = sample_inputs(infos, sample_shapes(infos, sizes, shapes), seed)
-        try:
+        with _advising(f"The model has StandIn layers. {reports.PLUGIN_HINT}", bool(Summary.of(network).stand_ins)):
             compiled = nw.compile(network, arguments.backend_list(backends) if backends else None, threads, optimize)
+        sizes_were_chosen = not inputs and not all(info.is_static for info in infos.values())
+        with _advising(f"Symbolic sizes are {DEFAULT_SIZE} unless --dim or --shape sets them.", sizes_were_chosen):
             results = compiled.run(arrays)
-        except nw.UnsupportedError as error:
-            if Summary.of(network).stand_ins:
-                error.add_note(f"The model has StandIn layers. {reports.PLUGIN_HINT}")
-            raise
-        except nw.ValidationError as error:
-            if not (inputs or all(info.is_static for info in infos.values())):
-                error.add_note(f"Symbolic sizes are {DEFAULT_SIZE} unless --dim or --shape sets them.")
-            raise
         if output:  # before any printing, which a closed pipe would end
             tensor_files.write_outputs(output, results)
         if not inputs:

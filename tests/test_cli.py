@@ -310,3 +310,12 @@ def test_a_broken_installed_plug_in_is_skipped(folder):
     assert (result.returncode, result.stdout) == (0, "registered\nsub.nw is valid\n")
     (warning,) = result.stderr.splitlines()
     assert all(part in warning for part in ("warning: ", "'bad'", "line 2", "ZeroDivisionError"))
+
+
+def test_a_default_size_that_is_too_small_says_how_to_set_it():
+    network = nw.INetwork()
+    image = network.add_input("image", nw.TensorInfo((1, "side", "side", 3)))
+    network.add_output("y", L.convolution2d(image, np.ones((2, 3, 3, 3))))
+    nw.save(network, "conv.nw")
+    assert "--dim" in fail("run", "conv.nw")
+    assert succeed("run", "conv.nw", "--dim", "side=5")[-1].startswith("y float32[1, 3, 3, 2]")
