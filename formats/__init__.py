@@ -32,6 +32,8 @@ def writer_for(path: Path) -> IStrategy:
 
 
 def _by_suffix(path: Path, table: Mapping[str, str], verb: str) -> Any:
+    if path.is_dir():
+        raise FileError(f"{path}: cannot be {'read' if table is _READERS else 'written'}: it is a folder; name a file")
     if (location := table.get(path.suffix.lower())) is None:
         raise FileError(
             f"{path}: the suffix picks the format, and Netwright {verb} {', '.join(table)}; use one of these"

@@ -14,7 +14,7 @@ from netwright import layers as L
 from netwright.cli import main
 from netwright.cli.commands import app
 
-COMMAND = [sys.executable, "-m", "netwright.cli"]
+COMMAND = [sys.executable, "-m", "netwright"]
 A = np.arange(6, dtype=np.float32).reshape(2, 3)
 B = np.full((2, 3), 10, np.float32)
 

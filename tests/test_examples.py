@@ -39,7 +39,7 @@ def python(*arguments, status=0, **environment):
 
 
 def netwright(*arguments, **options):
-    return python("-m", "netwright.cli", *arguments, **options)
+    return python("-m", "netwright", *arguments, **options)
 
 
 def test_quickstart():

@@ -127,9 +127,13 @@ class Editor:
         self._set_descriptor(layer, self.network._with_own_bodies(descriptor, layer))
 
     def name_layer(self, layer: Layer, name: str) -> None:
+        """Tensors that have only their default names follow."""
         if name != layer.name:
             self.namespace(layer.descriptor).check_free(name)
         self._set_layer_name(layer, name, is_named=True)
+        for slot in layer.outputs:
+            if not slot._is_named and slot.name != (default := _default_tensor_name(slot)):
+                self._set_tensor_name(slot, self.tensors.unique(default), is_named=False)
 
     def name_tensor(self, slot: OutputSlot, name: str) -> None:
         """A tensor that only has `name` by default gives it up."""
@@ -160,8 +164,7 @@ class Editor:
         layer._name = namespace.unique(layer.name)
         namespace[layer.name] = layer
         for slot in layer.outputs:
-            default = layer.name if len(layer.outputs) == 1 else f"{layer.name}:{slot.index}"
-            slot._name = self.tensors.unique(slot.name or default)
+            slot._name = self.tensors.unique(slot.name or _default_tensor_name(slot))
             self.tensors[slot.name] = slot
         self.graph.add_node(layer)
         self._layers_changed(layer)
@@ -197,3 +200,7 @@ class Editor:
         self.tensors[name] = self.tensors.pop(slot.name)
         slot._name, slot._is_named = name, is_named
         self.journal.record(lambda: self._set_tensor_name(slot, *old))
+
+
+def _default_tensor_name(slot: OutputSlot) -> str:
+    return slot.layer.name if len(slot.layer.outputs) == 1 else f"{slot.layer.name}:{slot.index}"

@@ -223,3 +223,7 @@ def _inherit_names(added: dict[Layer, Layer], replaced: dict[OutputSlot, OutputS
             layer.name = network.unique_name(draft.name if draft._is_named else gone[0][1].layer.name)
         for slot, old in gone:
             slot.name = old.name
+    for layer, draft in added.items():
+        reader = layer.output.sole_consumer if isinstance(layer.descriptor, ConstantDescriptor) else None
+        if reader and not (draft._is_named or layer.output in replaced):
+            layer.name = layer.network.unique_name(f"{reader.layer.name}.{reader.name}")

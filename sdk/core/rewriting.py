@@ -104,6 +104,9 @@ def _proposal(rule: IRule, layer: Layer) -> Proposal:
         require(journal.revision == revision, "it changed the network; build on `patch.tap(tensor)`, not on the tensor")
     except NetwrightError as error:
         raise InvalidArgumentError(f"the rule {rule.name!r} failed at {layer}: {error}") from error
+    except Exception as error:
+        error.add_note(f"raised by the rule {rule.name!r} at {layer}")
+        raise
     return proposal
 
 

@@ -24,13 +24,17 @@ class Assignment:
         """Give `layer` to the first backend that runs it, whole or expanded; failing that, to several."""
         path, reasons = layer.path, {}
         inner = [each for body in layer.bodies.values() for each in body.layers if each.computes]
-        for candidates in [*([factory] for factory in self.factories), self.factories]:
-            if self._can_run(layer, candidates):
-                self.placement[path] = self._assign(layer, candidates).backend_id
+        candidates = self.factories
+        for factory in self.factories:
+            if self._can_run(layer, [factory]):
+                candidates = [factory]
                 break
-            reasons[candidates[0].backend_id] = self.refusal(candidates[0], layer) or ""
+            reasons[factory.backend_id] = self.refusal(factory, layer) or ""
+        if len(reasons) < len(self.factories) or self._can_run(layer, candidates):
+            self.placement[path] = self._assign(layer, candidates).backend_id
         else:
-            self.blockers.append(layer.fault("; ".join(f"{name}: {why}" for name, why in reasons.items())))
+            # The last backend is the fallback, so its reason is the one that matters most.
+            self.blockers.append(layer.fault("; ".join(f"{name}: {why}" for name, why in reversed(reasons.items()))))
         if reasons:
             self.refusals[path] = reasons
         for each in inner:

@@ -40,8 +40,8 @@ class Executor(IStrategy):
     def __init__(self, backends: Iterable[str] | None = None, threads: int | None = None) -> None:
         valid = threads is None or (isinstance(threads, int) and threads > 0)
         require(valid, f"threads must be a positive integer, or None for every core, not {threads!r}")
-        options = BackendOptions(threads=threads or _usable_cores(), compile_body=self._compile_body)
-        self.factories = _started(DEFAULT_BACKENDS if backends is None else backends, options)
+        self.backends = _known(DEFAULT_BACKENDS if backends is None else backends)
+        self.threads = threads or _usable_cores()
         self._is_nested = False
 
     def refusal(self, factory: IWorkloadFactory, layer: Layer) -> str | None:
@@ -58,6 +58,13 @@ class Executor(IStrategy):
         if not self._is_nested:
             network.execute_strategy(Validator())
             require(network.outputs, "the network has no outputs, so there is nothing to run; call `add_output`")
+            for_bodies = copy.copy(self)  # this executor may go on to other networks
+            for_bodies._is_nested = True
+            options = BackendOptions(
+                threads=self.threads, compile_body=lambda body: body.execute_strategy(copy.copy(for_bodies))
+            )
+            self.factories: Sequence[IWorkloadFactory] = _started(self.backends, options)
+            for_bodies.factories = self.factories
         self._assignment = Assignment(network.copy(), self.factories, self.refusal)
         self._copies = dict(zip(network.layers, self._assignment.network.layers, strict=True))
 
@@ -75,35 +82,34 @@ class Executor(IStrategy):
     def finish_strategy(self) -> CompiledModel:
         if blockers := self._assignment.blockers:
             listed = ", ".join(factory.backend_id for factory in self.factories)
-            remedy = "" if BackendId.CpuRef in listed else "; add 'CpuRef' to the backends as a fallback"
+            remedy = "" if BackendId.CpuRef in self.backends else "; add 'CpuRef' to the backends as a fallback"
             raise UnsupportedError(bulleted(f"{len(blockers)} layer(s) cannot run on {listed}{remedy}:", blockers))
         return CompiledModel(self._assignment, self.create_workload, plan_now=not self._is_nested)
-
-    def _compile_body(self, body: INetwork) -> CompiledModel:
-        executor = copy.copy(self)
-        executor._is_nested = True
-        model: CompiledModel = body.execute_strategy(executor)
-        return model
 
 
 def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _started(backends: Iterable[str], options: BackendOptions) -> Sequence[IWorkloadFactory]:
-    """The listed backends that this machine has. One that cannot start is skipped with a warning."""
-    names = list(dict.fromkeys([backends] if isinstance(backends, str) else backends))
+def _known(backends: Iterable[str]) -> list[BackendId]:
+    names = [BackendId(name) for name in dict.fromkeys([backends] if isinstance(backends, str) else backends)]
     require(names, "the list of backends is empty; leave it out for the default, or name one such as 'CpuRef'")
-    factories, unavailable, known = [], [], registered_backends()
     for name in names:
-        if name not in known:
-            raise not_found("backend", name, known)
+        if name not in registered_backends():
+            raise not_found("backend", name, registered_backends())
+    return names
+
+
+def _started(backends: Iterable[BackendId], options: BackendOptions) -> list[IWorkloadFactory]:
+    """The listed backends that this machine has. One that cannot start is skipped with a warning."""
+    factories, unavailable = [], []
+    for name in backends:
         try:
-            factories.append(known[BackendId(name)](options))
+            factories.append(registered_backends()[name](options))
         except BackendUnavailableError as error:
             unavailable.append(f"{name}: {error}")
     if not factories:
         raise BackendUnavailableError(bulleted("no listed backend can start; add 'CpuRef' as a fallback:", unavailable))
     if unavailable:
-        warnings.warn(bulleted("skipping the backends that cannot start:", unavailable), stacklevel=4)
+        warnings.warn(bulleted("skipping the backends that cannot start:", unavailable), stacklevel=5)
     return factories

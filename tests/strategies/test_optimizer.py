@@ -84,6 +84,7 @@ def test_batch_normalization_goes_into_the_convolution(kind, layout, has_bias):
     network.add_output("y", y)
     result = optimized(network)
     assert [layer.name for layer in result.layers if layer.computes] == ["conv"]
+    assert [result.layer("conv").source(slot).name for slot in (1, 2)] == ["conv.weights", "conv.bias"]
     assert result.tensor("features").layer.provenance.layers == (
         "conv",
         "batch_normalization#1",
