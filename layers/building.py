@@ -8,16 +8,22 @@ from typing import Any, ParamSpec, SupportsIndex, TypeVar
 import numpy as np
 
 from netwright.core import (
+    UNKNOWN,
     BaseDescriptor,
     ConstTensor,
+    DimLike,
     Fault,
     INetwork,
     InvalidArgumentError,
+    Layer,
     Operand,
     OutputSlot,
+    Shape,
     ValidationError,
+    require,
 )
 from netwright.core.origin import current_origin
+from netwright.core.tensor import as_shape
 
 __all__ = ["apply", "apply_many", "builder"]
 
@@ -45,12 +51,22 @@ def builder(function: Callable[P, R]) -> Callable[P, R]:
 
 def apply(descriptor: BaseDescriptor, *inputs: Operand | None, name: str | None = None) -> OutputSlot:
     """Add a layer with one output to the network of its inputs."""
-    return _network_of(inputs).add_layer(descriptor, inputs, name).output
+    return _added(descriptor, inputs, name).output
 
 
 def apply_many(descriptor: BaseDescriptor, *inputs: Operand | None, name: str | None = None) -> tuple[OutputSlot, ...]:
     """Add a layer with any number of outputs to the network of its inputs."""
-    return tuple(_network_of(inputs).add_layer(descriptor, inputs, name).outputs)
+    return tuple(_added(descriptor, inputs, name).outputs)
+
+
+def _added(descriptor: BaseDescriptor, inputs: Sequence[Operand | None], name: str | None) -> Layer:
+    """Unlike `add_layer`, it leaves no required input to be connected later."""
+    network = _network_of(inputs)
+    with network.transaction():
+        layer = network.add_layer(descriptor, inputs, name)
+        for slot in layer.inputs:
+            require(slot.is_optional or slot.source, f"{slot.name!r} is None; give it an output slot or an array")
+    return layer
 
 
 def named_builder(name: str, doc: str, function: Callable[P, R]) -> Callable[P, R]:
@@ -69,6 +85,16 @@ def as_ints(name: str, value: Ints, count: int | None = None) -> tuple[int, ...]
         return tuple(map(operator.index, items))
     except (TypeError, ValueError):
         raise InvalidArgumentError(f"{name} must be an integer or a sequence of them, not {value!r:.80}") from None
+
+
+def as_sizes(name: str, sizes: Iterable[DimLike]) -> Shape:
+    """Integers and dimension names, for a parameter that cannot wait until the network runs."""
+    require(np.iterable(sizes), f"{name} must be a sequence of sizes, not {sizes!r:.80}")
+    shape = as_shape(sizes)
+    require(
+        UNKNOWN not in shape, f"{name} holds a size that is unknown until the network runs; give a number or a name"
+    )
+    return shape
 
 
 def index_operand(value: Operand) -> Operand:

@@ -1,5 +1,6 @@
 """Control flow. A body is a nested network with explicit inputs, so every graph stays acyclic."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -30,6 +31,10 @@ def as_body(body: Body, inputs: Sequence[TensorInfo]) -> INetwork:
     if isinstance(body, INetwork):
         return body
     require(callable(body), f"a body is an INetwork or a function of slots, not {body!r:.80}")
+    try:
+        inspect.signature(body).bind(*inputs)
+    except TypeError:
+        raise InvalidArgumentError(f"a body needs one parameter for each of the {len(inputs)} inputs") from None
     network = INetwork()
     results = body(*(network.add_input(f"input_{index}", info) for index, info in enumerate(inputs)))
     for index, result in enumerate(results if isinstance(results, list | tuple) else [results]):

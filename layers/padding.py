@@ -14,7 +14,7 @@ from netwright.core import (
     layer_type,
     require,
 )
-from netwright.layers.building import apply, builder
+from netwright.layers.building import apply, as_sizes, builder
 from netwright.layers.checks import require_indices, require_one_element, require_per_tensor, require_shape
 
 __all__ = ["PadDescriptor", "PaddingMode", "pad"]
@@ -45,6 +45,10 @@ class PadDescriptor(BaseDescriptor):
     mode: PaddingMode = PaddingMode.CONSTANT
     value: float = 0.0
     """A real number, even for a quantized tensor, where Arm NN takes the stored integer."""
+
+    def __attrs_post_init__(self) -> None:
+        for pair in self.pads or ():
+            as_sizes("pads", pair)
 
     def infer(self, input: TensorInfo, pads: TensorInfo | None = None, value: TensorInfo | None = None) -> TensorInfo:
         require((self.pads is None) != (pads is None), "give the pads as a parameter or as an input, but not both")

@@ -14,7 +14,7 @@ from netwright.core import (
     layer_type,
 )
 from netwright.layers.building import Ints, apply, as_ints, builder, named_builder
-from netwright.layers.checks import require_numeric, require_real
+from netwright.layers.checks import require_numeric, require_rank, require_real
 from netwright.layers.reductions import reduce_mean
 from netwright.layers.windows import AutoPadding, DataLayout, PaddingLike, WindowDescriptor, as_padding
 
@@ -143,5 +143,7 @@ def global_average_pooling2d(
     name: str | None = None,
 ) -> OutputSlot:
     """The mean over height and width, which is a Reduce layer."""
+    if isinstance(input, OutputSlot):
+        require_rank("input", input.info, 4, "a batch of images; `reduce_mean` takes any axes")
     axes = DataLayout(layout).spatial_axes(4)
     return reduce_mean(input, axes, keep_dims=keep_dims, requantize=requantize, name=name)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import attrs
+import numpy as np
 
 from netwright.core import (
     UNKNOWN,
@@ -102,7 +103,7 @@ def reshape(
     """Reshape to integers, dimension names and at most one -1, or to a vector that the network computes."""
     if isinstance(shape, OutputSlot):
         return apply(ReshapeDescriptor(copy_zeros=copy_zeros), input, shape, name=name)
-    sizes = as_shape([shape] if isinstance(shape, int) else shape)
+    sizes = as_shape(shape if np.iterable(shape) else [shape])
     require(UNKNOWN not in sizes, "the shape has a size that is unknown until the network runs; use -1 for it")
     return apply(ReshapeDescriptor(shape=sizes, copy_zeros=copy_zeros), input, name=name)
 

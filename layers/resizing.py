@@ -5,6 +5,7 @@ from enum import auto
 from fractions import Fraction
 from typing import Any
 
+import attrs
 import numpy as np
 
 from netwright.core import (
@@ -22,8 +23,7 @@ from netwright.core import (
     layer_type,
     require,
 )
-from netwright.core.tensor import as_shape
-from netwright.layers.building import Ints, apply, as_ints, builder
+from netwright.layers.building import Ints, apply, as_ints, as_sizes, builder
 from netwright.layers.checks import axes_of, require_numeric, require_shape, vector_of, with_sizes
 from netwright.layers.sampling import (
     AxisSamples,
@@ -79,6 +79,7 @@ class ResizeDescriptor(SamplingDescriptor):
         given = sum(target is not None for target in (self.size, self.scales, size, scales))
         require(given == 1, "give either `size` or `scales`")
         axes = self.resized_axes(input.rank)
+        require(not scales or scales.data_type.is_float, f"'scales' is {scales}, but must be floating-point")
         require_shape("scales", scales, (len(axes),), "one for each resized axis")
         wanted = vector_of("size", size) if size else self.size
         factors = (scales.elements or (UNKNOWN,) * len(axes)) if scales else self.scales
@@ -162,15 +163,17 @@ def resize(
     Arm NN's and TFLite's flags are `coordinates`: none is "asymmetric", the others "align_corners" and
     "half_pixel"; the default `nearest_rounding` is theirs. `options` are further `ResizeDescriptor` fields.
     """
+    unknown = sorted(options.keys() - attrs.fields_dict(ResizeDescriptor).keys())
+    require(not unknown, f"there is no option {unknown}; `coordinates` replaces Arm NN's and TFLite's flags")
     mode, resized = CoordinateMode(coordinates), None if axes is None else as_ints("axes", axes)
-    if isinstance(scales, int | float):
-        scales = (scales,) * (2 if resized is None else len(resized))
+    if isinstance(scales, int | float | np.number):
+        scales = (float(scales),) * (2 if resized is None else len(resized))
     descriptor = ResizeDescriptor(
-        size=None if size is None or isinstance(size, OutputSlot) else as_shape(size),
+        size=None if size is None or isinstance(size, OutputSlot) else as_sizes("size", size),
         scales=None if isinstance(scales, OutputSlot) else scales,  # type: ignore[arg-type]
         method=ResizeMethod(method),
         coordinates=mode,
-        nearest_rounding=NearestRounding(nearest_rounding or mode.usual_rounding),
+        nearest_rounding=mode.usual_rounding if nearest_rounding is None else NearestRounding(nearest_rounding),
         layout=DataLayout(layout),
         axes=resized,
         requantize=requantize,

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import attrs
 
-from netwright.core import BaseDescriptor, ConstTensor, INetwork, Operand, OutputSlot, TensorInfo, layer_type
+from netwright.core import BaseDescriptor, ConstTensor, INetwork, Operand, OutputSlot, TensorInfo, layer_type, require
 from netwright.layers.building import apply_many, builder
 
 __all__ = ["StandInDescriptor", "stand_in"]
@@ -24,6 +24,9 @@ class StandInDescriptor(BaseDescriptor):
     tensors: tuple[ConstTensor, ...] = ()
     networks: tuple[INetwork, ...] = attrs.field(default=(), repr=False)
 
+    def __attrs_post_init__(self) -> None:
+        object.__setattr__(self, "outputs", tuple(info.without_elements() for info in self.outputs))
+
     def output_names(self) -> tuple[str, ...]:
         return tuple(f"output_{index}" for index in range(len(self.outputs)))
 
@@ -36,5 +39,6 @@ def stand_in(
     inputs: Sequence[Operand | None], operator: str, outputs: Iterable[TensorInfo], *, name: str | None = None
 ) -> tuple[OutputSlot, ...]:
     """Hold the place of an operator that gives tensors of the types `outputs`."""
-    descriptor = StandInDescriptor(operator=operator, outputs=tuple(info.without_elements() for info in outputs))
+    require(isinstance(inputs, list | tuple), "give the inputs as a list: stand_in([x], ...)")
+    descriptor = StandInDescriptor(operator=operator, outputs=outputs)  # type: ignore[arg-type]
     return apply_many(descriptor, *inputs, name=name)

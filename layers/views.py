@@ -22,8 +22,7 @@ from netwright.core import (
     layer_type,
     require,
 )
-from netwright.core.tensor import as_shape
-from netwright.layers.building import apply, apply_many, builder
+from netwright.layers.building import apply, apply_many, as_sizes, builder
 from netwright.layers.checks import axis_of, require_per_tensor, require_same_type, vector_of, with_sizes
 from netwright.layers.results import RequantizingDescriptor
 
@@ -184,7 +183,7 @@ class ViewsDescriptor(BaseDescriptor):
         views = self.views(input.shape, sizes and vector_of("sizes", sizes))
         for origin, shape in views:
             if not len(origin) == len(shape) == input.rank or any(
-                _is_negative(start) or _is_negative(limit - start - size)
+                _is_negative(start) or _is_negative(size) or _is_negative(limit - start - size)
                 for start, size, limit in zip(origin, shape, input.shape, strict=True)
             ):
                 require(False, f"the view of {list(shape)} at {list(origin)} does not lie inside {input}")
@@ -207,8 +206,8 @@ def split(
         return apply_many(
             ViewsDescriptor(axis=axis, parts=len(vector_of("sizes", parts.info))), input, parts, name=name
         )
-    if isinstance(parts, Iterable):
-        return apply_many(ViewsDescriptor(axis=axis, sizes=as_shape(parts)), input, name=name)
+    if np.iterable(parts):
+        return apply_many(ViewsDescriptor(axis=axis, sizes=as_sizes("parts", parts)), input, name=name)
     return apply_many(ViewsDescriptor(axis=axis, parts=parts), input, name=name)
 
 
@@ -221,5 +220,9 @@ def splitter(
     name: str | None = None,
 ) -> tuple[OutputSlot, ...]:
     """Take one window for each origin and shape. Windows may overlap, and need not cover the input."""
-    descriptor = ViewsDescriptor(origins=tuple(map(as_shape, origins)), shapes=tuple(map(as_shape, shapes)))
+    require(np.iterable(origins) and np.iterable(shapes), "`origins` and `shapes` are lists, with an entry per window")
+    descriptor = ViewsDescriptor(
+        origins=tuple(as_sizes("each origin", origin) for origin in origins),
+        shapes=tuple(as_sizes("each shape", shape) for shape in shapes),
+    )
     return apply_many(descriptor, input, name=name)

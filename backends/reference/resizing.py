@@ -27,9 +27,7 @@ class RefResizeWorkload(RefBaseWorkload[ResizeQueueDescriptor]):
 def _resample(x: Array, axis: int, samples: AxisSamples) -> Array:
     if samples.indices.shape[1] == 1:
         return x.take(samples.indices[:, 0], axis)
-    along_axis = [-1 if each == axis else 1 for each in range(x.ndim)]
-    # A tap without weight reads the heaviest one's element: 0 * infinity next door must not make a NaN.
-    heaviest = np.take_along_axis(samples.indices, samples.weights.argmax(axis=1)[:, None], axis=1)
-    indices = np.where(samples.weights == 0, heaviest, samples.indices)
-    taps = zip(indices.T, samples.weights.T.astype(x.dtype), strict=True)
-    return np.asarray(sum(x.take(index, axis) * weight.reshape(along_axis) for index, weight in taps if weight.any()))
+    along_axis = [len(samples.indices) if each == axis else 1 for each in range(x.ndim)]
+    taps = zip(samples.indices.T, samples.weights.T.astype(x.dtype).reshape(-1, *along_axis), strict=True)
+    # A tap without weight adds nothing, even if it reads an infinity or a NaN.
+    return np.asarray(sum(np.where(weight == 0, 0, x.take(index, axis) * weight) for index, weight in taps))

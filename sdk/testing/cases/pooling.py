@@ -1,0 +1,84 @@
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from netwright import layers
+from netwright.core import Array
+from netwright.testing.cases.case import Case, normal, quantized
+from netwright.testing.cases.definitions import OTHER_FLOATS, Pads, floats, gives, is_inside, rescaled, to_nchw, windows
+
+# The builder's options, and the padding and output size that they come to, for a 3x2 window on a 6x7 image.
+_GEOMETRIES: dict[str, tuple[dict[str, Any], Pads, tuple[int, int]]] = {
+    "tiled": ({}, [(0, 0), (0, 0)], (2, 3)),
+    "asymmetric": ({"strides": (1, 2), "padding": [(0, 2), (1, 0)]}, [(0, 2), (1, 0)], (6, 4)),
+    "dilated": ({"strides": (1, 1), "dilations": (2, 3), "padding": 1}, [(1, 1), (1, 1)], (4, 6)),
+    "same": ({"strides": (2, 2), "padding": "same"}, [(0, 1), (0, 1)], (3, 4)),
+    "same_lower": ({"strides": (2, 2), "padding": "same_lower"}, [(1, 0), (1, 0)], (3, 4)),
+    "ceil": ({"strides": (2, 2), "padding": (1, 0), "ceil_mode": True}, [(1, 1), (0, 0)], (4, 4)),
+    "ceil_drops_last": ({"strides": (4, 4), "padding": 1, "ceil_mode": True}, [(1, 1), (1, 1)], (2, 2)),
+    "window_in_padding": ({"strides": (2, 2), "padding": [(3, 0), (2, 0)]}, [(3, 0), (2, 0)], (4, 4)),
+}
+_WINDOW = (3, 2)
+
+
+def _pooled(x: Array, algorithm: str, geometry: str, count_padding: bool = False) -> Array:
+    options, pads, counts = _GEOMETRIES[geometry]
+    sizes, result = x.shape[1:-1], np.zeros((len(x), *counts, x.shape[-1]))
+    padded_ends = [size + after for size, (_, after) in zip(sizes, pads, strict=True)]
+    for at, taps in windows(counts, _WINDOW, options.get("strides", _WINDOW), options.get("dilations", (1, 1)), pads):
+        seen = np.array([x[:, *position] for position in taps.values() if is_inside(position, sizes)], float)
+        divisor = sum(all(np.less(position, padded_ends)) for position in taps.values()) if count_padding else len(seen)
+        if len(seen):
+            results = {"max": seen.max(0), "average": seen.sum(0) / divisor, "l2": ((seen**2).sum(0) / divisor) ** 0.5}
+            result[:, *at] = results[algorithm]
+    return result
+
+
+def _in_both_layouts(x: Array, algorithm: str, geometry: str, count_padding: bool) -> Iterator[Case]:
+    name = f"{algorithm}_pooling2d_{geometry}" + "_counting_padding" * count_padding
+    options = {"window": _WINDOW, "count_padding": count_padding, **_GEOMETRIES[geometry][0]}
+    build, expected = (
+        partial(layers.pooling2d, algorithm=algorithm, **options),
+        partial(_pooled, x, algorithm, geometry),
+    )
+    yield Case(name, [x], build, lambda _: expected(count_padding))
+    yield Case(f"{name}_nchw", [to_nchw(x)], partial(build, layout="NCHW"), lambda _: to_nchw(expected(count_padding)))
+
+
+def _row(*values: float) -> Array:
+    return floats(*values).reshape(1, 1, -1, 1)
+
+
+def cases() -> Iterator[Case]:
+    x = normal(2, 6, 7, 3) - 1  # mostly negative, so that a maximum would show any padding
+    for geometry in _GEOMETRIES:
+        for algorithm, count_padding in (("max", False), ("average", False), ("average", True)):
+            yield from _in_both_layouts(x, algorithm, geometry, count_padding)
+    yield from _in_both_layouts(x, "l2", "window_in_padding", False)
+    yield from _in_both_layouts(x, "l2", "ceil", True)
+    l2, expected = partial(layers.l2_pooling2d, window=_WINDOW), partial(_pooled, algorithm="l2", geometry="tiled")
+    for kind in OTHER_FLOATS:
+        yield Case(f"l2_pooling2d_{kind}", [x.astype(kind.numpy)], l2, expected)
+    yield Case("l2_pooling2d_empty", [x[:0]], l2, expected)
+
+    row, triples = _row(3, 6, 9), partial(layers.average_pooling2d, window=(1, 3), strides=1, padding=(0, 1))
+    yield Case("average_pooling2d_exclude", [row], triples, gives(_row(4.5, 6, 7.5)))
+    yield Case("average_pooling2d_ignore_value", [row], partial(triples, count_padding=True), gives(_row(3, 6, 5)))
+    yield Case("average_pooling2d_quantized", [quantized(row, 0.5)], triples, gives(_row(5, 6, 8)))
+    requantized = partial(triples, count_padding=True, requantize=rescaled(0.25, 1))
+    yield Case("average_pooling2d_requantized", [quantized(row + 4, 0.5, 4)], requantized, gives(_row(7, 13, 11)))
+
+    inf, nan = math.inf, math.nan
+    pairs, extremes = partial(layers.max_pooling2d, window=(1, 2), padding="same"), _row(nan, 1, 1, nan, 1, inf, -inf)
+    yield Case("max_pooling2d_extremes", [extremes], pairs, gives(_row(nan, nan, inf, -inf)))
+    yield Case("max_pooling2d_int8", [_row(-3, -5, -128).astype(np.int8)], pairs, gives(_row(-3, -128)))
+    yield Case("max_pooling2d_quantized", [quantized(_row(-3, -5, -9), 0.1, 4)], pairs, gives(_row(-3, -9)))
+    past_the_end = partial(layers.max_pooling2d, window=1, padding=[(0, 0), (0, 2)])
+    yield Case("max_pooling2d_drops_last", [row], past_the_end, gives(_row(3, 6, 9, 0)))
+
+    yield Case("global_average_pooling2d", [x], layers.global_average_pooling2d, lambda x: x.sum((1, 2)) / 42)
+    nchw = partial(layers.global_average_pooling2d, keep_dims=True, layout="NCHW")
+    yield Case("global_average_pooling2d_nchw", [x], nchw, lambda x: x.sum((2, 3), keepdims=True) / 21)
