@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from netwright import layers as L
 from netwright.core import INetwork, Layer, OutputSlot
 
 
 class Naming:
-    """The first name wins: a tensor that an Identity passes on keeps the name it had."""
+    """A layer or a tensor keeps the first name that it is given."""
 
     def __init__(self, network: INetwork) -> None:
         self._network = network
@@ -14,6 +15,12 @@ class Naming:
         self._tensor_names: set[str] = set()
         self.views: dict[tuple[OutputSlot, tuple[int, ...]], OutputSlot] = {}
         """Transposed constants, by their original and permutation."""
+
+    def nameless(self, slot: OutputSlot) -> OutputSlot:
+        """The same values as a tensor that is free to take a name, as the output of an Identity must be."""
+        if slot not in self._named:
+            return slot
+        return L.expand_dims(slot, ()) if slot.const_tensor is None else self._network.add_constant(slot.const_tensor)
 
     def name_tensor(self, slot: OutputSlot, name: str) -> None:
         if slot not in self._named and name not in self._tensor_names:
@@ -25,7 +32,7 @@ class Naming:
         """Name the layer behind a node's first new output. Call this before naming the outputs."""
         layer = next((slot.layer for slot in outputs if slot and slot not in self._named), None)
         if name and layer and layer not in self._named:
-            layer.name = self._network.unique_name(name)
+            self._rename(layer, name)
             self._named.add(layer)
 
     def finish(self) -> None:
@@ -37,4 +44,7 @@ class Naming:
             if not layer.output.is_used:
                 self._network.remove_layer(layer)
             elif layer not in self._named and layer.output in self._named:
-                layer.name = self._network.unique_name(layer.output.name)
+                self._rename(layer, layer.output.name)
+
+    def _rename(self, layer: Layer, name: str) -> None:
+        layer.name = name if name == layer.name else self._network.unique_name(name)

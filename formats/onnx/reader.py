@@ -32,7 +32,7 @@ def _parse(path: Path) -> onnx.ModelProto:
     remedy = "download or export it again"
     try:
         with reading(path):
-            model = onnx.ModelProto.FromString(path.read_bytes())
+            model: onnx.ModelProto = onnx.ModelProto.FromString(path.read_bytes())
     except DecodeError as error:
         raise FileError(f"{path}: is cut short, or is not an ONNX model; {remedy}") from error
     if not model.graph.output or not model.opset_import:

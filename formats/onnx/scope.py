@@ -119,10 +119,10 @@ class Scope:
             except UnsupportedError as error:
                 self._define(name, str(error))
         self.types = {value.name: value.type for value in [*graph.value_info, *graph.output]}
-        self._read_nodes(graph.node, [value.name for value in graph.output])
+        self._read_nodes(graph.node, {value.name for value in graph.output})
         return [self.slot(value.name) for value in graph.output]
 
-    def _read_nodes(self, protos: Iterable[NodeProto], results: Iterable[str]) -> None:
+    def _read_nodes(self, protos: Iterable[NodeProto], results: set[str]) -> None:
         nodes = in_order(list(protos))
         self.used = {*results, *(name for proto in nodes for name in names_read(proto))}
         for proto in nodes:
@@ -130,6 +130,11 @@ class Scope:
             with self.source.blaming(" > ".join([*self.calls, part])), originating_from(self._origin(part)):
                 outputs = self._convert(Node(proto, self))
                 if self.keeps_names:
+                    # An output of the graph bears its name itself, so it may share another tensor's slot.
+                    outputs = [
+                        self.naming.nameless(slot) if isinstance(slot, OutputSlot) and name not in results else slot
+                        for name, slot in zip(proto.output, outputs, strict=False)
+                    ]
                     self.naming.name_layer([slot for slot in outputs if isinstance(slot, OutputSlot)], proto.name)
                 for name, output in zip(proto.output, outputs, strict=False):
                     if name and output:
@@ -182,7 +187,7 @@ class Scope:
         results = dict(zip(function.output, node.proto.output, strict=False))
         scope.types = {value.name: value.type for value in function.value_info}
         scope.types.update({inner: self.types[outer] for inner, outer in results.items() if outer in self.types})
-        scope._read_nodes(bound_nodes(function, node), [name for name in results if results[name] in self.used])
+        scope._read_nodes(bound_nodes(function, node), {name for name in results if results[name] in self.used})
         return [scope.values.get(name) for name in function.output]
 
     def _define(self, name: str, value: OutputSlot | str) -> None:

@@ -18,7 +18,7 @@ import onnx
 from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, helper, numpy_helper
 
 from netwright.backends.reference.evaluation import known_value
-from netwright.core import ConstTensor, INetwork, OutputSlot, TensorInfo, UnsupportedError
+from netwright.core import ConstTensor, INetwork, OutputSlot, TensorInfo, UnsupportedError, dims
 from netwright.formats.onnx.node import Node
 from netwright.formats.onnx.ordering import label
 from netwright.formats.onnx.tensors import info_of, type_proto
@@ -45,7 +45,7 @@ def add_stand_in(node: Node, refusal: str) -> list[OutputSlot | str]:
     }
     descriptor = StandInDescriptor(
         operator=f"{node.domain}.{node.op_type}" if node.domain else node.op_type,
-        outputs=tuple(info for info in types if isinstance(info, TensorInfo)),
+        outputs=tuple(_with_bound_names(info, node) for info in types if isinstance(info, TensorInfo)),
         source_format=".onnx",
         parameters=json.dumps(parameters),
         tensors=tuple(kept.tensors),
@@ -54,6 +54,13 @@ def add_stand_in(node: Node, refusal: str) -> list[OutputSlot | str]:
     slots = iter(node.scope.network.add_layer(descriptor, [*inputs, *node.outer.values()]).outputs)
     origin = f"it comes from {label(node.proto)} ({refusal})"
     return [next(slots) if isinstance(info, TensorInfo) else f"{origin}, and {info}" for info in types]
+
+
+def _with_bound_names(info: TensorInfo, node: Node) -> TensorInfo:
+    """Only an input can give a name a size, so the names that exporters invent along the way are unknown sizes."""
+    inputs = node.scope.network.input_infos.values()
+    bound = {name for each in inputs for dim in each.shape for name in dims.names_in(dim)}
+    return info.with_shape(dim if dims.names_in(dim) <= bound else None for dim in info.shape)
 
 
 def _output_types(node: Node) -> list[TensorInfo | str]:

@@ -19,13 +19,12 @@ def matmul(node: Node) -> OutputSlot:
 @converts("Gemm")
 def gemm(node: Node) -> OutputSlot:
     left, right = node.input(0), node.input(1)
-    require(
-        left.info.rank == right.info.rank == 2, f"A is {left.info} and B is {right.info}, but both must be matrices"
-    )
+    require(right.info.rank == 2, f"B is {right.info}, but must be a matrix")
     alpha, beta = node.real("alpha"), node.real("beta")
     if left.info.data_type.is_integer and not (alpha.is_integer() and beta.is_integer()):
         node.refuse("integers and a fractional alpha or beta")
-    left = node.transposed(left, (1, 0)) if node.flag("transA") else left
+    if node.flag("transA") and (rank := left.info.rank) > 1:
+        left = node.transposed(left, (*range(rank - 2), rank - 1, rank - 2))
     weights = right if node.flag("transB") else node.transposed(right, (1, 0))
     addend, row = node.optional(2) if beta else None, weights.info.shape[:1]
     if addend and beta != 1:

@@ -3,9 +3,10 @@
 import ml_dtypes
 
 from netwright import layers as L
-from netwright.core import OutputSlot
+from netwright.core import DataType, OutputSlot, dims
 from netwright.formats.onnx.node import Node
 from netwright.formats.onnx.registry import converts
+from netwright.layers.checks import axes_of
 
 # What is applied to each element, the reduction, and what is applied to its result.
 _REDUCTIONS = {
@@ -43,9 +44,14 @@ def log_sum_exp(node: Node) -> OutputSlot:
     input, axes = node.input(), _axes(node)
     if input.info.data_type.is_integer:
         node.refuse("integers")
-    # Subtracting the maximum avoids overflow; an infinite one would give NaN.
-    largest = float(ml_dtypes.finfo(input.info.data_type.numpy).max)
-    shift = L.bounded_relu(L.reduce_max(input, axes, keep_dims=True), -largest, largest)
-    total = L.reduce_sum(L.exp(L.subtract(input, shift)), axes, keep_dims=True)
-    result = L.add(L.log(total), shift)
-    return result if node.flag("keepdims") else L.squeeze(result, range(input.info.rank) if axes is None else axes)
+    reduced = axes_of(range(input.info.rank) if axes is None else axes, input.info.rank)
+    largest = float(ml_dtypes.finfo(input.info.data_type.numpy).max)  # type: ignore[no-untyped-call]
+    # A sum of ones can overflow float16, so it is reduced one axis at a time.
+    steps = [(axis,) for axis in reduced] if input.info.data_type is DataType.FLOAT16 else [reduced]
+    for step in steps:
+        if isinstance(count := dims.product(input.info.shape[axis] for axis in step), int) and count > largest:
+            node.refuse(f"more terms than {input.info.data_type} can count")
+        # Subtracting the maximum avoids overflow; an infinite one would give NaN.
+        shift = L.bounded_relu(L.reduce_max(input, step, keep_dims=True), -largest, largest)
+        input = L.add(L.log(L.reduce_sum(L.exp(L.subtract(input, shift)), step, keep_dims=True)), shift)
+    return input if node.flag("keepdims") else L.squeeze(input, reduced)

@@ -78,8 +78,14 @@ def pad(node: Node) -> OutputSlot:
     if isinstance(pads, OutputSlot):
         return L.pad(input, _computed_pairs(pads, axes, rank), mode=mode, value=value)
     require(pads is not None and len(pads) == 2 * len(axes), f"pads must have two entries for each of {len(axes)} axes")
-    pairs = dict(zip(axes, np.reshape(pads or (), (2, len(axes))).T.tolist(), strict=True))
-    return L.pad(input, [pairs.get(axis, (0, 0)) for axis in range(rank)], mode=mode, value=value)
+    pairs = np.zeros((rank, 2), np.int64)
+    pairs[list(axes)] = np.reshape(pads or (), (2, len(axes))).T
+    crops = np.minimum(pairs, 0)
+    kept = [size + crop for size, crop in zip(input.info.shape, crops.sum(axis=1).tolist(), strict=True)]
+    if mode == "constant" and any(isinstance(size, int) and size < 0 for size in kept):
+        # The crop reaches through the data into the other side's padding.
+        return L.pad(L.pad(input, (pairs - crops).tolist(), value=value), crops.tolist())
+    return L.pad(input, pairs.tolist(), mode=mode, value=value)
 
 
 def _pad_value(node: Node) -> float | OutputSlot:
