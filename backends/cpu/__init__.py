@@ -1,8 +1,18 @@
 """CpuAcc: vector kernels generated for the host."""
 
-from netwright.core import BackendId, IWorkloadFactory, WorkloadRegistry
+from netwright.backends.cpu import workloads as _workloads  # noqa: F401  (registers them)
+from netwright.backends.cpu.base import CpuWorkload, CpuWorkloadFactory, cpu_workload
+from netwright.backends.cpu.jit import assembly
+from netwright.backends.cpu.language import Kernel, KernelSpec
+from netwright.backends.cpu.target import Target, host_target
 
-
-class CpuWorkloadFactory(IWorkloadFactory):
-    backend_id = BackendId.CpuAcc
-    workloads = WorkloadRegistry()
+__all__ = [
+    "CpuWorkload",
+    "CpuWorkloadFactory",
+    "Kernel",
+    "KernelSpec",
+    "Target",
+    "assembly",
+    "cpu_workload",
+    "host_target",
+]

@@ -1,0 +1,102 @@
+"""The factory, and what every CpuAcc workload shares."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from netwright.backends.cpu.constants import Packed, PackedConstants, Packing
+from netwright.backends.cpu.language import KernelSpec
+from netwright.backends.cpu.launch import Launch
+from netwright.backends.cpu.lowering import lower
+from netwright.backends.cpu.target import Target, host_target
+from netwright.core import (
+    Array,
+    BackendId,
+    BackendOptions,
+    BaseDescriptor,
+    BaseWorkload,
+    ConstTensorHandle,
+    DataType,
+    INetwork,
+    ITensorHandle,
+    IWorkloadFactory,
+    Layer,
+    OutputSlot,
+    QueueDescriptorWithParameters,
+    WorkloadRegistry,
+    require,
+)
+
+D = TypeVar("D", bound=BaseDescriptor)
+Call = tuple[KernelSpec, Sequence[Array]]
+"""A kernel and its buffers."""
+
+
+class CpuWorkloadFactory(IWorkloadFactory):
+    backend_id = BackendId.CpuAcc
+    workloads = WorkloadRegistry()
+
+    def __init__(self, options: BackendOptions | None = None, target: Target | None = None) -> None:
+        super().__init__(options)
+        self.target = target or host_target()
+        self.constants = PackedConstants()
+
+    def lower(self, network: INetwork, layers: Sequence[Layer]) -> None:
+        lower(network, layers)
+
+
+cpu_workload = CpuWorkloadFactory.workloads.register
+"""Decorates the CpuAcc workload of some descriptor classes: `@cpu_workload(SwishDescriptor)`."""
+
+
+def type_refusal(tensors: Iterable[OutputSlot | None]) -> str | None:
+    other = next((each for each in tensors if each and each.info.data_type is not DataType.FLOAT32), None)
+    return other and f"it computes only in float32, and {other.name!r} is {other.info.data_type}"
+
+
+class CpuWorkload(BaseWorkload[QueueDescriptorWithParameters[D]], Generic[D]):
+    """Write `calls`: the kernels to run, in order. It is not asked if the output is empty."""
+
+    def __init__(self, data: QueueDescriptorWithParameters[D], factory: IWorkloadFactory | None = None) -> None:
+        super().__init__(data, factory)
+        handles = [handle for handle in (*data.inputs, *data.outputs) if handle]
+        require(
+            all(handle.info.data_type is DataType.FLOAT32 for handle in handles),
+            "CpuAcc computes only in float32; use CpuRef's workload",
+        )
+        self._cpu = factory if isinstance(factory, CpuWorkloadFactory) else CpuWorkloadFactory()
+        self.parameters, self.target, self.output = data.parameters, self._cpu.target, data.outputs[0].map()
+        self._packed: list[Packed] = []
+        calls = self.calls() if self.output.size else ()
+        self._launches = [Launch(*call, self.target, self._cpu.options.threads) for call in calls]
+
+    @classmethod
+    def refusal(cls, layer: Layer) -> str | None:
+        return type_refusal([*layer.sources, *layer.outputs])
+
+    @abstractmethod
+    def calls(self) -> Iterable[Call]: ...
+
+    def handle(self, index: int) -> ITensorHandle:
+        handle = self.data.inputs[index]
+        assert handle is not None
+        return handle
+
+    def input(self, index: int) -> Array:
+        """An input as a dense array, whose address is fixed."""
+        array = self.handle(index).map()
+        is_dense = array.flags.c_contiguous and array.flags.aligned
+        if is_dense or not isinstance(self.handle(index), ConstTensorHandle):
+            return array
+        return self.packed(array, np.asarray)
+
+    def packed(self, constant: Array, packing: Packing) -> Array:
+        """`packing(constant)`, dense and aligned, and made once for the model."""
+        self._packed.append(self._cpu.constants.get(constant, packing))
+        return self._packed[-1].array
+
+    def execute(self) -> None:
+        for launch in self._launches:
+            launch()

@@ -1,0 +1,1 @@
+"""The kernels. Images are channels-last, and everything is float32."""

@@ -1,0 +1,114 @@
+"""The geometry of a sliding window, and the padded copy of an image."""
+
+import math
+from collections.abc import Sequence
+
+import attrs
+
+from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec
+from netwright.backends.cpu.values import Index
+from netwright.layers import WindowDescriptor
+
+
+@attrs.frozen(kw_only=True)
+class Axis:
+    """A window's path along one axis of `size` elements. It stops at `count` positions."""
+
+    size: int
+    count: int
+    taps: int = 1
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+
+    @property
+    def padded_size(self) -> int:
+        return self.before + self.size + self.after
+
+    def start(self, position: Index) -> Index:
+        """Where the first tap lies, which is negative in the padding before the data."""
+        return position * self.stride - self.before
+
+    def taps_below(self, position: Index, limit: int) -> Index:
+        """How many taps lie before the coordinate `limit`."""
+        room = (limit - self.start(position)).maximum(0)
+        return ((room + (self.dilation - 1)) // self.dilation).minimum(self.taps)
+
+
+@attrs.frozen
+class Window:
+    batch: int
+    y: Axis
+    x: Axis
+    channels: int
+    """Those of the input."""
+
+    @staticmethod
+    def of(descriptor: WindowDescriptor, taps: Sequence[int], input: Sequence[int], output: Sequence[int]) -> "Window":
+        y, x = (
+            Axis(
+                size=input[axis + 1],
+                count=output[axis + 1],
+                taps=taps[axis],
+                stride=descriptor.strides[axis],
+                dilation=descriptor.dilations[axis],
+                before=before,
+                after=after,
+            )
+            for axis, (before, after) in enumerate(descriptor.pads(input[1:3], taps))
+        )
+        return Window(input[0], y, x, input[3])
+
+    @property
+    def output_shape(self) -> tuple[int, int, int]:
+        return self.batch, self.y.count, self.x.count
+
+    @property
+    def pixels(self) -> int:
+        return math.prod(self.output_shape)
+
+    @property
+    def taps(self) -> int:
+        return self.y.taps * self.x.taps
+
+    @property
+    def is_padded(self) -> bool:
+        return any(axis.padded_size > axis.size for axis in (self.y, self.x))
+
+    @property
+    def padded_shape(self) -> tuple[int, int, int, int]:
+        return self.batch, self.y.padded_size, self.x.padded_size, self.channels
+
+    def offset(self, image: Index, y: Index, x: Index) -> Index:
+        """Where a pixel of the input starts."""
+        return ((image * self.y.size + y) * self.x.size + x) * self.channels
+
+
+@attrs.frozen
+class ZeroPad(KernelSpec):
+    """Buffers: the padded copy, the input. A task is one row."""
+
+    window: Window
+
+    @property
+    def cost(self) -> int:
+        return math.prod(self.window.padded_shape) * STREAMING_COST
+
+    def emit(self, k: Kernel) -> None:
+        window, x = self.window, self.window.x
+        batch, height, width, channels = window.padded_shape
+        for task in k.tasks(batch * height):
+            image, y = task.unravel((batch, height))
+            row, y = k.buffer(0) + task * (width * channels), y - window.y.before
+            has_data = y.within(window.y.size)
+            with k.when(has_data):
+                source = k.buffer(1) + window.offset(image, y, k.index(0))
+                for at, count in k.tiles(x.size * channels, k.lanes):
+                    (row + x.before * channels + at).store((source + at).load(count), count)
+                for start, pixels in ((0, x.before), (x.before + x.size, x.after)):
+                    for at, count in k.tiles(pixels * channels, k.lanes):
+                        (row + start * channels + at).store(k.vector(0), count)
+            with k.when(~has_data):
+                for at, count in k.tiles(width * channels, k.lanes):
+                    (row + at).store(k.vector(0), count)

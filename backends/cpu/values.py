@@ -1,0 +1,276 @@
+"""The types of the kernel language. Operators on them emit LLVM instructions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from llvmlite import ir
+
+from netwright.backends.formulas import polynomial
+
+BIT, INT32, INT64, FLOAT, POINTER = ir.IntType(1), ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.PointerType()
+T = TypeVar("T", bound="Emitted")
+
+# Adding this to a small float32 rounds it to an integer, which then sits in the low bits.
+_ROUNDER = 1.5 * 2**23
+_EXPM1_SERIES = [1 / math.factorial(n) for n in range(1, 8)]
+
+
+class Emitted:
+    """A value that exists when the kernel runs."""
+
+    def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
+        self.builder, self.value = builder, value
+
+    def __bool__(self) -> bool:
+        raise TypeError("this value is known only when the kernel runs; use `kernel.when` or `Mask.select`")
+
+    def _operand(self, other: Any) -> ir.Value:
+        return other.value if isinstance(other, Emitted) else ir.Constant(self.value.type, other)
+
+    def _like(self: T, value: ir.Value) -> T:
+        return type(self)(self.builder, value)
+
+    def _emit(self: T, instruction: str, other: Any) -> T:
+        return self._like(getattr(self.builder, instruction)(self.value, self._operand(other)))
+
+
+def intrinsic(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = builder.module.globals.get(name) or ir.Function(builder.module, signature, name)
+    return builder.call(function, arguments)
+
+
+def splat(builder: ir.IRBuilder, scalar: ir.Value, lanes: int) -> ir.Value:
+    first = builder.insert_element(ir.VectorType(scalar.type, lanes)(None), scalar, INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(INT32, lanes)(None))
+
+
+class Mask(Emitted):
+    """The result of a comparison: one truth value for indices, and one per lane for vectors."""
+
+    def __and__(self, other: Mask) -> Mask:
+        return self._emit("and_", other)
+
+    def __or__(self, other: Mask) -> Mask:
+        return self._emit("or_", other)
+
+    def __invert__(self) -> Mask:
+        return self._like(self.builder.not_(self.value))
+
+    def select(self, then: T, otherwise: T | float) -> T:
+        return then._like(self.builder.select(self.value, then.value, then._operand(otherwise)))
+
+
+class Index(Emitted):
+    """A signed 64-bit integer. `//` and `%` take only values that are not negative."""
+
+    def __add__(self, other: Int) -> Index:
+        return self._emit("add", other)
+
+    def __sub__(self, other: Int) -> Index:
+        return self._emit("sub", other)
+
+    def __rsub__(self, other: int) -> Index:
+        return -self + other
+
+    def __neg__(self) -> Index:
+        return self._like(self.builder.neg(self.value))
+
+    def __mul__(self, other: Int) -> Index:
+        return self._emit("mul", other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __floordiv__(self, other: Int) -> Index:
+        return self._emit("udiv", other)
+
+    def __mod__(self, other: Int) -> Index:
+        return self._emit("urem", other)
+
+    def __lt__(self, other: Int) -> Mask:
+        return Mask(self.builder, self.builder.icmp_signed("<", self.value, self._operand(other)))
+
+    def __gt__(self, other: Int) -> Mask:
+        return Mask(self.builder, self.builder.icmp_signed(">", self.value, self._operand(other)))
+
+    def within(self, size: int) -> Mask:
+        """Whether `0 <= self < size`."""
+        return Mask(self.builder, self.builder.icmp_unsigned("<", self.value, INT64(size)))
+
+    def minimum(self, other: Int) -> Index:
+        return (self < other).select(self, other)
+
+    def maximum(self, other: Int) -> Index:
+        return (self > other).select(self, other)
+
+    def unravel(self, shape: Sequence[int]) -> list[Index]:
+        """The coordinates of this position in a row-major array."""
+        rest, coordinates = self, []
+        for size in reversed(shape[1:]):
+            coordinates.append(rest % size)
+            rest //= size
+        return [rest, *reversed(coordinates)][: len(shape)]
+
+
+Int: TypeAlias = Index | int
+
+
+class Vector(Emitted):
+    """A float in each lane, with IEEE arithmetic. It is a `formulas.Value`."""
+
+    def _operand(self, other: Any) -> ir.Value:
+        if isinstance(other, Emitted):
+            return other.value
+        with np.errstate(over="ignore"):
+            number = float(np.float32(other) if self.value.type.element == FLOAT else other)
+        return self.value.type([number] * self.value.type.count)
+
+    def _call(self, name: str, *others: Vector | float) -> Vector:
+        kind = self.value.type
+        name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
+        return self._like(intrinsic(self.builder, name, kind, self.value, *map(self._operand, others)))
+
+    def __add__(self, other: Vector | float) -> Vector:
+        return self._emit("fadd", other)
+
+    def __sub__(self, other: Vector | float) -> Vector:
+        return self._emit("fsub", other)
+
+    def __mul__(self, other: Vector | float) -> Vector:
+        return self._emit("fmul", other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __truediv__(self, other: Vector | float) -> Vector:
+        return self._emit("fdiv", other)
+
+    def __rsub__(self, other: float) -> Vector:
+        return self.filled(other) - self
+
+    def __rtruediv__(self, other: float) -> Vector:
+        return self.filled(other) / self
+
+    def __neg__(self) -> Vector:
+        return self._like(self.builder.fneg(self.value))
+
+    def __abs__(self) -> Vector:
+        return self._call("fabs")
+
+    def __lt__(self, other: Vector | float) -> Mask:
+        return Mask(self.builder, self.builder.fcmp_ordered("<", self.value, self._operand(other)))
+
+    def __gt__(self, other: Vector | float) -> Mask:
+        return Mask(self.builder, self.builder.fcmp_ordered(">", self.value, self._operand(other)))
+
+    def filled(self, other: Vector | float) -> Vector:
+        """`other` as a vector of this type."""
+        return self._like(self._operand(other))
+
+    def is_nan(self) -> Mask:
+        return Mask(self.builder, self.builder.fcmp_unordered("uno", self.value, self.value))
+
+    def multiply_add(self, factor: Vector | float, addend: Vector | float) -> Vector:
+        """`self * factor + addend`, in one instruction where the processor has one."""
+        return self._call("fmuladd", factor, addend)
+
+    def sqrt(self) -> Vector:
+        return self._call("sqrt")
+
+    def maximum(self, other: Vector | float) -> Vector:
+        """NaN if either is, as for `minimum`."""
+        rival = self.filled(other)
+        return rival.is_nan().select(rival, (rival > self).select(rival, self))
+
+    def minimum(self, other: Vector | float) -> Vector:
+        rival = self.filled(other)
+        return rival.is_nan().select(rival, (rival < self).select(rival, self))
+
+    def if_above(self, limit: float, then: Vector | float, otherwise: Vector | float) -> Vector:
+        return (self > limit).select(self.filled(then), otherwise)
+
+    def exp(self) -> Vector:
+        x = self.maximum(-105).minimum(89)  # these already give zero and infinity
+        power = x.multiply_add(1 / math.log(2), _ROUNDER) - _ROUNDER
+        # log(2) comes in two parts, of which the first has few enough bits for an exact product.
+        rest = power.multiply_add(355 / 512 - math.log(2), power.multiply_add(-355 / 512, x))
+        # 2 ** power itself may be out of range where the result is not.
+        half = power.multiply_add(0.5, _ROUNDER) - _ROUNDER
+        return (polynomial(rest, _EXPM1_SERIES) + 1) * half._power_of_two() * (power - half)._power_of_two()
+
+    def expm1(self) -> Vector:
+        return (abs(self) < math.log(2) / 2).select(polynomial(self, _EXPM1_SERIES), self.exp() - 1)
+
+    def _power_of_two(self) -> Vector:
+        builder, integers = self.builder, ir.VectorType(INT32, self.value.type.count)
+        exponent = builder.bitcast((self + (_ROUNDER + 127)).value, integers)
+        return self._like(builder.bitcast(builder.shl(exponent, integers([23] * integers.count)), self.value.type))
+
+    def widened(self) -> Vector:
+        """As float64, for long sums."""
+        return self._like(self.builder.fpext(self.value, ir.VectorType(ir.DoubleType(), self.value.type.count)))
+
+    def narrowed(self) -> Vector:
+        return self._like(self.builder.fptrunc(self.value, ir.VectorType(FLOAT, self.value.type.count)))
+
+    def lane_sum(self) -> Vector:
+        """The sum of all lanes, in every lane."""
+        total, lanes = self, self.value.type.count
+        for bit in range(lanes.bit_length() - 1):
+            partners = ir.VectorType(INT32, lanes)([lane ^ (1 << bit) for lane in range(lanes)])
+            total += self._like(self.builder.shuffle_vector(total.value, total.value, partners))
+        return total
+
+
+class Pointer(Emitted):
+    """The address of float32 data. `pointer + n` is n elements further on.
+
+    Given a `count`, an access touches only that many leading lanes, and the others read as zero.
+    """
+
+    def __init__(self, builder: ir.IRBuilder, value: ir.Value, lanes: int) -> None:
+        super().__init__(builder, value)
+        self._type = ir.VectorType(FLOAT, lanes)
+
+    def _like(self, value: ir.Value) -> Pointer:
+        return Pointer(self.builder, value, self._type.count)
+
+    def __add__(self, offset: Int) -> Pointer:
+        amount = offset.value if isinstance(offset, Index) else INT64(offset)
+        return self._like(self.builder.gep(self.value, [amount], source_etype=FLOAT))
+
+    def load(self, count: int | None = None, stride: int = 1) -> Vector:
+        """Elements that lie `stride` apart. With a stride of 0, the one element fills every lane."""
+        builder, lanes = self.builder, self._type.count
+        if stride == 0:
+            return Vector(builder, splat(builder, self._scalar(), lanes))
+        if stride != 1:
+            value = self._type(None)
+            for lane in range(lanes if count is None else count):
+                value = builder.insert_element(value, (self + lane * stride)._scalar(), INT32(lane))
+            return Vector(builder, value)
+        if count is None or count == lanes:
+            return Vector(builder, builder.load(self.value, typ=self._type, align=4))
+        arguments = self.value, INT32(4), self._leading(count), self._type(None)
+        return Vector(builder, intrinsic(builder, f"llvm.masked.load.v{lanes}f32.p0", self._type, *arguments))
+
+    def store(self, vector: Vector, count: int | None = None) -> None:
+        builder, lanes = self.builder, self._type.count
+        value = vector.value
+        if count is not None and count != lanes:
+            # A shorter vector becomes a few plain stores, which beat a masked one on many processors.
+            value = builder.shuffle_vector(value, value, ir.VectorType(INT32, count)(list(range(count))))
+        builder.store(value, self.value, align=4)
+
+    def prefetch(self) -> None:
+        """Ask for this cache line. The address may lie outside every buffer."""
+        intrinsic(self.builder, "llvm.prefetch.p0", ir.VoidType(), self.value, INT32(0), INT32(3), INT32(1))
+
+    def _scalar(self) -> ir.Value:
+        return self.builder.load(self.value, typ=FLOAT, align=4)
+
+    def _leading(self, count: int) -> ir.Value:
+        return ir.VectorType(BIT, self._type.count)([int(lane < count) for lane in range(self._type.count)])
