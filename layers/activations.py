@@ -5,7 +5,7 @@ from enum import auto
 
 import attrs
 
-from netwright.core import Choice, Operand, OutputSlot, Requantization, TensorInfo, Trait, layer_type
+from netwright.core import Choice, Operand, OutputSlot, Requantization, TensorInfo, Trait, layer_type, require
 from netwright.layers.building import apply, builder, named_builder
 from netwright.layers.checks import require_numeric, require_real
 from netwright.layers.results import RequantizingDescriptor
@@ -200,4 +200,5 @@ def gelu(
     name: str | None = None,
 ) -> OutputSlot:
     """The Gaussian error linear unit: exact, or with `approximate` its tanh form."""
+    require(isinstance(approximate, bool), f"`approximate` must be True or False, not {approximate!r:.80}")
     return activation(input, _F.GELU_TANH if approximate else _F.GELU, requantize=requantize, name=name)

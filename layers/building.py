@@ -39,12 +39,14 @@ def builder(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def build(*args: P.args, **kwargs: P.kwargs) -> R:
+        name = kwargs.get("name")
         try:
+            require(name is None or isinstance(name, str), f"`name` must be a string, not {name!r:.80}")
             with _network_of([*args, *kwargs.values()]).transaction():
                 return function(*args, **kwargs)
         except InvalidArgumentError as error:
-            name = str(kwargs.get("name") or build.__name__)
-            raise ValidationError([Fault(name, build.__name__, current_origin(), str(error))]) from None
+            label = name if isinstance(name, str) and name else build.__name__
+            raise ValidationError([Fault(label, build.__name__, current_origin(), str(error))]) from None
 
     return build
 

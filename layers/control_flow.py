@@ -38,6 +38,8 @@ def as_body(body: Body, inputs: Sequence[TensorInfo]) -> INetwork:
     network = INetwork()
     results = body(*(network.add_input(f"input_{index}", info) for index, info in enumerate(inputs)))
     for index, result in enumerate(results if isinstance(results, list | tuple) else [results]):
+        is_own = not isinstance(result, OutputSlot) or result.network is network
+        require(is_own, "a body returns a tensor of the network around it; pass that tensor in `inputs`")
         network.add_output(f"output_{index}", result)
     return network
 

@@ -9,6 +9,9 @@ import numpy as np
 from netwright.core import Array, Choice, layer_type, require
 from netwright.layers.results import RequantizingDescriptor
 
+# ONNX Runtime takes a coordinate this close to a half for a tie.
+_ONNX_TIE_TOLERANCE = 1e-6
+
 
 class ResizeMethod(Choice):
     NEAREST = auto()
@@ -129,7 +132,7 @@ class SamplingDescriptor(RequantizingDescriptor):
                 return stepped(positions + 0.5) - 0.5
             case CoordinateMode.HALF_PIXEL_SYMMETRIC:
                 offset = f32(old / 2) * (1 - f32(new) / (factor * f32(old)))
-                return np.asarray(offset + stepped(positions + 0.5) - 0.5)
+                return np.asarray(offset + stepped(positions.astype(np.float64) + 0.5) - 0.5, f32)
             case CoordinateMode.TF_CROP_AND_RESIZE:
                 assert self.roi is not None
                 start, end = map(f32, self.roi[index])
@@ -138,7 +141,8 @@ class SamplingDescriptor(RequantizingDescriptor):
                 return np.asarray(start * f32(old - 1) + positions * (end - start) * f32(old - 1) / f32(new - 1))
 
     def _nearest(self, sources: Array) -> Array:
-        shift = {NearestRounding.HALF_UP: 0.5, NearestRounding.HALF_DOWN: -0.5}.get(self.nearest_rounding, 0)
+        half = 0.5 + (_ONNX_TIE_TOLERANCE if self.divide_by_scale else 0)
+        shift = {NearestRounding.HALF_UP: half, NearestRounding.HALF_DOWN: -half}.get(self.nearest_rounding, 0)
         downwards = self.nearest_rounding in (NearestRounding.FLOOR, NearestRounding.HALF_UP)
         return np.asarray((np.floor if downwards else np.ceil)(sources + shift))
 

@@ -162,9 +162,9 @@ def saved_and_loaded(network, folder):
 
 
 @for_each(CASES)
-def test_saving_keeps_everything(case, tmp_path_factory):
+def test_saving_keeps_everything(case, tmp_path):
     for network in forms(case):
-        assert_matches_reference(case, saved_and_loaded(network, tmp_path_factory.mktemp("saved")))
+        assert_matches_reference(case, saved_and_loaded(network, tmp_path))
 
 
 def stand_in_network():
