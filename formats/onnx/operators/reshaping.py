@@ -84,8 +84,8 @@ def pad(node: Node) -> OutputSlot:
     kept = [size + crop for size, crop in zip(input.info.shape, crops.sum(axis=1).tolist(), strict=True)]
     if mode == "constant" and any(isinstance(size, int) and size < 0 for size in kept):
         # The crop reaches through the data into the other side's padding.
-        return L.pad(L.pad(input, (pairs - crops).tolist(), value=value), crops.tolist())
-    return L.pad(input, pairs.tolist(), mode=mode, value=value)
+        return L.pad(L.pad(input, np.maximum(pairs, 0), value=value), crops)
+    return L.pad(input, pairs, mode=mode, value=value)
 
 
 def _pad_value(node: Node) -> float | OutputSlot:
