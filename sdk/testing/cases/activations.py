@@ -52,7 +52,7 @@ _DEFINITIONS: dict[str, tuple[Callable[..., Any], Callable[[float], float]]] = {
 
 def cases() -> Iterator[Case]:
     for name, (build, formula) in _DEFINITIONS.items():
-        yield Case(name, [np.arange(-7, 7, 0.25, np.float32).reshape(2, 4, 7)], build, each_element(formula))
+        yield Case(name, [np.arange(-7, 7, 0.25, dtype=np.float32).reshape(2, 4, 7)], build, each_element(formula))
     for kind in OTHER_FLOATS:
         yield Case(f"sigmoid_{kind}", [normal(3, 5, dtype=kind.numpy)], layers.sigmoid, each_element(_sigmoid))
     yield Case("gelu_scalar", [np.array(1, np.float32)], layers.gelu, gives(0.8413447))

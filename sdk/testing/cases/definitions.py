@@ -42,7 +42,7 @@ def to_nchw(array: Array) -> Array:
 
 def windows(
     counts: Sequence[int], kernel: Sequence[int], strides: Sequence[int], dilations: Sequence[int], pads: Pads
-) -> Iterator[tuple[tuple[int, ...], dict[tuple[int, ...], tuple[int, ...]]]]:
+) -> Iterator[tuple[Any, dict[Any, Any]]]:
     """Each output position, with the input position (perhaps outside the data) of each kernel position."""
     for at in itertools.product(*map(range, counts)):
         starts = [index * stride - before for index, stride, (before, _) in zip(at, strides, pads, strict=True)]

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from netwright.core import DataType
 from netwright.layers import pad
 from netwright.testing.cases.case import Case, normal, quantized
 from netwright.testing.cases.definitions import OTHER_FLOATS, floats, gives
@@ -24,8 +25,8 @@ def cases() -> Iterator[Case]:
         yield Case(f"pad_{mode}", [row], partial(pad, pads=[(2, 5)], mode=mode), gives(grown))
         yield Case(f"pad_{mode}_after_crop", [row], partial(pad, pads=[(-1, 2)], mode=mode), gives(shifted))
     corner, framed = [(1, 0), (0, 1)], gives([[7, 7, 7], [1, 2, 7], [3, 4, 7]])
-    for kind in (np.float32, np.int64, np.uint8, *(kind.numpy for kind in OTHER_FLOATS)):
-        yield Case(f"pad_value_{np.dtype(kind)}", [square.astype(kind)], partial(pad, pads=corner, value=7), framed)
+    for kind in map(DataType, ("float32", "int64", "uint8", *OTHER_FLOATS)):
+        yield Case(f"pad_value_{kind}", [square.astype(kind.numpy)], partial(pad, pads=corner, value=7), framed)
     fed = [square, np.array(corner), floats(7)]
     yield Case("pad_fed_pads_and_value", fed, lambda x, pads, value: pad(x, pads, value=value), framed)
     yield Case("pad_fed_crop", [square, np.array([(0, -1), (-1, 1)], np.int32)], pad, gives([[2, 0]]))

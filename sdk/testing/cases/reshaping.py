@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from netwright.core import ConstTensor, OutputSlot, Quantization
+from netwright.core import ConstTensor, DataType, OutputSlot, Quantization
 from netwright.layers import expand_dims, flatten, reshape, squeeze, transpose
 from netwright.testing.cases.case import Case, integers, normal, quantized
 from netwright.testing.cases.definitions import OTHER_FLOATS, gives
@@ -46,8 +46,8 @@ def cases() -> Iterator[Case]:
 
     rotate = partial(transpose, permutation=(1, -1, 0))
     rotated = partial(np.einsum, "ijk->jki")
-    for kind in (np.float32, np.int64, np.bool_, *(kind.numpy for kind in OTHER_FLOATS)):
-        yield Case(f"transpose_{np.dtype(kind)}", [integers(2, 3, 4, dtype=kind)], rotate, rotated)
+    for kind in map(DataType, ("float32", "int64", "bool", *OTHER_FLOATS)):
+        yield Case(f"transpose_{kind}", [integers(2, 3, 4, dtype=kind.numpy)], rotate, rotated)
     yield Case("transpose_empty", [normal(2, 0, 4)], rotate, rotated)
     yield Case("transpose_scalar", [np.array(2.0)], partial(transpose, permutation=()), gives(2))
     yield Case("transpose_twice", [normal(2, 3, 4)], lambda x: rotate(rotate(x)), lambda x: rotated(rotated(x)))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from netwright.core import Array
+from netwright.core import Array, DataType
 from netwright.layers import resize
 from netwright.testing.cases.case import Case, normal, quantized
 from netwright.testing.cases.definitions import OTHER_FLOATS, floats, gives, rescaled, to_nchw
@@ -64,8 +64,8 @@ def cases() -> Iterator[Case]:
 
     image, resized = _ramp([0, 1], [0, 1, 2]), _ramp([0, 0.25, 0.75, 1], [0.25, 1.75])
     bilinear = partial(resize, size=(4, 2), **_LINEAR)
-    for kind in (np.float32, *(kind.numpy for kind in OTHER_FLOATS)):
-        yield Case(f"resize_bilinear_{np.dtype(kind)}", [image.astype(kind)], bilinear, gives(resized))
+    for kind in (DataType.FLOAT32, *OTHER_FLOATS):
+        yield Case(f"resize_bilinear_{kind}", [image.astype(kind.numpy)], bilinear, gives(resized))
     yield Case("resize_bilinear_nchw", [to_nchw(image)], partial(bilinear, layout="NCHW"), gives(to_nchw(resized)))
     yield Case("resize_empty", [image[:0]], bilinear, gives(resized[:0]))
     yield Case("resize_fed_size", [image, np.array([4, 2])], partial(resize, **_LINEAR), gives(resized))

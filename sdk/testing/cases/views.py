@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from netwright.core import OutputSlot
+from netwright.core import DataType, OutputSlot
 from netwright.layers import concat, split, splitter
 from netwright.testing.cases.case import Case, integers, normal, quantized
 from netwright.testing.cases.definitions import OTHER_FLOATS, floats, gives, rescaled
@@ -24,9 +24,9 @@ def _concat_cases() -> Iterator[Case]:
     for axis in (0, 1, -1):
         yield Case(f"concat_axis{axis}", np.split(x, [1, 3], axis), partial(_joined, axis=axis), gives(x))
     rows = partial(_joined, axis=0)
-    for kind in (np.int64, np.bool_, *(kind.numpy for kind in OTHER_FLOATS)):
-        whole = integers(5, 2, dtype=kind)
-        yield Case(f"concat_{np.dtype(kind)}", [whole[:2], whole[2:]], rows, gives(whole))
+    for kind in (DataType.INT64, DataType.BOOL, *OTHER_FLOATS):
+        whole = integers(5, 2, dtype=kind.numpy)
+        yield Case(f"concat_{kind}", [whole[:2], whole[2:]], rows, gives(whole))
     yield Case("concat_one", [x], rows, gives(x))
     yield Case("concat_empty", [x[:0], x], rows, gives(x))
     yield Case("concat_repeats", [floats(1, 2)], lambda x: concat([x, [7], -x, x], 0), gives([1, 2, 7, -1, -2, 1, 2]))
