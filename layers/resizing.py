@@ -19,6 +19,7 @@ from netwright.core import (
     QueueDescriptorWithParameters,
     Requantization,
     Shape,
+    SymbolicDim,
     TensorInfo,
     layer_type,
     require,
@@ -114,8 +115,8 @@ class ResizeDescriptor(SamplingDescriptor):
         return ResizeQueueDescriptor(inputs, outputs, self)
 
 
-def _scaled(size: Dim, scale: Any) -> Dim:
-    if scale is UNKNOWN:
+def _scaled(size: Dim, scale: float | SymbolicDim) -> Dim:
+    if isinstance(scale, SymbolicDim):
         return UNKNOWN
     require(0 < scale < np.inf, f"the scale {scale} must be positive and finite")
     if isinstance(size, int):
