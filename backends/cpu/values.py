@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -16,6 +17,7 @@ T = TypeVar("T", bound="Emitted")
 
 # Adding this to a small float32 rounds it to an integer, which then sits in the low bits.
 _ROUNDER = 1.5 * 2**23
+_FIRST_LANE = INT32(0)
 _EXPM1_SERIES = [1 / math.factorial(n) for n in range(1, 8)]
 
 
@@ -39,14 +41,19 @@ class Emitted:
 
 
 def intrinsic(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
-    signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    function = builder.module.globals.get(name) or ir.Function(builder.module, signature, name)
-    return builder.call(function, arguments)
+    if name not in builder.module.globals:
+        ir.Function(builder.module, ir.FunctionType(result, [argument.type for argument in arguments]), name)
+    return builder.call(builder.module.globals[name], arguments)
+
+
+@functools.cache
+def _zeros(element: ir.Type, lanes: int) -> ir.Value:
+    return ir.VectorType(element, lanes)(None)
 
 
 def splat(builder: ir.IRBuilder, scalar: ir.Value, lanes: int) -> ir.Value:
-    first = builder.insert_element(ir.VectorType(scalar.type, lanes)(None), scalar, INT32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(INT32, lanes)(None))
+    zeros = _zeros(scalar.type, lanes)
+    return builder.shuffle_vector(builder.insert_element(zeros, scalar, _FIRST_LANE), zeros, _zeros(INT32, lanes))
 
 
 class Mask(Emitted):
@@ -69,7 +76,7 @@ class Index(Emitted):
     """A signed 64-bit integer. `//` and `%` take only values that are not negative."""
 
     def __add__(self, other: Int) -> Index:
-        return self._emit("add", other)
+        return self if _is(other, 0) else self._emit("add", other)
 
     def __sub__(self, other: Int) -> Index:
         return self._emit("sub", other)
@@ -81,7 +88,7 @@ class Index(Emitted):
         return self._like(self.builder.neg(self.value))
 
     def __mul__(self, other: Int) -> Index:
-        return self._emit("mul", other)
+        return self if _is(other, 1) else self._emit("mul", other)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -119,6 +126,11 @@ class Index(Emitted):
 Int: TypeAlias = Index | int
 
 
+def _is(value: Int, number: int) -> bool:
+    """Leaving out what does nothing shortens compiling."""
+    return isinstance(value, int) and value == number
+
+
 class Vector(Emitted):
     """A float in each lane, with IEEE arithmetic. It is a `formulas.Value`."""
 
@@ -127,7 +139,7 @@ class Vector(Emitted):
             return other.value
         with np.errstate(over="ignore"):
             number = float(np.float32(other) if self.value.type.element == FLOAT else other)
-        return self.value.type([number] * self.value.type.count)
+        return self.value.type([self.value.type.element(number)] * self.value.type.count)
 
     def _call(self, name: str, *others: Vector | float) -> Vector:
         kind = self.value.type
@@ -182,12 +194,15 @@ class Vector(Emitted):
 
     def maximum(self, other: Vector | float) -> Vector:
         """NaN if either is, as for `minimum`."""
-        rival = self.filled(other)
-        return rival.is_nan().select(rival, (rival > self).select(rival, self))
+        return self._yield_to(other, self < other)
 
     def minimum(self, other: Vector | float) -> Vector:
+        return self._yield_to(other, self > other)
+
+    def _yield_to(self, other: Vector | float, loses: Mask) -> Vector:
         rival = self.filled(other)
-        return rival.is_nan().select(rival, (rival < self).select(rival, self))
+        winner = loses.select(rival, self)
+        return rival.is_nan().select(rival, winner) if isinstance(other, Vector) or math.isnan(other) else winner
 
     def if_above(self, limit: float, then: Vector | float, otherwise: Vector | float) -> Vector:
         return (self > limit).select(self.filled(then), otherwise)
@@ -239,6 +254,8 @@ class Pointer(Emitted):
         return Pointer(self.builder, value, self._type.count)
 
     def __add__(self, offset: Int) -> Pointer:
+        if _is(offset, 0):
+            return self
         amount = offset.value if isinstance(offset, Index) else INT64(offset)
         return self._like(self.builder.gep(self.value, [amount], source_etype=FLOAT))
 

@@ -26,9 +26,7 @@ class PanelPacking:
     def __call__(self, weights: Array) -> Array:
         outputs, depth = len(weights) // self.groups, weights[0].size
         filled = np.zeros((self.groups, ceil_divide(outputs, self.width) * self.width, depth), np.float32)
-        filled[:, :outputs].reshape(self.groups, outputs, *weights.shape[1:])[...] = weights.reshape(
-            self.groups, outputs, *weights.shape[1:]
-        )
+        filled[:, :outputs] = weights.reshape(self.groups, outputs, depth)
         return filled.reshape(self.groups, filled.shape[1] // self.width, self.width, depth).swapaxes(2, 3)
 
 
@@ -64,7 +62,8 @@ class Convolution(KernelSpec):
         """The height of a tile. Beside the sums, registers hold a row of weights and one input."""
         most = max(1, min(_MOST_ROWS, (target.registers - vectors - 1) // vectors, self.window.pixels))
         return min(
-            range(most, 0, -1), key=lambda rows: ceil_divide(self.window.pixels, rows) * max(rows * vectors, _BUSY_SUMS)
+            range(most, 0, -1),
+            key=lambda rows: ceil_divide(self.window.pixels, rows) * (max(rows * vectors, _BUSY_SUMS) + 1),
         )
 
     def emit(self, k: Kernel) -> None:
@@ -84,12 +83,14 @@ class Convolution(KernelSpec):
                 group, within = panel.unravel((self.groups, group_panels)) if self.groups > 1 else (k.index(0), panel)
                 inputs = [corner + group * (self.window.channels // self.groups) for corner in corners]
                 channel = group * group_outputs + within * width
+                weights = k.buffer(2) + panel * (self.depth * width)
+                # Each tile fetches its share of the next band, whose first tile would otherwise wait for memory.
+                share = ceil_divide(width, tiles)
+                upcoming = weights + (panels // bands * width + tile * share) * self.depth, share
                 for length in k.tile_length(within * width, group_outputs, width):
-                    vectors = k.vectors(length)
-                    sums = self._products(k, inputs, k.buffer(2) + panel * (self.depth * width), len(vectors))
+                    sums = self._products(k, inputs, weights, ceil_divide(length, k.lanes), upcoming)
                     for pixel, row in zip(tile_pixels, sums, strict=True):
-                        for (offset, count), total in zip(vectors, row, strict=True):
-                            epilogue.store(total.value, pixel, channel + offset, count)
+                        epilogue.store(row, pixel, channel, length)
 
     def _corner(self, pixel: Index) -> Index:
         """Where an output pixel's window starts in the padded input."""
@@ -100,7 +101,10 @@ class Convolution(KernelSpec):
         image, y, x = pixel.unravel(window.output_shape)
         return ((image * height + y * window.y.stride) * width + x * window.x.stride) * channels
 
-    def _products(self, k: Kernel, inputs: list[Pointer], panel: Pointer, vectors: int) -> list[list[Variable]]:
+    def _products(
+        self, k: Kernel, inputs: list[Pointer], panel: Pointer, vectors: int, upcoming: tuple[Pointer, int]
+    ) -> list[list[Variable]]:
+        """A tile's sums. `upcoming` is where to prefetch, and how many elements for each product."""
         y, x, channels = self.window.y, self.window.x, self.window.channels
         width, line = self.packing(k.target).width, k.target.line_bytes // 4
         # Where the taps of a row lie side by side in memory, they are one run.
@@ -109,9 +113,10 @@ class Convolution(KernelSpec):
         for tap_y in k.range(0, y.taps):
             for tap_x in k.range(0, runs):
                 tap = (tap_y * (y.dilation * x.padded_size) + tap_x * x.dilation) * channels
-                sources, weights = [each + tap for each in inputs], panel + (tap_y * runs + tap_x) * (run * width)
+                sources, done = [each + tap for each in inputs], (tap_y * runs + tap_x) * run
                 for start, length in k.tiles(run, _UNROLL):
-                    here, values = weights + start * width, [source + start for source in sources]
+                    here, values = panel + (done + start) * width, [source + start for source in sources]
+                    (upcoming[0] + (done + start) * upcoming[1]).prefetch()
                     for ahead in range(0, length * width, line):
                         (here + (_PREFETCH_LINES * line + ahead)).prefetch()
                     for step in range(length):

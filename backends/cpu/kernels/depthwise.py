@@ -49,8 +49,7 @@ class Depthwise(KernelSpec):
                             for (offset, count), total in zip(vectors, sums, strict=True):
                                 factor = (weights + offset).load(count)
                                 total.value = (source + offset).load(count).multiply_add(factor, total.value)
-                    for (offset, count), total in zip(vectors, sums, strict=True):
-                        epilogue.store(total.value, task * window.x.count + column, channel + offset, count)
+                    epilogue.store(sums, task * window.x.count + column, channel, length)
 
 
 def _taps(k: Kernel, count: int) -> Iterable[Int]:

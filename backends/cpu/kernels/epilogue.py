@@ -5,8 +5,8 @@ from enum import Enum, auto
 
 import attrs
 
-from netwright.backends.cpu.language import Kernel
-from netwright.backends.cpu.values import Index, Vector
+from netwright.backends.cpu.language import Kernel, Variable
+from netwright.backends.cpu.values import Index, Int
 from netwright.backends.formulas import evaluate
 from netwright.core import BaseDescriptor
 
@@ -39,16 +39,22 @@ class Epilogue:
     """Writes buffer 0, a matrix of pixels by channels. The steps' operands are the buffers from `first` on."""
 
     def __init__(self, k: Kernel, steps: Sequence[Step], channels: int, first: int) -> None:
-        self._steps, self._channels, self._output = steps, channels, k.buffer(0)
+        self._steps, self._channels, self._output, self._vectors = steps, channels, k.buffer(0), k.vectors
         self._operands = [k.buffer(first + n) for n in range(sum(step.operand is not None for step in steps))]
 
-    def store(self, value: Vector, pixel: Index, channel: Index, count: int) -> None:
-        position, operands = pixel * self._channels + channel, iter(self._operands)
-        for step in self._steps:
-            inputs = [value]
-            if step.operand is Operand.SCALAR:
-                inputs.append(next(operands).load(stride=0))
-            elif step.operand is not None:
-                inputs.append((next(operands) + (position if step.operand is Operand.WHOLE else channel)).load(count))
-            value = evaluate(step.descriptor, *(inputs[::-1] if step.operand_is_left else inputs))
-        (self._output + position).store(value, count)
+    def store(self, sums: Sequence[Variable], pixel: Index, channel: Index, length: int) -> None:
+        """Finish `length` channels of one pixel, from `channel` on."""
+        position = pixel * self._channels + channel
+        starts: dict[Operand, Int] = {Operand.SCALAR: 0, Operand.PER_CHANNEL: channel, Operand.WHOLE: position}
+        buffers = iter(self._operands)
+        operands = [next(buffers) + starts[step.operand] if step.operand else None for step in self._steps]
+        output = self._output + position
+        for (offset, count), total in zip(self._vectors(length), sums, strict=True):
+            value = total.value
+            for step, operand in zip(self._steps, operands, strict=True):
+                inputs = [value]
+                if operand is not None:
+                    is_scalar = step.operand is Operand.SCALAR
+                    inputs.append(operand.load(stride=0) if is_scalar else (operand + offset).load(count))
+                value = evaluate(step.descriptor, *(inputs[::-1] if step.operand_is_left else inputs))
+            (output + offset).store(value, count)
