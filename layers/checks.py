@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import zip_longest
 
-from netwright.core import Dim, Shape, TensorInfo, dims, require
+from netwright.core import Dim, InvalidArgumentError, Shape, TensorInfo, dims, require
 
 
 def axis_of(axis: int, rank: int) -> int:
@@ -26,32 +26,32 @@ def with_sizes(shape: Shape, sizes: dict[int, Dim]) -> Shape:
 
 def require_rank(slot: str, info: TensorInfo, rank: int, meaning: str) -> None:
     if info.rank != rank:
-        require(False, f"{slot!r} is {info}, but must have rank {rank}: {meaning}")
+        raise InvalidArgumentError(f"{slot!r} is {info}, but must have rank {rank}: {meaning}")
 
 
 def require_shape(slot: str, info: TensorInfo | None, shape: Shape, meaning: str) -> None:
     if info and dims.shapes_differ(info.shape, shape):
-        require(False, f"{slot!r} is {info}, but must have the shape {dims.format_shape(shape)}: {meaning}")
+        raise InvalidArgumentError(f"{slot!r} is {info}, but must have the shape {dims.format_shape(shape)}: {meaning}")
 
 
 def require_real(slot: str, info: TensorInfo) -> None:
     if not (info.data_type.is_float or info.quantization):
-        require(False, f"{slot!r} is {info}, but must be floating-point or quantized; convert it first")
+        raise InvalidArgumentError(f"{slot!r} is {info}, but must be floating-point or quantized; convert it first")
 
 
 def require_numeric(slot: str, info: TensorInfo) -> None:
     if not (info.data_type.is_float or info.data_type.is_integer):
-        require(False, f"{slot!r} is {info}, but must hold numbers; convert it first")
+        raise InvalidArgumentError(f"{slot!r} is {info}, but must hold numbers; convert it first")
 
 
 def require_indices(slot: str, info: TensorInfo) -> None:
     if not info.data_type.is_integer or info.quantization:
-        require(False, f"{slot!r} is {info}, but must hold plain integers; convert it first")
+        raise InvalidArgumentError(f"{slot!r} is {info}, but must hold plain integers; convert it first")
 
 
 def require_per_tensor(slot: str, info: TensorInfo) -> None:
     if info.quantization and info.quantization.axis is not None:
-        require(False, f"{slot!r} is quantized per axis, which this layer cannot keep; give it one scale")
+        raise InvalidArgumentError(f"{slot!r} is quantized per axis, which this layer cannot keep; give it one scale")
 
 
 def require_same_type(first: TensorInfo, *others: TensorInfo | None) -> None:
@@ -60,19 +60,21 @@ def require_same_type(first: TensorInfo, *others: TensorInfo | None) -> None:
             first.data_type,
             bool(first.quantization),
         ):
-            require(False, f"the inputs {first} and {other} have different types; convert one to the other's")
+            raise InvalidArgumentError(
+                f"the inputs {first} and {other} have different types; convert one to the other's"
+            )
 
 
 def require_one_element(slot: str, info: TensorInfo) -> None:
     if dims.differ(info.size, 1):
-        require(False, f"{slot!r} is {info}, but must have exactly one element")
+        raise InvalidArgumentError(f"{slot!r} is {info}, but must have exactly one element")
 
 
 def vector_of(slot: str, info: TensorInfo) -> Shape:
     """The integers of a 1-D input such as a shape, each `UNKNOWN` where inference lacks it."""
     require_indices(slot, info)
     if info.rank != 1 or not info.is_small:
-        require(False, f"{slot!r} is {info}, but must be a short vector of a fixed length")
+        raise InvalidArgumentError(f"{slot!r} is {info}, but must be a short vector of a fixed length")
     return tuple(info.known_values())
 
 
@@ -83,7 +85,9 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
         for other in sizes:
             if isinstance(size, int) and isinstance(other, int) and size != other and 1 not in (size, other):
                 listed = " and ".join(map(dims.format_shape, shapes))
-                require(False, f"the shapes {listed} do not broadcast; from the right, sizes must be equal or 1")
+                raise InvalidArgumentError(
+                    f"the shapes {listed} do not broadcast; from the right, sizes must be equal or 1"
+                )
             size = dims.broadcast(size, other)
         result.append(size)
     return tuple(reversed(result))

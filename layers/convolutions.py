@@ -1,6 +1,7 @@
 """Convolutions. Like every framework's, they are cross-correlations: the kernel is not flipped."""
 
 from netwright.core import (
+    InvalidArgumentError,
     Operand,
     OutputSlot,
     Requantization,
@@ -40,8 +41,7 @@ class ConvolutionDescriptor(WindowDescriptor):
             f"groups={self.groups} must be positive and divide the {out_channels} output channels",
         )
         if dims.differ(channels, group_channels * self.groups):
-            require(
-                False,
+            raise InvalidArgumentError(
                 f"the {self.layout} input {input} has {channels} channels, but the weights {weights} take "
                 f"{group_channels * self.groups}; weights are {order}",
             )
@@ -95,7 +95,7 @@ class DepthwiseConvolution2dDescriptor(WindowDescriptor):
         require_rank("weights", weights, 4, order)
         one, *kernel, out_channels = _kernel_shape(weights)
         if one != 1 or (isinstance(channels, int) and (not channels or out_channels % channels)):
-            require(False, f"the weights {weights} must be {order}, for an input of {channels} channels")
+            raise InvalidArgumentError(f"the weights {weights} must be {order}, for an input of {channels} channels")
         shape = self.layout.pack(batch, self.output_sizes(sizes, kernel), out_channels)
         return self.weighted_result(shape, input, weights, bias, channel_axis=3)
 
@@ -142,5 +142,5 @@ def depthwise_convolution2d(
 
 def _kernel_shape(weights: TensorInfo) -> tuple[int, ...]:
     if not weights.is_static or weights.size == 0:
-        require(False, f"the weights {weights} must have a fixed shape that is not empty")
+        raise InvalidArgumentError(f"the weights {weights} must have a fixed shape that is not empty")
     return weights.static_shape

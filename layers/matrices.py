@@ -1,6 +1,14 @@
 """Matrix products."""
 
-from netwright.core import Operand, OutputSlot, Requantization, TensorInfo, dims, layer_type, require
+from netwright.core import (
+    InvalidArgumentError,
+    Operand,
+    OutputSlot,
+    Requantization,
+    TensorInfo,
+    dims,
+    layer_type,
+)
 from netwright.layers.building import apply, builder
 from netwright.layers.checks import require_numeric, require_rank
 from netwright.layers.results import RequantizingDescriptor
@@ -16,8 +24,7 @@ class FullyConnectedDescriptor(RequantizingDescriptor):
         require_numeric("input", input)
         require_rank("weights", weights, 2, "[out features, in features]")
         if not input.rank or dims.differ(input.shape[-1], weights.shape[1]):
-            require(
-                False,
+            raise InvalidArgumentError(
                 f"the weights {weights} take {weights.shape[1]} features, which must be the last axis of the "
                 f"input {input}; weights are [out features, in features], and an image needs `flatten` first",
             )

@@ -11,6 +11,7 @@ from netwright.core import (
     BaseDescriptor,
     Dim,
     DimLike,
+    InvalidArgumentError,
     Operand,
     OutputSlot,
     Shape,
@@ -175,7 +176,7 @@ class TransposeDescriptor(BaseDescriptor):
 
     def infer(self, input: TensorInfo) -> TensorInfo:
         if len(self.permutation) != input.rank:
-            require(False, f"the permutation {self.permutation} must list each axis of {input}")
+            raise InvalidArgumentError(f"the permutation {self.permutation} must list each axis of {input}")
         quantization = input.quantization
         if quantization and quantization.axis is not None:
             quantization = attrs.evolve(quantization, axis=self.permutation.index(quantization.axis))

@@ -13,6 +13,7 @@ from netwright.core import (
     Choice,
     Dim,
     DimLike,
+    InvalidArgumentError,
     ITensorHandle,
     Operand,
     OutputSlot,
@@ -86,7 +87,7 @@ class ResizeDescriptor(SamplingDescriptor):
         factors = (scales.elements or (UNKNOWN,) * len(axes)) if scales else self.scales
         for values in (wanted, factors, self.roi):
             if values is not None and len(values) != len(axes):
-                require(False, f"{values} must have one entry for each of the axes {axes} of {input}")
+                raise InvalidArgumentError(f"{values} must have one entry for each of the axes {axes} of {input}")
         new_sizes, _ = self.targets([input.shape[axis] for axis in axes], wanted, factors)
         return self.result(with_sizes(input.shape, dict(zip(axes, new_sizes, strict=True))), input, keeps_range=True)
 

@@ -3,9 +3,11 @@
 import numpy as np
 
 from netwright.core import (
+    Array,
     BaseDescriptor,
     DataType,
     Dim,
+    InvalidArgumentError,
     Requantization,
     Shape,
     TensorInfo,
@@ -30,7 +32,7 @@ class RequantizingDescriptor(BaseDescriptor):
         """The output's type. With `keeps_range`, the input's quantization serves unless another is given."""
         if input.quantization is None:
             if self.requantize:
-                require(False, f"the input is {input}, which is not quantized; leave out `requantize`")
+                raise InvalidArgumentError(f"the input is {input}, which is not quantized; leave out `requantize`")
             return TensorInfo(shape, input.data_type)
         require_per_tensor("input", input)
         if self.requantize:
@@ -61,12 +63,11 @@ class RequantizingDescriptor(BaseDescriptor):
         return output
 
 
-def _check_bias(bias: TensorInfo, scales: "np.typing.NDArray[np.float64]", output: TensorInfo) -> None:
+def _check_bias(bias: TensorInfo, scales: Array, output: TensorInfo) -> None:
     assert output.quantization
     given = bias.quantization
     if bias.data_type not in (DataType.INT32, DataType.INT64) or given is None or any(given.zero_points):
-        require(False, f"'bias' is {bias}, but must be int32 or int64, quantized with zero point 0")
-    assert given
+        raise InvalidArgumentError(f"'bias' is {bias}, but must be int32 or int64, quantized with zero point 0")
     error = np.abs(np.array(given.scales) - scales) / min(output.quantization.scales)
     require(
         np.all(error <= _BIAS_SCALE_TOLERANCE),

@@ -10,6 +10,7 @@ from netwright.core import (
     Array,
     BaseDescriptor,
     Dim,
+    InvalidArgumentError,
     ITensorHandle,
     Operand,
     OutputSlot,
@@ -74,8 +75,7 @@ class OriginsDescriptor(RequantizingDescriptor):
         shape = list(with_sizes(first.shape, joined))
         for info, axis in itertools.product(inputs, sorted(set(range(first.rank)) - set(joined))):
             if dims.differ(shape[axis], info.shape[axis]):
-                require(
-                    False,
+                raise InvalidArgumentError(
                     f"the inputs {first} and {info} differ on axis {axis}, along which they are not joined; "
                     "resize or pad one of them",
                 )
@@ -109,7 +109,7 @@ def _tiled_sizes(origins: Sequence[tuple[int, ...]], shapes: Sequence[Shape]) ->
     for index in range(len(origins)):
         shared = (np.minimum(ends[index], ends[:index]) > np.maximum(starts[index], starts[:index])).all(axis=1)
         if shared.any():
-            require(False, f"the views of inputs {shared.argmax()} and {index} overlap; move an origin")
+            raise InvalidArgumentError(f"the views of inputs {shared.argmax()} and {index} overlap; move an origin")
     sizes = ends.max(axis=0).tolist()
     require(sum(map(math.prod, extents)) == math.prod(sizes), "the views leave a gap; move an origin to close it")
     return dict(zip(axes, sizes, strict=True))
@@ -174,7 +174,9 @@ class ViewsDescriptor(BaseDescriptor):
             each = dims.ceil_divide(shape[axis], count)
             sizes = (each,) * (count - 1) + (shape[axis] - each * (count - 1),)
         if len(sizes) != count or dims.differ(sum(sizes), shape[axis]) or any(map(_is_negative, sizes)):
-            require(False, f"axis {axis} has size {shape[axis]}, which is not {count} parts of {list(sizes)}")
+            raise InvalidArgumentError(
+                f"axis {axis} has size {shape[axis]}, which is not {count} parts of {list(sizes)}"
+            )
         return _views_along(axis, [with_sizes(shape, {axis: size}) for size in sizes])
 
     def infer(self, input: TensorInfo, sizes: TensorInfo | None = None) -> list[TensorInfo]:
@@ -186,7 +188,7 @@ class ViewsDescriptor(BaseDescriptor):
                 _is_negative(start) or _is_negative(size) or _is_negative(limit - start - size)
                 for start, size, limit in zip(origin, shape, input.shape, strict=True)
             ):
-                require(False, f"the view of {list(shape)} at {list(origin)} does not lie inside {input}")
+                raise InvalidArgumentError(f"the view of {list(shape)} at {list(origin)} does not lie inside {input}")
         return [input.with_shape(shape) for _, shape in views]
 
     def propagate(self, input: Array, sizes: Array | None) -> list[Array]:

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from enum import auto
 from typing import Any, ClassVar, TypeVar
 
+import attrs
 import numpy as np
 
-from netwright.core import Choice, Dim, Shape, TensorInfo, dims, layer_type, require
+from netwright.core import Choice, Dim, InvalidArgumentError, Shape, TensorInfo, dims, layer_type, require
 from netwright.layers.building import Ints, as_ints
 from netwright.layers.checks import require_rank
 from netwright.layers.results import RequantizingDescriptor
@@ -63,27 +64,28 @@ def as_padding(padding: PaddingLike, spatial_rank: int) -> AutoPadding | Pads:
     if isinstance(padding, str):
         known = padding.lower() in ("valid", *AutoPadding)
         require(known, f"padding is 'valid', 'same', 'same_lower' or numbers, not {padding!r}")
-        return () if padding.lower() == "valid" else AutoPadding(padding)
+        return ((0, 0),) * spatial_rank if padding.lower() == "valid" else AutoPadding(padding)
     given: Any = padding
     amounts = given if np.iterable(given) else [given] * spatial_rank
     return tuple(as_ints("padding", amount, 2) for amount in amounts)  # type: ignore[misc]
 
 
+def _on_each_axis(value: object) -> Any:
+    return attrs.Factory(lambda self: (value,) * self.spatial_rank, takes_self=True)
+
+
 @layer_type()
 class WindowDescriptor(RequantizingDescriptor):
-    """A convolution's or a pooling's window. Each tuple has an entry per spatial axis; empty means the default."""
+    """A convolution's or a pooling's window. Each tuple has an entry per spatial axis."""
 
     spatial_rank: ClassVar[int]
 
-    strides: tuple[int, ...] = ()
-    dilations: tuple[int, ...] = ()
-    padding: AutoPadding | tuple[tuple[int, int], ...] = ()
+    strides: tuple[int, ...] = attrs.field(default=_on_each_axis(1))
+    dilations: tuple[int, ...] = attrs.field(default=_on_each_axis(1))
+    padding: AutoPadding | tuple[tuple[int, int], ...] = attrs.field(default=_on_each_axis((0, 0)))
     layout: DataLayout = DataLayout.NHWC
 
     def __attrs_post_init__(self) -> None:
-        for field, default in (("strides", 1), ("dilations", 1), ("padding", (0, 0))):
-            if not getattr(self, field):
-                object.__setattr__(self, field, (default,) * self.spatial_rank)
         self.require_positive("strides", self.strides)
         self.require_positive("dilations", self.dilations)
         if not isinstance(self.padding, AutoPadding):
@@ -130,8 +132,7 @@ class WindowDescriptor(RequantizingDescriptor):
         for size, span, stride, pad in zip(sizes, self.spans(kernel), self.strides, self.padding, strict=True):
             room = size + sum(pad) - span + (stride - 1 if ceil else 0)
             if isinstance(room, int) and room < 0:
-                require(
-                    False,
+                raise InvalidArgumentError(
                     f"the window spans {dims.format_shape(self.spans(kernel))}, more than the {self.layout} input's "
                     f"{dims.format_shape(sizes)} with its padding; pad it, or check the layout",
                 )

@@ -1,12 +1,18 @@
 """Enumerations that users may spell as strings."""
 
-from enum import StrEnum
-from typing import Self
+from enum import EnumType, StrEnum
+from typing import Any, Self
 
 from netwright.core.errors import InvalidArgumentError
 
 
-class Choice(StrEnum):
+class _ChoiceType(EnumType):
+    def __call__(cls, value: Any, *args: Any, **kwargs: Any) -> Any:
+        # Enum would compare an array with each member, and NumPy would raise its own error.
+        return super().__call__(value if isinstance(value, str | None) else repr(value), *args, **kwargs)
+
+
+class Choice(StrEnum, metaclass=_ChoiceType):
     """A closed set of options. `Method("nearest")` ignores case, and lists the options when it fails."""
 
     @classmethod

@@ -7,7 +7,6 @@ from netwright import layers as L
 from netwright.backends.formulas import formula
 from support.cpu import WIDTHS, check, constant, values
 
-
 machines = st.fixed_dictionaries(
     {"lanes": st.sampled_from(list(WIDTHS)), "at_end": st.booleans(), "cache_bytes": st.sampled_from([2048, 2**19])}
 )

@@ -1,8 +1,6 @@
 """A builder refuses with the layer's name, the caller's line and the cause, and leaves the network as it was."""
 
-import enum
 import inspect
-import typing
 from functools import partial
 from types import SimpleNamespace
 
@@ -170,8 +168,7 @@ def test_any_argument_of_a_wrong_type_is_refused_or_makes_a_valid_layer(builder)
     builder(**arguments)
     escaped = []
     for parameter in named_parameters(builder):
-        is_choice = any(isinstance(kind, enum.EnumType) for kind in typing.get_args(parameter.annotation))
-        arrays = [np.array(2), np.array(["a"]), *[ones(2, 2)] * (not is_choice)]  # see the next test
+        arrays = [np.array(2), np.array(["a"]), ones(2, 2)]
         for value in [None, "text", 1.5, -7, object(), {}, [], [None], [[1], [1, 2]], t.ints, [t.image] * 2, *arrays]:
             before = snapshot(network)
             try:
@@ -185,7 +182,6 @@ def test_any_argument_of_a_wrong_type_is_refused_or_makes_a_valid_layer(builder)
     assert not escaped, "\n".join(escaped)
 
 
-@pytest.mark.xfail(raises=ValueError, strict=True, reason="`Choice` compares an array with its members")
 def test_an_array_for_a_choice_is_refused():
     with pytest.raises(nw.NetwrightError, match="choose from"):
         L.reduce(inputs()[1].matrix, np.array([0, 1]))
