@@ -13,6 +13,8 @@ __all__ = ["reader_for", "writer_for"]
 _READERS = {
     ".nw": "netwright.strategies.serialization.reader:read_nw",
     ".onnx": "netwright.formats.onnx.reader:read_onnx",
+    ".tflite": "netwright.formats.tflite.reader:read_tflite",
+    ".armnn": "netwright.formats.armnn.reader:read_armnn",
 }
 _WRITERS = {
     ".nw": "netwright.strategies.serialization.serializer:Serializer",
