@@ -1,5 +1,7 @@
 """The arithmetic between stored integers and the real numbers that they stand for."""
 
+from typing import Any
+
 import numpy as np
 
 from netwright.core import Array, DataType, Rounding, TensorInfo
@@ -27,3 +29,8 @@ def rounded(values: Array, rounding: Rounding) -> Array:
 
 def saturate(values: Array, data_type: DataType) -> Array:
     return np.asarray(np.clip(values, *data_type.integer_range)).astype(data_type.numpy)
+
+
+def exact_float_type(largest: int) -> type[np.floating[Any]]:
+    """The narrowest float that holds every integer up to `largest`, so that BLAS can sum integers exactly."""
+    return np.float32 if largest <= 2**24 else np.float64

@@ -1,1 +1,73 @@
-__all__: list[str] = []
+import numpy as np
+
+from netwright.backends.reference.base import RefWorkload, ref_workload
+from netwright.backends.reference.quantized import exact_float_type, rounded, saturate
+from netwright.core import Array, DataType, Rounding
+from netwright.layers import (
+    DequantizeDescriptor,
+    DynamicQuantizeDescriptor,
+    FakeQuantizationDescriptor,
+    IntegerMatMulDescriptor,
+    QuantizeDescriptor,
+    ReinterpretDescriptor,
+)
+
+__all__ = [
+    "RefDequantizeWorkload",
+    "RefDynamicQuantizeWorkload",
+    "RefFakeQuantizationWorkload",
+    "RefIntegerMatMulWorkload",
+    "RefQuantizeWorkload",
+    "RefReinterpretWorkload",
+]
+
+
+@ref_workload(QuantizeDescriptor)
+class RefQuantizeWorkload(RefWorkload[QuantizeDescriptor]):
+    def compute(self, input: Array) -> Array:
+        return input
+
+
+@ref_workload(DequantizeDescriptor)
+class RefDequantizeWorkload(RefWorkload[DequantizeDescriptor]):
+    def compute(self, input: Array) -> Array:
+        return input
+
+
+@ref_workload(ReinterpretDescriptor)
+class RefReinterpretWorkload(RefWorkload[ReinterpretDescriptor]):
+    def compute_stored(self, input: Array) -> Array:
+        return input
+
+
+@ref_workload(FakeQuantizationDescriptor)
+class RefFakeQuantizationWorkload(RefWorkload[FakeQuantizationDescriptor]):
+    def compute(self, input: Array) -> Array:
+        grid, real = self.parameters, input.dtype.type
+        first, last = int(grid.narrow_range), 2**grid.bits - 1
+        scale = (real(grid.maximum) - real(grid.minimum)) / real(last - first)
+        zero_point = np.clip(rounded(first - real(grid.minimum) / scale, Rounding.HALF_AWAY), first, last)
+        low, high = (first - zero_point) * scale, (last - zero_point) * scale
+        return np.asarray(rounded((np.clip(input, low, high) - low) * (1 / scale), Rounding.HALF_AWAY) * scale + low)
+
+
+@ref_workload(DynamicQuantizeDescriptor)
+class RefDynamicQuantizeWorkload(RefWorkload[DynamicQuantizeDescriptor]):
+    def compute(self, input: Array) -> tuple[Array, Array, Array]:
+        low, high = np.fmin.reduce(input, None, initial=0), np.fmax.reduce(input, None, initial=0)
+        scale = np.float32((high - low) / 255) or np.float32(1)
+        zero_point = saturate(np.rint(-low / scale), DataType.UINT8)
+        return saturate(np.rint(input / scale) + zero_point, DataType.UINT8), np.asarray(scale), zero_point
+
+
+@ref_workload(IntegerMatMulDescriptor)
+class RefIntegerMatMulWorkload(RefWorkload[IntegerMatMulDescriptor]):
+    def compute(
+        self, left: Array, right: Array, left_zero_point: Array | None, right_zero_point: Array | None
+    ) -> Array:
+        real = exact_float_type(255 * 255 * left.shape[-1])
+        left, right = (
+            np.subtract(x, 0 if zero_point is None else zero_point, dtype=real)
+            for x, zero_point in ((left, left_zero_point), (right, right_zero_point))
+        )
+        return np.asarray(left @ right).astype(np.int64).astype(np.int32)

@@ -87,6 +87,17 @@ class Rounding(Choice):
     """Ties go away from zero, as in Arm NN."""
     HALF_EVEN = auto()
     """Ties go to the even neighbour, as in ONNX."""
+    FIXED_POINT = auto()
+    """LiteRT's integer arithmetic for the layer. Scales become 32-bit multipliers, whose products round twice.
+
+    Where LiteRT has no such kernel, this is `HALF_AWAY`.
+    """
+    FIXED_POINT_ONCE = auto()
+    """As `FIXED_POINT`, except that a weighted sum's product with its multiplier rounds once, ties upwards."""
+
+    @property
+    def is_fixed_point(self) -> bool:
+        return self in (Rounding.FIXED_POINT, Rounding.FIXED_POINT_ONCE)
 
 
 @attrs.frozen
