@@ -1,37 +1,96 @@
-"""A layer whose type is not known here, kept whole so that it can be inspected, cut away or saved again."""
+"""An operator that is not known here, kept whole so that it can be inspected, saved, cut away or implemented."""
 
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import attrs
 
 from netwright.core import BaseDescriptor, ConstTensor, INetwork, Operand, OutputSlot, TensorInfo, layer_type, require
 from netwright.layers.building import apply_many, builder
 
-__all__ = ["StandInDescriptor", "stand_in"]
+__all__ = ["StandInDescriptor", "custom_operator", "stand_in"]
+
+Implementation = Callable[..., OutputSlot | Sequence[OutputSlot]]
+F = TypeVar("F", bound=Implementation)
+
+AWAITS_TYPES = "the type of an input is not declared"
+"""The refusal of an operator that a reader knows, but that follows one whose results have no type."""
+
+_implementations: dict[str, Implementation] = {}
+
+
+def custom_operator(operator: str) -> Callable[[F], F]:
+    """Implement an operator that Netwright lacks, such as "com.acme.Foo", with a function that builds layers.
+
+    It is called as `function(*input_slots, **attributes)`: by readers in place of making a StandIn, and by
+    `compile` for StandIns that are there already. For NumPy code, have it apply a layer type of your own.
+    """
+    require(isinstance(operator, str), 'custom_operator takes a name: write @custom_operator("com.acme.Foo")')
+
+    def register(function: F) -> F:
+        _implementations[operator] = function
+        return function
+
+    return register
+
+
+def operator_implementation(operator: str) -> Implementation | None:
+    return _implementations.get(operator)
 
 
 @layer_type("StandIn")
 class StandInDescriptor(BaseDescriptor):
-    """A placeholder with declared output types. No stock backend runs it."""
+    """A placeholder with declared output types. It runs only if `custom_operator` implements it."""
+
+    reads_undeclared = True
 
     operator: str
     """The name of the type that it stands in for."""
     outputs: tuple[TensorInfo, ...] = attrs.field(repr=False)
     source_format: str = ""
     """The suffix of the format that `operator` and `parameters` belong to, such as ".nw"."""
-    parameters: str = "{}"
-    """The operator's parameters as JSON text, which refers to `tensors` and `networks` by position."""
+    parameters: str = attrs.field(default="{}", repr=False)
+    """All that the reader kept, as JSON text that refers to `tensors` and `networks` by position."""
     tensors: tuple[ConstTensor, ...] = ()
     networks: tuple[INetwork, ...] = attrs.field(default=(), repr=False)
 
     def __attrs_post_init__(self) -> None:
         object.__setattr__(self, "outputs", tuple(info.without_elements() for info in self.outputs))
 
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """The operator's own parameters: numbers, strings, arrays, networks and lists of them."""
+        kept = json.loads(self.parameters)
+        stated = kept if self.source_format == ".nw" else kept.get("attributes", {})
+        return {name: self._resolved(value) for name, value in stated.items()}
+
+    @property
+    def refusal(self) -> str:
+        """Why the reader made no layers of it, if it said."""
+        return "" if self.source_format == ".nw" else str(json.loads(self.parameters).get("refusal", ""))
+
     def output_names(self) -> tuple[str, ...]:
         return tuple(f"output_{index}" for index in range(len(self.outputs)))
 
     def infer(self, *inputs: TensorInfo | None) -> tuple[TensorInfo, ...]:
         return self.outputs
+
+    def expand(self, *inputs: OutputSlot | None) -> OutputSlot | Sequence[OutputSlot] | None:
+        function = operator_implementation(self.operator)
+        if function is None or not all(slot.info.is_declared for slot in inputs if slot):
+            return None
+        return function(*inputs, **self.attributes)
+
+    def _resolved(self, value: Any) -> Any:
+        match value:
+            case {"tensor": int(position)}:
+                return self.tensors[position].array
+            case {"network": int(position)}:
+                return self.networks[position]
+            case list():
+                return list(map(self._resolved, value))
+        return value
 
 
 @builder

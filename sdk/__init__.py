@@ -5,6 +5,7 @@ from netwright._api import *
 from netwright._plugins import load_plugins as load_plugins
 from netwright.core import *
 from netwright.layers import DataLayout as DataLayout
+from netwright.layers import custom_operator as custom_operator
 from netwright.strategies import *
 from netwright.strategies.rules import DEFAULT_RULES as DEFAULT_RULES
 

@@ -43,7 +43,7 @@ def compile(
 
     The default is CpuAcc, then CpuRef, with a thread for each core that the process may use.
     """
-    executor = Executor(backends, threads)
+    executor = Executor(backends, threads, folds_shapes=optimize)
     network = _network(network, "compile")
     model: CompiledModel = (network.execute_strategy(Optimizer()) if optimize else network).execute_strategy(executor)
     return model

@@ -18,7 +18,7 @@ class Naming:
 
     def nameless(self, slot: OutputSlot) -> OutputSlot:
         """The same values as a tensor that is free to take a name, as the output of an Identity must be."""
-        if slot not in self._named:
+        if slot not in self._named or not slot.info.is_declared:
             return slot
         return L.expand_dims(slot, ()) if slot.const_tensor is None else self._network.add_constant(slot.const_tensor)
 

@@ -124,6 +124,12 @@ class Node:
         assert slot
         return slot
 
+    @property
+    def reads_undeclared(self) -> bool:
+        """Whether an input comes from a StandIn whose type the file does not give."""
+        slots = [*map(self.optional, range(len(self.proto.input))), *self.outer.values()]
+        return not all(slot.info.is_declared for slot in slots if slot)
+
     def optional(self, index: int) -> OutputSlot | None:
         name = self.proto.input[index] if index < len(self.proto.input) else ""
         return self.scope.slot(name, self.proto) if name else None

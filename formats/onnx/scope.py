@@ -19,6 +19,7 @@ from netwright.formats.onnx.registry import converters
 from netwright.formats.onnx.source import Source, versions_of
 from netwright.formats.onnx.stand_ins import add_stand_in
 from netwright.formats.onnx.tensors import info_of
+from netwright.layers.stand_ins import AWAITS_TYPES
 
 _DEEPEST_CALL = 64
 
@@ -47,8 +48,7 @@ class Scope:
         if isinstance(value, str):
             raise UnsupportedError(
                 f"{self.source.path}: {'an output' if reader is None else label(reader)} needs the tensor {name!r}, "
-                f"which has no type that Netwright can hold: {value}. State a tensor type and shape for it in the "
-                "graph's value_info, or export the model without it"
+                f"which has no type that Netwright can hold: {value}. Export the model without it"
             )
         return value
 
@@ -143,6 +143,9 @@ class Scope:
     def _convert(self, node: Node) -> Sequence[OutputSlot | str | None]:
         if (function := self.source.functions.get((node.domain, node.op_type, node.proto.overload))) is not None:
             return self._call(function, node, self.allows_stand_ins)
+        if node.reads_undeclared:
+            is_known = (node.domain, node.op_type) in converters() or (node.schema and node.schema.has_function)
+            return add_stand_in(node, AWAITS_TYPES if is_known else f"Netwright lacks the operator {node.op_type}")
         refusals = []
         for attempt in (self._by_converter, self._by_standard_function):
             try:

@@ -3,13 +3,13 @@
 The StandIn's parameters are a JSON object:
 
 - "domain", "op_type" and "opset" identify the operator, and "refusal" says why it has no layers.
-- "attributes" maps each name to its "type" (such as "INTS") and one of "value", "tensors" or "networks"
-  (positions in the descriptor), or "proto" (the position of a uint8 tensor that holds the AttributeProto).
+- "attributes" maps each name to its value, in which {"tensor": n} and {"network": n} are positions in the descriptor,
+  and {"proto": n} is that of a uint8 tensor that holds the AttributeProto. "attribute_types" has ONNX's types.
 - "captured" names the outer tensors that subgraphs read. They are the last inputs of the layer and of each network.
-- "outputs" has, for each output of the node, its position in the layer, or null if it is omitted or has no type.
 """
 
 import json
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -18,9 +18,8 @@ import onnx
 from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, helper, numpy_helper
 
 from netwright.backends.reference.evaluation import known_value
-from netwright.core import ConstTensor, INetwork, OutputSlot, TensorInfo, UnsupportedError, dims
+from netwright.core import ConstTensor, Dim, INetwork, OutputSlot, TensorInfo, UnsupportedError, dims
 from netwright.formats.onnx.node import Node
-from netwright.formats.onnx.ordering import label
 from netwright.formats.onnx.tensors import info_of, type_proto
 from netwright.layers import StandInDescriptor
 
@@ -28,32 +27,30 @@ from netwright.layers import StandInDescriptor
 _LARGEST_VALUE_FOR_INFERENCE = 1024
 
 
-def add_stand_in(node: Node, refusal: str) -> list[OutputSlot | str]:
-    """The node's outputs: each a slot, or the reason why it has no type."""
-    inputs = [node.optional(index) for index in range(len(node.proto.input))]
-    types = _output_types(node)
-    typed = [index for index, info in enumerate(types) if isinstance(info, TensorInfo)]
+def add_stand_in(node: Node, refusal: str) -> Sequence[OutputSlot]:
+    """The outputs of a StandIn for the node, or of the user's implementation of its operator."""
+    inputs = [*map(node.optional, range(len(node.proto.input))), *node.outer.values()]
     kept = _Attributes(node)
     parameters = {
         "domain": node.domain,
         "op_type": node.op_type,
         "opset": node.opset,
         "attributes": {name: kept.encode(attribute) for name, attribute in node.attributes.items()},
+        "attribute_types": {name: AttributeProto.AttributeType.Name(a.type) for name, a in node.attributes.items()},
         "captured": list(node.outer),
-        "outputs": [typed.index(index) if index in typed else None for index in range(len(types))],
         "refusal": refusal,
     }
     descriptor = StandInDescriptor(
         operator=f"{node.domain}.{node.op_type}" if node.domain else node.op_type,
-        outputs=tuple(_with_bound_names(info, node) for info in types if isinstance(info, TensorInfo)),
+        outputs=tuple(_with_bound_names(info, node) for info in _output_types(node)),
         source_format=".onnx",
         parameters=json.dumps(parameters),
         tensors=tuple(kept.tensors),
         networks=tuple(kept.networks),
     )
-    slots = iter(node.scope.network.add_layer(descriptor, [*inputs, *node.outer.values()]).outputs)
-    origin = f"it comes from {label(node.proto)} ({refusal})"
-    return [next(slots) if isinstance(info, TensorInfo) else f"{origin}, and {info}" for info in types]
+    if (built := descriptor.expand(*inputs)) is not None:
+        return [built] if isinstance(built, OutputSlot) else built
+    return node.scope.network.add_layer(descriptor, inputs).outputs
 
 
 def _with_bound_names(info: TensorInfo, node: Node) -> TensorInfo:
@@ -63,20 +60,24 @@ def _with_bound_names(info: TensorInfo, node: Node) -> TensorInfo:
     return info.with_shape(dim if dims.names_in(dim) <= bound else None for dim in info.shape)
 
 
-def _output_types(node: Node) -> list[TensorInfo | str]:
+def _output_types(node: Node) -> list[TensorInfo]:
     declared = [node.declared_output(index) for index in range(node.output_count)]
     if all(declared):
         return [info for info in declared if info]
     slots = {name: node.scope.slot(name, node.proto) for name in node.proto.input if name} | node.outer
-    inferred = _inferred(node, slots)
+    inferred = {} if node.reads_undeclared else _inferred(node, slots)
     sizes = {str(dim): dim for slot in slots.values() for dim in slot.info.shape if not isinstance(dim, int)}
-    types: list[TensorInfo | str] = []
+    types: list[TensorInfo] = []
     for name, info in zip(node.proto.output, declared, strict=True):
-        try:
-            types.append(info or info_of(inferred.get(name) or node.scope.types.get(name) or onnx.TypeProto(), sizes))
-        except UnsupportedError as error:
-            types.append(str(error))
+        types.append(info or _declared_or_not(inferred.get(name, onnx.TypeProto()), sizes))
     return types
+
+
+def _declared_or_not(proto: onnx.TypeProto, sizes: Mapping[str, Dim]) -> TensorInfo:
+    try:
+        return info_of(proto, sizes)
+    except UnsupportedError:
+        return TensorInfo.undeclared()
 
 
 def _inferred(node: Node, slots: dict[str, OutputSlot]) -> dict[str, onnx.TypeProto]:
@@ -102,26 +103,26 @@ class _Attributes:
         self.tensors: list[ConstTensor] = []
         self.networks: list[INetwork] = []
 
-    def encode(self, attribute: AttributeProto) -> dict[str, Any]:
-        kind = {"type": AttributeProto.AttributeType.Name(attribute.type)}
+    def encode(self, attribute: AttributeProto) -> Any:
+        value = helper.get_attribute_value(attribute)
         with suppress(UnsupportedError):
-            return kind | self._content(helper.get_attribute_value(attribute))
-        raw = ConstTensor(np.frombuffer(attribute.SerializeToString(), np.uint8))
-        return kind | {"proto": _append(self.tensors, [raw])[0]}
+            return list(map(self._item, value)) if isinstance(value, list) else self._item(value)
+        return {"proto": _append(self.tensors, ConstTensor(np.frombuffer(attribute.SerializeToString(), np.uint8)))}
 
-    def _content(self, value: Any) -> dict[str, Any]:
-        items, scope = value if isinstance(value, list) else [value], self._node.scope
-        if all(isinstance(item, int | float | bytes) for item in items):
-            plain = [item.decode(errors="surrogateescape") if isinstance(item, bytes) else item for item in items]
-            return {"value": plain if isinstance(value, list) else plain[0]}
-        if isinstance(items[0], TensorProto | SparseTensorProto):
-            return {"tensors": _append(self.tensors, list(map(scope.source.tensors.read, items)))}
-        if isinstance(items[0], GraphProto):
+    def _item(self, item: Any) -> Any:
+        scope = self._node.scope
+        if isinstance(item, int | float | bytes):
+            return item.decode(errors="surrogateescape") if isinstance(item, bytes) else item
+        if isinstance(item, TensorProto | SparseTensorProto):
+            return {"tensor": _append(self.tensors, scope.source.tensors.read(item))}
+        if isinstance(item, GraphProto):
             outer = {name: slot.info for name, slot in self._node.outer.items()}
-            return {"networks": _append(self.networks, [scope.read_body(graph, outer) for graph in items])}
+            stored = {tensor.name for tensor in item.initializer}
+            inputs = [_declared_or_not(value.type, {}) for value in item.input if value.name not in stored]
+            return {"network": _append(self.networks, scope.read_body(item, outer, inputs))}
         raise UnsupportedError("it has no form of ours")
 
 
-def _append(store: list[Any], items: list[Any]) -> list[int]:
-    store.extend(items)
-    return list(range(len(store) - len(items), len(store)))
+def _append(store: list[Any], item: Any) -> int:
+    store.append(item)
+    return len(store) - 1

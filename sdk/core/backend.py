@@ -15,6 +15,7 @@ from netwright.core.handles import HOST_MEMORY, IMemory
 from netwright.core.layer import Layer
 from netwright.core.network import INetwork
 from netwright.core.queue_descriptor import QueueDescriptorWithParameters
+from netwright.core.state import State
 from netwright.core.workload import BaseWorkload, IWorkload
 
 W = TypeVar("W", bound=type[BaseWorkload[Any]])
@@ -49,6 +50,8 @@ class BackendOptions:
     """The most threads that one run may keep busy."""
     compile_body: Callable[[INetwork], Runnable] | None = None
     """Compiles a nested network with the backends of the model that holds it."""
+    state: State = attrs.field(factory=State)
+    """Where a `Trait.STATEFUL` layer keeps what it remembers."""
 
 
 class WorkloadRegistry:

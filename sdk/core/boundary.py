@@ -30,6 +30,8 @@ class InputDescriptor(BindingDescriptor):
 class OutputDescriptor(BindingDescriptor):
     """A tensor that the caller receives."""
 
+    reads_undeclared = True
+
     def output_names(self) -> tuple[str, ...]:
         return ()
 

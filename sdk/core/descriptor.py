@@ -79,6 +79,8 @@ class BaseDescriptor:
 
     type_name: ClassVar[str]
     input_slots: ClassVar[InputSlots]
+    reads_undeclared: ClassVar[bool] = False
+    """Whether `infer` takes inputs whose type is not declared."""
     __attrs_attrs__: ClassVar[Any]
 
     @property
@@ -130,6 +132,10 @@ class BaseDescriptor:
 
     def output_infos(self, inputs: Sequence[TensorInfo | None]) -> tuple[TensorInfo, ...]:
         """`infer` and `propagate` together. Call this one; override those."""
+        require(
+            self.reads_undeclared or all(info.is_declared for info in inputs if info),
+            "an input comes from a StandIn without a declared type; give that layer's descriptor its `outputs`",
+        )
         result = self.infer(*inputs)
         infos = [result] if isinstance(result, TensorInfo) else list(result or ())
         if len(infos) != len(self.output_names()) or not all(isinstance(info, TensorInfo) for info in infos):
@@ -190,6 +196,9 @@ def _register(name: str, cls: type[BaseDescriptor]) -> None:
         "." in name or cls.__module__.startswith("netwright."),
         f"the layer type {name!r} needs a namespace, as in 'acme.{name}'; plain names are Netwright's",
     )
+    # Rules and backends match by class, and would take it for its parent.
+    parent = next((base for base in cls.__mro__[1:] if base in _registered.values()), None)
+    require(not parent, f"the layer type {name!r} cannot extend {parent}; subclass BaseDescriptor, and use `expand`")
     earlier = _registered.get(name, cls)
     # The same class may be defined again, as when a notebook cell is run twice.
     require(

@@ -39,6 +39,8 @@ class TensorInfo:
     quantization: Quantization | None = None
     elements: tuple[Any, ...] | None = attrs.field(default=None, kw_only=True, eq=False)
     """The flattened values of a small tensor, where inference knows them: numbers or dimensions."""
+    is_declared: bool = attrs.field(default=True, kw_only=True)
+    """False for the result of a StandIn whose file does not give its type. The other fields then mean nothing."""
 
     def __attrs_post_init__(self) -> None:
         if any(isinstance(dim, int) and dim < 0 for dim in self.shape):
@@ -48,6 +50,10 @@ class TensorInfo:
         if self.quantization is not None:
             require(isinstance(self.quantization, Quantization), "quantization must be a Quantization or None")
             self.quantization.check(self.shape, self.data_type)
+
+    @classmethod
+    def undeclared(cls) -> TensorInfo:
+        return cls((UNKNOWN,), DataType.UINT8, is_declared=False)
 
     @classmethod
     def of(cls, array: Array, quantization: Quantization | None = None) -> TensorInfo:
@@ -89,7 +95,7 @@ class TensorInfo:
         return values.reshape(self.static_shape)
 
     def with_shape(self, shape: Iterable[DimLike]) -> TensorInfo:
-        return TensorInfo(shape, self.data_type, self.quantization)
+        return TensorInfo(shape, self.data_type, self.quantization, is_declared=self.is_declared)
 
     def with_type(self, data_type: DataType, quantization: Quantization | None = None) -> TensorInfo:
         return TensorInfo(self.shape, data_type, quantization)
@@ -99,10 +105,14 @@ class TensorInfo:
 
     def conflicts_with(self, other: TensorInfo) -> bool:
         """Whether no tensor can have both types."""
+        if not (self.is_declared and other.is_declared):
+            return False
         same_elements = (self.data_type, self.quantization) == (other.data_type, other.quantization)
         return not same_elements or shapes_differ(self.shape, other.shape)
 
     def __repr__(self) -> str:
+        if not self.is_declared:
+            return "undeclared"
         return f"{self.data_type}{format_shape(self.shape)}" + (f" ({self.quantization})" if self.quantization else "")
 
 

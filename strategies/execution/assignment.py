@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from netwright.core import Applied, BackendId, Fault, INetwork, IWorkloadFactory, Layer, apply_patch
 from netwright.core.patch import expansion
+from netwright.layers.stand_ins import AWAITS_TYPES, StandInDescriptor
 
 Refusal = Callable[[IWorkloadFactory, Layer], str | None]
 
@@ -19,11 +20,12 @@ class Assignment:
         """For the paths of the layers that were placed, expanded or not."""
         self.refusals: dict[str, dict[BackendId, str]] = {}
         self.blockers: list[Fault] = []
+        self.held_up: list[Fault] = []
+        """Layers that cannot run only because of a blocker before them."""
 
     def place(self, layer: Layer) -> None:
         """Give `layer` to the first backend that runs it, whole or expanded; failing that, to several."""
         path, reasons = layer.path, {}
-        inner = [each for body in layer.bodies.values() for each in body.layers if each.computes]
         candidates = self.factories
         for factory in self.factories:
             if self._can_run(layer, [factory]):
@@ -32,14 +34,34 @@ class Assignment:
             reasons[factory.backend_id] = self.refusal(factory, layer) or ""
         if len(reasons) < len(self.factories) or self._can_run(layer, candidates):
             self.placement[path] = self._assign(layer, candidates).backend_id
+        elif isinstance(layer.descriptor, StandInDescriptor):
+            self._block_stand_in(layer, layer.descriptor)
         else:
             # The last backend is the fallback, so its reason is the one that matters most.
             self.blockers.append(layer.fault("; ".join(f"{name}: {why}" for name, why in reversed(reasons.items()))))
         if reasons:
             self.refusals[path] = reasons
-        for each in inner:
+
+    def place_with_bodies(self, layer: Layer) -> None:
+        """Bodies are placed only to report on them. Their workloads compile them again."""
+        inner = [each for body in layer.bodies.values() for each in body.layers if each.computes]
+        self.place(layer)
+        for each in inner if layer in layer.network and not isinstance(layer.descriptor, StandInDescriptor) else ():
             if each in each.network:
-                self.place(each)
+                self.place_with_bodies(each)
+
+    def _block_stand_in(self, layer: Layer, stand_in: StandInDescriptor) -> None:
+        name = stand_in.operator
+        if stand_in.refusal == AWAITS_TYPES:
+            cause = f"it stands in for {name!r}, which follows an operator whose results have no declared type"
+            self.held_up.append(layer.fault(f"{cause}; implement that one, and load the original file again"))
+        elif stand_in.source_format == ".nw":
+            remedy = "import the plug-in that defines it before loading, or replace the layer"
+            self.blockers.append(layer.fault(f"it stands in for {name!r}, which is not defined here; {remedy}"))
+        else:
+            why = stand_in.refusal or "no backend runs it"
+            remedy = f"implement it with @nw.custom_operator({name!r}), or replace the layer"
+            self.blockers.append(layer.fault(f"it stands in for {name!r}: {why}; {remedy}"))
 
     def _can_run(self, layer: Layer, factories: Sequence[IWorkloadFactory]) -> bool:
         if self._first_to_accept(layer, factories):

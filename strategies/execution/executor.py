@@ -37,7 +37,11 @@ class Executor(IStrategy):
     A subclass can steer placement in `refusal`, and wrap or replace workloads in `create_workload`.
     """
 
-    def __init__(self, backends: Iterable[str] | None = None, threads: int | None = None) -> None:
+    def __init__(
+        self, backends: Iterable[str] | None = None, threads: int | None = None, *, folds_shapes: bool = True
+    ) -> None:
+        """With `folds_shapes`, what follows from the input shapes alone is computed once, when they are planned."""
+        self.folds_shapes = folds_shapes
         valid = threads is None or (isinstance(threads, int) and threads > 0)
         require(valid, f"threads must be a positive integer, or None for every core, not {threads!r}")
         self.backends = _known(DEFAULT_BACKENDS if backends is None else backends)
@@ -77,14 +81,18 @@ class Executor(IStrategy):
         binding_id: int | None,
     ) -> None:
         if layer.computes and layer in self._copies:
-            self._assignment.place(self._copies[layer])
+            self._assignment.place_with_bodies(self._copies[layer])
 
     def finish_strategy(self) -> CompiledModel:
-        if blockers := self._assignment.blockers:
+        held_up = self._assignment.held_up
+        if blockers := self._assignment.blockers or held_up:
             listed = ", ".join(factory.backend_id for factory in self.factories)
             remedy = "" if BackendId.CpuRef in self.backends else "; add 'CpuRef' to the backends as a fallback"
-            raise UnsupportedError(bulleted(f"{len(blockers)} layer(s) cannot run on {listed}{remedy}:", blockers))
-        return CompiledModel(self._assignment, self.create_workload, plan_now=not self._is_nested)
+            message = bulleted(f"{len(blockers)} layer(s) cannot run on {listed}{remedy}:", blockers)
+            if held_up and blockers is not held_up:
+                message += f"\n{len(held_up)} more wait for the types of those: implement them before loading the file"
+            raise UnsupportedError(message)
+        return CompiledModel(self._assignment, self.create_workload, self._is_nested, self.folds_shapes)
 
 
 def _usable_cores() -> int:

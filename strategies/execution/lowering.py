@@ -2,42 +2,38 @@
 
 from collections.abc import Mapping
 
-from netwright.core import (
-    Dim,
-    InvalidArgumentError,
-    IWorkloadFactory,
-    Layer,
-    Shape,
-    UnsupportedError,
-    ValidationError,
-)
+from netwright.core import Dim, InvalidArgumentError, IWorkloadFactory, Layer, Shape, UnsupportedError, ValidationError
 from netwright.core.dims import format_shape
 from netwright.core.errors import bulleted
 from netwright.core.inference import rule_faults
+from netwright.core.rewriting import Rewriter
 from netwright.core.specialization import specialized
 from netwright.strategies.execution.assignment import Assignment
+from netwright.strategies.rules import fold_constants
 
 
-def lowered(assignment: Assignment, sizes: Mapping[str, Dim], shapes: Mapping[str, Shape]) -> Assignment:
-    """A private copy for these input shapes, rewritten by each backend.
+def lowered(assignment: Assignment, sizes: Mapping[str, Dim], shapes: Mapping[str, Shape], folds: bool) -> Assignment:
+    """A private copy for these input shapes, placed again now that sizes are known, and rewritten by each backend.
 
-    Its `placement` and `refusals` hold only the layers that had to move because their shapes depend on data.
+    With `folds`, what follows from the shapes alone is computed here, and not in every run.
     """
     network = specialized(assignment.network, sizes, shapes)
-    if faults := [fault for layer in network.layers for fault in rule_faults(layer)]:
+    try:
+        if faults := [fault for layer in network.layers for fault in rule_faults(layer)]:
+            raise ValidationError(faults)
+        if folds and not all(info.is_static for info in assignment.network.input_infos.values()):
+            Rewriter([fold_constants]).run(network.layers)
+    except (ValidationError, InvalidArgumentError) as error:
         listed = ", ".join(f"{name!r} {format_shape(shape)}" for name, shape in shapes.items())
-        raise InvalidArgumentError(f"the network cannot take the shapes {listed}: {ValidationError(faults)}")
+        raise InvalidArgumentError(f"the network cannot take the shapes {listed}: {error}") from None
 
     def refusal(factory: IWorkloadFactory, layer: Layer) -> str | None:
-        if not factory.runs_dynamic_shapes and not _is_static(layer):
-            return "its shapes depend on data"
-        return assignment.refusal(factory, layer)
+        reason = assignment.refusal(factory, layer)
+        return reason or (None if factory.runs_dynamic_shapes or _is_static(layer) else "its shapes depend on data")
 
     result = Assignment(network, assignment.factories, refusal)
-    pairs = zip(assignment.network.layers, network.layers, strict=True)
-    result.factory_of = {copy: assignment.factory_of[layer] for layer, copy in pairs if layer.computes}
-    for layer, factory in list(result.factory_of.items()):
-        if layer in network and not factory.runs_dynamic_shapes and not _is_static(layer):
+    for layer in network.layers:
+        if layer.computes and layer in network:
             result.place(layer)
     if result.blockers:
         raise UnsupportedError(bulleted("add 'CpuRef' to the backends as a fallback for:", result.blockers))

@@ -2,10 +2,12 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from netwright.core import Array, BackendId, TensorInfo
+from netwright.core.patch import is_stateful
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs, delivered
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.lowering import lowered
@@ -18,10 +20,16 @@ class CompiledModel:
     """A network ready to run, which later edits to that network do not affect. Threads may share it.
 
     Each new set of input shapes is planned when it is first seen, and the latest plans are kept.
+    The runs of a network with state take turns.
     """
 
-    def __init__(self, assignment: Assignment, create_workload: CreateWorkload, plan_now: bool) -> None:
-        self._assignment, self._create_workload = assignment, create_workload
+    def __init__(
+        self, assignment: Assignment, create_workload: CreateWorkload, is_nested: bool, folds_shapes: bool
+    ) -> None:
+        self._assignment, self._create_workload, self._folds_shapes = assignment, create_workload, folds_shapes
+        self._state = assignment.factories[0].options.state
+        keeps_state = not is_nested and any(map(is_stateful, assignment.network.layers))
+        self._running: Callable[[], AbstractContextManager[None]] = self._state.running if keeps_state else nullcontext
         self.input_infos: Mapping[str, TensorInfo] = assignment.network.input_infos
         self.output_infos: Mapping[str, TensorInfo] = assignment.network.output_infos
         self.placement: dict[str, BackendId] = assignment.placement
@@ -30,7 +38,7 @@ class CompiledModel:
         """For each layer that fell back, the reason that each preferred backend gave."""
         self._plans: OrderedDict[tuple[tuple[int, ...], ...], Plan] = OrderedDict()
         self._lock = threading.Lock()
-        if plan_now and all(info.is_static for info in self.input_infos.values()):
+        if not is_nested and all(info.is_static for info in self.input_infos.values()):
             with self._plan(tuple(info.static_shape for info in self.input_infos.values())).context():
                 pass  # so that compiling, not the first run, pays for kernels and reports errors
 
@@ -48,9 +56,18 @@ class CompiledModel:
         Inputs may have any strides. Float64 arrays and Python numbers are converted; other types must match.
         """
         arrays = checked_inputs(self.input_infos, inputs)
-        with self._plan(tuple(array.shape for array in arrays.values())).context() as context:
+        with self._plan(tuple(array.shape for array in arrays.values())).context() as context, self._running():
             context.execute(arrays)
             return delivered({name: handle.read() for name, handle in context.outputs.items()}, out)
+
+    @property
+    def state(self) -> dict[str, Array]:
+        """A copy of the variables that runs have written so far."""
+        return self._state.snapshot()
+
+    def reset_state(self) -> None:
+        """Make the next run start from each variable's initial value."""
+        self._state.reset()
 
     def __repr__(self) -> str:
         return f"<CompiledModel {dict(self.input_infos)} -> {dict(self.output_infos)}>"
@@ -59,12 +76,19 @@ class CompiledModel:
         with self._lock:
             if key not in self._plans:
                 shapes = dict(zip(self.input_infos, key, strict=True))
-                assignment = lowered(self._assignment, bound_sizes(self.input_infos, shapes), shapes)
+                sizes = bound_sizes(self.input_infos, shapes)
+                assignment = lowered(self._assignment, sizes, shapes, self._folds_shapes)
                 self._plans[key] = Plan(assignment, self._create_workload)
-                for path in assignment.placement.keys() & self.placement.keys():
-                    self.placement[path] = assignment.placement[path]
-                self.refusals.update(assignment.refusals)
+                self._report_moves(assignment)
                 if len(self._plans) > _MOST_PLANS:
                     self._plans.popitem(last=False)
             self._plans.move_to_end(key)
             return self._plans[key]
+
+    def _report_moves(self, planned: Assignment) -> None:
+        """Real sizes can move a layer: one whose shapes turn out to depend on data, say."""
+        for path, backend in planned.placement.items():
+            if self.placement.get(path, backend) != backend:
+                self.placement[path] = backend
+                self.refusals.pop(path, None)
+                self.refusals.update({path: planned.refusals[path]} if path in planned.refusals else {})

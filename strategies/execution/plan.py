@@ -88,7 +88,8 @@ class Plan:
         try:
             context = self._idle.pop()
         except IndexError:
-            context = self._new_context()
+            context = None
+        context = context or self._new_context()
         try:
             yield context
         finally:

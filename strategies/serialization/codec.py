@@ -68,11 +68,15 @@ class Codec:
 
 
 def encode_info(info: TensorInfo) -> dict[str, Any]:
+    if not info.is_declared:
+        return {"undeclared": True}
     data: dict[str, Any] = {"data_type": info.data_type.value, "shape": list(map(dims.to_tree, info.shape))}
     return data | {"quantization": attrs.asdict(info.quantization)} if info.quantization else data
 
 
 def decode_info(data: Mapping[str, Any]) -> TensorInfo:
+    if "undeclared" in data:
+        return TensorInfo.undeclared()
     quantization = Quantization(**data["quantization"]) if "quantization" in data else None
     return TensorInfo(map(dims.from_tree, data["shape"]), DataType(data["data_type"]), quantization)
 

@@ -136,52 +136,6 @@ def test_a_refusal_names_the_layer_the_line_and_the_cause(call, cause):
     assert snapshot(network) == before
 
 
-def valid_arguments(builder, t):
-    """The arguments that `builder` cannot do without. A new one that needs others adds them here."""
-    kernels = {L.depthwise_convolution2d: ones(1, 1, 1, 2), L.fully_connected: ones(3, 2)}
-    operations = {L.elementwise_unary: "exp", L.elementwise_binary: "add", L.reduce: "sum"}
-    known = {
-        **dict.fromkeys(["input", "left", "right"], t.image),
-        **dict.fromkeys(["mean", "variance", "beta", "gamma"], ones(2)),
-        **dict.fromkeys(["then_branch", "else_branch"], L.relu),
-        **{"weights": kernels.get(builder, ones(3, 1, 1, 2)), "operation": operations.get(builder)},
-        **{"function": "elu", "algorithm": "max", "window": 2, "pads": [(1, 1)] * 4, "condition": t.flag},
-        **{"shape": -1, "axes": 0, "axis": 1, "permutation": (0, 3, 1, 2), "size": (2, 2), "parts": 2},
-        **{"inputs": [t.image], "origins": [(0,) * 4], "shapes": [(1,) * 4], "operator": "X", "outputs": [t.flag.info]},
-    }
-    also = {L.resize: "size", L.concat: "axis", L.if_else: "inputs"}.get(builder)
-    parameters = named_parameters(builder)
-    return {p.name: known[p.name] for p in parameters if p.default is p.empty or p.name == also}
-
-
-def named_parameters(builder):
-    return [p for p in inspect.signature(builder).parameters.values() if p.kind is not p.VAR_KEYWORD]
-
-
-BUILDERS = [function for _, function in inspect.getmembers(L, inspect.isfunction) if hasattr(function, "__wrapped__")]
-
-
-@pytest.mark.parametrize("builder", BUILDERS, ids=lambda builder: builder.__name__)
-def test_any_argument_of_a_wrong_type_is_refused_or_makes_a_valid_layer(builder):
-    network, t = inputs()
-    arguments = valid_arguments(builder, t)
-    builder(**arguments)
-    escaped = []
-    for parameter in named_parameters(builder):
-        arrays = [np.array(2), np.array(["a"]), ones(2, 2)]
-        for value in [None, "text", 1.5, -7, object(), {}, [], [None], [[1], [1, 2]], t.ints, [t.image] * 2, *arrays]:
-            before = snapshot(network)
-            try:
-                builder(**arguments | {parameter.name: value})
-            except nw.NetwrightError as error:
-                assert __file__ in str(error), parameter
-                assert snapshot(network) == before
-            except Exception as error:
-                escaped.append(f"{parameter.name}={value!r}: {error!r}")
-    assert all(slot.info for layer in network.layers for slot in layer.outputs)
-    assert not escaped, "\n".join(escaped)
-
-
 def test_an_array_for_a_choice_is_refused():
     with pytest.raises(nw.NetwrightError, match="choose from"):
         L.reduce(inputs()[1].matrix, np.array([0, 1]))

@@ -147,17 +147,18 @@ def test_an_unknown_operator_is_kept_whole(tmp_path):
     )
     layer = nw.load(tmp_path / "saved.nw").layer("foo")
     kept, parameters = layer.descriptor, json.loads(layer.descriptor.parameters)
-    assert (kept.operator, kept.source_format, layer.output.info.shape) == ("com.acme.Foo", ".onnx", ("n", UNKNOWN))
+    assert (kept.operator, kept.source_format) == ("com.acme.Foo", ".onnx")
+    assert [str(slot.info) for slot in layer.outputs] == ["undeclared", "float32[n, ?]"]
     assert [source and source.name for source in layer.sources] == [None, "x", "x"]
-    assert (parameters["outputs"], parameters["captured"]) == ([None, 0], ["x"])
-    saved = parameters["attributes"]
-    assert (saved["count"], saved["limits"]["value"]) == ({"type": "INT", "value": 3}, [0.5, np.inf])
-    assert saved["raw"]["value"].encode(errors="surrogateescape") == b"\xff"
-    np.testing.assert_array_equal(kept.tensors[saved["table"]["tensors"][0]].array, W)
+    assert (parameters["attribute_types"]["count"], parameters["captured"]) == ("INT", ["x"])
+    saved = kept.attributes
+    assert (saved["count"], saved["limits"]) == (3, [0.5, np.inf])
+    assert saved["raw"].encode(errors="surrogateescape") == b"\xff"
+    np.testing.assert_array_equal(saved["table"], W)
     assert (
         onnx.AttributeProto.FromString(kept.tensors[saved["words"]["proto"]].array.tobytes()).t == attributes["words"]
     )
-    assert layer_types(kept.networks[saved["body"]["networks"][0]]) == ["Activation"]
+    assert layer_types(saved["body"]) == ["Activation"]
 
 
 def test_a_refused_variant_takes_its_type_from_inference(tmp_path):
@@ -166,12 +167,6 @@ def test_a_refused_variant_takes_its_type_from_inference(tmp_path):
     layer = network.tensor("y").layer
     assert layer.output.info.shape == (2, 8)
     assert json.loads(layer.descriptor.parameters)["refusal"] == "Netwright lacks Resize with mode='lanczos'"
-
-
-def test_a_tensor_without_a_type(tmp_path):
-    nodes = [make_node("Foo", ["x"], ["t"], "first", domain="com.acme"), make_node("Relu", ["t"], ["y"], "second")]
-    with pytest.raises(UnsupportedError, match=r"model.onnx: Relu node 'second'.*Foo node 'first'.*value_info"):
-        load(make_model(nodes, {"x": X}, ["y"]), tmp_path)
 
 
 @pytest.mark.parametrize(

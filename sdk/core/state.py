@@ -1,0 +1,43 @@
+"""What a compiled model remembers from one run to the next."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from netwright.core.data_type import Array
+from netwright.core.errors import require
+
+
+class State:
+    """Arrays by variable name. A run reads the values that it began with, and its writes hold only if it ends."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, Array] = {}
+        self._written: dict[str, Array] = {}
+        self._lock = threading.Lock()
+
+    def read(self, variable: str) -> Array | None:
+        """None until a run has written the variable, and again after a reset."""
+        return self._values.get(variable)
+
+    def write(self, variable: str, value: Array) -> None:
+        require(variable not in self._written, f"the variable {variable!r} is written twice in one run; write it once")
+        self._written[variable] = np.array(value)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """One run at a time, since each begins where the last ended."""
+        with self._lock:
+            self._written = {}
+            yield
+            self._values |= self._written
+
+    def snapshot(self) -> dict[str, Array]:
+        with self._lock:
+            return {variable: value.copy() for variable, value in self._values.items()}
+
+    def reset(self) -> None:
+        with self._lock:
+            self._values = {}
