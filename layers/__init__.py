@@ -42,3 +42,6 @@ from netwright.layers.unary import *
 from netwright.layers.views import *
 from netwright.layers.warping import *
 from netwright.layers.windows import *
+from netwright.layers.lstms import *
+from netwright.layers.sequences import *
+from netwright.layers.overlapping import *

@@ -1,27 +1,54 @@
 """Convolutions. Like every framework's, they are cross-correlations: the kernel is not flipped."""
 
 from netwright.core import (
+    Dim,
     InvalidArgumentError,
     Operand,
     OutputSlot,
     Requantization,
+    Shape,
     TensorInfo,
     dims,
     layer_type,
     require,
 )
-from netwright.layers.building import Ints, apply, as_ints, builder
+from netwright.layers.building import Ints, apply, builder
 from netwright.layers.checks import require_rank, require_real
-from netwright.layers.reshaping import transpose
-from netwright.layers.windows import DataLayout, PaddingLike, WindowDescriptor, as_padding
+from netwright.layers.reshaping import expand_dims, squeeze, transpose
+from netwright.layers.windows import DataLayout, PaddingLike, WindowDescriptor, builder_for, window_fields
 
 __all__ = [
+    "Convolution1dDescriptor",
     "Convolution2dDescriptor",
+    "Convolution3dDescriptor",
     "ConvolutionDescriptor",
     "DepthwiseConvolution2dDescriptor",
+    "convolution1d",
     "convolution2d",
+    "convolution3d",
     "depthwise_convolution2d",
 ]
+
+
+def convolved_axes(
+    window: WindowDescriptor, groups: int, input: TensorInfo, weights: TensorInfo
+) -> tuple[Dim, Shape, tuple[int, ...], int]:
+    """The batch, the input's sizes, the kernel's sizes and the output channels, once they are seen to fit."""
+    require_real("input", input)
+    batch, sizes, channels = window.unpack_input(input)
+    order = dims.format_shape(window.layout.pack("out channels", ["kernel..."], "in channels"))
+    require_rank("weights", weights, input.rank, order)
+    out_channels, kernel, group_channels = window.layout.unpack(_kernel_shape(weights))
+    require(
+        groups > 0 and out_channels % groups == 0,
+        f"groups={groups} must be positive and divide the {out_channels} output channels",
+    )
+    if dims.differ(channels, group_channels * groups):
+        raise InvalidArgumentError(
+            f"the {window.layout} input {input} has {channels} channels, but the weights {weights} take "
+            f"{group_channels * groups}; weights are {order}",
+        )
+    return batch, sizes, kernel, out_channels
 
 
 @layer_type()
@@ -31,22 +58,27 @@ class ConvolutionDescriptor(WindowDescriptor):
     groups: int = 1
 
     def infer(self, input: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
-        require_real("input", input)
-        batch, sizes, channels = self.unpack_input(input)
-        order = dims.format_shape(self.layout.pack("out channels", ["kernel..."], "in channels"))
-        require_rank("weights", weights, input.rank, order)
-        out_channels, kernel, group_channels = self.layout.unpack(_kernel_shape(weights))
-        require(
-            self.groups > 0 and out_channels % self.groups == 0,
-            f"groups={self.groups} must be positive and divide the {out_channels} output channels",
-        )
-        if dims.differ(channels, group_channels * self.groups):
-            raise InvalidArgumentError(
-                f"the {self.layout} input {input} has {channels} channels, but the weights {weights} take "
-                f"{group_channels * self.groups}; weights are {order}",
-            )
+        batch, sizes, kernel, out_channels = convolved_axes(self, self.groups, input, weights)
         shape = self.layout.pack(batch, self.output_sizes(sizes, kernel), out_channels)
         return self.weighted_result(shape, input, weights, bias, channel_axis=0)
+
+
+@layer_type("Convolution1d")
+class Convolution1dDescriptor(ConvolutionDescriptor):
+    """A 1-D convolution. Weights are [O, W, I / groups] for NWC and [O, I / groups, W] for NCW."""
+
+    spatial_rank = 1
+
+    def expand(self, input: OutputSlot, weights: OutputSlot, bias: OutputSlot | None) -> OutputSlot | None:
+        if weights.info.quantization:
+            return None
+        (axis,) = self.layout.spatial_axes(3)
+        row, kernels = expand_dims(input, axis), expand_dims(weights, axis)
+        if self.groups > 1 and self.layout.unpack(weights.info.shape)[2] == 1:
+            _, (height, width), one = self.layout.unpack(range(4))
+            kernels = transpose(kernels, (one, height, width, 0))
+            return squeeze(depthwise_convolution2d(row, kernels, bias, **self.fields_for_a_row()), axis)
+        return squeeze(convolution2d(row, kernels, bias, groups=self.groups, **self.fields_for_a_row()), axis)
 
 
 @layer_type("Convolution2d")
@@ -56,8 +88,15 @@ class Convolution2dDescriptor(ConvolutionDescriptor):
     spatial_rank = 2
 
 
-@builder
-def convolution2d(
+@layer_type("Convolution3d")
+class Convolution3dDescriptor(ConvolutionDescriptor):
+    """A 3-D convolution. Weights are [O, D, H, W, I / groups] for NDHWC and [O, I / groups, D, H, W] for NCDHW."""
+
+    spatial_rank = 3
+
+
+def _convolve(
+    kind: type[ConvolutionDescriptor],
     input: Operand,
     weights: Operand,
     bias: Operand | None = None,
@@ -70,16 +109,14 @@ def convolution2d(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Convolve with weights [O, H, W, I / groups] (NHWC) or [O, I / groups, H, W] (NCHW), and add bias [O]."""
-    descriptor = Convolution2dDescriptor(
-        strides=as_ints("strides", strides, 2),
-        padding=as_padding(padding, 2),
-        dilations=as_ints("dilations", dilations, 2),
-        groups=groups,
-        layout=DataLayout(layout),
-        requantize=requantize,
-    )
-    return apply(descriptor, input, weights, bias, name=name)
+    """Convolve with weights [O, *kernel, I / groups] (NHWC) or [O, I / groups, *kernel] (NCHW), and add bias [O]."""
+    window = window_fields(kind.spatial_rank, strides, padding, dilations, layout)
+    return apply(kind(groups=groups, requantize=requantize, **window), input, weights, bias, name=name)
+
+
+convolution1d = builder_for(Convolution1dDescriptor, "convolution1d", _convolve)
+convolution2d = builder_for(Convolution2dDescriptor, "convolution2d", _convolve)
+convolution3d = builder_for(Convolution3dDescriptor, "convolution3d", _convolve)
 
 
 @layer_type("DepthwiseConvolution2d")
@@ -130,13 +167,8 @@ def depthwise_convolution2d(
     name: str | None = None,
 ) -> OutputSlot:
     """Convolve each channel alone. Weights are [1, H, W, I * M]; output channel `i * M + m` reads input `i`."""
-    descriptor = DepthwiseConvolution2dDescriptor(
-        strides=as_ints("strides", strides, 2),
-        padding=as_padding(padding, 2),
-        dilations=as_ints("dilations", dilations, 2),
-        layout=DataLayout(layout),
-        requantize=requantize,
-    )
+    window = window_fields(2, strides, padding, dilations, layout)
+    descriptor = DepthwiseConvolution2dDescriptor(requantize=requantize, **window)
     return apply(descriptor, input, weights, bias, name=name)
 
 

@@ -1,10 +1,12 @@
 """Pooling. Padding never contributes a value, and a window that lies wholly in it gives 0."""
 
+from collections.abc import Callable
 from enum import auto
 from typing import Any, Protocol
 
 from netwright.core import (
     Choice,
+    DataType,
     Operand,
     OutputSlot,
     Requantization,
@@ -12,21 +14,44 @@ from netwright.core import (
     TensorInfo,
     dims,
     layer_type,
+    require,
 )
 from netwright.layers.building import Ints, apply, as_ints, builder, named_builder
 from netwright.layers.checks import require_numeric, require_rank, require_real
 from netwright.layers.reductions import reduce_mean
-from netwright.layers.windows import AutoPadding, DataLayout, PaddingLike, WindowDescriptor, as_padding
+from netwright.layers.reshaping import expand_dims, squeeze
+from netwright.layers.windows import (
+    AnyRankWindowDescriptor,
+    AutoPadding,
+    DataLayout,
+    PaddingLike,
+    WindowDescriptor,
+    builder_for,
+    spatial_rank_of,
+    window_fields,
+)
 
 __all__ = [
+    "ArgMaxPoolingDescriptor",
+    "Pooling1dDescriptor",
     "Pooling2dDescriptor",
+    "Pooling3dDescriptor",
     "PoolingAlgorithm",
     "PoolingDescriptor",
+    "argmax_pooling",
+    "average_pooling1d",
     "average_pooling2d",
+    "average_pooling3d",
     "global_average_pooling2d",
+    "l2_pooling1d",
     "l2_pooling2d",
+    "l2_pooling3d",
+    "max_pooling1d",
     "max_pooling2d",
+    "max_pooling3d",
+    "pooling1d",
     "pooling2d",
+    "pooling3d",
 ]
 
 
@@ -53,18 +78,32 @@ class PoolingDescriptor(WindowDescriptor):
     def infer(self, input: TensorInfo) -> TensorInfo:
         (require_numeric if self.algorithm is PoolingAlgorithm.MAX else require_real)("input", input)
         batch, sizes, channels = self.unpack_input(input)
-        return self.result(self.layout.pack(batch, self.pooled_sizes(sizes), channels), input, keeps_range=True)
+        counts = _pooled_sizes(self, sizes, self.window, self.ceil_mode)
+        return self.result(self.layout.pack(batch, counts, channels), input, keeps_range=True)
 
-    def pooled_sizes(self, sizes: Shape) -> Shape:
-        counts = list(self.output_sizes(sizes, self.window, self.ceil_mode))
-        if not isinstance(self.padding, AutoPadding):
-            geometry = zip(sizes, self.padding, self.strides, self.spans(self.window), strict=True)
-            for axis, (size, (before, after), stride, span) in enumerate(geometry):
-                # A last window that would start after the data is dropped.
-                if after + (stride - 1 if self.ceil_mode else 0) >= span:
-                    starts_in_data = dims.ceil_divide(size + before, stride)
-                    counts[axis] = dims.maximum(counts[axis] - 1, dims.minimum(counts[axis], starts_in_data))
-        return tuple(counts)
+
+def _pooled_sizes(pooling: WindowDescriptor, sizes: Shape, window: tuple[int, ...], ceil_mode: bool) -> Shape:
+    counts = list(pooling.output_sizes(sizes, window, ceil_mode))
+    if not isinstance(pooling.padding, AutoPadding):
+        geometry = zip(sizes, pooling.padding, pooling.strides, pooling.spans(window), strict=True)
+        for axis, (size, (before, after), stride, span) in enumerate(geometry):
+            # A last window that would start after the data is dropped.
+            if after + (stride - 1 if ceil_mode else 0) >= span:
+                starts_in_data = dims.ceil_divide(size + before, stride)
+                counts[axis] = dims.maximum(counts[axis] - 1, dims.minimum(counts[axis], starts_in_data))
+    return tuple(counts)
+
+
+@layer_type("Pooling1d")
+class Pooling1dDescriptor(PoolingDescriptor):
+    """The maximum, average or L2 mean of each stretch of each channel."""
+
+    spatial_rank = 1
+
+    def expand(self, input: OutputSlot) -> OutputSlot:
+        (axis,) = self.layout.spatial_axes(3)
+        fields = self.fields_for_a_row() | {"ceil_mode": self.ceil_mode, "count_padding": self.count_padding}
+        return squeeze(pooling2d(expand_dims(input, axis), self.algorithm, (1, *self.window), **fields), axis)
 
 
 @layer_type("Pooling2d")
@@ -74,8 +113,15 @@ class Pooling2dDescriptor(PoolingDescriptor):
     spatial_rank = 2
 
 
-@builder
-def pooling2d(
+@layer_type("Pooling3d")
+class Pooling3dDescriptor(PoolingDescriptor):
+    """The maximum, average or L2 mean of each block of each channel."""
+
+    spatial_rank = 3
+
+
+def _pool(
+    kind: type[PoolingDescriptor],
     input: Operand,
     algorithm: PoolingAlgorithm | str,
     window: Ints,
@@ -90,18 +136,20 @@ def pooling2d(
     name: str | None = None,
 ) -> OutputSlot:
     """Pool with "max", "average" or "l2". `strides` defaults to the window."""
-    descriptor = Pooling2dDescriptor(
+    descriptor = kind(
         algorithm=PoolingAlgorithm(algorithm),
-        window=as_ints("window", window, 2),
-        strides=as_ints("strides", window if strides is None else strides, 2),
-        padding=as_padding(padding, 2),
-        dilations=as_ints("dilations", dilations, 2),
+        window=as_ints("window", window, kind.spatial_rank),
         ceil_mode=ceil_mode,
         count_padding=count_padding,
-        layout=DataLayout(layout),
         requantize=requantize,
+        **window_fields(kind.spatial_rank, window if strides is None else strides, padding, dilations, layout),
     )
     return apply(descriptor, input, name=name)
+
+
+pooling1d = builder_for(Pooling1dDescriptor, "pooling1d", _pool)
+pooling2d = builder_for(Pooling2dDescriptor, "pooling2d", _pool)
+pooling3d = builder_for(Pooling3dDescriptor, "pooling3d", _pool)
 
 
 class _PoolingBuilder(Protocol):
@@ -121,16 +169,62 @@ class _PoolingBuilder(Protocol):
     ) -> OutputSlot: ...
 
 
-def _pooling2d_with(algorithm: PoolingAlgorithm) -> _PoolingBuilder:
+def _with_algorithm(pooling: Callable[..., OutputSlot], algorithm: PoolingAlgorithm) -> _PoolingBuilder:
     def build(input: Operand, window: Ints, **options: Any) -> OutputSlot:
-        return pooling2d(input, algorithm, window, **options)
+        return pooling(input, algorithm, window, **options)
 
-    return named_builder(f"{algorithm}_pooling2d", f'`pooling2d` with "{algorithm}"; it takes the same options.', build)
+    doc = f'`{pooling.__name__}` with "{algorithm}"; it takes the same options.'
+    return named_builder(f"{algorithm}_{pooling.__name__}", doc, build)
 
 
-max_pooling2d = _pooling2d_with(PoolingAlgorithm.MAX)
-average_pooling2d = _pooling2d_with(PoolingAlgorithm.AVERAGE)
-l2_pooling2d = _pooling2d_with(PoolingAlgorithm.L2)
+max_pooling1d, average_pooling1d, l2_pooling1d = (_with_algorithm(pooling1d, each) for each in PoolingAlgorithm)
+max_pooling2d, average_pooling2d, l2_pooling2d = (_with_algorithm(pooling2d, each) for each in PoolingAlgorithm)
+max_pooling3d, average_pooling3d, l2_pooling3d = (_with_algorithm(pooling3d, each) for each in PoolingAlgorithm)
+
+
+@layer_type("ArgMaxPooling")
+class ArgMaxPoolingDescriptor(AnyRankWindowDescriptor):
+    """Where each window's first maximum lies, as an int64 index into the flattened input; -1 if it sees no data."""
+
+    window: tuple[int, ...]
+    ceil_mode: bool = False
+    column_major: bool = False
+    """Whether the index counts the spatial axes in reverse order: ONNX's storage_order."""
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        self.require_positive("window", self.window)
+        require(self.requantize is None, "indices are not quantized; leave out `requantize`")
+
+    def infer(self, input: TensorInfo) -> TensorInfo:
+        require_numeric("input", input)
+        batch, sizes, channels = self.unpack_input(input)
+        counts = _pooled_sizes(self, sizes, self.window, self.ceil_mode)
+        return TensorInfo(self.layout.pack(batch, counts, channels), DataType.INT64)
+
+
+@builder
+def argmax_pooling(
+    input: OutputSlot,
+    window: Ints,
+    *,
+    strides: Ints | None = None,
+    padding: PaddingLike = "valid",
+    dilations: Ints = 1,
+    ceil_mode: bool = False,
+    column_major: bool = False,
+    layout: DataLayout | str = DataLayout.NHWC,
+    name: str | None = None,
+) -> OutputSlot:
+    """The indices, in the flattened input, of what max pooling picks. It takes any number of spatial axes."""
+    rank = spatial_rank_of(input)
+    descriptor = ArgMaxPoolingDescriptor(
+        window=as_ints("window", window, rank),
+        ceil_mode=ceil_mode,
+        column_major=column_major,
+        **window_fields(rank, window if strides is None else strides, padding, dilations, layout),
+    )
+    return apply(descriptor, input, name=name)
 
 
 @builder

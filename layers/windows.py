@@ -1,20 +1,22 @@
 """Data layouts, and the geometry of a window that slides over the spatial axes."""
 
-from collections.abc import Iterable, Sequence
+import inspect
+from collections.abc import Callable, Iterable, Sequence
 from enum import auto
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
 import attrs
 import numpy as np
 
-from netwright.core import Choice, Dim, InvalidArgumentError, Shape, TensorInfo, dims, layer_type, require
-from netwright.layers.building import Ints, as_ints
+from netwright.core import Choice, Dim, InvalidArgumentError, OutputSlot, Shape, TensorInfo, dims, layer_type, require
+from netwright.layers.building import Ints, as_ints, named_builder
 from netwright.layers.checks import require_rank
 from netwright.layers.results import RequantizingDescriptor
 
 __all__ = ["AutoPadding", "DataLayout", "WindowDescriptor"]
 
 T = TypeVar("T")
+P = ParamSpec("P")
 Pads = tuple[tuple[int, int], ...]
 
 
@@ -70,7 +72,35 @@ def as_padding(padding: PaddingLike, spatial_rank: int) -> AutoPadding | Pads:
     return tuple(as_ints("padding", amount, 2) for amount in amounts)  # type: ignore[misc]
 
 
-def _on_each_axis(value: object) -> Any:
+def spatial_rank_of(input: OutputSlot) -> int:
+    require(isinstance(input, OutputSlot), f"the input must be an output slot, not {input!r:.80}")
+    return input.info.rank - 2
+
+
+def window_fields(
+    spatial_rank: int, strides: Ints, padding: PaddingLike, dilations: Ints, layout: DataLayout | str
+) -> dict[str, Any]:
+    """A builder's arguments as the fields of a `WindowDescriptor`."""
+    return {
+        "strides": as_ints("strides", strides, spatial_rank),
+        "padding": as_padding(padding, spatial_rank),
+        "dilations": as_ints("dilations", dilations, spatial_rank),
+        "layout": DataLayout(layout),
+    }
+
+
+def builder_for(kind: T, name: str, build: Callable[Concatenate[T, P], OutputSlot]) -> Callable[P, OutputSlot]:
+    """The builder of one descriptor class, from a function that serves every spatial rank."""
+
+    def bound(*args: P.args, **kwargs: P.kwargs) -> OutputSlot:
+        return build(kind, *args, **kwargs)
+
+    signature = inspect.signature(build)
+    vars(bound)["__signature__"] = signature.replace(parameters=list(signature.parameters.values())[1:])
+    return named_builder(name, build.__doc__ or "", bound)
+
+
+def on_each_axis(value: object) -> Any:
     return attrs.Factory(lambda self: (value,) * self.spatial_rank, takes_self=True)
 
 
@@ -80,9 +110,9 @@ class WindowDescriptor(RequantizingDescriptor):
 
     spatial_rank: ClassVar[int]
 
-    strides: tuple[int, ...] = attrs.field(default=_on_each_axis(1))
-    dilations: tuple[int, ...] = attrs.field(default=_on_each_axis(1))
-    padding: AutoPadding | tuple[tuple[int, int], ...] = attrs.field(default=_on_each_axis((0, 0)))
+    strides: tuple[int, ...] = attrs.field(default=on_each_axis(1))
+    dilations: tuple[int, ...] = attrs.field(default=on_each_axis(1))
+    padding: AutoPadding | tuple[tuple[int, int], ...] = attrs.field(default=on_each_axis((0, 0)))
     layout: DataLayout = DataLayout.NHWC
 
     def __attrs_post_init__(self) -> None:
@@ -105,9 +135,20 @@ class WindowDescriptor(RequantizingDescriptor):
         )
 
     def unpack_input(self, input: TensorInfo) -> tuple[Dim, Shape, Dim]:
-        axes = self.layout.pack("batch", ("depth", "height", "width")[-self.spatial_rank :], "channels")
+        names = ("size",) * self.spatial_rank + ("depth", "height", "width")
+        axes = self.layout.pack("batch", names[-self.spatial_rank :], "channels")
         require_rank("input", input, len(axes), dims.format_shape(axes))
         return self.layout.unpack(input.shape)
+
+    def fields_for_a_row(self) -> dict[str, Any]:
+        """The fields of this 1-D window, for the same data as an image of height 1."""
+        return {
+            "strides": (1, *self.strides),
+            "dilations": (1, *self.dilations),
+            "padding": self.padding if isinstance(self.padding, AutoPadding) else ((0, 0), *self.padding),
+            "layout": self.layout,
+            "requantize": self.requantize,
+        }
 
     def spans(self, kernel: Sequence[int]) -> tuple[int, ...]:
         """How far the window reaches along each axis, holes included."""
@@ -138,3 +179,17 @@ class WindowDescriptor(RequantizingDescriptor):
                 )
             counts.append(room // stride + 1)
         return tuple(counts)
+
+
+@layer_type()
+class AnyRankWindowDescriptor(WindowDescriptor):
+    """A window over as many spatial axes as it has strides."""
+
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...] = attrs.field(default=on_each_axis(1))
+    padding: AutoPadding | tuple[tuple[int, int], ...] = attrs.field(default=on_each_axis((0, 0)))
+
+    @property
+    def spatial_rank(self) -> int:  # type: ignore[override]
+        require(self.strides, "there is no spatial axis; the input needs a batch, channels and at least one more")
+        return len(self.strides)

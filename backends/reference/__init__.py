@@ -33,3 +33,5 @@ from netwright.backends.reference.tiling import *
 from netwright.backends.reference.unary import *
 from netwright.backends.reference.views import *
 from netwright.backends.reference.warping import *
+from netwright.backends.reference.lstms import *
+from netwright.backends.reference.overlapping import *

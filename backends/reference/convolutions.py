@@ -1,41 +1,37 @@
-import math
+import functools
+import operator
 
 import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
-from netwright.backends.reference.windows import channels_last, in_layout, taps
-from netwright.core import Array
-from netwright.layers import ConvolutionDescriptor, DepthwiseConvolution2dDescriptor
+from netwright.backends.reference.windows import channels_last, in_layout, mix_channels, taps
+from netwright.core import Array, TensorInfo
+from netwright.layers import ConvolutionDescriptor, DepthwiseConvolution2dDescriptor, WindowDescriptor
 
 __all__ = ["RefConvolution2dWorkload", "RefDepthwiseConvolution2dWorkload"]
 
 
 @ref_workload(ConvolutionDescriptor)
 class RefConvolution2dWorkload(RefWorkload[ConvolutionDescriptor]):
-    """The sum, over the kernel's positions, of one matrix product for each group."""
+    """Serves every spatial rank."""
 
     def compute(self, input: Array, weights: Array, bias: Array | None) -> Array:
-        layout, groups = self.parameters.layout, self.parameters.groups
-        batch, counts, _ = layout.unpack(self.output_infos[0].static_shape)
-        out_channels, kernel, group_channels = layout.unpack(weights.shape)
-        weights, pixels = channels_last(weights, layout), batch * math.prod(counts)
-        total = np.zeros((groups, pixels, out_channels // groups), input.dtype)
-        for position, seen in taps(channels_last(input, layout), self.parameters, kernel, counts):
-            rows = seen.reshape(pixels, groups, group_channels).transpose(1, 0, 2)
-            columns = np.ascontiguousarray(weights[:, *position]).reshape(groups, -1, group_channels)
-            total += rows @ columns.transpose(0, 2, 1)
-        output = total.transpose(1, 0, 2).reshape(batch, *counts, out_channels)
-        return in_layout(output if bias is None else output + bias, layout)
+        kernels = channels_last(weights, self.parameters.layout)
+        return _convolve(self.parameters, input, kernels, bias, self.parameters.groups, self.output_infos[0])
 
 
 @ref_workload(DepthwiseConvolution2dDescriptor)
 class RefDepthwiseConvolution2dWorkload(RefWorkload[DepthwiseConvolution2dDescriptor]):
     def compute(self, input: Array, weights: Array, bias: Array | None) -> Array:
-        layout = self.parameters.layout
-        batch, counts, out_channels = layout.unpack(self.output_infos[0].static_shape)
-        x = channels_last(input, layout)
-        x = x.repeat(out_channels // x.shape[-1], axis=-1)
-        total = np.zeros((batch, *counts, out_channels), input.dtype)
-        for position, seen in taps(x, self.parameters, weights.shape[1:3], counts):
-            total += seen * weights[0, *position]
-        return in_layout(total if bias is None else total + bias, layout)
+        _, _, channels = self.parameters.layout.unpack(input.shape)
+        return _convolve(self.parameters, input, weights.swapaxes(0, 3), bias, channels, self.output_infos[0])
+
+
+def _convolve(
+    window: WindowDescriptor, input: Array, kernels: Array, bias: Array | None, groups: int, output: TensorInfo
+) -> Array:
+    """The sum, over the positions of kernels [O, *kernel, I / groups], of one matrix product for each group."""
+    _, counts, _ = window.layout.unpack(output.static_shape)
+    seen = taps(np.ascontiguousarray(channels_last(input, window.layout)), window, kernels.shape[1:-1], counts)
+    total = functools.reduce(operator.iadd, (mix_channels(x, kernels[:, *position], groups) for position, x in seen))
+    return in_layout(total if bias is None else total + bias, window.layout)

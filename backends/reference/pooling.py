@@ -5,9 +5,9 @@ import numpy as np
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.windows import channels_last, in_layout, taps
 from netwright.core import Array
-from netwright.layers import PoolingAlgorithm, PoolingDescriptor
+from netwright.layers import ArgMaxPoolingDescriptor, PoolingAlgorithm, PoolingDescriptor
 
-__all__ = ["RefPooling2dWorkload"]
+__all__ = ["RefArgMaxPoolingWorkload", "RefPooling2dWorkload"]
 
 
 @ref_workload(PoolingDescriptor)
@@ -29,3 +29,20 @@ class RefPooling2dWorkload(RefWorkload[PoolingDescriptor]):
         _, counts, _ = self.parameters.layout.unpack(self.output_infos[0].static_shape)
         seen = (view for _, view in taps(x, self.parameters, self.parameters.window, counts, padding, overhang))
         return functools.reduce(combine, seen)
+
+
+@ref_workload(ArgMaxPoolingDescriptor)
+class RefArgMaxPoolingWorkload(RefWorkload[ArgMaxPoolingDescriptor]):
+    def compute(self, input: Array) -> Array:
+        pooling, layout = self.parameters, self.parameters.layout
+        _, counts, _ = layout.unpack(self.output_infos[0].static_shape)
+        batch, axes, channels = layout.unpack(range(input.ndim))
+        order = layout.pack(batch, axes[::-1] if pooling.column_major else axes, channels)
+        indices = np.arange(input.size).reshape(input.transpose(order).shape).transpose(order)
+        values = (seen for _, seen in taps(channels_last(input, layout), pooling, pooling.window, counts))
+        places = (seen for _, seen in taps(channels_last(indices, layout), pooling, pooling.window, counts, -1))
+        best, best_place = next(values), next(places)
+        for value, place in zip(values, places, strict=True):
+            wins = (place >= 0) & ((best_place < 0) | ~(np.isnan(best) | (value <= best)))
+            best, best_place = np.where(wins, value, best), np.where(wins, place, best_place)
+        return in_layout(best_place, layout)

@@ -1,7 +1,7 @@
 """Sliding a window over channels-last data."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,9 +38,47 @@ def taps(
     ]
     beyond = [(0, max(0, need - size)) for need, size in zip(needed, x.shape[1:-1], strict=True)]
     x = _padded(x, beyond, padding if overhang is None else overhang)
+    for position, slices in _tap_slices(window, kernel, counts):
+        yield position, x[:, *slices]
+
+
+def scatter_taps(
+    window: WindowDescriptor,
+    kernel: Sequence[int],
+    blocks: Callable[[Any], Array],
+    starts: Sequence[int],
+    sizes: Sequence[int],
+) -> Array:
+    """The transpose of `taps`: the `blocks` of each kernel position, added where that position reads.
+
+    The sum is cropped, or extended with zeros, to `sizes` from `starts`.
+    """
+    first = blocks((0,) * len(kernel))
+    batch, *counts, channels = first.shape
+    geometry = zip(counts, window.strides, window.spans(kernel), starts, sizes, strict=True)
+    extents = [max(n * stride + span, start + size) for n, stride, span, start, size in geometry]
+    total = np.zeros((batch, *extents, channels), first.dtype)
+    for position, slices in _tap_slices(window, kernel, counts):
+        total[:, *slices] += blocks(position) if any(position) else first
+    return total[:, *(slice(start, start + size) for start, size in zip(starts, sizes, strict=True))]
+
+
+def mix_channels(x: Array, weights: Array, groups: int) -> Array:
+    """[..., I] times weights [O, I / groups], group by group."""
+    outputs, depth = weights.shape
+    if depth == 1:
+        return np.asarray((x if outputs == groups else x.repeat(outputs // groups, axis=-1)) * weights[:, 0])
+    rows = x.reshape(-1, groups, depth).transpose(1, 0, 2)
+    columns = np.ascontiguousarray(weights).reshape(groups, -1, depth).transpose(0, 2, 1)
+    return np.asarray(rows @ columns).transpose(1, 0, 2).reshape(*x.shape[:-1], outputs)
+
+
+def _tap_slices(
+    window: WindowDescriptor, kernel: Sequence[int], counts: Sequence[int]
+) -> Iterator[tuple[Any, list[slice]]]:
     for position in itertools.product(*map(range, kernel)):
         geometry = zip(position, window.dilations, window.strides, counts, strict=True)
-        yield position, x[:, *(slice(p * d, p * d + n * stride, stride) for p, d, stride, n in geometry)]
+        yield position, [slice(p * d, p * d + n * stride, stride) for p, d, stride, n in geometry]
 
 
 def _padded(x: Array, pads: Sequence[tuple[int, int]], value: float) -> Array:
