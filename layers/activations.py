@@ -6,14 +6,16 @@ from enum import auto
 import attrs
 
 from netwright.core import Choice, Operand, OutputSlot, Requantization, TensorInfo, Trait, layer_type, require
+from netwright.layers.binary import maximum, minimum
 from netwright.layers.building import apply, builder, named_builder
-from netwright.layers.checks import require_numeric, require_real
+from netwright.layers.checks import broadcast_shapes, require_numeric, require_real, require_same_type
 from netwright.layers.results import RequantizingDescriptor
 from netwright.layers.unary import UnaryBuilder
 
 __all__ = [
     "ActivationDescriptor",
     "ActivationFunction",
+    "PreluDescriptor",
     "activation",
     "bounded_relu",
     "elu",
@@ -22,6 +24,7 @@ __all__ = [
     "hard_swish",
     "leaky_relu",
     "mish",
+    "prelu",
     "relu",
     "relu6",
     "selu",
@@ -202,3 +205,27 @@ def gelu(
     """The Gaussian error linear unit: exact, or with `approximate` its tanh form."""
     require(isinstance(approximate, bool), f"`approximate` must be True or False, not {approximate!r:.80}")
     return activation(input, _F.GELU_TANH if approximate else _F.GELU, requantize=requantize, name=name)
+
+
+@layer_type("Prelu")
+class PreluDescriptor(RequantizingDescriptor):
+    """x if x >= 0, else alpha * x, where `alpha` is a tensor. The two broadcast as in NumPy."""
+
+    traits = Trait.ELEMENTWISE
+
+    def infer(self, input: TensorInfo, alpha: TensorInfo) -> TensorInfo:
+        require_numeric("input", input)
+        if not (input.quantization and alpha.quantization):
+            require_same_type(input, alpha)
+        return self.result(broadcast_shapes(input.shape, alpha.shape), input)
+
+    def expand(self, input: OutputSlot, alpha: OutputSlot) -> OutputSlot | None:
+        return None if self.requantize else maximum(input, 0) + minimum(input, 0) * alpha
+
+
+@builder
+def prelu(
+    input: Operand, alpha: Operand, *, requantize: Requantization | None = None, name: str | None = None
+) -> OutputSlot:
+    """A leaky ReLU whose slopes are a tensor, usually one for each channel."""
+    return apply(PreluDescriptor(requantize=requantize), input, alpha, name=name)

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from enum import auto
 from typing import Any, Protocol
 
-import numpy as np
-
 from netwright.core import (
     UNKNOWN,
     Array,
@@ -21,18 +19,28 @@ from netwright.core import (
     layer_type,
 )
 from netwright.layers.building import apply, builder, named_builder
-from netwright.layers.checks import broadcast_shapes, require_numeric, require_per_tensor, require_same_type
+from netwright.layers.checks import (
+    broadcast_shapes,
+    require_numeric,
+    require_per_tensor,
+    require_real,
+    require_same_type,
+)
 from netwright.layers.results import RequantizingDescriptor
+from netwright.layers.unary import each_known
 
 __all__ = [
     "BinaryOperation",
     "ElementwiseBinaryDescriptor",
     "add",
+    "atan2",
     "divide",
     "elementwise_binary",
     "floor_divide",
+    "fmod",
     "maximum",
     "minimum",
+    "mod",
     "multiply",
     "power",
     "squared_difference",
@@ -51,9 +59,16 @@ class BinaryOperation(Choice):
     MINIMUM = auto()
     SQUARED_DIFFERENCE = auto()
     POWER = auto()
+    MOD = auto()
+    """The remainder of FLOOR_DIVIDE, which has the divisor's sign."""
+    FMOD = auto()
+    """The remainder of a division that rounds towards zero, which has the dividend's sign."""
+    ATAN2 = auto()
 
 
 def _divide_dims(a: Dim, b: Dim) -> Dim:
+    if isinstance(a, int) and isinstance(b, int):
+        return abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1)
     return a // b if dims.is_nonnegative(a) and dims.is_nonnegative(b) and b != 0 else UNKNOWN
 
 
@@ -67,6 +82,8 @@ _ON_DIMS: dict[BinaryOperation, Callable[[Any, Any], Dim]] = {
     _B.FLOOR_DIVIDE: operator.floordiv,
     _B.MAXIMUM: dims.maximum,
     _B.MINIMUM: dims.minimum,
+    _B.MOD: operator.mod,
+    _B.FMOD: lambda a, b: a - _divide_dims(a, b) * b,
 }
 
 
@@ -84,15 +101,14 @@ class ElementwiseBinaryDescriptor(RequantizingDescriptor):
         return self.operation.value
 
     def infer(self, left: TensorInfo, right: TensorInfo) -> TensorInfo:
-        require_numeric("left", left)
+        (require_real if self.operation is _B.ATAN2 else require_numeric)("left", left)
         require_same_type(left, right)
         require_per_tensor("right", right)
         selects = self.operation in (_B.MAXIMUM, _B.MINIMUM) and left.quantization == right.quantization
         return self.result(broadcast_shapes(left.shape, right.shape), left, keeps_range=selects)
 
     def propagate(self, left: Array, right: Array) -> Array | None:
-        function = _ON_DIMS.get(self.operation)
-        return function and np.asarray(np.frompyfunc(function, 2, 1)(left, right), object)
+        return each_known(_ON_DIMS.get(self.operation), left, right)
 
 
 @builder
@@ -138,3 +154,6 @@ maximum = _binary(_B.MAXIMUM, "The larger of each pair, or NaN if either is.")
 minimum = _binary(_B.MINIMUM, "The smaller of each pair, or NaN if either is.")
 squared_difference = _binary(_B.SQUARED_DIFFERENCE, "`(left - right) ** 2`.")
 power = _binary(_B.POWER, "`left ** right`.")
+mod = _binary(_B.MOD, "`left % right`, with the sign of `right` as in Python.")
+fmod = _binary(_B.FMOD, "The remainder with the sign of `left`, as in C.")
+atan2 = _binary(_B.ATAN2, "The angle of the point whose y is `left` and whose x is `right`, from -pi to pi.")

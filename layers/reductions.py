@@ -1,22 +1,53 @@
 """Reducing whole axes to one value."""
 
+import operator
+from collections.abc import Callable
 from enum import auto
-from typing import Protocol
+from typing import Any, Protocol
 
-from netwright.core import Array, Choice, Operand, OutputSlot, Requantization, TensorInfo, layer_type
-from netwright.layers.building import Ints, apply, as_ints, builder, named_builder
-from netwright.layers.checks import axes_of, require_numeric, with_sizes
+import numpy as np
+
+from netwright.core import (
+    UNKNOWN,
+    Array,
+    Choice,
+    Dim,
+    Operand,
+    OutputSlot,
+    Requantization,
+    TensorInfo,
+    dims,
+    layer_type,
+    require,
+)
+from netwright.layers.building import Ints, apply, as_ints, builder, index_operand, named_builder
+from netwright.layers.checks import (
+    axes_of,
+    require_indices,
+    require_numeric,
+    require_one_element,
+    require_real,
+    require_shape,
+    with_sizes,
+)
 from netwright.layers.results import RequantizingDescriptor
+from netwright.layers.unary import require_boolean
 
 __all__ = [
     "ReduceDescriptor",
     "ReduceOperation",
+    "SegmentReduceDescriptor",
     "reduce",
+    "reduce_all",
+    "reduce_any",
+    "reduce_l2_norm",
+    "reduce_log_sum_exp",
     "reduce_max",
     "reduce_mean",
     "reduce_min",
     "reduce_product",
     "reduce_sum",
+    "segment_reduce",
 ]
 
 
@@ -29,9 +60,19 @@ class ReduceOperation(Choice):
     MIN = auto()
     """Of booleans, whether all are true. Of no elements, the type's highest value."""
     PRODUCT = auto()
+    L2_NORM = auto()
+    """sqrt(sum(x ** 2))"""
+    LOG_SUM_EXP = auto()
+    """log(sum(exp(x))), without overflow"""
 
 
 _R = ReduceOperation
+_ON_DIMS: dict[ReduceOperation, Callable[[Any, Any], Dim]] = {
+    _R.SUM: operator.add,
+    _R.PRODUCT: operator.mul,
+    _R.MAX: dims.maximum,
+    _R.MIN: dims.minimum,
+}
 
 
 @layer_type("Reduce")
@@ -49,7 +90,9 @@ class ReduceDescriptor(RequantizingDescriptor):
         return axes_of(range(rank) if self.axes is None else self.axes, rank)
 
     def infer(self, input: TensorInfo) -> TensorInfo:
-        if self.operation not in (_R.MAX, _R.MIN):
+        if self.operation in (_R.L2_NORM, _R.LOG_SUM_EXP):
+            require_real("input", input)
+        elif self.operation not in (_R.MAX, _R.MIN):
             require_numeric("input", input)
         axes = self.reduced_axes(input.rank)
         kept = with_sizes(input.shape, dict.fromkeys(axes, 1))
@@ -57,8 +100,11 @@ class ReduceDescriptor(RequantizingDescriptor):
         return self.result(shape, input, keeps_range=self.operation in (_R.MEAN, _R.MAX, _R.MIN))
 
     def propagate(self, input: Array) -> Array | None:
-        function = {_R.SUM: input.sum, _R.PRODUCT: input.prod}.get(self.operation)
-        return function and function(self.reduced_axes(input.ndim), keepdims=True)
+        if (function := _ON_DIMS.get(self.operation)) is None:
+            return None
+        for axis in self.reduced_axes(input.ndim):
+            input = np.frompyfunc(function, 2, 1).reduce(input, axis, keepdims=True)
+        return input
 
 
 @builder
@@ -112,3 +158,68 @@ reduce_mean = _reduce_with(_R.MEAN)
 reduce_max = _reduce_with(_R.MAX)
 reduce_min = _reduce_with(_R.MIN)
 reduce_product = _reduce_with(_R.PRODUCT)
+reduce_l2_norm = _reduce_with(_R.L2_NORM)
+reduce_log_sum_exp = _reduce_with(_R.LOG_SUM_EXP)
+
+
+def _of_booleans(result: OutputSlot) -> OutputSlot:
+    require_boolean("input", result.info)
+    return result
+
+
+@builder
+def reduce_any(
+    input: Operand, axes: Ints | None = None, *, keep_dims: bool = False, name: str | None = None
+) -> OutputSlot:
+    """Whether any boolean is true over `axes`; by default, over all."""
+    return _of_booleans(reduce_max(input, axes, keep_dims=keep_dims, name=name))
+
+
+@builder
+def reduce_all(
+    input: Operand, axes: Ints | None = None, *, keep_dims: bool = False, name: str | None = None
+) -> OutputSlot:
+    """Whether every boolean is true over `axes`; by default, over all."""
+    return _of_booleans(reduce_min(input, axes, keep_dims=keep_dims, name=name))
+
+
+@layer_type("SegmentReduce")
+class SegmentReduceDescriptor(RequantizingDescriptor):
+    """Row `i` of the output reduces the slices of the input whose segment is `i`. Negative segments are left out.
+
+    `count` is the number of rows: by default, one more than the highest segment. An empty segment has the sum 0,
+    the product 1, and as its max and min the type's lowest and highest finite values.
+    """
+
+    operation: ReduceOperation = ReduceOperation.SUM
+
+    def infer(self, input: TensorInfo, segments: TensorInfo, count: TensorInfo | None = None) -> TensorInfo:
+        require(self.operation in _ON_DIMS, f"segments have no {self.operation}; use sum, product, max or min")
+        require_numeric("input", input)
+        require_indices("segments", segments)
+        require_shape("segments", segments, input.shape[: segments.rank], "the input's leading sizes")
+        return self.result((count_of("count", count) if count else UNKNOWN, *input.shape[segments.rank :]), input)
+
+
+def count_of(slot: str, info: TensorInfo) -> Dim:
+    """The size that an input of one integer gives."""
+    require_indices(slot, info)
+    require_one_element(slot, info)
+    count: Dim = info.elements[0] if info.elements else UNKNOWN
+    require(not isinstance(count, int) or count >= 0, f"{slot!r} is {count}, but must be 0 or more")
+    return count
+
+
+@builder
+def segment_reduce(
+    input: Operand,
+    segments: Operand,
+    operation: ReduceOperation | str = "sum",
+    count: Operand | None = None,
+    *,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """The sum, product, max or min of each of `count` segments. `segments` numbers the input's leading axes."""
+    descriptor = SegmentReduceDescriptor(operation=ReduceOperation(operation), requantize=requantize)
+    return apply(descriptor, input, index_operand(segments), None if count is None else index_operand(count), name=name)

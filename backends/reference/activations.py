@@ -5,21 +5,17 @@ from typing import Any
 import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
+from netwright.backends.reference.unary import erf
 from netwright.core import Array
-from netwright.layers import ActivationDescriptor
+from netwright.layers import ActivationDescriptor, PreluDescriptor
 from netwright.layers import ActivationFunction as F
 
-__all__ = ["RefActivationWorkload"]
+__all__ = ["RefActivationWorkload", "RefPreluWorkload"]
 
 
 def sigmoid(x: Array) -> Array:
     small = np.exp(-np.abs(x))  # cannot overflow
     return np.asarray(np.where(x < 0, small, 1) / (1 + small))
-
-
-def erf(x: Array) -> Array:
-    """NumPy has no erf of its own."""
-    return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
 
 
 def _clip(x: Array, low: float, high: float) -> Array:
@@ -55,3 +51,9 @@ FORMULAS: dict[F, Callable[[Array, float, float], Any]] = {
 class RefActivationWorkload(RefWorkload[ActivationDescriptor]):
     def compute(self, input: Array) -> Array:
         return np.asarray(FORMULAS[self.parameters.function](input, self.parameters.alpha, self.parameters.beta))
+
+
+@ref_workload(PreluDescriptor)
+class RefPreluWorkload(RefWorkload[PreluDescriptor]):
+    def compute(self, input: Array, alpha: Array) -> Array:
+        return np.where(input < 0, input * alpha, input)

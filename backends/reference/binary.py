@@ -19,8 +19,12 @@ def divide(a: Array, b: Array) -> Array:
 def _floor_divide(a: Array, b: Array) -> Array:
     if a.dtype.kind == "f":
         return np.asarray(np.floor(a.astype(np.float64) / b))
-    require(np.all(b) or not a.size, "an integer is divided by zero; check the divisor")
-    return np.asarray(a // b)
+    return np.asarray(a // _divisor(a, b))
+
+
+def _divisor(a: Array, b: Array) -> Array:
+    require(b.dtype.kind == "f" or np.all(b) or not a.size, "an integer is divided by zero; check the divisor")
+    return b
 
 
 def _power(a: Array, b: Array) -> Array:
@@ -40,6 +44,9 @@ _FORMULAS: dict[B, Callable[[Array, Array], Any]] = {
     B.MINIMUM: np.minimum,
     B.SQUARED_DIFFERENCE: lambda a, b: np.square(a - b),
     B.POWER: _power,
+    B.MOD: lambda a, b: np.mod(a, _divisor(a, b)),
+    B.FMOD: lambda a, b: np.fmod(a, _divisor(a, b)),
+    B.ATAN2: np.arctan2,
 }
 
 

@@ -5,10 +5,10 @@ import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.binary import divide
-from netwright.core import Array
-from netwright.layers import ReduceDescriptor, ReduceOperation
+from netwright.core import Array, require
+from netwright.layers import ReduceDescriptor, ReduceOperation, SegmentReduceDescriptor
 
-__all__ = ["RefReduceWorkload"]
+__all__ = ["RefReduceWorkload", "RefSegmentReduceWorkload"]
 
 
 def value_range(dtype: np.dtype[Any]) -> tuple[Any, Any]:
@@ -36,3 +36,29 @@ class RefReduceWorkload(RefWorkload[ReduceDescriptor]):
                 return np.asarray(input.min(axes, keepdims=keep, initial=highest))
             case ReduceOperation.PRODUCT:
                 return np.asarray(input.prod(axes, keepdims=keep))
+            case ReduceOperation.L2_NORM:
+                return np.asarray(np.sqrt(np.square(input, dtype=wide).sum(axes, keepdims=keep)))
+            case ReduceOperation.LOG_SUM_EXP:
+                # Subtracting the maximum avoids overflow; an infinite one would give NaN.
+                shift = np.nan_to_num(input.max(axes, keepdims=True, initial=lowest), posinf=0, neginf=0)
+                result = np.asarray(np.log(np.exp(input - shift).sum(axes, wide, keepdims=True)) + shift)
+                return result if keep else result.squeeze(axes)
+
+
+@ref_workload(SegmentReduceDescriptor)
+class RefSegmentReduceWorkload(RefWorkload[SegmentReduceDescriptor]):
+    def compute(self, input: Array, segments: Array, count: Array | None) -> Array:
+        needed = max(int(segments.max()) + 1, 0) if segments.size else 0
+        rows = needed if count is None else count.item()
+        require(needed <= rows, f"there is a segment {needed - 1}, but 'count' is {rows}; raise it")
+        lowest, highest = np.nan_to_num(np.array(value_range(input.dtype), input.dtype))
+        combinations: dict[ReduceOperation, tuple[np.ufunc, Any]] = {
+            ReduceOperation.SUM: (np.add, 0),
+            ReduceOperation.PRODUCT: (np.multiply, 1),
+            ReduceOperation.MAX: (np.maximum, lowest),
+            ReduceOperation.MIN: (np.minimum, highest),
+        }
+        combine, start = combinations[self.parameters.operation]
+        result = np.full((rows, *input.shape[segments.ndim :]), start, input.dtype)
+        combine.at(result, segments[segments >= 0], input[segments >= 0])
+        return result

@@ -1,4 +1,4 @@
-"""Python's arithmetic operators on output slots: the one place where the core calls `layers`."""
+"""Python's operators on output slots: the one place where the core calls `layers`."""
 
 from __future__ import annotations
 
@@ -54,6 +54,52 @@ class SlotOperators:
 
     def __rpow__(self, other: Operand) -> OutputSlot:
         return _build("power", other, self)
+
+    def __matmul__(self, other: Operand) -> OutputSlot:
+        return _build("batch_matmul", self, other)
+
+    def __rmatmul__(self, other: Operand) -> OutputSlot:
+        return _build("batch_matmul", other, self)
+
+    def __mod__(self, other: Operand) -> OutputSlot:
+        return _build("mod", self, other)
+
+    def __rmod__(self, other: Operand) -> OutputSlot:
+        return _build("mod", other, self)
+
+    def __and__(self, other: Operand) -> OutputSlot:
+        return _build("bitwise_and", self, other)
+
+    def __rand__(self, other: Operand) -> OutputSlot:
+        return _build("bitwise_and", other, self)
+
+    def __or__(self, other: Operand) -> OutputSlot:
+        return _build("bitwise_or", self, other)
+
+    def __ror__(self, other: Operand) -> OutputSlot:
+        return _build("bitwise_or", other, self)
+
+    def __xor__(self, other: Operand) -> OutputSlot:
+        return _build("bitwise_xor", self, other)
+
+    def __rxor__(self, other: Operand) -> OutputSlot:
+        return _build("bitwise_xor", other, self)
+
+    # `==` stays identity, since slots are keys of dicts and sets.
+    def __lt__(self, other: Operand) -> OutputSlot:
+        return _build("less", self, other)
+
+    def __le__(self, other: Operand) -> OutputSlot:
+        return _build("less_equal", self, other)
+
+    def __gt__(self, other: Operand) -> OutputSlot:
+        return _build("greater", self, other)
+
+    def __ge__(self, other: Operand) -> OutputSlot:
+        return _build("greater_equal", self, other)
+
+    def __invert__(self) -> OutputSlot:
+        return _build("bitwise_not", self)
 
     def __neg__(self) -> OutputSlot:
         return _build("negative", self)
