@@ -1,0 +1,44 @@
+"""Lists of integers that are either a parameter or, where the network computes them, an input."""
+
+from collections.abc import Iterable
+from typing import SupportsIndex
+
+import numpy as np
+
+from netwright.core import UNKNOWN, Dim, DimLike, Operand, OutputSlot, Shape, TensorInfo, require
+from netwright.core.tensor import as_const_tensor
+from netwright.layers.building import as_sizes
+from netwright.layers.checks import require_indices, require_one_element, vector_of
+
+Sizes = Iterable[DimLike] | SupportsIndex | OutputSlot
+"""Integers and dimension names, or a vector that the network computes."""
+
+
+def parameter_or_input(name: str, value: Sizes) -> tuple[Shape | None, OutputSlot | None]:
+    """For a builder: the descriptor's field and the layer's input, one of which is None."""
+    if isinstance(value, OutputSlot):
+        return None, value
+    return as_sizes(name, [value] if isinstance(value, int | np.integer) else value), None  # type: ignore[arg-type]
+
+
+def given_once(name: str, parameter: Shape | None, input: TensorInfo | None) -> Shape:
+    """For a shape rule: the values from whichever of the two has them."""
+    require((parameter is None) != (input is None), f"give {name!r} as a parameter or as an input, but not both")
+    return vector_of(name, input) if input else parameter or ()
+
+
+def integer_of(slot: str, info: TensorInfo) -> Dim:
+    """The one integer of an input, `UNKNOWN` where inference lacks it."""
+    require_indices(slot, info)
+    require_one_element(slot, info)
+    value: Dim = UNKNOWN if info.elements is None else info.elements[0]
+    return value
+
+
+def data_operand(value: Operand, beside: TensorInfo | None = None) -> Operand:
+    """Data that has its own type or that of `beside`, instead of taking that of the indices."""
+    return value if isinstance(value, OutputSlot) else as_const_tensor(value, beside)
+
+
+def is_negative(dim: Dim) -> bool:
+    return isinstance(dim, int) and dim < 0
