@@ -8,6 +8,7 @@ from netwright.core import (
     UNKNOWN,
     BaseDescriptor,
     DataType,
+    Dim,
     INetwork,
     InvalidArgumentError,
     Operand,
@@ -18,6 +19,7 @@ from netwright.core import (
     layer_type,
     require,
 )
+from netwright.core.specialization import specialized
 from netwright.layers.building import apply_many, builder
 from netwright.layers.checks import require_one_element
 
@@ -44,8 +46,8 @@ def as_body(body: Body, inputs: Sequence[TensorInfo]) -> INetwork:
     return network
 
 
-def body_outputs(field: str, body: INetwork, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
-    """The types that `body` returns, once it is shown to take `inputs`."""
+def _bound_sizes(field: str, body: INetwork, inputs: Sequence[TensorInfo]) -> dict[str, Dim]:
+    """The names in a body's inputs are its own, and stand for the sizes that it is given."""
     declared = body.input_infos
     require(len(declared) == len(inputs), f"{field} takes {len(declared)} inputs, but is given {len(inputs)}")
     for (name, wanted), given in zip(declared.items(), inputs, strict=True):
@@ -53,20 +55,58 @@ def body_outputs(field: str, body: INetwork, inputs: Sequence[TensorInfo]) -> li
             not wanted.conflicts_with(given),
             f"the input {name!r} of {field} is {wanted}, but is given {given}",
         )
-    # The names in the body's inputs are its own, and stand for the sizes that it is given.
     pairs = (
         pair for a, b in zip(declared.values(), inputs, strict=True) for pair in zip(a.shape, b.shape, strict=True)
     )
-    sizes = {dim.name: size for dim, size in pairs if not isinstance(dim, int) and dim.name}
+    return {dim.name: size for dim, size in pairs if not isinstance(dim, int) and dim.name}
+
+
+def body_outputs(field: str, body: INetwork, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
+    """The types that `body` returns, once it is shown to take `inputs`."""
+    sizes = _bound_sizes(field, body, inputs)
     try:
         return [info.with_shape(dims.substitute(d, sizes) for d in info.shape) for info in body.output_infos.values()]
     except ValidationError as error:
         raise InvalidArgumentError(f"{field} is invalid: {error}") from None
 
 
+def called(body: Body, inputs: Sequence[OutputSlot]) -> list[OutputSlot]:
+    """Add the layers of `body` to the network of `inputs`, of which there is at least one."""
+    infos, network = [slot.info for slot in inputs], inputs[0].network
+    body = as_body(body, infos)
+    body = specialized(body, _bound_sizes("the body", body, infos), {})
+    copies = {layer.output: slot for layer, slot in zip(body.inputs, inputs, strict=True)}
+    bindings = {*body.inputs, *body.outputs}
+    for layer in body.layers:
+        if layer not in bindings:
+            sources = [source and copies[source] for source in layer.sources]
+            copy = network.add_layer(layer.descriptor, sources, network.unique_name(layer.name))
+            copies.update(zip(layer.outputs, copy.outputs, strict=True))
+    return [copies[layer.source()] for layer in body.outputs]
+
+
+def require_condition(info: TensorInfo) -> None:
+    require(info.data_type is DataType.BOOL, f"the condition is {info}, but must be bool")
+    require_one_element("condition", info)
+
+
+def known_truth(condition: TensorInfo) -> bool | None:
+    value = condition.elements[0] if condition.elements else None
+    return bool(value) if isinstance(value, int) else None
+
+
+def slot_list(name: str, slots: Sequence[OutputSlot]) -> list[OutputSlot]:
+    listed = isinstance(slots, list | tuple) and all(isinstance(slot, OutputSlot) for slot in slots)
+    require(listed, f"`{name}` is a list of output slots; a body adds its own constants")
+    return list(slots)
+
+
 @layer_type("If")
 class IfDescriptor(BaseDescriptor):
-    """Runs one of two bodies on `inputs`. Their outputs agree in number, type and rank; sizes may differ."""
+    """Runs one of two bodies on `inputs`. Their outputs agree in number, type and rank; sizes may differ.
+
+    Where inference knows the condition, only the branch that is taken has to fit the inputs.
+    """
 
     then_branch: INetwork
     else_branch: INetwork
@@ -75,12 +115,14 @@ class IfDescriptor(BaseDescriptor):
         return tuple(f"output_{index}" for index in range(len(self.then_branch.outputs)))
 
     def infer(self, condition: TensorInfo, *inputs: TensorInfo) -> list[TensorInfo]:
-        require(condition.data_type is DataType.BOOL, f"the condition is {condition}, but must be bool")
-        require_one_element("condition", condition)
+        require_condition(condition)
+        counts = len(self.then_branch.outputs), len(self.else_branch.outputs)
+        require(0 < counts[0] == counts[1], f"the branches give {counts[0]} and {counts[1]} outputs")
+        if (holds := known_truth(condition)) is not None:
+            taken = "then_branch" if holds else "else_branch"
+            return body_outputs(taken, getattr(self, taken), inputs)
         first = body_outputs("then_branch", self.then_branch, inputs)
-        second = body_outputs("else_branch", self.else_branch, inputs)
-        require(first and len(first) == len(second), f"the branches give {len(first)} and {len(second)} outputs")
-        return list(map(_either, first, second))
+        return list(map(_either, first, body_outputs("else_branch", self.else_branch, inputs)))
 
 
 def _either(first: TensorInfo, second: TensorInfo) -> TensorInfo:
@@ -101,8 +143,6 @@ def if_else(
     name: str | None = None,
 ) -> tuple[OutputSlot, ...]:
     """Run one branch on `inputs`, and return its outputs as a tuple: `(y,) = if_else(c, relu, tanh, [x])`."""
-    slots = isinstance(inputs, list | tuple) and all(isinstance(slot, OutputSlot) for slot in inputs)
-    require(slots, "`inputs` is a list of output slots; a branch adds its own constants")
-    infos = [slot.info for slot in inputs]
+    infos = [slot.info for slot in slot_list("inputs", inputs)]
     descriptor = IfDescriptor(then_branch=as_body(then_branch, infos), else_branch=as_body(else_branch, infos))
     return apply_many(descriptor, condition, *inputs, name=name)
