@@ -1,1 +1,36 @@
-__all__: list[str] = []
+import numpy as np
+
+from netwright.backends.reference.base import RefWorkload, ref_workload
+from netwright.core import Array
+from netwright.layers import AttentionDescriptor
+
+__all__ = ["RefAttentionWorkload"]
+
+
+@ref_workload(AttentionDescriptor)
+class RefAttentionWorkload(RefWorkload[AttentionDescriptor]):
+    def compute(self, query: Array, key: Array, value: Array, mask: Array | None) -> Array:
+        p = self.parameters
+        scale = max(query.shape[3], 1) ** -0.5 if p.scale is None else p.scale
+        scores = _grouped_product(query * scale, key.swapaxes(2, 3))
+        if p.softcap:
+            scores = p.softcap * np.tanh(scores / p.softcap)
+        if mask is not None:
+            if mask.dtype != bool:
+                scores += mask
+            np.copyto(scores, -np.inf, where=~mask if mask.dtype == bool else mask == -np.inf)
+        if p.causal:
+            np.copyto(scores, -np.inf, where=~np.tri(*scores.shape[2:], dtype=bool))
+        peak = scores.max(-1, keepdims=True, initial=-np.inf)
+        blind = peak == -np.inf
+        scores -= np.where(blind, 0, peak)
+        weights = np.exp(scores, out=scores)
+        weights /= np.where(blind, 1, weights.sum(-1, keepdims=True))
+        return _grouped_product(weights, value)
+
+
+def _grouped_product(left: Array, right: Array) -> Array:
+    """The heads of `left` that share a head of `right` become more rows, so that `right` is not copied."""
+    (batch, heads, rows, depth), groups = left.shape, right.shape[1]
+    product: Array = left.reshape(batch, groups, heads // groups * rows, depth) @ right
+    return product.reshape(batch, heads, rows, right.shape[3])
