@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from netwright.backends.reference.integer import Call, run_kernel
 from netwright.backends.reference.quantized import dequantize, quantize
 from netwright.core import (
     Array,
@@ -70,6 +71,10 @@ class RefBaseWorkload(BaseWorkload[Q]):
         """The layer on tensors as they are stored. Override this instead for exact integer arithmetic."""
         if Trait.REARRANGES in self.data.parameters.traits:
             return self.compute(*args)
+        if self.output_infos and self.output_infos[0].quantization:
+            call = Call(self.data.parameters, self.input_infos, self.output_infos[0], self.rounding, self.compute)
+            if (exact := run_kernel(call, args)) is not None:
+                return exact
         inputs = zip(args, self.input_infos, strict=True)
         results = _as_list(self.compute(*(info and _as_real(array, info) for array, info in inputs)))
         if len(results) != len(self.output_infos):

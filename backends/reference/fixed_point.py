@@ -20,6 +20,14 @@ class Multiplier(NamedTuple):
     significand: Integers
     shift: Integers
 
+    def shifted(self, exponent: Integers) -> "Multiplier":
+        """This multiplier times `2 ** exponent`."""
+        return Multiplier(self.significand, self.shift + exponent)
+
+    def narrowed(self) -> tuple[Array, Integers]:
+        """The significand in 16 bits, and the shift."""
+        return np.minimum(_shift_half_up(self.significand, 16), _largest(16)), self.shift
+
 
 def quantize_multiplier(real: ArrayLike) -> Multiplier:
     """The nearest multiplier with a significand from 2 ** 30 to 2 ** 31 - 1. Below 2 ** -32 it is zero."""
@@ -43,8 +51,13 @@ def multiply_once(x: Integers, multiplier: Multiplier) -> Array:
 
 def multiply_wide(x: Integers, multiplier: Multiplier) -> Array:
     """`multiply_once` for sums of up to 48 bits, which leave room for only 16 bits of the significand."""
-    short = np.minimum(_shift_half_up(multiplier.significand, 16), 2**15 - 1)
-    return _shift_half_up(_wide(x) * short, 15 - multiplier.shift)
+    significand, shift = multiplier.narrowed()
+    return _shift_half_up(_wide(x) * significand, 15 - shift)
+
+
+def rescale(x: Integers, real: ArrayLike) -> Array:
+    """`multiply` by the multiplier nearest to `real`."""
+    return multiply(x, quantize_multiplier(real))
 
 
 def high_multiply(a: Integers, b: Integers, bits: int = 32) -> Array:
@@ -98,6 +111,21 @@ def reciprocal(x: Array, integer_bits: int) -> tuple[Array, Array]:
     """For a positive 32-bit x: r without integer bits and n, such that 1 / x is `r / 2 ** n`."""
     headroom = 32 - bit_length(x)
     return one_over_one_plus((_wide(x) << headroom) - 2**31), integer_bits - headroom
+
+
+def logarithm(x: Array, integer_bits: int, result_bits: int) -> Array:
+    """log(x) for a 32-bit x >= 1: a multiple of log(2), plus a Pade approximant about the fourth root of 1/2."""
+    root_half, centre, bits = constant(0.5**0.5), constant(0.5**0.25), result_bits + 1
+    length, lowered_length = bit_length(x), bit_length(high_multiply(x, root_half))
+    raised = saturating_shift_left(high_multiply(x << (31 - length), root_half), 1)
+    r = np.minimum(raised, saturating_shift_left(x, 31 - lowered_length))
+    quarters = np.maximum(4 * length - 3, 4 * lowered_length - 1) + 4 * (integer_bits - 31)
+    p, q = _shift_half_up(r + centre, 1), 2 * (r - centre)
+    square = high_multiply(q, q)
+    numerator = high_multiply(q, r) + high_multiply(high_multiply(q, square), 117049297)
+    denominator = high_multiply(p, 1057819769 + q + high_multiply(square, 127690142)) + high_multiply(q, 638450708)
+    fraction = high_multiply(rounding_shift_right(numerator, bits), one_over_one_plus(denominator))
+    return saturating_shift_left(high_multiply(quarters << (29 - bits), constant(math.log(2))) + fraction, 1)
 
 
 def logistic(x: Array, integer_bits: int, bits: int = 32) -> Array:

@@ -17,11 +17,13 @@ def quantize(real: Array, info: TensorInfo, rounding: Rounding) -> Array:
     """Round first, then add the zero point, then saturate. NaN becomes the zero point."""
     assert info.quantization
     scales, zero_points = info.quantization.arrays(real.ndim)
-    steps = rounded(np.nan_to_num(real / scales).astype(np.float64), rounding)
+    steps = rounded(np.nan_to_num(real / scales), rounding)
     return saturate(steps + zero_points, info.data_type)
 
 
 def rounded(values: Array, rounding: Rounding) -> Array:
+    """To whole float64 numbers."""
+    values = np.asarray(values, np.float64)
     if rounding is Rounding.HALF_EVEN:
         return np.asarray(np.rint(values))
     return np.asarray(np.trunc(values + np.copysign(0.5, values)))

@@ -46,9 +46,10 @@ class RefFakeQuantizationWorkload(RefWorkload[FakeQuantizationDescriptor]):
         grid, real = self.parameters, input.dtype.type
         first, last = int(grid.narrow_range), 2**grid.bits - 1
         scale = (real(grid.maximum) - real(grid.minimum)) / real(last - first)
-        zero_point = np.clip(rounded(first - real(grid.minimum) / scale, Rounding.HALF_AWAY), first, last)
+        zero_point = real(rounded(first - real(grid.minimum) / scale, Rounding.HALF_AWAY).clip(first, last))
         low, high = (first - zero_point) * scale, (last - zero_point) * scale
-        return np.asarray(rounded((np.clip(input, low, high) - low) * (1 / scale), Rounding.HALF_AWAY) * scale + low)
+        steps = rounded((np.clip(input, low, high) - low) * (1 / scale), Rounding.HALF_AWAY)
+        return np.asarray(steps.astype(real) * scale + low)
 
 
 @ref_workload(DynamicQuantizeDescriptor)

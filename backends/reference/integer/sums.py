@@ -1,0 +1,53 @@
+"""Convolutions and matrix products: exact sums, and one rescaling of each."""
+
+from typing import Any
+
+import numpy as np
+
+from netwright import layers as L
+from netwright.backends.reference import fixed_point as fp
+from netwright.backends.reference.integer.registry import Call, integer_kernel
+from netwright.backends.reference.quantized import exact_float_type, rounded
+from netwright.core import Array, DataType, Rounding
+
+
+def sum_scales(input: float, weights: Array, output: float, data_type: DataType, rounding: Rounding) -> Array:
+    """Output steps for each step of a sum, in the precision of the runtime that rounds this way."""
+    if rounding is Rounding.HALF_EVEN:
+        return np.float32(input) * weights.astype(np.float32) / np.float32(output)
+    products = input * weights.astype(np.float64)
+    if rounding.is_fixed_point and data_type is DataType.UINT8:
+        products = products.astype(np.float32).astype(np.float64)
+    return products / output
+
+
+def rescale_sums(sums: Array, scales: Array, rounding: Rounding, *, wide: bool = False) -> Array:
+    """Integer sums as output steps. `wide` sums are those that LiteRT keeps in 64 bits."""
+    if not rounding.is_fixed_point:
+        return rounded(sums.astype(scales.dtype) * scales, rounding)
+    multiply = fp.multiply_once if rounding is Rounding.FIXED_POINT_ONCE else fp.multiply
+    return (fp.multiply_wide if wide else multiply)(sums, fp.quantize_multiplier(scales))
+
+
+def _products(call: Call[Any], left: Array, right: Array, terms: int, *rest: None) -> Array:
+    real = exact_float_type(int(np.abs(left).max()) * int(np.abs(right).max(initial=0)) * terms)
+    return np.asarray(call.compute(left.astype(real), right.astype(real), *rest)).astype(np.int64)
+
+
+def _scales(call: Call[Any]) -> Array:
+    weights = np.array(call.quantization(1).scales)
+    return sum_scales(float(call.scale()), weights, float(call.output_scale), call.output.data_type, call.rounding)
+
+
+@integer_kernel(
+    L.ConvolutionDescriptor, L.DepthwiseConvolution2dDescriptor, L.FullyConnectedDescriptor, any_rounding=True
+)
+def weighted_sum(call: Call[Any], input: Array, weights: Array, bias: Array | None) -> Array:
+    is_windowed = isinstance(call.parameters, L.WindowDescriptor)
+    axis = call.parameters.layout.channel_axis(input.ndim) if is_windowed else -1
+    terms = weights.size // call.output.static_shape[axis]
+    sums = np.moveaxis(_products(call, input, weights, terms, None), axis, -1)
+    bias_info = call.inputs[2]
+    wide = call.bits == 16 and not (bias_info and bias_info.data_type is DataType.INT32)
+    steps = rescale_sums(sums if bias is None else sums + bias, _scales(call), call.rounding, wide=wide)
+    return np.moveaxis(steps, -1, axis)
