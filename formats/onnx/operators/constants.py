@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from netwright import layers as L
 from netwright.core import OutputSlot, require
 from netwright.formats.onnx.node import Node
 from netwright.formats.onnx.registry import converts
@@ -30,6 +31,6 @@ def dropout(node: Node) -> list[OutputSlot]:
     input = node.input()
     if any(node.fixed(2, "training_mode") or ()) and node.parameter(1) != (0,):
         node.refuse("training_mode set")
-    if not node.uses_output(1) or not input.info.is_static or node.opset < 12:
+    if not node.uses_output(1) or node.opset < 12:
         return [input]
-    return [input, node.add_constant(np.broadcast_to(True, input.info.static_shape))]
+    return [input, L.fill(L.shape_of(input), True)]
