@@ -45,3 +45,4 @@ from netwright.layers.windows import *
 from netwright.layers.lstms import *
 from netwright.layers.sequences import *
 from netwright.layers.overlapping import *
+from netwright.layers.regions import *

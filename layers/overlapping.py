@@ -1,6 +1,7 @@
 """Layers that run a window backwards: each input position adds a block to the output, and blocks overlap."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import attrs
 
@@ -91,10 +92,9 @@ class TransposeConvolutionDescriptor(WindowDescriptor):
         """How many positions each axis loses at its start, for an input of `sizes` and an output of `counts`."""
         if not isinstance(self.padding, AutoPadding):
             return [before for before, _ in self.padding]
-        excess = (n - count for n, count in zip(self._uncropped(sizes, kernel), counts, strict=True))
-        return [
-            (max(total, 0) + (self.padding is AutoPadding.SAME_LOWER)) // 2 for total in as_ints("sizes", [*excess])
-        ]
+        uncropped: Any = self._uncropped(sizes, kernel)
+        odd_first = self.padding is AutoPadding.SAME_LOWER
+        return [(max(full - count, 0) + odd_first) // 2 for full, count in zip(uncropped, counts, strict=True)]
 
     def _uncropped(self, sizes: Sequence[Dim], kernel: Sequence[int]) -> Shape:
         geometry = zip(sizes, self.strides, self.spans(kernel), self.output_padding, strict=True)

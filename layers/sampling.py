@@ -98,7 +98,7 @@ class SamplingDescriptor(RequantizingDescriptor):
             shrink = min(scale or new / old, 1) if self.antialias else 1
             reach = math.ceil((1 if self.method is ResizeMethod.BILINEAR else 2) / shrink)
             indices = np.floor(sources)[:, None] + np.arange(1 - reach, reach + 1)
-            weights = self._filter(np.abs(indices - sources[:, None]) * shrink)
+            weights = self.filter(np.abs(indices - sources[:, None]) * shrink)
             if self.exclude_outside:
                 weights = weights * ((indices >= 0) & (indices < old) | outside[:, None])
             weights = weights / weights.sum(axis=1, keepdims=True)
@@ -146,7 +146,8 @@ class SamplingDescriptor(RequantizingDescriptor):
         downwards = self.nearest_rounding in (NearestRounding.FLOOR, NearestRounding.HALF_UP)
         return np.asarray((np.floor if downwards else np.ceil)(sources + shift))
 
-    def _filter(self, distance: Array) -> Array:
+    def filter(self, distance: Array) -> Array:
+        """The weight of a position at this distance from the source coordinate."""
         if self.method is ResizeMethod.BILINEAR:
             return np.asarray(np.maximum(1 - distance, 0))
         a = self.cubic_coefficient  # Keys' cubic convolution kernel

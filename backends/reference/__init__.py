@@ -35,3 +35,4 @@ from netwright.backends.reference.views import *
 from netwright.backends.reference.warping import *
 from netwright.backends.reference.lstms import *
 from netwright.backends.reference.overlapping import *
+from netwright.backends.reference.regions import *
