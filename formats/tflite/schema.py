@@ -1,0 +1,218 @@
+"""The tables of a file as plain data. Buffers stay in the mapped file."""
+
+import functools
+import mmap
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+import tflite
+from flatbuffers.number_types import Int32Flags
+
+from netwright.core import Array, require
+
+
+def names_of(enumeration: type) -> dict[int, str]:
+    return {number: name for name, number in vars(enumeration).items() if not name.startswith("_")}
+
+
+_OPERATORS, _TYPES = names_of(tflite.BuiltinOperator), names_of(tflite.TensorType)
+_OPTIONS, _OPTIONS_2 = names_of(tflite.BuiltinOptions), names_of(tflite.BuiltinOptions2)
+_INDEX_VECTORS = names_of(tflite.SparseIndexVector)
+# `OperatorCode.BuiltinCode` hides this field when it is small, though some writers set no other.
+_BUILTIN_CODE_FIELD = 10
+
+
+@attrs.frozen(eq=False)
+class Sparsity:
+    traversal_order: list[int]
+    block_map: list[int]
+    levels: list[int | tuple[Array, Array]]
+    """In traversal order: the size of a dense level, or the segments and indices of a compressed one."""
+
+
+@attrs.frozen(eq=False)
+class Tensor:
+    name: str
+    type: str
+    shape: tuple[int, ...]
+    signature: tuple[int, ...]
+    """The shape, with -1 for each size that may change."""
+    data: Array
+    """The stored bytes; none unless it is a constant."""
+    is_variable: bool
+    scales: Array
+    zero_points: Array
+    quantized_axis: int
+    has_custom_quantization: bool
+    sparsity: Sparsity | None
+
+
+@attrs.frozen(eq=False)
+class Operator:
+    name: str
+    """That of a builtin operator, or a custom code."""
+    is_custom: bool
+    version: int
+    inputs: list[Tensor | None]
+    outputs: list[Tensor]
+    intermediates: list[Tensor]
+    options_type: str
+    options: dict[str, Any]
+    """By the schema's field names. An enumeration is its number."""
+    custom_options: bytes
+
+
+@attrs.frozen(eq=False)
+class Subgraph:
+    name: str
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    operators: list[Operator]
+
+
+class File:
+    """Reads every table at once, so that a damaged one is found before anything is built."""
+
+    def __init__(self, content: mmap.mmap) -> None:
+        model = tflite.Model.GetRootAs(content, 0)
+        self._bytes = np.frombuffer(content, np.uint8)
+        self._buffers = [self._stored(b, "Data", b.Offset(), b.Size()) for b in _items(model, "Buffers")]
+        self._codes = list(_items(model, "OperatorCodes"))
+        graphs = list(_items(model, "Subgraphs"))
+        require(graphs, "it has no subgraph")
+        tensors = [list(map(self._tensor, _items(graph, "Tensors"))) for graph in graphs]
+        self.subgraphs = list(map(self._subgraph, graphs, tensors))
+        self.version: int = model.Version()
+        self.description = _text(model.Description())
+        self.metadata = {
+            _text(entry.Name()): _at(self._buffers, entry.Buffer(), "buffer").tobytes()
+            for entry in _items(model, "Metadata")
+        }
+        self.signatures = {
+            _text(each.SignatureKey()): _signature(each, _at(tensors, each.SubgraphIndex(), "subgraph"))
+            for each in _items(model, "SignatureDefs")
+        }
+
+    def subgraph(self, index: int) -> Subgraph:
+        graph: Subgraph = _at(self.subgraphs, index, "subgraph")
+        return graph
+
+    def _stored(self, table: Any, field: str, offset: int, size: int) -> Array:
+        """Bytes in the flatbuffer, or after it as in files of over 2 GB. Offsets of 0 and 1 mean the former."""
+        if offset <= 1:
+            return _vector(table, field)
+        require(offset + size <= self._bytes.size, "a buffer lies beyond the end of the file")
+        return self._bytes[offset : offset + size]
+
+    def _tensor(self, table: Any) -> Tensor:
+        shape, quantization = tuple(_vector(table, "Shape").tolist()), table.Quantization()
+        return Tensor(
+            name=_text(table.Name()),
+            type=_TYPES.get(table.Type(), f"number {table.Type()}"),
+            shape=shape,
+            signature=tuple(_vector(table, "ShapeSignature").tolist()) or shape,
+            data=_at(self._buffers, table.Buffer(), "buffer") if table.Buffer() else self._bytes[:0],
+            is_variable=table.IsVariable(),
+            scales=_vector(quantization, "Scale"),
+            zero_points=_vector(quantization, "ZeroPoint"),
+            quantized_axis=quantization.QuantizedDimension() if quantization else 0,
+            has_custom_quantization=bool(quantization and quantization.DetailsType()),
+            sparsity=_sparsity(table.Sparsity()) if table.Sparsity() else None,
+        )
+
+    def _subgraph(self, table: Any, tensors: list[Tensor]) -> Subgraph:
+        operators = [self._operator(each, tensors) for each in _items(table, "Operators")]
+        inputs, outputs = (_listed(table, field, tensors) for field in ("Inputs", "Outputs"))
+        return Subgraph(_text(table.Name()), inputs, outputs, operators)
+
+    def _operator(self, table: Any, tensors: list[Tensor]) -> Operator:
+        code = _at(self._codes, table.OpcodeIndex(), "operator code")
+        number = max(code.DeprecatedBuiltinCode(), code._tab.GetSlot(_BUILTIN_CODE_FIELD, 0, Int32Flags))
+        is_custom = number == tflite.BuiltinOperator.CUSTOM
+        kind, options = _OPTIONS.get(table.BuiltinOptionsType(), "NONE"), table.BuiltinOptions()
+        if kind == "NONE":
+            kind, options = _OPTIONS_2.get(table.BuiltinOptions2Type(), "NONE"), table.BuiltinOptions2()
+        custom = self._stored(table, "CustomOptions", table.LargeCustomOptionsOffset(), table.LargeCustomOptionsSize())
+        return Operator(
+            name=_text(code.CustomCode()) if is_custom else _OPERATORS.get(number, f"BUILTIN_{number}"),
+            is_custom=is_custom,
+            version=code.Version(),
+            inputs=[None if i == -1 else _at(tensors, i, "tensor") for i in _vector(table, "Inputs").tolist()],
+            outputs=_listed(table, "Outputs", tensors),
+            intermediates=_listed(table, "Intermediates", tensors),
+            options_type=kind,
+            options={} if kind == "NONE" or options is None else _options(_as(kind, options)),
+            custom_options=custom.tobytes(),
+        )
+
+
+def _items(table: Any, field: str) -> Iterator[Any]:
+    return map(getattr(table, field), range(getattr(table, f"{field}Length")()))
+
+
+def _vector(table: Any, field: str) -> Array:
+    if table is None or getattr(table, f"{field}IsNone")():
+        return np.empty(0, np.uint8)
+    vector: Array = getattr(table, f"{field}AsNumpy")()
+    return vector
+
+
+def _text(value: bytes | None) -> str:
+    return (value or b"").decode(errors="replace")
+
+
+def _at(items: list[Any], index: int, kind: str) -> Any:
+    require(0 <= index < len(items), f"it refers to {kind} {index}, but has {len(items)}")
+    return items[index]
+
+
+def _listed(table: Any, field: str, tensors: list[Tensor]) -> list[Tensor]:
+    return [_at(tensors, index, "tensor") for index in _vector(table, field).tolist()]
+
+
+def _as(kind: str, union: Any) -> Any:
+    table = getattr(tflite, kind)()
+    table.Init(union.Bytes, union.Pos)
+    return table
+
+
+def _signature(table: Any, tensors: list[Tensor]) -> dict[str, Any]:
+    names = {
+        field.lower(): {_text(m.Name()): _at(tensors, m.TensorIndex(), "tensor").name for m in _items(table, field)}
+        for field in ("Inputs", "Outputs")
+    }
+    return {"subgraph": table.SubgraphIndex(), **names}
+
+
+def _sparsity(table: Any) -> Sparsity:
+    def level(each: Any) -> int | tuple[Array, Array]:
+        if each.Format() == tflite.DimensionType.DENSE:
+            return int(each.DenseSize())
+        segments = _as(_INDEX_VECTORS[each.ArraySegmentsType()], each.ArraySegments())
+        indices = _as(_INDEX_VECTORS[each.ArrayIndicesType()], each.ArrayIndices())
+        return _vector(segments, "Values"), _vector(indices, "Values")
+
+    order, blocks = (_vector(table, field).tolist() for field in ("TraversalOrder", "BlockMap"))
+    return Sparsity(order, blocks, list(map(level, _items(table, "DimMetadata"))))
+
+
+@functools.cache
+def _fields(kind: type) -> dict[str, str]:
+    """The accessor of each field of a table, by the schema's name for it."""
+    accessors = [name for name in vars(kind) if not re.search("^_|^GetRootAs|^Init$|Identifier$", name)]
+    vectors = [name for name in accessors if f"{name}IsNone" in accessors]
+    helpers = {name + suffix for name in vectors for suffix in ("AsNumpy", "Length", "IsNone")}
+    return {re.sub("(?<!^)(?=[A-Z])", "_", name).lower(): name for name in accessors if name not in helpers}
+
+
+def _options(table: Any) -> dict[str, Any]:
+    def read(field: str) -> Any:
+        if hasattr(table, f"{field}IsNone"):
+            return _vector(table, field).tolist()
+        value = getattr(table, field)()
+        return _text(value) if value is None or isinstance(value, bytes) else value
+
+    return {name: read(field) for name, field in _fields(table.__class__).items()}

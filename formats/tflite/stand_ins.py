@@ -1,0 +1,60 @@
+"""Keeping an operator that layers cannot express, with all that a writer needs to restore it.
+
+The StandIn's parameters are a JSON object:
+
+- "is_custom", "version" and "options_type" identify the operator, and "refusal" says why it has no layers.
+- "attributes" holds the builtin options, or the custom ones if they are a FlexBuffers map.
+- "output_types" has the schema's name for the type of each output.
+
+The bytes of any custom options are the descriptor's one tensor.
+"""
+
+import json
+import struct
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from flatbuffers import flexbuffers
+
+from netwright.core import ConstTensor, OutputSlot, require
+from netwright.formats.tflite.node import Node, Resource
+from netwright.formats.tflite.schema import Operator
+from netwright.formats.tflite.tensors import varying_info_of
+from netwright.layers.stand_ins import StandInDescriptor, operator_implementation
+
+
+def custom_attributes(operator: Operator) -> dict[str, Any]:
+    """The entries of custom options. There are none if the bytes have a format of the operator's own."""
+    with suppress(ValueError, TypeError, LookupError, AssertionError, RecursionError, struct.error):
+        root = flexbuffers.GetRoot(operator.custom_options)
+        if root.IsMap:
+            return dict(root.Value)
+    return {}
+
+
+def add_stand_in(node: Node, refusal: str) -> Sequence[OutputSlot]:
+    """The operator's outputs: from the user's implementation if there is one, or else from a StandIn."""
+    operator = node.operator
+    parameters = {
+        "is_custom": operator.is_custom,
+        "version": operator.version,
+        "options_type": operator.options_type,
+        "attributes": operator.options | custom_attributes(operator),
+        "output_types": [tensor.type for tensor in operator.outputs],
+        "refusal": refusal,
+    }
+    descriptor = StandInDescriptor(
+        operator=operator.name,
+        outputs=tuple(map(varying_info_of, operator.outputs)),
+        source_format=".tflite",
+        parameters=json.dumps(parameters, default=list),
+        tensors=(ConstTensor(np.frombuffer(operator.custom_options, np.uint8)),) if operator.custom_options else (),
+    )
+    inputs = [None if isinstance(value, Resource) else value for value in node.values]
+    if not operator_implementation(operator.name) or (result := descriptor.expand(*inputs)) is None:
+        return tuple(node.scope.network.add_layer(descriptor, inputs).outputs)
+    outputs = [result] if isinstance(result, OutputSlot) else result
+    require(len(outputs) == len(operator.outputs), f"its implementation must return {len(operator.outputs)} slots")
+    return outputs

@@ -1,0 +1,87 @@
+"""The types and the data of a file's tensors."""
+
+import math
+
+import numpy as np
+
+from netwright.core import Array, ConstTensor, DataType, Quantization, TensorInfo, require
+from netwright.formats.tflite.schema import Sparsity, Tensor
+
+_DATA_TYPES = {member.name: member for member in DataType} | {"INT4": DataType.INT8}
+# Converters leave scales on floats and on shapes too, where kernels ignore them. A bias gets its own.
+_QUANTIZED = (DataType.INT8, DataType.UINT8, DataType.INT16)
+
+
+def lack_in(tensor: Tensor) -> str | None:
+    """What keeps a `TensorInfo` from describing the tensor, if anything does."""
+    if tensor.type not in _DATA_TYPES:
+        return f"tensors of type {tensor.type}"
+    return "blockwise or custom quantization" if tensor.has_custom_quantization else None
+
+
+def quantization_of(tensor: Tensor) -> Quantization | None:
+    """The stated scales and zero points, whatever the tensor's type."""
+    if not tensor.scales.any():
+        return None
+    points = tensor.zero_points if tensor.zero_points.size else 0
+    if tensor.scales.size == 1:
+        return Quantization(tensor.scales, np.ravel(points)[:1])
+    # A channel of zeros may have a scale of zero, and any other serves it as well.
+    scales = np.where(tensor.scales == 0, np.finfo(np.float32).tiny, tensor.scales)
+    return Quantization(scales, points, tensor.quantized_axis if len(tensor.shape) > 1 else 0)
+
+
+def info_of(tensor: Tensor) -> TensorInfo:
+    """The tensor's type at its stored shape."""
+    if lack_in(tensor):
+        return TensorInfo.undeclared()
+    data_type = _DATA_TYPES[tensor.type]
+    return TensorInfo(tensor.shape, data_type, quantization_of(tensor) if data_type in _QUANTIZED else None)
+
+
+def varying_info_of(tensor: Tensor) -> TensorInfo:
+    """The tensor's type, with the sizes that may change unknown."""
+    info = info_of(tensor)
+    return info if lack_in(tensor) else info.with_shape(None if size < 0 else size for size in tensor.signature)
+
+
+def zeros(info: TensorInfo) -> ConstTensor:
+    """What a variable holds before the first run."""
+    points = info.quantization.arrays(info.rank)[1] if info.quantization else 0
+    return ConstTensor(np.full(info.static_shape, points, info.data_type.numpy), info.quantization)
+
+
+def constant_of(tensor: Tensor) -> ConstTensor:
+    """The tensor's data; for a type that we lack, its bytes."""
+    if lack_in(tensor):
+        return ConstTensor(tensor.data)
+    info = info_of(tensor)
+    positions = _positions(tensor.sparsity, tensor.shape) if tensor.sparsity else None
+    count = math.prod(tensor.shape) if positions is None else positions.size
+    needed = (count + 1) // 2 if tensor.type == "INT4" else count * info.data_type.numpy.itemsize
+    require(tensor.data.size >= needed, f"the tensor {tensor.name!r} needs {needed} bytes, but has {tensor.data.size}")
+    if tensor.type == "INT4":
+        values = (np.stack([tensor.data << 4, tensor.data], -1).view(np.int8) >> 4).ravel()[:count]
+    else:
+        values = np.require(tensor.data[:needed].view(info.data_type.numpy), requirements="A")
+    if positions is not None:
+        stored, values = values, np.zeros(math.prod(tensor.shape), values.dtype)
+        values[positions] = stored
+    return ConstTensor(values.reshape(tensor.shape), info.quantization)
+
+
+def _positions(sparsity: Sparsity, shape: tuple[int, ...]) -> Array:
+    """Where in the flat, dense tensor each stored value belongs."""
+    rows = np.zeros((1, 0), np.int64)
+    for level in sparsity.levels:
+        if isinstance(level, int):
+            counts, indices = np.full(len(rows), level), np.tile(np.arange(level), len(rows))
+        else:
+            counts, indices = np.diff(level[0].astype(np.int64)), level[1]
+        rows = np.column_stack([np.repeat(rows, counts, axis=0), indices])
+    columns = dict(zip(sparsity.traversal_order, rows.T, strict=True))
+    levels = dict(zip(sparsity.traversal_order, sparsity.levels, strict=True))
+    for block, axis in enumerate(sparsity.block_map, len(shape)):
+        require(isinstance(levels[block], int), "a block of a sparse tensor must be dense")
+        columns[axis] = columns[axis] * levels[block] + columns[block]
+    return np.asarray(np.ravel_multi_index([columns[axis] for axis in range(len(shape))], shape))
