@@ -47,6 +47,17 @@ def activation(call: Call[L.ActivationDescriptor], x: Array) -> Array | None:
     return _by_table(call, call.compute, x) if call.bits == 8 or function in (F.GELU, F.GELU_TANH) else None
 
 
+@integer_kernel(L.PreluDescriptor)
+def prelu(call: Call[L.PreluDescriptor], x: Array, alpha: Array) -> Array | None:
+    slopes = call.inputs[1]
+    if not (slopes and slopes.quantization) or slopes.quantization.axis is not None:
+        return None
+    scale, output_scale = call.scale(), call.output_scale
+    return np.where(
+        x < 0, fp.rescale(x * alpha, scale * call.scale(1) / output_scale), fp.rescale(x, scale / output_scale)
+    )
+
+
 @integer_kernel(L.ElementwiseUnaryDescriptor)
 def unary(call: Call[L.ElementwiseUnaryDescriptor], x: Array) -> Array | None:
     scale, output_scale = call.scale(), call.output_scale

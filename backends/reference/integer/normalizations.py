@@ -40,6 +40,26 @@ def softmax(call: Call[L.SoftmaxDescriptor], x: Array) -> Array | None:
     return None
 
 
+@integer_kernel(L.LogSoftmaxDescriptor)
+def log_softmax(call: Call[L.LogSoftmaxDescriptor], x: Array) -> Array | None:
+    axis, scale = call.parameters.axis, float(call.scale()) * call.parameters.beta
+    if scale <= 0 or call.bits != 8 or not _has_scale(call, 2**-4):
+        return None
+    scores, _, sums = _exponentials(x - x.max(axis, keepdims=True), scale, axis)
+    steps = fp.rounding_shift_right(scores - fp.logarithm(sums, _SUM_BITS, _SCORE_BITS), 31 - _SCORE_BITS - 4)
+    return np.where(x - x.max(axis, keepdims=True) < score_scaling(scale)[1], -(2**16), steps)
+
+
+@integer_kernel(L.L2NormalizationDescriptor)
+def l2_normalization(call: Call[L.L2NormalizationDescriptor], x: Array) -> Array | None:
+    if call.bits != 8 or not _has_scale(call, 2**-7):
+        return None
+    inverse = fp.inverse_sqrt((x * x).sum(call.parameters.axis, keepdims=True))
+    if call.output.data_type is DataType.UINT8:
+        return fp.multiply(x << 7, inverse)
+    return fp.multiply(x, inverse.shifted(7))
+
+
 def _exponentials(differences: Array, scale: float, axis: int) -> tuple[Array, Array, Array]:
     """The differences in fixed point, their exponentials, and the sums of those."""
     multiplier, lowest = score_scaling(scale)

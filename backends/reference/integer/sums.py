@@ -8,17 +8,20 @@ from netwright import layers as L
 from netwright.backends.reference import fixed_point as fp
 from netwright.backends.reference.integer.registry import Call, integer_kernel
 from netwright.backends.reference.quantized import exact_float_type, rounded
-from netwright.core import Array, DataType, Rounding
+from netwright.core import Array, DataType, Quantization, Rounding
 
 
-def sum_scales(input: float, weights: Array, output: float, data_type: DataType, rounding: Rounding) -> Array:
-    """Output steps for each step of a sum, in the precision of the runtime that rounds this way."""
+def sum_scales(
+    input: Quantization, weights: Quantization, output_scale: float, rounding: Rounding, *, narrow: bool
+) -> Array:
+    """Output steps for each step of a sum, in the precision of the runtime that rounds this way.
+
+    `narrow` marks the layers whose two scales LiteRT multiplies in float32: uint8 ones, and BatchMatMul.
+    """
+    products = input.scale * np.array(weights.scales)
     if rounding is Rounding.HALF_EVEN:
-        return np.float32(input) * weights.astype(np.float32) / np.float32(output)
-    products = input * weights.astype(np.float64)
-    if rounding.is_fixed_point and data_type is DataType.UINT8:
-        products = products.astype(np.float32).astype(np.float64)
-    return products / output
+        return products.astype(np.float32) / np.float32(output_scale)
+    return (products.astype(np.float32) if narrow else products) / np.float64(output_scale)
 
 
 def rescale_sums(sums: Array, scales: Array, rounding: Rounding, *, wide: bool = False) -> Array:
@@ -34,13 +37,8 @@ def _products(call: Call[Any], left: Array, right: Array, terms: int, *rest: Non
     return np.asarray(call.compute(left.astype(real), right.astype(real), *rest)).astype(np.int64)
 
 
-def _scales(call: Call[Any]) -> Array:
-    weights = np.array(call.quantization(1).scales)
-    return sum_scales(float(call.scale()), weights, float(call.output_scale), call.output.data_type, call.rounding)
-
-
 @integer_kernel(
-    L.ConvolutionDescriptor, L.DepthwiseConvolution2dDescriptor, L.FullyConnectedDescriptor, any_rounding=True
+    L.ConvolutionDescriptor, L.DepthwiseConvolution2dDescriptor, L.TransposeConvolutionDescriptor, L.FullyConnectedDescriptor, any_rounding=True
 )
 def weighted_sum(call: Call[Any], input: Array, weights: Array, bias: Array | None) -> Array:
     is_windowed = isinstance(call.parameters, L.WindowDescriptor)
@@ -49,5 +47,18 @@ def weighted_sum(call: Call[Any], input: Array, weights: Array, bias: Array | No
     sums = np.moveaxis(_products(call, input, weights, terms, None), axis, -1)
     bias_info = call.inputs[2]
     wide = call.bits == 16 and not (bias_info and bias_info.data_type is DataType.INT32)
-    steps = rescale_sums(sums if bias is None else sums + bias, _scales(call), call.rounding, wide=wide)
+    narrow = call.output.data_type is DataType.UINT8
+    scales = sum_scales(
+        call.quantization(0), call.quantization(1), float(call.output_scale), call.rounding, narrow=narrow
+    )
+    steps = rescale_sums(sums if bias is None else sums + bias, scales, call.rounding, wide=wide)
     return np.moveaxis(steps, -1, axis)
+
+
+@integer_kernel(L.BatchMatMulDescriptor, any_rounding=True)
+def batch_matmul(call: Call[L.BatchMatMulDescriptor], left: Array, right: Array) -> Array | None:
+    if call.quantization(1).axis is not None:
+        return None
+    sums = _products(call, left, right, left.shape[-2 if call.parameters.transpose_left else -1])
+    scale = sum_scales(call.quantization(0), call.quantization(1), float(call.output_scale), call.rounding, narrow=True)
+    return rescale_sums(sums, scale[0], call.rounding, wide=call.bits == 16)

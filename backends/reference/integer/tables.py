@@ -9,9 +9,14 @@ from netwright.backends.reference import fixed_point as fp
 from netwright.backends.reference.quantized import rounded
 from netwright.core import Array, Rounding
 
-# LiteRT's table of sigmoid(i / 24) is tuned for interpolation: these digits are its excess over the value rounded down.
-_SIGMOID_EXCESS = "0" * 256
-_SIGMOID = (65536 / (1 + np.exp(-np.arange(256) / 24))).astype(np.int64) + np.array(list(_SIGMOID_EXCESS), np.int64)
+
+def _sigmoid_table() -> Array:
+    """sigmoid(i / 24) in steps of 2 ** -16, each moved by half the error of interpolating after it."""
+    start, middle, end = (65536 / (1 + np.exp(-(np.arange(255) + offset) / 24)) for offset in (0, 0.5, 1))
+    return np.append(np.rint(start + (middle - (start + end) / 2) / 2), 65535).astype(np.int64)
+
+
+_SIGMOID = _sigmoid_table()
 
 
 def make_table(
