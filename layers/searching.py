@@ -198,7 +198,7 @@ def nonzero(input: Operand, *, name: str | None = None) -> OutputSlot:
 
 
 def _selection(input: TensorInfo, axis: int | None) -> tuple[TensorInfo, Dim]:
-    """The type of some slices along `axis`, or of some elements if it is None, and how many there are to choose from."""
+    """The type of some slices along `axis` (elements if it is None), and how many there are to choose from."""
     require_per_tensor("input", input)
     if axis is None:
         return input.with_shape((UNKNOWN,)), input.size
@@ -236,7 +236,7 @@ def unique(
 
 @layer_type("Compress")
 class CompressDescriptor(BaseDescriptor):
-    """The slices along `axis`, or elements if it is None, whose `condition` is true. Those beyond its end are dropped."""
+    """The slices along `axis`, or elements if it is None, whose `condition` is true. A short one ends in false."""
 
     axis: int | None = None
 

@@ -5,6 +5,7 @@ import math
 from netwright import layers as L
 from netwright.core import OutputSlot
 from netwright.formats.onnx.node import Node
+from netwright.formats.onnx.operators.arithmetic import on_reals
 from netwright.formats.onnx.registry import converts
 
 _F = L.ActivationFunction
@@ -44,7 +45,13 @@ def prelu(node: Node) -> OutputSlot:
     input, slope = node.inputs
     if node.opset < 7 and slope.info.rank == 1:
         slope = L.expand_dims(slope, range(1, input.info.rank - 1))
-    return L.add(L.maximum(input, 0), L.multiply(L.minimum(input, 0), slope))
+    return L.prelu(input, slope)
+
+
+@converts("Shrink")
+def shrink(node: Node) -> OutputSlot:
+    limit, bias = node.real("lambd"), node.real("bias")
+    return on_reals(lambda x: L.where(x < -limit, x + bias, L.where(x > limit, x - bias, 0)), node.input())
 
 
 @converts("Clip")

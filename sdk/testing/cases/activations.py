@@ -77,3 +77,9 @@ def cases() -> Iterator[Case]:
     for rounding, steps in (("half_away", [1, 3, -3, 2]), ("half_even", [0, 2, -2, 2])):
         requantize = partial(layers.activation, function="linear", requantize=rescaled(1, 7, rounding=rounding))
         yield Case(f"requantize_{rounding}", ties, requantize, gives(np.add(steps, 7)))
+
+    leaky = each_element(lambda x, alpha: x if x >= 0 else alpha * x)
+    yield Case("prelu", [normal(2, 3, 4), normal(3, 1)], layers.prelu, leaky)
+    yield Case("prelu_int32", [integers(4), integers(2, 1)], layers.prelu, leaky)
+    slopes = [quantized([-7, 1, 7], 0.5, 1), quantized([2], 0.25)]
+    yield Case("prelu_quantized", slopes, partial(layers.prelu, requantize=rescaled(1, 5)), gives([3, 5, 8]))

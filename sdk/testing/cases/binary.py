@@ -15,6 +15,8 @@ _DEFINITIONS: dict[Callable[..., Any], Callable[[float, float], float]] = {
     layers.subtract: operator.sub,
     layers.multiply: operator.mul,
     layers.floor_divide: operator.floordiv,
+    layers.mod: operator.mod,
+    layers.fmod: math.fmod,
     layers.maximum: max,
     layers.minimum: min,
     layers.squared_difference: lambda a, b: (a - b) ** 2,
@@ -31,6 +33,10 @@ def cases() -> Iterator[Case]:
         yield Case(name, [normal(2, 1, 5), normal(3, 1)], build, expected)
         yield Case(f"{name}_int32", [integers(2, 5), integers(5, low=1)], build, expected)
     yield Case("divide", [normal(2, 1, 5), normal(3, 1)], layers.divide, each_element(operator.truediv))
+    yield Case("atan2", [normal(2, 5), normal(5)], layers.atan2, each_element(math.atan2))
+    yield Case(
+        "mod_operator", [integers(2, 5, low=1)], lambda x: -x % 4 + 7 % x, each_element(lambda x: -x % 4 + 7 % x)
+    )
     yield Case("power", [abs(normal(2, 5)), normal(5)], layers.power, each_element(math.pow))
     for kind in OTHER_FLOATS:
         pair = [normal(3, 4, dtype=kind.numpy), normal(4, dtype=kind.numpy)]
@@ -51,6 +57,8 @@ def cases() -> Iterator[Case]:
     signs = [np.array([7, -7, 7, -7, 2**62 + 3]), np.array([2, 2, -2, -2, 2])]
     yield Case("divide_int64", signs, layers.divide, gives([3, -3, -3, 3, 2**61 + 1]))
     yield Case("floor_divide_int64", signs, layers.floor_divide, gives([3, -4, -4, 3, 2**61 + 1]))
+    yield Case("mod_int64", signs, layers.mod, gives([1, 1, -1, -1, 1]))
+    yield Case("fmod_int64", signs, layers.fmod, gives([1, -1, 1, -1, 1]))
     powers = [np.array([3, -2, 2, 1, -1]), np.array([4, 3, -1, -2, -3])]
     yield Case("power_int64", powers, layers.power, gives([81, -8, 0, 1, -1]))
     yield Case("add_wraps_uint8", [np.array([250, 3], np.uint8)], lambda x: x + 10, gives([4, 13]))

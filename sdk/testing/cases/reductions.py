@@ -18,6 +18,8 @@ _DEFINITIONS: dict[Callable[..., Any], tuple[_Fold, float]] = {
     layers.reduce_max: (max, -math.inf),
     layers.reduce_min: (min, math.inf),
     layers.reduce_product: (math.prod, 1),
+    layers.reduce_l2_norm: (lambda values: math.hypot(*values), 0),
+    layers.reduce_log_sum_exp: (lambda values: math.log(math.fsum(map(math.exp, values))), -math.inf),
 }
 
 
@@ -49,8 +51,25 @@ def cases() -> Iterator[Case]:
     yield Case("reduce_product_int64", [rows.astype(np.int64)], layers.reduce_product, gives(-177800))
     yield Case("reduce_max_empty_int8", [rows[:0]], layers.reduce_max, gives(-128))
     flags = np.array([[True, False], [True, True], [False, False]])
-    yield Case("reduce_max_bool", [flags], partial(layers.reduce_max, axes=1), gives([True, True, False]))
-    yield Case("reduce_min_bool", [flags], partial(layers.reduce_min, axes=1), gives([False, True, False]))
+    yield Case("reduce_max_bool", [flags], partial(layers.reduce_any, axes=1), gives([True, True, False]))
+    yield Case("reduce_min_bool", [flags], partial(layers.reduce_all, axes=1), gives([False, True, False]))
     stored = [quantized([3, 5, 10], 0.5, 2)]
     yield Case("reduce_mean_quantized", stored, layers.reduce_mean, gives(6))
     yield Case("reduce_sum_quantized", stored, partial(layers.reduce_sum, requantize=rescaled(2, -1)), gives(2))
+
+    inf, rows_of = math.inf, partial(layers.reduce_log_sum_exp, axes=1)
+    large = floats([1000, 1000], [-1000, -inf], [-inf, -inf], [inf, 1])
+    yield Case("reduce_log_sum_exp_extremes", [large], rows_of, gives([1000 + math.log(2), -1000, -inf, inf]))
+    yield Case("reduce_l2_norm_float16", [np.array([3000, 4000], np.float16)], layers.reduce_l2_norm, gives(5000))
+
+    table = [np.array([[1, 2], [3, 4], [5, -6], [7, 8]], np.int8), np.array([2, 0, 2, -1])]
+    for operation, empty, last in (
+        ("sum", 0, [6, -4]),
+        ("product", 1, [5, -12]),
+        ("max", -128, [5, 2]),
+        ("min", 127, [1, -6]),
+    ):
+        segments = partial(layers.segment_reduce, operation=operation)
+        yield Case(f"segment_{operation}", table, segments, gives([[3, 4], [empty] * 2, last]))
+    counted = partial(layers.segment_reduce, count=3, requantize=rescaled(1))
+    yield Case("segment_sum_counted", [quantized([2, 4, 8], 0.5), np.array([1, 1, 0])], counted, gives([4, 3, 0]))

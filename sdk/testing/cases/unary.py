@@ -10,13 +10,34 @@ from netwright.testing.cases.case import Case, integers, normal, quantized
 from netwright.testing.cases.definitions import OTHER_FLOATS, each_element, floats, gives, rescaled
 
 _Definitions = dict[Callable[..., Any], Callable[[float], float]]
-_OF_ANY: _Definitions = {layers.absolute: abs, layers.negative: lambda x: -x, layers.square: lambda x: x * x}
+_OF_ANY: _Definitions = {
+    layers.sign: lambda x: (x > 0) - (x < 0),
+    layers.absolute: abs,
+    layers.negative: lambda x: -x,
+    layers.square: lambda x: x * x,
+}
 _OF_POSITIVES: _Definitions = {
     layers.sqrt: math.sqrt,
     layers.rsqrt: lambda x: x**-0.5,
     layers.exp: math.exp,
     layers.log: math.log,
+    layers.log1p: math.log1p,
 }
+_OF_REALS: _Definitions = {
+    layers.round_even: round,
+    layers.expm1: math.expm1,
+    layers.floor: math.floor,
+    layers.ceil: math.ceil,
+    layers.sin: math.sin,
+    layers.cos: math.cos,
+    layers.tan: math.tan,
+    layers.atan: math.atan,
+    layers.sinh: math.sinh,
+    layers.cosh: math.cosh,
+    layers.asinh: math.asinh,
+    layers.erf: math.erf,
+}
+_OF_FRACTIONS: _Definitions = {layers.asin: math.asin, layers.acos: math.acos, layers.atanh: math.atanh}
 
 
 def cases() -> Iterator[Case]:
@@ -25,10 +46,28 @@ def cases() -> Iterator[Case]:
         yield Case(f"{build.__name__}_int32", [integers(3, 7)], build, each_element(formula))
     for build, formula in _OF_POSITIVES.items():
         yield Case(build.__name__, [abs(normal(3, 7)) + 0.1], build, each_element(formula))
+    for build, formula in _OF_REALS.items():
+        yield Case(
+            build.__name__, [np.arange(-3, 3, 0.25, dtype=np.float32).reshape(3, 8)], build, each_element(formula)
+        )
+    for build, formula in _OF_FRACTIONS.items():
+        yield Case(build.__name__, [floats(-0.9, -0.2, 0, 0.5)], build, each_element(formula))
+    yield Case("acosh", [floats(1, 1.5, 40)], layers.acosh, each_element(math.acosh))
+    for build in (layers.log1p, layers.expm1):
+        yield Case(f"{build.__name__}_tiny", [floats(1e-9, -2e-9)], build, gives([1e-9, -2e-9]))
     for kind in OTHER_FLOATS:
+        yield Case(f"erf_{kind}", [normal(9, dtype=kind.numpy)], layers.erf, each_element(math.erf))
         yield Case(f"exp_{kind}", [normal(9, dtype=kind.numpy)], layers.exp, each_element(math.exp))
     inf, nan = math.inf, math.nan
     extremes = [floats(-inf, -1, 0, inf, nan)]
+    yield Case("sign_extremes", extremes, layers.sign, gives([-1, -1, 0, 1, nan]))
+    yield Case("erf_extremes", extremes, layers.erf, each_element(math.erf))
+    yield Case("is_nan", extremes, layers.is_nan, each_element(math.isnan))
+    yield Case("is_inf", extremes, layers.is_inf, each_element(math.isinf))
+    yield Case(
+        "logical_not", [np.array([True, False])], lambda x: [layers.logical_not(x), ~x], gives(*[[False, True]] * 2)
+    )
+    yield Case("bitwise_not", [np.array([0, 5, 255], np.uint8)], layers.bitwise_not, gives([255, 250, 0]))
     yield Case("sqrt_extremes", extremes, layers.sqrt, gives([nan, nan, 0, inf, nan]))
     yield Case("rsqrt_extremes", extremes, layers.rsqrt, gives([nan, nan, inf, 0, nan]))
     yield Case("log_extremes", extremes, layers.log, gives([nan, nan, -inf, inf, nan]))
