@@ -1,5 +1,10 @@
 """Scaled dot-product attention."""
 
+import math
+from typing import NamedTuple
+
+import numpy as np
+
 from netwright.core import (
     DataType,
     InvalidArgumentError,
@@ -11,12 +16,29 @@ from netwright.core import (
     layer_type,
     require,
 )
+from netwright.layers.activations import tanh
 from netwright.layers.building import apply, builder
 from netwright.layers.checks import require_rank, require_real, require_shape
-from netwright.layers.normalizations import require_broadcasts_to
+from netwright.layers.gathering import gather
+from netwright.layers.logic import equal, less_equal, where
+from netwright.layers.matrices import batch_matmul
+from netwright.layers.normalizations import require_broadcasts_to, softmax, typed_like, widened
+from netwright.layers.reductions import reduce_max
+from netwright.layers.reshaping import expand_dims
 from netwright.layers.results import RequantizingDescriptor
+from netwright.layers.shapes import arange, shape_of
+from netwright.layers.unary import sqrt
 
 __all__ = ["AttentionDescriptor", "attention"]
+
+
+class AttentionStages(NamedTuple):
+    """Each is [batch, query heads, queries, keys]."""
+
+    scaled: OutputSlot
+    capped: OutputSlot
+    masked: OutputSlot
+    weights: OutputSlot
 
 
 @layer_type("Attention")
@@ -54,6 +76,49 @@ class AttentionDescriptor(RequantizingDescriptor):
                 require_real("mask", mask)
             require_broadcasts_to("mask", mask, (batch, heads, queries, keys))
         return self.result((batch, heads, queries, value.shape[3]), query)
+
+    def expand(
+        self, query: OutputSlot, key: OutputSlot, value: OutputSlot, mask: OutputSlot | None
+    ) -> OutputSlot | None:
+        if any(slot and slot.info.quantization for slot in (query, key, value, mask)):
+            return None
+        weights = self.stages(query, key, mask).weights
+        return typed_like(batch_matmul(weights, _for_each_head(value, weights)), query)
+
+    def stages(self, query: OutputSlot, key: OutputSlot, mask: OutputSlot | None) -> AttentionStages:
+        """Build the attention weights from other layers, in float32 or wider."""
+        query = widened(query)
+        product = batch_matmul(query, _for_each_head(key, query), transpose_right=True)
+        scaled = product / sqrt(typed_like(axis_size(query, 3), query)) if self.scale is None else product * self.scale
+        masked = capped = tanh(scaled / self.softcap) * self.softcap if self.softcap else scaled
+        if mask and mask.info.data_type is DataType.BOOL:
+            masked = where(mask, masked, -math.inf)
+        elif mask:
+            masked = where(equal(mask, -math.inf), -math.inf, masked + typed_like(mask, masked))
+        if self.causal:
+            masked = where(less_equal(positions(key, 2), expand_dims(positions(query, 2), 1)), masked, -math.inf)
+        weights = softmax(masked)
+        if mask:
+            weights = where(equal(reduce_max(masked, -1, keep_dims=True), -math.inf), 0.0, weights)
+        return AttentionStages(scaled, capped, masked, weights)
+
+
+def axis_size(input: OutputSlot, axis: int) -> OutputSlot:
+    """The size of an axis as an int64 scalar."""
+    size = input.info.shape[axis]
+    return input.network.add_constant(np.int64(size)) if isinstance(size, int) else gather(shape_of(input), axis)
+
+
+def positions(input: OutputSlot, axis: int) -> OutputSlot:
+    return arange(0, axis_size(input, axis))
+
+
+def _for_each_head(shared: OutputSlot, query: OutputSlot) -> OutputSlot:
+    """A key or a value with the query's type, and with heads that broadcast to the query's."""
+    shared, heads = typed_like(shared, query), shared.info.shape[1:2]
+    if heads == (1,) or dims.same_shape(heads, query.info.shape[1:2]):
+        return shared
+    return gather(shared, positions(query, 1) // (axis_size(query, 1) // axis_size(shared, 1)), 1)
 
 
 @builder

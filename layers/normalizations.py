@@ -4,6 +4,7 @@ from enum import auto
 
 from netwright.core import (
     Choice,
+    DataType,
     Dim,
     InvalidArgumentError,
     Operand,
@@ -17,6 +18,7 @@ from netwright.core import (
 )
 from netwright.layers.binary import add, divide, multiply, subtract
 from netwright.layers.building import Ints, apply, as_ints, builder
+from netwright.layers.casting import cast
 from netwright.layers.checks import axes_of, axis_of, require_real, require_shape
 from netwright.layers.reductions import reduce_mean
 from netwright.layers.reshaping import expand_dims
@@ -140,6 +142,16 @@ def log_softmax(
     return apply(LogSoftmaxDescriptor(axis=axis, beta=beta, requantize=requantize), input, name=name)
 
 
+def widened(input: OutputSlot) -> OutputSlot:
+    """16-bit floats as float32, in which their squares and sums do not overflow."""
+    is_narrow = input.info.data_type in (DataType.FLOAT16, DataType.BFLOAT16)
+    return cast(input, DataType.FLOAT32) if is_narrow else input
+
+
+def typed_like(input: OutputSlot, other: OutputSlot) -> OutputSlot:
+    return input if input.info.data_type is other.info.data_type else cast(input, other.info.data_type)
+
+
 def require_broadcasts_to(slot: str, info: TensorInfo, shape: Shape) -> None:
     pairs = zip(reversed(info.shape), reversed(shape), strict=False)
     if info.rank > len(shape) or any(dims.differ(size, 1) and dims.differ(size, full) for size, full in pairs):
@@ -168,12 +180,12 @@ class _OverAxesDescriptor(RequantizingDescriptor):
     ) -> OutputSlot | None:
         if any(slot and slot.info.quantization for slot in (input, scale, bias)):
             return None
-        x = input
+        x = widened(input)
         if centered:
             x = subtract(x, reduce_mean(x, self.axes, keep_dims=True))
         x = divide(x, sqrt(add(reduce_mean(multiply(x, x), self.axes, keep_dims=True), self.epsilon)))
-        x = multiply(x, scale) if scale else x
-        return add(x, bias) if bias else x
+        x = multiply(x, typed_like(scale, x)) if scale else x
+        return typed_like(add(x, typed_like(bias, x)) if bias else x, input)
 
 
 @layer_type("LayerNormalization")

@@ -16,20 +16,14 @@ from netwright.core import (
 from netwright.layers.building import apply, builder, index_operand
 from netwright.layers.checks import (
     axis_of,
-    require_indices,
     require_numeric,
     require_one_element,
     require_rank,
     require_shape,
 )
+from netwright.layers.operands import integer_of
 
 __all__ = ["DftDescriptor", "MelWeightMatrixDescriptor", "StftDescriptor", "dft", "mel_weight_matrix", "stft"]
-
-
-def _integer(slot: str, info: TensorInfo) -> Dim:
-    require_indices(slot, info)
-    require_one_element(slot, info)
-    return info.elements[0] if info.elements else UNKNOWN
 
 
 def _positive(slot: str, size: Dim) -> Dim:
@@ -38,7 +32,7 @@ def _positive(slot: str, size: Dim) -> Dim:
 
 
 def _count(slot: str, info: TensorInfo) -> Dim:
-    return _positive(slot, _integer(slot, info))
+    return _positive(slot, integer_of(slot, info))
 
 
 def _require_float(slot: str, info: TensorInfo) -> None:
@@ -71,7 +65,7 @@ class DftDescriptor(BaseDescriptor):
     def infer(self, input: TensorInfo, axis: TensorInfo, length: TensorInfo | None = None) -> TensorInfo:
         _require_signal(input)
         to_real = self.inverse and self.onesided
-        along, sizes = _integer("axis", axis), list(input.shape[:-1])
+        along, sizes = integer_of("axis", axis), list(input.shape[:-1])
         if isinstance(along, int):
             along = axis_of(along, input.rank)
             require(along < len(sizes), "the last axis holds the real and imaginary parts; transform another")

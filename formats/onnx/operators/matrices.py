@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Matrix products and determinants."""
 
 from netwright import layers as L
 from netwright.core import OutputSlot, require
@@ -12,7 +12,7 @@ def matmul(node: Node) -> OutputSlot:
     if right.info.rank == 1:
         return L.squeeze(L.fully_connected(left, L.expand_dims(right, 0)), -1)
     if right.info.rank > 2:
-        node.refuse("a batch of matrices on the right")
+        return L.batch_matmul(left, right)
     return L.fully_connected(left, node.transposed(right, (1, 0)))
 
 
@@ -34,3 +34,27 @@ def gemm(node: Node) -> OutputSlot:
     product = L.fully_connected(left, weights)
     product = product if alpha == 1 else L.multiply(product, alpha)
     return L.add(product, addend) if addend else product
+
+
+@converts("FusedMatMul", domain="com.microsoft")
+def fused_matmul(node: Node) -> OutputSlot:
+    operands, transposes = [], []
+    for slot, side in zip(node.inputs, "AB", strict=False):
+        rank = slot.info.rank
+        rows_first = node.flag(f"transBatch{side}") and rank > 2
+        operands.append(L.transpose(slot, (*range(1, rank - 1), 0, rank - 1)) if rows_first else slot)
+        transposes.append(node.flag(f"trans{side}") and rank > 1)
+    require(len(node.inputs) == 2, f"it has {len(node.inputs)} inputs, but needs 2")
+    product = L.batch_matmul(operands[0], operands[1], transpose_left=transposes[0], transpose_right=transposes[1])
+    alpha = node.real("alpha", 1.0)
+    return product if alpha == 1 else L.multiply(product, alpha)
+
+
+@converts("Einsum")
+def einsum(node: Node) -> OutputSlot:
+    return L.einsum(node.text("equation"), *node.inputs)
+
+
+@converts("Det")
+def determinant(node: Node) -> OutputSlot:
+    return L.determinant(node.input())

@@ -1,11 +1,22 @@
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from netwright.core import Array
-from netwright.layers import batch_normalization, softmax
+from netwright.layers import (
+    batch_normalization,
+    group_normalization,
+    instance_normalization,
+    l2_normalization,
+    layer_normalization,
+    local_response_normalization,
+    log_softmax,
+    rms_normalization,
+    softmax,
+)
 from netwright.testing.cases.case import Case, normal, quantized
 from netwright.testing.cases.definitions import OTHER_FLOATS, each_element, floats, gives, rescaled, to_nchw
 
@@ -29,7 +40,98 @@ def _batch_normalization_cases(x: Array, statistics: list[Array]) -> Iterator[Ca
     yield Case(f"{name}_nchw", [to_nchw(x)], lambda x: nchw(x, *statistics), lambda _: to_nchw(expected()))
 
 
+def _standard(x: Array, *affine: Array, axes: tuple[int, ...] = (-1,), epsilon: float = 1e-5) -> Array:
+    x = x.astype(float)
+    return _affine((x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + epsilon), *affine)
+
+
+def _rms(x: Array, *affine: Array, axes: tuple[int, ...] = (-1,), epsilon: float = 1e-5) -> Array:
+    x = x.astype(float)
+    return _affine(x / np.sqrt((x**2).mean(axes, keepdims=True) + epsilon), *affine)
+
+
+def _affine(x: Array, scale: Any = 1, bias: Any = 0) -> Array:
+    return np.asarray(x * np.asarray(scale, float) + np.asarray(bias, float))
+
+
+def _over_axes_cases(build: Callable[..., Any], expected: Callable[..., Array]) -> Iterator[Case]:
+    name, x, scale, bias = build.__name__, normal(2, 3, 19), normal(19), normal(19, seed=1)
+    yield Case(name, [x, scale, bias], build, expected)
+    yield Case(f"{name}_plain", [x], build, expected)
+    yield Case(f"{name}_empty", [normal(0, 3)], build, expected)
+    for label, axes in {"two_axes": (1, 2), "middle_axis": (1,)}.items():
+        options: dict[str, Any] = {"axes": axes, "epsilon": 0.5}
+        yield Case(f"{name}_{label}", [x, normal(3, 1)], partial(build, **options), partial(expected, **options))
+    for kind in OTHER_FLOATS:
+        yield Case(f"{name}_{kind}", [each.astype(kind.numpy) for each in (x * 300, scale, bias)], build, expected)
+
+
+def _in_both_layouts(name: str, x: Array, build: Callable[..., Any], expected: Array) -> Iterator[Case]:
+    yield Case(name, [x], build, gives(expected))
+    yield Case(f"{name}_nchw", [to_nchw(x)], partial(build, layout="NCHW"), gives(to_nchw(expected)))
+
+
+def _local_response(x: Array, size: int, axes: tuple[int, ...]) -> Array:
+    output = np.empty(x.shape)
+    for at in np.ndindex(x.shape):
+        window = (slice(max(i - (size - 1) // 2, 0), i + size // 2 + 1) if a in axes else i for a, i in enumerate(at))
+        output[at] = x[at] * (2 + 0.3 * (x[tuple(window)] ** 2).sum()) ** -0.75
+    return output
+
+
+def _image_cases() -> Iterator[Case]:
+    scale, bias = normal(6), normal(6, seed=1)
+    for x in (normal(2, 5, 6), normal(2, 4, 5, 6)):
+        axes = tuple(range(1, x.ndim))
+        build = partial(instance_normalization, scale=scale, bias=bias, epsilon=0.1)
+        expected = _standard(x, scale, bias, axes=axes[:-1], epsilon=0.1)
+        yield from _in_both_layouts(f"instance_normalization_rank{x.ndim}", x, build, expected)
+        build = partial(group_normalization, scale=scale, bias=bias, groups=2, epsilon=0.1)
+        groups = np.concatenate([_standard(group, axes=axes, epsilon=0.1) for group in np.split(x, 2, -1)], -1)
+        yield from _in_both_layouts(f"group_normalization_rank{x.ndim}", x, build, _affine(groups, scale, bias))
+    build = partial(instance_normalization, scale=2.0, bias=-1.0)
+    yield Case("instance_normalization_scalars", [x], build, gives(_standard(x, axes=(1, 2)) * 2 - 1))
+    for channel, axes in {"across": (3,), "within": (1, 2)}.items():
+        for size in (3, 4, 15):
+            build = partial(local_response_normalization, size=size, alpha=0.3, beta=0.75, k=2, channel=channel)
+            yield from _in_both_layouts(f"normalization_{channel}_{size}", x, build, _local_response(x, size, axes))
+
+
+def _quantized_cases() -> Iterator[Case]:
+    """The input is [-1, 7]: its mean is 3, its deviation 4 and its root mean square 5."""
+    builders: dict[str, tuple[Callable[..., Any], list[int]]] = {
+        "layer_normalization": (partial(layer_normalization, axes=1), [-10, 10]),
+        "rms_normalization": (partial(rms_normalization, axes=1), [-2, 14]),
+        "instance_normalization": (instance_normalization, [-10, 10]),
+        "group_normalization": (partial(group_normalization, groups=1), [-10, 10]),
+        "l2_normalization": (partial(l2_normalization, axis=1), [-1, 10]),
+        "normalization": (partial(local_response_normalization, size=1), [-7, 10]),
+        "log_softmax": (partial(log_softmax, axis=1), [-80, 0]),
+    }
+    for name, (build, stored) in builders.items():
+        x, expected = quantized([[[1], [17]]], 0.5, 3), gives(np.reshape(stored, (1, 2, 1)))
+        yield Case(f"{name}_quantized", [x], partial(build, requantize=rescaled(0.1)), expected)
+
+
+def _vector_cases() -> Iterator[Case]:
+    x = normal(2, 3, 19)
+    yield Case("log_softmax", [x], log_softmax, gives(np.log(_softmax(x))))
+    yield Case("log_softmax_beta", [x], partial(log_softmax, axis=1, beta=-2), gives(np.log(_softmax(x, 1, -2))))
+    extremes = floats([1000, 0], [-math.inf, 5])
+    yield Case("log_softmax_extremes", [extremes], log_softmax, gives([[0, -1000], [-math.inf, 0]]))
+    yield Case("l2_normalization", [x], partial(l2_normalization, axis=1), gives(x / np.hypot.reduce(x, 1)[:, None]))
+    build = partial(l2_normalization, epsilon=100)
+    yield Case("l2_normalization_epsilon", [floats([3, 4], [30, 40])], build, gives([[0.3, 0.4], [0.6, 0.8]]))
+    extremes, build = floats([3e30, 4e30], [3e-30, 4e-30], [0, 0]), partial(l2_normalization, epsilon=0)
+    yield Case("l2_normalization_extremes", [extremes], build, gives([[0.6, 0.8], [0.6, 0.8], [0, 0]]))
+
+
 def cases() -> Iterator[Case]:
+    yield from _over_axes_cases(layer_normalization, _standard)
+    yield from _over_axes_cases(rms_normalization, _rms)
+    yield from _image_cases()
+    yield from _quantized_cases()
+    yield from _vector_cases()
     statistics = [normal(3), floats(0.5, 1, 2), normal(3, seed=1), normal(3, seed=2)]
     for x in (normal(2, 3), normal(2, 4, 3), normal(2, 4, 5, 3)):
         yield from _batch_normalization_cases(x, statistics)
