@@ -1,5 +1,7 @@
 """Convolutions. Like every framework's, they are cross-correlations: the kernel is not flipped."""
 
+import numpy as np
+
 from netwright.core import (
     Dim,
     InvalidArgumentError,
@@ -72,13 +74,18 @@ class Convolution1dDescriptor(ConvolutionDescriptor):
     def expand(self, input: OutputSlot, weights: OutputSlot, bias: OutputSlot | None) -> OutputSlot | None:
         if weights.info.quantization:
             return None
-        (axis,) = self.layout.spatial_axes(3)
-        row, kernels = expand_dims(input, axis), expand_dims(weights, axis)
-        if self.groups > 1 and self.layout.unpack(weights.info.shape)[2] == 1:
-            _, (height, width), one = self.layout.unpack(range(4))
-            kernels = transpose(kernels, (one, height, width, 0))
-            return squeeze(depthwise_convolution2d(row, kernels, bias, **self.fields_for_a_row()), axis)
-        return squeeze(convolution2d(row, kernels, bias, groups=self.groups, **self.fields_for_a_row()), axis)
+        (axis,), options = self.layout.spatial_axes(3), self.fields_for_a_row()
+        depthwise = self.groups > 1 and self.layout.unpack(weights.info.shape)[2] == 1
+        _, row_axes, depth_axis = self.layout.unpack(range(4))
+        order = (depth_axis, *row_axes, 0) if depthwise else range(4)
+        # Fast backends pack constant weights, so these must stay constants.
+        if weights.constant is None:
+            kernels: Operand = transpose(expand_dims(weights, axis), order)
+        else:
+            kernels = np.expand_dims(weights.constant, axis).transpose(order)
+        if depthwise:
+            return squeeze(depthwise_convolution2d(expand_dims(input, axis), kernels, bias, **options), axis)
+        return squeeze(convolution2d(expand_dims(input, axis), kernels, bias, groups=self.groups, **options), axis)
 
 
 @layer_type("Convolution2d")

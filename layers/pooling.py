@@ -14,9 +14,8 @@ from netwright.core import (
     TensorInfo,
     dims,
     layer_type,
-    require,
 )
-from netwright.layers.building import Ints, apply, as_ints, builder, named_builder
+from netwright.layers.building import Ints, apply, apply_many, as_ints, builder, named_builder
 from netwright.layers.checks import require_numeric, require_rank, require_real
 from netwright.layers.reductions import reduce_mean
 from netwright.layers.reshaping import expand_dims, squeeze
@@ -32,13 +31,12 @@ from netwright.layers.windows import (
 )
 
 __all__ = [
-    "ArgMaxPoolingDescriptor",
+    "MaxPoolingWithIndicesDescriptor",
     "Pooling1dDescriptor",
     "Pooling2dDescriptor",
     "Pooling3dDescriptor",
     "PoolingAlgorithm",
     "PoolingDescriptor",
-    "argmax_pooling",
     "average_pooling1d",
     "average_pooling2d",
     "average_pooling3d",
@@ -49,6 +47,7 @@ __all__ = [
     "max_pooling1d",
     "max_pooling2d",
     "max_pooling3d",
+    "max_pooling_with_indices",
     "pooling1d",
     "pooling2d",
     "pooling3d",
@@ -182,9 +181,9 @@ max_pooling2d, average_pooling2d, l2_pooling2d = (_with_algorithm(pooling2d, eac
 max_pooling3d, average_pooling3d, l2_pooling3d = (_with_algorithm(pooling3d, each) for each in PoolingAlgorithm)
 
 
-@layer_type("ArgMaxPooling")
-class ArgMaxPoolingDescriptor(AnyRankWindowDescriptor):
-    """Where each window's first maximum lies, as an int64 index into the flattened input; -1 if it sees no data."""
+@layer_type("MaxPoolingWithIndices")
+class MaxPoolingWithIndicesDescriptor(AnyRankWindowDescriptor):
+    """Each window's first maximum, and its int64 index in the flattened input, which is -1 if it sees no data."""
 
     window: tuple[int, ...]
     ceil_mode: bool = False
@@ -194,17 +193,19 @@ class ArgMaxPoolingDescriptor(AnyRankWindowDescriptor):
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
         self.require_positive("window", self.window)
-        require(self.requantize is None, "indices are not quantized; leave out `requantize`")
 
-    def infer(self, input: TensorInfo) -> TensorInfo:
+    def output_names(self) -> tuple[str, ...]:
+        return "output", "indices"
+
+    def infer(self, input: TensorInfo) -> tuple[TensorInfo, TensorInfo]:
         require_numeric("input", input)
         batch, sizes, channels = self.unpack_input(input)
-        counts = _pooled_sizes(self, sizes, self.window, self.ceil_mode)
-        return TensorInfo(self.layout.pack(batch, counts, channels), DataType.INT64)
+        shape = self.layout.pack(batch, _pooled_sizes(self, sizes, self.window, self.ceil_mode), channels)
+        return self.result(shape, input, keeps_range=True), TensorInfo(shape, DataType.INT64)
 
 
 @builder
-def argmax_pooling(
+def max_pooling_with_indices(
     input: OutputSlot,
     window: Ints,
     *,
@@ -214,17 +215,19 @@ def argmax_pooling(
     ceil_mode: bool = False,
     column_major: bool = False,
     layout: DataLayout | str = DataLayout.NHWC,
+    requantize: Requantization | None = None,
     name: str | None = None,
-) -> OutputSlot:
-    """The indices, in the flattened input, of what max pooling picks. It takes any number of spatial axes."""
+) -> tuple[OutputSlot, ...]:
+    """Max pooling over any number of spatial axes, and where in the flattened input each maximum lies."""
     rank = spatial_rank_of(input)
-    descriptor = ArgMaxPoolingDescriptor(
+    descriptor = MaxPoolingWithIndicesDescriptor(
         window=as_ints("window", window, rank),
         ceil_mode=ceil_mode,
         column_major=column_major,
+        requantize=requantize,
         **window_fields(rank, window if strides is None else strides, padding, dilations, layout),
     )
-    return apply(descriptor, input, name=name)
+    return apply_many(descriptor, input, name=name)
 
 
 @builder

@@ -5,9 +5,9 @@ import numpy as np
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.windows import channels_last, in_layout, taps
 from netwright.core import Array
-from netwright.layers import ArgMaxPoolingDescriptor, PoolingAlgorithm, PoolingDescriptor
+from netwright.layers import MaxPoolingWithIndicesDescriptor, PoolingAlgorithm, PoolingDescriptor
 
-__all__ = ["RefArgMaxPoolingWorkload", "RefPooling2dWorkload"]
+__all__ = ["RefMaxPoolingWithIndicesWorkload", "RefPooling2dWorkload"]
 
 
 @ref_workload(PoolingDescriptor)
@@ -31,9 +31,9 @@ class RefPooling2dWorkload(RefWorkload[PoolingDescriptor]):
         return functools.reduce(combine, seen)
 
 
-@ref_workload(ArgMaxPoolingDescriptor)
-class RefArgMaxPoolingWorkload(RefWorkload[ArgMaxPoolingDescriptor]):
-    def compute(self, input: Array) -> Array:
+@ref_workload(MaxPoolingWithIndicesDescriptor)
+class RefMaxPoolingWithIndicesWorkload(RefWorkload[MaxPoolingWithIndicesDescriptor]):
+    def compute(self, input: Array) -> tuple[Array, Array]:
         pooling, layout = self.parameters, self.parameters.layout
         _, counts, _ = layout.unpack(self.output_infos[0].static_shape)
         batch, axes, channels = layout.unpack(range(input.ndim))
@@ -45,4 +45,4 @@ class RefArgMaxPoolingWorkload(RefWorkload[ArgMaxPoolingDescriptor]):
         for value, place in zip(values, places, strict=True):
             wins = (place >= 0) & ((best_place < 0) | ~(np.isnan(best) | (value <= best)))
             best, best_place = np.where(wins, value, best), np.where(wins, place, best_place)
-        return in_layout(best_place, layout)
+        return in_layout(best, layout), in_layout(best_place, layout)

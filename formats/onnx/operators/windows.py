@@ -103,13 +103,11 @@ def _pool_options(node: Node) -> dict[str, Any]:
 
 
 @converts("MaxPool")
-def max_pooling(node: Node) -> list[OutputSlot]:
-    input, options = node.input(), _pool_options(node)
-    outputs = [_pool(node, input, "max", **options)]
-    if node.uses_output(1):
-        window, column_major = node.integers("kernel_shape"), node.flag("storage_order")
-        outputs.append(L.argmax_pooling(input, window, column_major=column_major, **options))
-    return outputs
+def max_pooling(node: Node) -> OutputSlot | tuple[OutputSlot, ...]:
+    if not node.uses_output(1):
+        return _pool(node, node.input(), "max", **_pool_options(node))
+    window, column_major = node.integers("kernel_shape"), node.flag("storage_order")
+    return L.max_pooling_with_indices(node.input(), window, column_major=column_major, **_pool_options(node))
 
 
 @converts("AveragePool")

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from netwright import layers
 from netwright.core import Array, ConstTensor, Quantization
 from netwright.testing.cases.case import Case, normal, quantized
-from netwright.testing.cases.definitions import OTHER_FLOATS, Pads, gives, is_inside, rescaled, to_nchw, windows
+from netwright.testing.cases.definitions import OTHER_FLOATS, Pads, gives, is_inside, line, rescaled, to_nchw, windows
 
 # The builder's options and the padding that they come to, for a 3x2 kernel on a 6x7 image.
 _GEOMETRIES: dict[str, tuple[dict[str, Any], Pads]] = {
@@ -78,6 +78,24 @@ def cases() -> Iterator[Case]:
         inputs = [each.astype(kind.numpy) for each in (x, normal(3, 2, 2, 4), normal(3))]
         yield Case(f"convolution2d_{kind}", inputs, layers.convolution2d, convolved)
     yield from _quantized_cases()
+    yield from _other_ranks(layers.convolution1d, (9,))
+    yield from _other_ranks(layers.convolution3d, (5, 4, 6))
+
+
+def _other_ranks(convolve: Callable[..., Any], sizes: tuple[int, ...]) -> Iterator[Case]:
+    name, rank = convolve.__name__, len(sizes)
+    x, bias = normal(2, *sizes, 4), normal(8)
+    steps: dict[str, Any] = {"strides": (2, 1, 3)[:rank], "dilations": (2, 1, 2)[:rank]}
+    for groups in (1, 2, 4):
+        weights, pads = normal(8, *(3, 2, 2)[:rank], 4 // groups), [(1, 2), (0, 1), (2, 0)][:rank]
+        build = partial(convolve, bias=bias, groups=groups, padding=pads, **steps)
+        expected = convolved(x, weights, bias, pads, **steps)
+        yield Case(f"{name}_groups{groups}", [x], partial(build, weights=weights), gives(expected))
+        fed = [to_nchw(x), to_nchw(weights)]
+        yield Case(f"{name}_groups{groups}_nchw", fed, partial(build, layout="NCHW"), gives(to_nchw(expected)))
+    row, pair = quantized(line(rank, 12, 14, 16), 0.5, 10), quantized(line(rank, 2, 4), 0.5)
+    same = partial(convolve, weights=pair, padding="same", requantize=rescaled(0.5, -5))
+    yield Case(f"{name}_quantized", [row], same, gives(line(rank, 5, 11, 1)))
 
 
 def _quantized_cases() -> Iterator[Case]:

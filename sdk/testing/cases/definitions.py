@@ -36,6 +36,11 @@ def rescaled(scale: float, zero_point: int = 0, **options: Any) -> Requantizatio
     return Requantization(Quantization(scale, zero_point), **options)
 
 
+def line(spatial_rank: int, *values: float) -> Array:
+    """One channels-last image of one channel, with `values` along its last spatial axis."""
+    return floats(*values).reshape(*[1] * spatial_rank, -1, 1)
+
+
 def to_nchw(array: Array) -> Array:
     return np.ascontiguousarray(np.moveaxis(array, -1, 1))
 

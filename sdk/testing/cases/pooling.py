@@ -8,7 +8,17 @@ import numpy as np
 from netwright import layers
 from netwright.core import Array
 from netwright.testing.cases.case import Case, normal, quantized
-from netwright.testing.cases.definitions import OTHER_FLOATS, Pads, floats, gives, is_inside, rescaled, to_nchw, windows
+from netwright.testing.cases.definitions import (
+    OTHER_FLOATS,
+    Pads,
+    floats,
+    gives,
+    is_inside,
+    line,
+    rescaled,
+    to_nchw,
+    windows,
+)
 
 # The builder's options, and the padding and output size that they come to, for a 3x2 window on a 6x7 image.
 _GEOMETRIES: dict[str, tuple[dict[str, Any], Pads, tuple[int, int]]] = {
@@ -22,13 +32,27 @@ _GEOMETRIES: dict[str, tuple[dict[str, Any], Pads, tuple[int, int]]] = {
     "window_in_padding": ({"strides": (2, 2), "padding": [(3, 0), (2, 0)]}, [(3, 0), (2, 0)], (4, 4)),
 }
 _WINDOW = (3, 2)
+# The same for a row of 9 and for a 5x4x6 volume.
+_OTHER_RANKS: dict[str, tuple[dict[str, Any], Pads, tuple[int, ...]]] = {
+    "1d": (
+        {"window": (3,), "strides": (2,), "dilations": (2,), "padding": [(1, 0)], "ceil_mode": True},
+        [(1, 0)],
+        (4,),
+    ),
+    "3d": (
+        {"window": (2, 3, 2), "strides": (2, 1, 3), "dilations": (1, 1, 2), "padding": (0, 1, 1), "ceil_mode": True},
+        [(0, 0), (1, 1), (1, 1)],
+        (3, 4, 3),
+    ),
+}
 
 
 def _pooled(x: Array, algorithm: str, geometry: str, count_padding: bool = False) -> Array:
-    options, pads, counts = _GEOMETRIES[geometry]
+    options, pads, counts = {**_GEOMETRIES, **_OTHER_RANKS}[geometry]
+    window, dilations = options.get("window", _WINDOW), options.get("dilations", (1,) * len(counts))
     sizes, result = x.shape[1:-1], np.zeros((len(x), *counts, x.shape[-1]))
     padded_ends = [size + after for size, (_, after) in zip(sizes, pads, strict=True)]
-    for at, taps in windows(counts, _WINDOW, options.get("strides", _WINDOW), options.get("dilations", (1, 1)), pads):
+    for at, taps in windows(counts, window, options.get("strides", window), dilations, pads):
         seen = np.array([x[:, *position] for position in taps.values() if is_inside(position, sizes)], float)
         divisor = sum(all(np.less(position, padded_ends)) for position in taps.values()) if count_padding else len(seen)
         if len(seen):
@@ -48,11 +72,39 @@ def _in_both_layouts(x: Array, algorithm: str, geometry: str, count_padding: boo
     yield Case(f"{name}_nchw", [to_nchw(x)], partial(build, layout="NCHW"), lambda _: to_nchw(expected(count_padding)))
 
 
-def _row(*values: float) -> Array:
-    return floats(*values).reshape(1, 1, -1, 1)
+_row = partial(line, 2)
+
+
+def _other_ranks(*sizes: int) -> Iterator[Case]:
+    x, rank = normal(2, *sizes, 3) - 1, len(sizes)
+    geometry, pool = f"{rank}d", getattr(layers, f"pooling{rank}d")
+    for algorithm in layers.PoolingAlgorithm:
+        build = partial(getattr(layers, f"{algorithm}_pooling{geometry}"), **_OTHER_RANKS[geometry][0])
+        yield Case(f"{algorithm}_pooling{geometry}", [x], build, gives(_pooled(x, algorithm, geometry)))
+        nchw, expected = partial(build, layout="NCHW", count_padding=True), _pooled(x, algorithm, geometry, True)
+        yield Case(f"{algorithm}_pooling{geometry}_nchw", [to_nchw(x)], nchw, gives(to_nchw(expected)))
+    whole = partial(pool, algorithm="average", window=4, padding="same", requantize=rescaled(0.25, 1))
+    yield Case(f"pooling{geometry}_quantized", [quantized(line(rank, 3, 6, 9), 0.5)], whole, gives(line(rank, 13)))
+
+
+def _with_indices() -> Iterator[Case]:
+    pool = layers.max_pooling_with_indices
+    ties = partial(pool, window=2, padding=[(2, 1)])
+    expected = gives(line(1, 0, -4, math.nan, -math.inf), line(1, -1, 0, 3, 4))
+    yield Case("max_pooling_with_indices", [line(1, -4, -4, 1, math.nan, -math.inf)], ties, expected)
+    images = floats([[[1, 9, 2], [3, 4, 8]], [[7, 0, 0], [0, 0, 5]]])
+    columns = partial(pool, window=2, ceil_mode=True, column_major=True, layout="NCHW")
+    expected = gives([[[[9, 8]], [[7, 5]]]], [[[[2, 5]], [[6, 11]]]])
+    yield Case("max_pooling_with_indices_column_major", [images], columns, expected)
+    dilated = partial(pool, window=2, strides=1, dilations=2, requantize=rescaled(0.25))
+    expected = gives(line(1, 6, 14), line(1, 0, 3))
+    yield Case("max_pooling_with_indices_quantized", [quantized(line(1, 3, 6, 2, 7), 0.5)], dilated, expected)
 
 
 def cases() -> Iterator[Case]:
+    yield from _other_ranks(9)
+    yield from _other_ranks(5, 4, 6)
+    yield from _with_indices()
     x = normal(2, 6, 7, 3) - 1  # mostly negative, so that a maximum would show any padding
     for geometry in _GEOMETRIES:
         for algorithm, count_padding in (("max", False), ("average", False), ("average", True)):
