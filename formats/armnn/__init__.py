@@ -1,0 +1,1 @@
+"""Arm NN's own file format."""

@@ -1,0 +1,81 @@
+"""From a FlatBuffer to plain Python values, by the schema's declaration."""
+
+import struct
+from typing import Any
+
+import flatbuffers
+import numpy as np
+
+from netwright.core import require
+from netwright.formats.armnn.schema import ENUMS, ROOT, STRUCTS, TABLES, UNIONS, Field
+
+
+class Record:
+    """A table's fields as attributes. Enums are their members' names, and vectors of scalars are arrays.
+
+    An absent vector or string is empty. Reading an absent table raises, so ask `has` about an optional one.
+    """
+
+    def __init__(self, table: str, values: dict[str, Any]) -> None:
+        self.table = table
+        self._values = values
+
+    def has(self, field: str) -> bool:
+        return self._values.get(field) is not None
+
+    def children(self) -> list["Record"]:
+        """The tables among its fields."""
+        return [value for value in self._values.values() if isinstance(value, Record)]
+
+    def plain_fields(self) -> dict[str, Any]:
+        """The fields that are numbers, names or vectors of numbers, as JSON data."""
+        plain = (item for item in self._values.items() if isinstance(item[1], int | float | str | np.ndarray))
+        return {name: np.asarray(value).tolist() for name, value in plain}
+
+    def __getattr__(self, field: str) -> Any:
+        value = self._values[field]
+        require(value is not None, f"its {self.table} lacks {field!r}")
+        return value
+
+
+def decode(data: bytes) -> Record:
+    """The root table. An offset that leads outside `data` raises a ValueError, a TypeError or a struct.error."""
+    return _record(ROOT, data, 0)
+
+
+def _record(name: str, data: bytes, offset_at: int) -> Record:
+    table = flatbuffers.Table(data, offset_at + struct.unpack_from("<I", data, offset_at)[0])
+    return Record(name, {field.name: _value(table, field) for field in TABLES[name]})
+
+
+def _value(table: flatbuffers.Table, field: Field) -> Any:
+    offset = table.Offset(4 + 2 * field.slot)
+    at, data = table.Pos + offset, table.Bytes
+    if field.type in UNIONS:
+        member = _member(field.type, UNIONS[field.type], _scalar(table, offset, "uint8", 0))
+        offset = table.Offset(6 + 2 * field.slot)
+        return _record(member, data, table.Pos + offset) if offset and member != "NONE" else None
+    if field.is_vector or field.type == "string":
+        start, count = (table.Vector(offset), table.VectorLen(offset)) if offset else (0, 0)
+        if field.type in TABLES:
+            return [_record(field.type, data, start + 4 * index) for index in range(count)]
+        if field.type == "string":
+            return np.frombuffer(data, np.uint8, count, start).tobytes().decode(errors="replace")
+        return np.frombuffer(data, np.dtype(field.type).newbyteorder("<"), count, start)
+    if field.type in TABLES:
+        return _record(field.type, data, at) if offset else None
+    if field.type in STRUCTS:
+        return struct.unpack_from(STRUCTS[field.type], data, at) if offset else None
+    value = _scalar(table, offset, field.scalar_type, field.default)
+    # The union's tag says what a layer is. Arm NN never reads the LayerType beside it, so it may hold anything.
+    return _member(field.type, ENUMS[field.type], value) if field.type in ENUMS.keys() - {"LayerType"} else value
+
+
+def _scalar(table: flatbuffers.Table, offset: int, scalar_type: str, default: float) -> Any:
+    dtype = np.dtype(scalar_type).newbyteorder("<")
+    return (np.frombuffer(table.Bytes, dtype, 1, table.Pos + offset) if offset else np.array(default, dtype)).item()
+
+
+def _member(kind: str, members: tuple[str, ...], number: int) -> str:
+    require(0 <= number < len(members), f"it has {kind} number {number}, which Arm NN did not have in 2024")
+    return members[number]

@@ -1,0 +1,36 @@
+"""Reading an .armnn file."""
+
+import struct
+from pathlib import Path
+
+from netwright.core import FileError, INetwork, NetwrightError
+from netwright.core.files import reading
+from netwright.formats.armnn.branching import Branching
+from netwright.formats.armnn.decoding import Record, decode
+from netwright.formats.armnn.scope import Scope
+from netwright.formats.armnn.source import Source, blaming
+
+__all__ = ["read_armnn"]
+
+
+def read_armnn(path: Path) -> INetwork:
+    """The network in an .armnn file, with the file's names and binding ids, and its inputs and outputs in id order.
+
+    A variant that layers cannot express becomes a StandIn.
+    """
+    root = _parse(path)
+    with blaming(path, "the graph"):
+        source = Source(path, root)
+        return Scope(source, Branching(source), INetwork()).read_network()
+
+
+def _parse(path: Path) -> Record:
+    with reading(path):
+        data = path.read_bytes()
+    try:
+        return decode(data)
+    except NetwrightError as error:
+        raise FileError(f"{path}: {error}, so it is newer, damaged or not an Arm NN model; check the file") from error
+    except (ValueError, TypeError, OverflowError, struct.error) as error:
+        cause = "is cut short, or is not an Arm NN model" if data else "is empty"
+        raise FileError(f"{path}: {cause}; download or serialize it again") from error
