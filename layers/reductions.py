@@ -36,6 +36,7 @@ from netwright.layers.unary import require_boolean
 __all__ = [
     "ReduceDescriptor",
     "ReduceOperation",
+    "SegmentOperation",
     "SegmentReduceDescriptor",
     "reduce",
     "reduce_all",
@@ -183,6 +184,13 @@ def reduce_all(
     return _of_booleans(reduce_min(input, axes, keep_dims=keep_dims, name=name))
 
 
+class SegmentOperation(Choice):
+    SUM = auto()
+    PRODUCT = auto()
+    MAX = auto()
+    MIN = auto()
+
+
 @layer_type("SegmentReduce")
 class SegmentReduceDescriptor(RequantizingDescriptor):
     """Row `i` of the output reduces the slices of the input whose segment is `i`. Negative segments are left out.
@@ -191,10 +199,9 @@ class SegmentReduceDescriptor(RequantizingDescriptor):
     the product 1, and as its max and min the type's lowest and highest finite values.
     """
 
-    operation: ReduceOperation = ReduceOperation.SUM
+    operation: SegmentOperation = SegmentOperation.SUM
 
     def infer(self, input: TensorInfo, segments: TensorInfo, count: TensorInfo | None = None) -> TensorInfo:
-        require(self.operation in _ON_DIMS, f"segments have no {self.operation}; use sum, product, max or min")
         require_numeric("input", input)
         require_indices("segments", segments)
         require_shape("segments", segments, input.shape[: segments.rank], "the input's leading sizes")
@@ -214,12 +221,12 @@ def count_of(slot: str, info: TensorInfo) -> Dim:
 def segment_reduce(
     input: Operand,
     segments: Operand,
-    operation: ReduceOperation | str = "sum",
+    operation: SegmentOperation | str = "sum",
     count: Operand | None = None,
     *,
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
     """The sum, product, max or min of each of `count` segments. `segments` numbers the input's leading axes."""
-    descriptor = SegmentReduceDescriptor(operation=ReduceOperation(operation), requantize=requantize)
+    descriptor = SegmentReduceDescriptor(operation=SegmentOperation(operation), requantize=requantize)
     return apply(descriptor, input, index_operand(segments), None if count is None else index_operand(count), name=name)

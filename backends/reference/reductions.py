@@ -6,7 +6,7 @@ import numpy as np
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.binary import divide
 from netwright.core import Array, require
-from netwright.layers import ReduceDescriptor, ReduceOperation, SegmentReduceDescriptor
+from netwright.layers import ReduceDescriptor, ReduceOperation, SegmentOperation, SegmentReduceDescriptor
 
 __all__ = ["RefReduceWorkload", "RefSegmentReduceWorkload"]
 
@@ -52,11 +52,11 @@ class RefSegmentReduceWorkload(RefWorkload[SegmentReduceDescriptor]):
         rows = needed if count is None else count.item()
         require(needed <= rows, f"there is a segment {needed - 1}, but 'count' is {rows}; raise it")
         lowest, highest = np.nan_to_num(np.array(value_range(input.dtype), input.dtype))
-        combinations: dict[ReduceOperation, tuple[np.ufunc, Any]] = {
-            ReduceOperation.SUM: (np.add, 0),
-            ReduceOperation.PRODUCT: (np.multiply, 1),
-            ReduceOperation.MAX: (np.maximum, lowest),
-            ReduceOperation.MIN: (np.minimum, highest),
+        combinations: dict[SegmentOperation, tuple[np.ufunc, Any]] = {
+            SegmentOperation.SUM: (np.add, 0),
+            SegmentOperation.PRODUCT: (np.multiply, 1),
+            SegmentOperation.MAX: (np.maximum, lowest),
+            SegmentOperation.MIN: (np.minimum, highest),
         }
         combine, start = combinations[self.parameters.operation]
         result = np.full((rows, *input.shape[segments.ndim :]), start, input.dtype)

@@ -45,7 +45,7 @@ class RefHardmaxWorkload(RefWorkload[HardmaxDescriptor]):
         moved = np.moveaxis(input, axes, front)
         columns = moved.reshape(math.prod(moved.shape[: len(axes)]), -1)
         marks = np.arange(len(columns))[:, None] == columns.argmax(0)
-        return np.moveaxis(marks.reshape(moved.shape), front, axes).astype(input.dtype)
+        return np.asarray(np.moveaxis(marks.reshape(moved.shape), front, axes), input.dtype)
 
 
 @ref_workload(TopKDescriptor)

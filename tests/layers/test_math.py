@@ -46,7 +46,7 @@ def test_logic_decides_what_one_side_settles():
     assert inferred(L.LogicalBinaryDescriptor(operation="or"), flags, open_flag).elements == (True, UNKNOWN, UNKNOWN)
     assert inferred(L.ElementwiseUnaryDescriptor(operation="logical_not"), flags).elements == (False, True, UNKNOWN)
     assert inferred(L.WhereDescriptor(), open_flag, holding(N, 2), holding(N, 3)).elements == (N, UNKNOWN)
-    assert inferred(L.ReduceDescriptor(operation="min"), flags).elements in (None, (False,))
+    assert inferred(L.ReduceDescriptor(operation="max"), holding(N, N + 2, -1)).elements == (N + 2,)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ X, IDS = np.ones((2, 3), np.float32), np.array([1, 0])
         (L.cumulative_sum, [X, 2], "axis 2 does not exist"),
         (L.compress, [IDS, [True, False, True]], "beyond"),
         (lambda x, ids: L.segment_reduce(x, ids, count=1), [X, IDS], "raise it"),
-        (lambda x, ids: L.segment_reduce(x, ids, "mean"), [X, IDS], "segments have no mean"),
+        (lambda x, ids: L.segment_reduce(x, ids, "mean"), [X, IDS], "mean"),
     ],
 )
 def test_bad_input_is_refused(build, arrays, message):

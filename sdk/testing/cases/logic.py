@@ -60,5 +60,5 @@ def cases() -> Iterator[Case]:
     yield Case("where", [flags[:, None, None], normal(3, 1), normal(4)], layers.where, chosen)
     yield Case("where_number", [flags, np.array([3, 4], np.int16)], lambda c, x: layers.where(c, -1, x), gives([-1, 4]))
     yield Case("where_numbers", [flags], lambda c: layers.where(c, 0, -math.inf), gives([0, -math.inf]))
-    alike = [flags, quantized([1, 9], 0.1, 3), quantized([4, -8], 0.1, 3)]
-    yield Case("where_quantized", alike, layers.where, gives([1, -8]))
+    alike = [quantized([1, 9], 0.1, 3), quantized([4, -8], 0.1, 3)]
+    yield Case("where_quantized", [flags, *alike], layers.where, gives([1, -8]))

@@ -53,8 +53,8 @@ def cases() -> Iterator[Case]:
     for build, formula in _OF_FRACTIONS.items():
         yield Case(build.__name__, [floats(-0.9, -0.2, 0, 0.5)], build, each_element(formula))
     yield Case("acosh", [floats(1, 1.5, 40)], layers.acosh, each_element(math.acosh))
-    for build in (layers.log1p, layers.expm1):
-        yield Case(f"{build.__name__}_tiny", [floats(1e-9, -2e-9)], build, gives([1e-9, -2e-9]))
+    for name, build in (("log1p", layers.log1p), ("expm1", layers.expm1)):
+        yield Case(f"{name}_tiny", [floats(1e-9, -2e-9)], build, gives([1e-9, -2e-9]))
     for kind in OTHER_FLOATS:
         yield Case(f"erf_{kind}", [normal(9, dtype=kind.numpy)], layers.erf, each_element(math.erf))
         yield Case(f"exp_{kind}", [normal(9, dtype=kind.numpy)], layers.exp, each_element(math.exp))
