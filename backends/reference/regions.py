@@ -36,7 +36,7 @@ class RefRoiAlignWorkload(_RegionWorkload[RoiAlignDescriptor]):
         columns, column_weights = self._taps(left, right, bins.shape[1], image.shape[1])
         if rows.size and columns.size:
             weights = np.multiply.outer(row_weights, column_weights)
-            terms = image[rows][:, :, columns] * weights[..., None]
+            terms = image[rows[..., None, None], columns] * weights[..., None]
             samples = rows.shape[1] * columns.shape[1] // 4
             bins[:] = terms.max(axis=(1, 3)) if self.parameters.take_max else terms.sum(axis=(1, 3)) / samples
 

@@ -1,6 +1,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +53,7 @@ class RefDeformableConvolutionWorkload(RefWorkload[DeformableConvolutionDescript
         befores = [before for before, _ in window.pads(x.shape[1:-1], kernel)]
         corners = np.moveaxis(np.indices(pixels[1:]), 0, -1) * window.strides - befores
         total = np.zeros((*pixels, len(kernels)), x.dtype)
+        tap: Any
         for tap in np.ndindex(kernel):
             regular, seen = (corners + np.multiply(tap, window.dilations)).astype(x.dtype), []
             for part, channels in enumerate(np.split(x, parts, axis=-1)):

@@ -12,6 +12,7 @@ SIGNAL, IMAGE, VOLUME = random(2, 4, 9), random(2, 4, 7, 6), random(2, 4, 5, 4, 
 BOXES = np.float32([[0, 0, 11, 13], [-4, 3.4, 5, 30], [5, 5, 5.5, 5.2], [2.2, 1, 9, 7]])
 IMAGES = np.int64([1, 0, 0, 1])
 CANDIDATES, SCORES = random(2, 40, 4), np.round(random(2, 3, 40))
+OVERHANGING = {"kernel_shape": [2], "strides": [4], "dilations": [2], "ceil_mode": 1, "count_include_pad": 1}
 
 
 def transposed(x, outputs=3, group=1, **attributes):
@@ -38,6 +39,7 @@ MODELS = {
     "transposed shape upper": transposed(IMAGE, strides=[2, 2], output_shape=[14, 11], auto_pad="SAME_UPPER"),
     "transposed 3-D": transposed(VOLUME, group=2, strides=[1, 2, 2], pads=[1, 0, 0, 0, 1, 0]),
     "average 3-D": one_node("AveragePool", 19, VOLUME, kernel_shape=[2, 3, 3], strides=[2] * 3, ceil_mode=1),
+    "average overhanging": one_node("AveragePool", 19, SIGNAL, pads=[0, 0], **OVERHANGING),
     "lp ceil": one_node("LpPool", 18, IMAGE, kernel_shape=[2, 3], strides=[2, 2], pads=[0, 1, 0, 0], ceil_mode=1, p=3),
     "lp 3-D": one_node("LpPool", 11, VOLUME, kernel_shape=[2, 2, 3], pads=[1] * 6),
     **{
@@ -106,6 +108,11 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_matches_onnxruntime(name, tmp_path):
     assert_matches_onnxruntime(*MODELS[name], tmp_path)
+
+
+def test_an_average_on_which_runtimes_disagree_is_refused(tmp_path):
+    (refusal,) = refusals(load(one_node("AveragePool", 19, SIGNAL, **OVERHANGING)[0], tmp_path))
+    assert "state pads" in refusal
 
 
 def test_four_spatial_axes_are_refused_by_name(tmp_path):

@@ -112,13 +112,19 @@ def max_pooling(node: Node) -> OutputSlot | tuple[OutputSlot, ...]:
 
 @converts("AveragePool")
 def average_pooling(node: Node) -> OutputSlot:
-    return _pool(node, node.input(), "average", count_padding=node.flag("count_include_pad"), **_pool_options(node))
+    options: dict[str, Any] = _pool_options(node) | {"count_padding": node.flag("count_include_pad")}
+    # Without `pads`, ONNX's reference counts a last window's overhang, and ONNX Runtime does not. PyTorch settles
+    # that for ONNX Runtime, but has no dilated averages, so nothing says what such a file means.
+    unpadded = not node.has("pads") and not isinstance(options["padding"], str)
+    if options["ceil_mode"] and options["count_padding"] and unpadded and max(options["dilations"]) > 1:
+        node.refuse("ceil_mode, count_include_pad and dilations but no pads, on which runtimes disagree; state pads")
+    return _pool(node, node.input(), "average", **options)
 
 
 @converts("LpPool")
 def lp_pooling(node: Node) -> OutputSlot:
     p, count = node.integer("p"), math.prod(node.integers("kernel_shape"))
-    options = window_options(node) | {"count_padding": True}
+    options: dict[str, Any] = window_options(node) | {"count_padding": True}
     if node.flag("ceil_mode") and options["padding"] not in ("same", "same_lower"):
         # As padding, the overhang counts in the mean, so every window's sum is its mean times `count`.
         pairs = as_padding(options["padding"], len(options["strides"]))
@@ -139,8 +145,8 @@ def max_unpooling(node: Node) -> OutputSlot:
         extra = np.subtract(window, options["strides"]) - np.sum(options["padding"], axis=1)
         shape = L.shape_of(input) * np.array([1, 1, *options["strides"]]) + np.array([0, 0, *extra])
     zeros = L.broadcast_to(node.add_constant(np.zeros((), input.info.data_type.numpy)), shape)
-    flat = (L.reshape(each, -1) for each in (zeros, node.input(1), input))
-    return L.reshape(L.scatter_elements(*flat), shape)
+    zeros, indices, values = (L.reshape(each, -1) for each in (zeros, node.input(1), input))
+    return L.reshape(L.scatter_elements(zeros, indices, values), shape)
 
 
 @converts("GlobalAveragePool", "GlobalMaxPool")

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from netwright import layers
+from netwright.core import Array, ConstTensor
 from netwright.testing.cases.case import Case, normal, quantized
 from netwright.testing.cases.convolutions import convolved
 from netwright.testing.cases.definitions import floats, gives, line, rescaled, to_nchw
@@ -49,7 +50,11 @@ def _deformed() -> Iterator[Case]:
     inputs = [to_nchw(each) if each.ndim > 1 else each for each in inputs]
     yield Case("deformable_convolution_nchw", inputs, partial(build, layout="NCHW"), gives(to_nchw(expected)))
     between = partial(layers.deformable_convolution, requantize=rescaled(0.25))
-    operands = [quantized(line(1, 4, 8), 0.5), quantized(line(1, 2), 0.5), line(1, 0.25, 0.5)]
+    operands: list[Array | ConstTensor] = [
+        quantized(line(1, 4, 8), 0.5),
+        quantized(line(1, 2), 0.5),
+        line(1, 0.25, 0.5),
+    ]
     yield Case("deformable_convolution_quantized", operands, between, gives(line(1, 10, 8)))
 
 
