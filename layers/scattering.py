@@ -4,17 +4,15 @@ from enum import auto
 
 from netwright.core import (
     Choice,
-    DataType,
     Operand,
     OutputSlot,
     Requantization,
     Shape,
     TensorInfo,
     layer_type,
-    require,
 )
 from netwright.layers.building import apply, builder, index_operand
-from netwright.layers.checks import require_per_tensor, require_same_type, require_shape
+from netwright.layers.checks import require_numeric, require_per_tensor, require_same_type, require_shape
 from netwright.layers.gathering import check_element_indices, shape_at_coordinates
 from netwright.layers.operands import data_operand
 from netwright.layers.results import RequantizingDescriptor
@@ -38,6 +36,8 @@ class ScatterFunction(Choice):
     MULTIPLY = auto()
     MAXIMUM = auto()
     MINIMUM = auto()
+    MEAN = auto()
+    """Of the element and all its updates. Integers round down."""
 
 
 @layer_type()
@@ -50,8 +50,8 @@ class ScatteringDescriptor(RequantizingDescriptor):
         require_same_type(input, updates)
         require_per_tensor("updates", updates)
         require_shape("updates", updates, gathered, "one value for each element that the indices pick")
-        subtracts_truth = input.data_type is DataType.BOOL and self.function is ScatterFunction.SUBTRACT
-        require(not subtracts_truth, "booleans cannot be subtracted; convert them first")
+        if self.function in (ScatterFunction.SUBTRACT, ScatterFunction.MEAN):
+            require_numeric("input", input)
         return self.result(input.shape, input, keeps_range=True)
 
 

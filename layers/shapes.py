@@ -1,6 +1,7 @@
 """A tensor's shape as data, and tensors made to a size that the network computes."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -160,14 +161,15 @@ class RangeDescriptor(BaseDescriptor):
         return np.array([first + index * stride for index in range(_count(first, stop.item(), stride))], object)  # type: ignore[arg-type]
 
 
-def _count(start: Dim, stop: Dim, step: Dim) -> Dim:
+def _count(start: Any, stop: Any, step: Any) -> Dim:
+    """Of three floats, or of integers and dimensions."""
     require(step != 0, "the step is 0, so the range has no end; use another")
     if UNKNOWN in (start, stop, step):
         return UNKNOWN
     if isinstance(step, float):
         steps = (stop - start) / step
         require(math.isfinite(steps), f"the range from {start} to {stop} by {step} has no end; use finite numbers")
-        return max(math.ceil(steps), 0)
+        return dims.maximum(math.ceil(steps), 0)
     if isinstance(step, SymbolicDim):
         return dims.maximum(-((start - stop) // step), 0)
     return dims.maximum(dims.ceil_divide(stop - start if step > 0 else start - stop, abs(step)), 0)

@@ -13,6 +13,7 @@ from netwright.core import (
     Dim,
     Operand,
     OutputSlot,
+    Shape,
     TensorInfo,
     Trait,
     dims,
@@ -63,8 +64,8 @@ class StridedSliceDescriptor(BaseDescriptor):
     def _entries(self, rank: int, inputs: Sequence[TensorInfo | None]) -> dict[int, Any] | None:
         """The index or the slice of each axis that has one; None if the axes are not known yet."""
         begin, end = given_once("begin", self.begin, inputs[0]), given_once("end", self.end, inputs[1])
-        strides = given_once("strides", self.strides, inputs[2]) if self.strides or inputs[2] else (1,) * len(begin)
-        axes = given_once("axes", self.axes, inputs[3]) if self.axes or inputs[3] else range(len(begin))
+        strides = _given_or("strides", self.strides, inputs[2], (1,) * len(begin))
+        axes = _given_or("axes", self.axes, inputs[3], tuple(range(len(begin))))
         require(
             len(begin) == len(end) == len(strides) == len(axes), "begin, end, strides and axes must be equally long"
         )
@@ -123,7 +124,11 @@ class StridedSliceDescriptor(BaseDescriptor):
         return dims.ceil_divide(dims.maximum(functools.reduce(dims.minimum, spans), 0), abs(entry.step))
 
     def propagate(self, input: Array, *others: Array | None) -> Array:
-        return input[self.index(input.shape, *others)]
+        return np.asarray(input[self.index(input.shape, *others)])
+
+
+def _given_or(name: str, parameter: Shape | None, input: TensorInfo | None, default: Shape) -> Shape:
+    return default if parameter is None and input is None else given_once(name, parameter, input)
 
 
 def _position(index: Dim | None, size: Dim, offset: int, default: Dim) -> Dim:

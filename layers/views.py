@@ -25,6 +25,7 @@ from netwright.core import (
 )
 from netwright.layers.building import apply, apply_many, as_sizes, builder
 from netwright.layers.checks import axis_of, require_per_tensor, require_same_type, vector_of, with_sizes
+from netwright.layers.operands import is_negative
 from netwright.layers.results import RequantizingDescriptor
 
 __all__ = ["ConcatQueueDescriptor", "OriginsDescriptor", "ViewsDescriptor", "concat", "split", "splitter"]
@@ -173,7 +174,7 @@ class ViewsDescriptor(BaseDescriptor):
         if not (sizes := sizes or self.sizes):
             each = dims.ceil_divide(shape[axis], count)
             sizes = (each,) * (count - 1) + (shape[axis] - each * (count - 1),)
-        if len(sizes) != count or dims.differ(sum(sizes), shape[axis]) or any(map(_is_negative, sizes)):
+        if len(sizes) != count or dims.differ(sum(sizes), shape[axis]) or any(map(is_negative, sizes)):
             raise InvalidArgumentError(
                 f"axis {axis} has size {shape[axis]}, which is not {count} parts of {list(sizes)}"
             )
@@ -185,7 +186,7 @@ class ViewsDescriptor(BaseDescriptor):
         views = self.views(input.shape, sizes and vector_of("sizes", sizes))
         for origin, shape in views:
             if not len(origin) == len(shape) == input.rank or any(
-                _is_negative(start) or _is_negative(size) or _is_negative(limit - start - size)
+                is_negative(start) or is_negative(size) or is_negative(limit - start - size)
                 for start, size, limit in zip(origin, shape, input.shape, strict=True)
             ):
                 raise InvalidArgumentError(f"the view of {list(shape)} at {list(origin)} does not lie inside {input}")
@@ -193,10 +194,6 @@ class ViewsDescriptor(BaseDescriptor):
 
     def propagate(self, input: Array, sizes: Array | None) -> list[Array]:
         return [input[view_slices(view)] for view in self.views(input.shape, None if sizes is None else tuple(sizes))]
-
-
-def _is_negative(dim: Dim) -> bool:
-    return isinstance(dim, int) and dim < 0
 
 
 @builder

@@ -23,7 +23,7 @@ def slice_coordinates(shape: tuple[int, ...], indices: Array, batch_dims: int = 
 
 def element_coordinates(shape: tuple[int, ...], indices: Array, axis: int) -> tuple[Array, ...]:
     """NumPy's index for each position of `indices`, with its value as the coordinate on `axis`."""
-    coordinates = list(np.indices(indices.shape, sparse=True))
+    coordinates: list[Array] = list(np.indices(indices.shape, sparse=True))
     coordinates[axis] = checked(indices, shape, axis)
     return tuple(coordinates)
 

@@ -9,6 +9,12 @@ __all__ = ["RefScatterElementsWorkload", "RefScatterNdWorkload"]
 
 
 def _scattered(input: Array, where: tuple[Array, ...], updates: Array, function: ScatterFunction) -> Array:
+    if function is ScatterFunction.MEAN:
+        is_float = input.dtype.kind == "f"
+        wide = np.float64 if is_float else object  # so that no sum overflows
+        sums = _scattered(input.astype(wide), where, updates.astype(wide), ScatterFunction.ADD)
+        counts = _scattered(np.ones(input.shape, wide), where, np.ones((), wide), ScatterFunction.ADD)
+        return np.asarray(sums / counts if is_float else sums // counts).astype(input.dtype)
     output = input.copy()
     if function is ScatterFunction.UPDATE:
         output[where] = updates

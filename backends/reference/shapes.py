@@ -22,7 +22,8 @@ class RefFillWorkload(RefWorkload[FillDescriptor]):
 @ref_workload(RangeDescriptor)
 class RefRangeWorkload(RefWorkload[RangeDescriptor]):
     def compute(self, start: Array, stop: Array, step: Array) -> Array:
-        return start.ravel() + np.arange(self.output_infos[0].static_shape[0]).astype(step.dtype) * step.ravel()
+        counts = np.arange(self.output_infos[0].static_shape[0]).astype(step.dtype)
+        return np.asarray(start.ravel() + counts * step.ravel())
 
 
 @ref_workload(OneHotDescriptor)

@@ -1,13 +1,12 @@
 """Operators that read or write elements by index."""
 
-
 from netwright import layers as L
 from netwright.core import OutputSlot, require
 from netwright.formats.onnx.node import Node
 from netwright.formats.onnx.registry import converts
 from netwright.layers.checks import axis_of
 
-_REDUCTIONS = {"none": "update", "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
+_REDUCTIONS = {"none": "update", "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum", "mean": "mean"}
 
 
 @converts("Gather")

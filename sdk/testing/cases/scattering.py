@@ -8,7 +8,7 @@ from netwright.testing.cases.case import Case, quantized
 from netwright.testing.cases.definitions import floats, gives, rescaled
 
 # 10 20 30, with the updates 2 and then 40 to the last element.
-_LAST = {"update": 40, "add": 72, "subtract": -12, "multiply": 2400, "maximum": 40, "minimum": 2}
+_LAST = {"update": 40, "add": 72, "subtract": -12, "multiply": 2400, "maximum": 40, "minimum": 2, "mean": 24}
 
 
 def cases() -> Iterator[Case]:
