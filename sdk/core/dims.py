@@ -131,6 +131,12 @@ def broadcast(a: Dim, b: Dim) -> Dim:
         return b if a == 1 else a
     if isinstance(a, int) or isinstance(b, int):
         return a if isinstance(a, int) else b
+    for capped, size in ((a, b), (b, a)):
+        # A table that is cut to a size, as position embeddings are, can only broadcast to that size.
+        atom = _sole_atom(_terms_of(capped))
+        caps = [each for each in atom.operands if each != size] if atom and atom.operation == "min" else []
+        if len(caps) == 1 and isinstance(caps[0], int) and caps[0] > 0:
+            return size
     return _associative_call("broadcast", a, b)
 
 

@@ -54,6 +54,7 @@ def test_simplifying_never_changes_the_value(tree, height, width):
         (2 * h // 4, h // 2),
         (h + w - h, w),
         (dims.minimum(h + 1, h), h),
+        (dims.broadcast(dims.minimum(h, 512), h), h),
         (dims.broadcast(dims.broadcast(h, w), h), dims.broadcast(w, h)),
     ],
 )
