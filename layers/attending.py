@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from netwright.core import (
     DataType,
     InvalidArgumentError,
@@ -19,14 +17,14 @@ from netwright.core import (
 from netwright.layers.activations import tanh
 from netwright.layers.building import apply, builder
 from netwright.layers.checks import require_rank, require_real, require_shape
+from netwright.layers.composing import axis_size, positions, typed_like, widened
 from netwright.layers.gathering import gather
 from netwright.layers.logic import equal, less_equal, where
 from netwright.layers.matrices import batch_matmul
-from netwright.layers.normalizations import require_broadcasts_to, softmax, typed_like, widened
+from netwright.layers.normalizations import require_broadcasts_to, softmax
 from netwright.layers.reductions import reduce_max
 from netwright.layers.reshaping import expand_dims
 from netwright.layers.results import RequantizingDescriptor
-from netwright.layers.shapes import arange, shape_of
 from netwright.layers.unary import sqrt
 
 __all__ = ["AttentionDescriptor", "attention"]
@@ -101,16 +99,6 @@ class AttentionDescriptor(RequantizingDescriptor):
         if mask:
             weights = where(equal(reduce_max(masked, -1, keep_dims=True), -math.inf), 0.0, weights)
         return AttentionStages(scaled, capped, masked, weights)
-
-
-def axis_size(input: OutputSlot, axis: int) -> OutputSlot:
-    """The size of an axis as an int64 scalar."""
-    size = input.info.shape[axis]
-    return input.network.add_constant(np.int64(size)) if isinstance(size, int) else gather(shape_of(input), axis)
-
-
-def positions(input: OutputSlot, axis: int) -> OutputSlot:
-    return arange(0, axis_size(input, axis))
 
 
 def _for_each_head(shared: OutputSlot, query: OutputSlot) -> OutputSlot:

@@ -16,8 +16,16 @@ from netwright.core import (
     layer_type,
     require,
 )
-from netwright.layers.building import apply, builder
-from netwright.layers.checks import broadcast_shapes, require_numeric, require_rank, require_real, require_same_type
+from netwright.layers.building import apply, builder, index_operand
+from netwright.layers.checks import (
+    broadcast_shapes,
+    require_indices,
+    require_numeric,
+    require_rank,
+    require_real,
+    require_same_type,
+    require_shape,
+)
 from netwright.layers.results import RequantizingDescriptor
 
 __all__ = [
@@ -26,11 +34,13 @@ __all__ = [
     "DeterminantDescriptor",
     "EinsumDescriptor",
     "FullyConnectedDescriptor",
+    "GroupedMatMulDescriptor",
     "adjugate",
     "batch_matmul",
     "determinant",
     "einsum",
     "fully_connected",
+    "grouped_matmul",
 ]
 
 
@@ -107,6 +117,38 @@ def batch_matmul(
         transpose_left=transpose_left, transpose_right=transpose_right, requantize=requantize
     )
     return apply(descriptor, left, right, name=name)
+
+
+@layer_type("GroupedMatMul")
+class GroupedMatMulDescriptor(RequantizingDescriptor):
+    """A mixture of experts: `output[row, i]` is `input[row] @ weights[g].T + bias[g]`, where `g = groups[row, i]`."""
+
+    def infer(
+        self, input: TensorInfo, weights: TensorInfo, groups: TensorInfo, bias: TensorInfo | None = None
+    ) -> TensorInfo:
+        for slot, info in (("input", input), ("weights", weights), ("bias", bias)):
+            if info:
+                require_real(slot, info)
+        require_indices("groups", groups)
+        require_rank("weights", weights, 3, "[groups, out features, in features]")
+        require_rank("groups", groups, 2, "[rows, choices]")
+        require_shape("input", input, (groups.shape[0], weights.shape[2]), "[rows, in features]")
+        require_shape("bias", bias, weights.shape[:2], "[groups, out features]")
+        return self.result((*groups.shape, weights.shape[1]), input)
+
+
+@builder
+def grouped_matmul(
+    input: Operand,
+    weights: Operand,
+    groups: Operand,
+    bias: Operand | None = None,
+    *,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """[M, I] to [M, S, O], with weights [G, O, I], bias [G, O], and the [M, S] groups that the rows choose."""
+    return apply(GroupedMatMulDescriptor(requantize=requantize), input, weights, index_operand(groups), bias, name=name)
 
 
 _TERM = r"[A-Za-z]*(\.\.\.[A-Za-z]*)?"

@@ -4,7 +4,6 @@ from enum import auto
 
 from netwright.core import (
     Choice,
-    DataType,
     Dim,
     InvalidArgumentError,
     Operand,
@@ -18,8 +17,8 @@ from netwright.core import (
 )
 from netwright.layers.binary import add, divide, multiply, subtract
 from netwright.layers.building import Ints, apply, as_ints, builder
-from netwright.layers.casting import cast
 from netwright.layers.checks import axes_of, axis_of, require_real, require_shape
+from netwright.layers.composing import typed_like, widened
 from netwright.layers.reductions import reduce_mean
 from netwright.layers.reshaping import expand_dims
 from netwright.layers.results import RequantizingDescriptor
@@ -140,16 +139,6 @@ def log_softmax(
 ) -> OutputSlot:
     """Turn scores along `axis` into the logarithms of probabilities."""
     return apply(LogSoftmaxDescriptor(axis=axis, beta=beta, requantize=requantize), input, name=name)
-
-
-def widened(input: OutputSlot) -> OutputSlot:
-    """16-bit floats as float32, in which their squares and sums do not overflow."""
-    is_narrow = input.info.data_type in (DataType.FLOAT16, DataType.BFLOAT16)
-    return cast(input, DataType.FLOAT32) if is_narrow else input
-
-
-def typed_like(input: OutputSlot, other: OutputSlot) -> OutputSlot:
-    return input if input.info.data_type is other.info.data_type else cast(input, other.info.data_type)
 
 
 def require_broadcasts_to(slot: str, info: TensorInfo, shape: Shape) -> None:

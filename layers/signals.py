@@ -21,7 +21,7 @@ from netwright.layers.checks import (
     require_rank,
     require_shape,
 )
-from netwright.layers.operands import integer_of
+from netwright.layers.operands import data_operand, integer_of
 
 __all__ = ["DftDescriptor", "MelWeightMatrixDescriptor", "StftDescriptor", "dft", "mel_weight_matrix", "stft"]
 
@@ -171,4 +171,4 @@ def mel_weight_matrix(
 ) -> OutputSlot:
     """The matrix that turns a spectrogram into `bands` mel bands, between two frequencies in hertz."""
     counts = map(index_operand, (bands, dft_length, sample_rate))
-    return apply(MelWeightMatrixDescriptor(), *counts, lowest, highest, name=name)
+    return apply(MelWeightMatrixDescriptor(), *counts, data_operand(lowest), data_operand(highest), name=name)

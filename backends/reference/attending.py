@@ -20,7 +20,7 @@ class RefAttentionWorkload(RefWorkload[AttentionDescriptor]):
                 scores += mask
             np.copyto(scores, -np.inf, where=~mask if mask.dtype == bool else mask == -np.inf)
         if p.causal:
-            np.copyto(scores, -np.inf, where=~np.tri(*scores.shape[2:], dtype=bool))
+            np.copyto(scores, -np.inf, where=~np.tri(*scores.shape[2:], dtype=np.bool_))
         peak = scores.max(-1, keepdims=True, initial=-np.inf)
         blind = peak == -np.inf
         scores -= np.where(blind, 0, peak)

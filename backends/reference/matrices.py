@@ -4,13 +4,14 @@ from typing import Any
 import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
-from netwright.core import Array
+from netwright.core import Array, require
 from netwright.layers import (
     AdjugateDescriptor,
     BatchMatMulDescriptor,
     DeterminantDescriptor,
     EinsumDescriptor,
     FullyConnectedDescriptor,
+    GroupedMatMulDescriptor,
 )
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "RefDeterminantWorkload",
     "RefEinsumWorkload",
     "RefFullyConnectedWorkload",
+    "RefGroupedMatMulWorkload",
 ]
 
 
@@ -45,6 +47,17 @@ class RefBatchMatMulWorkload(RefWorkload[BatchMatMulDescriptor]):
             left.swapaxes(-1, -2) if self.parameters.transpose_left else left,
             right.swapaxes(-1, -2) if self.parameters.transpose_right else right,
         )
+
+
+@ref_workload(GroupedMatMulDescriptor)
+class RefGroupedMatMulWorkload(RefWorkload[GroupedMatMulDescriptor]):
+    def compute(self, input: Array, weights: Array, groups: Array, bias: Array | None) -> Array:
+        output = np.empty((*groups.shape, weights.shape[1]), input.dtype)
+        for group in np.unique(groups).tolist():
+            require(0 <= group < len(weights), f"group {group} does not exist; use one from 0 to {len(weights) - 1}")
+            rows, choices = np.nonzero(groups == group)
+            output[rows, choices] = input[rows] @ weights[group].T + (0 if bias is None else bias[group])
+        return output
 
 
 @ref_workload(EinsumDescriptor)

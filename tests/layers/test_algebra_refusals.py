@@ -43,3 +43,12 @@ def test_a_fed_axis_is_checked_when_the_network_runs():
     network.add_output("y", L.dft(signal, axis))
     with pytest.raises(nw.NetwrightError, match="axis 2 does not exist"):
         nw.compile(network).run({"x": np.ones((4, 2), np.float32), "axis": np.array(2)})
+
+
+@pytest.mark.parametrize("group", [-1, 3])
+def test_a_group_out_of_range_is_reported(group):
+    network = nw.INetwork()
+    rows = network.add_input("x", nw.TensorInfo((1, 2)))
+    network.add_output("y", L.grouped_matmul(rows, np.ones((3, 4, 2)), [[group]]))
+    with pytest.raises(nw.NetwrightError, match=f"group {group} does not exist"):
+        nw.compile(network).run({"x": np.ones((1, 2), np.float32)})

@@ -21,6 +21,7 @@ VARIANTS = {
     "l2_norm": one_node("LpNormalization", 7, X, axis=0),
     "lrn": one_node("LRN", 7, IMAGE, size=3, alpha=0.7, beta=0.6, bias=2.0),
     "log_softmax_11": one_node("LogSoftmax", 11, X, axis=1),
+    "raw_scores_beside_softcap": one_node("Attention", 23, IMAGE, IMAGE, IMAGE, softcap=0.5, outputs=4),
     "dft_17": one_node("DFT", 17, random(2, 6, 3, 1), np.int64(8), onesided=1),
     "dft_20": one_node("DFT", 20, random(2, 6, 3, 2), inverse=1),
     "stft": one_node("STFT", 17, random(2, 40, 1), np.int64(3), random(8), fed=(0, 1)),

@@ -12,8 +12,7 @@ from netwright import layers as L
 from netwright.core import DataType, OutputSlot, dims, require
 from netwright.formats.onnx.node import Node
 from netwright.formats.onnx.registry import converts
-from netwright.layers.attending import axis_size, positions
-from netwright.layers.normalizations import typed_like
+from netwright.layers.composing import axis_size, positions, typed_like
 
 
 @converts("Attention")

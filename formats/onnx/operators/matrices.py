@@ -50,6 +50,14 @@ def fused_matmul(node: Node) -> OutputSlot:
     return product if alpha == 1 else L.multiply(product, alpha)
 
 
+@converts("GroupedMatMul")
+def grouped_matmul(node: Node) -> OutputSlot:
+    weights = node.input(1)
+    require(weights.info.rank == 3, f"the weights are {weights.info}, but must be a stack of matrices")
+    weights = weights if node.flag("transB") else node.transposed(weights, (0, 2, 1))
+    return L.grouped_matmul(node.input(), weights, node.input(2), node.optional(3))
+
+
 @converts("Einsum")
 def einsum(node: Node) -> OutputSlot:
     return L.einsum(node.text("equation"), *node.inputs)

@@ -5,9 +5,8 @@ from netwright.core import OutputSlot, dims, require
 from netwright.formats.onnx.node import Node
 from netwright.formats.onnx.registry import converts
 from netwright.formats.onnx.tensors import data_type_of
-from netwright.layers.attending import axis_size, positions
 from netwright.layers.checks import axis_of
-from netwright.layers.normalizations import typed_like, widened
+from netwright.layers.composing import axis_size, positions, typed_like, widened
 
 
 @converts("BatchNormalization")

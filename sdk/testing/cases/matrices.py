@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from netwright.core import Array
-from netwright.layers import adjugate, batch_matmul, determinant, einsum, fully_connected
+from netwright.layers import adjugate, batch_matmul, determinant, einsum, fully_connected, grouped_matmul
 from netwright.testing.cases.case import Case, integers, normal, quantized
 from netwright.testing.cases.definitions import OTHER_FLOATS, floats, gives, rescaled
 
@@ -19,7 +20,7 @@ def _product(left: Array, right: Array) -> Array:
 
 
 def _batch_matmul_cases() -> Iterator[Case]:
-    for name, (left, right) in {
+    for name, (first, second) in {
         "batches": ((2, 3, 19), (2, 19, 21)),
         "broadcast": ((2, 1, 3, 4), (5, 4, 2)),
         "one_matrix": ((2, 3, 4), (1, 1, 4, 5)),
@@ -28,7 +29,7 @@ def _batch_matmul_cases() -> Iterator[Case]:
         "vectors": ((4,), (4,)),
         "no_depth": ((2, 3, 0), (0, 4)),
     }.items():
-        yield Case(f"batch_matmul_{name}", [normal(*left), normal(*right, seed=1)], batch_matmul, _product)
+        yield Case(f"batch_matmul_{name}", [normal(*first), normal(*second, seed=1)], batch_matmul, _product)
     left, right = normal(2, 3, 4), normal(2, 4, 5)
     build = partial(batch_matmul, transpose_left=True)
     yield Case("batch_matmul_transposed_left", [left.swapaxes(1, 2), right], build, gives(_product(left, right)))
@@ -45,7 +46,7 @@ def _batch_matmul_cases() -> Iterator[Case]:
 
 
 def _einsum_cases() -> Iterator[Case]:
-    for name, (equation, *shapes) in {
+    variants: dict[str, tuple[Any, ...]] = {
         "batches": ("bij, bjk -> bik", (2, 3, 4), (2, 4, 5)),
         "implicit": ("aj,jB", (3, 4), (4, 5)),
         "ellipsis": ("...ij,...j", (2, 1, 3, 4), (5, 4)),
@@ -53,8 +54,9 @@ def _einsum_cases() -> Iterator[Case]:
         "chain": ("i,ij,j->", (3,), (3, 4), (4,)),
         "broadcast": ("ij,ij->i", (3, 1), (3, 4)),
         "scalar": (",i", (), (3,)),
-    }.items():
-        inputs = [normal(*shape) for shape in shapes]  # type: ignore[misc]
+    }
+    for name, (equation, *shapes) in variants.items():
+        inputs = [normal(*shape) for shape in shapes]
         yield Case(f"einsum_{name}", inputs, partial(einsum, equation), partial(np.einsum, equation))
     build = partial(einsum, "i,i", requantize=rescaled(0.25))
     yield Case("einsum_quantized", [quantized([1, 2], 0.5), quantized([3, 4], 0.5)], build, gives(11))
@@ -71,7 +73,21 @@ def _square_matrix_cases() -> Iterator[Case]:
     yield Case("adjugate_quantized", stored, partial(adjugate, requantize=halves), gives([[8, -4], [-6, 2]]))
 
 
+def _grouped(x: Array, weights: Array, groups: Array, bias: Array | None = None) -> Array:
+    return np.asarray((x[:, None, None] * weights[groups]).sum(-1) + (0 if bias is None else bias[groups]))
+
+
+def _grouped_cases() -> Iterator[Case]:
+    x, weights, groups = normal(5, 4), normal(3, 6, 4), integers(5, 2, low=0, high=2)
+    yield Case("grouped_matmul", [x, weights, groups, normal(3, 6)], grouped_matmul, _grouped)
+    yield Case("grouped_matmul_empty", [x[:0], weights, groups[:0]], grouped_matmul, _grouped)
+    inputs: list[Any] = [quantized([[2, 4]], 0.5), quantized([[[1, 1]], [[3, -1]]], 1), np.array([[1, 0]])]
+    build = partial(grouped_matmul, requantize=rescaled(0.5))
+    yield Case("grouped_matmul_quantized", inputs, build, gives([[[2], [6]]]))
+
+
 def cases() -> Iterator[Case]:
+    yield from _grouped_cases()
     yield from _batch_matmul_cases()
     yield from _einsum_cases()
     yield from _square_matrix_cases()

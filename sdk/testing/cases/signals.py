@@ -43,6 +43,5 @@ def cases() -> Iterator[Case]:
     yield Case("stft_one_frame", [real], partial(stft, frame_step=1), gives(_fourier(real)[:, None, :6]))
 
     # 700 * (16 ** (i / 4) - 1) puts the corners at 0, 700, 2100 and 4900 Hz, which are the bins 0, 0, 1 and 3.
-    weights = np.zeros((9, 2))
-    weights[:3] = [[1, 0], [0, 1], [0, 0.5]]
+    weights = np.pad(floats([1, 0], [0, 1], [0, 0.5]), ((0, 6), (0, 0)))
     yield Case("mel_weight_matrix", [floats(10500)], partial(mel_weight_matrix, 2, 16, 22050, 0.0), gives(weights))
