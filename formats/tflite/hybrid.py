@@ -12,14 +12,21 @@ def weighted_operands(
     node: Node, input: OutputSlot, axes: tuple[int, ...], *, asymmetric: bool, bias: int = 2
 ) -> tuple[OutputSlot, OutputSlot, OutputSlot | None, Requantization | None]:
     """The input, weights, bias and requantization of a layer. Along `axes`, a hybrid input shares one scale."""
-    weights, offsets = node.input(1), node.optional(bias)
-    if input.info.data_type.is_float:
-        if weights.info.quantization:
-            input = _rounded(input, axes, asymmetric)
-        weights = real_weights(weights, input.info.data_type)
-        if offsets and offsets.info.data_type != input.info.data_type:
-            node.refuse(f"a float input and a bias of {offsets.info.data_type}")
-    return input, weights, node.bias(bias, input, weights), node.requantization(input)
+    input, weights = hybrid_operands(input, node.input(1), axes, asymmetric=asymmetric)
+    offsets = node.bias(bias, input, weights)
+    if offsets and input.info.data_type.is_float and offsets.info.data_type != input.info.data_type:
+        node.refuse(f"a float input and a bias of {offsets.info.data_type}")
+    return input, weights, offsets, node.requantization(input)
+
+
+def hybrid_operands(
+    input: OutputSlot, weights: OutputSlot, axes: tuple[int, ...], *, asymmetric: bool
+) -> tuple[OutputSlot, OutputSlot]:
+    """Two floats if the input is one, or else both as they are."""
+    if not input.info.data_type.is_float:
+        return input, weights
+    rounded = _rounded(input, axes, asymmetric) if weights.info.quantization else input
+    return rounded, real_weights(weights, input.info.data_type)
 
 
 def real_weights(weights: OutputSlot, data_type: DataType = DataType.FLOAT32) -> OutputSlot:

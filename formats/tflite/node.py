@@ -14,7 +14,7 @@ from netwright.backends.reference.evaluation import constant_value
 from netwright.core import Array, ConstTensor, OutputSlot, Quantization, Requantization, TensorInfo, require
 from netwright.formats.tflite.rounding import rounding_for
 from netwright.formats.tflite.schema import Operator, Tensor
-from netwright.formats.tflite.tensors import info_of
+from netwright.formats.tflite.tensors import info_of, quantization_of
 
 if TYPE_CHECKING:
     from netwright.formats.tflite.scope import Scope
@@ -102,6 +102,16 @@ class Node:
         tensor = constant_value(self.input(index)) or self.refuse(f"{meaning} computed while running")
         return tuple(tensor.array.ravel().tolist())
 
+    def scalar(self, index: int) -> OutputSlot:
+        """An input of one element, which converters also write as a vector."""
+        slot = self.input(index)
+        return L.reshape(slot, ()) if slot.info.rank else slot
+
+    def size(self, slot: OutputSlot, axis: int) -> int:
+        """The size of an axis, which is refused if it varies."""
+        size = slot.info.shape[axis]
+        return size if isinstance(size, int) else self.refuse(f"a size that varies on axis {axis} of {slot.name!r}")
+
     def bias(self, index: int, input: OutputSlot, weights: OutputSlot) -> OutputSlot | None:
         """A bias in steps of the input's scale times the weights'. Kernels assume that, whatever the file states."""
         bias, first, second = self.optional(index), input.info.quantization, weights.info.quantization
@@ -131,9 +141,9 @@ class Node:
         given, output = (input or self.input()).info, self.declared_output()
         if given.quantization is None:
             return None
-        if output.quantization is None:
+        if not output.data_type.is_integer or not (quantization := quantization_of(self.operator.outputs[0])):
             self.refuse(f"a quantized input and an output of plain {output.data_type}")
-        return Requantization(output.quantization, output.data_type, rounding_for(self.name, given.data_type))
+        return Requantization(quantization, output.data_type, rounding_for(self.name, given.data_type))
 
     def write_variable(self, index: int, value: OutputSlot) -> None:
         """Update the variable tensor at that input, for later operators and for the next run."""

@@ -40,6 +40,8 @@ class Tensor:
     shape: tuple[int, ...]
     signature: tuple[int, ...]
     """The shape, with -1 for each size that may change."""
+    has_rank: bool
+    """Whether an empty shape is certain to mean a scalar."""
     data: Array
     """The stored bytes; none unless it is a constant."""
     is_variable: bool
@@ -115,6 +117,7 @@ class File:
             shape=shape,
             signature=tuple(_vector(table, "ShapeSignature").tolist()) or shape,
             data=_at(self._buffers, table.Buffer(), "buffer") if table.Buffer() else self._bytes[:0],
+            has_rank=bool(shape) or table.HasRank(),
             is_variable=table.IsVariable(),
             scales=_vector(quantization, "Scale"),
             zero_points=_vector(quantization, "ZeroPoint"),

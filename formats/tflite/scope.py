@@ -20,6 +20,7 @@ from netwright.formats.tflite.tensors import constant_of, info_of, lack_in, zero
 from netwright.layers.stand_ins import AWAITS_TYPES
 
 _DEEPEST_CALL = 32
+_TAKES_COMPLEX = ("RFFT2D", "REAL", "IMAG", "COMPLEX_ABS", "RESHAPE", "SQUEEZE")
 
 
 @attrs.define
@@ -70,6 +71,7 @@ class Scope:
         constant = self.network.add_constant(ConstTensor(slot.constant, quantization))
         if self.keeps_names and not slot.is_used:
             name, slot.name = slot.name, f"{constant.name}.stated"
+            constant.layer.name = self.network.unique_name(name)
             constant.name = name
         return constant
 
@@ -123,19 +125,19 @@ class Scope:
         for position, operator in enumerate(graph.operators):
             part = f"{prefix}operator {position} ({operator.name})"
             with self.source.blaming(part), originating_from(f"{self.source.path.name}: {part}"):
-                for tensor, value in zip(operator.outputs, self._convert(operator), strict=True):
+                for tensor, value in zip(operator.outputs, self._convert(operator, graph), strict=True):
                     if self.keeps_names and isinstance(value, OutputSlot):
                         value = self.naming.nameless(value)
                         self.naming.name_layer([value], tensor.name)
                     self._define(tensor, value)
         return list(map(self.value, graph.outputs))
 
-    def _convert(self, operator: Operator) -> Sequence[Value]:
+    def _convert(self, operator: Operator, graph: Subgraph) -> Sequence[Value]:
         node = Node(operator, self)
         before = [(held, dict(held)) for held in (self.states, self.variables)]
         try:
             with self.network.transaction():
-                outputs = self._by_converter(node)
+                outputs = self._by_converter(node, graph)
         except Refusal as refusal:
             for held, earlier in before:
                 held.clear()
@@ -144,12 +146,14 @@ class Scope:
         self.variables.update({self._variable_names[tensor]: value for tensor, value in node.written.items()})
         return outputs
 
-    def _by_converter(self, node: Node) -> list[Value]:
+    def _by_converter(self, node: Node, graph: Subgraph) -> list[Value]:
         operator = node.operator
         if (converter := converters().get(node.name)) is None:
             raise Refusal(f"Netwright lacks the operator {node.name}")
-        for tensor in [*operator.inputs, *operator.outputs]:
-            if tensor and tensor.type != "RESOURCE" and (lack := lack_in(tensor)):
+        for tensor in filter(None, [*operator.inputs, *operator.outputs]):
+            is_computed = tensor not in graph.outputs and not tensor.data.size
+            is_paired = tensor.type == "COMPLEX64" and node.name in _TAKES_COMPLEX and is_computed
+            if tensor.type != "RESOURCE" and not is_paired and (lack := lack_in(tensor)):
                 node.refuse(lack)
         if any(isinstance(value, OutputSlot) and not value.info.is_declared for value in node.values):
             raise Refusal(AWAITS_TYPES)
@@ -160,7 +164,7 @@ class Scope:
 
     def _conformed(self, node: Node, value: Value, tensor: Tensor) -> Value:
         """Kernels that only move data copy it as it is, even where the file states another quantization."""
-        if isinstance(value, Resource):
+        if isinstance(value, Resource) or lack_in(tensor):
             return value
         stated = info_of(tensor)
         if value.info.data_type != stated.data_type:

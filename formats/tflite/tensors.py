@@ -40,9 +40,10 @@ def info_of(tensor: Tensor) -> TensorInfo:
 
 
 def varying_info_of(tensor: Tensor) -> TensorInfo:
-    """The tensor's type, with the sizes that may change unknown."""
-    info = info_of(tensor)
-    return info if lack_in(tensor) else info.with_shape(None if size < 0 else size for size in tensor.signature)
+    """The tensor's type as far as the file alone tells it, with the sizes that may change unknown."""
+    if lack_in(tensor) or not tensor.has_rank:
+        return TensorInfo.undeclared()
+    return info_of(tensor).with_shape(None if size < 0 else size for size in tensor.signature)
 
 
 def zeros(info: TensorInfo) -> ConstTensor:

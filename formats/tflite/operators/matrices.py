@@ -2,7 +2,7 @@
 
 from netwright import layers as L
 from netwright.core import OutputSlot, dims, require
-from netwright.formats.tflite.hybrid import weighted_operands
+from netwright.formats.tflite.hybrid import hybrid_operands, real_weights, weighted_operands
 from netwright.formats.tflite.node import Node
 from netwright.formats.tflite.registry import converts
 
@@ -17,3 +17,27 @@ def fully_connected(node: Node) -> OutputSlot:
     asymmetric = bool(node.option("asymmetric_quantize_inputs"))
     input, weights, bias, requantize = weighted_operands(node, input, (-1,), asymmetric=asymmetric)
     return node.activated(L.fully_connected(input, weights, bias, requantize=requantize))
+
+
+@converts("BATCH_MATMUL")
+def batch_matmul(node: Node) -> OutputSlot:
+    flips = {"transpose_left": bool(node.option("adj_x")), "transpose_right": bool(node.option("adj_y"))}
+    axes, asymmetric = (-2 if flips["transpose_left"] else -1,), bool(node.option("asymmetric_quantize_inputs"))
+    left, right = hybrid_operands(node.input(0), node.input(1), axes, asymmetric=asymmetric)
+    return L.batch_matmul(left, right, requantize=node.requantization(), **flips)
+
+
+@converts("SVDF")
+def filtered_features(node: Node) -> OutputSlot:
+    """Each filter remembers its latest features, oldest first, and weighs them over time."""
+    if node.input().info.quantization:
+        node.refuse("a quantized input")
+    asymmetric, rank = bool(node.option("asymmetric_quantize_inputs")), node.option("rank")
+    features = L.fully_connected(*hybrid_operands(node.input(), node.input(1), (-1,), asymmetric=asymmetric))
+    over_time, state = real_weights(node.input(2)), node.input(4)
+    filters, memory = node.size(over_time, 0), node.size(over_time, 1)
+    kept = L.strided_slice(L.reshape(state, (-1, filters, memory)), [1], [memory], axes=[2])
+    history = L.concat([kept, L.expand_dims(features, 2)], 2)
+    node.write_variable(4, L.reshape(history, state.info.shape))
+    sums = L.reduce_sum(L.reshape(history * over_time, (-1, filters // rank, rank * memory)), 2)
+    return node.activated(sums + bias if (bias := node.optional(3)) else sums)

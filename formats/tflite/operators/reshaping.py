@@ -14,21 +14,22 @@ from netwright.layers.checks import axes_of
 
 @converts("RESHAPE")
 def reshape(node: Node) -> OutputSlot:
-    given = node.optional(1)
+    given, parts = node.optional(1), _complex_parts(node)
     if given and given.info.rank == 1 and given.info.data_type in (DataType.INT32, DataType.INT64):
-        return L.reshape(node.input(), node.parameter(1))
+        return L.reshape(node.input(), L.concat([given, parts], 0) if parts else node.parameter(1))
     # Old converters state the shape as an option, and write [0] for a scalar.
     shape = node.option("new_shape", None)
     if shape is None:
-        shape = node.declared_output().shape
-    return L.reshape(node.input(), () if shape == [0] else shape)
+        shape = node.operator.outputs[0].shape
+    return L.reshape(node.input(), [*(() if shape == [0] else shape), *parts])
 
 
 @converts("SQUEEZE")
 def squeeze(node: Node) -> OutputSlot:
     input = node.input()
     if axes := node.option("squeeze_dims"):
-        return L.squeeze(input, sorted({axes_of([axis], input.info.rank)[0] for axis in axes}))
+        rank = input.info.rank - len(_complex_parts(node))
+        return L.squeeze(input, sorted({axes_of([axis], rank)[0] for axis in axes}))
     if not input.info.is_static:
         node.refuse("no axes stated for a shape that varies")
     return L.squeeze(input, [axis for axis, size in enumerate(input.info.shape) if size == 1])
@@ -109,6 +110,11 @@ def regroup_depth(node: Node) -> OutputSlot:
 def regroup_batch(node: Node) -> OutputSlot:
     regroup = L.space_to_batch_nd if node.name == "SPACE_TO_BATCH_ND" else L.batch_to_space_nd
     return regroup(node.input(), node.fixed(1, "a block shape"), _pairs(node.fixed(2, "margins")))
+
+
+def _complex_parts(node: Node) -> list[int]:
+    """The size of the further axis that a complex tensor has."""
+    return [2] if node.operator.outputs[0].type == "COMPLEX64" else []
 
 
 def _pairs(values: Sequence[int]) -> Any:

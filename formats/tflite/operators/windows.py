@@ -63,3 +63,22 @@ def resize(node: Node) -> OutputSlot:
     (input,) = node.alike([node.input()])
     requantize = node.requantization(input) if method == "bilinear" else None
     return L.resize(input, node.parameter(1), method=method, coordinates=modes[corners][centers], requantize=requantize)
+
+
+@converts("TRANSPOSE_CONV")
+def transpose_convolution2d(node: Node) -> OutputSlot:
+    input, weights, bias, requantize = weighted_operands(node, node.input(2), _IMAGE_AXES, asymmetric=True, bias=3)
+    options = {"output_shape": _spatial_sizes(node), "requantize": requantize, **window(node)}
+    return node.activated(L.transpose_convolution2d(input, weights, bias, **options))
+
+
+@converts("CONV_3D_TRANSPOSE")
+def transpose_convolution3d(node: Node) -> OutputSlot:
+    input, weights = node.input(2), L.transpose(node.input(1), (3, 0, 1, 2, 4))
+    options = {"output_shape": _spatial_sizes(node), **window(node, "dhw")}
+    return node.activated(L.transpose_convolution3d(input, weights, node.bias(3, input, weights), **options))
+
+
+def _spatial_sizes(node: Node) -> Any:
+    shape = node.parameter(0)
+    return shape if isinstance(shape, OutputSlot) else shape[1:-1]
