@@ -46,3 +46,4 @@ from netwright.layers.lstms import *
 from netwright.layers.sequences import *
 from netwright.layers.overlapping import *
 from netwright.layers.regions import *
+from netwright.layers.packing import *

@@ -36,3 +36,4 @@ from netwright.backends.reference.warping import *
 from netwright.backends.reference.lstms import *
 from netwright.backends.reference.overlapping import *
 from netwright.backends.reference.regions import *
+from netwright.backends.reference.packing import *

@@ -32,7 +32,7 @@ def binary(call: Call[L.ElementwiseBinaryDescriptor], left: Array, right: Array)
             shift = 7 if call.bits == 8 else 0
             return fp.rescale(np.subtract(*aligned(shift)) ** 2, common**2 / float(output_scale * 4**shift))
         case B.MULTIPLY:
-            return fp.rescale(left * right, left_scale * right_scale / output_scale)
+            return fp.rescale(left * right, float(left_scale) * float(right_scale) / float(output_scale))
         case B.DIVIDE if right.all():
             return _divide(left * np.sign(right), np.abs(right), float(left_scale / (right_scale * output_scale)))
     return None

@@ -22,12 +22,12 @@ def mean_multiplier(ratio: float, count: int) -> fp.Multiplier:
 
 @integer_kernel(L.ReduceDescriptor)
 def reduce(call: Call[L.ReduceDescriptor], x: Array) -> Array | None:
-    parameters, ratio = call.parameters, float(call.scale()) / float(call.output_scale)
+    parameters = call.parameters
     if parameters.operation not in (L.ReduceOperation.SUM, L.ReduceOperation.MEAN):
         return None
     sums = np.asarray(x.sum(parameters.reduced_axes(x.ndim), keepdims=parameters.keep_dims))
     count = x.size // sums.size if parameters.operation is L.ReduceOperation.MEAN else 1
-    return fp.multiply(sums, mean_multiplier(ratio, count))
+    return fp.multiply(sums, mean_multiplier(call.ratio, count))
 
 
 @integer_kernel(L.PoolingDescriptor)

@@ -26,7 +26,7 @@ def clamp_steps(bounds: tuple[float, float], scale: float) -> tuple[int, int]:
 
 @integer_kernel(L.QuantizeDescriptor)
 def requantize(call: Call[L.QuantizeDescriptor], x: Array) -> Array:
-    return fp.rescale(x, float(call.scale()) / float(call.output_scale))
+    return fp.rescale(x, call.ratio)
 
 
 @integer_kernel(L.ActivationDescriptor)
@@ -34,9 +34,9 @@ def activation(call: Call[L.ActivationDescriptor], x: Array) -> Array | None:
     parameters, scale, output_scale = call.parameters, call.scale(), call.output_scale
     function, alpha = parameters.function, np.float32(parameters.alpha)
     if parameters.bounds:
-        return fp.rescale(x, scale / output_scale).clip(*clamp_steps(parameters.bounds, float(output_scale)))
+        return fp.rescale(x, call.ratio).clip(*clamp_steps(parameters.bounds, float(output_scale)))
     if function is F.LEAKY_RELU:
-        return fp.rescale(x, np.where(x < 0, scale * alpha, scale) / output_scale)
+        return fp.rescale(x, np.where(x < 0, float(alpha), 1) * call.ratio)
     if function is F.HARD_SWISH:
         return _hard_swish(x, scale, output_scale) if call.bits == 8 and scale < 128 * output_scale else None
     if call.bits == 16 and output_scale == 2**-15:
@@ -64,13 +64,15 @@ def unary(call: Call[L.ElementwiseUnaryDescriptor], x: Array) -> Array | None:
     low, high = ((end - call.output_zero_point) * output_scale for end in call.output.data_type.integer_range)
     match call.parameters.operation:
         case U.ABSOLUTE:
-            return fp.rescale(np.abs(x), scale / output_scale)
+            return fp.rescale(np.abs(x), call.ratio)
         case U.RSQRT if call.bits == 8:
             return _inverse_sqrt(x, 1 / float(np.sqrt(scale) * output_scale))
         case U.RSQRT:
             return _by_table(call, lambda real: np.where(real > 0, call.compute(real), high), x)
         case U.LOG:
             return _by_table(call, lambda real: np.where(real > 0, call.compute(real), low), x)
+        case U.SQRT:
+            return np.asarray(np.trunc(np.sqrt(x.clip(0).astype(np.float32) * scale) / output_scale))
         case U.EXP:
             return _by_table(call, call.compute, x)
     return None

@@ -32,7 +32,7 @@ def softmax(call: Call[L.SoftmaxDescriptor], x: Array) -> Array | None:
     )
     differences = x - x.max(axis, keepdims=True)
     if beta > 0 and call.bits == 16 and _has_scale(call, 2**-15):
-        return _softmax16(differences, float(call.scale() * beta), axis)
+        return _softmax16(differences, float(call.scale()) * float(beta), axis)
     if beta > 0 and call.bits == 8 and _has_scale(call, 2**-output_bits):
         _, powers, sums = _exponentials(differences, float(call.scale()) * float(beta), axis)
         inverse, excess = fp.reciprocal(sums, _SUM_BITS)

@@ -42,6 +42,11 @@ class Call(Generic[D]):
         return np.float32(self.output.quantization.scale)
 
     @property
+    def ratio(self) -> float:
+        """Output steps for each step of the first input, in float64."""
+        return float(self.scale()) / float(self.output_scale)
+
+    @property
     def output_zero_point(self) -> int:
         assert self.output.quantization
         return self.output.quantization.zero_point

@@ -38,9 +38,13 @@ def _products(call: Call[Any], left: Array, right: Array, terms: int, *rest: Non
 
 
 @integer_kernel(
-    L.ConvolutionDescriptor, L.DepthwiseConvolution2dDescriptor, L.TransposeConvolutionDescriptor, L.FullyConnectedDescriptor, any_rounding=True
+    L.ConvolutionDescriptor,
+    L.DepthwiseConvolution2dDescriptor,
+    L.TransposeConvolutionDescriptor,
+    L.FullyConnectedDescriptor,
+    any_rounding=True,
 )
-def weighted_sum(call: Call[Any], input: Array, weights: Array, bias: Array | None) -> Array:
+def weighted_sum(call: Call[Any], input: Array, weights: Array, bias: Array | None, *_: Array | None) -> Array:
     is_windowed = isinstance(call.parameters, L.WindowDescriptor)
     axis = call.parameters.layout.channel_axis(input.ndim) if is_windowed else -1
     terms = weights.size // call.output.static_shape[axis]

@@ -44,6 +44,13 @@ def dequantize_linear(node: Node) -> OutputSlot:
     return as_type(affine.dequantized(input, DataType.FLOAT32), data_type)
 
 
+@converts("DequantizePacked")
+def dequantize_packed(node: Node) -> OutputSlot:
+    format = node.choice("format", {f"gguf:{each}": each for each in L.PackedFormat})
+    data_type = stated_type(node, "output_dtype", DataType.FLOAT32)
+    return L.dequantize_packed(node.input(), format, node.integers("shape"), data_type)
+
+
 @converts("DynamicQuantizeLinear")
 def dynamic_quantize_linear(node: Node) -> tuple[OutputSlot, ...]:
     return L.dynamic_quantize(node.input())
