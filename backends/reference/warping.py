@@ -53,12 +53,12 @@ class RefDeformableConvolutionWorkload(RefWorkload[DeformableConvolutionDescript
         befores = [before for before, _ in window.pads(x.shape[1:-1], kernel)]
         corners = np.moveaxis(np.indices(pixels[1:]), 0, -1) * window.strides - befores
         total = np.zeros((*pixels, len(kernels)), x.dtype)
-        tap: Any
         for tap in np.ndindex(kernel):
             regular, seen = (corners + np.multiply(tap, window.dilations)).astype(x.dtype), []
             for part, channels in enumerate(np.split(x, parts, axis=-1)):
-                points = np.moveaxis(regular + offsets[..., part, *tap, :], -1, 0)
-                seen.append(_read(channels, list(points), GridSampleDescriptor()) * masks[..., part, *tap, :])
+                at: Any = (..., part, *tap, slice(None))
+                points = np.moveaxis(regular + offsets[at], -1, 0)
+                seen.append(_read(channels, list(points), GridSampleDescriptor()) * masks[at])
             total += mix_channels(np.concatenate(seen, axis=-1), kernels[:, *tap], window.groups)
         return in_layout(total if bias is None else total + bias, layout)
 

@@ -127,7 +127,7 @@ def lp_pooling(node: Node) -> OutputSlot:
     options: dict[str, Any] = window_options(node) | {"count_padding": True}
     if node.flag("ceil_mode") and options["padding"] not in ("same", "same_lower"):
         # As padding, the overhang counts in the mean, so every window's sum is its mean times `count`.
-        pairs = as_padding(options["padding"], len(options["strides"]))
+        pairs: Any = as_padding(options["padding"], len(options["strides"]))
         options["padding"] = [np.add(pair, (0, step - 1)) for pair, step in zip(pairs, options["strides"], strict=True)]
     if p == 2:
         return L.multiply(_pool(node, node.input(), "l2", **options), math.sqrt(count))
