@@ -44,8 +44,12 @@ class _Direction:
         }
 
     def state(self, position: int) -> OutputSlot | None:
-        slot = self.node.optional(position)
-        return slot and L.gather(slot, np.array(self.index), axis=int(self.batch_first))
+        if (slot := self.node.optional(position)) is None:
+            return None
+        own = L.gather(slot, np.array(self.index), axis=int(self.batch_first))
+        lengths = self.node.optional(4)
+        # ONNX Runtime ends an empty sequence on a state of zeros.
+        return L.where(L.expand_dims(L.greater(lengths, 0), 1), own, 0.0) if lengths else own
 
     def parts(self, position: int, count: int) -> list[Any]:
         """Weights cut into `count` equal parts. Those of a constant are views of its data."""
@@ -75,7 +79,7 @@ def _activations(node: Node, usual: Sequence[str], directions: int) -> list[L.Ac
     for name in names:
         function, count = _ACTIVATIONS.get(name.lower()) or node.refuse(f"the activation {name!r}")
         given = {key: value for key in list(lists)[:count] if (value := next(lists[key], None)) is not None}
-        descriptors.append(L.ActivationDescriptor(function=function, **given))
+        descriptors.append(L.ActivationDescriptor(function=function).with_changes(**given))
     return descriptors
 
 
