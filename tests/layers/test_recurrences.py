@@ -80,3 +80,15 @@ def test_a_branch_that_is_not_taken_need_not_fit_the_sizes(size, expected):
     single.network.add_output("y", single * 3)
     (y,) = L.if_else(L.equal(L.size_of(x), 1), single.network, lambda x: x * 2, [x])
     assert run(y, ones(size)).tolist() == expected
+
+
+def test_nested_loops_grow_sizes_of_their_own():
+    def inner(i, value, piece):
+        return go_on(L.concat([value, piece], 0))
+
+    def outer(i, value):
+        return go_on(*L.loop(inner, [value], [value], trip_count=i + 1))
+
+    (x,) = inputs([("n",)])
+    (y,) = L.loop(outer, [x], trip_count=3)
+    assert run(y, np.float32([1, 2])).tolist() == [1, 2] * (2 * 3 * 4)
