@@ -103,7 +103,10 @@ def index_operand(value: Operand) -> Operand:
     """Python integers as int64, so that they do not take the type of the data beside them."""
     if isinstance(value, OutputSlot | ConstTensor | np.ndarray):
         return value
-    return np.asarray(value, None if np.size(value) else np.int64)
+    try:
+        return np.asarray(value, None if np.size(value) else np.int64)
+    except ValueError:
+        raise InvalidArgumentError(f"{value!r:.80} is not an array of integers") from None
 
 
 def _network_of(values: Sequence[object]) -> INetwork:

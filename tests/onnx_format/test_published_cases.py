@@ -15,9 +15,7 @@ from support.onnx_models import load, refusals, run
 
 # Variants of converted operators that no layer expresses.
 REFUSED_VARIANTS = [
-    r"(Conv|MaxPool|AveragePool|LpPool) with 3 spatial axes",
-    r"MatMul with a batch of matrices on the right",
-    r"MaxPool with output 1 in use",
+    r"AveragePool with ceil_mode, count_include_pad and dilations but no pads",
     r"Dropout with training_mode set",
     r"BatchNormalization with statistics measured as in training",
 ]
