@@ -54,6 +54,8 @@ def _value(table: flatbuffers.Table, field: Field) -> Any:
     if field.type in UNIONS:
         member = _member(field.type, UNIONS[field.type], _scalar(table, offset, "uint8", 0))
         offset = table.Offset(6 + 2 * field.slot)
+        if (field.type, member) == ("ConstTensorData", "NONE"):
+            member = "ByteData"  # Arm NN 20.08 writes the data of a QAsymmS8 tensor without its tag
         return _record(member, data, table.Pos + offset) if offset and member != "NONE" else None
     if field.is_vector or field.type == "string":
         start, count = (table.Vector(offset), table.VectorLen(offset)) if offset else (0, 0)

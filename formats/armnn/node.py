@@ -64,7 +64,7 @@ class Node:
         producer = self.scope.source.entries[self.entry.sources[index][0]]
         if producer.kind != "Constant":
             return None
-        return Stored.of(producer.record.input, is_bias, self.entry.overrides[index])
+        return Stored.of(producer.record.input, is_bias, self.entry.overrides[index] or producer.infos[0])
 
     def constant(self, value: Stored | ConstTensor, role: str) -> OutputSlot:
         """Add data that belongs to this layer."""

@@ -56,7 +56,7 @@ class Scope:
         entry = self.source.entries[port[0]]
         if port not in self.values and entry.kind == "Constant":
             with blaming(self.source.path, entry.label):
-                stored = Stored.of(entry.record.input, is_bias=port in self.source.biases)
+                stored = Stored.of(entry.record.input, port in self.source.biases, entry.infos[0])
                 self.values[port] = self.network.add_constant(stored.tensor())
                 self._name(self.values[port].layer, entry.name)
         require(port in self.values, f"it reads {entry.label}, which is not listed among the inputs")

@@ -38,6 +38,11 @@ def shape_of(info: Record) -> tuple[int | None, ...] | None:
     return tuple(size if is_stated else None for size, is_stated in zip(sizes, stated, strict=True))
 
 
+def is_fixed(info: Record) -> bool:
+    shape = shape_of(info)
+    return shape is not None and None not in shape
+
+
 def quantization_of(info: Record, is_bias: bool = False) -> Quantization | None:
     """Every tensor stores a scale. It counts for the 8- and 16-bit integers and for a bias, unless it is 0."""
     data_type = data_type_of(info)
@@ -52,7 +57,7 @@ def quantization_of(info: Record, is_bias: bool = False) -> Quantization | None:
 
 def requantization_to(info: Record) -> Requantization | None:
     quantization = quantization_of(info)
-    return quantization and Requantization(quantization, data_type_of(info), Rounding.HALF_AWAY)
+    return Requantization(quantization, data_type_of(info), Rounding.HALF_AWAY) if quantization else None
 
 
 def info_of(info: Record, is_bias: bool = False) -> TensorInfo:
@@ -69,9 +74,9 @@ class Stored:
     quantization: Quantization | None
 
     @classmethod
-    def of(cls, tensor: Record, is_bias: bool = False, info: Record | None = None) -> "Stored":
-        """`info` takes the place of the tensor's own."""
-        info = info or tensor.info
+    def of(cls, tensor: Record, is_bias: bool = False, slot: Record | None = None) -> "Stored":
+        """Consumers see the info of the `slot` that carries the tensor, unless that leaves the shape open."""
+        info = slot if slot and is_fixed(slot) else tensor.info
         bits, dtype = tensor.data.data, data_type_of(info).numpy
         shape = () if info.dimensionality == _SCALAR else info.dimensions.tolist()
         require(

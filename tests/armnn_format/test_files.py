@@ -79,6 +79,19 @@ def test_an_input_slot_may_override_shape_and_scale(tmp_path):
     assert graph.run(tmp_path, np.uint8([1, 2, 3, 5]))[0].tolist() == [[0, 0.5], [1, 2]]
 
 
+def test_a_constant_has_the_scale_of_its_output_slot(tmp_path):
+    graph = Graph()
+    constant = graph.add("Constant", [], [info((2,), "uint8", 0.5, 1)], input=tensor(np.uint8([3, 5]), 1.0))
+    graph.output(graph.add("Dequantize", [constant], [PAIR]))
+    assert graph.run(tmp_path)[0].tolist() == [1, 2]
+
+
+def test_int8_data_needs_no_tag(tmp_path):
+    graph, held = Graph(), tensor(np.int8([-3, 5]), 0.5)
+    graph.output(graph.constant(held | {"data": ("NONE", *held["data"])}))
+    assert graph.run(tmp_path)[0].tolist() == [-3, 5]
+
+
 def test_open_sizes_and_ranks_follow_the_input(tmp_path):
     graph = Graph((1, 1, 1))
     source = graph.input(info((0, 2), dimensionSpecificity=[False, True]))

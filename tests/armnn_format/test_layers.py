@@ -203,6 +203,26 @@ def test_a_layer_computes_its_definition(tmp_path, kind, descriptor, inputs, wan
         np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-5, strict=True)
 
 
+def is_real(case):
+    _, descriptor, inputs, want = case
+    return inputs[0].dtype == getattr(want, "dtype", None) == np.float32 and "padValue" not in (descriptor or {})
+
+
+REAL_CASES = list(filter(is_real, CASES))
+
+
+@pytest.mark.parametrize(("kind", "descriptor", "inputs", "want"), REAL_CASES, ids=[case[0] for case in REAL_CASES])
+def test_a_quantized_layer_follows_the_real_one(tmp_path, kind, descriptor, inputs, want):
+    scale = 2.0 ** math.ceil(math.log2(max(abs(each).max() for each in [*inputs, want]) / 100))
+    codes = [np.uint8(np.rint(x / scale) + 128) if x.dtype == np.float32 else x for x in inputs]
+    reals = [(x - np.float32(128)) * scale if x.dtype == np.uint8 else x for x in codes]
+    (real,) = one_layer(kind, map(info_of, reals), [info_of(want)], descriptor).run(tmp_path, *reals)
+    infos = [info_of(x, scale, 128) if x.dtype == np.uint8 else info_of(x) for x in codes]
+    (got,) = one_layer(kind, infos, [info(want.shape, "uint8", scale, 128)], descriptor).run(tmp_path, *codes)
+    defined = np.isfinite(real)
+    np.testing.assert_allclose(got[defined], (real[defined] / scale + 128).clip(0, 255), atol=0.501)
+
+
 def test_batch_normalization_finds_its_tensors_by_name(tmp_path):
     mean, variance, beta, gamma = POSITIVE[0, 0], POSITIVE[0, 1], X[1, 0], X[1, 1]
     held = {"mean": tensor(mean), "variance": tensor(variance), "beta": tensor(beta), "gamma": tensor(gamma)}

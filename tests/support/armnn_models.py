@@ -1,4 +1,4 @@
-"""Writes small .armnn files. Tables are dicts, and a union is a (member, table) pair."""
+"""Writes small .armnn files. Tables are dicts, and a union is a (member, table) pair, or (tag, member, table)."""
 
 import struct
 
@@ -41,7 +41,7 @@ def _table(builder, name, values):
 
 def _child(builder, field, value):
     if field.type in UNIONS:
-        return _table(builder, *value)
+        return _table(builder, *value[-2:])
     if field.type == "string":
         return builder.CreateString(value)
     if not field.is_vector:

@@ -9,7 +9,7 @@ from netwright import layers as L
 from netwright.core import Array, ConstTensor, DataType, OutputSlot, require
 from netwright.formats.armnn.node import Node
 from netwright.formats.armnn.registry import converts
-from netwright.formats.armnn.tensors import data_type_of, quantization_of, shape_of
+from netwright.formats.armnn.tensors import data_type_of, is_fixed, quantization_of, shape_of
 
 _SCATTERING = {"Update": "update", "Add": "add", "Sub": "subtract", "Max": "maximum", "Min": "minimum"}
 
@@ -161,9 +161,9 @@ def fill(node: Node) -> OutputSlot:
 def _filled(node: Node, value: float) -> OutputSlot:
     """As in Arm NN, the output slot's shape counts rather than the sizes in input 0, unless it is open."""
     declared = node.infos[0]
-    shape, data_type, quantization = shape_of(declared), data_type_of(declared), quantization_of(declared)
+    data_type, quantization = data_type_of(declared), quantization_of(declared)
     sizes = (
-        node.input() if shape is None or None in shape else node.constant(ConstTensor(np.array(shape, int)), "shape")
+        node.constant(ConstTensor(np.array(shape_of(declared), int)), "shape") if is_fixed(declared) else node.input()
     )
     if quantization:
         return L.quantize(L.fill(sizes, np.float32(value)), quantization, data_type)
