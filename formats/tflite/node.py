@@ -45,7 +45,7 @@ class Node:
 
     def __init__(self, operator: Operator, scope: Scope) -> None:
         self.operator, self.scope, self.name = operator, scope, operator.name
-        self.values = [tensor and scope.value(tensor) for tensor in operator.inputs]
+        self.values = [scope.value(tensor) if tensor else None for tensor in operator.inputs]
         self.written: dict[Tensor, OutputSlot] = {}
 
     def refuse(self, variant: str) -> NoReturn:

@@ -80,13 +80,13 @@ class Scope:
     ) -> INetwork:
         """Fill the network. The `shared` variables of the network around it are its last inputs and outputs."""
         require(len(inputs) == len(graph.inputs), f"it takes {len(graph.inputs)} inputs, but is given {len(inputs)}")
-        input_names: Namespace[object] = Namespace("input")
+        input_names: Namespace[Layer] = Namespace("input")
         output_names: Namespace[Layer] = Namespace("output")
 
         def add_input(name: str, info: TensorInfo) -> OutputSlot:
             name = input_names.unique(name or "input")
-            input_names[name] = info
-            return self.network.add_input(name, info)
+            input_names[name] = self.network.add_input(name, info).layer
+            return input_names[name].output
 
         with originating_from(f"{self.source.path.name}: subgraph {graph.name!r}"):
             for tensor, given in zip(graph.inputs, inputs, strict=True):

@@ -54,6 +54,16 @@ def test_operators_that_hold_only_at_the_stored_shape(tmp_path, name, operands, 
     assert_matches_litert(tmp_path, graph.returning(y))
 
 
+def test_a_shape_that_the_graph_computes_follows_the_batch(tmp_path):
+    graph = Graph()
+    x = graph.input(X, shape_signature=[-1, 6])
+    shape = graph.op("SHAPE", [x], graph.tensor([2], np.int32), Shape={"out_type": 2})
+    batch = graph.op("STRIDED_SLICE", [shape, ints(0), ints(1), ints(1)], StridedSlice={"shrink_axis_mask": 1})
+    y = graph.op("RESHAPE", [x, graph.op("PACK", [batch, np.int32(3), np.int32(2)], Pack={"values_count": 3})])
+    path = assert_matches_litert(tmp_path, graph.returning(y), feeds=[random(5, 6)])
+    assert [str(size) for size in nw.load(path).outputs[0].source().info.shape] == ["batch", "3", "2"]
+
+
 def test_metadata_survives_saving(tmp_path):
     inputs, outputs = [table("TensorMap", name="features")], [table("TensorMap", name="scores", tensor_index=2)]
     signature = table("SignatureDef", signature_key="serve", inputs=inputs, outputs=outputs)

@@ -31,12 +31,16 @@ def sliced(begin, end, strides, **masks):
 UNARY = "ABS CEIL COS ELU EXP FLOOR HARD_SWISH LOGISTIC NEG RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 ROUND SIGN SIN SQUARE"
 BINARY = "ADD SUB MUL DIV FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM SQUARED_DIFFERENCE PRELU"
 CASES = [
-    *(case(name, X * 4) for name in f"{UNARY} TANH LOG_SOFTMAX L2_NORMALIZATION ZEROS_LIKE MATRIX_DIAG".split()),
+    *(case(name, X * 4) for name in UNARY.split()),
+    *(case(name, X * 4) for name in ("TANH", "LOG_SOFTMAX", "L2_NORMALIZATION", "ZEROS_LIKE", "MATRIX_DIAG")),
     *(case(name, POSITIVE) for name in ("LOG", "SQRT", "RSQRT")),
     *(case(name, X, Y) for name in BINARY.split()),
     *(case(name, WHOLE, ints(3, -2, 5, -7)) for name in ("DIV", "FLOOR_DIV", "FLOOR_MOD", "BITWISE_XOR")),
     *(case(f"STABLEHLO_{name}", X, X[::-1]) for name in ("ADD", "MULTIPLY", "MAXIMUM", "MINIMUM")),
-    *(case(n, WHOLE, WHOLE[0], out=[BOOL]) for n in ["EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"]),
+    *(
+        case(n, WHOLE, WHOLE[0], out=[BOOL])
+        for n in ["EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"]
+    ),
     *(case(name, X > 0, Y > 0) for name in ("LOGICAL_AND", "LOGICAL_OR")),
     *(case("ADD", X * 4, Y, Add={"fused_activation_function": function}) for function in (1, 2, 3)),
     case("ADD", WHOLE, WHOLE, Add={"fused_activation_function": 3}),

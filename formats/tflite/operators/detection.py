@@ -32,5 +32,6 @@ def detection_post_process(node: Node) -> Sequence[OutputSlot]:
 
 @converts("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
 def non_max_suppression(node: Node) -> Sequence[OutputSlot]:
-    indices, scores, count = L.padded_non_max_suppression(*map(node.input, range(5)), node.optional(5))
+    boxes, scores, limit, overlap, threshold = map(node.input, range(5))
+    indices, scores, count = L.padded_non_max_suppression(boxes, scores, limit, overlap, threshold, node.optional(5))
     return (indices, scores, count) if node.name.endswith("V5") else (indices, count)

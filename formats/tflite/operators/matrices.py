@@ -21,10 +21,10 @@ def fully_connected(node: Node) -> OutputSlot:
 
 @converts("BATCH_MATMUL")
 def batch_matmul(node: Node) -> OutputSlot:
-    flips = {"transpose_left": bool(node.option("adj_x")), "transpose_right": bool(node.option("adj_y"))}
-    axes, asymmetric = (-2 if flips["transpose_left"] else -1,), bool(node.option("asymmetric_quantize_inputs"))
+    flip_x, flip_y = bool(node.option("adj_x")), bool(node.option("adj_y"))
+    axes, asymmetric = (-2 if flip_x else -1,), bool(node.option("asymmetric_quantize_inputs"))
     left, right = hybrid_operands(node.input(0), node.input(1), axes, asymmetric=asymmetric)
-    return L.batch_matmul(left, right, requantize=node.requantization(), **flips)
+    return L.batch_matmul(left, right, transpose_left=flip_x, transpose_right=flip_y, requantize=node.requantization())
 
 
 @converts("SVDF")
