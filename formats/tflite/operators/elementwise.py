@@ -44,10 +44,6 @@ _BINARY: _Builders = {
     "PRELU": L.prelu,
     "SQUARED_DIFFERENCE": L.squared_difference,
     "SUB": L.subtract,
-    "STABLEHLO_ADD": L.add,
-    "STABLEHLO_MAXIMUM": L.maximum,
-    "STABLEHLO_MINIMUM": L.minimum,
-    "STABLEHLO_MULTIPLY": L.multiply,
 }
 _EXACT: _Builders = {
     "BITWISE_XOR": L.bitwise_xor,
@@ -61,8 +57,6 @@ _EXACT: _Builders = {
     "LOGICAL_OR": L.logical_or,
     "NOT_EQUAL": L.not_equal,
     "RIGHT_SHIFT": L.shift_right,
-    "STABLEHLO_AND": L.bitwise_and,
-    "STABLEHLO_SHIFT_LEFT": L.shift_left,
 }
 
 
