@@ -41,7 +41,8 @@ def quantize_multiplier(real: ArrayLike) -> Multiplier:
 def multiply(x: Integers, multiplier: Multiplier) -> Array:
     """`x * multiplier`, rounded twice: in the high multiply, and in the shift."""
     significand, shift = multiplier
-    return rounding_shift_right(high_multiply(_wide(x) << np.maximum(shift, 0), significand), np.maximum(-shift, 0))
+    raised = clamp(_wide(x) << np.clip(shift, 0, 31), 32)
+    return rounding_shift_right(high_multiply(raised, significand), np.maximum(-shift, 0))
 
 
 def multiply_once(x: Integers, multiplier: Multiplier) -> Array:

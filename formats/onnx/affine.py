@@ -65,8 +65,9 @@ class Affine:
 
     def requantization(self, data_type: DataType) -> Requantization | None:
         """For the result of a layer, whose type is the zero point's or else `data_type`."""
-        quantization = self.quantization(0, per_axis=False)
-        return quantization and Requantization(quantization, self.data_type(data_type), Rounding.HALF_EVEN)
+        if (quantization := self.quantization(0, per_axis=False)) is None:
+            return None
+        return Requantization(quantization, self.data_type(data_type), Rounding.HALF_EVEN)
 
     def dequantized(self, stored: OutputSlot, real: DataType) -> OutputSlot:
         steps = L.cast(stored, real)

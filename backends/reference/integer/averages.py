@@ -76,6 +76,7 @@ def resize(call: Call[L.ResizeDescriptor], x: Array, *_: Array | None) -> Array 
 def _neighbours(old: int, new: int, mode: C, in_floats: bool) -> list[tuple[Array, Array]]:
     """The indices and weights of the samples before and after each output position."""
     span, steps = (old - 1, new - 1) if mode is C.ALIGN_CORNERS and new > 1 else (old, new)
+    sources: Array
     if in_floats:
         one, half = 1, 0.5 if mode is C.HALF_PIXEL else 0
         sources = (np.arange(new, dtype=np.float32) + half) * (np.float32(span) / steps) - half

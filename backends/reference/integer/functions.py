@@ -52,10 +52,7 @@ def prelu(call: Call[L.PreluDescriptor], x: Array, alpha: Array) -> Array | None
     slopes = call.inputs[1]
     if not (slopes and slopes.quantization) or slopes.quantization.axis is not None:
         return None
-    scale, output_scale = call.scale(), call.output_scale
-    return np.where(
-        x < 0, fp.rescale(x * alpha, scale * call.scale(1) / output_scale), fp.rescale(x, scale / output_scale)
-    )
+    return np.where(x < 0, fp.rescale(x * alpha, call.ratio * slopes.quantization.scale), fp.rescale(x, call.ratio))
 
 
 @integer_kernel(L.ElementwiseUnaryDescriptor)

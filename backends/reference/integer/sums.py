@@ -8,20 +8,18 @@ from netwright import layers as L
 from netwright.backends.reference import fixed_point as fp
 from netwright.backends.reference.integer.registry import Call, integer_kernel
 from netwright.backends.reference.quantized import exact_float_type, rounded
-from netwright.core import Array, DataType, Quantization, Rounding
+from netwright.core import Array, DataType, Rounding, TensorInfo
 
 
-def sum_scales(
-    input: Quantization, weights: Quantization, output_scale: float, rounding: Rounding, *, narrow: bool
-) -> Array:
-    """Output steps for each step of a sum, in the precision of the runtime that rounds this way.
-
-    `narrow` marks the layers whose two scales LiteRT multiplies in float32: uint8 ones, and BatchMatMul.
-    """
-    products = input.scale * np.array(weights.scales)
+def sum_scales(input: TensorInfo, weights: TensorInfo, output: TensorInfo, rounding: Rounding) -> Array:
+    """Output steps for each step of a sum, in the precision of the runtime that rounds this way."""
+    assert input.quantization and weights.quantization and output.quantization
+    products, step = input.quantization.scale * np.array(weights.quantization.scales), output.quantization.scale
     if rounding is Rounding.HALF_EVEN:
-        return products.astype(np.float32) / np.float32(output_scale)
-    return (products.astype(np.float32) if narrow else products) / np.float64(output_scale)
+        return np.asarray(products.astype(np.float32) / np.float32(step))
+    if rounding.is_fixed_point and input.data_type is DataType.UINT8:
+        products = products.astype(np.float32)
+    return np.asarray(products / np.float64(step))
 
 
 def rescale_sums(sums: Array, scales: Array, rounding: Rounding, *, wide: bool = False) -> Array:
@@ -30,6 +28,12 @@ def rescale_sums(sums: Array, scales: Array, rounding: Rounding, *, wide: bool =
         return rounded(sums.astype(scales.dtype) * scales, rounding)
     multiply = fp.multiply_once if rounding is Rounding.FIXED_POINT_ONCE else fp.multiply
     return (fp.multiply_wide if wide else multiply)(sums, fp.quantize_multiplier(scales))
+
+
+def _scales(call: Call[Any]) -> Array:
+    input, weights = call.inputs[:2]
+    assert input and weights
+    return sum_scales(input, weights, call.output, call.rounding)
 
 
 def _products(call: Call[Any], left: Array, right: Array, terms: int, *rest: None) -> Array:
@@ -51,11 +55,7 @@ def weighted_sum(call: Call[Any], input: Array, weights: Array, bias: Array | No
     sums = np.moveaxis(_products(call, input, weights, terms, None), axis, -1)
     bias_info = call.inputs[2]
     wide = call.bits == 16 and not (bias_info and bias_info.data_type is DataType.INT32)
-    narrow = call.output.data_type is DataType.UINT8
-    scales = sum_scales(
-        call.quantization(0), call.quantization(1), float(call.output_scale), call.rounding, narrow=narrow
-    )
-    steps = rescale_sums(sums if bias is None else sums + bias, scales, call.rounding, wide=wide)
+    steps = rescale_sums(sums if bias is None else sums + bias, _scales(call), call.rounding, wide=wide)
     return np.moveaxis(steps, -1, axis)
 
 
@@ -64,5 +64,4 @@ def batch_matmul(call: Call[L.BatchMatMulDescriptor], left: Array, right: Array)
     if call.quantization(1).axis is not None:
         return None
     sums = _products(call, left, right, left.shape[-2 if call.parameters.transpose_left else -1])
-    scale = sum_scales(call.quantization(0), call.quantization(1), float(call.output_scale), call.rounding, narrow=True)
-    return rescale_sums(sums, scale[0], call.rounding, wide=call.bits == 16)
+    return rescale_sums(sums, _scales(call)[0], call.rounding, wide=call.bits == 16)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from netwright.backends.reference import fixed_point as fp
-from netwright.backends.reference.quantized import rounded
-from netwright.core import Array, Rounding
+from netwright.backends.reference.quantized import rounded, saturate
+from netwright.core import Array, DataType, Rounding
 
 
 def _sigmoid_table() -> Array:
@@ -34,7 +34,7 @@ def make_table(
     samples = _round(values[:-1]).astype(real)
     errors = _round((values[1:] + samples) / 2) - _round(function(points[:-1] + spacing / 2) * inverse)
     last = _round(function(np.array([high])) * inverse)
-    return np.nan_to_num(np.append(samples - _round(errors / 2), last)).clip(-32768, 32767).astype(np.int64)
+    return saturate(np.nan_to_num(np.append(samples - _round(errors / 2), last)), DataType.INT16).astype(np.int64)
 
 
 def look_up(table: Array, x: Array) -> Array:

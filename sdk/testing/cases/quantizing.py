@@ -33,6 +33,9 @@ def _conversions() -> Iterator[Case]:
     # Four points 1 apart from -0.75 move to -1, 0, 1, 2, and three points 1.5 apart to -1.5, 0, 1.5.
     values, grid = floats(-5, -0.4, 0.6, 1.7, 5), partial(L.fake_quantize, minimum=-0.75, maximum=2.25, bits=2)
     yield Case("fake_quantize", [values], grid, gives([-1, 0, 1, 2, 2]))
+    yield Case(
+        "fake_quantize_bytes", [values], partial(L.fake_quantize, minimum=0, maximum=255), gives([0, 0, 1, 2, 5])
+    )
     yield Case("fake_quantize_narrow", [values], partial(grid, narrow_range=True), gives([-1.5, 0, 0, 1.5, 1.5]))
 
 
