@@ -13,13 +13,18 @@ from netwright.backends.reference.evaluation import *
 from netwright.backends.reference.gathering import *
 from netwright.backends.reference.logic import *
 from netwright.backends.reference.loops import *
+from netwright.backends.reference.lstms import *
 from netwright.backends.reference.matrices import *
 from netwright.backends.reference.normalizations import *
+from netwright.backends.reference.overlapping import *
+from netwright.backends.reference.packing import *
 from netwright.backends.reference.padding import *
 from netwright.backends.reference.pooling import *
 from netwright.backends.reference.quantizing import *
+from netwright.backends.reference.randomness import *
 from netwright.backends.reference.recurrences import *
 from netwright.backends.reference.reductions import *
+from netwright.backends.reference.regions import *
 from netwright.backends.reference.reshaping import *
 from netwright.backends.reference.resizing import *
 from netwright.backends.reference.scans import *
@@ -33,7 +38,3 @@ from netwright.backends.reference.tiling import *
 from netwright.backends.reference.unary import *
 from netwright.backends.reference.views import *
 from netwright.backends.reference.warping import *
-from netwright.backends.reference.lstms import *
-from netwright.backends.reference.overlapping import *
-from netwright.backends.reference.regions import *
-from netwright.backends.reference.packing import *
