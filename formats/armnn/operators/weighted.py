@@ -64,7 +64,9 @@ def _bias(node: Node, input: OutputSlot, weights: OutputSlot) -> OutputSlot | No
     require(values.dtype.kind == "i" and not any(given.zero_points), "a quantized bias is Signed32, with offset 0")
     if not np.allclose(given.scales, scales, rtol=1e-6, atol=0):
         values = np.rint(values * (np.array(given.scales) / scales))
-        values = values.astype(np.int32 if np.abs(values).max() <= DataType.INT32.integer_range[1] else np.int64)
+        largest = np.abs(values).max()
+        require(largest < 2.0**63, f"the bias's scale is out of all proportion to the sums', {scales[0]:.7g}")
+        values = values.astype(np.int32 if largest <= DataType.INT32.integer_range[1] else np.int64)
     return node.constant(ConstTensor(values, wanted), "biases")
 
 
