@@ -106,7 +106,7 @@ class _DepthDescriptor(RegroupingDescriptor):
 
     block_size: int
     order: BlockOrder = BlockOrder.DCR
-    data_layout: DataLayout = DataLayout.NHWC
+    layout: DataLayout = DataLayout.NHWC
 
     def __attrs_post_init__(self) -> None:
         require(self.block_size > 0, f"block_size must be at least 1, not {self.block_size}")
@@ -115,7 +115,7 @@ class _DepthDescriptor(RegroupingDescriptor):
         require_rank("input", input, 4, "a batch of images")
         wide = [["n"], ["h", "y"], ["w", "x"], ["c"]]
         deep = [["n"], ["h"], ["w"], ["y", "x", "c"] if self.order is BlockOrder.DCR else ["c", "y", "x"]]
-        if self.data_layout is DataLayout.NCHW:
+        if self.layout is DataLayout.NCHW:
             wide, deep = ([n, c, h, w] for n, h, w, c in (wide, deep))
         before, after = (wide, deep) if to_depth else (deep, wide)
         return _regrouping(input.shape, before, after, dict.fromkeys("yx", self.block_size))
@@ -135,13 +135,11 @@ def space_to_depth(
     block_size: int,
     *,
     order: BlockOrder | str = BlockOrder.DCR,
-    data_layout: DataLayout | str = DataLayout.NHWC,
+    layout: DataLayout | str = DataLayout.NHWC,
     name: str | None = None,
 ) -> OutputSlot:
     """Make images `block_size` times smaller on each side, and deeper in return."""
-    descriptor = SpaceToDepthDescriptor(
-        block_size=block_size, order=BlockOrder(order), data_layout=DataLayout(data_layout)
-    )
+    descriptor = SpaceToDepthDescriptor(block_size=block_size, order=BlockOrder(order), layout=DataLayout(layout))
     return apply(descriptor, input, name=name)
 
 
@@ -159,13 +157,11 @@ def depth_to_space(
     block_size: int,
     *,
     order: BlockOrder | str = BlockOrder.DCR,
-    data_layout: DataLayout | str = DataLayout.NHWC,
+    layout: DataLayout | str = DataLayout.NHWC,
     name: str | None = None,
 ) -> OutputSlot:
     """Spread each pixel's channels over a square of `block_size` pixels a side."""
-    descriptor = DepthToSpaceDescriptor(
-        block_size=block_size, order=BlockOrder(order), data_layout=DataLayout(data_layout)
-    )
+    descriptor = DepthToSpaceDescriptor(block_size=block_size, order=BlockOrder(order), layout=DataLayout(layout))
     return apply(descriptor, input, name=name)
 
 
@@ -173,10 +169,10 @@ def depth_to_space(
 class _BatchDescriptor(RegroupingDescriptor):
     block_shape: tuple[int, ...]
     """One size for each of the first spatial axes."""
-    data_layout: DataLayout = DataLayout.NHWC
+    layout: DataLayout = DataLayout.NHWC
 
     def _regrouped(self, input: TensorInfo, margins: Pairs, *, to_batch: bool) -> Regrouping:
-        count, first = len(self.block_shape), 2 if self.data_layout is DataLayout.NCHW else 1
+        count, first = len(self.block_shape), 2 if self.layout is DataLayout.NCHW else 1
         require(min(self.block_shape, default=0) > 0, f"block_shape needs sizes of at least 1, not {self.block_shape}")
         require(first + count <= input.rank, f"{input} has too few spatial axes for blocks of {self.block_shape}")
         if margins:
@@ -207,14 +203,14 @@ def space_to_batch_nd(
     block_shape: Ints,
     pads: Iterable[tuple[int, int]] = (),
     *,
-    data_layout: DataLayout | str = DataLayout.NHWC,
+    layout: DataLayout | str = DataLayout.NHWC,
     name: str | None = None,
 ) -> OutputSlot:
     """Pad each axis of `block_shape` by (before, after), and move the positions in a block to the batch."""
     descriptor = SpaceToBatchNdDescriptor(
         block_shape=as_ints("block_shape", block_shape),
         pads=pads,  # type: ignore[arg-type]
-        data_layout=DataLayout(data_layout),
+        layout=DataLayout(layout),
     )
     return apply(descriptor, input, name=name)
 
@@ -235,14 +231,14 @@ def batch_to_space_nd(
     block_shape: Ints,
     crops: Iterable[tuple[int, int]] = (),
     *,
-    data_layout: DataLayout | str = DataLayout.NHWC,
+    layout: DataLayout | str = DataLayout.NHWC,
     name: str | None = None,
 ) -> OutputSlot:
     """Interleave items of the batch into blocks, and crop each axis of `block_shape` by (before, after)."""
     descriptor = BatchToSpaceNdDescriptor(
         block_shape=as_ints("block_shape", block_shape),
         crops=crops,  # type: ignore[arg-type]
-        data_layout=DataLayout(data_layout),
+        layout=DataLayout(layout),
     )
     return apply(descriptor, input, name=name)
 

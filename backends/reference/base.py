@@ -18,7 +18,6 @@ from netwright.core import (
     DataType,
     ExecutionError,
     IWorkloadFactory,
-    Layer,
     QueueDescriptorWithParameters,
     Rounding,
     TensorInfo,
@@ -26,7 +25,7 @@ from netwright.core import (
     WorkloadRegistry,
 )
 from netwright.core.dims import shapes_differ
-from netwright.layers import RequantizingDescriptor, StandInDescriptor
+from netwright.layers import RequantizingDescriptor
 
 __all__ = ["RefBaseWorkload", "RefConstantWorkload", "RefWorkload", "RefWorkloadFactory", "ref_workload"]
 
@@ -39,14 +38,6 @@ class RefWorkloadFactory(IWorkloadFactory):
     backend_id = BackendId.CpuRef
     workloads = WorkloadRegistry()
     runs_dynamic_shapes = True
-
-    def refusal(self, layer: Layer) -> str | None:
-        if isinstance(layer.descriptor, StandInDescriptor) and not self.workloads.find(StandInDescriptor):
-            return (
-                f"it stands in for {layer.descriptor.operator!r}, which is not defined here; import the plug-in "
-                "that defines it before loading, or replace the layer"
-            )
-        return super().refusal(layer)
 
 
 ref_workload = RefWorkloadFactory.workloads.register

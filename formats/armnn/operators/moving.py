@@ -102,19 +102,19 @@ def strided_slice(node: Node) -> OutputSlot:
 @converts("SpaceToDepth", "DepthToSpace")
 def depth_blocks(node: Node) -> OutputSlot:
     build = L.space_to_depth if node.kind == "SpaceToDepth" else L.depth_to_space
-    return build(node.input(), node.descriptor.blockSize, data_layout=node.layout)
+    return build(node.input(), node.descriptor.blockSize, layout=node.layout)
 
 
 @converts("SpaceToBatchNd")
 def space_to_batch(node: Node) -> OutputSlot:
     block, pads = node.descriptor.blockShape.tolist(), _pairs(node.descriptor.padList)
-    return L.space_to_batch_nd(node.input(), block, pads, data_layout=node.layout)
+    return L.space_to_batch_nd(node.input(), block, pads, layout=node.layout)
 
 
 @converts("BatchToSpaceNd")
 def batch_to_space(node: Node) -> OutputSlot:
     block, crops = node.descriptor.blockShape.tolist(), _pairs(node.descriptor.crops)
-    return L.batch_to_space_nd(node.input(), block, crops, data_layout=node.layout)
+    return L.batch_to_space_nd(node.input(), block, crops, layout=node.layout)
 
 
 @converts("ChannelShuffle")

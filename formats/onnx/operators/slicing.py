@@ -53,4 +53,4 @@ def expand(node: Node) -> OutputSlot:
 def move_blocks(node: Node) -> OutputSlot:
     build = L.space_to_depth if node.op_type == "SpaceToDepth" else L.depth_to_space
     order = node.choice("mode", {"DCR": L.BlockOrder.DCR, "CRD": L.BlockOrder.CRD}, "DCR")
-    return build(node.input(), node.integer("blocksize"), order=order, data_layout=L.DataLayout.NCHW)
+    return build(node.input(), node.integer("blocksize"), order=order, layout=L.DataLayout.NCHW)

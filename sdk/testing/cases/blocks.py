@@ -29,11 +29,11 @@ def cases() -> Iterator[Case]:
         for order in ("dcr", "crd"):
             wide, deep = arranged(x), arranged(_deepened(x, 3, order))
             for build, given, result in ((L.space_to_depth, wide, deep), (L.depth_to_space, deep, wide)):
-                moved = partial(build, block_size=3, order=order, data_layout=layout)
+                moved = partial(build, block_size=3, order=order, layout=layout)
                 yield Case(f"{build.__name__}_{order}_{layout}", [given], moved, gives(result))
-        to_batch = partial(L.space_to_batch_nd, block_shape=(2, 3), pads=pads, data_layout=layout)
+        to_batch = partial(L.space_to_batch_nd, block_shape=(2, 3), pads=pads, layout=layout)
         yield Case(f"space_to_batch_nd_{layout}", [arranged(small)], to_batch, gives(arranged(batched)))
-        to_space = partial(L.batch_to_space_nd, block_shape=(2, 3), crops=pads, data_layout=layout)
+        to_space = partial(L.batch_to_space_nd, block_shape=(2, 3), crops=pads, layout=layout)
         yield Case(f"batch_to_space_nd_{layout}", [arranged(batched)], to_space, gives(arranged(small)))
     steps, phases = floats([[1], [2], [3], [4]]), floats([[1], [3]], [[2], [4]])
     yield Case("space_to_batch_nd_rank3", [steps], partial(L.space_to_batch_nd, block_shape=2), gives(phases))
