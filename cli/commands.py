@@ -129,7 +129,7 @@ def optimize(
         optimized = network.execute_strategy(optimizer)
         summaries = Summary.of(network), Summary.of(optimized)
         optimized.execute_strategy(writer)
-        reports.optimization(*summaries, optimizer.applied)
+        reports.optimization(*summaries, optimizer.report.counts)
         say(f"Wrote {target}")
 
 

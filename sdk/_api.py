@@ -1,13 +1,14 @@
 """The functions of the front door. Each runs one or two strategies."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from netwright.core import INetwork, IRule, require
 from netwright.core.files import PathLike
 from netwright.formats import reader_for, writer_for
-from netwright.strategies import CompiledModel, Executor, Optimizer, Validator
+from netwright.strategies import CompiledModel, Executor, Optimizer, Report, Validator
 
 __all__ = ["compile", "load", "optimize", "save", "validate"]
 
@@ -17,9 +18,21 @@ def validate(network: INetwork) -> None:
     _network(network, "validate").execute_strategy(Validator(), nested=True)
 
 
-def optimize(network: INetwork, rules: Iterable[IRule] | None = None) -> INetwork:
-    """A new, portable network with the same results. `rules` replaces the default set."""
-    optimized: INetwork = _network(network, "optimize").execute_strategy(Optimizer(rules))
+def optimize(
+    network: INetwork,
+    rules: Iterable[IRule] | None = None,
+    verify: bool = False,
+    *,
+    inputs: Mapping[str, Any] | None = None,
+    report: Report | None = None,
+) -> INetwork:
+    """A new, portable network with the same results. `rules` replaces the default set.
+
+    With `verify`, each rewrite is run before and after on CpuRef, on generated values or on those that `inputs`
+    lead to, and a wrong one raises `VerificationError`. A `report` is filled with what fired.
+    """
+    optimizer = Optimizer(rules, verify, inputs=inputs, report=report)
+    optimized: INetwork = _network(network, "optimize").execute_strategy(optimizer)
     return optimized
 
 

@@ -3,7 +3,8 @@
 from netwright.strategies.execution.executor import Executor
 from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.optimizer import Optimizer
+from netwright.strategies.report import Report
 from netwright.strategies.serialization.serializer import Serializer
 from netwright.strategies.validator import Validator
 
-__all__ = ["CompiledModel", "Executor", "Optimizer", "Serializer", "Validator"]
+__all__ = ["CompiledModel", "Executor", "Optimizer", "Report", "Serializer", "Validator"]

@@ -1,7 +1,8 @@
 """The Optimizer: rules applied to a copy of a network until none has more to do."""
 
-from collections import Counter
+import warnings
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from netwright.core import (
     Applied,
@@ -17,8 +18,10 @@ from netwright.core import (
 )
 from netwright.core.patch import remove_unused
 from netwright.core.rewriting import Rewriter
+from netwright.strategies.report import Report, Rewrite
 from netwright.strategies.rules import DEFAULT_RULES
 from netwright.strategies.validator import Validator
+from netwright.strategies.verification.verifier import Verifier
 
 
 class Optimizer(IStrategy):
@@ -28,11 +31,19 @@ class Optimizer(IStrategy):
     for them, and can watch or veto each patch in `apply`.
     """
 
-    def __init__(self, rules: Iterable[IRule] | None = None) -> None:
+    def __init__(
+        self,
+        rules: Iterable[IRule] | None = None,
+        verify: bool = False,
+        *,
+        inputs: Mapping[str, Any] | None = None,
+        report: Report | None = None,
+    ) -> None:
         require(not isinstance(rules, IRule), "give the rules as a list: rules=[my_rule]")
+        require(verify or inputs is None, "`inputs` are for checking rewrites; pass verify=True too")
         self.rules = DEFAULT_RULES if rules is None else tuple(rules)
-        self.applied: Counter[str] = Counter()
-        """How often each rule was applied."""
+        self.verify, self.inputs = verify, inputs
+        self.report = Report() if report is None else report
 
     def start_strategy(self, network: INetwork) -> None:
         network.execute_strategy(Validator())
@@ -40,6 +51,8 @@ class Optimizer(IStrategy):
         self._copies = dict(zip(network.layers, self._result.layers, strict=True))
         self._queue: list[Layer] = []
         self._left_alone = set(self._result.layers)
+        self._verifier = Verifier(self._result, self.inputs) if self.verify else None
+        self.report.rewrites.clear()
 
     def execute_strategy(
         self,
@@ -53,16 +66,28 @@ class Optimizer(IStrategy):
             self._left_alone.discard(copy)
             self._queue += _bodies_first(copy)
 
-    def apply(self, patch: Patch, rule: IRule) -> Applied | str:
-        """Apply what `rule` proposes, or return the reason not to."""
+    def apply(self, patch: Patch, rule: IRule, at: Layer) -> Applied | str:
+        """Apply what `rule` proposes when asked about the layer `at`, or return the reason not to."""
         touched = [*patch.replaced, *(old.layer for old in patch.replacements)]
         if kept := next((layer for layer in touched if layer in self._left_alone), None):
             return f"{kept} is to be left alone"
-        return apply_patch(patch, rule.name)
+        paths = tuple(layer.path for layer in patch.replaced)
+        verifier = self._verifier
+        applied, unchecked = verifier.apply(patch, rule, at) if verifier else (apply_patch(patch, rule.name), None)
+        if isinstance(applied, Applied):
+            self.report.rewrites.append(Rewrite(rule.name, paths, unchecked))
+        return applied
 
     def finish_strategy(self) -> INetwork:
         remove_unused(self._queue)
-        self.applied = Rewriter(self.rules, self.apply).run(self._queue)
+        Rewriter(self.rules, self.apply).run(self._queue)
+        if unchecked := self.report.unchecked:
+            first = unchecked[0]
+            warnings.warn(
+                f"{len(unchecked)} rewrite(s) were applied unchecked, since their layers could not be run; the first "
+                f"is {first.rule!r} at {', '.join(first.layers)}: {first.unchecked}",
+                stacklevel=4,
+            )
         self._result.execute_strategy(Validator())
         return self._result
 

@@ -144,7 +144,7 @@ class Scope:
         if (function := self.source.functions.get((node.domain, node.op_type, node.proto.overload))) is not None:
             return self._call(function, node, self.allows_stand_ins)
         if node.reads_undeclared:
-            is_known = (node.domain, node.op_type) in converters() or (node.schema and node.schema.has_function)
+            is_known = (node.domain, node.op_type) in converters() or getattr(node.schema, "has_function", False)
             return add_stand_in(node, AWAITS_TYPES if is_known else f"Netwright lacks the operator {node.op_type}")
         refusals = []
         for attempt in (self._by_converter, self._by_standard_function):

@@ -1,6 +1,6 @@
 """Tensor types, the network, strategies, patches, and the interfaces that backends implement."""
 
-from netwright.core import dims
+from netwright.core import dims, patterns
 from netwright.core.backend import (
     BackendId,
     BackendOptions,
@@ -29,15 +29,17 @@ from netwright.core.errors import (
     NotFoundError,
     UnsupportedError,
     ValidationError,
+    VerificationError,
     require,
 )
 from netwright.core.handles import ConstTensorHandle, IMemory, ITensorHandle, TensorHandle
 from netwright.core.layer import Layer, Provenance
 from netwright.core.network import INetwork
 from netwright.core.patch import Applied, Patch, apply_patch
+from netwright.core.pattern_rule import Rule
 from netwright.core.quantization import Quantization, Requantization, Rounding
 from netwright.core.queue_descriptor import QueueDescriptor, QueueDescriptorWithParameters
-from netwright.core.rewriting import IRule, Proposal, rule
+from netwright.core.rewriting import IRule, Proposal, explain, rule
 from netwright.core.slots import InputSlot, Operand, OutputSlot
 from netwright.core.strategy import IStrategy
 from netwright.core.tensor import ConstTensor, TensorInfo
@@ -88,6 +90,7 @@ __all__ = [
     "QueueDescriptorWithParameters",
     "Requantization",
     "Rounding",
+    "Rule",
     "Shape",
     "SymbolicDim",
     "TensorHandle",
@@ -95,12 +98,15 @@ __all__ = [
     "Trait",
     "UnsupportedError",
     "ValidationError",
+    "VerificationError",
     "WorkloadRegistry",
     "apply_patch",
     "deprecated",
     "dims",
+    "explain",
     "layer_type",
     "layer_types",
+    "patterns",
     "register_backend",
     "require",
     "rule",

@@ -1,9 +1,13 @@
 """Every error that Netwright raises."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any
 
 import attrs
+
+if TYPE_CHECKING:
+    from netwright.core.network import INetwork
 
 
 class NetwrightError(Exception):
@@ -59,6 +63,19 @@ class ValidationError(NetwrightError):
         if len(self.faults) == 1:
             return str(self.faults[0])
         return bulleted(f"the network has {len(self.faults)} faults:", self.faults)
+
+
+class VerificationError(NetwrightError):
+    """A rule changed a result. On `inputs`, `reproducer` gives other values once the rule is applied to it."""
+
+    def __init__(
+        self, message: str, rule: str, layers: Iterable[str], reproducer: "INetwork", inputs: Mapping[str, Any]
+    ) -> None:
+        self.rule, self.layers, self.reproducer, self.inputs = rule, tuple(layers), reproducer, dict(inputs)
+        super().__init__(message, rule, self.layers, reproducer, self.inputs)
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 def require(condition: object, cause: str) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from netwright.core.boundary import OutputDescriptor
-from netwright.core.errors import Fault, NetwrightError, ValidationError
+from netwright.core.errors import Fault, NetwrightError, ValidationError, require
 from netwright.core.tensor import TensorInfo
 
 if TYPE_CHECKING:
@@ -64,6 +64,7 @@ def settled(layer: Layer) -> Inferred:
 def sound_infos(layer: Layer) -> tuple[TensorInfo, ...]:
     inferred = settled(layer)
     if not inferred.sound or inferred.infos is None:
+        require(layer.network._infers, "a pattern's tensors have no types; test `.info` in the rule's condition")
         upstream, _ = layer.network._graph.producers_first([layer], lambda each: not each._inferred.sound)
         faults = [fault for each in upstream for fault in rule_faults(each)]
         raise ValidationError(faults or [layer.fault("it lies on or after a cycle; break the cycle")])
@@ -76,6 +77,9 @@ def rule_faults(layer: Layer) -> list[Fault]:
 
 
 def _apply_rule(layer: Layer) -> None:
+    if not layer.network._infers:
+        layer._inferred.stale = False
+        return
     inferred, sources = layer._inferred, layer.sources
     upstream = [source.layer._inferred for source in sources if source]
     inputs_hold = all(each.sound and not each.stale for each in upstream)

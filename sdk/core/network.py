@@ -28,6 +28,8 @@ from netwright.core.tensor import ConstTensor, TensorInfo, as_const_tensor
 class INetwork:
     """A neural network. Add inputs, apply the functions of `netwright.layers` to them, and add outputs."""
 
+    _infers = True
+
     def __init__(self, name: str = "") -> None:
         self.name = name
         self.metadata: dict[str, Any] = {}

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import attrs
 
@@ -104,6 +105,14 @@ def apply_patch(patch: Patch, rule: str) -> Applied | str:
         return str(declined)
 
 
+def declined(patch: Patch) -> str | None:
+    """Why `apply_patch` would decline, if it would. Nothing changes."""
+    with suppress(_Declined), patch.target.transaction():
+        outcome = apply_patch(patch, "")
+        raise _Declined
+    return outcome if isinstance(outcome, str) else None
+
+
 def expansion(layer: Layer) -> Patch | None:
     """The patch that replaces a layer with what its descriptor's `expand` builds, if it has one."""
     patch = Patch(layer)
@@ -164,8 +173,10 @@ def _apply(patch: Patch, rule: str) -> Applied:
         for slot in consumers[old]:
             editor.link(slot, in_target[new])
     removed, kept = remove_unused([*patch.replaced, *(old.layer for old in patch.replacements), *drafts])
+    # A layer whose result is replaced stays if the new layers read it: they were inserted after it.
+    read = {in_target[s].layer for draft in drafts.values() for s in draft.sources if s}
     for layer in patch.replaced:
-        if layer in patch.target:
+        if layer in patch.target and not (layer in read and any(slot in consumers for slot in layer.outputs)):
             raise _Declined(_why_needed(layer, patch))
     added = {layer: draft for layer, draft in drafts.items() if layer in patch.target}
     _inherit_names(added, {in_target[new]: old for old, new in patch.replacements.items()})

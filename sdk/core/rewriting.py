@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from netwright.core.descriptor import BaseDescriptor
 from netwright.core.errors import InvalidArgumentError, NetwrightError, require
 from netwright.core.layer import Layer
-from netwright.core.patch import Applied, Patch, apply_patch
+from netwright.core.patch import Applied, Patch, apply_patch, declined
 
 Proposal = Patch | str | None
 """A patch, or the reason to decline."""
@@ -15,6 +15,7 @@ Proposal = Patch | str | None
 # Rules that undo each other would never stop. No useful set comes near this many patches per layer.
 _PATCHES_PER_LAYER = 20
 _PATCHES_ALWAYS_ALLOWED = 500
+_PATCHES_PER_SITE = 40
 
 
 class IRule(ABC):
@@ -23,6 +24,8 @@ class IRule(ABC):
     name: str
     roots: tuple[type[BaseDescriptor], ...] = (BaseDescriptor,)
     """The descriptor classes of the layers that it is asked about."""
+    tolerance: float = 0.0
+    """For a rule that changes results on purpose: by how much, as a share of the largest value."""
 
     @abstractmethod
     def propose(self, layer: Layer) -> Proposal: ...
@@ -32,7 +35,10 @@ class IRule(ABC):
 
 
 class _FunctionRule(IRule):
-    def __init__(self, function: Callable[[Layer], Proposal], roots: tuple[type[BaseDescriptor], ...]) -> None:
+    def __init__(
+        self, function: Callable[[Layer], Proposal], roots: tuple[type[BaseDescriptor], ...], tolerance: float
+    ) -> None:
+        self.tolerance = tolerance
         self._function, self.name, self.__doc__ = function, function.__name__, function.__doc__
         self.roots = roots or self.roots
 
@@ -40,23 +46,25 @@ class _FunctionRule(IRule):
         return self._function(layer)
 
 
-def rule(*roots: type[BaseDescriptor]) -> Callable[[Callable[[Layer], Proposal]], IRule]:
+def rule(*roots: type[BaseDescriptor], tolerance: float = 0.0) -> Callable[[Callable[[Layer], Proposal]], IRule]:
     """Make a rule of a function that takes a layer with one of these descriptors; by default, any."""
     require(
         all(isinstance(root, type) and issubclass(root, BaseDescriptor) for root in roots),
         "rule takes descriptor classes: write @rule(ActivationDescriptor), or @rule() for every layer",
     )
-    return lambda function: _FunctionRule(function, roots)
+    return lambda function: _FunctionRule(function, roots, tolerance)
 
 
 class Rewriter:
     """Offers each queued layer to the rules in order. After a patch, only its surroundings are queued."""
 
-    def __init__(self, rules: Iterable[IRule], apply: Callable[[Patch, IRule], Applied | str] | None = None) -> None:
+    def __init__(
+        self, rules: Iterable[IRule], apply: Callable[[Patch, IRule, Layer], Applied | str] | None = None
+    ) -> None:
         self._rules = tuple(rules)
         for each in self._rules:
             require(isinstance(each, IRule), f"{each!r:.80} is not a rule; decorate the function with @rule()")
-        self._apply = apply or (lambda patch, rule: apply_patch(patch, rule.name))
+        self._apply = apply or (lambda patch, rule, _: apply_patch(patch, rule.name))
         self._rules_for: dict[type, list[IRule]] = {}
 
     def run(self, layers: Iterable[Layer]) -> Counter[str]:
@@ -65,6 +73,7 @@ class Rewriter:
         queued = set(pending)
         budget = _PATCHES_ALWAYS_ALLOWED + _PATCHES_PER_LAYER * len(pending)
         history: list[str] = []
+        stalls: Counter[frozenset[Layer]] = Counter()
         while pending:
             layer = pending.popleft()
             queued.discard(layer)
@@ -72,8 +81,12 @@ class Rewriter:
                 continue
             name, applied = outcome
             history.append(name)
+            # Between the same neighbours, rules that are getting somewhere shrink what lies there.
+            if len(applied.added) >= len(applied.removed):
+                stalls[site := frozenset(applied.neighbours)] += 1
+                budget = 0 if stalls[site] > _PATCHES_PER_SITE else budget
             if len(history) > budget:
-                culprits = ", ".join(map(repr, sorted(set(history[-100:]))))
+                culprits = ", ".join(map(repr, sorted(set(history[-_PATCHES_PER_SITE:]))))
                 raise InvalidArgumentError(
                     f"rewriting does not end near {layer}: {culprits} keep applying. A rule must decline a "
                     "layer that it made, and no rule may undo another"
@@ -89,9 +102,21 @@ class Rewriter:
             self._rules_for[kind] = [each for each in self._rules if issubclass(kind, each.roots)]
         for each in self._rules_for[kind]:
             proposal = _proposal(each, layer)
-            if isinstance(proposal, Patch) and isinstance(applied := self._apply(proposal, each), Applied):
+            if isinstance(proposal, Patch) and isinstance(applied := self._apply(proposal, each, layer), Applied):
                 return each.name, applied
         return None
+
+
+def explain(rule: IRule, layer: Layer) -> str:
+    """Why `rule` does not fire at `layer`, or that it does. Nothing changes."""
+    require(isinstance(rule, IRule) and isinstance(layer, Layer), "`explain` takes a rule and a layer")
+    if not isinstance(layer.descriptor, rule.roots):
+        kinds = " or ".join(dict.fromkeys(getattr(root, "type_name", root.__name__) for root in rule.roots))
+        reason: str | None = f"it starts from the last layer that it replaces, which is a {kinds}"
+    else:
+        proposal = _proposal(rule, layer)
+        reason = declined(proposal) if isinstance(proposal, Patch) else proposal or "it declined without a reason"
+    return f"{rule.name!r} does not fire at {layer}: {reason}" if reason else f"{rule.name!r} fires at {layer}"
 
 
 def _proposal(rule: IRule, layer: Layer) -> Proposal:

@@ -163,7 +163,7 @@ def test_a_subclass_can_spare_layers_and_count_patches():
     network.add_output("b", batch_norm(L.fully_connected(x, normal(2, 2)), 2))
     optimizer = Sparing()
     assert types(network.execute_strategy(optimizer)).count("BatchNormalization") == 1
-    assert optimizer.applied == {"fuse_batch_normalization": 1}
+    assert optimizer.report.counts == {"fuse_batch_normalization": 1}
 
 
 def test_the_work_is_linear_in_the_number_of_layers():

@@ -1,0 +1,1 @@
+"""Checking each rewrite by running what it replaced beside what it made."""

@@ -1,0 +1,56 @@
+"""Telling rounding from error."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from netwright.core import Array, DataType, TensorInfo
+
+ROUNDING = {DataType.FLOAT64: 1e-11, DataType.FLOAT32: 1e-5, DataType.FLOAT16: 4e-3, DataType.BFLOAT16: 3e-2}
+"""What reordered arithmetic may change, as a share of a value's size plus its tensor's typical size."""
+# Quantized results land on the other side of a rounding boundary now and then, but not as a rule.
+_SHARE_OFF_BY_ONE_STEP = 0.05
+_NOISE_MARGIN = 4
+
+
+def discrepancy(
+    before: Array, after: Array, info: TensorInfo, tolerance: float = 0.0, nudged: Sequence[Array] = ()
+) -> str | None:
+    """How `after` differs from `before` beyond rounding and the rule's `tolerance`, or None.
+
+    `nudged` are further values of `before`, from inputs moved as if by rounding. They show how much it amplifies that.
+    """
+    if before.shape != after.shape:
+        return f"has the shape {list(after.shape)} instead of {list(before.shape)}"
+    if np.array_equal(before, after):
+        return None
+    wide: Any = np.float32 if before.dtype.itemsize <= 4 and info.data_type.is_float else np.float64
+    old, new = before.astype(wide, copy=False), after.astype(wide, copy=False)
+    with np.errstate(all="ignore"):
+        error, allowed = np.abs(old - new), _allowance(old, info, tolerance, nudged)
+        suspects = np.flatnonzero(~(error <= allowed) if np.any(allowed) else before != after)
+    a, b = before.ravel()[suspects], after.ravel()[suspects]
+    wrong = suspects[(a != b) & ((a == a) | (b == b))]  # equal infinities and two NaNs agree
+    is_rare_step = wrong.size <= _SHARE_OFF_BY_ONE_STEP * before.size and error.ravel()[wrong].max(initial=0) <= 1
+    if not wrong.size or (info.quantization and is_rare_step):
+        return None
+    worst = wrong[np.nan_to_num(error.ravel()[wrong], nan=np.inf).argmax()]
+    where = [int(index) for index in np.unravel_index(worst, before.shape)]
+    return (
+        f"differs in {wrong.size} of {before.size} elements; at {where} it is {new.ravel()[worst]:.7g} "
+        f"instead of {old.ravel()[worst]:.7g}"
+    )
+
+
+def _allowance(old: Array, info: TensorInfo, tolerance: float, nudged: Sequence[Array]) -> Array:
+    sizes = _finite(np.abs(old))
+    allowed = ROUNDING.get(info.data_type, 0) * (sizes + sizes.mean()) + tolerance * sizes.max()
+    if moves := [_finite(np.abs(each.astype(old.dtype) - old)) for each in nudged if each.shape == old.shape]:
+        noise = np.max(moves, axis=0)
+        allowed += _NOISE_MARGIN * (noise + np.sqrt(np.mean(noise * noise))) if info.data_type.is_float else noise
+    return np.asarray(np.ceil(allowed) if tolerance and info.data_type.is_integer else allowed)
+
+
+def _finite(values: Array) -> Array:
+    return values if np.isfinite(values.max()) else np.where(np.isfinite(values), values, 0)

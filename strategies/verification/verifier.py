@@ -1,0 +1,102 @@
+"""Applying a patch only if it keeps the results."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from netwright.core import (
+    Applied,
+    Array,
+    Dim,
+    INetwork,
+    IRule,
+    Layer,
+    OutputSlot,
+    Patch,
+    UnsupportedError,
+    VerificationError,
+    apply_patch,
+)
+from netwright.core.patch import declined
+from netwright.core.region import Region
+from netwright.core.specialization import specialized
+from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
+from netwright.strategies.verification.experiment import Counterexample, Unrunnable, cut_out, on_cpuref
+from netwright.strategies.verification.shrinking import rewritten_once, shrunk
+
+
+class Verifier:
+    def __init__(self, network: INetwork, inputs: Mapping[str, Any] | None) -> None:
+        """With `inputs`, regions get the values that those lead to. Bodies get generated ones either way."""
+        self._network = network
+        self._values: dict[OutputSlot, Array] | None = None
+        self._sizes: dict[str, Dim] = {}
+        if inputs is not None:
+            infos = network.input_infos
+            arrays = checked_inputs(infos, inputs)
+            self._sizes = bound_sizes(infos, {name: array.shape for name, array in arrays.items()})
+            self._values = {
+                layer.output: arrays[layer.name].astype(infos[layer.name].data_type.numpy) for layer in network.inputs
+            }
+
+    def apply(self, patch: Patch, rule: IRule, at: Layer) -> tuple[Applied | str, str | None]:
+        """What `apply_patch` returns, and the reason if the patch could not be checked."""
+        if reason := declined(patch):
+            return reason, None
+        try:
+            self._check(patch, rule, at)
+            obstacle = None
+        except Unrunnable as error:
+            obstacle = str(error)
+        readers = {old: old.consumers[:1] for old in patch.replacements}
+        applied = apply_patch(patch, rule.name)
+        if self._values is not None and not isinstance(applied, str):
+            known = {old: self._values[old] for old in readers if old in self._values}
+            self._values.update({s.source: known[old] for old in known for s in readers[old] if s.source})
+            for slot in (slot for layer in applied.removed for slot in layer.outputs):
+                self._values.pop(slot, None)
+        return applied, obstacle
+
+    def _check(self, patch: Patch, rule: IRule, at: Layer) -> None:
+        inside = {at, *patch.replaced, *(old.layer for old in patch.replacements)}
+        while True:
+            experiment, boundary = cut_out(patch, inside, rule.tolerance)
+            producers = {tensor.layer for tensor in boundary.values() if tensor.layer.computes}
+            if self._values is not None and patch.target is self._network:
+                found = experiment.check({name: self._value_of(t) for name, t in boundary.items()}, self._sizes)
+            else:
+                found = experiment.search()
+            if found is None:
+                return
+            # A rule that does not apply to these layers alone relies on what feeds them, so that is added.
+            if not producers or rewritten_once(experiment.before, rule, at.name):
+                raise _error(shrunk(found, rule, at.name), rule, patch)
+            inside |= producers
+
+    def _value_of(self, tensor: OutputSlot) -> Array:
+        """Only the layers between `tensor` and the values that are known already are run."""
+        assert self._values is not None
+        if tensor not in self._values:
+            region = Region([tensor], self._values.__contains__)
+            fresh = {
+                f"{n}": slot for n, slot in enumerate(region.copies) if slot not in self._values and slot.layer.computes
+            }
+            for name, slot in fresh.items():
+                region.network.add_output(name, region.copies[slot])
+            inputs = {name: self._values[slot] for name, slot in region.inputs.items()}
+            shapes = {name: array.shape for name, array in inputs.items()}
+            try:
+                results = on_cpuref(specialized(region.network, self._sizes, shapes)).run(inputs)
+            except UnsupportedError as error:
+                raise Unrunnable(error) from error
+            self._values.update({slot: results[name] for name, slot in fresh.items()})
+        return self._values[tensor]
+
+
+def _error(found: Counterexample, rule: IRule, patch: Patch) -> VerificationError:
+    layers = ", ".join(f"{layer.type_name} {layer.path!r}" for layer in patch.replaced)
+    message = (
+        f"the rule {rule.name!r} changes the result of {layers} ({patch.replaced[-1].origin}): {found.symptom}. "
+        "The rewrite was not applied. Mend the rule or narrow its condition; if it is lossy on purpose, give it a "
+        f"`tolerance`. This error's `inputs` show the fault on its `reproducer`:\n{found.network}"
+    )
+    return VerificationError(message, rule.name, [layer.path for layer in patch.replaced], found.network, found.inputs)
