@@ -4,6 +4,8 @@ from netwright.backends.reference.evaluation import can_evaluate, evaluate, know
 from netwright.core import ConstTensor, Layer, NetwrightError, Patch, Proposal, rule
 from netwright.core.patch import is_stateful
 
+__all__ = ["fold_constants"]
+
 # Folding may enlarge the data by this factor (int8 weights to float32), or up to this size.
 _GROWTH_FACTOR = 4
 _ALWAYS_FOLDED_BYTES = 1 << 20
@@ -39,3 +41,6 @@ def _computed(layer: Layer) -> list[ConstTensor] | str:
         return evaluate(layer, [source and source.const_tensor for source in sources])
     except NetwrightError as error:
         return f"it fails: {error}"  # in a branch that is never taken, that is no fault
+
+
+RULES = (fold_constants,)

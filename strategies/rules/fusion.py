@@ -5,6 +5,8 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import Array, Layer, OutputSlot, Patch, Proposal, rule
 
+__all__ = ["fuse_batch_normalization", "fuse_bias"]
+
 
 @rule(L.BatchNormalizationDescriptor)
 def fuse_batch_normalization(layer: Layer) -> Proposal:
@@ -71,3 +73,6 @@ def _fused(input: OutputSlot, layer: Layer, axis: int, scale: Array | None, shif
     new_weights = scaled[0] if scaled else patch.tap(weights)
     fused = L.apply(producer.descriptor, patch.tap(producer.source()), new_weights, new_bias, name=producer.name)
     return patch.replace(layer.output, fused)
+
+
+RULES = (fuse_batch_normalization, fuse_bias)

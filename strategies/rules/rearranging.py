@@ -3,6 +3,8 @@
 from netwright import layers as L
 from netwright.core import Layer, OutputSlot, Patch, Proposal, Shape, dims, rule
 
+__all__ = ["merge_reshapes", "merge_transposes", "transpose_as_reshape"]
+
 
 @rule(L.TransposeDescriptor)
 def merge_transposes(layer: Layer) -> Proposal:
@@ -57,3 +59,6 @@ def _portable(shape: Shape) -> Shape | None:
     if varying > 1 or (varying and 0 in shape):
         return None
     return tuple(dim if isinstance(dim, int) else -1 for dim in shape)
+
+
+RULES = (merge_transposes, transpose_as_reshape, merge_reshapes)

@@ -1,0 +1,5 @@
+from netwright.core import IRule
+
+__all__: list[str] = []
+
+RULES: tuple[IRule, ...] = ()
