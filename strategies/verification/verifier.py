@@ -16,7 +16,7 @@ from netwright.core import (
     VerificationError,
     apply_patch,
 )
-from netwright.core.patch import declined
+from netwright.core.patch import declined, is_stateful
 from netwright.core.region import Region
 from netwright.core.specialization import specialized
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
@@ -60,7 +60,9 @@ class Verifier:
         inside = {at, *patch.replaced, *(old.layer for old in patch.replacements)}
         while True:
             experiment, boundary = cut_out(patch, inside, rule.tolerance)
-            producers = {tensor.layer for tensor in boundary.values() if tensor.layer.computes}
+            producers = {
+                each.layer for each in boundary.values() if each.layer.computes and not is_stateful(each.layer)
+            }
             if self._values is not None and patch.target is self._network:
                 found = experiment.check({name: self._value_of(t) for name, t in boundary.items()}, self._sizes)
             else:

@@ -141,3 +141,19 @@ def test_what_cannot_be_run_is_reported_as_unchecked():
     with pytest.warns(UserWarning, match="1 rewrite.* unchecked.*'guess' at culprit"):
         nw.optimize(network_of(lambda x: L.stand_in([x], "Mystery", [x.info])[0]), [rule], verify=True, report=report)
     assert "not checked: guess at culprit" in str(report)
+
+
+def test_ties_and_valid_indices_are_among_the_inputs():
+    last = nw.Rule("last", lambda x: L.argmax(x, 1), lambda x: 4 - L.argmax(L.reverse(x, 1), 1))
+    with pytest.raises(nw.VerificationError, match="'last'"):
+        nw.optimize(network_of(lambda x: L.argmax(x, 1), (3, 5)), [last], verify=True)
+
+    def look_up(replacement):
+        rule = nw.Rule("table", lambda table, i: L.gather(L.negative(table), i), replacement)
+        network, x = start(3, 2)
+        network.add_output("y", L.gather(-x, network.add_input("i", nw.TensorInfo((40,), "int64"))))
+        return nw.optimize(network, [rule], verify=True)
+
+    assert types(look_up(lambda table, i: -L.gather(table, i))) == ["Gather", "ElementwiseUnary"]
+    with pytest.raises(nw.VerificationError):
+        look_up(lambda table, i: -L.gather(table, abs(i)))
