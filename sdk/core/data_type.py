@@ -2,7 +2,7 @@
 
 import functools
 from enum import auto
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -30,9 +30,11 @@ class DataType(Choice):
     BOOL = auto()
 
     @classmethod
-    def of(cls, value: "DataType | DTypeLike") -> Self:
+    def of(cls, value: "DataType | DTypeLike") -> "DataType":
         """The member for a name, a NumPy dtype or a NumPy scalar type."""
-        return cls(np.dtype(value).name if isinstance(value, np.dtype | type) else str(value))
+        if isinstance(value, np.dtype):
+            return _for_dtype(value)
+        return cls(np.dtype(value).name if isinstance(value, type) else str(value))
 
     @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
@@ -56,3 +58,8 @@ class DataType(Choice):
         """The lowest and the highest value of an integer type."""
         limits = np.iinfo(self.numpy)
         return int(limits.min), int(limits.max)
+
+
+@functools.cache  # NumPy spells out a dtype's name afresh each time
+def _for_dtype(dtype: np.dtype[Any]) -> DataType:
+    return DataType(dtype.name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import re
 import types
@@ -92,7 +93,7 @@ class BaseDescriptor:
 
     def default_name(self) -> str:
         """What a layer is called, with a number, when it is given no name."""
-        return re.sub("(?<=[a-z])(?=[A-Z])", "_", self.type_name.rpartition(".")[2]).lower()
+        return _snake_case(self.type_name)
 
     def infer(self, *args: Any, **kwargs: Any) -> TensorInfo | Sequence[TensorInfo]:
         """The output types for these input types; a `NetwrightError` if they do not fit.
@@ -159,6 +160,11 @@ class BaseDescriptor:
         if result is None:
             return outputs
         return map(_with_values, outputs, [result] if len(outputs) == 1 and not isinstance(result, list) else result)
+
+
+@functools.cache
+def _snake_case(type_name: str) -> str:
+    return re.sub("(?<=[a-z])(?=[A-Z])", "_", type_name.rpartition(".")[2]).lower()
 
 
 def _with_values(info: TensorInfo, values: Any) -> TensorInfo:

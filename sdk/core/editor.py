@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from netwright.core.boundary import BindingDescriptor, ConstantDescriptor, InputDescriptor, OutputDescriptor
+from netwright.core.bindings import Bindings
+from netwright.core.boundary import BindingDescriptor, ConstantDescriptor, InputDescriptor
 from netwright.core.descriptor import BaseDescriptor
 from netwright.core.errors import InvalidArgumentError, require
 from netwright.core.graph import LayerGraph
@@ -27,8 +28,7 @@ class Editor:
     def __init__(self, network: INetwork) -> None:
         self.network = network
         self.graph = LayerGraph()
-        self.inputs: Namespace[Layer] = Namespace("input")
-        self.outputs: Namespace[Layer] = Namespace("output")
+        self.inputs, self.outputs = Bindings("input"), Bindings("output")
         self.others: Namespace[Layer] = Namespace("layer")
         self.tensors: Namespace[OutputSlot] = Namespace("tensor")
         self.order: tuple[tuple[Layer, ...], bool] | None = None
@@ -41,9 +41,7 @@ class Editor:
         return owner.network._editor.journal if owner else self._journal
 
     def namespace(self, descriptor: BaseDescriptor) -> Namespace[Layer]:
-        if isinstance(descriptor, BindingDescriptor):
-            return self.inputs if isinstance(descriptor, InputDescriptor) else self.outputs
-        return self.others
+        return self._bindings(descriptor) if isinstance(descriptor, BindingDescriptor) else self.others
 
     def add(self, descriptor: BaseDescriptor, inputs: Sequence[Operand | None], name: str | None, origin: str) -> Layer:
         namespace = self.namespace(descriptor)
@@ -57,10 +55,14 @@ class Editor:
             holder = self.tensors.get(layer.name)
             if holder is layer.output or not (holder and holder._is_named):
                 self.name_tensor(layer.output, layer.name)
-        operands = [(slot, value) for slot, value in zip(layer.inputs, inputs, strict=False) if value is not None]
         # Slots come first, because numbers take their type from them.
-        for slot, value in sorted(operands, key=lambda pair: not isinstance(pair[1], OutputSlot)):
-            self.connect(slot, value, origin)
+        for slot, value in zip(layer.inputs, inputs, strict=False):
+            if isinstance(value, OutputSlot):
+                self._check_own(value)
+                self.link(slot, value)
+        for slot, value in zip(layer.inputs, inputs, strict=False):
+            if value is not None and not isinstance(value, OutputSlot):
+                self.connect(slot, value, origin)
         return layer
 
     def add_copy(self, original: Layer, descriptor: BaseDescriptor) -> Layer:
@@ -83,7 +85,7 @@ class Editor:
         self._detach(layer)
 
     def connect(self, slot: InputSlot, source: Operand, origin: str | None = None) -> None:
-        with self.journal.transaction():
+        with self.journal:
             if isinstance(source, OutputSlot):
                 self._check_own(source)
                 self.link(slot, source)
@@ -105,11 +107,8 @@ class Editor:
         old = slot.source
         if old is source:
             return
-        if old:
-            self.graph.remove_edge(old.layer, slot.layer, slot)
-        if source:
-            self.graph.add_edge(source.layer, slot.layer, slot, source=source)
-        if retype and not interchangeable(old, source):
+        self.graph.set_source(slot, source)
+        if retype and not slot.layer._inferred.stale and not interchangeable(old, source):
             invalidate(slot.layer)
         self.order = None
         self.journal.record(lambda: self.link(slot, old))
@@ -156,8 +155,13 @@ class Editor:
 
     def _type_beside(self, slot: InputSlot) -> TensorInfo | None:
         """The type that numbers take: that of the layer's first floating input, or else its first."""
-        infos = [i[s.index] for s in slot.layer.sources if s and (i := settled(s.layer).infos)]
-        return next((info for info in infos if info.data_type.is_float), infos[0] if infos else None)
+        first = None
+        for other in slot.layer.inputs:
+            if (source := other.source) and (infos := settled(source.layer).infos):
+                if infos[source.index].data_type.is_float:
+                    return infos[source.index]
+                first = first or infos[source.index]
+        return first
 
     def _attach(self, layer: Layer) -> None:
         namespace = self.namespace(layer.descriptor)
@@ -167,7 +171,7 @@ class Editor:
             slot._name = self.tensors.unique(slot.name or _default_tensor_name(slot))
             self.tensors[slot.name] = slot
         self.graph.add_node(layer)
-        self._layers_changed(layer)
+        self._count(layer.descriptor, 1)
         self.journal.record(lambda: self._detach(layer))
 
     def _detach(self, layer: Layer) -> None:
@@ -175,18 +179,25 @@ class Editor:
         for slot in layer.outputs:
             del self.tensors[slot.name]
         self.graph.remove_node(layer)
-        self._layers_changed(layer)
+        self._count(layer.descriptor, -1)
         self.journal.record(lambda: self._attach(layer))
 
-    def _layers_changed(self, layer: Layer) -> None:
+    def _bindings(self, descriptor: BindingDescriptor) -> Bindings:
+        return self.inputs if isinstance(descriptor, InputDescriptor) else self.outputs
+
+    def _count(self, descriptor: BaseDescriptor, change: int) -> None:
+        """A layer with this descriptor has come (1) or gone (-1)."""
         self.order = None
-        if self.network.owner and isinstance(layer.descriptor, InputDescriptor | OutputDescriptor):
-            invalidate(self.network.owner)
+        if isinstance(descriptor, BindingDescriptor):
+            self._bindings(descriptor).count(descriptor.binding_id, change)
+            if self.network.owner:
+                invalidate(self.network.owner)
 
     def _set_descriptor(self, layer: Layer, descriptor: BaseDescriptor) -> None:
         old, layer._descriptor = layer.descriptor, descriptor
         invalidate(layer)
-        self._layers_changed(layer)
+        self._count(old, -1)
+        self._count(descriptor, 1)
         self.journal.record(lambda: self._set_descriptor(layer, old))
 
     def _set_layer_name(self, layer: Layer, name: str, is_named: bool) -> None:

@@ -43,8 +43,8 @@ def layer_faults(layer: Layer) -> Iterator[Fault]:
     yield from rule_faults(layer)
     if isinstance(layer.descriptor, InputDescriptor):
         return
-    used = set().union(*(names_in(dim) for _, dim in held(layer.descriptor, SymbolicDim)))
-    for name in sorted(used and used - _input_dimension_names(layer.network)):
+    used = {name for _, dim in held(layer.descriptor, SymbolicDim) for name in names_in(dim)}
+    for name in sorted(name for name in used if not _has_dimension(layer.network, name)):
         yield layer.fault(f"it uses the dimension {name!r}, which no input has; use the name of an input's dimension")
 
 
@@ -57,6 +57,6 @@ def all_faults(network: INetwork) -> Iterator[Fault]:
             yield from all_faults(body)
 
 
-def _input_dimension_names(network: INetwork) -> set[str]:
-    own = set().union(*(names_in(dim) for info in network.input_infos.values() for dim in info.shape))
-    return own | _input_dimension_names(network.owner.network) if network.owner else own
+def _has_dimension(network: INetwork, name: str) -> bool:
+    owner = network.owner
+    return name in network._editor.inputs.dimension_names or (owner is not None and _has_dimension(owner.network, name))

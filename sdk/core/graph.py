@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 import networkx as nx
 
@@ -19,33 +19,22 @@ else:
 class LayerGraph(_Base):
     """Nodes are layers. An edge's key is the input slot, and its "source" is the output slot.
 
-    The lookups read networkx's adjacency dicts directly: its views cost several times more.
+    Edges change through `set_source` alone. It indexes them on their slots, because networkx finds an edge
+    only by searching the layer's neighbours, of which there may be thousands.
     """
 
-    _pred: dict[Layer, dict[Layer, dict[InputSlot, dict[str, Any]]]]
-    _succ: dict[Layer, dict[Layer, dict[InputSlot, dict[str, Any]]]]
-
-    def source_of(self, slot: InputSlot) -> OutputSlot | None:
-        for edges in self._pred.get(slot.layer, {}).values():
-            if slot in edges:
-                source: OutputSlot = edges[slot]["source"]
-                return source
-        return None
-
-    def sources_of(self, layer: Layer) -> list[OutputSlot | None]:
-        sources: list[OutputSlot | None] = [None] * len(layer.inputs)
-        for edges in self._pred.get(layer, {}).values():
-            for slot, data in edges.items():
-                sources[slot.index] = data["source"]
-        return sources
-
-    def consumers_of(self, slot: OutputSlot) -> Iterator[InputSlot]:
-        for edges in self._succ.get(slot.layer, {}).values():
-            yield from (consumer for consumer, data in edges.items() if data["source"] is slot)
+    def set_source(self, slot: InputSlot, source: OutputSlot | None) -> None:
+        if old := slot._source:
+            self.remove_edge(old.layer, slot.layer, slot)
+            del old._consumers[slot]
+        if source:
+            self.add_edge(source.layer, slot.layer, slot, source=source)
+            source._consumers[slot] = None
+        slot._source = source
 
     def producers_of(self, layer: Layer) -> list[Layer]:
         """The layers that feed `layer`, in the order of its input slots."""
-        return [source.layer for source in self.sources_of(layer) if source]
+        return [slot._source.layer for slot in layer.inputs if slot._source]
 
     def producers_first(
         self, roots: Iterable[Layer], include: Callable[[Layer], bool] = lambda _: True
@@ -57,16 +46,19 @@ class LayerGraph(_Base):
         order: list[Layer] = []
         finished: dict[Layer, bool] = {}
         cyclic = False
-        pending = [(layer, False) for layer in roots][::-1]
+        # Two flat stacks rather than one of pairs, which the garbage collector would have to track.
+        pending = list(roots)[::-1]
+        open_at: list[int] = []
         while pending:
-            layer, expanded = pending.pop()
-            if expanded:
+            layer = pending[-1]
+            if open_at and open_at[-1] == len(pending):
+                open_at.pop()
                 finished[layer] = True
-                order.append(layer)
-            elif layer in finished:
-                cyclic |= not finished[layer]
-            elif include(layer):
+                order.append(pending.pop())
+            elif layer in finished or not include(layer):
+                cyclic |= not finished.get(pending.pop(), True)
+            else:
                 finished[layer] = False
-                pending.append((layer, True))
-                pending.extend((producer, False) for producer in reversed(self.producers_of(layer)))
+                open_at.append(len(pending))
+                pending += reversed(self.producers_of(layer))
         return order, cyclic

@@ -50,6 +50,14 @@ def interchangeable(a: OutputSlot | None, b: OutputSlot | None) -> bool:
     return first == second and first.elements == second.elements
 
 
+def adopt_types(copy: Layer, original: Layer) -> None:
+    """Spare a new copy its inference if nothing differs from the original, there or upstream."""
+    known = original._inferred
+    is_same = copy.descriptor is original.descriptor and known.sound and not known.stale
+    if is_same and not any(source and source.layer._inferred.stale for source in copy.sources):
+        copy._inferred = Inferred(known.infos, stale=False, sound=True)
+
+
 def settled(layer: Layer) -> Inferred:
     if layer._inferred.stale:
         graph = layer.network._graph

@@ -1,34 +1,36 @@
 """Undoing a group of edits at a cost that follows the edits, not the size of the network."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 
 class Journal:
+    """Entering it opens a transaction: what is recorded inside is undone if an exception leaves. They nest."""
+
     def __init__(self) -> None:
         self._undo: list[Callable[[], object]] = []
-        self._depth = 0
+        self._marks: list[int] = []
         self.revision = 0
         """Rises with every edit."""
 
     def record(self, undo: Callable[[], object]) -> None:
         self.revision += 1
-        if self._depth:
+        if self._marks:
             self._undo.append(undo)
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Undo what is recorded inside if an exception leaves it. Transactions nest."""
-        mark, depth = len(self._undo), self._depth
-        self._depth += 1
+    def __enter__(self) -> None:
+        self._marks.append(len(self._undo))
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        mark = self._marks.pop()
+        if error_type:
+            self._roll_back(mark)
+        if not self._marks:
+            self._undo.clear()
+
+    def _roll_back(self, mark: int) -> None:
+        marks, self._marks = self._marks, []  # undoing goes through the same operations, which must not record again
         try:
-            yield
-        except BaseException:
-            self._depth = 0  # undoing goes through the same operations, which must not record again
             while len(self._undo) > mark:
                 self._undo.pop()()
-            raise
         finally:
-            self._depth = depth
-            if not depth:
-                self._undo.clear()
+            self._marks = marks

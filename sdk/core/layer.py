@@ -52,9 +52,9 @@ class Layer:
         self._name, self._is_named = "", False
         self._inferred = Inferred()
         names = descriptor.input_slots.names_for(input_count)
-        self.inputs = NamedSequence("input slot", (InputSlot(self, *each) for each in enumerate(names)))
+        self.inputs = NamedSequence("input slot", [InputSlot(self, *each) for each in enumerate(names)])
         self.outputs: NamedSequence[OutputSlot] = _OutputSlots(
-            "output slot", (OutputSlot(self, index) for index in range(len(descriptor.output_names())))
+            "output slot", [OutputSlot(self, index) for index in range(len(descriptor.output_names()))]
         )
 
     @property
@@ -87,7 +87,7 @@ class Layer:
     @property
     def computes(self) -> bool:
         """False for Input, Output and Constant layers."""
-        return not isinstance(self._descriptor, BindingDescriptor | ConstantDescriptor)
+        return not isinstance(self._descriptor, (BindingDescriptor, ConstantDescriptor))
 
     @property
     def output(self) -> OutputSlot:
@@ -99,7 +99,7 @@ class Layer:
     @property
     def sources(self) -> list[OutputSlot | None]:
         """The source of each input slot."""
-        return self.network._graph.sources_of(self)
+        return [slot._source for slot in self.inputs]
 
     def source(self, slot: int | str = 0) -> OutputSlot:
         """The source of an input slot that must be connected."""

@@ -9,16 +9,17 @@ from typing import Any
 import networkx as nx
 from numpy.typing import ArrayLike
 
+from netwright.core.bindings import oldest_first
 from netwright.core.boundary import ConstantDescriptor, InputDescriptor, OutputDescriptor
 from netwright.core.descriptor import BaseDescriptor
 from netwright.core.editor import Editor
 from netwright.core.errors import Fault, InvalidArgumentError, ValidationError, not_found, require
 from netwright.core.faults import all_faults, cycle_faults
 from netwright.core.fields import held, replace_held
-from netwright.core.inference import rule_faults
+from netwright.core.inference import adopt_types, rule_faults
 from netwright.core.layer import Layer
 from netwright.core.listing import listing
-from netwright.core.names import NamedSequence, Namespace
+from netwright.core.names import NamedSequence
 from netwright.core.origin import current_origin
 from netwright.core.slots import Operand, OutputSlot
 from netwright.core.strategy import IStrategy, LayerConstants
@@ -44,7 +45,7 @@ class INetwork:
 
     def add_input(self, name: str, info: TensorInfo, binding_id: int | None = None) -> OutputSlot:
         require(isinstance(info, TensorInfo), f"the input {name!r} needs a TensorInfo, not {info!r:.80}")
-        binding_id = _free_binding_id(self._editor.inputs, name, binding_id)
+        binding_id = self._editor.inputs.free_id(name, binding_id)
         descriptor = InputDescriptor(info=info.without_elements(), binding_id=binding_id)
         return self.add_layer(descriptor, name=name).output
 
@@ -54,7 +55,7 @@ class INetwork:
             not (isinstance(source, Sequence) and any(isinstance(item, OutputSlot) for item in source)),
             f"the output {name!r} is given several slots; add an output for each",
         )
-        binding_id = _free_binding_id(self._editor.outputs, name, binding_id)
+        binding_id = self._editor.outputs.free_id(name, binding_id)
         return self.add_layer(OutputDescriptor(binding_id=binding_id), [source], name)
 
     def add_constant(self, value: ConstTensor | ArrayLike, name: str | None = None) -> OutputSlot:
@@ -68,10 +69,10 @@ class INetwork:
         Inputs that are None or left out stay unconnected until you connect them. The layer gets its own
         copy of any nested network.
         """
-        require(
-            isinstance(descriptor, BaseDescriptor) and "type_name" in vars(type(descriptor)),
-            f"add_layer needs an instance of a class declared with @layer_type, not {descriptor!r:.80}",
-        )
+        if not (isinstance(descriptor, BaseDescriptor) and "type_name" in vars(type(descriptor))):
+            raise InvalidArgumentError(
+                f"add_layer needs an instance of a class declared with @layer_type, not {descriptor!r:.80}"
+            )
         require(isinstance(inputs, Sequence), "add_layer takes its inputs as a list, such as [slot]")
         origin = current_origin()
         with self.transaction():
@@ -88,7 +89,8 @@ class INetwork:
     def remove_layer(self, layer: Layer | str) -> None:
         """Remove a layer. The input slots that it fed are left unconnected."""
         layer = self.layer(layer) if isinstance(layer, str) else layer
-        require(layer in self, f"{layer} is not in this network")
+        if layer not in self:
+            raise InvalidArgumentError(f"{layer} is not in this network")
         self._editor.remove(layer)
 
     def unique_name(self, name: str) -> str:
@@ -111,7 +113,7 @@ class INetwork:
 
     def transaction(self) -> AbstractContextManager[None]:
         """Undo the edits inside if an exception leaves. Unlike `edit`, it validates nothing."""
-        return self._editor.journal.transaction()
+        return self._editor.journal
 
     # Reading
 
@@ -126,12 +128,12 @@ class INetwork:
     @property
     def inputs(self) -> NamedSequence[Layer]:
         """The Input layers, by position or name."""
-        return NamedSequence("input", _oldest_first(self._editor.inputs))
+        return self._editor.inputs.in_order
 
     @property
     def outputs(self) -> NamedSequence[Layer]:
         """The Output layers, by position or name."""
-        return NamedSequence("output", _oldest_first(self._editor.outputs))
+        return self._editor.outputs.in_order
 
     @property
     def input_infos(self) -> dict[str, TensorInfo]:
@@ -200,7 +202,7 @@ class INetwork:
         """The layers in the best order there is, and whether there is a cycle."""
         editor = self._editor
         if editor.order is None:
-            others = _oldest_first(editor.others)
+            others = oldest_first(editor.others)
             waiting = {layer for layer in others if not layer.computes and layer.output.is_used}
             roots = [*self.inputs, *others, *self.outputs]
             ordered, cyclic = self._graph.producers_first(roots, lambda layer: layer not in waiting)
@@ -222,15 +224,19 @@ class INetwork:
                     body._visit(strategy, nested)
 
     def _copy(self, describe: Callable[[Layer], BaseDescriptor]) -> INetwork:
-        """Types are inferred when they are first read, so an invalid network can be copied too."""
+        """Types that do not carry over are inferred when first read, so an invalid network can be copied too."""
         network = INetwork(self.name)
         network.metadata = dict(self.metadata)
         editor, copies = network._editor, {}
-        for layer in self._order()[0]:
+        layers, cyclic = self._order()
+        for layer in layers:
             copies[layer] = editor.add_copy(layer, describe(layer))
         for layer, copy in copies.items():
             for slot, source in zip(copy.inputs, layer.sources, strict=True):
                 editor.link(slot, source and copies[source.layer].outputs[source.index])
+            adopt_types(copy, layer)
+        if not cyclic:
+            editor.order = tuple(copies.values()), False
         return network
 
     def _restore(self, name: str, metadata: dict[str, Any]) -> None:
@@ -256,15 +262,3 @@ class INetwork:
             return body
 
         return replace_held(descriptor, INetwork, adopted)
-
-
-def _oldest_first(namespace: Namespace[Layer]) -> list[Layer]:
-    return sorted(namespace.values(), key=lambda layer: layer.guid)
-
-
-def _free_binding_id(bindings: Namespace[Layer], name: str, wanted: int | None) -> int:
-    taken = {layer.binding_id for layer in bindings.values()}
-    if wanted is None:
-        return next(number for number in range(len(taken) + 1) if number not in taken)
-    require(wanted not in taken, f"the {bindings.kind} {name!r} cannot have binding id {wanted}, which is taken")
-    return wanted

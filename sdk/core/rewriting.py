@@ -16,6 +16,8 @@ Proposal = Patch | str | None
 _PATCHES_PER_LAYER = 20
 _PATCHES_ALWAYS_ALLOWED = 500
 _PATCHES_PER_SITE = 40
+# Looking at a layer takes time for each slot, so one with more waits until the patches around it are done.
+_MOST_SLOTS_TO_REVISIT_AT_ONCE = 32
 
 
 class IRule(ABC):
@@ -74,7 +76,17 @@ class Rewriter:
         budget = _PATCHES_ALWAYS_ALLOWED + _PATCHES_PER_LAYER * len(pending)
         history: list[str] = []
         stalls: Counter[frozenset[Layer]] = Counter()
-        while pending:
+        postponed: dict[Layer, None] = {}
+
+        def revisit(layers: Iterable[Layer]) -> None:
+            fresh = [each for each in dict.fromkeys(layers) if each not in queued]
+            queued.update(fresh)
+            pending.extendleft(reversed(fresh))
+
+        while pending or postponed:
+            if not pending:
+                revisit(_surroundings(postponed))
+                postponed.clear()
             layer = pending.popleft()
             queued.discard(layer)
             if layer not in layer.network or (outcome := self._rewrite(layer)) is None:
@@ -91,9 +103,8 @@ class Rewriter:
                     f"rewriting does not end near {layer}: {culprits} keep applying. A rule must decline a "
                     "layer that it made, and no rule may undo another"
                 )
-            fresh = [each for each in dict.fromkeys(_surroundings(applied)) if each not in queued]
-            queued.update(fresh)
-            pending.extendleft(reversed(fresh))
+            postponed.update(dict.fromkeys(filter(_is_wide, applied.neighbours)))
+            revisit([*applied.added, *_surroundings(each for each in applied.neighbours if each not in postponed)])
         return Counter(history)
 
     def _rewrite(self, layer: Layer) -> tuple[str, Applied] | None:
@@ -135,9 +146,12 @@ def _proposal(rule: IRule, layer: Layer) -> Proposal:
     return proposal
 
 
-def _surroundings(applied: Applied) -> Iterable[Layer]:
-    yield from applied.added
-    for layer in applied.neighbours:
+def _is_wide(layer: Layer) -> bool:
+    return len(layer.inputs) + len(layer.outputs) > _MOST_SLOTS_TO_REVISIT_AT_ONCE
+
+
+def _surroundings(neighbours: Iterable[Layer]) -> Iterable[Layer]:
+    for layer in neighbours:
         yield layer
         # A tensor that has lost its other readers may now be absorbed by the last one.
         yield from (slot.layer for output in layer.outputs if (slot := output.sole_consumer))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import islice
 from typing import TYPE_CHECKING, TypeAlias, final
 
 from numpy.typing import ArrayLike
@@ -22,11 +21,12 @@ if TYPE_CHECKING:
 class OutputSlot(SlotOperators):
     """A tensor that a layer produces. Arithmetic on it adds layers."""
 
-    __slots__ = ("_is_named", "_name", "index", "layer")
+    __slots__ = ("_consumers", "_is_named", "_name", "index", "layer")
 
     def __init__(self, layer: Layer, index: int) -> None:
         self.layer, self.index = layer, index
         self._name, self._is_named = "", False
+        self._consumers: dict[InputSlot, None] = {}
 
     @property
     def name(self) -> str:
@@ -49,17 +49,16 @@ class OutputSlot(SlotOperators):
     @property
     def consumers(self) -> tuple[InputSlot, ...]:
         """The input slots that read this tensor, those of Output layers included, oldest layer first."""
-        return tuple(sorted(self.network._graph.consumers_of(self), key=lambda s: (s.layer.guid, s.index)))
+        return tuple(sorted(self._consumers, key=lambda s: (s.layer.guid, s.index)))
 
     @property
     def sole_consumer(self) -> InputSlot | None:
         """The consumer, if there is exactly one."""
-        first_two = list(islice(self.network._graph.consumers_of(self), 2))
-        return first_two[0] if len(first_two) == 1 else None
+        return next(iter(self._consumers)) if len(self._consumers) == 1 else None
 
     @property
     def is_used(self) -> bool:
-        return any(self.network._graph.consumers_of(self))
+        return bool(self._consumers)
 
     @property
     def const_tensor(self) -> ConstTensor | None:
@@ -84,10 +83,11 @@ Operand: TypeAlias = OutputSlot | ConstTensor | ArrayLike
 class InputSlot:
     """One input of a layer. It has one source at most."""
 
-    __slots__ = ("index", "layer", "name")
+    __slots__ = ("_source", "index", "layer", "name")
 
     def __init__(self, layer: Layer, index: int, name: str) -> None:
         self.layer, self.index, self.name = layer, index, name
+        self._source: OutputSlot | None = None
 
     @property
     def is_optional(self) -> bool:
@@ -95,7 +95,7 @@ class InputSlot:
 
     @property
     def source(self) -> OutputSlot | None:
-        return self.layer.network._graph.source_of(self)
+        return self._source
 
     @property
     def constant(self) -> Array | None:
