@@ -64,7 +64,9 @@ def test_custom_strategy():
 
 
 def test_custom_pass():
-    before, after = python(EXAMPLES / "custom_pass.py").split("After:")
+    rewritten, refusal = python(EXAMPLES / "custom_pass.py").split("Refused:")
+    assert "the rule 'swap_relu_and_scale' changes the result" in refusal
+    before, after = rewritten.split("After:")
     assert "sigmoid" in before
     assert "function=swish" in after
     assert "sigmoid" not in after

@@ -13,7 +13,7 @@ from netwright import layers
 from netwright.core import dims
 from netwright.core.backend import registered_backends
 from netwright.core.patch import expansion
-from netwright.testing import Case, assert_same_results, layer_cases
+from netwright.testing import Case, assert_same_results, check_backend, layer_cases
 
 CASES = layer_cases()
 OTHER_BACKENDS = [backend for backend in registered_backends() if backend != "CpuRef"]
@@ -98,12 +98,9 @@ def test_constant_inputs_give_the_same_results(case):
 @for_each(CASES)
 def test_other_backends_agree_with_cpuref(case, backend):
     try:
-        assert_matches_reference(case, case.network(), [backend])
+        check_backend(backend, case)
     except nw.BackendUnavailableError as error:
         pytest.skip(str(error))
-    except nw.UnsupportedError:
-        pass  # a backend may decline a case, which must then fall back
-    assert_matches_reference(case, forms(case)[-1], [backend, "CpuRef"], optimize=True)
 
 
 def expandable(network):
