@@ -45,6 +45,12 @@ def multiply(x: Integers, multiplier: Multiplier) -> Array:
     return rounding_shift_right(high_multiply(raised, significand), np.maximum(-shift, 0))
 
 
+def multiply_ties_up(x: Integers, multiplier: Multiplier) -> Array:
+    """`multiply` as LiteRT's matrix library does it, whose last shift rounds ties upwards."""
+    significand, shift = multiplier
+    return _shift_half_up(high_multiply(_wide(x) << np.maximum(shift, 0), significand), np.maximum(-shift, 0))
+
+
 def multiply_once(x: Integers, multiplier: Multiplier) -> Array:
     """`x * multiplier`, rounded once with ties upwards."""
     return _shift_half_up(_wide(x) * multiplier.significand, 31 - multiplier.shift)

@@ -89,7 +89,8 @@ class Uint8Cell(_IntegerCell):
             weights, recurrent_weights, bias, *_ = self.gates[name]
             scale = (bias and bias.scale) or weights.scale * rows.scale
             total = rows.times(weights, bias) + state.times(recurrent_weights)
-            return _activated(name, fp.clamp(_scaled_ties_up(total, scale / _GATE_SCALE), 16))
+            scaled = fp.multiply_ties_up(total, fp.quantize_multiplier(scale / _GATE_SCALE))
+            return _activated(name, fp.clamp(scaled, 16))
 
         added = fp.rounding_shift_right(fp.high_multiply(gate("input"), gate("cell"), 16), self.cell_integer_bits)
         cell = fp.clamp(added + fp.high_multiply(gate("forget"), cell.astype(np.int64), 16), 16)
@@ -105,13 +106,6 @@ def _activated(gate: str, total: Array) -> Array:
 
 def _scaled(values: Array, factor: float | np.floating[Any]) -> Array:
     return fp.multiply(values, fp.quantize_multiplier(factor))
-
-
-def _scaled_ties_up(values: Array, factor: float | np.floating[Any]) -> Array:
-    """LiteRT runs the uint8 cell's product through its matrix library, whose last shift rounds ties upwards."""
-    significand, shift = fp.quantize_multiplier(factor)
-    left, right = np.maximum(shift, 0), np.maximum(-shift, 0)
-    return np.asarray((fp.high_multiply(values << left, significand) + ((1 << right) >> 1)) >> right)
 
 
 def _clipped(stored: Array, bound: float | None, quantization: Quantization, bits: int = 16) -> Array:

@@ -10,13 +10,10 @@ from netwright.core import ConstTensor, OutputSlot, Quantization, Requantization
 from netwright.formats.armnn.decoding import Record
 from netwright.formats.armnn.source import BIAS_SLOT, Entry
 from netwright.formats.armnn.tensors import Stored, data_type_of, info_of, quantization_of, requantization_to, shape_of
+from netwright.formats.converting import Refusal
 
 if TYPE_CHECKING:
     from netwright.formats.armnn.scope import Scope
-
-
-class Refusal(Exception):
-    """The layer is valid, but ours cannot express this variant."""
 
 
 class Node:

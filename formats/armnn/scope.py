@@ -11,10 +11,11 @@ from netwright.core import INetwork, Layer, OutputSlot, require
 from netwright.core.names import Namespace
 from netwright.formats.armnn.branching import Branching, Conditions
 from netwright.formats.armnn.decoding import Record
-from netwright.formats.armnn.node import Node, Refusal, relabelled, reshaped
+from netwright.formats.armnn.node import Node, relabelled, reshaped
 from netwright.formats.armnn.registry import converters
 from netwright.formats.armnn.source import Entry, Port, Source, blaming
 from netwright.formats.armnn.tensors import Stored, data_type_of, info_of, quantization_of, shape_of
+from netwright.formats.converting import Refusal
 from netwright.layers.stand_ins import AWAITS_TYPES
 
 # These pass stored integers on, so another scale on the output changes their meaning and not their values.

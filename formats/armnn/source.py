@@ -7,8 +7,9 @@ from typing import TypeAlias
 
 import networkx as nx
 
-from netwright.core import FileError, NetwrightError, ValidationError, require
+from netwright.core import require
 from netwright.core.origin import originating_from
+from netwright.formats import converting
 from netwright.formats.armnn.decoding import Record
 
 Port: TypeAlias = tuple[int, int]
@@ -17,21 +18,12 @@ Port: TypeAlias = tuple[int, int]
 BIAS_SLOT = 2
 _WEIGHTED = ("Convolution2d", "Convolution3d", "DepthwiseConvolution2d", "FullyConnected")
 
-# What NumPy and our own checks raise when a file's numbers make no sense.
-_SYMPTOMS = (NetwrightError, ValueError, TypeError, LookupError, ArithmeticError, MemoryError)
-
 
 @contextmanager
 def blaming(path: Path, part: str) -> Iterator[None]:
     """Attribute new layers to this part of the file, and report whatever goes wrong as a fault in it."""
-    try:
-        with originating_from(f"{path.name}: {part}"):
-            yield
-    except FileError:
-        raise
-    except _SYMPTOMS as error:
-        cause = "; ".join(fault.cause for fault in error.faults) if isinstance(error, ValidationError) else error
-        raise FileError(f"{path}: {part}: {cause}; repair the file, or serialize the model again") from error
+    with converting.blaming(path, part), originating_from(f"{path.name}: {part}"):
+        yield
 
 
 class Entry:

@@ -14,15 +14,12 @@ from onnx.defs import OpSchema
 from netwright import layers as L
 from netwright.backends.reference.evaluation import constant_value, known_value
 from netwright.core import Array, ConstTensor, INetwork, OutputSlot, TensorInfo, UnsupportedError, require
+from netwright.formats.converting import Refusal
 from netwright.formats.onnx.ordering import captured_names
 from netwright.formats.onnx.source import domain_of
 
 if TYPE_CHECKING:
     from netwright.formats.onnx.scope import Scope
-
-
-class Refusal(Exception):
-    """The node is valid, but our layers cannot express it. It loads as a StandIn."""
 
 
 class Node:

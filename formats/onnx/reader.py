@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 
 from netwright.core import FileError, INetwork
 from netwright.core.files import reading
-from netwright.formats.onnx.naming import Naming
+from netwright.formats.naming import Naming
 from netwright.formats.onnx.scope import Scope
 from netwright.formats.onnx.source import Source, versions_of
 

@@ -11,9 +11,10 @@ from onnx import FunctionProto, GraphProto, NodeProto, SparseTensorProto, Tensor
 from netwright.core import ConstTensor, INetwork, Layer, OutputSlot, TensorInfo, UnsupportedError, require
 from netwright.core.names import Namespace
 from netwright.core.origin import originating_from
+from netwright.formats.converting import Refusal, invalid
+from netwright.formats.naming import Naming
 from netwright.formats.onnx.functions import bound_nodes, standard_function
-from netwright.formats.onnx.naming import Naming
-from netwright.formats.onnx.node import Node, Refusal
+from netwright.formats.onnx.node import Node
 from netwright.formats.onnx.ordering import in_order, label, names_read
 from netwright.formats.onnx.registry import converters
 from netwright.formats.onnx.source import Source, versions_of
@@ -177,7 +178,7 @@ class Scope:
 
     def _call(self, function: FunctionProto, node: Node, allows_stand_ins: bool) -> list[OutputSlot | str | None]:
         if len(self.calls) >= _DEEPEST_CALL:
-            raise self.source.invalid(self.calls[0], f"the function {function.name!r} calls itself")
+            raise invalid(self.source.path, self.calls[0], f"the function {function.name!r} calls itself")
         require(len(node.proto.input) <= len(function.input), f"its function takes {len(function.input)} inputs")
         scope = attrs.evolve(
             self,

@@ -1,26 +1,15 @@
 """What all the graphs of one file share."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import onnx
 
-from netwright.core import FileError, NetwrightError, UnsupportedError, ValidationError
+from netwright.formats.converting import blaming
 from netwright.formats.onnx.tensors import TensorReader
 
-# What NumPy, onnx and our own checks raise when a file's numbers make no sense.
-_SYMPTOMS = (
-    NetwrightError,
-    ValueError,
-    TypeError,
-    LookupError,
-    ArithmeticError,
-    OSError,
-    MemoryError,
-    onnx.checker.ValidationError,
-    onnx.shape_inference.InferenceError,
-)
+_SYMPTOMS = (OSError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
 
 
 class Source:
@@ -29,20 +18,8 @@ class Source:
         self.tensors = TensorReader(path)
         self.functions = {(domain_of(each.domain), each.name, each.overload): each for each in model.functions}
 
-    def invalid(self, part: str, cause: object) -> FileError:
-        return FileError(f"{self.path}: {part}: {cause}; repair the file, or export the model again")
-
-    @contextmanager
-    def blaming(self, part: str) -> Iterator[None]:
-        """Report whatever goes wrong inside as a fault in this part of the file."""
-        try:
-            yield
-        except (FileError, UnsupportedError):
-            raise
-        except ValidationError as error:
-            raise self.invalid(part, "; ".join(fault.cause for fault in error.faults)) from error
-        except _SYMPTOMS as error:
-            raise self.invalid(part, error) from error
+    def blaming(self, part: str) -> AbstractContextManager[None]:
+        return blaming(self.path, part, *_SYMPTOMS)
 
 
 def domain_of(name: str) -> str:

@@ -10,8 +10,9 @@ from netwright import layers as L
 from netwright.core import ConstTensor, INetwork, Layer, OutputSlot, Quantization, TensorInfo, require
 from netwright.core.names import Namespace
 from netwright.core.origin import originating_from
-from netwright.formats.onnx.naming import Naming
-from netwright.formats.tflite.node import Node, Refusal, Resource, Value
+from netwright.formats.converting import Refusal
+from netwright.formats.naming import Naming
+from netwright.formats.tflite.node import Node, Resource, Value
 from netwright.formats.tflite.registry import converters
 from netwright.formats.tflite.schema import Operator, Subgraph, Tensor
 from netwright.formats.tflite.source import Source

@@ -2,17 +2,15 @@
 
 import mmap
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from netwright.core import FileError, NetwrightError, UnsupportedError, ValidationError
+from netwright.core import FileError, NetwrightError
 from netwright.core.files import reading
+from netwright.formats.converting import SYMPTOMS, blaming
 from netwright.formats.tflite.schema import File
 
 _IDENTIFIER = b"TFL3"
-# What flatbuffers, NumPy and our own checks raise when a file's numbers make no sense.
-_SYMPTOMS = (NetwrightError, ValueError, TypeError, LookupError, ArithmeticError, MemoryError, struct.error)
 
 
 class Source:
@@ -25,17 +23,9 @@ class Source:
             content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
         try:
             self.file = File(content)
-        except (*_SYMPTOMS, AttributeError) as error:
+        except (*SYMPTOMS, struct.error, AttributeError) as error:
             cause = error if isinstance(error, NetwrightError) else "a table points outside it"
             raise FileError(f"{path}: is cut short or damaged: {cause}; {remedy}") from error
 
-    @contextmanager
-    def blaming(self, part: str) -> Iterator[None]:
-        """Report whatever goes wrong inside as a fault in this part of the file."""
-        try:
-            yield
-        except (FileError, UnsupportedError):
-            raise
-        except _SYMPTOMS as error:
-            cause = "; ".join(fault.cause for fault in error.faults) if isinstance(error, ValidationError) else error
-            raise FileError(f"{self.path}: {part}: {cause}; repair the file, or convert the model again") from error
+    def blaming(self, part: str) -> AbstractContextManager[None]:
+        return blaming(self.path, part, struct.error)
