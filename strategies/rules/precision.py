@@ -1,1 +1,185 @@
-__all__: list[str] = []
+"""Computing in float16: Arm NN's ReduceFp32ToFp16."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from weakref import WeakKeyDictionary
+
+import attrs
+import numpy as np
+
+from netwright import layers as L
+from netwright.core import ConstTensor, DataType, IRule, Layer, OutputSlot, Patch, Proposal, Trait, rule
+
+__all__ = ["to_float16"]
+
+_LARGEST, _SMALLEST = 65504.0, 2.0**-14
+_MOST_SEARCHED = 64
+_INDEX_TYPES = (DataType.INT32, DataType.INT64, DataType.UINT32, DataType.UINT64)
+_POSITIONS = ("scales", "grid", "boxes", "offsets")
+"""The input slots that say where to read."""
+_STEPS = ("floor", "ceil", "round_even", "sign", "floor_divide", "mod", "fmod", "thresholded_relu")
+"""The functions that jump, so that a rounded input may give quite another result."""
+_MOVING = (L.OriginsDescriptor, L.StackDescriptor, L.PadDescriptor)
+_COMPUTING = (
+    L.ActivationDescriptor,
+    L.AttentionDescriptor,
+    L.BatchMatMulDescriptor,
+    L.BatchNormalizationDescriptor,
+    L.ConvolutionDescriptor,
+    L.DepthwiseConvolution2dDescriptor,
+    L.EinsumDescriptor,
+    L.ElementwiseBinaryDescriptor,
+    L.ElementwiseUnaryDescriptor,
+    L.FullyConnectedDescriptor,
+    L.GroupedMatMulDescriptor,
+    L.GroupNormalizationDescriptor,
+    L.InstanceNormalizationDescriptor,
+    L.L2NormalizationDescriptor,
+    L.LayerNormalizationDescriptor,
+    L.LogSoftmaxDescriptor,
+    L.NormalizationDescriptor,
+    L.PoolingDescriptor,
+    L.PreluDescriptor,
+    L.RecurrentDescriptor,
+    L.ReduceDescriptor,
+    L.RegroupingDescriptor,
+    L.ResizeDescriptor,
+    L.RmsNormalizationDescriptor,
+    L.SoftmaxDescriptor,
+    L.TransposeConvolutionDescriptor,
+    L.WhereDescriptor,
+)
+
+
+def to_float16(keep: Iterable[str] | str = (), *, tolerance: float = 0.02) -> list[IRule]:
+    """Lossy rules that turn float32 layers and weights into float16. Inputs and outputs stay float32.
+
+    So do the layers named in `keep`, and what float16 would wreck: constants out of its range, arithmetic on sizes and
+    positions, functions that jump, state and StandIns. `verify=True` lets each layer's result move by `tolerance`.
+    """
+    kept = {keep} if isinstance(keep, str) else set(keep)
+    narrowed: WeakKeyDictionary[Layer, ConstTensor] = WeakKeyDictionary()
+
+    def narrow(patch: Patch, source: OutputSlot) -> OutputSlot:
+        if (constant := source.constant) is None:
+            return L.cast(patch.tap(source), DataType.FLOAT16)
+        if source.layer not in narrowed:  # so that shared weights stay shared
+            narrowed[source.layer] = ConstTensor(constant.astype(np.float16))
+        return patch.network.add_constant(narrowed[source.layer])
+
+    @rule(tolerance=tolerance)
+    def use_float16(layer: Layer) -> Proposal:
+        """A float32 layer becomes a float16 one between Casts."""
+        if not kept.isdisjoint([layer.name, layer.path, *(layer.provenance.layers if layer.provenance else ())]):
+            return "it is named in `keep`"
+        if reason := _why_float32(layer):
+            return reason
+        patch = Patch(layer)
+        slots = {source: narrow(patch, source) for source in _float_data(layer)}
+        inputs = [
+            source and (slots[source] if source in slots and slot.name not in _POSITIONS else patch.tap(source))
+            for slot, source in zip(layer.inputs, layer.sources, strict=True)
+        ]
+        results = L.apply_many(layer.descriptor, *inputs, name=patch.network.unique_name(layer.name))
+        for old, new in zip(layer.outputs, results, strict=True):
+            patch.replace(old, L.cast(new, DataType.FLOAT32))
+        return patch
+
+    return [cancel_conversions, use_float16]
+
+
+@rule(L.CastDescriptor)
+def cancel_conversions(layer: Layer) -> Proposal:
+    """A float16 tensor that is widened and narrowed again is read as it is, and a tensor is narrowed only once."""
+    source = layer.source()
+    if (source.info.data_type, layer.output.info.data_type) != (DataType.FLOAT32, DataType.FLOAT16):
+        return "it does not narrow float32"
+    widens = isinstance(source.layer.descriptor, L.CastDescriptor | L.DequantizeDescriptor)
+    if widens and source.layer.source().info.data_type is DataType.FLOAT16:
+        return Patch(layer).replace(layer.output, source.layer.source())
+    first = next(slot.layer for slot in source.consumers if slot.layer.descriptor == layer.descriptor)
+    return "its input was never float16" if first is layer else Patch(layer).replace(layer.output, first.output)
+
+
+def _why_float32(layer: Layer) -> str | None:
+    descriptor = layer.descriptor
+    if not (isinstance(descriptor, _COMPUTING) or _moves(layer)) or descriptor.default_name() in _STEPS:
+        return "its kind of layer needs its precision"
+    if not _float_data(layer) or any(slot.info.data_type is not DataType.FLOAT32 for slot in layer.outputs):
+        return "it does not compute in float32"
+    if any(source.info.quantization for source in layer.sources if source):
+        return "it has quantized weights"
+    if any(map(_is_out_of_range, _search(layer, _elementwise_producers))):
+        return "it works with a constant that float16 cannot hold"
+    if _follows_from_indices(layer) or any(map(_gives_positions, _search(layer, _simple_readers))):
+        return "it computes sizes, scales or indices"
+    return None
+
+
+def _float_data(layer: Layer) -> list[OutputSlot]:
+    sources = dict.fromkeys(slot.source for slot in layer.inputs if slot.name not in _POSITIONS)
+    return [source for source in sources if source and source.info.data_type is DataType.FLOAT32]
+
+
+def _moves(layer: Layer) -> bool:
+    descriptor = layer.descriptor
+    return isinstance(descriptor, _MOVING) or (Trait.REARRANGES in descriptor.traits and "." not in layer.type_name)
+
+
+def _is_arithmetic(layer: Layer) -> bool:
+    """Whether it passes on its inputs' values, or combines them one by one."""
+    is_elementwise = Trait.ELEMENTWISE in layer.descriptor.traits and not isinstance(layer.descriptor, L.CastDescriptor)
+    return is_elementwise or _moves(layer)
+
+
+def _search(start: Layer, step: Callable[[Layer], Iterable[Layer]]) -> Iterator[Layer]:
+    """`start` and the nearest layers that steps lead to."""
+    found = [start]
+    for layer in found:
+        yield layer
+        fresh = (each for each in dict.fromkeys(step(layer)) if each not in found)
+        found += islice(fresh, _MOST_SEARCHED - len(found))
+
+
+def _elementwise_producers(layer: Layer) -> list[Layer]:
+    return [source.layer for source in _float_data(layer) if _is_arithmetic(source.layer)]
+
+
+def _simple_readers(layer: Layer) -> list[Layer]:
+    return [slot.layer for output in layer.outputs for slot in output.consumers if _is_arithmetic(slot.layer)]
+
+
+def _is_out_of_range(layer: Layer) -> bool:
+    """Whether one of its constants would overflow, or lose all its values' precision."""
+    descriptor = layer.descriptor
+    if not (isinstance(descriptor, L.ActivationDescriptor) and descriptor.bounds):
+        parameters = attrs.astuple(descriptor, recurse=False)
+        if any(isinstance(value, float) and _LARGEST < abs(value) < np.inf for value in parameters):
+            return True
+    for source in _float_data(layer):
+        if (constant := source.constant) is not None:
+            largest = np.abs(constant).max(initial=0, where=np.isfinite(constant))
+            if largest > _LARGEST or 0 < largest < _SMALLEST:
+                return True
+    return False
+
+
+def _follows_from_indices(layer: Layer) -> bool:
+    """Whether all that it reads is made from constants and wide integers, as sizes and positions are."""
+    near = set(_search(layer, _elementwise_producers))
+    roots = {s.layer for each in near for s in _float_data(each) if s.layer not in near and not s.const_tensor}
+    return bool(roots) and all(
+        isinstance(root.descriptor, L.RangeDescriptor)
+        or (isinstance(root.descriptor, L.CastDescriptor) and root.source().info.data_type in _INDEX_TYPES)
+        for root in roots
+    )
+
+
+def _gives_positions(layer: Layer) -> bool:
+    return any(
+        slot.name in _POSITIONS
+        or isinstance(slot.layer.descriptor, L.RangeDescriptor)
+        or (isinstance(slot.layer.descriptor, L.CastDescriptor) and slot.layer.descriptor.data_type in _INDEX_TYPES)
+        for output in layer.outputs
+        for slot in output.consumers
+    )
