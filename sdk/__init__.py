@@ -10,3 +10,4 @@ from netwright.strategies import *
 from netwright.strategies.rules import DEFAULT_RULES as DEFAULT_RULES
 
 __version__ = "0.1.0"
+from netwright.strategies.editing import *

@@ -1,0 +1,190 @@
+"""New networks from a part of one, or from two."""
+
+from collections.abc import Iterable, Mapping
+
+from netwright.core import (
+    UNKNOWN,
+    Dim,
+    INetwork,
+    InvalidArgumentError,
+    Layer,
+    OutputSlot,
+    SymbolicDim,
+    TensorInfo,
+    dims,
+    require,
+)
+from netwright.core.region import Region
+from netwright.core.specialization import specialized
+from netwright.layers import ReadStateDescriptor, WriteStateDescriptor
+from netwright.strategies.editing.dimensions import change_dimensions, dimension_names, listed, unused_name
+from netwright.strategies.editing.lookup import TensorLike, binding_of, checked, tensor_of, with_bodies
+
+_STATE = (ReadStateDescriptor, WriteStateDescriptor)
+
+
+def extract(
+    network: INetwork,
+    inputs: Iterable[TensorLike] | TensorLike | None = None,
+    outputs: Iterable[TensorLike] | TensorLike | None = None,
+) -> INetwork:
+    """A new network that computes the tensors `outputs` from the tensors `inputs`.
+
+    By default they are the network's own outputs, and those of its inputs that are needed.
+    """
+    results = _by_name(network, checked(network).outputs if outputs is None else outputs)
+    require(results, "a piece needs at least one output")
+    if inputs is None:
+        needed = _region(network, [], results.values()).inputs.values()
+        inputs = [layer for layer in network.inputs if layer.output in needed]
+    given = _by_name(network, inputs)
+    require(len(set(given.values())) == len(given), "a tensor is listed twice in `inputs`; list it once")
+    region = _region(network, list(given.values()), results.values())
+    if missing := list(region.inputs)[len(given) :]:
+        raise InvalidArgumentError(
+            f"the piece also needs {', '.join(map(repr, missing))}; add that to `inputs`, or a tensor computed from it"
+        )
+    piece = region.network
+    piece.name = network.name
+    with piece.edit():
+        for layer in piece.inputs:  # out of the way of the names to come
+            layer.name = unused_name("input", {*given, *piece.inputs.names})
+        for name, layer in zip(given, piece.inputs, strict=True):
+            layer.name = name
+            layer.descriptor = layer.descriptor.with_changes(info=layer.output.info.without_elements())
+        for name, tensor in results.items():
+            piece.add_output(name, region.copies[tensor])
+        _name_derived_sizes(piece)
+    return piece
+
+
+def join(
+    first: INetwork,
+    second: INetwork,
+    connections: Mapping[TensorLike, TensorLike | Iterable[TensorLike]] | None = None,
+) -> INetwork:
+    """A new network in which outputs of `first` feed inputs of `second`: as `connections` maps them, or in order.
+
+    The inputs and outputs that are left over stay. Where names clash, those of `second` get a number.
+    """
+    feeds = _feeds(checked(first), checked(second), connections)
+    first_sizes, second_sizes = _unified(first, second, feeds)
+    joined, tail = specialized(first, first_sizes, {}), specialized(second, second_sizes, {})
+    joined.metadata = second.metadata | first.metadata
+    _separate_variables(joined, tail)
+    with joined.edit():
+        copies = {tail.inputs[i.name].output: joined.outputs[o.name].source() for i, o in feeds.items()}
+        for name in {output.name for output in feeds.values()}:
+            joined.remove_layer(joined.outputs[name])
+        editor = joined._editor
+        for layer in tail.layers:
+            sources = [source and copies[source] for source in layer.sources]
+            if layer.binding_id is None:
+                copy = editor.add_copy(layer, layer.descriptor)
+                for slot, source in zip(copy.inputs, sources, strict=True):
+                    editor.link(slot, source)
+                copies.update(zip(layer.outputs, copy.outputs, strict=True))
+            elif not layer.outputs:
+                joined.add_output(editor.outputs.unique(layer.name), copies[layer.source()])
+            elif layer.output not in copies:
+                copies[layer.output] = joined.add_input(editor.inputs.unique(layer.name), layer.output.info)
+    return joined
+
+
+def _by_name(network: INetwork, things: Iterable[TensorLike] | TensorLike) -> dict[str, OutputSlot]:
+    tensors: dict[str, OutputSlot] = {}
+    for thing in listed(things):
+        tensor = tensor_of(network, thing)
+        name = thing if isinstance(thing, str) else thing.name
+        require(tensors.setdefault(name, tensor) is tensor, f"two of the tensors are called {name!r}; rename one")
+    return tensors
+
+
+def _variables(layers: Iterable[Layer], kind: type[ReadStateDescriptor | WriteStateDescriptor]) -> set[str]:
+    descriptors = (each.descriptor for layer in layers for each in with_bodies(layer))
+    return {each.variable for each in descriptors if isinstance(each, kind)}
+
+
+def _region(network: INetwork, inputs: list[OutputSlot], results: Iterable[OutputSlot]) -> Region:
+    """With the layers that write the variables which it reads, or they would never change."""
+    region = Region([*inputs, *results], set(inputs).__contains__)
+    writers = {layer: written for layer in network.layers if (written := _variables([layer], WriteStateDescriptor))}
+    while writers:
+        read = _variables(region.network.layers, ReadStateDescriptor)
+        needed = [layer for layer, written in writers.items() if written & read]
+        for layer in needed:
+            del writers[layer]
+            for source in filter(None, layer.sources):
+                region.copy_of(source)
+            if all(slot not in region.copies or slot in inputs for slot in layer.outputs):
+                region._add_layer(layer)
+        if not needed:
+            break
+    return region
+
+
+def _name_derived_sizes(piece: INetwork) -> None:
+    """An input cannot have the size `height//2` once nothing tells the height."""
+    sizes = [dim for info in piece.input_infos.values() for dim in info.shape if isinstance(dim, SymbolicDim)]
+    told, taken = {dim.name for dim in sizes}, dimension_names(piece)
+    names: dict[Dim, Dim] = {}
+    for dim in sizes:
+        if dim not in names and (untold := sorted(dims.names_in(dim) - told)):
+            name = unused_name(untold[0], taken)
+            taken.add(name)
+            names[dim] = dims.as_dim(name)
+    for layer in piece.layers:
+        change_dimensions(layer, lambda dim: names.get(dim, dim))
+
+
+def _feeds(
+    first: INetwork, second: INetwork, connections: Mapping[TensorLike, TensorLike | Iterable[TensorLike]] | None
+) -> dict[Layer, Layer]:
+    """The output of `first` for each input of `second` that has one."""
+    if connections is None:
+        require(
+            len(first.outputs) == len(second.inputs),
+            f"the outputs {first.outputs.names} do not pair with the inputs {second.inputs.names}; give `connections`",
+        )
+        return dict(zip(second.inputs, first.outputs, strict=True))
+    require(isinstance(connections, Mapping), "`connections` maps outputs of the first network to inputs of the second")
+    feeds: dict[Layer, Layer] = {}
+    for output, inputs in connections.items():
+        for layer in (binding_of(second.inputs, each) for each in listed(inputs)):
+            require(layer not in feeds, f"{layer} is given two outputs; connect one")
+            feeds[layer] = binding_of(first.outputs, output)
+    return feeds
+
+
+def _unified(first: INetwork, second: INetwork, feeds: Mapping[Layer, Layer]) -> tuple[dict[str, Dim], dict[str, Dim]]:
+    """What each network's dimensions become. The names of `first` prevail, and others are kept apart from them."""
+    ours, theirs = sorted(dimension_names(first)), sorted(dimension_names(second))
+    taken = {*ours, *theirs}
+    first_sizes, second_sizes = {name: dims.as_dim(name) for name in ours}, {}
+    for name in theirs:
+        taken.add(apart := unused_name(name, taken) if name in ours else name)
+        second_sizes[name] = dims.as_dim(apart)
+
+    def sized(info: TensorInfo, sizes: Mapping[str, Dim]) -> TensorInfo:
+        return info.with_shape(dims.substitute(dim, sizes) for dim in info.shape)
+
+    for input, output in feeds.items():
+        for axis in range(max(input.output.info.rank, 1)):
+            wanted, given = sized(input.output.info, second_sizes), sized(output.source().info, first_sizes)
+            require(not wanted.conflicts_with(given), f"{output} is {given}, but {input} takes {wanted}; convert it")
+            pair = (*wanted.shape[axis : axis + 1], *given.shape[axis : axis + 1])
+            for dim, other in (pair, pair[::-1]) if len(pair) == 2 and UNKNOWN not in pair else ():
+                if isinstance(dim, SymbolicDim) and dim.name and dim.name not in dims.names_in(other):
+                    for sizes in (first_sizes, second_sizes):
+                        sizes.update({name: dims.substitute(size, {dim.name: other}) for name, size in sizes.items()})
+                    break
+    return first_sizes, second_sizes
+
+
+def _separate_variables(first: INetwork, second: INetwork) -> None:
+    ours, theirs = (_variables(each.layers, ReadStateDescriptor) for each in (first, second))
+    for variable in sorted(ours & theirs):
+        theirs.add(name := unused_name(variable, ours | theirs))
+        for layer in [each for outer in second.layers for each in with_bodies(outer)]:
+            if isinstance(layer.descriptor, _STATE) and layer.descriptor.variable == variable:
+                layer.descriptor = layer.descriptor.with_changes(variable=name)

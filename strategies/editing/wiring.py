@@ -1,0 +1,179 @@
+"""Inserting, replacing and removing layers."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from itertools import takewhile
+from typing import Any
+
+from netwright.core import (
+    INetwork,
+    InputSlot,
+    InvalidArgumentError,
+    Layer,
+    Operand,
+    OutputSlot,
+    ValidationError,
+    patch,
+    require,
+)
+from netwright.core.edits import reconnect
+from netwright.core.faults import layer_faults
+from netwright.core.layer import _guids
+from netwright.core.tensor import as_const_tensor
+from netwright.layers import WriteStateDescriptor
+from netwright.strategies.editing.lookup import LayerLike, TensorLike, checked, layer_of, tensor_of
+
+
+def insert_after(network: INetwork, tensor: TensorLike, build: Callable[[OutputSlot], Operand]) -> OutputSlot:
+    """Have the consumers of `tensor`, outputs included, read `build(tensor)`, which is returned."""
+    old = tensor_of(network, tensor)
+    return _insert(old, _value_readers(old), build)
+
+
+def insert_before(
+    network: INetwork, layer: LayerLike | InputSlot, build: Callable[[OutputSlot], Operand], slot: int | str = 0
+) -> OutputSlot:
+    """Have one input slot read `build(its source)`, which is returned. Give the slot, or a layer and `slot`."""
+    if isinstance(layer, InputSlot):
+        layer, slot = layer.layer, layer.index
+    layer = layer_of(network, layer)
+    require(not _names_variable(layer.inputs[slot]), f"the state of {layer} names its variable; edit its 'value'")
+    return _insert(layer.source(slot), [layer.inputs[slot]], build)
+
+
+def replace(network: INetwork, layer: LayerLike, build: Callable[..., Any]) -> OutputSlot | tuple[OutputSlot, ...]:
+    """Replace a layer with `build(*its sources)`, which gives a result for each output. Returns the results.
+
+    `build` may leave out the parameters for constants at the end, such as weights. New layers inherit the names.
+    """
+    layer = _removable(layer_of(network, layer))
+    readers = [slot.consumers for slot in layer.outputs]
+    with network.transaction():
+        built, added = _call(network, build, layer.sources, f"the inputs of {layer}")
+        results = list(built) if isinstance(built, tuple | list) else [] if built is None else [built]
+        require(
+            len(results) == len(layer.outputs),
+            f"{layer} has {len(layer.outputs)} outputs, but the function returns {len(results)}; return one for each",
+        )
+        slots = [_as_slot(result, old) for result, old in zip(results, layer.outputs, strict=True)]
+        heirs = [(old, new) for old, new in zip(layer.outputs, slots, strict=True) if new.layer in added]
+        reconnect(zip(readers, slots, strict=True))
+        if not any(slot.is_used or slot in slots for slot in layer.outputs):
+            _drop(layer, keep=[slot.layer for slot in slots])
+            _inherit_names(heirs)
+    return slots[0] if len(slots) == 1 else tuple(slots)
+
+
+def remove(network: INetwork, layer: LayerLike, slot: int | str | None = None) -> None:
+    """Remove a layer, and whatever only it read. Its consumers read the source of its input `slot` instead.
+
+    By default that is its one input that is not a constant. An input or output is removed like any layer.
+    """
+    layer = _removable(layer_of(network, layer), allow_bindings=True)
+    used = [output for output in layer.outputs if output.is_used]
+    require(len(used) < 2, f"{len(used)} outputs of {layer} are read; use `replace` to give a tensor for each")
+    # An input may be the only one to have a dimension that some layer uses.
+    with network.transaction() if layer.inputs or layer.binding_id is None else network.edit():
+        if used:
+            reconnect([(used[0].consumers, _passed_through(layer) if slot is None else layer.source(slot))])
+        _drop(layer)
+
+
+def remove_unused(network: INetwork, *, inputs: bool = False) -> list[Layer]:
+    """Remove and return the layers that no output needs, in bodies too, and with `inputs` the unread inputs.
+
+    Stateful layers stay, with what they read.
+    """
+    with checked(network).edit():
+        removed = patch.remove_unused(network.layers)[0]
+        for layer in network.layers:
+            for body in layer.bodies.values():
+                removed += remove_unused(body)
+        for layer in network.inputs if inputs else ():
+            if not layer.output.is_used:
+                network.remove_layer(layer)
+                removed.append(layer)
+    return removed
+
+
+def rewire(network: INetwork, old: TensorLike, new: TensorLike) -> None:
+    """Have every consumer of `old`, outputs included, read `new`. No layer is removed."""
+    old, new = tensor_of(network, old), tensor_of(network, new)
+    with network.transaction():
+        reconnect([(_value_readers(old), new)])
+
+
+def _names_variable(slot: InputSlot) -> bool:
+    """A WriteState stays connected to its ReadState, which fixes the variable's type."""
+    return slot.index == 0 and isinstance(slot.layer.descriptor, WriteStateDescriptor)
+
+
+def _value_readers(tensor: OutputSlot) -> list[InputSlot]:
+    return [slot for slot in tensor.consumers if not _names_variable(slot)]
+
+
+def _removable(layer: Layer, allow_bindings: bool = False) -> Layer:
+    require(allow_bindings or layer.binding_id is None, f"{layer} cannot be replaced; use `rewire`, or insert layers")
+    for slot in (slot for output in layer.outputs for slot in output.consumers if _names_variable(slot)):
+        raise InvalidArgumentError(f"{slot.layer} writes the variable of {layer}; remove it first")
+    return layer
+
+
+def _insert(old: OutputSlot, readers: Sequence[InputSlot], build: Callable[..., Any]) -> OutputSlot:
+    with old.network.transaction():
+        new = _as_slot(_call(old.network, build, [old], f"the tensor {old.name!r}")[0], old)
+        reconnect([(readers, new)])
+    return new
+
+
+def _call(
+    network: INetwork, build: Callable[..., Any], sources: Sequence[OutputSlot | None], what: str
+) -> tuple[Any, set[Layer]]:
+    """The result of `build` and the layers that it added. It need not take constants and None at the end."""
+    require(callable(build), f"expected a function of slots, such as `layers.relu`, not {build!r:.80}")
+    signature, sources = inspect.signature(build), list(sources)
+    while True:
+        try:
+            signature.bind(*sources)
+            break
+        except TypeError as error:
+            if not sources or (sources[-1] and sources[-1].const_tensor is None):
+                raise InvalidArgumentError(f"the function must take {what}: {error}") from None
+            sources.pop()
+    start = next(_guids)
+    result = build(*sources)
+    added = list(takewhile(lambda layer: layer.guid > start, reversed(network._graph._pred)))
+    if not network._in_edit() and (faults := [fault for layer in added for fault in layer_faults(layer)]):
+        raise ValidationError(faults)
+    return result, set(added)
+
+
+def _as_slot(result: Operand | None, old: OutputSlot) -> OutputSlot:
+    if result is None or (isinstance(result, tuple | list) and any(isinstance(x, OutputSlot) for x in result)):
+        raise InvalidArgumentError(f"the function must return one tensor for {old.name!r}, not {result!r:.80}")
+    if not isinstance(result, OutputSlot):
+        return old.network.add_constant(as_const_tensor(result, old.info))
+    return tensor_of(old.network, result)
+
+
+def _passed_through(layer: Layer) -> OutputSlot:
+    sources = list(dict.fromkeys(source for source in layer.sources if source))
+    require(sources, f"{layer} is still read, and has no input to stand in for it; `rewire` its consumers first")
+    varying = [source for source in sources if source.const_tensor is None] or sources[:1]
+    names = ", ".join(map(repr, layer.inputs.names))
+    require(len(varying) == 1, f"{layer} has several inputs; give `slot`, one of {names}, for its consumers to read")
+    return varying[0]
+
+
+def _drop(layer: Layer, keep: Sequence[Layer] = ()) -> None:
+    producers = [source.layer for source in layer.sources if source and source.layer not in keep]
+    layer.network.remove_layer(layer)
+    patch.remove_unused(producers)
+
+
+def _inherit_names(heirs: list[tuple[OutputSlot, OutputSlot]]) -> None:
+    for old, new in heirs:
+        if not new.layer._is_named and old.layer._is_named:
+            new.layer.name = new.network.unique_name(old.layer.name)
+        if not new._is_named and (old._is_named or old.layer._is_named) and old.name not in new.network._editor.tensors:
+            new.name = old.name
