@@ -1,11 +1,55 @@
-"""Folding a per-channel scale and shift into the weights and bias of the layer before."""
+"""Folding a constant scale and shift into the layer before."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import Array, Layer, OutputSlot, Patch, Proposal, rule
+from netwright.core import Array, DataType, Layer, OutputSlot, Patch, Proposal, rule
 
-__all__ = ["fuse_batch_normalization", "fuse_bias"]
+__all__ = ["fuse_batch_normalization", "fuse_bias", "fuse_scale", "merge_constant_arithmetic"]
+
+_B = L.BinaryOperation
+_NO_WEIGHTS = "it is not the only reader of a floating-point convolution or fully connected layer"
+# Factors within this of 1, and addends within this of each other, can be regrouped at the cost of rounding alone.
+_MODERATE = 2.0**10
+
+
+class _Affine(NamedTuple):
+    """`input * scale + shift`, in float64. None is a step that is left out."""
+
+    input: OutputSlot
+    scale: Array | None
+    shift: Array | None
+
+
+def _varying_input(layer: Layer) -> OutputSlot:
+    return layer.source(-1) if layer.source().const_tensor else layer.source()
+
+
+def _as_affine(layer: Layer) -> _Affine | None:
+    descriptor = layer.descriptor
+    if isinstance(descriptor, L.ActivationDescriptor) and descriptor.function is L.ActivationFunction.LINEAR:
+        scale = None if descriptor.alpha == 1 else np.array(descriptor.alpha)
+        return _Affine(layer.source(), scale, np.array(descriptor.beta) if descriptor.beta else None)
+    if not isinstance(descriptor, L.ElementwiseBinaryDescriptor):
+        return None
+    input = _varying_input(layer)
+    is_first = input is layer.source()
+    if (constant := layer.source(int(is_first)).constant) is None:
+        return None
+    values = constant.astype(np.float64)
+    match descriptor.operation:
+        case _B.ADD:
+            return _Affine(input, None, values)
+        case _B.SUBTRACT:
+            return _Affine(input, None, -values) if is_first else _Affine(input, np.array(-1.0), values)
+        case _B.MULTIPLY:
+            return _Affine(input, values, None)
+        case _B.DIVIDE if is_first:
+            with np.errstate(all="ignore"):
+                return _Affine(input, 1 / values, None)
+    return None
 
 
 @rule(L.BatchNormalizationDescriptor)
@@ -13,66 +57,118 @@ def fuse_batch_normalization(layer: Layer) -> Proposal:
     """Batch normalization goes into the convolution or fully connected layer that feeds it."""
     assert isinstance(layer.descriptor, L.BatchNormalizationDescriptor)
     input, *statistics = (layer.source(index) for index in range(5))
+    if (axes := _channel_axes(input)) is None:
+        return _NO_WEIGHTS
+    if axes[0] != layer.descriptor.layout.channel_axis(input.info.rank):
+        return f"{input.layer} has its channels on another axis"
     if not all(slot.const_tensor and slot.info.data_type.is_float for slot in statistics):
         return "its statistics are not floating-point constants"
     mean, variance, beta, gamma = (np.asarray(slot.constant, np.float64) for slot in statistics)
     with np.errstate(all="ignore"):
         scale = gamma / np.sqrt(variance + layer.descriptor.epsilon)
         shift = beta - mean * scale
-    return _fused(input, layer, layer.descriptor.layout.channel_axis(input.info.rank), scale, shift)
+    return _fused(layer, _Affine(input, scale, shift), axes[1])
+
+
+@rule(L.ElementwiseBinaryDescriptor, L.ActivationDescriptor)
+def fuse_bias(layer: Layer) -> Proposal:
+    """Adding a constant to each channel of a convolution or fully connected layer goes into its bias."""
+    return _fused_arithmetic(layer, scales=False)
+
+
+@rule(L.ElementwiseBinaryDescriptor, L.ActivationDescriptor)
+def fuse_scale(layer: Layer) -> Proposal:
+    """Scaling each channel of a convolution or fully connected layer by a constant goes into its weights and bias."""
+    return _fused_arithmetic(layer, scales=True)
+
+
+def _fused_arithmetic(layer: Layer, *, scales: bool) -> Proposal:
+    if (axes := _channel_axes(_varying_input(layer))) is None:
+        return _NO_WEIGHTS
+    if (affine := _as_affine(layer)) is None or (affine.scale is not None) != scales:
+        return "it does not scale by a constant" if scales else "it does not just add a constant"
+    rank, channels = affine.input.info.rank, affine.input.info.shape[axes[0]]
+    for values in (each for each in (affine.scale, affine.shift) if each is not None):
+        shape = (1,) * (rank - values.ndim) + values.shape
+        if len(shape) != rank or values.size != shape[axes[0]] or values.size not in (1, channels):
+            return "the constant is not one value for each channel"
+    return _fused(layer, affine, axes[1])
+
+
+def _channel_axes(tensor: OutputSlot) -> tuple[int, int] | None:
+    """The axis of output channels in `tensor` and in the weights that made it, if those may be changed."""
+    match descriptor := tensor.layer.descriptor:
+        case L.ConvolutionDescriptor() | L.TransposeConvolutionDescriptor():
+            axes = descriptor.layout.channel_axis(tensor.info.rank), 0
+        case L.DepthwiseConvolution2dDescriptor():
+            axes = descriptor.layout.channel_axis(4), 3
+        case L.FullyConnectedDescriptor():
+            axes = tensor.info.rank - 1, 0
+        case _:
+            return None
+    return axes if tensor.sole_consumer and tensor.info.data_type.is_float else None
+
+
+def _fused(layer: Layer, affine: _Affine, weights_axis: int) -> Proposal:
+    """The layer that gives the input of `layer` does its work too."""
+    input, scale, shift = affine
+    producer, data_type = input.layer, input.info.data_type
+    weights, bias = producer.source("weights"), producer.inputs["bias"].source
+    if not isinstance(channels := weights.info.shape[weights_axis], int):
+        return f"the number of channels of {producer} is not fixed"
+    if (scale is not None and weights.const_tensor is None) or (bias and bias.const_tensor is None):
+        return f"the weights or the bias of {producer} are not constant"
+    exact: dict[int, Array] = {}
+    with np.errstate(all="ignore"):
+        if scale is not None:
+            other_axes = [axis for axis in range(weights.info.rank) if axis != weights_axis]
+            exact[1] = np.asarray(weights.constant) * np.expand_dims(np.ravel(scale), other_axes)
+        if bias or shift is not None:
+            old_bias = np.asarray(bias.constant, np.float64) if bias else np.zeros(channels)
+            exact[2] = old_bias * (1 if scale is None else np.ravel(scale)) + (0 if shift is None else np.ravel(shift))
+    stored = {index: _stored(values, data_type) for index, values in exact.items()}
+    if any(values is None for values in stored.values()):
+        return f"the fused weights would be out of the range of {data_type}"
+    patch = Patch(producer, layer)
+    inputs = [stored.get(index, tap) for index, tap in enumerate(patch.tap_inputs(producer))]
+    return patch.replace(layer.output, L.apply(producer.descriptor, *inputs, name=producer.name))
+
+
+def _stored(values: Array, data_type: DataType) -> Array | None:
+    """`values` in `data_type`, unless they overflow, or are so small that even the largest loses its digits."""
+    with np.errstate(all="ignore"):
+        stored = np.asarray(values).astype(data_type.numpy)
+    smallest = np.finfo(np.float16 if data_type is DataType.FLOAT16 else np.float32).smallest_normal
+    largest = max(values.max(initial=0), -values.min(initial=0))
+    return stored if np.isfinite(stored).all() and not 0 < largest < smallest else None
 
 
 @rule(L.ElementwiseBinaryDescriptor)
-def fuse_bias(layer: Layer) -> Proposal:
-    """Adding a constant to each channel of a convolution or fully connected layer becomes its bias."""
-    assert isinstance(layer.descriptor, L.ElementwiseBinaryDescriptor)
-    input, addend = sorted((layer.source(0), layer.source(1)), key=lambda slot: slot.const_tensor is not None)
-    axes = _channel_axes(input.layer)
-    if layer.descriptor.operation is not L.BinaryOperation.ADD or addend.const_tensor is None or axes is None:
-        return "it does not add a constant to a convolution or a fully connected layer"
-    rank, channels = input.info.rank, input.info.shape[axes[0]]
-    shape = (1,) * (rank - addend.info.rank) + addend.info.shape
-    if len(shape) != rank or addend.info.size != shape[axes[0]] or shape[axes[0]] not in (1, channels):
-        return "the constant is not one value for each channel"
-    return _fused(input, layer, axes[0], None, np.asarray(addend.constant, np.float64).ravel())
-
-
-def _channel_axes(layer: Layer) -> tuple[int, int] | None:
-    """The axis of output channels in the layer's output, and in its weights."""
-    match descriptor := layer.descriptor:
-        case L.ConvolutionDescriptor():
-            return descriptor.layout.channel_axis(layer.output.info.rank), 0
-        case L.DepthwiseConvolution2dDescriptor():
-            return descriptor.layout.channel_axis(4), 3
-        case L.FullyConnectedDescriptor():
-            return layer.output.info.rank - 1, 0
-    return None
-
-
-def _fused(input: OutputSlot, layer: Layer, axis: int, scale: Array | None, shift: Array) -> Proposal:
-    """`layer` computes `input * scale + shift` along `axis`; the layer that gives `input` does it instead."""
-    producer = input.layer
-    axes = _channel_axes(producer)
-    if axes is None or axes[0] != axis:
-        return "it does not follow a convolution or a fully connected layer with the same channel axis"
-    weights, bias = producer.source("weights"), producer.inputs["bias"].source
-    if not input.info.data_type.is_float or not weights.info.is_static:
-        return f"{producer} is not floating-point with weights of a fixed shape"
-    if (scale is not None and weights.const_tensor is None) or (bias and bias.const_tensor is None):
-        return f"the weights or the bias of {producer} are not constant"
-    patch, dtype = Patch(producer, layer), input.info.data_type.numpy
-    new_bias = np.asarray(bias.constant, np.float64) if bias else np.zeros(weights.info.static_shape[axes[1]])
-    scaled = []
+def merge_constant_arithmetic(layer: Layer) -> Proposal:
+    """`(x * a) * b` becomes `x * (a * b)`, and `(x + a) + b` likewise, for floats and constants of moderate size."""
+    between = _varying_input(layer)
+    data_type = between.info.data_type
+    if data_type not in (DataType.FLOAT32, DataType.FLOAT64) or not between.sole_consumer:
+        return "it is not the only reader of a float32 or float64 tensor"
+    inner = _as_affine(between.layer)
+    outer = inner and _as_affine(layer)
+    if not (inner and outer):
+        return "it is not the second of two operations with constants"
+    scales = inner.shift is None and outer.shift is None
+    a, b = (inner.scale, outer.scale) if scales else (inner.shift, outer.shift)
+    if a is None or b is None or not (scales or (inner.scale is None and outer.scale is None)):
+        return "it mixes a scale and a shift"
+    if np.broadcast(a, b).size > max(a.size, b.size):
+        return "the merged constant would be larger than either"
     with np.errstate(all="ignore"):
-        if scale is not None:
-            per_channel = np.expand_dims(scale, [a for a in range(weights.info.rank) if a != axes[1]])
-            scaled, new_bias = [(np.asarray(weights.constant) * per_channel).astype(dtype)], new_bias * scale
-        new_bias = (new_bias + shift).astype(dtype)
-    if not all(np.isfinite(array).all() for array in [*scaled, new_bias]):
-        return f"the fused weights would not be finite in {dtype}"
-    new_weights = scaled[0] if scaled else patch.tap(weights)
-    fused = L.apply(producer.descriptor, patch.tap(producer.source()), new_weights, new_bias, name=producer.name)
-    return patch.replace(layer.output, fused)
+        # Addends of opposite signs are left alone: `(x + big) - big` is a way to round.
+        ratios = [np.abs(a), np.abs(b)] if scales else [a / b]
+    if not all(np.all((each >= 1 / _MODERATE) & (each <= _MODERATE)) for each in ratios):
+        return "regrouping these constants could change more than the rounding"
+    if (merged := _stored(a * b if scales else a + b, data_type)) is None:
+        return f"the merged constant would be out of the range of {data_type}"
+    patch = Patch(between.layer, layer)
+    return patch.replace(layer.output, (L.multiply if scales else L.add)(patch.tap(inner.input), merged))
 
 
-RULES = (fuse_batch_normalization, fuse_bias)
+RULES = (fuse_batch_normalization, fuse_bias, fuse_scale, merge_constant_arithmetic)

@@ -160,7 +160,7 @@ def test_a_subclass_can_spare_layers_and_count_patches():
 
     network, x = start(1, 2)
     network.add_output("a", batch_norm(L.fully_connected(x, normal(2, 2), name="spared"), 2))
-    network.add_output("b", batch_norm(L.fully_connected(x, normal(2, 2)), 2))
+    network.add_output("b", batch_norm(L.fully_connected(x, normal(2, 2, seed=1)), 2))
     optimizer = Sparing()
     assert types(network.execute_strategy(optimizer)).count("BatchNormalization") == 1
     assert optimizer.report.counts == {"fuse_batch_normalization": 1}
@@ -171,7 +171,7 @@ def test_the_work_is_linear_in_the_number_of_layers():
     spy = nw.rule()(asked.append)
     network, x = start(2, 3)
     for _ in range(400):
-        x = L.relu(L.transpose(L.transpose(x, (1, 0)), (1, 0)))
+        x = L.tanh(L.transpose(L.transpose(x, (1, 0)), (1, 0)))
     network.add_output("y", x)
     assert len(types(nw.optimize(network, [spy, *nw.DEFAULT_RULES]))) == 400
     assert len(asked) < 3 * len(network.layers)
