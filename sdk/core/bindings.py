@@ -7,11 +7,20 @@ from netwright.core.layer import Layer
 from netwright.core.names import NamedSequence, Namespace
 
 
+class Inputs(NamedSequence[Layer]):
+    kind = "input"
+
+
+class Outputs(NamedSequence[Layer]):
+    kind = "output"
+
+
 class Bindings(Namespace[Layer]):
     """The editor reports each layer that comes or goes through `count`."""
 
-    def __init__(self, kind: str) -> None:
-        super().__init__(kind)
+    def __init__(self, sequence: type[NamedSequence[Layer]]) -> None:
+        super().__init__(sequence.kind)
+        self._sequence = sequence
         self._holders: dict[int, int] = {}
         self._first_maybe_free = 0
         self._in_order: NamedSequence[Layer] | None = None
@@ -36,7 +45,7 @@ class Bindings(Namespace[Layer]):
     @property
     def in_order(self) -> NamedSequence[Layer]:
         if self._in_order is None:
-            self._in_order = NamedSequence(self.kind, oldest_first(self))
+            self._in_order = self._sequence(oldest_first(self))
         return self._in_order
 
     @property

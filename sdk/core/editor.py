@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from netwright.core.bindings import Bindings
+from netwright.core.bindings import Bindings, Inputs, Outputs
 from netwright.core.boundary import BindingDescriptor, ConstantDescriptor, InputDescriptor
 from netwright.core.descriptor import BaseDescriptor
 from netwright.core.errors import InvalidArgumentError, require
@@ -28,7 +28,7 @@ class Editor:
     def __init__(self, network: INetwork) -> None:
         self.network = network
         self.graph = LayerGraph()
-        self.inputs, self.outputs = Bindings("input"), Bindings("output")
+        self.inputs, self.outputs = Bindings(Inputs), Bindings(Outputs)
         self.others: Namespace[Layer] = Namespace("layer")
         self.tensors: Namespace[OutputSlot] = Namespace("tensor")
         self.order: tuple[tuple[Layer, ...], bool] | None = None

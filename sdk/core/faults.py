@@ -10,7 +10,7 @@ import networkx as nx
 from netwright.core.boundary import InputDescriptor
 from netwright.core.dims import SymbolicDim, names_in
 from netwright.core.errors import Fault
-from netwright.core.fields import held
+from netwright.core.fields import held, may_hold
 from netwright.core.inference import rule_faults
 from netwright.core.layer import Layer
 
@@ -41,7 +41,7 @@ def binding_faults(network: INetwork) -> Iterator[Fault]:
 
 def layer_faults(layer: Layer) -> Iterator[Fault]:
     yield from rule_faults(layer)
-    if isinstance(layer.descriptor, InputDescriptor):
+    if isinstance(layer.descriptor, InputDescriptor) or not may_hold(layer.descriptor, SymbolicDim):
         return
     used = {name for _, dim in held(layer.descriptor, SymbolicDim) for name in names_in(dim)}
     for name in sorted(name for name in used if not _has_dimension(layer.network, name)):

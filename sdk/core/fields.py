@@ -29,6 +29,11 @@ def with_converters(cls: type, fields: "list[attrs.Attribute[Any]]") -> "list[at
     ]
 
 
+def may_hold(owner: object, kind: type) -> bool:
+    """Whether the types of the fields of `owner` allow for a `kind` inside. Most do not, and this is quick."""
+    return bool(_fields_holding(type(owner), kind))  # type: ignore[arg-type]
+
+
 def held(owner: object, kind: type[V]) -> Iterator[tuple[str, V]]:
     """Each `kind` inside the fields of `owner`, with its path."""
     for name in _fields_holding(type(owner), kind):  # type: ignore[arg-type]
@@ -38,8 +43,10 @@ def held(owner: object, kind: type[V]) -> Iterator[tuple[str, V]]:
 def replace_held(owner: T, kind: type[V], change: Callable[[V], Any]) -> T:
     """`owner` with `change` applied to each `kind` inside its fields; `owner` itself if it has none."""
     names = _fields_holding(type(owner), kind)  # type: ignore[arg-type]
+    if not names:
+        return owner
     changes = {name: _replace_in(getattr(owner, name), kind, change) for name in names}
-    return attrs.evolve(owner, **changes) if changes else owner  # type: ignore[misc]
+    return attrs.evolve(owner, **changes)  # type: ignore[misc]
 
 
 def _held_in(value: object, kind: type[V], path: str) -> Iterator[tuple[str, V]]:

@@ -29,10 +29,16 @@ class Provenance:
     layers: tuple[str, ...] = attrs.field(converter=tuple[str, ...])
 
 
+class _InputSlots(NamedSequence[InputSlot]):
+    __slots__ = ()
+    kind = "input slot"
+
+
 class _OutputSlots(NamedSequence[OutputSlot]):
     """Looked up by the slot's name in the layer type, not by the tensor's."""
 
     __slots__ = ()
+    kind = "output slot"
 
     def _key(self, item: OutputSlot) -> str:
         return item.layer.descriptor.output_names()[item.index]
@@ -52,9 +58,9 @@ class Layer:
         self._name, self._is_named = "", False
         self._inferred = Inferred()
         names = descriptor.input_slots.names_for(input_count)
-        self.inputs = NamedSequence("input slot", [InputSlot(self, *each) for each in enumerate(names)])
+        self.inputs: NamedSequence[InputSlot] = _InputSlots([InputSlot(self, *each) for each in enumerate(names)])
         self.outputs: NamedSequence[OutputSlot] = _OutputSlots(
-            "output slot", [OutputSlot(self, index) for index in range(len(descriptor.output_names()))]
+            [OutputSlot(self, index) for index in range(len(descriptor.output_names()))]
         )
 
     @property

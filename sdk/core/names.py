@@ -1,7 +1,6 @@
 """Collections of named things."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Generic, Protocol, TypeVar, overload
+from typing import ClassVar, Generic, Protocol, SupportsIndex, TypeVar, overload
 
 from netwright.core.errors import InvalidArgumentError, NotFoundError, not_found
 
@@ -40,48 +39,40 @@ class Namespace(dict[str, N], Generic[N]):
         return self.numbered(name) if name in self else name
 
 
-class NamedSequence(Sequence[N]):
-    """A fixed sequence whose items can also be had by name."""
+class NamedSequence(tuple[N, ...]):
+    """A tuple whose items can also be had by name. A subclass says what `kind` of thing they are."""
 
-    __slots__ = ("_items", "_kind")
-
-    def __init__(self, kind: str, items: Iterable[N]) -> None:
-        self._kind, self._items = kind, tuple(items)
+    __slots__ = ()
+    kind: ClassVar[str]
 
     def _key(self, item: N) -> str:
         return item.name
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(map(self._key, self._items))
+        return tuple(map(self._key, self))
 
     @overload
-    def __getitem__(self, key: int | str) -> N: ...
+    def __getitem__(self, key: SupportsIndex | str) -> N: ...
     @overload
     def __getitem__(self, key: slice) -> tuple[N, ...]: ...
-    def __getitem__(self, key: int | str | slice) -> N | tuple[N, ...]:
+    def __getitem__(self, key: SupportsIndex | str | slice) -> N | tuple[N, ...]:
         if isinstance(key, str):
-            for item in self._items:
+            for item in self:
                 if self._key(item) == key:
                     return item
-            raise not_found(self._kind, key, self.names)
+            raise not_found(self.kind, key, self.names)
         try:
-            return self._items[key]
+            return super().__getitem__(key)
         except IndexError:
-            raise _NoSuchPosition(f"there is no {self._kind} at position {key}; there are {len(self)}") from None
+            raise _NoSuchPosition(f"there is no {self.kind} at position {key}; there are {len(self)}") from None
 
     def __contains__(self, item: object) -> bool:
-        return item in (self.names if isinstance(item, str) else self._items)
-
-    def __iter__(self) -> Iterator[N]:
-        return iter(self._items)
-
-    def __len__(self) -> int:
-        return len(self._items)
+        return item in self.names if isinstance(item, str) else super().__contains__(item)
 
     def __repr__(self) -> str:
-        return repr(list(self._items))
+        return repr(list(self))
 
 
 class _NoSuchPosition(NotFoundError, IndexError):
-    """`Sequence`'s own methods stop at an IndexError."""
+    """Code that is written for any sequence expects an IndexError."""

@@ -15,7 +15,7 @@ from netwright.core.descriptor import BaseDescriptor
 from netwright.core.editor import Editor
 from netwright.core.errors import Fault, InvalidArgumentError, ValidationError, not_found, require
 from netwright.core.faults import all_faults, cycle_faults
-from netwright.core.fields import held, replace_held
+from netwright.core.fields import held, may_hold, replace_held
 from netwright.core.inference import adopt_types, rule_faults
 from netwright.core.layer import Layer
 from netwright.core.listing import listing
@@ -252,7 +252,7 @@ class INetwork:
 
     @staticmethod
     def _bodies_in(descriptor: BaseDescriptor) -> dict[str, INetwork]:
-        return dict(held(descriptor, INetwork))
+        return dict(held(descriptor, INetwork)) if may_hold(descriptor, INetwork) else {}
 
     @staticmethod
     def _with_own_bodies(descriptor: BaseDescriptor, owner: Layer) -> BaseDescriptor:

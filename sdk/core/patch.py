@@ -44,11 +44,12 @@ class Patch:
         self._check_in_target(tensor)
         if tensor not in self.taps:
             data = tensor.const_tensor
-            self.taps[tensor] = self.network.add_layer(
+            descriptor = (
                 InputDescriptor(info=tensor.info, binding_id=len(self.taps))
                 if data is None
                 else ConstantDescriptor(tensor=data)
-            ).output
+            )
+            self.taps[tensor] = self.network._editor.add(descriptor, (), None, tensor.layer.origin).output
         return self.taps[tensor]
 
     def tap_inputs(self, layer: Layer) -> list[OutputSlot | None]:
@@ -151,8 +152,10 @@ def remove_unused(layers: Iterable[Layer]) -> tuple[list[Layer], list[Layer]]:
 
 def is_stateful(layer: Layer) -> bool:
     """Whether the layer, or any layer in its bodies, is `Trait.STATEFUL`."""
-    inner = (each for body in layer.bodies.values() for each in body.layers)
-    return Trait.STATEFUL in layer.descriptor.traits or any(map(is_stateful, inner))
+    if Trait.STATEFUL in layer.descriptor.traits:
+        return True
+    bodies = layer.bodies
+    return bool(bodies) and any(is_stateful(inner) for body in bodies.values() for inner in body.layers)
 
 
 def _apply(patch: Patch, rule: str) -> Applied:

@@ -173,8 +173,12 @@ def as_const_tensor(value: ConstTensor | ArrayLike, beside: TensorInfo | None = 
         array = np.asarray(value)
     except ValueError:
         array = np.asarray(None)
-    if array.dtype.name not in DataType.__members__.values():
-        raise InvalidArgumentError(f"an input must be an output slot, an array or a number, not {value!r:.80}")
+    try:
+        DataType.of(array.dtype)
+    except InvalidArgumentError:
+        raise InvalidArgumentError(
+            f"an input must be an output slot, an array or a number, not {value!r:.80}"
+        ) from None
     is_python = not isinstance(value, np.ndarray | np.generic)
     wanted = beside.data_type if beside and not beside.quantization else None
     if array.dtype == np.float64 or (is_python and array.dtype.kind in "iu"):
@@ -183,7 +187,8 @@ def as_const_tensor(value: ConstTensor | ArrayLike, beside: TensorInfo | None = 
         elif wanted and wanted.is_integer and is_python:
             low, high = wanted.integer_range
             fits = np.all((array >= low) & (array <= high) & (array == np.floor(array)))
-            require(fits, f"{value!r:.80} is not a value of {wanted}, the type of the other input")
+            if not fits:
+                raise InvalidArgumentError(f"{value!r:.80} is not a value of {wanted}, the type of the other input")
             array = array.astype(wanted.numpy)
         elif array.dtype == np.float64 and (is_python or beside):
             array = array.astype(np.float32)
