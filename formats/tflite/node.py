@@ -169,7 +169,8 @@ class Node:
         if function == "NONE":
             return slot
         if function == "TANH":
-            self.refuse("a fused TANH, which LiteRT's kernels do not agree on")
+            # The schema defines it, though LiteRT's CPU kernels skip it or fail.
+            return L.tanh(slot) if slot.info.data_type.is_float else self.refuse("a fused TANH on integers")
         if slot.info.data_type.is_integer and slot.info.quantization is None:
             low, high = CLAMPS.get(function, (0, slot.info.data_type.integer_range[1]))
             return L.minimum(L.maximum(slot, int(low)), int(high))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.tflite_models import Graph, assert_matches_litert, ints
+from support.tflite_models import Graph, assert_matches_litert, ints, run_litert, run_netwright, write
 
 U8, I8, I16 = "uint8", "int8", "int16"
 ALL = (U8, I8, I16)
@@ -124,6 +124,24 @@ def binary(m, name):
     m.finish(operator, [m.fed(200, 100), m.fed(100, span=5)], m.q(16), **options)
 
 
+@case([I16], *((name, scales) for name in ("Add", "Sub") for scales in ("left", "right", "near", "other")))
+def power_of_two_scales(m, name, scales):
+    left, right = {"left": (2**-13, 2**-10), "right": (2**-10, 2**-11), "near": (1.0002 * 2**-12, 2**-10)}.get(
+        scales, (3e-4, 2**-10)
+    )
+    inputs = [m.input(m.values(50, 100), (scale, 0)) for scale in (left, right)]
+    m.finish(name.upper(), inputs, (2**-10, 0), **{name: {"pot_scale_int16": True}})
+
+
+COMPARISONS = ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
+
+
+@case([U8, I8], *((name, span) for name in COMPARISONS for span in (0.2, 8, 60)))
+def comparison(m, name, span):
+    column = np.arange(m.limits.min, m.limits.max + 1).astype(m.dtype)[:, None]
+    m.returning(m.op(name, [m.input(column, m.q(span)), m.every_value(m.q(span))], m.tensor((), np.bool_)))
+
+
 @case([U8, I8])
 def divide(m):
     divisor, q = m.values(100), m.q()
@@ -223,3 +241,14 @@ def test_operator_is_exact(build, dtype, arguments, tmp_path):
         model = Model(dtype, seed)
         build(model, *arguments)
         assert_matches_litert(tmp_path, model)
+
+
+@pytest.mark.parametrize("dtype", ALL)
+def test_add_n_rounds_the_real_sum_once(dtype, tmp_path):
+    """LiteRT has no quantized ADD_N, so it runs the float one between DEQUANTIZE and QUANTIZE."""
+    ours, theirs = Model(dtype, 1), Model(dtype, 1)
+    ours.finish("ADD_N", [ours.fed(500) for _ in range(3)], ours.q(16), AddN={})
+    reals = [theirs.op("DEQUANTIZE", [theirs.fed(500)], theirs.tensor()) for _ in range(3)]
+    theirs.finish("QUANTIZE", [theirs.op("ADD_N", reals, AddN={})], theirs.q(16))
+    expected = run_litert(write(tmp_path, theirs), theirs.feeds)
+    np.testing.assert_array_equal(run_netwright(write(tmp_path, ours), ours.feeds), expected)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 
-from support.tflite_models import Graph, assert_matches_litert, ints, random, run_netwright, write
+from support.tflite_models import Graph, assert_matches_litert, ints, random, run_litert, run_netwright, write
 
 F, INT, LONG, BOOL = np.float32, np.int32, np.int64, np.bool_
 X, IMAGE, VOLUME = random(2, 3, 4), random(2, 6, 7, 4), random(1, 4, 5, 6, 2)
@@ -199,3 +199,31 @@ def test_local_response_normalization_has_a_centred_window(tmp_path):
     sums = np.stack([np.square(IMAGE[..., max(c - 1, 0) : c + 2]).sum(-1) for c in range(4)], -1)
     path = write(tmp_path, graph.returning(y))
     np.testing.assert_allclose(run_netwright(path, [IMAGE])[0][0], IMAGE / (2 + 0.3 * sums) ** 0.6, rtol=1e-5)
+
+
+def test_a_fused_tanh_is_the_operator_followed_by_tanh(tmp_path):
+    fused, apart = Graph(), Graph()
+    fused.returning(fused.op("ADD", [fused.input(X), Y], Add={"fused_activation_function": 4}))
+    apart.returning(apart.op("TANH", [apart.op("ADD", [apart.input(X), Y], Add={})]))
+    expected = run_litert(write(tmp_path, apart), [X])
+    np.testing.assert_allclose(run_netwright(write(tmp_path, fused), [X]), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "dtype"),
+    [
+        ("RANDOM_UNIFORM", [ints(2, 20000)], F),
+        ("RANDOM_STANDARD_NORMAL", [ints(2, 20000)], F),
+        ("MULTINOMIAL", [F([[0, 1, -np.inf, 2], [3, 0, 1, 1]]), INT(20000)], INT),
+    ],
+)
+def test_random_operators_draw_anew_from_the_distribution_of_litert(name, inputs, dtype, tmp_path):
+    graph = Graph()
+    drawn = graph.op(name, [graph.input(inputs[0]), *inputs[1:]], graph.tensor((), dtype), Random={"seed": 1})
+    path = write(tmp_path, graph.returning(drawn))
+    (first,), (second,) = run_netwright(path, graph.feeds, graph.feeds, optimize=True)
+    ((expected,),) = run_litert(path, graph.feeds)
+    assert (first.shape, first.dtype) == (expected.shape, expected.dtype)
+    assert not np.array_equal(first, second)
+    for bound in (-1, 0.2, 0.7, 1.5, 2.5):
+        np.testing.assert_allclose((first < bound).mean(1), (expected < bound).mean(1), atol=0.02)

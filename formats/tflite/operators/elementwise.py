@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import DataType, OutputSlot
+from netwright.core import DataType, OutputSlot, Quantization, Rounding
 from netwright.formats.tflite.node import CLAMPS, Node
 from netwright.formats.tflite.registry import converts
 
 _Builders = dict[str, Callable[..., OutputSlot]]
+
+_POWER_OF_TWO_TOLERANCE = 1e-3  # LiteRT's, on the exponent
 
 _UNARY: _Builders = {
     "ABS": L.absolute,
@@ -47,15 +49,9 @@ _BINARY: _Builders = {
 }
 _EXACT: _Builders = {
     "BITWISE_XOR": L.bitwise_xor,
-    "EQUAL": L.equal,
-    "GREATER": L.greater,
-    "GREATER_EQUAL": L.greater_equal,
-    "LESS": L.less,
-    "LESS_EQUAL": L.less_equal,
     "LOGICAL_AND": L.logical_and,
     "LOGICAL_NOT": L.logical_not,
     "LOGICAL_OR": L.logical_or,
-    "NOT_EQUAL": L.not_equal,
     "RIGHT_SHIFT": L.shift_right,
 }
 
@@ -67,7 +63,26 @@ def unary(node: Node) -> OutputSlot:
 
 @converts(*_BINARY)
 def binary(node: Node) -> OutputSlot:
-    return node.activated(_BINARY[node.name](node.input(0), node.input(1), requantize=node.requantization()))
+    operands = _shifted_to_output(node) or [node.input(0), node.input(1)]
+    return node.activated(_BINARY[node.name](*operands, requantize=node.requantization()))
+
+
+def _shifted_to_output(node: Node) -> list[OutputSlot] | None:
+    """With `pot_scale_int16` and scales that are powers of two, operands are rounded before they are added."""
+    infos = [node.input(0).info, node.input(1).info, node.declared_output()]
+    scales = [info.quantization.scale for info in infos if info.quantization and info.data_type is DataType.INT16]
+    if not node.option("pot_scale_int16") or len(scales) < len(infos):
+        return None
+    exponents = np.rint(np.log2(scales))
+    if np.abs(np.log2(scales) - exponents).max() >= _POWER_OF_TWO_TOLERANCE or exponents.max() > exponents[2]:
+        return None
+
+    def shifted(slot: OutputSlot, exponent: float) -> OutputSlot:
+        finer = node.scope.relabelled(slot, Quantization(2.0**exponent))
+        return L.quantize(finer, Quantization(1.0), DataType.INT16, rounding=Rounding.HALF_AWAY)
+
+    shifts = zip(node.inputs, exponents[:2] - exponents[2], strict=True)
+    return node.alike([shifted(slot, shift) if shift else slot for slot, shift in shifts])
 
 
 @converts(*_EXACT)
@@ -83,9 +98,10 @@ def extreme(node: Node) -> OutputSlot:
 
 @converts("ADD_N")
 def add_n(node: Node) -> OutputSlot:
-    if node.input().info.quantization:
-        node.refuse("quantized inputs")
-    return functools.reduce(L.add, node.inputs)
+    if (result := node.requantization()) is None:
+        return functools.reduce(L.add, node.inputs)
+    total = functools.reduce(L.add, map(L.dequantize, node.inputs))
+    return L.quantize(total, result.quantization, node.declared_output().data_type, rounding=Rounding.HALF_AWAY)
 
 
 @converts(*CLAMPS)
