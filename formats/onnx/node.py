@@ -129,7 +129,7 @@ class Node:
 
     def optional(self, index: int) -> OutputSlot | None:
         name = self.proto.input[index] if index < len(self.proto.input) else ""
-        return self.scope.slot(name, self.proto) if name else None
+        return self.scope.slot(name) if name else None
 
     def constant(self, index: int) -> Array | None:
         """An input's values; None if it is left out or depends on the values of the network's inputs."""
@@ -199,7 +199,7 @@ class Node:
     @functools.cached_property
     def outer(self) -> dict[str, OutputSlot]:
         """Every tensor that the node's subgraphs take from around them."""
-        return {name: self.scope.slot(name, self.proto) for name in captured_names(self.proto)}
+        return {name: self.scope.slot(name) for name in captured_names(self.proto)}
 
     @property
     def captured(self) -> list[OutputSlot]:

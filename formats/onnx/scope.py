@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import attrs
 from onnx import FunctionProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, TypeProto, ValueInfoProto
+from onnx.helper import make_node
 
 from netwright.core import ConstTensor, INetwork, Layer, OutputSlot, TensorInfo, UnsupportedError, require
 from netwright.core.names import Namespace
@@ -18,7 +19,7 @@ from netwright.formats.onnx.node import Node
 from netwright.formats.onnx.ordering import in_order, label, names_read
 from netwright.formats.onnx.registry import converters
 from netwright.formats.onnx.source import Source, versions_of
-from netwright.formats.onnx.stand_ins import add_stand_in
+from netwright.formats.onnx.stand_ins import add_stand_in, awaits_types, drop_unread_sequences
 from netwright.formats.onnx.tensors import info_of
 from netwright.layers.stand_ins import AWAITS_TYPES
 
@@ -38,20 +39,13 @@ class Scope:
     keeps_names: bool = True
     """False in a function, whose names recur in every call."""
     allows_stand_ins: bool = True
-    values: dict[str, OutputSlot | str] = attrs.field(init=False, factory=dict)
-    """Each tensor's slot, or the reason why it has none, which is an error only once it is read."""
+    values: dict[str, OutputSlot] = attrs.field(init=False, factory=dict)
     types: dict[str, TypeProto] = attrs.field(init=False, factory=dict)
     used: set[str] = attrs.field(init=False, factory=set)
 
-    def slot(self, name: str, reader: NodeProto | None = None) -> OutputSlot:
+    def slot(self, name: str) -> OutputSlot:
         require(name in self.values, f"the tensor {name!r} is neither an input, an initializer nor a node's output")
-        value = self.values[name]
-        if isinstance(value, str):
-            raise UnsupportedError(
-                f"{self.source.path}: {'an output' if reader is None else label(reader)} needs the tensor {name!r}, "
-                f"which has no type that Netwright can hold: {value}. Export the model without it"
-            )
-        return value
+        return self.values[name]
 
     def declared(self, name: str) -> TensorInfo | None:
         with suppress(UnsupportedError):
@@ -84,6 +78,7 @@ class Scope:
             for value, slot in zip(graph.output, self._read_graph(graph), strict=True):
                 name = taken.unique(value.name)
                 taken[name] = self.network.add_output(name, slot)
+        drop_unread_sequences(self.network)
         self.naming.finish()
         return self.network
 
@@ -112,16 +107,27 @@ class Scope:
             ) from None
 
     def _read_graph(self, graph: GraphProto) -> list[OutputSlot]:
+        lacking = {}
         for name, proto in _initializers(graph).items():
             part = f"initializer {name!r}"
             try:
                 with self.source.blaming(part), originating_from(self._origin(part)):
                     self._define(name, self.network.add_constant(self.source.tensors.read(proto)))
-            except UnsupportedError as error:
-                self._define(name, str(error))
+            except UnsupportedError:
+                lacking[name] = proto
         self.types = {value.name: value.type for value in [*graph.value_info, *graph.output]}
-        self._read_nodes(graph.node, {value.name for value in graph.output})
+        results = {value.name for value in graph.output}
+        read = results.union(*map(names_read, graph.node)) if lacking else results
+        kept = [self._as_node(name, proto) for name, proto in lacking.items() if name in read]
+        self._read_nodes([*kept, *graph.node], results)
         return [self.slot(value.name) for value in graph.output]
+
+    def _as_node(self, name: str, proto: TensorProto | SparseTensorProto) -> NodeProto:
+        """An initializer of a type that we lack, as a node that becomes a StandIn with all its data."""
+        with self.source.blaming(f"initializer {name!r}"):
+            if isinstance(proto, SparseTensorProto):
+                return make_node("Constant", [], [name], name, sparse_value=proto)
+            return make_node("Constant", [], [name], name, value=self.source.tensors.with_own_data(proto))
 
     def _read_nodes(self, protos: Iterable[NodeProto], results: set[str]) -> None:
         nodes = in_order(list(protos))
@@ -133,18 +139,18 @@ class Scope:
                 if self.keeps_names:
                     # An output of the graph bears its name itself, so it may share another tensor's slot.
                     outputs = [
-                        self.naming.nameless(slot) if isinstance(slot, OutputSlot) and name not in results else slot
+                        self.naming.nameless(slot) if slot and name not in results else slot
                         for name, slot in zip(proto.output, outputs, strict=False)
                     ]
-                    self.naming.name_layer([slot for slot in outputs if isinstance(slot, OutputSlot)], proto.name)
+                    self.naming.name_layer(outputs, proto.name)
                 for name, output in zip(proto.output, outputs, strict=False):
                     if name and output:
                         self._define(name, output)
 
-    def _convert(self, node: Node) -> Sequence[OutputSlot | str | None]:
+    def _convert(self, node: Node) -> Sequence[OutputSlot | None]:
         if (function := self.source.functions.get((node.domain, node.op_type, node.proto.overload))) is not None:
             return self._call(function, node, self.allows_stand_ins)
-        if node.reads_undeclared:
+        if awaits_types(node):
             is_known = (node.domain, node.op_type) in converters() or getattr(node.schema, "has_function", False)
             return add_stand_in(node, AWAITS_TYPES if is_known else f"Netwright lacks the operator {node.op_type}")
         refusals = []
@@ -169,14 +175,14 @@ class Scope:
         outputs = converter(node)
         return [outputs] if isinstance(outputs, OutputSlot) else outputs
 
-    def _by_standard_function(self, node: Node) -> Sequence[OutputSlot | str | None]:
+    def _by_standard_function(self, node: Node) -> Sequence[OutputSlot | None]:
         if (function := standard_function(node)) is None:
             raise Refusal
         node.check_signature()
         # One StandIn for the whole operator says more than several for its parts.
         return self._call(function, node, allows_stand_ins=False)
 
-    def _call(self, function: FunctionProto, node: Node, allows_stand_ins: bool) -> list[OutputSlot | str | None]:
+    def _call(self, function: FunctionProto, node: Node, allows_stand_ins: bool) -> list[OutputSlot | None]:
         if len(self.calls) >= _DEEPEST_CALL:
             raise invalid(self.source.path, self.calls[0], f"the function {function.name!r} calls itself")
         require(len(node.proto.input) <= len(function.input), f"its function takes {len(function.input)} inputs")
@@ -194,9 +200,9 @@ class Scope:
         scope._read_nodes(bound_nodes(function, node), {name for name in results if results[name] in self.used})
         return [scope.values.get(name) for name in function.output]
 
-    def _define(self, name: str, value: OutputSlot | str) -> None:
+    def _define(self, name: str, value: OutputSlot) -> None:
         self.values[name] = value
-        if self.keeps_names and isinstance(value, OutputSlot):
+        if self.keeps_names:
             self.naming.name_tensor(value, name)
 
     def _origin(self, part: str) -> str:

@@ -18,13 +18,15 @@ import onnx
 from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, helper, numpy_helper
 
 from netwright.backends.reference.evaluation import known_value
-from netwright.core import ConstTensor, Dim, INetwork, OutputSlot, TensorInfo, UnsupportedError, dims
+from netwright.core import ConstTensor, Dim, INetwork, Layer, OutputSlot, TensorInfo, UnsupportedError, dims
 from netwright.formats.onnx.node import Node
 from netwright.formats.onnx.tensors import info_of, type_proto
 from netwright.layers import StandInDescriptor
 
 # Inference reads the values of shapes, axes and the like, never of weights.
 _LARGEST_VALUE_FOR_INFERENCE = 1024
+_MAKE_SEQUENCES = ("SequenceConstruct", "SequenceEmpty")
+_TAKE_SEQUENCES = ("ConcatFromSequence", "Identity", "SequenceAt", "SequenceErase", "SequenceInsert", "SequenceLength")
 
 
 def add_stand_in(node: Node, refusal: str) -> Sequence[OutputSlot]:
@@ -53,6 +55,43 @@ def add_stand_in(node: Node, refusal: str) -> Sequence[OutputSlot]:
     return node.scope.network.add_layer(descriptor, inputs).outputs
 
 
+def add_sequence(node: Node, items: Sequence[OutputSlot]) -> OutputSlot:
+    """A StandIn that gathers tensors. Converters look through it, so it stays only if something else reads it."""
+    parameters = {"domain": "", "op_type": "SequenceConstruct", "opset": node.opset, "captured": []}
+    refusal = "Netwright lacks sequences as outputs, in subgraphs and at positions computed while running"
+    descriptor = StandInDescriptor(
+        operator="SequenceConstruct",
+        outputs=(TensorInfo.undeclared(),),
+        source_format=".onnx",
+        parameters=json.dumps(parameters | {"attributes": {}, "attribute_types": {}, "refusal": refusal}),
+    )
+    return node.scope.network.add_layer(descriptor, items).output
+
+
+def items_of(slot: OutputSlot) -> list[OutputSlot] | None:
+    """The tensors of a sequence, if they are known."""
+    return list(filter(None, slot.layer.sources)) if _is_sequence(slot.layer) else None
+
+
+def awaits_types(node: Node) -> bool:
+    """Whether an input has no type, other than a known sequence for an operator that takes one."""
+    if not node.reads_undeclared:
+        return False
+    items = items_of(node.input()) if not node.domain and node.op_type in _TAKE_SEQUENCES else None
+    others = filter(None, map(node.optional, range(1, len(node.proto.input))))
+    return items is None or not all(slot.info.is_declared for slot in [*items, *others])
+
+
+def drop_unread_sequences(network: INetwork) -> None:
+    for layer in list(filter(_is_sequence, network.graph)):
+        if not layer.output.is_used:
+            network.remove_layer(layer)
+
+
+def _is_sequence(layer: Layer) -> bool:
+    return isinstance(layer.descriptor, StandInDescriptor) and layer.descriptor.operator in _MAKE_SEQUENCES
+
+
 def _with_bound_names(info: TensorInfo, node: Node) -> TensorInfo:
     """Only an input can give a name a size, so the names that exporters invent along the way are unknown sizes."""
     inputs = node.scope.network.input_infos.values()
@@ -64,7 +103,7 @@ def _output_types(node: Node) -> list[TensorInfo]:
     declared = [node.declared_output(index) for index in range(node.output_count)]
     if all(declared):
         return [info for info in declared if info]
-    slots = {name: node.scope.slot(name, node.proto) for name in node.proto.input if name} | node.outer
+    slots = {name: node.scope.slot(name) for name in node.proto.input if name} | node.outer
     inferred = {} if node.reads_undeclared else _inferred(node, slots)
     sizes = {str(dim): dim for slot in slots.values() for dim in slot.info.shape if not isinstance(dim, int)}
     types: list[TensorInfo] = []

@@ -61,12 +61,19 @@ class TensorReader:
         array.flags.writeable = False  # ours alone, so ConstTensor need not copy it
         return ConstTensor(array)
 
+    def with_own_data(self, proto: TensorProto) -> TensorProto:
+        """The tensor with any external data inside it, whatever its type."""
+        if proto.data_location != TensorProto.EXTERNAL:
+            return proto
+        data = self._external(proto, None).tobytes()
+        return TensorProto(name=proto.name, dims=proto.dims, data_type=proto.data_type, raw_data=data)
+
     def _dense(self, proto: TensorProto) -> Array:
         dtype, shape = data_type_of(proto.data_type).numpy, tuple(proto.dims)
         require(min(shape, default=0) >= 0, f"its shape {list(shape)} has a negative size")
         size = math.prod(shape) * dtype.itemsize
         if proto.data_location == TensorProto.EXTERNAL:
-            data = self._external({entry.key: entry.value for entry in proto.external_data}, size)
+            data = self._external(proto, size)
         elif proto.HasField("raw_data"):
             data = np.frombuffer(proto.raw_data, np.uint8)
         else:
@@ -84,16 +91,18 @@ class TensorReader:
             dense[tuple(indices.T)] = values
         return dense
 
-    def _external(self, entries: Mapping[str, str], size: int) -> Array:
+    def _external(self, proto: TensorProto, size: int | None) -> Array:
+        """Without a stated length or a `size`, the data runs to the end of its file."""
+        entries = {entry.key: entry.value for entry in proto.external_data}
         location = entries.get("location", "")
-        offset, length = int(entries.get("offset") or 0), int(entries.get("length") or size)
+        offset, length = int(entries.get("offset") or 0), int(entries.get("length") or size or 0)
         require(min(offset, length) >= 0, f"its offset or length in {location!r} is negative")
-        if not size:
+        if size == 0:
             return np.zeros(0, np.uint8)
         if location not in self._mapped:
             self._mapped[location] = np.asarray(np.memmap(self._beside_model(location), np.uint8, "r"))
-        data = self._mapped[location][offset : offset + length]
-        require(data.size == length, f"its data file {location!r} is cut short")
+        data = self._mapped[location][offset:][: length or None]
+        require(data.size >= length, f"its data file {location!r} is cut short")
         return data
 
     def _beside_model(self, location: str) -> Path:

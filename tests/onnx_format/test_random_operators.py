@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from onnx import TensorProto
 from onnx.helper import make_node
 
 import netwright as nw
@@ -22,3 +23,11 @@ def test_each_run_draws_anew_from_the_distribution(node, mean, deviation, tmp_pa
     np.testing.assert_allclose(
         [first.mean(), first.std(), np.corrcoef(first, second)[0, 1]], [mean, deviation, 0], atol=0.05
     )
+
+
+def test_bernoulli_gives_one_with_the_stated_probability(tmp_path):
+    feeds = {"x": np.float32([[0], [0.2], [0.9], [1]]).repeat(9000, 1)}
+    node = make_node("Bernoulli", ["x"], ["y"], dtype=TensorProto.INT32, seed=1.0)
+    drawn = nw.compile(load(make_model([node], feeds, ["y"]), tmp_path)).run(feeds)["y"]
+    assert (drawn.dtype, drawn[0].max(), drawn[3].min()) == (np.int32, 0, 1)
+    np.testing.assert_allclose(drawn.mean(1), feeds["x"][:, 0], atol=0.02)

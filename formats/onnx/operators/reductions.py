@@ -1,5 +1,7 @@
 """Reductions."""
 
+import numpy as np
+
 from netwright import layers as L
 from netwright.core import OutputSlot
 from netwright.formats.onnx.node import Node
@@ -22,10 +24,21 @@ _REDUCTIONS = {
 _OF_REALS = {"ReduceL2", "ReduceLogSum", "ReduceLogSumExp"}
 
 
-def _axes(node: Node) -> tuple[int, ...] | None:
-    """None means all."""
+def _reduced(node: Node, input: OutputSlot, operation: str) -> OutputSlot:
+    given, keep_dims = node.optional(1), node.flag("keepdims")
+    if keep_dims and given and given.info.is_static and given.info.size and node.constant(1) is None:
+        return _over_computed_axes(input, operation, given)
     axes = node.fixed(1, "axes", input_since=13 if node.op_type == "ReduceSum" else 18)
-    return axes or (() if node.flag("noop_with_empty_axes") else None)
+    return L.reduce(input, operation, axes or (() if node.flag("noop_with_empty_axes") else None), keep_dims=keep_dims)
+
+
+def _over_computed_axes(input: OutputSlot, operation: str, axes: OutputSlot) -> OutputSlot:
+    """Each axis becomes two, (size, 1) if it stays and (1, size) if not, and every second one is reduced."""
+    rank, shape = input.info.rank, L.shape_of(input)
+    numbers = np.arange(rank)[:, None]
+    is_reduced = L.reduce_any(L.logical_or(L.equal(axes, numbers), L.equal(axes, numbers - rank)), 1)
+    pairs = L.stack([L.where(is_reduced, 1, shape), L.where(is_reduced, shape, 1)], 1)
+    return L.reduce(L.reshape(input, L.reshape(pairs, -1)), operation, range(1, 2 * rank, 2))
 
 
 @converts(*_REDUCTIONS)
@@ -34,7 +47,7 @@ def reduce(node: Node) -> OutputSlot:
 
     def build(input: OutputSlot) -> OutputSlot:
         terms = L.elementwise_unary(input, before) if before else input
-        result = L.reduce(terms, operation, _axes(node), keep_dims=node.flag("keepdims"))
+        result = _reduced(node, terms, operation)
         return L.elementwise_unary(result, after) if after else result
 
     return on_reals(build, node.input()) if node.op_type in _OF_REALS else build(node.input())

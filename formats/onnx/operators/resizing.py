@@ -17,10 +17,10 @@ _ASPECTS = {policy.value: policy for policy in L.AspectPolicy}
 _Target = tuple[Any, ...] | OutputSlot
 
 
-@converts("Resize")
+@converts("Resize", "Upsample")
 def resize(node: Node) -> OutputSlot:
-    if node.opset < 11:
-        return upsample(node)
+    if node.opset < 11 or node.op_type == "Upsample":
+        return _upsample(node)
     input, scales, size = node.input(), node.parameter(2), node.parameter(3)
     require(bool(scales) != bool(size), "it must have either scales or sizes")
     axes = axes_of(node.integers("axes", range(input.info.rank)), input.info.rank)
@@ -43,8 +43,7 @@ def resize(node: Node) -> OutputSlot:
     return _resize(input, "size" if size else "scales", size or scales or (), axes, **options)
 
 
-@converts("Upsample")
-def upsample(node: Node) -> OutputSlot:
+def _upsample(node: Node) -> OutputSlot:
     input, scales = node.input(), node.parameter(1, "scales", input_since=9) or ()
     if node.opset < 7:
         scales = (1.0, 1.0, node.real("height_scale"), node.real("width_scale"))
