@@ -9,8 +9,12 @@ from netwright.core import INetwork, IRule, require
 from netwright.core.files import PathLike
 from netwright.formats import reader_for, writer_for
 from netwright.strategies import CompiledModel, Executor, Optimizer, Report, Validator
+from netwright.strategies.comparison.comparer import Side, compared
+from netwright.strategies.comparison.result import Comparison
+from netwright.strategies.execution.watching import keeping
+from netwright.strategies.sample_inputs import sample_inputs, sample_shapes
 
-__all__ = ["compile", "load", "optimize", "save", "validate"]
+__all__ = ["Comparison", "compare", "compile", "load", "optimize", "save", "validate"]
 
 
 def validate(network: INetwork) -> None:
@@ -51,15 +55,54 @@ def compile(
     backends: Iterable[str] | None = None,
     threads: int | None = None,
     optimize: bool = True,
+    *,
+    keep: Iterable[str] = (),
 ) -> CompiledModel:
     """Make `network` ready to run. Each layer goes to the first of `backends` that supports it.
 
     The default is CpuAcc, then CpuRef, with a thread for each core that the process may use.
+    The tensors named in `keep` are neither optimized nor fused away: they become further outputs.
     """
-    executor = Executor(backends, threads, folds_shapes=optimize)
-    network = _network(network, "compile")
+    network = keeping(_network(network, "compile"), keep)
+    executor = Executor(backends, threads, folds_shapes=optimize, source=network if optimize else None)
     model: CompiledModel = (network.execute_strategy(Optimizer()) if optimize else network).execute_strategy(executor)
     return model
+
+
+def compare(
+    first: INetwork | PathLike,
+    second: INetwork | PathLike | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    *,
+    backends: Iterable[str] = ("CpuRef",),
+    against: Iterable[str] | None = None,
+    tolerance: float = 0.0,
+    seed: int = 0,
+    threads: int | None = None,
+    optimize: bool | None = None,
+) -> Comparison:
+    """Run two networks or files, or one on two lists of backends, and find the first layer at which they part.
+
+    `first` runs as it is on `backends`. `second` runs on `against`, by default the same list. Without `second`,
+    `first` takes its place as `compile` would run it: optimized unless `optimize` is False, and by default on CpuAcc
+    and CpuRef. Without `inputs`, they are drawn from `seed`. `tolerance` allows each layer an error beyond
+    rounding, as a share of its largest value.
+    """
+    require(tolerance >= 0, f"`tolerance` is a share of a tensor's largest value, 0 or more, not {tolerance!r}")
+    require(not isinstance(second, Mapping), "give the inputs by keyword: compare(network, inputs={...})")
+    network = _loaded(first)
+    other = network if second is None else _loaded(second)
+    if optimize or (optimize is None and second is None):
+        other = other.execute_strategy(Optimizer())
+    if inputs is None:
+        inputs = sample_inputs(network.input_infos, sample_shapes(network.input_infos, {}, {}), seed)
+    backends = Executor(backends).backends
+    against = backends if against is None and second is not None else Executor(against).backends
+    return compared(Side(network, backends, threads), Side(other, against, threads), inputs, tolerance)
+
+
+def _loaded(value: INetwork | PathLike) -> INetwork:
+    return value if isinstance(value, INetwork) else load(value)
 
 
 def _network(value: INetwork, function: str) -> INetwork:

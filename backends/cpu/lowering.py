@@ -10,6 +10,7 @@ from netwright import layers as L
 from netwright.backends.cpu.fused import WEIGHTED, FusedDescriptor
 from netwright.backends.cpu.kernels.epilogue import Operand, Step
 from netwright.backends.formulas import ELEMENTWISE, formula
+from netwright.backends.naming import CHANNELS_LAST
 from netwright.core import BaseDescriptor, INetwork, IRule, Layer, OutputSlot, Patch, Proposal, layer_type, rule
 from netwright.core.rewriting import Rewriter
 
@@ -69,9 +70,10 @@ def _channels_last(patch: Patch, tensor: OutputSlot) -> OutputSlot:
 
 
 def _restored(patch: Patch, layer: Layer, result: OutputSlot) -> Patch:
-    return patch.replace(
-        layer.output, L.apply(ToChannelsFirstDescriptor(), result) if result.info.rank == 4 else result
-    )
+    if result.info.rank != 4:
+        return patch.replace(layer.output, result)
+    result.layer.name = layer.output.name + CHANNELS_LAST
+    return patch.replace(layer.output, L.apply(ToChannelsFirstDescriptor(), result))
 
 
 def _use_channels_last(layer: Layer) -> Proposal:

@@ -26,6 +26,7 @@ from netwright.core.backend import registered_backends
 from netwright.core.errors import bulleted, not_found
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.model import CompiledModel
+from netwright.strategies.execution.watching import known_tensors
 from netwright.strategies.validator import Validator
 
 DEFAULT_BACKENDS = (BackendId.CpuAcc, BackendId.CpuRef)
@@ -38,10 +39,18 @@ class Executor(IStrategy):
     """
 
     def __init__(
-        self, backends: Iterable[str] | None = None, threads: int | None = None, *, folds_shapes: bool = True
+        self,
+        backends: Iterable[str] | None = None,
+        threads: int | None = None,
+        *,
+        folds_shapes: bool = True,
+        source: INetwork | None = None,
     ) -> None:
-        """With `folds_shapes`, what follows from the input shapes alone is computed once, when they are planned."""
-        self.folds_shapes = folds_shapes
+        """With `folds_shapes`, what follows from the input shapes alone is computed once, when they are planned.
+
+        `source` is the network before it was optimized, whose tensors are the ones that a debug callback is given.
+        """
+        self.folds_shapes, self._source = folds_shapes, source
         valid = threads is None or (isinstance(threads, int) and threads > 0)
         require(valid, f"threads must be a positive integer, or None for every core, not {threads!r}")
         self.backends = _known(DEFAULT_BACKENDS if backends is None else backends)
@@ -63,12 +72,13 @@ class Executor(IStrategy):
             network.execute_strategy(Validator())
             require(network.outputs, "the network has no outputs, so there is nothing to run; call `add_output`")
             for_bodies = copy.copy(self)  # this executor may go on to other networks
-            for_bodies._is_nested = True
+            for_bodies._is_nested, for_bodies._source = True, None
             options = BackendOptions(
                 threads=self.threads, compile_body=lambda body: body.execute_strategy(copy.copy(for_bodies))
             )
             self.factories: Sequence[IWorkloadFactory] = _started(self.backends, options)
             for_bodies.factories = self.factories
+        self._known = {} if self._is_nested else known_tensors(network, self._source)
         self._assignment = Assignment(network.copy(), self.factories, self.refusal)
         self._copies = dict(zip(network.layers, self._assignment.network.layers, strict=True))
 
@@ -92,7 +102,7 @@ class Executor(IStrategy):
             if held_up and blockers is not held_up:
                 message += f"\n{len(held_up)} more wait for the types of those: implement them before loading the file"
             raise UnsupportedError(message)
-        return CompiledModel(self._assignment, self.create_workload, self._is_nested, self.folds_shapes)
+        return CompiledModel(self._assignment, self.create_workload, self._is_nested, self.folds_shapes, self._known)
 
 
 def _usable_cores() -> int:

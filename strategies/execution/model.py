@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from netwright.core import Array, BackendId, TensorInfo
+from netwright.core import Array, BackendId, ITensorHandle, OutputSlot, TensorInfo, require
 from netwright.core.patch import is_stateful
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs, delivered
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.lowering import lowered
-from netwright.strategies.execution.plan import CreateWorkload, Plan
+from netwright.strategies.execution.plan import CreateWorkload, Plan, Watch
+from netwright.strategies.execution.watching import Debug, KnownTensors, Sighting, sighting
 
 _MOST_PLANS = 16
 
@@ -24,8 +25,14 @@ class CompiledModel:
     """
 
     def __init__(
-        self, assignment: Assignment, create_workload: CreateWorkload, is_nested: bool, folds_shapes: bool
+        self,
+        assignment: Assignment,
+        create_workload: CreateWorkload,
+        is_nested: bool,
+        folds_shapes: bool,
+        known: KnownTensors,
     ) -> None:
+        self._known = known
         self._assignment, self._create_workload, self._folds_shapes = assignment, create_workload, folds_shapes
         self._state = assignment.factories[0].options.state
         keeps_state = not is_nested and any(map(is_stateful, assignment.network.layers))
@@ -50,14 +57,46 @@ class CompiledModel:
     def output_names(self) -> list[str]:
         return list(self.output_infos)
 
-    def run(self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None = None) -> dict[str, Array]:
+    def run(
+        self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None = None, *, debug: Debug | None = None
+    ) -> dict[str, Array]:
         """The outputs by name, in order: fresh arrays, except for those given in `out`.
 
         Inputs may have any strides. Float64 arrays and Python numbers are converted; other types must match.
+        `debug(name, array)` is called once for each of the network's tensors that the run really computes, with a
+        copy in the network's layout, and for each input and output.
         """
+        if debug is None:
+            return self._run(inputs, out, None)
+        require(callable(debug), f"`debug` is a function of a tensor's name and its array, not {debug!r:.80}")
+        reported: set[str] = set()
+
+        def report(seen: Sighting) -> None:
+            if seen.name not in reported:
+                reported.add(seen.name)
+                debug(seen.name, seen.read())
+
+        results = self._run_watched(inputs, report, out)
+        for name, result in results.items():
+            if name not in reported:
+                debug(name, result.copy())
+        return results
+
+    def _run_watched(
+        self, inputs: Mapping[str, Any], see: Callable[[Sighting], None], out: Mapping[str, Array] | None = None
+    ) -> dict[str, Array]:
+        """A tensor that the run holds in two layouts is seen twice."""
+
+        def watch(tensor: OutputSlot, handle: ITensorHandle, backend: BackendId | None) -> None:
+            if seen := sighting(tensor, handle, backend, self._known):
+                see(seen)
+
+        return self._run(inputs, out, watch)
+
+    def _run(self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None, watch: Watch | None) -> dict[str, Array]:
         arrays = checked_inputs(self.input_infos, inputs)
         with self._plan(tuple(array.shape for array in arrays.values())).context() as context, self._running():
-            context.execute(arrays)
+            context.execute(arrays, watch)
             return delivered({name: handle.read() for name, handle in context.outputs.items()}, out)
 
     @property

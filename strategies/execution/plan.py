@@ -9,6 +9,7 @@ import attrs
 from netwright.backends.reference import RefWorkloadFactory
 from netwright.core import (
     Array,
+    BackendId,
     ConstantDescriptor,
     ConstTensorHandle,
     ExecutionError,
@@ -28,6 +29,8 @@ from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.memory import Block, assign_offsets
 
 CreateWorkload = Callable[[IWorkloadFactory, Layer, QueueDescriptorWithParameters[Any]], IWorkload]
+Watch = Callable[[OutputSlot, ITensorHandle, BackendId | None], None]
+"""Told of each tensor as soon as it has its value."""
 _Place = tuple[OutputSlot, IMemory]
 """A tensor in one memory. A tensor that crosses between memories has several places."""
 
@@ -45,20 +48,26 @@ class _Step:
 class RunContext:
     """Buffers and the workloads bound to them. One run uses it at a time."""
 
-    inputs: Mapping[str, ITensorHandle]
+    inputs: Mapping[str, tuple[OutputSlot, ITensorHandle]]
     outputs: Mapping[str, ITensorHandle]
-    workloads: Sequence[tuple[Layer, IWorkload]]
+    workloads: Sequence[tuple[_Step, IWorkload]]
+    handles: Mapping[_Place, ITensorHandle]
 
-    def execute(self, inputs: Mapping[str, Array]) -> None:
-        for name, handle in self.inputs.items():
+    def execute(self, inputs: Mapping[str, Array], watch: Watch | None = None) -> None:
+        for name, (tensor, handle) in self.inputs.items():
             handle.write(inputs[name])
-        for layer, workload in self.workloads:
+            if watch:
+                watch(tensor, handle, None)
+        for step, workload in self.workloads:
             try:
                 workload.execute()
             except FileError:
                 raise  # damaged weights, found as they are first read
             except Exception as error:
-                raise ExecutionError(str(layer.fault(f"failed while running: {error}"))) from error
+                raise ExecutionError(str(step.layer.fault(f"failed while running: {error}"))) from error
+            if watch and step.factory:
+                for place in step.outputs:
+                    watch(place[0], self.handles[place], step.factory.backend_id)
 
 
 class Plan:
@@ -140,9 +149,10 @@ class Plan:
                     f"the {size:,} bytes for these shapes cannot be had; use smaller inputs"
                 ) from error
         return RunContext(
-            {name: handles[place] for name, place in self._inputs.items()},
+            {name: (place[0], handles[place]) for name, place in self._inputs.items()},
             {name: handles[place] for name, place in self._outputs.items()},
-            [(step.layer, self._workload(step, handles)) for step in self._steps],
+            [(step, self._workload(step, handles)) for step in self._steps],
+            handles,
         )
 
     def _workload(self, step: _Step, handles: Mapping[_Place, ITensorHandle]) -> IWorkload:

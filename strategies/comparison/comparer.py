@@ -1,0 +1,129 @@
+"""Three runs: each side by itself, and the second again with each paired tensor replaced by the first side's.
+
+In that last run every layer, fused or not, starts from the first side's values, so what differs is its own error.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import attrs
+
+from netwright.core import Array, INetwork, Layer, OutputSlot, require
+from netwright.strategies.comparison.pairing import Pair, Pairing, origins
+from netwright.strategies.comparison.result import Comparison, ComparisonRow
+from netwright.strategies.comparison.values import Value, distance, magnitude, symptom
+from netwright.strategies.execution.arguments import checked_inputs
+from netwright.strategies.execution.executor import Executor
+from netwright.strategies.execution.model import CompiledModel
+from netwright.strategies.execution.watching import Sighting
+
+
+@attrs.frozen
+class Side:
+    network: INetwork
+    backends: Iterable[str] | None
+    threads: int | None
+
+    def compiled(self) -> CompiledModel:
+        """Each run has a new model, so that state and random generators start alike."""
+        model: CompiledModel = self.network.execute_strategy(Executor(self.backends, self.threads))
+        return model
+
+    def values(self, inputs: Mapping[str, Array]) -> tuple[dict[str, Value], dict[str, Value]]:
+        """The tensors that a run computes, and its outputs."""
+        tensors: dict[str, Value] = {}
+
+        def record(seen: Sighting) -> None:
+            tensors[seen.name] = Value(seen.read(), self.network.tensor(seen.name).info)
+
+        return tensors, self.as_values(self.compiled()._run_watched(inputs, record))
+
+    def as_values(self, outputs: Mapping[str, Array]) -> dict[str, Value]:
+        return {name: Value(outputs[name], info) for name, info in self.network.output_infos.items()}
+
+
+def compared(first: Side, second: Side, inputs: Mapping[str, Any], tolerance: float) -> Comparison:
+    infos, second_infos = first.network.input_infos, second.network.input_infos
+    arrays = checked_inputs(infos, inputs)
+    require(
+        second_infos.keys() <= infos.keys() or len(infos) == len(second_infos),
+        f"the first network takes {list(infos)} and the second {list(second_infos)}; give them the same inputs",
+    )
+    second_arrays = {
+        name: Value(arrays[other], infos[other]).stored_as(second_infos[name])
+        for name, other in _matched(second_infos, infos).items()
+    }
+    outputs = _matched(second.network.output_infos, first.network.output_infos)
+    expected, expected_outputs = first.values(arrays)
+    found, found_outputs = second.values(second_arrays)
+    differ = any(symptom(expected_outputs[other], found_outputs[name], tolerance) for name, other in outputs.items())
+    pairs = Pairing(first.network, expected, second.network, found).pairs(differ)
+
+    rerun = _Rerun(second.network, pairs, found, tolerance)
+    own_outputs = second.as_values(second.compiled()._run_watched(second_arrays, rerun.see))
+    rows, paired = list(rerun.rows.values()), {pair.tensor.name for pair in pairs.values()}
+    for name, other in outputs.items():
+        tensor = second.network.outputs[name].source()
+        row = rerun.row(other, tensor, expected_outputs[other], own_outputs[name], found_outputs[name])
+        earlier = rerun.rows.get(tensor.name)
+        if earlier is None or (row.diverges and not earlier.diverges):
+            rows.append(row)
+        paired.add(first.network.outputs[other].source().name)
+    require(rows, "the networks have no tensor or output in common; give their outputs the same names")
+    unpaired = (name for name in expected if name not in paired and first.network.tensor(name).layer.computes)
+    return Comparison(tuple(rows), tuple(unpaired))
+
+
+def _matched(names: Collection[str], others: Collection[str]) -> dict[str, str]:
+    """By name, and then in order if equally many are left."""
+    left, others_left = [name for name in names if name not in others], [name for name in others if name not in names]
+    in_order = dict(zip(left, others_left, strict=True)) if len(left) == len(others_left) else {}
+    return {name: in_order.get(name, name) for name in names if name in others or name in in_order}
+
+
+class _Rerun:
+    def __init__(
+        self, network: INetwork, pairs: Mapping[str, Pair], found: Mapping[str, Value], tolerance: float
+    ) -> None:
+        self._network, self._pairs, self._found, self._tolerance = network, pairs, found, tolerance
+        self._position = {layer: index for index, layer in enumerate(network.layers)}
+        self._backends: dict[str, str | None] = {}
+        self.rows: dict[str, ComparisonRow] = {}
+
+    def see(self, seen: Sighting) -> None:
+        self._backends[seen.name] = seen.backend
+        if (pair := self._pairs.get(seen.name)) is None:
+            return
+        tensor = self._network.tensor(seen.name)
+        own = Value(seen.read(), tensor.info)
+        row = self.row(pair.tensor.name, tensor, pair.expected, own, self._found[seen.name])
+        # A tensor is seen again when a backend restores its layout, which can go wrong too.
+        if seen.name not in self.rows or (row.diverges and not self.rows[seen.name].diverges):
+            self.rows[seen.name] = row
+        if own.stored.shape == pair.expected.stored.shape:
+            seen.write(pair.expected.stored_as(tensor.info))
+
+    def row(self, name: str, tensor: OutputSlot, expected: Value, own: Value, found: Value) -> ComparisonRow:
+        group = self._group(tensor)
+        types = [source.info for layer in group for source in layer.sources if source]
+        return ComparisonRow(
+            tensor=name,
+            layers=tuple(layer.name for layer in group),
+            origins=tuple(dict.fromkeys(origin for layer in group for origin in origins(layer))),
+            rules=tuple(dict.fromkeys(layer.provenance.rule for layer in group if layer.provenance)),
+            backend=self._backends.get(tensor.name),
+            own_error=distance(expected, own),
+            inherited_error=distance(own, found),
+            total_error=distance(expected, found),
+            magnitude=magnitude(expected),
+            symptom=symptom(expected, own, self._tolerance, types),
+        )
+
+    def _group(self, tensor: OutputSlot) -> list[Layer]:
+        """The layers behind `tensor`, back to the paired tensors."""
+        group, pending = set(), [tensor.layer]
+        while pending:
+            if (layer := pending.pop()).computes and layer not in group:
+                group.add(layer)
+                pending += [source.layer for source in layer.sources if source and source.name not in self._pairs]
+        return sorted(group, key=self._position.__getitem__)

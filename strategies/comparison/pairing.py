@@ -1,0 +1,92 @@
+"""Which tensor of the first network each tensor of the second stands for."""
+
+from collections.abc import Iterator, Mapping
+
+import attrs
+import numpy as np
+
+from netwright.core import INetwork, Layer, OutputSlot, TensorInfo
+from netwright.layers import CastDescriptor, ReshapeDescriptor, TransposeDescriptor
+from netwright.strategies.comparison.values import Value, distance, symptom
+
+# A transpose that has sunk through a long chain names all of it. The layer meant is among the last.
+_MOST_CANDIDATES = 4
+
+
+@attrs.frozen
+class Pair:
+    tensor: OutputSlot
+    """Of the first network."""
+    expected: Value
+    """Its value there, in the second network's layout."""
+
+
+def origins(layer: Layer) -> tuple[str, ...]:
+    return layer.provenance.layers if layer.provenance else (layer.name,)
+
+
+class Pairing:
+    """Pairs the tensors that both sides computed. Values are by tensor name."""
+
+    def __init__(
+        self, first: INetwork, first_values: Mapping[str, Value], second: INetwork, second_values: Mapping[str, Value]
+    ) -> None:
+        self._first, self._second = first, second
+        self._expected, self._found = first_values, second_values
+        self._position = {layer: index for index, layer in enumerate(first.layers)}
+        self._by_origin = {name: layer for layer in first.layers if layer.computes for name in origins(layer)}
+
+    def pairs(self, outputs_differ: bool) -> dict[str, Pair]:
+        """By the second network's names.
+
+        Provenance only suggests a pair, so one whose values differ counts only if the networks do differ.
+        """
+        tensors = [tensor for tensor in map(self._second.tensor, self._found) if tensor.layer.computes]
+        pairs = {tensor.name: pair for tensor in tensors if (pair := self._by_name(tensor))}
+        differ = outputs_differ or any(symptom(pair.expected, self._found[name], 0) for name, pair in pairs.items())
+        for tensor in tensors:
+            if tensor.name not in pairs and (pair := self._by_provenance(tensor, differ)):
+                pairs[tensor.name] = pair
+        return pairs
+
+    def _by_name(self, tensor: OutputSlot) -> Pair | None:
+        if tensor.name not in self._expected:
+            return None
+        other = self._first.tensor(tensor.name)
+        if tensor.layer.provenance != other.layer.provenance:
+            # A new layer may have drawn a name that had come free.
+            is_drawn = any(each.layer.provenance and not each._is_named for each in (tensor, other))
+            if is_drawn or set(origins(tensor.layer)).isdisjoint(origins(other.layer)):
+                return None
+        return Pair(other, self._expected[tensor.name])
+
+    def _by_provenance(self, tensor: OutputSlot, networks_differ: bool) -> Pair | None:
+        """For a layer that was given another layout or precision, and whose name went to the conversion after it."""
+        layer, found = tensor.layer, self._found[tensor.name]
+        if isinstance(layer.descriptor, TransposeDescriptor | ReshapeDescriptor | CastDescriptor):
+            return None
+        relatives = {self._by_origin[name] for name in origins(layer) if name in self._by_origin}
+        latest = sorted(relatives, key=self._position.__getitem__, reverse=True)[:_MOST_CANDIDATES]
+        candidates = [
+            pair
+            for each in latest
+            if (layer.provenance or each.provenance) and tensor.index < len(each.outputs)
+            for pair in self._layouts(each.outputs[tensor.index])
+            if pair.expected.stored.shape == found.stored.shape
+        ]
+        if not candidates:
+            return None
+        best = min(candidates, key=lambda pair: distance(pair.expected, found))
+        if not symptom(best.expected, found, 0):
+            return best
+        is_converted = best.expected is not self._expected[best.tensor.name] or not found.has_type_of(best.tensor.info)
+        is_same_kind = any(each.type_name == layer.type_name for each in latest)
+        return best if networks_differ and is_converted and is_same_kind else None
+
+    def _layouts(self, tensor: OutputSlot) -> Iterator[Pair]:
+        if value := self._expected.get(tensor.name):
+            yield Pair(tensor, value)
+            for source, target in ((1, -1), (-1, 1)) if value.stored.ndim > 2 else ():
+                if value.info.quantization and value.info.quantization.axis is not None:
+                    value = Value(value.real, TensorInfo(value.stored.shape))
+                yield Pair(tensor, Value(np.moveaxis(value.stored, source, target), value.info))

@@ -1,0 +1,91 @@
+"""What a comparison found."""
+
+from collections.abc import Iterator, Sequence
+
+import attrs
+
+_ROWS_SHOWN = 20
+
+
+@attrs.frozen(kw_only=True)
+class ComparisonRow:
+    """One tensor that both sides compute. Errors are the largest absolute differences, as real numbers."""
+
+    tensor: str
+    """Its name in the first network."""
+    layers: tuple[str, ...]
+    """The second side's layers between the previous paired tensors and this one: a layer, or a fused group."""
+    origins: tuple[str, ...]
+    """The layers that those were made from, as first built."""
+    rules: tuple[str, ...]
+    """The rules that last rewrote them."""
+    backend: str | None
+    own_error: float
+    """Of those layers, run on the first side's values."""
+    inherited_error: float
+    """How far the second side's own, earlier values move that result."""
+    total_error: float
+    magnitude: float
+    """The largest finite size in the first side's tensor."""
+    symptom: str | None
+    """How the own error goes beyond rounding, if it does."""
+
+    @property
+    def diverges(self) -> bool:
+        return self.symptom is not None
+
+
+@attrs.frozen(repr=False)
+class Comparison:
+    """Print it for a summary."""
+
+    rows: tuple[ComparisonRow, ...]
+    """In the order in which the second side runs."""
+    unpaired: tuple[str, ...]
+    """The first side's tensors that the second does not compute: fused away, or under another name."""
+
+    @property
+    def first_divergence(self) -> ComparisonRow | None:
+        return next((row for row in self.rows if row.diverges), None)
+
+    def table(self, rows: Sequence[ComparisonRow] | None = None) -> str:
+        """A line for each of `rows`; by default, for all."""
+        cells = [("tensor", "own", "inherited", "total", "magnitude", "backend", "layers", "")]
+        for row in self.rows if rows is None else rows:
+            own, inherited, total, size = (
+                f"{each:.3g}" for each in (row.own_error, row.inherited_error, row.total_error, row.magnitude)
+            )
+            verdict = "DIVERGES" if row.diverges else ""
+            cells.append((row.tensor, own, inherited, total, size, row.backend or "", ", ".join(row.layers), verdict))
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
+
+    @property
+    def verdict(self) -> str:
+        return "\n".join(self._verdict())
+
+    def _verdict(self) -> Iterator[str]:
+        counts = f"{len(self.rows)} tensor(s) compared, {len(self.unpaired)} unpaired"
+        if (row := self.first_divergence) is None:
+            yield f"No divergence: {counts}"
+            return
+        yield f"{sum(each.diverges for each in self.rows)} diverging: {counts}"
+        yield f"First divergence: {row.tensor!r} {row.symptom}"
+        if row.layers:
+            yield f"  computed by {', '.join(map(repr, row.layers))}" + (f" on {row.backend}" if row.backend else "")
+        if row.rules:
+            yield f"  made by the rule {', '.join(map(repr, row.rules))} from {', '.join(map(repr, row.origins))}"
+        yield f"  own error {row.own_error:.3g}, inherited error {row.inherited_error:.3g}"
+
+    def __str__(self) -> str:
+        """The rows around the first divergence, or else the last ones, and the verdict."""
+        first = self.first_divergence
+        last_start = len(self.rows) - _ROWS_SHOWN
+        start = max(0, min(self.rows.index(first) - _ROWS_SHOWN // 2, last_start) if first else last_start)
+        shown = self.rows[start : start + _ROWS_SHOWN]
+        note = f"\n(rows {start + 1} to {start + len(shown)} of {len(self.rows)})" if last_start > 0 else ""
+        return f"{self.table(shown)}{note}\n{self.verdict}"
+
+    def __repr__(self) -> str:
+        first = self.first_divergence
+        return f"<Comparison of {len(self.rows)} tensors: {f'{first.tensor!r} diverges' if first else 'no divergence'}>"

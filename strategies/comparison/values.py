@@ -1,0 +1,71 @@
+"""Values of tensors whose types may differ, measured as real numbers."""
+
+from collections.abc import Iterable
+
+import attrs
+import numpy as np
+
+from netwright.backends.reference.quantized import dequantize, quantize
+from netwright.core import Array, DataType, Rounding, TensorInfo
+from netwright.strategies.verification.tolerance import ROUNDING, discrepancy
+
+# Backends sum in different orders, and a long sum that cancels keeps the rounding of its largest terms.
+_SUMMING = 2e-5
+
+
+@attrs.frozen(eq=False)
+class Value:
+    stored: Array
+    info: TensorInfo
+    """For the type and the quantization. The shape is that of `stored`."""
+
+    @property
+    def real(self) -> Array:
+        return dequantize(self.stored, self.info) if self.info.quantization else self.stored
+
+    def has_type_of(self, info: TensorInfo) -> bool:
+        return (self.info.data_type, self.info.quantization) == (info.data_type, info.quantization)
+
+    def stored_as(self, info: TensorInfo) -> Array:
+        if self.has_type_of(info):
+            return self.stored
+        with np.errstate(all="ignore"):
+            if info.quantization:
+                return quantize(self.real, info, Rounding.HALF_EVEN)
+            return self.real.astype(info.data_type.numpy)
+
+
+def distance(first: Value, second: Value) -> float:
+    """The largest difference. It is infinite if the shapes differ, or if only one side has a NaN somewhere."""
+    if first.stored.shape != second.stored.shape:
+        return np.inf
+    a, b = first.real.ravel(), second.real.ravel()
+    with np.errstate(all="ignore"):
+        differs = (a != b) & ((a == a) | (b == b))
+        largest = np.abs(a[differs].astype(np.float64) - b[differs].astype(np.float64)).max(initial=0)
+    return np.inf if np.isnan(largest) else float(largest)
+
+
+def magnitude(value: Value) -> float:
+    """The largest finite size."""
+    sizes = np.abs(value.real.astype(np.float64))
+    return float(sizes.max(initial=0, where=np.isfinite(sizes)))
+
+
+def symptom(expected: Value, found: Value, tolerance: float, passed_through: Iterable[TensorInfo] = ()) -> str | None:
+    """How `found` is wrong beyond the rounding of the coarsest type involved, or None."""
+    infos = [expected.info, found.info]
+    if not any(info.data_type.is_float for info in infos) and expected.has_type_of(found.info):
+        if not (cause := discrepancy(expected.stored, found.stored, expected.info, tolerance)):
+            return None
+        if not expected.info.quantization:
+            return cause
+        return discrepancy(expected.real, found.real, TensorInfo(())) or cause
+    if step := max((max(info.quantization.scales) for info in infos if info.quantization), default=0):
+        tolerance += step / (magnitude(expected) or step)
+    types = [info.data_type for info in (*infos, *passed_through)]
+    coarsest = max([DataType.FLOAT32 if step else DataType.FLOAT64, *types], key=lambda kind: ROUNDING.get(kind, 0))
+    tolerance += 0 if coarsest is DataType.FLOAT64 else max(_SUMMING, ROUNDING[coarsest] / 4)
+    wide = np.float64 if coarsest is DataType.FLOAT64 else np.float32
+    with np.errstate(over="ignore"):
+        return discrepancy(expected.real.astype(wide), found.real.astype(wide), TensorInfo((), coarsest), tolerance)

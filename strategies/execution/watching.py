@@ -1,0 +1,69 @@
+"""Finding the user's tensors among those that really run, after rewriting, fusion and changes of layout."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+import attrs
+import numpy as np
+
+from netwright.backends.naming import CHANNELS_LAST
+from netwright.core import Array, BackendId, INetwork, ITensorHandle, OutputSlot, require
+from netwright.core.layer import Provenance
+
+Debug = Callable[[str, Array], object]
+KnownTensors = Mapping[str, Provenance | None]
+"""The names to look for, each with the provenance that its layer had."""
+
+
+@attrs.frozen
+class Sighting:
+    """A user's tensor just after it was computed, in the user's layout. It is valid until the next workload runs."""
+
+    name: str
+    backend: BackendId | None
+    """None for an input."""
+    _handle: ITensorHandle
+    _is_channels_last: bool
+
+    def read(self) -> Array:
+        array = self._handle.read()
+        return np.array(np.moveaxis(array, -1, 1) if self._is_channels_last else array, order="C")
+
+    def write(self, array: Array) -> None:
+        self._handle.write(np.moveaxis(array, 1, -1) if self._is_channels_last else array)
+
+
+def known_tensors(network: INetwork, source: INetwork | None = None) -> KnownTensors:
+    """The tensors of `network`; with `source`, those that it has kept from that one."""
+    before = None if source is None else known_tensors(source)
+    slots = (slot for layer in network.layers for slot in layer.outputs)
+    return {slot.name: slot.layer.provenance for slot in slots if before is None or is_known(slot, before)}
+
+
+def is_known(tensor: OutputSlot, known: KnownTensors) -> bool:
+    """A name that a patch handed on counts. One that a new layer drew because it had come free does not."""
+    return tensor.name in known and (tensor._is_named or tensor.layer.provenance == known[tensor.name])
+
+
+def sighting(
+    tensor: OutputSlot, handle: ITensorHandle, backend: BackendId | None, known: KnownTensors
+) -> Sighting | None:
+    if is_known(tensor, known):
+        return Sighting(tensor.name, backend, handle, False)
+    name = tensor.name.removesuffix(CHANNELS_LAST)
+    return Sighting(name, backend, handle, True) if name != tensor.name and name in known else None
+
+
+def keeping(network: INetwork, names: Iterable[str]) -> INetwork:
+    """A copy in which the named tensors are outputs too, which no rule or backend may remove."""
+    require(not isinstance(names, str), f"give the tensors to keep as a list: keep=[{names!r}]")
+    if not (names := list(names)):
+        return network
+    copy = network.copy()
+    for name in names:
+        tensor = copy.tensor(name)
+        if name in copy.outputs:
+            is_same = copy.outputs[name].source() is tensor
+            require(is_same, f"the tensor {name!r} cannot be kept, as another is the output of that name; rename one")
+        else:
+            copy.add_output(name, tensor)
+    return copy
