@@ -1,17 +1,18 @@
 """What the commands print."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from netwright.cli.printing import say, section
-from netwright.core import Array, INetwork, TensorInfo
-from netwright.strategies import CompiledModel
+from netwright.core import Array, INetwork, IRule, TensorInfo
+from netwright.strategies import CompiledModel, Report
 from netwright.strategies.summary import Summary
 
 PLUGIN_HINT = "If a plug-in defines them, add --plugin FILE.py or install it."
 _VALUES_SHOWN = 8
+_PLACES_SHOWN = 5
 
 
 def overview(network: INetwork) -> None:
@@ -43,6 +44,17 @@ def optimization(before: Summary, after: Summary, applied: Counter[str]) -> None
     old, new = before.layer_types, after.layer_types
     say(f"Layers: {old.total():,} -> {new.total():,}")
     section("Layer types", ((kind, f"{old[kind]} -> {new[kind]}") for kind, _ in (old | new).most_common()))
+
+
+def own_rules(rules: Iterable[IRule], report: Report) -> None:
+    """Where each of the user's rules fired."""
+
+    def places(rule: IRule) -> str:
+        found = [" + ".join(rewrite.layers) for rewrite in report.rewrites if rewrite.rule == rule.name]
+        more = f" and {len(found) - _PLACES_SHOWN:,} more" if len(found) > _PLACES_SHOWN else ""
+        return f"at {'; '.join(found[:_PLACES_SHOWN])}{more}" if found else "never fired; --explain RULE LAYER says why"
+
+    section("Your rules", ((rule.name, places(rule)) for rule in rules))
 
 
 def placement(model: CompiledModel) -> None:

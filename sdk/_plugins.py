@@ -6,6 +6,7 @@ import sys
 import traceback
 import warnings
 from pathlib import Path
+from types import ModuleType
 
 from netwright.core import FileError
 from netwright.core.files import PathLike, reading
@@ -15,7 +16,7 @@ __all__ = ["load_plugins"]
 ENTRY_POINT_GROUP = "netwright.plugins"
 
 _tried_entry_points: set[str] = set()
-_loaded_files: set[Path] = set()
+_loaded_files: dict[Path, ModuleType] = {}
 
 
 def load_plugins(*files: PathLike) -> None:
@@ -25,7 +26,7 @@ def load_plugins(*files: PathLike) -> None:
     """
     _load_installed()
     for file in files:
-        _load_file(Path(file))
+        load_file(Path(file))
 
 
 def _load_installed() -> None:
@@ -46,11 +47,11 @@ def _load_installed() -> None:
             )
 
 
-def _load_file(path: Path) -> None:
+def load_file(path: Path) -> ModuleType:
     with reading(path), path.open("rb"):
         location = path.resolve()
     if location in _loaded_files:
-        return
+        return _loaded_files[location]
     # Not under the file's own name: `json.py` must not replace a module, nor two `plugin.py` each other.
     name = f"_netwright_plugin_{len(_loaded_files)}_{location.stem.replace('.', '_')}"
     spec = importlib.util.spec_from_file_location(name, location)
@@ -64,7 +65,8 @@ def _load_file(path: Path) -> None:
     except (Exception, SystemExit) as error:
         sys.modules.pop(name, None)
         raise FileError(f"the plug-in {path} failed{_failure(error, name)}") from error
-    _loaded_files.add(location)
+    _loaded_files[location] = module
+    return module
 
 
 def _failure(error: BaseException, module: str) -> str:

@@ -1,0 +1,56 @@
+"""The subcommands that only read and write model files."""
+
+from typing import Annotated
+
+import typer
+
+import netwright as nw
+from netwright.cli import arguments, reports
+from netwright.cli.failures import command
+from netwright.cli.options import (
+    Model,
+    Plugins,
+    Target,
+    TargetOption,
+)
+from netwright.cli.printing import say
+from netwright.formats import writer_for
+from netwright.strategies.summary import Summary
+
+
+def inspect(
+    context: typer.Context,
+    model: Model,
+    layers: Annotated[bool, typer.Option("--layers", help="List every layer too.")] = False,
+    plugins: Plugins = None,
+) -> None:
+    """Show a model's inputs, outputs, layers and size."""
+    with command(context, plugins):
+        network = nw.load(model)
+        reports.overview(network)
+        if layers:
+            say(f"\n{network}")
+
+
+def validate(context: typer.Context, model: Model, plugins: Plugins = None) -> None:
+    """Check a model's structure, types and checksums."""
+    with command(context, plugins):
+        network = nw.load(model)
+        nw.validate(network)
+        summary = Summary.of(network)
+        summary.read_weights()
+        say(f"{model} is valid")
+        reports.stand_ins(summary)
+
+
+def convert(
+    context: typer.Context, model: Model, out: Target = None, output: TargetOption = None, plugins: Plugins = None
+) -> None:
+    """Write a model in another format, without optimizing it."""
+    with command(context, plugins):
+        target = arguments.output_path(out, output)
+        writer = writer_for(target)
+        network = nw.load(model)
+        network.execute_strategy(writer)
+        say(f"Wrote {target}")
+        reports.stand_ins(Summary.of(network))
