@@ -142,7 +142,7 @@ def _call(
             sources.pop()
     start = next(_guids)
     result = build(*sources)
-    added = list(takewhile(lambda layer: layer.guid > start, reversed(network._graph._pred)))
+    added = list(takewhile(lambda layer: layer.guid > start, reversed(network._editor.others.values())))
     if not network._in_edit() and (faults := [fault for layer in added for fault in layer_faults(layer)]):
         raise ValidationError(faults)
     return result, set(added)
