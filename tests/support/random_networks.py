@@ -1,0 +1,343 @@
+"""Random valid networks, made of the motifs that rules rewrite and of near misses.
+
+Each motif takes a float image and returns another. Nothing that has been through float arithmetic is ever rounded or
+compared, since a last-bit difference would then grow into a real one.
+"""
+
+import attrs
+import numpy as np
+from hypothesis import strategies as st
+
+import netwright as nw
+from netwright import layers as L
+
+_LARGEST_SIDE, _MOST_CHANNELS = 12, 16
+
+
+@attrs.frozen(repr=False)
+class Sample:
+    network: nw.INetwork
+    feeds: dict
+
+    def __repr__(self):
+        return f"\n{self.network}\n"
+
+
+def networks(most_motifs=7):
+    """Each motif has a seed of its own, so that a failure shrinks by dropping the others."""
+    seeds = st.integers(0, 2**32)
+    return st.builds(
+        _sample, seeds, st.lists(st.tuples(st.sampled_from(MOTIFS), seeds), min_size=1, max_size=most_motifs)
+    )
+
+
+def _sample(first_seed, steps):
+    maker = _Maker(first_seed)
+    seen = maker.seen
+    for motif, seed in steps:
+        maker.rng = np.random.default_rng([first_seed, seed])
+        seen.append(maker.bounded(motif(maker, maker.pick(*seen) if maker.sometimes() else seen[-1])))
+    # Any tensor may be an output too, even one from the middle of a motif.
+    inner = [slot for layer in maker.network.layers if layer.computes for slot in layer.outputs]
+    ends = [x for x in seen[1:-1] if not x.is_used]
+    extras = [maker.pick(*inner, maker.image) for _ in range(maker.pick(0, 0, 1, 2))]
+    for index, x in enumerate([seen[-1], *ends, *extras]):
+        maker.network.add_output(f"y{index}", x)
+    return Sample(maker.network, maker.feeds)
+
+
+class _Maker:
+    def __init__(self, seed):
+        self.network, self.feeds, self._constants = nw.INetwork(), {}, {}
+        self.rng = np.random.default_rng(seed)
+        self.layout = self.pick("NHWC", "NCHW")
+        self.channel_axis, self.spatial_axes = (3, (1, 2)) if self.layout == "NHWC" else (1, (2, 3))
+        self.batch_size = self.between(1, 3)
+        batch = self.pick(self.batch_size, "batch")
+        self.image = self.input(self.arranged(batch, self.between(3, 8), self.between(3, 8), self.pick(4, 1, 2, 3, 6)))
+        self.seen = [self.image]
+
+    def pick(self, *options):
+        return options[self.between(0, len(options) - 1)]
+
+    def between(self, low, high):
+        return int(self.rng.integers(low, high + 1))
+
+    def sometimes(self):
+        return self.between(0, 3) == 3
+
+    def arranged(self, batch, height, width, channels):
+        return (batch, height, width, channels) if self.layout == "NHWC" else (batch, channels, height, width)
+
+    def channels(self, x):
+        return x.info.shape[self.channel_axis]
+
+    def sides(self, x):
+        return [x.info.shape[axis] for axis in self.spatial_axes]
+
+    def input(self, shape, data_type="float32", quantization=None):
+        name, info = f"x{len(self.feeds)}", nw.TensorInfo(shape, data_type, quantization)
+        sizes = [size if isinstance(size, int) else self.batch_size for size in shape]
+        low, high = info.data_type.integer_range if quantization else (-9, 9)
+        values = self.rng.standard_normal(sizes) if info.data_type.is_float else self.rng.integers(low, high + 1, sizes)
+        self.feeds[name] = np.asarray(values).astype(data_type)
+        return self.network.add_input(name, info)
+
+    def constant(self, *shape, scale=1.0):
+        """Often one that other layers read already."""
+        if shape not in self._constants or self.pick(True, False):
+            self._constants[shape] = self.network.add_constant(np.float32(self.rng.standard_normal(shape) * scale))
+        return self._constants[shape]
+
+    def operand(self, x):
+        """A constant that broadcasts against `x`: a number, or one that varies along some axes."""
+        kept = self.pick([self.channel_axis], [self.channel_axis], [], [2], [1, 2, 3], None)
+        if kept is None:
+            return self.pick(1.0, 0.0, -1.0, 0.5, 3.0)
+        shape = [size if axis in kept else 1 for axis, size in enumerate(x.info.shape)]
+        return self.constant(*shape[self.pick(0, min(kept, default=4)) :])
+
+    def bounded(self, x):
+        ends = self.arranged(0, _LARGEST_SIDE, _LARGEST_SIDE, _MOST_CHANNELS)[1:]
+        if all(size <= end for size, end in zip(x.info.shape[1:], ends, strict=True)):
+            return x
+        return L.strided_slice(x, [0, 0, 0], ends, axes=[1, 2, 3])
+
+    def window(self, x):
+        return tuple(self.between(1, min(side, 3)) for side in self.sides(x))
+
+
+def activation(m, x):
+    return m.pick(L.relu, L.relu6, L.sigmoid, L.tanh, L.leaky_relu, L.negative, L.absolute, L.hard_swish)(x)
+
+
+def scale_and_shift(m, x):
+    for _ in range(m.between(1, 3)):
+        c = m.operand(x)
+        x = m.pick(L.multiply, L.add, L.subtract, lambda x, c: c - x, lambda x, c: c * x, lambda x, _: x / -2)(x, c)
+    return x
+
+
+def batch_normalization(m, x):
+    mean, beta, gamma = (m.constant(m.channels(x)) for _ in range(3))
+    return L.batch_normalization(x, mean, m.rng.uniform(0.5, 2, m.channels(x)), beta, gamma, layout=m.layout)
+
+
+def pad(m, x):
+    pairs = [(m.between(-1 if side > 2 else 0, 2), m.between(-1 if side > 2 else 0, 2)) for side in m.sides(x)]
+    pads = m.arranged((0, 0), *pairs, (0, int(m.sometimes() and m.sometimes())))
+    return L.pad(x, pads, mode="edge") if m.sometimes() else L.pad(x, pads, value=m.pick(0, 0, 0, 1.5))
+
+
+def _before(m, x):
+    return m.pick(lambda _, x: x, pad, pad, scale_and_shift)(m, x)
+
+
+def _after(m, x):
+    for _ in range(m.between(0, 2)):
+        x = m.pick(batch_normalization, scale_and_shift, activation)(m, x)
+    return x
+
+
+def _weights(m, x):
+    channels, window = m.channels(x), m.window(x)
+    groups = m.pick(1, *(count for count in (2, channels) if channels % count == 0))
+    outputs = groups * m.between(1, 3)
+    weights = m.constant(*m.arranged(outputs, *window, channels // groups), scale=0.4)
+    return weights, m.constant(outputs) if m.pick(True, False) else None, groups
+
+
+def convolution(m, x):
+    x = _before(m, x)
+    weights, bias, groups = _weights(m, x)
+    padding = m.pick("valid", "same", ((1, 0), (0, 2)))
+    options = {"strides": m.pick(1, 2), "dilations": m.pick(1, 2) if padding == "same" else 1, "layout": m.layout}
+    return _after(m, L.convolution2d(x, weights, bias, padding=padding, groups=groups, **options))
+
+
+def transposed_convolution(m, x):
+    x = _before(m, x)
+    weights, bias, groups = _weights(m, x)
+    options = {"strides": m.pick(1, 2), "padding": m.pick("valid", "same"), "layout": m.layout}
+    return _after(m, L.transpose_convolution2d(x, weights, bias, groups=groups, **options))
+
+
+def dense(m, x):
+    size, outputs = x.info.shape[-1], m.between(1, 4)
+    if m.pick(True, False):
+        return _after(m, L.fully_connected(x, m.constant(outputs, size, scale=0.4)))
+    return _after(m, x @ m.constant(size, outputs, scale=0.4) + m.constant(outputs))
+
+
+def pooling(m, x):
+    x = _before(m, x)
+    options = {"strides": m.pick(1, 2), "padding": m.pick("valid", "same"), "ceil_mode": m.sometimes()}
+    algorithm = m.pick("max", "average", "l2")
+    counts = algorithm == "average" and m.pick(False, True)
+    return L.pooling2d(x, algorithm, m.window(x), count_padding=counts, layout=m.layout, **options)
+
+
+def dilated_by_blocks(m, x):
+    """How TensorFlow spells a dilated convolution."""
+    pads = [(2, 2 + side % 2) for side in m.sides(x)]
+    crops = [(0, side % 2) for side in m.sides(x)]
+    blocks = L.space_to_batch_nd(x, (2, 2), pads=pads, layout=m.layout)
+    y = L.convolution2d(blocks, m.constant(*m.arranged(2, 3, 3, m.channels(x)), scale=0.3), layout=m.layout)
+    return L.batch_to_space_nd(y, (2, 2), crops=crops, layout=m.layout)
+
+
+def pixel_shuffle(m, x):
+    """Channels go into the batch, and from there into space."""
+    single = L.reduce_mean(x, 0, keep_dims=True)
+    y = L.fully_connected(single, m.constant(m.pick(4, 4, 8), x.info.shape[-1], scale=0.4))
+    y = L.batch_to_space_nd(L.transpose(y, (3, 1, 2, 0)), (2, 2))
+    return L.reduce_max(y, 0, keep_dims=True) + L.reduce_mean(x, (1, 2, 3), keep_dims=True)
+
+
+def attention(m, x):
+    x, length = L.tanh(x), x.info.shape[2]
+    scores = x @ L.transpose(x + m.operand(x), (0, 1, 3, 2)) * m.pick(0.5, 1, -0.5)
+    scores = scores + m.constant(length, length) if m.sometimes() else scores
+    return L.softmax(scores, axis=m.pick(-1, -1, 2)) @ x
+
+
+def transposes(m, x):
+    there = (0, *m.rng.permutation([1, 2, 3]).tolist())
+    y = m.pick(lambda _, y: y, activation, scale_and_shift, pad, softmax)(m, L.transpose(x, there))
+    if m.pick(True, False) and y.info.shape == L.transpose(x, there).info.shape:
+        y = y + L.transpose(L.tanh(x), there)
+    return L.transpose(y, m.pick(np.argsort(there).tolist(), there))
+
+
+def reshapes(m, x):
+    batch, a, b, c = x.info.shape
+    y = m.pick(lambda: L.reshape(x, (-1, a * b, c)), lambda: L.flatten(x), lambda: L.expand_dims(x, 2))()
+    y = activation(m, y) if m.sometimes() else y
+    if m.sometimes():
+        return L.reshape(y, L.shape_of(x))
+    return L.reshape(y, (m.pick(batch, -1), *m.pick((a, b, c), (b, a, c), (c, a, b))))
+
+
+def split_and_concat(m, x):
+    axis = m.between(1, 3)
+    size = x.info.shape[axis]
+    parts = list(L.split(x, [size // 2, size - size // 2], axis=axis)) if size > 1 else [x]
+    parts = m.pick(parts, parts[::-1], [*parts, parts[0]], [L.concat(parts, axis), x], [*map(L.relu, parts)])
+    return L.concat(parts, axis)
+
+
+def join(m, x):
+    others = [each for each in m.seen if each.info.shape == x.info.shape]
+    other = L.reduce_mean(x, m.spatial_axes, keep_dims=True) if m.sometimes() else m.pick(*others)
+    return m.pick(L.add, L.subtract, L.maximum, L.minimum, lambda a, b: a * L.tanh(b))(x, other)
+
+
+def duplicates(m, x):
+    c = m.operand(x)
+    return L.leaky_relu(x + c, alpha=0.1) + L.leaky_relu(m.pick(x + c, c + x, x - c), alpha=m.pick(0.1, 0.2))
+
+
+def constant_branch(m, x):
+    c = m.constant(*x.info.shape[1:])
+    return x + m.pick(L.tanh, L.relu, lambda c: L.reverse(c, 0))(c * 2)
+
+
+def softmax(m, x):
+    return L.softmax(x, axis=m.between(1, 3))
+
+
+def spelled_out(m, x):
+    """Layers as exporters spell them."""
+
+    def layer_normalization(x):
+        centred = x - L.reduce_mean(x, -1, keep_dims=True)
+        y = centred / L.sqrt(L.reduce_mean(centred**2, -1, keep_dims=True) + 0.1)
+        return y * m.constant(x.info.shape[-1]) + m.pick(m.constant(x.info.shape[-1]), m.operand(x))
+
+    def distributed_normalization(x):
+        mean, size = L.reduce_mean(x, -1, keep_dims=True), x.info.shape[-1]
+        factor = L.rsqrt(L.reduce_mean(L.squared_difference(x, mean), -1, keep_dims=True) + 0.1) * m.constant(size)
+        return x * factor + (m.constant(size) - mean * factor)
+
+    return m.pick(
+        lambda x: x * L.sigmoid(x),
+        lambda x: x * L.relu6(x + 3) / m.pick(6, 5),
+        lambda x: x * 0.5 * (1 + L.erf(x / 2**0.5)),
+        lambda x: L.minimum(L.maximum(x, m.pick(0, -1, 2)), m.pick(6, 1)),
+        lambda x: L.maximum(x, x * m.pick(0.1, 2)),
+        lambda x: x * L.rsqrt(L.reduce_mean(x * x, -1, keep_dims=True) + 0.1),
+        layer_normalization,
+        distributed_normalization,
+    )(x)
+
+
+def identities(m, x):
+    return m.pick(
+        lambda x: L.cast(L.cast(x, "float64"), "float32"),
+        lambda x: L.reshape(x, x.info.shape),
+        lambda x: L.pad(x, [(0, 0)] * 4),
+        lambda x: L.tile(x, (1, 1, m.pick(1, 2), 1)),
+        lambda x: L.strided_slice(x, [0], [99], [m.pick(1, 2)], axes=[2]),
+        lambda x: L.relu(L.relu6(x)),
+        lambda x: L.negative(-x),
+        lambda x: x + L.broadcast_to(L.reduce_max(x, 2, keep_dims=True), x.info.shape),
+        lambda x: L.pad(x, m.network.add_constant(np.array([(0, 0), (0, 0), (1, 0), (0, 0)]))),
+        lambda x: L.resize(x, scales=(m.pick(1, 2), 1), method=m.pick("nearest", "bilinear"), layout=m.layout),
+    )(x)
+
+
+def branches(m, x):
+    condition = m.pick(True, False, None, None)
+    condition = m.input((), "int32") > 0 if condition is None else m.network.add_constant(np.array(condition))
+    return L.if_else(condition, lambda t: t * L.sigmoid(t) * 1, lambda t: L.negative(-t) * 2 + 1, [x])[0]
+
+
+def integers(m, x):
+    y = m.input(x.info.shape[1:], m.pick("int32", "int8", "int64"))
+    for _ in range(m.between(1, 4)):
+        c = m.pick(1, 2, 3, -3, 100)
+        y = m.pick(L.multiply, L.add, L.divide, L.floor_divide, L.maximum)(y, c)
+    y = L.cast(L.cast(y, "int8"), y.info.data_type) if m.sometimes() else y
+    m.network.add_output(f"integers{len(m.feeds)}", y)
+    return x + L.tanh(L.cast(y, "float32") / 8)
+
+
+def quantized(m, x):
+    data_type = m.pick("int8", "uint8")
+    grids = [nw.Quantization(scale, zero) for scale, zero in ((0.0213, 3), (0.0213, 3), (0.0517, 0), (0.0371, 20))]
+    q = m.input(x.info.shape, data_type, grids[0])
+    weights = m.rng.integers(-127, 128, m.arranged(m.channels(x), 3, 3, m.channels(x)), np.int8)
+    weights = nw.ConstTensor(weights, nw.Quantization(0.002))
+    same = {"padding": "same", "layout": m.layout}
+
+    def through_floats(function):
+        return lambda q: L.quantize(function(L.dequantize(q)), m.pick(*grids), data_type)
+
+    def padded(q):
+        return L.pad(q, m.arranged((0, 0), (1, 1), (1, 1), (0, 0)), value=m.pick(0, 0, 0.5))
+
+    for _ in range(m.between(1, 3)):
+        q = m.pick(
+            through_floats(lambda y: y),
+            through_floats(L.relu),
+            through_floats(lambda y: L.convolution2d(y, L.dequantize(m.network.add_constant(weights)), **same)),
+            lambda q: L.reinterpret(L.reinterpret(q), m.pick(*grids)),
+            through_floats(lambda y: L.max_pooling2d(y, 2, strides=1, **same)),
+            through_floats(lambda y: L.transpose(L.transpose(y, (0, 2, 3, 1)), (0, 3, 1, 2))),
+            lambda q: L.convolution2d(
+                padded(q), weights, layout=m.layout, requantize=nw.Requantization(m.pick(*grids))
+            ),
+            lambda q: L.average_pooling2d(padded(q), 3, strides=1, layout=m.layout),
+            lambda q: L.add(q, q, requantize=nw.Requantization(m.pick(*grids))),
+            lambda q: L.relu(q, requantize=nw.Requantization(m.pick(*grids))),
+        )(q)
+    m.network.add_output(f"quantized{len(m.feeds)}", q)
+    return x + L.dequantize(q)
+
+
+MOTIFS = (
+    *(convolution, convolution, transposed_convolution, dense, pooling, pooling, dilated_by_blocks),
+    *(activation, scale_and_shift, batch_normalization, pad, softmax, spelled_out, identities),
+    *(transposes, transposes, reshapes, split_and_concat, join, duplicates, constant_branch),
+    *(pixel_shuffle, attention, branches, integers, quantized, quantized),
+)

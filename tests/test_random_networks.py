@@ -1,0 +1,97 @@
+"""Whatever is done to a random network, it gives what CpuRef gave for it untouched."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import netwright as nw
+from netwright import layers as L
+from netwright.core.backend import registered_backends
+from netwright.strategies import rules
+from support.networks import run
+from support.random_networks import networks
+
+pytestmark = pytest.mark.filterwarnings("error:.*applied unchecked")
+
+
+def share_of_examples(share):
+    """The count follows the Hypothesis profile, so that a longer run needs no edit here."""
+    return settings(max_examples=int(settings.default.max_examples * share))
+
+
+def assert_preserved(sample, results):
+    for got, wanted in zip(results, run(sample.network, **sample.feeds), strict=True):
+        if wanted.dtype.kind == "f":
+            # Inputs are of about unit size, so a result that cancels to nothing keeps that much rounding.
+            np.testing.assert_allclose(got, wanted, 0, 1e-4 * np.abs(wanted).max(initial=1), strict=True)
+        else:
+            np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+def optimized(sample, *args, **kwargs):
+    """The result, once it is known to be equivalent and final, and the rules that fired."""
+    before, first, second = str(sample.network), nw.Report(), nw.Report()
+    result = nw.optimize(sample.network, *args, report=first, **kwargs)
+    assert str(sample.network) == before
+    assert (list(result.input_infos), list(result.output_infos)) == (
+        list(sample.network.input_infos),
+        list(sample.network.output_infos),
+    )
+    assert_preserved(sample, run(result, **sample.feeds))
+    nw.optimize(result, *args, report=second)
+    assert not second.rewrites, f"a second run found more to do: {second}\n{result}"
+    return result, first.counts
+
+
+def test_optimizing_preserves_results_and_every_family_of_rules_takes_part():
+    fired = Counter()
+
+    @share_of_examples(2)
+    @given(networks())
+    def check(sample):
+        fired.update(optimized(sample)[1])
+
+    check()
+    families = [family for family in vars(rules).values() if getattr(family, "RULES", None)]
+    assert families
+    assert [family.__name__ for family in families if not any(fired[rule.name] for rule in family.RULES)] == []
+    assert len(fired) >= len(nw.DEFAULT_RULES) / 2, fired
+
+
+@share_of_examples(0.3)
+@given(networks(most_motifs=3))
+def test_verifying_raises_no_false_alarm_and_changes_nothing(sample):
+    expected = str(nw.optimize(sample.network))
+    assert str(nw.optimize(sample.network, verify=True)) == expected
+    assert str(nw.optimize(sample.network, verify=True, inputs=sample.feeds)) == expected
+
+
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+@share_of_examples(0.3)
+@given(sample=networks())
+def test_changing_the_layout_preserves_results(sample, layout):
+    result, _ = optimized(sample, rules.to_layout(layout))
+    convolutions = [each.descriptor for each in result.layers if isinstance(each.descriptor, L.ConvolutionDescriptor)]
+    assert {each.layout for each in convolutions} <= {L.DataLayout(layout)}
+
+
+@share_of_examples(0.3)
+@given(sample=networks())
+def test_saving_and_loading_preserves_results(sample, tmp_path_factory):
+    path = tmp_path_factory.getbasetemp() / "random.nw"
+    for network in (sample.network, nw.optimize(sample.network)):
+        nw.save(network, path)
+        loaded = nw.load(path)
+        assert str(loaded) == str(network)
+        assert_preserved(sample, run(loaded, **sample.feeds))
+
+
+@pytest.mark.parametrize("backend", [backend for backend in registered_backends() if backend != "CpuRef"])
+@pytest.mark.parametrize("optimize", [False, True])
+@share_of_examples(0.15)
+@given(sample=networks())
+def test_each_backend_preserves_results(sample, backend, optimize):
+    model = nw.compile(sample.network, [backend, "CpuRef"], threads=1, optimize=optimize)
+    assert_preserved(sample, model.run(sample.feeds).values())
