@@ -112,7 +112,8 @@ def compare(
         comparison = nw.compare(
             network,
             other,
-            inputs_for(network.input_infos, inputs, dim, shape, seed),
+            inputs_for(network.input_infos, inputs, dim, shape, seed) if inputs or dim or shape else None,
+            seed=seed,
             backends=arguments.backend_list(backends or ["CpuRef"]),
             against=arguments.backend_list(against) if against else None,
             tolerance=tolerance,

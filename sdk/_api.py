@@ -10,9 +10,9 @@ from netwright.core.files import PathLike
 from netwright.formats import reader_for, writer_for
 from netwright.strategies import CompiledModel, Executor, Optimizer, Report, Validator
 from netwright.strategies.comparison.comparer import Side, compared
+from netwright.strategies.comparison.inputs import seeded_inputs
 from netwright.strategies.comparison.result import Comparison
 from netwright.strategies.execution.watching import keeping
-from netwright.strategies.sample_inputs import sample_inputs, sample_shapes
 
 __all__ = ["Comparison", "compare", "compile", "load", "optimize", "save", "validate"]
 
@@ -95,7 +95,7 @@ def compare(
     if optimize or (optimize is None and second is None):
         other = other.execute_strategy(Optimizer())
     if inputs is None:
-        inputs = sample_inputs(network.input_infos, sample_shapes(network.input_infos, {}, {}), seed)
+        inputs = seeded_inputs(network, seed)
     backends = Executor(backends).backends
     against = backends if against is None and second is not None else Executor(against).backends
     return compared(Side(network, backends, threads), Side(other, against, threads), inputs, tolerance)

@@ -58,6 +58,8 @@ class Pairing:
             is_drawn = any(each.layer.provenance and not each._is_named for each in (tensor, other))
             if is_drawn or set(origins(tensor.layer)).isdisjoint(origins(other.layer)):
                 return None
+            # A layer in another layout may have the name of the one that it replaced, and its tensor with it.
+            return min(self._layouts(other), key=lambda pair: distance(pair.expected, self._found[tensor.name]))
         return Pair(other, self._expected[tensor.name])
 
     def _by_provenance(self, tensor: OutputSlot, networks_differ: bool) -> Pair | None:

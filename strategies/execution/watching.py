@@ -34,9 +34,11 @@ class Sighting:
 
 def known_tensors(network: INetwork, source: INetwork | None = None) -> KnownTensors:
     """The tensors of `network`; with `source`, those that it has kept from that one."""
-    before = None if source is None else known_tensors(source)
-    slots = (slot for layer in network.layers for slot in layer.outputs)
-    return {slot.name: slot.layer.provenance for slot in slots if before is None or is_known(slot, before)}
+    slots = [slot for layer in network.layers for slot in layer.outputs]
+    if source is not None:
+        before = known_tensors(source)
+        slots = [s for s in slots if is_known(s, before) and not s.info.conflicts_with(source.tensor(s.name).info)]
+    return {slot.name: slot.layer.provenance for slot in slots}
 
 
 def is_known(tensor: OutputSlot, known: KnownTensors) -> bool:

@@ -156,6 +156,21 @@ def test_tensors_are_paired_through_a_change_of_layout(backends, changed):
     assert convolutions == ([["conv3"]] if changed else [])
 
 
+def test_names_that_moved_to_another_layout_raise_no_alarm(tmp_path):
+    nw.save(nw.optimize(nw.optimize(resnet(), rules.to_layout("NHWC")), rules.to_float16()), tmp_path / "moved.nw")
+    assert diverging(nw.compare(resnet(), tmp_path / "moved.nw")) == []
+
+
+def test_debug_gives_no_transposed_tensor_a_users_name():
+    network = single(lambda x: L.relu(L.exp(L.transpose(x, (1, 0)), name="grow") + 1), nw.TensorInfo((3, 3)))
+    network.add_output("back", L.transpose(L.sqrt(network.tensor("y"), name="root"), (1, 0)))
+    network.remove_layer(network.outputs["y"])
+    inputs = {"x": normal(3, 3)}
+    expected = debugged(nw.compile(network, ["CpuRef"], optimize=False), inputs)
+    for name, array in debugged(nw.compile(network), inputs).items():
+        np.testing.assert_allclose(array, expected[name], rtol=1e-5, err_msg=name)
+
+
 def test_float16_rounding_is_no_divergence():
     comparison = nw.compare(resnet(), nw.optimize(resnet(), rules.to_float16()))
     assert diverging(comparison) == []
@@ -195,3 +210,9 @@ def test_swapped_outputs_diverge():
         return network
 
     assert sorted(diverging(nw.compare(both("ab"), both("ba")))) == ["a", "b"]
+
+
+def test_seeded_inputs_are_large_enough_for_the_windows():
+    info = nw.TensorInfo(("batch", "height", "width", 2))
+    network = single(lambda x: L.convolution2d(x, normal(3, 9, 9, 2), name="conv"), info)
+    assert [(row.tensor, row.diverges) for row in nw.compare(network).rows] == [("conv", False)]
