@@ -19,6 +19,7 @@ _POSITIONS = ("scales", "grid", "boxes", "offsets")
 """The input slots that say where to read."""
 _STEPS = ("floor", "ceil", "round_even", "sign", "floor_divide", "mod", "fmod", "thresholded_relu")
 """The functions that jump, so that a rounded input may give quite another result."""
+_EXPONENTIALS = ("exp", "expm1", "sinh", "cosh")
 _MOVING = (L.OriginsDescriptor, L.StackDescriptor, L.PadDescriptor)
 _COMPUTING = (
     L.ActivationDescriptor,
@@ -55,7 +56,8 @@ def to_float16(keep: Iterable[str] | str = (), *, tolerance: float = 0.02) -> li
     """Lossy rules that turn float32 layers and weights into float16. Inputs and outputs stay float32.
 
     So do the layers named in `keep`, and what float16 would wreck: constants out of its range, arithmetic on sizes and
-    positions, functions that jump, state and StandIns. `verify=True` lets each layer's result move by `tolerance`.
+    positions, exponentials, functions that jump, state and StandIns.
+    `verify=True` lets each layer's result move by `tolerance`.
     """
     kept = {keep} if isinstance(keep, str) else set(keep)
     narrowed: WeakKeyDictionary[Layer, ConstTensor] = WeakKeyDictionary()
@@ -110,7 +112,7 @@ def _why_float32(layer: Layer) -> str | None:
     if any(source.info.quantization for source in layer.sources if source):
         return "it has quantized weights"
     if any(map(_is_out_of_range, _search(layer, _elementwise_producers))):
-        return "it works with a constant that float16 cannot hold"
+        return "it works with values that float16 cannot hold"
     if _follows_from_indices(layer) or any(map(_gives_positions, _search(layer, _simple_readers))):
         return "it computes sizes, scales or indices"
     return None
@@ -150,8 +152,10 @@ def _simple_readers(layer: Layer) -> list[Layer]:
 
 
 def _is_out_of_range(layer: Layer) -> bool:
-    """Whether one of its constants would overflow, or lose all its values' precision."""
+    """Whether it overflows on ordinary inputs, or has a constant that is too large or too small."""
     descriptor = layer.descriptor
+    if descriptor.default_name() in _EXPONENTIALS:
+        return True
     if not (isinstance(descriptor, L.ActivationDescriptor) and descriptor.bounds):
         parameters = attrs.astuple(descriptor, recurse=False)
         if any(isinstance(value, float) and _LARGEST < abs(value) < np.inf for value in parameters):

@@ -51,6 +51,7 @@ def scaled(x):
         lambda x: L.multiply(x, 1e6, name="kept"),
         lambda x: L.multiply(x, 1e-9, name="kept"),
         lambda x: L.tanh(x * 1e6, name="kept"),
+        lambda x: L.exp(x + 11, name="kept"),
         lambda x: L.floor(x, name="kept"),
         lambda x: L.multiply(L.cast(L.apply(L.ShapeDescriptor(), x), "float32"), 1001.0, name="kept"),
         lambda x: L.cast(L.multiply(x, 3001.0, name="kept"), "int64"),
