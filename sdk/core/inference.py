@@ -53,7 +53,7 @@ def interchangeable(a: OutputSlot | None, b: OutputSlot | None) -> bool:
 def adopt_types(copy: Layer, original: Layer) -> None:
     """Spare a new copy its inference if nothing differs from the original, there or upstream."""
     known = original._inferred
-    is_same = copy.descriptor is original.descriptor and known.sound and not known.stale
+    is_same = copy._descriptor is original._descriptor and known.sound and not known.stale
     if is_same and not any(source and source.layer._inferred.stale for source in copy.sources):
         copy._inferred = Inferred(known.infos, stale=False, sound=True)
 
@@ -70,7 +70,7 @@ def settled(layer: Layer) -> Inferred:
 
 
 def sound_infos(layer: Layer) -> tuple[TensorInfo, ...]:
-    inferred = settled(layer)
+    inferred = settled(layer) if layer._inferred.stale else layer._inferred
     if not inferred.sound or inferred.infos is None:
         require(layer.network._infers, "a pattern's tensors have no types; test `.info` in the rule's condition")
         upstream, _ = layer.network._graph.producers_first([layer], lambda each: not each._inferred.sound)

@@ -100,7 +100,8 @@ class Layer:
         """The output slot of a layer that has exactly one."""
         if len(self.outputs) != 1:
             raise InvalidArgumentError(f"{self} has {len(self.outputs)} outputs; pick one from `outputs`")
-        return self.outputs[0]
+        (output,) = self.outputs
+        return output
 
     @property
     def sources(self) -> list[OutputSlot | None]:
@@ -109,7 +110,7 @@ class Layer:
 
     def source(self, slot: int | str = 0) -> OutputSlot:
         """The source of an input slot that must be connected."""
-        source = self.inputs[slot].source
+        source = self.inputs[slot]._source
         if source is None:
             raise InvalidArgumentError(f"the input {self.inputs[slot].name!r} of {self} is not connected")
         return source

@@ -63,7 +63,7 @@ class NamedSequence(tuple[N, ...]):
                     return item
             raise not_found(self.kind, key, self.names)
         try:
-            return super().__getitem__(key)
+            return tuple.__getitem__(self, key)
         except IndexError:
             raise _NoSuchPosition(f"there is no {self.kind} at position {key}; there are {len(self)}") from None
 

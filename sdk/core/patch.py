@@ -3,12 +3,15 @@
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 
 import attrs
 
 from netwright.core.boundary import BindingDescriptor, ConstantDescriptor, InputDescriptor, OutputDescriptor
 from netwright.core.descriptor import Trait
 from netwright.core.errors import InvalidArgumentError, require
+from netwright.core.fields import may_hold
+from netwright.core.inference import Inferred
 from netwright.core.layer import Layer, Provenance
 from netwright.core.network import INetwork
 from netwright.core.slots import Operand, OutputSlot
@@ -49,7 +52,9 @@ class Patch:
                 if data is None
                 else ConstantDescriptor(tensor=data)
             )
-            self.taps[tensor] = self.network._editor.add(descriptor, (), None, tensor.layer.origin).output
+            layer = self.network._editor.add(descriptor, (), None, tensor.layer.origin)
+            layer._inferred = Inferred((tensor.info if data is None else data.info,), stale=False, sound=True)
+            self.taps[tensor] = layer.output
         return self.taps[tensor]
 
     def tap_inputs(self, layer: Layer) -> list[OutputSlot | None]:
@@ -152,10 +157,12 @@ def remove_unused(layers: Iterable[Layer]) -> tuple[list[Layer], list[Layer]]:
 
 def is_stateful(layer: Layer) -> bool:
     """Whether the layer, or any layer in its bodies, is `Trait.STATEFUL`."""
-    if Trait.STATEFUL in layer.descriptor.traits:
+    descriptor = layer.descriptor
+    if Trait.STATEFUL in descriptor.traits:
         return True
-    bodies = layer.bodies
-    return bool(bodies) and any(is_stateful(inner) for body in bodies.values() for inner in body.layers)
+    return may_hold(descriptor, INetwork) and any(
+        is_stateful(inner) for body in layer.bodies.values() for inner in body.layers
+    )
 
 
 def _apply(patch: Patch, rule: str) -> Applied:
@@ -182,7 +189,8 @@ def _apply(patch: Patch, rule: str) -> Applied:
         if layer in patch.target and not (layer in read and any(slot in consumers for slot in layer.outputs)):
             raise _Declined(_why_needed(layer, patch))
     added = {layer: draft for layer, draft in drafts.items() if layer in patch.target}
-    _inherit_names(added, {in_target[new]: old for old, new in patch.replacements.items()})
+    if added:
+        _inherit_names(added, {in_target[new]: old for old, new in patch.replacements.items()})
     rewired = [slot.layer for slots in consumers.values() for slot in slots]
     around = [*rewired, *kept, *(tensor.layer for tensor in patch.taps)]
     neighbours = [layer for layer in dict.fromkeys(around) if layer in patch.target and layer not in added]
@@ -200,6 +208,8 @@ def _reads_any(start: Layer, wanted: set[Layer], before: Layer) -> bool:
     Nothing upstream of `before` can. A second, faster search marks those layers, so that the first ends
     near the patch rather than at the network's inputs.
     """
+    if start in wanted or any(slot.source and slot.source.layer is start for slot in islice(before.inputs, 2)):
+        return start in wanted  # most patches that add nothing hand on an operand of the old layer
     producers_of = start.network._graph.producers_of
     cleared, clearing = {before}, deque([before])
     seen, pending = {start}, deque([start])

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from netwright.core.descriptor import BaseDescriptor
 from netwright.core.errors import InvalidArgumentError, NetwrightError, require
+from netwright.core.journal import Journal
 from netwright.core.layer import Layer
 from netwright.core.patch import Applied, Patch, apply_patch, declined
 
@@ -111,8 +112,9 @@ class Rewriter:
         kind = type(layer.descriptor)
         if kind not in self._rules_for:
             self._rules_for[kind] = [each for each in self._rules if issubclass(kind, each.roots)]
+        journal = layer.network._editor.journal
         for each in self._rules_for[kind]:
-            proposal = _proposal(each, layer)
+            proposal = _proposal(each, layer, journal)
             if isinstance(proposal, Patch) and isinstance(applied := self._apply(proposal, each, layer), Applied):
                 return each.name, applied
         return None
@@ -125,19 +127,19 @@ def explain(rule: IRule, layer: Layer) -> str:
         kinds = " or ".join(dict.fromkeys(getattr(root, "type_name", root.__name__) for root in rule.roots))
         reason: str | None = f"it starts from the last layer that it replaces, which is a {kinds}"
     else:
-        proposal = _proposal(rule, layer)
+        proposal = _proposal(rule, layer, layer.network._editor.journal)
         reason = declined(proposal) if isinstance(proposal, Patch) else proposal or "it declined without a reason"
     return f"{rule.name!r} does not fire at {layer}: {reason}" if reason else f"{rule.name!r} fires at {layer}"
 
 
-def _proposal(rule: IRule, layer: Layer) -> Proposal:
-    journal = layer.network._editor.journal
+def _proposal(rule: IRule, layer: Layer, journal: Journal) -> Proposal:
     revision = journal.revision
     try:
         proposal = rule.propose(layer)
         if not isinstance(proposal, Proposal):
             raise InvalidArgumentError(f"it must return a Patch or a reason to decline, not {proposal!r:.80}")
-        require(journal.revision == revision, "it changed the network; build on `patch.tap(tensor)`, not on the tensor")
+        if journal.revision != revision:
+            raise InvalidArgumentError("it changed the network; build on `patch.tap(tensor)`, not on the tensor")
     except NetwrightError as error:
         raise InvalidArgumentError(f"the rule {rule.name!r} failed at {layer}: {error}") from error
     except Exception as error:

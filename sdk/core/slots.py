@@ -63,7 +63,7 @@ class OutputSlot(SlotOperators):
     @property
     def const_tensor(self) -> ConstTensor | None:
         """The data of a Constant layer, without reading it."""
-        descriptor = self.layer.descriptor
+        descriptor = self.layer._descriptor
         return descriptor.tensor if isinstance(descriptor, ConstantDescriptor) else None
 
     @property
