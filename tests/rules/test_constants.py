@@ -4,6 +4,7 @@ import pytest
 import netwright as nw
 from netwright import layers as L
 from netwright.strategies.rules import constants
+from support.networks import normal, run, start, types
 from support.stock_rules import names, rewritten
 
 
