@@ -14,16 +14,17 @@ from netwright.core.fields import held
 _SIZES = ((3, 2, 5, 4), (7, 8, 9, 10), (4,), (32, 64), (1,))
 # Plain integers may be indices, so the range narrows until the layers take them.
 _INTEGER_RANGES = ((-9, 9), (-2, 1), (0, 3), (0, 1), (1, 3), (0, 0), (1, 1))
+_UNNAMED = "(unnamed)"
 _POOL_SIZE = 65537
 
 
 def sizings(network: INetwork) -> Iterator[dict[str, Dim]]:
-    """Sizes for the network's names, cheapest first. The key "" is for sizes without a name."""
+    """Sizes for the network's names, cheapest first. One more key stands for sizes without a name."""
     found = [dim for layer in network.layers for _, dim in held(layer.descriptor, SymbolicDim)]
     found += [e for info in network.input_infos.values() for e in info.elements or () if isinstance(e, SymbolicDim)]
     names = sorted({name for dim in found for name in dims.names_in(dim)})
     for sizes in _SIZES if found else _SIZES[:1]:
-        yield dict(zip([*names, ""], itertools.cycle(sizes)))
+        yield dict(zip([*names, _UNNAMED], itertools.cycle(sizes)))
 
 
 def shapes_for(infos: Mapping[str, TensorInfo], sizes: Mapping[str, Dim]) -> dict[str, tuple[int, ...]]:
@@ -53,7 +54,7 @@ def nudged(inputs: Mapping[str, Array], by: float, seed: int) -> dict[str, Array
 
 def _size(dim: Dim, sizes: Mapping[str, Dim]) -> int:
     size = dims.substitute(dim, sizes)
-    return size if isinstance(size, int) else _size(sizes[""], {})
+    return size if isinstance(size, int) else _size(sizes[_UNNAMED], {})
 
 
 def _values(
