@@ -1,7 +1,7 @@
 """Random valid networks, made of the motifs that rules rewrite and of near misses.
 
-Each motif takes a float image and returns another. Nothing that has been through float arithmetic is ever rounded or
-compared, since a last-bit difference would then grow into a real one.
+Each motif takes a float image and returns another. Integer and quantized stretches start from inputs of their own,
+since rounding a computed float would turn a last-bit difference into a real one.
 """
 
 import attrs
@@ -307,7 +307,8 @@ def quantized(m, x):
     grids = [nw.Quantization(scale, zero) for scale, zero in ((0.0213, 3), (0.0213, 3), (0.0517, 0), (0.0371, 20))]
     q = m.input(x.info.shape, data_type, grids[0])
     weights = m.rng.integers(-127, 128, m.arranged(m.channels(x), 3, 3, m.channels(x)), np.int8)
-    weights = nw.ConstTensor(weights, nw.Quantization(0.002))
+    # A round scale would put sums exactly between two steps, where float arithmetic falls either way.
+    weights = nw.ConstTensor(weights, nw.Quantization(1 / 499))
     same = {"padding": "same", "layout": m.layout}
 
     def through_floats(function):
