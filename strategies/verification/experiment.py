@@ -6,14 +6,25 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import attrs
 
-from netwright.core import Array, DataType, Dim, INetwork, Layer, NetwrightError, OutputSlot, Patch, UnsupportedError
+from netwright.core import (
+    UNKNOWN,
+    Array,
+    DataType,
+    Dim,
+    INetwork,
+    Layer,
+    NetwrightError,
+    OutputSlot,
+    Patch,
+    UnsupportedError,
+)
 from netwright.core.patch import remove_unused
 from netwright.core.region import Region
 from netwright.core.specialization import specialized
 from netwright.strategies.execution.executor import Executor
 from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.verification.tolerance import ROUNDING, discrepancy
-from netwright.strategies.verification.trials import nudged, shapes_for, sizings, trials
+from netwright.strategies.verification.trials import modest, nudged, shapes_for, sizings, trials
 
 # Large tensors hold every awkward value at once; small ones need more trials.
 _ELEMENTS_TO_TRY = 4096
@@ -57,7 +68,9 @@ class Experiment:
         shapes = shapes_for(infos, sizes)
         free = sum(math.prod(shapes[name]) for name, info in infos.items() if info.elements is None)
         wanted = min(_MOST_TRIALS, math.ceil(_ELEMENTS_TO_TRY / free)) if free else 1
-        return self._first_failure(shapes, sizes, itertools.islice(trials(infos, shapes, sizes), _MOST_TRIALS), wanted)
+        sets_sizes = any(UNKNOWN in slot.info.shape for layer in self.before.layers for slot in layer.outputs)
+        candidates = itertools.islice(trials(infos, shapes, sizes), _MOST_TRIALS)
+        return self._first_failure(shapes, sizes, map(modest, candidates) if sets_sizes else candidates, wanted)
 
     def _first_failure(
         self,

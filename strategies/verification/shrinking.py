@@ -9,7 +9,7 @@ from netwright.strategies.verification.experiment import Counterexample, Experim
 Shapes = Mapping[str, tuple[int, ...]]
 
 
-def rewritten_once(network: INetwork, rule: IRule, layer_name: str) -> INetwork | None:
+def _rewritten_once(network: INetwork, rule: IRule, layer_name: str) -> INetwork | None:
     """A copy with `rule` applied at that layer, or None if it does not apply there."""
     copy = network.copy()
     try:
@@ -18,6 +18,12 @@ def rewritten_once(network: INetwork, rule: IRule, layer_name: str) -> INetwork 
     except NetwrightError:
         return None
     return copy if applies else None
+
+
+def reproduces(found: Counterexample, rule: IRule, layer_name: str) -> bool:
+    """Whether the rule also goes wrong when it sees nothing but the counterexample's network."""
+    after = _rewritten_once(found.network, rule, layer_name)
+    return bool(after and Experiment(found.network, after, rule.tolerance).check(found.inputs, {}))
 
 
 def shrunk(found: Counterexample, rule: IRule, layer_name: str) -> Counterexample:
@@ -46,7 +52,7 @@ def _smaller(found: Counterexample) -> Iterator[Shapes]:
 def _failure_at(network: INetwork, shapes: Shapes, rule: IRule, layer_name: str) -> Counterexample | None:
     before = specialized(network, {}, shapes)
     try:
-        after = rewritten_once(before, rule, layer_name)
+        after = _rewritten_once(before, rule, layer_name)
         return Experiment(before, after, rule.tolerance).search() if after else None
     except (NetwrightError, Unrunnable):
         return None

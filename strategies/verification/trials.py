@@ -15,6 +15,7 @@ _SIZES = ((3, 2, 5, 4), (7, 8, 9, 10), (4,), (32, 64), (1,))
 # Plain integers may be indices, so the range narrows until the layers take them.
 _INTEGER_RANGES = ((-9, 9), (-2, 1), (0, 3), (0, 1), (1, 3), (0, 0), (1, 1))
 _UNNAMED = "(unnamed)"
+_LARGEST_SCALE, _LONGEST_SCALES = 2.5, 8
 _POOL_SIZE = 65537
 
 
@@ -38,6 +39,16 @@ def trials(
     rng = np.random.default_rng(0)
     for number in itertools.count():
         yield {name: _values(info, shapes[name], sizes, number, rng) for name, info in infos.items()}
+
+
+def modest(inputs: Mapping[str, Array]) -> dict[str, Array]:
+    """For layers whose sizes depend on data: a short vector may hold scales, whose product must stay small."""
+    return {
+        name: np.asarray(array.clip(-_LARGEST_SCALE, _LARGEST_SCALE))
+        if array.dtype.kind == "f" and array.size <= _LONGEST_SCALES
+        else array
+        for name, array in inputs.items()
+    }
 
 
 def nudged(inputs: Mapping[str, Array], by: float, seed: int) -> dict[str, Array]:

@@ -21,7 +21,7 @@ from netwright.core.region import Region
 from netwright.core.specialization import specialized
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
 from netwright.strategies.verification.experiment import Counterexample, Unrunnable, cut_out, on_cpuref
-from netwright.strategies.verification.shrinking import rewritten_once, shrunk
+from netwright.strategies.verification.shrinking import reproduces, shrunk
 
 
 class Verifier:
@@ -69,8 +69,8 @@ class Verifier:
                 found = experiment.search()
             if found is None:
                 return
-            # A rule that does not apply to these layers alone relies on what feeds them, so that is added.
-            if not producers or rewritten_once(experiment.before, rule, at.name):
+            # A rule that does not fail on these layers alone relies on what feeds them, so that is added.
+            if not producers or reproduces(found, rule, at.name):
                 raise _error(shrunk(found, rule, at.name), rule, patch)
             inside |= producers
 

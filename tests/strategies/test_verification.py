@@ -157,3 +157,15 @@ def test_ties_and_valid_indices_are_among_the_inputs():
     assert types(look_up(lambda table, i: -L.gather(table, i))) == ["Gather", "ElementwiseUnary"]
     with pytest.raises(nw.VerificationError):
         look_up(lambda table, i: -L.gather(table, abs(i)))
+
+
+def test_a_rule_that_does_something_else_without_its_context_raises_no_false_alarm():
+    @nw.rule(L.ElementwiseUnaryDescriptor)
+    def square_by_multiplying(layer):
+        if layer.descriptor.operation != "square":
+            return "it is no square"
+        patch, source = nw.Patch(layer), layer.source()
+        plain = patch.tap(source.layer.source() if source.layer.name == "before" else source)
+        return patch.replace(layer.output, plain * plain)
+
+    assert "square" not in str(nw.optimize(network_of(L.square), [square_by_multiplying], verify=True))
