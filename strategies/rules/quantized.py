@@ -1,5 +1,244 @@
-from netwright.core import IRule
+"""Float layers between Dequantize and Quantize, as ONNX's QDQ format has them, become quantized layers."""
 
-__all__: list[str] = []
+from typing import NamedTuple
 
-RULES: tuple[IRule, ...] = ()
+import attrs
+import numpy as np
+
+from netwright import layers as L
+from netwright.core import (
+    ConstantDescriptor,
+    ConstTensor,
+    DataType,
+    Layer,
+    NetwrightError,
+    OutputSlot,
+    Patch,
+    Proposal,
+    Quantization,
+    Requantization,
+    Rounding,
+    Trait,
+    require,
+    rule,
+)
+
+__all__ = ["fuse_quantization", "fuse_quantized_weights", "merge_reinterprets", "remove_requantization"]
+
+_WEIGHTED = (
+    L.ConvolutionDescriptor,
+    L.DepthwiseConvolution2dDescriptor,
+    L.TransposeConvolutionDescriptor,
+    L.FullyConnectedDescriptor,
+)
+_COMPUTING = (
+    *_WEIGHTED,
+    L.ActivationDescriptor,
+    L.BatchMatMulDescriptor,
+    L.ElementwiseBinaryDescriptor,
+    L.LogSoftmaxDescriptor,
+    L.OriginsDescriptor,
+    L.PoolingDescriptor,
+    L.PreluDescriptor,
+    L.ReduceDescriptor,
+    L.ResizeDescriptor,
+    L.SoftmaxDescriptor,
+    L.StackDescriptor,
+)
+# In steps of the output: about this share of the results moves when a float bias is rounded to the sum's scale.
+_BIAS_ERROR = 0.02
+
+
+class _Ending(NamedTuple):
+    """What follows a float result: perhaps a clamp, and then a Quantize."""
+
+    clamp: Layer | None
+    quantize: Layer
+
+
+@rule(L.ReinterpretDescriptor)
+def merge_reinterprets(layer: Layer) -> Proposal:
+    """Two Reinterprets become one, and one that changes nothing goes."""
+    source = direct = layer.source()
+    if isinstance(source.layer.descriptor, L.ReinterpretDescriptor):
+        source = source.layer.source()
+    if source.info.quantization == layer.output.info.quantization:
+        return Patch(layer).replace(layer.output, source)
+    if source is direct:
+        return "it changes the quantization"
+    patch = Patch(layer)
+    return patch.replace(layer.output, L.apply(layer.descriptor, patch.tap(source)))
+
+
+@rule(L.QuantizeDescriptor)
+def remove_requantization(layer: Layer) -> Proposal:
+    """Dequantize and then Quantize become one Quantize, or nothing if the integers stay the same."""
+    stored = _stored(layer.source())
+    if stored is None:
+        return "it does not follow a Dequantize of 16 bits or fewer"
+    patch = Patch(layer)
+    return patch.replace(layer.output, _requantized(patch.tap(stored), layer))
+
+
+@rule(L.QuantizeDescriptor)
+def fuse_quantization(layer: Layer) -> Proposal:
+    """A layer between Dequantize and Quantize, with any Relu or Clip after it, becomes a quantized layer."""
+    before = layer.source().layer
+    if _is_clamp(before) and isinstance(patch := _quantized(before.source().layer), Patch):
+        return patch
+    return _quantized(before)
+
+
+@rule(ConstantDescriptor)
+def fuse_quantized_weights(layer: Layer) -> Proposal:
+    """As `fuse_quantization`, starting from quantized weights, before their Dequantize is folded into floats."""
+    if layer.output.info.quantization is None:
+        return "it is not quantized"
+    readers = [
+        slot.layer for slot in layer.output.consumers if isinstance(slot.layer.descriptor, L.DequantizeDescriptor)
+    ]
+    for reader in (slot.layer for each in readers for slot in each.output.consumers):
+        after = reader.output.sole_consumer if isinstance(reader.descriptor, L.TransposeDescriptor) else None
+        for candidate in [reader, *([after.layer] if after else [])]:
+            if isinstance(patch := _quantized(candidate), Patch):
+                return patch
+    return "no layer between Dequantize and Quantize reads it"
+
+
+def _quantized(layer: Layer) -> Proposal:
+    descriptor = layer.descriptor
+    moves = Trait.REARRANGES in descriptor.traits or _pads_with_zeros(layer)
+    if not (moves or isinstance(descriptor, _COMPUTING)):
+        return f"{layer} has no quantized form"
+    endings = [ending for slot in layer.outputs if (ending := _ending(slot))]
+    if len(endings) != len(layer.outputs):
+        return f"a result of {layer} is read by something other than one Quantize"
+    patch = Patch(layer, *(each for ending in endings for each in ending if each))
+    is_weighted = isinstance(descriptor, _WEIGHTED)
+    sources = layer.sources[:2] if is_weighted else layer.sources
+    inputs = [source and _operand(patch, source) for source in sources]
+    if isinstance(descriptor, L.ResizeDescriptor):
+        inputs[1:] = [source and patch.tap(source) for source in sources[1:]]
+    if any(source and not slot for source, slot in zip(sources, inputs, strict=True)):
+        return f"an input of {layer} is not dequantized"
+    try:
+        if moves:
+            results = L.apply_many(descriptor, *inputs)
+        else:
+            results = (_computed(layer, inputs, _requantization(endings[0].quantize)),)
+        for result, ending in zip(results, endings, strict=True):
+            patch.replace(ending.quantize.output, _clamped(_requantized(result, ending.quantize), ending))
+    except NetwrightError as error:
+        return f"{layer} cannot be quantized: {error}"
+    return patch
+
+
+def _computed(layer: Layer, inputs: list[OutputSlot | None], requantize: Requantization) -> OutputSlot:
+    descriptor, name = layer.descriptor.with_changes(requantize=requantize), layer.name
+    if isinstance(descriptor, L.BatchMatMulDescriptor) and not descriptor.transpose_left:
+        input, right = inputs
+        if input and right and right.const_tensor and right.info.rank == 2:
+            weights = _transposed(right.const_tensor, (0, 1) if descriptor.transpose_right else (1, 0))
+            return L.fully_connected(input, weights, requantize=requantize, name=name)
+    if isinstance(descriptor, _WEIGHTED) and (bias := layer.inputs["bias"].source):
+        return L.apply(descriptor, *inputs, _integer_bias(bias, inputs, requantize), name=name)
+    return L.apply(descriptor, *inputs, name=name)
+
+
+def _integer_bias(bias: OutputSlot, inputs: list[OutputSlot | None], requantize: Requantization) -> ConstTensor:
+    """The bias in steps of the sum, whether it was given in those, in others or as floats."""
+    data = (bias.layer.source() if isinstance(bias.layer.descriptor, L.DequantizeDescriptor) else bias).const_tensor
+    require(data is not None, "its bias is not constant")
+    first, second = (slot and slot.info.quantization for slot in inputs)
+    assert data is not None and first and second
+    real = data.array.astype(np.float64)
+    if data.info.quantization:
+        scales, zero_points = data.info.quantization.arrays(real.ndim)
+        real = (real - zero_points) * scales
+    require(len(second.scales) in (1, real.size), "its weights do not have a scale for each output channel")
+    axis = None if second.axis is None else 0
+    quantization = Quantization(np.float32(first.scale) * np.array(second.scales, np.float32), 0, axis)
+    steps = np.rint(real / quantization.scales)
+    require(np.all(np.abs(steps) < 2**30), "its bias is too large for a 32-bit sum")
+    error = np.abs(steps * quantization.scales - real) / requantize.quantization.scale
+    require(np.all(error <= _BIAS_ERROR), "rounding its bias would change the results")
+    return ConstTensor(steps.astype(np.int32), quantization)
+
+
+def _stored(tensor: OutputSlot) -> OutputSlot | None:
+    """The integers that `tensor` is dequantized from, if float32 tells them all apart."""
+    if not isinstance(tensor.layer.descriptor, L.DequantizeDescriptor) or tensor.info.data_type is not DataType.FLOAT32:
+        return None
+    stored = tensor.layer.source()
+    return stored if stored.info.quantization and stored.info.data_type.numpy.itemsize <= 2 else None
+
+
+def _operand(patch: Patch, tensor: OutputSlot) -> OutputSlot | None:
+    """What the quantized layer reads in place of `tensor`. Indices and sizes stay."""
+    if not tensor.info.data_type.is_float:
+        return None if tensor.info.quantization else patch.tap(tensor)
+    if isinstance(descriptor := tensor.layer.descriptor, L.TransposeDescriptor):
+        stored = _stored(tensor.layer.source())
+        data = stored and stored.const_tensor
+        return None if data is None else patch.network.add_constant(_transposed(data, descriptor.permutation))
+    stored = _stored(tensor)
+    return stored and patch.tap(stored)
+
+
+def _transposed(data: ConstTensor, permutation: tuple[int, ...]) -> ConstTensor:
+    quantization = data.info.quantization
+    if quantization and quantization.axis is not None:
+        quantization = attrs.evolve(quantization, axis=permutation.index(quantization.axis))
+    return ConstTensor(np.ascontiguousarray(data.array.transpose(permutation)), quantization)
+
+
+def _pads_with_zeros(layer: Layer) -> bool:
+    """Zero is the one number that every quantization holds exactly."""
+    descriptor = layer.descriptor
+    return isinstance(descriptor, L.PadDescriptor) and descriptor.value == 0 and not layer.inputs["value"].source
+
+
+def _is_clamp(layer: Layer) -> bool:
+    return isinstance(layer.descriptor, L.ActivationDescriptor) and layer.descriptor.bounds is not None
+
+
+def _ending(tensor: OutputSlot) -> _Ending | None:
+    reader, clamp = tensor.sole_consumer, None
+    if reader and _is_clamp(reader.layer):
+        reader, clamp = reader.layer.output.sole_consumer, reader.layer
+    if reader and isinstance(reader.layer.descriptor, L.QuantizeDescriptor) and tensor.info.data_type.is_float:
+        return _Ending(clamp, reader.layer)
+    return None
+
+
+def _requantization(quantize: Layer) -> Requantization:
+    """Fixed point means `HALF_AWAY` to a Quantize of floats, but other arithmetic to a layer of integers."""
+    assert isinstance(quantize.descriptor, L.QuantizeDescriptor) and quantize.descriptor.requantize
+    given = quantize.descriptor.requantize
+    rounding = Rounding.HALF_AWAY if given.rounding.is_fixed_point else given.rounding
+    return Requantization(given.quantization, quantize.output.info.data_type, rounding)
+
+
+def _requantized(tensor: OutputSlot, quantize: Layer) -> OutputSlot:
+    wanted = _requantization(quantize)
+    if (tensor.info.data_type, tensor.info.quantization) == (wanted.data_type, wanted.quantization):
+        return tensor
+    return L.apply(L.QuantizeDescriptor(requantize=wanted), tensor)
+
+
+def _clamped(tensor: OutputSlot, ending: _Ending) -> OutputSlot:
+    """Rounding keeps order, so a clamp may follow it. It goes if saturation does the same."""
+    if ending.clamp is None:
+        return tensor
+    descriptor, requantize = ending.clamp.descriptor, _requantization(ending.quantize)
+    assert isinstance(descriptor, L.ActivationDescriptor) and descriptor.bounds
+    low, high = (
+        bound / requantize.quantization.scale + requantize.quantization.zero_point for bound in descriptor.bounds
+    )
+    lowest, highest = tensor.info.data_type.integer_range
+    if low < lowest + 0.25 and high > highest - 0.25:
+        return tensor
+    return L.apply(descriptor.with_changes(requantize=requantize), tensor)
+
+
+RULES = (merge_reinterprets, remove_requantization, fuse_quantization, fuse_quantized_weights)

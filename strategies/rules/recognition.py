@@ -1,5 +1,28 @@
-from netwright.core import IRule
+"""Layers that exporters write out as their parts, recognized and made whole again."""
 
-__all__: list[str] = []
+from netwright.strategies.rules.activations import recognize_activation
+from netwright.strategies.rules.attention import recognize_attention
+from netwright.strategies.rules.normalizations import (
+    fuse_normalization_bias,
+    fuse_normalization_scale,
+    recognize_distributed_normalization,
+    recognize_normalization,
+)
 
-RULES: tuple[IRule, ...] = ()
+__all__ = [
+    "fuse_normalization_bias",
+    "fuse_normalization_scale",
+    "recognize_activation",
+    "recognize_attention",
+    "recognize_distributed_normalization",
+    "recognize_normalization",
+]
+
+RULES = (
+    recognize_activation,
+    recognize_normalization,
+    recognize_distributed_normalization,
+    fuse_normalization_scale,
+    fuse_normalization_bias,
+    recognize_attention,
+)

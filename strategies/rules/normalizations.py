@@ -1,0 +1,154 @@
+"""Recognizing layer and RMS normalization that were exported as their formulas."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from netwright import layers as L
+from netwright.core import Array, Layer, OutputSlot, Patch, Proposal, rule
+from netwright.core import patterns as P
+from netwright.core.pattern_rule import Rule
+from netwright.strategies.rules.formulas import Factor, Formula, is_operation, is_product
+
+_B = L.BinaryOperation
+_NORMALIZATIONS = (L.LayerNormalizationDescriptor, L.RmsNormalizationDescriptor)
+
+
+class _Deviation(NamedTuple):
+    """`input`, less its mean over `axes` if there are any."""
+
+    input: OutputSlot
+    axes: tuple[int, ...] = ()
+
+
+class _Divisor(NamedTuple):
+    """A product, `scale * others / sqrt(mean(deviation ** 2, axes) + epsilon)`."""
+
+    deviation: _Deviation
+    axes: tuple[int, ...]
+    epsilon: float
+    scale: Array | None
+    others: list[Factor]
+    layers: list[Layer]
+
+
+@rule(L.ElementwiseBinaryDescriptor)
+def recognize_normalization(layer: Layer) -> Proposal:
+    """Dividing by a standard deviation or a root mean square becomes LayerNormalization or RmsNormalization."""
+    divisor = _divisor(layer.output) if is_product(layer) else None
+    if divisor is None or len(divisor.others) != 1 or divisor.others[0][1] != 1:
+        return "it does not divide a tensor by a root mean square"
+    if _deviation(divisor.others[0][0], divisor.axes) != divisor.deviation:
+        return "the root mean square is that of another tensor"
+    return _normalized(layer, divisor, [], None)
+
+
+@rule(L.ElementwiseBinaryDescriptor)
+def recognize_distributed_normalization(layer: Layer) -> Proposal:
+    """TensorFlow's `x * factor + (beta - mean * factor)` becomes LayerNormalization."""
+    reason = "it is not a normalization with the division multiplied out"
+    sources = [source.layer for source in layer.sources if source]
+    is_sum = is_operation(layer, _B.ADD, _B.SUBTRACT)
+    if not (
+        is_sum and any(map(is_product, sources)) and all(type(s.descriptor) is type(layer.descriptor) for s in sources)
+    ):
+        return reason
+    whole = Formula(layer.output)
+    for factor in whole.tensors:
+        divisor = _divisor(factor)
+        if divisor is None or divisor.others or not divisor.deviation.axes:
+            continue
+        x = divisor.deviation.input
+        means = [each for each in whole.tensors if _averaged(each) == divisor.deviation]
+        biases = [each for each in whole.tensors if each.const_tensor and _fits(each.info.shape, x)][:1]
+        if means and whole.equals(
+            (1, [(x, 1), (factor, 1)]), (-1, [(means[0], 1), (factor, 1)]), *((1, [(bias, 1)]) for bias in biases)
+        ):
+            return _normalized(layer, divisor, whole.layers, biases[0] if biases else None)
+    return reason
+
+
+def _normalized(layer: Layer, divisor: _Divisor, parts: list[Layer], bias: OutputSlot | None) -> Proposal:
+    x, scale = divisor.deviation.input, divisor.scale
+    if x.info.rank != layer.output.info.rank or (scale is not None and not _fits(scale.shape, x)):
+        return "a constant enlarges the result"
+    patch = Patch(*dict.fromkeys([*parts, *divisor.layers]))
+    build = L.layer_normalization if divisor.deviation.axes else L.rms_normalization
+    result = build(patch.tap(x), scale, bias and patch.tap(bias), axes=divisor.axes, epsilon=divisor.epsilon)
+    return patch.replace(layer.output, result)
+
+
+def _divisor(tensor: OutputSlot) -> _Divisor | None:
+    if not tensor.info.data_type.is_float or len((product := Formula(tensor)).terms) != 1:
+        return None
+    coefficient, factors = product.terms[0]
+    roots = [each for each, power in factors if power == -0.5]
+    if len(roots) != 1 or len((radicand := Formula(roots[0])).tensors) != 1:
+        return None
+    (variance,) = radicand.tensors
+    line, squares = radicand.coefficients([(variance, 1)], []), _averaged(variance)
+    if line is None or line[0] != 1 or line[1] < 0 or squares is None:
+        return None
+    if (deviation := _squared(squares.input, squares.axes)) is None:
+        return None
+    gammas = [each for each, power in factors if power == 1 and each.const_tensor][:1]
+    others = list(factors)
+    for taken in [(roots[0], -0.5), *((gamma, 1) for gamma in gammas)]:
+        others.remove(taken)
+    scale = None
+    if gammas or coefficient != 1:
+        gamma = np.asarray(gammas[0].constant if gammas else 1, np.float64)
+        scale = np.asarray(gamma * coefficient).astype(tensor.info.data_type.numpy)
+    layers = [*product.layers, *radicand.layers, variance.layer, squares.input.layer]
+    return _Divisor(deviation, squares.axes, line[1], scale, others, layers)
+
+
+def _averaged(mean: OutputSlot) -> _Deviation | None:
+    """The tensor and the axes that `mean` is the mean of."""
+    match descriptor := mean.layer.descriptor:
+        case L.ReduceDescriptor(operation=L.ReduceOperation.MEAN, keep_dims=True):
+            axes = tuple(sorted(descriptor.reduced_axes(mean.info.rank)))
+            return _Deviation(mean.layer.source(), axes) if axes else None
+    return None
+
+
+def _deviation(tensor: OutputSlot, axes: tuple[int, ...]) -> _Deviation:
+    if is_operation(tensor.layer, _B.SUBTRACT):
+        centered = _Deviation(tensor.layer.source(0), axes)
+        if _averaged(tensor.layer.source(1)) == centered:
+            return centered
+    return _Deviation(tensor)
+
+
+def _squared(squares: OutputSlot, axes: tuple[int, ...]) -> _Deviation | None:
+    if is_operation(squares.layer, _B.SQUARED_DIFFERENCE):
+        a, b = squares.layer.source(0), squares.layer.source(1)
+        return next((_Deviation(x, axes) for x, mean in ((a, b), (b, a)) if _averaged(mean) == (x, axes)), None)
+    formula = Formula(squares)
+    for base in formula.tensors[:1]:
+        if formula.coefficients([(base, 1)] * 2) == [1] and base.info.rank == squares.info.rank:
+            return _deviation(base, axes)
+    return None
+
+
+def _fits(shape: tuple[object, ...], x: OutputSlot) -> bool:
+    """Whether a constant of `shape` broadcasts to `x`, whatever sizes that has when it runs."""
+    pairs = zip(reversed(shape), reversed(x.info.shape), strict=False)
+    return len(shape) <= x.info.rank and all(size in (1, full) for size, full in pairs)
+
+
+fuse_normalization_scale = Rule(
+    "fuse_normalization_scale",
+    lambda x, gamma: P.any_layer(_NORMALIZATIONS, x, name="norm") * P.constant(gamma),
+    lambda x, gamma, norm: L.apply(norm.descriptor, x, gamma),
+    lambda x, gamma: x.info.data_type.is_float and _fits(gamma.info.shape, x),
+)
+fuse_normalization_scale.__doc__ = "A constant factor after layer or RMS normalization becomes its scale."
+
+fuse_normalization_bias = Rule(
+    "fuse_normalization_bias",
+    lambda x, beta, gamma=None: P.any_layer(_NORMALIZATIONS, x, gamma, name="norm") + P.constant(beta),
+    lambda x, beta, gamma, norm: L.apply(norm.descriptor, x, gamma, beta),
+    lambda x, beta: x.info.data_type.is_float and _fits(beta.info.shape, x),
+)
+fuse_normalization_bias.__doc__ = "A constant added after layer or RMS normalization becomes its bias."
