@@ -7,11 +7,13 @@ from typing import Annotated
 import typer
 
 import netwright as nw
-from netwright.cli import files, optimizing, running
+from netwright.cli.files import convert, inspect, validate
+from netwright.cli.optimizing import optimize
 from netwright.cli.options import (
     Plugins,
 )
 from netwright.cli.printing import say
+from netwright.cli.running import compare, run
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -21,7 +23,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for subcommand in (files.inspect, files.validate, optimizing.optimize, files.convert, running.run, running.compare):
+for subcommand in (inspect, validate, optimize, convert, run, compare):
     app.command()(subcommand)
 
 

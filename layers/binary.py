@@ -74,6 +74,7 @@ def _divide_dims(a: Dim, b: Dim) -> Dim:
 
 _B = BinaryOperation
 _COMMUTATIVE = {_B.ADD, _B.MULTIPLY, _B.MAXIMUM, _B.MINIMUM, _B.SQUARED_DIFFERENCE}
+_COMMUTING = Trait.ELEMENTWISE | Trait.COMMUTATIVE
 _ON_DIMS: dict[BinaryOperation, Callable[[Any, Any], Dim]] = {
     _B.ADD: operator.add,
     _B.SUBTRACT: operator.sub,
@@ -95,7 +96,7 @@ class ElementwiseBinaryDescriptor(RequantizingDescriptor):
 
     @property
     def traits(self) -> Trait:
-        return Trait.ELEMENTWISE | (Trait.COMMUTATIVE if self.operation in _COMMUTATIVE else Trait.NONE)
+        return _COMMUTING if self.operation in _COMMUTATIVE else Trait.ELEMENTWISE
 
     def default_name(self) -> str:
         return self.operation.value

@@ -198,9 +198,9 @@ class WhereDescriptor(BaseDescriptor):
 def where(condition: Operand, if_true: Operand, if_false: Operand, *, name: str | None = None) -> OutputSlot:
     """`if_true` where `condition` holds, and `if_false` elsewhere. A number takes the other choice's type."""
     choices = [if_true, if_false]
-    infos = [each.info for each in choices if isinstance(each, OutputSlot)]
+    infos = [each.info for each in choices if isinstance(each, OutputSlot) and each.network._infers]
     infos = infos or [as_const_tensor(each).info for each in choices if not isinstance(each, OutputSlot)]
-    beside = max(infos, key=lambda info: info.data_type.is_float)
+    beside = max(infos, key=lambda info: info.data_type.is_float, default=None)
     typed = [each if isinstance(each, OutputSlot) else as_const_tensor(each, beside) for each in choices]
     return apply(WhereDescriptor(), condition, *typed, name=name)
 

@@ -83,7 +83,7 @@ class Matcher:
             for option in filter(None, node.sources):
                 yield from self._tensor(option, tensor, bound, repetition)
         elif isinstance(node.descriptor, ConstantDescriptor):
-            data = None if tensor.info.quantization else tensor.constant
+            data = tensor.constant if tensor.info.quantization == node.descriptor.tensor.info.quantization else None
             if data is not None and _is_literal(data, node.descriptor.value):
                 yield bound
             else:

@@ -190,7 +190,9 @@ def _apply(patch: Patch, rule: str) -> Applied:
             raise _Declined(_why_needed(layer, patch))
     added = {layer: draft for layer, draft in drafts.items() if layer in patch.target}
     if added:
-        _inherit_names(added, {in_target[new]: old for old, new in patch.replacements.items()})
+        _inherit_names(
+            added, {in_target[new]: old for old, new in patch.replacements.items()}, {layer.name for layer in removed}
+        )
     rewired = [slot.layer for slots in consumers.values() for slot in slots]
     around = [*rewired, *kept, *(tensor.layer for tensor in patch.taps)]
     neighbours = [layer for layer in dict.fromkeys(around) if layer in patch.target and layer not in added]
@@ -238,13 +240,17 @@ def _why_needed(layer: Layer, patch: Patch) -> str:
     return f"the result of {layer} is also read by {reader}"
 
 
-def _inherit_names(added: dict[Layer, Layer], replaced: dict[OutputSlot, OutputSlot]) -> None:
+def _inherit_names(added: dict[Layer, Layer], replaced: dict[OutputSlot, OutputSlot], freed: set[str]) -> None:
     """Names are handed on only now, because the layers that had them have just gone."""
     for layer, draft in sorted(added.items(), key=lambda pair: not pair[1]._is_named):
         network = layer.network
         gone = [(slot, old) for slot in layer.outputs if (old := replaced.get(slot)) and old.layer not in network]
         if draft._is_named or gone:
-            layer.name = network.unique_name(draft.name if draft._is_named else gone[0][1].layer.name)
+            name = network.unique_name(draft.name if draft._is_named else gone[0][1].layer.name)
+            if name in freed:  # its tensors do not follow, since the old layer's held other values
+                network._editor._set_layer_name(layer, name, is_named=True)
+            else:
+                layer.name = name
         for slot, old in gone:
             slot.name = old.name
     for layer, draft in added.items():

@@ -28,7 +28,7 @@ class IRule(ABC):
     roots: tuple[type[BaseDescriptor], ...] = (BaseDescriptor,)
     """The descriptor classes of the layers that it is asked about."""
     tolerance: float = 0.0
-    """For a rule that changes results on purpose: by how much, as a share of the largest value."""
+    """For a rule that changes results on purpose: by how much, as a share of the largest value or of 1."""
 
     @abstractmethod
     def propose(self, layer: Layer) -> Proposal: ...

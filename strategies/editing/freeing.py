@@ -135,7 +135,8 @@ class Freeing:
         """Each item is joined to its own copy of what the one item was joined to, such as a class token."""
         shapes = [layer.source(slot.index).info.shape for slot in layer.inputs]
         freed = next(shape for shape in shapes if self._axes(shape))
-        joined = layer.descriptor.axis % len(freed) if isinstance(layer.descriptor, L.OriginsDescriptor) else None
+        along = layer.descriptor.axis if isinstance(layer.descriptor, L.OriginsDescriptor) else None
+        joined = None if along is None else along % len(freed)
         for slot, shape in zip(layer.inputs, shapes, strict=True):
             sizes = {axis: size for axis, size in self._fixed_in(shape, freed).items() if shape[axis] == 1}
             if sizes and joined not in sizes:

@@ -34,7 +34,7 @@ def tensor_of(network: INetwork, tensor: TensorLike) -> OutputSlot:
         try:
             return checked(network).tensor(tensor)
         except NotFoundError:
-            if tensor not in network._editor.others and tensor not in network.inputs:
+            if tensor not in network._editor.others and tensor not in network.inputs.names:
                 raise
     require(isinstance(tensor, Layer | str), f"expected a tensor or its name, not {tensor!r:.80}")
     layer = layer_of(network, tensor)

@@ -35,7 +35,7 @@ def insert_before(
 ) -> OutputSlot:
     """Have one input slot read `build(its source)`, which is returned. Give the slot, or a layer and `slot`."""
     if isinstance(layer, InputSlot):
-        layer, slot = layer.layer, layer.index
+        slot, layer = layer.index, layer.layer
     layer = layer_of(network, layer)
     require(not _names_variable(layer.inputs[slot]), f"the state of {layer} names its variable; edit its 'value'")
     return _insert(layer.source(slot), [layer.inputs[slot]], build)

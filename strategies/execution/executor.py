@@ -35,7 +35,8 @@ DEFAULT_BACKENDS = (BackendId.CpuAcc, BackendId.CpuRef)
 class Executor(IStrategy):
     """Returns a `CompiledModel` of the network as it stands; `nw.compile` optimizes first.
 
-    A subclass can steer placement in `refusal`, and wrap or replace workloads in `create_workload`.
+    A subclass can set up backends in `create_factory`, steer placement in `refusal`, and wrap or replace
+    workloads in `create_workload`.
     """
 
     def __init__(
@@ -57,6 +58,10 @@ class Executor(IStrategy):
         self.threads = threads or _usable_cores()
         self._is_nested = False
 
+    def create_factory(self, backend: BackendId, options: BackendOptions) -> IWorkloadFactory:
+        """Called for each listed backend, once for each model."""
+        return registered_backends()[backend](options)
+
     def refusal(self, factory: IWorkloadFactory, layer: Layer) -> str | None:
         """Why `layer` must not go to this backend, or None."""
         return factory.refusal(layer)
@@ -76,7 +81,7 @@ class Executor(IStrategy):
             options = BackendOptions(
                 threads=self.threads, compile_body=lambda body: body.execute_strategy(copy.copy(for_bodies))
             )
-            self.factories: Sequence[IWorkloadFactory] = _started(self.backends, options)
+            self.factories: Sequence[IWorkloadFactory] = _started(self, options)
             for_bodies.factories = self.factories
         self._known = {} if self._is_nested else known_tensors(network, self._source)
         self._assignment = Assignment(network.copy(), self.factories, self.refusal)
@@ -118,12 +123,12 @@ def _known(backends: Iterable[str]) -> list[BackendId]:
     return names
 
 
-def _started(backends: Iterable[BackendId], options: BackendOptions) -> list[IWorkloadFactory]:
+def _started(executor: Executor, options: BackendOptions) -> list[IWorkloadFactory]:
     """The listed backends that this machine has. One that cannot start is skipped with a warning."""
     factories, unavailable = [], []
-    for name in backends:
+    for name in executor.backends:
         try:
-            factories.append(registered_backends()[name](options))
+            factories.append(executor.create_factory(name, options))
         except BackendUnavailableError as error:
             unavailable.append(f"{name}: {error}")
     if not factories:

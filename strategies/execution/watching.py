@@ -63,7 +63,7 @@ def keeping(network: INetwork, names: Iterable[str]) -> INetwork:
     copy = network.copy()
     for name in names:
         tensor = copy.tensor(name)
-        if name in copy.outputs:
+        if name in copy.outputs.names:
             is_same = copy.outputs[name].source() is tensor
             require(is_same, f"the tensor {name!r} cannot be kept, as another is the output of that name; rename one")
         else:

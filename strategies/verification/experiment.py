@@ -24,11 +24,12 @@ from netwright.core.specialization import specialized
 from netwright.strategies.execution.executor import Executor
 from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.verification.tolerance import ROUNDING, discrepancy
-from netwright.strategies.verification.trials import modest, nudged, shapes_for, sizings, trials
+from netwright.strategies.verification.trials import modest, nudged, shapes_for, sizings, thresholds_of, trials
 
 # Large tensors hold every awkward value at once; small ones need more trials.
-_ELEMENTS_TO_TRY = 4096
-_MOST_TRIALS = 28
+_ELEMENTS_TO_TRY = 2**15
+_MOST_TRIALS = 42
+_SIZINGS = 2
 _NUDGES = 3
 
 
@@ -51,25 +52,33 @@ class Experiment:
     tolerance: float
 
     def search(self) -> Counterexample | None:
-        """Try generated inputs, at the first sizes at which the original layers run."""
-        obstacle = Unrunnable()
+        """Try generated inputs, at the first few sizes at which the original layers run."""
+        obstacle, tried = Unrunnable(), 0
         for sizes in sizings(self.before):
+            if tried and (tried == _SIZINGS or self._free_elements(sizes) > _ELEMENTS_TO_TRY):
+                break
             try:
-                return self._search_at(sizes)
+                if found := self._search_at(sizes):
+                    return found
+                tried += 1
             except Unrunnable as error:
                 obstacle = error
-        raise obstacle
+        if not tried:
+            raise obstacle
+        return None
 
     def check(self, inputs: Mapping[str, Array], sizes: Mapping[str, Dim]) -> Counterexample | None:
         return self._first_failure({name: array.shape for name, array in inputs.items()}, sizes, iter([inputs]), 1)
 
+    def _free_elements(self, sizes: Mapping[str, Dim]) -> int:
+        infos = {name: info for name, info in self.before.input_infos.items() if info.elements is None}
+        return sum(map(math.prod, shapes_for(infos, sizes).values()))
+
     def _search_at(self, sizes: Mapping[str, Dim]) -> Counterexample | None:
-        infos = self.before.input_infos
-        shapes = shapes_for(infos, sizes)
-        free = sum(math.prod(shapes[name]) for name, info in infos.items() if info.elements is None)
-        wanted = min(_MOST_TRIALS, math.ceil(_ELEMENTS_TO_TRY / free)) if free else 1
+        shapes, free = shapes_for(self.before.input_infos, sizes), self._free_elements(sizes)
+        wanted = min(_MOST_TRIALS // 2, math.ceil(_ELEMENTS_TO_TRY / free)) if free else 1
         sets_sizes = any(UNKNOWN in slot.info.shape for layer in self.before.layers for slot in layer.outputs)
-        candidates = itertools.islice(trials(infos, shapes, sizes), _MOST_TRIALS)
+        candidates = itertools.islice(trials(self.before, shapes, sizes), _MOST_TRIALS)
         return self._first_failure(shapes, sizes, map(modest, candidates) if sets_sizes else candidates, wanted)
 
     def _first_failure(
@@ -113,7 +122,8 @@ class Experiment:
         if not any(discrepancy(old[name], new[name], info, self.tolerance) for name, info in infos.items()):
             return None
         step = max((ROUNDING.get(DataType.of(array.dtype), 0) for array in inputs.values()), default=0) / 8
-        others = [before.run(nudged(inputs, step, seed)) for seed in range(_NUDGES)] if step else []
+        thresholds = thresholds_of(self.before)
+        others = [before.run(nudged(inputs, step, seed, thresholds)) for seed in range(_NUDGES)] if step else []
         for name, info in infos.items():
             if found := discrepancy(old[name], new[name], info, self.tolerance, [each[name] for each in others]):
                 return f"{name!r} {found}"

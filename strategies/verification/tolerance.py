@@ -12,6 +12,8 @@ ROUNDING = {DataType.FLOAT64: 1e-11, DataType.FLOAT32: 1e-5, DataType.FLOAT16: 4
 # Quantized results land on the other side of a rounding boundary now and then, but not as a rule.
 _SHARE_OFF_BY_ONE_STEP = 0.05
 _NOISE_MARGIN = 4
+_SAMPLE_SIZE = 2000
+_TYPICAL_QUANTILE = 0.4
 
 
 def discrepancy(
@@ -45,11 +47,17 @@ def discrepancy(
 
 def _allowance(old: Array, info: TensorInfo, tolerance: float, nudged: Sequence[Array]) -> Array:
     sizes = _finite(np.abs(old))
-    allowed = ROUNDING.get(info.data_type, 0) * (sizes + sizes.mean()) + tolerance * sizes.max()
+    allowed = ROUNDING.get(info.data_type, 0) * (sizes + _typical(sizes)) + tolerance * max(sizes.max(), 1)
     if moves := [_finite(np.abs(each.astype(old.dtype) - old)) for each in nudged if each.shape == old.shape]:
         noise = np.max(moves, axis=0)
-        allowed += _NOISE_MARGIN * (noise + np.sqrt(np.mean(noise * noise))) if info.data_type.is_float else noise
+        allowed += _NOISE_MARGIN * (noise + _typical(noise)) if info.data_type.is_float else noise
     return np.asarray(np.ceil(allowed) if tolerance and info.data_type.is_integer else allowed)
+
+
+def _typical(sizes: Array) -> float:
+    """Of the sizes that are not zero, a low quantile: a mask's huge values must not excuse errors beside them."""
+    sample = sizes.ravel()[:: sizes.size // _SAMPLE_SIZE | 1]
+    return float(np.quantile(sample[sample > 0], _TYPICAL_QUANTILE, method="lower")) if sample.any() else 0.0
 
 
 def _finite(values: Array) -> Array:

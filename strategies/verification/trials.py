@@ -1,5 +1,6 @@
 """Generated inputs that tell a wrong rewrite from a right one: negatives, zeros, ties and valid indices."""
 
+import enum
 import functools
 import itertools
 import math
@@ -11,12 +12,27 @@ from netwright.core import UNKNOWN, Array, Dim, INetwork, SymbolicDim, TensorInf
 from netwright.core.fields import held
 
 # Symbolic sizes differ from each other, so that mixed-up axes show. Windows and pyramids need the larger ones.
-_SIZES = ((3, 2, 5, 4), (7, 8, 9, 10), (4,), (32, 64), (1,))
+_SIZES = ((3, 2, 5, 4), (19, 8, 9, 10), (4,), (32, 64), (1,))
 # Plain integers may be indices, so the range narrows until the layers take them.
-_INTEGER_RANGES = ((-9, 9), (-2, 1), (0, 3), (0, 1), (1, 3), (0, 0), (1, 1))
+_INTEGER_RANGES = ((-1000, 1000), (-9, 9), (-2, 1), (0, 3), (0, 1), (1, 3), (0, 0))
 _UNNAMED = "(unnamed)"
 _LARGEST_SCALE, _LONGEST_SCALES = 2.5, 8
-_POOL_SIZE = 65537
+_THRESHOLD_RANGE = 1e-3, 1e4
+_POOL_SIZE = 2**16
+
+
+class _Flavour(enum.IntEnum):
+    """The floats of a trial."""
+
+    MIXTURE = 0
+    THRESHOLDS = 1
+    HALVES = 2
+    """They tie with each other, and when rounded."""
+    NEGATIVE = 3
+    POSITIVE = 4
+    """For roots and logarithms."""
+    EQUAL = 5
+    """Every input has the same values."""
 
 
 def sizings(network: INetwork) -> Iterator[dict[str, Dim]]:
@@ -33,12 +49,21 @@ def shapes_for(infos: Mapping[str, TensorInfo], sizes: Mapping[str, Dim]) -> dic
 
 
 def trials(
-    infos: Mapping[str, TensorInfo], shapes: Mapping[str, tuple[int, ...]], sizes: Mapping[str, Dim]
+    network: INetwork, shapes: Mapping[str, tuple[int, ...]], sizes: Mapping[str, Dim]
 ) -> Iterator[dict[str, Array]]:
     """An endless, repeatable series of inputs."""
-    rng = np.random.default_rng(0)
+    rng, infos, thresholds = np.random.default_rng(0), network.input_infos, thresholds_of(network)
     for number in itertools.count():
-        yield {name: _values(info, shapes[name], sizes, number, rng) for name, info in infos.items()}
+        inputs = {}
+        for name, info in infos.items():
+            if number % len(_Flavour) == _Flavour.EQUAL:
+                rng = np.random.default_rng(number)
+            values = _values(info, math.prod(shapes[name]), number, thresholds, rng)
+            for index, element in enumerate(info.elements or ()):
+                if element is not UNKNOWN:  # a shape, say, which rules may rely on
+                    values[index] = _size(element, sizes) if isinstance(element, SymbolicDim) else element
+            inputs[name] = values.astype(info.data_type.numpy, copy=False).reshape(shapes[name])
+        yield inputs
 
 
 def modest(inputs: Mapping[str, Array]) -> dict[str, Array]:
@@ -51,13 +76,14 @@ def modest(inputs: Mapping[str, Array]) -> dict[str, Array]:
     }
 
 
-def nudged(inputs: Mapping[str, Array], by: float, seed: int) -> dict[str, Array]:
-    """Floats moved as if by rounding. Ties stay ties, and numbers that no arithmetic would round stay put."""
+def nudged(inputs: Mapping[str, Array], by: float, seed: int, thresholds: Array) -> dict[str, Array]:
+    """Floats moved as if by rounding. Ties stay ties, and thresholds and numbers that nothing rounds stay put."""
 
     def nudge(array: Array) -> Array:
         values = array.astype(np.float64)
         moved = values * (1 + by * np.sin(values * 1e6 * (seed + 1)))
-        return np.where(np.isfinite(values) & (values * 4 != np.rint(values * 4)), moved, values).astype(array.dtype)
+        stays = (values * 4 == np.rint(values * 4)) | np.isin(array, thresholds.astype(array.dtype))
+        return np.where(stays, values, moved).astype(array.dtype)
 
     with np.errstate(all="ignore"):
         return {name: array if array.dtype.kind in "iub" else nudge(array) for name, array in inputs.items()}
@@ -68,30 +94,37 @@ def _size(dim: Dim, sizes: Mapping[str, Dim]) -> int:
     return size if isinstance(size, int) else _size(sizes[_UNNAMED], {})
 
 
-def _values(
-    info: TensorInfo, shape: tuple[int, ...], sizes: Mapping[str, Dim], trial: int, rng: np.random.Generator
-) -> Array:
-    kind, count = info.data_type, math.prod(shape)
+def thresholds_of(network: INetwork) -> Array:
+    """The numbers that the layers compare or clamp with, and some on either side of each."""
+    scalars = [layer.output.info for layer in network.layers if layer.type_name == "Constant"]
+    numbers = [info.elements[0] for info in scalars if info.elements and info.size == 1]
+    numbers += [number for layer in network.layers for _, number in held(layer.descriptor, float)]
+    plausible = [number for number in numbers if _THRESHOLD_RANGE[0] < abs(number) < _THRESHOLD_RANGE[1]]
+    return np.outer(plausible or [1], [1, 1, 0.5, 1.5, -1]).ravel()
+
+
+def _values(info: TensorInfo, count: int, trial: int, thresholds: Array, rng: np.random.Generator) -> Array:
+    kind, flavour = info.data_type, _Flavour(trial % len(_Flavour))
+    if kind.is_float and flavour is _Flavour.THRESHOLDS:
+        return rng.choice(thresholds, count)
     if kind.is_float:
-        pool = _float_pool(trial % 4)
-        values = np.resize(np.roll(pool, rng.integers(pool.size))[:count], count)
-    else:
-        low, high = kind.integer_range if kind.is_integer else (0, 1)
-        if kind.is_integer and not info.quantization:
-            narrow = _INTEGER_RANGES[trial % len(_INTEGER_RANGES)]
-            is_byte_data = trial == 0 and high < 256
-            low, high = (low, high) if is_byte_data else (max(low, narrow[0]), narrow[1])
-        values = rng.integers(low, high, count, kind.numpy, endpoint=True)
-    for index, element in enumerate(info.elements or ()):
-        if element is not UNKNOWN:  # a shape, say, which rules may rely on
-            values[index] = _size(element, sizes) if isinstance(element, SymbolicDim) else element
-    return values.astype(kind.numpy, copy=False).reshape(shape)
+        pool = _float_pool(flavour)
+        return np.resize(pool[rng.integers(pool.size // 2) :][:count], count)
+    low, high = kind.integer_range if kind.is_integer else (0, 1)
+    if kind.is_integer and not info.quantization:
+        narrow = _INTEGER_RANGES[trial % len(_INTEGER_RANGES)]
+        low, high = max(low, narrow[0]), min(high, narrow[1])
+    return rng.integers(low, high, count, kind.numpy, endpoint=True)
 
 
 @functools.cache
-def _float_pool(flavour: int) -> Array:
-    """A mixture of the others; halves, which tie; ordinary numbers; and positive ones, for roots and logarithms."""
+def _float_pool(flavour: _Flavour) -> Array:
     rng = np.random.default_rng(flavour)
     ordinary, halves = rng.standard_normal(_POOL_SIZE), rng.integers(-4, 5, _POOL_SIZE) / 2
     mixture = np.choose(rng.choice(4, _POOL_SIZE, p=[0.55, 0.2, 0.1, 0.15]), [ordinary, halves, 0, ordinary * 8])
-    return np.asarray([mixture, halves, ordinary, np.abs(mixture) + 0.01][flavour], np.float32)
+    pools = {
+        _Flavour.HALVES: halves,
+        _Flavour.NEGATIVE: -np.abs(ordinary),
+        _Flavour.POSITIVE: np.abs(mixture) + 0.01,
+    }
+    return np.asarray(pools.get(flavour, mixture), np.float32)

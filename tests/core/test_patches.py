@@ -90,3 +90,12 @@ def test_a_rule_that_builds_on_the_network_itself_is_told_to_tap(network):
 
     with pytest.raises(nw.NetwrightError, match=r"'untapped'.*patch\.tap"):
         nw.optimize(network, [untapped])
+
+
+def test_a_tensor_name_is_never_handed_to_other_values(network):
+    patch = nw.Patch(network.layer("add"), network.layer("relu"))
+    inner = L.maximum(patch.tap(network.tensor("x")), -1, name="add")
+    nw.apply_patch(patch.replace(network.tensor("relu"), inner + 1), "mine")
+    assert network.layer("add").descriptor.operation == "maximum"
+    with pytest.raises(nw.NotFoundError):
+        network.tensor("add")

@@ -217,3 +217,8 @@ def test_rules_that_undo_each_other_are_stopped_at_once_however_large_the_networ
     with pytest.raises(nw.NetwrightError, match="'apart', 'swish' keep applying"):
         nw.optimize(network, [SWISH, apart])
     assert len(fuse_count) < 50
+
+
+def test_where_and_comparisons_can_be_matched():
+    rule = nw.Rule("relu", lambda x: L.where(x > 0, x, 0), L.relu)
+    assert rewritten(rule, lambda x: L.where(x > 0, x, 0)) == ["relu"]

@@ -169,3 +169,23 @@ def test_a_rule_that_does_something_else_without_its_context_raises_no_false_ala
         return patch.replace(layer.output, plain * plain)
 
     assert "square" not in str(nw.optimize(network_of(L.square), [square_by_multiplying], verify=True))
+
+
+MASK = np.triu(np.full((8, 8), -1e9, np.float32), 1)
+SUBTLE = {
+    "beside a mask": (lambda x: x + MASK, lambda x: 2 * x + MASK, (8, 8), "float32"),
+    "beside large values": (lambda x: L.exp(x) + 1, L.exp, (5000,), "float32"),
+    "a far bound": (lambda x: L.minimum(x, 100), lambda x: x, (9,), "float32"),
+    "a far integer bound": (lambda x: L.minimum(x, 100), lambda x: x, (9,), "int32"),
+    "a threshold": (lambda x: L.cast(x >= 0.3, "int8"), lambda x: L.cast(x > 0.3, "int8"), (3,), "float32"),
+    "all negative": (lambda x: L.argmax(L.relu(x), 0), lambda x: L.argmax(x, 0), (1000,), "float32"),
+    "one size only": (lambda x: L.reduce_mean(x, 0), lambda x: L.reduce_sum(x, 0) / 3, ("n", 2), "float32"),
+}
+
+
+@pytest.mark.parametrize("flaw", SUBTLE)
+def test_a_fault_that_ordinary_values_would_hide_is_caught(flaw):
+    pattern, replacement, shape, data_type = SUBTLE[flaw]
+    rule = nw.Rule(flaw, lambda x: pattern(x), lambda x: replacement(x))
+    with pytest.raises(nw.VerificationError):
+        nw.optimize(network_of(pattern, shape, data_type), [rule], verify=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 import netwright as nw
 from netwright.backends.cpu import CpuWorkloadFactory, host_target
-from netwright.core import BackendOptions, IMemory, TensorHandle
+from netwright.core import IMemory, TensorHandle
 from netwright.core.handles import HOST_MEMORY
 from netwright.strategies.execution.executor import Executor
 
@@ -43,9 +43,12 @@ class Recorder(Executor):
     def __init__(self, backends=("CpuAcc",), lanes=None, threads=1, **target):
         super().__init__(backends, threads)
         self.descriptors = []
-        if lanes:
-            target = attrs.evolve(host_target(), lanes=lanes, registers=WIDTHS[lanes], **target)
-            self.factories = [CpuWorkloadFactory(BackendOptions(threads=threads), target)]
+        self.target = attrs.evolve(host_target(), lanes=lanes, registers=WIDTHS[lanes], **target) if lanes else None
+
+    def create_factory(self, backend, options):
+        if backend == "CpuAcc":
+            return CpuWorkloadFactory(options, self.target)
+        return super().create_factory(backend, options)
 
     def create_workload(self, factory, layer, data):
         self.descriptors.append(layer.descriptor)
