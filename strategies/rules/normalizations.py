@@ -62,7 +62,7 @@ def recognize_distributed_normalization(layer: Layer) -> Proposal:
         means = [each for each in whole.tensors if _averaged(each) == divisor.deviation]
         biases = [each for each in whole.tensors if each.const_tensor and _fits(each.info.shape, x)][:1]
         if means and whole.equals(
-            (1, [(x, 1), (factor, 1)]), (-1, [(means[0], 1), (factor, 1)]), *((1, [(bias, 1)]) for bias in biases)
+            (1, [(x, 1), (factor, 1)]), (-1, [(means[0], 1), (factor, 1)]), *((1.0, [(bias, 1.0)]) for bias in biases)
         ):
             return _normalized(layer, divisor, whole.layers, biases[0] if biases else None)
     return reason

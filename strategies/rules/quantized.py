@@ -205,7 +205,8 @@ def _is_clamp(layer: Layer) -> bool:
 def _ending(tensor: OutputSlot) -> _Ending | None:
     reader, clamp = tensor.sole_consumer, None
     if reader and _is_clamp(reader.layer):
-        reader, clamp = reader.layer.output.sole_consumer, reader.layer
+        clamp = reader.layer
+        reader = clamp.output.sole_consumer
     if reader and isinstance(reader.layer.descriptor, L.QuantizeDescriptor) and tensor.info.data_type.is_float:
         return _Ending(clamp, reader.layer)
     return None
