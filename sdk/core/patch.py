@@ -1,5 +1,6 @@
 """Patches: a replacement built beside a network, then checked and applied in one step."""
 
+import functools
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -36,11 +37,15 @@ class Patch:
         )
         self.replaced = replaced
         self.target = replaced[0].network
-        self.network = INetwork()
-        """Where the new layers are built."""
         self.taps: dict[OutputSlot, OutputSlot] = {}
         """For each tensor of the target that is read, its stand-in."""
         self.replacements: dict[OutputSlot, OutputSlot] = {}
+        """For each old tensor: a slot of `network`, or another tensor of the target."""
+
+    @functools.cached_property
+    def network(self) -> INetwork:
+        """Where the new layers are built."""
+        return INetwork()
 
     def tap(self, tensor: OutputSlot) -> OutputSlot:
         """A stand-in for a tensor of the target. That of a constant is constant too."""
@@ -65,8 +70,8 @@ class Patch:
         self._check_in_target(old)
         if not isinstance(new, OutputSlot):
             new = self.network.add_constant(as_const_tensor(new, old.info))
-        elif new.network is not self.network:
-            new = self.tap(new)
+        elif new.network is self.target or new.network is not self.network:
+            self._check_in_target(new)
         if new.info.conflicts_with(old.info):
             raise InvalidArgumentError(f"the tensor {old.name!r} is {old.info}, but its replacement is {new.info}")
         self.replacements[old] = new
@@ -76,8 +81,14 @@ class Patch:
     def new_layers(self) -> list[Layer]:
         """The layers that applying the patch would add, in topological order."""
         taps = {tap.layer for tap in self.taps.values()}
-        roots = [new.layer for new in self.replacements.values()]
-        return self.network._graph.producers_first(roots, lambda layer: layer not in taps)[0]
+        roots = [new.layer for new in self.replacements.values() if new.network is not self.target]
+        return self.network._graph.producers_first(roots, lambda layer: layer not in taps)[0] if roots else []
+
+    @property
+    def sources(self) -> dict[OutputSlot, OutputSlot]:
+        """The tensor of the target behind each tap, and behind each replacement that is one itself."""
+        forwarded = {new: new for new in self.replacements.values() if new.network is self.target}
+        return {tap: tensor for tensor, tap in self.taps.items()} | forwarded
 
     def _check_in_target(self, tensor: OutputSlot) -> None:
         if not isinstance(tensor, OutputSlot) or tensor.layer not in self.target:
@@ -168,7 +179,8 @@ def is_stateful(layer: Layer) -> bool:
 def _apply(patch: Patch, rule: str) -> Applied:
     editor = patch.target._editor
     consumers = {old: old.consumers for old in patch.replacements}
-    in_target = {tap: tensor for tensor, tap in patch.taps.items()}
+    in_target = patch.sources
+    read_from = [tensor.layer for tensor in in_target.values()]
     drafts = {}
     for draft in patch.new_layers:
         require(not isinstance(draft.descriptor, BindingDescriptor), "a patch reads tensors through `tap` alone")
@@ -194,7 +206,7 @@ def _apply(patch: Patch, rule: str) -> Applied:
             added, {in_target[new]: old for old, new in patch.replacements.items()}, {layer.name for layer in removed}
         )
     rewired = [slot.layer for slots in consumers.values() for slot in slots]
-    around = [*rewired, *kept, *(tensor.layer for tensor in patch.taps)]
+    around = [*rewired, *kept, *read_from]
     neighbours = [layer for layer in dict.fromkeys(around) if layer in patch.target and layer not in added]
     return Applied(list(added), [layer for layer in removed if layer not in drafts], neighbours)
 

@@ -57,6 +57,14 @@ class Rule(IRule):
             reason = reason or proposal
         return reason or matcher.reason
 
+    def _may_start_at(self, kind: type, default_name: str) -> bool:
+        pattern = self._pattern
+        return any(
+            issubclass(kind, pattern.kinds_behind(result))
+            and (not pattern.is_exact(result.layer) or result.layer.descriptor.default_name() == default_name)
+            for result in pattern.results
+        )
+
     def _obstacle(self, match: Match) -> str | None:
         if not self._allow_shared and (reason := _shared(match)):
             return reason

@@ -84,6 +84,10 @@ class Pattern(INetwork):
         slots = self.kinds[layer][0].input_slots if layer in self.kinds else layer.descriptor.input_slots
         return slots.variadic is not None and index >= len(slots.names)
 
+    def is_exact(self, layer: Layer) -> bool:
+        """Whether only layers with its own type and parameters match it."""
+        return not (isinstance(layer.descriptor, Either | AnyLayer) or layer in self.ignored)
+
     def kinds_behind(self, slot: OutputSlot) -> tuple[type[BaseDescriptor], ...]:
         """The descriptor classes of the layers that can give `slot`. A bare variable has none."""
         layer = slot.layer

@@ -33,6 +33,10 @@ class IRule(ABC):
     @abstractmethod
     def propose(self, layer: Layer) -> Proposal: ...
 
+    def _may_start_at(self, kind: type, default_name: str) -> bool:
+        """The default name tells an Add from a Multiply, which spares most rules most layers."""
+        return issubclass(kind, self.roots)
+
     def __repr__(self) -> str:
         return f"<rule {self.name}>"
 
@@ -68,7 +72,7 @@ class Rewriter:
         for each in self._rules:
             require(isinstance(each, IRule), f"{each!r:.80} is not a rule; decorate the function with @rule()")
         self._apply = apply or (lambda patch, rule, _: apply_patch(patch, rule.name))
-        self._rules_for: dict[type, list[IRule]] = {}
+        self._rules_for: dict[tuple[type, str], list[IRule]] = {}
 
     def run(self, layers: Iterable[Layer]) -> Counter[str]:
         """Rewrite in place, starting from `layers`. Returns how often each rule was applied."""
@@ -109,9 +113,9 @@ class Rewriter:
         return Counter(history)
 
     def _rewrite(self, layer: Layer) -> tuple[str, Applied] | None:
-        kind = type(layer.descriptor)
+        kind = type(layer.descriptor), layer.descriptor.default_name()
         if kind not in self._rules_for:
-            self._rules_for[kind] = [each for each in self._rules if issubclass(kind, each.roots)]
+            self._rules_for[kind] = [each for each in self._rules if each._may_start_at(*kind)]
         journal = layer.network._editor.journal
         for each in self._rules_for[kind]:
             proposal = _proposal(each, layer, journal)

@@ -57,6 +57,10 @@ class OutputSlot(SlotOperators):
         return next(iter(self._consumers)) if len(self._consumers) == 1 else None
 
     @property
+    def consumer_count(self) -> int:
+        return len(self._consumers)
+
+    @property
     def is_used(self) -> bool:
         return bool(self._consumers)
 

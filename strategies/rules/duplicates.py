@@ -11,6 +11,7 @@ from netwright.core.patch import is_stateful
 __all__ = ["merge_duplicates"]
 
 _SAMPLED_ELEMENTS = 256
+_MOST_SEARCHED_READERS = 8
 
 
 class _Index:
@@ -50,16 +51,26 @@ _indexes: WeakKeyDictionary[INetwork, _Index] = WeakKeyDictionary()
 @rule()
 def merge_duplicates(layer: Layer) -> Proposal:
     """Of layers with the same parameters and the same inputs, one stays. Equal constants are the same input."""
+    if any(source and source.sole_consumer and source.const_tensor is None for source in layer.sources):
+        return "nothing else reads its input"
     if not _is_pure(layer):
         return "its results do not follow from its inputs alone"
-    if layer.network not in _indexes:
-        _indexes[layer.network] = _Index(layer.network)
-    if (twin := _indexes[layer.network].twin_of(layer)) is None:
+    if (twin := _twin_of(layer)) is None:
         return "no earlier layer computes the same"
     patch = Patch(layer)
     for old, new in zip(layer.outputs, twin.outputs, strict=True):
         patch.replace(old, new)
     return patch
+
+
+def _twin_of(layer: Layer) -> Layer | None:
+    for source in layer.sources:
+        if source and source.const_tensor is None and source.consumer_count <= _MOST_SEARCHED_READERS:
+            siblings = (slot.layer for slot in source.consumers if slot.layer is not layer)
+            return next((each for each in siblings if _is_pure(each) and _are_twins(layer, each)), None)
+    if layer.network not in _indexes:
+        _indexes[layer.network] = _Index(layer.network)
+    return _indexes[layer.network].twin_of(layer)
 
 
 def _is_pure(layer: Layer) -> bool:

@@ -8,7 +8,6 @@ from netwright.core import UNKNOWN, Layer, NetwrightError, OutputSlot, Patch, Pr
 __all__ = [
     "merge_clamps",
     "merge_concats",
-    "merge_reinterprets",
     "remove_broadcast",
     "remove_identity",
     "remove_neutral_arithmetic",
@@ -93,16 +92,6 @@ def _keeps_elements(layer: Layer) -> bool:
     return is_sized
 
 
-@rule(L.ReinterpretDescriptor)
-def merge_reinterprets(layer: Layer) -> Proposal:
-    """Of two Reinterprets only the second matters."""
-    before = layer.source().layer
-    if not isinstance(before.descriptor, L.ReinterpretDescriptor):
-        return "it does not follow a Reinterpret"
-    patch = Patch(layer)
-    return patch.replace(layer.output, L.apply(layer.descriptor, patch.tap(before.source())))
-
-
 def _as_clamp(layer: Layer) -> tuple[OutputSlot, float, float] | None:
     """The input, and the lowest and highest result, of a layer that does nothing but clamp."""
     match descriptor := layer.descriptor:
@@ -185,4 +174,4 @@ def remove_broadcast(layer: Layer) -> Proposal:
     return "it reads no BroadcastTo that its result's shape can do without"
 
 
-RULES = (remove_neutral_arithmetic, remove_identity, merge_reinterprets, merge_clamps, merge_concats, remove_broadcast)
+RULES = (remove_neutral_arithmetic, remove_identity, merge_clamps, merge_concats, remove_broadcast)

@@ -139,7 +139,7 @@ def cut_out(patch: Patch, inside: Collection[Layer], tolerance: float) -> tuple[
     """The experiment for a patch that is not yet applied, and the tensors that its inputs stand for."""
     drafts = patch.new_layers
     read = {*patch.replacements.values(), *(source for layer in drafts for source in layer.sources)}
-    taps = {tap: tensor for tensor, tap in patch.taps.items() if tap in read}
+    taps = {tap: tensor for tap, tensor in patch.sources.items() if tap in read}
 
     def region(results: Sequence[OutputSlot]) -> Region:
         return Region([*results, *taps.values()], lambda slot: slot.layer not in inside and slot.const_tensor is None)

@@ -34,7 +34,9 @@ def discrepancy(
         suspects = np.flatnonzero(~(error <= allowed) if np.any(allowed) else before != after)
     a, b = before.ravel()[suspects], after.ravel()[suspects]
     wrong = suspects[(a != b) & ((a == a) | (b == b))]  # equal infinities and two NaNs agree
-    is_rare_step = wrong.size <= _SHARE_OFF_BY_ONE_STEP * before.size and error.ravel()[wrong].max(initial=0) <= 1
+    is_rare_step = (
+        wrong.size <= max(1, _SHARE_OFF_BY_ONE_STEP * before.size) and error.ravel()[wrong].max(initial=0) <= 1
+    )
     if not wrong.size or (info.quantization and is_rare_step):
         return None
     worst = wrong[np.nan_to_num(error.ravel()[wrong], nan=np.inf).argmax()]

@@ -72,9 +72,9 @@ def test_a_lossy_rule_says_so_and_is_held_to_it():
         rule = nw.Rule("quick", L.gelu, lambda x: x * L.sigmoid(1.702 * x), tolerance=tolerance)
         return nw.optimize(network_of(L.gelu), [rule], verify=True)
 
-    assert "gelu" not in str(approximate(1e-2))
+    assert "gelu" not in str(approximate(0.021))  # this approximation is off by 0.0203 at most
     with pytest.raises(nw.VerificationError):
-        approximate(1e-5)
+        approximate(0.01)
 
 
 def test_a_rule_may_rely_on_what_feeds_its_layers():
