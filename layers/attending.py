@@ -45,7 +45,6 @@ class AttentionDescriptor(RequantizingDescriptor):
 
     The key and the value may have fewer heads; each then serves a run of adjacent query heads. The mask broadcasts
     to [batch, query heads, queries, keys], and is either added or, as bool, true where a query may see a key.
-    A query that may see no key gives zeros.
     """
 
     scale: float | None = None
@@ -54,6 +53,8 @@ class AttentionDescriptor(RequantizingDescriptor):
     """Whether query `i` sees only the keys up to `i`. Queries that follow cached keys need a mask instead."""
     softcap: float | None = None
     """Scores become `softcap * tanh(scores / softcap)`, before any masking."""
+    zero_blind_queries: bool = True
+    """Whether a query that may see no key gives zeros, as in ONNX, or NaN, as a plain softmax does."""
 
     def infer(
         self, query: TensorInfo, key: TensorInfo, value: TensorInfo, mask: TensorInfo | None = None
@@ -96,7 +97,7 @@ class AttentionDescriptor(RequantizingDescriptor):
         if self.causal:
             masked = where(less_equal(positions(key, 2), expand_dims(positions(query, 2), 1)), masked, -math.inf)
         weights = softmax(masked)
-        if mask:
+        if mask and self.zero_blind_queries:
             weights = where(equal(reduce_max(masked, -1, keep_dims=True), -math.inf), 0.0, weights)
         return AttentionStages(scaled, capped, masked, weights)
 
@@ -119,9 +120,12 @@ def attention(
     scale: float | None = None,
     causal: bool = False,
     softcap: float | None = None,
+    zero_blind_queries: bool = True,
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
     """Average the values by how well their keys match each query. Inputs are [batch, heads, sequence, size]."""
-    descriptor = AttentionDescriptor(scale=scale, causal=causal, softcap=softcap, requantize=requantize)
+    descriptor = AttentionDescriptor(
+        scale=scale, causal=causal, softcap=softcap, zero_blind_queries=zero_blind_queries, requantize=requantize
+    )
     return apply(descriptor, query, key, value, mask, name=name)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from netwright.core import INetwork, IRule, require
+from netwright.core.collector import without_full_collections
 from netwright.core.files import PathLike
 from netwright.formats import reader_for, writer_for
 from netwright.strategies import CompiledModel, Executor, Optimizer, Report, Validator
@@ -17,11 +18,13 @@ from netwright.strategies.execution.watching import keeping
 __all__ = ["Comparison", "compare", "compile", "load", "optimize", "save", "validate"]
 
 
+@without_full_collections()
 def validate(network: INetwork) -> None:
     """Raise one `ValidationError` that lists every fault of `network`, if it has any."""
     _network(network, "validate").execute_strategy(Validator(), nested=True)
 
 
+@without_full_collections()
 def optimize(
     network: INetwork,
     rules: Iterable[IRule] | None = None,
@@ -40,11 +43,13 @@ def optimize(
     return optimized
 
 
+@without_full_collections()
 def save(network: INetwork, path: PathLike) -> None:
     """Write `network` in the format that the suffix names. If that fails, an old file stays whole."""
     _network(network, "save").execute_strategy(writer_for(_path(path)))
 
 
+@without_full_collections()
 def load(path: PathLike) -> INetwork:
     """Read a network in the format that the suffix names."""
     return reader_for(_path(path))(_path(path))

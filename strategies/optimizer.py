@@ -86,7 +86,7 @@ class Optimizer(IStrategy):
             warnings.warn(
                 f"{len(unchecked)} rewrite(s) were applied unchecked, since their layers could not be run; the first "
                 f"is {first.rule!r} at {', '.join(first.layers)}: {first.unchecked}",
-                stacklevel=4,
+                stacklevel=5,
             )
         self._result.execute_strategy(Validator())
         return self._result

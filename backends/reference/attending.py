@@ -22,7 +22,7 @@ class RefAttentionWorkload(RefWorkload[AttentionDescriptor]):
         if p.causal:
             np.copyto(scores, -np.inf, where=~np.tri(*scores.shape[2:], dtype=np.bool_))
         peak = scores.max(-1, keepdims=True, initial=-np.inf)
-        blind = peak == -np.inf
+        blind = (peak == -np.inf) & p.zero_blind_queries
         scores -= np.where(blind, 0, peak)
         weights = np.exp(scores, out=scores)
         weights /= np.where(blind, 1, weights.sum(-1, keepdims=True))

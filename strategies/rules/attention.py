@@ -66,10 +66,7 @@ def recognize_attention(layer: Layer) -> Proposal:
     added = mask and _additive(patch, mask, mask_scale, info.data_type)
     if added and added.info.rank == info.rank == 3:
         added = L.expand_dims(added, 1)
-    result = L.attention(q, k, v, added, scale=scale)
-    if mask and added and _may_blind(mask):
-        # Attention gives such a query zeros, where a softmax gives NaN.
-        result = L.where(L.equal(L.reduce_max(added, -1, keep_dims=True), -math.inf), math.nan, result)
+    result = L.attention(q, k, v, added, scale=scale, zero_blind_queries=False)
     return patch.replace(layer.output, result if info.rank == 4 else L.squeeze(result, 1))
 
 
@@ -138,13 +135,3 @@ def _additive(patch: Patch, mask: _Mask, scale: float, data_type: DataType) -> O
         return tensor if scale == 1 else tensor * scale
     hidden, seen = (np.asarray(each, data_type.numpy) for each in (min(mask.fill, _SWALLOWING_FILL), 0))
     return L.where(tensor, *((hidden, seen) if mask.hides_where else (seen, hidden)))
-
-
-def _may_blind(mask: _Mask) -> bool:
-    """Whether the network itself can put minus infinity on all the keys of a query."""
-    data, source = mask.tensor.constant, mask.tensor.layer
-    if mask.fill is not None:
-        return mask.fill == -math.inf and (data is None or bool((data == mask.hides_where).all(-1).any()))
-    if data is not None:
-        return bool((data == -math.inf).all(-1).any())
-    return isinstance(source.descriptor, L.WhereDescriptor) and -math.inf in map(number, _either_order(source, 1)[0])

@@ -48,4 +48,6 @@ def cases() -> Iterator[Case]:
         yield _case(kind, *(each.astype(kind.numpy) for each in (query, key, value)), causal=True)
     # Equal keys give the mean of the values, 1 and 4.
     inputs = [quantized([[[[3]]]], 0.5), quantized([[[[2], [2]]]], 0.5), quantized([[[[2], [8]]]], 0.5)]
+    blind = [*[normal(1, 1, 1, 1)] * 3, np.array([False])]
+    yield Case("attention_blind_as_nan", blind, partial(attention, zero_blind_queries=False), gives([[[[np.nan]]]]))
     yield Case("attention_quantized", inputs, partial(attention, requantize=rescaled(0.25)), gives([[[[10]]]]))
