@@ -1,5 +1,7 @@
 """The factory, and what every CpuAcc workload shares."""
 
+import functools
+import itertools
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Generic, TypeVar
@@ -8,7 +10,7 @@ import numpy as np
 
 from netwright.backends.cpu.constants import Packed, PackedConstants, Packing
 from netwright.backends.cpu.language import KernelSpec
-from netwright.backends.cpu.launch import Launch
+from netwright.backends.cpu.launch import Launch, Program
 from netwright.backends.cpu.lowering import lower
 from netwright.backends.cpu.target import Target, host_target
 from netwright.core import (
@@ -21,6 +23,7 @@ from netwright.core import (
     DataType,
     INetwork,
     ITensorHandle,
+    IWorkload,
     IWorkloadFactory,
     Layer,
     OutputSlot,
@@ -46,6 +49,16 @@ class CpuWorkloadFactory(IWorkloadFactory):
     def lower(self, network: INetwork, layers: Sequence[Layer]) -> None:
         lower(network, layers)
 
+    def link(self, workloads: Sequence[IWorkload]) -> Sequence[IWorkload]:
+        linked: list[IWorkload] = []
+        for is_native, group in itertools.groupby(workloads, lambda each: type(each).execute is CpuWorkload.execute):
+            if is_native:
+                launches = [launch for each in group if isinstance(each, CpuWorkload) for launch in each.launches]
+                linked.append(Program(launches, self.options.threads))
+            else:
+                linked += group
+        return linked
+
 
 cpu_workload = CpuWorkloadFactory.workloads.register
 """Decorates the CpuAcc workload of some descriptor classes: `@cpu_workload(SwishDescriptor)`."""
@@ -70,7 +83,7 @@ class CpuWorkload(BaseWorkload[QueueDescriptorWithParameters[D]], Generic[D]):
         self.parameters, self.target, self.output = data.parameters, self._cpu.target, data.outputs[0].map()
         self._packed: list[Packed] = []
         calls = self.calls() if self.output.size else ()
-        self._launches = [Launch(*call, self.target, self._cpu.options.threads) for call in calls]
+        self.launches = [Launch(*call, self.target) for call in calls]
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
@@ -98,5 +111,8 @@ class CpuWorkload(BaseWorkload[QueueDescriptorWithParameters[D]], Generic[D]):
         return self._packed[-1].array
 
     def execute(self) -> None:
-        for launch in self._launches:
-            launch()
+        self._program.execute()
+
+    @functools.cached_property
+    def _program(self) -> Program:
+        return Program(self.launches, self._cpu.options.threads)

@@ -4,59 +4,93 @@ import ctypes
 import functools
 import os
 import threading
+from collections.abc import Callable
+from typing import Any
 
 import llvmlite.binding as llvm
 
 from netwright.backends.cpu.language import ENTRY_POINT, Kernel, KernelSpec
 from netwright.backends.cpu.target import Target
 
-_SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 # Every new shape has its own code, so a server with free shapes needs a bound. Workloads keep theirs alive.
 _MOST_KERNELS = 2048
 
-_lock = threading.Lock()
+locked = threading.Lock()
+"""Held while LLVM works, since all its modules share one context."""
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+    os.register_at_fork(before=locked.acquire, after_in_parent=locked.release, after_in_child=locked.release)
 
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
 
 
-class CompiledKernel:
-    """`function(buffers, begin, end)` runs some of the `task_count` tasks, without holding the GIL."""
+class NativeCode:
+    """An object file, loaded into the process for as long as this lives."""
 
-    def __init__(self, spec: KernelSpec, target: Target) -> None:
-        module, machine, self.task_count = _optimized(spec, target)
-        self._engine = llvm.create_mcjit_compiler(module, machine)
+    def __init__(self, object_file: bytes, target: Target) -> None:
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target))
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
         self._engine.finalize_object()
-        self.function = _SIGNATURE(self._engine.get_function_address(ENTRY_POINT))
+
+    @classmethod
+    def compiled(cls, source: str, target: Target) -> "NativeCode":
+        return cls(object_code(source, target), target)
+
+    def address(self, name: str) -> int:
+        return int(self._engine.get_function_address(name))
+
+    def function(self, name: str, *parameters: Any) -> Callable[..., None]:
+        """Calling it releases the GIL."""
+        return ctypes.CFUNCTYPE(None, *parameters)(self.address(name))
+
+
+class CompiledKernel:
+    def __init__(self, spec: KernelSpec, target: Target) -> None:
+        self._code = NativeCode.compiled(source_of(spec, target), target)
+        self.address = self._code.address(ENTRY_POINT)
+        self.function = self._code.function(
+            ENTRY_POINT, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p
+        )
 
 
 _cached = functools.lru_cache(_MOST_KERNELS)(CompiledKernel)
 
 
 def compiled(spec: KernelSpec, target: Target) -> CompiledKernel:
-    with _lock:
+    with locked:
         return _cached(spec, target)
 
 
 def assembly(spec: KernelSpec, target: Target) -> str:
     """The kernel's instructions, for reading. The target need not be this machine."""
-    with _lock:
-        module, machine, _ = _optimized(spec, target)
-        return str(machine.emit_assembly(module))
+    with locked:
+        machine = _machine(target)
+        return str(machine.emit_assembly(_optimized(source_of(spec, target), machine)))
 
 
-def _optimized(spec: KernelSpec, target: Target) -> tuple[llvm.ModuleRef, llvm.TargetMachine, int]:
+def source_of(spec: KernelSpec, target: Target) -> str:
+    """The kernel in LLVM's assembly language."""
     kernel = Kernel(target)
     spec.emit(kernel)
-    machine = llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, opt=2, jit=True)
-    module = llvm.parse_assembly(kernel.finish())
-    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    return kernel.finish()
+
+
+def object_code(source: str, target: Target) -> bytes:
+    machine = _machine(target)
+    return bytes(machine.emit_object(_optimized(source, machine)))
+
+
+def _machine(target: Target) -> llvm.TargetMachine:
+    return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, opt=2, jit=True)
+
+
+def _optimized(source: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    module = llvm.parse_assembly(source)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     # Kernels are vectorized and unrolled as written, so a full pipeline would only take time.
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    return module, machine, kernel.task_count
+    return module

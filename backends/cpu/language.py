@@ -14,6 +14,8 @@ from netwright.backends.cpu.target import Target
 from netwright.backends.cpu.values import FLOAT, INT64, POINTER, Index, Int, Mask, Pointer, Vector, splat
 
 ENTRY_POINT = "kernel"
+BYTE = ir.IntType(8)
+_ALIGNMENT = 128
 
 
 class Variable:
@@ -33,12 +35,16 @@ class Variable:
 
 
 class Kernel:
-    """The function being written: `void kernel(float **buffers, int64 begin, int64 end)`."""
+    """The function being written: `void kernel(void **buffers, int64 begin, int64 end, void *scratch)`.
+
+    Called with `begin == end`, it only writes its number of tasks and its bytes of scratch memory to `scratch`.
+    """
 
     def __init__(self, target: Target) -> None:
         self.target, self.lanes = target, target.lanes
-        self.task_count = 0
-        signature = ir.FunctionType(ir.VoidType(), [POINTER, INT64, INT64])
+        self._task_count: Int = 0
+        self._scratch_bytes: Int = 0
+        signature = ir.FunctionType(ir.VoidType(), [POINTER, INT64, INT64, POINTER])
         self._function = ir.Function(ir.Module(), signature, ENTRY_POINT)
         self._function.attributes.add("nounwind")
         self._prologue = ir.IRBuilder(self._function.append_basic_block())
@@ -49,6 +55,17 @@ class Kernel:
         """One of the arrays that the kernel is launched with."""
         entry = self._prologue.gep(self._function.args[0], [INT64(position)], source_etype=POINTER)
         return Pointer(self._builder, self._prologue.load(entry, typ=POINTER), self.lanes)
+
+    def size(self, position: int) -> Index:
+        """One of the spec's `sizes`: a number that the code does not depend on, so that many shapes share it."""
+        entry = self._prologue.gep(self._function.args[0], [INT64(-1 - position)], source_etype=INT64)
+        return Index(self._builder, self._prologue.load(entry, typ=INT64))
+
+    def scratch(self, floats: Int) -> Pointer:
+        """Aligned memory that belongs to the calling thread, and lasts for one task. Ask before `tasks`."""
+        start = self._builder.gep(self._function.args[3], [self.index(self._scratch_bytes).value], source_etype=BYTE)
+        self._scratch_bytes += (floats * 4 + (_ALIGNMENT - 1)) // _ALIGNMENT * _ALIGNMENT
+        return Pointer(self._builder, start, self.lanes)
 
     def index(self, value: Int) -> Index:
         return value if isinstance(value, Index) else Index(self._builder, INT64(value))
@@ -63,10 +80,10 @@ class Kernel:
         vector = initial if isinstance(initial, Vector) else self.vector(initial)
         return Variable(self._prologue.alloca(vector.value.type), vector)
 
-    def tasks(self, count: int) -> Iterator[Index]:
+    def tasks(self, count: Int) -> Iterator[Index]:
         """The outermost loop, over this call's share of `count` tasks. No two may write the same element."""
-        self.task_count = count
-        _, begin, end = self._function.args
+        self._task_count = count
+        _, begin, end, _ = self._function.args
         return self.range(Index(self._builder, begin), Index(self._builder, end))
 
     def range(self, start: Int, stop: Int, step: int = 1) -> Iterator[Index]:
@@ -117,6 +134,10 @@ class Kernel:
 
     def finish(self) -> str:
         """The function as LLVM assembly."""
+        builder, (_, begin, end, scratch) = self._builder, self._function.args
+        with builder.if_then(builder.icmp_signed("==", begin, end)):
+            for position, need in enumerate((self._task_count, self._scratch_bytes)):
+                builder.store(self.index(need).value, builder.gep(scratch, [INT64(position)], source_etype=INT64))
         self._prologue.branch(self._body)
         self._builder.ret_void()
         return str(self._function.module)
@@ -128,6 +149,11 @@ class KernelSpec(ABC):
     @abstractmethod
     def emit(self, k: Kernel) -> None:
         """Write the kernel, as a loop over `k.tasks(...)`."""
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """What `k.size(n)` reads at run time. Declare those fields with `attrs.field(eq=False)`."""
+        return ()
 
     @property
     @abstractmethod

@@ -1,53 +1,65 @@
-"""Running a kernel on fixed buffers, over the threads that the process shares."""
+"""Kernels bound to their buffers, and running a list of them with no Python in between."""
 
 import ctypes
-import functools
-import itertools
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+
+import numpy as np
 
 from netwright.backends.cpu.jit import compiled
 from netwright.backends.cpu.language import KernelSpec
 from netwright.backends.cpu.target import Target
-from netwright.core import Array, require
+from netwright.backends.cpu.team import scheduler, team_of
+from netwright.core import Array, IWorkload, TensorInfo, require
+from netwright.core.handles import HOST_MEMORY
 
-# Less work than this takes about as long as waking a thread.
-LEAST_COST_PER_THREAD = 4_000_000
-
-
-@functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), "netwright")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of its parent's threads
+# Less work than this takes about as long as handing it to another core.
+LEAST_COST_PER_THREAD = 100_000
+_MOST_SHARED_TASKS = 2**31  # the scheduler packs two task numbers into one word
 
 
 class Launch:
-    """A kernel bound to its buffers. Call it to run it."""
+    """A kernel with its buffers."""
 
-    def __init__(self, spec: KernelSpec, buffers: Sequence[Array], target: Target, threads: int = 1) -> None:
+    def __init__(self, spec: KernelSpec, buffers: Sequence[Array], target: Target) -> None:
         require(
             all(buffer.flags.c_contiguous and buffer.flags.aligned for buffer in buffers),
             "CpuAcc needs dense, aligned arrays in its handles; use `np.ascontiguousarray`",
         )
-        self._kernel, self._buffers = compiled(spec, target), tuple(buffers)
-        self._addresses = (ctypes.c_void_p * len(buffers))(*(buffer.ctypes.data for buffer in buffers))
-        tasks = self._kernel.task_count
-        shares = max(1, min(threads, tasks, spec.cost // LEAST_COST_PER_THREAD))
-        self._own, *self._others = itertools.pairwise(tasks * share // shares for share in range(shares + 1))
+        self.spec, self._kernel, self._buffers = spec, compiled(spec, target), tuple(buffers)
+        # The run-time sizes lie just below the addresses, where `Kernel.size` looks for them.
+        sizes = spec.sizes
+        self._arguments = np.array([*reversed(sizes), *(buffer.ctypes.data for buffer in buffers)], np.int64)
+        self._address = self._arguments.ctypes.data + len(sizes) * self._arguments.itemsize
+        needs = (ctypes.c_int64 * 2)()
+        self._kernel.function(self._address, 0, 0, needs)
+        self.tasks, self.scratch_bytes = needs
 
-    def __call__(self) -> None:
-        if not self._others:
-            self._run(*self._own)
+    def step(self, threads: int) -> tuple[int, int, int, int]:
+        """The scheduler's record of it."""
+        members = min(threads, self.tasks, self.spec.cost // LEAST_COST_PER_THREAD)
+        return self._kernel.address, self._address, self.tasks, members if self.tasks < _MOST_SHARED_TASKS else 1
+
+
+class Program(IWorkload):
+    """Launches in order, as one native call that releases the GIL."""
+
+    def __init__(self, launches: Sequence[Launch], threads: int = 1) -> None:
+        self._launches = [launch for launch in launches if launch.tasks]
+        self._steps = np.array([launch.step(threads) for launch in self._launches], np.int64).reshape(-1, 4)
+        self._threads = threads if self._steps[:, 3].max(initial=1) > 1 else 1
+        each = max((launch.scratch_bytes for launch in self._launches), default=0)
+        info = TensorInfo((self._threads, each), "uint8")
+        self._scratch = HOST_MEMORY.allocate(info.nbytes, [(info, 0)])[0].map()
+        self._arguments = self._steps.ctypes.data, len(self._steps), self._scratch.ctypes.data, each
+        self._lead = scheduler().lead
+
+    def execute(self) -> None:
+        team = team_of(self._threads) if self._threads > 1 else None
+        if team is None or not team.lock.acquire(blocking=False):
+            self._lead(*self._arguments, None)
             return
-        futures = [_pool().submit(self._run, *share) for share in self._others]
         try:
-            self._run(*self._own)
+            team.wake()
+            self._lead(*self._arguments, team.address)
         finally:
-            wait(futures)  # even on an interrupt, since the next run reuses the buffers
-
-    def _run(self, begin: int, end: int) -> None:
-        self._kernel.function(self._addresses, begin, end)
+            team.lock.release()

@@ -103,6 +103,10 @@ class IWorkloadFactory:
         Every layer added here goes to this backend. Other backends' layers must be left alone.
         """
 
+    def link(self, workloads: Sequence[IWorkload]) -> Sequence[IWorkload]:
+        """What runs in place of consecutive workloads of this backend: fewer, if some can go as one."""
+        return workloads
+
     def create_workload(self, data: QueueDescriptorWithParameters[Any]) -> IWorkload:
         workload = self.workloads.find(type(data.parameters))
         if workload is None:

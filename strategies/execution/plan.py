@@ -1,5 +1,6 @@
 """A plan: the steps and the memory for one set of input shapes, and the run contexts that carry it out."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -52,13 +53,15 @@ class RunContext:
     outputs: Mapping[str, ITensorHandle]
     workloads: Sequence[tuple[_Step, IWorkload]]
     handles: Mapping[_Place, ITensorHandle]
+    linked: Sequence[tuple[_Step, IWorkload]]
+    """The same work in as few calls as the backends can make it, for runs that nobody watches."""
 
     def execute(self, inputs: Mapping[str, Array], watch: Watch | None = None) -> None:
         for name, (tensor, handle) in self.inputs.items():
             handle.write(inputs[name])
             if watch:
                 watch(tensor, handle, None)
-        for step, workload in self.workloads:
+        for step, workload in self.workloads if watch else self.linked:
             try:
                 workload.execute()
             except FileError:
@@ -148,11 +151,13 @@ class Plan:
                 raise ExecutionError(
                     f"the {size:,} bytes for these shapes cannot be had; use smaller inputs"
                 ) from error
+        workloads = [(step, self._workload(step, handles)) for step in self._steps]
         return RunContext(
             {name: (place[0], handles[place]) for name, place in self._inputs.items()},
             {name: handles[place] for name, place in self._outputs.items()},
-            [(step, self._workload(step, handles)) for step in self._steps],
+            workloads,
             handles,
+            list(_linked(workloads)),
         )
 
     def _workload(self, step: _Step, handles: Mapping[_Place, ITensorHandle]) -> IWorkload:
@@ -161,6 +166,14 @@ class Plan:
             return MemCopyWorkload(QueueDescriptor(inputs, outputs))
         data = step.layer.descriptor.create_queue_descriptor(inputs, outputs)
         return self._create_workload(step.factory, step.layer, data)
+
+
+def _linked(workloads: Sequence[tuple[_Step, IWorkload]]) -> Iterator[tuple[_Step, IWorkload]]:
+    """Errors in a workload that stands for several are reported at the first of its backend's run of steps."""
+    for factory, group in itertools.groupby(workloads, lambda pair: pair[0].factory):
+        steps = {id(workload): (step, workload) for step, workload in group}
+        own, first = [workload for _, workload in steps.values()], next(iter(steps.values()))[0]
+        yield from (steps.get(id(each), (first, each)) for each in (factory.link(own) if factory else own))
 
 
 def _constant_handle(descriptor: ConstantDescriptor, memory: IMemory) -> ITensorHandle:

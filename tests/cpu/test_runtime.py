@@ -91,7 +91,7 @@ class RunningSum(KernelSpec):
 
 def test_a_users_kernel():
     x, y = values(5, 37), guarded((5, 37))
-    launch.Launch(RunningSum(5, 37), [y, x], host_target())()
+    launch.Program([launch.Launch(RunningSum(5, 37), [y, x], host_target())]).execute()
     np.testing.assert_array_equal(y, x.cumsum(0))
 
 
