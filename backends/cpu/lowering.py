@@ -9,9 +9,22 @@ from collections.abc import Callable, Sequence
 from netwright import layers as L
 from netwright.backends.cpu.fused import WEIGHTED, FusedDescriptor
 from netwright.backends.cpu.kernels.epilogue import Operand, Step
+from netwright.backends.cpu.passes import blocks, chains, quantized, transformer
 from netwright.backends.formulas import ELEMENTWISE, formula
 from netwright.backends.naming import CHANNELS_LAST
-from netwright.core import BaseDescriptor, INetwork, IRule, Layer, OutputSlot, Patch, Proposal, layer_type, rule
+from netwright.core import (
+    Applied,
+    BaseDescriptor,
+    INetwork,
+    IRule,
+    Layer,
+    OutputSlot,
+    Patch,
+    Proposal,
+    apply_patch,
+    layer_type,
+    rule,
+)
 from netwright.core.rewriting import Rewriter
 
 _TO_NHWC = L.DataLayout.NCHW.permutation_to(L.DataLayout.NHWC, 4)
@@ -46,8 +59,14 @@ def lower(network: INetwork, layers: Sequence[Layer]) -> None:
     ]
     transposes = [own(lambda layer: _merge_transposes(layer, foreign), L.TransposeDescriptor)]
     fusion = [own(_start_fusion, *WEIGHTED), own(_fuse_elementwise, *ELEMENTWISE)]
-    for rules in (layout, transposes, fusion):
-        Rewriter(rules).run(layer for layer in network.layers if layer not in foreign)
+
+    def apply(patch: Patch, rule: IRule, at: Layer) -> Applied | str:
+        touched = [*patch.replaced, *(old.layer for old in patch.replacements)]
+        return "another backend runs it" if foreign.intersection(touched) else apply_patch(patch, rule.name)
+
+    for rules in (layout, transposes, quantized.RULES, transformer.RULES, fusion, blocks.RULES, chains.RULES):
+        if rules:
+            Rewriter(rules, apply).run(layer for layer in network.layers if layer not in foreign)
 
 
 def _is_from_channels_last(tensor: OutputSlot) -> bool:

@@ -1,0 +1,3 @@
+from netwright.core import IRule
+
+RULES: tuple[IRule, ...] = ()

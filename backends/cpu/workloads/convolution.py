@@ -1,0 +1,61 @@
+"""Convolutions and fully connected layers."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from netwright import layers as L
+from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
+from netwright.backends.cpu.fused import WEIGHTED, FusedDescriptor, Geometry
+from netwright.backends.cpu.kernels.convolution import Convolution
+from netwright.backends.cpu.kernels.depthwise import Depthwise, pack_taps
+from netwright.backends.cpu.kernels.epilogue import Operand, Step
+from netwright.backends.cpu.kernels.windows import ZeroPad
+from netwright.core import (
+    BaseDescriptor,
+    ConstTensorHandle,
+    Layer,
+    require,
+)
+
+_ADD_BIAS = Step(L.ElementwiseBinaryDescriptor(operation=L.BinaryOperation.ADD), Operand.PER_CHANNEL)
+
+
+def require_channels_last(descriptor: BaseDescriptor) -> None:
+    require(
+        not isinstance(descriptor, L.WindowDescriptor) or descriptor.layout is L.DataLayout.NHWC,
+        "CpuAcc's workloads take NHWC tensors; use `compile`, which converts NCHW layers",
+    )
+
+
+@cpu_workload(FusedDescriptor, *WEIGHTED)
+class CpuConvolutionWorkload(CpuWorkload[BaseDescriptor]):
+    """Convolutions, and FullyConnected as a convolution of single pixels."""
+
+    @classmethod
+    def refusal(cls, layer: Layer) -> str | None:
+        is_constant = layer.source("weights").const_tensor is not None
+        return super().refusal(layer) or (None if is_constant else "its weights are not constant, so cannot be packed")
+
+    def calls(self) -> Iterable[Call]:
+        fused = (
+            self.parameters if isinstance(self.parameters, FusedDescriptor) else FusedDescriptor(head=self.parameters)
+        )
+        require_channels_last(fused.head)
+        require(isinstance(self.handle(1), ConstTensorHandle), "CpuAcc packs weights; give them a ConstTensorHandle")
+        geometry = Geometry.of(fused.head, self.handle(0).info, self.handle(1).info, self.data.outputs[0].info)
+        input, weights, window = self.input(0), self.handle(1).map(), geometry.window
+        if isinstance(fused.head, L.DepthwiseConvolution2dDescriptor):
+            weights = weights.swapaxes(0, 3)
+        steps = (_ADD_BIAS, *fused.steps) if self.data.inputs[2] else fused.steps
+        operands = [self.input(index) for index in range(2, len(self.data.inputs)) if self.data.inputs[index]]
+        if geometry.is_depthwise:
+            yield Depthwise(window, steps), [self.output, input, self.packed(weights, pack_taps), *operands]
+            return
+        if geometry.needs_padded_copy:
+            scratch = self.data.outputs[1:]
+            padded = scratch[0].map() if scratch else np.empty(window.padded_shape, np.float32)
+            yield ZeroPad(window), [padded, input]
+            input = padded
+        kernel = Convolution(window, geometry.outputs, geometry.groups, steps)
+        yield kernel, [self.output, input, self.packed(weights, kernel.packing(self.target)), *operands]

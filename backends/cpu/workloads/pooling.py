@@ -1,0 +1,18 @@
+"""Pooling."""
+
+from collections.abc import Iterable
+
+from netwright import layers as L
+from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
+from netwright.backends.cpu.kernels.pooling import Pooling
+from netwright.backends.cpu.kernels.windows import Window
+from netwright.backends.cpu.workloads.convolution import require_channels_last
+
+
+@cpu_workload(L.Pooling2dDescriptor)
+class CpuPooling2dWorkload(CpuWorkload[L.Pooling2dDescriptor]):
+    def calls(self) -> Iterable[Call]:
+        pooling, input = self.parameters, self.input(0)
+        require_channels_last(pooling)
+        window = Window.of(pooling, pooling.window, input.shape, self.output.shape)
+        yield Pooling(window, pooling.algorithm, pooling.count_padding), [self.output, input]
