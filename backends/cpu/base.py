@@ -4,7 +4,7 @@ import functools
 import itertools
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -72,11 +72,14 @@ def type_refusal(tensors: Iterable[OutputSlot | None]) -> str | None:
 class CpuWorkload(BaseWorkload[QueueDescriptorWithParameters[D]], Generic[D]):
     """Write `calls`: the kernels to run, in order. It is not asked if the output is empty."""
 
+    only_float32: ClassVar[bool] = True
+    """A workload that takes other types turns this off, and says which in `refusal`."""
+
     def __init__(self, data: QueueDescriptorWithParameters[D], factory: IWorkloadFactory | None = None) -> None:
         super().__init__(data, factory)
         handles = [handle for handle in (*data.inputs, *data.outputs) if handle]
         require(
-            all(handle.info.data_type is DataType.FLOAT32 for handle in handles),
+            not self.only_float32 or all(handle.info.data_type is DataType.FLOAT32 for handle in handles),
             "CpuAcc computes only in float32; use CpuRef's workload",
         )
         self._cpu = factory if isinstance(factory, CpuWorkloadFactory) else CpuWorkloadFactory()
@@ -87,7 +90,7 @@ class CpuWorkload(BaseWorkload[QueueDescriptorWithParameters[D]], Generic[D]):
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
-        return type_refusal([*layer.sources, *layer.outputs])
+        return type_refusal([*layer.sources, *layer.outputs]) if cls.only_float32 else None
 
     @abstractmethod
     def calls(self) -> Iterable[Call]: ...
