@@ -47,6 +47,9 @@ def run(
     ] = None,
     threads: Threads = None,
     optimize: Annotated[bool, typer.Option(help="Whether to optimize the model first.")] = True,
+    fast_math: Annotated[
+        bool, typer.Option(help="Whether to allow Winograd convolution, which spreads NaN and infinity over a tile.")
+    ] = True,
     placement: Annotated[
         bool, typer.Option("--placement", help="Show each layer's backend, and the reason for each fallback.")
     ] = False,
@@ -60,7 +63,8 @@ def run(
             tensor_files.check_holds(output, network.output_infos)
         arrays = inputs_for(infos, inputs, dim, shape, seed)
         with advising(f"The model has StandIn layers. {reports.PLUGIN_HINT}", bool(Summary.of(network).stand_ins)):
-            compiled = nw.compile(network, arguments.backend_list(backends) if backends else None, threads, optimize)
+            chosen = arguments.backend_list(backends) if backends else None
+            compiled = nw.compile(network, chosen, threads, optimize, fast_math=fast_math)
         sizes_were_chosen = not inputs and not all(info.is_static for info in infos.values())
         with advising(f"Symbolic sizes are {DEFAULT_SIZE} unless --dim or --shape sets them.", sizes_were_chosen):
             results = compiled.run(arrays)

@@ -62,14 +62,18 @@ def compile(
     optimize: bool = True,
     *,
     keep: Iterable[str] = (),
+    fast_math: bool = True,
 ) -> CompiledModel:
     """Make `network` ready to run. Each layer goes to the first of `backends` that supports it.
 
     The default is CpuAcc, then CpuRef, with a thread for each core that the process may use.
     The tensors named in `keep` are neither optimized nor fused away: they become further outputs.
+    `fast_math` allows Winograd convolution, which rounds a little more and spreads a NaN or an infinity over a tile.
     """
     network = keeping(_network(network, "compile"), keep)
-    executor = Executor(backends, threads, folds_shapes=optimize, source=network if optimize else None)
+    executor = Executor(
+        backends, threads, fast_math=fast_math, folds_shapes=optimize, source=network if optimize else None
+    )
     model: CompiledModel = (network.execute_strategy(Optimizer()) if optimize else network).execute_strategy(executor)
     return model
 

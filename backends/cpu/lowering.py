@@ -7,10 +7,8 @@ layers that do not mind the layout, until it meets the first transpose of the ne
 from collections.abc import Callable, Sequence
 
 from netwright import layers as L
-from netwright.backends.cpu.fused import WEIGHTED, FusedDescriptor
-from netwright.backends.cpu.kernels.epilogue import Operand, Step
-from netwright.backends.cpu.passes import blocks, chains, quantized, transformer
-from netwright.backends.formulas import ELEMENTWISE, formula
+from netwright.backends.cpu.passes import blocks, chains, fusion, quantized, transformer
+from netwright.backends.formulas import ELEMENTWISE
 from netwright.backends.naming import CHANNELS_LAST
 from netwright.core import (
     Applied,
@@ -29,7 +27,6 @@ from netwright.core.rewriting import Rewriter
 
 _TO_NHWC = L.DataLayout.NCHW.permutation_to(L.DataLayout.NHWC, 4)
 _TO_NCHW = L.DataLayout.NHWC.permutation_to(L.DataLayout.NCHW, 4)
-_MOST_STEPS = 4  # each is emitted once for every register of a tile
 
 
 @layer_type()
@@ -58,13 +55,12 @@ def lower(network: INetwork, layers: Sequence[Layer]) -> None:
         own(_sink_through_mean, L.ReduceDescriptor),
     ]
     transposes = [own(lambda layer: _merge_transposes(layer, foreign), L.TransposeDescriptor)]
-    fusion = [own(_start_fusion, *WEIGHTED), own(_fuse_elementwise, *ELEMENTWISE)]
 
     def apply(patch: Patch, rule: IRule, at: Layer) -> Applied | str:
         touched = [*patch.replaced, *(old.layer for old in patch.replacements)]
         return "another backend runs it" if foreign.intersection(touched) else apply_patch(patch, rule.name)
 
-    for rules in (layout, transposes, quantized.RULES, transformer.RULES, fusion, blocks.RULES, chains.RULES):
+    for rules in (layout, transposes, quantized.RULES, transformer.RULES, fusion.RULES, blocks.RULES, chains.RULES):
         if rules:
             Rewriter(rules, apply).run(layer for layer in network.layers if layer not in foreign)
 
@@ -137,26 +133,3 @@ def _merge_transposes(layer: Layer, foreign: set[Layer]) -> Proposal:
     return patch.replace(
         layer.output, source if permutation == sorted(permutation) else L.transpose(source, permutation)
     )
-
-
-def _start_fusion(layer: Layer) -> Proposal:
-    patch = Patch(layer)
-    return patch.replace(
-        layer.output, L.apply_many(FusedDescriptor(head=layer.descriptor), *patch.tap_inputs(layer))[0]
-    )
-
-
-def _fuse_elementwise(layer: Layer) -> Proposal:
-    sources = [source for source in layer.sources if source]
-    # The later of two producers takes it, so that the other's result is ready as it was.
-    for index, source in sorted(enumerate(sources), key=lambda pair: -pair[1].layer.guid):
-        fused, others = source.layer.descriptor, sources[:index] + sources[index + 1 :]
-        if not (isinstance(fused, FusedDescriptor) and source.sole_consumer and len(fused.steps) < _MOST_STEPS):
-            continue
-        operand = Operand.of(others[0].info.static_shape, source.info.static_shape) if others else None
-        if (others and operand is None) or formula(layer.descriptor) is None:
-            continue
-        patch, step = Patch(source.layer, layer), Step(layer.descriptor, operand, operand_is_left=index == 1)
-        inputs = [*patch.tap_inputs(source.layer), *map(patch.tap, others)]
-        return patch.replace(layer.output, L.apply_many(fused.with_changes(steps=(*fused.steps, step)), *inputs)[0])
-    return "it is not the only reader of a layer with weights, or it broadcasts that layer's result"

@@ -48,6 +48,8 @@ class Runnable(Protocol):
 class BackendOptions:
     threads: int = 1
     """The most threads that one run may keep busy."""
+    fast_math: bool = True
+    """Allows algorithms, such as Winograd's, that spread a NaN or an infinity to the results around it."""
     compile_body: Callable[[INetwork], Runnable] | None = None
     """Compiles a nested network with the backends of the model that holds it."""
     state: State = attrs.field(factory=State)

@@ -44,6 +44,7 @@ class Executor(IStrategy):
         backends: Iterable[str] | None = None,
         threads: int | None = None,
         *,
+        fast_math: bool = True,
         folds_shapes: bool = True,
         source: INetwork | None = None,
     ) -> None:
@@ -51,7 +52,7 @@ class Executor(IStrategy):
 
         `source` is the network before it was optimized, whose tensors are the ones that a debug callback is given.
         """
-        self.folds_shapes, self._source = folds_shapes, source
+        self.fast_math, self.folds_shapes, self._source = fast_math, folds_shapes, source
         valid = threads is None or (isinstance(threads, int) and threads > 0)
         require(valid, f"threads must be a positive integer, or None for every core, not {threads!r}")
         self.backends = _known(DEFAULT_BACKENDS if backends is None else backends)
@@ -79,7 +80,9 @@ class Executor(IStrategy):
             for_bodies = copy.copy(self)  # this executor may go on to other networks
             for_bodies._is_nested, for_bodies._source = True, None
             options = BackendOptions(
-                threads=self.threads, compile_body=lambda body: body.execute_strategy(copy.copy(for_bodies))
+                threads=self.threads,
+                fast_math=self.fast_math,
+                compile_body=lambda body: body.execute_strategy(copy.copy(for_bodies)),
             )
             self.factories: Sequence[IWorkloadFactory] = _started(self, options)
             for_bodies.factories = self.factories
