@@ -10,6 +10,7 @@ from netwright.core import Array, BackendId, ITensorHandle, OutputSlot, TensorIn
 from netwright.core.patch import is_stateful
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs, delivered
 from netwright.strategies.execution.assignment import Assignment
+from netwright.strategies.execution.blas import BlasLimit
 from netwright.strategies.execution.lowering import lowered
 from netwright.strategies.execution.plan import CreateWorkload, Plan, Watch
 from netwright.strategies.execution.watching import Debug, KnownTensors, Sighting, sighting
@@ -45,6 +46,7 @@ class CompiledModel:
         """For each layer that fell back, the reason that each preferred backend gave."""
         self._plans: OrderedDict[tuple[tuple[int, ...], ...], Plan] = OrderedDict()
         self._lock = threading.Lock()
+        self._blas_limit: AbstractContextManager[None] = nullcontext()
         if not is_nested and all(info.is_static for info in self.input_infos.values()):
             with self._plan(tuple(info.static_shape for info in self.input_infos.values())).context():
                 pass  # so that compiling, not the first run, pays for kernels and reports errors
@@ -95,7 +97,8 @@ class CompiledModel:
 
     def _run(self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None, watch: Watch | None) -> dict[str, Array]:
         arrays = checked_inputs(self.input_infos, inputs)
-        with self._plan(tuple(array.shape for array in arrays.values())).context() as context, self._running():
+        plan = self._plan(tuple([array.shape for array in arrays.values()]))
+        with plan.context() as context, self._running(), self._blas_limit:
             context.execute(arrays, watch)
             return delivered({name: handle.read() for name, handle in context.outputs.items()}, out)
 
@@ -119,6 +122,8 @@ class CompiledModel:
                 assignment = lowered(self._assignment, sizes, shapes, self._folds_shapes)
                 self._plans[key] = Plan(assignment, self._create_workload)
                 self._report_moves(assignment)
+                if any(factory.backend_id != BackendId.CpuAcc for factory in assignment.factory_of.values()):
+                    self._blas_limit = BlasLimit(assignment.factories[0].options.threads)
                 if len(self._plans) > _MOST_PLANS:
                     self._plans.popitem(last=False)
             self._plans.move_to_end(key)
