@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 
 import attrs
 
-from netwright.core.data_type import Array
+from netwright.core.data_type import Array, DataType
 from netwright.core.descriptor import BaseDescriptor
 from netwright.core.errors import UnsupportedError, require
 from netwright.core.handles import HOST_MEMORY, IMemory
@@ -60,22 +60,28 @@ class WorkloadRegistry:
     """A backend's workload class for each descriptor class: the one record of what it supports."""
 
     def __init__(self) -> None:
-        self._workloads: dict[type, type[BaseWorkload[Any]]] = {}
+        self._workloads: dict[tuple[type, DataType | None], type[BaseWorkload[Any]]] = {}
 
-    def register(self, *descriptors: type[BaseDescriptor]) -> Callable[[W], W]:
-        """Decorate the workload class that runs these descriptors and their subclasses."""
+    def register(self, *descriptors: type[BaseDescriptor], data_types: Sequence[DataType] = ()) -> Callable[[W], W]:
+        """Decorate the workload class that runs these descriptors and their subclasses, in place of an earlier one.
+
+        With `data_types`, it takes only the layers whose first input has one of them.
+        """
 
         def record(workload: W) -> W:
-            self._workloads.update(dict.fromkeys(descriptors, workload))
+            self._workloads.update({(cls, each): workload for cls in descriptors for each in data_types or [None]})
             return workload
 
         return record
 
-    def find(self, descriptor: type[BaseDescriptor]) -> type[BaseWorkload[Any]] | None:
-        return next((self._workloads[cls] for cls in descriptor.__mro__ if cls in self._workloads), None)
+    def find(
+        self, descriptor: type[BaseDescriptor], data_type: DataType | None = None
+    ) -> type[BaseWorkload[Any]] | None:
+        keys = ((cls, each) for cls in descriptor.__mro__ for each in (data_type, None))
+        return next((self._workloads[key] for key in keys if key in self._workloads), None)
 
     def refusal(self, layer: Layer) -> str | None:
-        workload = self.find(type(layer.descriptor))
+        workload = self.find(type(layer.descriptor), next((s.info.data_type for s in layer.sources if s), None))
         return workload.refusal(layer) if workload else f"it has no workload for {layer.type_name}"
 
 
@@ -110,7 +116,8 @@ class IWorkloadFactory:
         return workloads
 
     def create_workload(self, data: QueueDescriptorWithParameters[Any]) -> IWorkload:
-        workload = self.workloads.find(type(data.parameters))
+        data_type = next((handle.info.data_type for handle in data.inputs if handle), None)
+        workload = self.workloads.find(type(data.parameters), data_type)
         if workload is None:
             raise UnsupportedError(f"{self.backend_id} has no workload for {data.parameters.type_name}")
         return workload(data, self)
