@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from llvmlite import ir
 
-from netwright.backends.formulas import polynomial
+from netwright.backends.formulas import log1p_series, polynomial
 
 BIT, INT32, INT64, FLOAT, POINTER = ir.IntType(1), ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.PointerType()
 T = TypeVar("T", bound="Emitted")
@@ -18,7 +18,11 @@ T = TypeVar("T", bound="Emitted")
 # Adding this to a small float32 rounds it to an integer, which then sits in the low bits.
 _ROUNDER = 1.5 * 2**23
 _FIRST_LANE = INT32(0)
-_EXPM1_SERIES = [1 / math.factorial(n) for n in range(1, 8)]
+# Minimax fits within log(2) / 2 of zero: to 2 * exp(x), and to expm1(x) / x.
+_TWICE_EXP = [2 * each for each in (1, 0.9999997, 0.49999148, 0.16667637, 0.041898143, 0.008290302)]
+_EXPM1_RATIO = 1, 0.49999997, 0.16666543, 0.0416672, 0.008366545, 0.0013882534
+_FRACTION_BITS = 23
+_BITS_OF_ROOT_HALF = int(np.float32(math.sqrt(0.5)).view(np.int32))
 
 
 class Emitted:
@@ -207,22 +211,52 @@ class Vector(Emitted):
     def if_above(self, limit: float, then: Vector | float, otherwise: Vector | float) -> Vector:
         return (self > limit).select(self.filled(then), otherwise)
 
+    def if_below(self, limit: float, then: Vector | float, otherwise: Vector | float) -> Vector:
+        return (self < limit).select(self.filled(then), otherwise)
+
+    def floor(self) -> Vector:
+        return self._call("floor")
+
+    def ceil(self) -> Vector:
+        return self._call("ceil")
+
+    def round_even(self) -> Vector:
+        return self._call("rint")
+
     def exp(self) -> Vector:
-        x = self.maximum(-105).minimum(89)  # these already give zero and infinity
-        power = x.multiply_add(1 / math.log(2), _ROUNDER) - _ROUNDER
-        # log(2) comes in two parts, of which the first has few enough bits for an exact product.
-        rest = power.multiply_add(355 / 512 - math.log(2), power.multiply_add(-355 / 512, x))
-        # 2 ** power itself may be out of range where the result is not.
-        half = power.multiply_add(0.5, _ROUNDER) - _ROUNDER
-        return (polynomial(rest, _EXPM1_SERIES) + 1) * half._power_of_two() * (power - half)._power_of_two()
+        """Results under 2e-38 are zero, since subnormal numbers are slow on many processors."""
+        half_scale, rest = self._split_exponent()
+        return half_scale * polynomial(rest, _TWICE_EXP)
 
     def expm1(self) -> Vector:
-        return (abs(self) < math.log(2) / 2).select(polynomial(self, _EXPM1_SERIES), self.exp() - 1)
+        half_scale, rest = self._split_exponent()
+        return (half_scale * rest).multiply_add(polynomial(rest, _EXPM1_RATIO), half_scale - 0.5) * 2
 
-    def _power_of_two(self) -> Vector:
-        builder, integers = self.builder, ir.VectorType(INT32, self.value.type.count)
-        exponent = builder.bitcast((self + (_ROUNDER + 127)).value, integers)
-        return self._like(builder.bitcast(builder.shl(exponent, integers([23] * integers.count)), self.value.type))
+    def _split_exponent(self) -> tuple[Vector, Vector]:
+        """`2 ** (n - 1)` and `self - n * log(2)`, for the nearest n. `2 ** n` may overflow where `exp` does not."""
+        x = self.maximum(-87.3).minimum(89)  # these already give zero and infinity
+        biased = x.multiply_add(1 / math.log(2), _ROUNDER + 126)
+        power = biased - (_ROUNDER + 126)
+        # log(2) comes in two parts, of which the first has few enough bits for an exact product.
+        rest = power.multiply_add(355 / 512 - math.log(2), power.multiply_add(-355 / 512, x))
+        return self._from_bits(biased._bits()._emit("shl", _FRACTION_BITS)), rest
+
+    def log(self) -> Vector:
+        is_tiny = self < 2.0**-126
+        bits = is_tiny.select(self * 2.0**_FRACTION_BITS, self)._bits()
+        # Taking out a power of two leaves a factor between the roots of 1/2 and 2.
+        exponent = bits._emit("sub", _BITS_OF_ROOT_HALF)._emit("ashr", _FRACTION_BITS)
+        factor = self._from_bits(bits._emit("sub", exponent._emit("shl", _FRACTION_BITS)))
+        power = self._like(self.builder.sitofp(exponent.value, self.value.type))
+        power = is_tiny.select(power - _FRACTION_BITS, power)
+        result = self.if_below(math.inf, power.multiply_add(math.log(2), log1p_series(factor - 1, 4)), self)
+        return self.if_above(0, result, self.if_below(0, math.nan, self - math.inf))
+
+    def _bits(self) -> Emitted:
+        return Emitted(self.builder, self.builder.bitcast(self.value, ir.VectorType(INT32, self.value.type.count)))
+
+    def _from_bits(self, bits: Emitted) -> Vector:
+        return self._like(self.builder.bitcast(bits.value, self.value.type))
 
     def widened(self) -> Vector:
         """As float64, for long sums."""
