@@ -86,6 +86,10 @@ class Kernel:
         _, begin, end, _ = self._function.args
         return self.range(Index(self._builder, begin), Index(self._builder, end))
 
+    def first_task(self) -> Index:
+        """Where this call starts. Each later task finds the scratch memory as the task before it left it."""
+        return Index(self._builder, self._function.args[1])
+
     def range(self, start: Int, stop: Int, step: int = 1) -> Iterator[Index]:
         builder = self._builder
         if isinstance(start, int) and isinstance(stop, int) and stop - start <= step:
