@@ -2,6 +2,7 @@
 
 from netwright.backends.cpu import workloads as _workloads  # noqa: F401  (registers them)
 from netwright.backends.cpu.base import CpuWorkload, CpuWorkloadFactory, cpu_workload
+from netwright.backends.cpu.fingerprint import record_stock_code
 from netwright.backends.cpu.jit import assembly
 from netwright.backends.cpu.language import Kernel, KernelSpec
 from netwright.backends.cpu.target import Target, host_target
@@ -16,3 +17,5 @@ __all__ = [
     "cpu_workload",
     "host_target",
 ]
+
+record_stock_code()

@@ -1,5 +1,6 @@
 """Tensor types, the network, strategies, patches, and the interfaces that backends implement."""
 
+from netwright.core import _imported as _imported
 from netwright.core import dims, patterns
 from netwright.core.backend import (
     BackendId,
