@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -118,7 +118,7 @@ class Index(Emitted):
     def maximum(self, other: Int) -> Index:
         return (self > other).select(self, other)
 
-    def unravel(self, shape: Sequence[int]) -> list[Index]:
+    def unravel(self, shape: Sequence[Int]) -> list[Index]:
         """The coordinates of this position in a row-major array."""
         rest, coordinates = self, []
         for size in reversed(shape[1:]):
@@ -265,12 +265,24 @@ class Vector(Emitted):
     def narrowed(self) -> Vector:
         return self._like(self.builder.fptrunc(self.value, ir.VectorType(FLOAT, self.value.type.count)))
 
+    def converted(self, index: Index) -> Vector:
+        """`index` in every lane of a vector of this type."""
+        kind = self.value.type
+        return self._like(splat(self.builder, self.builder.sitofp(index.value, kind.element), kind.count))
+
+    def lane_numbers(self) -> Vector:
+        """0, 1, 2, ... as a vector of this type."""
+        return self._like(self.value.type([float(lane) for lane in range(self.value.type.count)]))
+
     def lane_sum(self) -> Vector:
-        """The sum of all lanes, in every lane."""
+        return self.lane_fold(Vector.__add__)
+
+    def lane_fold(self, combine: Callable[[Vector, Vector], Vector]) -> Vector:
+        """All lanes combined, in every lane."""
         total, lanes = self, self.value.type.count
-        for bit in range(lanes.bit_length() - 1):
+        for bit in reversed(range(lanes.bit_length() - 1)):
             partners = ir.VectorType(INT32, lanes)([lane ^ (1 << bit) for lane in range(lanes)])
-            total += self._like(self.builder.shuffle_vector(total.value, total.value, partners))
+            total = combine(total, self._like(self.builder.shuffle_vector(total.value, total.value, partners)))
         return total
 
 
@@ -315,6 +327,40 @@ class Pointer(Emitted):
             # A shorter vector becomes a few plain stores, which beat a masked one on many processors.
             value = builder.shuffle_vector(value, value, ir.VectorType(INT32, count)(list(range(count))))
         builder.store(value, self.value, align=4)
+
+    def load_where(self, mask: Mask) -> Vector:
+        """Only the lanes of `mask` are touched, as for `store_where`. The others read as zero."""
+        name, arguments = f"llvm.masked.load.v{self._type.count}f32.p0", (INT32(4), mask.value, self._type(None))
+        return Vector(self.builder, intrinsic(self.builder, name, self._type, self.value, *arguments))
+
+    def store_where(self, vector: Vector, mask: Mask) -> None:
+        name = f"llvm.masked.store.v{self._type.count}f32.p0"
+        intrinsic(self.builder, name, ir.VoidType(), vector.value, self.value, INT32(4), mask.value)
+
+    def with_lanes(self, lanes: int) -> Pointer:
+        """The same address, for vectors of another length. Long ones take several registers."""
+        return Pointer(self.builder, self.value, lanes)
+
+    def filled(self, value: float) -> Vector:
+        """`value` in every lane of a vector like those that are loaded from here."""
+        return Vector(self.builder, self._type(None)).filled(value)
+
+    def gather(self, offsets: Sequence[Index], bytewise: bool = False) -> Vector:
+        """An element for each lane, or one for all. `bytewise` takes the data as uint8."""
+        builder, kind, value = self.builder, ir.IntType(8) if bytewise else FLOAT, self._type(None)
+        for lane, offset in enumerate(offsets):
+            element = builder.load(builder.gep(self.value, [offset.value], source_etype=kind), typ=kind)
+            element = builder.uitofp(element, FLOAT) if bytewise else element
+            value = builder.insert_element(value, element, INT32(lane))
+        return Vector(builder, splat(builder, element, self._type.count) if len(offsets) == 1 else value)
+
+    def scatter(self, vector: Vector, count: int, stride: int) -> None:
+        """Store `count` lanes, `stride` elements apart."""
+        if stride == 1:
+            self.store(vector, count)
+            return
+        for lane in range(count):
+            self.builder.store(self.builder.extract_element(vector.value, INT32(lane)), (self + lane * stride).value)
 
     def prefetch(self) -> None:
         """Ask for this cache line. The address may lie outside every buffer."""
