@@ -9,8 +9,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Protocol, Self, TypeVar
 
+import attrs
+
 from netwright import layers as L
-from netwright.core import BaseDescriptor
+from netwright.core import Array, BaseDescriptor
 from netwright.layers import ActivationFunction as F
 from netwright.layers import BinaryOperation as B
 from netwright.layers import UnaryOperation as U
@@ -193,3 +195,37 @@ def evaluate(descriptor: BaseDescriptor, *inputs: V) -> V:
     function: Callable[..., V] | None = formula(descriptor)  # type: ignore[assignment]
     assert function is not None
     return function(*inputs)
+
+
+def is_power(descriptor: BaseDescriptor) -> bool:
+    return isinstance(descriptor, L.ElementwiseBinaryDescriptor) and descriptor.operation is B.POWER
+
+
+@attrs.frozen
+class Link:
+    """One layer of a chain. A chain's values are numbered: first its inputs, and then each link's result."""
+
+    descriptor: BaseDescriptor
+    operands: tuple[int, ...]
+    exponent: float | None = None
+    """That of a power, which is part of its formula."""
+
+    @staticmethod
+    def of(descriptor: BaseDescriptor, constants: Sequence[Array | None]) -> Link | None:
+        """The layer as a chain of its own, if it can be one. `constants` has an entry for each input."""
+        if formula(descriptor):
+            return Link(descriptor, tuple(range(len(constants))))
+        if not is_power(descriptor) or constants[1] is None or constants[1].size != 1:
+            return None
+        exponent = float(constants[1].item())
+        return Link(descriptor, (0,), exponent) if exponent % 1 > 0 or abs(exponent) <= MOST_WHOLE_EXPONENT else None
+
+
+def evaluate_chain(links: Sequence[Link], inputs: Sequence[V]) -> V:
+    values = list(inputs)
+    for link in links:
+        operands = [values[each] for each in link.operands]
+        values.append(
+            evaluate(link.descriptor, *operands) if link.exponent is None else power(operands[0], link.exponent)
+        )
+    return values[-1]

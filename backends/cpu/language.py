@@ -76,6 +76,11 @@ class Kernel:
             return Vector(self._builder, splat(self._builder, self._builder.sitofp(value.value, FLOAT), self.lanes))
         return Vector(self._builder, ir.VectorType(FLOAT, self.lanes)(None)).filled(value)
 
+    def leading_lanes(self, count: Index) -> Mask:
+        """True in the first `count` lanes."""
+        numbers = ir.VectorType(FLOAT, self.lanes)([float(lane) for lane in range(self.lanes)])
+        return Vector(self._builder, numbers) < self.vector(count)
+
     def variable(self, initial: Vector | float) -> Variable:
         vector = initial if isinstance(initial, Vector) else self.vector(initial)
         return Variable(self._prologue.alloca(vector.value.type), vector)

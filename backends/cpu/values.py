@@ -328,6 +328,10 @@ class Pointer(Emitted):
             value = builder.shuffle_vector(value, value, ir.VectorType(INT32, count)(list(range(count))))
         builder.store(value, self.value, align=4)
 
+    def wider(self, factor: int) -> Pointer:
+        """For several vectors as one. Their instructions then alternate, which hides a long formula's latency."""
+        return Pointer(self.builder, self.value, self._type.count * factor)
+
     def load_where(self, mask: Mask) -> Vector:
         """Only the lanes of `mask` are touched, as for `store_where`. The others read as zero."""
         name, arguments = f"llvm.masked.load.v{self._type.count}f32.p0", (INT32(4), mask.value, self._type(None))

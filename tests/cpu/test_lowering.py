@@ -22,7 +22,7 @@ def test_a_residual_network_stays_channels_last_and_fuses(lanes):
         return L.tanh(L.fully_connected(L.global_average_pooling2d(x, layout="NCHW"), values(3, 5)))
 
     ran = check(build, IMAGE, lanes=lanes)
-    assert ran == ["ToChannelsLast", "Fused", "Pooling2d", "Fused", "Fused", "Reduce", "Fused"]
+    assert ran == ["Transpose", "Fused", "Pooling2d", "Fused", "Fused", "Reduce", "Fused"]
 
 
 def test_squeeze_and_excite_needs_no_transpose_inside():
@@ -31,15 +31,15 @@ def test_squeeze_and_excite_needs_no_transpose_inside():
         return convolve(x * L.sigmoid(convolve(L.reduce_mean(x, (-1, -2), keep_dims=True))) + values(5, 1, 1))
 
     ran = check(build, IMAGE)
-    assert (ran.count("ToChannelsLast"), ran.count("ToChannelsFirst")) == (1, 1)
+    assert ran.count("Transpose") == 2
 
 
 def test_branches_share_the_transpose_of_their_input():
     assert check(lambda x: convolve(x) - convolve(x, 1), IMAGE) == [
-        "ToChannelsLast",
+        "Transpose",
         "Fused",
         "Fused",
-        "ToChannelsFirst",
+        "Transpose",
     ]
 
 
@@ -59,11 +59,11 @@ def test_operands_of_any_shape_on_either_side(shape):
 
 def test_other_backends_layers_are_left_alone():
     def build(x):
-        return convolve(L.relu(L.power(L.absolute(convolve(x)), 1.5)))
+        return convolve(L.relu(L.atan2(L.absolute(convolve(x)), 1.5)))
 
     assert check(build, IMAGE, backends=["CpuAcc", "CpuRef"]) == [
-        *("ToChannelsLast", "Fused", "ToChannelsFirst", "ElementwiseBinary"),
-        *("Activation", "ToChannelsLast", "Fused", "ToChannelsFirst"),
+        *("Transpose", "Fused", "Transpose", "ElementwiseBinary"),
+        *("Activation", "Transpose", "Fused", "Transpose"),
     ]
 
 
@@ -77,7 +77,7 @@ STEPS = [
     lambda x, y: L.maximum(x, y),
     lambda x, y: x - y,
     lambda x, y: x - L.reduce_mean(y, (2, 3), keep_dims=True),
-    lambda x, y: L.power(L.absolute(x), 0.9),
+    lambda x, y: L.atan2(L.absolute(x), 0.9),
 ]
 
 

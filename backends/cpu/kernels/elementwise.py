@@ -19,6 +19,24 @@ def dense_strides(shape: Sequence[int], rank: int) -> tuple[int, ...]:
     return (0,) * (rank - len(shape)) + tuple(strides)
 
 
+def merged_axes(
+    shape: Sequence[int], inputs: Sequence[Sequence[int]]
+) -> tuple[tuple[int, ...], tuple[tuple[int, ...], ...]]:
+    """From each input's strides: the sizes once axes that all walk as one are merged, and the strides by axis."""
+    sizes: list[int] = []
+    strides: list[tuple[int, ...]] = []
+    for axis, size in enumerate(shape):
+        steps = tuple(each[axis] for each in inputs)
+        if size == 1:
+            continue
+        if strides and strides[-1] == tuple(step * size for step in steps):
+            size *= sizes.pop()
+            strides.pop()
+        sizes.append(size)
+        strides.append(steps)
+    return tuple(sizes or [1]), tuple(strides or [(0,) * len(inputs)])
+
+
 @attrs.frozen
 class Elementwise(KernelSpec):
     """Buffers: the dense output, the inputs. A task is a strip of one row."""
@@ -32,18 +50,7 @@ class Elementwise(KernelSpec):
     @staticmethod
     def of(shape: Sequence[int], inputs: Sequence[Sequence[int]], descriptor: BaseDescriptor | None) -> "Elementwise":
         """From the strides of each input. Axes that every input walks as one are merged."""
-        sizes: list[int] = []
-        strides: list[tuple[int, ...]] = []
-        for axis, size in enumerate(shape):
-            steps = tuple(each[axis] for each in inputs)
-            if size == 1:
-                continue
-            if strides and strides[-1] == tuple(step * size for step in steps):
-                size *= sizes.pop()
-                strides.pop()
-            sizes.append(size)
-            strides.append(steps)
-        return Elementwise(tuple(sizes or [1]), tuple(strides or [(0,) * len(inputs)]), descriptor)
+        return Elementwise(*merged_axes(shape, inputs), descriptor)
 
     @property
     def cost(self) -> int:

@@ -1,26 +1,34 @@
-"""Elementwise layers."""
+"""Elementwise layers, alone and in chains."""
 
 from collections.abc import Iterable
 
 from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
-from netwright.backends.cpu.kernels.elementwise import Elementwise, dense_strides
-from netwright.backends.formulas import ELEMENTWISE, formula
-from netwright.core import (
-    BaseDescriptor,
-    Layer,
-    require,
-)
+from netwright.backends.cpu.kernels.chain import Chain
+from netwright.backends.cpu.passes.chains import ChainDescriptor, links_of
+from netwright.backends.formulas import ELEMENTWISE, MOST_WHOLE_EXPONENT, Link, is_power
+from netwright.core import BaseDescriptor, ConstTensorHandle, Layer, require
 
 
-@cpu_workload(*ELEMENTWISE)
+def _missing(descriptor: BaseDescriptor) -> str:
+    limit = f", unless the exponent is one constant: a fraction, or a whole number within ±{MOST_WHOLE_EXPONENT}"
+    return f"no formula for {descriptor.default_name()}{limit if is_power(descriptor) else ''}"
+
+
+@cpu_workload(*ELEMENTWISE, ChainDescriptor)
 class CpuElementwiseWorkload(CpuWorkload[BaseDescriptor]):
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
-        missing = None if formula(layer.descriptor) else f"it has no formula for {layer.descriptor.default_name()}"
-        return super().refusal(layer) or missing
+        return super().refusal(layer) or (None if links_of(layer) else f"it has {_missing(layer.descriptor)}")
 
     def calls(self) -> Iterable[Call]:
-        require(formula(self.parameters), f"CpuAcc has no formula for {self.parameters.default_name()}")
         inputs = [self.input(index) for index in range(len(self.data.inputs))]
-        strides = [dense_strides(input.shape, self.output.ndim) for input in inputs]
-        yield Elementwise.of(self.output.shape, strides, self.parameters), [self.output, *inputs]
+        yield Chain.of(self._links(), self.output.shape, [each.shape for each in inputs]), [self.output, *inputs]
+
+    def _links(self) -> tuple[Link, ...]:
+        if isinstance(self.parameters, ChainDescriptor):
+            return self.parameters.links
+        constants = [each.map() if isinstance(each, ConstTensorHandle) else None for each in self.data.inputs]
+        link = Link.of(self.parameters, constants)
+        require(link, f"CpuAcc has {_missing(self.parameters)}")
+        assert link is not None
+        return (link,)

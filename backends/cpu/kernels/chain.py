@@ -1,0 +1,69 @@
+"""Elementwise layers in one loop. No size is part of the code, so it serves every shape that broadcasts alike."""
+
+import math
+from collections.abc import Sequence
+
+import attrs
+
+from netwright.backends.cpu.kernels.elementwise import dense_strides, merged_axes
+from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
+from netwright.backends.formulas import Link, evaluate_chain
+
+_TASK_ELEMENTS = 4096
+
+
+@attrs.frozen
+class Chain(KernelSpec):
+    """Buffers: the output, the inputs; all are dense. A task is a few short rows, or a strip of a long one."""
+
+    links: tuple[Link, ...]
+    rank: int
+    steps: tuple[int, ...]
+    """For each input: 1 if it varies along a row, and otherwise 0."""
+    shape: tuple[int, ...] = attrs.field(eq=False)
+    strides: tuple[tuple[int, ...], ...] = attrs.field(eq=False)
+    """For each axis but the last, the stride of each input."""
+
+    @staticmethod
+    def of(links: tuple[Link, ...], shape: Sequence[int], inputs: Sequence[Sequence[int]]) -> "Chain":
+        """From the shapes of the output and of the inputs that broadcast to it."""
+        sizes, strides = merged_axes(shape, [dense_strides(each, len(shape)) for each in inputs])
+        if len(sizes) == 1:
+            sizes, strides = (1, *sizes), ((0,) * len(inputs), *strides)
+        return Chain(links, len(sizes), strides[-1], sizes, strides[:-1])
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        *_, height, width = self.shape
+        band = ceil_divide(_TASK_ELEMENTS, width)
+        grid = ceil_divide(height, band), ceil_divide(width, _TASK_ELEMENTS)
+        return band, *grid, *self.shape, *(stride for axis in self.strides for stride in axis)
+
+    @property
+    def cost(self) -> int:
+        return math.prod(self.shape) * (len(self.steps) + len(self.links)) * STREAMING_COST
+
+    def emit(self, k: Kernel) -> None:
+        band, bands, strips, *rest = map(k.size, range(len(self.sizes)))
+        (*outer, height, width), strides = rest[: self.rank], rest[self.rank :]
+        count = len(self.steps)
+        for task in k.tasks(math.prod(outer, start=bands * strips)):
+            *coordinates, top, left = task.unravel([*outer, bands, strips])
+            top, left = top * band, left * _TASK_ELEMENTS
+            right = (left + _TASK_ELEMENTS).minimum(width)
+            unpaired, tail = right - right % (2 * k.lanes), right - right % k.lanes
+            first_row = task // (bands * strips) * height
+            for row in k.range(top, (top + band).minimum(height)):
+                output = k.buffer(0) + (first_row + row) * width
+                sources = [k.buffer(1 + n) for n in range(count)]
+                for axis, coordinate in enumerate([*coordinates, row]):
+                    sources = [each + coordinate * strides[axis * count + n] for n, each in enumerate(sources)]
+                inputs = list(zip(sources, self.steps, strict=True))
+                for start, stop, factor in (left, unpaired, 2), (unpaired, tail, 1):
+                    for at in k.range(start, stop, factor * k.lanes):
+                        values = [(each + at * step).wider(factor).load(stride=step) for each, step in inputs]
+                        (output + at).wider(factor).store(evaluate_chain(self.links, values))
+                with k.when(tail < right):
+                    mask = k.leading_lanes(right - tail)
+                    values = [(each + tail).load_where(mask) if step else each.load(stride=0) for each, step in inputs]
+                    (output + tail).store_where(evaluate_chain(self.links, values), mask)
