@@ -1,22 +1,30 @@
 """Convolution of each channel with its own kernel."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 import attrs
-import numpy as np
 
 from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
-from netwright.backends.cpu.kernels.windows import Window
-from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec
-from netwright.backends.cpu.values import Int
+from netwright.backends.cpu.kernels.windows import Axis, Window
+from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec, Variable, ceil_divide
+from netwright.backends.cpu.values import Index, Pointer
 from netwright.core import Array
 
-_MOST_UNROLLED_TAPS = 5
+_MOST_UNROLLED_TAPS = 7
+_MOST_COLUMNS = 8
+_MOST_BORDER_TILES = 6  # each has code of its own
 
 
 def pack_taps(weights: Array) -> Array:
-    """Weights [C, H, W, 1] as a row of channels for each tap, after a row of zeros that stands for padding."""
-    return np.pad(weights.reshape(len(weights), -1).T, ((1, 0), (0, 0)))
+    """Weights [C, H, W, 1] as a row of channels for each tap."""
+    return weights.reshape(len(weights), -1).T
+
+
+def interior(axis: Axis) -> range:
+    """The positions at which every tap lies in the data."""
+    first = min(ceil_divide(axis.before, axis.stride), axis.count)
+    last = (axis.before + axis.size - 1 - (axis.taps - 1) * axis.dilation) // axis.stride
+    return range(first, max(first, min(last + 1, axis.count)))
 
 
 @attrs.frozen
@@ -28,29 +36,101 @@ class Depthwise(KernelSpec):
 
     @property
     def cost(self) -> int:
-        return self.window.pixels * self.window.channels * (self.window.taps + STREAMING_COST) * 2
+        return self.window.pixels * self.window.channels * (self.window.taps + STREAMING_COST)
 
     def emit(self, k: Kernel) -> None:
-        window, channels = self.window, self.window.channels
-        epilogue = Epilogue(k, self.steps, channels, first=3)
+        window = self.window
+        epilogue = Epilogue(k, self.steps, window.channels, first=3)
         for task in k.tasks(window.batch * window.y.count):
             image, row = task.unravel((window.batch, window.y.count))
-            for column in k.range(0, window.x.count):
-                for channel, length in k.tiles(channels, k.target.registers // 2 * k.lanes):
-                    zeros, vectors = k.buffer(2) + channel, k.vectors(length)
-                    sums = [k.variable(0) for _ in vectors]
-                    for tap_y in k.range(0, window.y.taps):
-                        y = window.y.start(row) + tap_y * window.y.dilation
-                        for tap_x in _taps(k, window.x.taps):
-                            x = window.x.start(column) + tap_x * window.x.dilation
-                            is_inside = y.within(window.y.size) & x.within(window.x.size)
-                            source = is_inside.select(k.buffer(1) + channel + window.offset(image, y, x), zeros)
-                            weights = zeros + (tap_y * window.x.taps + tap_x + 1) * channels
-                            for (offset, count), total in zip(vectors, sums, strict=True):
-                                factor = (weights + offset).load(count)
-                                total.value = (source + offset).load(count).multiply_add(factor, total.value)
-                    epilogue.store(sums, task * window.x.count + column, channel, length)
+            input = k.buffer(1) + window.offset(image, k.index(0), k.index(0))
+            DepthwiseRow(k, window, row, input, k.buffer(2)).emit(epilogue, task * window.x.count)
 
 
-def _taps(k: Kernel, count: int) -> Iterable[Int]:
-    return range(count) if count <= _MOST_UNROLLED_TAPS else k.range(0, count)
+@attrs.frozen
+class DepthwiseRow:
+    """One row of results. A tile is one vector of channels at neighbouring columns, which share what they load.
+
+    Padding is multiplied like data, because an infinite weight makes NaN of it.
+    """
+
+    k: Kernel
+    window: Window
+    row: Index
+    image: Pointer
+    weights: Pointer
+    ring: int | None = None
+    """Given this, `image` holds only so many rows, each at its number modulo `ring`."""
+
+    def emit(self, epilogue: Epilogue, first_pixel: Index) -> None:
+        k, channels = self.k, self.window.channels
+        count = min(channels, k.lanes)
+        for column, length, known in self._tiles():
+            for start in k.range(0, channels, count):
+                # A short last vector moves back, and computes some channels twice.
+                channel = start.minimum(channels - count) if channels % count else start
+                for offset, total in enumerate(self._sums(column, length, known, channel, count)):
+                    epilogue.store([total], first_pixel + column + offset, channel, count)
+
+    def _tiles(self) -> Iterator[tuple[Index, int, int | None]]:
+        """Each tile's column and length, and a column that meets the same padding, unless taps must be tested."""
+        k, x = self.k, self.window.x
+        most = max(1, min(_MOST_COLUMNS, k.target.registers - x.taps - 2))
+        length, inside = ceil_divide(x.count, ceil_divide(x.count, most)), interior(x)
+        plain = range(ceil_divide(inside.start, length) * length, inside.stop - length + 1, length)
+        borders = [start for start in range(0, x.count, length) if start not in plain]
+        if x.taps > _MOST_UNROLLED_TAPS or len(borders) > _MOST_BORDER_TILES:
+            yield from ((column, size, None) for column, size in k.tiles(x.count, length))
+            return
+        for start in sorted([*borders, *plain[:1]]):
+            for column in k.range(start, (plain[-1] if start in plain else start) + 1, length):
+                yield column, min(length, x.count - start), start
+
+    def _sums(self, column: Index, length: int, known: int | None, channel: Index, count: int) -> list[Variable]:
+        k, y, x, channels = self.k, self.window.y, self.window.x, self.window.channels
+        sums = [k.variable(0) for _ in range(length)]
+        for tap_y in k.range(0, y.taps):
+            at = y.start(self.row) + tap_y * y.dilation
+            weights, has_data = self.weights + channel + tap_y * (x.taps * channels), at.within(y.size)
+            with k.when(has_data):
+                slot = at % self.ring if self.ring else at
+                source = self.image + ((slot * x.size + x.start(column)) * channels + channel)
+                if known is None:
+                    self._add_tested(sums, source, weights, column, count)
+                else:
+                    self._add_unrolled(sums, source, weights, known, count)
+            if y.padded_size > y.size:
+                with k.when(~has_data):
+                    padding = k.variable(0)
+                    for tap in k.range(0, x.taps):
+                        padding.value = (weights + tap * channels).load(count).multiply_add(0, padding.value)
+                    for total in sums:
+                        total.value += padding.value
+        return sums
+
+    def _add_unrolled(self, sums: list[Variable], source: Pointer, weights: Pointer, column: int, count: int) -> None:
+        x, channels = self.window.x, self.window.channels
+        factors = [(weights + tap * channels).load(count) for tap in range(x.taps)]
+        readers: dict[int, list[tuple[int, int]]] = {}
+        for offset in range(len(sums)):
+            for tap in range(x.taps):
+                readers.setdefault(offset * x.stride + tap * x.dilation, []).append((offset, tap))
+        values = [total.value for total in sums]
+        for at in sorted(readers):
+            is_data = 0 <= column * x.stride - x.before + at < x.size
+            value = (source + at * channels).load(count) if is_data else self.k.vector(0)
+            for offset, tap in readers[at]:
+                values[offset] = value.multiply_add(factors[tap], values[offset])
+        for total, value in zip(sums, values, strict=True):
+            total.value = value
+
+    def _add_tested(self, sums: list[Variable], source: Pointer, weights: Pointer, column: Index, count: int) -> None:
+        k, x, channels = self.k, self.window.x, self.window.channels
+        for tap in k.range(0, x.taps):
+            factor = (weights + tap * channels).load(count)
+            for offset, total in enumerate(sums):
+                at = tap * x.dilation + offset * x.stride
+                is_data = (x.start(column) + at).within(x.size)
+                # In the padding, the load is of something readable, and is dropped.
+                value = is_data.select(is_data.select(source + at * channels, weights).load(count), 0)
+                total.value = value.multiply_add(factor, total.value)

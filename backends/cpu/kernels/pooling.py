@@ -4,10 +4,16 @@ import math
 
 import attrs
 
+from netwright.backends.cpu.kernels.depthwise import interior
 from netwright.backends.cpu.kernels.windows import Window
 from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec
-from netwright.backends.cpu.values import Index, Vector
+from netwright.backends.cpu.values import Index, Pointer, Vector
 from netwright.layers import PoolingAlgorithm
+
+_MOST_UNROLLED_TAPS = 4
+
+Taps = tuple[Index, Index]
+"""The first tap that lies in the data along one axis, and the one after the last."""
 
 
 @attrs.frozen
@@ -24,27 +30,42 @@ class Pooling(KernelSpec):
 
     def emit(self, k: Kernel) -> None:
         window, y, x = self.window, self.window.y, self.window.x
+        inside = interior(x) if x.taps <= _MOST_UNROLLED_TAPS else range(0)
         for task in k.tasks(window.batch * y.count):
             image, row = task.unravel((window.batch, y.count))
-            top, bottom = y.taps_below(row, 0), y.taps_below(row, y.size)
-            for column in k.range(0, x.count):
-                left, right = x.taps_below(column, 0), x.taps_below(column, x.size)
-                divisor = seen = (bottom - top) * (right - left)
-                if self.count_padding:
-                    divisor = y.taps_below(row, y.size + y.after) * x.taps_below(column, x.size + x.after)
-                output = k.buffer(0) + (task * x.count + column) * window.channels
-                for channel, length in k.tiles(window.channels, k.target.registers // 2 * k.lanes):
-                    vectors = k.vectors(length)
-                    totals = [k.variable(-math.inf if self.algorithm is PoolingAlgorithm.MAX else 0) for _ in vectors]
-                    for tap_y in k.range(top, bottom):
-                        for tap_x in k.range(left, right):
-                            at = y.start(row) + tap_y * y.dilation, x.start(column) + tap_x * x.dilation
-                            source = k.buffer(1) + channel + window.offset(image, *at)
-                            for (offset, count), total in zip(vectors, totals, strict=True):
-                                total.value = self._fold(total.value, (source + offset).load(count))
+            rows = y.taps_below(row, 0), y.taps_below(row, y.size)
+            height = y.taps_below(row, y.size + y.after) if self.count_padding else rows[1] - rows[0]
+            input = k.buffer(1) + window.offset(image, y.start(row), k.index(0))
+            output = k.buffer(0) + task * (x.count * window.channels)
+            for column in k.range(inside.start, inside.stop):
+                self._pool(k, output, input, column, rows, None, height * x.taps)
+            for border in k.range(0, x.count - len(inside)):
+                column = (border < inside.start).select(border, border + len(inside))
+                columns = x.taps_below(column, 0), x.taps_below(column, x.size)
+                width = x.taps_below(column, x.size + x.after) if self.count_padding else columns[1] - columns[0]
+                self._pool(k, output, input, column, rows, columns, height * width)
+
+    def _pool(
+        self, k: Kernel, output: Pointer, input: Pointer, column: Index, rows: Taps, columns: Taps | None, size: Index
+    ) -> None:
+        """One pixel of a row. Without `columns`, every tap along the row lies in the data."""
+        y, x, channels = self.window.y, self.window.x, self.window.channels
+        has_data = rows[0] < rows[1]
+        if columns:
+            has_data &= columns[0] < columns[1]
+        corner = input + x.start(column) * channels
+        # A window that sees only padding gives zero.
+        start = has_data.select(k.vector(-math.inf), 0) if self.algorithm is PoolingAlgorithm.MAX else 0
+        for channel, length in k.tiles(channels, k.target.registers // 4 * k.lanes):
+            vectors = k.vectors(length)
+            totals = [k.variable(start) for _ in vectors]
+            for tap_y in k.range(*rows):
+                for tap_x in k.range(*columns) if columns else range(x.taps):
+                    source = corner + channel + tap_y * (y.dilation * x.size * channels) + tap_x * x.dilation * channels
                     for (offset, count), total in zip(vectors, totals, strict=True):
-                        result = (seen > 0).select(self._result(k, total.value, divisor), 0)
-                        (output + channel + offset).store(result, count)
+                        total.value = self._fold(total.value, (source + offset).load(count))
+            for (offset, count), total in zip(vectors, totals, strict=True):
+                (output + column * channels + channel + offset).store(self._result(k, total.value, size), count)
 
     def _fold(self, total: Vector, value: Vector) -> Vector:
         if self.algorithm is PoolingAlgorithm.MAX:
@@ -54,5 +75,5 @@ class Pooling(KernelSpec):
     def _result(self, k: Kernel, total: Vector, divisor: Index) -> Vector:
         if self.algorithm is PoolingAlgorithm.MAX:
             return total
-        mean = total / k.vector(divisor)
+        mean = total / k.vector(divisor.maximum(1))
         return mean.sqrt() if self.algorithm is PoolingAlgorithm.L2 else mean
