@@ -1,5 +1,6 @@
 """The functions of the front door. Each runs one or two strategies."""
 
+import gc
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -16,6 +17,8 @@ from netwright.strategies.comparison.result import Comparison
 from netwright.strategies.execution.watching import keeping
 
 __all__ = ["Comparison", "compare", "compile", "load", "optimize", "save", "validate"]
+
+_WORTH_COLLECTING = 32 * 2**20
 
 
 @without_full_collections()
@@ -74,7 +77,13 @@ def compile(
     executor = Executor(
         backends, threads, fast_math=fast_math, folds_shapes=optimize, source=network if optimize else None
     )
-    model: CompiledModel = (network.execute_strategy(Optimizer()) if optimize else network).execute_strategy(executor)
+    with without_full_collections():
+        if optimize:
+            weights = _weights(network)
+            network = network.execute_strategy(Optimizer())
+            if sum(size for _, size in weights.items() - _weights(network).items()) > _WORTH_COLLECTING:
+                gc.collect()  # a network has cycles, so the weights that were replaced would outlast the packing
+        model: CompiledModel = network.execute_strategy(executor)
     return model
 
 
@@ -108,6 +117,12 @@ def compare(
     backends = Executor(backends).backends
     against = backends if against is None and second is not None else Executor(against).backends
     return compared(Side(network, backends, threads), Side(other, against, threads), inputs, tolerance)
+
+
+def _weights(network: INetwork) -> dict[int, int]:
+    """The bytes of each constant, by its identity."""
+    tensors = [slot.const_tensor for layer in network.layers for slot in layer.outputs]
+    return {id(tensor): tensor.info.nbytes for tensor in tensors if tensor}
 
 
 def _loaded(value: INetwork | PathLike) -> INetwork:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
@@ -32,7 +33,7 @@ def _parse(path: Path) -> onnx.ModelProto:
     remedy = "download or export it again"
     try:
         with reading(path):
-            model: onnx.ModelProto = onnx.ModelProto.FromString(path.read_bytes())
+            model: onnx.ModelProto = onnx.ModelProto.FromString(np.fromfile(path, np.uint8).data)
     except DecodeError as error:
         raise FileError(f"{path}: is cut short, or is not an ONNX model; {remedy}") from error
     if not model.graph.output or not model.opset_import:

@@ -26,7 +26,7 @@ from netwright.core.backend import registered_backends
 from netwright.core.errors import bulleted, not_found
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.model import CompiledModel
-from netwright.strategies.execution.watching import known_tensors
+from netwright.strategies.execution.watching import SourceTensors, known_tensors
 from netwright.strategies.validator import Validator
 
 DEFAULT_BACKENDS = (BackendId.CpuAcc, BackendId.CpuRef)
@@ -52,7 +52,8 @@ class Executor(IStrategy):
 
         `source` is the network before it was optimized, whose tensors are the ones that a debug callback is given.
         """
-        self.fast_math, self.folds_shapes, self._source = fast_math, folds_shapes, source
+        self.fast_math, self.folds_shapes = fast_math, folds_shapes
+        self._source = None if source is None else SourceTensors.of(source)
         valid = threads is None or (isinstance(threads, int) and threads > 0)
         require(valid, f"threads must be a positive integer, or None for every core, not {threads!r}")
         self.backends = _known(DEFAULT_BACKENDS if backends is None else backends)

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from netwright.backends.naming import CHANNELS_LAST
-from netwright.core import Array, BackendId, INetwork, ITensorHandle, OutputSlot, require
+from netwright.core import Array, BackendId, INetwork, ITensorHandle, OutputSlot, TensorInfo, require
 from netwright.core.layer import Provenance
 
 Debug = Callable[[str, Array], object]
@@ -32,12 +32,23 @@ class Sighting:
         self._handle.write(np.moveaxis(array, 1, -1) if self._is_channels_last else array)
 
 
-def known_tensors(network: INetwork, source: INetwork | None = None) -> KnownTensors:
-    """The tensors of `network`; with `source`, those that it has kept from that one."""
+@attrs.frozen
+class SourceTensors:
+    """The tensors that a network had before it was optimized. Unlike that network, this holds no weights."""
+
+    known: KnownTensors
+    infos: Mapping[str, TensorInfo]
+
+    @classmethod
+    def of(cls, network: INetwork) -> "SourceTensors":
+        return cls(known_tensors(network), {slot.name: slot.info for layer in network.layers for slot in layer.outputs})
+
+
+def known_tensors(network: INetwork, source: SourceTensors | None = None) -> KnownTensors:
+    """The tensors of `network`; with `source`, those that it has kept from there."""
     slots = [slot for layer in network.layers for slot in layer.outputs]
     if source is not None:
-        before = known_tensors(source)
-        slots = [s for s in slots if is_known(s, before) and not s.info.conflicts_with(source.tensor(s.name).info)]
+        slots = [s for s in slots if is_known(s, source.known) and not s.info.conflicts_with(source.infos[s.name])]
     return {slot.name: slot.layer.provenance for slot in slots}
 
 

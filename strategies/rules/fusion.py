@@ -118,20 +118,31 @@ def _fused(layer: Layer, affine: _Affine, weights_axis: int) -> Proposal:
         return f"the number of channels of {producer} is not fixed"
     if (scale is not None and weights.const_tensor is None) or (bias and bias.const_tensor is None):
         return f"the weights or the bias of {producer} are not constant"
-    exact: dict[int, Array] = {}
+    stored: dict[int, Array | None] = {}
     with np.errstate(all="ignore"):
         if scale is not None:
-            other_axes = [axis for axis in range(weights.info.rank) if axis != weights_axis]
-            exact[1] = np.asarray(weights.constant) * np.expand_dims(np.ravel(scale), other_axes)
+            stored[1] = _scaled(np.asarray(weights.constant), np.ravel(scale), weights_axis, data_type)
         if bias or shift is not None:
             old_bias = np.asarray(bias.constant, np.float64) if bias else np.zeros(channels)
-            exact[2] = old_bias * (1 if scale is None else np.ravel(scale)) + (0 if shift is None else np.ravel(shift))
-    stored = {index: _stored(values, data_type) for index, values in exact.items()}
+            new_bias = old_bias * (1 if scale is None else np.ravel(scale)) + (0 if shift is None else np.ravel(shift))
+            stored[2] = _stored(new_bias, data_type)
     if any(values is None for values in stored.values()):
         return f"the fused weights would be out of the range of {data_type}"
     patch = Patch(producer, layer)
     inputs = [stored.get(index, tap) for index, tap in enumerate(patch.tap_inputs(producer))]
     return patch.replace(layer.output, L.apply(producer.descriptor, *inputs, name=producer.name))
+
+
+def _scaled(weights: Array, scale: Array, axis: int, data_type: DataType) -> Array | None:
+    """As `_stored(weights * scale)`, but the only array of that size that is made is the result."""
+    other_axes = tuple(each for each in range(weights.ndim) if each != axis)
+    largest = np.maximum(weights.max(other_axes, initial=0), -weights.min(other_axes, initial=0))
+    if _stored(largest * scale, data_type) is None:
+        return None
+    result = np.empty_like(weights, data_type.numpy)
+    np.multiply(weights, np.expand_dims(scale, other_axes), out=result, casting="unsafe")
+    result.flags.writeable = False  # so that the constant need not copy it
+    return result
 
 
 def _stored(values: Array, data_type: DataType) -> Array | None:
