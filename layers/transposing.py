@@ -109,6 +109,29 @@ def merged(layer: Layer) -> Proposal:
     return patch.replace(layer.output, transposed_once(patch, source, permutation))
 
 
+@rule(L.ReshapingDescriptor)
+def shuffle_in_any_layout(layer: Layer) -> Proposal:
+    """Splitting an axis in two, swapping those and joining them is a ChannelShuffle, which transposes can cross."""
+    swap = layer.source().layer
+    if not isinstance(swap.descriptor, L.TransposeDescriptor):
+        return "it does not follow a Transpose"
+    split = swap.source().layer
+    moved = [axis for axis, origin in enumerate(swap.descriptor.permutation) if axis != origin]
+    if not isinstance(split.descriptor, L.ReshapingDescriptor) or len(moved) != 2 or moved[1] != moved[0] + 1:
+        return "the Transpose does not swap two neighbouring axes of a reshape"
+    source, factors, axis = split.source(), split.output.info.shape, moved[0]
+    joined = (*factors[:axis], factors[axis] * factors[axis + 1], *factors[axis + 2 :])
+    groups = factors[axis]
+    if not (
+        isinstance(groups, int)
+        and groups
+        and all(dims.same_shape(joined, t.info.shape) for t in (source, layer.output))
+    ):
+        return "the reshapes do more than split and join those axes"
+    patch = Patch(split, swap, layer)
+    return patch.replace(layer.output, L.apply(L.ChannelShuffleDescriptor(groups=groups, axis=axis), patch.tap(source)))
+
+
 def keeps_order(shape: Shape, permutation: Permutation) -> bool:
     """Whether the transpose moves only axes of size 1, once `shape` is broadcast to its rank."""
     shape = (1,) * (len(permutation) - len(shape)) + shape

@@ -180,6 +180,10 @@ class ViewsDescriptor(BaseDescriptor):
             )
         return _views_along(axis, [with_sizes(shape, {axis: size}) for size in sizes])
 
+    def views_of(self, shape: Shape, outputs: Sequence[Shape]) -> list[View]:
+        """As `views`, once the shapes of the outputs are known."""
+        return self.views(shape) if self.axis is None else _views_along(self.axis % len(shape), outputs)
+
     def infer(self, input: TensorInfo, sizes: TensorInfo | None = None) -> list[TensorInfo]:
         require_per_tensor("input", input)
         require(not sizes or self.parts, "sizes given as an input need `axis` and `parts`")

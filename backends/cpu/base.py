@@ -8,6 +8,7 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from netwright.backends.cpu.aliases import sub_tensors
 from netwright.backends.cpu.constants import Packed, PackedConstants, Packing
 from netwright.backends.cpu.language import KernelSpec
 from netwright.backends.cpu.launch import Launch, Program
@@ -31,6 +32,7 @@ from netwright.core import (
     WorkloadRegistry,
     require,
 )
+from netwright.core.backend import SubTensor
 
 D = TypeVar("D", bound=BaseDescriptor)
 Call = tuple[KernelSpec, Sequence[Array]]
@@ -47,11 +49,16 @@ class CpuWorkloadFactory(IWorkloadFactory):
         self.constants = PackedConstants()
 
     def lower(self, network: INetwork, layers: Sequence[Layer]) -> None:
-        lower(network, layers)
+        lower(network, layers, self.refusal)
+
+    def sub_tensors(self, layer: Layer) -> Iterable[SubTensor]:
+        return sub_tensors(layer)
 
     def link(self, workloads: Sequence[IWorkload]) -> Sequence[IWorkload]:
         linked: list[IWorkload] = []
-        for is_native, group in itertools.groupby(workloads, lambda each: type(each).execute is CpuWorkload.execute):
+        for is_native, group in itertools.groupby(
+            workloads, lambda each: isinstance(each, CpuWorkload) and each.is_native
+        ):
             if is_native:
                 launches = [launch for each in group if isinstance(each, CpuWorkload) for launch in each.launches]
                 linked.append(Program(launches, self.options.threads))
@@ -85,12 +92,21 @@ class CpuWorkload(BaseWorkload[QueueDescriptorWithParameters[D]], Generic[D]):
         self._cpu = factory if isinstance(factory, CpuWorkloadFactory) else CpuWorkloadFactory()
         self.parameters, self.target, self.output = data.parameters, self._cpu.target, data.outputs[0].map()
         self._packed: list[Packed] = []
-        calls = self.calls() if self.output.size else ()
+        calls = self.calls() if self.has_results else ()
         self.launches = [Launch(*call, self.target) for call in calls]
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
         return type_refusal([*layer.sources, *layer.outputs]) if cls.only_float32 else None
+
+    @property
+    def has_results(self) -> bool:
+        return self.output.size > 0
+
+    @property
+    def is_native(self) -> bool:
+        """Whether its launches are all that it does, so that they can join those of its neighbours."""
+        return type(self).execute is CpuWorkload.execute
 
     @abstractmethod
     def calls(self) -> Iterable[Call]: ...

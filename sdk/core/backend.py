@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Protocol, TypeVar
 
 import attrs
@@ -15,6 +15,7 @@ from netwright.core.handles import HOST_MEMORY, IMemory
 from netwright.core.layer import Layer
 from netwright.core.network import INetwork
 from netwright.core.queue_descriptor import QueueDescriptorWithParameters
+from netwright.core.slots import OutputSlot
 from netwright.core.state import State
 from netwright.core.workload import BaseWorkload, IWorkload
 
@@ -54,6 +55,15 @@ class BackendOptions:
     """Compiles a nested network with the backends of the model that holds it."""
     state: State = attrs.field(factory=State)
     """Where a `Trait.STATEFUL` layer keeps what it remembers."""
+
+
+@attrs.frozen
+class SubTensor:
+    """The bytes of `part` equal those of `whole` from `offset` on. One is a layer's input, and the other its output."""
+
+    part: OutputSlot
+    whole: OutputSlot
+    offset: int
 
 
 class WorkloadRegistry:
@@ -110,6 +120,13 @@ class IWorkloadFactory:
 
         Every layer added here goes to this backend. Other backends' layers must be left alone.
         """
+
+    def sub_tensors(self, layer: Layer) -> Iterable[SubTensor]:
+        """The tensors of a lowered layer that may share memory, so that it has nothing to copy.
+
+        The planner need not grant them, so the workload copies unless it finds the addresses equal.
+        """
+        return ()
 
     def link(self, workloads: Sequence[IWorkload]) -> Sequence[IWorkload]:
         """What runs in place of consecutive workloads of this backend: fewer, if some can go as one."""

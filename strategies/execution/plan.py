@@ -26,6 +26,7 @@ from netwright.core import (
 )
 from netwright.core.handles import HOST_MEMORY, DynamicTensorHandle
 from netwright.core.workload import MemCopyWorkload
+from netwright.strategies.execution.arguments import delivered
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.memory import Block, assign_offsets
 
@@ -89,23 +90,38 @@ class Plan:
                 self._add_step(layer, factory, inputs, [self._produce(slot, factory.memory) for slot in layer.outputs])
         self._outputs = {layer.name: self._consume(layer.source(), HOST_MEMORY, layer) for layer in network.outputs}
         self._keep_alive(list(self._outputs.values()))
+        self._share_sub_tensors()
+        outermost = [(memory, block) for (_, memory), block in self._blocks.items() if block.parent is None]
         self.arena_sizes = {
-            memory: assign_offsets([b for (_, m), b in self._blocks.items() if m is memory], memory.alignment)
+            memory: assign_offsets([block for home, block in outermost if home is memory], memory.alignment)
             for memory in dict.fromkeys(memory for _, memory in self._blocks)
         }
 
+    def run(
+        self, inputs: Mapping[str, Array], out: Mapping[str, Array] | None, watch: Watch | None
+    ) -> dict[str, Array]:
+        context = self._take()  # a `with self.context()` would be a fifth of the cost of a small run
+        try:
+            context.execute(inputs, watch)
+            return delivered({name: handle.read() for name, handle in context.outputs.items()}, out)
+        finally:
+            self._idle.append(context)
+
     @contextmanager
     def context(self) -> Iterator[RunContext]:
+        context = self._take()
+        try:
+            yield context
+        finally:
+            self._idle.append(context)
+
+    def _take(self) -> RunContext:
         """An idle run context, or a new one if other threads hold them all."""
         try:
             context = self._idle.pop()
         except IndexError:
             context = None
-        context = context or self._new_context()
-        try:
-            yield context
-        finally:
-            self._idle.append(context)
+        return context or self._new_context()
 
     def _produce(self, tensor: OutputSlot, memory: IMemory) -> _Place:
         self._home.setdefault(tensor, memory)
@@ -137,6 +153,15 @@ class Plan:
             if place and place in self._blocks:
                 self._blocks[place].last = len(self._steps)
 
+    def _share_sub_tensors(self) -> None:
+        """Each tensor is written once, so two that hold the same bytes can share them for as long as either lives."""
+        for step in self._steps:
+            if factory := step.factory:
+                for each in factory.sub_tensors(step.layer):
+                    part, whole = (self._blocks.get((tensor, factory.memory)) for tensor in (each.part, each.whole))
+                    if part and whole:
+                        whole.contain(part, each.offset)
+
     def _new_context(self) -> RunContext:
         handles = dict(self._constants)
         handles.update(
@@ -144,7 +169,7 @@ class Plan:
         )
         for memory, size in self.arena_sizes.items():
             places = [place for place in self._blocks if place[1] is memory and place not in handles]
-            tensors = [(place[0].info, self._blocks[place].offset) for place in places]
+            tensors = [(place[0].info, self._blocks[place].locate()[1]) for place in places]
             try:
                 handles.update(zip(places, memory.allocate(size, tensors), strict=True))
             except (MemoryError, ValueError) as error:

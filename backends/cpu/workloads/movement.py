@@ -1,35 +1,193 @@
-"""Layers that move data."""
+"""Layers that move elements of any type from one strided view to another."""
 
-from collections.abc import Iterable
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
 
 from netwright import layers as L
-from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload, type_refusal
-from netwright.backends.cpu.kernels.elementwise import Elementwise, dense_strides
-from netwright.core import (
-    BaseWorkload,
-    Layer,
-    QueueDescriptorWithParameters,
-)
+from netwright.backends.cpu.base import Call, CpuWorkload, D, cpu_workload
+from netwright.backends.cpu.copies import copies
+from netwright.backends.reference import RefPadWorkload
+from netwright.core import UNKNOWN, Array, ConstTensorHandle, Layer, OutputSlot, TensorHandle
+from netwright.layers.views import view_slices
+
+Move = tuple[Array, Array]
+"""A view to fill, and the view that it is filled from."""
+
+
+def parameter_refusal(sources: Iterable[OutputSlot | None]) -> str | None:
+    for source in sources:
+        if source and not source.const_tensor and UNKNOWN in (source.info.elements or [UNKNOWN]):
+            return f"its parameter {source.name!r} is known only while running"
+    return None
+
+
+def requantization_refusal(inputs: Iterable[OutputSlot | None], output: OutputSlot) -> str | None:
+    stored = {(each.info.data_type, each.info.quantization) for each in (*inputs, output) if each}
+    return "it changes the quantization" if len(stored) > 1 else None
+
+
+class CpuAnyTypeWorkload(CpuWorkload[D]):
+    only_float32 = False
+
+    def parameter(self, index: int) -> Array | None:
+        """The value of an input that is constant, or follows from the shapes."""
+        handle = self.data.inputs[index]
+        if handle is None or isinstance(handle, ConstTensorHandle):
+            return handle and handle.map()
+        return handle.info.known_values().astype(handle.info.data_type.numpy)
+
+
+class CpuMovingWorkload(CpuAnyTypeWorkload[D]):
+    """Write `moves`."""
+
+    @abstractmethod
+    def moves(self) -> Iterable[Move]: ...
+
+    def calls(self) -> Iterable[Call]:
+        return [call for move in self.moves() for call in copies(*move, self.target.lanes)]
 
 
 @cpu_workload(L.TransposeDescriptor)
-class CpuTransposeWorkload(CpuWorkload[L.TransposeDescriptor]):
-    def calls(self) -> Iterable[Call]:
+class CpuTransposeWorkload(CpuMovingWorkload[L.TransposeDescriptor]):
+    def moves(self) -> Iterable[Move]:
+        yield self.output, self.input(0).transpose(self.parameters.permutation)
+
+
+@cpu_workload(L.ReshapingDescriptor, L.ReinterpretDescriptor)
+class CpuReshapeWorkload(CpuMovingWorkload[L.ReshapingDescriptor | L.ReinterpretDescriptor]):
+    def moves(self) -> Iterable[Move]:
+        yield self.output, self.input(0).reshape(self.output.shape)
+
+
+@cpu_workload(L.OriginsDescriptor)
+class CpuConcatWorkload(CpuMovingWorkload[L.OriginsDescriptor]):
+    @classmethod
+    def refusal(cls, layer: Layer) -> str | None:
+        return requantization_refusal(layer.sources, layer.output)
+
+    def moves(self) -> Iterable[Move]:
+        inputs = [self.input(index) for index in range(len(self.data.inputs))]
+        for view, input in zip(self.parameters.views([each.shape for each in inputs]), inputs, strict=True):
+            yield self.output[*view_slices(view), ...], input
+
+
+@cpu_workload(L.ViewsDescriptor)
+class CpuSplitterWorkload(CpuMovingWorkload[L.ViewsDescriptor]):
+    @property
+    def has_results(self) -> bool:
+        return any(handle.info.size for handle in self.data.outputs)
+
+    def moves(self) -> Iterable[Move]:
+        input, outputs = self.input(0), [handle.map() for handle in self.data.outputs]
+        for view, output in zip(
+            self.parameters.views_of(input.shape, [each.shape for each in outputs]), outputs, strict=True
+        ):
+            yield output, input[*view_slices(view), ...]
+
+
+@cpu_workload(L.StridedSliceDescriptor)
+class CpuStridedSliceWorkload(CpuMovingWorkload[L.StridedSliceDescriptor]):
+    @classmethod
+    def refusal(cls, layer: Layer) -> str | None:
+        return parameter_refusal(layer.sources[1:])
+
+    def moves(self) -> Iterable[Move]:
         input = self.input(0)
-        strides = dense_strides(input.shape, input.ndim)
-        permuted = [strides[axis] for axis in self.parameters.permutation]
-        yield Elementwise.of(self.output.shape, [permuted], None), [self.output, input]
+        yield self.output, input[self.parameters.index(input.shape, *map(self.parameter, range(1, 5)))]
 
 
-@cpu_workload(L.ReshapingDescriptor)
-class CpuReshapeWorkload(BaseWorkload[QueueDescriptorWithParameters[L.ReshapingDescriptor]]):
-    """A plain copy, which needs no kernel."""
+@cpu_workload(L.ReverseDescriptor)
+class CpuReverseWorkload(CpuMovingWorkload[L.ReverseDescriptor]):
+    @classmethod
+    def refusal(cls, layer: Layer) -> str | None:
+        return parameter_refusal(layer.sources[1:])
+
+    def moves(self) -> Iterable[Move]:
+        input = self.input(0)
+        yield self.output, self.parameters.propagate(input, self.parameter(1)) if input.ndim else input
+
+
+@cpu_workload(L.BroadcastToDescriptor)
+class CpuBroadcastToWorkload(CpuMovingWorkload[L.BroadcastToDescriptor]):
+    def moves(self) -> Iterable[Move]:
+        yield self.output, self.input(0)
+
+
+@cpu_workload(L.TileDescriptor)
+class CpuTileWorkload(CpuMovingWorkload[L.TileDescriptor]):
+    def moves(self) -> Iterable[Move]:
+        input = self.input(0)
+        pairs = [(whole // size, size) for whole, size in zip(self.output.shape, input.shape, strict=True)]
+        repeated = input.reshape([each for size in input.shape for each in (1, size)])
+        yield self.output.reshape([each for pair in pairs for each in pair]), repeated
+
+
+@cpu_workload(L.RegroupingDescriptor)
+class CpuRegroupingWorkload(CpuMovingWorkload[L.RegroupingDescriptor]):
+    """ChannelShuffle, and the moves between space and depth or the batch."""
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
-        return type_refusal([layer.source()])
+        assert isinstance(layer.descriptor, L.RegroupingDescriptor)
+        steps = layer.descriptor.regrouping(layer.source().info)
+        return "it pads or crops, which is a layer of its own" if steps.pads or steps.crops else None
 
-    def execute(self) -> None:
-        source, output = self.data.inputs[0], self.data.outputs[0].map()
-        assert source is not None
-        output[...] = source.read().reshape(output.shape)
+    def moves(self) -> Iterable[Move]:
+        info = self.handle(0).info
+        steps = self.parameters.regrouping(info)
+        moved = self.input(0).reshape(info.with_shape(steps.factors).static_shape).transpose(steps.permutation)
+        yield self.output.reshape(moved.shape), moved
+
+
+@cpu_workload(L.PadDescriptor)
+class CpuPadWorkload(CpuMovingWorkload[L.PadDescriptor]):
+    @classmethod
+    def refusal(cls, layer: Layer) -> str | None:
+        _, pads, value = layer.sources
+        return parameter_refusal([pads, value if layer.output.info.quantization else None])
+
+    def moves(self) -> Iterable[Move]:
+        input, given = self.input(0), self.parameter(1)
+        pairs = np.array(self.parameters.pads if given is None else given, np.int64).reshape(-1, 2)
+        crops, growth = np.maximum(-pairs, 0).tolist(), np.maximum(pairs, 0).tolist()
+        kept = input[*(slice(a, size - b) for size, (a, b) in zip(input.shape, crops, strict=True)), ...]
+        inside = [slice(before, before + size) for size, (before, _) in zip(kept.shape, growth, strict=True)]
+        yield self.output[*inside, ...], kept
+        mode: Any = self.parameters.mode.value
+        value = self._value() if mode == L.PaddingMode.CONSTANT else None
+        for axis in reversed(range(input.ndim)):
+            slab = self.output[*inside[:axis], ...]
+            for border in (slice(0, inside[axis].start), slice(inside[axis].stop, slab.shape[axis])):
+                whole = (slice(None),) * axis
+                if value is not None:
+                    yield slab[*whole, border], value
+                    continue
+                origins = np.pad(np.arange(slab.shape[axis])[inside[axis]], growth[axis], mode)
+                for to, of in _progressions(origins[border].tolist(), border.start):
+                    yield slab[*whole, to], slab[*whole, of]
+
+    def _value(self) -> Array:
+        """The stored value. CpuRef rounds it, by padding an empty vector."""
+        info, given = self.handle(0).info, self.data.inputs[2]
+        if given and not info.quantization:
+            return self.input(2).reshape(())
+        empty, result = TensorHandle(info.with_shape((0,))), TensorHandle(info.with_shape((1,)))
+        inputs = [empty, None, given and TensorHandle(given.info, self.parameter(2))]
+        RefPadWorkload(self.parameters.with_changes(pads=((1, 0),)).create_queue_descriptor(inputs, [result])).execute()
+        return result.map().reshape(())
+
+
+def _progressions(origins: Sequence[int], offset: int) -> Iterator[tuple[slice, slice]]:
+    """Stretches of positions, counted from `offset`, and the slices that their origins form."""
+    start = 0
+    while start < len(origins):
+        first, stop = origins[start], start + 1
+        step = origins[stop] - first if stop < len(origins) else 0
+        while stop < len(origins) and origins[stop] - origins[stop - 1] == step:
+            stop += 1
+        end = origins[stop - 1] + (step or 1)
+        yield slice(offset + start, offset + stop), slice(first, end if end >= 0 else None, step or 1)
+        start = stop

@@ -1,0 +1,217 @@
+"""Copies between strided views, for elements of any size.
+
+Sizes and strides are run-time values, in bytes, so that a few small kernels serve every shape.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import attrs
+from llvmlite import ir
+
+from netwright.backends.cpu.language import BYTE, STREAMING_COST, Kernel, KernelSpec, ceil_divide
+from netwright.backends.cpu.values import INT32, INT64, Emitted, Index, Int, splat
+
+TASK_BYTES = 8192
+_LONGEST_UNROLLED = 128
+_MOST_INTERLEAVED = 4  # with more, LLVM's shuffles cost more than a square block's
+
+
+class Bytes(Emitted):
+    """An address that counts in bytes."""
+
+    @staticmethod
+    def of(k: Kernel, position: int) -> Bytes:
+        pointer = k.buffer(position)
+        return Bytes(pointer.builder, pointer.value)
+
+    def __add__(self, offset: Int) -> Bytes:
+        amount = offset.value if isinstance(offset, Index) else INT64(offset)
+        return self._like(self.builder.gep(self.value, [amount], source_etype=BYTE))
+
+    def load(self, kind: ir.Type) -> ir.Value:
+        return self.builder.load(self.value, typ=kind, align=1)
+
+    def store(self, value: ir.Value) -> None:
+        self.builder.store(value, self.value, align=1)
+
+    def integer(self, size: int) -> Index:
+        """The signed integer of `size` bytes that lies here."""
+        return Index(self.builder, self.builder.sext(self.load(ir.IntType(8 * size)), INT64))
+
+
+@attrs.frozen
+class Run:
+    """Neighbouring bytes of the target. The code depends on the length only if that is short."""
+
+    length: int = attrs.field(eq=lambda length: min(length, _LONGEST_UNROLLED + 1))
+    repeated: int = 0
+    """The size of the one element that fills them; 0 if they are neighbours in the source too."""
+
+    def copy(self, k: Kernel, target: Bytes, source: Bytes, length: Index) -> None:
+        """The last piece overlaps the one before it, so there is no remainder."""
+        width = min(4 * k.lanes, 1 << self.length.bit_length() - 1)
+        kind = ir.VectorType(BYTE, width)
+        element = self.repeated and source.load(ir.IntType(8 * self.repeated))
+        filler = element and splat(source.builder, element, width // self.repeated)
+
+        def piece(at: Int) -> None:
+            (target + at).store(filler or (source + at).load(kind))
+
+        if self.length <= _LONGEST_UNROLLED:
+            for start in range(0, self.length, width):
+                piece(min(start, self.length - width))
+            return
+        for at in k.range(0, length - 2 * width, 2 * width):
+            piece(at)
+            piece(at + width)
+        piece(length - 2 * width)
+        piece(length - width)
+
+
+class Axis(NamedTuple):
+    size: int
+    target: int
+    source: int
+
+
+@attrs.frozen
+class _Walking(KernelSpec):
+    """Buffers: the first elements of the target and the source. A task is a stretch of the last of `axes`."""
+
+    axes: tuple[Axis, ...] = attrs.field(eq=len)
+
+    @property
+    def item_bytes(self) -> int:
+        """What is moved at each position of `axes`."""
+        raise NotImplementedError
+
+    @property
+    def cost(self) -> int:
+        return math.prod(axis.size for axis in self.axes) * max(self.item_bytes // 2, 4) * STREAMING_COST
+
+    def _walk_sizes(self) -> tuple[int, ...]:
+        stretch = ceil_divide(TASK_BYTES, self.item_bytes)
+        counts = [*(axis.size for axis in self.axes[:-1]), ceil_divide(self.axes[-1].size, stretch)]
+        return math.prod(counts), stretch, counts[-1], *(number for axis in self.axes for number in axis)
+
+    def _walk(self, k: Kernel, first: int) -> Iterator[tuple[Bytes, Bytes]]:
+        """`_walk_sizes` are the spec's sizes from position `first` on."""
+        tasks, stretch, stretches, *numbers = (k.size(first + n) for n in range(3 + 3 * len(self.axes)))
+        *outer, (size, target_step, source_step) = (numbers[n : n + 3] for n in range(0, len(numbers), 3))
+        for task in k.tasks(tasks):
+            target, source = Bytes.of(k, 0), Bytes.of(k, 1)
+            start, rest = task % stretches * stretch, task // stretches
+            for count, target_stride, source_stride in reversed(outer):
+                target, source = target + rest % count * target_stride, source + rest % count * source_stride
+                rest //= count
+            for at in k.range(start, size.minimum(start + stretch)):
+                yield target + at * target_step, source + at * source_step
+
+
+@attrs.frozen
+class Copy(_Walking):
+    """One run at each position."""
+
+    run: Run
+
+    @property
+    def item_bytes(self) -> int:
+        return self.run.length
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.run.length, *self._walk_sizes()
+
+    def emit(self, k: Kernel) -> None:
+        for target, source in self._walk(k, 1):
+            self.run.copy(k, target, source, k.size(0))
+
+
+@attrs.frozen
+class Block:
+    """Source `rows` by `columns`, transposed in registers. A dense side is moved as one long vector."""
+
+    element: int
+    rows: int
+    columns: int
+    dense_target: bool
+    dense_source: bool
+
+    @staticmethod
+    def of(element: int, rows: Axis, columns: Axis, lanes: int) -> Block:
+        side = lanes * 4 // max(element, 4)
+        height, width = min(rows.size, side), min(columns.size, side)
+        dense_target = height <= _MOST_INTERLEAVED and columns.target == height * element
+        dense_source = width <= _MOST_INTERLEAVED and rows.source == width * element
+        return Block(element, height, width, dense_target, dense_source)
+
+    def move(self, target: Bytes, source: Bytes, target_stride: Index, source_stride: Index) -> None:
+        builder, rows, columns = target.builder, self.rows, self.columns
+        kind = ir.IntType(8 * self.element)
+
+        def shuffled(first: ir.Value, second: ir.Value, lanes: Sequence[int]) -> ir.Value:
+            return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(lanes))(list(lanes)))
+
+        if self.dense_source:
+            whole = source.load(ir.VectorType(kind, rows * columns))
+            for column in range(columns):
+                (target + target_stride * column).store(shuffled(whole, whole, range(column, rows * columns, columns)))
+            return
+        lines = [(source + source_stride * row).load(ir.VectorType(kind, columns)) for row in range(rows)]
+        if self.dense_target:
+            lines += lines[-1:] * (_MOST_INTERLEAVED - rows)
+            halves = [shuffled(lines[n], lines[n + 1], range(2 * columns)) for n in (0, 2)]
+            order = [row * columns + column for column in range(columns) for row in range(rows)]
+            target.store(shuffled(halves[0], halves[1], order))
+            return
+        side = 1 << (max(rows, columns) - 1).bit_length()
+        lines = [shuffled(line, line, [min(lane, columns - 1) for lane in range(side)]) for line in lines]
+        lines += lines[-1:] * (side - rows)
+        # Each round exchanges one bit of the line's number with that bit of the lane's.
+        for bit in (side >> shift for shift in range(1, side.bit_length())):
+            lower = [side + lane - bit if lane & bit else lane for lane in range(side)]
+            upper = [lane + bit for lane in lower]
+            lines = [shuffled(lines[n & ~bit], lines[n | bit], upper if n & bit else lower) for n in range(side)]
+        for column, line in enumerate(lines[:columns]):
+            (target + target_stride * column).store(shuffled(line, line, range(rows)))
+
+
+@attrs.frozen
+class Transpose(_Walking):
+    """One matrix at each position. `rows` are neighbours in the target, and `columns` in the source."""
+
+    rows: Axis = attrs.field(eq=False)
+    columns: Axis = attrs.field(eq=False)
+    block: Block
+    rows_first: bool
+
+    @property
+    def item_bytes(self) -> int:
+        return self.rows.size * self.columns.size * self.block.element
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.rows.size, self.columns.size, self.columns.target, self.rows.source, *self._walk_sizes()
+
+    def emit(self, k: Kernel) -> None:
+        rows, columns, target_stride, source_stride = map(k.size, range(4))
+        block = self.block
+        loops = [(rows, block.rows), (columns, block.columns)][:: 1 if self.rows_first else -1]
+
+        def starts(size: Index, step: int) -> Iterator[Index]:
+            return (start.minimum(size - step) for start in k.range(0, size, step))  # the last overlaps
+
+        for target, source in self._walk(k, 4):
+            for outer in starts(*loops[0]):
+                for inner in starts(*loops[1]):
+                    row, column = (outer, inner) if self.rows_first else (inner, outer)
+                    block.move(
+                        target + (column * target_stride + row * block.element),
+                        source + (row * source_stride + column * block.element),
+                        target_stride,
+                        source_stride,
+                    )
