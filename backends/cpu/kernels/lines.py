@@ -1,0 +1,211 @@
+"""Kernels that work along one axis of [outer, length, inner]: reductions, softmax and normalizations."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import attrs
+
+from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec
+from netwright.backends.cpu.target import Target
+from netwright.backends.cpu.values import Index, Pointer, Vector
+from netwright.layers import ReduceOperation
+
+_LONGEST_NARROW_SUM = 4096  # longer ones would drift in float32
+
+
+@attrs.frozen
+class Lines:
+    """How vectors cover the lines. The code depends on the sizes only through the last vector's lane count."""
+
+    outer: int = attrs.field(eq=False)
+    length: int = attrs.field(eq=False)
+    inner: int = attrs.field(eq=False)
+    lanes: int
+    """Often several registers' worth, which gives independent sums and whole cache lines."""
+    tail: int
+    spacing: int | None
+    """How far apart the lines of neighbouring lanes start, or None if a vector runs along one line."""
+    is_long: bool
+
+    @staticmethod
+    def of(outer: int, length: int, inner: int, target: Target) -> "Lines":
+        spacing: int | None
+        if inner != 1:
+            lanes, covered, spacing = min(4 * target.lanes, 1 << (inner - 1).bit_length()), inner, 1
+        elif 1 < length < target.lanes:
+            lanes, covered, spacing = target.lanes, outer, length
+        else:
+            lanes, covered, spacing = 2 * target.lanes, length, None
+        return Lines(outer, length, inner, lanes, covered % lanes, spacing, length > _LONGEST_NARROW_SUM)
+
+    def tasks(self, k: Kernel) -> Iterator["Line"]:
+        outer, length, inner = map(k.size, range(3))
+        if self.spacing is None:
+            for row in k.tasks(outer):
+                yield Line(k, self, row * length, row, self.lanes)
+            return
+        matrices, covered = (outer, inner) if self.spacing == 1 else (k.index(1), outer)
+        strips = (covered + (self.lanes - 1)) // self.lanes
+        for task in k.tasks(matrices * strips):
+            matrix, first = task // strips, task % strips * self.lanes
+            start, result = matrix * length * inner + first * self.spacing, matrix * inner + first
+            is_short = covered - first < self.lanes
+            with k.when(~is_short):
+                yield Line(k, self, start, result, self.lanes)
+            if self.tail:
+                with k.when(is_short):
+                    yield Line(k, self, start, result, self.tail)
+
+
+Piece = tuple[Index, int]
+"""A position along a line, and the lanes that are used there."""
+
+
+@attrs.frozen(eq=False)
+class Line:
+    """One line, or `count` of them side by side, from buffer 1 to buffer 0."""
+
+    k: Kernel
+    lines: Lines
+    start: Index
+    result: Index
+    count: int
+
+    def pieces(self) -> Iterator[Piece]:
+        length, is_along = self.k.size(1), self.lines.spacing is None
+        whole = length - self.lines.tail if is_along else length
+        for position in self.k.range(0, whole, self.count if is_along else 1):
+            yield position, self.count
+        if is_along and self.lines.tail:
+            yield whole, self.lines.tail
+
+    def load(self, piece: Piece, buffer: int = 1) -> Vector:
+        return self._address(buffer, piece).load(piece[1], self.lines.spacing or 1)
+
+    def load_shared(self, piece: Piece, buffer: int) -> Vector:
+        """From a buffer that holds one line for all."""
+        return (self._buffer(buffer) + piece[0]).load(piece[1], stride=int(self.lines.spacing is None))
+
+    def store(self, piece: Piece, value: Vector) -> None:
+        self._address(0, piece).scatter(value, piece[1], self.lines.spacing or 1)
+
+    def store_result(self, value: Vector) -> None:
+        (self._buffer(0) + self.result).store(value, 1 if self.lines.spacing is None else self.count)
+
+    def fold(
+        self, term: Callable[[Piece], Vector], combine: Callable[[Vector, Vector], Vector], neutral: float, wide: bool
+    ) -> Vector:
+        """Each line's terms, combined, in each of its lanes; as float64 if `wide`."""
+        initial, is_along = self._buffer(0).filled(neutral), self.lines.spacing is None
+        total = self.k.variable(initial.widened() if wide else initial)
+        for piece in self.pieces():
+            value = term(piece)
+            if is_along and piece[1] < self.count:
+                value = (value.lane_numbers() < piece[1]).select(value, neutral)
+            total.value = combine(total.value, value.widened() if wide else value)
+        return total.value.lane_fold(combine) if is_along else total.value
+
+    def sum(self, term: Callable[[Piece], Vector], averaged: bool = False, wide: bool = False) -> Vector:
+        wide = wide or self.lines.is_long
+        total = self.fold(term, Vector.__add__, 0, wide)
+        if averaged:
+            total /= total.converted(self.k.size(1))
+        return total.narrowed() if wide else total
+
+    def _buffer(self, position: int) -> Pointer:
+        return self.k.buffer(position).with_lanes(self.lines.lanes)
+
+    def _address(self, buffer: int, piece: Piece) -> Pointer:
+        return self._buffer(buffer) + self.start + (piece[0] * self.k.size(2) if self.lines.spacing == 1 else piece[0])
+
+
+@attrs.frozen
+class LineKernel(KernelSpec):
+    lines: Lines
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.lines.outer, self.lines.length, self.lines.inner
+
+    @property
+    def cost(self) -> int:
+        return math.prod(self.sizes) * STREAMING_COST
+
+
+@attrs.frozen
+class Reduce(LineKernel):
+    """Buffers: the output [outer, inner], the input."""
+
+    operation: ReduceOperation
+
+    def emit(self, k: Kernel) -> None:
+        for line in self.lines.tasks(k):
+            if self.operation is ReduceOperation.MAX:
+                result = line.fold(line.load, Vector.maximum, -math.inf, wide=False)
+            elif self.operation is ReduceOperation.MIN:
+                result = line.fold(line.load, Vector.minimum, math.inf, wide=False)
+            else:
+                result = line.sum(line.load, averaged=self.operation is ReduceOperation.MEAN, wide=True)
+            line.store_result(result)
+
+
+@attrs.frozen
+class Softmax(LineKernel):
+    """Buffers: the output, the input."""
+
+    beta: float
+    is_logarithmic: bool
+
+    def emit(self, k: Kernel) -> None:
+        for line in self.lines.tasks(k):
+            self._emit_line(line)
+
+    def _emit_line(self, line: Line) -> None:
+        def score(piece: Piece) -> Vector:
+            return line.load(piece) if self.beta == 1 else line.load(piece) * self.beta
+
+        def power(piece: Piece) -> Vector:
+            value = (score(piece) - peak).exp()
+            if not self.is_logarithmic:
+                line.store(piece, value)
+            return value
+
+        # The peak may pass over a NaN, which reaches the sum anyway.
+        peak = line.fold(score, lambda best, rival: (rival > best).select(rival, best), -math.inf, wide=False)
+        total = line.sum(power)
+        correction = total.log() if self.is_logarithmic else 1 / total
+        for piece in line.pieces():
+            value = score(piece) - peak - correction if self.is_logarithmic else line.load(piece, 0) * correction
+            line.store(piece, value)
+
+
+@attrs.frozen
+class Normalization(LineKernel):
+    """Buffers: the output, the input, and then those of the scale and the bias that exist, each one line long."""
+
+    epsilon: float
+    is_centered: bool
+    has_scale: bool
+    has_bias: bool
+
+    def emit(self, k: Kernel) -> None:
+        for line in self.lines.tasks(k):
+            self._emit_line(line)
+
+    def _emit_line(self, line: Line) -> None:
+        def deviation(piece: Piece) -> Vector:
+            return line.load(piece) if mean is None else line.load(piece) - mean
+
+        def square(piece: Piece) -> Vector:
+            value = deviation(piece)
+            return value * value
+
+        mean = line.sum(line.load, averaged=True) if self.is_centered else None
+        factor = 1 / (line.sum(square, averaged=True) + self.epsilon).sqrt()
+        for piece in line.pieces():
+            value = deviation(piece) * factor
+            if self.has_scale:
+                value *= line.load_shared(piece, 2)
+            if self.has_bias:
+                value += line.load_shared(piece, 2 + self.has_scale)
+            line.store(piece, value)

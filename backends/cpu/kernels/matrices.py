@@ -1,0 +1,136 @@
+"""What matrix products and attention share: strided matrices, copies of them, and the tile of registers."""
+
+from collections.abc import Iterator
+
+import attrs
+
+from netwright.backends.cpu.language import Kernel, ceil_divide
+from netwright.backends.cpu.target import Target
+from netwright.backends.cpu.values import Index, Int, Mask, Pointer
+
+_MOST_ROWS = 8  # each takes an address register
+_BUSY_SUMS = 8  # independent sums that hide the latency of a multiply-add
+_UNROLL = 4
+_PREFETCH_LINES = 32
+
+
+@attrs.frozen(eq=False)
+class Matrix:
+    start: Pointer
+    row_step: Int
+    column_step: Int = 1
+
+    @staticmethod
+    def dense(start: Pointer, rows: Int, columns: Int, is_stored_transposed: bool) -> "Matrix":
+        return Matrix(start, 1, rows) if is_stored_transposed else Matrix(start, columns)
+
+    @property
+    def transposed(self) -> "Matrix":
+        return Matrix(self.start, self.column_step, self.row_step)
+
+    def at(self, row: Int, column: Int = 0) -> "Matrix":
+        """The part from that element on."""
+        return attrs.evolve(self, start=self.start + row * self.row_step + column * self.column_step)
+
+
+def _runs(k: Kernel, total: Int, size: int) -> Iterator[tuple[Index, int]]:
+    """Like `k.tiles`, but the remainder of a run-time total comes one by one."""
+    if isinstance(total, int):
+        yield from k.tiles(total, size)
+        return
+    whole = total // size * size
+    yield from ((start, size) for start in k.range(0, whole, size))
+    yield from ((start, 1) for start in k.range(whole, total))
+
+
+def copy_rows(k: Kernel, target: Matrix, source: Matrix, rows: Int, columns: Int) -> None:
+    """Copy between matrices whose rows are both contiguous."""
+    for row in k.range(0, rows):
+        for column, count in _runs(k, columns, k.lanes):
+            value = source.at(row, column).start.load(count, stride=int(count > 1))
+            target.at(row, column).start.store(value, count)
+
+
+def copy_elements(k: Kernel, target: Matrix, source: Matrix, rows: Int, columns: Int) -> None:
+    for row in k.range(0, rows):
+        for column, count in _runs(k, columns, 2 * _UNROLL):
+            to, origin = target.at(row, column), source.at(row, column)
+            for step in range(count):
+                to.at(0, step).start.store(origin.at(0, step).start.load(stride=0), 1)
+
+
+@attrs.frozen
+class Tile:
+    """The sums that stay in registers: `height` rows of a panel that is `width` floats wide."""
+
+    height: int
+    width: int
+
+    @staticmethod
+    def tallest(target: Target, vectors: int) -> "Tile":
+        """Beside the sums, registers hold a row of the panel and one factor."""
+        return Tile(max(1, min(_MOST_ROWS, (target.registers - vectors - 1) // vectors)), vectors * target.lanes)
+
+    @staticmethod
+    def fitting(target: Target, rows: int, columns: int) -> "Tile":
+        """Its width does not depend on `rows`, so neither do packed weights."""
+        tiles = [Tile.tallest(target, vectors) for vectors in range(4 if target.registers >= 32 else 3, 0, -1)]
+        # Of equals the widest wins. A single vector needs a load for every multiply-add.
+        best = min(tiles, key=lambda tile: ceil_divide(columns, tile.width) * max(tile.width, 1.5 * target.lanes))
+        return attrs.evolve(best, height=1) if rows == 1 else best
+
+    def shortened_for(self, rows: int, lanes: int) -> "Tile":
+        """The tile of this width that wastes least on so many rows."""
+        vectors = self.width // lanes
+        height = min(range(self.height, 0, -1), key=lambda n: ceil_divide(rows, n) * max(n * vectors, _BUSY_SUMS))
+        return attrs.evolve(self, height=height)
+
+    def clear(self, k: Kernel, panel: Pointer, rows: Int) -> None:
+        for at in k.range(0, rows * self.width, k.lanes):
+            (panel + at).store(k.vector(0))
+
+    def multiply(
+        self,
+        k: Kernel,
+        result: Pointer,
+        left: Matrix,
+        panel: Pointer,
+        rows: Int,
+        depth: Int,
+        resumes: Mask | None = None,
+        streams: bool = False,
+    ) -> None:
+        """Write `left @ panel` to `result`, a panel with room for whole tiles, or add it where `resumes` holds.
+
+        A panel that `streams` comes from memory, where the next to be used follows it.
+        """
+        width, line, offsets = self.width, k.target.line_bytes // 4, range(0, self.width, k.lanes)
+        tiles = (k.index(rows) + (self.height - 1)) // self.height
+        share = (tiles + (width - 1)) // tiles.maximum(1)
+        for tile in k.range(0, tiles):
+            first = tile * self.height
+            # A last tile that is short computes the last row more than once.
+            sources = [left.at((first + row).minimum(rows - 1)) for row in range(self.height)]
+            corner = result + first * width
+            places = [corner + (row * width + offset) for row in range(self.height) for offset in offsets]
+            sums = [k.variable(0) for _ in places]
+            if resumes is not None:
+                with k.when(resumes):
+                    for total, place in zip(sums, places, strict=True):
+                        total.value = place.load()
+            upcoming = panel + (tile * share + width) * depth
+            for start, length in _runs(k, depth, _UNROLL):
+                here, values = panel + start * width, [source.at(0, start) for source in sources]
+                if streams:
+                    # Each tile fetches its share of the next panel, whose first tile would otherwise wait.
+                    (upcoming + start * share).prefetch()
+                    for ahead in range(0, length * width, line):
+                        (here + (_PREFETCH_LINES * line + ahead)).prefetch()
+                for step in range(length):
+                    factors, totals = [(here + (step * width + offset)).load() for offset in offsets], iter(sums)
+                    for source in values:
+                        value = source.at(0, step).start.load(stride=0)
+                        for factor, total in zip(factors, totals, strict=False):
+                            total.value = value.multiply_add(factor, total.value)
+            for total, place in zip(sums, places, strict=True):
+                place.store(total.value)

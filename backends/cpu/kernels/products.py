@@ -1,0 +1,145 @@
+"""Matrix products whose row counts are run-time sizes, so that every sequence length shares their code."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import attrs
+
+from netwright.backends.cpu.kernels.convolution import PanelPacking
+from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
+from netwright.backends.cpu.kernels.matrices import Matrix, Tile, copy_elements, copy_rows
+from netwright.backends.cpu.language import Kernel, KernelSpec, ceil_divide
+from netwright.backends.cpu.target import Target
+from netwright.backends.cpu.values import Index, Int
+
+_BLOCK_ROWS = 192  # that share one reading of a panel
+_LEAST_COSTED_ROWS = 8  # fewer wait for memory instead
+
+
+def _blocks(rows: Index, height: int) -> tuple[Index, Index]:
+    """How many blocks of rows there are, and their size: whole tiles, about equally many in each."""
+    count = ((rows + (_BLOCK_ROWS - 1)) // _BLOCK_ROWS).maximum(1)
+    size = (rows + count * height - 1) // (count * height) * height
+    return count, size
+
+
+def _slices(k: Kernel, depth: Int, most: int) -> Iterator[tuple[Index, Int]]:
+    """The start and the length of each part of the sums. An empty sum has one, which gives the zeros."""
+    if isinstance(depth, int) and depth <= most:
+        yield k.index(0), depth
+        return
+    for start in k.range(0, k.index(depth).maximum(1), most):
+        yield start, (k.index(depth) - start).minimum(most)
+
+
+def _slice_depth(k: Kernel, tile: Tile) -> int:
+    """So much of a panel, and the part that is fetched meanwhile, leave most of the cache to the rows."""
+    return max(4, k.target.cache_bytes // 8 // (tile.width * 4) // 16 * 16)
+
+
+@attrs.frozen
+class PackedProduct(KernelSpec):
+    """Buffers: the output, the input [rows, depth], the packed weights, the epilogue's operands.
+
+    A task is a block of rows by one panel of columns.
+    """
+
+    rows: int = attrs.field(eq=False)
+    depth: int
+    columns: int
+    tile: Tile
+    steps: tuple[Step, ...]
+
+    @staticmethod
+    def of(rows: int, weights_shape: Sequence[int], steps: tuple[Step, ...], target: Target) -> "PackedProduct":
+        columns, depth = weights_shape
+        return PackedProduct(rows, depth, columns, Tile.fitting(target, rows, columns), steps)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return (self.rows,)
+
+    @property
+    def cost(self) -> int:
+        return max(self.rows, _LEAST_COSTED_ROWS) * self.depth * self.columns
+
+    @property
+    def packing(self) -> PanelPacking:
+        return PanelPacking(1, self.tile.width)
+
+    def emit(self, k: Kernel) -> None:
+        tile, width, panels = self.tile, self.tile.width, ceil_divide(self.columns, self.tile.width)
+        blocks, block_rows = _blocks(k.size(0), tile.height)
+        sums = k.scratch((_BLOCK_ROWS + tile.height) * width)
+        epilogue = Epilogue(k, self.steps, self.columns, first=3)
+        for task in k.tasks(blocks * panels):
+            first, panel = task // panels * block_rows, task % panels
+            rows = (k.size(0) - first).minimum(block_rows)
+            for start, length in _slices(k, self.depth, _slice_depth(k, tile)):
+                left = Matrix(k.buffer(1) + first * self.depth + start, self.depth)
+                weights = k.buffer(2) + (panel * self.depth + start) * width
+                tile.multiply(k, sums, left, weights, rows, length, resumes=start > 0, streams=True)
+            for length in k.tile_length(panel * width, self.columns, width):
+                for row in k.range(0, rows):
+                    totals = [k.variable((sums + (row * width + at)).load()) for at, _ in k.vectors(length)]
+                    epilogue.store(totals, first + row, panel * width, length)
+
+
+@attrs.frozen
+class BatchProduct(KernelSpec):
+    """Buffers: the output [*batch, rows, columns], the left matrices, the right ones.
+
+    A task is a block of rows by one panel of columns, which it packs for itself.
+    """
+
+    rows: int = attrs.field(eq=False)
+    depth: int = attrs.field(eq=False)
+    columns: int = attrs.field(eq=False)
+    batch: tuple[tuple[int, int, int], ...] = attrs.field(eq=len)
+    """For each axis: its size, and how many matrices the left and the right operand advance along it."""
+    transpose_left: bool
+    transpose_right: bool
+    tile: Tile
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.rows, self.depth, self.columns, self._matrices, *(n for axis in self.batch for n in axis)
+
+    @property
+    def _matrices(self) -> int:
+        return math.prod(size for size, _, _ in self.batch)
+
+    @property
+    def cost(self) -> int:
+        return self._matrices * max(self.rows, _LEAST_COSTED_ROWS) * self.depth * max(self.columns, self.tile.width)
+
+    def emit(self, k: Kernel) -> None:
+        all_rows, depth, all_columns, matrices, *batch = map(k.size, range(len(self.sizes)))
+        tile, width, most = self.tile, self.tile.width, _slice_depth(k, self.tile)
+        (blocks, block_rows), panels = _blocks(all_rows, tile.height), (all_columns + (width - 1)) // width
+        sums, packed = k.scratch((_BLOCK_ROWS + tile.height) * width), Matrix(k.scratch(most * width), width)
+        for task in k.tasks(matrices * blocks * panels):
+            matrix, row, column = task // panels // blocks, task // panels % blocks * block_rows, task % panels * width
+            rows, columns = (all_rows - row).minimum(block_rows), (all_columns - column).minimum(width)
+            left_at, right_at = _operand_positions(k, matrix, batch)
+            left = Matrix.dense(k.buffer(1) + left_at * all_rows * depth, all_rows, depth, self.transpose_left)
+            right = Matrix.dense(k.buffer(2) + right_at * depth * all_columns, depth, all_columns, self.transpose_right)
+            for start, length in _slices(k, depth, most):
+                with k.when(columns < width):
+                    tile.clear(k, packed.start, length)
+                if self.transpose_right:
+                    copy_elements(k, packed.transposed, right.at(start, column).transposed, columns, length)
+                else:
+                    copy_rows(k, packed, right.at(start, column), length, columns)
+                tile.multiply(k, sums, left.at(row, start), packed.start, rows, length, resumes=start > 0)
+            output = Matrix(k.buffer(0), all_columns).at(matrix * all_rows + row, column)
+            copy_rows(k, output, Matrix(sums, width), rows, columns)
+
+
+def _operand_positions(k: Kernel, matrix: Index, batch: Sequence[Index]) -> tuple[Index, Index]:
+    left = right = k.index(0)
+    for axis in reversed(range(0, len(batch), 3)):
+        size, left_step, right_step = batch[axis : axis + 3]
+        position, matrix = matrix % size, matrix // size
+        left, right = left + position * left_step, right + position * right_step
+    return left, right
