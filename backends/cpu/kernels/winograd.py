@@ -1,0 +1,210 @@
+"""3x3 convolution with a quarter, or four ninths, of the multiplications."""
+
+import contextlib
+import math
+
+import attrs
+
+from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
+from netwright.backends.cpu.kernels.register_tile import accumulate, tile_rows, tile_time
+from netwright.backends.cpu.kernels.windows import Window
+from netwright.backends.cpu.kernels.winograd_transforms import (
+    TILE_SIDES,
+    WinogradPacking,
+    transform_inputs,
+    transform_products,
+)
+from netwright.backends.cpu.language import Kernel, KernelSpec, ceil_divide
+from netwright.backends.cpu.target import Target
+from netwright.backends.cpu.values import Index, Pointer
+
+# Times are counted in multiply-adds of vectors, of which a core does two in a cycle.
+_WEIGHT_TIME = 1.6  # to bring one weight from main memory
+_CELL_TIME = 8  # to transform one vector of a tile, either way
+_MARGIN = 1.15  # what Winograd must gain, to be worth its memory and its rounding
+_LEAST_BLOCK, _MOST_BLOCK = 18, 24  # tiles that share one pass over the weights
+_PREFETCH_FLOATS = 1024
+
+
+@attrs.frozen
+class Winograd(KernelSpec):
+    """Buffers: the output, the input without padding, the packed weights, the epilogue's operands.
+
+    The output is cut into tiles of `side` by `side` pixels. A task transforms the input of a block of tiles into
+    scratch memory. Then, for each panel in its band of output channels, it does one matrix product for each cell of
+    a transformed tile, and transforms the products back. Each of the `bands` repeats the first transform.
+    """
+
+    window: Window
+    outputs: int
+    steps: tuple[Step, ...]
+    side: int
+    vectors: int
+    """The width of a panel."""
+    bands: int = 1
+
+    @staticmethod
+    def fastest(
+        window: Window, outputs: int, steps: tuple[Step, ...], target: Target, threads: int
+    ) -> "Winograd | None":
+        """The best kernel for an ungrouped convolution, if any should beat the direct one."""
+        if not window.channels or any((a.taps, a.stride, a.dilation) != (3, 1, 1) for a in (window.y, window.x)):
+            return None
+        widths = range(4 if target.registers >= 32 else 3, 0, -1)
+        candidates = [Winograd(window, outputs, steps, side, vectors) for side in TILE_SIDES for vectors in widths]
+        best = min(candidates, key=lambda each: each._time(target))
+        direct = 9 * window.channels * max(window.pixels * ceil_divide(outputs, target.lanes), outputs * _WEIGHT_TIME)
+        if best._time(target) * _MARGIN > direct:
+            return None
+        blocks = ceil_divide(best._tiles, best._block(target))
+        # With few blocks, only a multiple of the threads keeps them all busy to the end.
+        bands = threads // math.gcd(threads, blocks) if blocks < 4 * threads else 1
+        return attrs.evolve(best, bands=min(bands, best._panels(target), ceil_divide(2 * threads, blocks)))
+
+    @property
+    def cost(self) -> int:
+        return self._tiles * self._span**2 * self.window.channels * self.outputs
+
+    def packing(self, target: Target) -> WinogradPacking:
+        return WinogradPacking(self.side, self.vectors * target.lanes)
+
+    @property
+    def _span(self) -> int:
+        """The side of a tile's input, and of its transform."""
+        return self.side + 2
+
+    @property
+    def _grid(self) -> tuple[int, int, int]:
+        batch, height, width = self.window.output_shape
+        return batch, ceil_divide(height, self.side), ceil_divide(width, self.side)
+
+    @property
+    def _tiles(self) -> int:
+        return math.prod(self._grid)
+
+    def _panels(self, target: Target) -> int:
+        return ceil_divide(self.outputs, self.vectors * target.lanes)
+
+    def _rows(self, target: Target) -> int:
+        return tile_rows(target, self._tiles, self.vectors)
+
+    def _block(self, target: Target) -> int:
+        """The tiles in a task: whole register tiles, spread evenly over the tasks."""
+        floats = self._span**2 * (self.window.channels + self.vectors * target.lanes)
+        wanted = min(_MOST_BLOCK, max(_LEAST_BLOCK, target.cache_bytes // 2 // (4 * floats)))
+        rows, blocks = self._rows(target), max(1, round(self._tiles / wanted))
+        return ceil_divide(self._tiles, blocks * rows) * rows
+
+    def _time(self, target: Target) -> float:
+        rows, channels, lanes = self._rows(target), self.window.channels, target.lanes
+        products = ceil_divide(self._tiles, rows) * tile_time(rows, self.vectors)
+        fetching = self.vectors * lanes * _WEIGHT_TIME
+        # Fetching and computing overlap, though not perfectly.
+        step = max(products, fetching) + min(products, fetching) / 4
+        transforms = self._tiles * (ceil_divide(channels, lanes) + ceil_divide(self.outputs, lanes)) * _CELL_TIME
+        return self._span**2 * (self._panels(target) * channels * step + transforms)
+
+    def emit(self, k: Kernel) -> None:
+        cells, width, line = self._span**2, self.vectors * k.lanes, k.target.line_bytes // 4
+        rows, block, panels = self._rows(k.target), self._block(k.target), self._panels(k.target)
+        blocks, channels = ceil_divide(self._tiles, block), self.window.channels
+        pitch = ceil_divide(channels, k.lanes) * k.lanes
+        # Planes are an odd number of lines apart, so that a tile's cells fall in different sets of the cache.
+        input_plane, product_plane = ((ceil_divide(block * size, line) | 1) * line for size in (pitch, width))
+        inputs, products = k.scratch(cells * input_plane), k.scratch(cells * product_plane)
+        patch, halfway = k.scratch(cells * channels), k.scratch(cells * k.lanes)
+        epilogue = Epilogue(k, self.steps, self.outputs, first=3)
+        for task in k.tasks(blocks * self.bands):
+            number, band = task.unravel((blocks, self.bands))
+            first = number * block
+            count = (self._tiles - first).minimum(block)
+            filled = (count + (rows - 1)) // rows * rows
+            for n in k.range(0, filled):
+                source, stride = self._source(k, (first + n).minimum(self._tiles - 1), patch)
+                for at, length in k.tiles(channels, k.lanes):
+                    self._forward(k, source + at, stride, length, halfway, inputs + (n * pitch + at), input_plane)
+            for panel in k.range(band * panels // self.bands, (band + 1) * panels // self.bands):
+                for cell in k.range(0, cells):
+                    weights = k.buffer(2) + (panel * cells + cell) * (channels * width)
+                    # Each register tile fetches its share of the next cell's weights, and the next tile's inputs.
+                    share = ceil_divide(width * rows, block)
+                    upcoming = weights + max(channels * width, _PREFETCH_FLOATS)
+                    for tile in k.range(0, filled // rows):
+                        left = inputs + (cell * input_plane + tile * (rows * pitch))
+                        streams = [(upcoming + tile * (share * channels), share), (left + rows * pitch, rows)]
+                        sums = [[k.variable(0) for _ in range(self.vectors)] for _ in range(rows)]
+                        accumulate(k, sums, [left + n * pitch for n in range(rows)], weights, width, channels, streams)
+                        result = products + (cell * product_plane + tile * (rows * width))
+                        for n, total in enumerate(total for row in sums for total in row):
+                            (result + n * k.lanes).store(total.value)
+                for n in k.range(0, count):
+                    corner = self._corner(first + n)
+                    for at in k.range(0, (self.outputs - panel * width).minimum(width), k.lanes):
+                        self._backward_columns(k, products + (n * width + at), product_plane, halfway)
+                        self._backward_rows(k, halfway, corner, panel * width + at, epilogue)
+
+    def _corner(self, tile: Index) -> tuple[Index, Index, Index]:
+        """The image, row and column of a tile's first output."""
+        image, y, x = tile.unravel(self._grid)
+        return image, y * self.side, x * self.side
+
+    def _source(self, k: Kernel, tile: Index, patch: Pointer) -> tuple[Pointer, Index]:
+        """A tile's input and the distance between its rows. At a border, it is copied to `patch` with zeros."""
+        window, span, channels = self.window, self._span, self.window.channels
+        image, top, left = self._corner(tile)
+        top, left = window.y.start(top), window.x.start(left)
+        is_inside = top.within(max(0, window.y.size - span + 1)) & left.within(max(0, window.x.size - span + 1))
+        with k.when(~is_inside):
+            for y in k.range(0, span):
+                for x in k.range(0, span):
+                    has_data = (top + y).within(window.y.size) & (left + x).within(window.x.size)
+                    pixel, copy = (
+                        k.buffer(1) + window.offset(image, top + y, left + x),
+                        patch + (y * span + x) * channels,
+                    )
+                    with k.when(has_data):
+                        for at, length in k.tiles(channels, k.lanes):
+                            (copy + at).store((pixel + at).load(length), length)
+                    with k.when(~has_data):
+                        for at, length in k.tiles(channels, k.lanes):
+                            (copy + at).store(k.vector(0), length)
+        return (
+            is_inside.select(k.buffer(1) + window.offset(image, top, left), patch),
+            is_inside.select(k.index(window.x.size * channels), span * channels),
+        )
+
+    def _forward(
+        self, k: Kernel, source: Pointer, stride: Index, length: int, halfway: Pointer, result: Pointer, plane: int
+    ) -> None:
+        """Transform `length` channels of a tile's input, along its rows and then down its columns."""
+        span = self._span
+        for y in k.range(0, span):
+            row, half = source + y * stride, halfway + y * k.lanes
+            pixels = [(row + x * self.window.channels).load(length) for x in range(span)]
+            for x, value in enumerate(transform_inputs(pixels)):
+                (half + x * span * k.lanes).store(value)
+        for x in k.range(0, span):
+            half, column = halfway + x * (span * k.lanes), result + x * plane
+            for y, value in enumerate(transform_inputs([(half + y * k.lanes).load() for y in range(span)])):
+                (column + y * span * plane).store(value)
+
+    def _backward_columns(self, k: Kernel, products: Pointer, plane: int, halfway: Pointer) -> None:
+        span = self._span
+        for x in k.range(0, span):
+            column, half = products + x * plane, halfway + x * k.lanes
+            for y, value in enumerate(transform_products([(column + y * span * plane).load() for y in range(span)])):
+                (half + y * span * k.lanes).store(value)
+
+    def _backward_rows(
+        self, k: Kernel, halfway: Pointer, corner: tuple[Index, Index, Index], channel: Index, epilogue: Epilogue
+    ) -> None:
+        """Finish one vector of channels, for those of a tile's pixels that the output has."""
+        (image, top, left), (_, height, width) = corner, self.window.output_shape
+        for length in k.tile_length(channel, self.outputs, k.lanes):
+            for y in k.range(0, (height - top).minimum(self.side)):
+                half, pixel = halfway + y * (self._span * k.lanes), (image * height + top + y) * width + left
+                values = transform_products([(half + x * k.lanes).load() for x in range(self._span)])
+                for x, value in enumerate(values):
+                    is_certain = x <= (width - 1) % self.side
+                    with contextlib.nullcontext() if is_certain else k.when(left < width - x):
+                        epilogue.store([k.variable(value)], pixel + x, channel, length)

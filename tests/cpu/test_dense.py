@@ -1,0 +1,90 @@
+"""Dense convolution, direct and by Winograd's method, against sums in float64."""
+
+from unittest import mock
+
+import attrs
+import numpy as np
+import pytest
+
+import netwright as nw
+from netwright import layers as L
+from netwright.backends.cpu import host_target
+from netwright.backends.cpu.kernels.epilogue import Operand, Step
+from netwright.backends.cpu.kernels.windows import Axis, Window
+from netwright.backends.cpu.kernels.winograd import Winograd
+from netwright.backends.cpu.launch import Launch, Program
+from support.cpu import WIDTHS, constant, guarded, network_of, values
+
+SUBTRACT_FROM = Step(L.ElementwiseBinaryDescriptor(operation=L.BinaryOperation.SUBTRACT), Operand.WHOLE, True)
+
+
+def target_of(lanes, **changes):
+    return attrs.evolve(host_target(), lanes=lanes, registers=WIDTHS[lanes], **changes)
+
+
+def window_of(shape, pads=((1, 1), (1, 1)), **path):
+    y, x = (
+        Axis(size=size, count=size + before + after - 2, taps=3, before=before, after=after, **path)
+        for size, (before, after) in zip(shape[1:3], pads, strict=True)
+    )
+    return Window(shape[0], y, x, shape[3])
+
+
+def convolved(image, weights, pads=((1, 1), (1, 1))):
+    padded = np.pad(image.astype(np.float64), ((0, 0), *pads, (0, 0)))
+    return np.einsum("nyxcij,oijc->nyxo", np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2)), weights)
+
+
+@pytest.mark.parametrize("side", [2, 4])
+@pytest.mark.parametrize(
+    ("lanes", "vectors", "bands", "shape", "outputs", "pads"),
+    [
+        (8, 2, 1, (2, 19, 22, 16), 32, ((1, 1), (1, 1))),
+        (8, 3, 2, (1, 9, 7, 13), 53, ((0, 0), (0, 0))),
+        (8, 1, 1, (3, 1, 2, 5), 2, ((1, 1), (1, 1))),
+        (4, 4, 3, (1, 13, 30, 9), 35, ((0, 1), (7, 2))),
+        (16, 2, 1, (1, 8, 11, 35), 17, ((3, 6), (1, 0))),
+    ],
+)
+def test_winograd_handles_any_shape_within_its_buffers(side, lanes, vectors, bands, shape, outputs, pads):
+    target, weights = target_of(lanes), values(outputs, 3, 3, shape[3])
+    kernel = Winograd(window_of(shape, pads), outputs, (SUBTRACT_FROM,), side, vectors, bands)
+    sums = convolved(values(*shape), weights, pads)
+    residual = values(*sums.shape, seed=1)
+    for at_end in (True, False):
+        image, result = guarded(shape, at_end=at_end), guarded(sums.shape, at_end=at_end)
+        image[...] = values(*shape)
+        buffers = [result, image, constant(kernel.packing(target)(weights)), constant(residual)]
+        Program([Launch(kernel, buffers, target)]).execute()
+        np.testing.assert_allclose(result, residual - sums, rtol=0, atol=1e-5 * np.abs(sums).max())
+
+
+def test_the_tile_shrinks_as_the_weights_come_to_outweigh_the_image():
+    def side(size, channels, outputs, **path):
+        kernel = Winograd.fastest(window_of((1, size, size, channels), **path), outputs, (), target_of(8), threads=1)
+        return kernel and kernel.side
+
+    assert [side(56, 64, 64), side(7, 512, 512), side(2, 512, 512)] == [4, 2, None]
+    assert [side(200, 3, 16), side(56, 64, 64, stride=2), side(56, 64, 64, dilation=2)] == [None] * 3
+
+
+def padded_3x3(weights):
+    return lambda x: L.convolution2d(x, weights, padding=((1, 1), (1, 1)), layout="NHWC")
+
+
+def test_winograd_gives_the_same_bits_on_any_number_of_threads():
+    image, weights = values(1, 16, 16, 64), values(96, 3, 3, 64)
+    network, feeds = network_of(padded_3x3(weights), [image])
+    with mock.patch.object(Winograd, "packing", autospec=True, side_effect=Winograd.packing) as packing:
+        one, three = (nw.compile(network, threads=threads).run(feeds)["y0"] for threads in (1, 3))
+    assert {call.args[0].bands for call in packing.call_args_list} == {1, 3}
+    np.testing.assert_array_equal(one, three)
+    np.testing.assert_allclose(one, convolved(image, weights), atol=5e-4)
+
+
+def test_without_fast_math_a_nan_reaches_only_the_windows_that_hold_it():
+    image, weights = values(1, 16, 16, 32), values(32, 3, 3, 32)
+    image[0, 5, 6, 7], image[0, 12, 1, 0] = np.nan, np.inf
+    network, feeds = network_of(padded_3x3(weights), [image])
+    result = nw.compile(network, fast_math=False).run(feeds)["y0"]
+    np.testing.assert_allclose(result, convolved(image, weights), atol=1e-4)
