@@ -97,10 +97,19 @@ class Index(Emitted):
     __radd__, __rmul__ = __add__, __mul__
 
     def __floordiv__(self, other: Int) -> Index:
-        return self._emit("udiv", other)
+        return self._divided("udiv", other)
 
     def __mod__(self, other: Int) -> Index:
-        return self._emit("urem", other)
+        return self._divided("urem", other)
+
+    def _divided(self, instruction: str, divisor: Int) -> Index:
+        result = self._emit(instruction, divisor)
+        if isinstance(divisor, int):
+            return result
+        # Otherwise LLVM repeats the division, and all that follows from it, inside the innermost loop.
+        frozen = ir.Instruction(self.builder.block, INT64, "freeze", [result.value])
+        self.builder._insert(frozen)
+        return self._like(frozen)
 
     def __lt__(self, other: Int) -> Mask:
         return Mask(self.builder, self.builder.icmp_signed("<", self.value, self._operand(other)))
@@ -273,9 +282,6 @@ class Vector(Emitted):
     def lane_numbers(self) -> Vector:
         """0, 1, 2, ... as a vector of this type."""
         return self._like(self.value.type([float(lane) for lane in range(self.value.type.count)]))
-
-    def lane_sum(self) -> Vector:
-        return self.lane_fold(Vector.__add__)
 
     def lane_fold(self, combine: Callable[[Vector, Vector], Vector]) -> Vector:
         """All lanes combined, in every lane."""
