@@ -1,3 +1,89 @@
-from netwright.core import IRule
+"""Quantized layers take the clamp after them. Under descriptors of their own, the float rules leave them alone."""
 
-RULES: tuple[IRule, ...] = ()
+import functools
+
+import numpy as np
+
+from netwright import layers as L
+from netwright.backends.reference.base import RefWorkloadFactory
+from netwright.core import (
+    Array,
+    BaseDescriptor,
+    DataType,
+    IRule,
+    Layer,
+    Patch,
+    Proposal,
+    TensorHandle,
+    TensorInfo,
+    layer_type,
+    rule,
+)
+
+BYTES = DataType.INT8, DataType.UINT8
+SUMS = L.Convolution2dDescriptor, L.DepthwiseConvolution2dDescriptor, L.FullyConnectedDescriptor
+
+
+@layer_type()
+class ClampedDescriptor(BaseDescriptor):
+    """`head`, whose stored results are clamped to `bounds`."""
+
+    head: BaseDescriptor
+    bounds: tuple[int, int] | None = None
+
+
+@layer_type()
+class ClampedSumDescriptor(ClampedDescriptor):
+    def infer(self, input: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
+        return self.head.output_infos([input, weights, bias])[0]
+
+
+@layer_type()
+class ClampedBinaryDescriptor(ClampedDescriptor):
+    def infer(self, left: TensorInfo, right: TensorInfo) -> TensorInfo:
+        return self.head.output_infos([left, right])[0]
+
+
+def _every_byte(data_type: DataType) -> Array:
+    return np.arange(256, dtype=np.uint8).view(data_type.numpy)
+
+
+def byte_table(function: BaseDescriptor, input: TensorInfo) -> Array:
+    """What CpuRef makes of each byte, in the order of their bit patterns."""
+    return _tabulated(function, input.with_shape((256,)))
+
+
+@functools.lru_cache(256)
+def _tabulated(function: BaseDescriptor, input: TensorInfo) -> Array:
+    (output,) = function.output_infos([input])
+    table = np.empty(256, output.data_type.numpy)
+    handles = [TensorHandle(input, _every_byte(input.data_type))], [TensorHandle(output, table)]
+    RefWorkloadFactory().create_workload(function.create_queue_descriptor(*handles)).execute()
+    return table
+
+
+def stored_bounds(function: BaseDescriptor, input: TensorInfo) -> tuple[int, int] | None:
+    """The lowest and the highest byte, if the function does nothing but clamp the stored bytes."""
+    table, every = byte_table(function, input), _every_byte(input.data_type)
+    low, high = int(table.min()), int(table.max())
+    return (low, high) if table.dtype == every.dtype and np.array_equal(table, every.clip(low, high)) else None
+
+
+@rule(*SUMS, L.ElementwiseBinaryDescriptor)
+def take_clamp(layer: Layer) -> Proposal:
+    info = layer.output.info
+    if not (info.quantization and info.data_type in BYTES):
+        return "it is not quantized to bytes"
+    clamp, bounds = next((reader.layer for reader in layer.output.consumers), layer), None
+    function = clamp.descriptor
+    is_clamp = isinstance(function, L.ActivationDescriptor) and function.bounds
+    if is_clamp and layer.output.sole_consumer and clamp.output.info == info:
+        bounds = stored_bounds(function, info)
+    replaced = [layer, clamp] if bounds else [layer]
+    patch = Patch(*replaced)
+    kind = ClampedSumDescriptor if isinstance(layer.descriptor, SUMS) else ClampedBinaryDescriptor
+    result = L.apply(kind(head=layer.descriptor, bounds=bounds), *patch.tap_inputs(layer))
+    return patch.replace(replaced[-1].output, result)
+
+
+RULES: tuple[IRule, ...] = (take_clamp,)

@@ -11,7 +11,7 @@ from netwright.backends.reference.integer import tables
 from netwright.backends.reference.integer.registry import Call, integer_kernel
 from netwright.core import Array, DataType
 
-_SCORE_BITS, _SUM_BITS = 5, 12
+_SCORE_BITS, SUM_BITS = 5, 12
 """Integer bits of the scores' differences, and of the sum of their exponentials."""
 _EXP = tables.make_table(np.exp, np.float64(10 / 65535), 32767, np.float64(2 / 65535))
 _RECIPROCAL = tables.make_table(lambda x: 1 / (1 + x), np.float64(1 / 65535), -32768, np.float64(2 / 65535))
@@ -34,8 +34,8 @@ def softmax(call: Call[L.SoftmaxDescriptor], x: Array) -> Array | None:
     if beta > 0 and call.bits == 16 and _has_scale(call, 2**-15):
         return _softmax16(differences, float(call.scale()) * float(beta), axis)
     if beta > 0 and call.bits == 8 and _has_scale(call, 2**-output_bits):
-        _, powers, sums = _exponentials(differences, float(call.scale()) * float(beta), axis)
-        inverse, excess = fp.reciprocal(sums, _SUM_BITS)
+        _, powers, sums = exponentials(differences, float(call.scale()) * float(beta), axis)
+        inverse, excess = fp.reciprocal(sums, SUM_BITS)
         return fp.rounding_shift_right(fp.high_multiply(inverse, powers), excess + 31 - output_bits)
     return None
 
@@ -45,8 +45,8 @@ def log_softmax(call: Call[L.LogSoftmaxDescriptor], x: Array) -> Array | None:
     axis, scale = call.parameters.axis, float(call.scale()) * call.parameters.beta
     if scale <= 0 or call.bits != 8 or not _has_scale(call, 2**-4):
         return None
-    scores, _, sums = _exponentials(x - x.max(axis, keepdims=True), scale, axis)
-    steps = fp.rounding_shift_right(scores - fp.logarithm(sums, _SUM_BITS, _SCORE_BITS), 31 - _SCORE_BITS - 4)
+    scores, _, sums = exponentials(x - x.max(axis, keepdims=True), scale, axis)
+    steps = fp.rounding_shift_right(scores - fp.logarithm(sums, SUM_BITS, _SCORE_BITS), 31 - _SCORE_BITS - 4)
     return np.where(x - x.max(axis, keepdims=True) < score_scaling(scale)[1], -(2**16), steps)
 
 
@@ -60,12 +60,12 @@ def l2_normalization(call: Call[L.L2NormalizationDescriptor], x: Array) -> Array
     return fp.multiply(x, inverse.shifted(7))
 
 
-def _exponentials(differences: Array, scale: float, axis: int) -> tuple[Array, Array, Array]:
+def exponentials(differences: Array, scale: float, axis: int) -> tuple[Array, Array, Array]:
     """The differences in fixed point, their exponentials, and the sums of those."""
     multiplier, lowest = score_scaling(scale)
     scores = fp.multiply(np.maximum(differences, lowest), multiplier)
     powers = np.where(differences < lowest, 0, fp.exp_of_negative(scores, _SCORE_BITS))
-    return scores, powers, fp.rounding_shift_right(powers, _SUM_BITS).sum(axis, keepdims=True)
+    return scores, powers, fp.rounding_shift_right(powers, SUM_BITS).sum(axis, keepdims=True)
 
 
 def _softmax16(differences: Array, scale: float, axis: int) -> Array:

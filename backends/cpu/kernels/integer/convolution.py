@@ -1,0 +1,207 @@
+"""Convolution of bytes: a band of the image is widened to 16-bit steps, whose padding is then zero."""
+
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from netwright.backends.cpu.integers import Accumulator, Elements, Integers, products_per_lane
+from netwright.backends.cpu.kernels.integer.requantization import Requantizer, Stored
+from netwright.backends.cpu.kernels.windows import Axis, Window
+from netwright.backends.cpu.language import Kernel, KernelSpec, ceil_divide
+from netwright.backends.cpu.target import Target
+from netwright.backends.cpu.values import Index
+from netwright.core import Array
+
+TASKS = 8
+"""Enough to share among threads."""
+_MOST_PIXELS = 8
+_UNROLL = 2
+_FIRST_CACHE_SHARE = 12 * 1024
+
+
+def reach(axis: Axis, positions: int) -> int:
+    """How many elements the windows at neighbouring positions cover."""
+    return (positions - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1
+
+
+def best_tile(total: int, most: int) -> int:
+    """The length of tile that wastes least on `total` pixels, if each tile costs about one more."""
+    return min(range(most, 0, -1), key=lambda size: ceil_divide(total, size) * (size + 1))
+
+
+def centred(weights: Array, zero_points: tuple[int, ...]) -> Array:
+    """Weights [O, ...] as 16-bit steps [O, all the rest]."""
+    return weights.reshape(len(weights), -1) - np.array(zero_points, np.int16)[:, None]
+
+
+@attrs.frozen
+class PairPacking:
+    """Weights [O, ...] as [group, panel, run, step, `width` outputs, `products`], filled up with zeros."""
+
+    zero_points: tuple[int, ...]
+    groups: int
+    runs: int
+    width: int
+    products: int
+
+    def __call__(self, weights: Array) -> Array:
+        steps = centred(weights, self.zero_points).reshape(self.groups, len(weights) // self.groups, self.runs, -1)
+        _, outputs, _, run = steps.shape
+        filled = np.pad(steps, [(0, 0), (0, -outputs % self.width), (0, 0), (0, -run % self.products)])
+        split = filled.reshape(self.groups, -1, self.width, self.runs, ceil_divide(run, self.products), self.products)
+        return split.transpose(0, 1, 3, 4, 2, 5)
+
+
+@attrs.frozen
+class IntegerConvolution(KernelSpec):
+    """Buffers: the output, the input, the packed weights, the requantizer's table.
+
+    A task is a band of output rows by a share of the panels of output channels. Without a window to speak of,
+    the pixels of all images are laid out in rows of one tile.
+    """
+
+    window: Window
+    groups: int
+    input: Stored
+    requantizer: Requantizer
+
+    @property
+    def cost(self) -> int:
+        return max(self.window.pixels, _MOST_PIXELS) * self._weight_count // 2
+
+    @property
+    def _weight_count(self) -> int:
+        return self.requantizer.channels * self.window.taps * self.window.channels // self.groups
+
+    @property
+    def _is_pointwise(self) -> bool:
+        return all(axis.taps == axis.stride == 1 and axis.size == axis.count for axis in (self.window.y, self.window.x))
+
+    @property
+    def _runs(self) -> tuple[int, int]:
+        """The number and length of the stretches of neighbouring elements in a row of a window."""
+        x, channels = self.window.x, self.window.channels
+        return (1, x.taps * channels) if x.dilation == self.groups == 1 else (x.taps, channels // self.groups)
+
+    def _width(self, target: Target) -> int:
+        most = 4 if target.registers >= 32 or self.window.pixels <= 2 else 2
+        return min(most, ceil_divide(self.requantizer.channels // self.groups, target.lanes)) * target.lanes
+
+    def packing(self, target: Target, zero_points: tuple[int, ...]) -> PairPacking:
+        runs = self.window.y.taps * self._runs[0]
+        return PairPacking(zero_points, self.groups, runs, self._width(target), products_per_lane(target))
+
+    def emit(self, k: Kernel) -> None:
+        window, width, outputs = self.window, self._width(k.target), self.requantizer.channels
+        vectors, group_outputs = width // k.lanes, outputs // self.groups
+        # Beside the sums, registers hold a row of weights, an input and a product.
+        most = max(1, min(_MOST_PIXELS, (k.target.registers - vectors - 2) // vectors))
+        tile = best_tile(window.pixels if self._is_pointwise else window.x.count, most)
+        if self._is_pointwise:
+            height = ceil_divide(window.pixels, tile)
+            window = Window(1, Axis(size=height, count=height), Axis(size=tile, count=tile), window.channels)
+        y, x = window.y, window.x
+        pitch = reach(x, ceil_divide(x.count, tile) * tile) * window.channels
+        group_panels = ceil_divide(group_outputs, width)
+        panels = self.groups * group_panels
+        rows, shares = self._division(k.target, window, pitch, panels)
+        bands = ceil_divide(y.count, rows)
+        band = Elements(k.scratch(reach(y, rows) * pitch // 2 + 2), np.int16)
+        table = Elements(k.buffer(3), np.int32)
+        for task in k.tasks(window.batch * bands * shares):
+            image, number, share = task.unravel((window.batch, bands, shares))
+            top = number * rows
+            height_here = (y.count - top).minimum(rows)
+            if self._is_pointwise:
+                self._widen_pixels(k, band, top * tile, rows * tile)
+            else:
+                self._widen_rows(k, band, image, y.start(top), (height_here - 1) * y.stride + reach(y, 1), pitch)
+            for panel in k.range(share * panels // shares, (share + 1) * panels // shares):
+                group, within = panel.unravel((self.groups, group_panels)) if self.groups > 1 else (k.index(0), panel)
+                channel, first = group * group_outputs + within * width, band + group * (window.channels // self.groups)
+                for length in k.tile_length(within * width, group_outputs, width):
+                    channels = [channel + offset for offset, _ in k.vectors(length)]
+                    for row in k.range(0, height_here):
+                        pixel = ((image * y.count + top) + row) * x.count
+                        for column in k.range(0, x.count, tile):
+                            corner = first + row * (y.stride * pitch) + column * (x.stride * window.channels)
+                            biases = [self.requantizer.bias(k, table, each) for each in channels]
+                            sums = [[Accumulator(k, bias) for bias in biases] for _ in range(tile)]
+                            self._add_products(k, sums, corner, pitch, panel)
+                            rescalers = [self.requantizer.rescaler(k, table, each) for each in channels]
+                            output = self.requantizer.output.buffer(k, 0) + (pixel + column) * outputs + channel
+                            start, total = (pixel, self.window.pixels) if self._is_pointwise else (column, x.count)
+                            for n in existing(k, start, total, tile):
+                                steps = [rescale(each.value) for rescale, each in zip(rescalers, sums[n], strict=True)]
+                                self.requantizer.output.store(output + n * outputs, steps, length)
+
+    def _division(self, target: Target, window: Window, pitch: int, panels: int) -> tuple[int, int]:
+        """The rows in a band, and the shares of panels. Each band reads all weights, so many want tall bands."""
+        is_heavy = 2 * self._weight_count > target.cache_bytes // 4
+        room = target.cache_bytes // 8 if is_heavy else _FIRST_CACHE_SHARE
+        rows = max(room // (2 * pitch * window.y.stride), reach(window.y, 1) // window.y.stride, 1)
+        bands = max(ceil_divide(window.y.count, rows), 1 if is_heavy else min(window.y.count, TASKS // window.batch))
+        shares = min(ceil_divide(TASKS, bands * window.batch), panels // 4)
+        return ceil_divide(window.y.count, bands), max(shares, 1)
+
+    def _widen(self, k: Kernel, destination: Elements, source: Elements, length: int) -> None:
+        for start, stretch in k.tiles(length, 8 * k.lanes):
+            for offset in range(0, stretch, 2 * k.lanes):
+                count = min(2 * k.lanes, stretch - offset)
+                steps = self.input.steps(source + start + offset, 2 * k.lanes, count, 16)
+                (destination + start + offset).store(steps, count)
+
+    def _widen_pixels(self, k: Kernel, band: Elements, first: Index, pixels: int) -> None:
+        channels = self.window.channels
+        for length in k.tile_length(first, self.window.pixels, pixels):
+            self._widen(k, band, self.input.buffer(k, 1) + first * channels, length * channels)
+
+    def _widen_rows(self, k: Kernel, band: Elements, image: Index, top: Index, rows: Index, pitch: int) -> None:
+        window = self.window
+        start = min(window.x.before * window.channels, pitch)
+        stop = min(start + window.x.size * window.channels, pitch)
+
+        def clear(destination: Elements, length: int) -> None:
+            for at, count in k.tiles(length, 2 * k.lanes):
+                (destination + at).store(Integers.of(k, 0, count, 16))
+
+        for row in k.range(0, rows):
+            line, has_data = band + row * pitch, (top + row).within(window.y.size)
+            with k.when(has_data):
+                source = self.input.buffer(k, 1) + window.offset(image, top + row, k.index(0))
+                clear(line, start)
+                self._widen(k, line + start, source, stop - start)
+                clear(line + stop, pitch - stop)
+            with k.when(~has_data):
+                clear(line, pitch)
+
+    def _add_products(
+        self, k: Kernel, sums: list[list[Accumulator]], corner: Elements, pitch: int, panel: Index
+    ) -> None:
+        y, x, channels = self.window.y, self.window.x, self.window.channels
+        (runs, run), products = self._runs, products_per_lane(k.target)
+        # An odd run's last pair reads one element too many, whose weight is zero.
+        steps, lanes, stride = ceil_divide(run, products), k.lanes * products, self._width(k.target) * products
+        for tap_y in k.range(0, y.taps):
+            for tap_x in k.range(0, runs):
+                source = corner + tap_y * (y.dilation * pitch) + tap_x * (x.dilation * channels)
+                weights = Elements(k.buffer(2), np.int16) + ((panel * y.taps + tap_y) * runs + tap_x) * (steps * stride)
+                for start, length in k.tiles(steps, _UNROLL):
+                    values, here = source + start * products, weights + start * stride
+                    for step in range(length):
+                        factors = [(here + (step * stride + n * lanes)).load(lanes) for n in range(len(sums[0]))]
+                        for pixel, row in enumerate(sums):
+                            at = values + (pixel * x.stride * channels + step * products)
+                            value = at.viewed(f"i{2 * products}").load(k.lanes, 1).reinterpreted(16)
+                            for factor, total in zip(factors, row, strict=True):
+                                total.value = total.value.dot(value, factor, k.target)
+
+
+def existing(k: Kernel, start: Index, total: int, tile: int) -> Iterator[int]:
+    """The positions in the tile at `start` that lie before `total`."""
+    certain = total % tile or tile
+    yield from range(certain)
+    if certain < tile < total:
+        with k.when(start < total - certain):
+            yield from range(certain, tile)

@@ -1,0 +1,128 @@
+"""Depthwise convolution of bytes. Its short sums are exact in float32, whose multiply-add is one instruction."""
+
+import attrs
+import numpy as np
+
+from netwright.backends.cpu.integers import Elements, Integers
+from netwright.backends.cpu.kernels.integer.convolution import TASKS, best_tile, centred, existing, reach
+from netwright.backends.cpu.kernels.integer.requantization import Requantizer, Stored
+from netwright.backends.cpu.kernels.windows import Window
+from netwright.backends.cpu.language import Kernel, KernelSpec, Variable, ceil_divide
+from netwright.backends.cpu.target import Target
+from netwright.backends.cpu.values import Index, Pointer
+from netwright.core import Array
+
+MOST_TAPS = 2**24 // 255**2
+_LEAST_ROWS = 7  # neighbouring bands both convert the rows that they share
+_MOST_UNROLLED_TAPS = 9
+
+
+@attrs.frozen
+class BlockPacking:
+    """Weights [C, ...] as float32 steps [block, tap, `width` channels], filled up with zeros."""
+
+    zero_points: tuple[int, ...]
+    width: int
+
+    def __call__(self, weights: Array) -> Array:
+        steps = np.pad(centred(weights, self.zero_points), [(0, -len(weights) % self.width), (0, 0)])
+        return steps.reshape(-1, self.width, steps.shape[1]).swapaxes(1, 2).astype(np.float32)
+
+
+@attrs.frozen
+class IntegerDepthwise(KernelSpec):
+    """Buffers: the output, the input, the packed weights, the requantizer's table.
+
+    A task is a band of output rows by a share of the channels. It converts and sums one block of them at a time.
+    """
+
+    window: Window
+    input: Stored
+    requantizer: Requantizer
+
+    @property
+    def cost(self) -> int:
+        return self.window.pixels * self.window.channels * (self.window.taps + 8) * 2
+
+    def _width(self, target: Target) -> int:
+        return min(2, ceil_divide(self.window.channels, target.lanes)) * target.lanes
+
+    def packing(self, target: Target, zero_points: tuple[int, ...]) -> BlockPacking:
+        return BlockPacking(zero_points, self._width(target))
+
+    def emit(self, k: Kernel) -> None:
+        window, y, x, width = self.window, self.window.y, self.window.x, self._width(k.target)
+        tile, blocks = best_tile(x.count, 4), ceil_divide(window.channels, width)
+        columns = reach(x, ceil_divide(x.count, tile) * tile)
+        bands = ceil_divide(y.count, _LEAST_ROWS * y.dilation)
+        rows = ceil_divide(y.count, bands)
+        bands = ceil_divide(y.count, rows)
+        shares = max(1, min(TASKS // (bands * window.batch), window.channels // k.target.line_bytes, blocks))
+        band, table = k.scratch(reach(y, rows) * columns * width), Elements(k.buffer(3), np.int32)
+        for task in k.tasks(window.batch * bands * shares):
+            image, number, share = task.unravel((window.batch, bands, shares))
+            top = number * rows
+            height = (y.count - top).minimum(rows)
+            for block in k.range(share * blocks // shares, (share + 1) * blocks // shares):
+                channel, weights = block * width, k.buffer(2) + block * (window.taps * width)
+                for length in k.tile_length(channel, window.channels, width):
+                    channels = [channel + offset for offset, _ in k.vectors(length)]
+                    for row in k.range(0, (height - 1) * y.stride + reach(y, 1)):
+                        line = band + row * (columns * width)
+                        self._convert(k, line, columns, image, y.start(top) + row, channel, length)
+                    for row in k.range(0, height):
+                        for column in k.range(0, x.count, tile):
+                            corner = band + (row * (y.stride * columns) + column * x.stride) * width
+                            sums = [[k.variable(0) for _ in range(tile)] for _ in channels]
+                            self._add_products(k, sums, corner, columns, weights)
+                            biases = [self.requantizer.bias(k, table, each) for each in channels]
+                            rescalers = [self.requantizer.rescaler(k, table, each) for each in channels]
+                            pixel = (image * y.count + top + row) * x.count + column
+                            output = self.requantizer.output.buffer(k, 0) + pixel * window.channels + channel
+                            for n in existing(k, column, x.count, tile):
+                                steps = [
+                                    rescale(Integers.truncating(each[n].value) + bias)
+                                    for rescale, bias, each in zip(rescalers, biases, sums, strict=True)
+                                ]
+                                self.requantizer.output.store(output + n * window.channels, steps, length)
+
+    def _convert(
+        self, k: Kernel, line: Pointer, columns: int, image: Index, row: Index, channel: Index, length: int
+    ) -> None:
+        """One padded row of a block of channels, as steps."""
+        window, width = self.window, self._width(k.target)
+        start = min(window.x.before, columns)
+        stop = min(start + window.x.size, columns)
+
+        def clear(first: int, last: int) -> None:
+            for column in k.range(first, last):
+                for offset, _ in k.vectors(length):
+                    (line + column * width + offset).store(k.vector(0))
+
+        has_data = row.within(window.y.size)
+        with k.when(has_data):
+            source = self.input.buffer(k, 1) + window.offset(image, row, k.index(0)) + channel
+            clear(0, start)
+            for first, pixels in k.tiles(stop - start, 2):
+                here, there = source + first * window.channels, line + (first + start) * width
+                for n in range(pixels):
+                    for offset, count in k.vectors(length):
+                        steps = self.input.steps(here + (n * window.channels + offset), k.lanes, count)
+                        (there + (n * width + offset)).store(steps.real())
+            clear(stop, columns)
+        with k.when(~has_data):
+            clear(0, columns)
+
+    def _add_products(
+        self, k: Kernel, sums: list[list[Variable]], corner: Pointer, columns: int, weights: Pointer
+    ) -> None:
+        y, x, width = self.window.y, self.window.x, self._width(k.target)
+        is_small = self.window.taps <= _MOST_UNROLLED_TAPS
+        for tap_y in range(y.taps) if is_small else k.range(0, y.taps):
+            line, factors = corner + tap_y * (y.dilation * columns * width), weights + tap_y * (x.taps * width)
+            for vector, totals in enumerate(sums):
+                for tap_x in range(x.taps):
+                    factor = (factors + (tap_x * width + vector * k.lanes)).load()
+                    for n, total in enumerate(totals):
+                        value = (line + ((n * x.stride + tap_x * x.dilation) * width + vector * k.lanes)).load()
+                        total.value = value.multiply_add(factor, total.value)

@@ -1,0 +1,119 @@
+"""Maxima and averages of windows of bytes."""
+
+from abc import ABC, abstractmethod
+
+import attrs
+
+from netwright.backends.cpu.integers import Accumulator, Integers
+from netwright.backends.cpu.kernels.integer.requantization import Stored, multiplied, rounded
+from netwright.backends.cpu.kernels.windows import Window
+from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec
+from netwright.backends.cpu.values import Index, Vector
+from netwright.backends.reference.fixed_point import Multiplier
+from netwright.core import Rounding
+
+_VECTORS = 4
+
+
+class Fold(ABC):
+    """What becomes of the steps in a window. By default, their exact sum is kept."""
+
+    def start(self, k: Kernel) -> Accumulator:
+        return Accumulator(k, Integers.of(k, 0))
+
+    def add(self, total: Accumulator, steps: Integers) -> None:
+        total.value += steps
+
+    @abstractmethod
+    def result(self, k: Kernel, total: Accumulator, divisor: Index) -> Integers:
+        """In output steps."""
+
+
+@attrs.frozen
+class Maximum(Fold):
+    def start(self, k: Kernel) -> Accumulator:
+        return Accumulator(k, Integers.of(k, -256))
+
+    def add(self, total: Accumulator, steps: Integers) -> None:
+        total.value = total.value.maximum(steps)
+
+    def result(self, k: Kernel, total: Accumulator, divisor: Index) -> Integers:
+        return total.value
+
+
+@attrs.frozen
+class StoredAverage(Fold):
+    """Ties go away from 0, and not from the zero point."""
+
+    zero_point: int
+
+    def result(self, k: Kernel, total: Accumulator, divisor: Index) -> Integers:
+        mean = total.value.real(wide=True) / Integers.of(k, divisor).real(wide=True)
+        return rounded(mean + self.zero_point, Rounding.HALF_AWAY) - self.zero_point
+
+
+@attrs.frozen
+class ScaledSum(Fold):
+    multiplier: Multiplier
+
+    def result(self, k: Kernel, total: Accumulator, divisor: Index) -> Integers:
+        return multiplied(total.value, self.multiplier, k.target)
+
+
+@attrs.frozen
+class RealAverage(Fold):
+    """Of the float32 numbers that the steps stand for, summed in order, and in float64 if `wide`."""
+
+    scale: float
+    output_scale: float
+    rounding: Rounding
+    wide: bool
+
+    def start(self, k: Kernel) -> Accumulator:
+        return Accumulator(k, Integers.of(k, 0, bits=64 if self.wide else 32))
+
+    def add(self, total: Accumulator, steps: Integers) -> None:
+        real: Vector = steps.real() * self.scale
+        total.value = Integers.bits_of(total.value.bits_as_real() + (real.widened() if self.wide else real))
+
+    def result(self, k: Kernel, total: Accumulator, divisor: Index) -> Integers:
+        mean = total.value.bits_as_real() / Integers.of(k, divisor).real(self.wide)
+        return rounded(mean / self.output_scale, self.rounding)
+
+
+@attrs.frozen
+class IntegerPooling(KernelSpec):
+    """Buffers: the output, the input. A task is one output row. A window without data gives the zero point."""
+
+    window: Window
+    fold: Fold
+    count_padding: bool
+    input: Stored
+    output: Stored
+
+    @property
+    def cost(self) -> int:
+        return self.window.pixels * self.window.channels * self.window.taps * STREAMING_COST // 2
+
+    def emit(self, k: Kernel) -> None:
+        window, y, x = self.window, self.window.y, self.window.x
+        for task in k.tasks(window.batch * y.count):
+            image, row = task.unravel((window.batch, y.count))
+            top, bottom = y.taps_below(row, 0), y.taps_below(row, y.size)
+            for column in k.range(0, x.count):
+                left, right = x.taps_below(column, 0), x.taps_below(column, x.size)
+                divisor = seen = (bottom - top) * (right - left)
+                if self.count_padding:
+                    divisor = y.taps_below(row, y.size + y.after) * x.taps_below(column, x.size + x.after)
+                output = self.output.buffer(k, 0) + (task * x.count + column) * window.channels
+                for channel, length in k.tiles(window.channels, _VECTORS * k.lanes):
+                    totals = [self.fold.start(k) for _ in k.vectors(length)]
+                    for tap_y in k.range(top, bottom):
+                        for tap_x in k.range(left, right):
+                            at = y.start(row) + tap_y * y.dilation, x.start(column) + tap_x * x.dilation
+                            source = self.input.buffer(k, 1) + channel + window.offset(image, *at)
+                            for (offset, count), total in zip(k.vectors(length), totals, strict=True):
+                                self.fold.add(total, self.input.steps(source + offset, k.lanes, count))
+                    results = [self.fold.result(k, total, divisor.maximum(1)) for total in totals]
+                    steps = [(seen > 0).select(each, each.filled(0)) for each in results]
+                    self.output.store(output + channel, steps, length)

@@ -1,0 +1,131 @@
+"""The steps between stored bytes, exact sums and real numbers."""
+
+from collections.abc import Callable, Sequence
+
+import attrs
+import numpy as np
+
+from netwright.backends.cpu.integers import Elements, Integers
+from netwright.backends.cpu.language import Kernel
+from netwright.backends.cpu.target import Target
+from netwright.backends.cpu.values import Index, Vector, intrinsic
+from netwright.backends.reference import fixed_point as fp
+from netwright.core import Array, DataType, Rounding, TensorInfo
+
+_SATURATED = 1024
+"""More steps than any byte holds."""
+_BIAS, _FACTOR, _HALF, _RIGHT, _LEFT, _TIE_LIMIT = range(6)
+_TABLE_MARGIN = 32  # the widest vector may start at the last channel
+
+
+@attrs.frozen
+class Stored:
+    """How a tensor's bytes stand for numbers. A result is clamped to `low` and `high`."""
+
+    data_type: DataType
+    zero_point: int
+    low: int
+    high: int
+
+    @staticmethod
+    def of(info: TensorInfo, bounds: tuple[int, int] | None = None) -> "Stored":
+        zero_point = info.quantization.zero_point if info.quantization else 0
+        return Stored(info.data_type, zero_point, *(bounds or info.data_type.integer_range))
+
+    def buffer(self, k: Kernel, position: int) -> Elements:
+        return Elements(k.buffer(position), self.data_type.numpy)
+
+    def steps(self, source: Elements, lanes: int, count: int | None = None, bits: int = 32) -> Integers:
+        """Elements as steps from the zero point."""
+        return source.load(lanes, count, bits) - self.zero_point
+
+    def store(self, destination: Elements, steps: Sequence[Integers], count: int) -> None:
+        # Saturating to 16 bits and then to 8 is what packing instructions do.
+        narrow = Integers.joined(steps).clip(*DataType.INT16.integer_range).resized(16)
+        destination.store(narrow.saturating_add(self.zero_point).clip(self.low, self.high), count)
+
+
+def rounded(real: Vector, rounding: Rounding) -> Integers:
+    """Floats that are not NaN as steps, which are exact as far as a byte can tell."""
+    real, kind = real.maximum(-_SATURATED).minimum(_SATURATED), real.value.type
+    suffix = f"v{kind.count}{kind.element.intrinsic_name}"
+    is_wide = suffix.endswith("64")
+    if rounding is Rounding.HALF_EVEN:
+        rounder = 1.5 * 2 ** (52 if is_wide else 23)
+        return Integers.truncating(real + rounder - rounder)
+    # CpuRef adds a half in float64. In float32, the number before a half has that effect.
+    half = real.filled(0.5 if is_wide else 0.5 - 2**-25)
+    nudge = intrinsic(real.builder, f"llvm.copysign.{suffix}", kind, half.value, real.value)
+    return Integers.truncating(real + Vector(real.builder, nudge))
+
+
+def multiplied(x: Integers, multiplier: fp.Multiplier, target: Target) -> Integers:
+    """`fixed_point.multiply`, where nothing leaves 32 bits."""
+    significand, shift = map(int, multiplier)
+    high = (x << max(shift, 0)).high_multiply(x.filled(significand), target)
+    return high if shift >= 0 else (high + (1 << (-shift - 1))).less_one_if_below(high, 0) >> -shift
+
+
+def fits_32_bits(largest: Array | int, multiplier: fp.Multiplier) -> bool:
+    """Whether numbers up to `largest` stay in 32 bits on their way through a fixed-point multiplier."""
+    raised = largest * 2.0 ** np.maximum(multiplier.shift + 1, 0) * (multiplier.significand != 0)
+    product = raised * multiplier.significand / 2**31 + 2.0 ** (-multiplier.shift - 1) + 2
+    return bool(np.all(np.maximum(raised, product) < 2**31))
+
+
+@attrs.frozen
+class Requantizer:
+    """From sums to bytes, with a bias and a scale for each channel, which kernels read from a table."""
+
+    output: Stored
+    channels: int
+    rounding: Rounding
+    amplifies: bool
+    """Whether some multiplier is above a half."""
+
+    @staticmethod
+    def of(output: Stored, scales: Array, bias: Array, rounding: Rounding) -> tuple["Requantizer", Array]:
+        """With its table, whose rows have room for 8 bytes a channel."""
+        rows = {_BIAS: bias.astype(np.int32), _FACTOR: scales}
+        amplifies = False
+        if rounding.is_fixed_point:
+            significand, shift = fp.quantize_multiplier(scales)
+            shift = np.where(significand == 0, -1, shift)
+            # A single rounding happens in the last shift, which must then be one of at least a bit.
+            right = np.maximum(-shift, int(rounding is Rounding.FIXED_POINT_ONCE))
+            limit = np.where(right > 0, 0, -(2**31))
+            fixed = {_FACTOR: significand, _HALF: (1 << right) >> 1, _RIGHT: right, _LEFT: shift + right}
+            rows |= {row: np.asarray(each, np.int32) for row, each in (fixed | {_TIE_LIMIT: limit}).items()}
+            amplifies = bool(np.any(shift >= 0))
+        table = np.zeros((len(rows), len(bias) + _TABLE_MARGIN), np.int64)
+        for row, values in rows.items():
+            table[row].view(values.dtype)[: len(bias)] = values
+        return Requantizer(output, len(bias), rounding, amplifies), table
+
+    def _row(self, table: Elements, row: int) -> Elements:
+        return table.viewed(np.int32) + row * 2 * (self.channels + _TABLE_MARGIN)
+
+    def bias(self, k: Kernel, table: Elements, channel: Index) -> Integers:
+        return (self._row(table, _BIAS) + channel).load(k.lanes)
+
+    def rescaler(self, k: Kernel, table: Elements, channel: Index) -> Callable[[Integers], Integers]:
+        """Loads what one vector of channels needs. The result turns their sums into output steps."""
+        if not self.rounding.is_fixed_point:
+            is_wide = self.rounding is Rounding.HALF_AWAY
+            row = self._row(table, _FACTOR).viewed(np.float64 if is_wide else np.float32)
+            scales = (row + channel).load(k.lanes).bits_as_real()
+            return lambda sums: rounded(sums.real(is_wide) * scales, self.rounding)
+        factor, half, right, left, limit = (
+            (self._row(table, row) + channel).load(k.lanes) for row in (_FACTOR, _HALF, _RIGHT, _LEFT, _TIE_LIMIT)
+        )
+        rounds_twice = self.rounding is Rounding.FIXED_POINT
+
+        def rescale(sums: Integers) -> Integers:
+            high = (sums << left if self.amplifies else sums).high_multiply(factor, k.target, rounds_twice)
+            nudged = high + half
+            # Negative ties go away from zero, which shows only if the clamp lets negative steps through.
+            if rounds_twice and self.output.low < self.output.zero_point:
+                nudged = nudged.less_one_if_below(high, limit if self.amplifies else 0)
+            return nudged >> right
+
+        return rescale

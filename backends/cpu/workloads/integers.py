@@ -1,0 +1,293 @@
+"""Layers on 8-bit tensors. Each picks the arithmetic that CpuRef uses for its rounding, or refuses."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from netwright import layers as L
+from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
+from netwright.backends.cpu.fused import Geometry
+from netwright.backends.cpu.kernels.integer import elementwise, pooling, softmax
+from netwright.backends.cpu.kernels.integer.convolution import IntegerConvolution
+from netwright.backends.cpu.kernels.integer.depthwise import MOST_TAPS, IntegerDepthwise
+from netwright.backends.cpu.kernels.integer.requantization import Requantizer, Stored, fits_32_bits
+from netwright.backends.cpu.kernels.windows import Axis, Window
+from netwright.backends.cpu.passes import quantized
+from netwright.backends.cpu.passes.quantized import BYTES
+from netwright.backends.cpu.workloads.convolution import require_channels_last
+from netwright.backends.reference import fixed_point as fp
+from netwright.backends.reference.integer.arithmetic import addition_scales
+from netwright.backends.reference.integer.averages import mean_multiplier
+from netwright.backends.reference.integer.normalizations import exponentials
+from netwright.backends.reference.integer.sums import sum_scales
+from netwright.core import (
+    Array,
+    BaseDescriptor,
+    ConstTensorHandle,
+    DataType,
+    IWorkloadFactory,
+    Layer,
+    QueueDescriptorWithParameters,
+    Rounding,
+    TensorInfo,
+    require,
+)
+
+D = TypeVar("D", bound=BaseDescriptor)
+Infos = Sequence[TensorInfo]
+Constants = Sequence[Array | None]
+
+_MOST_STEPS = 255
+_OVERFLOW = "its fixed-point arithmetic could overflow 32 bits"
+
+
+def _head(descriptor: BaseDescriptor) -> BaseDescriptor:
+    return descriptor.head if isinstance(descriptor, quantized.ClampedDescriptor) else descriptor
+
+
+def _rounding(descriptor: BaseDescriptor) -> Rounding:
+    requantize = descriptor.requantize if isinstance(descriptor, L.RequantizingDescriptor) else None
+    return requantize.rounding if requantize else Rounding.HALF_AWAY
+
+
+def _scale(info: TensorInfo) -> float:
+    assert info.quantization
+    return info.quantization.scale
+
+
+def _multiplier(multiplier: fp.Multiplier) -> fp.Multiplier:
+    """With plain integers, so that a kernel's spec can hold it."""
+    return fp.Multiplier(*map(int, multiplier))
+
+
+def _byte_refusal(*infos: TensorInfo, allow_plain: bool = False) -> str | None:
+    for info in infos:
+        if info.data_type not in BYTES or not (info.quantization or allow_plain):
+            return f"its integer kernels take quantized int8 and uint8, not {info}"
+        if info.quantization and info.quantization.axis is not None:
+            return f"its integer kernels take one scale for a tensor, not {info}"
+    return None
+
+
+class IntegerWorkload(CpuWorkload[D], Generic[D]):
+    only_float32 = False
+
+    def __init__(self, data: QueueDescriptorWithParameters[D], factory: IWorkloadFactory | None = None) -> None:
+        data.validate()
+        handles, descriptor = [handle for handle in data.inputs if handle], data.parameters
+        self.head, self.inputs, self.result = _head(descriptor), [each.info for each in handles], data.outputs[0].info
+        self.rounding = _rounding(self.head)
+        self.bounds = descriptor.bounds if isinstance(descriptor, quantized.ClampedDescriptor) else None
+        constants = [each.map() if isinstance(each, ConstTensorHandle) else None for each in handles]
+        reason = self.unsupported(self.head, self.inputs, self.result, constants)
+        require(not reason, f"CpuAcc cannot run this layer: {reason}; use CpuRef's workload")
+        require_channels_last(self.head)
+        super().__init__(data, factory)
+
+    @classmethod
+    def refusal(cls, layer: Layer) -> str | None:
+        sources = [source for source in layer.sources if source]
+        infos, constants = [each.info for each in sources], [each.constant for each in sources]
+        return cls.unsupported(_head(layer.descriptor), infos, layer.output.info, constants)
+
+    @classmethod
+    def unsupported(cls, head: BaseDescriptor, inputs: Infos, output: TensorInfo, constants: Constants) -> str | None:
+        """The refusal, from the connected inputs."""
+        return _byte_refusal(*inputs, output)
+
+
+@cpu_workload(quantized.ClampedSumDescriptor, *quantized.SUMS, data_types=BYTES)
+class CpuIntegerConvolutionWorkload(IntegerWorkload[BaseDescriptor]):
+    @classmethod
+    def unsupported(cls, head: BaseDescriptor, inputs: Infos, output: TensorInfo, constants: Constants) -> str | None:
+        input, weights, *_ = inputs
+        if reason := _byte_refusal(input, output):
+            return reason
+        arrays = [each for each in constants[1:] if each is not None]
+        if len(arrays) < len(inputs) - 1:
+            return "its weights or its bias are not constant, so cannot be packed"
+        if weights.data_type not in BYTES or not weights.quantization or not arrays[0].size:
+            return f"its integer kernels take some quantized int8 or uint8 weights, not {weights}"
+        outputs = arrays[0].shape[-1] if isinstance(head, L.DepthwiseConvolution2dDescriptor) else len(arrays[0])
+        largest = arrays[0].size // outputs * _MOST_STEPS**2 + sum(np.abs(bias.astype(float)) for bias in arrays[1:])
+        scales = sum_scales(input, weights, output, _rounding(head))
+        if _rounding(head).is_fixed_point and not fits_32_bits(largest, fp.quantize_multiplier(scales)):
+            return _OVERFLOW
+        return None if np.all(largest < 2**31) and np.isfinite(scales).all() else "its sums could overflow 32 bits"
+
+    def calls(self) -> Iterable[Call]:
+        input, weights_info, *bias_info = self.inputs
+        assert weights_info.quantization
+        geometry, weights = Geometry.of(self.head, input, weights_info, self.result), self.handle(1).map()
+        if isinstance(self.head, L.DepthwiseConvolution2dDescriptor):
+            weights = weights.swapaxes(0, 3)
+        bias = self.handle(2).map() if bias_info else np.zeros(geometry.outputs, np.int32)
+        scales = sum_scales(input, weights_info, self.result, self.rounding)
+        requantizer, table = Requantizer.of(Stored.of(self.result, self.bounds), scales, bias, self.rounding)
+        kernel = (
+            IntegerDepthwise(geometry.window, Stored.of(input), requantizer)
+            if geometry.is_depthwise and geometry.window.taps <= MOST_TAPS
+            else IntegerConvolution(geometry.window, geometry.groups, Stored.of(input), requantizer)
+        )
+        packed = self.packed(weights, kernel.packing(self.target, weights_info.quantization.zero_points))
+        yield kernel, [self.output, self.input(0), packed, self.packed(table, np.asarray)]
+
+
+@cpu_workload(quantized.ClampedBinaryDescriptor, L.ElementwiseBinaryDescriptor, data_types=BYTES)
+class CpuIntegerBinaryWorkload(IntegerWorkload[BaseDescriptor]):
+    @classmethod
+    def unsupported(cls, head: BaseDescriptor, inputs: Infos, output: TensorInfo, constants: Constants) -> str | None:
+        assert isinstance(head, L.ElementwiseBinaryDescriptor)
+        if head.operation not in elementwise.OPERATORS:
+            return f"it has no integer kernel for {head.operation}"
+        if reason := _byte_refusal(*inputs, output):
+            return reason
+        scaling = cls._scaling(head, inputs, output)
+        if isinstance(scaling, elementwise.RealScaling):
+            return None
+        largest = _MOST_STEPS << scaling.shift if scaling.addends else _MOST_STEPS**2
+        return None if fits_32_bits(largest, scaling.result) else _OVERFLOW
+
+    @staticmethod
+    def _scaling(
+        head: L.ElementwiseBinaryDescriptor, inputs: Infos, output: TensorInfo
+    ) -> elementwise.FixedPointScaling | elementwise.RealScaling:
+        (left, right), step = map(_scale, inputs), _scale(output)
+        if not _rounding(head).is_fixed_point:
+            return elementwise.RealScaling((left, right), step, _rounding(head))
+        if head.operation is L.BinaryOperation.MULTIPLY:
+            return elementwise.FixedPointScaling(_multiplier(fp.quantize_multiplier(left * right / step)))
+        shift, common = addition_scales(left, right, 8)
+        ratios = common / (step * 2**shift), left / common, right / common
+        result, *addends = (_multiplier(fp.quantize_multiplier(ratio)) for ratio in ratios)
+        return elementwise.FixedPointScaling(result, tuple(addends), shift)
+
+    def calls(self) -> Iterable[Call]:
+        head, arrays = self.head, [self.input(0), self.input(1)]
+        assert isinstance(head, L.ElementwiseBinaryDescriptor)
+        # NumPy's iterator merges the axes along which both inputs move as one.
+        views = np.nditer([self.output, *arrays], order="C").itviews
+        shape = views[0].shape or (1,)
+        strides = tuple(view.strides or (0,) for view in views[1:])
+        inputs, output = tuple(map(Stored.of, self.inputs)), Stored.of(self.result, self.bounds)
+        scaling = self._scaling(head, self.inputs, self.result)
+        yield elementwise.IntegerBinary(shape, strides, inputs, output, head.operation, scaling), [self.output, *arrays]
+
+
+@cpu_workload(L.ActivationDescriptor, L.QuantizeDescriptor, data_types=BYTES)
+class CpuByteFunctionWorkload(IntegerWorkload[BaseDescriptor]):
+    """A function of one byte is a table of CpuRef's results."""
+
+    @classmethod
+    def unsupported(cls, head: BaseDescriptor, inputs: Infos, output: TensorInfo, constants: Constants) -> str | None:
+        return _byte_refusal(*inputs, output, allow_plain=True)
+
+    def calls(self) -> Iterable[Call]:
+        (input,), buffers = self.inputs, [self.output, self.input(0)]
+        if bounds := quantized.stored_bounds(self.head, input):
+            yield elementwise.Clamp(self.output.size, Stored.of(input, bounds)), buffers
+        else:
+            yield elementwise.LookUp(self.output.size), [*buffers, quantized.byte_table(self.head, input)]
+
+
+@cpu_workload(L.QuantizeDescriptor, data_types=[DataType.FLOAT32])
+class CpuQuantizeWorkload(IntegerWorkload[L.QuantizeDescriptor]):
+    @classmethod
+    def unsupported(cls, head: BaseDescriptor, inputs: Infos, output: TensorInfo, constants: Constants) -> str | None:
+        return _byte_refusal(output)
+
+    def calls(self) -> Iterable[Call]:
+        kernel = elementwise.Quantize(self.output.size, Stored.of(self.result), _scale(self.result), self.rounding)
+        yield kernel, [self.output, self.input(0)]
+
+
+@cpu_workload(L.DequantizeDescriptor, data_types=BYTES)
+class CpuDequantizeWorkload(IntegerWorkload[L.DequantizeDescriptor]):
+    @classmethod
+    def unsupported(cls, head: BaseDescriptor, inputs: Infos, output: TensorInfo, constants: Constants) -> str | None:
+        is_float32 = output.data_type is DataType.FLOAT32
+        return _byte_refusal(*inputs) if is_float32 else f"it dequantizes only to float32, not to {output.data_type}"
+
+    def calls(self) -> Iterable[Call]:
+        (input,) = self.inputs
+        yield elementwise.Dequantize(self.output.size, Stored.of(input), _scale(input)), [self.output, self.input(0)]
+
+
+@cpu_workload(L.Pooling2dDescriptor, data_types=BYTES)
+class CpuIntegerPoolingWorkload(IntegerWorkload[L.Pooling2dDescriptor]):
+    @classmethod
+    def unsupported(cls, head: BaseDescriptor, inputs: Infos, output: TensorInfo, constants: Constants) -> str | None:
+        assert isinstance(head, L.Pooling2dDescriptor)
+        if head.algorithm is L.PoolingAlgorithm.L2:
+            return "it has no integer kernel for L2 pooling"
+        if head.algorithm is L.PoolingAlgorithm.MAX and inputs[0].quantization != output.quantization:
+            return "its maximum of bytes keeps the input's quantization"
+        return _byte_refusal(*inputs, output, allow_plain=True)
+
+    def calls(self) -> Iterable[Call]:
+        head, (input,), output = self.parameters, self.inputs, Stored.of(self.result)
+        fold: pooling.Fold
+        if head.algorithm is L.PoolingAlgorithm.MAX:
+            fold = pooling.Maximum()
+        elif self.rounding.is_fixed_point and input.quantization == self.result.quantization:
+            fold = pooling.StoredAverage(output.zero_point)
+        else:
+            fold = pooling.RealAverage(_scale(input), _scale(self.result), self.rounding, wide=False)
+        window = Window.of(head, head.window, input.static_shape, self.output.shape)
+        kernel = pooling.IntegerPooling(window, fold, head.count_padding, Stored.of(input), output)
+        yield kernel, [self.output, self.input(0)]
+
+
+@cpu_workload(L.ReduceDescriptor, data_types=BYTES)
+class CpuIntegerMeanWorkload(IntegerWorkload[L.ReduceDescriptor]):
+    @classmethod
+    def unsupported(cls, head: BaseDescriptor, inputs: Infos, output: TensorInfo, constants: Constants) -> str | None:
+        assert isinstance(head, L.ReduceDescriptor)
+        (input,), axes = inputs, sorted(head.reduced_axes(inputs[0].rank))
+        if head.operation is not L.ReduceOperation.MEAN or not axes or axes[-1] - axes[0] >= len(axes):
+            return "it reduces bytes only to the mean, over neighbouring axes"
+        if reason := _byte_refusal(input, output):
+            return reason
+        count = math.prod(size if isinstance(size := input.shape[axis], int) else 0 for axis in axes)
+        if not 0 < count < 2**20:
+            return "its mean of bytes takes a fixed number of elements, below a million"
+        multiplier = mean_multiplier(_scale(input) / _scale(output), count)
+        return _OVERFLOW if _rounding(head).is_fixed_point and not fits_32_bits(count * 255, multiplier) else None
+
+    def calls(self) -> Iterable[Call]:
+        (input,), shape = self.inputs, self.inputs[0].static_shape
+        axes = self.parameters.reduced_axes(len(shape))
+        first, last = min(axes), max(axes) + 1
+        outer, count, inner = map(math.prod, (shape[:first], shape[first:last], shape[last:]))
+        fold = (
+            pooling.ScaledSum(_multiplier(mean_multiplier(_scale(input) / _scale(self.result), count)))
+            if self.rounding.is_fixed_point
+            else pooling.RealAverage(_scale(input), _scale(self.result), self.rounding, wide=True)
+        )
+        window = Window(outer, Axis(size=1, count=1), Axis(size=count, count=1, taps=count), inner)
+        kernel = pooling.IntegerPooling(window, fold, False, Stored.of(input), Stored.of(self.result))
+        yield kernel, [self.output, self.input(0)]
+
+
+@cpu_workload(L.SoftmaxDescriptor, data_types=BYTES)
+class CpuIntegerSoftmaxWorkload(IntegerWorkload[L.SoftmaxDescriptor]):
+    @classmethod
+    def unsupported(cls, head: BaseDescriptor, inputs: Infos, output: TensorInfo, constants: Constants) -> str | None:
+        assert isinstance(head, L.SoftmaxDescriptor)
+        if reason := _byte_refusal(*inputs, output):
+            return reason
+        if not (_rounding(head).is_fixed_point and np.float32(head.beta) > 0 and _scale(output) == 2**-8):
+            return "its softmax of bytes is LiteRT's: fixed-point rounding, a positive beta and steps of 1/256"
+        size = output.shape[head.axis]
+        fits = isinstance(size, int) and size <= softmax.LONGEST
+        return None if fits else f"its softmax of bytes takes a fixed number of up to {softmax.LONGEST} scores"
+
+    def calls(self) -> Iterable[Call]:
+        (input,), shape = self.inputs, self.output.shape
+        axis = self.parameters.axis % len(shape)
+        _, powers, _ = exponentials(-np.arange(256), _scale(input) * float(np.float32(self.parameters.beta)), 0)
+        outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+        kernel = softmax.IntegerSoftmax(outer, shape[axis], inner, Stored.of(input), Stored.of(self.result))
+        yield kernel, [self.output, self.input(0), powers]

@@ -1,0 +1,183 @@
+"""CpuAcc's 8-bit kernels give the same bytes as CpuRef, on every width and instruction set."""
+
+import numpy as np
+import pytest
+
+import netwright as nw
+from netwright import layers as L
+from netwright.backends.cpu import Target, assembly
+from netwright.backends.cpu.kernels.integer.convolution import IntegerConvolution
+from netwright.backends.cpu.kernels.integer.requantization import Requantizer, Stored
+from netwright.backends.cpu.kernels.windows import Axis, Window
+from netwright.core import ConstTensor, Quantization, Requantization, Rounding
+from support.cpu import check, network_of
+
+ROUNDINGS = list(Rounding)
+# Without features, the host runs the portable forms.
+TARGETS = [{"lanes": 8}, {"lanes": 4, "features": "", "at_end": False}, {"lanes": 16, "threads": 2}]
+
+
+def exact(build, *inputs, **options):
+    return check(build, *inputs, rtol=0, atol=0, **options)
+
+
+def stored(dtype, *shape, seed=0):
+    limits = np.iinfo(dtype)
+    return np.random.default_rng([seed, *shape]).integers(limits.min, limits.max + 1, shape).astype(dtype)
+
+
+def grid(dtype, scale, offset):
+    """A quantization whose zero point lies `offset` above the type's lowest value."""
+    return Quantization(scale, np.iinfo(dtype).min + offset)
+
+
+def weighted(layer, x, weights, scales, rounding, bias=None, **options):
+    """The input and the output have steps of one, so that `scales` are the multipliers."""
+    axis = 3 if layer is L.depthwise_convolution2d else 0
+    count, dtype = weights.shape[axis], x.info.data_type.numpy
+    scales = np.resize(scales, count)
+    zero_points = 0 if weights.dtype == np.int8 else stored(np.uint8, count)
+    bias = stored(np.int8, count).astype(np.int32) * 3 if bias is None else bias
+    return layer(
+        L.reinterpret(x, grid(dtype, 1, 100)),
+        x.layer.network.add_constant(ConstTensor(weights, Quantization(scales, zero_points, axis))),
+        x.layer.network.add_constant(ConstTensor(bias, Quantization(scales, 0, 0))),
+        requantize=Requantization(grid(dtype, 1, 120), rounding=rounding),
+        **options,
+    )
+
+
+SUMS = [
+    (L.convolution2d, (2, 5, 7, 19), (21, 1, 1, 19), {}),
+    (L.convolution2d, (1, 9, 11, 3), (8, 3, 3, 3), {"strides": 2, "padding": "same"}),
+    (L.convolution2d, (2, 6, 7, 6), (10, 2, 3, 3), {"groups": 2, "dilations": (1, 2), "padding": ((3, 0), (1, 4))}),
+    (L.convolution2d, (1, 5, 6, 7), (4, 5, 1, 1), {"strides": 2, "layout": "NCHW"}),
+    (L.convolution2d, (1, 1, 1, 4), (3, 1, 1, 4), {"strides": 9, "padding": ((2, 2), (2, 2))}),
+    (L.depthwise_convolution2d, (2, 17, 7, 21), (1, 3, 3, 21), {"padding": "same"}),
+    (L.depthwise_convolution2d, (1, 8, 9, 131), (1, 5, 2, 131), {"strides": 2, "padding": ((1, 2), (3, 0))}),
+    (L.depthwise_convolution2d, (1, 7, 7, 5), (1, 3, 3, 5), {"dilations": 2, "padding": "same"}),
+    (L.depthwise_convolution2d, (1, 4, 4, 3), (1, 3, 3, 6), {}),
+    (L.fully_connected, (1, 301), (259, 301), {}),
+    (L.fully_connected, (2, 3, 1), (5, 1), {}),
+]
+
+
+@pytest.mark.parametrize("target", range(3))
+@pytest.mark.parametrize("case", range(len(SUMS)))
+def test_weighted_sums(case, target):
+    (layer, shape, weights, options), turn = SUMS[case], case + target
+    x, weights = stored([np.int8, np.uint8][turn % 2], *shape), stored([np.int8, np.uint8][turn // 2 % 2], *weights)
+    scales = np.array([0.003, 2**-8, 0.0007])
+    exact(lambda x: weighted(layer, x, weights, scales, ROUNDINGS[turn % 4], **options), x, **TARGETS[target])
+
+
+@pytest.mark.parametrize("target", TARGETS[:2])
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_ties_and_extreme_multipliers(rounding, target):
+    x = np.arange(256, dtype=np.uint8).reshape(256, 1)
+    scales, ones = [0.5, 0.25, 0.125, 0.375, 0.75, 1, 1.5, 3, 1e-7, 1e-12], np.ones((10, 1), np.int8)
+    bias = np.array([0] * 8 + [-(2**30), 2**30], np.int32)
+
+    def build(x):
+        full, small = (weighted(L.fully_connected, x, ones, each, rounding, bias) for each in (scales, [2**-3]))
+        return full, small, L.relu(weighted(L.fully_connected, x, ones, scales, rounding, bias))
+
+    exact(build, x, **target)
+
+
+def test_the_largest_products_do_not_saturate():
+    x, weights = np.full((3, 512), 255, np.uint8), np.tile(np.array([[-128], [127]], np.int8), 512)
+    exact(lambda x: weighted(L.fully_connected, x, weights, [1e-5], Rounding.FIXED_POINT), x)
+
+
+def test_a_clamp_is_fused_unless_another_layer_reads_its_input():
+    def build(x):
+        return weighted(L.fully_connected, x, stored(np.int8, 9, 4), [0.01], Rounding.FIXED_POINT)
+
+    x = stored(np.int8, 30, 4)
+    assert "Activation" not in exact(lambda x: L.activation(build(x), "bounded_relu", -7, 20), x)
+    assert "Activation" in exact(lambda x: (y := build(x), L.relu(y)), x)
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS[:3])
+@pytest.mark.parametrize(
+    ("operation", "left", "right"),
+    [
+        ("add", (3, 1500), (3, 1500)),
+        ("subtract", (9, 1, 21), (7, 1)),
+        ("multiply", (5, 7, 19), (19,)),
+        ("add", (), ()),
+    ],
+)
+def test_arithmetic(operation, left, right, rounding):
+    def build(a, b):
+        a, b = L.reinterpret(a, grid(np.uint8, 0.125, 130)), L.reinterpret(b, grid(np.uint8, 0.07, 90))
+        requantize = Requantization(grid(np.uint8, 0.25, 140), rounding=rounding)
+        return L.elementwise_binary(a, b, operation, requantize=requantize)
+
+    exact(build, stored(np.uint8, *left), stored(np.uint8, *right, seed=1), **TARGETS[ROUNDINGS.index(rounding)])
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS[:3])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_pooling_and_mean(dtype, rounding):
+    def build(plain):
+        x = L.reinterpret(plain, grid(dtype, 0.1, 77))
+        same, other = (Requantization(grid(dtype, *each), rounding=rounding) for each in ((0.1, 77), (0.07, 60)))
+        padding = (1, 3), (1, 0)
+        return (
+            L.pooling2d(plain, "max", 3, strides=2, padding=padding),
+            L.pooling2d(x, "max", 2, padding=padding),
+            L.pooling2d(x, "average", 2, padding=padding, requantize=same),
+            L.pooling2d(x, "average", (3, 2), padding=padding, count_padding=True, requantize=other),
+            L.reduce(x, "mean", (1, 2), requantize=other),
+            L.reduce(x, "mean", 2, requantize=same),
+        )
+
+    exact(build, stored(dtype, 2, 5, 6, 35), **TARGETS[ROUNDINGS.index(rounding)])
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS[:3])
+def test_conversions_and_functions(rounding):
+    ties = np.arange(-600, 600, dtype=np.float32) / 8
+    reals = np.concatenate([ties, np.nextafter(ties, 0), np.float32([np.nan, np.inf, -np.inf, 1e30, 0])])
+
+    def build(real):
+        x = L.quantize(real, Quantization(0.25, -3), rounding=rounding)
+        chances = Requantization(Quantization(2**-8, -128), rounding=rounding)
+        other = L.quantize(x, Quantization(0.3, 99), "uint8", rounding=rounding)
+        return x, other, L.dequantize(other), L.relu(x), L.activation(x, "sigmoid", requantize=chances)
+
+    exact(build, reals, **TARGETS[ROUNDINGS.index(rounding)])
+
+
+@pytest.mark.parametrize(("shape", "axis", "scale"), [((300, 3), -1, 0.02), ((2, 1001), 1, 0.1), ((4, 12, 5), 1, 0.4)])
+def test_softmax(shape, axis, scale):
+    chances = Requantization(Quantization(2**-8, -128), rounding=Rounding.FIXED_POINT)
+    x = stored(np.int8, *shape)
+    exact(lambda x: L.softmax(L.reinterpret(x, Quantization(scale, 5)), axis, requantize=chances), x)
+
+
+def test_sums_that_could_overflow_are_refused():
+    bias, weights = np.array([2**31 - 9], np.int32), np.ones((1, 4), np.int8)
+    network, _ = network_of(
+        lambda x: weighted(L.fully_connected, x, weights, [1e-8], Rounding.FIXED_POINT, bias), [stored(np.int8, 2, 4)]
+    )
+    assert "could overflow 32 bits" in str(nw.compile(network, optimize=False).refusals)
+
+
+@pytest.mark.parametrize(
+    ("lanes", "triple", "features", "instruction"),
+    [
+        (4, "x86_64-linux-gnu", "+sse2", "pmaddwd"),
+        (8, "x86_64-linux-gnu", "+sse2,+avx2,+avxvnni", "vpdpwssd"),
+        (16, "x86_64-linux-gnu", "+sse2,+avx2,+avx512f,+avx512vl,+avx512bw,+avx512vnni", "vpdpwssd"),
+        (4, "aarch64-linux-gnu", "+neon", "smlal"),
+    ],
+)
+def test_each_instruction_set_uses_its_own_products(lanes, triple, features, instruction):
+    byte, point = Stored.of(nw.TensorInfo((), "int8")), Axis(size=1, count=1)
+    kernel = IntegerConvolution(
+        Window(12, point, point, 32), 1, byte, Requantizer(byte, 32, Rounding.FIXED_POINT, False)
+    )
+    assert instruction in assembly(kernel, Target(lanes=lanes, registers=32, triple=triple, features=features))
