@@ -22,7 +22,7 @@ def copies(target: Array, source: Array, lanes: int) -> Iterator[Call]:
     *outer, inner = axes or [_ONCE]
 
     def buffers(axis: Axis, start: int) -> list[Array]:
-        return [_element_at(target, start * axis.target), _element_at(source, start * axis.source)]
+        return [element_at(target, start * axis.target), element_at(source, start * axis.source)]
 
     columns = next((axis for axis in outer if axis.source == element), None)
     if inner.target == element and inner.source in (0, element):
@@ -65,7 +65,7 @@ def _walked(axes: Sequence[Axis]) -> tuple[Axis, ...]:
     return tuple(axis for axis in axes if axis.size > 1) or (_ONCE,)
 
 
-def _element_at(view: Array, offset: int) -> Array:
+def element_at(view: Array, offset: int = 0) -> Array:
     """The byte at `offset` from the view's first element, as a buffer that keeps the memory alive."""
     first = view[(0,) * view.ndim + (None,)].view(np.uint8)
     return np.lib.stride_tricks.as_strided(first, (2,), (offset,))[1:]

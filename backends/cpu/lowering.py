@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from netwright.backends.cpu.passes import blocks, chains, fusion, quantized, transformer
+from netwright.backends.cpu.passes import blocks, chains, fusion, joining, quantized, transformer
 from netwright.backends.cpu.passes.layout import Refusal, use_channels_last
 from netwright.core import Applied, INetwork, IRule, Layer, Patch, apply_patch
 from netwright.core.rewriting import Rewriter
@@ -16,6 +16,6 @@ def lower(network: INetwork, layers: Sequence[Layer], refusal: Refusal) -> None:
         return "another backend runs it" if foreign.intersection(touched) else apply_patch(patch, rule.name)
 
     use_channels_last(layers, foreign, refusal)
-    for rules in (quantized.RULES, transformer.RULES, fusion.RULES, blocks.RULES, chains.RULES):
+    for rules in (quantized.RULES, transformer.RULES, joining.RULES, fusion.RULES, blocks.RULES, chains.RULES):
         if rules:
             Rewriter(rules, apply).run(layer for layer in network.layers if layer not in foreign)

@@ -27,7 +27,7 @@ class Block:
         return block, offset
 
     def contain(self, part: "Block", offset: int) -> None:
-        """Put `part` at `offset` in this block, unless it is a piece of another. Call it before offsets are assigned."""
+        """Put `part` at `offset` in this block, unless it is a piece of another. Call it before `assign_offsets`."""
         (outer, start), (inner, _) = self.locate(), part.locate()
         if inner is not outer and inner.size == part.size > 0:
             inner.parent, inner.offset = outer, start + offset

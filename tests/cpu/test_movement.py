@@ -138,6 +138,16 @@ def test_resize_along_any_axes(axes, method):
     check(lambda x: L.resize(x, (7, 3, 8)[: len(axes)], axes=axes, method=method), values(2, 7, 5, 4), at_end=False)
 
 
+@pytest.mark.parametrize("method", ["nearest", "bilinear"])
+@pytest.mark.parametrize(("size", "channels"), [((6, 8), 3), ((3, 1), 11), ((1, 1), 1), ((6, 4), 8)])
+def test_resize_writes_into_its_window_of_a_concat(size, channels, method):
+    def build(x, skip):
+        return tuple(L.concat([*[skip] * n, L.resize(x, size, method=method), skip], -1) for n in (0, 2))
+
+    ran = check(build, values(2, 3, 4, channels), values(2, *size, 5))
+    assert ran == (["JoinedResize"] * 2 if size[1] != 4 else ["Resize", "Concat"] * 2)
+
+
 def test_views_launch_no_copy():
     def build(x):
         first, second = L.split(L.reshape(x * 2, (1, 6, 10)), [2, 4], 1)
@@ -197,9 +207,7 @@ def test_debugging_sees_moved_and_shared_tensors():
     seen = {"CpuAcc": {}, "CpuRef": {}}
     for backend, tensors in seen.items():
         nw.compile(network, backends=[backend], optimize=False).run(feeds, debug=tensors.__setitem__)
-    names = {
-        slot.name for name in ("convolved0", "up", "joined", "halves", "boxes") for slot in network.layer(name).outputs
-    }
+    names = {slot.name for name in ("convolved0", "joined", "halves", "boxes") for slot in network.layer(name).outputs}
     assert names - {network.layer("halves").outputs[0].name} <= seen["CpuAcc"].keys()
     for name, found in seen["CpuAcc"].items():
         np.testing.assert_allclose(found, seen["CpuRef"][name], atol=1e-4, strict=True)

@@ -1,9 +1,12 @@
 """Slices picked by a list of indices."""
 
+import math
+
 import attrs
 
 from netwright.backends.cpu.kernels.copying import TASK_BYTES, Bytes, Run
 from netwright.backends.cpu.language import BYTE, STREAMING_COST, Kernel, KernelSpec, ceil_divide
+from netwright.core import Array
 
 
 @attrs.frozen
@@ -17,8 +20,18 @@ class Gather(KernelSpec):
     items: int = attrs.field(eq=False)
     count: int = attrs.field(eq=False)
     limit: int = attrs.field(eq=False)
+    pitch: int = attrs.field(eq=False)
+    """The bytes from one run of the output to the next."""
     run: Run
     index_bytes: int
+
+    @staticmethod
+    def of(input: Array, indices: Array, axes: range, batch_dims: int = 0) -> "Gather":
+        """For a dense output. `indices` count along the neighbouring `axes` as one."""
+        cuts = 0, batch_dims, axes.start, axes.stop, input.ndim
+        batches, items, limit, length = (math.prod(input.shape[cuts[n] : cuts[n + 1]]) for n in range(4))
+        length *= input.itemsize
+        return Gather(batches, items, indices.size // batches, limit, length, Run(length), indices.itemsize)
 
     @property
     def cost(self) -> int:
@@ -28,10 +41,10 @@ class Gather(KernelSpec):
     def sizes(self) -> tuple[int, ...]:
         stretch = ceil_divide(TASK_BYTES, self.run.length)
         stretches = ceil_divide(self.count, stretch)
-        return self.batches, self.items, self.count, self.limit, self.run.length, stretch, stretches
+        return self.batches, self.items, self.count, self.limit, self.pitch, self.run.length, stretch, stretches
 
     def emit(self, k: Kernel) -> None:
-        batches, items, count, limit, length, stretch, stretches = map(k.size, range(7))
+        batches, items, count, limit, pitch, length, stretch, stretches = map(k.size, range(8))
         output, input, indices, alarm = (Bytes.of(k, n) for n in range(4))
         for task in k.tasks(batches * items * stretches):
             item, start = task // stretches, task % stretches * stretch
@@ -41,7 +54,7 @@ class Gather(KernelSpec):
                 index = (index < 0).select(index + limit, index)
                 is_inside = (index > -1) & (index < limit)
                 with k.when(is_inside):
-                    target, source = output + (item * count + n) * length, input + (item * limit + index) * length
+                    target, source = output + (item * count + n) * pitch, input + (item * limit + index) * length
                     self.run.copy(k, target, source, length)
                 with k.when(~is_inside):
                     alarm.store(BYTE(1))

@@ -38,6 +38,8 @@ class Interpolate(KernelSpec):
     images: int = attrs.field(eq=False)
     input_size: tuple[int, int] = attrs.field(eq=False)
     output_size: tuple[int, int] = attrs.field(eq=False)
+    pitch: int = attrs.field(eq=False)
+    """The elements from one pixel of the output to the next."""
     channels: int
     taps: tuple[int, int]
     is_narrow: bool
@@ -49,10 +51,10 @@ class Interpolate(KernelSpec):
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        return self.images, self.input_size[0], self.input_size[1] * self.channels, *self.output_size
+        return self.images, self.input_size[0], self.input_size[1] * self.channels, *self.output_size, self.pitch
 
     def emit(self, k: Kernel) -> None:
-        images, input_height, row_length, height, width = map(k.size, range(5))
+        images, input_height, row_length, height, width, pitch = map(k.size, range(6))
         blended = k.scratch(row_length + k.lanes)
         for task in k.tasks(images * height):
             image = k.buffer(1) + task // height * input_height * row_length
@@ -63,7 +65,7 @@ class Interpolate(KernelSpec):
                 (blended + at).store(_blend(rows, at, step), step)
             for column in k.range(0, width):
                 pixels = [(blended + offset, weight) for offset, weight in self._taps(k, 1, column)]
-                self._pixel(k, k.buffer(0) + (task * width + column) * self.channels, pixels)
+                self._pixel(k, k.buffer(0) + (task * width + column) * pitch, pixels)
 
     def _pixel(self, k: Kernel, output: Pointer, pixels: Sequence[tuple[Pointer, Vector]]) -> None:
         count = min(self.channels, k.lanes)

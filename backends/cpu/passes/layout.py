@@ -43,4 +43,4 @@ def _name_counterparts(applied: Applied, names: Sequence[str]) -> None:
         if isinstance(descriptor := layer.descriptor, L.TransposeDescriptor) and layer.output.name in names:
             source, rank = layer.source(), len(descriptor.permutation)
             if source.layer in applied.added and descriptor.permutation == (0, rank - 1, *range(1, rank - 1)):
-                source.name = layer.output.name + CHANNELS_LAST
+                source.name = layer.network._editor.tensors.unique(layer.output.name + CHANNELS_LAST)
