@@ -1,0 +1,107 @@
+"""Transposed convolution, as an ordinary one for each phase of the output."""
+
+from collections.abc import Iterator
+
+import attrs
+
+from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
+from netwright.backends.cpu.kernels.row_tiles import RowTile
+from netwright.backends.cpu.kernels.windows import Axis, Window
+from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec, Variable, ceil_divide
+from netwright.backends.cpu.target import Target
+from netwright.backends.cpu.values import Index, Pointer
+
+
+@attrs.frozen
+class TransposedConvolution(KernelSpec):
+    """Buffers: the output, the input, the packed weights, a pixel of zeros, the epilogue's operands.
+
+    An axis has the input's `size` and the output's `count`, and `before` is what the output loses at its start.
+    Columns that lie a stride apart meet the same taps, so they make a tile. A task is one output row.
+    """
+
+    window: Window
+    outputs: int
+    groups: int
+    steps: tuple[Step, ...]
+
+    @property
+    def is_depthwise(self) -> bool:
+        return self.groups == self.window.channels == self.outputs
+
+    @property
+    def panel_groups(self) -> int:
+        """Depthwise channels lie side by side in a panel, as those of a single group do."""
+        return 1 if self.is_depthwise else self.groups
+
+    @property
+    def depth(self) -> int:
+        """The products for each tap."""
+        return self.window.channels // self.groups
+
+    @property
+    def cost(self) -> int:
+        window = self.window
+        taps = ceil_divide(window.taps, window.y.stride * window.x.stride)
+        return window.pixels * self.outputs * (taps * self.depth + STREAMING_COST)
+
+    def tile(self, target: Target) -> RowTile:
+        x = self.window.x
+        return RowTile.best(target, ceil_divide(x.count, x.stride), self.outputs // self.panel_groups)
+
+    def emit(self, k: Kernel) -> None:
+        window, x, tile = self.window, self.window.x, self.tile(k.target)
+        outputs = self.outputs // self.panel_groups
+        filled = ceil_divide(outputs, tile.width) * tile.width
+        epilogue = Epilogue(k, self.steps, self.outputs, first=4)
+        for task in k.tasks(window.batch * window.y.count):
+            image, row = task.unravel((window.batch, window.y.count))
+            for group in k.range(0, self.panel_groups):
+                for within, length in k.tiles(outputs, tile.width):
+                    panel = k.buffer(2) + (group * filled + within) * (window.taps * self.depth)
+                    channel = within if self.is_depthwise else group * self.depth
+                    input = k.buffer(1) + window.offset(image, k.index(0), k.index(0)) + channel
+                    for phase in k.range(0, min(x.stride, x.count)):
+                        for column in k.range(phase, x.count, tile.pixels * x.stride):
+                            sums = self._sums(k, tile, input, panel, row, column, length)
+                            for offset, totals in enumerate(sums):
+                                at = column + offset * x.stride
+                                with k.when(at < x.count):
+                                    epilogue.store(totals, task * x.count + at, group * outputs + within, length)
+
+    def _sums(
+        self, k: Kernel, tile: RowTile, input: Pointer, panel: Pointer, row: Index, column: Index, length: int
+    ) -> list[list[Variable]]:
+        y, x, sums = self.window.y, self.window.x, tile.zeros(k, length)
+        for tap_y, source_y in _taps(k, y, row):
+            with k.when(source_y.within(y.size)):
+                for tap_x, source_x in _taps(k, x, column):
+                    corner = input + self.window.offset(k.index(0), source_y, source_x)
+                    inputs = [
+                        (source_x + offset).within(x.size).select(corner + offset * self.window.channels, k.buffer(3))
+                        for offset in range(tile.pixels)
+                    ]
+                    weights = panel + (tap_y * x.taps + tap_x) * (self.depth * tile.width)
+                    if self.is_depthwise:
+                        _add_channelwise(k, sums, inputs, weights, length)
+                    else:
+                        tile.accumulate(k, sums, inputs, weights, self.depth)
+        return sums
+
+
+def _add_channelwise(k: Kernel, sums: list[list[Variable]], inputs: list[Pointer], taps: Pointer, length: int) -> None:
+    for n, (offset, count) in enumerate(k.vectors(length)):
+        factor = (taps + offset).load()
+        for input, totals in zip(inputs, sums, strict=True):
+            totals[n].value = (input + offset).load(count).multiply_add(factor, totals[n].value)
+
+
+def _taps(k: Kernel, axis: Axis, position: Index) -> Iterator[tuple[Index, Index]]:
+    """A loop over the taps that reach an output position, each with its input position, which may lie outside."""
+    margin = axis.taps * axis.dilation + abs(axis.before)  # whole strides, which keep the dividend from being negative
+    shifted = position + (axis.before + margin * axis.stride)
+    taps = k.range(shifted % axis.stride, axis.taps, axis.stride) if axis.dilation == 1 else k.range(0, axis.taps)
+    for tap in taps:
+        distance = shifted - tap * axis.dilation
+        with k.when(distance % axis.stride < 1):
+            yield tap, distance // axis.stride - margin
