@@ -50,6 +50,8 @@ def discrepancy(
 def _allowance(old: Array, info: TensorInfo, tolerance: float, nudged: Sequence[Array]) -> Array:
     sizes = _finite(np.abs(old))
     allowed = ROUNDING.get(info.data_type, 0) * (sizes + _typical(sizes)) + tolerance * max(sizes.max(), 1)
+    if info.data_type is DataType.FLOAT16:
+        allowed += np.finfo(np.float16).tiny  # below this it has few digits left, and ordinary data gets there
     if moves := [_finite(np.abs(each.astype(old.dtype) - old)) for each in nudged if each.shape == old.shape]:
         noise = np.max(moves, axis=0)
         allowed += _NOISE_MARGIN * (noise + _typical(noise)) if info.data_type.is_float else noise

@@ -3,7 +3,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.strategies.rules import identities
+from netwright.strategies.rules import identities, quantized
 from support.networks import normal
 from support.stock_rules import names
 
@@ -49,5 +49,5 @@ def test_clamps_merge(build, left):
 
 def test_reinterprets_cancel():
     assert not names(
-        identities, lambda x: L.reinterpret(L.reinterpret(x, nw.Quantization(0.5, 1)), None), data_type="int8"
+        quantized, lambda x: L.reinterpret(L.reinterpret(x, nw.Quantization(0.5, 1)), None), data_type="int8"
     )

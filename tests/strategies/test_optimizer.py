@@ -96,7 +96,7 @@ def test_shared_weights_are_not_changed_for_their_other_reader():
     network, x = start(1, 3, 3, 2)
     weights = network.add_constant(normal(2, 1, 1, 2))
     network.add_output("a", batch_norm(L.convolution2d(x, weights), 2))
-    network.add_output("b", L.convolution2d(x, weights))
+    network.add_output("b", L.convolution2d(x, weights, strides=2))
     assert types(optimized(network)) == ["Convolution2d"] * 2
 
 
