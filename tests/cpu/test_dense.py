@@ -13,7 +13,7 @@ from netwright.backends.cpu.kernels.epilogue import Operand, Step
 from netwright.backends.cpu.kernels.windows import Axis, Window
 from netwright.backends.cpu.kernels.winograd import Winograd
 from netwright.backends.cpu.launch import Launch, Program
-from support.cpu import WIDTHS, constant, guarded, network_of, values
+from support.cpu import WIDTHS, check, constant, guarded, network_of, values
 
 SUBTRACT_FROM = Step(L.ElementwiseBinaryDescriptor(operation=L.BinaryOperation.SUBTRACT), Operand.WHOLE, True)
 
@@ -88,3 +88,15 @@ def test_without_fast_math_a_nan_reaches_only_the_windows_that_hold_it():
     network, feeds = network_of(padded_3x3(weights), [image])
     result = nw.compile(network, fast_math=False).run(feeds)["y0"]
     np.testing.assert_allclose(result, convolved(image, weights), atol=1e-4)
+
+
+@pytest.mark.parametrize(("outputs", "stride", "taps"), [(2, 1, 1), (24, 2, 1), (40, 2, 3), (72, 1, 1)])
+def test_direct_convolution_with_a_residual_and_several_bands_of_weights(outputs, stride, taps):
+    weights, side = constant(values(outputs, taps, taps, 21)), (11 - taps) // stride + 1
+    check(
+        lambda x, residual: L.convolution2d(x, weights, strides=(stride, stride), layout="NHWC") + residual,
+        values(2, 11, 11, 21),
+        values(2, side, side, outputs),
+        lanes=8,
+        cache_bytes=4096,
+    )

@@ -4,16 +4,15 @@ import attrs
 import numpy as np
 
 from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
+from netwright.backends.cpu.kernels.register_tile import MOST_ROWS, accumulate, tile_rows, tile_time
 from netwright.backends.cpu.kernels.windows import Window
 from netwright.backends.cpu.language import Kernel, KernelSpec, Variable, ceil_divide
 from netwright.backends.cpu.target import Target
 from netwright.backends.cpu.values import Index, Pointer
 from netwright.core import Array
 
-_MOST_ROWS = 8  # each takes an address register
-_BUSY_SUMS = 10  # independent sums that hide the latency of a multiply-add
-_UNROLL = 4
-_PREFETCH_LINES = 32
+_MOST_VECTORS = 4
+_PREFETCH_FLOATS = 512
 
 
 @attrs.frozen
@@ -50,25 +49,21 @@ class Convolution(KernelSpec):
 
     @property
     def cost(self) -> int:
-        return max(self.window.pixels, _MOST_ROWS) * self.outputs * self.depth
+        return max(self.window.pixels, MOST_ROWS) * self.outputs * self.depth
 
     def packing(self, target: Target) -> PanelPacking:
-        vectors = 4 if target.registers >= 32 or self.window.pixels <= 2 else 2
-        return PanelPacking(
-            self.groups, min(vectors, ceil_divide(self.outputs // self.groups, target.lanes)) * target.lanes
-        )
+        pixels, needed = self.window.pixels, ceil_divide(self.outputs // self.groups, target.lanes)
 
-    def _rows(self, target: Target, vectors: int) -> int:
-        """The height of a tile. Beside the sums, registers hold a row of weights and one input."""
-        most = max(1, min(_MOST_ROWS, (target.registers - vectors - 1) // vectors, self.window.pixels))
-        return min(
-            range(most, 0, -1),
-            key=lambda rows: ceil_divide(self.window.pixels, rows) * (max(rows * vectors, _BUSY_SUMS) + 1),
-        )
+        def time(vectors: int) -> float:
+            rows = tile_rows(target, pixels, vectors)
+            panels = [min(vectors, needed - start) for start in range(0, needed, vectors)]
+            return ceil_divide(pixels, rows) * sum(tile_time(rows, panel) for panel in panels)
+
+        return PanelPacking(self.groups, min(range(1, min(_MOST_VECTORS, needed) + 1), key=time) * target.lanes)
 
     def emit(self, k: Kernel) -> None:
         width, pixels, group_outputs = self.packing(k.target).width, self.window.pixels, self.outputs // self.groups
-        rows, group_panels = self._rows(k.target, width // k.lanes), ceil_divide(group_outputs, width)
+        rows, group_panels = tile_rows(k.target, pixels, width // k.lanes), ceil_divide(group_outputs, width)
         tiles, panels = ceil_divide(pixels, rows), self.groups * group_panels
         bands = ceil_divide(panels, max(1, k.target.cache_bytes // 3 // max(1, self.depth * width * 4)))
         epilogue = Epilogue(k, self.steps, self.outputs, first=3)
@@ -79,16 +74,25 @@ class Convolution(KernelSpec):
             if pixels % rows:
                 tile_pixels = [pixel.minimum(pixels - 1) for pixel in tile_pixels]
             corners = [k.buffer(1) + self._corner(pixel) for pixel in tile_pixels]
-            for panel in k.range(band * panels // bands, (band + 1) * panels // bands):
+            first = band * panels // bands
+            next_input, pace = self._unread_input(k, (tile + 1) * rows, rows, self.depth * (panels // bands))
+            for panel in k.range(first, (band + 1) * panels // bands):
                 group, within = panel.unravel((self.groups, group_panels)) if self.groups > 1 else (k.index(0), panel)
                 inputs = [corner + group * (self.window.channels // self.groups) for corner in corners]
                 channel = group * group_outputs + within * width
                 weights = k.buffer(2) + panel * (self.depth * width)
-                # Each tile fetches its share of the next band, whose first tile would otherwise wait for memory.
-                share = ceil_divide(width, tiles)
-                upcoming = weights + (panels // bands * width + tile * share) * self.depth, share
+                streams = [
+                    (weights + _PREFETCH_FLOATS, width),
+                    (next_input + (panel - first) * (pace * self.depth), pace),
+                ]
+                if bands > 1:
+                    # Each tile fetches its share of the next band, whose first tile would otherwise wait for memory.
+                    share = ceil_divide(width, tiles)
+                    streams.append((weights + (panels // bands * width + tile * share) * self.depth, share))
                 for length in k.tile_length(within * width, group_outputs, width):
-                    sums = self._products(k, inputs, weights, ceil_divide(length, k.lanes), upcoming)
+                    for pixel in tile_pixels:
+                        epilogue.prefetch(pixel, channel, length)
+                    sums = self._products(k, inputs, weights, ceil_divide(length, k.lanes), streams)
                     for pixel, row in zip(tile_pixels, sums, strict=True):
                         epilogue.store(row, pixel, channel, length)
 
@@ -101,12 +105,18 @@ class Convolution(KernelSpec):
         image, y, x = pixel.unravel(window.output_shape)
         return ((image * height + y * window.y.stride) * width + x * window.x.stride) * channels
 
-    def _products(
-        self, k: Kernel, inputs: list[Pointer], panel: Pointer, vectors: int, upcoming: tuple[Pointer, int]
-    ) -> list[list[Variable]]:
-        """A tile's sums. `upcoming` is where to prefetch, and how many elements for each product."""
+    def _unread_input(self, k: Kernel, pixel: Index, rows: int, steps: int) -> tuple[Pointer, int]:
+        """The last line of input under the tile at `pixel`, and how much of it to prefetch in each of `steps`."""
         y, x, channels = self.window.y, self.window.x, self.window.channels
-        width, line = self.packing(k.target).width, k.target.line_bytes // 4
+        line = k.buffer(1) + self._corner(pixel) + (y.taps - 1) * y.dilation * x.padded_size * channels
+        return line, min(ceil_divide(rows * x.stride * channels, max(1, steps)), k.target.line_bytes // 4)
+
+    def _products(
+        self, k: Kernel, inputs: list[Pointer], panel: Pointer, vectors: int, streams: list[tuple[Pointer, int]]
+    ) -> list[list[Variable]]:
+        """A tile's sums. `streams` are prefetched meanwhile."""
+        y, x, channels = self.window.y, self.window.x, self.window.channels
+        width = self.packing(k.target).width
         # Where the taps of a row lie side by side in memory, they are one run.
         runs, run = (1, x.taps * channels) if x.dilation == self.groups == 1 else (x.taps, channels // self.groups)
         sums = [[k.variable(0) for _ in range(vectors)] for _ in inputs]
@@ -114,15 +124,6 @@ class Convolution(KernelSpec):
             for tap_x in k.range(0, runs):
                 tap = (tap_y * (y.dilation * x.padded_size) + tap_x * x.dilation) * channels
                 sources, done = [each + tap for each in inputs], (tap_y * runs + tap_x) * run
-                for start, length in k.tiles(run, _UNROLL):
-                    here, values = panel + (done + start) * width, [source + start for source in sources]
-                    (upcoming[0] + (done + start) * upcoming[1]).prefetch()
-                    for ahead in range(0, length * width, line):
-                        (here + (_PREFETCH_LINES * line + ahead)).prefetch()
-                    for step in range(length):
-                        factors = [(here + (step * width + n * k.lanes)).load() for n in range(vectors)]
-                        for source, row in zip(values, sums, strict=True):
-                            value = (source + step).load(stride=0)
-                            for factor, total in zip(factors, row, strict=True):
-                                total.value = value.multiply_add(factor, total.value)
+                ahead = [(stream + done * pace, pace) for stream, pace in streams]
+                accumulate(k, sums, sources, panel + done * width, width, run, ahead)
         return sums

@@ -41,6 +41,16 @@ class Epilogue:
     def __init__(self, k: Kernel, steps: Sequence[Step], channels: int, first: int) -> None:
         self._steps, self._channels, self._output, self._vectors = steps, channels, k.buffer(0), k.vectors
         self._operands = [k.buffer(first + n) for n in range(sum(step.operand is not None for step in steps))]
+        self._line = k.target.line_bytes // 4
+
+    def prefetch(self, pixel: Index, channel: Index, length: int) -> None:
+        """Ask for the lines that `store` will touch, in the output and in each whole operand."""
+        position = pixel * self._channels + channel
+        kinds = [step.operand for step in self._steps if step.operand]
+        wholes = [buffer for buffer, kind in zip(self._operands, kinds, strict=True) if kind is Operand.WHOLE]
+        for buffer in (self._output, *wholes):
+            for offset in range(0, length, self._line):
+                (buffer + position + offset).prefetch()
 
     def store(self, sums: Sequence[Variable], pixel: Index, channel: Index, length: int) -> None:
         """Finish `length` channels of one pixel, from `channel` on."""

@@ -180,6 +180,8 @@ class Winograd(KernelSpec):
         span = self._span
         for y in k.range(0, span):
             row, half = source + y * stride, halfway + y * k.lanes
+            for x in range(span, span + self.side):  # what the next tile adds
+                (row + x * self.window.channels).prefetch()
             pixels = [(row + x * self.window.channels).load(length) for x in range(span)]
             for x, value in enumerate(transform_inputs(pixels)):
                 (half + x * span * k.lanes).store(value)
