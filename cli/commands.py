@@ -14,6 +14,7 @@ from netwright.cli.options import (
 )
 from netwright.cli.printing import say
 from netwright.cli.running import compare, run
+from netwright.cli.timing import bench, profile
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -23,7 +24,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for subcommand in (inspect, validate, optimize, convert, run, compare):
+for subcommand in (inspect, validate, optimize, convert, run, compare, profile, bench):
     app.command()(subcommand)
 
 
@@ -47,5 +48,5 @@ def _before_any_command(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Inspect, validate, optimize, convert, run and compare neural networks."""
+    """Inspect, validate, optimize, convert, run, compare and time neural networks."""
     context.obj = plugins or []

@@ -37,6 +37,14 @@ Shapes = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=SIZES", help="The shape of a random input: image=1,3,224,224. Repeatable."),
 ]
+Backends = Annotated[
+    list[str] | None,
+    typer.Option("--backends", "--backend", metavar="A,B", help="In order of preference; CpuAcc,CpuRef by default."),
+]
+Optimize = Annotated[bool, typer.Option(help="Whether to optimize the model first.")]
+FastMath = Annotated[
+    bool, typer.Option(help="Whether to allow Winograd convolution, which spreads NaN and infinity over a tile.")
+]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="One for each core by default.")]
 
 

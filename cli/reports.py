@@ -62,7 +62,15 @@ def placement(model: CompiledModel) -> None:
         return "; ".join(f"not {backend}: {why}" for backend, why in model.refusals.get(path, {}).items())
 
     section("Placement", ((path, backend, reasons(path)) for path, backend in model.placement.items()))
+    backend_counts(model)
+
+
+def backend_counts(model: CompiledModel) -> None:
     section("Layers by backend", Counter(model.placement.values()).most_common())
+
+
+def input_types(arrays: Mapping[str, Array]) -> None:
+    section("Inputs", ((name, TensorInfo(array.shape, array.dtype)) for name, array in arrays.items()))
 
 
 def tensors(title: str, arrays: Mapping[str, Array]) -> None:

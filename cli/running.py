@@ -1,5 +1,6 @@
 """The subcommands that run models."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
 
@@ -9,9 +10,12 @@ import netwright as nw
 from netwright.cli import arguments, reports
 from netwright.cli.failures import advising, command
 from netwright.cli.options import (
+    Backends,
     Dims,
+    FastMath,
     Inputs,
     Model,
+    Optimize,
     Plugins,
     Seed,
     Shapes,
@@ -24,6 +28,19 @@ from netwright.strategies.sample_inputs import DEFAULT_SIZE
 from netwright.strategies.summary import Summary
 
 DIVERGED = 3
+
+
+def compiled_for(
+    network: nw.INetwork, backends: list[str] | None, threads: int | None, optimize: bool, fast_math: bool
+) -> nw.CompiledModel:
+    with advising(f"The model has StandIn layers. {reports.PLUGIN_HINT}", bool(Summary.of(network).stand_ins)):
+        chosen = arguments.backend_list(backends) if backends else None
+        return nw.compile(network, chosen, threads, optimize, fast_math=fast_math)
+
+
+def advising_on_sizes(model: nw.CompiledModel, files: list[str] | None) -> AbstractContextManager[None]:
+    were_chosen = not files and not all(info.is_static for info in model.input_infos.values())
+    return advising(f"Symbolic sizes are {DEFAULT_SIZE} unless --dim or --shape sets them.", were_chosen)
 
 
 def run(
@@ -39,17 +56,10 @@ def run(
     seed: Seed = 0,
     dim: Dims = None,
     shape: Shapes = None,
-    backends: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--backends", "--backend", metavar="A,B", help="In order of preference; CpuAcc,CpuRef by default."
-        ),
-    ] = None,
+    backends: Backends = None,
     threads: Threads = None,
-    optimize: Annotated[bool, typer.Option(help="Whether to optimize the model first.")] = True,
-    fast_math: Annotated[
-        bool, typer.Option(help="Whether to allow Winograd convolution, which spreads NaN and infinity over a tile.")
-    ] = True,
+    optimize: Optimize = True,
+    fast_math: FastMath = True,
     placement: Annotated[
         bool, typer.Option("--placement", help="Show each layer's backend, and the reason for each fallback.")
     ] = False,
@@ -62,11 +72,8 @@ def run(
         if output:
             tensor_files.check_holds(output, network.output_infos)
         arrays = inputs_for(infos, inputs, dim, shape, seed)
-        with advising(f"The model has StandIn layers. {reports.PLUGIN_HINT}", bool(Summary.of(network).stand_ins)):
-            chosen = arguments.backend_list(backends) if backends else None
-            compiled = nw.compile(network, chosen, threads, optimize, fast_math=fast_math)
-        sizes_were_chosen = not inputs and not all(info.is_static for info in infos.values())
-        with advising(f"Symbolic sizes are {DEFAULT_SIZE} unless --dim or --shape sets them.", sizes_were_chosen):
+        compiled = compiled_for(network, backends, threads, optimize, fast_math)
+        with advising_on_sizes(compiled, inputs):
             results = compiled.run(arrays)
         if output:  # before any printing, which a closed pipe would end
             tensor_files.write_outputs(output, results)

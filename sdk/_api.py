@@ -15,8 +15,10 @@ from netwright.strategies.comparison.comparer import Side, compared
 from netwright.strategies.comparison.inputs import seeded_inputs
 from netwright.strategies.comparison.result import Comparison
 from netwright.strategies.execution.watching import keeping
+from netwright.strategies.profiling.profiler import as_first_built, profiled
+from netwright.strategies.profiling.result import Profile
 
-__all__ = ["Comparison", "compare", "compile", "load", "optimize", "save", "validate"]
+__all__ = ["Comparison", "Profile", "compare", "compile", "load", "optimize", "profile", "save", "validate"]
 
 _WORTH_COLLECTING = 32 * 2**20
 
@@ -123,6 +125,30 @@ def _weights(network: INetwork) -> dict[int, int]:
     """The bytes of each constant, by its identity."""
     tensors = [slot.const_tensor for layer in network.layers for slot in layer.outputs]
     return {id(tensor): tensor.info.nbytes for tensor in tensors if tensor}
+
+
+def profile(
+    model: CompiledModel | INetwork | PathLike,
+    inputs: Mapping[str, Any] | None = None,
+    *,
+    runs: int | None = None,
+    seed: int = 0,
+    backends: Iterable[str] | None = None,
+    threads: int | None = None,
+) -> Profile:
+    """Time each layer of a compiled model, or of a network or file that is compiled for `backends` and `threads`.
+
+    Without `inputs`, they are drawn from `seed`. Without `runs`, a faster model is run more often.
+    These are ordinary runs, so they advance the state of a model that has any.
+    """
+    require(runs is None or (isinstance(runs, int) and runs > 0), f"`runs` must be a positive integer, not {runs!r}")
+    if isinstance(model, CompiledModel):
+        require(
+            backends is None and threads is None, "the model is compiled; give `backends` and `threads` to `compile`"
+        )
+    else:
+        model = compile(as_first_built(_loaded(model)), backends, threads)
+    return profiled(model, inputs, runs, seed)
 
 
 def _loaded(value: INetwork | PathLike) -> INetwork:

@@ -1,0 +1,132 @@
+"""Timing each workload of a compiled model, and finding the user's layers behind it."""
+
+import statistics
+import time
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from netwright import layers as L
+from netwright.core import BackendId, INetwork, ITensorHandle, Layer, OutputSlot
+from netwright.core.specialization import specialized
+from netwright.strategies.comparison.inputs import seeded_inputs
+from netwright.strategies.comparison.pairing import origins
+from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
+from netwright.strategies.execution.model import CompiledModel
+from netwright.strategies.profiling.arithmetic import operations
+from netwright.strategies.profiling.result import Fallback, Profile, ProfileRow
+from netwright.strategies.profiling.timing import durations
+
+_BUDGET_SECONDS = 0.25
+_MOST_DEFAULT_RUNS = 100
+
+
+@attrs.define
+class _Workload:
+    """What was seen of one of the layers that the backends' lowering leaves."""
+
+    layer: Layer
+    backend: BackendId
+    output_bytes: int = 0
+    start: float = 0.0
+    seconds: list[float] = attrs.field(factory=list)
+
+
+class _Stopwatch:
+    """Watches runs. A workload's time lasts from the tensor before to its own first result."""
+
+    def __init__(self) -> None:
+        self.workloads: dict[Layer, _Workload] = {}
+        self._origin = self._since = 0.0
+
+    def restart(self) -> None:
+        self._origin = self._since = time.perf_counter()
+
+    def __call__(self, tensor: OutputSlot, handle: ITensorHandle, backend: BackendId | None) -> None:
+        now = time.perf_counter()
+        if backend is not None:
+            if tensor.index == 0:
+                seen = self.workloads.setdefault(tensor.layer, _Workload(tensor.layer, backend))
+                seen.start, seen.output_bytes = self._since - self._origin, 0
+                seen.seconds.append(now - self._since)
+            if tensor.is_used:
+                size = tensor.info.nbytes if tensor.info.is_static else handle.read().nbytes
+                self.workloads[tensor.layer].output_bytes += size
+        self._since = time.perf_counter()
+
+
+def as_first_built(network: INetwork) -> INetwork:
+    """A copy that has forgotten earlier rewrites, so that provenance leads back to its own layers."""
+    copy = network.copy()
+    for layer in copy.layers:
+        layer.provenance = None
+    return copy
+
+
+def profiled(model: CompiledModel, inputs: Mapping[str, Any] | None, runs: int | None, seed: int) -> Profile:
+    network, stopwatch = model._assignment.network, _Stopwatch()
+    arrays = checked_inputs(model.input_infos, seeded_inputs(network, seed) if inputs is None else inputs)
+    model.run(arrays)
+    whole = durations(lambda: model.run(arrays), runs, _BUDGET_SECONDS)[: runs or _MOST_DEFAULT_RUNS]
+    model._run(arrays, None, _Stopwatch())  # workloads that run alone may have more to set up
+    for _ in whole:
+        stopwatch.restart()
+        model._run(arrays, None, stopwatch)
+    shapes = {name: array.shape for name, array in arrays.items()}
+    sized = specialized(network, bound_sizes(model.input_infos, shapes), shapes)
+    return Profile(
+        rows=_rows(list(stopwatch.workloads.values()), [layer for layer in sized.layers if layer.computes]),
+        fallbacks=_fallbacks(model),
+        seconds=statistics.median(whole),
+        runs=len(whole),
+        threads=model._assignment.factories[0].options.threads,
+        tensor_bytes=sum(model._plan(tuple(shapes.values())).arena_sizes.values()),
+    )
+
+
+def _rows(workloads: Sequence[_Workload], layers: Sequence[Layer]) -> tuple[ProfileRow, ...]:
+    """`layers` are those that the backends were given."""
+    transposing = {name for layer in layers if _transposes(layer) for name in origins(layer)}
+    groups: dict[object, list[_Workload]] = defaultdict(list)
+    for each in workloads:
+        is_layout = _transposes(each.layer) and transposing.isdisjoint(origins(each.layer))
+        groups[each.layer if is_layout else (origins(each.layer), each.backend)].append(each)
+    rows = [_row(group, is_layout=isinstance(key, Layer)) for key, group in groups.items()]
+    # A layer that runs in parts has its arithmetic in the slowest of them.
+    slowest_last = sorted(range(len(rows)), key=lambda index: (not rows[index].is_layout, rows[index].seconds))
+    row_of = {name: index for index in slowest_last for name in rows[index].layers}
+    counts: Counter[int] = Counter()
+    for layer in layers:
+        if homes := Counter(row_of[name] for name in origins(layer) if name in row_of):
+            counts[homes.most_common(1)[0][0]] += operations(layer)
+    return tuple(attrs.evolve(row, operations=counts[index]) for index, row in enumerate(rows))
+
+
+def _row(group: Sequence[_Workload], is_layout: bool) -> ProfileRow:
+    weights = {source for each in group for source in each.layer.sources if source and source.const_tensor is not None}
+    return ProfileRow(
+        layers=origins(group[0].layer),
+        workloads=tuple(each.layer.type_name for each in group),
+        backend=group[0].backend,
+        is_layout=is_layout,
+        seconds=statistics.median(map(sum, zip(*(each.seconds for each in group), strict=False))),
+        operations=0,
+        output_bytes=sum(each.output_bytes for each in group),
+        weight_bytes=sum(each.info.nbytes for each in weights),
+        spans=tuple((each.start, each.seconds[-1]) for each in group),
+    )
+
+
+def _transposes(layer: Layer) -> bool:
+    return isinstance(layer.descriptor, L.TransposeDescriptor)
+
+
+def _fallbacks(model: CompiledModel) -> tuple[Fallback, ...]:
+    """Layers in bodies go by their paths."""
+    names = {layer.name: origins(layer) for layer in model._assignment.network.layers if layer.computes}
+    return tuple(
+        Fallback(names.get(path, (path,)), model.placement[path], dict(reasons))
+        for path, reasons in model.refusals.items()
+    )

@@ -1,0 +1,19 @@
+"""Repeating a run often enough for its median to mean something."""
+
+import time
+from collections.abc import Callable
+
+_LEAST_RUNS, _MOST_RUNS = 5, 10_000
+
+
+def durations(run: Callable[[], object], runs: int | None, budget: float) -> list[float]:
+    """The seconds of each of `runs` calls; by default, of as many as take about `budget` seconds."""
+    seconds: list[float] = []
+    deadline = time.perf_counter() + budget
+    while len(seconds) < (runs or _MOST_RUNS):
+        start = time.perf_counter()
+        if runs is None and len(seconds) >= _LEAST_RUNS and start > deadline:
+            break
+        run()
+        seconds.append(time.perf_counter() - start)
+    return seconds
