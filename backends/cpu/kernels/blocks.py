@@ -49,6 +49,8 @@ class Block(KernelSpec):
     expand: Stage | None
     filter: Stage
     project: Stage | None
+    threads: int = 1
+    """Bands come in multiples of this, because they are too few to even out otherwise."""
 
     @property
     def stages(self) -> list[Stage]:
@@ -72,7 +74,8 @@ class Block(KernelSpec):
     def emit(self, k: Kernel) -> None:
         window, y, x = self.window, self.window.y, self.window.x
         shared = max(0, self.ring - y.stride) if self.expand else 0
-        bands = max(1, y.count // max(1, shared * _BAND_PER_SHARED_ROW))
+        turns = y.count // (shared * _BAND_PER_SHARED_ROW * self.threads) if shared else y.count
+        bands = min(y.count, max(1, turns) * self.threads)
         expanded = k.scratch(self.ring * x.size * window.channels if self.expand else 0)
         filtered = k.scratch(x.count * window.channels if self.project else 0)
         for task in k.tasks(window.batch * bands):

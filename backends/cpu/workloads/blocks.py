@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import attrs
+
 from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
 from netwright.backends.cpu.kernels.convolution import PanelPacking
 from netwright.backends.cpu.kernels.depthwise import pack_taps
@@ -18,4 +20,4 @@ class CpuBlockWorkload(CpuWorkload[BlockDescriptor]):
                 weights = weights.swapaxes(0, 3)
             packing = pack_taps if stage is block.filter else PanelPacking(1, stage.tile(self.target).width)
             buffers += [self.packed(weights, packing), *map(self.input, range(first + 1, first + stage.buffers))]
-        yield block, [self.output, *buffers]
+        yield attrs.evolve(block, threads=self._cpu.options.threads), [self.output, *buffers]
