@@ -27,30 +27,30 @@ class Scheduler:
         pause = _PAUSES.get(target.triple.partition("-")[0], "")
         source = resources.files(__package__).joinpath("scheduler.ll").read_text(encoding="utf-8")
         source = source.replace("declare void @relax()", f"define internal void @relax() {{\n{pause}\nret void\n}}")
-        with locked:
-            self._code = NativeCode.compiled(source, target)
+        self._code = NativeCode.compiled(source, target)
         self.lead = self._code.function("lead", pointer, integer, pointer, integer, pointer)
         self.assist = self._code.function("assist", pointer, integer, integer)
 
 
-@functools.cache
+_only_scheduler = functools.cache(Scheduler)
+
+
 def scheduler() -> Scheduler:
-    return Scheduler()
+    with locked:  # a second one would be dropped, and its code unloaded under its caller
+        return _only_scheduler()
 
 
 class Team:
     """`size - 1` workers, and whichever thread holds `lock`."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, native: Scheduler) -> None:
         self.lock = threading.Lock()
         self._state = np.zeros(_SLOT_WORDS * (2 + size), np.int64)
         self._state[0] = size
         self.address = self._state.ctypes.data
         self._alarms = [threading.Lock() for _ in range(1, size)]
         for member, alarm in enumerate(self._alarms, 1):
-            threading.Thread(
-                target=self._work, args=(scheduler(), member, alarm), name="netwright", daemon=True
-            ).start()
+            threading.Thread(target=self._work, args=(native, member, alarm), name="netwright", daemon=True).start()
 
     def wake(self) -> None:
         """Call it with `lock` held."""
@@ -63,11 +63,17 @@ class Team:
             native.assist(self.address, member, _PATIENCE)
 
 
-@functools.cache
+_teams: dict[int, Team] = {}
+
+
 def team_of(size: int) -> Team:
     """The process's team of this size. A run that finds it taken goes alone, so cores are not oversubscribed."""
-    return Team(size)
+    if size not in _teams:
+        with locked:
+            if size not in _teams:
+                _teams[size] = Team(size, _only_scheduler())
+    return _teams[size]
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=team_of.cache_clear)  # a child has none of its parent's threads
+    os.register_at_fork(after_in_child=_teams.clear)  # a child has none of its parent's threads

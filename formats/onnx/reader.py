@@ -33,7 +33,9 @@ def _parse(path: Path) -> onnx.ModelProto:
     remedy = "download or export it again"
     try:
         with reading(path):
-            model: onnx.ModelProto = onnx.ModelProto.FromString(np.fromfile(path, np.uint8).data)
+            # Parsing copies everything, so mapping the file saves a second copy. An empty one cannot be mapped.
+            data = np.memmap(path, np.uint8, "r").data if path.stat().st_size else path.read_bytes()
+            model: onnx.ModelProto = onnx.ModelProto.FromString(data)
     except DecodeError as error:
         raise FileError(f"{path}: is cut short, or is not an ONNX model; {remedy}") from error
     if not model.graph.output or not model.opset_import:

@@ -36,7 +36,7 @@ class _Limits:
     def _apply(self) -> None:
         for library, original in zip(_libraries(), self._original, strict=True):
             if (wanted := min([original, *self._active])) != library.get_num_threads():
-                library.set_num_threads(wanted)
+                _set_threads(library, wanted)
 
 
 _limits = _Limits()
@@ -55,6 +55,14 @@ class BlasLimit:
 
     def __exit__(self, *error: object) -> None:
         _limits.remove(self._threads)
+
+
+def _set_threads(library: Any, threads: int) -> None:
+    """Recent threadpoolctl heeds only the thread that set OpenBLAS first, but runs begin and end on any."""
+    give_up_control = getattr(library, "clear_controlling_thread", lambda force: None)
+    give_up_control(force=True)
+    library.set_num_threads(threads)
+    give_up_control(force=True)
 
 
 @functools.cache

@@ -3,12 +3,12 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
 from netwright.core import Array, BackendId, ITensorHandle, OutputSlot, TensorInfo, require
 from netwright.core.patch import is_stateful
-from netwright.strategies.execution.arguments import bound_sizes, checked_inputs, delivered
+from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.blas import BlasLimit
 from netwright.strategies.execution.lowering import lowered
@@ -36,8 +36,7 @@ class CompiledModel:
         self._known = known
         self._assignment, self._create_workload, self._folds_shapes = assignment, create_workload, folds_shapes
         self._state = assignment.factories[0].options.state
-        keeps_state = not is_nested and any(map(is_stateful, assignment.network.layers))
-        self._running: Callable[[], AbstractContextManager[None]] = self._state.running if keeps_state else nullcontext
+        self._keeps_state = not is_nested and any(map(is_stateful, assignment.network.layers))
         self.input_infos: Mapping[str, TensorInfo] = assignment.network.input_infos
         self.output_infos: Mapping[str, TensorInfo] = assignment.network.output_infos
         self.placement: dict[str, BackendId] = assignment.placement
@@ -45,8 +44,9 @@ class CompiledModel:
         self.refusals: dict[str, dict[BackendId, str]] = assignment.refusals
         """For each layer that fell back, the reason that each preferred backend gave."""
         self._plans: OrderedDict[tuple[tuple[int, ...], ...], Plan] = OrderedDict()
+        self._latest: tuple[object, Plan | None] = None, None
         self._lock = threading.Lock()
-        self._blas_limit: AbstractContextManager[None] = nullcontext()
+        self._blas_limit: BlasLimit | None = None
         if not is_nested and all(info.is_static for info in self.input_infos.values()):
             with self._plan(tuple(info.static_shape for info in self.input_infos.values())).context():
                 pass  # so that compiling, not the first run, pays for kernels and reports errors
@@ -98,9 +98,10 @@ class CompiledModel:
     def _run(self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None, watch: Watch | None) -> dict[str, Array]:
         arrays = checked_inputs(self.input_infos, inputs)
         plan = self._plan(tuple([array.shape for array in arrays.values()]))
-        with plan.context() as context, self._running(), self._blas_limit:
-            context.execute(arrays, watch)
-            return delivered({name: handle.read() for name, handle in context.outputs.items()}, out)
+        if self._keeps_state or self._blas_limit:
+            with self._state.running() if self._keeps_state else nullcontext(), self._blas_limit or nullcontext():
+                return plan.run(arrays, out, watch)
+        return plan.run(arrays, out, watch)
 
     @property
     def state(self) -> dict[str, Array]:
@@ -115,6 +116,9 @@ class CompiledModel:
         return f"<CompiledModel {dict(self.input_infos)} -> {dict(self.output_infos)}>"
 
     def _plan(self, key: tuple[tuple[int, ...], ...]) -> Plan:
+        latest_key, latest = self._latest
+        if latest and key == latest_key:
+            return latest
         with self._lock:
             if key not in self._plans:
                 shapes = dict(zip(self.input_infos, key, strict=True))
@@ -127,6 +131,7 @@ class CompiledModel:
                 if len(self._plans) > _MOST_PLANS:
                     self._plans.popitem(last=False)
             self._plans.move_to_end(key)
+            self._latest = key, self._plans[key]
             return self._plans[key]
 
     def _report_moves(self, planned: Assignment) -> None:

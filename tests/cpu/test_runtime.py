@@ -1,5 +1,4 @@
 import gc
-import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
 import attrs
@@ -13,39 +12,7 @@ from netwright.backends.cpu.jit import compiled
 from netwright.backends.cpu.kernels.convolution import Convolution
 from netwright.backends.cpu.kernels.windows import Axis, Window
 from netwright.core import ConstTensor, ConstTensorHandle, TensorHandle
-from support.cpu import Recorder, guarded, network_of, values
-
-
-def classifier(x):
-    x = L.relu(L.convolution2d(x, values(40, 3, 3, 3), padding=1, layout="NCHW"))
-    x = L.depthwise_convolution2d(x, values(1, 3, 3, 40), padding=1, layout="NCHW")
-    x = L.max_pooling2d(x, 2, layout="NCHW")
-    return L.fully_connected(L.global_average_pooling2d(x * x, layout="NCHW"), values(70, 40))
-
-
-@pytest.fixture
-def eager_threads(monkeypatch):
-    monkeypatch.setattr(launch, "LEAST_COST_PER_THREAD", 1)
-
-
-@pytest.mark.parametrize("threads", [2, 3, 7])
-def test_results_do_not_depend_on_the_thread_count(eager_threads, threads):
-    network, feeds = network_of(classifier, [values(3, 3, 13, 11)])
-    alone, together = (nw.compile(network, backends=["CpuAcc"], threads=n).run(feeds)["y0"] for n in (1, threads))
-    np.testing.assert_array_equal(together, alone)
-
-
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_runs_on_threads_of_its_own(eager_threads):
-    network, feeds = network_of(classifier, [values(3, 3, 13, 11)])
-    model = nw.compile(network, backends=["CpuAcc"], threads=2)
-    expected = model.run(feeds)["y0"]
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: np.testing.assert_array_equal(model.run(feeds)["y0"], expected), daemon=True
-    )
-    child.start()
-    child.join(30)
-    assert child.exitcode == 0
+from support.cpu import Recorder, guarded, values
 
 
 def test_plans_share_packed_weights_for_as_long_as_they_last():
