@@ -49,6 +49,13 @@ def test_a_transpose_of_the_user_is_no_layout_change():
     assert [row.label for row in nw.profile(network, runs=1).rows] == ["flip"]
 
 
+def test_layers_that_planning_folds_are_no_fallbacks():
+    network = nw.INetwork()
+    x = network.add_input("x", nw.TensorInfo(("batch", 3)))
+    network.add_output("y", L.atan(x, name="angle") * L.cast(L.size(x), "float32"))
+    assert [each.layers for each in nw.profile(network, runs=1).fallbacks] == [("angle",)]
+
+
 def test_time_goes_to_the_layer_that_takes_it(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])

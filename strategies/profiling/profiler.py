@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -76,9 +76,10 @@ def profiled(model: CompiledModel, inputs: Mapping[str, Any] | None, runs: int |
         model._run(arrays, None, stopwatch)
     shapes = {name: array.shape for name, array in arrays.items()}
     sized = specialized(network, bound_sizes(model.input_infos, shapes), shapes)
+    rows = _rows(list(stopwatch.workloads.values()), [layer for layer in sized.layers if layer.computes])
     return Profile(
-        rows=_rows(list(stopwatch.workloads.values()), [layer for layer in sized.layers if layer.computes]),
-        fallbacks=_fallbacks(model),
+        rows=rows,
+        fallbacks=tuple(_fallbacks(model, rows)),
         seconds=statistics.median(whole),
         runs=len(whole),
         threads=model._assignment.factories[0].options.threads,
@@ -123,10 +124,10 @@ def _transposes(layer: Layer) -> bool:
     return isinstance(layer.descriptor, L.TransposeDescriptor)
 
 
-def _fallbacks(model: CompiledModel) -> tuple[Fallback, ...]:
-    """Layers in bodies go by their paths."""
+def _fallbacks(model: CompiledModel, rows: Sequence[ProfileRow]) -> Iterator[Fallback]:
+    """Not those that planning folded away. Layers in bodies go by their paths."""
     names = {layer.name: origins(layer) for layer in model._assignment.network.layers if layer.computes}
-    return tuple(
-        Fallback(names.get(path, (path,)), model.placement[path], dict(reasons))
-        for path, reasons in model.refusals.items()
-    )
+    ran = {name for row in rows for name in row.layers}
+    for path, reasons in model.refusals.items():
+        if path not in names or ran.intersection(names[path]):
+            yield Fallback(names.get(path, (path,)), model.placement[path], dict(reasons))

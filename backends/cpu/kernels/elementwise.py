@@ -1,4 +1,4 @@
-"""A formula over strided inputs. Strides of 0 broadcast, and permuted strides transpose."""
+"""Elementwise layers in one loop. No size is part of the code, so it serves every shape that broadcasts alike."""
 
 import math
 from collections.abc import Sequence
@@ -6,11 +6,9 @@ from collections.abc import Sequence
 import attrs
 
 from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
-from netwright.backends.formulas import evaluate
-from netwright.core import BaseDescriptor
+from netwright.backends.formulas import Link, evaluate_chain
 
-_DENSE_STRIP = 4096
-_GATHERED_STRIP = 128  # few enough cache lines for the next row to find them again
+_TASK_ELEMENTS = 4096
 
 
 def dense_strides(shape: Sequence[int], rank: int) -> tuple[int, ...]:
@@ -19,7 +17,7 @@ def dense_strides(shape: Sequence[int], rank: int) -> tuple[int, ...]:
     return (0,) * (rank - len(shape)) + tuple(strides)
 
 
-def merged_axes(
+def _merged_axes(
     shape: Sequence[int], inputs: Sequence[Sequence[int]]
 ) -> tuple[tuple[int, ...], tuple[tuple[int, ...], ...]]:
     """From each input's strides: the sizes once axes that all walk as one are merged, and the strides by axis."""
@@ -38,37 +36,57 @@ def merged_axes(
 
 
 @attrs.frozen
-class Elementwise(KernelSpec):
-    """Buffers: the dense output, the inputs. A task is a strip of one row."""
+class Chain(KernelSpec):
+    """Buffers: the output, the inputs; all are dense. A task is a few short rows, or a strip of a long one."""
 
-    shape: tuple[int, ...]
-    strides: tuple[tuple[int, ...], ...]
-    """For each axis, the stride of each input."""
-    descriptor: BaseDescriptor | None
-    """None copies the one input."""
+    links: tuple[Link, ...]
+    rank: int
+    steps: tuple[int, ...]
+    """For each input: 1 if it varies along a row, and otherwise 0."""
+    shape: tuple[int, ...] = attrs.field(eq=False)
+    strides: tuple[tuple[int, ...], ...] = attrs.field(eq=False)
+    """For each axis but the last, the stride of each input."""
 
     @staticmethod
-    def of(shape: Sequence[int], inputs: Sequence[Sequence[int]], descriptor: BaseDescriptor | None) -> "Elementwise":
-        """From the strides of each input. Axes that every input walks as one are merged."""
-        return Elementwise(*merged_axes(shape, inputs), descriptor)
+    def of(links: tuple[Link, ...], shape: Sequence[int], inputs: Sequence[Sequence[int]]) -> "Chain":
+        """From the shapes of the output and of the inputs that broadcast to it."""
+        sizes, strides = _merged_axes(shape, [dense_strides(each, len(shape)) for each in inputs])
+        if len(sizes) == 1:
+            sizes, strides = (1, *sizes), ((0,) * len(inputs), *strides)
+        return Chain(links, len(sizes), strides[-1], sizes, strides[:-1])
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        *_, height, width = self.shape
+        band = ceil_divide(_TASK_ELEMENTS, width)
+        grid = ceil_divide(height, band), ceil_divide(width, _TASK_ELEMENTS)
+        return band, *grid, *self.shape, *(stride for axis in self.strides for stride in axis)
 
     @property
     def cost(self) -> int:
-        return math.prod(self.shape) * (len(self.strides[0]) + 1) * STREAMING_COST
+        return math.prod(self.shape) * (len(self.steps) + len(self.links)) * STREAMING_COST
 
     def emit(self, k: Kernel) -> None:
-        *outer, width = self.shape
-        steps = self.strides[-1]
-        size = _GATHERED_STRIP if max(steps) > 1 else _DENSE_STRIP
-        rows, strips = math.prod(outer), ceil_divide(width, size)
-        for task in k.tasks(strips * rows):
-            strip, row = task.unravel((strips, rows))
-            sources = [k.buffer(1 + n) for n in range(len(steps))]
-            for coordinate, strides in zip(row.unravel(outer), self.strides[:-1], strict=True):
-                sources = [source + coordinate * stride for source, stride in zip(sources, strides, strict=True)]
-            for length in k.tile_length(strip * size, width, size):
-                for offset, count in k.tiles(length, k.lanes):
-                    at = strip * size + offset
-                    values = [(each + at * step).load(count, step) for each, step in zip(sources, steps, strict=True)]
-                    result = evaluate(self.descriptor, *values) if self.descriptor else values[0]
-                    (k.buffer(0) + row * width + at).store(result, count)
+        band, bands, strips, *rest = map(k.size, range(len(self.sizes)))
+        (*outer, height, width), strides = rest[: self.rank], rest[self.rank :]
+        count = len(self.steps)
+        for task in k.tasks(math.prod(outer, start=bands * strips)):
+            *coordinates, top, left = task.unravel([*outer, bands, strips])
+            top, left = top * band, left * _TASK_ELEMENTS
+            right = (left + _TASK_ELEMENTS).minimum(width)
+            unpaired, tail = right - right % (2 * k.lanes), right - right % k.lanes
+            first_row = task // (bands * strips) * height
+            for row in k.range(top, (top + band).minimum(height)):
+                output = k.buffer(0) + (first_row + row) * width
+                sources = [k.buffer(1 + n) for n in range(count)]
+                for axis, coordinate in enumerate([*coordinates, row]):
+                    sources = [each + coordinate * strides[axis * count + n] for n, each in enumerate(sources)]
+                inputs = list(zip(sources, self.steps, strict=True))
+                for start, stop, factor in (left, unpaired, 2), (unpaired, tail, 1):
+                    for at in k.range(start, stop, factor * k.lanes):
+                        values = [(each + at * step).wider(factor).load(stride=step) for each, step in inputs]
+                        (output + at).wider(factor).store(evaluate_chain(self.links, values))
+                with k.when(tail < right):
+                    mask = k.leading_lanes(right - tail)
+                    values = [(each + tail).load_where(mask) if step else each.load(stride=0) for each, step in inputs]
+                    (output + tail).store_where(evaluate_chain(self.links, values), mask)
