@@ -9,6 +9,7 @@ from netwright.backends.cpu import Target, assembly
 from netwright.backends.cpu.kernels.integer.convolution import IntegerConvolution
 from netwright.backends.cpu.kernels.integer.requantization import Requantizer, Stored
 from netwright.backends.cpu.kernels.windows import Axis, Window
+from netwright.backends.reference.base import RefWorkloadFactory
 from netwright.core import ConstTensor, Quantization, Requantization, Rounding
 from support.cpu import check, network_of
 
@@ -99,6 +100,21 @@ def test_a_clamp_is_fused_unless_another_layer_reads_its_input():
     assert "Activation" in exact(lambda x: (y := build(x), L.relu(y)), x)
 
 
+def test_another_backend_keeps_its_clamp():
+    class Clamps(nw.IWorkloadFactory):
+        backend_id, workloads = nw.BackendId("Clamps"), nw.WorkloadRegistry()
+
+    Clamps.workloads.register(L.ActivationDescriptor)(RefWorkloadFactory.workloads.find(L.ActivationDescriptor))
+    nw.register_backend("Clamps", Clamps)
+    x, weights = stored(np.int8, 30, 4), stored(np.int8, 9, 4)
+    ran = exact(
+        lambda x: L.relu(weighted(L.fully_connected, x, weights, [0.01], Rounding.FIXED_POINT)),
+        x,
+        backends=("Clamps", "CpuAcc"),
+    )
+    assert "Activation" in ran
+
+
 @pytest.mark.parametrize("rounding", ROUNDINGS[:3])
 @pytest.mark.parametrize(
     ("operation", "left", "right"),
@@ -156,6 +172,24 @@ def test_softmax(shape, axis, scale):
     chances = Requantization(Quantization(2**-8, -128), rounding=Rounding.FIXED_POINT)
     x = stored(np.int8, *shape)
     exact(lambda x: L.softmax(L.reinterpret(x, Quantization(scale, 5)), axis, requantize=chances), x)
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_dead_channels_with_a_saturated_bias(rounding):
+    bias, weights = np.array([-(2**31), 2**31 - 1, 2**31 - 1, 5], np.int32), stored(np.int8, 4, 40)
+    scales = [4e-15, 2e-10, 1e-13, 0.002]
+    exact(lambda x: weighted(L.fully_connected, x, weights, scales, rounding, bias), stored(np.uint8, 9, 40))
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS[:3])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_concat_requantizes(axis, rounding):
+    def build(x):
+        parts = [L.reinterpret(x, Quantization(*each)) for each in ((0.25, 7), (0.5, 100), (0.3, 200))]
+        requantize = Requantization(Quantization(0.5, 100), rounding=rounding)
+        return L.apply(L.OriginsDescriptor(axis=axis, requantize=requantize), *parts)
+
+    exact(build, np.arange(256, dtype=np.uint8).reshape(8, 32))
 
 
 def test_sums_that_could_overflow_are_refused():

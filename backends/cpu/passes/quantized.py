@@ -69,21 +69,27 @@ def stored_bounds(function: BaseDescriptor, input: TensorInfo) -> tuple[int, int
     return (low, high) if table.dtype == every.dtype and np.array_equal(table, every.clip(low, high)) else None
 
 
+def _clamped(layer: Layer, last: Layer, bounds: tuple[int, int] | None) -> Patch:
+    patch = Patch(*dict.fromkeys((layer, last)))
+    kind = ClampedSumDescriptor if isinstance(layer.descriptor, SUMS) else ClampedBinaryDescriptor
+    return patch.replace(last.output, L.apply(kind(head=layer.descriptor, bounds=bounds), *patch.tap_inputs(layer)))
+
+
 @rule(*SUMS, L.ElementwiseBinaryDescriptor)
 def take_clamp(layer: Layer) -> Proposal:
     info = layer.output.info
-    if not (info.quantization and info.data_type in BYTES):
-        return "it is not quantized to bytes"
-    clamp, bounds = next((reader.layer for reader in layer.output.consumers), layer), None
-    function = clamp.descriptor
-    is_clamp = isinstance(function, L.ActivationDescriptor) and function.bounds
-    if is_clamp and layer.output.sole_consumer and clamp.output.info == info:
-        bounds = stored_bounds(function, info)
-    replaced = [layer, clamp] if bounds else [layer]
-    patch = Patch(*replaced)
-    kind = ClampedSumDescriptor if isinstance(layer.descriptor, SUMS) else ClampedBinaryDescriptor
-    result = L.apply(kind(head=layer.descriptor, bounds=bounds), *patch.tap_inputs(layer))
-    return patch.replace(replaced[-1].output, result)
+    if info.data_type not in BYTES or not layer.output.sole_consumer:
+        return "it does not give bytes to a single reader"
+    (reader,) = (each.layer for each in layer.output.consumers)
+    function = reader.descriptor
+    is_clamp = isinstance(function, L.ActivationDescriptor) and function.bounds and reader.output.info == info
+    bounds = stored_bounds(function, info) if is_clamp else None
+    return _clamped(layer, reader, bounds) if bounds else "no clamp of the stored bytes follows it"
 
 
-RULES: tuple[IRule, ...] = (take_clamp,)
+@rule(*SUMS, L.ElementwiseBinaryDescriptor)
+def keep_unclamped(layer: Layer) -> Proposal:
+    return _clamped(layer, layer, None) if layer.output.info.data_type in BYTES else "it does not give bytes"
+
+
+RULES: tuple[IRule, ...] = take_clamp, keep_unclamped

@@ -12,11 +12,18 @@ from netwright.backends.cpu.fused import Geometry
 from netwright.backends.cpu.kernels.integer import elementwise, pooling, softmax
 from netwright.backends.cpu.kernels.integer.convolution import IntegerConvolution
 from netwright.backends.cpu.kernels.integer.depthwise import MOST_TAPS, IntegerDepthwise
-from netwright.backends.cpu.kernels.integer.requantization import Requantizer, Stored, fits_32_bits
+from netwright.backends.cpu.kernels.integer.requantization import (
+    MOST_STEPS,
+    Requantizer,
+    Stored,
+    fits_32_bits,
+    narrowed_bias,
+)
 from netwright.backends.cpu.kernels.windows import Axis, Window
 from netwright.backends.cpu.passes import quantized
 from netwright.backends.cpu.passes.quantized import BYTES
 from netwright.backends.cpu.workloads.convolution import require_channels_last
+from netwright.backends.cpu.workloads.movement import CpuConcatWorkload
 from netwright.backends.reference import fixed_point as fp
 from netwright.backends.reference.integer.arithmetic import addition_scales
 from netwright.backends.reference.integer.averages import mean_multiplier
@@ -30,6 +37,7 @@ from netwright.core import (
     IWorkloadFactory,
     Layer,
     QueueDescriptorWithParameters,
+    Requantization,
     Rounding,
     TensorInfo,
     require,
@@ -39,7 +47,6 @@ D = TypeVar("D", bound=BaseDescriptor)
 Infos = Sequence[TensorInfo]
 Constants = Sequence[Array | None]
 
-_MOST_STEPS = 255
 _OVERFLOW = "its fixed-point arithmetic could overflow 32 bits"
 
 
@@ -111,11 +118,14 @@ class CpuIntegerConvolutionWorkload(IntegerWorkload[BaseDescriptor]):
         if weights.data_type not in BYTES or not weights.quantization or not arrays[0].size:
             return f"its integer kernels take some quantized int8 or uint8 weights, not {weights}"
         outputs = arrays[0].shape[-1] if isinstance(head, L.DepthwiseConvolution2dDescriptor) else len(arrays[0])
-        largest = arrays[0].size // outputs * _MOST_STEPS**2 + sum(np.abs(bias.astype(float)) for bias in arrays[1:])
-        scales = sum_scales(input, weights, output, _rounding(head))
+        scales, products = sum_scales(input, weights, output, _rounding(head)), arrays[0].size // outputs
+        if not np.isfinite(scales).all():
+            return "the ratio of its scales is too large for float32"
+        biases = (narrowed_bias(bias, products, scales, _rounding(head)) for bias in arrays[1:])
+        largest = products * MOST_STEPS**2 + sum(np.abs(bias.astype(float)) for bias in biases)
         if _rounding(head).is_fixed_point and not fits_32_bits(largest, fp.quantize_multiplier(scales)):
             return _OVERFLOW
-        return None if np.all(largest < 2**31) and np.isfinite(scales).all() else "its sums could overflow 32 bits"
+        return None if np.all(largest < 2**31) else "its sums could overflow 32 bits"
 
     def calls(self) -> Iterable[Call]:
         input, weights_info, *bias_info = self.inputs
@@ -125,6 +135,7 @@ class CpuIntegerConvolutionWorkload(IntegerWorkload[BaseDescriptor]):
             weights = weights.swapaxes(0, 3)
         bias = self.handle(2).map() if bias_info else np.zeros(geometry.outputs, np.int32)
         scales = sum_scales(input, weights_info, self.result, self.rounding)
+        bias = narrowed_bias(bias, weights[0].size, scales, self.rounding)
         requantizer, table = Requantizer.of(Stored.of(self.result, self.bounds), scales, bias, self.rounding)
         kernel = (
             IntegerDepthwise(geometry.window, Stored.of(input), requantizer)
@@ -147,7 +158,7 @@ class CpuIntegerBinaryWorkload(IntegerWorkload[BaseDescriptor]):
         scaling = cls._scaling(head, inputs, output)
         if isinstance(scaling, elementwise.RealScaling):
             return None
-        largest = _MOST_STEPS << scaling.shift if scaling.addends else _MOST_STEPS**2
+        largest = MOST_STEPS << scaling.shift if scaling.addends else MOST_STEPS**2
         return None if fits_32_bits(largest, scaling.result) else _OVERFLOW
 
     @staticmethod
@@ -254,7 +265,9 @@ class CpuIntegerMeanWorkload(IntegerWorkload[L.ReduceDescriptor]):
         if not 0 < count < 2**20:
             return "its mean of bytes takes a fixed number of elements, below a million"
         multiplier = mean_multiplier(_scale(input) / _scale(output), count)
-        return _OVERFLOW if _rounding(head).is_fixed_point and not fits_32_bits(count * 255, multiplier) else None
+        return (
+            _OVERFLOW if _rounding(head).is_fixed_point and not fits_32_bits(count * MOST_STEPS, multiplier) else None
+        )
 
     def calls(self) -> Iterable[Call]:
         (input,), shape = self.inputs, self.inputs[0].static_shape
@@ -291,3 +304,27 @@ class CpuIntegerSoftmaxWorkload(IntegerWorkload[L.SoftmaxDescriptor]):
         outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
         kernel = softmax.IntegerSoftmax(outer, shape[axis], inner, Stored.of(input), Stored.of(self.result))
         yield kernel, [self.output, self.input(0), powers]
+
+
+@cpu_workload(L.OriginsDescriptor, data_types=BYTES)
+class CpuByteConcatWorkload(CpuConcatWorkload):
+    """An input with another quantization goes through a table first."""
+
+    @classmethod
+    def refusal(cls, layer: Layer) -> str | None:
+        infos = [source.info for source in (*layer.sources, layer.output) if source]
+        return super().refusal(layer) and _byte_refusal(*infos)
+
+    def calls(self) -> Iterable[Call]:
+        output, self._converted = self.data.outputs[0].info, dict[int, Array]()
+        for index in range(len(self.data.inputs)):
+            info, input = self.handle(index).info, self.input(index)
+            if input.size and output.quantization and info.with_shape(()) != output.with_shape(()):
+                requantize = Requantization(output.quantization, output.data_type, _rounding(self.parameters))
+                table = quantized.byte_table(L.OriginsDescriptor(axis=0, requantize=requantize), info)
+                self._converted[index] = np.empty(input.shape, table.dtype)
+                yield elementwise.LookUp(input.size), [self._converted[index], input, table]
+        yield from super().calls()
+
+    def input(self, index: int) -> Array:
+        return self._converted[index] if index in self._converted else super().input(index)

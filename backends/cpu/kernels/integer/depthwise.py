@@ -5,14 +5,14 @@ import numpy as np
 
 from netwright.backends.cpu.integers import Elements, Integers
 from netwright.backends.cpu.kernels.integer.convolution import TASKS, best_tile, centred, existing, reach
-from netwright.backends.cpu.kernels.integer.requantization import Requantizer, Stored
+from netwright.backends.cpu.kernels.integer.requantization import MOST_STEPS, Requantizer, Stored
 from netwright.backends.cpu.kernels.windows import Window
 from netwright.backends.cpu.language import Kernel, KernelSpec, Variable, ceil_divide
 from netwright.backends.cpu.target import Target
 from netwright.backends.cpu.values import Index, Pointer
 from netwright.core import Array
 
-MOST_TAPS = 2**24 // 255**2
+MOST_TAPS = 2**24 // MOST_STEPS**2
 _LEAST_ROWS = 7  # neighbouring bands both convert the rows that they share
 _MOST_UNROLLED_TAPS = 9
 

@@ -10,8 +10,11 @@ from netwright.backends.cpu.language import Kernel
 from netwright.backends.cpu.target import Target
 from netwright.backends.cpu.values import Index, Vector, intrinsic
 from netwright.backends.reference import fixed_point as fp
+from netwright.backends.reference.integer.sums import rescale_sums
 from netwright.core import Array, DataType, Rounding, TensorInfo
 
+MOST_STEPS = 255
+"""Between a byte and its zero point."""
 _SATURATED = 1024
 """More steps than any byte holds."""
 _BIAS, _FACTOR, _HALF, _RIGHT, _LEFT, _TIE_LIMIT = range(6)
@@ -71,6 +74,18 @@ def fits_32_bits(largest: Array | int, multiplier: fp.Multiplier) -> bool:
     raised = largest * 2.0 ** np.maximum(multiplier.shift + 1, 0) * (multiplier.significand != 0)
     product = raised * multiplier.significand / 2**31 + 2.0 ** (-multiplier.shift - 1) + 2
     return bool(np.all(np.maximum(raised, product) < 2**31))
+
+
+def narrowed_bias(bias: Array, products: int, scales: Array, rounding: Rounding) -> Array:
+    """Quantizers give dead channels a bias that fills 32 bits. A smaller one serves where no result can tell."""
+    reach, bias = products * MOST_STEPS**2, bias.astype(np.int64)
+    limit = max(2**30 - 2 * reach, 0)
+    near = bias.clip(-limit, limit)
+    if np.array_equal(near, bias):
+        return bias
+    ends = np.minimum(bias, near) - reach, np.maximum(bias, near) + reach
+    low, high = (rescale_sums(end, scales, rounding) for end in ends)
+    return np.where((low == high) & (np.abs(bias) <= 2**31), near, bias)
 
 
 @attrs.frozen
