@@ -51,8 +51,8 @@ def test_a_transpose_of_the_user_is_no_layout_change():
 
 def test_layers_that_planning_folds_are_no_fallbacks():
     network = nw.INetwork()
-    x = network.add_input("x", nw.TensorInfo(("batch", 3)))
-    network.add_output("y", L.atan(x, name="angle") * L.cast(L.size(x), "float32"))
+    x = network.add_input("x", nw.TensorInfo(("batch", 2)))
+    network.add_output("y", L.atan(x, name="angle") * L.cast(L.shape(x), "float32"))
     assert [each.layers for each in nw.profile(network, runs=1).fallbacks] == [("angle",)]
 
 
