@@ -10,7 +10,9 @@ from netwright.backends.cpu.fused import WEIGHTED, FusedDescriptor, Geometry
 from netwright.backends.cpu.kernels.convolution import Convolution
 from netwright.backends.cpu.kernels.depthwise import Depthwise, pack_taps
 from netwright.backends.cpu.kernels.epilogue import Operand, Step
+from netwright.backends.cpu.kernels.products import PackedProduct
 from netwright.backends.cpu.kernels.windows import ZeroPad
+from netwright.backends.cpu.kernels.winograd import Winograd
 from netwright.core import (
     BaseDescriptor,
     ConstTensorHandle,
@@ -30,7 +32,7 @@ def require_channels_last(descriptor: BaseDescriptor) -> None:
 
 @cpu_workload(FusedDescriptor, *WEIGHTED)
 class CpuConvolutionWorkload(CpuWorkload[BaseDescriptor]):
-    """Convolutions, and FullyConnected as a convolution of single pixels."""
+    """Convolutions and FullyConnected, with their epilogues."""
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
@@ -49,9 +51,19 @@ class CpuConvolutionWorkload(CpuWorkload[BaseDescriptor]):
             weights = weights.swapaxes(0, 3)
         steps = (_ADD_BIAS, *fused.steps) if self.data.inputs[2] else fused.steps
         operands = [self.input(index) for index in range(2, len(self.data.inputs)) if self.data.inputs[index]]
+        if isinstance(fused.head, L.FullyConnectedDescriptor):
+            product = PackedProduct.of(window.pixels, weights.shape, steps, self.target)
+            yield product, [self.output, input, self.packed(weights, product.packing), *operands]
+            return
         if geometry.is_depthwise:
             yield Depthwise(window, steps), [self.output, input, self.packed(weights, pack_taps), *operands]
             return
+        options = self._cpu.options
+        if options.fast_math and geometry.groups == 1:
+            winograd = Winograd.fastest(window, geometry.outputs, steps, self.target, options.threads)
+            if winograd:
+                yield winograd, [self.output, input, self.packed(weights, winograd.packing(self.target)), *operands]
+                return
         if geometry.needs_padded_copy:
             scratch = self.data.outputs[1:]
             padded = scratch[0].map() if scratch else np.empty(window.padded_shape, np.float32)
