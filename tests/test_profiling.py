@@ -52,7 +52,7 @@ def test_a_transpose_of_the_user_is_no_layout_change():
 def test_layers_that_planning_folds_are_no_fallbacks():
     network = nw.INetwork()
     x = network.add_input("x", nw.TensorInfo(("batch", 2)))
-    network.add_output("y", L.atan(x, name="angle") * L.cast(L.shape(x), "float32"))
+    network.add_output("y", L.atan(x, name="angle") * L.cast(L.size_of(x), "float32"))
     assert [each.layers for each in nw.profile(network, runs=1).fallbacks] == [("angle",)]
 
 
