@@ -279,6 +279,11 @@ class Vector(Emitted):
         kind = self.value.type
         return self._like(splat(self.builder, self.builder.sitofp(index.value, kind.element), kind.count))
 
+    def shuffled(self, other: Vector, lanes: Sequence[int]) -> Vector:
+        """The chosen `lanes` of this vector followed by `other`."""
+        choice = ir.VectorType(INT32, len(lanes))(list(lanes))
+        return self._like(self.builder.shuffle_vector(self.value, other.value, choice))
+
     def lane_numbers(self) -> Vector:
         """0, 1, 2, ... as a vector of this type."""
         return self._like(self.value.type([float(lane) for lane in range(self.value.type.count)]))

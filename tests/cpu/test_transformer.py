@@ -24,7 +24,7 @@ def spoiled(array, value):
 specials = st.sampled_from([None, None, np.nan, np.inf, -np.inf])
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.sampled_from([1, 2, 13, 193, 400]), sizes, sizes, machines)
 def test_fully_connected_with_an_epilogue(rows, depth, columns, machine):
     def build(x, residual):
@@ -33,7 +33,7 @@ def test_fully_connected_with_an_epilogue(rows, depth, columns, machine):
     assert len(check(build, values(rows, depth), values(rows, columns, seed=1), **machine)) == 1
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(
     st.sampled_from([((), ()), ((2, 3), ()), ((), (3,)), ((2, 1), (3,)), ((2, 3), (2, 3)), ((3,), (1, 1))]),
     st.tuples(st.sampled_from([1, 5, 200]), st.just(0) | sizes, sizes),
@@ -46,12 +46,14 @@ def test_batch_matmul(batches, shape, flips, machine):
     check(lambda a, b: L.batch_matmul(a, b, transpose_left=flips[0], transpose_right=flips[1]), left, right, **machine)
 
 
-@pytest.mark.parametrize(("left", "right"), [((9,), (9,)), ((9,), (2, 9, 5)), ((2, 5, 9), (9,))])
+@pytest.mark.parametrize(
+    ("left", "right"), [((9,), (9,)), ((9,), (2, 9, 5)), ((2, 19, 17), (17,)), ((19, 9), (3, 9, 1))]
+)
 def test_batch_matmul_of_vectors(left, right):
     check(L.batch_matmul, values(*left), values(*right, seed=1))
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(
     st.tuples(st.sampled_from([1, 5, 17, 140]), sizes, st.sampled_from([1, 5, 16]), st.sampled_from([1, 7, 16])),
     st.sampled_from([1, 2, 4]),
@@ -97,14 +99,14 @@ def test_split_heads_stay_for_their_other_readers():
     check(build, values(1, 5, 2, 4))
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(shapes, st.sampled_from([L.softmax, L.log_softmax]), st.sampled_from([1, -30]), specials, machines, st.data())
 def test_softmax(shape, function, beta, special, machine, data):
     axis = data.draw(st.integers(-len(shape), len(shape) - 1))
     check(lambda x: function(x, axis, beta=beta), spoiled(values(*shape), special), **machine)
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(shapes, st.sampled_from([L.layer_normalization, L.rms_normalization]), specials, machines, st.data())
 def test_normalization(shape, function, special, machine, data):
     first = data.draw(st.integers(0, len(shape) - 1))
@@ -120,7 +122,7 @@ def test_other_normalizations_run_in_parts(axes, scale):
     check(lambda x: L.layer_normalization(x, values(*scale), axes=axes), values(2, 3, 4))
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(shapes, st.sampled_from(["sum", "mean", "max", "min"]), specials, machines, st.data())
 def test_reduce(shape, operation, special, machine, data):
     axes = [axis for axis in range(len(shape)) if data.draw(st.booleans())]

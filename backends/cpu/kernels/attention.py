@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.cpu.kernels.matrices import Matrix, Tile, copy_elements, copy_rows
+from netwright.backends.cpu.kernels.matrices import Matrix, Tile, copy_rows, copy_transposed
 from netwright.backends.cpu.language import Kernel, KernelSpec
 from netwright.backends.cpu.values import Index, Mask, Pointer, Vector
 from netwright.backends.formulas import evaluate
@@ -79,12 +79,12 @@ class Attention(KernelSpec):
                 mixer = tile.shortened_for(self.value_size, k.lanes)
                 mixer.multiply(k, mixed, value.transposed, scores, self.value_size, keys)
                 _scale(k, mixed, self.value_size, factors)
-                copy_elements(k, output.at(first), Matrix(mixed, 1, width), count, self.value_size)
+                copy_transposed(k, output.at(first), Matrix(mixed, width), self.value_size, count)
 
     def _pack_queries(self, k: Kernel, tile: Tile, packed: Pointer, query: Matrix, count: Index) -> None:
         with k.when(count < tile.width):
             tile.clear(k, packed, self.size)
-        copy_elements(k, Matrix(packed, 1, tile.width), query, count, self.size)
+        copy_transposed(k, Matrix(packed, tile.width), query, count, self.size)
         scale = max(self.size, 1) ** -0.5 if self.parameters.scale is None else self.parameters.scale
         _scale(k, packed, self.size, [k.vector(scale)] * (tile.width // k.lanes))
 

@@ -6,7 +6,7 @@ import attrs
 
 from netwright.backends.cpu.language import Kernel, ceil_divide
 from netwright.backends.cpu.target import Target
-from netwright.backends.cpu.values import Index, Int, Mask, Pointer
+from netwright.backends.cpu.values import Index, Int, Mask, Pointer, Vector
 
 _MOST_ROWS = 8  # each takes an address register
 _BUSY_SUMS = 8  # independent sums that hide the latency of a multiply-add
@@ -51,12 +51,30 @@ def copy_rows(k: Kernel, target: Matrix, source: Matrix, rows: Int, columns: Int
             target.at(row, column).start.store(value, count)
 
 
-def copy_elements(k: Kernel, target: Matrix, source: Matrix, rows: Int, columns: Int) -> None:
+def copy_transposed(k: Kernel, target: Matrix, source: Matrix, rows: Int, columns: Int) -> None:
+    """Copy the source's `rows` to the target's columns. The rows of both are contiguous."""
+    whole_rows, whole_columns = rows // k.lanes * k.lanes, columns // k.lanes * k.lanes
+    for row in k.range(0, whole_rows, k.lanes):
+        for column in k.range(0, whole_columns, k.lanes):
+            square = [source.at(row + n, column).start.load() for n in range(k.lanes)]
+            for n, vector in enumerate(_transposed(square)):
+                target.at(column + n, row).start.store(vector)
     for row in k.range(0, rows):
-        for column, count in _runs(k, columns, 2 * _UNROLL):
-            to, origin = target.at(row, column), source.at(row, column)
-            for step in range(count):
-                to.at(0, step).start.store(origin.at(0, step).start.load(stride=0), 1)
+        for column in k.range((row < whole_rows).select(k.index(whole_columns), 0), columns):
+            target.at(column, row).start.store(source.at(row, column).start.load(stride=0), 1)
+
+
+def _transposed(square: list[Vector]) -> list[Vector]:
+    """Each round exchanges one bit of the row's number with that of the lane's."""
+    size = len(square)
+    for bit in (size >> n for n in range(1, size.bit_length())):
+        square = [
+            square[row & ~bit].shuffled(
+                square[row | bit], [(size if lane & bit else 0) + (lane & ~bit | row & bit) for lane in range(size)]
+            )
+            for row in range(size)
+        ]
+    return square
 
 
 @attrs.frozen

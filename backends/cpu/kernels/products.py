@@ -7,7 +7,7 @@ import attrs
 
 from netwright.backends.cpu.kernels.convolution import PanelPacking
 from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
-from netwright.backends.cpu.kernels.matrices import Matrix, Tile, copy_elements, copy_rows
+from netwright.backends.cpu.kernels.matrices import Matrix, Tile, copy_rows, copy_transposed
 from netwright.backends.cpu.language import Kernel, KernelSpec, ceil_divide
 from netwright.backends.cpu.target import Target
 from netwright.backends.cpu.values import Index, Int
@@ -18,7 +18,8 @@ _LEAST_COSTED_ROWS = 8  # fewer wait for memory instead
 
 def _blocks(rows: Index, height: int) -> tuple[Index, Index]:
     """How many blocks of rows there are, and their size: whole tiles, about equally many in each."""
-    count = ((rows + (_BLOCK_ROWS - 1)) // _BLOCK_ROWS).maximum(1)
+    most = _BLOCK_ROWS // height * height
+    count = ((rows + (most - 1)) // most).maximum(1)
     size = (rows + count * height - 1) // (count * height) * height
     return count, size
 
@@ -70,7 +71,7 @@ class PackedProduct(KernelSpec):
     def emit(self, k: Kernel) -> None:
         tile, width, panels = self.tile, self.tile.width, ceil_divide(self.columns, self.tile.width)
         blocks, block_rows = _blocks(k.size(0), tile.height)
-        sums = k.scratch((_BLOCK_ROWS + tile.height) * width)
+        sums = k.scratch(_BLOCK_ROWS * width)
         epilogue = Epilogue(k, self.steps, self.columns, first=3)
         for task in k.tasks(blocks * panels):
             first, panel = task // panels * block_rows, task % panels
@@ -117,7 +118,7 @@ class BatchProduct(KernelSpec):
         all_rows, depth, all_columns, matrices, *batch = map(k.size, range(len(self.sizes)))
         tile, width, most = self.tile, self.tile.width, _slice_depth(k, self.tile)
         (blocks, block_rows), panels = _blocks(all_rows, tile.height), (all_columns + (width - 1)) // width
-        sums, packed = k.scratch((_BLOCK_ROWS + tile.height) * width), Matrix(k.scratch(most * width), width)
+        sums, packed = k.scratch(_BLOCK_ROWS * width), Matrix(k.scratch(most * width), width)
         for task in k.tasks(matrices * blocks * panels):
             matrix, row, column = task // panels // blocks, task // panels % blocks * block_rows, task % panels * width
             rows, columns = (all_rows - row).minimum(block_rows), (all_columns - column).minimum(width)
@@ -128,7 +129,7 @@ class BatchProduct(KernelSpec):
                 with k.when(columns < width):
                     tile.clear(k, packed.start, length)
                 if self.transpose_right:
-                    copy_elements(k, packed.transposed, right.at(start, column).transposed, columns, length)
+                    copy_transposed(k, packed, right.at(start, column).transposed, columns, length)
                 else:
                     copy_rows(k, packed, right.at(start, column), length, columns)
                 tile.multiply(k, sums, left.at(row, start), packed.start, rows, length, resumes=start > 0)

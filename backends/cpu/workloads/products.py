@@ -23,6 +23,8 @@ class CpuBatchMatMulWorkload(CpuWorkload[L.BatchMatMulDescriptor]):
         flips_right = self.parameters.transpose_right or right.ndim == 1
         rows, depth = np.atleast_2d(left).shape[-2:][:: -1 if flips_left else 1]
         columns = np.atleast_2d(right).shape[-2 if flips_right else -1]
+        if columns == 1 < rows:  # as its own transpose, the result fills the lanes
+            left, right, rows, columns, flips_left, flips_right = right, left, 1, rows, False, not flips_left
         batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
         if math.prod(right.shape[:-2]) == 1 and not flips_left:
             rows, axes = rows * math.prod(batch), []
