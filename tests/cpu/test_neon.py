@@ -1,0 +1,118 @@
+"""The kernels of real plans, compiled for AArch64 and run under QEMU."""
+
+import itertools
+import os
+import shutil
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+import netwright as nw
+from netwright import layers as L
+from netwright.core import DataType, Quantization, Requantization, Rounding
+from netwright.testing import layer_cases
+from netwright.testing.cases.case import Case, integers, quantized
+from netwright.testing.results import assert_same_results
+from support.cpu import Recorder, values
+from support.neon import BASELINE, DOT_PRODUCTS, TOOLS, emulated
+
+_MOST_USES = 3
+
+
+@pytest.fixture(autouse=True)
+def tools():
+    if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop(f"{', '.join(missing)} not found; install qemu-user and binutils-aarch64-linux-gnu")
+
+
+def planned(case, target):
+    executor = Recorder(["CpuAcc", "CpuRef"])
+    executor.target = target
+    return case.network().execute_strategy(executor)
+
+
+def assert_as_on_reference(case, model):
+    expected = nw.compile(case.network(), ["CpuRef"], optimize=False).run(case.feeds)
+    try:
+        assert_same_results(list(model.run(case.feeds).values()), list(expected.values()), case.tolerance)
+    except Exception as error:
+        error.add_note(f"in the case {case.name!r}")
+        raise
+
+
+def test_a_sample_of_the_layer_cases(tmp_path):
+    """Planning is quick, so every case is planned. Each kernel then runs for a few kinds of layer in each type."""
+    uses = defaultdict(set)
+    with emulated(BASELINE, tmp_path) as specs:
+        for case in layer_cases():
+            specs.clear()
+            model = planned(case, BASELINE)
+            layers = frozenset(layer.type_name for layer in case.network().layers if layer.computes)
+            data_type = next((info.data_type for info in model.input_infos.values()), None)
+            used = [uses[type(spec), data_type] for spec in specs]
+            if any(len(each) < _MOST_USES and layers not in each for each in used):
+                for each in used:
+                    each.add(layers)
+                assert_as_on_reference(case, model)
+    assert {DataType.FLOAT32, DataType.INT8} <= {data_type for _, data_type in uses}
+
+
+def weights(*shape):
+    return values(*shape) / np.float32(np.sqrt(np.prod(shape[1:])))
+
+
+def residual_block(x):
+    y = L.relu(L.convolution2d(x, weights(67, 3, 3, 64), values(67), padding=1))
+    return L.max_pooling2d(L.relu(L.convolution2d(y, weights(64, 1, 1, 67)) + x), 3, strides=2, padding=1)
+
+
+def inverted_block(x):
+    y = L.relu(L.convolution2d(x, weights(50, 1, 1, 8), values(50)))
+    y = L.relu(L.depthwise_convolution2d(y, values(1, 3, 3, 50), padding=1))
+    return L.convolution2d(y, weights(8, 1, 1, 50)) + x
+
+
+def functions(x):
+    return [L.activation(x, name) for name in ("sigmoid", "tanh", "gelu", "elu", "soft_relu", "hard_swish")]
+
+
+def integer_softmax(x):
+    return L.softmax(x, -1, requantize=Requantization(Quantization(2**-8, -128), rounding=Rounding.FIXED_POINT))
+
+
+def quantized_classifier(dtype, rounding):
+    zero = int(np.iinfo(dtype).min) + 120
+    result = {"requantize": Requantization(Quantization(0.1, zero), rounding=rounding)}
+
+    def stored(*shape):
+        return quantized(integers(*shape, low=zero - 120, high=zero + 127), 2**-9, zero, dtype)
+
+    def build(x):
+        y = L.convolution2d(x, stored(21, 3, 3, 3), strides=2, padding=1, **result)
+        y = L.depthwise_convolution2d(y, stored(1, 3, 3, 21), padding=1, **result)
+        y = L.add(y, L.convolution2d(y, stored(21, 1, 1, 21), **result), **result)
+        scores = L.fully_connected(L.flatten(L.average_pooling2d(y, 2)), stored(11, 189), **result)
+        return y, L.dequantize(scores)
+
+    image = quantized(integers(1, 13, 13, 3, low=zero - 120, high=zero + 127), 0.1, zero, dtype)
+    return Case(f"{dtype.__name__}_{rounding}", [image], build)
+
+
+NETWORKS = [
+    Case("residual_block", [values(1, 23, 26, 64)], residual_block, tolerance=1e-4),
+    Case("inverted_block", [values(1, 64, 64, 8)], inverted_block),
+    Case("functions", [np.append(5 * values(35), np.float32([np.nan, -80, 80]))], functions),
+    Case("softmax", [quantized(integers(3, 37, low=-128, high=127), 0.1)], integer_softmax),
+    *map(quantized_classifier, itertools.cycle([np.int8, np.uint8]), Rounding),
+]
+
+
+@pytest.mark.parametrize("case", NETWORKS, ids=lambda case: case.name)
+def test_networks_whose_layers_fuse(tmp_path, case):
+    with emulated(DOT_PRODUCTS, tmp_path) as specs:
+        model = planned(case, DOT_PRODUCTS)
+        assert_as_on_reference(case, model)
+    assert specs
+    assert set(model.placement.values()) == {"CpuAcc"}
