@@ -1,5 +1,7 @@
 """Convolution as a matrix product, of output pixels by output channels, that reads the image in place."""
 
+from collections.abc import Iterator
+
 import attrs
 import numpy as np
 
@@ -13,6 +15,9 @@ from netwright.core import Array
 
 _MOST_VECTORS = 4
 _PREFETCH_FLOATS = 512
+_LEAST_PREFETCHED_DEPTH = 256  # shallower panels are read from the cache
+_SEGMENT_TILES = 8
+_MOST_OVERLAP = 0.04
 
 
 @attrs.frozen
@@ -33,7 +38,7 @@ class PanelPacking:
 class Convolution(KernelSpec):
     """Buffers: the output, the input with its padding, the packed weights, the epilogue's operands.
 
-    A tile of pixels by one panel of output channels stays in registers. A task is one tile of pixels by as
+    A tile of pixels by one panel of output channels stays in registers. A task is a few tiles of pixels by as
     many panels as stay in the cache, and the next task takes the next pixels.
     """
 
@@ -67,27 +72,20 @@ class Convolution(KernelSpec):
         tiles, panels = ceil_divide(pixels, rows), self.groups * group_panels
         bands = ceil_divide(panels, max(1, k.target.cache_bytes // 3 // max(1, self.depth * width * 4)))
         epilogue = Epilogue(k, self.steps, self.outputs, first=3)
-        for task in k.tasks(bands * tiles):
-            band, tile = task.unravel((bands, tiles))
-            # A last tile that is short computes the last pixel more than once.
-            tile_pixels = [tile * rows + row for row in range(rows)]
-            if pixels % rows:
-                tile_pixels = [pixel.minimum(pixels - 1) for pixel in tile_pixels]
-            corners = [k.buffer(1) + self._corner(pixel) for pixel in tile_pixels]
+        for band, tile_pixels, corners in self._tiles(k, bands, rows):
             first = band * panels // bands
-            next_input, pace = self._unread_input(k, (tile + 1) * rows, rows, self.depth * (panels // bands))
+            next_input, pace = self._unread_input(k, tile_pixels[0] + rows, rows, self.depth * (panels // bands))
             for panel in k.range(first, (band + 1) * panels // bands):
                 group, within = panel.unravel((self.groups, group_panels)) if self.groups > 1 else (k.index(0), panel)
                 inputs = [corner + group * (self.window.channels // self.groups) for corner in corners]
                 channel = group * group_outputs + within * width
                 weights = k.buffer(2) + panel * (self.depth * width)
-                streams = [
-                    (weights + _PREFETCH_FLOATS, width),
-                    (next_input + (panel - first) * (pace * self.depth), pace),
-                ]
+                streams = [(weights + _PREFETCH_FLOATS, width)] if self.depth >= _LEAST_PREFETCHED_DEPTH else []
+                if self.window.channels * 4 > k.target.line_bytes:  # the processor keeps up with narrower pixels
+                    streams.append((next_input + (panel - first) * (pace * self.depth), pace))
                 if bands > 1:
                     # Each tile fetches its share of the next band, whose first tile would otherwise wait for memory.
-                    share = ceil_divide(width, tiles)
+                    tile, share = tile_pixels[0] // rows, ceil_divide(width, tiles)
                     streams.append((weights + (panels // bands * width + tile * share) * self.depth, share))
                 for length in k.tile_length(within * width, group_outputs, width):
                     for pixel in tile_pixels:
@@ -96,11 +94,40 @@ class Convolution(KernelSpec):
                     for pixel, row in zip(tile_pixels, sums, strict=True):
                         epilogue.store(row, pixel, channel, length)
 
+    def _tiles(self, k: Kernel, bands: int, rows: int) -> Iterator[tuple[Index, list[Index], list[Pointer]]]:
+        """Loop over this call's tiles: the band, the pixels, and where their windows start."""
+        pixels, x = self.window.pixels, self.window.x
+        across = ceil_divide(x.count, rows)
+        if self._is_flat or x.count < rows or across * rows > x.count * (1 + _MOST_OVERLAP):
+            tiles = ceil_divide(pixels, rows)
+            for task in k.tasks(bands * tiles):
+                band, tile = task.unravel((bands, tiles))
+                # A last tile that is short computes the last pixel more than once.
+                members = [tile * rows + row for row in range(rows)]
+                if pixels % rows:
+                    members = [pixel.minimum(pixels - 1) for pixel in members]
+                yield band, members, [k.buffer(1) + self._corner(pixel) for pixel in members]
+            return
+        # Tiles that keep to one line of the image need one address. The last overlaps the one before, in its task.
+        lines, segments, step = pixels // x.count, max(1, across // _SEGMENT_TILES), x.stride * self.window.channels
+        for task in k.tasks(bands * lines * segments):
+            band, line, segment = task.unravel((bands, lines, segments))
+            origin = k.buffer(1) + self._corner(line * x.count)
+            for tile in k.range(segment * across // segments, (segment + 1) * across // segments):
+                start = (tile * rows).minimum(x.count - rows)
+                pixel, corner = line * x.count + start, origin + start * step
+                yield band, [pixel + row for row in range(rows)], [corner + row * step for row in range(rows)]
+
+    @property
+    def _is_flat(self) -> bool:
+        """Whether the windows start at every pixel of the input, in order."""
+        return all(axis.padded_size == axis.count and axis.stride == 1 for axis in (self.window.y, self.window.x))
+
     def _corner(self, pixel: Index) -> Index:
         """Where an output pixel's window starts in the padded input."""
         window = self.window
         _, height, width, channels = window.padded_shape
-        if (height, width) == (window.y.count, window.x.count) and window.y.stride == window.x.stride == 1:
+        if self._is_flat:
             return pixel * channels
         image, y, x = pixel.unravel(window.output_shape)
         return ((image * height + y * window.y.stride) * width + x * window.x.stride) * channels

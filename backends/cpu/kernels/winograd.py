@@ -1,4 +1,4 @@
-"""3x3 convolution with a quarter, or four ninths, of the multiplications."""
+"""3x3 and 5x5 convolution with as little as a quarter of the multiplications."""
 
 import contextlib
 import math
@@ -7,7 +7,7 @@ import attrs
 
 from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
 from netwright.backends.cpu.kernels.register_tile import accumulate, tile_rows, tile_time
-from netwright.backends.cpu.kernels.windows import Window
+from netwright.backends.cpu.kernels.windows import Axis, Window
 from netwright.backends.cpu.kernels.winograd_transforms import (
     TILE_SIDES,
     WinogradPacking,
@@ -30,9 +30,11 @@ _PREFETCH_FLOATS = 1024
 class Winograd(KernelSpec):
     """Buffers: the output, the input without padding, the packed weights, the epilogue's operands.
 
-    The output is cut into tiles of `side` by `side` pixels. A task transforms the input of a block of tiles into
-    scratch memory. Then, for each panel in its band of output channels, it does one matrix product for each cell of
-    a transformed tile, and transforms the products back. Each of the `bands` repeats the first transform.
+    The output is cut into tiles of `side` by `side` pixels, which lie a dilation apart.
+
+    A task transforms the input of a block of tiles into scratch memory. Then, for each panel in its band of output
+    channels, it does one matrix product for each cell of a transformed tile, and transforms the products back.
+    Each of the `bands` repeats the first transform.
     """
 
     window: Window
@@ -48,13 +50,16 @@ class Winograd(KernelSpec):
         window: Window, outputs: int, steps: tuple[Step, ...], target: Target, threads: int
     ) -> "Winograd | None":
         """The best kernel for an ungrouped convolution, if any should beat the direct one."""
-        if not window.channels or any((a.taps, a.stride, a.dilation) != (3, 1, 1) for a in (window.y, window.x)):
+        y, x = window.y, window.x
+        if not (window.channels and y.taps == x.taps and y.taps in TILE_SIDES and y.stride == x.stride == 1):
             return None
         widths = range(4 if target.registers >= 32 else 3, 0, -1)
-        candidates = [Winograd(window, outputs, steps, side, vectors) for side in TILE_SIDES for vectors in widths]
+        candidates = [
+            Winograd(window, outputs, steps, side, vectors) for side in TILE_SIDES[x.taps] for vectors in widths
+        ]
         best = min(candidates, key=lambda each: each._time(target))
-        direct = 9 * window.channels * max(window.pixels * ceil_divide(outputs, target.lanes), outputs * _WEIGHT_TIME)
-        if best._time(target) * _MARGIN > direct:
+        direct_step = max(window.pixels * ceil_divide(outputs, target.lanes), outputs * _WEIGHT_TIME)
+        if best._time(target) * _MARGIN > window.taps * window.channels * direct_step:
             return None
         blocks = ceil_divide(best._tiles, best._block(target))
         # With few blocks, only a multiple of the threads keeps them all busy to the end.
@@ -71,12 +76,15 @@ class Winograd(KernelSpec):
     @property
     def _span(self) -> int:
         """The side of a tile's input, and of its transform."""
-        return self.side + 2
+        return self.side + self.window.x.taps - 1
 
     @property
     def _grid(self) -> tuple[int, int, int]:
-        batch, height, width = self.window.output_shape
-        return batch, ceil_divide(height, self.side), ceil_divide(width, self.side)
+        return self.window.batch, self._tiles_along(self.window.y), self._tiles_along(self.window.x)
+
+    def _tiles_along(self, axis: Axis) -> int:
+        whole, rest = divmod(axis.count, self.side * axis.dilation)
+        return whole * axis.dilation + min(rest, axis.dilation)
 
     @property
     def _tiles(self) -> int:
@@ -146,22 +154,25 @@ class Winograd(KernelSpec):
     def _corner(self, tile: Index) -> tuple[Index, Index, Index]:
         """The image, row and column of a tile's first output."""
         image, y, x = tile.unravel(self._grid)
-        return image, y * self.side, x * self.side
+        top, left = (
+            position * self.side - position % axis.dilation * (self.side - 1)
+            for position, axis in ((y, self.window.y), (x, self.window.x))
+        )
+        return image, top, left
 
     def _source(self, k: Kernel, tile: Index, patch: Pointer) -> tuple[Pointer, Index]:
-        """A tile's input and the distance between its rows. At a border, it is copied to `patch` with zeros."""
+        """A tile's input and the distance between its rows. If it is padded or dilated, it is copied to `patch`."""
         window, span, channels = self.window, self._span, self.window.channels
         image, top, left = self._corner(tile)
         top, left = window.y.start(top), window.x.start(left)
-        is_inside = top.within(max(0, window.y.size - span + 1)) & left.within(max(0, window.x.size - span + 1))
+        down, across = (max(0, axis.size - span + 1) if axis.dilation == 1 else 0 for axis in (window.y, window.x))
+        is_inside = top.within(down) & left.within(across)
         with k.when(~is_inside):
             for y in k.range(0, span):
                 for x in k.range(0, span):
-                    has_data = (top + y).within(window.y.size) & (left + x).within(window.x.size)
-                    pixel, copy = (
-                        k.buffer(1) + window.offset(image, top + y, left + x),
-                        patch + (y * span + x) * channels,
-                    )
+                    row, column = top + y * window.y.dilation, left + x * window.x.dilation
+                    has_data = row.within(window.y.size) & column.within(window.x.size)
+                    pixel, copy = k.buffer(1) + window.offset(image, row, column), patch + (y * span + x) * channels
                     with k.when(has_data):
                         for at, length in k.tiles(channels, k.lanes):
                             (copy + at).store((pixel + at).load(length), length)
@@ -194,7 +205,8 @@ class Winograd(KernelSpec):
         span = self._span
         for x in k.range(0, span):
             column, half = products + x * plane, halfway + x * k.lanes
-            for y, value in enumerate(transform_products([(column + y * span * plane).load() for y in range(span)])):
+            cells = [(column + y * span * plane).load() for y in range(span)]
+            for y, value in enumerate(transform_products(cells, self.side)):
                 (half + y * span * k.lanes).store(value)
 
     def _backward_rows(
@@ -202,11 +214,13 @@ class Winograd(KernelSpec):
     ) -> None:
         """Finish one vector of channels, for those of a tile's pixels that the output has."""
         (image, top, left), (_, height, width) = corner, self.window.output_shape
+        down, across = self.window.y.dilation, self.window.x.dilation
+        rightmost = (width - 1) % (self.side * across)  # the last pixel, counted from the last tiles' start
         for length in k.tile_length(channel, self.outputs, k.lanes):
-            for y in k.range(0, (height - top).minimum(self.side)):
-                half, pixel = halfway + y * (self._span * k.lanes), (image * height + top + y) * width + left
-                values = transform_products([(half + x * k.lanes).load() for x in range(self._span)])
+            for y in k.range(0, ((height + down - 1 - top) // down).minimum(self.side)):
+                half, pixel = halfway + y * (self._span * k.lanes), (image * height + top + y * down) * width + left
+                values = transform_products([(half + x * k.lanes).load() for x in range(self._span)], self.side)
                 for x, value in enumerate(values):
-                    is_certain = x <= (width - 1) % self.side
-                    with contextlib.nullcontext() if is_certain else k.when(left < width - x):
-                        epilogue.store([k.variable(value)], pixel + x, channel, length)
+                    is_certain = (x + 1) * across - 1 <= rightmost
+                    with contextlib.nullcontext() if is_certain else k.when(left < width - x * across):
+                        epilogue.store([k.variable(value)], pixel + x * across, channel, length)

@@ -1,4 +1,4 @@
-"""The transforms of Winograd's F(2, 3) and F(4, 3) along one axis (Lavin and Gray, 2015).
+"""The transforms of Winograd's F(2, 3), F(4, 3) and F(2, 5) along one axis (Lavin and Gray, 2015).
 
 Each evaluates polynomials at zero, at pairs of opposite points and at infinity, in that order.
 """
@@ -15,8 +15,9 @@ from netwright.core import Array
 
 # These round several times less than the usual 1 and 2, and their powers are exact in float32.
 _A, _B = 0.625, 1.5
-_POINTS = {2: (0, 1, -1), 4: (0, _A, -_A, _B, -_B)}
-TILE_SIDES = tuple(_POINTS)
+_POINTS = {4: (0, 1, -1), 6: (0, _A, -_A, _B, -_B)}
+TILE_SIDES = {3: (2, 4), 5: (2,)}
+"""The outputs that one transform can give, for each number of taps."""
 
 
 def transform_inputs(d: Sequence[Vector]) -> list[Vector]:
@@ -30,11 +31,13 @@ def transform_inputs(d: Sequence[Vector]) -> list[Vector]:
     return [first, *pairs, last]
 
 
-def transform_products(m: Sequence[Vector]) -> list[Vector]:
+def transform_products(m: Sequence[Vector], side: int) -> list[Vector]:
     even_a, odd_a = m[1] + m[2], m[1] - m[2]
     if len(m) == 4:
         return [m[0] + even_a, odd_a + m[3]]
     even_b, odd_b = m[3] + m[4], m[3] - m[4]
+    if side == 2:
+        return [m[0] + even_a + even_b, odd_a.multiply_add(_A, odd_b.multiply_add(_B, m[5]))]
     return [
         m[0] + even_a + even_b,
         odd_a.multiply_add(_A, odd_b * _B),
@@ -45,15 +48,16 @@ def transform_products(m: Sequence[Vector]) -> list[Vector]:
 
 @attrs.frozen
 class WinogradPacking:
-    """Weights [O, 3, 3, I], transformed for tiles of `side`, as [panel, cell, I and `width` output channels]."""
+    """Weights [O, taps, taps, I], transformed for tiles of `side`, as [panel, cell, I and `width` output channels]."""
 
     side: int
     width: int
 
     def __call__(self, weights: Array) -> Array:
-        points = _POINTS[self.side]
-        finite = [np.array([1, p, p * p]) / math.prod(p - q for q in points if q != p) for p in points]
-        matrix = np.array([*finite, [0, 0, 1]])
+        taps = weights.shape[1]
+        points = _POINTS[self.side + taps - 1]
+        finite = [p ** np.arange(taps) / math.prod(p - q for q in points if q != p) for p in points]
+        matrix = np.array([*finite, np.eye(taps)[-1]])
         (panels,) = PanelPacking(1, self.width)(weights)
         with np.errstate(invalid="ignore", over="ignore"):
-            return np.asarray(np.kron(matrix, matrix).astype(np.float32) @ panels.reshape(len(panels), 9, -1))
+            return np.asarray(np.kron(matrix, matrix).astype(np.float32) @ panels.reshape(len(panels), taps**2, -1))
