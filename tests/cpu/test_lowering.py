@@ -98,8 +98,7 @@ def test_random_graphs(steps):
     [
         (L.relu, np.int32, "only in float32, and 'x0' is int32"),
         (L.sin, np.float32, "no formula for sin"),
-        (L.reduce_max, np.float32, "only to the mean, not to the max"),
-        (lambda x: L.reduce_mean(x, (0, -1)), np.float32, r"only neighbouring axes, not \[0, 3\]"),
+        (lambda x: L.reduce(x, "product"), np.float32, "max or min, not to the product"),
         (lambda x: L.convolution2d(x, x), np.float32, "weights are not constant"),
     ],
 )
