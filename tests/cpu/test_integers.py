@@ -10,7 +10,7 @@ from netwright.backends.cpu.kernels.integer.convolution import IntegerConvolutio
 from netwright.backends.cpu.kernels.integer.requantization import Requantizer, Stored
 from netwright.backends.cpu.kernels.windows import Axis, Window
 from netwright.backends.reference.base import RefWorkloadFactory
-from netwright.core import ConstTensor, Quantization, Requantization, Rounding
+from netwright.core import ConstTensor, Quantization, Requantization, Rounding, backend
 from support.cpu import check, network_of
 
 ROUNDINGS = list(Rounding)
@@ -100,12 +100,12 @@ def test_a_clamp_is_fused_unless_another_layer_reads_its_input():
     assert "Activation" in exact(lambda x: (y := build(x), L.relu(y)), x)
 
 
-def test_another_backend_keeps_its_clamp():
+def test_another_backend_keeps_its_clamp(monkeypatch):
     class Clamps(nw.IWorkloadFactory):
         backend_id, workloads = nw.BackendId("Clamps"), nw.WorkloadRegistry()
 
     Clamps.workloads.register(L.ActivationDescriptor)(RefWorkloadFactory.workloads.find(L.ActivationDescriptor))
-    nw.register_backend("Clamps", Clamps)
+    monkeypatch.setitem(backend._backends, Clamps.backend_id, Clamps)
     x, weights = stored(np.int8, 30, 4), stored(np.int8, 9, 4)
     ran = exact(
         lambda x: L.relu(weighted(L.fully_connected, x, weights, [0.01], Rounding.FIXED_POINT)),
