@@ -79,7 +79,8 @@ class WorkloadRegistry:
         """
 
         def record(workload: W) -> W:
-            self._workloads.update({(cls, each): workload for cls in descriptors for each in data_types or [None]})
+            taken: list[DataType | None] = [*data_types] or [None]
+            self._workloads.update({(cls, each): workload for cls in descriptors for each in taken})
             return workload
 
         return record
