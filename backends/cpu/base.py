@@ -56,12 +56,11 @@ class CpuWorkloadFactory(IWorkloadFactory):
 
     def link(self, workloads: Sequence[IWorkload]) -> Sequence[IWorkload]:
         linked: list[IWorkload] = []
-        for is_native, group in itertools.groupby(
-            workloads, lambda each: isinstance(each, CpuWorkload) and each.is_native
-        ):
+        for is_native, group in itertools.groupby(workloads, lambda each: type(each).execute is CpuWorkload.execute):
             if is_native:
-                launches = [launch for each in group if isinstance(each, CpuWorkload) for launch in each.launches]
-                linked.append(Program(launches, self.options.threads))
+                members = [each for each in group if isinstance(each, CpuWorkload)]
+                linked.append(Program([launch for each in members for launch in each.launches], self.options.threads))
+                linked += [each.check for each in members if each.check]
             else:
                 linked += group
         return linked
@@ -81,6 +80,8 @@ class CpuWorkload(BaseWorkload[QueueDescriptorWithParameters[D]], Generic[D]):
 
     only_float32: ClassVar[bool] = True
     """A workload that takes other types turns this off, and says which in `refusal`."""
+    check: IWorkload | None = None
+    """Runs after the native region, to raise the error that a kernel has noted."""
 
     def __init__(self, data: QueueDescriptorWithParameters[D], factory: IWorkloadFactory | None = None) -> None:
         super().__init__(data, factory)
@@ -102,11 +103,6 @@ class CpuWorkload(BaseWorkload[QueueDescriptorWithParameters[D]], Generic[D]):
     @property
     def has_results(self) -> bool:
         return self.output.size > 0
-
-    @property
-    def is_native(self) -> bool:
-        """Whether its launches are all that it does, so that they can join those of its neighbours."""
-        return type(self).execute is CpuWorkload.execute
 
     @abstractmethod
     def calls(self) -> Iterable[Call]: ...
@@ -131,6 +127,8 @@ class CpuWorkload(BaseWorkload[QueueDescriptorWithParameters[D]], Generic[D]):
 
     def execute(self) -> None:
         self._program.execute()
+        if self.check:
+            self.check.execute()
 
     @functools.cached_property
     def _program(self) -> Program:

@@ -11,6 +11,7 @@ from netwright.backends.reference import RefWorkloadFactory
 from netwright.core import (
     Array,
     BackendId,
+    BaseWorkload,
     ConstantDescriptor,
     ConstTensorHandle,
     ExecutionError,
@@ -194,11 +195,15 @@ class Plan:
 
 
 def _linked(workloads: Sequence[tuple[_Step, IWorkload]]) -> Iterator[tuple[_Step, IWorkload]]:
-    """Errors in a workload that stands for several are reported at the first of its backend's run of steps."""
+    """A new workload's errors are reported at the step whose queue descriptor it has, or else at the first."""
     for factory, group in itertools.groupby(workloads, lambda pair: pair[0].factory):
-        steps = {id(workload): (step, workload) for step, workload in group}
-        own, first = [workload for _, workload in steps.values()], next(iter(steps.values()))[0]
-        yield from (steps.get(id(each), (first, each)) for each in (factory.link(own) if factory else own))
+        steps, own = zip(*group, strict=True)
+        step_of = dict(zip(map(_identity, own), steps, strict=True))
+        yield from ((step_of.get(_identity(each), steps[0]), each) for each in (factory.link(own) if factory else own))
+
+
+def _identity(workload: IWorkload) -> int:
+    return id(workload.data if isinstance(workload, BaseWorkload) else workload)
 
 
 def _constant_handle(descriptor: ConstantDescriptor, memory: IMemory) -> ITensorHandle:

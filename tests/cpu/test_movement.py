@@ -124,6 +124,13 @@ def test_an_index_out_of_range_names_the_layer(index, width):
     np.testing.assert_array_equal(result, np.maximum(inputs[0], 0)[[4, 0]])
 
 
+@pytest.mark.parametrize("target", ["float32", "int64", "uint8", "int32"])
+@pytest.mark.parametrize("source", ["bool", "int8", "uint32", "int64"])
+def test_casts_of_integers(source, target):
+    numbers = np.random.default_rng(0).integers(-(2**40), 2**40, 2061) * (np.arange(2061) % 3)
+    exact(lambda x: L.cast(x, target), numbers.astype(source))
+
+
 @pytest.mark.parametrize("coordinates", ["half_pixel", "align_corners", "asymmetric"])
 @pytest.mark.parametrize(("channels", "lanes"), [(1, 8), (3, 4), (21, 8), (21, 16), (43, 4)])
 def test_bilinear_resize(channels, lanes, coordinates):

@@ -5,7 +5,7 @@ import math
 import attrs
 
 from netwright.backends.cpu.kernels.copying import TASK_BYTES, Bytes, Run
-from netwright.backends.cpu.language import BYTE, STREAMING_COST, Kernel, KernelSpec, ceil_divide
+from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
 from netwright.core import Array
 
 
@@ -13,7 +13,7 @@ from netwright.core import Array
 class Gather(KernelSpec):
     """`output[batch, item, n] = input[batch, item, indices[batch, n]]`, where each is one `run`.
 
-    Buffers: the output, the input, the indices, and a byte that is set if an index is out of range.
+    Buffers: the output, the input, the indices, and two int64: 1 and the index, if one is out of range.
     """
 
     batches: int = attrs.field(eq=False)
@@ -50,11 +50,12 @@ class Gather(KernelSpec):
             item, start = task // stretches, task % stretches * stretch
             own = indices + item // items * count * self.index_bytes
             for n in k.range(start, count.minimum(start + stretch)):
-                index = (own + n * self.index_bytes).integer(self.index_bytes)
-                index = (index < 0).select(index + limit, index)
+                given = (own + n * self.index_bytes).integer(self.index_bytes)
+                index = (given < 0).select(given + limit, given)
                 is_inside = (index > -1) & (index < limit)
                 with k.when(is_inside):
                     target, source = output + (item * count + n) * pitch, input + (item * limit + index) * length
                     self.run.copy(k, target, source, length)
                 with k.when(~is_inside):
-                    alarm.store(BYTE(1))
+                    alarm.store(k.index(1).value)
+                    (alarm + 8).store(given.value)

@@ -1,52 +1,48 @@
 """Gather."""
 
-import functools
 from collections.abc import Iterable
 
 import numpy as np
 
 from netwright import layers as L
 from netwright.backends.cpu.base import Call, cpu_workload
+from netwright.backends.cpu.copies import copies
 from netwright.backends.cpu.kernels.gathering import Gather
 from netwright.backends.cpu.workloads.movement import CpuAnyTypeWorkload
-from netwright.core import Array, ConstTensorHandle, DataType, ExecutionError, Layer
+from netwright.core import BaseWorkload, DataType, ExecutionError, Layer, QueueDescriptorWithParameters
+
+
+class IndexCheck(BaseWorkload[QueueDescriptorWithParameters[L.GatherDescriptor]]):
+    """Reports the index that the kernel skipped, if any."""
+
+    def __init__(self, data: QueueDescriptorWithParameters[L.GatherDescriptor], shape: tuple[int, ...]) -> None:
+        super().__init__(data)
+        self.axis = data.parameters.axis % len(shape)
+        self.size, self.alarm = shape[self.axis], np.zeros(2, np.int64)
+
+    def execute(self) -> None:
+        if self.alarm[0]:
+            index = self.alarm[1]
+            raise ExecutionError(f"the index {index} is out of range for axis {self.axis}, whose size is {self.size}")
 
 
 @cpu_workload(L.GatherDescriptor)
 class CpuGatherWorkload(CpuAnyTypeWorkload[L.GatherDescriptor]):
-    """The kernel skips an index that is out of range, and sets an alarm that `execute` reads."""
-
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
         kind = layer.source(1).info.data_type
         return None if kind in (DataType.INT32, DataType.INT64) else f"its indices are {kind}, not int32 or int64"
 
-    @functools.cached_property
-    def _alarm(self) -> Array:
-        return np.zeros(1, np.bool_)
-
     @property
-    def _axis(self) -> int:
-        return self.parameters.axis % self.handle(0).info.rank
-
-    @property
-    def is_native(self) -> bool:
-        return isinstance(self.handle(1), ConstTensorHandle) and not self._fault()
+    def has_results(self) -> bool:
+        return bool(self.handle(1).info.size)
 
     def calls(self) -> Iterable[Call]:
-        input, indices = self.input(0), self.input(1)
-        kernel = Gather.of(input, indices, range(self._axis, self._axis + 1), self.parameters.batch_dims)
-        yield kernel, [self.output, input, indices, self._alarm]
-
-    def execute(self) -> None:
-        self._alarm[0] = not self.launches  # with nothing to copy, no kernel looks at the indices
-        super().execute()
-        if self._alarm[0] and (fault := self._fault()):
-            raise ExecutionError(fault)
-
-    def _fault(self) -> str | None:
-        indices, size = self.handle(1).map(), self.handle(0).info.static_shape[self._axis]
-        wrong = indices[(indices < -size) | (indices >= size)]
-        return (
-            f"the index {wrong[0]} is out of range for axis {self._axis}, whose size is {size}" if wrong.size else None
-        )
+        output, input, indices = self.output, self.input(0), self.input(1)
+        self.check = check = IndexCheck(self.data, input.shape)
+        kernel = Gather.of(input, indices, range(check.axis, check.axis + 1), self.parameters.batch_dims)
+        if not output.size:  # the indices are checked all the same
+            output, input = np.empty(indices.size, np.uint8), np.zeros(check.size, np.uint8)
+            kernel = Gather.of(input, indices, range(1))
+        yield from copies(check.alarm, np.zeros_like(check.alarm), self.target.lanes)
+        yield kernel, [output, input, indices, check.alarm]

@@ -36,7 +36,7 @@ class CpuAnyTypeWorkload(CpuWorkload[D]):
         """The value of an input that is constant, or follows from the shapes."""
         handle = self.data.inputs[index]
         if handle is None or isinstance(handle, ConstTensorHandle):
-            return handle and handle.map()
+            return None if handle is None else handle.map()
         return handle.info.known_values().astype(handle.info.data_type.numpy)
 
 
@@ -71,7 +71,7 @@ class CpuConcatWorkload(CpuMovingWorkload[L.OriginsDescriptor]):
     def moves(self) -> Iterable[Move]:
         inputs = [self.input(index) for index in range(len(self.data.inputs))]
         for view, input in zip(self.parameters.views([each.shape for each in inputs]), inputs, strict=True):
-            yield self.output[*view_slices(view), ...], input
+            yield _window(self.output, view_slices(view)), input
 
 
 @cpu_workload(L.ViewsDescriptor)
@@ -85,7 +85,7 @@ class CpuSplitterWorkload(CpuMovingWorkload[L.ViewsDescriptor]):
         for view, output in zip(
             self.parameters.views_of(input.shape, [each.shape for each in outputs]), outputs, strict=True
         ):
-            yield output, input[*view_slices(view), ...]
+            yield output, _window(input, view_slices(view))
 
 
 @cpu_workload(L.StridedSliceDescriptor)
@@ -153,13 +153,13 @@ class CpuPadWorkload(CpuMovingWorkload[L.PadDescriptor]):
         input, given = self.input(0), self.parameter(1)
         pairs = np.array(self.parameters.pads if given is None else given, np.int64).reshape(-1, 2)
         crops, growth = np.maximum(-pairs, 0).tolist(), np.maximum(pairs, 0).tolist()
-        kept = input[*(slice(a, size - b) for size, (a, b) in zip(input.shape, crops, strict=True)), ...]
+        kept = _window(input, (slice(a, size - b) for size, (a, b) in zip(input.shape, crops, strict=True)))
         inside = [slice(before, before + size) for size, (before, _) in zip(kept.shape, growth, strict=True)]
-        yield self.output[*inside, ...], kept
+        yield _window(self.output, inside), kept
         mode: Any = self.parameters.mode.value
         value = self._value() if mode == L.PaddingMode.CONSTANT else None
         for axis in reversed(range(input.ndim)):
-            slab = self.output[*inside[:axis], ...]
+            slab = _window(self.output, inside[:axis])
             for border in (slice(0, inside[axis].start), slice(inside[axis].stop, slab.shape[axis])):
                 whole = (slice(None),) * axis
                 if value is not None:
@@ -178,6 +178,12 @@ class CpuPadWorkload(CpuMovingWorkload[L.PadDescriptor]):
         inputs = [empty, None, given and TensorHandle(given.info, self.parameter(2))]
         RefPadWorkload(self.parameters.with_changes(pads=((1, 0),)).create_queue_descriptor(inputs, [result])).execute()
         return result.map().reshape(())
+
+
+def _window(array: Array, slices: Iterable[slice]) -> Array:
+    index: Any = (*slices, ...)  # the ellipsis keeps even a scalar a view
+    window: Array = array[index]
+    return window
 
 
 def _progressions(origins: Sequence[int], offset: int) -> Iterator[tuple[slice, slice]]:

@@ -60,7 +60,7 @@ def _nearest(window: Array, input: Array, samples: Mapping[int, AxisSamples]) ->
     picks = [samples[axis].indices[:, 0] if axis in samples else np.arange(input.shape[axis]) for axis in axes]
     table = np.ascontiguousarray(np.ravel_multi_index(np.ix_(*picks), input.shape[axes.start : axes.stop]))
     kernel = attrs.evolve(Gather.of(input, table, axes), pitch=_pitch(window, axes.stop) * window.itemsize)
-    return kernel, [element_at(window), input, table, np.zeros(1, np.bool_)]
+    return kernel, [element_at(window), input, table, np.zeros(2, np.int64)]
 
 
 def _blended(window: Array, input: Array, samples: dict[int, AxisSamples], lanes: int) -> Iterable[Call]:
