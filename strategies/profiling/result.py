@@ -63,7 +63,9 @@ class Profile:
     def table(self, top: int | None = None) -> str:
         """A line for each row in order, or for the `top` slowest."""
         total = sum(row.seconds for row in self.rows) or 1
-        cells = [("ms", "share", "GFLOP/s", "output KiB", "weights KiB", "backend", "workload", "layers")]
+        cells: list[tuple[str, ...]] = [
+            ("ms", "share", "GFLOP/s", "output KiB", "weights KiB", "backend", "workload", "layers")
+        ]
         cells += [
             (
                 f"{row.seconds * 1e3:.3f}",
