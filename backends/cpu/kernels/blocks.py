@@ -4,6 +4,7 @@ import attrs
 
 from netwright.backends.cpu.kernels.depthwise import DepthwiseRow
 from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
+from netwright.backends.cpu.kernels.register_tile import accumulate
 from netwright.backends.cpu.kernels.row_tiles import RowTile
 from netwright.backends.cpu.kernels.windows import Window
 from netwright.backends.cpu.language import Kernel, KernelSpec, ceil_divide
@@ -113,6 +114,6 @@ def _pointwise(k: Kernel, stage: Stage, input: Pointer, weights: Pointer, epilog
         inputs = [corner + offset * stage.inputs for offset in range(tile.pixels)]
         for channel, length in k.tiles(stage.outputs, tile.width):
             sums = tile.zeros(k, length)
-            tile.accumulate(k, sums, inputs, weights + channel * stage.inputs, stage.inputs)
+            accumulate(k, sums, inputs, weights + channel * stage.inputs, tile.width, stage.inputs)
             for offset, totals in enumerate(sums):
                 epilogue.store(totals, pixel + column + offset, channel, length)

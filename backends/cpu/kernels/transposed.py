@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import attrs
 
 from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
+from netwright.backends.cpu.kernels.register_tile import accumulate
 from netwright.backends.cpu.kernels.row_tiles import RowTile
 from netwright.backends.cpu.kernels.windows import Axis, Window
 from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec, Variable, ceil_divide
@@ -85,7 +86,7 @@ class TransposedConvolution(KernelSpec):
                     if self.is_depthwise:
                         _add_channelwise(k, sums, inputs, weights, length)
                     else:
-                        tile.accumulate(k, sums, inputs, weights, self.depth)
+                        accumulate(k, sums, inputs, weights, tile.width, self.depth)
         return sums
 
 

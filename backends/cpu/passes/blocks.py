@@ -37,7 +37,7 @@ def fuse_block(layer: Layer) -> Proposal:
     expand = before if source.sole_consumer and _is_pointwise(before) and _fits_a_row(before) else None
     project = after if after and _is_pointwise(after) and after.source().layer is layer and _fits_a_row(layer) else None
     for first, last in ((expand, project), (None, project), (expand, None)):
-        block = Block(geometry.window, first and _stage(first), _stage(layer), last and _stage(last))
+        block = Block(geometry.window, _stage(first) if first else None, _stage(layer), _stage(last) if last else None)
         if (first or last) and pays(block):
             return _fused(block, [each for each in (first, layer, last) if each])
     return "it has no neighbour that is faster when fused with it"
