@@ -14,6 +14,7 @@ from netwright.backends.cpu.values import Index, Pointer
 from netwright.core import Array
 
 _MOST_VECTORS = 4
+_NARROW_PANEL_PENALTY = 1.05  # a narrower last panel doubles the code to compile
 _PREFETCH_FLOATS = 512
 _LEAST_PREFETCHED_DEPTH = 256  # shallower panels are read from the cache
 _SEGMENT_TILES = 8
@@ -62,7 +63,8 @@ class Convolution(KernelSpec):
         def time(vectors: int) -> float:
             rows = tile_rows(target, pixels, vectors)
             panels = [min(vectors, needed - start) for start in range(0, needed, vectors)]
-            return ceil_divide(pixels, rows) * sum(tile_time(rows, panel) for panel in panels)
+            penalty = _NARROW_PANEL_PENALTY if needed % vectors else 1
+            return penalty * ceil_divide(pixels, rows) * sum(tile_time(rows, panel) for panel in panels)
 
         return PanelPacking(self.groups, min(range(1, min(_MOST_VECTORS, needed) + 1), key=time) * target.lanes)
 
