@@ -143,8 +143,8 @@ class Winograd(KernelSpec):
                         sums = [[k.variable(0) for _ in range(self.vectors)] for _ in range(rows)]
                         accumulate(k, sums, [left + n * pitch for n in range(rows)], weights, width, channels, streams)
                         result = products + (cell * product_plane + tile * (rows * width))
-                        for n, total in enumerate(total for row in sums for total in row):
-                            (result + n * k.lanes).store(total.value)
+                        for slot, total in enumerate(total for row in sums for total in row):
+                            (result + slot * k.lanes).store(total.value)
                 for n in k.range(0, count):
                     corner = self._corner(first + n)
                     for at in k.range(0, (self.outputs - panel * width).minimum(width), k.lanes):
@@ -191,15 +191,15 @@ class Winograd(KernelSpec):
         span = self._span
         for y in k.range(0, span):
             row, half = source + y * stride, halfway + y * k.lanes
-            for x in range(span, span + self.side):  # what the next tile adds
-                (row + x * self.window.channels).prefetch()
+            for ahead in range(span, span + self.side):  # what the next tile adds
+                (row + ahead * self.window.channels).prefetch()
             pixels = [(row + x * self.window.channels).load(length) for x in range(span)]
-            for x, value in enumerate(transform_inputs(pixels)):
-                (half + x * span * k.lanes).store(value)
+            for cell, value in enumerate(transform_inputs(pixels)):
+                (half + cell * span * k.lanes).store(value)
         for x in k.range(0, span):
             half, column = halfway + x * (span * k.lanes), result + x * plane
-            for y, value in enumerate(transform_inputs([(half + y * k.lanes).load() for y in range(span)])):
-                (column + y * span * plane).store(value)
+            for cell, value in enumerate(transform_inputs([(half + n * k.lanes).load() for n in range(span)])):
+                (column + cell * span * plane).store(value)
 
     def _backward_columns(self, k: Kernel, products: Pointer, plane: int, halfway: Pointer) -> None:
         span = self._span
