@@ -63,10 +63,15 @@ def _stable(value: Any) -> str:
     elif isinstance(value, tuple):
         parts = list(value)
     elif attrs.has(kind):
-        parts = [getattr(value, field.name) for field in attrs.fields(kind) if field.eq]
+        parts = [_compared(value, field) for field in attrs.fields(kind) if field.eq]
     else:
         raise _NotStockError
     return f"{kind.__module__}.{kind.__qualname__}({','.join(map(_stable, parts))})"
+
+
+def _compared(value: Any, field: Any) -> Any:
+    part = getattr(value, field.name)
+    return field.eq_key(part) if field.eq_key else part
 
 
 @functools.cache

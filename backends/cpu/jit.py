@@ -1,4 +1,4 @@
-"""From a kernel's spec to machine code, once per process."""
+"""From a kernel's spec to machine code, which is kept in memory and on disk."""
 
 import ctypes
 import functools
@@ -7,8 +7,11 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 
+from netwright.backends.cpu.cache import cached
+from netwright.backends.cpu.fingerprint import fingerprint
 from netwright.backends.cpu.language import ENTRY_POINT, Kernel, KernelSpec
 from netwright.backends.cpu.target import Target
 
@@ -28,13 +31,21 @@ class NativeCode:
     """An object file, loaded into the process for as long as this lives."""
 
     def __init__(self, object_file: bytes, target: Target) -> None:
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target))
+        empty = llvm.parse_assembly("")
+        self._engine = llvm.create_mcjit_compiler(empty, _machine(target))
+        self._engine.remove_module(empty)  # compiling even that takes most of the time and memory of loading
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
         self._engine.finalize_object()
 
     @classmethod
     def compiled(cls, source: str, target: Target) -> "NativeCode":
-        return cls(object_code(source, target), target)
+        return cls.stored(source, lambda: source, target)
+
+    @classmethod
+    def stored(cls, key: str, source: Callable[[], str], target: Target) -> "NativeCode":
+        """`key` stands for the source, which is asked for only if the disk cache lacks its code."""
+        key = f"{llvmlite.__version__} {llvm.llvm_version_info} {target!r} {key}"
+        return cls(cached(key, lambda: object_code(source(), target)), target)
 
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name))
@@ -46,7 +57,10 @@ class NativeCode:
 
 class CompiledKernel:
     def __init__(self, spec: KernelSpec, target: Target) -> None:
-        self._code = NativeCode.compiled(source_of(spec, target), target)
+        if key := fingerprint(spec):
+            self._code = NativeCode.stored(key, lambda: source_of(spec, target), target)
+        else:
+            self._code = NativeCode.compiled(source_of(spec, target), target)
         self.address = self._code.address(ENTRY_POINT)
         self.function = self._code.function(
             ENTRY_POINT, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p
