@@ -30,8 +30,9 @@ class PanelPacking:
 
     def __call__(self, weights: Array) -> Array:
         outputs, depth = len(weights) // self.groups, weights[0].size
-        filled = np.zeros((self.groups, ceil_divide(outputs, self.width) * self.width, depth), np.float32)
-        filled[:, :outputs] = weights.reshape(self.groups, outputs, depth)
+        filled = weights.reshape(self.groups, outputs, depth).astype(np.float32, copy=False)
+        if outputs % self.width:
+            filled = np.pad(filled, ((0, 0), (0, -outputs % self.width), (0, 0)))
         return filled.reshape(self.groups, filled.shape[1] // self.width, self.width, depth).swapaxes(2, 3)
 
 
