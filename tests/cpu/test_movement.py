@@ -90,7 +90,7 @@ def test_the_padding_value_may_be_an_input():
     exact(lambda x, value: L.pad(x, [(1, 2), (3, 0)], value=value), values(3, 4), np.array(5, np.float32))
 
 
-def test_quantized_tensors_move_unless_their_parameters_change():
+def test_quantized_tensors_move():
     def quantized(x, scale=0.5):
         return L.reinterpret(x, nw.Quantization(scale, 9))
 

@@ -5,6 +5,7 @@ from enum import Enum, auto
 
 import attrs
 
+from netwright import layers as L
 from netwright.backends.cpu.language import Kernel, Variable
 from netwright.backends.cpu.values import Index, Int
 from netwright.backends.formulas import evaluate
@@ -33,6 +34,9 @@ class Step:
     descriptor: BaseDescriptor
     operand: Operand | None = None
     operand_is_left: bool = False
+
+
+ADD_BIAS = Step(L.ElementwiseBinaryDescriptor(operation=L.BinaryOperation.ADD), Operand.PER_CHANNEL)
 
 
 class Epilogue:

@@ -5,12 +5,10 @@ import math
 from netwright import layers as L
 from netwright.backends.cpu.fused import FusedDescriptor, Geometry
 from netwright.backends.cpu.kernels.blocks import Block, Stage
-from netwright.backends.cpu.kernels.epilogue import Operand, Step
+from netwright.backends.cpu.kernels.epilogue import ADD_BIAS, Operand
 from netwright.backends.cpu.kernels.row_tiles import RowTile
 from netwright.backends.cpu.target import host_target
 from netwright.core import BaseDescriptor, IRule, Layer, Patch, Proposal, TensorInfo, layer_type, rule
-
-ADD_BIAS = Step(L.ElementwiseBinaryDescriptor(operation=L.BinaryOperation.ADD), Operand.PER_CHANNEL)
 
 # The time to store a vector and load it in the next layer, in vector multiply-adds.
 _TRAFFIC_IN_CACHE, _TRAFFIC_BEYOND_CACHE = 2, 4

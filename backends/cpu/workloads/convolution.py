@@ -9,7 +9,7 @@ from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
 from netwright.backends.cpu.fused import WEIGHTED, FusedDescriptor, Geometry
 from netwright.backends.cpu.kernels.convolution import Convolution
 from netwright.backends.cpu.kernels.depthwise import Depthwise, pack_taps
-from netwright.backends.cpu.kernels.epilogue import Operand, Step
+from netwright.backends.cpu.kernels.epilogue import ADD_BIAS
 from netwright.backends.cpu.kernels.products import PackedProduct
 from netwright.backends.cpu.kernels.windows import ZeroPad
 from netwright.backends.cpu.kernels.winograd import Winograd
@@ -19,8 +19,6 @@ from netwright.core import (
     Layer,
     require,
 )
-
-_ADD_BIAS = Step(L.ElementwiseBinaryDescriptor(operation=L.BinaryOperation.ADD), Operand.PER_CHANNEL)
 
 
 def require_channels_last(descriptor: BaseDescriptor) -> None:
@@ -49,7 +47,7 @@ class CpuConvolutionWorkload(CpuWorkload[BaseDescriptor]):
         input, weights, window = self.input(0), self.handle(1).map(), geometry.window
         if isinstance(fused.head, L.DepthwiseConvolution2dDescriptor):
             weights = weights.swapaxes(0, 3)
-        steps = (_ADD_BIAS, *fused.steps) if self.data.inputs[2] else fused.steps
+        steps = (ADD_BIAS, *fused.steps) if self.data.inputs[2] else fused.steps
         operands = [self.input(index) for index in range(2, len(self.data.inputs)) if self.data.inputs[index]]
         if isinstance(fused.head, L.FullyConnectedDescriptor):
             product = PackedProduct.of(window.pixels, weights.shape, steps, self.target)

@@ -7,9 +7,9 @@ import numpy as np
 from netwright import layers as L
 from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
 from netwright.backends.cpu.kernels.convolution import PanelPacking
+from netwright.backends.cpu.kernels.epilogue import ADD_BIAS
 from netwright.backends.cpu.kernels.transposed import TransposedConvolution
 from netwright.backends.cpu.kernels.windows import Axis, Window
-from netwright.backends.cpu.passes.blocks import ADD_BIAS
 from netwright.backends.cpu.workloads.convolution import require_channels_last
 from netwright.core import ConstTensorHandle, Layer, require
 
