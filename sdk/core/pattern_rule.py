@@ -43,6 +43,7 @@ class Rule(IRule):
             self._pattern = Pattern(pattern)
             self.roots = tuple(kind for slot in self._pattern.results for kind in self._pattern.kinds_behind(slot))
             require(self.roots, "the pattern must build at least one layer")
+            self._producers = [self._pattern.producers_needed(slot.layer) for slot in self._pattern.results]
             self._replacement = _Call("replacement", replacement, self._pattern)
             self._condition = _Call("condition", condition, self._pattern) if condition else None
         except NetwrightError as error:
@@ -64,6 +65,10 @@ class Rule(IRule):
             and (not pattern.is_exact(result.layer) or result.layer.descriptor.default_name() == default_name)
             for result in pattern.results
         )
+
+    def _may_fire_at(self, layer: Layer) -> bool:
+        present = {source.layer.descriptor.default_name() for source in layer.sources if source}
+        return any(needed <= present for needed in self._producers)
 
     def _obstacle(self, match: Match) -> str | None:
         if not self._allow_shared and (reason := _shared(match)):

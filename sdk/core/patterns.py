@@ -88,6 +88,12 @@ class Pattern(INetwork):
         """Whether only layers with its own type and parameters match it."""
         return not (isinstance(layer.descriptor, Either | AnyLayer) or layer in self.ignored)
 
+    def producers_needed(self, layer: Layer) -> set[str]:
+        """The default names of the layers that must feed whatever matches `layer`."""
+        producers = [] if isinstance(layer.descriptor, Either) else self._graph.producers_of(layer)
+        exact = (each for each in producers if self.is_exact(each) and not isinstance(each.descriptor, Variable))
+        return {each.descriptor.default_name() for each in exact}
+
     def kinds_behind(self, slot: OutputSlot) -> tuple[type[BaseDescriptor], ...]:
         """The descriptor classes of the layers that can give `slot`. A bare variable has none."""
         layer = slot.layer

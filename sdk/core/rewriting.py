@@ -37,6 +37,10 @@ class IRule(ABC):
         """The default name tells an Add from a Multiply, which spares most rules most layers."""
         return issubclass(kind, self.roots)
 
+    def _may_fire_at(self, layer: Layer) -> bool:
+        """A test that is quicker than `propose`, since it owes no reason."""
+        return True
+
     def __repr__(self) -> str:
         return f"<rule {self.name}>"
 
@@ -118,7 +122,7 @@ class Rewriter:
             self._rules_for[kind] = [each for each in self._rules if each._may_start_at(*kind)]
         journal = layer.network._editor.journal
         for each in self._rules_for[kind]:
-            proposal = _proposal(each, layer, journal)
+            proposal = each._may_fire_at(layer) and _proposal(each, layer, journal)
             if isinstance(proposal, Patch) and isinstance(applied := self._apply(proposal, each, layer), Applied):
                 return each.name, applied
         return None

@@ -29,11 +29,12 @@ class PanelPacking:
     width: int
 
     def __call__(self, weights: Array) -> Array:
-        outputs, depth = len(weights) // self.groups, weights[0].size
-        filled = weights.reshape(self.groups, outputs, depth).astype(np.float32, copy=False)
+        # The inner axes stay apart: merging those of a transposed view would copy it once more.
+        outputs, inner = len(weights) // self.groups, weights.shape[1:]
+        filled = weights.reshape(self.groups, outputs, *inner).astype(np.float32, copy=False)
         if outputs % self.width:
-            filled = np.pad(filled, ((0, 0), (0, -outputs % self.width), (0, 0)))
-        return filled.reshape(self.groups, filled.shape[1] // self.width, self.width, depth).swapaxes(2, 3)
+            filled = np.pad(filled, [(0, 0), (0, -outputs % self.width), *[(0, 0)] * len(inner)])
+        return np.moveaxis(filled.reshape(self.groups, filled.shape[1] // self.width, self.width, *inner), 2, -1)
 
 
 @attrs.frozen
