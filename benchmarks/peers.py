@@ -13,7 +13,7 @@ from pathlib import Path
 import attrs
 import numpy as np
 import onnx
-from measuring import fastest, finish
+from measuring import finish
 from onnx import helper, numpy_helper
 
 import netwright as nw
@@ -23,8 +23,8 @@ from netwright.cli.arguments import dimension_sizes
 from netwright.strategies.profiling.timing import durations
 from netwright.strategies.sample_inputs import sample_inputs, sample_shapes
 
-# As a share of an output's largest value. Runtimes round quantized layers differently.
-FLOAT_TOLERANCE, INTEGER_TOLERANCE = 1e-3, 0.1
+# As a share of an output's largest value. Integers must be equal.
+FLOAT_TOLERANCE = 1e-3
 
 
 @attrs.frozen
@@ -54,7 +54,8 @@ def peak_of_a_core():
     target = host_target()
     spec = MultiplyAdds(rounds=1_000_000, sums=target.registers * 3 // 4)
     program = Program([Launch(spec, [np.zeros(spec.sums * target.lanes, np.float32)], target)])
-    return 2 * spec.cost * target.lanes / fastest(9, program.execute)
+    # Back to back: after other work, the core takes milliseconds to reach its full rate.
+    return 2 * spec.cost * target.lanes / min(durations(program.execute, None, budget=0.08))
 
 
 def onnx_runtime(path, inputs, threads):
@@ -77,10 +78,10 @@ def open_vino(path, inputs, threads):
     return lambda: model(inputs).to_tuple()
 
 
-def lite_rt(path, inputs, threads):
-    from ai_edge_litert.interpreter import Interpreter
+def lite_rt(path, inputs, threads, kernels="AUTO"):
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-    interpreter = Interpreter(str(path), num_threads=threads)
+    interpreter = Interpreter(str(path), num_threads=threads, experimental_op_resolver_type=OpResolverType[kernels])
     arrays = dict(zip((each["index"] for each in interpreter.get_input_details()), inputs.values(), strict=True))
     results = [each["index"] for each in interpreter.get_output_details()]
     for index, array in arrays.items():
@@ -132,7 +133,7 @@ def write_resnet50(path):
 
 
 def agree(ours, theirs):
-    tolerance = FLOAT_TOLERANCE if theirs.dtype.kind == "f" else INTEGER_TOLERANCE
+    tolerance = FLOAT_TOLERANCE if theirs.dtype.kind == "f" else 0
     ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
     allowed = tolerance * np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
     return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=0, atol=allowed, equal_nan=True)
@@ -143,29 +144,34 @@ def turn(run):
     return statistics.median(durations(run, None, budget=0.05))
 
 
-def misses_of(path, options, peak):
+def misses_of(path, options):
     start = time.perf_counter()
     model = nw.compile(nw.load(path), threads=options.threads)
-    sizes = dimension_sizes(options.dim)
+    own = {dim for info in model.input_infos.values() for dim in info.shape}
+    sizes = {name: size for name, size in dimension_sizes(options.dim).items() if name in own}
     inputs = sample_inputs(model.input_infos, sample_shapes(model.input_infos, sizes, {}), seed=0)
     results = model.run(inputs).values()
     first = time.perf_counter() - start
     peers = {name: make(path, inputs, options.threads) for name, make in PEERS[path.suffix].items()}
-    turns = np.array(
-        [[turn(run) for run in (lambda: model.run(inputs), *peers.values())] for _ in range(options.rounds)]
-    )
+    turns, peak = [], 0
+    for _ in range(options.rounds):
+        turns.append([turn(run) for run in (lambda: model.run(inputs), *peers.values())])
+        peak = max(peak, peak_of_a_core())  # in the same rounds, since the clock's speed drifts
+    turns = np.array(turns)
     seconds = np.median(turns, axis=0)
     rate = sum(row.operations for row in nw.profile(model, inputs, runs=1).rows) / seconds[0]
     print(
         f"{path.name}: {seconds[0] * 1e3:.3f} ms, {rate / 1e9:.1f} GFLOP/s, {rate / peak / options.threads:.0%} of "
-        f"the float32 peak, first result in {first:.1f} s"
+        f"a float32 peak of {peak / 1e9:.0f} a core, first result in {first:.1f} s"
     )
     for column, (name, run) in enumerate(peers.items(), start=1):
         ratio = np.median(turns[:, 0] / turns[:, column])
         print(f"  {ratio:.2f} of the time of {name} ({seconds[column] * 1e3:.3f} ms)", flush=True)
         if ratio > options.at_most:
             yield f"{path.name} takes {ratio:.2f} of the time of {name}"
-        if not all(agree(*pair) for pair in zip(results, run(), strict=True)):
+        # LiteRT's fast kernels round otherwise than its reference ones, which are the ones that we follow.
+        expected = (lite_rt(path, inputs, 1, "BUILTIN_REF") if name == "LiteRT" else run)()
+        if not all(agree(*pair) for pair in zip(results, expected, strict=True)):
             yield f"{path.name} gives other results than {name}"
 
 
@@ -179,12 +185,11 @@ def main():
     options = parser.parse_args()
     if min(options.threads, options.rounds) < 1 or any(path.suffix not in PEERS for path in options.models):
         parser.error("models are .onnx or .tflite files, and --threads and --rounds are at least 1")
-    peak = peak_of_a_core()
-    print(f"{host_target().cpu}: a peak of {peak / 1e9:.1f} GFLOP/s for each of {options.threads} thread(s)")
+    print(f"{host_target().cpu}, {options.threads} thread(s)")
     with tempfile.TemporaryDirectory() as folder:
         paths = options.models or [write_resnet50(Path(folder) / "resnet50.onnx")]
         try:
-            finish([miss for path in paths for miss in misses_of(path, options, peak)])
+            finish([miss for path in paths for miss in misses_of(path, options)])
         except nw.NetwrightError as error:
             sys.exit(f"error: {error}")
 

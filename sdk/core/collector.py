@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _NEVER = 2**30
+_MOST_PROMPTING = 10_000
 _owner = threading.Lock()
 
 
@@ -16,6 +17,9 @@ def without_full_collections() -> Iterator[None]:
         yield
         return
     thresholds = gc.get_threshold()
+    if gc.get_count()[2] > thresholds[2]:
+        # Enough new objects for Python to decide on a full pass now. A loop of such calls gives it no other chance.
+        _ = [set[int]() for _ in range(min(2 * thresholds[0], _MOST_PROMPTING))]
     gc.set_threshold(*thresholds[:2], _NEVER)
     try:
         yield
