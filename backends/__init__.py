@@ -1,14 +1,19 @@
-"""The stock backends. Each is imported when it is first used, since CpuAcc loads LLVM."""
+"""The stock backends. Each is imported when it is first used, since they load LLVM or OpenCL."""
 
 from importlib import import_module
 
-from netwright.core import BackendId, BackendOptions, IWorkloadFactory, register_backend
+from netwright.core import BackendId, BackendOptions, BackendUnavailableError, IWorkloadFactory, register_backend
 from netwright.core.backend import FactoryMaker
 
 
-def _when_used(module: str, factory: str) -> FactoryMaker:
+def _when_used(module: str, factory: str, extra: str | None = None) -> FactoryMaker:
     def create(options: BackendOptions) -> IWorkloadFactory:
-        make: FactoryMaker = getattr(import_module(module), factory)
+        try:
+            make: FactoryMaker = getattr(import_module(module), factory)
+        except ImportError as error:
+            if extra is None:
+                raise
+            raise BackendUnavailableError(f"{error}; install Netwright with its `{extra}` extra") from error
         return make(options)
 
     return create
@@ -16,3 +21,5 @@ def _when_used(module: str, factory: str) -> FactoryMaker:
 
 register_backend(BackendId.CpuAcc, _when_used("netwright.backends.cpu", "CpuWorkloadFactory"))
 register_backend(BackendId.CpuRef, _when_used("netwright.backends.reference", "RefWorkloadFactory"))
+register_backend(BackendId.GpuAcc, _when_used("netwright.backends.opencl", "ClWorkloadFactory", "opencl"))
+register_backend(BackendId.GpuFsa, _when_used("netwright.backends.opencl", "GpuFsaWorkloadFactory", "opencl"))

@@ -14,6 +14,7 @@ from netwright.strategies import CompiledModel, Executor, Optimizer, Report, Val
 from netwright.strategies.comparison.comparer import Side, compared
 from netwright.strategies.comparison.inputs import seeded_inputs
 from netwright.strategies.comparison.result import Comparison
+from netwright.strategies.execution.executor import known_backends
 from netwright.strategies.execution.watching import keeping
 from netwright.strategies.profiling.profiler import as_first_built, profiled
 from netwright.strategies.profiling.result import Profile
@@ -68,16 +69,27 @@ def compile(
     *,
     keep: Iterable[str] = (),
     fast_math: bool = True,
+    device: int | str | None = None,
+    import_memory: bool | None = None,
 ) -> CompiledModel:
     """Make `network` ready to run. Each layer goes to the first of `backends` that supports it.
 
     The default is CpuAcc, then CpuRef, with a thread for each core that the process may use.
     The tensors named in `keep` are neither optimized nor fused away: they become further outputs.
     `fast_math` allows Winograd convolution, which rounds a little more and spreads a NaN or an infinity over a tile.
+    `device` is the number of an OpenCL device, or a part of its name; by default the first GPU is used.
+    With `import_memory`, a device works in the arrays given to `run`, and refuses unsuitable ones. By default it does
+    so where it can and that saves a copy, and with False never.
     """
     network = keeping(_network(network, "compile"), keep)
     executor = Executor(
-        backends, threads, fast_math=fast_math, folds_shapes=optimize, source=network if optimize else None
+        backends,
+        threads,
+        fast_math=fast_math,
+        device=device,
+        import_memory=import_memory,
+        folds_shapes=optimize,
+        source=network if optimize else None,
     )
     with without_full_collections():
         if optimize:
@@ -116,8 +128,8 @@ def compare(
         other = other.execute_strategy(Optimizer())
     if inputs is None:
         inputs = seeded_inputs(network, seed)
-    backends = Executor(backends).backends
-    against = backends if against is None and second is not None else Executor(against).backends
+    backends = known_backends(backends)
+    against = backends if against is None and second is not None else known_backends(against)
     return compared(Side(network, backends, threads), Side(other, against, threads), inputs, tolerance)
 
 

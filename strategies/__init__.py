@@ -1,5 +1,6 @@
 """The stock strategies. Each is an `IStrategy` that can be subclassed."""
 
+from netwright.strategies.execution.edges import Edge, EdgeStrategy
 from netwright.strategies.execution.executor import Executor
 from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.optimizer import Optimizer
@@ -7,4 +8,4 @@ from netwright.strategies.report import Report
 from netwright.strategies.serialization.serializer import Serializer
 from netwright.strategies.validator import Validator
 
-__all__ = ["CompiledModel", "Executor", "Optimizer", "Report", "Serializer", "Validator"]
+__all__ = ["CompiledModel", "Edge", "EdgeStrategy", "Executor", "Optimizer", "Report", "Serializer", "Validator"]

@@ -8,12 +8,13 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from netwright.backends.cpu.aliases import sub_tensors
 from netwright.backends.cpu.constants import Packed, PackedConstants, Packing
 from netwright.backends.cpu.language import KernelSpec
 from netwright.backends.cpu.launch import Launch, Program
-from netwright.backends.cpu.lowering import lower
+from netwright.backends.cpu.passes import PASSES
 from netwright.backends.cpu.target import Target, host_target
+from netwright.backends.lowering import lower
+from netwright.backends.sharing import sub_tensors
 from netwright.core import (
     Array,
     BackendId,
@@ -49,10 +50,10 @@ class CpuWorkloadFactory(IWorkloadFactory):
         self.constants = PackedConstants()
 
     def lower(self, network: INetwork, layers: Sequence[Layer]) -> None:
-        lower(network, layers, self.refusal)
+        lower(network, layers, self.refusal, PASSES)
 
     def sub_tensors(self, layer: Layer) -> Iterable[SubTensor]:
-        return sub_tensors(layer)
+        return [each for each in sub_tensors(layer) if each.is_contiguous]
 
     def link(self, workloads: Sequence[IWorkload]) -> Sequence[IWorkload]:
         linked: list[IWorkload] = []

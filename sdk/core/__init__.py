@@ -6,6 +6,7 @@ from netwright.core.backend import (
     BackendId,
     BackendOptions,
     IWorkloadFactory,
+    SubTensor,
     WorkloadRegistry,
     register_backend,
 )
@@ -26,6 +27,7 @@ from netwright.core.errors import (
     Fault,
     FileError,
     InvalidArgumentError,
+    MemoryImportError,
     NetwrightError,
     NotFoundError,
     UnsupportedError,
@@ -33,7 +35,16 @@ from netwright.core.errors import (
     VerificationError,
     require,
 )
-from netwright.core.handles import ConstTensorHandle, IMemory, ITensorHandle, TensorHandle
+from netwright.core.handles import (
+    ConstTensorHandle,
+    IAclTensorHandle,
+    IImportHandle,
+    IMemory,
+    ITensorHandle,
+    MemoryGroup,
+    TensorHandle,
+    aligned_empty,
+)
 from netwright.core.layer import Layer, Provenance
 from netwright.core.network import INetwork
 from netwright.core.patch import Applied, Patch, apply_patch
@@ -66,6 +77,8 @@ __all__ = [
     "ExecutionError",
     "Fault",
     "FileError",
+    "IAclTensorHandle",
+    "IImportHandle",
     "IMemory",
     "INetwork",
     "IRule",
@@ -77,6 +90,8 @@ __all__ = [
     "InputSlot",
     "InvalidArgumentError",
     "Layer",
+    "MemoryGroup",
+    "MemoryImportError",
     "NetwrightDeprecationWarning",
     "NetwrightError",
     "NotFoundError",
@@ -93,6 +108,7 @@ __all__ = [
     "Rounding",
     "Rule",
     "Shape",
+    "SubTensor",
     "SymbolicDim",
     "TensorHandle",
     "TensorInfo",
@@ -101,6 +117,7 @@ __all__ = [
     "ValidationError",
     "VerificationError",
     "WorkloadRegistry",
+    "aligned_empty",
     "apply_patch",
     "deprecated",
     "dims",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Protocol, TypeVar
@@ -14,10 +15,10 @@ from netwright.core.errors import UnsupportedError, require
 from netwright.core.handles import HOST_MEMORY, IMemory
 from netwright.core.layer import Layer
 from netwright.core.network import INetwork
-from netwright.core.queue_descriptor import QueueDescriptorWithParameters
+from netwright.core.queue_descriptor import QueueDescriptor, QueueDescriptorWithParameters
 from netwright.core.slots import OutputSlot
 from netwright.core.state import State
-from netwright.core.workload import BaseWorkload, IWorkload
+from netwright.core.workload import BaseWorkload, IWorkload, MemCopyWorkload
 
 W = TypeVar("W", bound=type[BaseWorkload[Any]])
 
@@ -51,6 +52,10 @@ class BackendOptions:
     """The most threads that one run may keep busy."""
     fast_math: bool = True
     """Allows algorithms, such as Winograd's, that spread a NaN or an infinity to the results around it."""
+    device: int | str | None = None
+    """For backends with several: a device's number, or a part of its name. None leaves the choice to the backend."""
+    import_memory: bool | None = None
+    """Whether devices use the caller's arrays in place: always, never, or with None wherever that saves a copy."""
     compile_body: Callable[[INetwork], Runnable] | None = None
     """Compiles a nested network with the backends of the model that holds it."""
     state: State = attrs.field(factory=State)
@@ -59,11 +64,21 @@ class BackendOptions:
 
 @attrs.frozen
 class SubTensor:
-    """The bytes of `part` equal those of `whole` from `offset` on. One is a layer's input, and the other its output."""
+    """`part` has the values of a window of `whole`. One is a layer's input, and the other its output."""
 
     part: OutputSlot
     whole: OutputSlot
-    offset: int
+    origin: tuple[int, ...] | None = None
+    """The index in `whole` at which the window starts. None if the two are the same bytes under different types."""
+
+    @property
+    def is_contiguous(self) -> bool:
+        """Whether the window has no gaps, if `whole` has none."""
+        if self.origin is None:
+            return True
+        sizes = zip(self.part.info.static_shape, self.whole.info.static_shape, strict=True)
+        inner = list(itertools.dropwhile(lambda pair: pair[0] == 1, sizes))[1:]
+        return all(size == whole for size, whole in inner)
 
 
 class WorkloadRegistry:
@@ -108,6 +123,10 @@ class IWorkloadFactory:
     memory: IMemory = HOST_MEMORY
     runs_dynamic_shapes: ClassVar[bool] = False
     """Whether its workloads take tensors whose shape depends on data."""
+    device: str | None = None
+    """The device that it runs on, for people to read."""
+    devices: Sequence[str] = ()
+    """Those that `options.device` chooses from."""
 
     def __init__(self, options: BackendOptions | None = None) -> None:
         self.options = options or BackendOptions()
@@ -132,6 +151,10 @@ class IWorkloadFactory:
     def link(self, workloads: Sequence[IWorkload]) -> Sequence[IWorkload]:
         """What runs in place of consecutive workloads of this backend: fewer, if some can go as one."""
         return workloads
+
+    def create_copy(self, data: QueueDescriptor) -> IWorkload:
+        """The workload that carries a tensor between the host and this backend's own memory, either way."""
+        return MemCopyWorkload(data)
 
     def create_workload(self, data: QueueDescriptorWithParameters[Any]) -> IWorkload:
         data_type = next((handle.info.data_type for handle in data.inputs if handle), None)

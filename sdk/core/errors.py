@@ -18,6 +18,10 @@ class InvalidArgumentError(NetwrightError, ValueError):
     """A parameter, an input array or an edit cannot be used."""
 
 
+class MemoryImportError(InvalidArgumentError):
+    """A device was told to use an array in place, and cannot."""
+
+
 class NotFoundError(NetwrightError, LookupError):
     """Nothing has the name that was asked for."""
 

@@ -62,19 +62,23 @@ def bound_sizes(expected: Mapping[str, TensorInfo], shapes: Mapping[str, tuple[i
     return sizes
 
 
+def check_out(out: Mapping[str, Array], outputs: Mapping[str, TensorInfo]) -> None:
+    """Shapes that depend on data are checked as far as they are known."""
+    require(isinstance(out, Mapping), "`out` is a dict of arrays by output name")
+    for name, target in out.items():
+        require(name in outputs, f"`out` has {name!r}, but the outputs are {list(outputs)}")
+        wanted = outputs[name]
+        fits = isinstance(target, np.ndarray) and target.dtype == wanted.data_type.numpy and target.flags.writeable
+        if not fits or dims.shapes_differ(wanted.shape, target.shape):
+            shown = TensorInfo(wanted.shape, wanted.data_type)
+            raise InvalidArgumentError(f"`out[{name!r}]` must be a writeable array of {shown}")
+
+
 def delivered(results: Mapping[str, Array], out: Mapping[str, Array] | None) -> dict[str, Array]:
     """Fresh copies of `results`, or the arrays of `out` filled with them. A bad `out` is left untouched."""
     if out is None:
         return {name: result.copy() for name, result in results.items()}
-    require(isinstance(out, Mapping), "`out` is a dict of arrays by output name")
-    for name, target in out.items():
-        require(name in results, f"`out` has {name!r}, but the outputs are {list(results)}")
-        wanted = TensorInfo(results[name].shape, results[name].dtype)
-        fits = isinstance(target, np.ndarray) and (target.shape, target.dtype) == (
-            wanted.shape,
-            results[name].dtype,
-        )
-        require(fits and target.flags.writeable, f"`out[{name!r}]` must be a writeable array of {wanted}")
+    check_out(out, {name: TensorInfo(result.shape, result.dtype) for name, result in results.items()})
     for name, target in out.items():
         np.copyto(target, results[name])
     return {name: out[name] if name in out else result.copy() for name, result in results.items()}

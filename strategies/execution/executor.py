@@ -45,6 +45,8 @@ class Executor(IStrategy):
         threads: int | None = None,
         *,
         fast_math: bool = True,
+        device: int | str | None = None,
+        import_memory: bool | None = None,
         folds_shapes: bool = True,
         source: INetwork | None = None,
     ) -> None:
@@ -53,10 +55,11 @@ class Executor(IStrategy):
         `source` is the network before it was optimized, whose tensors are the ones that a debug callback is given.
         """
         self.fast_math, self.folds_shapes = fast_math, folds_shapes
+        self.device, self.import_memory = device, import_memory
         self._source = None if source is None else SourceTensors.of(source)
         valid = threads is None or (isinstance(threads, int) and threads > 0)
         require(valid, f"threads must be a positive integer, or None for every core, not {threads!r}")
-        self.backends = _known(DEFAULT_BACKENDS if backends is None else backends)
+        self.backends = known_backends(backends)
         self.threads = threads or _usable_cores()
         self._is_nested = False
 
@@ -83,6 +86,8 @@ class Executor(IStrategy):
             options = BackendOptions(
                 threads=self.threads,
                 fast_math=self.fast_math,
+                device=self.device,
+                import_memory=self.import_memory,
                 compile_body=lambda body: body.execute_strategy(copy.copy(for_bodies)),
             )
             self.factories: Sequence[IWorkloadFactory] = _started(self, options)
@@ -118,7 +123,8 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _known(backends: Iterable[str]) -> list[BackendId]:
+def known_backends(backends: Iterable[str] | None) -> list[BackendId]:
+    backends = DEFAULT_BACKENDS if backends is None else backends
     names = [BackendId(name) for name in dict.fromkeys([backends] if isinstance(backends, str) else backends)]
     require(names, "the list of backends is empty; leave it out for the default, or name one such as 'CpuRef'")
     for name in names:

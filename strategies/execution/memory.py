@@ -15,23 +15,6 @@ class Block:
     first: int
     last: int
     offset: int = 0
-    """In the arena, or in `parent` if it has one."""
-    parent: "Block | None" = None
-
-    def locate(self) -> tuple["Block", int]:
-        """The outermost block around this one, and where this one starts in the arena."""
-        block, offset = self, self.offset
-        while block.parent:
-            block = block.parent
-            offset += block.offset
-        return block, offset
-
-    def contain(self, part: "Block", offset: int) -> None:
-        """Put `part` at `offset` in this block, unless it is a piece of another. Call it before `assign_offsets`."""
-        (outer, start), (inner, _) = self.locate(), part.locate()
-        if inner is not outer and inner.size == part.size > 0:
-            inner.parent, inner.offset = outer, start + offset
-            outer.first, outer.last = min(outer.first, inner.first), max(outer.last, inner.last)
 
 
 def assign_offsets(blocks: Sequence[Block], alignment: int) -> int:

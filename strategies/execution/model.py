@@ -11,8 +11,10 @@ from netwright.core.patch import is_stateful
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.blas import BlasLimit
+from netwright.strategies.execution.context import Watch
+from netwright.strategies.execution.edges import Edge
 from netwright.strategies.execution.lowering import lowered
-from netwright.strategies.execution.plan import CreateWorkload, Plan, Watch
+from netwright.strategies.execution.plan import CreateWorkload, Plan
 from netwright.strategies.execution.watching import Debug, KnownTensors, Sighting, sighting
 
 _MOST_PLANS = 16
@@ -33,7 +35,7 @@ class CompiledModel:
         folds_shapes: bool,
         known: KnownTensors,
     ) -> None:
-        self._known = known
+        self._known, self._is_nested = known, is_nested
         self._assignment, self._create_workload, self._folds_shapes = assignment, create_workload, folds_shapes
         self._state = assignment.factories[0].options.state
         self._keeps_state = not is_nested and any(map(is_stateful, assignment.network.layers))
@@ -58,6 +60,15 @@ class CompiledModel:
     @property
     def output_names(self) -> list[str]:
         return list(self.output_infos)
+
+    @property
+    def edges(self) -> list[Edge]:
+        """How each tensor gets from one backend to another, or between the caller and a backend, in the latest run.
+
+        Before the first run it tells what suitable arrays would get, and is empty if the shapes are not yet known.
+        """
+        _, plan = self._latest
+        return plan.edges if plan else []
 
     def run(
         self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None = None, *, debug: Debug | None = None
@@ -124,7 +135,7 @@ class CompiledModel:
                 shapes = dict(zip(self.input_infos, key, strict=True))
                 sizes = bound_sizes(self.input_infos, shapes)
                 assignment = lowered(self._assignment, sizes, shapes, self._folds_shapes)
-                self._plans[key] = Plan(assignment, self._create_workload)
+                self._plans[key] = Plan(assignment, self._create_workload, self._is_nested)
                 self._report_moves(assignment)
                 if any(factory.backend_id != BackendId.CpuAcc for factory in assignment.factory_of.values()):
                     self._blas_limit = BlasLimit(assignment.factories[0].options.threads)

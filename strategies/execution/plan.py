@@ -7,104 +7,72 @@ from typing import Any
 
 import attrs
 
-from netwright.backends.reference import RefWorkloadFactory
 from netwright.core import (
     Array,
-    BackendId,
     BaseWorkload,
-    ConstantDescriptor,
-    ConstTensorHandle,
     ExecutionError,
-    FileError,
-    IMemory,
+    IImportHandle,
+    InputDescriptor,
     ITensorHandle,
     IWorkload,
     IWorkloadFactory,
     Layer,
-    OutputSlot,
     QueueDescriptor,
     QueueDescriptorWithParameters,
 )
-from netwright.core.handles import HOST_MEMORY, DynamicTensorHandle
-from netwright.core.workload import MemCopyWorkload
-from netwright.strategies.execution.arguments import delivered
+from netwright.core.handles import DynamicTensorHandle, PassthroughTensorHandle
 from netwright.strategies.execution.assignment import Assignment
-from netwright.strategies.execution.memory import Block, assign_offsets
+from netwright.strategies.execution.context import Loan, Place, RunContext, Step, Watch
+from netwright.strategies.execution.edges import Edge, EdgeStrategy
+from netwright.strategies.execution.memory import assign_offsets
+from netwright.strategies.execution.schedule import Schedule
 
 CreateWorkload = Callable[[IWorkloadFactory, Layer, QueueDescriptorWithParameters[Any]], IWorkload]
-Watch = Callable[[OutputSlot, ITensorHandle, BackendId | None], None]
-"""Told of each tensor as soon as it has its value."""
-_Place = tuple[OutputSlot, IMemory]
-"""A tensor in one memory. A tensor that crosses between memories has several places."""
-
-
-@attrs.frozen
-class _Step:
-    layer: Layer
-    factory: IWorkloadFactory | None
-    """None for a copy between memories, made for `layer`."""
-    inputs: Sequence[_Place | None]
-    outputs: Sequence[_Place]
-
-
-@attrs.frozen
-class RunContext:
-    """Buffers and the workloads bound to them. One run uses it at a time."""
-
-    inputs: Mapping[str, tuple[OutputSlot, ITensorHandle]]
-    outputs: Mapping[str, ITensorHandle]
-    workloads: Sequence[tuple[_Step, IWorkload]]
-    handles: Mapping[_Place, ITensorHandle]
-    linked: Sequence[tuple[_Step, IWorkload]]
-    """The same work in as few calls as the backends can make it, for runs that nobody watches."""
-
-    def execute(self, inputs: Mapping[str, Array], watch: Watch | None = None) -> None:
-        for name, (tensor, handle) in self.inputs.items():
-            handle.write(inputs[name])
-            if watch:
-                watch(tensor, handle, None)
-        for step, workload in self.workloads if watch else self.linked:
-            try:
-                workload.execute()
-            except FileError:
-                raise  # damaged weights, found as they are first read
-            except Exception as error:
-                raise ExecutionError(str(step.layer.fault(f"failed while running: {error}"))) from error
-            if watch and step.factory:
-                for place in step.outputs:
-                    watch(place[0], self.handles[place], step.factory.backend_id)
 
 
 class Plan:
-    def __init__(self, assignment: Assignment, create_workload: CreateWorkload) -> None:
+    def __init__(self, assignment: Assignment, create_workload: CreateWorkload, is_nested: bool) -> None:
         self._create_workload = create_workload
-        self._steps: list[_Step] = []
-        self._home: dict[OutputSlot, IMemory] = {}
-        self._blocks: dict[_Place, Block] = {}
-        self._constants: dict[_Place, ITensorHandle] = {}
+        self._schedule = schedule = Schedule(assignment)
+        # A body's arrays come from its workload, which the user cannot align.
+        self._must_import = bool(assignment.factories[0].options.import_memory) and not is_nested
         self._idle: list[RunContext] = []
-        network = assignment.network
-        self._inputs = {layer.name: self._produce(layer.output, HOST_MEMORY) for layer in network.inputs}
-        for layer in network.layers:
-            if factory := assignment.factory_of.get(layer):
-                inputs = [source and self._consume(source, factory.memory, layer) for source in layer.sources]
-                self._add_step(layer, factory, inputs, [self._produce(slot, factory.memory) for slot in layer.outputs])
-        self._outputs = {layer.name: self._consume(layer.source(), HOST_MEMORY, layer) for layer in network.outputs}
-        self._keep_alive(list(self._outputs.values()))
-        self._share_sub_tensors()
-        outermost = [(memory, block) for (_, memory), block in self._blocks.items() if block.parent is None]
-        self.arena_sizes = {
-            memory: assign_offsets([block for home, block in outermost if home is memory], memory.alignment)
-            for memory in dict.fromkeys(memory for _, memory in self._blocks)
+        self._imported = set(self._import_handles())
+        self._copied: Sequence[Loan] = ()
+        self._pooled = {
+            memory: [place for place in places if schedule.sharing.is_root(place) and place not in self._imported]
+            for memory in dict.fromkeys(memory for _, memory in schedule.blocks)
+            if memory and (places := [p for p in schedule.blocks if p[1] is memory and p[0].info.is_static])
         }
+        self.arena_sizes = {
+            memory: assign_offsets([schedule.blocks[place] for place in places], memory.alignment)
+            for memory, places in self._pooled.items()
+        }
+
+    @property
+    def edges(self) -> list[Edge]:
+        copied = {(loan.is_input, loan.name) for loan in self._copied}
+        loans = self._schedule.loans
+        imported = {(_is_input(loans[place]), loans[place].name): place[1] for place in self._imported}
+        memories = {step.factory.backend_id: step.factory.memory for step in self._schedule.steps}
+
+        def as_run(edge: Edge) -> Edge:
+            key, backend = (edge.source is None, edge.tensor), edge.source or edge.target
+            memory = None if (edge.source and edge.target) or key in copied else imported.get(key)
+            is_imported = backend and memory and memories[backend].reads(memory)
+            return attrs.evolve(edge, strategy=EdgeStrategy.IMPORTED) if is_imported else edge
+
+        return list(map(as_run, self._schedule.edges.values()))
 
     def run(
         self, inputs: Mapping[str, Array], out: Mapping[str, Array] | None, watch: Watch | None
     ) -> dict[str, Array]:
         context = self._take()  # a `with self.context()` would be a fifth of the cost of a small run
         try:
-            context.execute(inputs, watch)
-            return delivered({name: handle.read() for name, handle in context.outputs.items()}, out)
+            if not context.loans:
+                return context.run(inputs, out, watch)
+            results, self._copied = context.run_on_loan(inputs, out, watch, self._must_import)
+            return results
         finally:
             self._idle.append(context)
 
@@ -124,93 +92,63 @@ class Plan:
             context = None
         return context or self._new_context()
 
-    def _produce(self, tensor: OutputSlot, memory: IMemory) -> _Place:
-        self._home.setdefault(tensor, memory)
-        now = len(self._steps)
-        self._blocks[tensor, memory] = Block(tensor.info.nbytes if tensor.info.is_static else 0, now, now)
-        return tensor, memory
-
-    def _consume(self, tensor: OutputSlot, memory: IMemory, reader: Layer) -> _Place:
-        place = tensor, memory
-        if isinstance(descriptor := tensor.layer.descriptor, ConstantDescriptor):
-            if place not in self._constants:
-                self._constants[place] = _constant_handle(descriptor, memory)
-        elif place not in self._blocks:
-            self._add_step(reader, None, [(tensor, self._home[tensor])], [self._produce(tensor, memory)])
-        return place
-
-    def _add_step(
-        self,
-        layer: Layer,
-        factory: IWorkloadFactory | None,
-        inputs: Sequence[_Place | None],
-        outputs: Sequence[_Place],
-    ) -> None:
-        self._keep_alive(inputs)
-        self._steps.append(_Step(layer, factory, inputs, outputs))
-
-    def _keep_alive(self, places: Sequence[_Place | None]) -> None:
-        for place in places:
-            if place and place in self._blocks:
-                self._blocks[place].last = len(self._steps)
-
-    def _share_sub_tensors(self) -> None:
-        """Each tensor is written once, so two that hold the same bytes can share them for as long as either lives."""
-        for step in self._steps:
-            if factory := step.factory:
-                for each in factory.sub_tensors(step.layer):
-                    part, whole = (self._blocks.get((tensor, factory.memory)) for tensor in (each.part, each.whole))
-                    if part and whole:
-                        whole.contain(part, each.offset)
+    def _import_handles(self) -> dict[Place, IImportHandle]:
+        places = self._schedule.loans
+        return {place: handle for place in places if place[1] and (handle := place[1].import_handle(place[0].info))}
 
     def _new_context(self) -> RunContext:
-        handles = dict(self._constants)
-        handles.update(
-            {place: DynamicTensorHandle(place[0].info) for place in self._blocks if not place[0].info.is_static}
+        schedule = self._schedule
+        callers = {tensor: PassthroughTensorHandle(tensor.info) for tensor, _ in schedule.loans}
+        handles = self._allocate() | {(tensor, None): handle for tensor, handle in callers.items()}
+        workloads = [(step, self._workload(step, handles)) for step in schedule.steps]
+        return RunContext(
+            {name: (place[0], handles[place]) for name, place in schedule.inputs.items()},
+            {name: handles[place] for name, place in schedule.outputs.items()},
+            # Inputs first, so that it is an output that gives way if two overlap.
+            [
+                Loan(p[0], layer.name, _is_input(layer), callers[p[0]], handles[p])
+                for p, layer in schedule.loans.items()
+            ],
+            workloads,
+            handles,
+            list(_linked(workloads)),
         )
-        for memory, size in self.arena_sizes.items():
-            places = [place for place in self._blocks if place[1] is memory and place not in handles]
-            tensors = [(place[0].info, self._blocks[place].locate()[1]) for place in places]
+
+    def _allocate(self) -> dict[Place, ITensorHandle]:
+        blocks = self._schedule.blocks
+        infos = {place: place[0].info for place in blocks}
+        handles: dict[Place, ITensorHandle] = {**self._schedule.constants, **self._import_handles()}
+        handles.update({place: DynamicTensorHandle(info) for place, info in infos.items() if not info.is_static})
+        for memory, places in self._pooled.items():
+            size, tensors = self.arena_sizes[memory], [(infos[place], blocks[place].offset) for place in places]
             try:
                 handles.update(zip(places, memory.allocate(size, tensors), strict=True))
             except (MemoryError, ValueError) as error:
                 raise ExecutionError(
                     f"the {size:,} bytes for these shapes cannot be had; use smaller inputs"
                 ) from error
-        workloads = [(step, self._workload(step, handles)) for step in self._steps]
-        return RunContext(
-            {name: (place[0], handles[place]) for name, place in self._inputs.items()},
-            {name: handles[place] for name, place in self._outputs.items()},
-            workloads,
-            handles,
-            list(_linked(workloads)),
-        )
+        self._schedule.sharing.derive_handles(handles, infos)
+        return handles
 
-    def _workload(self, step: _Step, handles: Mapping[_Place, ITensorHandle]) -> IWorkload:
+    def _workload(self, step: Step, handles: Mapping[Place, ITensorHandle]) -> IWorkload:
         inputs, outputs = [p and handles[p] for p in step.inputs], [handles[p] for p in step.outputs]
-        if step.factory is None:
-            return MemCopyWorkload(QueueDescriptor(inputs, outputs))
+        if step.is_copy:
+            return step.factory.create_copy(QueueDescriptor(inputs, outputs))
         data = step.layer.descriptor.create_queue_descriptor(inputs, outputs)
         return self._create_workload(step.factory, step.layer, data)
 
 
-def _linked(workloads: Sequence[tuple[_Step, IWorkload]]) -> Iterator[tuple[_Step, IWorkload]]:
+def _is_input(layer: Layer) -> bool:
+    return isinstance(layer.descriptor, InputDescriptor)
+
+
+def _linked(workloads: Sequence[tuple[Step, IWorkload]]) -> Iterator[tuple[Step, IWorkload]]:
     """A new workload's errors are reported at the step whose queue descriptor it has, or else at the first."""
     for factory, group in itertools.groupby(workloads, lambda pair: pair[0].factory):
         steps, own = zip(*group, strict=True)
         step_of = dict(zip(map(_identity, own), steps, strict=True))
-        yield from ((step_of.get(_identity(each), steps[0]), each) for each in (factory.link(own) if factory else own))
+        yield from ((step_of.get(_identity(each), steps[0]), each) for each in factory.link(own))
 
 
 def _identity(workload: IWorkload) -> int:
     return id(workload.data if isinstance(workload, BaseWorkload) else workload)
-
-
-def _constant_handle(descriptor: ConstantDescriptor, memory: IMemory) -> ITensorHandle:
-    """The constant where `memory`'s workloads read it, shared by all run contexts."""
-    info = descriptor.tensor.info
-    handle = (
-        ConstTensorHandle(descriptor.tensor) if memory is HOST_MEMORY else memory.allocate(info.nbytes, [(info, 0)])[0]
-    )
-    RefWorkloadFactory().create_workload(descriptor.create_queue_descriptor([], [handle])).execute()
-    return handle

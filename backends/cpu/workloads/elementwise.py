@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from netwright.backends.chains import ChainDescriptor, links_of
 from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
 from netwright.backends.cpu.kernels.elementwise import Chain
-from netwright.backends.cpu.passes.chains import ChainDescriptor, links_of
 from netwright.backends.formulas import ELEMENTWISE, MOST_WHOLE_EXPONENT, Link, is_power
 from netwright.core import BaseDescriptor, ConstTensorHandle, Layer, require
 

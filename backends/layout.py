@@ -1,4 +1,4 @@
-"""Taking CpuAcc's layers to channels-last, by the general rules, and keeping track of the user's tensors."""
+"""Taking a backend's layers to channels-last, by the general rules, and keeping track of the user's tensors."""
 
 from collections.abc import Callable, Sequence
 

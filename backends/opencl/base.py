@@ -1,0 +1,186 @@
+"""GpuAcc's factory, and what every OpenCL workload shares."""
+
+import itertools
+import threading
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import ClassVar, Generic, TypeVar
+
+import attrs
+import numpy as np
+import pyopencl as cl
+
+from netwright.backends.formulas import Link
+from netwright.backends.lowering import lower
+from netwright.backends.opencl.commands import ClCopyWorkload, Launch, QueuedWorkload, Region, compile_launches
+from netwright.backends.opencl.device import Tuning, chosen_device, name_of, usable_devices
+from netwright.backends.opencl.handles import ClTensorHandle, GpuFsaTensorHandle, IClTensorHandle
+from netwright.backends.opencl.language import Kernel
+from netwright.backends.opencl.memory import ClMemory, Packing, Uploaded
+from netwright.backends.opencl.results import Destination
+from netwright.backends.opencl.views import View
+from netwright.backends.sharing import sub_tensors
+from netwright.core import (
+    Array,
+    BackendId,
+    BackendOptions,
+    BaseDescriptor,
+    BaseWorkload,
+    ConstTensorHandle,
+    DataType,
+    INetwork,
+    IRule,
+    ITensorHandle,
+    IWorkload,
+    IWorkloadFactory,
+    Layer,
+    OutputSlot,
+    QueueDescriptor,
+    QueueDescriptorWithParameters,
+    SubTensor,
+    TensorInfo,
+    WorkloadRegistry,
+    require,
+)
+
+D = TypeVar("D", bound=BaseDescriptor)
+FLOATS = DataType.FLOAT32, DataType.FLOAT16
+_MOST_ELEMENTS = 2**31 - 2**16  # indices are ints, with room for the spare work-items of a group
+
+
+class ClWorkloadFactory(IWorkloadFactory):
+    """GpuAcc: a workload for each layer."""
+
+    backend_id = BackendId.GpuAcc
+    workloads = WorkloadRegistry()
+    memory: ClMemory
+    _handle_class: ClassVar[type[ClTensorHandle | GpuFsaTensorHandle]] = ClTensorHandle
+    _passes: ClassVar[Sequence[Sequence[IRule]]] = ()
+
+    def __init__(self, options: BackendOptions | None = None, tuning: Tuning | None = None) -> None:
+        super().__init__(options)
+        device = chosen_device(self.options.device)
+        self.device, self.devices = device.name, [name_of(each) for each in usable_devices()]
+        self.memory = ClMemory(device, self._handle_class, self.options.import_memory)
+        self.tuning = tuning or device.tuning
+        self._uncompiled: list[Launch] = []
+        self._lock = threading.Lock()
+
+    def refusal(self, layer: Layer) -> str | None:
+        for tensor in filter(None, (*layer.sources, *layer.outputs)):
+            if tensor.info.quantization:
+                return f"it has no quantized kernels, and {tensor.name!r} is quantized"
+            if tensor.info.is_static and tensor.info.size > _MOST_ELEMENTS:  # type: ignore[operator]
+                return f"{tensor.name!r} has more than {_MOST_ELEMENTS:,} elements"
+        return super().refusal(layer)
+
+    def lower(self, network: INetwork, layers: Sequence[Layer]) -> None:
+        lower(network, layers, self.refusal, self._passes)
+
+    def sub_tensors(self, layer: Layer) -> Iterable[SubTensor]:
+        return sub_tensors(layer)
+
+    def create_copy(self, data: QueueDescriptor) -> IWorkload:
+        return ClCopyWorkload(data)
+
+    def launch(self, kernel: Kernel) -> Launch:
+        """It is compiled at the next `link`, in one program with the others."""
+        launch = Launch(kernel, self.memory.device)
+        with self._lock:
+            self._uncompiled.append(launch)
+        return launch
+
+    def link(self, workloads: Sequence[IWorkload]) -> Sequence[IWorkload]:
+        with self._lock:
+            waiting, self._uncompiled = self._uncompiled, []
+            compile_launches(waiting)
+        linked: list[IWorkload] = []
+        for is_queued, group in itertools.groupby(workloads, lambda each: type(each).execute is QueuedWorkload.execute):
+            if is_queued:
+                members = [each for each in group if isinstance(each, QueuedWorkload)]
+                linked += [Region(members), *(each.check for each in members if each.check)]
+            else:
+                linked += group
+        return linked
+
+
+cl_workload = ClWorkloadFactory.workloads.register
+"""Decorates the workload of some descriptor classes, for both OpenCL backends."""
+
+
+def type_refusal(tensors: Iterable[OutputSlot | None]) -> str | None:
+    other = next((each for each in tensors if each and each.info.data_type not in FLOATS), None)
+    return other and f"it computes only on float32 and float16, and {other.name!r} is {other.info.data_type}"
+
+
+@attrs.frozen
+class Epilogue:
+    """Elementwise layers that a workload applies to its result, with their other inputs."""
+
+    links: tuple[Link, ...] = ()
+    operands: Sequence[ITensorHandle | None] = ()
+
+
+class ClWorkload(QueuedWorkload, BaseWorkload[QueueDescriptorWithParameters[D]], Generic[D]):
+    """Write `kernels`, which run in order. It is not asked if every output is empty."""
+
+    takes_epilogue: ClassVar[bool] = False
+    """Whether every element of its one output is stored through `destination`, so that GpuFsa may fuse into it."""
+
+    def __init__(
+        self, data: QueueDescriptorWithParameters[D], factory: IWorkloadFactory | None, epilogue: Epilogue | None = None
+    ) -> None:
+        super().__init__(data, factory)
+        assert isinstance(factory, ClWorkloadFactory)
+        self.parameters, self.tuning = data.parameters, factory.tuning
+        self._memory, self.device, self._epilogue = factory.memory, factory.memory.device, epilogue or Epilogue()
+        self._constants: list[Uploaded] = []
+        kernels = self.kernels() if any(handle.info.size for handle in data.outputs) else ()
+        self.launches = [factory.launch(kernel) for kernel in kernels]
+
+    @classmethod
+    def refusal(cls, layer: Layer) -> str | None:
+        return type_refusal([*layer.sources, *layer.outputs])
+
+    @abstractmethod
+    def kernels(self) -> Iterable[Kernel]: ...
+
+    def enqueue(self, transfers: list[cl.Event]) -> None:
+        for launch in self.launches:
+            launch.enqueue()
+
+    def input(self, index: int) -> View:
+        return self._view(self.data.inputs[index])
+
+    def optional_input(self, index: int) -> View | None:
+        return self.input(index) if self.data.inputs[index] else None
+
+    def output(self, index: int = 0) -> View:
+        return self._view(self.data.outputs[index])
+
+    @property
+    def destination(self) -> Destination:
+        output = self.output()
+        operands = tuple(self._view(each).broadcast_to(output.shape) for each in self._epilogue.operands)
+        return Destination(output, self._epilogue.links, operands)
+
+    def constant(self, index: int) -> Array | None:
+        """An input's value on the host, if it is a constant."""
+        handle = self.data.inputs[index]
+        return handle.map() if isinstance(handle, ConstTensorHandle) else None
+
+    def uploaded(self, constant: Array, packing: Packing = np.asarray) -> View:
+        """`packing(constant)` on the device, made once for the model."""
+        self._constants.append(self._memory.uploaded(constant, packing))
+        return View.of(self._constants[-1].handle)
+
+    def scratch(self, shape: Sequence[int], data_type: DataType = DataType.FLOAT32) -> View:
+        """Memory of this workload's own, for small results between its kernels."""
+        return View.of(self._memory.unpooled(TensorInfo(shape, data_type)))
+
+    def _view(self, handle: ITensorHandle | None) -> View:
+        if isinstance(handle, ConstTensorHandle):
+            return self.uploaded(handle.map())
+        require(isinstance(handle, IClTensorHandle), "an OpenCL workload needs handles from its factory's `memory`")
+        assert isinstance(handle, IClTensorHandle)
+        return View.of(handle)

@@ -1,0 +1,102 @@
+"""What goes into a device's queue, and the region that waits once for all of it."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+import pyopencl as cl
+
+from netwright.backends.opencl.device import Device
+from netwright.backends.opencl.handles import ClImportTensorHandle, IClTensorHandle, raw_bytes
+from netwright.backends.opencl.language import Kernel
+from netwright.core import BaseWorkload, IWorkload, QueueDescriptor
+
+
+class Launch:
+    """A kernel with its arguments. It is compiled by `compile_launches`, or else when it is first enqueued."""
+
+    def __init__(self, kernel: Kernel, device: Device) -> None:
+        self.source, self.device = kernel.source, device
+        self.compiled: cl.Kernel | None = None
+        self._arguments, self._sizes = kernel.arguments, (kernel.global_size, kernel.group)
+        handles = [(index, each) for index, each in enumerate(kernel.arguments) if isinstance(each, IClTensorHandle)]
+        self._rebound = [(index, handle) for index, handle in handles if handle.is_rebound]
+
+    def bind(self, compiled: cl.Kernel) -> None:
+        for index, argument in enumerate(self._arguments):
+            if not isinstance(argument, IClTensorHandle):
+                compiled.set_arg(index, argument)
+            elif not argument.is_rebound:
+                compiled.set_arg(index, argument.buffer)
+        self.compiled = compiled
+
+    def enqueue(self) -> None:
+        if self.compiled is None:
+            compile_launches([self])
+        assert self.compiled is not None
+        for index, handle in self._rebound:
+            self.compiled.set_arg(index, handle.buffer)
+        cl.enqueue_nd_range_kernel(self.device.queue, self.compiled, *self._sizes)
+
+
+def compile_launches(launches: Sequence[Launch]) -> None:
+    if waiting := [launch for launch in launches if launch.compiled is None]:
+        kernels = waiting[0].device.programs.kernels(launch.source for launch in waiting)
+        for launch, kernel in zip(waiting, kernels, strict=True):
+            launch.bind(kernel)
+
+
+class QueuedWorkload(IWorkload):
+    """Work that a device does while the host goes on. `execute` also waits for it."""
+
+    device: Device
+    check: IWorkload | None = None
+    """Runs after the wait, to raise the error that a kernel has noted."""
+
+    @abstractmethod
+    def enqueue(self, transfers: list[cl.Event]) -> None:
+        """Add to `transfers` the events of copies to and from the host: pyopencl waits when one is dropped."""
+
+    def execute(self) -> None:
+        transfers: list[cl.Event] = []
+        try:
+            self.enqueue(transfers)
+        finally:
+            self.device.wait()  # also after an error or Ctrl-C, since the queue may hold the caller's arrays
+        if self.check:
+            self.check.execute()
+
+
+class Region(QueuedWorkload):
+    """Consecutive workloads, with one wait."""
+
+    def __init__(self, members: Sequence[QueuedWorkload]) -> None:
+        self.members, self.device = members, members[0].device
+
+    def enqueue(self, transfers: list[cl.Event]) -> None:
+        for member in self.members:
+            member.enqueue(transfers)
+
+
+class ClCopyWorkload(QueuedWorkload, BaseWorkload[QueueDescriptor]):
+    """Carries a tensor without gaps from the host to a device, or back."""
+
+    def __init__(self, data: QueueDescriptor) -> None:
+        super().__init__(data)
+        (source,), (target,) = data.inputs, data.outputs
+        self._is_upload = isinstance(target, IClTensorHandle)
+        host, on_device = (source, target) if self._is_upload else (target, source)
+        assert host is not None and isinstance(on_device, IClTensorHandle)
+        self._host, self._on_device, self.device = host, on_device, on_device.device
+
+    def enqueue(self, transfers: list[cl.Event]) -> None:
+        handle, array, queue = self._on_device, self._host.map(), self.device.queue
+        if not array.size:
+            return
+        if not self._is_upload:
+            # Reading an imported buffer into its own array copies nothing, and is how OpenCL brings that up to date.
+            target = raw_bytes(array)
+            transfers.append(cl.enqueue_copy(queue, target, handle.buffer, src_offset=handle.offset, is_blocking=False))
+        elif not (isinstance(handle, ClImportTensorHandle) and handle.imported is array):
+            source = raw_bytes(np.ascontiguousarray(array, handle.data_type.numpy))
+            transfers.append(cl.enqueue_copy(queue, handle.buffer, source, dst_offset=handle.offset, is_blocking=False))

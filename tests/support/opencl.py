@@ -1,0 +1,52 @@
+"""Running networks on the OpenCL backends, with the device's own tuning or with a GPU's."""
+
+import os
+
+import pytest
+
+import netwright as nw
+from netwright.testing import assert_same_results
+
+BACKENDS = ["GpuAcc", "GpuFsa"]
+
+
+def skip_unless_in_ci(reason):
+    """A developer may lack a driver, but CI has to run every backend."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(reason))
+
+
+class Recording(nw.Executor):
+    """Keeps the workloads that it creates. With `gpu_like`, kernels take the shape that they have on a GPU."""
+
+    def __init__(self, backends, gpu_like=False, **options):
+        super().__init__(backends, **options)
+        self.gpu_like, self.workloads = gpu_like, []
+
+    def create_factory(self, backend, options):
+        try:
+            factory = super().create_factory(backend, options)
+        except nw.BackendUnavailableError as error:
+            skip_unless_in_ci(error)
+        if self.gpu_like and backend in BACKENDS:
+            factory.tuning = type(factory.tuning)(lanes=4, group_size=256, local_bytes=32768)
+        return factory
+
+    def create_workload(self, factory, layer, data):
+        self.workloads.append(super().create_workload(factory, layer, data))
+        return self.workloads[-1]
+
+    @property
+    def kernels(self):
+        """The role of each kernel that a run launches."""
+        launches = [launch for each in self.workloads for launch in getattr(each, "launches", ())]
+        return [launch.source.name.rpartition("_")[0] for launch in launches]
+
+
+def check_on_device(network, feeds, backend="GpuAcc", gpu_like=False, tolerance=1e-5):
+    """Assert that `backend` alone gives CpuRef's results, twice over, and return its executor."""
+    executor = Recording([backend], gpu_like)
+    model = network.execute_strategy(executor)
+    expected = list(nw.compile(network, ["CpuRef"], optimize=False).run(feeds).values())
+    for _ in range(2):
+        assert_same_results(list(model.run(feeds).values()), expected, tolerance)
+    return executor
