@@ -1,0 +1,69 @@
+"""Convolutions of any spatial rank, and depthwise ones."""
+
+from collections.abc import Iterable
+
+import attrs
+import numpy as np
+
+from netwright import layers as L
+from netwright.backends.opencl.base import ClWorkload, cl_workload
+from netwright.backends.opencl.kernels.convolution import Convolution, Operands, Sweep, convolution
+from netwright.backends.opencl.kernels.depthwise import depthwise
+from netwright.backends.opencl.kernels.tiles import Panels
+from netwright.backends.opencl.language import Kernel
+from netwright.backends.opencl.views import View
+from netwright.core import Array, DataType
+
+_OUTPUTS_LAST, _OUTPUTS_FIRST = (1, 2, 3, 0), (3, 0, 1, 2)
+
+
+@attrs.frozen
+class _Transposed:
+    order: tuple[int, ...]
+
+    def __call__(self, constant: Array) -> Array:
+        return constant.transpose(self.order)
+
+
+@cl_workload(L.ConvolutionDescriptor, L.DepthwiseConvolution2dDescriptor)
+class ClConvolutionWorkload(ClWorkload[L.WindowDescriptor]):
+    takes_epilogue = True
+
+    def kernels(self) -> Iterable[Kernel]:
+        window = self.parameters
+        order = window.layout.permutation_to(L.DataLayout.NHWC, window.spatial_rank + 2)
+        input, destination = self.input(0).transposed(order), self.destination.transposed(order)
+        weights_order = order if isinstance(window, L.ConvolutionDescriptor) else (3, 1, 2, 0)
+        shape, bias = self._shape(input, weights_order, destination.shape), self.optional_input(2)
+        constant = self.constant(1)
+        if shape.depth == 1 and shape.groups > 1 and len(shape.sweeps) == 2 and input.size:
+            if constant is None:
+                weights = self.input(1).transposed(weights_order)
+            else:
+                packing = _Transposed(tuple(weights_order[axis] for axis in _OUTPUTS_LAST))
+                weights = self.uploaded(constant, packing).transposed(_OUTPUTS_FIRST)
+            yield depthwise(shape, Operands(input, weights, bias), destination, self.tuning)
+            return
+        if constant is None:
+            weights = self.input(1).transposed(weights_order)
+        else:
+            weights = self.uploaded(constant, Panels.of(shape.product, self.tuning, weights_order))
+        operands = Operands(input, weights, bias, constant is not None, self._zeros(shape, input))
+        yield convolution(shape, operands, destination, self.tuning)
+
+    def _shape(self, input: View, weights_order: tuple[int, ...], output: tuple[int, ...]) -> Convolution:
+        window, weights = self.parameters, self.data.inputs[1]
+        assert weights is not None
+        outputs, *taps, depth = (weights.info.static_shape[axis] for axis in weights_order)
+        batch, *sizes, channels = input.shape
+        befores = [before for before, _ in window.pads(sizes, taps)]
+        sweeps = tuple(map(Sweep, sizes, output[1:-1], taps, window.strides, window.dilations, befores))
+        groups = window.groups if isinstance(window, L.ConvolutionDescriptor) else channels
+        return Convolution(batch, sweeps, groups, depth, outputs // groups)
+
+    def _zeros(self, shape: Convolution, input: View) -> View | None:
+        """Without local memory, this keeps the test for padding out of the innermost loop."""
+        is_plain = input.data_type is DataType.FLOAT32 and input.axes[-1] == ((input.shape[-1], 1),)
+        if is_plain and not self.tuning.local_bytes and any(sweep.overhangs for sweep in shape.sweeps):
+            return self.uploaded(np.zeros(shape.depth, np.float32))
+        return None
