@@ -9,19 +9,13 @@ import numpy as np
 from netwright import layers as L
 from netwright.backends.cpu.base import Call, CpuWorkload, D, cpu_workload
 from netwright.backends.cpu.copies import copies
+from netwright.backends.parameters import crops_and_growth, parameter_refusal, parameter_value, regrouping_refusal
 from netwright.backends.reference import RefPadWorkload
-from netwright.core import UNKNOWN, Array, ConstTensorHandle, Layer, OutputSlot, TensorHandle
+from netwright.core import Array, Layer, OutputSlot, TensorHandle
 from netwright.layers.views import view_slices
 
 Move = tuple[Array, Array]
 """A view to fill, and the view that it is filled from."""
-
-
-def parameter_refusal(sources: Iterable[OutputSlot | None]) -> str | None:
-    for source in sources:
-        if source and not source.const_tensor and UNKNOWN in (source.info.elements or [UNKNOWN]):
-            return f"its parameter {source.name!r} is known only while running"
-    return None
 
 
 def requantization_refusal(inputs: Iterable[OutputSlot | None], output: OutputSlot) -> str | None:
@@ -33,11 +27,7 @@ class CpuAnyTypeWorkload(CpuWorkload[D]):
     only_float32 = False
 
     def parameter(self, index: int) -> Array | None:
-        """The value of an input that is constant, or follows from the shapes."""
-        handle = self.data.inputs[index]
-        if handle is None or isinstance(handle, ConstTensorHandle):
-            return None if handle is None else handle.map()
-        return handle.info.known_values().astype(handle.info.data_type.numpy)
+        return parameter_value(self.data.inputs[index])
 
 
 class CpuMovingWorkload(CpuAnyTypeWorkload[D]):
@@ -131,9 +121,7 @@ class CpuRegroupingWorkload(CpuMovingWorkload[L.RegroupingDescriptor]):
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
-        assert isinstance(layer.descriptor, L.RegroupingDescriptor)
-        steps = layer.descriptor.regrouping(layer.source().info)
-        return "it pads or crops, which is a layer of its own" if steps.pads or steps.crops else None
+        return regrouping_refusal(layer)
 
     def moves(self) -> Iterable[Move]:
         info = self.handle(0).info
@@ -150,10 +138,9 @@ class CpuPadWorkload(CpuMovingWorkload[L.PadDescriptor]):
         return parameter_refusal([pads, value if layer.output.info.quantization else None])
 
     def moves(self) -> Iterable[Move]:
-        input, given = self.input(0), self.parameter(1)
-        pairs = np.array(self.parameters.pads if given is None else given, np.int64).reshape(-1, 2)
-        crops, growth = np.maximum(-pairs, 0).tolist(), np.maximum(pairs, 0).tolist()
-        kept = _window(input, (slice(a, size - b) for size, (a, b) in zip(input.shape, crops, strict=True)))
+        input = self.input(0)
+        crops, growth = crops_and_growth(self.parameters, self.parameter(1), input.shape)
+        kept = _window(input, crops)
         inside = [slice(before, before + size) for size, (before, _) in zip(kept.shape, growth, strict=True)]
         yield _window(self.output, inside), kept
         mode: Any = self.parameters.mode.value

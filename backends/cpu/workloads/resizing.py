@@ -12,8 +12,10 @@ from netwright.backends.cpu.copies import copies, element_at
 from netwright.backends.cpu.kernels.gathering import Gather
 from netwright.backends.cpu.kernels.resizing import Interpolate, tap_table
 from netwright.backends.cpu.passes.joining import JoinedResizeDescriptor
-from netwright.backends.cpu.workloads.movement import CpuAnyTypeWorkload, parameter_refusal, requantization_refusal
-from netwright.core import Array, Layer, TensorHandle
+from netwright.backends.cpu.workloads.movement import CpuAnyTypeWorkload, requantization_refusal
+from netwright.backends.parameters import parameter_refusal
+from netwright.backends.resizing import changing_samples
+from netwright.core import Array, Layer
 from netwright.layers.sampling import AxisSamples
 
 
@@ -44,10 +46,7 @@ class CpuResizeWorkload(CpuAnyTypeWorkload[L.ResizeDescriptor | JoinedResizeDesc
             yield from copies(window, part, self.target.lanes)
 
     def _resized(self, descriptor: L.ResizeDescriptor, window: Array) -> Iterable[Call]:
-        input = self.input(0)
-        known = [each and TensorHandle(each.info, self.parameter(n)) for n, each in enumerate(self.data.inputs[1:3], 1)]
-        samples = descriptor.create_queue_descriptor([self.handle(0), *known], self.data.outputs).samples()
-        samples = {axis: each for axis, each in sorted(samples.items()) if not _keeps(each, input.shape[axis])}
+        input, samples = self.input(0), changing_samples(descriptor, self.data.inputs[:3], self.data.outputs)
         if not samples:
             return copies(window, input, self.target.lanes)
         if descriptor.method is L.ResizeMethod.NEAREST:
@@ -87,8 +86,3 @@ def _pitch(window: Array, stop: int) -> int:
     """The elements between neighbours along the axes before `stop`, taken as one."""
     strides = [stride for size, stride in zip(window.shape[:stop], window.strides, strict=False) if size > 1]
     return strides[-1] // window.itemsize if strides else 0
-
-
-def _keeps(samples: AxisSamples, size: int) -> bool:
-    """Whether each position reads only itself."""
-    return len(samples.indices) == size and not samples.weights[samples.indices != np.arange(size)[:, None]].any()

@@ -1,0 +1,64 @@
+"""Resampling any axes by tables."""
+
+from collections.abc import Mapping, Sequence
+
+import attrs
+
+from netwright.backends.opencl.device import Tuning
+from netwright.backends.opencl.language import Kernel, Tensor, literal, vector_type
+from netwright.backends.opencl.results import Destination, Result
+from netwright.backends.opencl.views import View
+
+_MOST_UNROLLED_TAPS = 2
+
+
+@attrs.frozen
+class AxisTables:
+    """An `AxisSamples` on the device."""
+
+    indices: View
+    weights: View | None
+    """None if each position copies one other."""
+    outside: View | None
+    """None if no position is."""
+
+
+def resize(
+    input: View, destination: Destination, tables: Mapping[int, AxisTables], extrapolation: float, tuning: Tuning
+) -> Kernel:
+    kernel, shape = Kernel("resize", tuning), destination.shape
+    source, result = kernel.reads(input), Result(kernel, destination)
+    width = 1 if len(shape) - 1 in tables else kernel.width(shape[-1])
+    indices = kernel.grid(*shape, last_step=width)
+    value = _sampled(kernel, source, indices, list(tables.items()), width)
+    for axis, each in tables.items():
+        if each.outside:
+            is_outside = kernel.reads(each.outside).load([indices[axis]])
+            value = kernel.let(
+                vector_type(width), f"{is_outside} ? ({vector_type(width)}){literal(extrapolation)} : {value}"
+            )
+    result.store(indices, value, width)
+    return kernel
+
+
+def _sampled(
+    kernel: Kernel, source: Tensor, indices: Sequence[str], tables: Sequence[tuple[int, AxisTables]], width: int
+) -> str:
+    """`indices` count output positions on the axes of `tables`, and input positions on the others."""
+    if not tables:
+        return kernel.let(vector_type(width), source.load(indices, width))
+    *inner, (axis, table) = tables
+
+    def tapped(tap: str) -> str:
+        index = kernel.let("int", kernel.reads(table.indices).load([indices[axis], tap]))
+        return _sampled(kernel, source, [*indices[:axis], index, *indices[axis + 1 :]], inner, width)
+
+    if table.weights is None:
+        return tapped("0")
+    total, taps = kernel.fresh("total"), table.weights.shape[1]
+    kernel.line(f"{vector_type(width)} {total} = 0.0f;")
+    with kernel.loop(taps, unroll=taps <= _MOST_UNROLLED_TAPS) as tap:
+        weight = kernel.let("float", kernel.reads(table.weights).load([indices[axis], tap]))
+        with kernel.block(f"if ({weight} != 0.0f)"):  # it must add nothing, even to an infinity
+            kernel.line(f"{total} += {weight} * {tapped(tap)};")
+    return total
