@@ -35,6 +35,11 @@ def lane(vector: str, index: int, width: int) -> str:
     return vector if width == 1 else f"({vector}).s{index:x}"
 
 
+def smaller(first: Index, second: Index) -> str:
+    """Not `min`, since some builds of PoCL call every built-in function instead of inlining it."""
+    return f"({first} < {second} ? {first} : {second})"
+
+
 def literal(value: float) -> str:
     """Exactly the nearest float32."""
     with np.errstate(over="ignore"):
@@ -167,11 +172,12 @@ class Tensor:
         size, kind, step = self.shape[-1], vector_type(width, self.scalar), self._lane_stride(width)
         if step == 0:
             return f"(({kind})({self.load(indices)}))"
-        places = [f"min({last} + {n}, {size - 1})" if size % width else f"{last} + {n}" for n in range(width)]
+        places = [smaller(f"{last} + {n}", size - 1) if size % width else f"{last} + {n}" for n in range(width)]
         gathered = f"(({kind})({', '.join(self.load([*outer, place]) for place in places)}))"
         if step != 1:
             return gathered
-        whole = f"vload{'_half' * self._is_half}{width}(0, {self.pointer} + {self.position(indices)})"
+        address = f"{self.pointer} + {self.position(indices)}"
+        whole = f"vload_half{width}(0, {address})" if self._is_half else self._vector_at(address, width, "const ")
         return f"({last} + {width} <= {size} ? {whole} : {gathered})" if size % width else whole
 
     def store(self, indices: Sequence[Index], value: str, width: int = 1) -> None:
@@ -183,8 +189,9 @@ class Tensor:
             return
         *outer, last = indices
         size, value = self.shape[-1], kernel.let(vector_type(width, self.scalar), value)
-        function = f"vstore_half{width}_rte" if self._is_half else f"vstore{width}"
-        whole = f"{function}({value}, 0, {self.pointer} + {self.position(indices)});"
+        address = f"{self.pointer} + {self.position(indices)}"
+        half = f"vstore_half{width}_rte({value}, 0, {address});"
+        whole = half if self._is_half else f"{self._vector_at(address, width)} = {value};"
         is_dense = self._lane_stride(width) == 1
         if is_dense and not size % width:
             kernel.line(whole)
@@ -193,6 +200,12 @@ class Tensor:
             for n in range(size % width if is_dense else width):
                 with kernel.block(f"if ({last} + {n} < {size})" if size % width and not is_dense else ""):
                     self.store([*outer, f"{last} + {n}"], lane(value, n, width))
+
+    def _vector_at(self, address: str, width: int, qualifier: str = "") -> str:
+        """What `vload` and `vstore` reach, without the call that some builds of PoCL make of them."""
+        attributes = f"__attribute__((packed, aligned({self.view.data_type.numpy.itemsize})))"
+        holder = f"struct {attributes} {{ {vector_type(width, self.scalar)} lanes; }}"
+        return f"((__global {qualifier}{holder} *)({address}))->lanes"
 
     def _lane_stride(self, width: int) -> int | None:
         """None if a vector may straddle two runs."""

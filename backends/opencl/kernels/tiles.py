@@ -14,7 +14,7 @@ import attrs
 import numpy as np
 
 from netwright.backends.opencl.device import Tuning
-from netwright.backends.opencl.language import Kernel, vector_type
+from netwright.backends.opencl.language import Kernel, smaller, vector_type
 from netwright.backends.opencl.views import View
 from netwright.core import Array
 
@@ -135,12 +135,12 @@ class _Sums:
     def row(self, row: str) -> str:
         """Rows and columns past the end repeat the last, and are not stored."""
         rows = self._product.rows
-        return self._kernel.let("int", f"min({row}, {rows - 1})" if rows % self.tile.height else row, "row")
+        return self._kernel.let("int", smaller(row, rows - 1) if rows % self.tile.height else row, "row")
 
     def column(self, column: str) -> str:
         last = (self._product.columns - 1) // self.tile.width * self.tile.width
         overhangs = (last + self.tile.width) % self.tile.columns
-        return self._kernel.let("int", f"min({column}, {last})" if overhangs else column, "column")
+        return self._kernel.let("int", smaller(column, last) if overhangs else column, "column")
 
     def add(self, lefts: Sequence[str], rights: Sequence[str]) -> None:
         vectors = [self._kernel.let(self.kind, each, "b") for each in rights]
@@ -203,7 +203,7 @@ def _staged(kernel: Kernel, product: Product, sums: _Sums, left: Left, right: Ri
                 copy(*kernel.unravel(place, shape))
 
     def position(step: str) -> list[str]:
-        return kernel.unravel(kernel.let("int", f"min({first} + {step}, {total - 1})"), (product.taps, product.depth))
+        return kernel.unravel(kernel.let("int", smaller(f"{first} + {step}", total - 1)), (product.taps, product.depth))
 
     def or_zero(step: str, value: str, kind: str) -> str:
         return f"{first} + {step} < {total} ? {value} : ({kind})(0.0f)" if total % depth else value
