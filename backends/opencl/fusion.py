@@ -55,13 +55,15 @@ def fuse_chain(layer: Layer) -> Proposal:
     for joint in sorted(sources, key=lambda source: -source.layer.guid):
         head = joint.layer
         is_private = all(slot.layer is layer for slot in joint.consumers)
-        if is_private and joint.info == layer.output.info and _head_workload(head.descriptor) and all(head.sources[3:]):
+        given = head.sources if any(head.sources[3:]) else head.sources[:3]  # only the first three may be absent
+        if is_private and joint.info == layer.output.info and _head_workload(head.descriptor) and all(given[3:]):
             inputs = list(dict.fromkeys([joint, *sources]))
             places = [*map(inputs.index, sources), *range(len(inputs), len(inputs) + len(links))]
             links = tuple(attrs.evolve(link, operands=tuple(places[each] for each in link.operands)) for link in links)
             patch = Patch(head, layer)
-            fused = GpuFusedDescriptor(head=head.descriptor, head_inputs=len(head.sources), links=links)
-            return patch.replace(layer.output, L.apply(fused, *patch.tap_inputs(head), *map(patch.tap, inputs[1:])))
+            fused = GpuFusedDescriptor(head=head.descriptor, head_inputs=len(given), links=links)
+            taps = [source and patch.tap(source) for source in (*given, *inputs[1:])]
+            return patch.replace(layer.output, L.apply(fused, *taps))
     return "it is not the only reader of a result of its own shape that a kernel can go on from"
 
 
