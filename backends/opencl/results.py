@@ -40,9 +40,9 @@ class Destination:
 class Result:
     """A `Destination` inside a kernel. Every template stores through one, so GpuFsa can fuse into any."""
 
-    def __init__(self, kernel: Kernel, destination: Destination) -> None:
+    def __init__(self, kernel: Kernel, destination: Destination, *, as_bits: bool = False) -> None:
         self._kernel, self._links = kernel, destination.links
-        self._output = kernel.writes(destination.output)
+        self._output = kernel.writes(destination.output, as_bits=as_bits)
         self._operands = [kernel.reads(view) for view in destination.operands]
 
     def store(self, indices: Sequence[Index], value: str, width: int = 1) -> None:

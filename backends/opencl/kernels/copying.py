@@ -1,22 +1,64 @@
 """Moving elements of any type from one view to another."""
 
+import math
 from collections.abc import Iterator
 
 from netwright.backends.opencl.device import Tuning
 from netwright.backends.opencl.language import Kernel
+from netwright.backends.opencl.results import Destination, Result
 from netwright.backends.opencl.views import View, fewest_axes
 
+_TILE_SIDES = 32, 16, 8
 
-def copies(target: View, source: View, tuning: Tuning) -> Iterator[Kernel]:
+
+def copies(target: View | Destination, source: View, tuning: Tuning) -> Iterator[Kernel]:
     """No kernel at all, if the planner has made the two the same memory."""
-    if target.size and not target.is_same_memory(source):
-        shape = fewest_axes(target, source) if target.shape == source.shape else (target.size,)
-        kernel = Kernel("copy", tuning)
-        read, written = (
-            kernel.reads(source.reshaped(shape), as_bits=True),
-            kernel.writes(target.reshaped(shape), as_bits=True),
-        )
-        width = kernel.width(shape[-1])
-        indices = kernel.grid(*shape, last_step=width)
-        written.store(indices, read.load(indices, width), width)
-        yield kernel
+    destination = Destination(target) if isinstance(target, View) else target
+    output = destination.output
+    if not output.size or (output.is_same_memory(source) and not destination.links):
+        return
+    shape = fewest_axes(output, source, *destination.operands) if output.shape == source.shape else (output.size,)
+    source, destination = source.reshaped(shape), destination.reshaped(shape)
+    dense = next((axis for axis, runs in enumerate(source.axes[:-1]) if runs[-1][1] == 1), None)
+    if dense is None or not (side := _tile_side(min(shape[dense], shape[-1]), source, tuning)):
+        yield _copy(source, destination, tuning)
+    else:
+        order = [*(axis for axis in range(len(shape) - 1) if axis != dense), dense, len(shape) - 1]
+        yield _tiled_transpose(source.transposed(order), destination.transposed(order), side, tuning)
+
+
+def _copy(source: View, destination: Destination, tuning: Tuning) -> Kernel:
+    kernel, as_bits = Kernel("copy", tuning), not destination.links
+    read, result = kernel.reads(source, as_bits=as_bits), Result(kernel, destination, as_bits=as_bits)
+    width = kernel.width(source.shape[-1])
+    indices = kernel.grid(*source.shape, last_step=width)
+    result.store(indices, read.load(indices, width), width)
+    return kernel
+
+
+def _tile_side(shortest: int, source: View, tuning: Tuning) -> int | None:
+    itemsize = max(4, source.data_type.numpy.itemsize)
+    fitting = (side for side in _TILE_SIDES if side * (side + 1) * itemsize <= tuning.local_bytes)
+    return next((side for side in fitting if side <= min(shortest, tuning.group_size)), None)
+
+
+def _tiled_transpose(source: View, destination: Destination, side: int, tuning: Tuning) -> Kernel:
+    """The source is dense along its last axis but one. Neighbours read along that, and write along the last."""
+    kernel, as_bits = Kernel("transpose", tuning), not destination.links
+    read, result = kernel.reads(source, as_bits=as_bits), Result(kernel, destination, as_bits=as_bits)
+    *batch, rows, columns = source.shape
+    counts, lines = (*batch, -(-rows // side), -(-columns // side)), min(side, tuning.group_size // side)
+    kernel.groups((math.prod(counts),), (side * lines,))
+    kernel.line(f"__local {read.scalar} tile[{side}][{side + 1}];")  # the spare column spreads a column over the banks
+    *outer, down, across = kernel.unravel(kernel.let("int", "get_group_id(0)"), counts)
+    first, place = kernel.unravel(kernel.let("int", "get_local_id(0)"), (lines, side))
+    with kernel.loop(side, first, lines) as line:
+        row, column = f"{down} * {side} + {place}", f"{across} * {side} + {line}"
+        with kernel.block(f"if ({row} < {rows} && {column} < {columns})"):
+            kernel.line(f"tile[{line}][{place}] = {read.load([*outer, row, column])};")
+    kernel.line("barrier(CLK_LOCAL_MEM_FENCE);")
+    with kernel.loop(side, first, lines) as line:
+        row, column = f"{down} * {side} + {line}", f"{across} * {side} + {place}"
+        with kernel.block(f"if ({row} < {rows} && {column} < {columns})"):
+            result.store([*outer, row, column], f"tile[{place}][{line}]")
+    return kernel

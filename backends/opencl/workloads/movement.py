@@ -3,24 +3,35 @@
 from abc import abstractmethod
 from collections.abc import Iterable
 
+import numpy as np
+
 from netwright import layers as L
 from netwright.backends.opencl.base import ClWorkload, D, cl_workload
 from netwright.backends.opencl.kernels.copying import copies
+from netwright.backends.opencl.kernels.padding import pad
 from netwright.backends.opencl.language import Kernel
+from netwright.backends.opencl.results import Destination
 from netwright.backends.opencl.views import View
-from netwright.core import Layer
+from netwright.backends.parameters import crops_and_growth, parameter_refusal, parameter_value, regrouping_refusal
+from netwright.core import Array, Layer, TensorInfo
+from netwright.layers.checks import axes_of
 from netwright.layers.views import view_slices
 
-Move = tuple[View, View]
-"""A view to fill, and the view that it is filled from."""
+Move = tuple[View | Destination, View]
+"""What to fill, and the view that it is filled from."""
 
 
-class ClMovingWorkload(ClWorkload[D]):
-    """Write `moves`."""
-
+class ClAnyTypeWorkload(ClWorkload[D]):
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
         return None
+
+    def parameter(self, index: int) -> Array | None:
+        return parameter_value(self.data.inputs[index])
+
+
+class ClMovingWorkload(ClAnyTypeWorkload[D]):
+    """Write `moves`."""
 
     @abstractmethod
     def moves(self) -> Iterable[Move]: ...
@@ -29,14 +40,121 @@ class ClMovingWorkload(ClWorkload[D]):
         return [kernel for move in self.moves() for kernel in copies(*move, self.tuning)]
 
 
-@cl_workload(L.TransposeDescriptor)
-class ClTransposeWorkload(ClMovingWorkload[L.TransposeDescriptor]):
+class ClViewingWorkload(ClMovingWorkload[D]):
+    """Write `viewed`: the output's elements in order, in its shape or with its axes split."""
+
+    takes_epilogue = True
+
+    @abstractmethod
+    def viewed(self, input: View) -> View: ...
+
     def moves(self) -> Iterable[Move]:
-        yield self.output(), self.input(0).transposed(self.parameters.permutation)
+        source = self.viewed(self.input(0))
+        yield self.destination.reshaped(source.shape), source
 
 
-@cl_workload(L.ReshapingDescriptor)
-class ClReshapeWorkload(ClMovingWorkload[L.ReshapingDescriptor]):
+@cl_workload(L.TransposeDescriptor)
+class ClTransposeWorkload(ClViewingWorkload[L.TransposeDescriptor]):
+    def viewed(self, input: View) -> View:
+        return input.transposed(self.parameters.permutation)
+
+
+@cl_workload(L.StridedSliceDescriptor)
+class ClStridedSliceWorkload(ClViewingWorkload[L.StridedSliceDescriptor]):
+    @classmethod
+    def refusal(cls, layer: Layer) -> str | None:
+        return parameter_refusal(layer.sources[1:])
+
+    def viewed(self, input: View) -> View:
+        *entries, _ = self.parameters.index(input.shape, *map(self.parameter, range(1, 5)))
+        return input.sliced([each if isinstance(each, slice) else slice(each, each + 1 or None) for each in entries])
+
+
+@cl_workload(L.ReverseDescriptor)
+class ClReverseWorkload(ClViewingWorkload[L.ReverseDescriptor]):
+    @classmethod
+    def refusal(cls, layer: Layer) -> str | None:
+        return parameter_refusal(layer.sources[1:])
+
+    def viewed(self, input: View) -> View:
+        given, rank = self.parameter(1), len(input.shape)
+        axes = axes_of(self.parameters.axes or () if given is None else given.tolist(), rank)
+        return input.sliced([slice(None, None, -1 if axis in axes else 1) for axis in range(rank)])
+
+
+@cl_workload(L.BroadcastToDescriptor)
+class ClBroadcastToWorkload(ClViewingWorkload[L.BroadcastToDescriptor]):
+    def viewed(self, input: View) -> View:
+        return input.broadcast_to(self.output().shape)
+
+
+@cl_workload(L.TileDescriptor)
+class ClTileWorkload(ClViewingWorkload[L.TileDescriptor]):
+    def viewed(self, input: View) -> View:
+        sizes = zip(self.output().shape, input.shape, strict=True)
+        spread = input.reshaped([each for size in input.shape for each in (1, size)])
+        return spread.broadcast_to([each for whole, size in sizes for each in (whole // size, size)])
+
+
+@cl_workload(L.RegroupingDescriptor)
+class ClRegroupingWorkload(ClViewingWorkload[L.RegroupingDescriptor]):
+    """ChannelShuffle, and the moves between space and depth or the batch."""
+
+    @classmethod
+    def refusal(cls, layer: Layer) -> str | None:
+        return regrouping_refusal(layer)
+
+    def viewed(self, input: View) -> View:
+        info = TensorInfo(input.shape, input.data_type)
+        steps = self.parameters.regrouping(info)
+        return input.reshaped(info.with_shape(steps.factors).static_shape).transposed(steps.permutation)
+
+
+@cl_workload(L.PadDescriptor)
+class ClPadWorkload(ClAnyTypeWorkload[L.PadDescriptor]):
+    takes_epilogue = True
+
+    @classmethod
+    def refusal(cls, layer: Layer) -> str | None:
+        return parameter_refusal(layer.sources[1:2])
+
+    def kernels(self) -> Iterable[Kernel]:
+        input, destination = self.input(0), self.destination
+        crops, growth = crops_and_growth(self.parameters, self.parameter(1), input.shape)
+        kept = input.sliced(crops)
+        if kept.shape == destination.shape:
+            return copies(destination, kept, self.tuning)
+        if not kept.size:
+            return copies(destination, self._value().broadcast_to(destination.shape), self.tuning)
+        befores = [before for before, _ in growth]
+        return [pad(kept, befores, self.parameters.mode, self._value(), destination, self.tuning)]
+
+    def _value(self) -> View:
+        if given := self.optional_input(2):
+            return given.reshaped(())
+        with np.errstate(over="ignore"):
+            return self.uploaded(np.array(self.parameters.value).astype(self.output().data_type.numpy))
+
+
+@cl_workload(L.MeasuringDescriptor)
+class ClShapeWorkload(ClMovingWorkload[L.MeasuringDescriptor]):
+    def moves(self) -> Iterable[Move]:
+        input = self.data.inputs[0]
+        assert input is not None
+        yield (
+            self.output(),
+            self.uploaded(np.array(self.parameters.measure(input.shape), self.output().data_type.numpy)),
+        )
+
+
+@cl_workload(L.FillDescriptor)
+class ClFillWorkload(ClMovingWorkload[L.FillDescriptor]):
+    def moves(self) -> Iterable[Move]:
+        yield self.output(), self.input(1).reshaped(()).broadcast_to(self.output().shape)
+
+
+@cl_workload(L.ReshapingDescriptor, L.ReinterpretDescriptor)
+class ClReshapeWorkload(ClMovingWorkload[L.ReshapingDescriptor | L.ReinterpretDescriptor]):
     def moves(self) -> Iterable[Move]:
         yield self.output(), self.input(0)
 
