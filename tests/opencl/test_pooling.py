@@ -19,12 +19,14 @@ def test_algorithms_and_paddings(gpu_like):
             L.average_pooling2d(x, 4, strides=3, padding=[(1, 0), (2, 1)], ceil_mode=True, count_padding=True),
             L.l2_pooling2d(x, (7, 9), strides=4, padding="same", dilations=(1, 2), layout="NCHW"),
             L.average_pooling2d(x, (9, 11)),
+            L.l2_pooling2d(x, (11, 35), layout="NCHW"),
             L.max_pooling1d(line, 20, strides=7, padding=2),
             L.average_pooling3d(volume, 3, strides=2, padding=1),
         )
 
     inputs = values(2, 9, 11, 35), values(1, 50, 3), values(1, 4, 5, 6, 2)
-    assert check_on_device(*network_of(build, inputs), gpu_like=gpu_like).kernels.count("pooling") == 8
+    kernels = check_on_device(*network_of(build, inputs), gpu_like=gpu_like).kernels
+    assert (kernels.count("pooling"), kernels.count("global_pooling")) == (7, 2)
 
 
 def test_nan_infinity_and_an_empty_image(gpu_like):

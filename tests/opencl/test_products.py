@@ -37,7 +37,7 @@ def test_vectors(gpu_like):
 
     inputs = values(1, 203), values(203), values(2, 203, 35)
     kernels = check_on_device(*network_of(build, inputs), gpu_like=gpu_like).kernels
-    assert sorted(kernels) == ["dot_products"] * 4 + ["weighted_rows"] * 2
+    assert kernels == ["thin_product"] * 6
 
 
 def test_transposed_convolution_in_phases(gpu_like):
@@ -82,4 +82,4 @@ def test_float16_fused_between_windows(gpu_like):
         return L.concat([L.relu(results[0] + other), L.relu(results[1] + other), L.relu(results[2])], axis=3)
 
     kernels = check_on_device(*network_of(build, [half(2, 3, 5, 16), half(5, 6)]), "GpuFsa", gpu_like, 2e-3).kernels
-    assert sorted(kernels) == ["dot_products", "product", "transposed"]
+    assert sorted(kernels) == ["product", "thin_product", "transposed"]

@@ -1,11 +1,11 @@
 """Pooling over any number of spatial axes."""
 
-import math
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 from netwright.backends.opencl.device import Tuning
-from netwright.backends.opencl.kernels.teams import Team, team_size
-from netwright.backends.opencl.language import Kernel, vector_type
+from netwright.backends.opencl.kernels.lines import MAX, SUM, Lines
+from netwright.backends.opencl.language import Kernel, literal, vector_type
 from netwright.backends.opencl.results import Destination, Result
 from netwright.backends.opencl.views import View
 from netwright.layers import PoolingAlgorithm, PoolingDescriptor
@@ -15,9 +15,8 @@ def pooling(input: View, destination: Destination, layer: PoolingDescriptor, tun
     """Channels are last. The loops visit only the taps that see data."""
     kernel, sizes = Kernel("pooling", tuning), input.shape[1:-1]
     source, result, width = kernel.reads(input), Result(kernel, destination), kernel.width(input.shape[-1])
-    members = team_size(kernel, -(-destination.output.size // width), math.prod(layer.window), width)
-    team = Team(kernel, destination.shape, width, members, is_adjacent=False)
-    image, *places, channel = team.indices
+    indices = kernel.grid(*destination.shape, last_step=width)
+    image, *places, channel = indices
 
     corners, seen, padded = [], [], []
     geometry = zip(places, sizes, layer.window, layer.strides, layer.dilations, strict=True)
@@ -32,30 +31,37 @@ def pooling(input: View, destination: Destination, layer: PoolingDescriptor, tun
         seen.append(kernel.let("int", f"{stop} - {first}"))
         padded.append(end)
 
-    is_max, is_l2 = layer.algorithm is PoolingAlgorithm.MAX, layer.algorithm is PoolingAlgorithm.L2
-    combine = _larger if is_max else "{} + {}".format
-    kind, share, count = vector_type(width), kernel.fresh("share"), kernel.let("int", " * ".join(seen))
-    kernel.line(f"{kind} {share} = {'-INFINITY' if is_max else '0.0f'};")
+    fold = MAX if layer.algorithm is PoolingAlgorithm.MAX else SUM
+    kind, total, count = vector_type(width), kernel.fresh("total"), kernel.let("int", " * ".join(seen))
+    kernel.line(f"{kind} {total} = {fold.identity};")
     with ExitStack() as loops:
-        if team.size == 1:
-            offsets = [loops.enter_context(kernel.loop(each)) for each in seen]
-        else:
-            flat = loops.enter_context(kernel.loop(count, team.member, team.size))
-            offsets = [" / ".join([flat, *seen[axis + 1 :]]) + f" % {each}" for axis, each in enumerate(seen)]
-        at = [
-            kernel.let("int", "{} + {} * {}".format(*each))
-            for each in zip(corners, offsets, layer.dilations, strict=True)
-        ]
+        steps = zip(corners, seen, layer.dilations, strict=True)
+        at = [f"{corner} + {loops.enter_context(kernel.loop(taps))} * {step}" for corner, taps, step in steps]
         value = kernel.let(kind, source.load([image, *at, channel], width))
-        kernel.line(f"{share} = {combine(share, f'{value} * {value}' if is_l2 else value)};")
-
-    with team.combined(share, combine) as total:
-        mean = f"{total} / ({' * '.join(f'(float){each}' for each in (padded if layer.count_padding else [count]))})"
-        pooled = total if is_max else f"sqrt({mean})" if is_l2 else mean
-        result.store(team.indices, f"{count} ? {pooled} : ({kind})0.0f", width)
+        kernel.line(f"{total} = {fold.template.format(total, _term(layer.algorithm, value))};")
+    divisor = " * ".join(f"(float){each}" for each in (padded if layer.count_padding else [count]))
+    result.store(indices, f"{count} ? {_pooled(layer.algorithm, total, divisor)} : ({kind})0.0f", width)
     return kernel
 
 
-def _larger(first: str, second: str) -> str:
-    """OpenCL's `fmax` would drop a NaN."""
-    return f"(({first} < {second}) | ({second} != {second})) ? {second} : {first}"
+def global_pooling(
+    input: View, destination: Destination, axes: Sequence[int], algorithm: PoolingAlgorithm, tuning: Tuning
+) -> Kernel:
+    """One window over the whole of `axes`. There are few results, so work-items share each."""
+    kernel = Kernel("global_pooling", tuning)
+    lines = Lines(kernel, input, axes)
+    result = Result(kernel, destination.reshaped(lines.reduced_shape))
+    total = lines.fold(MAX if algorithm is PoolingAlgorithm.MAX else SUM, lambda step: _term(algorithm, step.value))
+    with lines.once() as indices:
+        result.store(indices, _pooled(algorithm, total, literal(lines.length)), lines.count)
+    return kernel
+
+
+def _term(algorithm: PoolingAlgorithm, value: str) -> str:
+    return f"{value} * {value}" if algorithm is PoolingAlgorithm.L2 else value
+
+
+def _pooled(algorithm: PoolingAlgorithm, total: str, divisor: str) -> str:
+    if algorithm is PoolingAlgorithm.MAX:
+        return total
+    return f"sqrt({total} / ({divisor}))" if algorithm is PoolingAlgorithm.L2 else f"{total} / ({divisor})"

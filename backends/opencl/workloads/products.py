@@ -7,12 +7,13 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.backends.opencl.base import ClWorkload, cl_workload
-from netwright.backends.opencl.kernels.products import Matrices, dot_products, matrix_product, weighted_rows
+from netwright.backends.opencl.kernels.products import Matrices, matrix_product, thin_product
 from netwright.backends.opencl.kernels.tiles import Panels, Product
 from netwright.backends.opencl.language import Kernel
 from netwright.backends.opencl.views import View
 
 _FEW = 2  # rows or columns, too few for a tile to save any reading
+_SWAP = 0, 2, 1
 
 
 @cl_workload(L.FullyConnectedDescriptor, L.BatchMatMulDescriptor)
@@ -22,51 +23,36 @@ class ClProductWorkload(ClWorkload[L.FullyConnectedDescriptor | L.BatchMatMulDes
     def kernels(self) -> Iterable[Kernel]:
         layer, handle = self.parameters, self.data.inputs[1]
         assert handle is not None
-        is_plain = isinstance(layer, L.BatchMatMulDescriptor)
-        flips = (
-            (layer.transpose_left, layer.transpose_right)
-            if isinstance(layer, L.BatchMatMulDescriptor)
-            else (False, True)
-        )
-        left, stored = _as_matrices(self.input(0), flips[0]), handle.info.static_shape
-        flips_right = flips[1] or len(stored) == 1
-        rows, depth = left.shape[-2:]
-        columns, stack = (1, *stored)[-2 if flips_right else -1], stored[:-2]
-
-        batch = np.broadcast_shapes(left.shape[:-2], stack)
-        batches = math.prod(batch)
+        if isinstance(layer, L.BatchMatMulDescriptor):
+            flips_left, flips_right, bias = layer.transpose_left, layer.transpose_right or handle.info.rank == 1, None
+        else:
+            flips_left, flips_right, bias = False, True, self.optional_input(2)
+        left, stored = _as_matrices(self.input(0), flips_left), handle.info.static_shape
+        (rows, depth), stack, matrix = left.shape[-2:], stored[:-2], (1, *stored)[-2:]
+        batch, columns = np.broadcast_shapes(left.shape[:-2], stack), matrix[0 if flips_right else 1]
         left = left.broadcast_to((*batch, rows, depth))
-        if math.prod(stack) == 1:
-            batch, batches, rows = stack, 1, batches * rows
+        if math.prod(stack) == 1:  # all the rows meet one matrix
+            batch, rows = stack, math.prod(batch) * rows
+        batches, weights = math.prod(batch), self.constant(1)
         product, shape = Product(batches=batches, rows=rows, columns=columns, depth=depth), (batches, rows, columns)
 
-        weights, is_thin = self.constant(1), min(rows, columns) <= _FEW and depth > 0
-        is_packed = (
-            weights is not None and weights.size > 0 and math.prod(stack) == batches and not (is_thin and flips_right)
-        )
-        if is_packed:
-            assert weights is not None
-            order = (0, 1, 2) if flips_right else (0, 2, 1)
-            weights = weights.reshape(batches, *(1, *stored)[-2:])
+        is_thin, is_packed = min(rows, columns) <= _FEW and depth > 0, False
+        if weights is not None and depth and math.prod(stack) == batches:
+            weights, order = weights.reshape(batches, *matrix), (0, 1, 2) if flips_right else _SWAP
             if is_thin:
-                right = self.uploaded(weights.transpose(order)).transposed((0, 2, 1))
+                right = self.uploaded(weights.transpose(order)).transposed(_SWAP)
             else:
-                right = self.uploaded(weights, Panels.of(product, self.tuning, order))
+                right, is_packed = self.uploaded(weights, Panels.of(product, self.tuning, order)), True
         else:
             right = _as_matrices(self.input(1), flips_right).broadcast_to((*batch, depth, columns))
             right = right.reshaped((batches, depth, columns))
 
-        bias = None if is_plain else self.optional_input(2)
         left, destination = left.reshaped((batches, rows, depth)), self.destination.reshaped(shape)
         matrices = Matrices(left, right, bias and bias.broadcast_to(shape), destination)
-        yield self._thin(matrices) if is_thin else matrix_product(matrices, product, self.tuning, is_packed=is_packed)
-
-    def _thin(self, matrices: Matrices) -> Kernel:
-        """The larger factor is read once, in the order in which it lies."""
-        _, rows, columns = matrices.destination.shape
-        matrices = matrices.transposed() if columns < rows else matrices
-        _, along_depth, along_row = (abs(axis[-1][1]) if axis else math.inf for axis in matrices.right.axes)
-        return (dot_products if along_depth <= along_row else weighted_rows)(matrices, self.tuning)
+        if is_thin:
+            yield thin_product(matrices, self.tuning)
+        else:
+            yield matrix_product(matrices, product, self.tuning, is_packed=is_packed)
 
 
 def _as_matrices(view: View, flips: bool) -> View:
