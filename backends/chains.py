@@ -5,7 +5,7 @@ from collections.abc import Callable
 import attrs
 
 from netwright import layers as L
-from netwright.backends.formulas import ELEMENTWISE, Link
+from netwright.backends.formulas import ELEMENTWISE, Formulas, Link, formula
 from netwright.core import (
     BaseDescriptor,
     DataType,
@@ -29,7 +29,7 @@ class ChainDescriptor(BaseDescriptor):
         return TensorInfo(broadcast_shapes(*(each.shape for each in inputs)), inputs[0].data_type)
 
 
-def links_of(layer: Layer) -> tuple[Link, ...]:
+def links_of(layer: Layer, formulas: Formulas = formula) -> tuple[Link, ...]:
     """The layer as a chain, which is empty if it cannot be one."""
     if isinstance(layer.descriptor, ChainDescriptor):
         return layer.descriptor.links
@@ -37,7 +37,7 @@ def links_of(layer: Layer) -> tuple[Link, ...]:
         return ()
     sources = _sources(layer)
     is_float = {each.info.data_type for each in (*sources, layer.output)} in ({DataType.FLOAT32}, {DataType.FLOAT16})
-    link = Link.of(layer.descriptor, [each.constant for each in sources]) if is_float else None
+    link = Link.of(layer.descriptor, [each.constant for each in sources], formulas) if is_float else None
     return (link,) if link else ()
 
 

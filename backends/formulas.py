@@ -190,9 +190,13 @@ def formula(descriptor: BaseDescriptor) -> Callable[..., Value] | None:
     return None
 
 
-def evaluate(descriptor: BaseDescriptor, *inputs: V) -> V:
-    """Emit a layer that has a `formula`."""
-    function: Callable[..., V] | None = formula(descriptor)  # type: ignore[assignment]
+Formulas = Callable[[BaseDescriptor], Callable[..., Value] | None]
+"""`formula`, or a backend's extension of it."""
+
+
+def evaluate(descriptor: BaseDescriptor, *inputs: V, formulas: Formulas = formula) -> V:
+    """Emit a layer that has a formula."""
+    function: Callable[..., V] | None = formulas(descriptor)  # type: ignore[assignment]
     assert function is not None
     return function(*inputs)
 
@@ -211,21 +215,21 @@ class Link:
     """That of a power, which is part of its formula."""
 
     @staticmethod
-    def of(descriptor: BaseDescriptor, constants: Sequence[Array | None]) -> Link | None:
+    def of(descriptor: BaseDescriptor, constants: Sequence[Array | None], formulas: Formulas = formula) -> Link | None:
         """The layer as a chain of its own, if it can be one. `constants` has an entry for each input."""
-        if formula(descriptor):
-            return Link(descriptor, tuple(range(len(constants))))
-        if not is_power(descriptor) or constants[1] is None or constants[1].size != 1:
-            return None
-        exponent = float(constants[1].item())
-        return Link(descriptor, (0,), exponent) if exponent % 1 > 0 or abs(exponent) <= MOST_WHOLE_EXPONENT else None
+        if is_power(descriptor) and constants[1] is not None and constants[1].size == 1:
+            exponent = float(constants[1].item())
+            if exponent % 1 > 0 or abs(exponent) <= MOST_WHOLE_EXPONENT:
+                return Link(descriptor, (0,), exponent)
+        return Link(descriptor, tuple(range(len(constants)))) if formulas(descriptor) else None
 
 
-def evaluate_chain(links: Sequence[Link], inputs: Sequence[V]) -> V:
+def evaluate_chain(links: Sequence[Link], inputs: Sequence[V], formulas: Formulas = formula) -> V:
     values = list(inputs)
     for link in links:
         operands = [values[each] for each in link.operands]
-        values.append(
-            evaluate(link.descriptor, *operands) if link.exponent is None else power(operands[0], link.exponent)
-        )
+        if link.exponent is None:
+            values.append(evaluate(link.descriptor, *operands, formulas=formulas))
+        else:
+            values.append(power(operands[0], link.exponent))
     return values[-1]

@@ -1,17 +1,60 @@
-"""The elementwise layers that OpenCL kernels can chain."""
+"""The elementwise layers that OpenCL kernels can chain: the shared formulas, and OpenCL's built-in functions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from netwright import layers as L
 from netwright.backends import chains, formulas
-from netwright.backends.formulas import Link
+from netwright.backends.formulas import Link, Value
+from netwright.backends.opencl.language import lane, vector_type
 from netwright.backends.opencl.values import ClValue
-from netwright.core import Layer
+from netwright.core import BaseDescriptor, Layer
+from netwright.layers import BinaryOperation as B
+from netwright.layers import UnaryOperation as U
+
+_SAME_NAME = U.SIN, U.COS, U.TAN, U.ASIN, U.ACOS, U.ATAN, U.SINH, U.COSH, U.ASINH, U.ACOSH, U.ATANH
+
+
+def _built_in(function: U, x: ClValue) -> ClValue:
+    """In PoCL's periodic functions of a vector, one huge lane spoils the tiny ones, so those go lane by lane."""
+    if function not in (U.SIN, U.COS, U.TAN):
+        return x.emit(f"{function.value}({{0}})")
+    lanes = ", ".join(f"{function.value}({lane(x.name, n, x.width)})" for n in range(x.width))
+    return x.emit(f"({vector_type(x.width)})({lanes})")
+
+
+def _mod(x: ClValue, y: ClValue) -> ClValue:
+    rest = x.emit("fmod({0}, {1})", y)
+    return rest.emit("copysign((({0} != {2}) & (({0} < {2}) != ({1} < {2}))) ? {0} + {1} : {0}, {1})", y, 0)
+
+
+def _floor_divide(x: ClValue, y: ClValue) -> ClValue:
+    """A rounded quotient may reach a whole number from below, which the sign of the exact remainder shows."""
+    nearest = (x / y).round_even()
+    return nearest.emit("fma(-{0}, {2}, {1}) * sign({2})", x, y).if_below(0, nearest - 1, nearest)
+
+
+_BINARY: dict[B, Callable[[ClValue, ClValue], ClValue]] = {
+    B.POWER: lambda x, y: x.emit("pow({0}, {1})", y),
+    B.ATAN2: lambda x, y: x.emit("atan2({0}, {1})", y),
+    B.FMOD: lambda x, y: x.emit("fmod({0}, {1})", y),
+    B.MOD: _mod,
+    B.FLOOR_DIVIDE: _floor_divide,
+}
+
+
+def formula(descriptor: BaseDescriptor) -> Callable[..., Value] | None:
+    match descriptor:
+        case L.ElementwiseUnaryDescriptor(operation=function) if function in _SAME_NAME:
+            return lambda x: _built_in(function, x)
+        case L.ElementwiseBinaryDescriptor(operation=operation) if operation in _BINARY:
+            return _BINARY[operation]
+    return formulas.formula(descriptor)
 
 
 def links_of(layer: Layer) -> tuple[Link, ...]:
     """The layer as a chain, which is empty if it cannot be one."""
-    return chains.links_of(layer)
+    return chains.links_of(layer, formula)
 
 
 def evaluate_chain(links: Sequence[Link], inputs: Sequence[ClValue]) -> ClValue:
-    return formulas.evaluate_chain(links, inputs)
+    return formulas.evaluate_chain(links, inputs, formula)

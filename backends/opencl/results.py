@@ -43,6 +43,7 @@ class Result:
     def __init__(self, kernel: Kernel, destination: Destination, *, as_bits: bool = False) -> None:
         self._kernel, self._links = kernel, destination.links
         self._output = kernel.writes(destination.output, as_bits=as_bits)
+        self.scalar = self._output.scalar
         self._operands = [kernel.reads(view) for view in destination.operands]
 
     def store(self, indices: Sequence[Index], value: str, width: int = 1) -> None:
