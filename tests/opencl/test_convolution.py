@@ -36,6 +36,12 @@ def test_dense_and_grouped(gpu_like):
     assert all(("__local" in launch.source.text) == gpu_like for launch in launches(executor))
 
 
+def test_the_largest_staged_tile():
+    network, x = start(1, 91, 93, 3)
+    result = L.convolution2d(x, weights(62, 3, 3, 3), normal(62), padding="same")
+    check_on_device(finish(network, [result]), {"x": normal(1, 91, 93, 3)}, gpu_like=True)
+
+
 def launches(executor):
     return [launch for each in executor.workloads for launch in getattr(each, "launches", ())]
 
@@ -47,10 +53,10 @@ def test_depthwise(gpu_like):
         L.depthwise_convolution2d(x, weights(1, 3, 3, 35), normal(35), padding="same"),
         L.depthwise_convolution2d(x, weights(1, 2, 3, 105), strides=2, dilations=(3, 2), padding=[(4, 0), (1, 7)]),
         L.depthwise_convolution2d(x, weights(1, 1, 9, 280), normal(280)),
-        L.convolution2d(x, weights(70, 3, 3, 1), groups=35, strides=2),
+        L.convolution1d(L.reshape(x, (2, 99, 35)), weights(70, 4, 1), groups=35, strides=2, padding=[(3, 0)]),
     ]
     executor = check_on_device(finish(network, results), {"x": normal(2, 9, 11, 35)}, gpu_like=gpu_like)
-    assert executor.kernels == ["depthwise"] * len(results)
+    assert executor.kernels.count("depthwise") == len(results)
 
 
 @both_shapes

@@ -8,7 +8,8 @@ multiple of its width, as `Tensor.load` and `Result.store` expect.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import attrs
 import numpy as np
@@ -26,8 +27,11 @@ Store = Callable[[str, str, str, str, int], None]
 """`store(batch, row, column, value, width)` takes a vector of C."""
 
 _SUMS = 12  # with the factors, these fill 16 vector registers
+_UNROLLED_DEPTH = 4  # a pixel's colours
 _STAGED_DEPTH, _STAGED_ROWS, _STAGED_ACROSS = 16, 8, 16
-_ENOUGH_ITEMS = 2**15  # to keep a large GPU busy
+_ENOUGH_ITEMS = 2**14  # to keep a GPU busy; a smaller product gets smaller tiles
+_SMALL_GROUP, _LARGE_GROUP = 128, 256
+_SKEW = 4  # spreads a column over the banks of local memory, and leaves a work-item's rows aligned
 
 
 @attrs.frozen(kw_only=True)
@@ -67,14 +71,18 @@ class Tile:
         width = min(tuning.lanes, _power_of_two(product.columns))
         vectors = -(-product.columns // width)
         if tuning.local_bytes and product.depth:
-            is_large = product.batches * product.rows * vectors >= _STAGED_ROWS * _ENOUGH_ITEMS
-            rows = min(_STAGED_ROWS if is_large else _STAGED_ROWS // 2, product.rows)
+            affordable = product.batches * product.rows * vectors // _ENOUGH_ITEMS
+            rows = min(_STAGED_ROWS, _power_of_two(max(2, affordable)), product.rows)
             across = min(_STAGED_ACROSS, _power_of_two(vectors), tuning.group_size)
-            down = min(tuning.group_size // across, _power_of_two(-(-product.rows // rows)))
+            size = min(tuning.group_size, _SMALL_GROUP if affordable < 2 else _LARGE_GROUP)
+            down = min(size // across, _power_of_two(-(-product.rows // rows)))
             while down:
                 tile = Tile(rows, 1, width, down, across)
                 # Half of the memory, so that one group can compute while another loads.
-                if tile.is_staged and 4 * _STAGED_DEPTH * (tile.height + 1 + tile.columns) <= tuning.local_bytes // 2:
+                if (
+                    tile.is_staged
+                    and 4 * _STAGED_DEPTH * (tile.height + _SKEW + tile.columns) <= tuning.local_bytes // 2
+                ):
                     return tile
                 down //= 2
         count = 1 if vectors == 1 else 3 if vectors % 2 and not vectors % 3 else 2
@@ -149,16 +157,25 @@ class _Sums:
             self._kernel.line(*(f"{name} += {factor} * {vector};" for name, vector in zip(names, vectors, strict=True)))
 
     def store(self, batch: str, top: str, start: str, store: Store) -> None:
-        # A loop keeps a fused epilogue from being compiled once for each sum. A GPU has to unroll it.
-        kernel, tile, product, array = self._kernel, self.tile, self._product, self._kernel.fresh("sums")
-        kernel.line(f"const {self.kind} {array}[] = {{{', '.join(name for row in self._names for name in row)}}};")
-        kernel.line(*["#pragma unroll 1"] * (not tile.is_staged))
-        with kernel.loop(tile.rows, unroll=tile.is_staged) as step:
+        kernel, tile, product = self._kernel, self.tile, self._product
+        with each_row(kernel, self.kind, self._names, unroll=tile.is_staged) as (step, values):
             row = kernel.let("int", f"{top} + {step}", "row")
-            for vector in range(tile.vectors):
+            for vector, value in enumerate(values):
                 column = kernel.let("int", f"{start} + {vector * tile.width}", "column")
                 with kernel.block(f"if ({row} < {product.rows} && {column} < {product.columns})"):
-                    store(batch, row, column, f"{array}[{step} * {tile.vectors} + {vector}]", tile.width)
+                    store(batch, row, column, value, tile.width)
+
+
+@contextmanager
+def each_row(
+    kernel: Kernel, kind: str, rows: Sequence[Sequence[str]], *, unroll: bool
+) -> Iterator[tuple[str, list[str]]]:
+    """A loop over rows of variables, so that an epilogue is compiled once. A GPU unrolls it, to stay in registers."""
+    array, count = kernel.fresh("sums"), len(rows[0])
+    kernel.line(f"{kind} {array}[] = {{{', '.join(name for row in rows for name in row)}}};")
+    kernel.line(*["#pragma unroll 1"] * (not unroll))
+    with kernel.loop(len(rows), unroll=unroll) as step:
+        yield step, [f"{array}[{step} * {count} + {n}]" for n in range(count)]
 
 
 def _direct(kernel: Kernel, product: Product, sums: _Sums, left: Left, right: Right) -> tuple[str, str, str]:
@@ -177,6 +194,7 @@ def _direct(kernel: Kernel, product: Product, sums: _Sums, left: Left, right: Ri
         kernel.line("#pragma unroll 1")
         with kernel.loop(product.taps) as tap:
             readers = [left(batch, row, tap) for row in rows]
+            kernel.line("#pragma unroll" if product.depth <= _UNROLLED_DEPTH else "#pragma unroll 1")
             with kernel.loop(product.depth) as k:
                 sums.add([read(k) for read in readers], [right(batch, tap, k, each, tile.width) for each in columns])
     return batch, top, start
@@ -189,7 +207,7 @@ def _staged(kernel: Kernel, product: Product, sums: _Sums, left: Left, right: Ri
     counts = product.batches, -(-product.rows // tile.height), -(-product.columns // tile.columns)
     kernel.groups((math.prod(counts),), (size,))
     lefts, rights = kernel.fresh("lefts"), kernel.fresh("rights")
-    kernel.line(f"__local float {lefts}[{depth}][{tile.height + 1}];")  # an odd length spreads a column over the banks
+    kernel.line(f"__local float {lefts}[{depth}][{tile.height + _SKEW}] __attribute__((aligned(16)));")
     kernel.line(f"__local {sums.kind} {rights}[{depth}][{tile.across}];")
     batch, y, x = kernel.unravel(kernel.let("int", "get_group_id(0)", "group"), counts)
     top, start = kernel.let("int", f"{y} * {tile.height}", "top"), kernel.let("int", f"{x} * {tile.columns}", "start")

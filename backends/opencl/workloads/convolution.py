@@ -14,8 +14,6 @@ from netwright.backends.opencl.language import Kernel
 from netwright.backends.opencl.views import View
 from netwright.core import Array, DataType
 
-_OUTPUTS_LAST, _OUTPUTS_FIRST = (1, 2, 3, 0), (3, 0, 1, 2)
-
 
 @attrs.frozen
 class _Transposed:
@@ -36,12 +34,12 @@ class ClConvolutionWorkload(ClWorkload[L.WindowDescriptor]):
         weights_order = order if isinstance(window, L.ConvolutionDescriptor) else (3, 1, 2, 0)
         shape, bias = self._shape(input, weights_order, destination.shape), self.optional_input(2)
         constant = self.constant(1)
-        if shape.depth == 1 and shape.groups > 1 and len(shape.sweeps) == 2 and input.size:
+        if shape.depth == 1 and shape.groups > 1 and len(shape.sweeps) <= 2 and input.size:
             if constant is None:
                 weights = self.input(1).transposed(weights_order)
             else:
-                packing = _Transposed(tuple(weights_order[axis] for axis in _OUTPUTS_LAST))
-                weights = self.uploaded(constant, packing).transposed(_OUTPUTS_FIRST)
+                outputs_last = self.uploaded(constant, _Transposed((*weights_order[1:], weights_order[0])))
+                weights = outputs_last.transposed(range(-1, constant.ndim - 1))
             yield depthwise(shape, Operands(input, weights, bias), destination, self.tuning)
             return
         if constant is None:
