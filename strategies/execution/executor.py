@@ -23,6 +23,7 @@ from netwright.core import (
     require,
 )
 from netwright.core.backend import registered_backends
+from netwright.core.entry_points import load_installed_plugins
 from netwright.core.errors import bulleted, not_found
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.model import CompiledModel
@@ -127,6 +128,8 @@ def known_backends(backends: Iterable[str] | None) -> list[BackendId]:
     backends = DEFAULT_BACKENDS if backends is None else backends
     names = [BackendId(name) for name in dict.fromkeys([backends] if isinstance(backends, str) else backends)]
     require(names, "the list of backends is empty; leave it out for the default, or name one such as 'CpuRef'")
+    if not registered_backends().keys() >= set(names):
+        load_installed_plugins()
     for name in names:
         if name not in registered_backends():
             raise not_found("backend", name, registered_backends())
