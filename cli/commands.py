@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import netwright as nw
+from netwright.cli.devices import backends
 from netwright.cli.files import convert, inspect, validate
 from netwright.cli.optimizing import optimize
 from netwright.cli.options import (
@@ -24,7 +25,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for subcommand in (inspect, validate, optimize, convert, run, compare, profile, bench):
+for subcommand in (inspect, validate, optimize, convert, run, compare, profile, bench, backends):
     app.command()(subcommand)
 
 

@@ -41,6 +41,10 @@ Backends = Annotated[
     list[str] | None,
     typer.Option("--backends", "--backend", metavar="A,B", help="In order of preference; CpuAcc,CpuRef by default."),
 ]
+Device = Annotated[
+    str | None,
+    typer.Option(metavar="N|NAME", help="A device's number in `netwright backends`, or a part of its name."),
+]
 Optimize = Annotated[bool, typer.Option(help="Whether to optimize the model first.")]
 FastMath = Annotated[
     bool, typer.Option(help="Whether to allow Winograd convolution, which spreads NaN and infinity over a tile.")

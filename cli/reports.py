@@ -8,6 +8,7 @@ import numpy as np
 from netwright.cli.printing import say, section
 from netwright.core import Array, INetwork, IRule, TensorInfo
 from netwright.strategies import CompiledModel, Report
+from netwright.strategies.profiling.result import route
 from netwright.strategies.summary import Summary
 
 PLUGIN_HINT = "If a plug-in defines them, add --plugin FILE.py or install it."
@@ -62,11 +63,18 @@ def placement(model: CompiledModel) -> None:
         return "; ".join(f"not {backend}: {why}" for backend, why in model.refusals.get(path, {}).items())
 
     section("Placement", ((path, backend, reasons(path)) for path, backend in model.placement.items()))
+    section("Edges", ((edge.tensor, route(edge), edge.strategy.value) for edge in model.edges))
     backend_counts(model)
 
 
 def backend_counts(model: CompiledModel) -> None:
     section("Layers by backend", Counter(model.placement.values()).most_common())
+    chosen_devices(model)
+
+
+def chosen_devices(model: CompiledModel) -> None:
+    """Of the backends that offer a choice."""
+    section("Devices", ((each.backend_id, each.device) for each in model._assignment.factories if each.devices))
 
 
 def input_types(arrays: Mapping[str, Array]) -> None:

@@ -11,6 +11,7 @@ from netwright.cli import arguments, reports
 from netwright.cli.failures import advising, command
 from netwright.cli.options import (
     Backends,
+    Device,
     Dims,
     FastMath,
     Inputs,
@@ -31,11 +32,16 @@ DIVERGED = 3
 
 
 def compiled_for(
-    network: nw.INetwork, backends: list[str] | None, threads: int | None, optimize: bool, fast_math: bool
+    network: nw.INetwork,
+    backends: list[str] | None,
+    device: str | None,
+    threads: int | None,
+    optimize: bool,
+    fast_math: bool,
 ) -> nw.CompiledModel:
     with advising(f"The model has StandIn layers. {reports.PLUGIN_HINT}", bool(Summary.of(network).stand_ins)):
         chosen = arguments.backend_list(backends) if backends else None
-        return nw.compile(network, chosen, threads, optimize, fast_math=fast_math)
+        return nw.compile(network, chosen, threads, optimize, fast_math=fast_math, device=device)
 
 
 def advising_on_sizes(model: nw.CompiledModel, files: list[str] | None) -> AbstractContextManager[None]:
@@ -57,11 +63,12 @@ def run(
     dim: Dims = None,
     shape: Shapes = None,
     backends: Backends = None,
+    device: Device = None,
     threads: Threads = None,
     optimize: Optimize = True,
     fast_math: FastMath = True,
     placement: Annotated[
-        bool, typer.Option("--placement", help="Show each layer's backend, and the reason for each fallback.")
+        bool, typer.Option("--placement", help="Show each layer's backend, each fallback's reason and each edge.")
     ] = False,
     plugins: Plugins = None,
 ) -> None:
@@ -72,7 +79,7 @@ def run(
         if output:
             tensor_files.check_holds(output, network.output_infos)
         arrays = inputs_for(infos, inputs, dim, shape, seed)
-        compiled = compiled_for(network, backends, threads, optimize, fast_math)
+        compiled = compiled_for(network, backends, device, threads, optimize, fast_math)
         with advising_on_sizes(compiled, inputs):
             results = compiled.run(arrays)
         if output:  # before any printing, which a closed pipe would end
@@ -109,6 +116,7 @@ def compare(
     tolerance: Annotated[
         float, typer.Option(min=0, metavar="SHARE", help="A layer's allowed error, as a share of its largest value.")
     ] = 0.0,
+    device: Device = None,
     threads: Threads = None,
     optimize: Annotated[
         bool | None,
@@ -129,6 +137,7 @@ def compare(
             against=arguments.backend_list(against) if against else None,
             tolerance=tolerance,
             threads=threads,
+            device=device,
             optimize=optimize,
         )
         say(f"{comparison.table()}\n{comparison.verdict}" if every_row else str(comparison))

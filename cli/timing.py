@@ -12,6 +12,7 @@ from netwright.cli import reports
 from netwright.cli.failures import command
 from netwright.cli.options import (
     Backends,
+    Device,
     Dims,
     FastMath,
     Inputs,
@@ -43,6 +44,7 @@ def profile(
     dim: Dims = None,
     shape: Shapes = None,
     backends: Backends = None,
+    device: Device = None,
     threads: Threads = None,
     optimize: Optimize = True,
     fast_math: FastMath = True,
@@ -58,12 +60,13 @@ def profile(
         nw.require(not trace or trace.suffix.lower() == ".json", f"{trace}: a trace is JSON; end its name with .json")
         network = as_first_built(nw.load(model))
         arrays = inputs_for(network.input_infos, inputs, dim, shape, seed)
-        compiled = compiled_for(network, backends, threads, optimize, fast_math)
+        compiled = compiled_for(network, backends, device, threads, optimize, fast_math)
         with advising_on_sizes(compiled, inputs):
             result = nw.profile(compiled, arrays, runs=runs)
         if trace:  # before any printing, which a closed pipe would end
             result.write_trace(trace)
         reports.input_types(arrays)
+        reports.chosen_devices(compiled)
         say(f"{result.table(top)}\n{result.summary}")
         if trace:
             say(f"Wrote {trace}")
@@ -77,6 +80,7 @@ def bench(
     dim: Dims = None,
     shape: Shapes = None,
     backends: Backends = None,
+    device: Device = None,
     threads: Threads = None,
     optimize: Optimize = True,
     fast_math: FastMath = True,
@@ -90,7 +94,7 @@ def bench(
         loading = time.perf_counter() - start
         arrays = inputs_for(network.input_infos, inputs, dim, shape, seed)
         start = time.perf_counter()
-        compiled = compiled_for(network, backends, threads, optimize, fast_math)
+        compiled = compiled_for(network, backends, device, threads, optimize, fast_math)
         with advising_on_sizes(compiled, inputs):
             compiled.run(arrays)
         starting = time.perf_counter() - start

@@ -112,13 +112,14 @@ def compare(
     seed: int = 0,
     threads: int | None = None,
     optimize: bool | None = None,
+    device: int | str | None = None,
 ) -> Comparison:
     """Run two networks or files, or one on two lists of backends, and find the first layer at which they part.
 
     `first` runs as it is on `backends`. `second` runs on `against`, by default the same list. Without `second`,
     `first` takes its place as `compile` would run it: optimized unless `optimize` is False, and by default on CpuAcc
     and CpuRef. Without `inputs`, they are drawn from `seed`. `tolerance` allows each layer an error beyond
-    rounding, as a share of its largest value.
+    rounding, as a share of its largest value. Both sides use `device`, which is as for `compile`.
     """
     require(tolerance >= 0, f"`tolerance` is a share of a tensor's largest value, 0 or more, not {tolerance!r}")
     require(not isinstance(second, Mapping), "give the inputs by keyword: compare(network, inputs={...})")
@@ -130,7 +131,7 @@ def compare(
         inputs = seeded_inputs(network, seed)
     backends = known_backends(backends)
     against = backends if against is None and second is not None else known_backends(against)
-    return compared(Side(network, backends, threads), Side(other, against, threads), inputs, tolerance)
+    return compared(Side(network, backends, threads, device), Side(other, against, threads, device), inputs, tolerance)
 
 
 def _weights(network: INetwork) -> dict[int, int]:
@@ -147,8 +148,9 @@ def profile(
     seed: int = 0,
     backends: Iterable[str] | None = None,
     threads: int | None = None,
+    device: int | str | None = None,
 ) -> Profile:
-    """Time each layer of a compiled model, or of a network or file that is compiled for `backends` and `threads`.
+    """Time each layer of a compiled model, or of a network or file compiled for `backends`, `threads` and `device`.
 
     Without `inputs`, they are drawn from `seed`. Without `runs`, a faster model is run more often.
     These are ordinary runs, so they advance the state of a model that has any.
@@ -156,10 +158,11 @@ def profile(
     require(runs is None or (isinstance(runs, int) and runs > 0), f"`runs` must be a positive integer, not {runs!r}")
     if isinstance(model, CompiledModel):
         require(
-            backends is None and threads is None, "the model is compiled; give `backends` and `threads` to `compile`"
+            backends is None and threads is None and device is None,
+            "the model is compiled; give `backends`, `threads` and `device` to `compile`",
         )
     else:
-        model = compile(as_first_built(_loaded(model)), backends, threads)
+        model = compile(as_first_built(_loaded(model)), backends, threads, device=device)
     return profiled(model, inputs, runs, seed)
 
 

@@ -47,6 +47,7 @@ class CpuWorkloadFactory(IWorkloadFactory):
     def __init__(self, options: BackendOptions | None = None, target: Target | None = None) -> None:
         super().__init__(options)
         self.target = target or host_target()
+        self.device = f"{self.target.cpu or self.target.triple}, with {32 * self.target.lanes}-bit vectors"
         self.constants = PackedConstants()
 
     def lower(self, network: INetwork, layers: Sequence[Layer]) -> None:

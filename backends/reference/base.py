@@ -38,6 +38,7 @@ class RefWorkloadFactory(IWorkloadFactory):
     backend_id = BackendId.CpuRef
     workloads = WorkloadRegistry()
     runs_dynamic_shapes = True
+    device = f"the host, through NumPy {np.__version__}"
 
 
 ref_workload = RefWorkloadFactory.workloads.register

@@ -3,7 +3,7 @@
 In that last run every layer, fused or not, starts from the first side's values, so what differs is its own error.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -18,16 +18,21 @@ from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.execution.watching import Sighting
 
 
-@attrs.frozen
+@attrs.define
 class Side:
     network: INetwork
     backends: Iterable[str] | None
     threads: int | None
+    device: int | str | None = None
 
-    def compiled(self) -> CompiledModel:
+    def run(self, inputs: Mapping[str, Array], see: Callable[[Sighting], None]) -> dict[str, Value]:
         """Each run has a new model, so that state and random generators start alike."""
-        model: CompiledModel = self.network.execute_strategy(Executor(self.backends, self.threads))
-        return model
+        executor = Executor(self.backends, self.threads, device=self.device)
+        model: CompiledModel = self.network.execute_strategy(executor)
+        started = {factory.backend_id for factory in executor.factories}
+        self.backends = [name for name in executor.backends if name in started] or self.backends  # warn only once
+        outputs = model._run_watched(inputs, see)
+        return {name: Value(outputs[name], info) for name, info in self.network.output_infos.items()}
 
     def values(self, inputs: Mapping[str, Array]) -> tuple[dict[str, Value], dict[str, Value]]:
         """The tensors that a run computes, and its outputs."""
@@ -36,10 +41,7 @@ class Side:
         def record(seen: Sighting) -> None:
             tensors[seen.name] = Value(seen.read(), self.network.tensor(seen.name).info)
 
-        return tensors, self.as_values(self.compiled()._run_watched(inputs, record))
-
-    def as_values(self, outputs: Mapping[str, Array]) -> dict[str, Value]:
-        return {name: Value(outputs[name], info) for name, info in self.network.output_infos.items()}
+        return tensors, self.run(inputs, record)
 
 
 def compared(first: Side, second: Side, inputs: Mapping[str, Any], tolerance: float) -> Comparison:
@@ -54,13 +56,16 @@ def compared(first: Side, second: Side, inputs: Mapping[str, Any], tolerance: fl
         for name, other in _matched(second_infos, infos).items()
     }
     outputs = _matched(second.network.output_infos, first.network.output_infos)
+    shares_backends = first.backends == second.backends
     expected, expected_outputs = first.values(arrays)
+    if shares_backends:
+        second.backends = first.backends
     found, found_outputs = second.values(second_arrays)
     differ = any(symptom(expected_outputs[other], found_outputs[name], tolerance) for name, other in outputs.items())
     pairs = Pairing(first.network, expected, second.network, found).pairs(differ)
 
     rerun = _Rerun(second.network, pairs, found, tolerance)
-    own_outputs = second.as_values(second.compiled()._run_watched(second_arrays, rerun.see))
+    own_outputs = second.run(second_arrays, rerun.see)
     rows, paired = list(rerun.rows.values()), {pair.tensor.name for pair in pairs.values()}
     for name, other in outputs.items():
         tensor = second.network.outputs[name].source()

@@ -1,6 +1,7 @@
 """A run context: buffers and the workloads bound to them. One run uses it at a time."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol, runtime_checkable
 
 import attrs
 import numpy as np
@@ -37,6 +38,13 @@ class Step:
     outputs: Sequence[Place]
     is_copy: bool = False
     """Whether it only carries a tensor to or from the factory's memory, for `layer`."""
+
+
+@runtime_checkable
+class CopyWatch(Protocol):
+    """A `Watch` that is also told of each copy between memories."""
+
+    def copied(self, step: Step) -> None: ...
 
 
 @attrs.frozen(eq=False)
@@ -131,3 +139,5 @@ class RunContext:
             if watch and not step.is_copy:
                 for place in step.outputs:
                     watch(place[0], self.handles[place], step.factory.backend_id)
+            elif watch and isinstance(watch, CopyWatch):
+                watch.copied(step)

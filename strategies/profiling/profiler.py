@@ -14,6 +14,8 @@ from netwright.core.specialization import specialized
 from netwright.strategies.comparison.inputs import seeded_inputs
 from netwright.strategies.comparison.pairing import origins
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
+from netwright.strategies.execution.context import Step
+from netwright.strategies.execution.edges import Edge, EdgeStrategy
 from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.profiling.arithmetic import operations
 from netwright.strategies.profiling.result import Fallback, Profile, ProfileRow
@@ -34,11 +36,39 @@ class _Workload:
     seconds: list[float] = attrs.field(factory=list)
 
 
+@attrs.define
+class _Transfer:
+    step: Step
+    start: float = 0.0
+    seconds: list[float] = attrs.field(factory=list)
+
+    def row(self, edges: Sequence[Edge]) -> ProfileRow:
+        (source,), ((tensor, target_memory),) = self.step.inputs, self.step.outputs
+        backend, reader = self.step.factory.backend_id, self.step.layer
+        imported = {(edge.source is None, edge.tensor) for edge in edges if edge.strategy is EdgeStrategy.IMPORTED}
+        is_imported = (source == (tensor, None) and (True, tensor.layer.name) in imported) or (
+            target_memory is None and (False, reader.name) in imported
+        )
+        return ProfileRow(
+            layers=origins(reader if reader.computes else tensor.layer),
+            workloads=("MemImport" if is_imported else "MemCopy",),
+            backend=backend,
+            is_layout=False,
+            is_transfer=True,
+            seconds=statistics.median(self.seconds),
+            operations=0,
+            output_bytes=tensor.info.nbytes if tensor.info.is_static and not is_imported else 0,
+            weight_bytes=0,
+            spans=((self.start, self.seconds[-1]),),
+        )
+
+
 class _Stopwatch:
     """Watches runs. A workload's time lasts from the tensor before to its own first result."""
 
     def __init__(self) -> None:
         self.workloads: dict[Layer, _Workload] = {}
+        self.transfers: dict[int, _Transfer] = {}
         self._origin = self._since = 0.0
 
     def restart(self) -> None:
@@ -54,6 +84,13 @@ class _Stopwatch:
             if tensor.is_used:
                 size = tensor.info.nbytes if tensor.info.is_static else handle.read().nbytes
                 self.workloads[tensor.layer].output_bytes += size
+        self._since = time.perf_counter()
+
+    def copied(self, step: Step) -> None:
+        now = time.perf_counter()
+        seen = self.transfers.setdefault(id(step), _Transfer(step))
+        seen.start = self._since - self._origin
+        seen.seconds.append(now - self._since)
         self._since = time.perf_counter()
 
 
@@ -77,8 +114,11 @@ def profiled(model: CompiledModel, inputs: Mapping[str, Any] | None, runs: int |
     shapes = {name: array.shape for name, array in arrays.items()}
     sized = specialized(network, bound_sizes(model.input_infos, shapes), shapes)
     rows = _rows(list(stopwatch.workloads.values()), [layer for layer in sized.layers if layer.computes])
+    edges = tuple(model.edges)
+    transfers = [each.row(edges) for each in stopwatch.transfers.values()]
     return Profile(
-        rows=rows,
+        rows=tuple(sorted([*rows, *transfers], key=lambda row: row.spans[0][0])),
+        edges=edges,
         fallbacks=tuple(_fallbacks(model, rows)),
         seconds=statistics.median(whole),
         runs=len(whole),

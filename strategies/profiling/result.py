@@ -7,6 +7,7 @@ import attrs
 
 from netwright.core import BackendId
 from netwright.core.files import PathLike, replacing
+from netwright.strategies.execution.edges import Edge
 
 
 @attrs.frozen(kw_only=True)
@@ -19,6 +20,8 @@ class ProfileRow:
     backend: BackendId
     is_layout: bool
     """Whether it is a transpose that the backend added for `layers`, and not their own work."""
+    is_transfer: bool = False
+    """Whether it carries an input or a result of `layers` to or from the backend's own memory."""
     seconds: float
     """The median over the runs."""
     operations: int
@@ -35,7 +38,7 @@ class ProfileRow:
 
     @property
     def label(self) -> str:
-        return ("layout for " if self.is_layout else "") + _names(self.layers)
+        return ("layout for " if self.is_layout else "transfer for " if self.is_transfer else "") + _names(self.layers)
 
 
 @attrs.frozen
@@ -48,11 +51,13 @@ class Fallback:
 
 @attrs.frozen(kw_only=True)
 class Profile:
-    """Printing it gives the table, the totals and the fallbacks."""
+    """Printing it gives the table, the totals, the fallbacks and the edges."""
 
     rows: tuple[ProfileRow, ...] = attrs.field(repr=False)
     """In the order in which they start."""
     fallbacks: tuple[Fallback, ...] = attrs.field(repr=False)
+    edges: tuple[Edge, ...] = attrs.field(repr=False)
+    """How each tensor got from one backend to another, or between the caller and a backend."""
     seconds: float
     """The median of whole runs, which are not stopped after each layer as those for `rows` are."""
     runs: int
@@ -86,7 +91,7 @@ class Profile:
 
     @property
     def summary(self) -> str:
-        """The totals, and each fallback with its reasons."""
+        """The totals, each fallback with its reasons, and each edge."""
         return "\n".join(self._summary())
 
     def _summary(self) -> Iterator[str]:
@@ -101,6 +106,8 @@ class Profile:
         for each in self.fallbacks:
             reasons = "; ".join(f"not {backend}: {why}" for backend, why in each.reasons.items())
             yield f"Fallback to {_text(each.backend)}: {_names(each.layers)}: {_text(reasons)}"
+        for edge in self.edges:
+            yield f"Edge {_text(route(edge))}: {_text(edge.tensor)}: {edge.strategy.value}"
 
     def write_trace(self, path: PathLike) -> None:
         """Write the last run in Chrome's trace format, which Perfetto and chrome://tracing open."""
@@ -119,6 +126,10 @@ class Profile:
 
     def __str__(self) -> str:
         return f"{self.table()}\n{self.summary}"
+
+
+def route(edge: Edge) -> str:
+    return f"{edge.source or 'caller'} -> {edge.target or 'caller'}"
 
 
 def _gflops(operations: int, seconds: float) -> float:
