@@ -14,10 +14,10 @@ from unittest import mock
 
 import attrs
 
-import netwright.backends  # noqa: F401  (registers the stock backends)
 from netwright import layers
-from netwright.core import BackendOptions, BaseDescriptor, INetwork, IWorkloadFactory, Layer, OutputSlot
-from netwright.core.backend import registered_backends
+from netwright.backends.cpu import CpuWorkloadFactory
+from netwright.backends.reference import RefWorkloadFactory
+from netwright.core import BaseDescriptor, INetwork, IWorkloadFactory, Layer, OutputSlot
 from netwright.core.descriptor import layer_types
 from netwright.core.patch import expansion
 from netwright.testing import layer_cases
@@ -40,6 +40,15 @@ that a backend lacks goes to the next backend in the list, and `model.placement`
 def is_ours(thing: object) -> bool:
     """Plug-ins that happen to be installed stay off the page."""
     return thing.__module__.startswith("netwright.")
+
+
+def stock_factories() -> list[IWorkloadFactory]:
+    """What the OpenCL backends support depends on no device, so they are asked without a driver or pyopencl."""
+    sys.modules.setdefault("pyopencl", mock.MagicMock())
+    from netwright.backends.opencl import ClWorkloadFactory, GpuFsaWorkloadFactory
+
+    unstarted = [object.__new__(each) for each in (ClWorkloadFactory, GpuFsaWorkloadFactory)]
+    return [CpuWorkloadFactory(), RefWorkloadFactory(), *unstarted]
 
 
 def walk(network: INetwork) -> Iterator[Layer]:
@@ -65,8 +74,7 @@ class Survey:
         self.functions = {name: function for name, function in functions if name not in NOT_BUILDERS}
         self.builders: defaultdict[str, set[str]] = defaultdict(set, KNOWN_BUILDERS)
         self.examples: defaultdict[str, list[Layer]] = defaultdict(list)
-        made = [make(BackendOptions()) for _, make in sorted(registered_backends().items())]
-        self.factories = [factory for factory in made if is_ours(factory)]
+        self.factories = stock_factories()
         with mock.patch.multiple(layers, **{name: self._watched(name) for name in self.functions}):
             for case in layer_cases():
                 for layer in walk(case.network()):
