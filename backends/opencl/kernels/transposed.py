@@ -138,10 +138,12 @@ def tiled_phases(
         at, checks = [], []
         for (each, number, place), step in zip(axes, taps, strict=True):
             wanted = kernel.let("int", each.input(number, place, step))
-            at.append(wanted if each.stays_inside else kernel.let("int", f"clamp({wanted}, 0, {each.axis.size - 1})"))
-            checks += [f"({wanted} == {at[-1]})"] * (not each.stays_inside)
-        is_inside = kernel.let("int", " & ".join(checks) or 1)
-        return lambda k: f"select(0.0f, {source.load([image, *at, f'{group} * {product.depth} + {k}'])}, {is_inside})"
+            check = f"((uint){wanted} < {each.axis.size})"
+            at.append(wanted if each.stays_inside else kernel.let("int", f"{check} ? {wanted} : 0"))
+            checks += [check] * (not each.stays_inside)
+        # A mask, because a conditional would become a branch in the innermost loop.
+        mask = kernel.let("int", f"-({' & '.join(checks) or 1})", "mask")
+        return lambda k: f"as_float(as_int({source.load([image, *at, f'{group} * {product.depth} + {k}'])}) & {mask})"
 
     def store_row(batch: str, row: str, column: str, value: str, width: int) -> None:
         group, image, axes = located(batch, row)
