@@ -144,12 +144,17 @@ def turn(run):
     return statistics.median(durations(run, None, budget=0.05))
 
 
+def seeded_inputs(infos, dims):
+    """`dims` are NAME=SIZE, and may name the sizes of other models."""
+    own = {dim for info in infos.values() for dim in info.shape}
+    sizes = {name: size for name, size in dimension_sizes(dims).items() if name in own}
+    return sample_inputs(infos, sample_shapes(infos, sizes, {}), seed=0)
+
+
 def misses_of(path, options):
     start = time.perf_counter()
     model = nw.compile(nw.load(path), threads=options.threads)
-    own = {dim for info in model.input_infos.values() for dim in info.shape}
-    sizes = {name: size for name, size in dimension_sizes(options.dim).items() if name in own}
-    inputs = sample_inputs(model.input_infos, sample_shapes(model.input_infos, sizes, {}), seed=0)
+    inputs = seeded_inputs(model.input_infos, options.dim)
     results = model.run(inputs).values()
     first = time.perf_counter() - start
     peers = {name: make(path, inputs, options.threads) for name, make in PEERS[path.suffix].items()}
