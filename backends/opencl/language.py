@@ -143,6 +143,7 @@ class Tensor:
     def __init__(self, kernel: Kernel, view: View, as_bits: bool, qualifier: str) -> None:
         self._kernel, self.view, self.shape = kernel, view, view.shape
         self._is_half = view.data_type is DataType.FLOAT16 and not as_bits
+        self._uses_built_ins = self._is_half or kernel.tuning.local_bytes > 0  # only CPUs need `_vector_at`
         names = _SIGNED if view.data_type.numpy.kind == "i" and not as_bits else _BITS
         self.scalar = "float" if view.data_type.is_float and not as_bits else names[view.data_type.numpy.itemsize]
         """The C type of what `load` gives and `store` takes."""
@@ -177,7 +178,8 @@ class Tensor:
         if step != 1:
             return gathered
         address = f"{self.pointer} + {self.position(indices)}"
-        whole = f"vload_half{width}(0, {address})" if self._is_half else self._vector_at(address, width, "const ")
+        built_in = f"vload{'_half' * self._is_half}{width}(0, {address})"
+        whole = built_in if self._uses_built_ins else self._vector_at(address, width, "const ")
         return f"({last} + {width} <= {size} ? {whole} : {gathered})" if size % width else whole
 
     def store(self, indices: Sequence[Index], value: str, width: int = 1) -> None:
@@ -190,8 +192,8 @@ class Tensor:
         *outer, last = indices
         size, value = self.shape[-1], kernel.let(vector_type(width, self.scalar), value)
         address = f"{self.pointer} + {self.position(indices)}"
-        half = f"vstore_half{width}_rte({value}, 0, {address});"
-        whole = half if self._is_half else f"{self._vector_at(address, width)} = {value};"
+        built_in = f"{f'vstore_half{width}_rte' if self._is_half else f'vstore{width}'}({value}, 0, {address});"
+        whole = built_in if self._uses_built_ins else f"{self._vector_at(address, width)} = {value};"
         is_dense = self._lane_stride(width) == 1
         if is_dense and not size % width:
             kernel.line(whole)
