@@ -1,11 +1,13 @@
 """Reading and writing model files. No protobuf or flatbuffer object leaves this package."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from netwright.core import FileError, INetwork, IStrategy
+from netwright.core.errors import not_found
 
 __all__ = ["reader_for", "writer_for"]
 
@@ -18,6 +20,9 @@ _READERS = {
 }
 _WRITERS = {
     ".nw": "netwright.strategies.serialization.serializer:Serializer",
+    ".onnx": "netwright.formats.onnx.writer:OnnxWriter",
+    ".tflite": "netwright.formats.tflite.writer:TfliteWriter",
+    ".armnn": "netwright.formats.armnn.writer:ArmnnWriter",
 }
 
 
@@ -27,9 +32,13 @@ def reader_for(path: Path) -> Callable[[Path], INetwork]:
     return reader
 
 
-def writer_for(path: Path) -> IStrategy:
+def writer_for(path: Path, **options: Any) -> IStrategy:
     """The strategy that writes a network to `path`."""
-    writer: IStrategy = _by_suffix(path, _WRITERS, "writes")(path)
+    writer_class = _by_suffix(path, _WRITERS, "writes")
+    _, *known = inspect.signature(writer_class).parameters
+    if unknown := [name for name in options if name not in known]:
+        raise not_found(f"option of {path.suffix.lower()} files named", unknown[0], known)
+    writer: IStrategy = writer_class(path, **options)
     return writer
 
 

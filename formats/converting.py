@@ -19,7 +19,7 @@ SYMPTOMS = (NetwrightError, ValueError, TypeError, LookupError, ArithmeticError,
 
 
 class Refusal(Exception):
-    """The operator is valid, but our layers cannot express it. It loads as a StandIn."""
+    """One side cannot express what the other has. An operator then loads as a StandIn, and a layer is expanded."""
 
 
 class Registry(Generic[Key, Converter]):
@@ -40,13 +40,14 @@ class Registry(Generic[Key, Converter]):
         return register
 
     def converters(self) -> Mapping[Key, Converter]:
-        _import_modules_of(self._operators)
+        import_package(self._operators.__name__)
         return self._converters
 
 
 @functools.cache
-def _import_modules_of(package: ModuleType) -> None:
-    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+def import_package(name: str) -> None:
+    """Import a module, or a package with its modules, so that what they define is registered."""
+    for module in pkgutil.iter_modules(getattr(import_module(name), "__path__", ()), f"{name}."):
         import_module(module.name)
 
 

@@ -50,9 +50,12 @@ def optimize(
 
 
 @without_full_collections()
-def save(network: INetwork, path: PathLike) -> None:
-    """Write `network` in the format that the suffix names. If that fails, an old file stays whole."""
-    _network(network, "save").execute_strategy(writer_for(_path(path)))
+def save(network: INetwork, path: PathLike, **options: Any) -> None:
+    """Write `network` in the format that the suffix names. If that fails, an old file stays whole.
+
+    `options` are the writer's: `opset` for ONNX, `channels_last` for TFLite, and `release` for `.armnn`.
+    """
+    _network(network, "save").execute_strategy(writer_for(_path(path), **options))
 
 
 @without_full_collections()

@@ -42,6 +42,10 @@ class ExecutionError(NetwrightError):
     """A layer failed while running."""
 
 
+class RoundingWarning(UserWarning):
+    """A file keeps a network's meaning, but its runtime may round some integers to a neighbour."""
+
+
 @attrs.frozen
 class Fault:
     """One thing that is wrong with one layer."""

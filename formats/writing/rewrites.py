@@ -1,0 +1,47 @@
+"""Other ways to say what a layer says, for a format that lacks it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from netwright.core import BaseDescriptor, Layer, OutputSlot, Patch
+from netwright.formats.converting import import_package
+
+Results = OutputSlot | Sequence[OutputSlot]
+Rewrite = Callable[..., Results | None]
+"""Takes the descriptor and a slot, or None, for each input. It builds the same results, or declines with None."""
+R = TypeVar("R", bound=Rewrite)
+
+
+class Rewrites:
+    """The rewrites that the modules of one package register, in order of preference."""
+
+    def __init__(self, package: str) -> None:
+        self._package = package
+        self._registered: list[tuple[tuple[type[BaseDescriptor], ...], Rewrite]] = []
+
+    def of(self, *descriptors: type[BaseDescriptor]) -> Callable[[R], R]:
+        def register(rewrite: R) -> R:
+            self._registered.append((descriptors, rewrite))
+            return rewrite
+
+        return register
+
+    def matching(self, descriptor: BaseDescriptor) -> list[Rewrite]:
+        import_package(self._package)
+        found = [rewrite for classes, rewrite in self._registered if isinstance(descriptor, classes)]
+        return sorted(found, key=lambda rewrite: rewrite.__module__)  # not by who happened to import what first
+
+
+def rewritten(layer: Layer, rewrite: Rewrite) -> Patch | None:
+    patch = Patch(layer)
+    results: Any = rewrite(layer.descriptor, *patch.tap_inputs(layer))
+    if results is None:
+        return None
+    for old, new in zip(layer.outputs, [results] if isinstance(results, OutputSlot) else results, strict=True):
+        patch.replace(old, new)
+    return patch
+
+
+DECOMPOSITIONS = Rewrites("netwright.formats.writing.decompositions")
+"""Those that serve every format."""
+decomposes = DECOMPOSITIONS.of

@@ -1,0 +1,100 @@
+"""The strategy behind every writer of another project's format."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from netwright.core import Array, BaseDescriptor, INetwork, IStrategy, Layer, RoundingWarning, UnsupportedError, require
+from netwright.core.errors import bulleted
+from netwright.core.files import PathLike
+from netwright.formats.converting import Refusal
+from netwright.formats.writing.legalizer import Legalizer
+from netwright.formats.writing.rewrites import Rewrites
+from netwright.strategies.validator import Validator
+
+_MOST_NAMED = 5
+
+
+class Writer(IStrategy):
+    """Saves a valid network to `path`, atomically; the same network gives the same bytes. Returns the path.
+
+    Layers that the format lacks are expanded on a private copy. If some cannot be, one error lists them all.
+    A subclass can change what is saved for a layer by passing another descriptor to `execute_strategy`.
+    """
+
+    _format: str
+    """Its name in messages."""
+    _rewrites: ClassVar[Rewrites]
+    _floats_round_otherwise: ClassVar[bool] = True
+    """False for a format in which floats between Dequantize and Quantize are the way to say a quantized layer."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
+
+    def start_strategy(self, network: INetwork) -> None:
+        network.execute_strategy(Validator(), nested=True)
+        require(network.outputs, f"{self.path}: the network has no outputs; call `add_output`")
+        self._network = network.copy()
+        self._copies = dict(zip(network.layers, self._network.layers, strict=True))
+        self._legalizer = Legalizer(self._refusal, self._rewrites)
+        self._rounded_otherwise: list[str] = []
+
+    def execute_strategy(
+        self,
+        layer: Layer,
+        descriptor: BaseDescriptor,
+        constants: Mapping[str, Array],
+        name: str,
+        binding_id: int | None,
+    ) -> None:
+        copy = self._copies.get(layer)  # a body is written with the layer that holds it
+        if copy is None or copy not in self._network:
+            return
+        if descriptor is not layer.descriptor:
+            copy.descriptor = descriptor
+        differing = [each.path for each in _with_bodies(copy) if not self._keeps_rounding(each)]
+        went_through_floats = self._legalizer.legalize(copy)
+        self._rounded_otherwise += differing or [name] * (went_through_floats and self._floats_round_otherwise)
+
+    def finish_strategy(self) -> Path:
+        if faults := self._legalizer.faults:
+            heading = (
+                f"{self.path}: {self._format} cannot express {len(faults)} layer(s); replace them, or save as .nw:"
+            )
+            raise UnsupportedError(bulleted(heading, faults))
+        try:
+            self._write(self._network, [layer for layer in self._legalizer.added if layer in layer.network])
+        except Refusal as refusal:
+            raise UnsupportedError(f"{self.path}: {self._format} cannot express the network: {refusal}") from None
+        if names := self._rounded_otherwise:
+            listed = ", ".join(map(repr, names[:_MOST_NAMED])) + ", ..." * (len(names) > _MOST_NAMED)
+            cause = f"{self._format} rounds {len(names)} quantized layer(s) in another way"
+            warnings.warn(
+                f"{self.path}: {cause}, so their integers may differ: {listed}", RoundingWarning, stacklevel=5
+            )
+        return self.path
+
+    def _refusal(self, layer: Layer) -> str | None:
+        try:
+            self._rehearse(layer)
+        except Refusal as refusal:
+            return str(refusal)
+        return None
+
+    @abstractmethod
+    def _rehearse(self, layer: Layer) -> None:
+        """Write any one layer where nobody sees it, or raise `Refusal`. It may belong to a patch. Copy no weights."""
+
+    @abstractmethod
+    def _keeps_rounding(self, layer: Layer) -> bool:
+        """Whether the format's runtime turns this layer's real results into the same integers."""
+
+    @abstractmethod
+    def _write(self, network: INetwork, added: Sequence[Layer]) -> None:
+        """Save a private network, none of whose layers is refused. `added` are those that expansion made."""
+
+
+def _with_bodies(layer: Layer) -> list[Layer]:
+    return [layer, *(each for body in layer.bodies.values() for inner in body.layers for each in _with_bodies(inner))]
