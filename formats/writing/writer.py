@@ -60,10 +60,8 @@ class Writer(IStrategy):
 
     def finish_strategy(self) -> Path:
         if faults := self._legalizer.faults:
-            heading = (
-                f"{self.path}: {self._format} cannot express {len(faults)} layer(s); replace them, or save as .nw:"
-            )
-            raise UnsupportedError(bulleted(heading, faults))
+            heading = f"{self.path}: {self._format} cannot express {len(faults)} layer(s)"
+            raise UnsupportedError(bulleted(f"{heading}; replace them, or save as .nw:", faults))
         try:
             self._write(self._network, [layer for layer in self._legalizer.added if layer in layer.network])
         except Refusal as refusal:
