@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 import netwright as nw
+from netwright.cli.converting import convert
 from netwright.cli.devices import backends
-from netwright.cli.files import convert, inspect, validate
+from netwright.cli.files import inspect, validate
 from netwright.cli.optimizing import optimize
 from netwright.cli.options import (
     Plugins,

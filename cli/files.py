@@ -1,20 +1,17 @@
-"""The subcommands that only read and write model files."""
+"""The subcommands that only read model files."""
 
 from typing import Annotated
 
 import typer
 
 import netwright as nw
-from netwright.cli import arguments, reports
+from netwright.cli import reports
 from netwright.cli.failures import command
 from netwright.cli.options import (
     Model,
     Plugins,
-    Target,
-    TargetOption,
 )
 from netwright.cli.printing import say
-from netwright.formats import writer_for
 from netwright.strategies.summary import Summary
 
 
@@ -41,16 +38,3 @@ def validate(context: typer.Context, model: Model, plugins: Plugins = None) -> N
         summary.read_weights()
         say(f"{model} is valid")
         reports.stand_ins(summary)
-
-
-def convert(
-    context: typer.Context, model: Model, out: Target = None, output: TargetOption = None, plugins: Plugins = None
-) -> None:
-    """Write a model in another format, without optimizing it."""
-    with command(context, plugins):
-        target = arguments.output_path(out, output)
-        writer = writer_for(target)
-        network = nw.load(model)
-        network.execute_strategy(writer)
-        say(f"Wrote {target}")
-        reports.stand_ins(Summary.of(network))

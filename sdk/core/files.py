@@ -20,7 +20,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
     """
     target = Path(os.path.realpath(path))
     temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
+    with writing(path):
         temporary.touch(exist_ok=False)
         try:
             mode = stat.S_IMODE((target if target.exists() else temporary).stat().st_mode)
@@ -31,6 +31,13 @@ def replacing(path: PathLike) -> Iterator[Path]:
             temporary.replace(target)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Report the operating system's refusal to write `path` as a `FileError`."""
+    try:
+        yield
     except OSError as error:
         raise FileError(
             f"{path}: cannot be written: {error.strerror or error}; choose a file in a folder that exists, "
