@@ -1,0 +1,218 @@
+"""Subgraphs as a file: a small flatbuffer of tables, and then the buffers, streamed one by one."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import BinaryIO
+
+import attrs
+import flatbuffers
+import numpy as np
+import tflite
+
+from netwright.core import Array, Quantization
+from netwright.core.names import Namespace
+from netwright.formats.converting import Refusal
+from netwright.formats.tflite.writing.graph import Graph, Operator, Tensor
+from netwright.formats.tflite.writing.options import add_options, add_table, table_of
+from netwright.formats.tflite.writing.versions import version_of
+
+LARGEST_FLATBUFFER = 2**31 - 1
+_ALIGNMENT = 64
+_SCHEMA_VERSION = 3
+_LENGTH_BYTES = 4
+_OVERREAD = 16  # XNNPACK may read this far past a tensor
+_CHUNK = 1 << 22
+_LARGEST_SHARED = 256  # bytes of a constant that is compared with the others
+
+
+@attrs.frozen
+class Signature:
+    """The names by which a signature calls some of the main subgraph's inputs and outputs."""
+
+    inputs: Mapping[str, Tensor]
+    outputs: Mapping[str, Tensor]
+
+
+@attrs.frozen
+class Model:
+    subgraphs: Sequence[Graph]
+    description: str
+    metadata: Mapping[str, bytes]
+    signatures: Mapping[str, Signature]
+
+
+def write_model(model: Model, file: BinaryIO) -> None:
+    encoder = _Encoder(model, start=None)
+    if len(encoder.head) + encoder.end > LARGEST_FLATBUFFER:
+        # The tables then hold positions in the file, which depend on the size of the tables.
+        encoder = _Encoder(model, start=len(_Encoder(model, start=_ALIGNMENT).head))
+    file.write(encoder.head)
+    for position, data in encoder.placed:
+        file.seek(len(encoder.head) + position - _LENGTH_BYTES)
+        file.write((data.nbytes if encoder.start is None else 0).to_bytes(_LENGTH_BYTES, "little"))
+        _stream(data, file)
+    file.write(bytes(_OVERREAD))
+
+
+def _stream(data: Array, file: BinaryIO) -> None:
+    if data.flags.c_contiguous:
+        file.write(data.reshape(-1).view(np.uint8).data)
+    else:
+        rows = max(1, _CHUNK * len(data) // data.nbytes)
+        for first in range(0, len(data), rows):
+            file.write(data[first : first + rows].tobytes())
+
+
+class _Encoder:
+    def __init__(self, model: Model, start: int | None) -> None:
+        """`start` is where in the file the buffers begin, or None if they are vectors of the flatbuffer."""
+        self.start, self.end = start, 0
+        self.placed: list[tuple[int, Array]] = []
+        self._builder = builder = flatbuffers.Builder()
+        builder.Prep(_ALIGNMENT, 0)  # the size of the tables becomes a multiple of it
+        self._buffers = [add_table(builder, "Buffer")]
+        self._shared: dict[object, int] = {}
+        self._codes: dict[tuple[str, bool, int], int] = {}
+        indices = [{tensor: index for index, tensor in enumerate(_tensors(graph))} for graph in model.subgraphs]
+        subgraphs = list(map(self._subgraph, model.subgraphs, indices))
+        metadata = [
+            add_table(builder, "Metadata", name=name, buffer=self._buffer(np.frombuffer(content, np.uint8)))
+            for name, content in model.metadata.items()
+        ]
+        signatures = [self._signature(key, each, indices[0]) for key, each in model.signatures.items()]
+        root = add_table(
+            builder,
+            "Model",
+            version=_SCHEMA_VERSION,
+            operator_codes=self._vector([self._code(*key) for key in self._codes]),
+            subgraphs=self._vector(subgraphs),
+            description=model.description or None,
+            buffers=self._vector(self._buffers),
+            metadata=self._vector(metadata),
+            signature_defs=self._vector(signatures),
+        )
+        builder.Finish(root, b"TFL3")
+        self.head = bytes(builder.Output())
+
+    def _vector(self, tables: Sequence[int]) -> int:
+        self._builder.StartVector(_LENGTH_BYTES, len(tables), _LENGTH_BYTES)
+        for table in reversed(tables):
+            self._builder.PrependUOffsetTRelative(table)
+        return int(self._builder.EndVector())
+
+    def _buffer(self, data: Array | None) -> int:
+        if data is None or not data.size:
+            return 0
+        is_small = data.nbytes <= _LARGEST_SHARED
+        key = data.tobytes() if is_small else (data.ctypes.data, data.shape, data.strides, data.itemsize)
+        if key not in self._shared:
+            position = -(-(self.end + _LENGTH_BYTES) // _ALIGNMENT) * _ALIGNMENT
+            self.placed.append((position, data))
+            self.end, self._shared[key] = position + data.nbytes, len(self._buffers)
+            if self.start is not None:
+                table = add_table(self._builder, "Buffer", offset=self.start + position, size=data.nbytes)
+            else:
+                # The builder counts offsets back from its end, so a negative one lies after it.
+                table = add_table(self._builder, "Buffer", data=_LENGTH_BYTES - min(position, LARGEST_FLATBUFFER))
+            self._buffers.append(table)
+        return self._shared[key]
+
+    def _subgraph(self, graph: Graph, indices: Mapping[Tensor, int]) -> int:
+        names = _names(graph, indices)
+        return add_table(
+            self._builder,
+            "SubGraph",
+            tensors=self._vector([self._tensor(tensor, names[tensor]) for tensor in indices]),
+            inputs=_listed(graph.inputs, indices),
+            outputs=_listed(graph.outputs, indices),
+            operators=self._vector([self._operator(operator, indices) for operator in graph.operators]),
+            name=graph.name or None,
+        )
+
+    def _tensor(self, tensor: Tensor, name: str) -> int:
+        info = tensor.info
+        sizes = [size if isinstance(size, int) else -1 for size in info.shape]
+        if max(sizes, default=0) > np.iinfo(np.int32).max:
+            raise Refusal(f"the tensor {name!r} has an axis of more than 2^31 elements; split it")
+        signature = np.array(sizes, np.int32)
+        return add_table(
+            self._builder,
+            "Tensor",
+            shape=np.abs(signature),
+            type=getattr(tflite.TensorType, tensor.type or info.data_type.name),
+            buffer=self._buffer(tensor.data),
+            name=name,
+            quantization=info.quantization and self._quantization(info.quantization, info.rank),
+            is_variable=tensor.is_variable,
+            shape_signature=None if info.is_static else signature,
+            has_rank=info.is_declared,
+        )
+
+    def _quantization(self, quantization: Quantization, rank: int) -> int:
+        scales = np.array(quantization.scales, np.float32)
+        return add_table(
+            self._builder,
+            "QuantizationParameters",
+            scale=scales,
+            zero_point=np.resize(np.array(quantization.zero_points, np.int64), scales.shape),
+            quantized_dimension=0 if quantization.axis is None else quantization.axis % rank,
+        )
+
+    def _operator(self, operator: Operator, indices: Mapping[Tensor, int]) -> int:
+        code = operator.name, operator.is_custom, operator.version or version_of(operator)
+        options = {}
+        if table := table_of(operator):
+            is_first = hasattr(tflite.BuiltinOptions, table)
+            field, union = ("", tflite.BuiltinOptions) if is_first else ("_2", tflite.BuiltinOptions2)
+            options[f"builtin_options{field}"] = add_options(self._builder, table, operator.options)
+            options[f"builtin_options{field}_type"] = getattr(union, table)
+        return add_table(
+            self._builder,
+            "Operator",
+            opcode_index=self._codes.setdefault(code, len(self._codes)),
+            inputs=_listed(operator.inputs, indices),
+            outputs=_listed(operator.outputs, indices),
+            intermediates=_listed(operator.intermediates, indices) if operator.intermediates else None,
+            custom_options=np.frombuffer(operator.custom_options, np.uint8) if operator.custom_options else None,
+            **options,
+        )
+
+    def _code(self, name: str, is_custom: bool, version: int) -> int:
+        codes = tflite.BuiltinOperator
+        number = codes.CUSTOM if is_custom else getattr(codes, name, None)
+        number = int(name.removeprefix("BUILTIN_")) if number is None else number
+        return add_table(
+            self._builder,
+            "OperatorCode",
+            deprecated_builtin_code=min(number, codes.PLACEHOLDER_FOR_GREATER_OP_CODES),
+            custom_code=name if is_custom else None,
+            version=version,
+            builtin_code=number,
+        )
+
+    def _signature(self, key: str, signature: Signature, indices: Mapping[Tensor, int]) -> int:
+        inputs, outputs = (
+            self._vector([add_table(self._builder, "TensorMap", name=n, tensor_index=indices[t]) for n, t in pairs])
+            for pairs in (signature.inputs.items(), signature.outputs.items())
+        )
+        return add_table(self._builder, "SignatureDef", inputs=inputs, outputs=outputs, signature_key=key)
+
+
+def _tensors(graph: Graph) -> list[Tensor]:
+    used = [tensor for each in graph.operators for tensor in (*each.inputs, *each.intermediates, *each.outputs)]
+    return [tensor for tensor in dict.fromkeys([*graph.inputs, *used, *graph.outputs]) if tensor]
+
+
+def _names(graph: Graph, tensors: Iterable[Tensor]) -> dict[Tensor, str]:
+    """Inputs and outputs keep their names, even one that they share. The other tensors give way."""
+    names = {tensor: tensor.name for tensor in (*graph.inputs, *graph.outputs) if tensor.name}
+    taken: Namespace[Tensor] = Namespace("tensor")
+    taken.update({name: tensor for tensor, name in names.items()})
+    for tensor in sorted(tensors, key=lambda tensor: not tensor.name):
+        if tensor not in names:
+            names[tensor] = taken.unique(tensor.name) if tensor.name else taken.numbered("tensor")
+            taken[names[tensor]] = tensor
+    return names
+
+
+def _listed(tensors: Iterable[Tensor | None], indices: Mapping[Tensor, int]) -> Array:
+    return np.array([-1 if tensor is None else indices[tensor] for tensor in tensors], np.int32)

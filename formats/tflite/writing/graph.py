@@ -1,0 +1,135 @@
+"""A subgraph under construction. It refers to the data of constants, and copies none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from netwright.core import Array, ConstTensor, DataType, INetwork, OutputSlot, Quantization, TensorInfo
+from netwright.formats.tflite.writing.registry import emit
+
+
+@attrs.define(eq=False)
+class Tensor:
+    info: TensorInfo
+    name: str = ""
+    """The encoder names a nameless tensor, and numbers a repeated name."""
+    data: Array | None = None
+    """A constant's values, in any order of strides."""
+    is_variable: bool = False
+    type: str = ""
+    """The schema's name for a type that `info` cannot state, such as RESOURCE or COMPLEX64."""
+
+
+Value: TypeAlias = Tensor | OutputSlot | ConstTensor | Array
+
+
+@attrs.define(eq=False)
+class Operator:
+    name: str
+    """That of a builtin operator, or a custom code."""
+    inputs: list[Tensor | None]
+    outputs: list[Tensor]
+    options: dict[str, Any] = attrs.Factory(dict)
+    """By the schema's field names. An enumeration is its number, a vector a list or an array."""
+    options_type: str = ""
+    """The table of the options, if it is not the one that the schema has for this operator."""
+    intermediates: list[Tensor] = attrs.Factory(list)
+    is_custom: bool = False
+    custom_options: bytes = b""
+    version: int | None = None
+    """None for the lowest that has these types and options."""
+
+
+class Graph:
+    def __init__(self, name: str = "", parent: Graph | None = None) -> None:
+        """With a `parent`, a further subgraph of the same file."""
+        self.name = name
+        self.subgraphs: list[Graph] = parent.subgraphs if parent else []
+        """All of the file's, the main one first."""
+        self.index = len(self.subgraphs)
+        self.subgraphs.append(self)
+        self.inputs: list[Tensor] = []
+        self.outputs: list[Tensor] = []
+        self.operators: list[Operator] = []
+        self._tensors: dict[OutputSlot, Tensor] = {}
+
+    def tensor(self, value: Value) -> Tensor:
+        """A slot's tensor, made when it is first asked for, or a new constant."""
+        if isinstance(value, Tensor):
+            return value
+        if isinstance(value, OutputSlot):
+            if value not in self._tensors:
+                self._tensors[value] = Tensor(value.info, value.name, value.constant)
+            return self._tensors[value]
+        return constant(value.array, value.info.quantization) if isinstance(value, ConstTensor) else constant(value)
+
+    def bind(self, slot: OutputSlot, value: Value) -> None:
+        """Let `slot` be a tensor that exists, with no operator."""
+        self._tensors[slot] = self.tensor(value)
+
+    def add(self, name: str, inputs: Iterable[Value | None], outputs: Iterable[Value], /, **options: Any) -> Operator:
+        """Append an operator. Set its rarer fields on the result."""
+        given = [None if value is None else self.tensor(value) for value in inputs]
+        self.operators.append(Operator(name, given, list(map(self.tensor, outputs)), options))
+        return self.operators[-1]
+
+    def compute(self, name: str, inputs: Iterable[Value | None], info: TensorInfo, /, **options: Any) -> Tensor:
+        """Append an operator whose one result is no layer's."""
+        return self.add(name, inputs, [Tensor(info)], **options).outputs[0]
+
+    def cast(self, value: Value, data_type: DataType) -> Tensor:
+        """Plain numbers, such as indices, in the type that a kernel wants."""
+        tensor = self.tensor(value)
+        if tensor.info.data_type is data_type:
+            return tensor
+        if tensor.data is not None:
+            return constant(tensor.data.astype(data_type.numpy))
+        return self.compute("CAST", [tensor], tensor.info.with_type(data_type))
+
+    def add_layers(self, network: INetwork, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Append a network's operators, reading these tensors. Returns those of its outputs."""
+        for layer, tensor in zip(network.inputs, inputs, strict=True):
+            self.bind(layer.output, tensor)
+        for layer in network.layers:
+            if layer.computes:
+                emit(self, layer)
+        return [self.tensor(layer.source()) for layer in network.outputs]
+
+    def add_network(self, network: INetwork) -> Graph:
+        """Fill an empty subgraph, as in `Graph(name, parent).add_network(body).index`."""
+        self.inputs = [Tensor(layer.output.info, layer.name) for layer in network.inputs]
+        self.set_outputs(self.add_layers(network, self.inputs), network.outputs.names)
+        return self
+
+    def set_outputs(self, results: Sequence[Tensor], names: Sequence[str]) -> None:
+        """Each output is a tensor of its own that an operator writes, so some are copies."""
+        computed = {tensor for operator in self.operators for tensor in operator.outputs}
+        self.outputs = []
+        for result, name in zip(results, names, strict=True):
+            output = result if result in computed and result not in self.outputs else self.copy(result)
+            output.name = name
+            self.outputs.append(output)
+
+    def copy(self, value: Value, result: Value | None = None) -> Tensor:
+        """The same bytes in the same shape, as `result` or a new tensor."""
+        source = self.tensor(value)
+        info = source.info
+        sizes = TensorInfo((info.rank,), DataType.INT32)
+        shape = ints(info.static_shape) if info.is_static else self.compute("SHAPE", [source], sizes, out_type=2)
+        target = Tensor(info, type=source.type) if result is None else result
+        return self.add("RESHAPE", [source, shape], [target]).outputs[0]
+
+
+def constant(values: Array, quantization: Quantization | None = None, name: str = "") -> Tensor:
+    values = np.asarray(values)
+    return Tensor(TensorInfo(values.shape, DataType.of(values.dtype), quantization), name, values)
+
+
+def ints(values: ArrayLike) -> Tensor:
+    """An int32 constant, as kernels want sizes and axes."""
+    return constant(np.array(values, np.int32))
