@@ -1,0 +1,72 @@
+"""Adding layers, and whole networks, to a graph."""
+
+from collections.abc import Sequence
+
+from netwright.core import DataType, INetwork, Layer, OutputSlot
+from netwright.formats.converting import Refusal
+from netwright.formats.onnx.writing.graph import Graph, Rehearsal, Value
+from netwright.formats.onnx.writing.registry import Quantized, emitter_for
+
+
+def rehearse(layer: Layer, opset: int) -> None:
+    if layer.computes:
+        graph = Rehearsal(opset)
+        add_layer(graph, layer, [source and _value_of(graph, source) for source in layer.sources])
+
+
+def whole_graph(network: INetwork, opset: int) -> Graph:
+    graph = Graph(opset, name=network.name)
+    graph.inputs = [Value(info.data_type, info, name=name) for name, info in network.input_infos.items()]
+    results = add_network(graph, network, graph.inputs)
+    graph.outputs = [(layer.name, value) for layer, value in zip(network.outputs, results, strict=True)]
+    return graph
+
+
+def add_network(graph: Graph, network: INetwork, inputs: Sequence[Value]) -> list[Value]:
+    """Add all the layers, reading `inputs`, and return the outputs."""
+    values: dict[OutputSlot, Value] = {}
+    for layer, value in zip(network.inputs, inputs, strict=True):
+        values[layer.output] = value.seen_as(layer.output.info)
+    graph.sized += values.values()
+    for layer in network.layers:
+        if layer.computes:
+            results = add_layer(graph, layer, [source and values[source] for source in layer.sources])
+            values.update(zip(layer.outputs, results, strict=True))
+        elif layer.type_name == "Constant":
+            values[layer.output] = _value_of(graph, layer.output)
+    return [values[layer.source()] for layer in network.outputs]
+
+
+def add_layer(graph: Graph, layer: Layer, inputs: Sequence[Value | None]) -> list[Value]:
+    if (entry := emitter_for(layer.descriptor)) is None:
+        raise Refusal("ONNX has no such operator")
+    infos = [slot.info for slot in layer.outputs]
+    quantized = [each for each in dict.fromkeys(inputs) if each and each.info.quantization]
+    if quantized and entry.quantized is Quantized.REFUSED:
+        raise Refusal("ONNX has no quantized form of it")
+    first = len(graph.nodes)
+    graph.layer, graph.output_infos = layer, infos
+    if entry.quantized is Quantized.REAL:
+        reals = {each: graph.dequantize(each) for each in quantized}
+        inputs = [each and reals.get(each, each) for each in inputs]
+        graph.output_infos = [info.with_type(DataType.FLOAT32) if info.quantization else info for info in infos]
+    made = entry.emitter(graph, layer.descriptor, *inputs)
+    results = [made] if isinstance(made, Value) else list(made)
+    own = graph.nodes[first:]
+    if main := next((node for node in reversed(own) if any(each in results for each in node.outputs)), None):
+        main.name = layer.name
+    if entry.quantized is Quantized.REAL:
+        results = [graph.quantize(v, info) if info.quantization else v for v, info in zip(results, infos, strict=True)]
+    fresh = {each for node in graph.nodes[first:] for each in node.outputs if each}
+    for value, slot in zip(results, layer.outputs, strict=True):
+        if value.origin in fresh and not value.origin.name:
+            value.origin.name, value.origin.known = slot.name, slot.info
+    for node in graph.nodes[first:]:
+        node.owner = layer.name
+    return [value.seen_as(info) for value, info in zip(results, infos, strict=True)]
+
+
+def _value_of(graph: Graph, slot: OutputSlot) -> Value:
+    if slot.constant is None:
+        return Value(slot.info.data_type, slot.info)
+    return graph.initializer(slot.constant, slot.info, slot.name)
