@@ -25,8 +25,8 @@ def hybrid_operands(
     """Two floats if the input is one, or else both as they are."""
     if not input.info.data_type.is_float:
         return input, weights
-    rounded = _rounded(input, axes, asymmetric) if weights.info.quantization else input
-    return rounded, real_weights(weights, input.info.data_type)
+    operand = rounded(input, axes, asymmetric) if weights.info.quantization else input
+    return operand, real_weights(weights, input.info.data_type)
 
 
 def real_weights(weights: OutputSlot, data_type: DataType = DataType.FLOAT32) -> OutputSlot:
@@ -40,7 +40,7 @@ def real_weights(weights: OutputSlot, data_type: DataType = DataType.FLOAT32) ->
     return L.dequantize(weights, data_type)
 
 
-def _rounded(input: OutputSlot, axes: tuple[int, ...], asymmetric: bool) -> OutputSlot:
+def rounded(input: OutputSlot, axes: tuple[int, ...], asymmetric: bool) -> OutputSlot:
     if not asymmetric:
         extent = _nonzero(L.reduce_max(abs(input), axes, keep_dims=True))
         return _nearest(input * (127.0 / extent)) * (extent / 127.0)
