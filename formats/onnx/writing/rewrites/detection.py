@@ -1,0 +1,106 @@
+"""TFLite's choices among boxes, in terms of NonMaxSuppression."""
+
+import numpy as np
+
+from netwright import layers as L
+from netwright.core import Array, DataType, OutputSlot
+from netwright.formats.onnx.writing.registry import REWRITES
+from netwright.layers.composing import axis_size
+
+
+def _just_below(threshold: float) -> Array:
+    """Being above this is being at or above the threshold."""
+    return np.asarray(np.nextafter(np.float32(threshold), np.float32(-np.inf)))
+
+
+def _columns(table: OutputSlot, start: int, stop: int | None) -> OutputSlot:
+    return L.strided_slice(table, [start], [stop], axes=-1)
+
+
+def _filled_to(rows: OutputSlot, count: OutputSlot) -> OutputSlot:
+    """With rows of zeros at the end."""
+    shape = L.concat([L.reshape(count, 1), L.shape_of(rows, start=1)], 0)
+    padded = L.concat([rows, L.fill(shape, np.zeros((), rows.info.data_type.numpy))], 0)
+    return L.gather(padded, L.arange(0, L.reshape(count, ())))
+
+
+@REWRITES.of(L.PaddedNonMaxSuppressionDescriptor)
+def padded_suppression(
+    descriptor: L.PaddedNonMaxSuppressionDescriptor,
+    boxes: OutputSlot,
+    scores: OutputSlot,
+    max_boxes: OutputSlot,
+    iou_threshold: OutputSlot,
+    score_threshold: OutputSlot | None,
+    soft_sigma: OutputSlot | None,
+) -> list[OutputSlot] | None:
+    if any(each and each.info.quantization for each in (boxes, scores, iou_threshold, score_threshold, soft_sigma)):
+        return None
+    if soft_sigma and (soft_sigma.constant is None or soft_sigma.constant.any()):
+        return None
+    overlap, count = L.cast(iou_threshold, DataType.FLOAT32), L.cast(max_boxes, DataType.INT64)
+    limit = L.where(overlap > 0.0, count, L.minimum(count, 1))  # every overlap is at least 0
+    rows = L.non_max_suppression(
+        L.expand_dims(boxes, 0),
+        L.expand_dims(scores, (0, 1)),
+        limit,
+        overlap * _just_below(1),  # the float before it
+        score_threshold or np.array(-np.inf, np.float32),
+    )
+    chosen = L.gather(rows, 2, axis=1)
+    indices, found = (L.cast(each, DataType.INT32) for each in (chosen, axis_size(chosen, 0)))
+    return [_filled_to(indices, count), _filled_to(L.gather(scores, chosen), count), found]
+
+
+def _corners(options: L.DetectionPostProcessDescriptor, encodings: OutputSlot, anchors: OutputSlot) -> OutputSlot:
+    """Centres and sizes are worked out in float64, and corners in float32."""
+    steps = L.cast(encodings, DataType.FLOAT64) / np.array(options.scales, np.float32).astype(np.float64)
+    (shifts, growths), (places, sizes) = L.split(steps, 2, 1), L.split(L.cast(anchors, DataType.FLOAT64), 2, 1)
+    centres, halves = (L.cast(x, DataType.FLOAT32) for x in (shifts * sizes + places, 0.5 * L.exp(growths) * sizes))
+    return L.concat([centres - halves, centres + halves], 1)
+
+
+def _survivors(
+    options: L.DetectionPostProcessDescriptor, corners: OutputSlot, scores: OutputSlot, limit: int
+) -> OutputSlot:
+    """A row (0, class, box) for each, from scores [classes, boxes]."""
+    low, high = L.split(corners, 2, 1)
+    boxes = L.concat([low, L.maximum(low, high)], 1)  # one that is inside out overlaps nothing
+    thresholds = np.array(options.iou_threshold, np.float32), _just_below(options.score_threshold)
+    return L.non_max_suppression(L.expand_dims(boxes, 0), L.expand_dims(scores, 0), limit, *thresholds)
+
+
+def _table(corners: OutputSlot, classes: OutputSlot, scores: OutputSlot) -> OutputSlot:
+    return L.concat([corners, L.expand_dims(L.cast(classes, DataType.FLOAT32), -1), L.expand_dims(scores, -1)], -1)
+
+
+def _by_class(options: L.DetectionPostProcessDescriptor, corners: OutputSlot, scores: OutputSlot) -> OutputSlot:
+    scores = L.transpose(scores, (1, 0))
+    rows = _survivors(options, corners, scores, min(options.detections_per_class, options.max_detections))
+    pairs = _columns(rows, 1, None)
+    best, order = L.top_k(L.gather_nd(scores, pairs), L.minimum(axis_size(rows, 0), options.max_detections))
+    classes, boxes = L.unstack(L.gather(pairs, order), 1)
+    return _table(L.gather(corners, boxes), classes, best)
+
+
+def _by_box(options: L.DetectionPostProcessDescriptor, corners: OutputSlot, scores: OutputSlot) -> OutputSlot:
+    rows = _survivors(options, corners, L.expand_dims(L.reduce_max(scores, 1), 0), options.max_detections)
+    boxes, wanted = L.gather(rows, 2, axis=1), options.max_classes_per_detection
+    count = min(wanted, options.num_classes)
+    best, classes = L.top_k(L.gather(scores, boxes), count)
+    table = _table(L.stack([L.gather(corners, boxes)] * count, 1), classes, best)
+    return L.pad(table, [(0, 0), (0, wanted - count), (0, 0)]) if wanted > count else table
+
+
+@REWRITES.of(L.DetectionPostProcessDescriptor)
+def detection_post_process(options: L.DetectionPostProcessDescriptor, *inputs: OutputSlot) -> list[OutputSlot] | None:
+    if any(each.info.quantization for each in inputs):
+        return None
+    encodings, scores, anchors = inputs
+    corners = _corners(options, _columns(L.squeeze(encodings, 0), 0, 4), anchors)
+    scores = _columns(L.squeeze(L.cast(scores, DataType.FLOAT32), 0), -options.num_classes, None)
+    found = (_by_class if options.use_regular_nms else _by_box)(options, corners, scores)
+    rows = options.max_detections * options.max_classes_per_detection
+    count = found.network.add_constant(np.int64(rows if options.use_regular_nms else options.max_detections))
+    boxes, classes, best = L.split(L.reshape(_filled_to(found, count), (1, rows, 6)), [4, 1, 1], 2)
+    return [boxes, L.squeeze(classes, 2), L.squeeze(best, 2), L.cast(L.shape_of(found, end=1), DataType.FLOAT32)]

@@ -1,0 +1,113 @@
+"""Variants of gathering and scattering that ONNX lacks, and layers that come down to them."""
+
+import numpy as np
+
+from netwright import layers as L
+from netwright.core import DataType, OutputSlot
+from netwright.formats.onnx.writing.registry import REWRITES
+from netwright.layers.checks import axis_of
+from netwright.layers.composing import axis_size, typed_like
+
+_SEGMENT_FUNCTIONS = {
+    L.SegmentOperation.SUM: L.ScatterFunction.ADD,
+    L.SegmentOperation.PRODUCT: L.ScatterFunction.MULTIPLY,
+    L.SegmentOperation.MAX: L.ScatterFunction.MAXIMUM,
+    L.SegmentOperation.MIN: L.ScatterFunction.MINIMUM,
+}
+
+
+@REWRITES.of(L.GatherDescriptor)
+def batched_gather(gather: L.GatherDescriptor, input: OutputSlot, indices: OutputSlot) -> OutputSlot | None:
+    if not (batch := gather.batch_dims):
+        return None
+    axis, rank, picked = axis_of(gather.axis, input.info.rank), input.info.rank, indices.info.rank
+    if axis == batch:
+        return L.gather_nd(input, L.expand_dims(indices, -1), batch_dims=batch)
+    moved = L.transpose(input, (*range(batch), axis, *range(batch, axis), *range(axis + 1, rank)))
+    result = L.gather_nd(moved, L.expand_dims(indices, -1), batch_dims=batch)
+    end = picked + axis - batch
+    return L.transpose(
+        result, (*range(batch), *range(picked, end), *range(batch, picked), *range(end, result.info.rank))
+    )
+
+
+def _one_coordinate(indices: OutputSlot) -> OutputSlot:
+    """A 0 in place of no coordinates, for an input with one more axis."""
+    return L.fill(L.concat([L.shape_of(indices, end=-1), np.array([1])], 0), 0)
+
+
+@REWRITES.of(L.GatherNdDescriptor)
+def gather_wholes(gather: L.GatherNdDescriptor, input: OutputSlot, indices: OutputSlot) -> OutputSlot | None:
+    if indices.info.shape[-1]:
+        return None
+    return L.apply(gather, L.expand_dims(input, gather.batch_dims), _one_coordinate(indices))
+
+
+@REWRITES.of(L.ScatterNdDescriptor)
+def scatter_wholes(
+    scatter: L.ScatterNdDescriptor, input: OutputSlot, indices: OutputSlot, updates: OutputSlot
+) -> OutputSlot | None:
+    if indices.info.shape[-1]:
+        return None
+    return L.squeeze(L.apply(scatter, L.expand_dims(input, 0), _one_coordinate(indices), updates), 0)
+
+
+@REWRITES.of(L.ScatteringDescriptor)
+def scatter_by_adding(
+    scatter: L.ScatteringDescriptor, input: OutputSlot, indices: OutputSlot, updates: OutputSlot
+) -> OutputSlot | None:
+    if input.info.quantization or scatter.function not in (L.ScatterFunction.SUBTRACT, L.ScatterFunction.MEAN):
+        return None
+    add, is_float = scatter.with_changes(function=L.ScatterFunction.ADD), input.info.data_type.is_float
+    if scatter.function is L.ScatterFunction.SUBTRACT:
+        return L.apply(add, input, indices, -updates if is_float else 0 - updates)
+    wide = DataType.FLOAT64 if is_float else DataType.INT64
+    sums = L.apply(add, L.cast(input, wide), indices, L.cast(updates, wide))
+    first, others = (L.fill(L.shape_of(each), np.ones((), wide.numpy)) for each in (input, updates))
+    counts = L.apply(add, first, indices, others)
+    return typed_like(sums / counts if is_float else sums // counts, input)
+
+
+@REWRITES.of(L.SegmentReduceDescriptor)
+def segments_by_scattering(
+    reduce: L.SegmentReduceDescriptor, input: OutputSlot, segments: OutputSlot, count: OutputSlot | None
+) -> OutputSlot | None:
+    """Negative segments go to a spare last row."""
+    if input.info.quantization:
+        return None
+    data_type, segments = input.info.data_type, L.maximum(L.cast(segments, DataType.INT64), -1)
+    if count is None:
+        count = L.reduce_max(L.concat([L.reshape(segments, -1), np.array([-1])], 0)) + 1
+    largest = np.nan_to_num(np.array(np.inf, data_type.numpy)).item() if data_type.is_float else 0
+    lowest, highest = (-largest, largest) if data_type.is_float else data_type.integer_range
+    start = dict(zip(_SEGMENT_FUNCTIONS, (0, 1, lowest, highest), strict=True))[reduce.operation]
+    rows = L.reshape(L.cast(count, DataType.INT64), 1) + 1
+    empty = L.fill(L.concat([rows, L.shape_of(input, start=segments.info.rank)], 0), np.array(start, data_type.numpy))
+    reduced = L.scatter_nd(empty, L.expand_dims(segments, -1), input, _SEGMENT_FUNCTIONS[reduce.operation])
+    return L.strided_slice(reduced, [0], [-1], axes=0)
+
+
+@REWRITES.of(L.OneHotDescriptor)
+def one_hot_by_comparing(
+    one_hot: L.OneHotDescriptor, indices: OutputSlot, depth: OutputSlot, on_value: OutputSlot, off_value: OutputSlot
+) -> OutputSlot:
+    axis = axis_of(one_hot.axis, indices.info.rank + 1)
+    indices, depth = L.cast(indices, DataType.INT64), L.reshape(L.cast(depth, DataType.INT64), ())
+    if one_hot.wrap_negative:
+        indices = L.where(indices < 0, indices + depth, indices)
+    places = L.reshape(L.arange(0, depth), (-1, *[1] * (indices.info.rank - axis)))
+    return L.where(L.equal(L.expand_dims(indices, axis), places), L.reshape(on_value, ()), L.reshape(off_value, ()))
+
+
+@REWRITES.of(L.MaxPoolingWithIndicesDescriptor)
+def indices_with_channels_last(
+    pooling: L.MaxPoolingWithIndicesDescriptor, input: OutputSlot
+) -> list[OutputSlot] | None:
+    if pooling.layout is L.DataLayout.NCHW:
+        return None
+    first, last, rank = L.DataLayout.NCHW, L.DataLayout.NHWC, input.info.rank
+    results = L.apply_many(pooling.with_changes(layout=first), L.transpose(input, last.permutation_to(first, rank)))
+    values, indices = (L.transpose(each, first.permutation_to(last, rank)) for each in results)
+    channels, pixels = axis_size(input, -1), L.reduce_product(L.shape_of(input, start=1, end=-1))
+    plane = indices // pixels
+    return [values, (plane // channels * pixels + indices % pixels) * channels + plane % channels]
