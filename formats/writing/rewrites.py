@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
-from netwright.core import BaseDescriptor, Layer, OutputSlot, Patch
+from netwright.core import BaseDescriptor, INetwork, Layer, OutputSlot, Patch
 from netwright.formats.converting import import_package
 
 Results = OutputSlot | Sequence[OutputSlot]
@@ -32,8 +33,13 @@ class Rewrites:
         return sorted(found, key=lambda rewrite: rewrite.__module__)  # not by who happened to import what first
 
 
+PATCHES: WeakValueDictionary[INetwork, Patch] = WeakValueDictionary()
+"""The patch that each rewrite builds in, through which it can tap more than the layer's inputs."""
+
+
 def rewritten(layer: Layer, rewrite: Rewrite) -> Patch | None:
     patch = Patch(layer)
+    PATCHES[patch.network] = patch
     results: Any = rewrite(layer.descriptor, *patch.tap_inputs(layer))
     if results is None:
         return None
