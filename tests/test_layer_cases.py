@@ -14,7 +14,7 @@ from netwright.core import dims
 from netwright.core.backend import registered_backends
 from netwright.core.patch import expansion
 from netwright.testing import Case, assert_same_results, check_backend, layer_cases
-from support.opencl import skip_unless_in_ci
+from support.skipping import skip_unless_in_ci
 
 CASES = layer_cases()
 OTHER_BACKENDS = [backend for backend in registered_backends() if backend != "CpuRef"]

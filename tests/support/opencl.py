@@ -1,18 +1,10 @@
 """Running networks on the OpenCL backends, with the device's own tuning or with a GPU's."""
 
-import os
-
-import pytest
-
 import netwright as nw
 from netwright.testing import assert_same_results
+from support.skipping import skip_unless_in_ci
 
 BACKENDS = ["GpuAcc", "GpuFsa"]
-
-
-def skip_unless_in_ci(reason):
-    """A developer may lack a driver, but CI has to run every backend."""
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(reason))
 
 
 class Recording(nw.Executor):
