@@ -1,5 +1,6 @@
 """Reading a TFLite file."""
 
+import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,9 @@ from netwright.formats.tflite.source import Source
 from netwright.formats.tflite.tensors import info_of
 
 __all__ = ["read_tflite"]
+
+FOREIGN_METADATA = "netwright.metadata"
+"""The entry in which the writer keeps, as a JSON object, the metadata that the format has no field for."""
 
 
 def read_tflite(path: Path) -> INetwork:
@@ -61,4 +65,8 @@ def _stand_ins(network: INetwork) -> int:
 def _metadata(file: File) -> dict[str, Any]:
     stated = {"version": file.version, "description": file.description, "signatures": file.signatures}
     buffers = {f"tflite.metadata.{name}": content for name, content in file.metadata.items()}
-    return {f"tflite.{key}": value for key, value in stated.items() if value} | buffers
+    metadata: dict[str, Any] = {}
+    with suppress(KeyError, ValueError, TypeError):  # an entry of another form stays as bytes
+        metadata = {**json.loads(file.metadata[FOREIGN_METADATA])}
+        del buffers[f"tflite.metadata.{FOREIGN_METADATA}"]
+    return metadata | {f"tflite.{key}": value for key, value in stated.items() if value} | buffers

@@ -1,0 +1,108 @@
+"""Removing what rewriting layer by layer leaves between the layers: transposes, changes of sign and constant work."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from netwright import layers as L
+from netwright.core import INetwork, Layer, Proposal, Trait, rule
+from netwright.core.rewriting import Rewriter
+from netwright.formats.tflite.writing.rewrites.signs import is_sign_change, sign_rules
+from netwright.layers.commuting import commuted, inverse
+from netwright.strategies.rules import fold_constants, to_layout
+
+_IMAGE_RANKS = (4, 5)
+
+
+class Images(NamedTuple):
+    inputs: Sequence[Layer] = ()
+    outputs: Sequence[Layer] = ()
+
+
+def channels_first_images(network: INetwork) -> Images:
+    """The inputs that NCHW layers read and the outputs that they write, perhaps past layers that keep the axes."""
+    inputs = [layer for layer in network.inputs if _is_image(layer, layer.output.info.rank, _to_last, _readers)]
+    outputs = [layer for layer in network.outputs if _is_image(layer, layer.source().info.rank, _to_first, _writers)]
+    return Images(inputs, outputs)
+
+
+def _to_last(rank: int) -> tuple[int, ...]:
+    return L.DataLayout.NCHW.permutation_to(L.DataLayout.NHWC, rank)
+
+
+def _to_first(rank: int) -> tuple[int, ...]:
+    return inverse(_to_last(rank))
+
+
+def _readers(layer: Layer) -> list[Layer]:
+    """Those that take its results as data, not as weights."""
+    slots = [slot for output in layer.outputs for slot in output.consumers]
+    return [slot.layer for slot in slots if not slot.index or not hasattr(slot.layer.descriptor, "layout")]
+
+
+def _writers(layer: Layer) -> list[Layer]:
+    return [source.layer for source in layer.sources if source]
+
+
+def _is_image(
+    edge: Layer, rank: int, turn: Callable[[int], tuple[int, ...]], step: Callable[[Layer], list[Layer]]
+) -> bool:
+    pending, seen = step(edge) if rank in _IMAGE_RANKS else [], set()
+    while pending:
+        layer = pending.pop()
+        if layer in seen or not layer.computes or not layer.outputs or layer.outputs[0].info.rank != rank:
+            continue
+        seen.add(layer)
+        descriptor = layer.descriptor
+        if isinstance(descriptor, L.TransposeDescriptor):
+            if descriptor.permutation == turn(rank):
+                return True
+        elif hasattr(descriptor, "layout") and getattr(descriptor, "axes", None) is None:
+            if descriptor.layout is L.DataLayout.NCHW:
+                return True
+        elif Trait.ELEMENTWISE in descriptor.traits or commuted(layer, _to_last(rank)):
+            pending += step(layer)
+    return False
+
+
+def arrange(
+    network: INetwork, added: Sequence[Layer], images: Images, refusal: Callable[[Layer], str | None]
+) -> list[Layer]:
+    """Returns the layers that it adds. A network that needed no rewriting stays as it is."""
+    before = set(_all_layers(network))
+    given = before.difference(added)
+    _turn(network, images)
+
+    @rule()
+    def fold_added(layer: Layer) -> Proposal:
+        widens = (
+            isinstance(layer.descriptor, L.DequantizeDescriptor | L.CastDescriptor) and layer.source().info.size != 1
+        )
+        if layer in given or (widens and not refusal(layer) and layer.output.info.data_type.is_float):
+            return "it was given, or keeps weights small"
+        return fold_constants.propose(layer)
+
+    rules = [fold_added, *(sign_rules(refusal) if any(map(is_sign_change, added)) else ())]
+    Rewriter(rules).run(added)
+    if any(images) or any(isinstance(layer.descriptor, L.TransposeDescriptor) for layer in added):
+        Rewriter([fold_added, *to_layout(L.DataLayout.NHWC)]).run(list(_all_layers(network)))
+    return [layer for layer in _all_layers(network) if layer not in before]
+
+
+def _turn(network: INetwork, images: Images) -> None:
+    for layer in images.inputs:
+        info, readers = layer.output.info, layer.output.consumers
+        with network.edit():
+            turned = L.TransposeDescriptor(permutation=_to_last(info.rank)).infer(info)
+            layer.descriptor = layer.descriptor.with_changes(info=turned)
+            restored = L.transpose(layer.output, _to_first(info.rank))
+            for reader in readers:
+                reader.connect(restored)
+    for layer in images.outputs:
+        layer.inputs[0].connect(L.transpose(layer.source(), _to_last(layer.source().info.rank)))
+
+
+def _all_layers(network: INetwork) -> Iterator[Layer]:
+    for layer in network.layers:
+        for body in layer.bodies.values():
+            yield from _all_layers(body)
+        yield layer
