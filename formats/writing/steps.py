@@ -1,6 +1,7 @@
 """Small steps that rewrites share. Those that move a constant's elements give a constant."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -95,3 +96,8 @@ def padded(tensor: OutputSlot, pairs: Iterable[tuple[Any, Any]], value: float = 
 
 def scaled(tensor: OutputSlot, factor: float) -> OutputSlot:
     return tensor if factor == 1 else tensor * factor
+
+
+def clipped(tensor: OutputSlot, low: float, high: float) -> OutputSlot:
+    tensor = tensor if low == -math.inf else L.maximum(tensor, low)
+    return tensor if high == math.inf else L.minimum(tensor, high)

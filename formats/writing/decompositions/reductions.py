@@ -1,0 +1,108 @@
+"""Reductions, and searches along an axis, from other ones."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from netwright import layers as L
+from netwright.core import DataType, OutputSlot
+from netwright.formats.writing.rewrites import Results, decomposes
+from netwright.formats.writing.sizes import reshaped, size_vector, sizes_of
+from netwright.formats.writing.steps import (
+    clipped,
+    constant_like,
+    expanded,
+    folded,
+    in_floats,
+    is_quantized,
+    padded,
+    scaled,
+    squeezed,
+    transposed,
+)
+from netwright.layers.commuting import inverse
+from netwright.layers.composing import axis_size, typed_like
+
+_R = L.ReduceOperation
+
+
+@decomposes(L.ReduceDescriptor)
+def reduce_of_no_axes(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Results | None:
+    if descriptor.reduced_axes(x.info.rank) or descriptor.requantize:
+        return None
+    return abs(x) if descriptor.operation is _R.L2_NORM else x
+
+
+@decomposes(L.ReduceDescriptor, L.ArgMinMaxDescriptor)
+def axes_kept_or_dropped(descriptor: Any, x: OutputSlot) -> Results | None:
+    rank = x.info.rank
+    axes = descriptor.reduced_axes(rank) if isinstance(descriptor, L.ReduceDescriptor) else [descriptor.axis % rank]
+    other = L.apply(descriptor.with_changes(keep_dims=not descriptor.keep_dims), x)
+    return expanded(other, axes) if descriptor.keep_dims else squeezed(other, axes)
+
+
+@decomposes(L.ReduceDescriptor)
+def any_and_all_by_counting(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Results | None:
+    if x.info.data_type is not DataType.BOOL:
+        return None
+    is_any = descriptor.operation is _R.MAX
+    count = L.apply(descriptor.with_changes(operation=_R.SUM), L.cast(x if is_any else ~x, DataType.INT32))
+    return count > 0 if is_any else L.equal(count, 0)
+
+
+@decomposes(L.ReduceDescriptor)
+@in_floats
+def reduce_from_a_sum(descriptor: L.ReduceDescriptor, x: OutputSlot) -> OutputSlot | None:
+    total, axes = descriptor.with_changes(operation=_R.SUM), descriptor.reduced_axes(x.info.rank)
+    if descriptor.operation is _R.L2_NORM:
+        return L.sqrt(L.apply(total, x * x))
+    if descriptor.operation is not _R.LOG_SUM_EXP:
+        return None
+    largest = float(np.finfo(x.info.data_type.numpy).max)
+    shift = clipped(L.reduce_max(x, axes, keep_dims=True), -largest, largest)  # infinity less itself is NaN
+    return L.log(L.apply(total, L.exp(x - shift))) + (shift if descriptor.keep_dims else squeezed(shift, axes))
+
+
+@decomposes(L.ReduceDescriptor)
+def mean_from_a_sum(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Results | None:
+    if descriptor.operation is not _R.MEAN or is_quantized(x):
+        return None
+    sizes = sizes_of(x)
+    count = reshaped(size_vector(x.network, [math.prod(sizes[a] for a in descriptor.reduced_axes(len(sizes)))]), [])
+    wide = x if x.info.data_type.is_float else typed_like(x, count)
+    if wide.info.data_type.numpy.itemsize < 4 or x.info.data_type is DataType.UINT64:
+        return None
+    return typed_like(L.apply(descriptor.with_changes(operation=_R.SUM), wide) / folded(typed_like(count, wide)), x)
+
+
+@decomposes(L.SoftmaxDescriptor, L.LogSoftmaxDescriptor)
+@in_floats
+def scores_from_a_sum(descriptor: Any, x: OutputSlot) -> OutputSlot:
+    x = scaled(x, descriptor.beta)
+    shifted = x - L.reduce_max(x, descriptor.axis, keep_dims=True)
+    powers = L.exp(shifted)
+    total = L.reduce_sum(powers, descriptor.axis, keep_dims=True)
+    return powers / total if isinstance(descriptor, L.SoftmaxDescriptor) else shifted - L.log(total)
+
+
+@decomposes(L.ArgMinMaxDescriptor)
+def last_as_the_first_in_reverse(descriptor: L.ArgMinMaxDescriptor, x: OutputSlot) -> Results | None:
+    if not descriptor.select_last:
+        return None
+    place = L.apply(descriptor.with_changes(select_last=False), L.reverse(x, descriptor.axis))
+    return folded(typed_like(axis_size(x, descriptor.axis) - 1, place)) - place
+
+
+@decomposes(L.HardmaxDescriptor)
+def hardmax_as_one_hot(descriptor: L.HardmaxDescriptor, x: OutputSlot) -> Results:
+    axes = sorted(axis % x.info.rank for axis in descriptor.axes)
+    order = (*(axis for axis in range(x.info.rank) if axis not in axes), *axes)
+    moved = transposed(x, order)
+    sizes, kept = sizes_of(moved), len(order) - len(axes)
+    rows = reshaped(moved, [*sizes[:kept], math.prod(sizes[kept:])])
+    may_be_empty = rows.info.shape[-1] == 0 or not isinstance(rows.info.shape[-1], int)
+    candidates = padded(rows, [*[(0, 0)] * kept, (0, int(may_be_empty))], -math.inf)
+    best = L.argmax(candidates, index_type=DataType.INT32)
+    hot = L.one_hot(best, folded(typed_like(axis_size(rows, -1), best)), constant_like(x, 1), constant_like(x, 0))
+    return transposed(reshaped(hot, sizes), inverse(order))

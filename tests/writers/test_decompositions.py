@@ -1,0 +1,117 @@
+"""Every shared decomposition gives CpuRef's results on every layer case that it takes."""
+
+import functools
+
+import numpy as np
+import pytest
+
+import netwright as nw
+from netwright import layers as L
+from netwright.core import Applied, NetwrightError, apply_patch
+from netwright.formats.writing.decompositions.parameters import names_as_tensors
+from netwright.formats.writing.rewrites import DECOMPOSITIONS, rewritten
+from netwright.testing import Case, assert_same_results, layer_cases
+from netwright.testing.cases.case import integers, normal
+
+DECOMPOSITIONS.matching(L.ReshapeDescriptor())
+REWRITES = [rewrite for _, rewrite in DECOMPOSITIONS._registered]
+
+
+def run(network, feeds):
+    return list(nw.compile(network, ["CpuRef"], optimize=False).run(feeds).values())
+
+
+def further_cases():
+    """What the shared cases lack."""
+    deep, eight = normal(2, 3, 2, 4, 3, 2), np.float32([0.1, -0.1, 3, -3, 0, -0.0, np.inf, -np.inf])
+    yield Case("deep_transpose", [deep], lambda x: L.transpose(x, (5, 3, 1, 0, 4, 2)))
+    yield Case("deep_concat", [deep], lambda x: L.concat([x, -x], -2))
+    yield Case("deep_split", [deep], lambda x: [*L.split(x, 2, 3), L.argmax(x, 1), L.gather(x, [[1, 0]], 2)])
+    yield Case("no_axes", [deep], lambda x: [L.reduce(x, each, []) for each in L.ReduceOperation])
+    yield Case("long_pads", [normal(3, 1)], lambda x: [L.pad(x, [(7, 8), (2, 3)], mode=m) for m in L.PaddingMode])
+    for operation in ("mod", "fmod", "floor_divide", "atan2"):
+        yield Case(operation, [eight[:, None], eight], functools.partial(L.elementwise_binary, operation=operation))
+    for operation in ("mod", "fmod", "floor_divide", "divide"):
+        pair = [integers(20, 1, low=-128, high=127, dtype=np.int8), np.int8([-128, -7, -1, 1, 3, 127])]
+        yield Case(f"int8_{operation}", pair, functools.partial(L.elementwise_binary, operation=operation))
+    yield Case("where_booleans", [normal(4, 1) > 0, normal(5) > 0, normal(4, 5) > 0], L.where)
+    pinwheel = [normal(1, 2), normal(2, 1), normal(1, 2, seed=1), normal(2, 1, seed=1), normal(1, 1)]
+    origins = [(0, 0), (0, 2), (2, 1), (1, 0), (1, 1)]
+    yield Case("pinwheel", pinwheel, lambda *tiles: L.concat(tiles, origins=origins), symbolic=False)
+
+
+@functools.cache
+def networks():
+    cases = [*layer_cases(), *further_cases()]
+    return [(case, case.network(form)) for case in cases for form in {False, case.symbolic and bool(case.inputs)}]
+
+
+@functools.cache
+def reference(case):
+    return run(case.network(), case.feeds)
+
+
+def proposal(layer, rewrite):
+    try:
+        return rewritten(layer, rewrite) if rewrite in matching(layer) else None
+    except NetwrightError:
+        return None
+
+
+@functools.cache
+def matching(layer):
+    return DECOMPOSITIONS.matching(layer.descriptor)
+
+
+def decomposed(network, rewrite):
+    if not any(rewrite in matching(layer) for layer in network.layers):
+        return None
+    network, fired = network.copy(), False
+    for layer in list(network.layers):
+        if layer in network and (patch := proposal(layer, rewrite)):
+            assert isinstance(apply_patch(patch, "expand"), Applied)
+            fired = True
+    return network if fired else None
+
+
+@pytest.mark.parametrize("rewrite", REWRITES, ids=lambda rewrite: rewrite.__name__)
+def test_a_decomposition_fires_and_keeps_the_results(rewrite):
+    fired, faults = 0, []
+    for case, original in networks():
+        try:
+            if network := decomposed(original, rewrite):
+                fired += 1
+                results = run(network, case.feeds)
+                assert [each.dtype for each in results] == [each.dtype for each in reference(case)]
+                quantizations = [[i.quantization for i in each.output_infos.values()] for each in (network, original)]
+                assert quantizations[0] == quantizations[1]
+                assert_same_results(results, reference(case), case.tolerance)
+        except (AssertionError, NetwrightError) as error:
+            faults.append(f"{case.name}: {' '.join(str(error).split())[:300]}")
+    assert not faults, "\n".join(faults)
+    assert fired
+
+
+SIZES = np.float32(
+    [0, 1e-30, 1e-9, 1e-4, 0.01, 0.24, 0.26, 0.5, 0.999, 1, 1.001, 1.5, 2.5, 9, 88.9, 1e10, 1e30, np.inf]
+)
+UNARY = [each for each in L.UnaryOperation if not each.endswith("not")]
+
+
+@pytest.mark.parametrize("function", [*UNARY, *L.ActivationFunction])
+def test_a_function_stays_accurate_from_zero_to_infinity(function):
+    apply = L.activation if isinstance(function, L.ActivationFunction) else L.elementwise_unary
+    case = Case(function, [np.float32([*SIZES, *-SIZES, np.nan])], lambda x: apply(x, function))
+    cancels = function in ("cos", "gelu", "gelu_tanh")  # a small result is the difference of large terms
+    for rewrite in REWRITES:
+        if network := decomposed(case.network(), rewrite):
+            np.testing.assert_allclose(*run(network, case.feeds), *reference(case), 1e-5, 1e-6 if cancels else 1e-37)
+
+
+def test_a_name_is_measured_on_a_distant_input():
+    def build(x, y):
+        return L.broadcast_to(L.relu(y), [x.info.shape[0] * 2 + 1, 3])
+
+    case = Case("distant", [normal(4), normal(3)], build)
+    network = decomposed(case.network(symbolic=True), names_as_tensors)
+    assert run(network, case.feeds | {"x0": normal(5)})[0].shape == (11, 3)
