@@ -5,11 +5,14 @@ The StandIn's parameters are a JSON object:
 - "is_custom", "version" and "options_type" identify the operator, and "refusal" says why it has no layers.
 - "attributes" holds the builtin options, or the custom ones if they are a FlexBuffers map.
 - "output_types" has the schema's name for the type of each output.
+- "tensors" has what the file states of the "inputs", "intermediates" and "outputs", which a `TensorInfo` may not hold.
+- "lost", if it is there, names something that the operator needs and that is not kept.
 
 The bytes of any custom options are the descriptor's one tensor.
 """
 
 import json
+import re
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,7 +23,7 @@ from flatbuffers import flexbuffers
 
 from netwright.core import ConstTensor, OutputSlot, require
 from netwright.formats.tflite.node import Node, Resource
-from netwright.formats.tflite.schema import Operator
+from netwright.formats.tflite.schema import Operator, Tensor
 from netwright.formats.tflite.tensors import varying_info_of
 from netwright.layers.stand_ins import StandInDescriptor, operator_implementation
 
@@ -43,8 +46,14 @@ def add_stand_in(node: Node, refusal: str) -> Sequence[OutputSlot]:
         "options_type": operator.options_type,
         "attributes": operator.options | custom_attributes(operator),
         "output_types": [tensor.type for tensor in operator.outputs],
+        "tensors": {
+            role: [tensor and _stated(tensor) for tensor in getattr(operator, role)]
+            for role in ("inputs", "intermediates", "outputs")
+        },
         "refusal": refusal,
     }
+    if lost := _lost(node):
+        parameters["lost"] = lost
     descriptor = StandInDescriptor(
         operator=operator.name,
         outputs=tuple(map(varying_info_of, operator.outputs)),
@@ -58,3 +67,27 @@ def add_stand_in(node: Node, refusal: str) -> Sequence[OutputSlot]:
     outputs = [result] if isinstance(result, OutputSlot) else result
     require(len(outputs) == len(operator.outputs), f"its implementation must return {len(operator.outputs)} slots")
     return outputs
+
+
+def _stated(tensor: Tensor) -> dict[str, Any]:
+    return {
+        "type": tensor.type,
+        "shape": tensor.signature,
+        "is_variable": tensor.is_variable,
+        "scales": tensor.scales.tolist(),
+        "zero_points": tensor.zero_points.tolist(),
+        "axis": tensor.quantized_axis,
+    }
+
+
+def _lost(node: Node) -> str | None:
+    operator = node.operator
+    if any(re.search("subgraph|computation", name) for name in operator.options):
+        return "its subgraphs"
+    if any(isinstance(value, Resource) for value in node.values):
+        return "its resource variables"
+    if any(tensor and tensor.has_custom_quantization for tensor in (*operator.inputs, *operator.outputs)):
+        return "its blockwise or custom quantization"
+    slots = [(t, v) for t, v in zip(operator.inputs, node.values, strict=True) if t and isinstance(v, OutputSlot)]
+    is_paired = any(tensor.type == "COMPLEX64" and slot.info.data_type.is_float for tensor, slot in slots)
+    return "its complex input" if is_paired else None

@@ -22,12 +22,12 @@ _COMPARISONS = {
 @converts(*_COMPARISONS)
 def compare(node: Node) -> OutputSlot:
     left, right = node.input(0), node.input(1)
-    if _is_8_bit(left.info) and _is_8_bit(right.info) and _rounding_matters(left.info, right.info):
+    if is_8_bit(left.info) and is_8_bit(right.info) and rounding_matters(left.info, right.info):
         left, right = _in_256ths(left), _in_256ths(right)
     return _COMPARISONS[node.name](left, right)
 
 
-def _is_8_bit(info: TensorInfo) -> bool:
+def is_8_bit(info: TensorInfo) -> bool:
     return info.data_type.numpy.itemsize == 1 and info.quantization is not None and info.quantization.axis is None
 
 
@@ -42,7 +42,7 @@ def _table(info: TensorInfo) -> Array:
     return fixed_point.rescale(steps << 8, info.quantization.scale)
 
 
-def _rounding_matters(left: TensorInfo, right: TensorInfo) -> bool:
+def rounding_matters(left: TensorInfo, right: TensorInfo) -> bool:
     exact = np.subtract.outer(*(dequantize(_every_value(info), info) for info in (left, right)))
     return not np.array_equal(np.sign(exact), np.sign(np.subtract.outer(_table(left), _table(right))))
 

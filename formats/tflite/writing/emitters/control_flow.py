@@ -1,0 +1,141 @@
+"""If and Loop, as operators that call subgraphs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from netwright import layers as L
+from netwright.core import (
+    UNKNOWN,
+    DataType,
+    Layer,
+    OutputSlot,
+    TensorInfo,
+)
+from netwright.formats.converting import Refusal
+from netwright.formats.tflite.writing.graph import Graph, Tensor, constant, ints
+from netwright.formats.tflite.writing.limits import (
+    MOVABLE,
+    check_type,
+)
+from netwright.formats.tflite.writing.operands import (
+    elementwise,
+    number,
+    scalar,
+    sizes,
+)
+from netwright.formats.tflite.writing.registry import REWRITES, emit, emits, rewrites
+from netwright.formats.writing.legalizer import Legalizer
+from netwright.formats.writing.rewrites import Results
+from netwright.layers.control_flow import known_truth
+
+_FLAG = TensorInfo((), DataType.BOOL)
+
+
+@emits(L.IfDescriptor)
+def if_else(graph: Graph, layer: Layer, descriptor: L.IfDescriptor) -> None:
+    condition, *inputs = (graph.tensor(slot) for slot in layer.sources if slot)
+    branches = descriptor.then_branch, descriptor.else_branch
+    if (holds := known_truth(layer.source().info)) is not None:  # the other branch need not fit the inputs
+        for slot, result in zip(layer.outputs, graph.add_layers(branches[not holds], inputs), strict=True):
+            graph.copy(result, slot)
+        return
+    first, second = (Graph(body.name, graph).add_network(body).index for body in branches)
+    graph.add("IF", [condition, *inputs], layer.outputs, then_subgraph_index=first, else_subgraph_index=second)
+
+
+@emits(L.LoopDescriptor)
+def loop(graph: Graph, layer: Layer, descriptor: L.LoopDescriptor) -> None:
+    """WHILE carries the iteration, whether to go on, the body's other inputs, the trip count and the stacks."""
+    trips, condition, *slots = layer.sources
+    changing, network = descriptor.carried_count, descriptor.body
+    limit = [graph.cast(scalar(graph, trips), DataType.INT64)] if trips else []
+    stacks = [_Stack(slot) for slot in layer.outputs[changing:]]
+    first = [number(0, DataType.INT64), scalar(graph, condition or np.array(True))]
+    first += [*(graph.tensor(slot) for slot in slots if slot), *limit]
+    stacked = [stack.begin(graph) for stack in stacks]
+    infos = [first[0].info, _FLAG, *list(network.input_infos.values())[1:], *(each.info for each in limit)]
+    infos += [info for stack in stacks for info in stack.infos]
+
+    test, body = Graph(f"{layer.name}/condition", graph), Graph(network.name or f"{layer.name}/body", graph)
+    test.inputs, body.inputs = [Tensor(info) for info in infos], [Tensor(info) for info in infos]
+    goes_on = test.inputs[1]
+    if limit:
+        is_early = elementwise(test, "LESS", test.inputs[0], test.inputs[len(first) - 1])
+        goes_on = elementwise(test, "LOGICAL_AND", goes_on, is_early)
+    test.set_outputs([goes_on], [""])
+
+    iteration, held = body.inputs[0], iter(body.inputs[len(first) :])
+    flag, *results = body.add_layers(network, [iteration, *body.inputs[2 : 2 + len(slots)]])
+    changed = [elementwise(body, "ADD", iteration, number(1, DataType.INT64)), scalar(body, flag), *results[:changing]]
+    for stack, result in zip(stacks, results[changing:], strict=True):
+        changed += stack.extend(body, [next(held) for _ in stack.infos], result, iteration)
+    body.set_outputs(changed, [tensor.name for tensor in changed])
+    body.outputs[2 + changing : 2 + changing] = body.inputs[2 + changing : len(first)]
+
+    last = [Tensor(info) for info in infos]
+    last[2 : 2 + changing] = map(graph.tensor, layer.outputs[:changing])
+    inputs = [*first, *(tensor for tensors in stacked for tensor in tensors)]
+    graph.add("WHILE", inputs, last, cond_subgraph_index=test.index, body_subgraph_index=body.index)
+    held = iter(last[len(first) :])
+    for stack in stacks:
+        stack.finish(graph, [next(held) for _ in stack.infos], last[0])
+
+
+class _Stack:
+    """One result of every iteration: written in place if its size is fixed, and else appended to a flat vector."""
+
+    def __init__(self, slot: OutputSlot) -> None:
+        check_type(slot, *MOVABLE, DataType.BOOL)
+        self._slot, info = slot, slot.info
+        self._in_place = info.is_static and info.size != 0
+        self._varying = [axis for axis, size in enumerate(info.shape[1:]) if not isinstance(size, int)]
+        self.infos = [info if self._in_place else info.with_shape((UNKNOWN,))]
+        self.infos += [TensorInfo((), DataType.INT32)] * len(self._varying)
+
+    def begin(self, graph: Graph) -> list[Tensor]:
+        info = self._slot.info
+        shape = info.static_shape if self._in_place else (0,)
+        zero = constant(np.zeros((), info.data_type.numpy), info.quantization)
+        empty = graph.compute("FILL", [ints(shape), zero], info.with_shape(shape))
+        return [empty, *(ints(0) for _ in self._varying)]
+
+    def extend(self, body: Graph, held: Sequence[Tensor], result: Tensor, iteration: Tensor) -> list[Tensor]:
+        info = result.info
+        if self._in_place:
+            row = body.compute("RESHAPE", [result, ints([1, *info.shape])], info.with_shape((1, *info.shape)))
+            start = elementwise(body, "MUL", body.cast(iteration, DataType.INT32), ints([1] + [0] * info.rank))
+            return [body.compute("DYNAMIC_UPDATE_SLICE", [held[0], row, start], self.infos[0])]
+        flat = body.compute("RESHAPE", [result, ints([-1])], info.with_shape((info.size,)))
+        joined = body.compute("CONCATENATION", [held[0], flat], self.infos[0])
+        return [joined, *(sizes(body, result, axis) for axis in self._varying)]
+
+    def finish(self, graph: Graph, held: Sequence[Tensor], iterations: Tensor) -> None:
+        if self._in_place:
+            graph.bind(self._slot, held[0])
+            held[0].name = self._slot.name
+            return
+        found, shape = iter(held[1:]), self._slot.info.shape
+        entries = [graph.cast(iterations, DataType.INT32)]
+        entries += [ints(size) if isinstance(size, int) else next(found) for size in shape[1:]]
+        vector = graph.compute("PACK", entries, TensorInfo((len(shape),), DataType.INT32), values_count=len(shape))
+        graph.add("RESHAPE", [held[0], vector], [self._slot])
+
+
+@rewrites(L.LoopDescriptor)
+def with_expanded_body(descriptor: L.LoopDescriptor, *inputs: OutputSlot | None) -> Results | None:
+    """For a loop that another rewrite made, whose body the writer has not seen."""
+    body, legalizer = descriptor.body.copy(), Legalizer(_refusal, REWRITES)
+    for layer in body.layers:
+        if layer in body:
+            legalizer.legalize(layer)
+    return None if legalizer.faults else L.apply_many(descriptor.with_changes(body=body), *inputs)
+
+
+def _refusal(layer: Layer) -> str | None:
+    try:
+        if layer.computes:
+            emit(Graph(), layer)
+    except Refusal as refusal:
+        return str(refusal)
+    return None

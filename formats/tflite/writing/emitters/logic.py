@@ -1,0 +1,103 @@
+"""Comparisons, logic, bit operations and selection."""
+
+import numpy as np
+
+from netwright import layers as L
+from netwright.core import (
+    DataType,
+    Layer,
+    OutputSlot,
+)
+from netwright.formats.tflite.operators.comparisons import is_8_bit, rounding_matters
+from netwright.formats.tflite.writing.graph import Graph
+from netwright.formats.tflite.writing.limits import (
+    BYTES,
+    FLOAT,
+    INDICES,
+    MOVABLE,
+    NARROW,
+    check_type,
+    refuse_unless,
+)
+from netwright.formats.tflite.writing.operands import (
+    add_as,
+    elementwise,
+    number,
+    widened,
+)
+from netwright.formats.tflite.writing.registry import emits, rewrites
+from netwright.formats.writing.rewrites import Results
+
+_BITS = 32
+_UP_TO_32_BITS = (*NARROW, DataType.UINT16, DataType.INT32, DataType.UINT32)
+
+
+@emits(L.ComparisonDescriptor)
+def compare(graph: Graph, layer: Layer, descriptor: L.ComparisonDescriptor) -> None:
+    name, slots = descriptor.operation.name, [layer.source(0), layer.source(1)]
+    types = (*FLOAT, *INDICES, *[DataType.BOOL] * (name in ("EQUAL", "NOT_EQUAL")))
+    if any(slot.info.quantization for slot in slots):
+        left, right = (slot.info for slot in slots)
+        fits = all(is_8_bit(info) and info.quantization and info.quantization.scale < 1 for info in (left, right))
+        refuse_unless(fits and not rounding_matters(left, right), "LiteRT rounds what it compares; dequantize it")
+        types = BYTES
+    graph.add(name, [widened(graph, slot, *types) for slot in slots], layer.outputs)
+
+
+@rewrites(L.ComparisonDescriptor)
+def compare_real_values(descriptor: L.ComparisonDescriptor, *inputs: OutputSlot) -> Results | None:
+    if not all(slot.info.quantization for slot in inputs):
+        return None
+    return L.apply(descriptor, *map(L.dequantize, inputs))
+
+
+@emits(L.LogicalBinaryDescriptor)
+def logical(graph: Graph, layer: Layer, descriptor: L.LogicalBinaryDescriptor) -> None:
+    name = descriptor.operation.name
+    graph.add("NOT_EQUAL" if name == "XOR" else f"LOGICAL_{name}", layer.sources, layer.outputs)
+
+
+@emits(L.WhereDescriptor)
+def where(graph: Graph, layer: Layer, descriptor: L.WhereDescriptor) -> None:
+    choices = [widened(graph, layer.source(index), *MOVABLE, DataType.BOOL, DataType.UINT32) for index in (1, 2)]
+    add_as(graph, "SELECT_V2", [layer.source(), *choices], layer.output, choices[0].info.data_type)
+
+
+@emits(L.BitwiseBinaryDescriptor)
+def bitwise(graph: Graph, layer: Layer, descriptor: L.BitwiseBinaryDescriptor) -> None:
+    check_type(layer.source(), *_UP_TO_32_BITS)
+    if descriptor.operation is L.BitwiseOperation.XOR:
+        graph.add("BITWISE_XOR", layer.sources, layer.outputs)
+        return
+    refuse_unless(
+        descriptor.operation is L.BitwiseOperation.SHIFT_RIGHT, f"no operator computes {descriptor.operation}"
+    )
+    values, amounts, kind = graph.tensor(layer.source()), layer.source(1), layer.output.info.data_type
+    most = 8 * kind.numpy.itemsize - 1
+    if amounts.constant is not None and np.all((amounts.constant >= 0) & (amounts.constant <= most)):
+        graph.add("RIGHT_SHIFT", layer.sources, layer.outputs)
+        return
+    # The kernel leaves a longer or a negative shift undefined.
+    wide = widened(graph, amounts, *INDICES)
+    clamped = elementwise(graph, "MINIMUM", wide, number(most, wide.info.data_type))
+    fits = elementwise(graph, "EQUAL", elementwise(graph, "MAXIMUM", clamped, number(0, wide.info.data_type)), wide)
+    if kind.numpy.kind == "u":
+        values = elementwise(graph, "SELECT_V2", fits, values, number(0, kind))
+    safe = elementwise(graph, "SELECT_V2", fits, graph.tensor(amounts), number(most, kind))
+    graph.add("RIGHT_SHIFT", [values, safe], layer.outputs)
+
+
+@rewrites(L.BitwiseBinaryDescriptor)
+def bits_by_arithmetic(descriptor: L.BitwiseBinaryDescriptor, *inputs: OutputSlot) -> Results | None:
+    data_type, operation = inputs[0].info.data_type, descriptor.operation
+    if data_type not in _UP_TO_32_BITS:
+        return None
+    a, b = (slot if data_type is DataType.INT32 else L.cast(slot, DataType.INT32) for slot in inputs)
+    if operation is L.BitwiseOperation.SHIFT_LEFT:
+        factors = np.append(1 << np.arange(_BITS), 0).astype(np.int32)
+        result = a * L.gather(factors, L.maximum(L.minimum(b, _BITS), -1))
+    else:
+        # a + b is (a ^ b) + 2 * (a & b). Taking the lowest bits apart keeps the sum in range.
+        result = L.shift_right(a, 1) - L.shift_right(a ^ b, 1) + L.shift_right(b, 1) + (a % 2) * (b % 2)
+        result = result ^ (a ^ b) if operation is L.BitwiseOperation.OR else result
+    return result if data_type is DataType.INT32 else L.cast(result, data_type)
