@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from netwright.core import FileError, INetwork
 from netwright.core.files import reading
 from netwright.formats.naming import Naming
+from netwright.formats.onnx.annotations import MODEL_FIELDS, OPSETS, restore_annotations
 from netwright.formats.onnx.scope import Scope
 from netwright.formats.onnx.source import Source, versions_of
 
@@ -26,7 +27,9 @@ def read_onnx(path: Path) -> INetwork:
     opsets = versions_of(model.opset_import)
     with source.blaming("the graph"):
         network.metadata.update(_metadata(model, opsets))
-        return Scope(source, opsets, network, Naming(network)).read_network(model.graph, {})
+        Scope(source, opsets, network, Naming(network)).read_network(model.graph, {})
+        restore_annotations(network)
+        return network
 
 
 def _parse(path: Path) -> onnx.ModelProto:
@@ -45,6 +48,5 @@ def _parse(path: Path) -> onnx.ModelProto:
 
 
 def _metadata(model: onnx.ModelProto, opsets: dict[str, int]) -> dict[str, Any]:
-    fields = ("ir_version", "producer_name", "producer_version", "domain", "model_version", "doc_string")
-    stated = {f"onnx.{field}": value for field in fields if (value := getattr(model, field))}
-    return {entry.key: entry.value for entry in model.metadata_props} | stated | {"onnx.opset_import": opsets}
+    stated = {f"onnx.{field}": value for field in MODEL_FIELDS if (value := getattr(model, field))}
+    return {entry.key: entry.value for entry in model.metadata_props} | stated | {OPSETS: opsets}

@@ -1,60 +1,114 @@
 """Writing an ONNX file."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from onnx import ModelProto, helper
-
-from netwright.core import INetwork, Layer
-from netwright.core.files import PathLike, replacing
-from netwright.formats.onnx.writing.files import store_inside
+from netwright import layers as L
+from netwright.core import INetwork, Layer, Proposal, require, rule
+from netwright.core.files import PathLike
+from netwright.core.rewriting import Rewriter
+from netwright.formats.converting import Refusal
+from netwright.formats.onnx.annotations import OPSETS
+from netwright.formats.onnx.writing.emitters.stand_ins import opsets_for
+from netwright.formats.onnx.writing.files import save_model
+from netwright.formats.onnx.writing.models import model_of, tensor_bytes
 from netwright.formats.onnx.writing.networks import rehearse, whole_graph
-from netwright.formats.onnx.writing.protos import Encoder, prune
+from netwright.formats.onnx.writing.protos import prune
 from netwright.formats.onnx.writing.registry import REWRITES
-from netwright.formats.onnx.writing.signatures import NeedsOpset
+from netwright.formats.onnx.writing.rounding import keeps_rounding
+from netwright.formats.onnx.writing.signatures import HIGHEST_OPSET, LOWEST_OPSET, NeedsOpset
 from netwright.formats.writing.writer import Writer
+from netwright.strategies.rules import fold_constants, to_layout
 
 __all__ = ["OnnxWriter"]
 
+_USUAL_OPSET = 17
+
 
 class OnnxWriter(Writer):
+    """Saves a network as ONNX. Past 2 GB, its tensors go to a second file, whose name ends in ".data".
+
+    Without `opset`, it has the one that the network was loaded with, or else 17. That is raised only for a layer
+    that cannot be expressed otherwise.
+    """
+
     _format = "ONNX"
     _rewrites = REWRITES
     _floats_round_otherwise = False
 
     def __init__(self, path: PathLike, *, opset: int | None = None) -> None:
         super().__init__(path)
+        require(
+            opset is None or (type(opset) is int and LOWEST_OPSET <= opset <= HIGHEST_OPSET),
+            f"{path}: opset is {opset!r}, but must be an integer from {LOWEST_OPSET} to {HIGHEST_OPSET}, or None",
+        )
         self.opset = opset
 
     def start_strategy(self, network: INetwork) -> None:
         super().start_strategy(network)
-        self._opset = self.opset or network.metadata.get("onnx.opset_import", {}).get("", 17)
         self._wanted: set[int] = set()
+        if self.opset:
+            self._opset = self._highest = self.opset
+            self._pinned_by = f"the option opset={self.opset} rules out; raise it or leave it out"
+            return
+        lowest, self._highest, self._pinned_by = LOWEST_OPSET, HIGHEST_OPSET, "this release of onnx lacks"
+        for layer in _all_layers(network):
+            if isinstance(layer.descriptor, L.StandInDescriptor) and (valid := opsets_for(layer.descriptor)):
+                lowest = max(lowest, valid[0])
+                if valid[-1] < self._highest:
+                    self._highest = valid[-1]
+                    self._pinned_by = f"the {layer} rules out, since its operator changes after opset {valid[-1]}"
+        loaded = network.metadata.get(OPSETS, {}).get("", _USUAL_OPSET)
+        self._opset = max(lowest, min(loaded, self._highest))
 
     def finish_strategy(self) -> Path:
-        while self._legalizer.faults and not self.opset and (higher := [n for n in self._wanted if n > self._opset]):
-            self._opset = min(higher)
-            self._legalizer.faults.clear()
-            for layer in self._network.layers:
-                if layer in self._network:
-                    self._legalizer.legalize(layer)
+        self._raise_opset()
+        layouts = (getattr(layer.descriptor, "layout", None) for layer in _all_layers(self._network))
+        if not self._legalizer.faults and L.DataLayout.NHWC in layouts:
+            Rewriter(to_layout(L.DataLayout.NCHW)).run(_all_layers(self._network))
+            self._legalize_again()
+            self._raise_opset()
         return super().finish_strategy()
+
+    def _raise_opset(self) -> None:
+        """Step by step, until no layer is left that a higher one would help."""
+        while self._legalizer.faults and (higher := [n for n in self._wanted if self._opset < n <= self._highest]):
+            self._opset = min(higher)
+            self._legalize_again()
+
+    def _legalize_again(self) -> None:
+        self._legalizer.faults.clear()
+        for layer in self._network.layers:
+            if layer in self._network:
+                self._legalizer.legalize(layer)
 
     def _rehearse(self, layer: Layer) -> None:
         try:
             rehearse(layer, self._opset)
         except NeedsOpset as need:
             self._wanted.add(need.opset)
-            raise
+            raise Refusal(f"{need}, which {self._pinned_by}" if need.opset > self._highest else str(need)) from None
 
     def _keeps_rounding(self, layer: Layer) -> bool:
-        return True
+        return keeps_rounding(layer)
 
     def _write(self, network: INetwork, added: Sequence[Layer]) -> None:
+        foldable = set(added)
+
+        @rule()
+        def fold_expansions(layer: Layer) -> Proposal:
+            is_foldable = layer in foldable and not isinstance(layer.descriptor, L.DequantizeDescriptor)
+            return fold_constants.propose(layer) if is_foldable else "it is the user's, or keeps weights small"
+
+        Rewriter([fold_expansions]).run(added)
         graph = whole_graph(network, self._opset)
         prune(graph)
-        opsets = [helper.make_opsetid("", self._opset)]
-        model = ModelProto(opset_import=opsets, ir_version=max(4, helper.find_min_ir_version_for(opsets)))
-        Encoder(store_inside).fill(model.graph, graph)
-        with replacing(self.path) as temporary:
-            temporary.write_bytes(model.SerializeToString(deterministic=True))
+        save_model(self.path, functools.partial(model_of, network, graph), tensor_bytes(graph))
+
+
+def _all_layers(network: INetwork) -> Iterator[Layer]:
+    for layer in network.layers:
+        for body in layer.bodies.values():
+            yield from _all_layers(body)
+        yield layer

@@ -32,6 +32,7 @@ class Value:
     stored: Value | None = None
     """The quantized tensor, if this is the DequantizeLinear that stands for a layer's input."""
     alias_of: Value | None = None
+    transposed_from: tuple[Value, list[int]] | None = None
 
     @property
     def origin(self) -> Value:
@@ -153,12 +154,17 @@ class Graph:
         if DataType.BFLOAT16 in (data_type, value.data_type):
             self.require(13, "bfloat16")
         info = value.known and value.known.with_type(data_type)
-        if info and value.constant is not None and value.constant.size <= _LARGEST_SHARED_CONSTANT:
-            if np.can_cast(value.constant.dtype, data_type.numpy):
-                return self.constant(value.constant.astype(data_type.numpy))
+        array = value.constant
+        if array is not None and array.size <= _LARGEST_SHARED_CONSTANT and np.can_cast(array.dtype, data_type.numpy):
+            return self.constant(array.astype(data_type.numpy))
         result = Value(data_type, info)
         self.nodes.append(Node("Cast", [value], [result], {"to": type_code(data_type)}))
         return result
+
+    def widened(self, value: Value) -> Value:
+        """16-bit floats as float32, so that a formula of several operators rounds once."""
+        is_narrow = value.data_type in (DataType.FLOAT16, DataType.BFLOAT16)
+        return self.cast(value, DataType.FLOAT32) if is_narrow else value
 
     def integers(self, sizes: Iterable[Dim | Value]) -> Value:
         """An int64 vector of numbers, symbolic sizes and other int64 vectors."""
@@ -187,10 +193,15 @@ class Graph:
     def transpose(self, value: Value, permutation: Iterable[int]) -> Value:
         """A constant is stored transposed, even behind a DequantizeLinear."""
         order = list(permutation)
+        if value.origin.transposed_from:
+            original, first = value.origin.transposed_from
+            if [first[axis] for axis in order] == sorted(order):
+                return original
         if order == sorted(order):
             return value
         if (source := value.stored or value).constant is None:
             result = self.op("Transpose", value, perm=order)
+            result.transposed_from = value, order
             if value.known:
                 result.known = TensorInfo([value.info.shape[axis] for axis in order], value.data_type)
             return result
@@ -225,11 +236,20 @@ class Graph:
             return self.op("Slice", value, starts=list(starts), ends=list(ends), axes=list(axes))
         return self.op("Slice", value, *map(self.integers, [starts, ends, axes, steps][: 3 + has_steps]))
 
+    def pad(self, value: Value, pads: Sequence[Dim] | Value, fill: Value | float = 0, mode: str = "constant") -> Value:
+        """`pads` has the amount before each axis, then the amount after each."""
+        if self.opset < 11 and not isinstance(pads, Value) and not isinstance(fill, Value):
+            if value.data_type is not DataType.FLOAT32 or not all(isinstance(each, int) for each in pads):
+                self.require(11, f"this Pad of {value.data_type}")
+            return self.op("Pad", value, pads=list(pads), value=float(fill), mode=mode)
+        amounts = pads if isinstance(pads, Value) else self.integers(pads)
+        return self.op("Pad", value, amounts, fill if mode == "constant" and repr(fill) != "0" else None, mode=mode)
+
     def clip(self, value: Value, low: float | None, high: float | None) -> Value:
-        if self.opset >= 12 or (self.opset == 11 and value.data_type.is_float):
-            return self.op("Clip", value, low, high)
         if value.data_type not in (DataType.FLOAT16, DataType.FLOAT32):
             self.require(12, f"Clip of {value.data_type}")
+        if self.opset >= 11:
+            return self.op("Clip", value, low, high)
         return self.op(
             "Clip", value, min=-np.inf if low is None else float(low), max=np.inf if high is None else float(high)
         )
@@ -254,6 +274,9 @@ class Graph:
     def quantize(self, value: Value, info: TensorInfo) -> Value:
         """Real numbers as the integers of `info`. Ties round to even."""
         assert info.quantization is not None
+        stored = value.stored
+        if stored and (stored.data_type, stored.info.quantization) == (info.data_type, info.quantization):
+            return stored
         if info.data_type.numpy.itemsize <= 2:
             result = Value(info.data_type)
             self._convert("QuantizeLinear", self.cast(value, DataType.FLOAT32), info, result)
@@ -279,7 +302,7 @@ class Graph:
     def _convert(self, op_type: str, value: Value, info: TensorInfo, result: Value) -> None:
         assert info.quantization is not None
         axis = info.quantization.axis
-        self.require(10 if axis is None else 13, "quantization" if axis is None else "quantization per axis")
+        self.require(10, "quantization")
         if info.data_type.numpy.itemsize == 2:
             self.require(21, "quantization to 16 bits")
         inputs = [value, *self.scale_and_zero_point(info)]

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from netwright.core import DataType, INetwork, Layer, OutputSlot
 from netwright.formats.converting import Refusal
-from netwright.formats.onnx.writing.graph import Graph, Rehearsal, Value
+from netwright.formats.onnx.writing.graph import Graph, Node, Rehearsal, Value
 from netwright.formats.onnx.writing.registry import Quantized, emitter_for
+from netwright.layers import ReinterpretDescriptor
 
 
 def rehearse(layer: Layer, opset: int) -> None:
@@ -52,18 +53,35 @@ def add_layer(graph: Graph, layer: Layer, inputs: Sequence[Value | None]) -> lis
         graph.output_infos = [info.with_type(DataType.FLOAT32) if info.quantization else info for info in infos]
     made = entry.emitter(graph, layer.descriptor, *inputs)
     results = [made] if isinstance(made, Value) else list(made)
-    own = graph.nodes[first:]
-    if main := next((node for node in reversed(own) if any(each in results for each in node.outputs)), None):
-        main.name = layer.name
+    main = next((node for node in graph.nodes[first:] if any(each in results for each in node.outputs)), None)
     if entry.quantized is Quantized.REAL:
         results = [graph.quantize(v, info) if info.quantization else v for v, info in zip(results, infos, strict=True)]
-    fresh = {each for node in graph.nodes[first:] for each in node.outputs if each}
+    own = graph.nodes[first:] = _needed(graph.nodes[first:], results)
+    if any(node.op_type.endswith("uantizeLinear") and "axis" in node.attributes for node in own):
+        graph.require(13, "quantization per axis")
+    if own:
+        (main or own[-1]).name = layer.name
+    fresh = {each for node in own for each in node.outputs if each}
     for value, slot in zip(results, layer.outputs, strict=True):
         if value.origin in fresh and not value.origin.name:
             value.origin.name, value.origin.known = slot.name, slot.info
-    for node in graph.nodes[first:]:
-        node.owner = layer.name
+        elif isinstance(layer.descriptor, ReinterpretDescriptor) and _takes_over_name(slot):
+            value.origin.name = slot.name
+    for node in own:
+        node.owner = node.owner or layer.name
     return [value.seen_as(info) for value, info in zip(results, infos, strict=True)]
+
+
+def _needed(nodes: Sequence[Node], results: Sequence[Value]) -> list[Node]:
+    """Without the DequantizeLinear of each tensor that the emitter took as stored after all."""
+    read = {each.origin for node in nodes for each in node.inputs if each} | {each.origin for each in results}
+    return [node for node in nodes if node.op_type != "DequantizeLinear" or node.outputs[0] in read]
+
+
+def _takes_over_name(reinterpreted: OutputSlot) -> bool:
+    """Both sides of a Reinterpret are one tensor in ONNX, and the reader gives the file's name to the second."""
+    source = reinterpreted.layer.source()
+    return reinterpreted._is_named and source.layer.computes and not source._is_named
 
 
 def _value_of(graph: Graph, slot: OutputSlot) -> Value:

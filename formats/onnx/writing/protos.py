@@ -28,11 +28,11 @@ def all_graphs(graph: Graph) -> Iterator[Graph]:
 
 
 def prune(graph: Graph) -> set[Value]:
-    """Drop the constants, and the parts of layers, that nothing reads. Returns all that is read."""
+    """Drop what no output needs, except StandIns. Returns all that is read."""
     read = {value.origin for _, value in graph.outputs}
     kept = []
     for node in reversed(graph.nodes):
-        if node.name or any(each in read for each in node.outputs):
+        if node.states_types or any(each in read for each in node.outputs):
             kept.append(node)
             read.update((each.origin for each in node.inputs if each), *map(prune, subgraphs(node)))
     graph.nodes = kept[::-1]

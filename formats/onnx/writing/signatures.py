@@ -73,7 +73,7 @@ class Signature:
                 if data_type in _at(self._op_type, opset)._types.get(variable, ()):
                     raise NeedsOpset(f"{self._op_type} of {data_type}", opset)
             raise Refusal(f"ONNX's {self._op_type} does not take {data_type}; cast to another type")
-        return next((each for each in allowed if has_kernel(self._op_type, variable, each)), allowed[0])
+        return next((each for each in allowed if has_kernel(self._op_type, each)), allowed[0])
 
 
 @functools.cache

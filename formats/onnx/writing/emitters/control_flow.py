@@ -1,0 +1,65 @@
+"""Layers that hold bodies, and those that keep state."""
+
+from collections.abc import Sequence
+
+from netwright import layers as L
+from netwright.core import BaseDescriptor, DataType, INetwork, TensorInfo
+from netwright.formats.converting import Refusal
+from netwright.formats.onnx.writing.graph import Graph, Value
+from netwright.formats.onnx.writing.networks import add_network
+from netwright.formats.onnx.writing.registry import Quantized, emits
+from netwright.layers.control_flow import known_truth
+
+
+def body_graph(graph: Graph, body: INetwork, captured: Sequence[Value]) -> Graph:
+    """A subgraph whose last inputs are not declared, but read from around it."""
+    inner = graph.subgraph(body.name or "body")
+    own = list(body.input_infos.items())[: len(body.inputs) - len(captured)]
+    inner.inputs = [Value(info.data_type, _without_names(info), name=name) for name, info in own]
+    results = add_network(inner, body, [*inner.inputs, *captured])
+    for layer, value in zip(body.outputs, results, strict=True):
+        inner.outputs.append((layer.name, value.seen_as(_without_names(value.info))))
+    return inner
+
+
+def _without_names(info: TensorInfo) -> TensorInfo:
+    """A body's names are its own, but ONNX Runtime takes equal names for equal sizes throughout a model."""
+    return info.with_shape(size if isinstance(size, int) else None for size in info.shape)
+
+
+def _scalar(graph: Graph, value: Value, data_type: DataType) -> Value:
+    scalar = graph.reshape(value, ()) if value.info.rank else value
+    return graph.cast(scalar, data_type).seen_as(TensorInfo((), data_type))
+
+
+@emits(L.IfDescriptor, quantized=Quantized.STORED)
+def if_else(graph: Graph, descriptor: L.IfDescriptor, condition: Value, *inputs: Value) -> list[Value]:
+    branches = {"then_branch": descriptor.then_branch, "else_branch": descriptor.else_branch}
+    if (truth := known_truth(condition.info)) is not None:  # the other branch need not fit the inputs
+        taken = branches["then_branch" if truth else "else_branch"]
+        branches = dict.fromkeys(branches, taken)
+    bodies = {name: body_graph(graph, body, inputs) for name, body in branches.items()}
+    types = [info.data_type for info in graph.output_infos]
+    return graph.ops("If", graph.cast(condition, DataType.BOOL), outputs=types, **bodies)
+
+
+@emits(L.LoopDescriptor, quantized=Quantized.STORED)
+def loop(
+    graph: Graph, descriptor: L.LoopDescriptor, trip_count: Value | None, condition: Value | None, *inputs: Value
+) -> list[Value]:
+    count = descriptor.carried_count
+    body = body_graph(graph, descriptor.body, inputs[count:])
+    holds = Value(DataType.BOOL, TensorInfo((), DataType.BOOL), name="condition")
+    body.inputs.insert(1, holds)
+    name, goes_on = body.outputs[0]
+    # ONNX Runtime heeds the body's condition even if the loop is given none.
+    body.outputs[0] = name, _scalar(body, goes_on, DataType.BOOL) if condition else holds
+    limit = trip_count and _scalar(graph, trip_count, DataType.INT64)
+    starts = _scalar(graph, condition, DataType.BOOL) if condition else graph.constant(True)
+    types = [info.data_type for info in graph.output_infos]
+    return graph.ops("Loop", limit, starts, *inputs[:count], outputs=types, body=body)
+
+
+@emits(L.ReadStateDescriptor, L.WriteStateDescriptor, quantized=Quantized.STORED)
+def state(graph: Graph, descriptor: BaseDescriptor, *inputs: Value) -> Value:
+    raise Refusal("an ONNX model keeps nothing between runs; read the state from an input, and write it to an output")
