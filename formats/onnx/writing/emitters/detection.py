@@ -26,8 +26,3 @@ def non_max_suppression(
         *(each and as_vector(graph, each, DataType.FLOAT32) for each in thresholds),
         center_point_box=int(descriptor.center_boxes),
     )
-
-
-@emits(L.PaddedNonMaxSuppressionDescriptor)
-def padded_non_max_suppression(graph: Graph, descriptor: L.PaddedNonMaxSuppressionDescriptor, *inputs: Value) -> Value:
-    raise Refusal("ONNX has no soft suppression; leave out `soft_sigma`")

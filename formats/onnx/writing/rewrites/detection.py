@@ -5,7 +5,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import Array, DataType, OutputSlot
 from netwright.formats.onnx.writing.registry import REWRITES
-from netwright.layers.composing import axis_size
+from netwright.layers.composing import axis_size, positions, typed_like, widened
 
 
 def _just_below(threshold: float) -> Array:
@@ -50,6 +50,59 @@ def padded_suppression(
     chosen = L.gather(rows, 2, axis=1)
     indices, found = (L.cast(each, DataType.INT32) for each in (chosen, axis_size(chosen, 0)))
     return [_filled_to(indices, count), _filled_to(L.gather(scores, chosen), count), found]
+
+
+def _overlaps(box: OutputSlot, others: OutputSlot) -> OutputSlot:
+    """Intersection over union of boxes whose corners are in order; 0 for one without area."""
+    (low, high), (lows, highs) = L.split(box, 2, 0), L.split(others, 2, 1)
+    spans = high - low, highs - lows, L.maximum(L.minimum(high, highs) - L.maximum(low, lows), 0.0)
+    area, areas, shared = (L.reduce_product(each, -1) for each in spans)
+    return L.where((area > 0.0) & (areas > 0.0), shared / (area + areas - shared), 0.0)
+
+
+def _visit_the_best(_: OutputSlot, *slots: OutputSlot) -> list[OutputSlot]:
+    """The best box left meets those chosen since its last turn, and is chosen if that leaves its score as it was."""
+    keys, compared, chosen, kept, count, corners, overlap, floor, rate, limit = slots
+    top, places = L.argmax(keys), positions(chosen, 0)
+    key, recent = L.gather(keys, top), (places >= L.gather(compared, top)) & (places < count)
+    overlaps = L.where(recent, _overlaps(L.gather(corners, top), L.gather(corners, chosen)), 0.0)
+    survives = ~L.reduce_any(recent & (overlaps >= overlap))
+    score = key * L.reduce_product(L.exp(rate * overlaps * overlaps))
+    is_chosen, is_top = survives & L.equal(score, key), L.equal(positions(keys, 0), top)
+    place, total = is_chosen & L.equal(places, count), count + typed_like(is_chosen, count)
+    keys = L.where(is_top, L.where(survives & (score > floor), score, -np.inf), keys)
+    goes_on = (total < limit) & L.reduce_any(keys > floor)
+    compared, chosen, kept = L.where(is_top, count, compared), L.where(place, top, chosen), L.where(place, score, kept)
+    return [goes_on, keys, compared, chosen, kept, total]
+
+
+@REWRITES.of(L.PaddedNonMaxSuppressionDescriptor)
+def soft_suppression(
+    descriptor: L.PaddedNonMaxSuppressionDescriptor,
+    boxes: OutputSlot,
+    scores: OutputSlot,
+    max_boxes: OutputSlot,
+    *limits: OutputSlot | None,
+) -> list[OutputSlot] | None:
+    if any(each and each.info.quantization for each in (boxes, scores, *limits)):
+        return None
+    keys = widened(scores)
+    overlap, floor, sigma = (
+        typed_like(L.reshape(each, ()) if each else keys.network.add_constant(np.float32(default)), keys)
+        for each, default in zip(limits, (0, -np.inf, 0), strict=True)
+    )
+    first, second = L.split(typed_like(boxes, keys), 2, 1)
+    corners = L.concat([L.minimum(first, second), L.maximum(first, second)], 1)
+    size, eligible = L.reshape(L.cast(max_boxes, DataType.INT64), 1), keys > floor
+    limit = L.minimum(L.reduce_sum(L.cast(eligible, DataType.INT64)), L.reshape(size, ()))
+    none = L.fill(size, 0)
+    *_, chosen, kept, count = L.loop(
+        _visit_the_best,
+        [L.where(eligible, keys, -np.inf), L.fill(L.shape_of(keys), 0), none, typed_like(none, keys), np.int64(0)],
+        [corners, overlap, floor, L.where(sigma > 0.0, -0.5 / sigma, 0.0), limit],
+        condition=limit > 0,
+    )
+    return [L.cast(chosen, DataType.INT32), typed_like(kept, scores), L.cast(count, DataType.INT32)]
 
 
 def _corners(options: L.DetectionPostProcessDescriptor, encodings: OutputSlot, anchors: OutputSlot) -> OutputSlot:

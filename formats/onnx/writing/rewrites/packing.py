@@ -3,9 +3,20 @@
 import numpy as np
 
 from netwright import layers as L
+from netwright.backends.reference.evaluation import evaluate
 from netwright.core import DataType, OutputSlot
 from netwright.formats.onnx.writing.registry import REWRITES
+from netwright.formats.writing.rewrites import PATCHES
 from netwright.layers.composing import typed_like, widened
+
+
+@REWRITES.of(L.DequantizePackedDescriptor)
+def decoded(descriptor: L.DequantizePackedDescriptor, input: OutputSlot) -> OutputSlot | None:
+    """Unlike `fold_constants`, however much the weights grow."""
+    if input.const_tensor is None:
+        return None
+    (layer,) = PATCHES[input.network].replaced
+    return input.network.add_constant(evaluate(layer, [input.const_tensor])[0])
 
 
 @REWRITES.of(L.FakeQuantizationDescriptor)
