@@ -35,7 +35,7 @@ class Legalizer:
 
     def _replace(self, layer: Layer, tried: _Tried) -> _Tried | None:
         """Returns all the rewrites that it took, or None if none leads anywhere."""
-        if (way := self._way(layer, tried)) is None:
+        if (way := self._way(layer, tried, [])) is None:
             return None
         patch, taken = way
         applied = apply_patch(patch, "expand")
@@ -47,11 +47,30 @@ class Legalizer:
                 all_taken |= self._replace(part, taken) or frozenset()
         return all_taken
 
-    def _way(self, layer: Layer, tried: _Tried) -> tuple[Patch, _Tried] | None:
-        for patch, taken in self._patches(layer, tried):
-            if all(self._refusal(part) is None or self._way(part, taken) for part in patch.new_layers):
+    def _way(self, layer: Layer, tried: _Tried, dead_ends: list[object]) -> tuple[Patch, _Tried] | None:
+        """Many orders of rewrites meet in the same layer, so `dead_ends` has those that led nowhere."""
+        inputs = [s and (s.info, s.info.elements, s.const_tensor is None) for s in layer.sources]
+        if (variant := (layer.descriptor, inputs)) in dead_ends:
+            return None
+        known = len(dead_ends)
+        for patch, taken, refused in self._most_direct_first(layer, tried):
+            if all(self._way(part, taken, dead_ends) for part in refused):
+                del dead_ends[known:]  # they may have lacked only this layer
                 return patch, taken
+        dead_ends.append(variant)
         return None
+
+    def _most_direct_first(self, layer: Layer, tried: _Tried) -> Iterator[tuple[Patch, _Tried, list[Layer]]]:
+        """Each patch with its refused parts. One that leaves the cause in place would add layers for nothing."""
+        cause, detours = (layer.descriptor.default_name(), self._refusal(layer)), []
+        for patch, taken in self._patches(layer, tried):
+            refused = {part: reason for part in patch.new_layers if (reason := self._refusal(part)) is not None}
+            causes = [(part.descriptor.default_name(), reason) for part, reason in refused.items()]
+            if cause in causes or (through_floats, cause[0]) in taken - tried:
+                detours.append((patch, taken, list(refused)))
+            else:
+                yield patch, taken, list(refused)
+        yield from detours
 
     def _patches(self, layer: Layer, tried: _Tried) -> Iterator[tuple[Patch, _Tried]]:
         if not layer.computes or not layer.outputs:
