@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from netwright import layers as L
-from netwright.core import INetwork, Layer, Proposal, Trait, rule
+from netwright.core import INetwork, Layer, Patch, Proposal, Trait, rule
 from netwright.core.rewriting import Rewriter
+from netwright.formats.tflite.writing.limits import BYTES
 from netwright.formats.tflite.writing.rewrites.signs import is_sign_change, sign_rules
 from netwright.layers.commuting import commuted, inverse
-from netwright.strategies.rules import fold_constants, to_layout
+from netwright.strategies.rules import fold_constants, merge_reinterprets, to_layout
 
 _IMAGE_RANKS = (4, 5)
 
@@ -67,7 +68,7 @@ def _is_image(
 def arrange(
     network: INetwork, added: Sequence[Layer], images: Images, refusal: Callable[[Layer], str | None]
 ) -> list[Layer]:
-    """Returns the layers that it adds. A network that needed no rewriting stays as it is."""
+    """Returns the layers that it adds. A network that had the channels last keeps its own transposes."""
     before = set(_all_layers(network))
     given = before.difference(added)
     _turn(network, images)
@@ -82,10 +83,26 @@ def arrange(
         return fold_constants.propose(layer)
 
     rules = [fold_added, *(sign_rules(refusal) if any(map(is_sign_change, added)) else ())]
-    Rewriter(rules).run(added)
+    Rewriter([*rules, merge_reinterprets, keep_scales]).run(list(_all_layers(network)))
     if any(images) or any(isinstance(layer.descriptor, L.TransposeDescriptor) for layer in added):
         Rewriter([fold_added, *to_layout(L.DataLayout.NHWC)]).run(list(_all_layers(network)))
     return [layer for layer in _all_layers(network) if layer not in before]
+
+
+@rule(L.PoolingDescriptor, L.ViewsDescriptor, L.ReshapingDescriptor, L.TransposeDescriptor, L.StridedSliceDescriptor)
+def keep_scales(layer: Layer) -> Proposal:
+    """Integers that lose their scale only to be moved, as in ONNX, keep it, since delegates take no others."""
+    plain, descriptor = layer.source(), layer.descriptor
+    if plain.info.quantization or not isinstance(plain.layer.descriptor, L.ReinterpretDescriptor):
+        return "its input has lost no scale"
+    stated = plain.layer.source().info
+    if stated.data_type not in BYTES or not stated.quantization or stated.quantization.axis is not None:
+        return "its input had no single scale"
+    patch = Patch(layer)
+    results = L.apply_many(descriptor, patch.tap(plain.layer.source()), *patch.tap_inputs(layer)[1:])
+    for old, new in zip(layer.outputs, results, strict=True):
+        patch.replace(old, L.reinterpret(new, None))
+    return patch
 
 
 def _turn(network: INetwork, images: Images) -> None:

@@ -21,6 +21,7 @@ from netwright.formats.tflite.writing.arguments import (
 )
 from netwright.formats.tflite.writing.graph import Graph, Tensor, Value, ints
 from netwright.formats.tflite.writing.limits import (
+    BYTES,
     FLOAT,
     NARROW,
     check_type,
@@ -124,7 +125,7 @@ def convolution3d(graph: Graph, layer: Layer, descriptor: L.Convolution3dDescrip
 def pooling2d(graph: Graph, layer: Layer, descriptor: L.Pooling2dDescriptor) -> None:
     input, name = layer.source(), _POOLS[descriptor.algorithm]
     check_channels_last(descriptor.layout)
-    check_type(input, *FLOAT, quantized=() if name == "L2_POOL_2D" else NARROW)
+    check_type(input, *FLOAT, *BYTES, quantized=() if name == "L2_POOL_2D" else NARROW)
     check_alike(layer, input, scales=True)
     refuse_unless(descriptor.dilations == (1, 1), "LiteRT's pooling has no dilation")
     padding, pads = _padding(layer, descriptor, descriptor.window)
