@@ -12,6 +12,8 @@ from netwright.core.files import PathLike
 from netwright.formats.converting import Refusal
 from netwright.formats.writing.legalizer import Legalizer
 from netwright.formats.writing.rewrites import Rewrites
+from netwright.formats.writing.states import restart_each_run
+from netwright.layers import ReadStateDescriptor
 from netwright.strategies.validator import Validator
 
 _MOST_NAMED = 5
@@ -40,6 +42,7 @@ class Writer(IStrategy):
         self._copies = dict(zip(network.layers, self._network.layers, strict=True))
         self._legalizer = Legalizer(self._refusal, self._rewrites)
         self._rounded_otherwise: list[str] = []
+        self._restarted: list[str] = []
 
     def execute_strategy(
         self,
@@ -54,6 +57,9 @@ class Writer(IStrategy):
             return
         if descriptor is not layer.descriptor:
             copy.descriptor = descriptor
+        if isinstance(descriptor, ReadStateDescriptor) and self._refusal(copy) and (cell := restart_each_run(copy)):
+            self._restarted.append(cell.name)
+            return
         differing = [each.path for each in _with_bodies(copy) if not self._keeps_rounding(each)]
         went_through_floats = self._legalizer.legalize(copy)
         self._rounded_otherwise += differing or [name] * (went_through_floats and self._floats_round_otherwise)
@@ -72,6 +78,10 @@ class Writer(IStrategy):
             warnings.warn(
                 f"{self.path}: {cause}, so their integers may differ: {listed}", RoundingWarning, stacklevel=5
             )
+        if names := list(dict.fromkeys(self._restarted)):
+            cause = f"{self._format} keeps nothing between runs, so every run starts as the first does"
+            remedy = "to carry a state over, read it from an input and write it to an output"
+            warnings.warn(f"{self.path}: {cause} in {', '.join(map(repr, names))}; {remedy}", stacklevel=5)
         return self.path
 
     def _refusal(self, layer: Layer) -> str | None:
