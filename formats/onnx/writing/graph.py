@@ -32,6 +32,7 @@ class Value:
     stored: Value | None = None
     """The quantized tensor, if this is the DequantizeLinear that stands for a layer's input."""
     alias_of: Value | None = None
+    cast_from: Value | None = None
     transposed_from: tuple[Value, list[int]] | None = None
 
     @property
@@ -157,7 +158,7 @@ class Graph:
         array = value.constant
         if array is not None and array.size <= _LARGEST_SHARED_CONSTANT and np.can_cast(array.dtype, data_type.numpy):
             return self.constant(array.astype(data_type.numpy))
-        result = Value(data_type, info)
+        result = Value(data_type, info, cast_from=value)
         self.nodes.append(Node("Cast", [value], [result], {"to": type_code(data_type)}))
         return result
 
@@ -191,7 +192,7 @@ class Graph:
         return self.op("Reshape", value, sizes, allowzero=1 if may_be_zero and self.opset >= 14 else None)
 
     def transpose(self, value: Value, permutation: Iterable[int]) -> Value:
-        """A constant is stored transposed, even behind a DequantizeLinear."""
+        """A constant is stored transposed, even behind a Cast or a DequantizeLinear."""
         order = list(permutation)
         if value.origin.transposed_from:
             original, first = value.origin.transposed_from
@@ -199,6 +200,8 @@ class Graph:
                 return original
         if order == sorted(order):
             return value
+        if (narrow := value.origin.cast_from) and narrow.constant is not None:
+            return self.cast(self.transpose(narrow, order), value.data_type)
         if (source := value.stored or value).constant is None:
             result = self.op("Transpose", value, perm=order)
             result.transposed_from = value, order

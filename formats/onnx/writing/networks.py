@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+from netwright import layers as L
 from netwright.core import DataType, INetwork, Layer, OutputSlot
 from netwright.formats.converting import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Node, Rehearsal, Value
 from netwright.formats.onnx.writing.registry import Quantized, emitter_for
-from netwright.layers import ReinterpretDescriptor
+
+_RESHAPINGS = L.ReshapingDescriptor, L.TransposeDescriptor, L.StridedSliceDescriptor, L.ViewsDescriptor
 
 
 def rehearse(layer: Layer, opset: int) -> None:
@@ -46,15 +48,16 @@ def add_layer(graph: Graph, layer: Layer, inputs: Sequence[Value | None]) -> lis
     if quantized and entry.quantized is Quantized.REFUSED:
         raise Refusal("ONNX has no quantized form of it")
     first = len(graph.nodes)
+    takes_reals = entry.quantized is Quantized.REAL or _joins_quantized_layers(graph, layer)
     graph.layer, graph.output_infos = layer, infos
-    if entry.quantized is Quantized.REAL:
+    if takes_reals:
         reals = {each: graph.dequantize(each) for each in quantized}
         inputs = [each and reals.get(each, each) for each in inputs]
         graph.output_infos = [info.with_type(DataType.FLOAT32) if info.quantization else info for info in infos]
     made = entry.emitter(graph, layer.descriptor, *inputs)
     results = [made] if isinstance(made, Value) else list(made)
     main = next((node for node in graph.nodes[first:] if any(each in results for each in node.outputs)), None)
-    if entry.quantized is Quantized.REAL:
+    if takes_reals:
         results = [graph.quantize(v, info) if info.quantization else v for v, info in zip(results, infos, strict=True)]
     own = graph.nodes[first:] = _needed(graph.nodes[first:], results)
     if any(node.op_type.endswith("uantizeLinear") and "axis" in node.attributes for node in own):
@@ -65,11 +68,20 @@ def add_layer(graph: Graph, layer: Layer, inputs: Sequence[Value | None]) -> lis
     for value, slot in zip(results, layer.outputs, strict=True):
         if value.origin in fresh and not value.origin.name:
             value.origin.name, value.origin.known = slot.name, slot.info
-        elif isinstance(layer.descriptor, ReinterpretDescriptor) and _takes_over_name(slot):
+        elif isinstance(layer.descriptor, L.ReinterpretDescriptor) and _takes_over_name(slot):
             value.origin.name = slot.name
     for node in own:
         node.owner = node.owner or layer.name
     return [value.seen_as(info) for value, info in zip(results, infos, strict=True)]
+
+
+def _joins_quantized_layers(graph: Graph, layer: Layer) -> bool:
+    """ONNX Runtime fuses the int8 layers on either side of a reshaping only if that is in QDQ form too."""
+    if graph.opset < 13 or not isinstance(layer.descriptor, _RESHAPINGS):
+        return False
+    source = layer.source()
+    quantization, is_narrow = source.info.quantization, source.info.data_type.numpy.itemsize == 1
+    return bool(quantization and quantization.axis is None and is_narrow and source.const_tensor is None)
 
 
 def _needed(nodes: Sequence[Node], results: Sequence[Value]) -> list[Node]:

@@ -21,7 +21,6 @@ _OPERATORS: dict[L.ActivationFunction, tuple[str, int, tuple[str, ...]]] = {
     _F.ELU: ("Elu", 1, ("alpha",)),
     _F.SELU: ("Selu", 1, ("alpha", "gamma")),
     _F.CELU: ("Celu", 12, ("alpha",)),
-    _F.SWISH: ("Swish", 24, ("alpha",)),
     _F.HARD_SWISH: ("HardSwish", 14, ()),
     _F.MISH: ("Mish", 18, ()),
     _F.GELU: ("Gelu", 20, ()),

@@ -48,6 +48,8 @@ def loop(
     graph: Graph, descriptor: L.LoopDescriptor, trip_count: Value | None, condition: Value | None, *inputs: Value
 ) -> list[Value]:
     count = descriptor.carried_count
+    if not count:
+        graph.require(11, "a Loop that carries nothing")
     body = body_graph(graph, descriptor.body, inputs[count:])
     holds = Value(DataType.BOOL, TensorInfo((), DataType.BOOL), name="condition")
     body.inputs.insert(1, holds)

@@ -8,6 +8,7 @@ from netwright.core import DataType, Dim
 from netwright.formats.converting import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
+from netwright.formats.onnx.writing.wide_convolutions import as_product, integer_convolution
 from netwright.formats.onnx.writing.windows import (
     Pairs,
     auto_pad,
@@ -46,12 +47,16 @@ def _convolved(
     attributes = _attributes(window, kernel, groups)
     if (pads := fixed_pads(window, x, kernel)) is not None:
         attributes["pads"] = flat(pads)
-    elif mode := auto_pad(window, kernel):
+    elif x.data_type is not DataType.FLOAT64 and (mode := auto_pad(window, kernel)):
         attributes["auto_pad"] = mode
     else:
         x = graph.pad(x, measured_pads(graph, window, x, kernel))
     if graph.opset < 13 and (real := _on_integers(graph, window, x, weights, bias, attributes)):
         return real
+    if x.data_type is DataType.FLOAT64:
+        y = integer_convolution(graph, x, weights, attributes) or as_product(graph, x, weights, attributes)
+        y = graph.op("Add", y, graph.unsqueeze(bias, range(1, len(kernel) + 1))) if bias else y
+        return in_layout(graph, y, window.layout)
     return in_layout(graph, graph.op("Conv", x, weights, bias, **attributes), window.layout)
 
 

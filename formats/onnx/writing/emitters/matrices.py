@@ -1,7 +1,7 @@
 """Matrix products and attention."""
 
 from netwright import layers as L
-from netwright.core import DataType, dims
+from netwright.core import DataType, TensorInfo, dims
 from netwright.formats.converting import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
@@ -18,11 +18,17 @@ def fully_connected(
     if bias and input.stored and weights.info.is_static and 0 not in weights.info.shape:
         # Only as a Gemm does ONNX Runtime add an integer bias to integer sums.
         outputs, features = weights.info.shape
-        rows = graph.dequantize(graph.reshape(input.stored, (-1, features)).seen_as(input.stored.info))
+        rows = _requantized(graph, graph.reshape(input, (-1, features)), input.stored.info)
         shape = graph.integers([graph.shape(input, range(input.info.rank - 1)), outputs])
-        return graph.reshape(graph.op("Gemm", rows, weights, bias, transB=1), shape)
+        sums = graph.op("Gemm", rows, weights, bias, transB=1)
+        return graph.reshape(_requantized(graph, sums, graph.layer.output.info), shape)
     product = graph.op("MatMul", input, graph.transpose(weights, (1, 0)))
     return graph.op("Add", product, bias) if bias else product
+
+
+def _requantized(graph: Graph, real: Value, info: TensorInfo) -> Value:
+    is_per_tensor = info.quantization and info.quantization.axis is None
+    return graph.dequantize(graph.quantize(real, info).seen_as(info)) if is_per_tensor else real
 
 
 @emits(L.BatchMatMulDescriptor)
