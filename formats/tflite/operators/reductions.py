@@ -31,7 +31,7 @@ def segment_reduce(node: Node) -> OutputSlot:
 @converts("CUMSUM")
 def cumulative_sum(node: Node) -> OutputSlot:
     exclusive, reverse = bool(node.option("exclusive")), bool(node.option("reverse"))
-    (axis,) = node.fixed(1, "an axis")
+    axis = node.input(1) if (stated := node.constant(1)) is None else stated.item()
     return L.cumulative_sum(node.input(), axis, exclusive=exclusive, reverse=reverse, requantize=node.requantization())
 
 

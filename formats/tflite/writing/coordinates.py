@@ -1,22 +1,14 @@
 """Layers that number the elements of a tensor, for rewrites."""
 
-import numpy as np
-
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot
-
-
-def extent(slot: OutputSlot, axis: int) -> OutputSlot:
-    """The size of an axis, as an int64 scalar."""
-    if isinstance(size := slot.info.shape[axis], int):
-        return slot.network.add_constant(np.array(size, np.int64))
-    return L.gather(L.shape_of(slot), np.array(axis % slot.info.rank))
+from netwright.layers.composing import axis_size
 
 
 def positions(slot: OutputSlot, axis: int) -> OutputSlot:
     """0, 1, 2 and so on along `axis`, in a shape that broadcasts to the slot's."""
     others = [each for each in range(slot.info.rank) if each != axis]
-    numbers = L.arange(0, extent(slot, axis))
+    numbers = L.arange(0, axis_size(slot, axis))
     return L.expand_dims(numbers, others) if others else numbers
 
 

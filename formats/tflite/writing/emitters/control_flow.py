@@ -88,7 +88,7 @@ class _Stack:
     def __init__(self, slot: OutputSlot) -> None:
         check_type(slot, *MOVABLE, DataType.BOOL)
         self._slot, info = slot, slot.info
-        self._in_place = info.is_static and info.size != 0
+        self._in_place = info.is_static
         self._varying = [axis for axis, size in enumerate(info.shape[1:]) if not isinstance(size, int)]
         self.infos = [info if self._in_place else info.with_shape((UNKNOWN,))]
         self.infos += [TensorInfo((), DataType.INT32)] * len(self._varying)
@@ -102,8 +102,12 @@ class _Stack:
 
     def extend(self, body: Graph, held: Sequence[Tensor], result: Tensor, iteration: Tensor) -> list[Tensor]:
         info = result.info
+        if self._slot.info.size == 0 and self._in_place:
+            return list(held)
         if self._in_place:
-            row = body.compute("RESHAPE", [result, ints([1, *info.shape])], info.with_shape((1, *info.shape)))
+            row = body.compute(
+                "RESHAPE", [result, ints([1, *self._slot.info.static_shape[1:]])], info.with_shape((1, *info.shape))
+            )
             start = elementwise(body, "MUL", body.cast(iteration, DataType.INT32), ints([1] + [0] * info.rank))
             return [body.compute("DYNAMIC_UPDATE_SLICE", [held[0], row, start], self.infos[0])]
         flat = body.compute("RESHAPE", [result, ints([-1])], info.with_shape((info.size,)))

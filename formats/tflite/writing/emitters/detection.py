@@ -13,7 +13,7 @@ from netwright.core import (
     Layer,
     OutputSlot,
 )
-from netwright.formats.tflite.writing.graph import Graph
+from netwright.formats.tflite.writing.graph import Graph, Tensor
 from netwright.formats.tflite.writing.limits import (
     FLOAT,
     check_type,
@@ -44,8 +44,21 @@ def post_process(graph: Graph, layer: Layer, descriptor: L.DetectionPostProcessD
         **{f"{axis}_scale": float(scale) for axis, scale in zip("yxhw", descriptor.scales, strict=True)},
     }
     inputs = [widened(graph, layer.source(index), *FLOAT) for index in range(3)]
+    encodings, scores, anchors = (_bytes_behind(graph, layer.source(index)) for index in range(3))
+    inputs[1] = scores or inputs[1]
+    if encodings and anchors and encodings.info.shape[-1] == 4:
+        inputs[0], inputs[2] = encodings, anchors
     operator = graph.add("TFLite_Detection_PostProcess", inputs, layer.outputs)
     operator.is_custom, operator.custom_options = True, bytes(flexbuffers.Dumps(options))
+
+
+def _bytes_behind(graph: Graph, slot: OutputSlot) -> Tensor | None:
+    """The kernel dequantizes uint8 itself."""
+    if not isinstance(slot.layer.descriptor, L.DequantizeDescriptor) or slot.info.data_type not in FLOAT:
+        return None
+    info = slot.layer.source().info
+    fits = info.data_type is DataType.UINT8 and info.quantization and info.quantization.axis is None
+    return graph.tensor(slot.layer.source()) if fits else None
 
 
 @rewrites(L.DetectionPostProcessDescriptor, L.NonMaxSuppressionDescriptor)
@@ -78,7 +91,7 @@ def suppress_class_by_class(
     floor: OutputSlot | None,
 ) -> Results:
     if descriptor.center_boxes:
-        centres, extents = L.split(boxes, 2, -1)
+        centres, extents = (L.gather(boxes, pair, -1) for pair in ([0, 1], [2, 3]))
         boxes = L.concat([centres - extents * 0.5, centres + extents * 0.5], -1)
     images, classes, total = L.unstack(L.shape_of(scores))
     limit = L.minimum(L.maximum(L.cast(L.reshape(max_boxes, ()), DataType.INT64), 0), total)
@@ -98,11 +111,11 @@ def suppress_class_by_class(
 def _suppress_one_class(step: OutputSlot, rows: OutputSlot, *inputs: OutputSlot) -> list[Any]:
     boxes, ranks, order, classes, limit, overlap = inputs
     step, classes = L.cast(step, DataType.INT32), L.cast(classes, DataType.INT32)
-    pair = L.stack([step // classes, step % classes], 0)
-    order = L.gather_nd(order, pair)
-    candidates = L.gather(L.gather(boxes, step // classes), order)
-    chosen, _, found = L.padded_non_max_suppression(candidates, L.gather_nd(ranks, pair), limit, overlap, 0.0)
+    image, kind = step // classes, step % classes
+    order, ranks = (L.gather(L.gather(each, image), kind) for each in (order, ranks))
+    candidates = L.gather(L.gather(boxes, image), order)
+    chosen, _, found = L.padded_non_max_suppression(candidates, ranks, limit, overlap, 0.0)
     kept = L.expand_dims(L.gather(order, L.gather(chosen, L.arange(0, found))), 1)
     columns = np.array([0, 0, 1], np.int64)
-    labels = L.concat([L.cast(pair, DataType.INT64), np.zeros(1, np.int64)], 0)
+    labels = L.concat([L.cast(L.stack([image, kind], 0), DataType.INT64), np.zeros(1, np.int64)], 0)
     return [np.array(True), L.concat([rows, kept * columns + labels], 0)]

@@ -36,10 +36,10 @@ def cumulative(graph: Graph, layer: Layer, descriptor: L.CumulativeDescriptor) -
 
 @rewrites(L.CumulativeDescriptor)
 def as_a_scan(descriptor: L.CumulativeDescriptor, input: OutputSlot, computed: OutputSlot | None) -> Results | None:
-    is_known = computed is None or computed.constant is not None
-    if descriptor.operation is L.CumulativeOperation.SUM or input.info.quantization or not is_known:
+    stated = computed.constant if computed else np.array(descriptor.axis)
+    if descriptor.operation is L.CumulativeOperation.SUM or input.info.quantization or stated is None:
         return None
-    axis = axis_of(int(computed.constant.item()) if computed else descriptor.axis, input.info.rank)
+    axis = axis_of(int(stated.item()), input.info.rank)
     is_product = descriptor.operation is L.CumulativeOperation.PRODUCT
 
     def step(total: OutputSlot, next_slice: OutputSlot) -> list[OutputSlot]:

@@ -2,7 +2,9 @@
 
 import functools
 import math
+from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from netwright import layers as L
@@ -12,7 +14,7 @@ from netwright.core import (
     OutputSlot,
 )
 from netwright.formats.converting import Refusal
-from netwright.formats.tflite.writing.coordinates import coordinates, extent
+from netwright.formats.tflite.writing.coordinates import coordinates
 from netwright.formats.tflite.writing.graph import Graph
 from netwright.formats.tflite.writing.limits import (
     FLOAT,
@@ -30,6 +32,7 @@ from netwright.formats.tflite.writing.operands import (
 from netwright.formats.tflite.writing.registry import emits, rewrites
 from netwright.formats.writing.rewrites import Results
 from netwright.layers.checks import axis_of
+from netwright.layers.composing import axis_size
 
 _F = L.ScatterFunction
 _SEGMENTS = {"sum": "SUM", "product": "PROD", "max": "MAX", "min": "MIN"}
@@ -55,6 +58,20 @@ def with_a_count(
         return None
     listed = L.concat([L.reshape(L.cast(segments, DataType.INT32), -1), np.array([-1], np.int32)], 0)
     return L.apply(descriptor, input, segments, rows or L.reduce_max(listed, 0) + 1)
+
+
+@rewrites(L.SegmentReduceDescriptor)
+def in_32_bits(descriptor: L.SegmentReduceDescriptor, input: OutputSlot, *others: OutputSlot | None) -> Results | None:
+    data_type = input.info.data_type
+    if input.info.quantization or data_type.numpy.itemsize >= 4:
+        return None
+    result = L.apply(descriptor, L.cast(input, DataType.FLOAT32 if data_type.is_float else DataType.INT32), *others)
+    if descriptor.operation in ("max", "min"):  # an empty segment has the extreme of the narrow type
+        limits_of: Any = ml_dtypes.finfo if data_type.is_float else np.iinfo
+        limits = limits_of(data_type.numpy)
+        is_max = descriptor.operation == "max"
+        result = L.maximum(result, float(limits.min)) if is_max else L.minimum(result, float(limits.max))
+    return L.cast(result, data_type)
 
 
 @emits(L.ScatterNdDescriptor)
@@ -91,7 +108,7 @@ def scatter_by_segments(
     indices = L.cast(indices, DataType.INT64)
     numbers = L.fill(L.shape_of(indices, end=-1), 0)
     for axis, column in enumerate(L.unstack(indices, -1) if depth else ()):
-        size = extent(input, axis)
+        size = axis_size(input, axis)
         numbers = numbers * size + L.where(column < 0, column + size, column)
     slices, updated = _product(input, range(depth)), _product(numbers, range(numbers.info.rank))
     width = _product(input, range(depth, info.rank))
@@ -103,7 +120,9 @@ def scatter_by_segments(
 
 
 def _product(slot: OutputSlot, axes: range) -> OutputSlot:
-    return functools.reduce(L.multiply, [extent(slot, axis) for axis in axes], slot.network.add_constant(np.int64(1)))
+    return functools.reduce(
+        L.multiply, [axis_size(slot, axis) for axis in axes], slot.network.add_constant(np.int64(1))
+    )
 
 
 def _combined(
@@ -111,7 +130,7 @@ def _combined(
 ) -> OutputSlot | None:
     data_type = rows.info.data_type
     if function is _F.UPDATE:
-        order = L.cast(L.arange(0, extent(rows, 0)), DataType.INT32)
+        order = L.cast(L.arange(0, axis_size(rows, 0)), DataType.INT32)
         return L.gather(rows, L.segment_reduce(order, segments, "max", count))
     if data_type.numpy.itemsize > 4 or data_type is DataType.UINT32:
         return None

@@ -11,7 +11,6 @@ from netwright.core import (
     Layer,
     OutputSlot,
 )
-from netwright.formats.tflite.writing.coordinates import extent
 from netwright.formats.tflite.writing.graph import Graph, Tensor, ints
 from netwright.formats.tflite.writing.limits import (
     BYTES,
@@ -31,6 +30,7 @@ from netwright.formats.tflite.writing.operands import (
 from netwright.formats.tflite.writing.registry import emits, rewrites
 from netwright.formats.writing.rewrites import Results
 from netwright.layers.checks import axis_of
+from netwright.layers.composing import axis_size
 
 
 @emits(L.ArgMinMaxDescriptor)
@@ -130,7 +130,7 @@ def unique_then_sorted(descriptor: L.UniqueDescriptor, input: OutputSlot) -> Res
     values, first, inverse, counts = L.unique(L.reshape(input, -1), sorted=False, index_type=descriptor.index_type)
     if not descriptor.sorted:
         return values, first, inverse, counts
-    total = extent(values, 0)
+    total = axis_size(values, 0)
     values, order = L.top_k(values, total, largest=False)
     places = L.top_k(-order, total, index_type=descriptor.index_type)[1]
     return values, L.gather(first, order), L.gather(places, inverse), L.gather(counts, order)

@@ -11,7 +11,6 @@ from netwright.core import (
     OutputSlot,
 )
 from netwright.formats.converting import Refusal
-from netwright.formats.tflite.writing.coordinates import extent
 from netwright.formats.tflite.writing.graph import Graph, ints
 from netwright.formats.tflite.writing.limits import (
     FLOAT,
@@ -23,6 +22,7 @@ from netwright.formats.tflite.writing.limits import constant as constant_of
 from netwright.formats.tflite.writing.registry import emits, rewrites
 from netwright.formats.writing.rewrites import Results
 from netwright.layers.checks import axis_of
+from netwright.layers.composing import axis_size, typed_like, widened
 
 _LONGEST_BY_MATRIX = 4096
 
@@ -57,13 +57,19 @@ def _axis_and_length(descriptor: L.DftDescriptor, *inputs: Any) -> tuple[int, in
 
 
 @rewrites(L.DftDescriptor)
+def dft_in_float32(descriptor: L.DftDescriptor, input: OutputSlot, *others: OutputSlot | None) -> Results | None:
+    wide = widened(input)
+    return None if wide is input else typed_like(L.apply(descriptor, wide, *others), input)
+
+
+@rewrites(L.DftDescriptor)
 def dft_by_matrix(descriptor: L.DftDescriptor, input: OutputSlot, *others: OutputSlot | None) -> Results | None:
     try:
         axis, length = _axis_and_length(descriptor, input, *others)
         samples, parts = fixed_size(input, axis), fixed_size(input, -1)
     except Refusal:
         return None
-    if max(samples, length) > _LONGEST_BY_MATRIX:
+    if max(samples, length) > _LONGEST_BY_MATRIX or input.info.data_type not in FLOAT:
         return None
     # The transform is linear, so its matrix is the transform of the unit signals.
     units = np.eye(samples * parts).reshape(-1, samples, parts) @ np.array([1, 1j][:parts])
@@ -88,10 +94,10 @@ def dft_of_frames(
     length: OutputSlot | None,
 ) -> Results:
     if window or not length:
-        size = extent(window, 0) if window else extent(input, -2)
+        size = axis_size(window, 0) if window else axis_size(input, -2)
     else:
         size = L.cast(L.reshape(length, ()), DataType.INT64)
-    starts = L.arange(0, extent(input, -2) - size + 1, L.cast(L.reshape(step, ()), DataType.INT64))
+    starts = L.arange(0, axis_size(input, -2) - size + 1, L.cast(L.reshape(step, ()), DataType.INT64))
     frames = L.gather(input, L.expand_dims(starts, 1) + L.arange(0, size), -2)
     if window:
         frames = frames * L.expand_dims(L.cast(window, input.info.data_type), 1)

@@ -14,6 +14,7 @@ from netwright.core import (
     Quantization,
     TensorInfo,
 )
+from netwright.formats.converting import Refusal
 from netwright.formats.tflite.writing.graph import Graph, Tensor
 from netwright.formats.tflite.writing.limits import (
     refuse_unless,
@@ -45,9 +46,9 @@ def stand_in(graph: Graph, layer: Layer, descriptor: L.StandInDescriptor) -> Non
 def _input(graph: Graph, slot: OutputSlot, stated: dict[str, Any]) -> Tensor:
     tensor = graph.tensor(slot)
     if stated["is_variable"]:
-        is_own = isinstance(slot.layer.descriptor, L.ReadStateDescriptor) and slot.consumer_count == 1
-        refuse_unless(is_own, f"it updates a variable tensor that other layers use; {_REMEDY}")
-        return _restored(Tensor(slot.info, slot.layer.descriptor.variable, is_variable=True), stated)
+        if not isinstance(read := slot.layer.descriptor, L.ReadStateDescriptor) or slot.consumer_count > 1:
+            raise Refusal(f"it updates a variable tensor that other layers use; {_REMEDY}")
+        return _restored(Tensor(slot.info, read.variable, is_variable=True), stated)
     if tensor.data is None:
         return tensor if tensor.info.is_declared else _restored(tensor, stated)
     if stated["type"] == "INT4":

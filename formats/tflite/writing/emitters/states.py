@@ -6,7 +6,6 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import (
-    UNKNOWN,
     DataType,
     Layer,
     TensorInfo,
@@ -29,7 +28,7 @@ _RESOURCE = "RESOURCE"
 @emits(L.ReadStateDescriptor)
 def read_state(graph: Graph, layer: Layer, descriptor: L.ReadStateDescriptor) -> None:
     refuse_unless(graph.index == 0, "a subgraph cannot defer a write until the run ends; keep the state outside it")
-    if _is_variable_tensor(layer):
+    if _is_variable_tensor(layer, descriptor.variable):
         return
     name, initial = descriptor.variable, layer.source()
     readers = [each for each in layer.network.layers if each.descriptor == descriptor]
@@ -40,10 +39,11 @@ def read_state(graph: Graph, layer: Layer, descriptor: L.ReadStateDescriptor) ->
         return
     check_type(initial, *MOVABLE, DataType.BOOL)
     info = initial.info
-    _declare(graph, name, constant(np.zeros((1,) * info.rank, info.data_type.numpy), info.quantization))
+    shape = [size if isinstance(size, int) else 1 for size in info.shape]
+    _declare(graph, name, constant(np.broadcast_to(np.zeros((), info.data_type.numpy), shape), info.quantization))
     _declare(graph, f"{name}/is_written", number(False, DataType.BOOL))
     is_written = graph.compute("READ_VARIABLE", [_handle(graph, f"{name}/is_written")], TensorInfo((), DataType.BOOL))
-    stored = graph.compute("READ_VARIABLE", [_handle(graph, name)], info.with_shape((UNKNOWN,) * info.rank))
+    stored = graph.compute("READ_VARIABLE", [_handle(graph, name)], info)
     graph.add("SELECT_V2", [is_written, stored, initial], layer.outputs)
 
 
@@ -53,14 +53,14 @@ def write_state(graph: Graph, layer: Layer, descriptor: L.WriteStateDescriptor) 
     refuse_unless(
         reader.descriptor == L.ReadStateDescriptor(variable=name), "`state` must come from the variable's ReadState"
     )
-    if _is_variable_tensor(reader):
+    if _is_variable_tensor(reader, name):
         return
     graph.add("ASSIGN_VARIABLE", [_handle(graph, name), layer.source(1)], [])
     if reader.source().constant is None:
         graph.add("ASSIGN_VARIABLE", [_handle(graph, f"{name}/is_written"), number(True, DataType.BOOL)], [])
 
 
-def _is_variable_tensor(reader: Layer) -> bool:
+def _is_variable_tensor(reader: Layer, name: str) -> bool:
     """Whether the operator of a layer that reads the state holds it."""
     for consumer in reader.output.consumers:
         if isinstance(consumer.layer.descriptor, L.RecurrentDescriptor | L.StandInDescriptor):
@@ -68,7 +68,7 @@ def _is_variable_tensor(reader: Layer) -> bool:
             with suppress(Refusal):
                 emit(rehearsal, consumer.layer)
                 variables = {t.name for each in rehearsal.operators for t in each.inputs if t and t.is_variable}
-                return reader.descriptor.variable in variables
+                return name in variables
     return False
 
 
