@@ -101,3 +101,9 @@ def scaled(tensor: OutputSlot, factor: float) -> OutputSlot:
 def clipped(tensor: OutputSlot, low: float, high: float) -> OutputSlot:
     tensor = tensor if low == -math.inf else L.maximum(tensor, low)
     return tensor if high == math.inf else L.minimum(tensor, high)
+
+
+def picked(tensor: OutputSlot, axis: int, indices: Any) -> OutputSlot:
+    indices = np.asarray(indices, np.int32)
+    is_whole = indices.shape == (tensor.info.shape[axis],) and np.array_equal(indices, np.arange(indices.size))
+    return tensor if is_whole else L.gather(tensor, indices, axis)

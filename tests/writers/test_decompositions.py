@@ -1,7 +1,9 @@
 """Every shared decomposition gives CpuRef's results on every layer case that it takes."""
 
 import functools
+import re
 
+import attrs
 import numpy as np
 import pytest
 
@@ -27,6 +29,10 @@ def further_cases():
     yield Case("deep_transpose", [deep], lambda x: L.transpose(x, (5, 3, 1, 0, 4, 2)))
     yield Case("deep_concat", [deep], lambda x: L.concat([x, -x], -2))
     yield Case("deep_split", [deep], lambda x: [*L.split(x, 2, 3), L.argmax(x, 1), L.gather(x, [[1, 0]], 2)])
+    yield Case("deep_pad", [deep], lambda x: L.pad(x, [(1, 0), (0, 0), (0, 2), (-1, 1), (0, 0), (1, 1)], value=2))
+    yield Case("deep_tile", [deep], lambda x: L.tile(x, [1, 2, 1, 1, 3, 1]))
+    bounds = [1, None, 1], [2, 0, None], [1, -2, 1]
+    yield Case("deep_slice", [deep], lambda x: L.strided_slice(x, *bounds, axes=[1, -3, 0], shrink_axis_mask=1))
     yield Case("no_axes", [deep], lambda x: [L.reduce(x, each, []) for each in L.ReduceOperation])
     yield Case("long_pads", [normal(3, 1)], lambda x: [L.pad(x, [(7, 8), (2, 3)], mode=m) for m in L.PaddingMode])
     for operation in ("mod", "fmod", "floor_divide", "atan2"):
@@ -40,9 +46,19 @@ def further_cases():
     yield Case("pinwheel", pinwheel, lambda *tiles: L.concat(tiles, origins=origins), symbolic=False)
 
 
+def with_constants(case):
+    """Its weights, and any other input but the first, are constants."""
+    first, *others = case.inputs
+    return attrs.evolve(case, inputs=[first], build=lambda x: case.build(x, *map(x.network.add_constant, others)))
+
+
 @functools.cache
 def networks():
     cases = [*layer_cases(), *further_cases()]
+    weighted = [
+        each for each in cases if len(each.inputs) > 1 and re.search("conv|depthwise|connected|matmul", each.name)
+    ]
+    cases += [attrs.evolve(with_constants(each), symbolic=False) for each in weighted]
     return [(case, case.network(form)) for case in cases for form in {False, case.symbolic and bool(case.inputs)}]
 
 
@@ -64,7 +80,7 @@ def matching(layer):
 
 
 def decomposed(network, rewrite):
-    if not any(rewrite in matching(layer) for layer in network.layers):
+    if not any(proposal(layer, rewrite) for layer in network.layers):
         return None
     network, fired = network.copy(), False
     for layer in list(network.layers):

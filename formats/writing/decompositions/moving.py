@@ -10,17 +10,11 @@ from netwright import layers as L
 from netwright.core import DataType, OutputSlot, dims
 from netwright.formats.writing.rewrites import Results, decomposes
 from netwright.formats.writing.sizes import are_fixed, reshaped, size_vector, sizes_of
-from netwright.formats.writing.steps import constant_like, folded, is_quantized, sliced, squeezed, with_rank
+from netwright.formats.writing.steps import constant_like, folded, is_quantized, picked, sliced, squeezed, with_rank
 from netwright.layers.composing import axis_size, typed_like
 
 _M = L.PaddingMode
 _MOST_COPIES = 64
-
-
-def _picked(x: OutputSlot, axis: int, indices: Any) -> OutputSlot:
-    indices = np.asarray(indices, np.int32)
-    is_whole = indices.shape == (x.info.shape[axis],) and np.array_equal(indices, np.arange(indices.size))
-    return x if is_whole else L.gather(x, indices, axis)
 
 
 def _fixed_pads(descriptor: L.PadDescriptor) -> Any:
@@ -48,7 +42,7 @@ def padding_by_gathering(descriptor: L.PadDescriptor, x: OutputSlot, *_: Any) ->
         if min(pair) < 0:
             return None
         if any(pair) and isinstance(size, int):
-            x = _picked(x, axis, np.pad(np.arange(size), pair, descriptor.mode.value))  # type: ignore[call-overload]
+            x = picked(x, axis, np.pad(np.arange(size), pair, descriptor.mode.value))  # type: ignore[call-overload]
         elif any(pair):
             x = L.gather(x, _sources(descriptor.mode, axis_size(x, axis), *pair), axis)
     return x
@@ -105,7 +99,7 @@ def slice_by_gathering(descriptor: L.StridedSliceDescriptor, x: OutputSlot, *com
         return None
     shape = descriptor.infer(x.info).shape
     for axis, indices in enumerate(ranges):
-        x = _picked(x, axis, indices)
+        x = picked(x, axis, indices)
     return reshaped(x, shape)
 
 

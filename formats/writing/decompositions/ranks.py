@@ -121,7 +121,7 @@ def concat_of_three_axes(descriptor: L.OriginsDescriptor, *inputs: OutputSlot) -
 
 @decomposes(L.ViewsDescriptor, L.ArgMinMaxDescriptor, L.GatherDescriptor)
 def along_one_of_three_axes(descriptor: Any, input: OutputSlot, *others: OutputSlot | None) -> Results | None:
-    if (axis := descriptor.axis) is None or input.info.rank <= 3 or getattr(descriptor, "batch_dims", 0):
+    if (axis := descriptor.axis) is None or input.info.rank <= 3 or getattr(descriptor, "batch_dims", None):
         return None
     results = L.apply_many(descriptor.with_changes(axis=1), _around(input, axis), *others)
     return [_restored(result, input, axis) for result in results]
@@ -147,3 +147,45 @@ def reduce_of_merged_axes(descriptor: L.ReduceDescriptor, input: OutputSlot) -> 
         1 if a in axes else size for a, size in enumerate(sizes_of(input)) if descriptor.keep_dims or a not in axes
     ]
     return reshaped(L.apply(merged, _merged(input, runs, rank)), sizes)
+
+
+def _axis_by_axis(tensor: OutputSlot, steps: Iterable[tuple[int, BaseDescriptor]], *others: Any) -> OutputSlot:
+    """Each descriptor changes the middle one of three axes."""
+    for axis, descriptor in steps:
+        tensor = _restored(L.apply(descriptor, _around(tensor, axis), *others), tensor, axis)
+    return tensor
+
+
+@decomposes(L.PadDescriptor)
+def pad_of_three_axes(descriptor: L.PadDescriptor, input: OutputSlot, *others: Any) -> Results | None:
+    if input.info.rank <= 4 or descriptor.pads is None:
+        return None
+    pairs = [(axis, pair) for axis, pair in enumerate(descriptor.pads) if pair != (0, 0)]
+    return _axis_by_axis(
+        input, [(a, descriptor.with_changes(pads=[(0, 0), pair, (0, 0)])) for a, pair in pairs], *others
+    )
+
+
+@decomposes(L.TileDescriptor)
+def tile_of_three_axes(descriptor: L.TileDescriptor, input: OutputSlot, _: Any) -> Results | None:
+    if input.info.rank <= 4 or descriptor.multiples is None:
+        return None
+    counts = enumerate(descriptor.multiples)
+    return _axis_by_axis(input, [(axis, L.TileDescriptor(multiples=(1, n, 1))) for axis, n in counts if n != 1])
+
+
+@decomposes(L.StridedSliceDescriptor)
+def slice_of_three_axes(descriptor: L.StridedSliceDescriptor, input: OutputSlot, *computed: Any) -> Results | None:
+    if input.info.rank <= 4 or any(computed):
+        return None
+    begin, end, steps, gone = descriptor.begin or (), descriptor.end or (), [], list[int]()
+    for entry, axis in enumerate(descriptor.axes or range(len(begin))):
+        masks = {
+            name: getattr(descriptor, name) >> entry & 1 for name in ("begin_mask", "end_mask", "shrink_axis_mask")
+        }
+        strides = descriptor.strides and (descriptor.strides[entry],)
+        one = descriptor.with_changes(begin=(begin[entry],), end=(end[entry],), strides=strides, axes=(1,), **masks)
+        axis %= input.info.rank
+        steps.append((axis - sum(each < axis for each in gone), one))
+        gone += [axis] * masks["shrink_axis_mask"]
+    return _axis_by_axis(input, steps)

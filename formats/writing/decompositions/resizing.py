@@ -9,7 +9,7 @@ from netwright import layers as L
 from netwright.core import OutputSlot
 from netwright.formats.writing.rewrites import Results, decomposes
 from netwright.formats.writing.sizes import are_fixed
-from netwright.formats.writing.steps import along, constant_like, in_floats, is_quantized
+from netwright.formats.writing.steps import along, constant_like, in_floats, is_quantized, picked
 from netwright.layers.sampling import AxisSamples
 
 
@@ -56,7 +56,7 @@ def _along_one_axis(x: OutputSlot, axis: int, samples: AxisSamples) -> OutputSlo
     indices = np.where(shares, np.take_along_axis(indices, heaviest, 1), indices)[:, is_needed]
     weights = np.where(shares, share, weights)[:, is_needed]
     if indices.shape[1] == 1:
-        return x if np.array_equal(indices[:, 0], np.arange(x.info.shape[axis])) else L.gather(x, indices[:, 0], axis)
+        return picked(x, axis, indices[:, 0])
     taps = zip(indices.T, weights.T, strict=True)
     terms = [L.gather(x, index, axis) * along(constant_like(x, weight), axis, x.info.rank) for index, weight in taps]
     return functools.reduce(L.add, terms)

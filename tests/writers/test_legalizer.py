@@ -1,0 +1,35 @@
+"""Which of the decompositions the Legalizer takes, and how long it looks."""
+
+import netwright as nw
+from netwright import layers as L
+from netwright.formats.writing.legalizer import Legalizer
+from netwright.formats.writing.rewrites import Rewrites
+from netwright.testing.cases.case import normal
+
+
+def legalized(refusal):
+    network = nw.INetwork()
+    image = network.add_input("x", nw.TensorInfo((1, 9, 9, 4), "float32"))
+    result = L.convolution2d(image, normal(4, 3, 3, 2), normal(4), padding=1, dilations=2, groups=2)
+    network.add_output("y", result)
+    legalizer = Legalizer(refusal, Rewrites("netwright.formats.writing.decompositions"))
+    legalizer.legalize(result.layer)
+    return legalizer
+
+
+def test_only_the_cause_of_a_refusal_is_rewritten():
+    legalizer = legalized(lambda layer: "NHWC" if getattr(layer.descriptor, "layout", None) == "NHWC" else None)
+    kinds = [type(layer.descriptor) for layer in legalizer.added if layer.computes]
+    assert kinds == [L.TransposeDescriptor, L.Convolution2dDescriptor, L.TransposeDescriptor]
+
+
+def test_a_hopeless_layer_is_not_tried_in_every_order():
+    asked = []
+
+    def refusal(layer):
+        is_window = isinstance(layer.descriptor, L.WindowDescriptor)
+        asked.append(is_window)
+        return "no windows" if is_window else None
+
+    assert len(legalized(refusal).faults) == 1
+    assert sum(asked) < 500
