@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -130,6 +129,9 @@ def select(node: Node) -> OutputSlot:
 
 @converts("BUCKETIZE")
 def bucketize(node: Node) -> OutputSlot:
-    boundaries: Any = np.array(node.option("boundaries", []), np.float32).astype(np.float64)
-    passed = L.greater_equal(L.expand_dims(L.cast(node.input(), DataType.FLOAT64), -1), boundaries)
+    input, boundaries = node.input(), np.array(node.option("boundaries", []), np.float32).astype(np.float64)
+    if not input.info.data_type.is_float:
+        input = L.cast(input, DataType.INT64)
+        boundaries = np.ceil(boundaries).clip(-(2.0**63), np.nextafter(2.0**63, 0))
+    passed = L.greater_equal(L.expand_dims(input, -1), boundaries.astype(input.info.data_type.numpy))
     return L.reduce_sum(L.cast(passed, DataType.INT32), -1)

@@ -91,4 +91,4 @@ def check_alike(layer: Layer, *inputs: OutputSlot, scales: bool = False) -> None
 
 
 def check_channels_last(layout: L.DataLayout) -> None:
-    refuse_unless(layout is L.DataLayout.NHWC, "LiteRT's kernels take the channels last")
+    refuse_unless(layout is L.DataLayout.NHWC, "LiteRT has no kernel for it, even with the channels last")

@@ -5,19 +5,10 @@ import math
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import (
-    DataType,
-    INetwork,
-    Layer,
-    OutputSlot,
-    Quantization,
-    Rounding,
-)
+from netwright.core import DataType, INetwork, Layer, OutputSlot, Quantization, Rounding, dims
 from netwright.formats.tflite.hybrid import rounded
 from netwright.formats.tflite.writing.graph import Graph, Tensor, constant
-from netwright.formats.tflite.writing.limits import (
-    FLOAT,
-)
+from netwright.formats.tflite.writing.limits import FLOAT
 
 
 def hybrid_source(input: OutputSlot, axes: tuple[int, ...], asymmetric: bool) -> OutputSlot | None:
@@ -74,6 +65,8 @@ def before_shift(graph: Graph, operand: OutputSlot, sum: Layer) -> Tensor | None
     result = sum.output.info.quantization
     if not _is_power_of_two(result) or any(slot and slot.info.quantization != result for slot in sum.sources):
         return None
+    if not dims.same_shape(sum.source(0).info.shape, sum.source(1).info.shape):
+        return None  # that kernel does not broadcast
     shifted = operand.layer.source() if isinstance(operand.layer.descriptor, L.ReinterpretDescriptor) else operand
     if not is_shift(shifted.layer):
         return None

@@ -4,22 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from netwright.core import (
-    DataType,
-    Layer,
-    Quantization,
-)
-from netwright.formats.tflite.writing.arguments import (
-    check_alike,
-)
+from netwright.core import DataType, Layer, Quantization
+from netwright.formats.tflite.writing.arguments import check_alike
 from netwright.formats.tflite.writing.graph import Graph, Tensor, constant
-from netwright.formats.tflite.writing.limits import (
-    FLOAT,
-    NARROW,
-    check_type,
-    fixed_size,
-    refuse_unless,
-)
+from netwright.formats.tflite.writing.limits import FLOAT, NARROW, check_type, fixed_size, refuse_unless
 from netwright.formats.tflite.writing.recognition import hybrid_source, hybrid_weights
 
 

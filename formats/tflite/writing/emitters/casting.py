@@ -1,23 +1,10 @@
 """Layers that change how values are stored."""
 
 from netwright import layers as L
-from netwright.core import (
-    DataType,
-    Layer,
-)
-from netwright.formats.tflite.writing.arguments import (
-    check_alike,
-)
+from netwright.core import DataType, Layer
+from netwright.formats.tflite.writing.arguments import check_alike
 from netwright.formats.tflite.writing.graph import Graph, constant
-from netwright.formats.tflite.writing.limits import (
-    BYTES,
-    FLOAT,
-    MOVABLE,
-    NARROW,
-    SIGNED,
-    check_type,
-    refuse_unless,
-)
+from netwright.formats.tflite.writing.limits import BYTES, FLOAT, MOVABLE, NARROW, SIGNED, check_type, refuse_unless
 from netwright.formats.tflite.writing.registry import emits
 
 _CAST = (

@@ -6,19 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import (
-    DataType,
-    Layer,
-    OutputSlot,
-    Quantization,
-    dims,
-)
+from netwright.core import DataType, Layer, OutputSlot, Quantization, dims
 from netwright.formats.converting import Refusal
 from netwright.formats.tflite.node import CLAMPS
-from netwright.formats.tflite.writing.arguments import (
-    check_alike,
-    real_constant,
-)
+from netwright.formats.tflite.writing.arguments import check_alike, real_constant
 from netwright.formats.tflite.writing.graph import Graph, Value
 from netwright.formats.tflite.writing.limits import (
     BYTES,

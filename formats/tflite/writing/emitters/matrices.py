@@ -1,20 +1,10 @@
 """Products of matrices."""
 
 from netwright import layers as L
-from netwright.core import (
-    Layer,
-)
-from netwright.formats.tflite.writing.arguments import (
-    check_alike,
-)
+from netwright.core import DataType, Layer
+from netwright.formats.tflite.writing.arguments import check_alike
 from netwright.formats.tflite.writing.graph import Graph
-from netwright.formats.tflite.writing.limits import (
-    FLOAT,
-    SIGNED,
-    check_rank,
-    check_type,
-    refuse_unless,
-)
+from netwright.formats.tflite.writing.limits import FLOAT, SIGNED, check_rank, check_type, refuse_unless
 from netwright.formats.tflite.writing.registry import emits
 from netwright.formats.tflite.writing.weights import bias_of, check_weighted, weighted
 
@@ -27,6 +17,15 @@ def fully_connected(graph: Graph, layer: Layer, descriptor: L.FullyConnectedDesc
     operands = [input, weights, layer.sources[2] and bias_of(graph, layer)]
     options = {"keep_num_dims": input.info.rank != 2, "asymmetric_quantize_inputs": is_asymmetric}
     graph.add("FULLY_CONNECTED", operands, layer.outputs, **options)
+
+
+@emits(L.IntegerMatMulDescriptor)
+def integer_matmul(graph: Graph, layer: Layer, descriptor: L.IntegerMatMulDescriptor) -> None:
+    refuse_unless(not any(layer.sources[2:]), "LiteRT's kernel takes no computed zero points")
+    for slot in (layer.source(0), layer.source(1)):
+        check_type(slot, DataType.INT8)
+        check_rank(slot, 5, 2)
+    graph.add("BATCH_MATMUL", layer.sources[:2], layer.outputs)
 
 
 @emits(L.BatchMatMulDescriptor)

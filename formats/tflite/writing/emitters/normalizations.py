@@ -4,23 +4,10 @@ import math
 from typing import Any
 
 from netwright import layers as L
-from netwright.core import (
-    DataType,
-    Layer,
-    Quantization,
-)
-from netwright.formats.tflite.writing.arguments import (
-    check_alike,
-    check_channels_last,
-)
+from netwright.core import DataType, Layer, Quantization
+from netwright.formats.tflite.writing.arguments import check_alike, check_channels_last
 from netwright.formats.tflite.writing.graph import Graph
-from netwright.formats.tflite.writing.limits import (
-    FLOAT,
-    NARROW,
-    check_rank,
-    check_type,
-    refuse_unless,
-)
+from netwright.formats.tflite.writing.limits import FLOAT, NARROW, check_rank, check_type, refuse_unless
 from netwright.formats.tflite.writing.registry import emits
 
 _L2_EPSILON = 1e-6  # LiteRT's lower bound on the norm

@@ -1,23 +1,11 @@
 """Reducing along axes."""
 
 from netwright import layers as L
-from netwright.core import (
-    DataType,
-    Layer,
-)
+from netwright.core import DataType, Layer
 from netwright.formats.converting import Refusal
-from netwright.formats.tflite.writing.arguments import (
-    check_alike,
-)
+from netwright.formats.tflite.writing.arguments import check_alike
 from netwright.formats.tflite.writing.graph import Graph, ints
-from netwright.formats.tflite.writing.limits import (
-    FLOAT,
-    INDICES,
-    MOVABLE,
-    NARROW,
-    SIGNED,
-    check_type,
-)
+from netwright.formats.tflite.writing.limits import FLOAT, INDICES, MOVABLE, NARROW, SIGNED, check_type
 from netwright.formats.tflite.writing.registry import emits
 
 _R = L.ReduceOperation

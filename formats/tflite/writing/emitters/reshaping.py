@@ -5,21 +5,10 @@ from typing import Any
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import (
-    DataType,
-    Layer,
-    OutputSlot,
-    TensorInfo,
-    dims,
-)
+from netwright.core import DataType, Layer, OutputSlot, TensorInfo, dims
 from netwright.formats.converting import Refusal
-from netwright.formats.tflite.writing.arguments import (
-    check_alike,
-    check_channels_last,
-    given_sizes,
-    real_constant,
-)
-from netwright.formats.tflite.writing.graph import Graph, Value, ints
+from netwright.formats.tflite.writing.arguments import check_alike, check_channels_last, given_sizes, real_constant
+from netwright.formats.tflite.writing.graph import Graph, Tensor, Value, ints
 from netwright.formats.tflite.writing.limits import (
     BYTES,
     FLOAT,
@@ -151,18 +140,31 @@ def pad(graph: Graph, layer: Layer, descriptor: L.PadDescriptor) -> None:
     stated: Any = computed.info.elements if computed else [amount for pair in descriptor.pads or () for amount in pair]
     is_known = stated is not None and all(isinstance(amount, int) for amount in stated)
     refuse_unless(computed or is_known, "its amounts vary")
-    refuse_unless(stated is not None and all(map(dims.is_nonnegative, stated)), "it may crop")
+    refuse_unless(not is_known or min(stated) >= 0, "LiteRT's kernel does not crop")
     pads = ints(np.reshape(stated, (-1, 2))) if is_known else graph.cast(layer.source(1), DataType.INT32)
+    source: Value = input
+    if stated is None or not all(map(dims.is_nonnegative, stated)):
+        source, pads = _cropped(graph, input, pads), graph.compute("MAXIMUM", [pads, ints(0)], pads.info)
     if descriptor.mode is L.PaddingMode.CONSTANT:
         filler = [value] if value else [real_constant(descriptor.value, input.info)] if descriptor.value else []
         refuse_unless(not value or value.info.quantization == input.info.quantization, "its value has another scale")
-        graph.add("PADV2" if filler else "PAD", [input, pads, *filler], layer.outputs)
+        graph.add("PADV2" if filler else "PAD", [source, pads, *filler], layer.outputs)
         return
     refuse_unless(descriptor.mode in _MIRRORS, f"LiteRT does not pad in the mode '{descriptor.mode}'")
-    for index, amount in enumerate(stated):
+    for index, amount in enumerate(stated or ()):
         room = input.info.shape[index // 2] - amount - (descriptor.mode is L.PaddingMode.REFLECT)
         refuse_unless(not amount or not isinstance(room, int) or room >= 0, "LiteRT mirrors only once")
-    graph.add("MIRROR_PAD", [input, pads], layer.outputs, mode=_MIRRORS[descriptor.mode])
+    graph.add("MIRROR_PAD", [source, pads], layer.outputs, mode=_MIRRORS[descriptor.mode])
+
+
+def _cropped(graph: Graph, input: OutputSlot, pads: Tensor) -> Tensor:
+    """The input without what the negative amounts remove."""
+    vector = pads.info.with_shape((input.info.rank,))
+    negative = graph.compute("MINIMUM", [pads, ints(0)], pads.info)
+    before, after = graph.add("UNPACK", [negative], [Tensor(vector), Tensor(vector)], num=2, axis=1).outputs
+    end = graph.compute("ADD", [graph.compute("SHAPE", [input], vector, out_type=2), after], vector)
+    bounds = [graph.compute("NEG", [before], vector), end, ints([1] * input.info.rank)]
+    return graph.compute("STRIDED_SLICE", [input, *bounds], input.info.with_shape([None] * input.info.rank))
 
 
 @emits(L.SpaceToDepthDescriptor, L.DepthToSpaceDescriptor)

@@ -3,26 +3,11 @@
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import (
-    DataType,
-    Layer,
-    TensorInfo,
-    dims,
-)
+from netwright.core import DataType, Layer, TensorInfo, dims
 from netwright.formats.converting import Refusal
-from netwright.formats.tflite.writing.arguments import (
-    check_alike,
-    given_sizes,
-    known_sizes,
-)
+from netwright.formats.tflite.writing.arguments import check_alike, given_sizes, known_sizes
 from netwright.formats.tflite.writing.graph import Graph, Tensor, Value, ints
-from netwright.formats.tflite.writing.limits import (
-    FLOAT,
-    NARROW,
-    check_rank,
-    check_type,
-    refuse_unless,
-)
+from netwright.formats.tflite.writing.limits import FLOAT, NARROW, check_rank, check_type, refuse_unless
 from netwright.formats.tflite.writing.registry import emits
 
 _C = L.CoordinateMode

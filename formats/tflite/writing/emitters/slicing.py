@@ -5,23 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import (
-    DataType,
-    Layer,
-)
+from netwright.core import DataType, Layer
 from netwright.formats.converting import Refusal
-from netwright.formats.tflite.writing.arguments import (
-    clipped_bounds,
-    given_sizes,
-    known_sizes,
-)
+from netwright.formats.tflite.writing.arguments import clipped_bounds, given_sizes, known_sizes
 from netwright.formats.tflite.writing.graph import Graph, Tensor, Value, ints
-from netwright.formats.tflite.writing.limits import (
-    MOVABLE,
-    check_rank,
-    check_type,
-    refuse_unless,
-)
+from netwright.formats.tflite.writing.limits import MOVABLE, check_rank, check_type, refuse_unless
 from netwright.formats.tflite.writing.registry import emits
 
 _MASKS = ("begin_mask", "end_mask", "shrink_axis_mask")

@@ -6,11 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import (
-    DataType,
-    Layer,
-    TensorInfo,
-)
+from netwright.core import DataType, Layer, TensorInfo
 from netwright.formats.tflite.writing.arguments import (
     check_alike,
     check_channels_last,
@@ -20,14 +16,7 @@ from netwright.formats.tflite.writing.arguments import (
     permuted,
 )
 from netwright.formats.tflite.writing.graph import Graph, Tensor, Value, ints
-from netwright.formats.tflite.writing.limits import (
-    BYTES,
-    FLOAT,
-    NARROW,
-    check_type,
-    fixed_size,
-    refuse_unless,
-)
+from netwright.formats.tflite.writing.limits import BYTES, FLOAT, NARROW, check_type, fixed_size, refuse_unless
 from netwright.formats.tflite.writing.registry import emits
 from netwright.formats.tflite.writing.weights import bias_of, by_channel, check_weighted, weighted
 
@@ -93,7 +82,7 @@ def convolution2d(
 ) -> None:
     check_channels_last(descriptor.layout)
     check_weighted(layer)
-    shape, channels = layer.source(1).info.static_shape, fixed_size(layer.source(), -1)
+    shape, channels = layer.source(1).info.static_shape, layer.source().info.shape[-1]
     padding, pads = _padding(layer, descriptor, shape[1:3])
     if isinstance(descriptor, L.DepthwiseConvolution2dDescriptor):
         operands = weighted(graph, layer, _IMAGE_AXES, True)
@@ -105,9 +94,9 @@ def convolution2d(
         is_depthwise = descriptor.groups > 1 and shape[3] == 1 and not operands.is_hybrid
         weights = permuted(graph, layer.source(1), (3, 1, 2, 0)) if is_depthwise else operands.weights
     inputs = [_surrounded(graph, operands.input, pads), weights, bias_of(graph, layer, wide=is_depthwise)]
-    options = _steps(descriptor) | (
-        {"depth_multiplier": fixed_size(layer.output, -1) // channels} if is_depthwise else {}
-    )
+    options = _steps(descriptor)
+    if is_depthwise and isinstance(channels, int):  # kernels go by the shapes, and only delegates read it
+        options["depth_multiplier"] = fixed_size(layer.output, -1) // channels
     graph.add("DEPTHWISE_CONV_2D" if is_depthwise else "CONV_2D", inputs, layer.outputs, padding=padding, **options)
 
 
