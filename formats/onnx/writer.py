@@ -1,7 +1,6 @@
 """Writing an ONNX file."""
 
 import functools
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -19,7 +18,6 @@ from netwright.formats.onnx.writing.protos import prune
 from netwright.formats.onnx.writing.registry import REWRITES
 from netwright.formats.onnx.writing.rounding import keeps_rounding
 from netwright.formats.onnx.writing.signatures import HIGHEST_OPSET, LOWEST_OPSET, NeedsOpset
-from netwright.formats.onnx.writing.states import start_afresh
 from netwright.formats.writing.writer import Writer
 from netwright.strategies.rules import fold_constants, to_layout
 
@@ -50,7 +48,6 @@ class OnnxWriter(Writer):
     def start_strategy(self, network: INetwork) -> None:
         super().start_strategy(network)
         self._wanted: set[int] = set()
-        self._restarted = start_afresh(self._network)
         if self.opset:
             self._opset = self._highest = self.opset
             self._pinned_by = f"the option opset={self.opset} rules out; raise it or leave it out"
@@ -72,14 +69,7 @@ class OnnxWriter(Writer):
             Rewriter(to_layout(L.DataLayout.NCHW)).run(_all_layers(self._network))
             self._legalize_again()
             self._raise_opset()
-        path = super().finish_strategy()
-        if self._restarted:
-            warnings.warn(
-                f"{path}: ONNX keeps nothing between runs, so every run of {', '.join(map(repr, self._restarted))} "
-                "starts as the first does; to carry the state on, read it from an input and write it to an output",
-                stacklevel=5,
-            )
-        return path
+        return super().finish_strategy()
 
     def _raise_opset(self) -> None:
         """Step by step, until no layer is left that a higher one would help."""

@@ -1,11 +1,13 @@
 """Resize."""
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import DataType
+from netwright.core import DataType, TensorInfo
 from netwright.formats.converting import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
@@ -27,6 +29,14 @@ def resize(graph: Graph, resize: L.ResizeDescriptor, input: Value, size: Value |
         target = (
             graph.cast(scales, DataType.FLOAT32) if scales else graph.constant(resize.scales or (), DataType.FLOAT32)
         )
+    result = graph.output_infos[0]
+    if (
+        input.info.is_static
+        and result.is_static
+        and target.constant is not None
+        and _is_beyond_runtime(resize, input, result)
+    ):
+        return _from_tables(graph, resize, input, target.constant.tolist(), by_size)
     if is_nearest and not _picks_alike(graph, resize, input, by_size):
         return _gathered(graph, resize, input, target, by_size)
     x = input if input.data_type.is_float or is_nearest else graph.cast(input, DataType.FLOAT32)
@@ -37,6 +47,28 @@ def resize(graph: Graph, resize: L.ResizeDescriptor, input: Value, size: Value |
     if x is not input:
         y = graph.clip(graph.op("Round", y), *map(float, input.data_type.integer_range))
     return graph.cast(y, input.data_type)
+
+
+def _is_beyond_runtime(resize: L.ResizeDescriptor, input: Value, result: TensorInfo) -> bool:
+    """ONNX Runtime copies a tensor that keeps its shape, makes no empty one, and has no float64 kernel."""
+    moves_in_place = result.shape == input.info.shape and resize.roi is not None
+    return input.data_type.is_float and (moves_in_place or 0 in result.shape or input.data_type is DataType.FLOAT64)
+
+
+def _from_tables(graph: Graph, resize: L.ResizeDescriptor, x: Value, target: list[Any], by_size: bool) -> Value:
+    axes, shape = resize.resized_axes(x.info.rank), x.info.static_shape
+    _, scales = resize.targets([shape[axis] for axis in axes], *((target, None) if by_size else (None, target)))
+    for index, (axis, scale) in enumerate(zip(axes, scales, strict=True)):
+        samples = resize.sample_axis(index, shape[axis], graph.output_infos[0].static_shape[axis], scale)
+        along = (slice(None), *(None,) * (len(shape) - 1 - axis))
+        terms = [
+            graph.op("Mul", graph.op("Gather", x, indices, axis=axis), graph.constant(weights[along], x.data_type))
+            for indices, weights in zip(samples.indices.T, samples.weights.T, strict=True)
+        ]
+        x = functools.reduce(lambda a, b: graph.op("Add", a, b), terms)
+        if samples.outside.any():
+            x = graph.op("Where", samples.outside[along], resize.extrapolation_value, x)
+    return x
 
 
 def _has_kernel(resize: L.ResizeDescriptor, axes: Sequence[int], rank: int, target: Value) -> bool:
