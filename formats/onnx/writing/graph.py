@@ -290,13 +290,15 @@ class Graph:
         high = high if float(high) == high else int(np.nextafter(float(high), 0))
         return self.cast(self.clip(self.op("Add", steps, points), float(low), float(high)), info.data_type)
 
-    def scale_and_zero_point(self, info: TensorInfo) -> tuple[Value, Value]:
+    def scale_and_zero_point(self, info: TensorInfo, is_weights: bool = False) -> tuple[Value, Value]:
         quantization = info.quantization
         assert quantization is not None
         shape = () if quantization.axis is None else (-1,)
         scales = np.array(quantization.scales, np.float32).reshape(shape)
         points = np.array(quantization.zero_points, info.data_type.numpy).reshape(shape)
-        return self.constant(scales), self.constant(points)
+        # ONNX Runtime rewrites the zero points of int8 weights in place, and fails if two share them.
+        own = self.initializer(points, TensorInfo.of(points)) if is_weights else self.constant(points)
+        return self.constant(scales), own
 
     def subgraph(self, name: str) -> Graph:
         """A graph to pass as an attribute. Its nodes may read this one's values."""
@@ -308,7 +310,7 @@ class Graph:
         self.require(10, "quantization")
         if info.data_type.numpy.itemsize == 2:
             self.require(21, "quantization to 16 bits")
-        inputs = [value, *self.scale_and_zero_point(info)]
+        inputs = [value, *self.scale_and_zero_point(info, value.constant is not None)]
         self.nodes.append(Node(op_type, inputs, [result], {} if axis is None else {"axis": axis}))
 
     def _on_axes(self, op_type: str, value: Value, axes: list[int], input_since: int, **attributes: int) -> Value:

@@ -81,8 +81,8 @@ class Encoder:
             name = given.get(node) or node_names.unique(f"{node.owner}/{node.op_type}")
             self._fill_node(proto.node.add(name=name), node)
         results = {each.name for each in proto.output}
-        for value in (each for node in nodes if node.states_types for each in node.outputs):
-            if value and value.known and value.known.is_declared and self._names[value] not in results:
+        for value in (each for node in nodes if node.states_types for each in node.outputs if each):
+            if value.known and value.known.is_declared and self._names[value] not in results:
                 self._declare(proto.value_info.add(), value)
 
     def _add_outputs(self, proto: GraphProto, graph: Graph, made: set[Value]) -> Iterator[Node]:

@@ -1,6 +1,7 @@
 """Activation functions."""
 
 import math
+from typing import Any
 
 from netwright import layers as L
 from netwright.core import DataType
@@ -52,7 +53,7 @@ def activation(graph: Graph, descriptor: L.ActivationDescriptor, x: Value) -> Va
 def _formula(graph: Graph, function: L.ActivationFunction, alpha: float, beta: float, x: Value) -> Value:
     op = graph.op
 
-    def of(other: L.ActivationFunction, value: Value, **parameters: float) -> Value:
+    def of(other: L.ActivationFunction, value: Value, **parameters: Any) -> Value:
         return activation(graph, L.ActivationDescriptor(function=other, **parameters), value)
 
     match function:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from netwright import layers as L
-from netwright.core import BaseDescriptor, DataType, INetwork, TensorInfo
+from netwright.core import BaseDescriptor, DataType, INetwork, TensorInfo, dims
 from netwright.formats.converting import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.networks import add_network
@@ -39,6 +39,9 @@ def if_else(graph: Graph, descriptor: L.IfDescriptor, condition: Value, *inputs:
         taken = branches["then_branch" if truth else "else_branch"]
         branches = dict.fromkeys(branches, taken)
     bodies = {name: body_graph(graph, body, inputs) for name, body in branches.items()}
+    first, second = ([value.info.shape for _, value in body.outputs] for body in bodies.values())
+    if any(map(dims.shapes_differ, first, second)):
+        graph.require(11, "an If whose branches give different sizes")
     types = [info.data_type for info in graph.output_infos]
     return graph.ops("If", graph.cast(condition, DataType.BOOL), outputs=types, **bodies)
 

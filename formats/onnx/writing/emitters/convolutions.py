@@ -75,7 +75,11 @@ def _on_integers(
     types = (x.stored.data_type, weights.stored.data_type, result.data_type)
     if types not in _INTEGER_KERNELS or (result.quantization and result.quantization.axis is not None):
         return None
-    operands = [each for v in (x.stored, weights.stored) for each in (v, *graph.scale_and_zero_point(v.info))]
+    operands = [
+        each
+        for v in (x.stored, weights.stored)
+        for each in (v, *graph.scale_and_zero_point(v.info, v is weights.stored))
+    ]
     stored = graph.op("QLinearConv", *operands, *graph.scale_and_zero_point(result), sums, **attributes)
     stored.known = result
     return graph.dequantize(stored)

@@ -1,7 +1,7 @@
 """Matrix products and attention."""
 
 from netwright import layers as L
-from netwright.core import DataType, TensorInfo, dims
+from netwright.core import DataType, Dim, TensorInfo, dims
 from netwright.formats.converting import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
@@ -45,9 +45,10 @@ def integer_matmul(
     graph: Graph, descriptor: L.IntegerMatMulDescriptor, left: Value, right: Value, *zero_points: Value | None
 ) -> Value:
     # ONNX Runtime takes one zero point on the left, and one or a row of them on the right.
+    counts: tuple[list[Dim], ...] = [1], [1, right.info.shape[-1]]
     is_usual = all(
         each is None or (each.info.rank <= 1 and each.data_type is operand.data_type and each.info.size in sizes)
-        for each, operand, sizes in zip(zero_points, (left, right), ([1], [1, right.info.shape[-1]]), strict=True)
+        for each, operand, sizes in zip(zero_points, (left, right), counts, strict=True)
     )
     if is_usual and (right.info.rank == 2 or not zero_points[1] or zero_points[1].info.size == 1):
         return graph.ops("MatMulInteger", left, right, *zero_points, outputs=[DataType.INT32])[0]

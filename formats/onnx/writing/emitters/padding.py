@@ -30,7 +30,7 @@ def pad(graph: Graph, descriptor: L.PadDescriptor, input: Value, pads: Value | N
         return graph.pad(input, amounts, mode=mode.value)
     vector, result = amounts if isinstance(amounts, Value) else graph.integers(amounts), input
     for axis, size in enumerate(input.info.shape):
-        if pairs and all(isinstance(each, int) for each in (size, *pairs[axis])):
+        if pairs and isinstance(size, int) and all(isinstance(each, int) for each in pairs[axis]):
             (before, after), name = pairs[axis], mode.value
             kept = np.arange(max(-before, 0), size + min(after, 0))
             indices = graph.constant(np.pad(kept, (max(before, 0), max(after, 0)), name))  # type: ignore[call-overload]

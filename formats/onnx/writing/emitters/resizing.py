@@ -164,7 +164,8 @@ def _picks_alike(graph: Graph, resize: L.ResizeDescriptor, input: Value, by_size
         old, new = input.info.shape[axis], graph.output_infos[0].shape[axis]
         if not (isinstance(old, int) and isinstance(new, int)):
             return False
-        if not np.array_equal(*(each.sample_axis(index, old, new, None).indices for each in (resize, dividing))):
+        ours, theirs = (each.sample_axis(index, old, new, None).indices for each in (resize, dividing))
+        if not np.array_equal(ours, theirs):
             return False
     return True
 

@@ -72,4 +72,5 @@ def _attribute(descriptor: L.StandInDescriptor, name: str, value: Any, kind: str
 
 def _sparse(array: Any) -> Any:
     indices = np.flatnonzero(array)
-    return helper.make_sparse_tensor(*map(numpy_helper.from_array, (array.ravel()[indices], indices)), array.shape)
+    values = numpy_helper.from_array(array.ravel()[indices])
+    return helper.make_sparse_tensor(values, numpy_helper.from_array(indices), array.shape)
