@@ -126,6 +126,10 @@ def test_pooling_indices_count_in_the_layers_layout(check, layout, column_major)
     check(lambda x: L.max_pooling_with_indices(x, (2, 3), **options), normal(2, 5, 4, 3), symbolic=[0])
 
 
+def test_pooling_with_indices_drops_a_window_that_starts_after_the_data(check):
+    check(lambda x: L.max_pooling_with_indices(x, 2, strides=3, ceil_mode=True, layout="NCHW"), normal(1, 2, 5, 6))
+
+
 def lstm(x, hidden, cell, lengths, without=None, **options):
     random = np.random.default_rng(1)
 

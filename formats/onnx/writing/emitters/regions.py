@@ -2,9 +2,9 @@
 
 from netwright import layers as L
 from netwright.core import DataType
-from netwright.formats.onnx.writing.emitters.warping import channels_first, in_layout
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
+from netwright.formats.onnx.writing.windows import channels_first, in_layout
 
 
 @emits(L.RoiAlignDescriptor)

@@ -44,7 +44,7 @@ def top_k(graph: Graph, descriptor: L.TopKDescriptor, input: Value, k: Value) ->
     options = {"axis": axis, "largest": None if descriptor.largest else 0}
     if k.constant is not None and not k.constant.item():  # ONNX's k is positive
         values = indices = graph.slice(input, [0], [0], [axis])
-    elif graph.opset < 10 and k.constant is not None:
+    elif graph.opset < 10 and k.constant is not None and descriptor.largest:
         values, indices = graph.ops("TopK", input, outputs=2, k=k.constant.item(), **options)
     else:
         values, indices = graph.ops("TopK", input, as_vector(graph, k, DataType.INT64), outputs=2, **options)

@@ -10,26 +10,18 @@ from netwright.core import DataType, Dim
 from netwright.formats.converting import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
+from netwright.formats.onnx.writing.windows import channels_first, flat, in_layout
 from netwright.layers.checks import vector_of
 
 _MODES = {L.ResizeMethod.NEAREST: "nearest", L.ResizeMethod.BILINEAR: "linear", L.ResizeMethod.CUBIC: "cubic"}
-
-
-def channels_first(graph: Graph, value: Value, layout: L.DataLayout) -> Value:
-    return graph.transpose(value, layout.permutation_to(L.DataLayout.NCHW, value.info.rank))
-
-
-def in_layout(graph: Graph, result: Value, layout: L.DataLayout) -> Value:
-    """The layer's first result, from ONNX's layout."""
-    return graph.transpose(result, L.DataLayout.NCHW.permutation_to(layout, graph.output_infos[0].rank))
 
 
 def _window(window: L.WindowDescriptor, sizes: Sequence[Dim], kernel: Sequence[Dim]) -> dict[str, Any]:
     """The attributes of an operator that has no `auto_pad`."""
     if isinstance(window.padding, L.AutoPadding) and not all(isinstance(size, int) for size in (*sizes, *kernel)):
         raise Refusal("its 'same' padding depends on sizes that vary; fix them, or give the padding as numbers")
-    before, after = zip(*window.pads(sizes, kernel), strict=True)  # type: ignore[arg-type]
-    return {"strides": list(window.strides), "dilations": list(window.dilations), "pads": [*before, *after]}
+    pads = flat(window.pads(sizes, kernel))  # type: ignore[arg-type]
+    return {"strides": list(window.strides), "dilations": list(window.dilations), "pads": pads}
 
 
 @emits(L.GridSampleDescriptor)
@@ -97,7 +89,10 @@ def col2im(graph: Graph, descriptor: L.Col2ImDescriptor, input: Value, image: Va
 def max_pooling_with_indices(graph: Graph, pooling: L.MaxPoolingWithIndicesDescriptor, input: Value) -> list[Value]:
     if pooling.layout is not L.DataLayout.NCHW:
         raise Refusal("ONNX numbers the elements with channels first")
-    window, ceil_mode = _window(pooling, input.info.shape[2:], pooling.window), pooling.ceil_mode
+    sizes, rounds_up = input.info.shape[2:], pooling.ceil_mode and not isinstance(pooling.padding, L.AutoPadding)
+    window = _window(pooling, sizes, pooling.window)
+    if rounds_up and pooling.output_sizes(sizes, pooling.window, ceil=True) != graph.output_infos[0].shape[2:]:
+        graph.require(22, "dropping a last window that starts after the data")
     if any(pad >= size for pad, size in zip(window["pads"], pooling.window * 2, strict=True)):
         raise Refusal("ONNX Runtime wants less padding than the window's size")
     if max(pooling.dilations) == 1:
@@ -108,7 +103,7 @@ def max_pooling_with_indices(graph: Graph, pooling: L.MaxPoolingWithIndicesDescr
         input,
         outputs=2,
         kernel_shape=list(pooling.window),
-        ceil_mode=1 if ceil_mode and not isinstance(pooling.padding, L.AutoPadding) else None,
+        ceil_mode=1 if rounds_up else None,
         storage_order=int(pooling.column_major),
         **window,
     )
