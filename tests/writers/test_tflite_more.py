@@ -153,6 +153,20 @@ def test_a_stateful_lstm_stays_one_operator(tmp_path):
     assert [each.name for each in operators(again)] == ["UNIDIRECTIONAL_SEQUENCE_LSTM"]
 
 
+def test_an_int8_lstm_without_state_saturates_its_cell_in_floats_too(tmp_path):
+    def stored(value, shape, dtype, scale):
+        return nw.ConstTensor(np.full(shape, value, dtype), nw.Quantization(scale))
+
+    def build(x):
+        matrices = [stored(100, (1, 1), np.int8, 0.1)] * 4
+        hidden, cell = stored(0, (1, 1), np.int8, 2**-7), stored(0, (1, 1), np.int16, 2**-15)
+        return L.lstm(int8(x), matrices, matrices, hidden=hidden, cell=cell)[1]
+
+    with pytest.warns(nw.RoundingWarning):
+        (hidden,) = results(tmp_path, build, np.full((1, 6, 1), 4, np.float32))
+    assert abs(hidden.item() - 128 * np.tanh(1)) <= 1
+
+
 @pytest.mark.parametrize(("kind", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
 def test_onnx_recurrences_give_the_same_in_every_run(tmp_path, kind, gates):
     arrays = {"w": random(2, gates * 4, 3), "r": random(2, gates * 4, 4), "b": random(2, gates * 8)}

@@ -114,6 +114,15 @@ def _basic_lstm(graph: Graph, layer: Layer, options: dict[str, Any]) -> None:
 
 
 @rewrites(L.LstmDescriptor)
+def with_the_range_of_its_cell(descriptor: L.LstmDescriptor, input: OutputSlot, *others: Any) -> Results | None:
+    """An int16 cell saturates. Stated as a clip, that survives when the layer goes through floats."""
+    if input.info.data_type is not DataType.INT8:
+        return None
+    limit = others[1].info.quantization.scale * 2**15
+    return L.apply_many(descriptor.with_changes(cell_clip=min(descriptor.cell_clip or limit, limit)), input, *others)
+
+
+@rewrites(L.LstmDescriptor)
 def step_by_step(descriptor: L.LstmDescriptor, input: OutputSlot, *others: Any) -> Results | None:
     if input.info.quantization:
         return None
