@@ -43,8 +43,10 @@ class Legalizer:
         self.added += applied.added
         all_taken = taken
         for part in applied.added:
-            if part in part.network and self._refusal(part):
-                all_taken |= self._replace(part, taken) or frozenset()
+            if part in part.network and (reason := self._refusal(part)):
+                if (more := self._replace(part, taken)) is None:  # rewriting the parts before it blurred its sizes
+                    self.faults.append(part.fault(reason))
+                all_taken |= more or frozenset()
         return all_taken
 
     def _way(self, layer: Layer, tried: _Tried, dead_ends: list[object]) -> tuple[Patch, _Tried] | None:
