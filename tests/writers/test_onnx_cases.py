@@ -11,7 +11,7 @@ from support.onnx_runtime import assert_same, on_reference, saved, session
 REFUSED = {
     "packed_*": "ONNX cannot decode",
     "state_*": "keeps nothing between runs",
-    "max_pooling_with_indices": "channels first",
+    "max_pooling_with_indices": "sees only padding",
 }
 REFUSED_WHEN_SYMBOLIC = {"depthwise_*": "fix the number of channels"}
 

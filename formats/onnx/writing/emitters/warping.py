@@ -87,14 +87,15 @@ def col2im(graph: Graph, descriptor: L.Col2ImDescriptor, input: Value, image: Va
 
 @emits(L.MaxPoolingWithIndicesDescriptor)
 def max_pooling_with_indices(graph: Graph, pooling: L.MaxPoolingWithIndicesDescriptor, input: Value) -> list[Value]:
+    _, sizes, _ = pooling.unpack_input(input.info)
+    rounds_up = pooling.ceil_mode and not isinstance(pooling.padding, L.AutoPadding)
+    window = _window(pooling, sizes, pooling.window)
+    if any(pad >= size for pad, size in zip(window["pads"], pooling.window * 2, strict=True)):
+        raise Refusal("ONNX has no index for a window that sees only padding; pad by less than the window's size")
     if pooling.layout is not L.DataLayout.NCHW:
         raise Refusal("ONNX numbers the elements with channels first")
-    sizes, rounds_up = input.info.shape[2:], pooling.ceil_mode and not isinstance(pooling.padding, L.AutoPadding)
-    window = _window(pooling, sizes, pooling.window)
     if rounds_up and pooling.output_sizes(sizes, pooling.window, ceil=True) != graph.output_infos[0].shape[2:]:
         graph.require(22, "dropping a last window that starts after the data")
-    if any(pad >= size for pad, size in zip(window["pads"], pooling.window * 2, strict=True)):
-        raise Refusal("ONNX Runtime wants less padding than the window's size")
     if max(pooling.dilations) == 1:
         del window["dilations"]
     graph.require(8, "MaxPool with indices")
