@@ -103,9 +103,9 @@ def check_tensor(release: str, info: TensorInfo) -> None:
         raise Refusal(f"it has no {data_type} tensors; use {'float32' if data_type.is_float else 'int32'}")
     if info.rank > MOST_AXES or not info.size:
         raise Refusal(f"its tensors have at most {MOST_AXES} axes and are never empty, unlike {info}")
-    if quantization and (data_type is _D.INT16 or quantization.axis is not None):
-        if any(quantization.zero_points) or data_type is _D.UINT8:
-            raise Refusal(f"int16 tensors and those with a scale for each channel are symmetric, unlike {info}")
+    must_be_symmetric = quantization and (data_type is _D.INT16 or quantization.axis is not None)
+    if quantization and must_be_symmetric and (any(quantization.zero_points) or data_type is _D.UINT8):
+        raise Refusal(f"int16 tensors and those with a scale for each channel are symmetric, unlike {info}")
 
 
 def check_layer(release: str, kind: str, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> None:

@@ -28,6 +28,8 @@ def lstm(graph: Graph, layer: Layer, descriptor: L.LstmDescriptor) -> Sequence[T
     input, (output, hidden_info, cell_info) = graph.read(layer.source()), (slot.info for slot in layer.outputs)
     if layer.inputs["sequence_lengths"].source or descriptor.gate_clip or descriptor.operand_quantization != "none":
         raise Refusal("its LSTMs have no sequence lengths, gate clip or operand quantization")
+    if layer.outputs[2].is_used and not any(slot.is_used for slot in layer.outputs[:2]):
+        raise Refusal("it would overwrite the cell state, as nothing reads the hidden one; make that an output too")
     held = _held(layer, input.info, cell_info.static_shape[1], hidden_info.static_shape[1])
     fields: dict[str, Any] = {"inputParams": held, "descriptor": _descriptor(descriptor, held, hidden_info)}
     if graph.is_old and not input.info.quantization and "inputGateBias" in held:  # read even without peepholes
@@ -58,18 +60,21 @@ def lstm(graph: Graph, layer: Layer, descriptor: L.LstmDescriptor) -> Sequence[T
 
 
 def _step(graph: Graph, input: Tensor, hidden: Tensor, cell: Tensor, fields: dict[str, Any]) -> Sequence[Tensor]:
-    """The output and the two new states."""
+    """The output and the two new states.
+
+    Arm NN lends the memory of an unread slot to the layer's later slots, so the first that holds the output is read.
+    """
     inputs, infos = [input, hidden, cell], [hidden.info, cell.info, hidden.info]
     if input.info.data_type is DataType.UINT8:
         cell, hidden = graph.add_node("QuantizedLstm", [input, cell, hidden], infos[1:], **fields)
         return hidden, hidden, cell
     if input.info.data_type is DataType.INT8:
-        hidden, cell, output = graph.add_node("QLstm", inputs, infos, **fields)
+        hidden, cell, _ = graph.add_node("QLstm", inputs, infos, **fields)
     else:
         batch, units = cell.shape
         scratch = cell.info.with_shape((batch, units * (3 if fields["descriptor"]["cifgEnabled"] else 4)))
-        _, hidden, cell, output = graph.add_node("Lstm", inputs, [scratch, *infos], **fields)
-    return output, hidden, cell
+        _, hidden, cell, _ = graph.add_node("Lstm", inputs, [scratch, *infos], **fields)
+    return hidden, hidden, cell
 
 
 def _held(layer: Layer, input: TensorInfo, units: int, size: int) -> dict[str, Data]:
@@ -81,15 +86,16 @@ def _held(layer: Layer, input: TensorInfo, units: int, size: int) -> dict[str, D
             data = held[first + "".join(map(str.capitalize, rest))] = constant_input(layer, slot.name)
             if not input.quantization and data.array.dtype != input.data_type.numpy:
                 raise Refusal(f"its {slot.name!r} must have the type of the input")
-            if input.data_type is DataType.INT8 and data.quantization:
-                if any(data.quantization.zero_points):
-                    raise Refusal(f"its {slot.name!r} must have the zero point 0")
+            if input.data_type is DataType.INT8 and data.quantization and any(data.quantization.zero_points):
+                raise Refusal(f"its {slot.name!r} must have the zero point 0")
     gates = [gate for gate in GATES if f"inputTo{gate.capitalize()}Weights" in held]
     if "forget" not in gates:
         raise Refusal("its LSTMs always have a forget gate")
     norms = [f"{gate}LayerNormWeights" in held for gate in gates]
     if any(norms) != all(norms):
         raise Refusal("its layer normalization applies to all gates or to none")
+    if input.data_type is DataType.INT8 and not any(norms):
+        raise Refusal("its CpuRef miscalculates an int8 LSTM without layer normalization; use a float one")
     biases = dict.fromkeys((f"{gate}GateBias".replace("cellGate", "cell") for gate in gates), units)
     for name, count in (biases | ({"projectionBias": size} if "projectionWeights" in held else {})).items():
         held.setdefault(name, Data(np.zeros(count, np.int32 if input.quantization else np.float32)))
@@ -110,10 +116,10 @@ def _descriptor(descriptor: L.LstmDescriptor, held: dict[str, Data], hidden: Ten
     }
     if hidden.quantization:
         inner: Quantization = descriptor.hidden_quantization or hidden.quantization
-        scales = descriptor.gate_scales or (2.0**-12,) * len(GATES)  # that of a gate's sum without normalization
+        scales = descriptor.gate_scales or ()
         return {
             **fields,
-            **{f"{gate}IntermediateScale": scale for gate, scale in zip(GATES, scales, strict=True)},
+            **{f"{gate}IntermediateScale": scale for gate, scale in zip(GATES, scales, strict=False)},
             "cellClip": descriptor.cell_clip,
             "projectionClip": descriptor.projection_clip,
             "hiddenStateScale": inner.scale,
