@@ -1,7 +1,7 @@
 """Products of matrices."""
 
 from netwright import layers as L
-from netwright.core import OutputSlot, dims, require
+from netwright.core import DataType, OutputSlot, dims, require
 from netwright.formats.tflite.hybrid import hybrid_operands, real_weights, weighted_operands
 from netwright.formats.tflite.node import Node
 from netwright.formats.tflite.registry import converts
@@ -22,6 +22,10 @@ def fully_connected(node: Node) -> OutputSlot:
 @converts("BATCH_MATMUL")
 def batch_matmul(node: Node) -> OutputSlot:
     flip_x, flip_y = bool(node.option("adj_x")), bool(node.option("adj_y"))
+    if node.declared_output().data_type is DataType.INT32 and node.input().info.data_type is DataType.INT8:
+        if flip_x or flip_y or any(each.info.quantization for each in node.inputs):
+            node.refuse("int32 sums of operands that are transposed or have a scale")
+        return L.integer_matmul(node.input(0), node.input(1))
     axes, asymmetric = (-2 if flip_x else -1,), bool(node.option("asymmetric_quantize_inputs"))
     left, right = hybrid_operands(node.input(0), node.input(1), axes, asymmetric=asymmetric)
     return L.batch_matmul(left, right, transpose_left=flip_x, transpose_right=flip_y, requantize=node.requantization())
