@@ -61,7 +61,7 @@ def variants(index, case):
         yield network, False
 
 
-@pytest.mark.parametrize(("index", "case"), enumerate(layer_cases()), ids=[case.name for case in layer_cases()])
+@pytest.mark.parametrize(("index", "case"), [*enumerate(layer_cases())], ids=[case.name for case in layer_cases()])
 def test_case(index, case, tmp_path):
     path, want = tmp_path / "case.onnx", on_reference(case.network(), case.feeds)
     for number, (network, is_symbolic) in enumerate(variants(index, case)):
