@@ -1,0 +1,94 @@
+"""The shared layer cases as .armnn files: reloaded for both releases, and in the real Arm NN for 20.08.
+
+armnn_refusals.json lists, under each reason, the cases that a release may refuse. A * marks the form of a case in
+which every input but the first is constant.
+"""
+
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import netwright as nw
+from netwright.testing import assert_same_results, layer_cases
+from support.real_armnn import Job, run_in_armnn  # noqa: F401
+
+FORMS = {case.name + mark: case for case in layer_cases() for mark in ["", "*"][: max(len(case.inputs), 1)]}
+REFUSED = {
+    release: {name for names in reasons.values() for name in names.split()}
+    for release, reasons in json.loads(Path(__file__).with_name("armnn_refusals.json").read_text()).items()
+}
+# Squares beyond float32's range. The file's epsilon cannot be 0, or zeros would give NaN.
+BEYOND_FLOAT32 = {"l2_normalization_extremes"}
+WRONG_IN_ARMNN = {
+    *BEYOND_FLOAT32,
+    # std::max and std::min drop a NaN, and a maximum starts from the lowest finite number.
+    *("relu_extremes", "relu6_extremes", "maximum_extremes", "minimum_extremes", "max_pooling2d_extremes"),
+    "reduce_max_nan",
+    # armnn::Quantize asserts that its value is not NaN.
+    *("quantize", "quantize_half_even"),
+    # CpuRef has no kernel for QuantizedLstm, which is for the accelerated backends.
+    "lstm_cell_uint8",
+}
+
+
+def network_of(name):
+    case = FORMS[name]
+    network = case.network()
+    if name.endswith("*"):
+        with network.edit():
+            for layer, value in list(zip(network.inputs, case.inputs, strict=True))[1:]:
+                constant = network.add_constant(value)
+                for consumer in layer.output.consumers:
+                    consumer.connect(constant)
+                network.remove_layer(layer)
+    return network
+
+
+def run(network, name):
+    feeds = {input: FORMS[name].feeds[input] for input in network.input_infos}
+    return list(nw.compile(network, ["CpuRef"], optimize=False).run(feeds).values())
+
+
+def check(results, name):
+    network = network_of(name)
+    for got, wanted, info in zip(results, run(network, name), network.output_infos.values(), strict=True):
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+        if info.quantization:  # Arm NN computes in float32, and rounds once
+            assert np.abs(got.astype(int) - wanted).max() <= 1
+        else:
+            assert_same_results([got], [wanted], FORMS[name].tolerance)
+
+
+def save(network, path, release):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", nw.RoundingWarning)
+        nw.save(network, path, release=release)
+
+
+def written(release, but):
+    return [name for name in FORMS if name not in REFUSED[release] and FORMS[name].name not in but]
+
+
+@pytest.mark.parametrize(("release", "name"), [(r, name) for r in REFUSED for name in written(r, BEYOND_FLOAT32)])
+def test_the_reloaded_file_gives_the_same_results(release, name, tmp_path):
+    save(network_of(name), tmp_path / "model.armnn", release)
+    check(run(nw.load(tmp_path / "model.armnn"), name), name)
+
+
+@pytest.fixture(scope="module")
+def jobs(run_in_armnn, tmp_path_factory):  # noqa: F811
+    folder, jobs = tmp_path_factory.mktemp("armnn"), {}
+    for index, name in enumerate(written("20.08", WRONG_IN_ARMNN)):
+        network = network_of(name)
+        jobs[name] = Job(folder / str(index), network, FORMS[name].feeds)
+        save(network, jobs[name].model, "20.08")
+    run_in_armnn(*jobs.values())
+    return jobs
+
+
+@pytest.mark.parametrize("name", written("20.08", WRONG_IN_ARMNN))
+def test_arm_nn_gives_the_same_results(name, jobs):
+    check(jobs[name].results(), name)

@@ -1,0 +1,111 @@
+"""What an .armnn file holds for each release, and what the writer refuses."""
+
+import numpy as np
+import pytest
+
+import netwright as nw
+from netwright import layers as L
+from netwright.formats.armnn.decoding import decode
+from netwright.testing import Case, assert_same_results
+from netwright.testing.cases.case import normal
+from support.real_armnn import Job, run_in_armnn  # noqa: F401
+
+IMAGE = normal(1, 5, 5, 2)
+
+
+def network_of(build, input=IMAGE):
+    return Case("case", [input], build).network()
+
+
+def saved(network, folder, **options):
+    """The root table, and each layer's table by its kind."""
+    nw.save(network, folder / "model.armnn", **options)
+    root = decode((folder / "model.armnn").read_bytes())
+    return root, {each.layer.table.removesuffix("Layer"): each.layer for each in root.layers}
+
+
+@pytest.mark.parametrize(("options", "scheme"), [({}, 1), ({"release": "20.08"}, 0)])
+def test_depthwise_weights_lie_where_the_release_expects(options, scheme, tmp_path):
+    network = network_of(lambda x: L.depthwise_convolution2d(x, normal(1, 3, 4, 6), normal(6)))
+    root, layers = saved(network, tmp_path, **options)
+    assert list(root.featureVersions.plain_fields().values()) == [1, scheme, scheme]
+    layer = layers["DepthwiseConvolution2d"]
+    assert (len(layer.base.inputSlots), layer.has("weights")) == ((3, False) if scheme else (1, True))
+    weights = root.layers[layer.base.inputSlots[1].connection[0]].layer.input if scheme else layer.weights
+    assert weights.info.dimensions.tolist() == ([1, 3, 4, 6] if scheme else [3, 2, 3, 4])
+    bases = [each.layer.base.base if each.layer.base.has("base") else each.layer.base for each in root.layers]
+    assert [base.index for base in bases] == list(range(len(bases)))
+
+
+@pytest.mark.parametrize(
+    ("build", "kind", "fields"),
+    [
+        (lambda x: x - x, "ElementwiseBinary", {"operation": "Sub"}),
+        (L.gelu, "Activation", {"activationFunction": "Gelu"}),
+        (lambda x: L.bounded_relu(x, -1, 2), "Activation", {"a": 2, "b": -1}),
+        (lambda x: L.softmax(x, 1), "Softmax", {"axis": 1, "beta": 1}),
+        (lambda x: L.gather(x, [1, -1], 2), "Gather", {"axis": 2}),
+        (lambda x: L.reduce(x, "sum", [-1]), "Reduce", {"axis": [3], "reduceOperation": "Sum"}),
+        (lambda x: L.pad(x, [(0, 0), (1, 2), (0, 0), (0, 0)], mode="reflect"), "Pad", {"paddingMode": "Reflect"}),
+        (lambda x: L.tile(x, [1, 2, 1, 3]), "Tile", {"m_Multiples": [1, 2, 1, 3]}),
+        (lambda x: L.batch_matmul(x, x, transpose_left=True), "BatchMatMul", {"transposeX": 1, "dataLayoutX": "NCHW"}),
+    ],
+)
+def test_24_05_uses_its_own_layers(build, kind, fields, tmp_path):
+    _, layers = saved(network_of(build), tmp_path)
+    assert layers.keys() - {"Input", "Output", "Constant"} == {kind}
+    assert {name: layers[kind].descriptor.plain_fields()[name] for name in fields} == fields
+
+
+@pytest.mark.parametrize("release", ["24.05", "20.08"])
+def test_names_and_binding_ids_are_kept_in_the_same_bytes(release, tmp_path):
+    network = nw.INetwork()
+    x = network.add_input("größe", nw.TensorInfo((3,)), 7)
+    for name, binding_id, source in [("y", 2, L.relu(x, name="层")), ("größe", 40, x), ("c", 41, normal(2))]:
+        network.add_output(name, source, binding_id)
+    for name in "ab":
+        nw.save(network, tmp_path / f"{name}.armnn", release=release)
+    assert (tmp_path / "a.armnn").read_bytes() == (tmp_path / "b.armnn").read_bytes()
+    loaded = nw.load(tmp_path / "a.armnn")
+    bindings = [(layer.name, layer.binding_id) for layer in (*loaded.inputs, *loaded.outputs)]
+    assert bindings == [("größe", 7), ("y", 2), ("größe", 40), ("c", 41)]
+    assert loaded.layer("层").type_name == "Activation"
+
+
+def padded_convolution(x):
+    return L.convolution2d(L.pad(x, [(0, 0), (1, 0), (0, 2), (0, 0)], value=3), normal(2, 3, 3, 2), padding="same")
+
+
+def lstm_with_unread_states(x):
+    return L.lstm(L.reshape(x, (2, 5, 5)), normal(12, 5), normal(12, 3), normal(12))[0]
+
+
+@pytest.mark.parametrize("build", [padded_convolution, lstm_with_unread_states])
+def test_the_results_survive_arm_nns_optimizations(build, run_in_armnn, tmp_path):  # noqa: F811
+    network = network_of(build)
+    job = Job(tmp_path, network, {"x0": IMAGE})
+    nw.save(network, job.model, release="20.08")
+    run_in_armnn(job)
+    assert_same_results(job.results(), list(nw.compile(network, ["CpuRef"]).run({"x0": IMAGE}).values()))
+
+
+def test_another_rounding_is_warned_of(tmp_path):
+    with pytest.warns(nw.RoundingWarning, match="'q'"):
+        saved(network_of(lambda x: L.quantize(x, nw.Quantization(0.1), rounding="half_even", name="q")), tmp_path)
+
+
+def test_named_sizes_are_refused_with_the_remedy(tmp_path):
+    with pytest.raises(nw.UnsupportedError, match=r"'x0' is float32.*fix_dimension"):
+        saved(Case("case", [IMAGE], L.relu).network(symbolic=True), tmp_path)
+
+
+def test_an_unknown_release_is_refused(tmp_path):
+    with pytest.raises(nw.NetwrightError, match=r"21\.08"):
+        saved(network_of(L.relu), tmp_path, release="21.08")
+
+
+def test_a_file_cannot_reach_2_gib(tmp_path):
+    weights = np.broadcast_to(np.float32(1), (2**14, 2**15))
+    with pytest.raises(nw.UnsupportedError, match="less than 2 GiB"):
+        saved(network_of(lambda x: L.fully_connected(x, weights), normal(1, 2**15)), tmp_path)
+    assert not list(tmp_path.iterdir())
