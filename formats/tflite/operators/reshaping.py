@@ -72,7 +72,12 @@ def split(node: Node) -> Sequence[OutputSlot]:
 
 @converts("SPLIT_V")
 def split_into_sizes(node: Node) -> Sequence[OutputSlot]:
-    input, sizes, (axis,) = node.input(), node.fixed(1, "sizes"), node.fixed(2, "an axis")
+    input, (axis,) = node.input(), node.fixed(2, "an axis")
+    if node.constant(1) is None:
+        given = node.input(1)
+        whole = L.gather(L.shape_of(input, given.info.data_type), np.array(axis))
+        return L.split(input, L.where(L.equal(given, -1), whole - (L.reduce_sum(given) + 1), given), axis)
+    sizes = node.fixed(1, "sizes")
     rest = input.info.shape[axis] - (sum(sizes) + 1)
     return L.split(input, [rest if size == -1 else size for size in sizes], axis)
 
