@@ -1,15 +1,20 @@
 """Reading and writing model files. No protobuf or flatbuffer object leaves this package."""
 
 import inspect
+import pkgutil
 from collections.abc import Callable, Mapping
-from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from netwright.core import FileError, INetwork, IStrategy
 from netwright.core.errors import not_found
 
-__all__ = ["reader_for", "writer_for"]
+if TYPE_CHECKING:
+    from netwright.formats.armnn.writer import ArmnnWriter
+    from netwright.formats.onnx.writer import OnnxWriter
+    from netwright.formats.tflite.writer import TfliteWriter
+
+__all__ = ["ArmnnWriter", "OnnxWriter", "TfliteWriter"]
 
 # By name, so that a format's libraries are imported only when it is used.
 _READERS = {
@@ -24,6 +29,12 @@ _WRITERS = {
     ".tflite": "netwright.formats.tflite.writer:TfliteWriter",
     ".armnn": "netwright.formats.armnn.writer:ArmnnWriter",
 }
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return next(pkgutil.resolve_name(location) for location in _WRITERS.values() if location.endswith(f":{name}"))
 
 
 def reader_for(path: Path) -> Callable[[Path], INetwork]:
@@ -49,5 +60,4 @@ def _by_suffix(path: Path, table: Mapping[str, str], verb: str) -> Any:
         raise FileError(
             f"{path}: the suffix picks the format, and Netwright {verb} {', '.join(table)}; use one of these"
         )
-    module, _, name = location.partition(":")
-    return getattr(import_module(module), name)
+    return pkgutil.resolve_name(location)

@@ -5,7 +5,7 @@ import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.binary import divide
-from netwright.core import Array, require
+from netwright.core import Array, DataType, require
 from netwright.layers import ReduceDescriptor, ReduceOperation, SegmentOperation, SegmentReduceDescriptor
 
 __all__ = ["RefReduceWorkload", "RefSegmentReduceWorkload"]
@@ -51,7 +51,9 @@ class RefSegmentReduceWorkload(RefWorkload[SegmentReduceDescriptor]):
         needed = max(int(segments.max()) + 1, 0) if segments.size else 0
         rows = needed if count is None else count.item()
         require(needed <= rows, f"there is a segment {needed - 1}, but 'count' is {rows}; raise it")
-        lowest, highest = np.nan_to_num(np.array(value_range(input.dtype), input.dtype))
+        stored = self.output_infos[0].data_type  # float16 arrives widened
+        narrow = stored.numpy if stored is DataType.FLOAT16 else input.dtype
+        lowest, highest = np.nan_to_num(np.array(value_range(narrow), narrow))
         combinations: dict[SegmentOperation, tuple[np.ufunc, Any]] = {
             SegmentOperation.SUM: (np.add, 0),
             SegmentOperation.PRODUCT: (np.multiply, 1),

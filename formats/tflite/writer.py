@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from netwright.core import INetwork, Layer
 from netwright.core.files import PathLike, replacing
 from netwright.formats.converting import Refusal
-from netwright.formats.tflite.writing.arranging import Images, arrange, channels_first_images
+from netwright.formats.tflite.writing.arranging import Images, arrange, channels_first_images, to_last
 from netwright.formats.tflite.writing.describing import described
 from netwright.formats.tflite.writing.encoding import write_model
 from netwright.formats.tflite.writing.graph import Graph
@@ -21,7 +21,8 @@ __all__ = ["TfliteWriter"]
 class TfliteWriter(Writer):
     """Saves a network for LiteRT. NCHW layers become NHWC, with transposes at the network's edges.
 
-    `channels_last` drops those too: the inputs and outputs that are NCHW images become NHWC.
+    `channels_last` drops those too: the inputs and outputs that are NCHW images become NHWC. Afterwards,
+    `input_permutations` and `output_permutations` say by name how the file's were transposed from the network's.
     """
 
     _format = "TFLite"
@@ -34,6 +35,8 @@ class TfliteWriter(Writer):
     def start_strategy(self, network: INetwork) -> None:
         super().start_strategy(network)
         self._images = channels_first_images(self._network) if self.channels_last else Images()
+        self.input_permutations = {each.name: to_last(each.output.info.rank) for each in self._images.inputs}
+        self.output_permutations = {each.name: to_last(each.source().info.rank) for each in self._images.outputs}
 
     def _rehearse(self, layer: Layer) -> None:
         if layer.computes:

@@ -93,3 +93,10 @@ def test_a_sequence_longer_than_its_axis_is_an_error():
     x.network.add_output("y", L.reverse_sequence(x, [4]))
     with pytest.raises(nw.NetwrightError, match="length 4 is out of range"):
         nw.compile(x.network).run({"x": np.zeros((1, 3), np.float32)})
+
+
+def test_an_empty_float16_segment_holds_the_largest_float16():
+    network = nw.INetwork()
+    x = network.add_input("x", nw.TensorInfo((2,), "float16"))
+    network.add_output("y", nw.layers.segment_reduce(x, np.array([1, 1]), operation="min"))
+    assert nw.compile(network, ["CpuRef"]).run({"x": np.array([3, 2], np.float16)})["y"].tolist() == [65504, 2]

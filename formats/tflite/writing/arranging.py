@@ -21,17 +21,17 @@ class Images(NamedTuple):
 
 def channels_first_images(network: INetwork) -> Images:
     """The inputs that NCHW layers read and the outputs that they write, perhaps past layers that keep the axes."""
-    inputs = [layer for layer in network.inputs if _is_image(layer, layer.output.info.rank, _to_last, _readers)]
+    inputs = [layer for layer in network.inputs if _is_image(layer, layer.output.info.rank, to_last, _readers)]
     outputs = [layer for layer in network.outputs if _is_image(layer, layer.source().info.rank, _to_first, _writers)]
     return Images(inputs, outputs)
 
 
-def _to_last(rank: int) -> tuple[int, ...]:
+def to_last(rank: int) -> tuple[int, ...]:
     return L.DataLayout.NCHW.permutation_to(L.DataLayout.NHWC, rank)
 
 
 def _to_first(rank: int) -> tuple[int, ...]:
-    return inverse(_to_last(rank))
+    return inverse(to_last(rank))
 
 
 def _readers(layer: Layer) -> list[Layer]:
@@ -60,7 +60,7 @@ def _is_image(
         elif hasattr(descriptor, "layout") and getattr(descriptor, "axes", None) is None:
             if descriptor.layout is L.DataLayout.NCHW:
                 return True
-        elif Trait.ELEMENTWISE in descriptor.traits or commuted(layer, _to_last(rank)):
+        elif Trait.ELEMENTWISE in descriptor.traits or commuted(layer, to_last(rank)):
             pending += step(layer)
     return False
 
@@ -109,13 +109,13 @@ def _turn(network: INetwork, images: Images) -> None:
     for layer in images.inputs:
         info, readers = layer.output.info, layer.output.consumers
         with network.edit():
-            turned = L.TransposeDescriptor(permutation=_to_last(info.rank)).infer(info)
+            turned = L.TransposeDescriptor(permutation=to_last(info.rank)).infer(info)
             layer.descriptor = layer.descriptor.with_changes(info=turned)
             restored = L.transpose(layer.output, _to_first(info.rank))
             for reader in readers:
                 reader.connect(restored)
     for layer in images.outputs:
-        layer.inputs[0].connect(L.transpose(layer.source(), _to_last(layer.source().info.rank)))
+        layer.inputs[0].connect(L.transpose(layer.source(), to_last(layer.source().info.rank)))
 
 
 def _all_layers(network: INetwork) -> Iterator[Layer]:

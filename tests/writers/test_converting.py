@@ -1,0 +1,96 @@
+"""`netwright convert`, and the writers as strategies."""
+
+import numpy as np
+import onnx
+import pytest
+from typer.testing import CliRunner
+
+import netwright as nw
+from netwright import formats
+from netwright import layers as L
+from netwright.cli.commands import app
+from netwright.testing.cases.case import normal
+
+WRITERS = {".onnx": "OnnxWriter", ".tflite": "TfliteWriter", ".armnn": "ArmnnWriter"}
+
+
+def image_network(batch=1):
+    network = nw.INetwork()
+    image = network.add_input("image", nw.TensorInfo((batch, 3, 3, 3)))
+    features = L.convolution2d(image, normal(3, 3, 1, 1), layout="NCHW")
+    network.add_output("y", L.leaky_relu(features, 0.25, name="leak"))
+    return network
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    nw.save(image_network(), "model.nw")
+    return tmp_path
+
+
+def convert(*arguments, status=0):
+    result = CliRunner().invoke(app, ["convert", *arguments], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["m.nw", "m.onnx --opset 13", "m.TFLITE", "m.tflite --channels-last", "m.armnn", "m.armnn --release 20.08"],
+)
+def test_verify_reads_back_what_it_writes(arguments, folder):
+    target, *options = arguments.split()
+    assert "Read back" in convert("model.nw", target, *options, "--verify")
+    assert {path.name for path in folder.iterdir()} == {"model.nw", target}
+    assert "--opset" not in options or onnx.load(target).opset_import[0].version == 13
+
+
+def test_a_file_whose_results_differ_does_not_replace_the_old_one(folder, monkeypatch):
+    convert("model.nw", "model.onnx")
+    before, execute = (folder / "model.onnx").read_bytes(), formats.OnnxWriter.execute_strategy
+
+    def wrongly(self, layer, descriptor, *rest):
+        is_leak = isinstance(descriptor, L.ActivationDescriptor)
+        execute(self, layer, descriptor.with_changes(alpha=0.26) if is_leak else descriptor, *rest)
+
+    monkeypatch.setattr(formats.OnnxWriter, "execute_strategy", wrongly)
+    output = convert("model.onnx", "model.onnx", "--verify", status=3)
+    assert "DIFFERS" in output and "model.onnx was not written" in output
+    assert (folder / "model.onnx").read_bytes() == before
+
+
+def test_a_named_size_is_fixed_on_request():
+    nw.save(image_network("batch"), "free.nw")
+    message = convert("free.nw", "free.armnn", "--verify", status=1)
+    assert message.startswith("error: free.armnn: ") and "--dim" in message
+    convert("free.nw", "free.armnn", "--dim", "batch=2", "--verify")
+    assert nw.load("free.armnn").input_infos["image"].shape == (2, 3, 3, 3)
+
+
+def test_an_option_of_another_format_is_refused():
+    assert "no option of .onnx files named 'release'" in convert("model.nw", "m.onnx", "--release", "20.08", status=1)
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_each_writer_is_a_strategy_with_the_bytes_of_save(suffix, folder):
+    writer = getattr(formats, WRITERS[suffix])(f"first{suffix}")
+    assert isinstance(writer, nw.IStrategy)
+    path = image_network().execute_strategy(writer)
+    nw.save(image_network(), f"second{suffix}")
+    assert path.read_bytes() == (folder / f"second{suffix}").read_bytes()
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_one_error_lists_every_layer_that_cannot_be_written(suffix, folder):
+    @nw.layer_type()
+    class OpaqueDescriptor(nw.BaseDescriptor):
+        def infer(self, input):
+            return input
+
+    network = nw.INetwork()
+    x = L.apply(OpaqueDescriptor(), network.add_input("x", nw.TensorInfo((2,))), name="first")
+    network.add_output("y", L.apply(OpaqueDescriptor(), x + np.float32(1), name="second"))
+    with pytest.raises(nw.UnsupportedError, match=r"(?s)cannot express 2 layer.*'first'.*'second'"):
+        nw.save(network, f"m{suffix}")
+    assert not (folder / f"m{suffix}").exists()
