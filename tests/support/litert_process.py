@@ -4,6 +4,7 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
+import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 
@@ -18,7 +19,11 @@ def run_file(path, feeds, kernels="AUTO"):
         if array.size:
             interpreter.set_tensor(index, array)
     interpreter.invoke()
-    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+    # LiteRT hands out no tensor that has no memory.
+    return [
+        interpreter.get_tensor(detail["index"]) if detail["shape"].all() else np.empty(detail["shape"], detail["dtype"])
+        for detail in interpreter.get_output_details()
+    ]
 
 
 class LiteRtProcess:

@@ -133,11 +133,13 @@ class _Encoder:
         sizes = [size if isinstance(size, int) else -1 for size in info.shape]
         if max(sizes, default=0) > np.iinfo(np.int32).max:
             raise Refusal(f"the tensor {name!r} has an axis of more than 2^31 elements; split it")
-        signature = np.array(sizes, np.int32)
+        signature, shape = np.array(sizes, np.int32), np.abs(np.array(sizes, np.int32))
+        if info.quantization and info.quantization.axis is not None:
+            shape[info.quantization.axis] = len(info.quantization.scales)
         return add_table(
             self._builder,
             "Tensor",
-            shape=np.abs(signature),
+            shape=shape,
             type=getattr(tflite.TensorType, tensor.type or info.data_type.name),
             buffer=self._buffer(tensor.data),
             name=name,

@@ -1,7 +1,5 @@
 """Integer arithmetic in the types that LiteRT's kernels have."""
 
-from typing import Any
-
 import numpy as np
 
 from netwright import layers as L
@@ -54,13 +52,9 @@ def dynamic_quantize_by_arithmetic(_: L.DynamicQuantizeDescriptor, input: Output
 
 @rewrites(L.DequantizeDescriptor)
 def dequantize_by_arithmetic(descriptor: L.DequantizeDescriptor, input: OutputSlot) -> OutputSlot | None:
-    if (
-        not input.info.quantization
-        or input.info.data_type.numpy.itemsize == 1
-        or input.info.data_type is DataType.UINT64
-    ):
+    if descriptor.data_type in (DataType.FLOAT16, DataType.BFLOAT16):
+        return L.cast(L.dequantize(input), descriptor.data_type)
+    if not input.info.quantization or descriptor.data_type is not DataType.FLOAT32:
         return None
     scales, points = input.info.quantization.arrays(input.info.rank)
-    steps: Any = L.cast(L.cast(input, DataType.INT64) - points, DataType.FLOAT32)
-    real: OutputSlot = steps * scales
-    return real if descriptor.data_type is DataType.FLOAT32 else L.cast(real, descriptor.data_type)
+    return L.multiply(L.cast(L.cast(input, DataType.INT64) - points, DataType.FLOAT32), scales)

@@ -22,4 +22,4 @@ def as_scale_and_offset(
     mean, variance, beta, gamma = (each.astype(np.float64).reshape(shape) for each in values)
     with np.errstate(all="ignore"):
         scale = gamma / np.sqrt(variance + descriptor.epsilon)
-        return input * scale.astype(np.float32) + (beta - mean * scale).astype(np.float32)
+        return L.add(L.multiply(input, scale.astype(np.float32)), (beta - mean * scale).astype(np.float32))
