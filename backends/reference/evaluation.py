@@ -42,8 +42,13 @@ def known_value(slot: OutputSlot) -> ConstTensor | None:
     return ConstTensor(np.array(info.elements, info.data_type.numpy).reshape(info.static_shape))
 
 
-def constant_value(slot: OutputSlot) -> ConstTensor | None:
-    """The data of a tensor that does not depend on the values of the network's inputs, or else None."""
+def constant_value(slot: OutputSlot, varying: set[OutputSlot] | None = None) -> ConstTensor | None:
+    """The data of a tensor that does not depend on the values of the network's inputs, or else None.
+
+    `varying` remembers the tensors that do, so that asking about each of a network's takes linear time.
+    """
+    varying = set() if varying is None else varying
+    waiting: list[OutputSlot] = []
     values: dict[OutputSlot, ConstTensor] = {}
     pending = [slot]
     while pending:
@@ -53,9 +58,11 @@ def constant_value(slot: OutputSlot) -> ConstTensor | None:
         sources = tensor.layer.sources
         if (value := known_value(tensor)) is not None:
             values[tensor] = value
-        elif not can_evaluate(tensor.layer):
+        elif tensor in varying or not can_evaluate(tensor.layer):
+            varying.update(each for each in waiting if each not in values)
             return None
         elif missing := [source for source in sources if source and source not in values]:
+            waiting.append(tensor)
             pending += [tensor, *missing]
         else:
             results = evaluate(tensor.layer, [source and values[source] for source in sources])

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from netwright.core import DimLike, FileError, INetwork, TensorInfo, require
+from netwright.formats.tflite.attachments import read_attachments
 from netwright.formats.tflite.schema import File, Subgraph
 from netwright.formats.tflite.scope import Scope
 from netwright.formats.tflite.source import Source
@@ -43,7 +44,7 @@ def read_tflite(path: Path) -> INetwork:
             if named != stored and _stand_ins(network):
                 with suppress(FileError):
                     network = min(network, read(stored), key=_stand_ins)
-    network.metadata.update(_metadata(source.file))
+    network.metadata.update(_metadata(source.file) | read_attachments(path))
     return network
 
 

@@ -1,10 +1,12 @@
 """Writing a TFLite file."""
 
+import warnings
 from collections.abc import Sequence
 
 from netwright.core import INetwork, Layer
 from netwright.core.files import PathLike, replacing
 from netwright.formats.converting import Refusal
+from netwright.formats.tflite.attachments import append_attachments
 from netwright.formats.tflite.writing.arranging import Images, arrange, channels_first_images, to_last
 from netwright.formats.tflite.writing.describing import described
 from netwright.formats.tflite.writing.encoding import write_model
@@ -56,5 +58,10 @@ class TfliteWriter(Writer):
         for subgraph in graph.subgraphs:
             tidy(subgraph)
         model = described(graph, network.metadata)
-        with replacing(self.path) as temporary, temporary.open("wb") as file:
-            write_model(model, file)
+        with replacing(self.path) as temporary:
+            with temporary.open("wb") as file:
+                write_model(model, file)
+            append_attachments(temporary, network.metadata)
+        if lost := [key for key in network.metadata.get("tflite.signatures", ()) if key not in model.signatures]:
+            cause = "a network is only a file's first subgraph; keep the original file for them"
+            warnings.warn(f"{self.path}: the signatures {lost} are left out, since {cause}", stacklevel=6)

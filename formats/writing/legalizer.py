@@ -19,6 +19,7 @@ class Legalizer:
         self._refusal, self._own = refusal, own
         self.faults: list[Fault] = []
         self.added: list[Layer] = []
+        self._varying: set[OutputSlot] = set()
 
     def legalize(self, layer: Layer) -> bool:
         """Rewrite `layer`, after its bodies, or note why it cannot be. Returns whether it went through floats."""
@@ -79,7 +80,7 @@ class Legalizer:
             return
         descriptor, kind = layer.descriptor, layer.descriptor.default_name()
         rules = [each for each in (inputs_as_parameters, fold_constants) if each._may_start_at(type(descriptor), kind)]
-        for simplify in (_with_constant_inputs, *(each.propose for each in rules)):
+        for simplify in (self._with_constant_inputs, *(each.propose for each in rules)):
             if (simplify, kind) not in tried and isinstance(patch := simplify(layer), Patch):
                 yield patch, tried | {(simplify, kind)}
         rewrites: list[Rewrite] = [*self._own.matching(descriptor), _expand, *DECOMPOSITIONS.matching(descriptor)]
@@ -90,18 +91,18 @@ class Legalizer:
             except NetwrightError:
                 continue  # its layers do not take these types
 
+    def _with_constant_inputs(self, layer: Layer) -> Patch | None:
+        """Formats often demand a constant where a network may compute one from others."""
+        computed = [s for s in layer.sources if s and s.const_tensor is None]
+        values = {s: value for s in computed if (value := constant_value(s, self._varying))}
+        if not values:
+            return None
+        patch = Patch(layer)
+        inputs = [s and (patch.network.add_constant(values[s]) if s in values else patch.tap(s)) for s in layer.sources]
+        for old, new in zip(layer.outputs, L.apply_many(layer.descriptor, *inputs), strict=True):
+            patch.replace(old, new)
+        return patch
+
 
 def _expand(descriptor: BaseDescriptor, *inputs: OutputSlot | None) -> Results | None:
     return descriptor.expand(*inputs)
-
-
-def _with_constant_inputs(layer: Layer) -> Patch | None:
-    """Formats often demand a constant where a network may compute one from others."""
-    values = {s: value for s in layer.sources if s and s.const_tensor is None and (value := constant_value(s))}
-    if not values:
-        return None
-    patch = Patch(layer)
-    inputs = [s and (patch.network.add_constant(values[s]) if s in values else patch.tap(s)) for s in layer.sources]
-    for old, new in zip(layer.outputs, L.apply_many(layer.descriptor, *inputs), strict=True):
-        patch.replace(old, new)
-    return patch

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from netwright.formats.converting import Refusal
+from netwright.formats.tflite.attachments import is_attachment
 from netwright.formats.tflite.reader import FOREIGN_METADATA
 from netwright.formats.tflite.writing.encoding import Model, Signature
 from netwright.formats.tflite.writing.graph import Graph, Tensor
@@ -17,6 +18,8 @@ _STALE = ("OfflineMemoryAllocation", "model_control_dependencies")
 def described(graph: Graph, metadata: Mapping[str, Any]) -> Model:
     buffers, foreign = {}, {}
     for key, value in metadata.items():
+        if is_attachment(key, value):
+            continue
         if isinstance(value, bytes) or (key.startswith(_BUFFER) and isinstance(value, str)):
             if (name := key.removeprefix(_BUFFER)) not in _STALE:
                 buffers[name] = value if isinstance(value, bytes) else value.encode()
