@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 import re
 import types
@@ -216,4 +217,5 @@ def _register(name: str, cls: type[BaseDescriptor]) -> None:
 
 def layer_types() -> Mapping[str, type[BaseDescriptor]]:
     """Every registered descriptor class, by type name."""
+    importlib.import_module("netwright.layers")  # the stock types load on first use
     return types.MappingProxyType(_registered)

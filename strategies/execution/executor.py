@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import netwright.backends  # noqa: F401  (registers the stock backends)
 from netwright.core import (
     Array,
     BackendId,
