@@ -15,7 +15,7 @@ if _typing.TYPE_CHECKING:
     from netwright._exports import *
 else:
 
-    def _exports():
+    def _deferred():
         module = _importlib.import_module("netwright._exports")
         return {name: value for name, value in vars(module).items() if not name.startswith("_")}
 
@@ -23,8 +23,8 @@ else:
         if name in _PACKAGES:
             return _importlib.import_module(f"netwright.{name}")
         if name == "__all__":
-            return sorted([*core.__all__, *_exports(), "layers"])
-        if name.startswith("_") or name not in (exports := _exports()):
+            return sorted([*core.__all__, *_deferred(), "layers"])
+        if name.startswith("_") or name not in (exports := _deferred()):
             raise AttributeError(f"module 'netwright' has no attribute {name!r}")
         globals().update(exports)
         return exports[name]
