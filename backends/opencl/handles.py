@@ -56,7 +56,7 @@ class IClTensorHandle(IAclTensorHandle):
 
     @property
     @abstractmethod
-    def window_class(self) -> type[_Window]: ...
+    def _window_class(self) -> type[_Window]: ...
 
     @property
     def owner(self) -> IClTensorHandle:
@@ -64,7 +64,7 @@ class IClTensorHandle(IAclTensorHandle):
         return self
 
     def sub_tensor(self, info: TensorInfo, origin: Sequence[int]) -> IClTensorHandle:
-        return self.window_class(info, self, origin)
+        return self._window_class(info, self, origin)
 
     def decorated(self, info: TensorInfo) -> IClTensorHandle:
         return ClTensorHandleDecorator(info, self)
@@ -114,8 +114,8 @@ class _Borrowing(IClTensorHandle):
         return self._owner.buffer
 
     @property
-    def window_class(self) -> type[_Window]:
-        return self._owner.window_class
+    def _window_class(self) -> type[_Window]:
+        return self._owner._window_class
 
 
 class _Window(_Borrowing):
@@ -152,7 +152,7 @@ class ClTensorHandle(_Pooled):
     """GpuAcc's ordinary tensor: a place in a memory group, which others use before and after it."""
 
     @property
-    def window_class(self) -> type[_Window]:
+    def _window_class(self) -> type[_Window]:
         return ClSubTensorHandle
 
 
@@ -160,7 +160,7 @@ class GpuFsaTensorHandle(_Pooled):
     """GpuFsa's ordinary tensor. Only the results of whole fused groups get one."""
 
     @property
-    def window_class(self) -> type[_Window]:
+    def _window_class(self) -> type[_Window]:
         return GpuFsaSubTensorHandle
 
 
@@ -176,7 +176,7 @@ class ClImportTensorHandle(IClTensorHandle, IImportHandle):
         return self._own_buffer if self._imported_buffer is None else self._imported_buffer
 
     @property
-    def window_class(self) -> type[_Window]:
+    def _window_class(self) -> type[_Window]:
         return ClImportSubTensorHandle
 
     def import_memory(self, array: Array) -> str | None:

@@ -14,6 +14,19 @@ from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 from netwright.core.errors import InvalidArgumentError, require
 
+__all__ = [
+    "broadcast",
+    "ceil_divide",
+    "differ",
+    "maximum",
+    "minimum",
+    "names_in",
+    "product",
+    "same_shape",
+    "shapes_differ",
+    "substitute",
+]
+
 # Longer expressions become UNKNOWN, which bounds their growth. Plans infer again from real sizes.
 _LONGEST_EXPRESSION = 400
 

@@ -1,6 +1,6 @@
 """The stock rules. `nw.optimize(network, rules=[*DEFAULT_RULES, my_rule])` adds to the default set."""
 
-from netwright.core import IRule
+from netwright.core import IRule as _IRule
 from netwright.strategies.rules import (
     blocks,
     constants,
@@ -25,7 +25,7 @@ from netwright.strategies.rules.rearranging import *
 from netwright.strategies.rules.recognition import *
 
 # At each layer the first rule that fits is applied, so those that recognize large patterns precede those that nibble.
-DEFAULT_RULES: tuple[IRule, ...] = (
+DEFAULT_RULES: tuple[_IRule, ...] = (
     *constants.RULES,
     *identities.RULES,
     *quantized.RULES,
