@@ -1,7 +1,10 @@
 """The layers. Each function adds one to the network of the slots it is given, and returns its output.
 
-A module is one family, with descriptor, shape rule and builder function side by side.
+A module is one family, with descriptor, shape rule and builder function side by side. `__all__` lists what is public.
+The base classes that it leaves out serve our backends and formats, and may change.
 """
+
+import typing as _typing
 
 from netwright.core import ConstantDescriptor as ConstantDescriptor
 from netwright.core import ConstantQueueDescriptor as ConstantQueueDescriptor
@@ -11,6 +14,7 @@ from netwright.layers.activations import *
 from netwright.layers.attending import *
 from netwright.layers.binary import *
 from netwright.layers.blocks import *
+from netwright.layers.blocks import RegroupingDescriptor as RegroupingDescriptor
 from netwright.layers.building import *
 from netwright.layers.casting import *
 from netwright.layers.control_flow import *
@@ -31,14 +35,17 @@ from netwright.layers.randomness import *
 from netwright.layers.recurrences import *
 from netwright.layers.reductions import *
 from netwright.layers.regions import *
+from netwright.layers.regions import RegionDescriptor as RegionDescriptor
 from netwright.layers.reshaping import *
 from netwright.layers.resizing import *
 from netwright.layers.results import *
 from netwright.layers.scans import *
 from netwright.layers.scattering import *
+from netwright.layers.scattering import ScatteringDescriptor as ScatteringDescriptor
 from netwright.layers.searching import *
 from netwright.layers.sequences import *
 from netwright.layers.shapes import *
+from netwright.layers.shapes import MeasuringDescriptor as MeasuringDescriptor
 from netwright.layers.signals import *
 from netwright.layers.slicing import *
 from netwright.layers.stand_ins import *
@@ -48,3 +55,12 @@ from netwright.layers.unary import *
 from netwright.layers.views import *
 from netwright.layers.warping import *
 from netwright.layers.windows import *
+
+if not _typing.TYPE_CHECKING:  # a type checker would hide whatever the list leaves out
+    __all__ = [
+        name
+        for family in list(globals().values())
+        if getattr(family, "__package__", None) == __name__
+        for name in getattr(family, "__all__", ())
+    ]
+    __all__ += ["ConstantDescriptor", "ConstantQueueDescriptor", "InputDescriptor", "OutputDescriptor"]

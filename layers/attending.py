@@ -16,12 +16,12 @@ from netwright.core import (
 )
 from netwright.layers.activations import tanh
 from netwright.layers.building import apply, builder
-from netwright.layers.checks import require_rank, require_real, require_shape
+from netwright.layers.checks import require_broadcasts_to, require_rank, require_real, require_shape
 from netwright.layers.composing import axis_size, positions, typed_like, widened
 from netwright.layers.gathering import gather
 from netwright.layers.logic import equal, less_equal, where
 from netwright.layers.matrices import batch_matmul
-from netwright.layers.normalizations import require_broadcasts_to, softmax
+from netwright.layers.normalizations import softmax
 from netwright.layers.reductions import reduce_max
 from netwright.layers.reshaping import expand_dims
 from netwright.layers.results import RequantizingDescriptor

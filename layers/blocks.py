@@ -30,7 +30,6 @@ __all__ = [
     "BlockOrder",
     "ChannelShuffleDescriptor",
     "DepthToSpaceDescriptor",
-    "RegroupingDescriptor",
     "SpaceToBatchNdDescriptor",
     "SpaceToDepthDescriptor",
     "batch_to_space_nd",

@@ -1,6 +1,7 @@
 """What builder functions are made of, ours and users' alike."""
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ParamSpec, SupportsIndex, TypeVar
@@ -43,12 +44,24 @@ def builder(function: Callable[P, R]) -> Callable[P, R]:
         try:
             require(name is None or isinstance(name, str), f"`name` must be a string, not {name!r:.80}")
             with _network_of([*args, *kwargs.values()]).transaction():
-                return function(*args, **kwargs)
+                try:
+                    return function(*args, **kwargs)
+                except TypeError:
+                    _check_call(function, args, kwargs)
+                    raise
         except InvalidArgumentError as error:
             label = name if isinstance(name, str) and name else build.__name__
             raise ValidationError([Fault(label, build.__name__, current_origin(), str(error))]) from None
 
     return build
+
+
+def _check_call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    signature = inspect.signature(function)
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise InvalidArgumentError(f"{error}; its parameters are {', '.join(signature.parameters)}") from None
 
 
 def apply(descriptor: BaseDescriptor, *inputs: Operand | None, name: str | None = None) -> OutputSlot:
@@ -76,6 +89,13 @@ def named_builder(name: str, doc: str, function: Callable[P, R]) -> Callable[P, 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
     return builder(function)
+
+
+def copy_signature(source: Callable[..., Any], wrapper: Callable[..., Any], without: str) -> None:
+    """Let `help` show the parameters that `wrapper` passes on."""
+    signature = inspect.signature(source)
+    kept = [each for each in signature.parameters.values() if each.name != without]
+    vars(wrapper)["__signature__"] = signature.replace(parameters=kept)
 
 
 def as_ints(name: str, value: Ints, count: int | None = None) -> tuple[int, ...]:

@@ -91,3 +91,17 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
             size = dims.broadcast(size, other)
         result.append(size)
     return tuple(reversed(result))
+
+
+def require_float(slot: str, info: TensorInfo) -> None:
+    if not info.data_type.is_float:
+        raise InvalidArgumentError(f"{slot!r} is {info}, but must be floating-point; convert it first")
+
+
+def require_broadcasts_to(slot: str, info: TensorInfo, shape: Shape) -> None:
+    pairs = zip(reversed(info.shape), reversed(shape), strict=False)
+    if info.rank > len(shape) or any(dims.differ(size, 1) and dims.differ(size, full) for size, full in pairs):
+        raise InvalidArgumentError(
+            f"{slot!r} is {info}, but must broadcast to {dims.format_shape(shape)}; "
+            "from the right, its sizes must be the same or 1"
+        )

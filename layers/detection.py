@@ -11,7 +11,7 @@ from netwright.core import (
     layer_type,
     require,
 )
-from netwright.layers.building import apply_many, builder, index_operand
+from netwright.layers.building import apply, apply_many, builder, index_operand
 from netwright.layers.checks import require_indices, require_one_element, require_rank, require_real, require_shape
 
 __all__ = [
@@ -73,7 +73,7 @@ def non_max_suppression(
 ) -> OutputSlot:
     """Choose among boxes [batch, boxes, 4] by scores [batch, classes, boxes]: a row (image, class, box) for each."""
     descriptor, limit = NonMaxSuppressionDescriptor(center_boxes=center_boxes), index_operand(max_boxes)
-    return apply_many(descriptor, boxes, scores, limit, iou_threshold, score_threshold, name=name)[0]
+    return apply(descriptor, boxes, scores, limit, iou_threshold, score_threshold, name=name)
 
 
 @layer_type("PaddedNonMaxSuppression")

@@ -5,11 +5,9 @@ from enum import auto
 from netwright.core import (
     Choice,
     Dim,
-    InvalidArgumentError,
     Operand,
     OutputSlot,
     Requantization,
-    Shape,
     TensorInfo,
     dims,
     layer_type,
@@ -17,7 +15,7 @@ from netwright.core import (
 )
 from netwright.layers.binary import add, divide, multiply, subtract
 from netwright.layers.building import Ints, apply, as_ints, builder
-from netwright.layers.checks import axes_of, axis_of, require_real, require_shape
+from netwright.layers.checks import axes_of, axis_of, require_broadcasts_to, require_real, require_shape
 from netwright.layers.composing import typed_like, widened
 from netwright.layers.reductions import reduce_mean
 from netwright.layers.reshaping import expand_dims
@@ -139,15 +137,6 @@ def log_softmax(
 ) -> OutputSlot:
     """Turn scores along `axis` into the logarithms of probabilities."""
     return apply(LogSoftmaxDescriptor(axis=axis, beta=beta, requantize=requantize), input, name=name)
-
-
-def require_broadcasts_to(slot: str, info: TensorInfo, shape: Shape) -> None:
-    pairs = zip(reversed(info.shape), reversed(shape), strict=False)
-    if info.rank > len(shape) or any(dims.differ(size, 1) and dims.differ(size, full) for size, full in pairs):
-        raise InvalidArgumentError(
-            f"{slot!r} is {info}, but must broadcast to {dims.format_shape(shape)}; "
-            "from the right, its sizes must be the same or 1"
-        )
 
 
 @layer_type()

@@ -42,3 +42,10 @@ def data_operand(value: Operand, beside: TensorInfo | None = None) -> Operand:
 
 def is_negative(dim: Dim) -> bool:
     return isinstance(dim, int) and dim < 0
+
+
+def count_of(slot: str, info: TensorInfo) -> Dim:
+    """The size that an input of one integer gives."""
+    count = integer_of(slot, info)
+    require(not is_negative(count), f"{slot!r} is {count}, but must be 0 or more")
+    return count

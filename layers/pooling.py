@@ -15,7 +15,7 @@ from netwright.core import (
     dims,
     layer_type,
 )
-from netwright.layers.building import Ints, apply, apply_many, as_ints, builder, named_builder
+from netwright.layers.building import Ints, apply, apply_many, as_ints, builder, copy_signature, named_builder
 from netwright.layers.checks import require_numeric, require_rank, require_real
 from netwright.layers.reductions import reduce_mean
 from netwright.layers.reshaping import expand_dims, squeeze
@@ -175,6 +175,7 @@ def _with_algorithm(pooling: Callable[..., OutputSlot], algorithm: PoolingAlgori
     def build(input: Operand, window: Ints, **options: Any) -> OutputSlot:
         return pooling(input, algorithm, window, **options)
 
+    copy_signature(pooling, build, without="algorithm")
     doc = f'`{pooling.__name__}` with "{algorithm}"; it takes the same options.'
     return named_builder(f"{algorithm}_{pooling.__name__}", doc, build)
 

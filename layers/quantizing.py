@@ -18,7 +18,7 @@ from netwright.core import (
     require,
 )
 from netwright.layers.building import apply, apply_many, builder
-from netwright.layers.checks import broadcast_shapes, require_indices, require_real
+from netwright.layers.checks import broadcast_shapes, require_float, require_indices, require_real
 from netwright.layers.results import RequantizingDescriptor
 
 __all__ = [
@@ -112,7 +112,7 @@ class FakeQuantizationDescriptor(BaseDescriptor):
     """Whether the grid has `2 ** bits - 1` points instead of `2 ** bits`."""
 
     def infer(self, input: TensorInfo) -> TensorInfo:
-        _require_float(input)
+        require_float("input", input)
         require(-math.inf < self.minimum < self.maximum < math.inf, "`minimum` must be below `maximum`, both finite")
         require(2 <= self.bits <= 16, f"`bits` must be from 2 to 16, not {self.bits}")
         return input.without_elements()
@@ -141,7 +141,7 @@ class DynamicQuantizeDescriptor(BaseDescriptor):
         return ("output", "scale", "zero_point")
 
     def infer(self, input: TensorInfo) -> tuple[TensorInfo, ...]:
-        _require_float(input)
+        require_float("input", input)
         return input.with_type(DataType.UINT8), TensorInfo((), DataType.FLOAT32), TensorInfo((), DataType.UINT8)
 
 
@@ -189,8 +189,3 @@ def integer_matmul(
 ) -> OutputSlot:
     """[..., M, K] times [..., K, N], with zero points that may be computed, as by `dynamic_quantize`."""
     return apply(IntegerMatMulDescriptor(), left, right, left_zero_point, right_zero_point, name=name)
-
-
-def _require_float(input: TensorInfo) -> None:
-    if not input.data_type.is_float:
-        raise InvalidArgumentError(f"the input is {input}, but must be floating-point; convert it first")

@@ -25,21 +25,21 @@ class RandomDescriptor(BaseDescriptor):
     data_type: DataType = DataType.FLOAT32
     seed: int | None = None
 
-    def infer(self, like: TensorInfo) -> TensorInfo:
+    def infer(self, input: TensorInfo) -> TensorInfo:
         require(self.data_type.is_float, f"random values are floating-point, not {self.data_type}; cast them after")
         require(self.seed is None or self.seed >= 0, "the seed must not be negative")
-        return TensorInfo(like.shape, self.data_type)
+        return TensorInfo(input.shape, self.data_type)
 
 
 @builder
 def random_like(
-    like: Operand,
+    input: Operand,
     distribution: Distribution | str = Distribution.NORMAL,
     *,
     data_type: DataType | str = DataType.FLOAT32,
     seed: int | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Standard "normal" or "uniform" values in the shape of `like`."""
-    descriptor = RandomDescriptor(distribution=Distribution(distribution), data_type=DataType(data_type), seed=seed)
-    return apply(descriptor, like, name=name)
+    """Standard "normal" or "uniform" values in the shape of `input`."""
+    descriptor = RandomDescriptor(distribution=Distribution(distribution), data_type=DataType.of(data_type), seed=seed)
+    return apply(descriptor, input, name=name)

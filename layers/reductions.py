@@ -18,18 +18,17 @@ from netwright.core import (
     TensorInfo,
     dims,
     layer_type,
-    require,
 )
 from netwright.layers.building import Ints, apply, as_ints, builder, index_operand, named_builder
 from netwright.layers.checks import (
     axes_of,
     require_indices,
     require_numeric,
-    require_one_element,
     require_real,
     require_shape,
     with_sizes,
 )
+from netwright.layers.operands import count_of
 from netwright.layers.results import RequantizingDescriptor
 from netwright.layers.unary import require_boolean
 
@@ -208,22 +207,13 @@ class SegmentReduceDescriptor(RequantizingDescriptor):
         return self.result((count_of("count", count) if count else UNKNOWN, *input.shape[segments.rank :]), input)
 
 
-def count_of(slot: str, info: TensorInfo) -> Dim:
-    """The size that an input of one integer gives."""
-    require_indices(slot, info)
-    require_one_element(slot, info)
-    count: Dim = info.elements[0] if info.elements else UNKNOWN
-    require(not isinstance(count, int) or count >= 0, f"{slot!r} is {count}, but must be 0 or more")
-    return count
-
-
 @builder
 def segment_reduce(
     input: Operand,
     segments: Operand,
-    operation: SegmentOperation | str = "sum",
     count: Operand | None = None,
     *,
+    operation: SegmentOperation | str = SegmentOperation.SUM,
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:

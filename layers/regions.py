@@ -8,7 +8,7 @@ from netwright.layers.checks import require_indices, require_rank, require_real,
 from netwright.layers.results import RequantizingDescriptor
 from netwright.layers.windows import DataLayout
 
-__all__ = ["RegionDescriptor", "RoiAlignDescriptor", "RoiPoolingDescriptor", "roi_align", "roi_pooling"]
+__all__ = ["RoiAlignDescriptor", "RoiPoolingDescriptor", "roi_align", "roi_pooling"]
 
 
 @layer_type()

@@ -23,7 +23,8 @@ from netwright.core import (
 )
 from netwright.core.tensor import as_shape
 from netwright.layers.building import Ints, apply, as_ints, builder
-from netwright.layers.checks import axes_of, require_per_tensor, vector_of
+from netwright.layers.checks import axes_of, require_per_tensor
+from netwright.layers.operands import given_once
 
 __all__ = [
     "ExpandDimsDescriptor",
@@ -64,11 +65,7 @@ class ReshapeDescriptor(ReshapingDescriptor):
     """Whether a 0 stands for the input's size on that axis, as in ONNX."""
 
     def infer(self, input: TensorInfo, shape: TensorInfo | None = None) -> TensorInfo:
-        require(
-            (self.shape is None) != (shape is None),
-            "give the shape as a parameter or as an input, but not both",
-        )
-        wanted = vector_of("shape", shape) if shape else self.shape or ()
+        wanted = given_once("shape", self.shape, shape)
         cannot = f"{input} cannot become {dims.format_shape(wanted)}"
         require(wanted.count(-1) <= 1, f"{cannot}: only one size may be -1")
         require(not self.copy_zeros or 0 not in wanted[input.rank :], f"{cannot}: a 0 has no input axis to copy")

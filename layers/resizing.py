@@ -5,7 +5,6 @@ from enum import auto
 from fractions import Fraction
 from typing import Any
 
-import attrs
 import numpy as np
 
 from netwright.core import (
@@ -34,7 +33,7 @@ from netwright.layers.sampling import (
     ResizeMethod,
     SamplingDescriptor,
 )
-from netwright.layers.windows import DataLayout
+from netwright.layers.windows import DataLayout, spatial_rank_of
 
 __all__ = [
     "AspectPolicy",
@@ -154,32 +153,42 @@ def resize(
     method: ResizeMethod | str = ResizeMethod.NEAREST,
     coordinates: CoordinateMode | str = CoordinateMode.HALF_PIXEL,
     nearest_rounding: NearestRounding | str | None = None,
+    divide_by_scale: bool = False,
+    antialias: bool = False,
+    exclude_outside: bool = False,
+    cubic_coefficient: float = -0.75,
+    roi: Iterable[tuple[float, float]] | None = None,
+    extrapolation_value: float = 0.0,
+    aspect: AspectPolicy | str = AspectPolicy.STRETCH,
     layout: DataLayout | str = DataLayout.NHWC,
     axes: Ints | None = None,
     requantize: Requantization | None = None,
     name: str | None = None,
-    **options: Any,
 ) -> OutputSlot:
     """Resize to `size` (height, width), or by `scales`, with "nearest", "bilinear" or "cubic".
 
     Arm NN's and TFLite's flags are `coordinates`: none is "asymmetric", the others "align_corners" and
-    "half_pixel"; the default `nearest_rounding` is theirs. `options` are further `ResizeDescriptor` fields.
+    "half_pixel"; the default `nearest_rounding` is theirs. `ResizeDescriptor` explains the other options.
     """
-    unknown = sorted(options.keys() - attrs.fields_dict(ResizeDescriptor).keys())
-    require(not unknown, f"there is no option {unknown}; `coordinates` replaces Arm NN's and TFLite's flags")
     mode, resized = CoordinateMode(coordinates), None if axes is None else as_ints("axes", axes)
     if isinstance(scales, int | float | np.number):
-        scales = (float(scales),) * (2 if resized is None else len(resized))
+        scales = (float(scales),) * (spatial_rank_of(input) if resized is None else len(resized))
     descriptor = ResizeDescriptor(
         size=None if size is None or isinstance(size, OutputSlot) else as_sizes("size", size),
         scales=None if isinstance(scales, OutputSlot) else scales,  # type: ignore[arg-type]
         method=ResizeMethod(method),
         coordinates=mode,
         nearest_rounding=mode.usual_rounding if nearest_rounding is None else NearestRounding(nearest_rounding),
+        divide_by_scale=divide_by_scale,
+        antialias=antialias,
+        exclude_outside=exclude_outside,
+        cubic_coefficient=cubic_coefficient,
+        roi=roi,  # type: ignore[arg-type]
+        extrapolation_value=extrapolation_value,
+        aspect=AspectPolicy(aspect),
         layout=DataLayout(layout),
         axes=resized,
         requantize=requantize,
-        **options,
     )
     computed = [operand if isinstance(operand, OutputSlot) else None for operand in (size, scales)]
     return apply(descriptor, input, *computed, name=name)

@@ -28,7 +28,7 @@ class CumulativeOperation(Choice):
 class CumulativeDescriptor(RequantizingDescriptor):
     """Each element combined with all before it along `axis`, or with `reverse` all after it.
 
-    With `exclusive`, the element itself is left out. The input `computed_axis` takes the place of `axis`.
+    With `exclusive`, the element itself is left out. The input `axis` takes the place of the parameter.
     """
 
     operation: CumulativeOperation
@@ -39,16 +39,16 @@ class CumulativeDescriptor(RequantizingDescriptor):
     def default_name(self) -> str:
         return f"cumulative_{self.operation}"
 
-    def infer(self, input: TensorInfo, computed_axis: TensorInfo | None = None) -> TensorInfo:
+    def infer(self, input: TensorInfo, axis: TensorInfo | None = None) -> TensorInfo:
         (require_real if self.operation is CumulativeOperation.LOG_SUM_EXP else require_numeric)("input", input)
         axis_of(self.axis, input.rank)
-        if computed_axis:
-            require_indices("computed_axis", computed_axis)
-            require_one_element("computed_axis", computed_axis)
+        if axis:
+            require_indices("axis", axis)
+            require_one_element("axis", axis)
         return self.result(input.shape, input)
 
-    def propagate(self, input: Array, computed_axis: Array | None = None) -> Array | None:
-        if computed_axis is not None or self.exclusive or self.reverse:
+    def propagate(self, input: Array, axis: Array | None = None) -> Array | None:
+        if axis is not None or self.exclusive or self.reverse:
             return None
         return (input.cumsum if self.operation is CumulativeOperation.SUM else input.cumprod)(self.axis)
 

@@ -21,7 +21,6 @@ __all__ = [
     "ScatterElementsDescriptor",
     "ScatterFunction",
     "ScatterNdDescriptor",
-    "ScatteringDescriptor",
     "scatter_elements",
     "scatter_nd",
 ]
@@ -68,8 +67,8 @@ def scatter_nd(
     input: Operand,
     indices: Operand,
     updates: Operand,
-    function: ScatterFunction | str = ScatterFunction.UPDATE,
     *,
+    function: ScatterFunction | str = ScatterFunction.UPDATE,
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
@@ -95,8 +94,8 @@ def scatter_elements(
     indices: Operand,
     updates: Operand,
     axis: int = 0,
-    function: ScatterFunction | str = ScatterFunction.UPDATE,
     *,
+    function: ScatterFunction | str = ScatterFunction.UPDATE,
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:

@@ -27,7 +27,7 @@ from netwright.layers.checks import (
     require_real,
     with_sizes,
 )
-from netwright.layers.reductions import count_of
+from netwright.layers.operands import count_of
 from netwright.layers.unary import require_boolean
 
 __all__ = [

@@ -35,7 +35,6 @@ from netwright.layers.operands import data_operand, integer_of
 
 __all__ = [
     "FillDescriptor",
-    "MeasuringDescriptor",
     "OneHotDescriptor",
     "RangeDescriptor",
     "RankDescriptor",

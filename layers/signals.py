@@ -16,6 +16,7 @@ from netwright.core import (
 from netwright.layers.building import apply, builder, index_operand
 from netwright.layers.checks import (
     axis_of,
+    require_float,
     require_numeric,
     require_one_element,
     require_rank,
@@ -35,13 +36,8 @@ def _count(slot: str, info: TensorInfo) -> Dim:
     return _positive(slot, integer_of(slot, info))
 
 
-def _require_float(slot: str, info: TensorInfo) -> None:
-    if not info.data_type.is_float:
-        raise InvalidArgumentError(f"{slot!r} is {info}, but must be floating-point; convert it first")
-
-
 def _require_signal(input: TensorInfo) -> None:
-    _require_float("input", input)
+    require_float("input", input)
     if input.rank < 2 or (dims.differ(input.shape[-1], 1) and dims.differ(input.shape[-1], 2)):
         raise InvalidArgumentError(
             f"'input' is {input}, but needs an axis of samples and a last axis of 1 (real) or 2 (real, imaginary)"
@@ -113,7 +109,7 @@ class StftDescriptor(BaseDescriptor):
         samples = input.shape[-2]
         length = _count("frame_length", frame_length) if frame_length else UNKNOWN if window else samples
         if window:
-            _require_float("window", window)
+            require_float("window", window)
             require_rank("window", window, 1, "[frame length]")
             require_shape("window", window, (length,), "one weight for each sample of a frame")
             length = dims.most_specific(length, window.shape[0])

@@ -207,28 +207,30 @@ def reverse(input: Operand, axes: Ints | OutputSlot, *, name: str | None = None)
 
 @layer_type("ReverseSequence")
 class ReverseSequenceDescriptor(BaseDescriptor):
-    """Reverses the first `lengths[b]` steps along `sequence_axis` of each item `b` along `batch_axis`."""
+    """Reverses the first `sequence_lengths[b]` steps along `sequence_axis` of each item `b` along `batch_axis`."""
 
     traits = Trait.REARRANGES
 
     sequence_axis: int = 1
     batch_axis: int = 0
 
-    def infer(self, input: TensorInfo, lengths: TensorInfo) -> TensorInfo:
+    def infer(self, input: TensorInfo, sequence_lengths: TensorInfo) -> TensorInfo:
         require_per_tensor("input", input)
-        require_indices("lengths", lengths)
+        require_indices("sequence_lengths", sequence_lengths)
         axes_of((self.sequence_axis, self.batch_axis), input.rank)
-        require_shape("lengths", lengths, (input.shape[self.batch_axis],), "one for each item of the batch")
+        require_shape(
+            "sequence_lengths", sequence_lengths, (input.shape[self.batch_axis],), "one for each item of the batch"
+        )
         return input
 
 
 @builder
 def reverse_sequence(
-    input: Operand, lengths: Operand, *, sequence_axis: int = 1, batch_axis: int = 0, name: str | None = None
+    input: Operand, sequence_lengths: Operand, *, sequence_axis: int = 1, batch_axis: int = 0, name: str | None = None
 ) -> OutputSlot:
     """Reverse sequences of different lengths, leaving their padding in place."""
     descriptor = ReverseSequenceDescriptor(sequence_axis=sequence_axis, batch_axis=batch_axis)
-    return apply(descriptor, data_operand(input), index_operand(lengths), name=name)
+    return apply(descriptor, data_operand(input), index_operand(sequence_lengths), name=name)
 
 
 @layer_type("Trilu")

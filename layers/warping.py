@@ -15,7 +15,7 @@ from netwright.core import (
     require,
 )
 from netwright.layers.building import Ints, apply, as_ints, builder, index_operand
-from netwright.layers.checks import require_real, require_shape, vector_of
+from netwright.layers.checks import require_float, require_real, require_shape, vector_of
 from netwright.layers.convolutions import convolved_axes
 from netwright.layers.results import RequantizingDescriptor
 from netwright.layers.sampling import ResizeMethod
@@ -91,9 +91,9 @@ class AffineGridDescriptor(BaseDescriptor):
 
     align_corners: bool = False
 
-    def infer(self, matrices: TensorInfo, sizes: TensorInfo) -> TensorInfo:
-        require(matrices.data_type.is_float, f"'matrices' is {matrices}, but must be floating-point; convert it first")
-        counts = vector_of("sizes", sizes)
+    def infer(self, matrices: TensorInfo, size: TensorInfo) -> TensorInfo:
+        require_float("matrices", matrices)
+        counts = vector_of("size", size)
         require(counts and matrices.rank, "it needs a batch of matrices, and a size for each spatial axis")
         batch = matrices.shape[0]
         require_shape("matrices", matrices, (batch, len(counts), len(counts) + 1), "a row for each spatial axis")
@@ -102,10 +102,10 @@ class AffineGridDescriptor(BaseDescriptor):
 
 @builder
 def affine_grid(
-    matrices: Operand, sizes: Operand | Iterable[int], *, align_corners: bool = False, name: str | None = None
+    matrices: Operand, size: Operand | Iterable[int], *, align_corners: bool = False, name: str | None = None
 ) -> OutputSlot:
-    """The grid [batch, H, W, 2] with which `grid_sample` applies matrices [batch, 2, 3]; `sizes` is (H, W)."""
-    counts = sizes if isinstance(sizes, OutputSlot) else index_operand(as_ints("sizes", sizes))  # type: ignore[arg-type]
+    """The grid [batch, H, W, 2] with which `grid_sample` applies matrices [batch, 2, 3]; `size` is (H, W)."""
+    counts = size if isinstance(size, OutputSlot) else index_operand(as_ints("size", size))  # type: ignore[arg-type]
     return apply(AffineGridDescriptor(align_corners=align_corners), matrices, counts, name=name)
 
 

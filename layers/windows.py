@@ -1,6 +1,5 @@
 """Data layouts, and the geometry of a window that slides over the spatial axes."""
 
-import inspect
 from collections.abc import Callable, Iterable, Sequence
 from enum import auto
 from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
@@ -8,8 +7,19 @@ from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 import attrs
 import numpy as np
 
-from netwright.core import Choice, Dim, InvalidArgumentError, OutputSlot, Shape, TensorInfo, dims, layer_type, require
-from netwright.layers.building import Ints, as_ints, named_builder
+from netwright.core import (
+    Choice,
+    Dim,
+    InvalidArgumentError,
+    Operand,
+    OutputSlot,
+    Shape,
+    TensorInfo,
+    dims,
+    layer_type,
+    require,
+)
+from netwright.layers.building import Ints, as_ints, copy_signature, named_builder
 from netwright.layers.checks import require_rank
 from netwright.layers.results import RequantizingDescriptor
 
@@ -72,8 +82,9 @@ def as_padding(padding: PaddingLike, spatial_rank: int) -> AutoPadding | Pads:
     return tuple(as_ints("padding", amount, 2) for amount in amounts)  # type: ignore[misc]
 
 
-def spatial_rank_of(input: OutputSlot) -> int:
-    require(isinstance(input, OutputSlot), f"the input must be an output slot, not {input!r:.80}")
+def spatial_rank_of(input: Operand) -> int:
+    if not isinstance(input, OutputSlot):
+        raise InvalidArgumentError(f"the input must be an output slot, not {input!r:.80}")
     return input.info.rank - 2
 
 
@@ -95,8 +106,7 @@ def builder_for(kind: T, name: str, build: Callable[Concatenate[T, P], OutputSlo
     def bound(*args: P.args, **kwargs: P.kwargs) -> OutputSlot:
         return build(kind, *args, **kwargs)
 
-    signature = inspect.signature(build)
-    vars(bound)["__signature__"] = signature.replace(parameters=list(signature.parameters.values())[1:])
+    copy_signature(build, bound, without="kind")
     return named_builder(name, build.__doc__ or "", bound)
 
 

@@ -38,7 +38,7 @@ _WEIGHTED = (
 # The inputs that a field can stand for.
 _PARAMETER_INPUTS: dict[type[BaseDescriptor], tuple[str, ...]] = {
     L.BroadcastToDescriptor: ("shape",),
-    L.CumulativeDescriptor: ("computed_axis",),
+    L.CumulativeDescriptor: ("axis",),
     L.PadDescriptor: ("pads", "value"),
     L.ReshapeDescriptor: ("shape",),
     L.ResizeDescriptor: ("size", "scales"),
@@ -129,8 +129,8 @@ def _as_fields(name: str, source: OutputSlot) -> dict[str, Any] | None:
     match name:
         case "value":  # the field is a float, which not every int64 is
             return {name: float(values.item())} if float(values.item()) == values.item() else None
-        case "computed_axis":
-            return {"axis": values.item()}
+        case "axis":
+            return {name: values.item()}
         case "sizes":
             return {name: values.ravel().tolist(), "parts": None}
     return {name: (values if name == "pads" else values.ravel()).tolist()}

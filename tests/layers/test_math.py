@@ -123,7 +123,7 @@ X, IDS = np.ones((2, 3), np.float32), np.array([1, 0])
         (L.cumulative_sum, [X, 2], "axis 2 does not exist"),
         (L.compress, [IDS, [True, False, True]], "beyond"),
         (lambda x, ids: L.segment_reduce(x, ids, count=1), [X, IDS], "raise it"),
-        (lambda x, ids: L.segment_reduce(x, ids, "mean"), [X, IDS], "mean"),
+        (lambda x, ids: L.segment_reduce(x, ids, operation="mean"), [X, IDS], "mean"),
     ],
 )
 def test_bad_input_is_refused(build, arrays, message):

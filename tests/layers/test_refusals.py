@@ -97,7 +97,6 @@ REFUSALS = [
     (lambda t: partial(L.resize, t.image), "either `size` or `scales`"),
     (lambda t: partial(L.resize, t.image, (2, 2, 2)), "one entry for each"),
     (lambda t: partial(L.resize, t.image, (None, 2)), "unknown until the network runs"),
-    (lambda t: partial(L.resize, t.image, (2, 2), align_corners=True), "no option ['align_corners']"),
     (lambda t: partial(L.resize, t.image, (2, 2), antialias=True), "cannot antialias"),
     (lambda t: partial(L.resize, t.image, (2, 2), coordinates="tf_crop_and_resize"), "`roi`"),
     (lambda t: partial(L.resize, t.image, scales=0), "positive and finite"),

@@ -71,17 +71,17 @@ OF_ANY_TYPE = {
     "unique": L.unique,
     "argmax": L.argmax,
     "one_hot": lambda x: L.one_hot([1, -1, 5], 3, *L.unstack(L.gather_nd(x, [[0, 0], [1, 1]]), 0), wrap_negative=True),
-    "scatter_maximum": lambda x: L.scatter_nd(x, [[0], [2], [0]], x, "maximum"),
-    "scatter_add": lambda x: L.scatter_elements(x, np.zeros((3, 4), np.uint8), x, 0, "add"),
+    "scatter_maximum": lambda x: L.scatter_nd(x, [[0], [2], [0]], x, function="maximum"),
+    "scatter_add": lambda x: L.scatter_elements(x, np.zeros((3, 4), np.uint8), x, 0, function="add"),
 }
 OF_NUMBERS = {
     "top_k": lambda x: L.top_k(x, 2, 0, largest=False),
     "cumulative_sum": lambda x: L.cumulative_sum(x, 1, exclusive=True),
     "cumulative_product": lambda x: L.cumulative_product(x, 0, reverse=True),
     "einsum": lambda x: L.einsum("ij,kj", x, x),
-    "scatter_subtract": lambda x: L.scatter_nd(x, [[0], [2], [0]], x, "subtract"),
-    "scatter_mean": lambda x: L.scatter_nd(x, [[0], [2], [0]], x, "mean"),
-    "segment_min": lambda x: L.segment_reduce(x, [0, -4, 0], "min"),
+    "scatter_subtract": lambda x: L.scatter_nd(x, [[0], [2], [0]], x, function="subtract"),
+    "scatter_mean": lambda x: L.scatter_nd(x, [[0], [2], [0]], x, function="mean"),
+    "segment_min": lambda x: L.segment_reduce(x, [0, -4, 0], operation="min"),
     "arange": lambda x: L.arange(L.gather_nd(x, [0, 0]), 9, 2),
 }
 
@@ -102,7 +102,7 @@ def test_gather_with_batch_axes(check, axis, batch_dims):
 def test_indices_without_coordinates_pick_the_whole(check):
     def build(x, indices):
         copies = L.gather_nd(x, indices)
-        return copies, L.scatter_nd(x, indices, copies, "add")
+        return copies, L.scatter_nd(x, indices, copies, function="add")
 
     check(build, normal(2, 3), np.zeros((4, 0), np.int64))
 

@@ -140,7 +140,9 @@ def scatter_nd(node: Node) -> OutputSlot:
         node.refuse("an axis")
     data = node.input(0) if descriptor.m_InputEnabled else _filled(node, 0.0)
     requantize = node.requantize if descriptor.m_InputEnabled else None
-    return L.scatter_nd(data, node.input(1), node.input(2), _SCATTERING[descriptor.m_Function], requantize=requantize)
+    return L.scatter_nd(
+        data, node.input(1), node.input(2), function=_SCATTERING[descriptor.m_Function], requantize=requantize
+    )
 
 
 @converts("ReverseV2")

@@ -26,13 +26,15 @@ def gather_elements(node: Node) -> OutputSlot:
 
 @converts("ScatterND")
 def scatter_nd(node: Node) -> OutputSlot:
-    return L.scatter_nd(node.input(0), _coordinates(node), node.input(2), node.choice("reduction", _REDUCTIONS, "none"))
+    return L.scatter_nd(
+        node.input(0), _coordinates(node), node.input(2), function=node.choice("reduction", _REDUCTIONS, "none")
+    )
 
 
 @converts("Scatter", "ScatterElements")
 def scatter_elements(node: Node) -> OutputSlot:
     function = node.choice("reduction", _REDUCTIONS, "none")
-    return L.scatter_elements(node.input(0), node.input(1), node.input(2), node.integer("axis"), function)
+    return L.scatter_elements(node.input(0), node.input(1), node.input(2), node.integer("axis"), function=function)
 
 
 @converts("TensorScatter")

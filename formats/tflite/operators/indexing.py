@@ -7,6 +7,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot, require
+from netwright.core.limits import reserve
 from netwright.formats.tflite.node import Node
 from netwright.formats.tflite.registry import converts
 from netwright.formats.tflite.tensors import zeros
@@ -103,7 +104,9 @@ def reverse_sequence(node: Node) -> OutputSlot:
 def scatter_nd(node: Node) -> OutputSlot:
     updates = node.scope.relabelled(node.input(1), None)
     empty = L.fill(node.input(2), node.add_constant(zeros(updates.info.with_shape(()))))
-    return L.scatter_nd(empty, node.input(), updates, "maximum" if updates.info.data_type is DataType.BOOL else "add")
+    return L.scatter_nd(
+        empty, node.input(), updates, function="maximum" if updates.info.data_type is DataType.BOOL else "add"
+    )
 
 
 @converts("SPARSE_TO_DENSE")
@@ -124,10 +127,15 @@ def dynamic_update_slice(node: Node) -> OutputSlot:
     return L.scatter_nd(input, L.stack([L.broadcast_to(grid, sizes) for grid in grids], -1) + start, update)
 
 
+def _diagonal_mask(node: Node, rows: int, columns: int) -> OutputSlot:
+    reserve(2 * rows * columns, "the mask of a diagonal")  # a constant copies it
+    return node.add_constant(np.eye(rows, columns, dtype=bool))
+
+
 @converts("MATRIX_DIAG")
 def matrix_diag(node: Node) -> OutputSlot:
     diagonal = node.scope.relabelled(node.input(), None)
-    mask = node.add_constant(np.eye(node.size(diagonal, -1), dtype=bool))
+    mask = _diagonal_mask(node, node.size(diagonal, -1), node.size(diagonal, -1))
     return L.where(mask, L.expand_dims(diagonal, -1), zeros(diagonal.info.with_shape(())))
 
 
@@ -135,7 +143,7 @@ def matrix_diag(node: Node) -> OutputSlot:
 def matrix_set_diag(node: Node) -> OutputSlot:
     input, diagonal = node.alike(node.inputs)
     rows, columns = node.size(input, -2), node.size(input, -1)
-    mask = node.add_constant(np.eye(rows, columns, dtype=bool))
+    mask = _diagonal_mask(node, rows, columns)
     return L.where(mask, L.expand_dims(diagonal, -1 if rows <= columns else -2), input)
 
 

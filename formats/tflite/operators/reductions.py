@@ -25,7 +25,9 @@ def reduce(node: Node) -> OutputSlot:
 
 @converts("SEGMENT_SUM", *(f"UNSORTED_SEGMENT_{name}" for name in ("SUM", "PROD", "MAX", "MIN")))
 def segment_reduce(node: Node) -> OutputSlot:
-    return L.segment_reduce(node.input(), node.input(1), _OPERATIONS[node.name.rpartition("_")[2]], node.optional(2))
+    return L.segment_reduce(
+        node.input(), node.input(1), node.optional(2), operation=_OPERATIONS[node.name.rpartition("_")[2]]
+    )
 
 
 @converts("CUMSUM")

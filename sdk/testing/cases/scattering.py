@@ -27,7 +27,10 @@ def cases() -> Iterator[Case]:
     table = np.array([[1, 2, 3], [4, 5, 6]])
     yield Case("scatter_nd_row", [table], lambda x: L.scatter_nd(x, [1], [7, 8, 9]), gives([[1, 2, 3], [7, 8, 9]]))
     yield Case(
-        "scatter_nd_into_zeros", [updates], lambda u: L.scatter_nd(np.zeros(3), [[1], [1]], u, "add"), gives([0, 42, 0])
+        "scatter_nd_into_zeros",
+        [updates],
+        lambda u: L.scatter_nd(np.zeros(3), [[1], [1]], u, function="add"),
+        gives([0, 42, 0]),
     )
     yield Case(
         "scatter_elements_across",

@@ -62,7 +62,7 @@ def cases() -> Iterator[Case]:
     yield from _grid_samples()
     yield from _deformed()
     matrices = floats([[2, 0, 1], [0, 1, 0]])
-    centres = partial(layers.affine_grid, sizes=(1, 2))
+    centres = partial(layers.affine_grid, size=(1, 2))
     yield Case("affine_grid", [matrices], centres, gives([[[[0, 0], [2, 0]]]]))
     corners, expected = partial(layers.affine_grid, align_corners=True), [[[[-1, -1], [3, -1]], [[-1, 1], [3, 1]]]]
     yield Case("affine_grid_aligned", [matrices, np.array([2, 2])], corners, gives(expected))
