@@ -1,10 +1,14 @@
 """Options whose values have a syntax of their own."""
 
+import math
 import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from netwright.core import InvalidArgumentError, require
+import attrs
+
+from netwright.core import InvalidArgumentError, Limits, require
+from netwright.core.errors import not_found
 
 
 def output_path(positional: Path | None, option: Path | None) -> Path:
@@ -30,6 +34,23 @@ def input_source(text: str, inputs: Collection[str]) -> tuple[str | None, Path]:
     return name, Path(file)
 
 
+def output_target(text: str, outputs: Collection[str]) -> tuple[list[str], Path]:
+    """FILE for all the outputs, or NAME=FILE for one. The longest name that fits wins."""
+    name = max((name for name in outputs if text.startswith(f"{name}=")), key=len, default=None)
+    return (list(outputs), Path(text)) if name is None else ([name], Path(text[len(name) + 1 :]))
+
+
+def per_channel(flag: str, text: str | None) -> tuple[float, ...]:
+    try:
+        values = () if text is None else tuple(map(float, text.strip("[]() ").split(",")))
+    except ValueError:
+        values = (math.nan,)
+    require(
+        all(map(math.isfinite, values)), f"{flag} takes a number or one per channel, as in 124,116,104, not {text!r}"
+    )
+    return values
+
+
 def dimension_sizes(values: Iterable[str]) -> dict[str, int]:
     sizes = {}
     for text in values:
@@ -37,6 +58,17 @@ def dimension_sizes(values: Iterable[str]) -> dict[str, int]:
         require(name and size.strip().isdecimal(), f"--dim takes NAME=SIZE, as in batch=4, not {text!r}")
         sizes[name] = int(size)
     return sizes
+
+
+def limits(values: Iterable[str]) -> Limits:
+    stated = {}
+    for text in values:
+        name, _, number = text.partition("=")
+        if name not in attrs.fields_dict(Limits):
+            raise not_found("limit named", name, attrs.fields_dict(Limits))
+        require(number.isdecimal(), f"it takes NAME=N, as in layers=1000000, not {text!r}")
+        stated[name] = int(number)
+    return Limits(**stated)
 
 
 def input_shapes(values: Iterable[str], inputs: Collection[str]) -> dict[str, tuple[int, ...]]:

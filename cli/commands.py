@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import netwright as nw
+from netwright.cli import arguments
 from netwright.cli.converting import convert
 from netwright.cli.devices import backends
 from netwright.cli.files import inspect, validate
@@ -17,6 +18,7 @@ from netwright.cli.options import (
 from netwright.cli.printing import say
 from netwright.cli.running import compare, run
 from netwright.cli.timing import bench, profile
+from netwright.core.limits import by_default
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -46,9 +48,20 @@ def _show_version(wanted: bool) -> None:
 def _before_any_command(
     context: typer.Context,
     plugins: Plugins = None,
+    limit: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=N",
+            help="Change a limit on model files: rank, nesting, layers, tensor_bytes or expanded_bytes. Repeatable.",
+        ),
+    ] = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
     """Inspect, validate, optimize, convert, run, compare and time neural networks."""
     context.obj = plugins or []
+    try:
+        context.with_resource(by_default(arguments.limits(limit or ())))
+    except nw.NetwrightError as error:
+        raise typer.BadParameter(str(error), param_hint="--limit") from None

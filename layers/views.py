@@ -23,6 +23,7 @@ from netwright.core import (
     layer_type,
     require,
 )
+from netwright.core.limits import check_count
 from netwright.layers.building import apply, apply_many, as_sizes, builder
 from netwright.layers.checks import axis_of, require_per_tensor, require_same_type, vector_of, with_sizes
 from netwright.layers.operands import is_negative
@@ -161,6 +162,7 @@ class ViewsDescriptor(BaseDescriptor):
             (by_axis and self.origins is None) or (by_window and self.origins),
             "give `axis` with either `parts` or `sizes`, or as many `origins` as `shapes`",
         )
+        check_count(self.parts or 0, "parts in one split")
         require(self.output_names(), "there must be at least one part")
 
     def output_names(self) -> tuple[str, ...]:

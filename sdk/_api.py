@@ -1,15 +1,17 @@
 """The functions of the front door. Each runs one or two strategies."""
 
-import gc
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from netwright.core import INetwork, IRule, require
-from netwright.core.collector import without_full_collections
+from netwright.core.collector import note_dropped, weights_of, without_full_collections
 from netwright.core.files import PathLike
+from netwright.core.limits import Limits
+from netwright.core.progress import doing
 from netwright.formats import reader_for, writer_for
+from netwright.formats.loading import read_file
 from netwright.strategies import CompiledModel, Executor, Optimizer, Report, Validator
 from netwright.strategies.comparison.comparer import Side, compared
 from netwright.strategies.comparison.inputs import seeded_inputs
@@ -20,8 +22,6 @@ from netwright.strategies.profiling.profiler import as_first_built, profiled
 from netwright.strategies.profiling.result import Profile
 
 __all__ = ["Comparison", "Profile", "compare", "compile", "load", "optimize", "profile", "save", "validate"]
-
-_WORTH_COLLECTING = 32 * 2**20
 
 
 @without_full_collections()
@@ -59,9 +59,11 @@ def save(network: INetwork, path: PathLike, **options: Any) -> None:
 
 
 @without_full_collections()
-def load(path: PathLike) -> INetwork:
-    """Read a network in the format that the suffix names."""
-    return reader_for(_path(path))(_path(path))
+@doing("Loading")
+def load(path: PathLike, *, limits: Limits | None = None) -> INetwork:
+    """Read a network in the format that the suffix names. A file that is over the `limits` is refused."""
+    require(isinstance(limits, Limits | None), f"`limits` takes a Limits, as in Limits(rank=40), not {limits!r:.80}")
+    return read_file(_path(path), reader_for(_path(path)), limits)
 
 
 def compile(
@@ -96,14 +98,14 @@ def compile(
     )
     with without_full_collections():
         if optimize:
-            weights = _weights(network)
+            weights = weights_of(network)
             network = network.execute_strategy(Optimizer())
-            if sum(size for _, size in weights.items() - _weights(network).items()) > _WORTH_COLLECTING:
-                gc.collect()  # a network has cycles, so the weights that were replaced would outlast the packing
+            note_dropped(sum(size for _, size in weights.items() - weights_of(network).items()))
         model: CompiledModel = network.execute_strategy(executor)
     return model
 
 
+@doing("Comparing")
 def compare(
     first: INetwork | PathLike,
     second: INetwork | PathLike | None = None,
@@ -137,12 +139,7 @@ def compare(
     return compared(Side(network, backends, threads, device), Side(other, against, threads, device), inputs, tolerance)
 
 
-def _weights(network: INetwork) -> dict[int, int]:
-    """The bytes of each constant, by its identity."""
-    tensors = [slot.const_tensor for layer in network.layers for slot in layer.outputs]
-    return {id(tensor): tensor.info.nbytes for tensor in tensors if tensor}
-
-
+@doing("Profiling")
 def profile(
     model: CompiledModel | INetwork | PathLike,
     inputs: Mapping[str, Any] | None = None,

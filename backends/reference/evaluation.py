@@ -1,16 +1,30 @@
 """Running single layers at once, without compiling: for constant folding and for readers."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from netwright.backends.reference.base import RefWorkloadFactory
-from netwright.core import ConstTensor, ConstTensorHandle, Layer, OutputSlot, SymbolicDim
+from netwright.core import Array, ConstTensor, ConstTensorHandle, Layer, OutputSlot, SymbolicDim
+from netwright.core.chunks import read_only
 from netwright.core.fields import held
 from netwright.core.handles import DynamicTensorHandle
+from netwright.core.limits import reserve
 from netwright.core.patch import is_stateful
 
 __all__ = ["constant_value", "evaluate"]
+
+# For each element of a result: workloads compute in the widest types.
+_WORKING_BYTES = 8
+
+
+class _Result(DynamicTensorHandle):
+    """Keeps a fresh array rather than copy it. A view is copied, or it would keep all of its base alive."""
+
+    def write(self, array: Array) -> None:
+        copy = None if array.flags.owndata else True
+        self._array = np.array(array, self.info.data_type.numpy, order="C", copy=copy)
 
 
 def can_evaluate(layer: Layer) -> bool:
@@ -24,12 +38,18 @@ def can_evaluate(layer: Layer) -> bool:
 def evaluate(layer: Layer, inputs: Sequence[ConstTensor | None]) -> list[ConstTensor]:
     """The outputs of `layer` for these inputs, one for each slot."""
     infos = layer.descriptor.output_infos([tensor and tensor.info for tensor in inputs])
-    outputs = [DynamicTensorHandle(info) for info in infos]
+    _reserve(info.static_shape for info in infos if info.is_static)
+    # A user's workload might return memory that it goes on using.
+    is_stock = type(layer.descriptor).__module__.startswith("netwright.")
+    outputs = [(_Result if is_stock else DynamicTensorHandle)(info) for info in infos]
     data = layer.descriptor.create_queue_descriptor([t and ConstTensorHandle(t) for t in inputs], outputs)
     RefWorkloadFactory().create_workload(data).execute()
-    for handle in outputs:
-        handle.map().flags.writeable = False  # ours alone, so ConstTensor need not copy it
-    return [ConstTensor(handle.map(), handle.info.quantization) for handle in outputs]
+    _reserve(handle.map().shape for handle, info in zip(outputs, infos, strict=True) if not info.is_static)
+    return [ConstTensor(read_only(handle.map()), handle.info.quantization) for handle in outputs]
+
+
+def _reserve(shapes: Iterable[tuple[int, ...]]) -> None:
+    reserve(sum(map(math.prod, shapes)) * _WORKING_BYTES, "the constants that it computes")
 
 
 def known_value(slot: OutputSlot) -> ConstTensor | None:
@@ -50,21 +70,27 @@ def constant_value(slot: OutputSlot, varying: set[OutputSlot] | None = None) -> 
     varying = set() if varying is None else varying
     waiting: list[OutputSlot] = []
     values: dict[OutputSlot, ConstTensor] = {}
+    fixed: set[OutputSlot] = set()
+    order: list[Layer] = []  # nothing is computed until all of it is known to be constant
     pending = [slot]
     while pending:
         tensor = pending.pop()
-        if tensor in values:
+        if tensor in fixed:
             continue
         sources = tensor.layer.sources
         if (value := known_value(tensor)) is not None:
             values[tensor] = value
+            fixed.add(tensor)
         elif tensor in varying or not can_evaluate(tensor.layer):
-            varying.update(each for each in waiting if each not in values)
+            varying.update(each for each in waiting if each not in fixed)
             return None
-        elif missing := [source for source in sources if source and source not in values]:
+        elif missing := [source for source in sources if source and source not in fixed]:
             waiting.append(tensor)
             pending += [tensor, *missing]
         else:
-            results = evaluate(tensor.layer, [source and values[source] for source in sources])
-            values.update(zip(tensor.layer.outputs, results, strict=True))
+            order.append(tensor.layer)
+            fixed.update(tensor.layer.outputs)
+    for layer in order:
+        results = evaluate(layer, [source and values[source] for source in layer.sources])
+        values.update(zip(layer.outputs, results, strict=True))
     return values[slot]

@@ -7,7 +7,12 @@ import flatbuffers
 import numpy as np
 
 from netwright.core import require
+from netwright.core.limits import check_count
 from netwright.formats.armnn.schema import ENUMS, ROOT, STRUCTS, TABLES, UNIONS, Field
+from netwright.formats.converting import Allowance
+
+MALFORMED = (ValueError, TypeError, OverflowError, struct.error)
+"""What an offset that leads outside the data raises."""
 
 
 class Record:
@@ -38,17 +43,17 @@ class Record:
         return value
 
 
-def decode(data: bytes) -> Record:
-    """The root table. An offset that leads outside `data` raises a ValueError, a TypeError or a struct.error."""
-    return _record(ROOT, data, 0)
+def decode(data: bytes | memoryview) -> Record:
+    """The root table."""
+    return _record(ROOT, data, 0, Allowance(len(data)))
 
 
-def _record(name: str, data: bytes, offset_at: int) -> Record:
+def _record(name: str, data: bytes | memoryview, offset_at: int, allowance: Allowance) -> Record:
     table = flatbuffers.Table(data, offset_at + struct.unpack_from("<I", data, offset_at)[0])
-    return Record(name, {field.name: _value(table, field) for field in TABLES[name]})
+    return Record(name, {field.name: _value(table, field, allowance) for field in TABLES[name]})
 
 
-def _value(table: flatbuffers.Table, field: Field) -> Any:
+def _value(table: flatbuffers.Table, field: Field, allowance: Allowance) -> Any:
     offset = table.Offset(4 + 2 * field.slot)
     at, data = table.Pos + offset, table.Bytes
     if field.type in UNIONS:
@@ -56,16 +61,21 @@ def _value(table: flatbuffers.Table, field: Field) -> Any:
         offset = table.Offset(6 + 2 * field.slot)
         if (field.type, member) == ("ConstTensorData", "NONE"):
             member = "ByteData"  # Arm NN 20.08 writes the data of a QAsymmS8 tensor without its tag
-        return _record(member, data, table.Pos + offset) if offset and member != "NONE" else None
+        return _record(member, data, table.Pos + offset, allowance) if offset and member != "NONE" else None
     if field.is_vector or field.type == "string":
         start, count = (table.Vector(offset), table.VectorLen(offset)) if offset else (0, 0)
+        if start + count > len(data):
+            raise ValueError("a vector ends beyond the data")
         if field.type in TABLES:
-            return [_record(field.type, data, start + 4 * index) for index in range(count)]
+            allowance.take(tables=count)
+            check_count(count if field.name == "layers" else 0)
+            return [_record(field.type, data, start + 4 * index, allowance) for index in range(count)]
+        allowance.take(0 if field.name == "data" else count)  # weights are not copied
         if field.type == "string":
             return np.frombuffer(data, np.uint8, count, start).tobytes().decode(errors="replace")
         return np.frombuffer(data, np.dtype(field.type).newbyteorder("<"), count, start)
     if field.type in TABLES:
-        return _record(field.type, data, at) if offset else None
+        return _record(field.type, data, at, allowance) if offset else None
     if field.type in STRUCTS:
         return struct.unpack_from(STRUCTS[field.type], data, at) if offset else None
     value = _scalar(table, offset, field.scalar_type, field.default)

@@ -1,12 +1,11 @@
 """Reading an .armnn file."""
 
-import struct
 from pathlib import Path
 
 from netwright.core import FileError, INetwork, NetwrightError
 from netwright.core.files import reading
 from netwright.formats.armnn.branching import Branching
-from netwright.formats.armnn.decoding import Record, decode
+from netwright.formats.armnn.decoding import MALFORMED, Record, decode
 from netwright.formats.armnn.scope import Scope
 from netwright.formats.armnn.source import Source, blaming
 
@@ -31,6 +30,6 @@ def _parse(path: Path) -> Record:
         return decode(data)
     except NetwrightError as error:
         raise FileError(f"{path}: {error}, so it is newer, damaged or not an Arm NN model; check the file") from error
-    except (ValueError, TypeError, OverflowError, struct.error) as error:
-        cause = "is cut short, or is not an Arm NN model" if data else "is empty"
+    except MALFORMED as error:
+        cause = "is cut short, damaged or not an Arm NN model"
         raise FileError(f"{path}: {cause}; download or serialize it again") from error

@@ -8,7 +8,9 @@ import attrs
 
 from netwright import layers as L
 from netwright.core import INetwork, Layer, OutputSlot, require
+from netwright.core.limits import nested
 from netwright.core.names import Namespace
+from netwright.core.progress import counted
 from netwright.formats.armnn.branching import Branching, Conditions
 from netwright.formats.armnn.decoding import Record
 from netwright.formats.armnn.node import Node, relabelled, reshaped
@@ -43,6 +45,7 @@ class Scope:
                 self.network.add_output(name, Node(entry, self).input(), entry.binding_id)
         return self.network
 
+    @nested()
     def read_branch(self, result: Port, condition: tuple[Port, bool], taken: Sequence[Port]) -> INetwork:
         """A body that computes `result` from the tensors `taken`, given that `condition` holds."""
         body = attrs.evolve(self, network=INetwork(), assumed=self.assumed | {condition})
@@ -68,7 +71,7 @@ class Scope:
         self._named.add(input.layer)
 
     def _read(self, entries: Iterable[Entry]) -> None:
-        for entry in entries:
+        for entry in counted(list(entries), "layers"):
             if self.branching.conditions(entry) <= self.assumed:
                 with blaming(self.source.path, entry.label):
                     outputs = self._convert(Node(entry, self))

@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from netwright.core import Array, ConstTensor, DataType, Quantization, Requantization, Rounding, TensorInfo, require
+from netwright.core.limits import check_rank
 from netwright.formats.armnn.decoding import Record
 
 _DATA_TYPES = {
@@ -32,6 +33,7 @@ def shape_of(info: Record) -> tuple[int | None, ...] | None:
     """None stands for a size, or a whole shape, that the file leaves open."""
     if info.dimensionality in (_UNKNOWN_RANK, _SCALAR):
         return () if info.dimensionality == _SCALAR else None
+    check_rank(info.dimensions.size)
     sizes = info.dimensions.tolist()
     stated = info.dimensionSpecificity.tolist() or [True] * len(sizes)
     require(len(stated) == len(sizes), f"a tensor has {len(sizes)} dimensions, but {len(stated)} specificity flags")
@@ -78,6 +80,7 @@ class Stored:
         """Consumers see the info of the `slot` that carries the tensor, unless that leaves the shape open."""
         info = slot if slot and is_fixed(slot) else tensor.info
         bits, dtype = tensor.data.data, data_type_of(info).numpy
+        check_rank(info.dimensions.size)
         shape = () if info.dimensionality == _SCALAR else info.dimensions.tolist()
         require(
             (bits.size, bits.itemsize) == (math.prod(shape), dtype.itemsize),

@@ -14,7 +14,7 @@ from onnx.defs import OpSchema
 from netwright import layers as L
 from netwright.backends.reference.evaluation import constant_value, known_value
 from netwright.core import Array, ConstTensor, INetwork, OutputSlot, TensorInfo, UnsupportedError, require
-from netwright.formats.converting import Refusal
+from netwright.formats.converting import Refusal, numbers_in
 from netwright.formats.onnx.ordering import captured_names
 from netwright.formats.onnx.source import domain_of
 
@@ -155,7 +155,7 @@ class Node:
         if slot is None or (slot.layer.computes and slot.info.elements is not None):
             return slot
         values = self.constant(index)
-        return slot if values is None else tuple(values.ravel().tolist())
+        return slot if values is None else numbers_in(values)
 
     def fixed(self, index: int, attribute: str, *, input_since: int = 0) -> tuple[Any, ...] | None:
         """A `parameter` that no layer takes as an input. It is refused if it is known only while running."""
@@ -164,7 +164,7 @@ class Node:
             return values
         if (array := self.constant(index)) is None:
             self.refuse(f"{attribute!r} computed while running")
-        return tuple(array.ravel().tolist())
+        return numbers_in(array)
 
     # Outputs
 

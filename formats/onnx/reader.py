@@ -26,6 +26,7 @@ def read_onnx(path: Path) -> INetwork:
     source, network = Source(path, model), INetwork(model.graph.name)
     opsets = versions_of(model.opset_import)
     with source.blaming("the graph"):
+        source.check_calls(model.graph)
         network.metadata.update(_metadata(model, opsets))
         Scope(source, opsets, network, Naming(network)).read_network(model.graph, {})
         restore_annotations(network)
@@ -40,7 +41,7 @@ def _parse(path: Path) -> onnx.ModelProto:
             data = np.memmap(path, np.uint8, "r").data if path.stat().st_size else path.read_bytes()
             model: onnx.ModelProto = onnx.ModelProto.FromString(data)
     except DecodeError as error:
-        raise FileError(f"{path}: is cut short, or is not an ONNX model; {remedy}") from error
+        raise FileError(f"{path}: is cut short, damaged, nested over 32 deep or not an ONNX model; {remedy}") from error
     if not model.graph.output or not model.opset_import:
         lacking = "names no opset" if model.graph.output else "has no graph with outputs"
         raise FileError(f"{path}: {lacking}, so it is empty, cut short or not an ONNX model; {remedy}")

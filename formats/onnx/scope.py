@@ -10,9 +10,11 @@ from onnx import FunctionProto, GraphProto, NodeProto, SparseTensorProto, Tensor
 from onnx.helper import make_node
 
 from netwright.core import ConstTensor, INetwork, Layer, OutputSlot, TensorInfo, UnsupportedError, require
+from netwright.core.limits import nested
 from netwright.core.names import Namespace
 from netwright.core.origin import originating_from
-from netwright.formats.converting import Refusal, invalid
+from netwright.core.progress import counted
+from netwright.formats.converting import Refusal
 from netwright.formats.naming import Naming
 from netwright.formats.onnx.functions import bound_nodes, standard_function
 from netwright.formats.onnx.node import Node
@@ -22,8 +24,6 @@ from netwright.formats.onnx.source import Source, versions_of
 from netwright.formats.onnx.stand_ins import add_stand_in, awaits_types, drop_unread_sequences
 from netwright.formats.onnx.tensors import info_of
 from netwright.layers.stand_ins import AWAITS_TYPES
-
-_DEEPEST_CALL = 64
 
 
 @attrs.define
@@ -82,6 +82,7 @@ class Scope:
         self.naming.finish()
         return self.network
 
+    @nested()
     def read_body(
         self,
         graph: GraphProto,
@@ -92,6 +93,7 @@ class Scope:
         scope = attrs.evolve(self, network=network, naming=Naming(network), keeps_names=True)
         return scope.read_network(graph, outer, inputs)
 
+    @nested()
     def inline_graph(self, graph: GraphProto, outer: Mapping[str, OutputSlot]) -> list[OutputSlot]:
         scope = attrs.evolve(self, keeps_names=False)
         scope.values.update(outer)
@@ -132,7 +134,7 @@ class Scope:
     def _read_nodes(self, protos: Iterable[NodeProto], results: set[str]) -> None:
         nodes = in_order(list(protos))
         self.used = {*results, *(name for proto in nodes for name in names_read(proto))}
-        for proto in nodes:
+        for proto in counted(nodes, "nodes"):
             part = label(proto)
             with self.source.blaming(" > ".join([*self.calls, part])), originating_from(self._origin(part)):
                 outputs = self._convert(Node(proto, self))
@@ -149,6 +151,7 @@ class Scope:
 
     def _convert(self, node: Node) -> Sequence[OutputSlot | None]:
         if (function := self.source.functions.get((node.domain, node.op_type, node.proto.overload))) is not None:
+            self.source.count_call(node.proto)
             return self._call(function, node, self.allows_stand_ins)
         if awaits_types(node):
             is_known = (node.domain, node.op_type) in converters() or getattr(node.schema, "has_function", False)
@@ -182,9 +185,8 @@ class Scope:
         # One StandIn for the whole operator says more than several for its parts.
         return self._call(function, node, allows_stand_ins=False)
 
+    @nested()
     def _call(self, function: FunctionProto, node: Node, allows_stand_ins: bool) -> list[OutputSlot | None]:
-        if len(self.calls) >= _DEEPEST_CALL:
-            raise invalid(self.source.path, self.calls[0], f"the function {function.name!r} calls itself")
         require(len(node.proto.input) <= len(function.input), f"its function takes {len(function.input)} inputs")
         scope = attrs.evolve(
             self,

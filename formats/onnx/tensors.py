@@ -1,6 +1,7 @@
 """ONNX's types and stored tensors, as ours."""
 
 import math
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import onnx
 from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
 from netwright.core import UNKNOWN, Array, ConstTensor, DataType, Dim, TensorInfo, UnsupportedError, dims, require
+from netwright.core.limits import check_tensor, reserve
+from netwright.formats.identifying import is_lfs_pointer
 
 
 def data_type_of(element_type: int) -> DataType:
@@ -71,6 +74,7 @@ class TensorReader:
     def _dense(self, proto: TensorProto) -> Array:
         dtype, shape = data_type_of(proto.data_type).numpy, tuple(proto.dims)
         require(min(shape, default=0) >= 0, f"its shape {list(shape)} has a negative size")
+        check_tensor(shape, dtype.itemsize)
         size = math.prod(shape) * dtype.itemsize
         if proto.data_location == TensorProto.EXTERNAL:
             data = self._external(proto, size)
@@ -84,6 +88,8 @@ class TensorReader:
     def _sparse(self, proto: SparseTensorProto) -> Array:
         values, indices = self._dense(proto.values), self._dense(proto.indices)
         require(indices.min(initial=0) >= 0, "it has a negative index")
+        check_tensor(proto.dims, values.itemsize)
+        reserve(math.prod(proto.dims) * values.itemsize, "a sparse tensor made dense")
         dense = np.zeros(tuple(proto.dims), values.dtype)
         if indices.ndim == 1:
             dense.reshape(-1)[indices] = values
@@ -100,15 +106,24 @@ class TensorReader:
         if size == 0:
             return np.zeros(0, np.uint8)
         if location not in self._mapped:
-            self._mapped[location] = np.asarray(np.memmap(self._beside_model(location), np.uint8, "r"))
+            self._mapped[location] = self._map(location)
         data = self._mapped[location][offset:][: length or None]
         require(data.size >= length, f"its data file {location!r} is cut short")
         return data
 
+    def _map(self, location: str) -> Array:
+        target = self._beside_model(location)
+        require(target.stat().st_size, f"its data file {location!r} is empty")
+        with target.open("rb") as file:
+            is_pointer = is_lfs_pointer(file.read(64))
+        require(not is_pointer, f"its data file {location!r} is a Git LFS pointer, which `git lfs pull` replaces")
+        return np.asarray(np.memmap(target, np.uint8, "r"))
+
     def _beside_model(self, location: str) -> Path:
-        target = (self._path.parent / location).resolve()
+        folder = Path(os.path.realpath(self._path.parent))
+        named, target = Path(os.path.normpath(folder / location)), Path(os.path.realpath(folder / location))
         # A download cache links both the model and its data to files in one other folder.
-        folders = self._path.parent.resolve(), self._path.resolve().parent
-        require(any(map(target.is_relative_to, folders)), f"its data file {location!r} is outside the model's folder")
+        is_cached = named.is_relative_to(folder) and target.parent == Path(os.path.realpath(self._path)).parent
+        require(target.is_relative_to(folder) or is_cached, f"its data file {location!r} is outside the model's folder")
         require(target.is_file(), f"its data file {location!r} is missing from the model's folder")
         return target

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from netwright.core import FileError
+from netwright.core import FileError, require
+from netwright.core.limits import reserve
 
 PREFIX = "tflite.file."
 """Before a file's name, its key in `network.metadata`."""
@@ -17,9 +18,19 @@ def read_attachments(path: Path) -> dict[str, bytes]:
         if not zipfile.is_zipfile(path):
             return {}
         with zipfile.ZipFile(path) as archive:
-            return {f"{PREFIX}{name}": archive.read(name) for name in archive.namelist()}
-    except (zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError, ValueError, EOFError) as error:
+            entries = archive.infolist()
+            reserve(sum(entry.file_size for entry in entries), "the files appended to it")
+            return {f"{PREFIX}{entry.filename}": _content(archive, entry) for entry in entries}
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError, EOFError, OSError, OverflowError) as error:
         raise FileError(f"{path}: the files appended to it are damaged ({error}); download it again") from error
+
+
+def _content(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+    """Unpacks no more than the entry declares. With other methods than TFLite's two, Python cannot stop there."""
+    is_known = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+    require(is_known, f"{entry.filename!r} is neither stored nor deflated")
+    with archive.open(entry) as file:
+        return file.read(entry.file_size + 1)
 
 
 def append_attachments(path: Path, metadata: Mapping[str, Any]) -> None:

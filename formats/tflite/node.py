@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from netwright import layers as L
 from netwright.backends.reference.evaluation import constant_value
 from netwright.core import Array, ConstTensor, OutputSlot, Quantization, Requantization, TensorInfo, require
-from netwright.formats.converting import Refusal
+from netwright.formats.converting import Refusal, numbers_in
 from netwright.formats.tflite.rounding import rounding_for
 from netwright.formats.tflite.schema import Operator, Tensor
 from netwright.formats.tflite.tensors import info_of, quantization_of
@@ -92,12 +92,12 @@ class Node:
         if slot.layer.computes and slot.info.elements is not None:
             return slot
         values = self.constant(index)
-        return slot if values is None else tuple(values.ravel().tolist())
+        return slot if values is None else numbers_in(values)
 
     def fixed(self, index: int, meaning: str) -> tuple[Any, ...]:
         """A `parameter` that no layer takes as an input. It is refused if it is known only while running."""
         tensor = constant_value(self.input(index)) or self.refuse(f"{meaning} computed while running")
-        return tuple(tensor.array.ravel().tolist())
+        return numbers_in(tensor.array)
 
     def scalar(self, index: int) -> OutputSlot:
         """An input of one element, which converters also write as a vector."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from netwright.core import DimLike, FileError, INetwork, TensorInfo, require
+from netwright.core.limits import counted_apart
 from netwright.formats.tflite.attachments import read_attachments
 from netwright.formats.tflite.schema import File, Subgraph
 from netwright.formats.tflite.scope import Scope
@@ -28,10 +29,11 @@ def read_tflite(path: Path) -> INetwork:
     graph = source.file.subgraph(0)
     with source.blaming("the graph"):
         require(graph.outputs, "it has no outputs")
+        source.check_calls()
         stored, named = list(map(info_of, graph.inputs)), _with_named_sizes(graph)
 
         def read(inputs: list[TensorInfo]) -> INetwork:
-            with source.blaming("the graph"):
+            with source.blaming("the graph"), counted_apart():
                 return Scope(source, INetwork(graph.name)).read_network(graph, inputs)
 
         try:

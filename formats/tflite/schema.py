@@ -12,6 +12,8 @@ import tflite
 from flatbuffers.number_types import Int32Flags
 
 from netwright.core import Array, require
+from netwright.core.limits import check_count, check_rank
+from netwright.formats.converting import Allowance
 
 
 def names_of(enumeration: type) -> dict[int, str]:
@@ -80,22 +82,24 @@ class File:
 
     def __init__(self, content: mmap.mmap) -> None:
         model = tflite.Model.GetRootAs(content, 0)
-        self._bytes = np.frombuffer(content, np.uint8)
-        self._buffers = [self._stored(b, "Data", b.Offset(), b.Size()) for b in _items(model, "Buffers")]
-        self._codes = list(_items(model, "OperatorCodes"))
-        graphs = list(_items(model, "Subgraphs"))
+        self._bytes, self._allowance = np.frombuffer(content, np.uint8), Allowance(len(content))
+        self._buffers = [self._stored(b, "Data", b.Offset(), b.Size()) for b in self._items(model, "Buffers")]
+        self._codes = list(self._items(model, "OperatorCodes"))
+        graphs = list(self._items(model, "Subgraphs"))
         require(graphs, "it has no subgraph")
-        tensors = [list(map(self._tensor, _items(graph, "Tensors"))) for graph in graphs]
-        self.subgraphs = list(map(self._subgraph, graphs, tensors))
+        operators = [self._items(graph, "Operators") for graph in graphs]
+        check_count(sum(graph.OperatorsLength() for graph in graphs), "operators")
+        tensors = [list(map(self._tensor, self._items(graph, "Tensors"))) for graph in graphs]
+        self.subgraphs = list(map(self._subgraph, graphs, operators, tensors))
         self.version: int = model.Version()
-        self.description = _text(model.Description())
+        self.description = self._text(model.Description())
         self.metadata = {
-            _text(entry.Name()): _at(self._buffers, entry.Buffer(), "buffer").tobytes()
-            for entry in _items(model, "Metadata")
+            self._text(entry.Name()): self._copied(_at(self._buffers, entry.Buffer(), "buffer"))
+            for entry in self._items(model, "Metadata")
         }
         self.signatures = {
-            _text(each.SignatureKey()): _signature(each, _at(tensors, each.SubgraphIndex(), "subgraph"))
-            for each in _items(model, "SignatureDefs")
+            self._text(each.SignatureKey()): self._signature(each, _at(tensors, each.SubgraphIndex(), "subgraph"))
+            for each in self._items(model, "SignatureDefs")
         }
 
     def subgraph(self, index: int) -> Subgraph:
@@ -105,31 +109,32 @@ class File:
     def _stored(self, table: Any, field: str, offset: int, size: int) -> Array:
         """Bytes in the flatbuffer, or after it as in files of over 2 GB. Offsets of 0 and 1 mean the former."""
         if offset <= 1:
-            return _vector(table, field)
+            return self._vector(table, field)
         require(offset + size <= self._bytes.size, "a buffer lies beyond the end of the file")
         return self._bytes[offset : offset + size]
 
     def _tensor(self, table: Any) -> Tensor:
-        shape, quantization = tuple(_vector(table, "Shape").tolist()), table.Quantization()
+        shape, quantization = tuple(self._numbers(table, "Shape")), table.Quantization()
+        check_rank(len(shape))
         return Tensor(
-            name=_text(table.Name()),
+            name=self._text(table.Name()),
             type=_TYPES.get(table.Type(), f"number {table.Type()}"),
             shape=shape,
-            signature=tuple(_vector(table, "ShapeSignature").tolist()) or shape,
+            signature=tuple(self._numbers(table, "ShapeSignature")) or shape,
             data=_at(self._buffers, table.Buffer(), "buffer") if table.Buffer() else self._bytes[:0],
             has_rank=bool(shape) or table.HasRank(),
             is_variable=table.IsVariable(),
-            scales=_vector(quantization, "Scale"),
-            zero_points=_vector(quantization, "ZeroPoint"),
+            scales=self._vector(quantization, "Scale"),
+            zero_points=self._vector(quantization, "ZeroPoint"),
             quantized_axis=quantization.QuantizedDimension() if quantization else 0,
             has_custom_quantization=bool(quantization and quantization.DetailsType()),
-            sparsity=_sparsity(table.Sparsity()) if table.Sparsity() else None,
+            sparsity=self._sparsity(table.Sparsity()) if table.Sparsity() else None,
         )
 
-    def _subgraph(self, table: Any, tensors: list[Tensor]) -> Subgraph:
-        operators = [self._operator(each, tensors) for each in _items(table, "Operators")]
-        inputs, outputs = (_listed(table, field, tensors) for field in ("Inputs", "Outputs"))
-        return Subgraph(_text(table.Name()), inputs, outputs, operators)
+    def _subgraph(self, table: Any, operator_tables: Iterator[Any], tensors: list[Tensor]) -> Subgraph:
+        operators = [self._operator(each, tensors) for each in operator_tables]
+        inputs, outputs = (self._listed(table, field, tensors) for field in ("Inputs", "Outputs"))
+        return Subgraph(self._text(table.Name()), inputs, outputs, operators)
 
     def _operator(self, table: Any, tensors: list[Tensor]) -> Operator:
         code = _at(self._codes, table.OpcodeIndex(), "operator code")
@@ -140,31 +145,72 @@ class File:
             kind, options = _OPTIONS_2.get(table.BuiltinOptions2Type(), "NONE"), table.BuiltinOptions2()
         custom = self._stored(table, "CustomOptions", table.LargeCustomOptionsOffset(), table.LargeCustomOptionsSize())
         return Operator(
-            name=_text(code.CustomCode()) if is_custom else _OPERATORS.get(number, f"BUILTIN_{number}"),
+            name=self._text(code.CustomCode()) if is_custom else _OPERATORS.get(number, f"BUILTIN_{number}"),
             is_custom=is_custom,
             version=code.Version(),
-            inputs=[None if i == -1 else _at(tensors, i, "tensor") for i in _vector(table, "Inputs").tolist()],
-            outputs=_listed(table, "Outputs", tensors),
-            intermediates=_listed(table, "Intermediates", tensors),
+            inputs=[None if i == -1 else _at(tensors, i, "tensor") for i in self._numbers(table, "Inputs")],
+            outputs=self._listed(table, "Outputs", tensors),
+            intermediates=self._listed(table, "Intermediates", tensors),
             options_type=kind,
-            options={} if kind == "NONE" or options is None else _options(_as(kind, options)),
-            custom_options=custom.tobytes(),
+            options={} if kind == "NONE" or options is None else self._options(_as(kind, options)),
+            custom_options=self._copied(custom),
         )
 
+    def _items(self, table: Any, field: str) -> Iterator[Any]:
+        count = getattr(table, f"{field}Length")()
+        self._allowance.take(tables=count)
+        return map(getattr(table, field), range(count))
 
-def _items(table: Any, field: str) -> Iterator[Any]:
-    return map(getattr(table, field), range(getattr(table, f"{field}Length")()))
+    def _numbers(self, table: Any, field: str) -> list[Any]:
+        vector = self._vector(table, field)
+        self._allowance.take(vector.size)
+        return list(vector.tolist())
 
+    def _copied(self, data: Array) -> bytes:
+        self._allowance.take(data.size)
+        return data.tobytes()
 
-def _vector(table: Any, field: str) -> Array:
-    if table is None or getattr(table, f"{field}IsNone")():
-        return np.empty(0, np.uint8)
-    vector: Array = getattr(table, f"{field}AsNumpy")()
-    return vector
+    def _vector(self, table: Any, field: str) -> Array:
+        if table is None or getattr(table, f"{field}IsNone")():
+            return np.empty(0, np.uint8)
+        vector: Array = getattr(table, f"{field}AsNumpy")()
+        return vector
 
+    def _text(self, value: bytes | None) -> str:
+        self._allowance.take(len(value or b""))
+        return (value or b"").decode(errors="replace")
 
-def _text(value: bytes | None) -> str:
-    return (value or b"").decode(errors="replace")
+    def _listed(self, table: Any, field: str, tensors: list[Tensor]) -> list[Tensor]:
+        return [_at(tensors, index, "tensor") for index in self._numbers(table, field)]
+
+    def _signature(self, table: Any, tensors: list[Tensor]) -> dict[str, Any]:
+        names = {
+            field.lower(): {
+                self._text(m.Name()): _at(tensors, m.TensorIndex(), "tensor").name for m in self._items(table, field)
+            }
+            for field in ("Inputs", "Outputs")
+        }
+        return {"subgraph": table.SubgraphIndex(), **names}
+
+    def _sparsity(self, table: Any) -> Sparsity:
+        def level(each: Any) -> int | tuple[Array, Array]:
+            if each.Format() == tflite.DimensionType.DENSE:
+                return int(each.DenseSize())
+            segments = _as(_INDEX_VECTORS[each.ArraySegmentsType()], each.ArraySegments())
+            indices = _as(_INDEX_VECTORS[each.ArrayIndicesType()], each.ArrayIndices())
+            return self._vector(segments, "Values"), self._vector(indices, "Values")
+
+        order, blocks = (self._numbers(table, field) for field in ("TraversalOrder", "BlockMap"))
+        return Sparsity(order, blocks, list(map(level, self._items(table, "DimMetadata"))))
+
+    def _options(self, table: Any) -> dict[str, Any]:
+        def read(field: str) -> Any:
+            if hasattr(table, f"{field}IsNone"):
+                return self._numbers(table, field)
+            value = getattr(table, field)()
+            return self._text(value) if value is None or isinstance(value, bytes) else value
+
+        return {name: read(field) for name, field in _fields(table.__class__).items()}
 
 
 def _at(items: list[Any], index: int, kind: str) -> Any:
@@ -172,34 +218,10 @@ def _at(items: list[Any], index: int, kind: str) -> Any:
     return items[index]
 
 
-def _listed(table: Any, field: str, tensors: list[Tensor]) -> list[Tensor]:
-    return [_at(tensors, index, "tensor") for index in _vector(table, field).tolist()]
-
-
 def _as(kind: str, union: Any) -> Any:
     table = getattr(tflite, kind)()
     table.Init(union.Bytes, union.Pos)
     return table
-
-
-def _signature(table: Any, tensors: list[Tensor]) -> dict[str, Any]:
-    names = {
-        field.lower(): {_text(m.Name()): _at(tensors, m.TensorIndex(), "tensor").name for m in _items(table, field)}
-        for field in ("Inputs", "Outputs")
-    }
-    return {"subgraph": table.SubgraphIndex(), **names}
-
-
-def _sparsity(table: Any) -> Sparsity:
-    def level(each: Any) -> int | tuple[Array, Array]:
-        if each.Format() == tflite.DimensionType.DENSE:
-            return int(each.DenseSize())
-        segments = _as(_INDEX_VECTORS[each.ArraySegmentsType()], each.ArraySegments())
-        indices = _as(_INDEX_VECTORS[each.ArrayIndicesType()], each.ArrayIndices())
-        return _vector(segments, "Values"), _vector(indices, "Values")
-
-    order, blocks = (_vector(table, field).tolist() for field in ("TraversalOrder", "BlockMap"))
-    return Sparsity(order, blocks, list(map(level, _items(table, "DimMetadata"))))
 
 
 @functools.cache
@@ -209,13 +231,3 @@ def _fields(kind: type) -> dict[str, str]:
     vectors = [name for name in accessors if f"{name}IsNone" in accessors]
     helpers = {name + suffix for name in vectors for suffix in ("AsNumpy", "Length", "IsNone")}
     return {re.sub("(?<!^)(?=[A-Z])", "_", name).lower(): name for name in accessors if name not in helpers}
-
-
-def _options(table: Any) -> dict[str, Any]:
-    def read(field: str) -> Any:
-        if hasattr(table, f"{field}IsNone"):
-            return _vector(table, field).tolist()
-        value = getattr(table, field)()
-        return _text(value) if value is None or isinstance(value, bytes) else value
-
-    return {name: read(field) for name, field in _fields(table.__class__).items()}

@@ -8,8 +8,10 @@ import attrs
 
 from netwright import layers as L
 from netwright.core import ConstTensor, INetwork, Layer, OutputSlot, Quantization, TensorInfo, require
+from netwright.core.limits import nested
 from netwright.core.names import Namespace
 from netwright.core.origin import originating_from
+from netwright.core.progress import counted
 from netwright.formats.converting import Refusal
 from netwright.formats.naming import Naming
 from netwright.formats.tflite.node import Node, Resource, Value
@@ -20,7 +22,6 @@ from netwright.formats.tflite.stand_ins import add_stand_in
 from netwright.formats.tflite.tensors import constant_of, info_of, lack_in, zeros
 from netwright.layers.stand_ins import AWAITS_TYPES
 
-_DEEPEST_CALL = 32
 _TAKES_COMPLEX = ("RFFT2D", "REAL", "IMAG", "COMPLEX_ABS", "RESHAPE", "SQUEEZE")
 
 
@@ -104,26 +105,24 @@ class Scope:
         self.naming.finish()
         return self.network
 
+    @nested()
     def read_body(self, index: int, inputs: Sequence[TensorInfo | Resource], shared: dict[str, TensorInfo]) -> INetwork:
-        graph = self._called(index)
+        graph = self.source.file.subgraph(index)
         scope = Scope(self.source, INetwork(graph.name), depth=self.depth + 1, is_body=True)
         return scope.read_network(graph, inputs, shared)
 
+    @nested()
     def inline(self, index: int, inputs: Sequence[Value], *, initializing: bool = False) -> list[Value]:
         """Add a subgraph's operators to this network."""
-        graph = self._called(index)
+        graph = self.source.file.subgraph(index)
         require(len(inputs) == len(graph.inputs), f"subgraph {index} takes {len(graph.inputs)} inputs")
         scope = attrs.evolve(self, depth=self.depth + 1, keeps_names=False, is_initializing=initializing)
         scope._values.update(zip(graph.inputs, inputs, strict=True))
         return scope._read_operators(graph)
 
-    def _called(self, index: int) -> Subgraph:
-        require(self.depth < _DEEPEST_CALL, f"subgraph {index} calls itself")
-        return self.source.file.subgraph(index)
-
     def _read_operators(self, graph: Subgraph) -> list[Value]:
         prefix = f"subgraph {graph.name!r}, " if self.depth else ""
-        for position, operator in enumerate(graph.operators):
+        for position, operator in enumerate(counted(graph.operators, "operators")):
             part = f"{prefix}operator {position} ({operator.name})"
             with self.source.blaming(part), originating_from(f"{self.source.path.name}: {part}"):
                 for tensor, value in zip(operator.outputs, self._convert(operator, graph), strict=True):

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from netwright.core import FileError, NetwrightError
 from netwright.core.files import reading
-from netwright.formats.converting import SYMPTOMS, blaming
+from netwright.formats.converting import SYMPTOMS, blaming, check_calls
 from netwright.formats.tflite.schema import File
 
 _IDENTIFIER = b"TFL3"
+_CALLERS = ("CALL_ONCE", "STABLEHLO_COMPOSITE", "IF", "WHILE")
 
 
 class Source:
@@ -19,13 +20,21 @@ class Source:
         remedy = "download or convert it again"
         with reading(path), path.open("rb") as stream:
             if stream.read(8)[4:] != _IDENTIFIER:
-                raise FileError(f"{path}: is empty or not a TFLite model, as it lacks the mark TFL3; {remedy}")
+                raise FileError(f"{path}: is not a TFLite model, as it lacks the mark TFL3; {remedy}")
             content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
         try:
             self.file = File(content)
         except (*SYMPTOMS, struct.error, AttributeError) as error:
             cause = error if isinstance(error, NetwrightError) else "a table points outside it"
             raise FileError(f"{path}: is cut short or damaged: {cause}; {remedy}") from error
+
+    def check_calls(self) -> None:
+        def parts_of(index: int) -> tuple[int, list[int]]:
+            operators = self.file.subgraph(index).operators
+            options = (option for each in operators if each.name in _CALLERS for option in each.options.items())
+            return len(operators), [value for name, value in options if name.endswith("_subgraph_index")]
+
+        check_calls(0, parts_of, "subgraph {}".format)
 
     def blaming(self, part: str) -> AbstractContextManager[None]:
         return blaming(self.path, part, struct.error)

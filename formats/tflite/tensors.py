@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from netwright.core import Array, ConstTensor, DataType, Quantization, TensorInfo, require
+from netwright.core.limits import check_tensor, reserve
 from netwright.formats.tflite.schema import Sparsity, Tensor
 
 _DATA_TYPES = {member.name: member for member in DataType} | {"INT4": DataType.INT8}
@@ -48,8 +49,11 @@ def varying_info_of(tensor: Tensor) -> TensorInfo:
 
 def zeros(info: TensorInfo) -> ConstTensor:
     """What a variable holds before the first run."""
+    reserve(info.nbytes, "the first value of a variable")
     points = info.quantization.arrays(info.rank)[1] if info.quantization else 0
-    return ConstTensor(np.full(info.static_shape, points, info.data_type.numpy), info.quantization)
+    values = np.full(info.static_shape, points, info.data_type.numpy)
+    values.flags.writeable = False  # ours alone, so ConstTensor need not copy it
+    return ConstTensor(values, info.quantization)
 
 
 def constant_of(tensor: Tensor) -> ConstTensor:
@@ -57,28 +61,37 @@ def constant_of(tensor: Tensor) -> ConstTensor:
     if lack_in(tensor):
         return ConstTensor(tensor.data)
     info = info_of(tensor)
-    positions = _positions(tensor.sparsity, tensor.shape) if tensor.sparsity else None
+    check_tensor(tensor.shape, info.data_type.numpy.itemsize)
+    if tensor.sparsity:
+        reserve(info.nbytes, "a sparse tensor made dense")
+    positions = _positions(tensor.sparsity, tensor.shape, 2 * tensor.data.size) if tensor.sparsity else None
     count = math.prod(tensor.shape) if positions is None else positions.size
     needed = (count + 1) // 2 if tensor.type == "INT4" else count * info.data_type.numpy.itemsize
     require(tensor.data.size >= needed, f"the tensor {tensor.name!r} needs {needed} bytes, but has {tensor.data.size}")
     if tensor.type == "INT4":
-        values = (np.stack([tensor.data << 4, tensor.data], -1).view(np.int8) >> 4).ravel()[:count]
+        values = (np.stack([tensor.data[:needed] << 4, tensor.data[:needed]], -1).view(np.int8) >> 4).ravel()[:count]
     else:
         values = np.require(tensor.data[:needed].view(info.data_type.numpy), requirements="A")
     if positions is not None:
         stored, values = values, np.zeros(math.prod(tensor.shape), values.dtype)
         values[positions] = stored
+    values.flags.writeable = False
     return ConstTensor(values.reshape(tensor.shape), info.quantization)
 
 
-def _positions(sparsity: Sparsity, shape: tuple[int, ...]) -> Array:
+def _positions(sparsity: Sparsity, shape: tuple[int, ...], most_values: int) -> Array:
     """Where in the flat, dense tensor each stored value belongs."""
     rows = np.zeros((1, 0), np.int64)
+    require(len(sparsity.levels) <= 2 * len(shape), "a sparse tensor has more levels than its axes allow")
+    # Each row that a dense level makes ends as a stored value or as a segment of a later level.
+    most_rows = max([most_values, *(level[0].size for level in sparsity.levels if not isinstance(level, int))])
     for level in sparsity.levels:
         if isinstance(level, int):
-            counts, indices = np.full(len(rows), level), np.tile(np.arange(level), len(rows))
+            require(len(rows) * level <= most_rows, "a sparse tensor declares more values than it stores")
+            counts, indices = np.full(len(rows), level), np.arange(len(rows) * level) % level
         else:
             counts, indices = np.diff(level[0].astype(np.int64)), level[1]
+            require(np.abs(counts).sum() == indices.size, "the segments of a sparse tensor do not fit its indices")
         rows = np.column_stack([np.repeat(rows, counts, axis=0), indices])
     columns = dict(zip(sparsity.traversal_order, rows.T, strict=True))
     levels = dict(zip(sparsity.traversal_order, sparsity.levels, strict=True))

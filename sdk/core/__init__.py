@@ -47,6 +47,7 @@ from netwright.core.handles import (
     aligned_empty,
 )
 from netwright.core.layer import Layer, Provenance
+from netwright.core.limits import Limits
 from netwright.core.network import INetwork
 from netwright.core.patch import Applied, Patch, apply_patch
 from netwright.core.pattern_rule import Rule
@@ -91,6 +92,7 @@ __all__ = [
     "InputSlot",
     "InvalidArgumentError",
     "Layer",
+    "Limits",
     "MemoryGroup",
     "MemoryImportError",
     "NetwrightDeprecationWarning",

@@ -8,6 +8,7 @@ import attrs
 
 from netwright.core.boundary import OutputDescriptor
 from netwright.core.errors import Fault, NetwrightError, ValidationError, require
+from netwright.core.limits import check_tensor
 from netwright.core.tensor import TensorInfo
 
 if TYPE_CHECKING:
@@ -101,6 +102,8 @@ def _apply_rule(layer: Layer) -> None:
         try:
             inferred.infos = layer.descriptor.output_infos([source and _last_info(source) for source in sources])
             inferred.sound = inputs_hold
+            for info in inferred.infos:
+                check_tensor(info.shape, info.data_type.numpy.itemsize)
         except NetwrightError as error:
             doubt = "" if inputs_hold else " (judged by the types that its inputs had before another fault)"
             inferred.causes = (f"{error}{doubt}",)

@@ -18,9 +18,12 @@ from netwright.core.faults import all_faults, cycle_faults
 from netwright.core.fields import held, may_hold, replace_held
 from netwright.core.inference import adopt_types, rule_faults
 from netwright.core.layer import Layer
+from netwright.core.limits import count_layer
 from netwright.core.listing import listing
 from netwright.core.names import NamedSequence
 from netwright.core.origin import current_origin
+from netwright.core.pickling import LayerRecord, records_of, restore_layers
+from netwright.core.progress import counted, doing
 from netwright.core.slots import Operand, OutputSlot
 from netwright.core.strategy import IStrategy, LayerConstants
 from netwright.core.tensor import ConstTensor, TensorInfo, as_const_tensor
@@ -44,7 +47,8 @@ class INetwork:
     # Building
 
     def add_input(self, name: str, info: TensorInfo, binding_id: int | None = None) -> OutputSlot:
-        require(isinstance(info, TensorInfo), f"the input {name!r} needs a TensorInfo, not {info!r:.80}")
+        usage = 'write add_input("image", TensorInfo((1, 224, 224, 3)))'
+        require(isinstance(info, TensorInfo), f"the input {name!r} needs a TensorInfo, not {info!r:.80}; {usage}")
         binding_id = self._editor.inputs.free_id(name, binding_id)
         descriptor = InputDescriptor(info=info.without_elements(), binding_id=binding_id)
         return self.add_layer(descriptor, name=name).output
@@ -74,6 +78,7 @@ class INetwork:
                 f"add_layer needs an instance of a class declared with @layer_type, not {descriptor!r:.80}"
             )
         require(isinstance(inputs, Sequence), "add_layer takes its inputs as a list, such as [slot]")
+        count_layer()
         origin = current_origin()
         with self.transaction():
             try:
@@ -172,9 +177,10 @@ class INetwork:
         adds are not visited, nor are those that it has removed.
         """
         require(isinstance(strategy, IStrategy), f"expected an instance of an IStrategy, not {strategy!r:.80}")
-        strategy.start_strategy(self)
-        self._visit(strategy, nested)
-        return strategy.finish_strategy()
+        with doing(strategy._activity):
+            strategy.start_strategy(self)
+            self._visit(strategy, nested)
+            return strategy.finish_strategy()
 
     def copy(self) -> INetwork:
         """An independent network with the same names. Constant data is shared, never duplicated."""
@@ -196,6 +202,12 @@ class INetwork:
     def __deepcopy__(self, memo: dict[int, object]) -> INetwork:
         return self.copy()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A body that is pickled without the layer that holds it becomes a network of its own."""
+        rebuilt = ("owner", "_editor", "_graph", "_is_editing")
+        attributes = {name: value for name, value in vars(self).items() if name not in rebuilt}
+        return _unpickled, (type(self), records_of(self)), attributes
+
     # For the rest of the core
 
     def _order(self) -> tuple[tuple[Layer, ...], bool]:
@@ -216,7 +228,7 @@ class INetwork:
         return editor.order
 
     def _visit(self, strategy: IStrategy, nested: bool) -> None:
-        for layer in self._order()[0] if strategy.visits_cycles else self.layers:
+        for layer in counted(self._order()[0] if strategy.visits_cycles else self.layers, "layers"):
             if layer in self:
                 strategy.execute_strategy(layer, layer.descriptor, LayerConstants(layer), layer.name, layer.binding_id)
             if nested and layer in self:
@@ -262,3 +274,10 @@ class INetwork:
             return body
 
         return replace_held(descriptor, INetwork, adopted)
+
+
+def _unpickled(cls: type[INetwork], records: list[LayerRecord]) -> INetwork:
+    network = cls.__new__(cls)
+    INetwork.__init__(network)
+    restore_layers(network, records)
+    return network

@@ -10,9 +10,11 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from netwright.core.chunks import everywhere, read_only
 from netwright.core.data_type import Array, DataType
 from netwright.core.dims import UNKNOWN, Dim, DimLike, Shape, as_dim, format_shape, product, shapes_differ
 from netwright.core.errors import InvalidArgumentError, require
+from netwright.core.limits import check_rank
 from netwright.core.quantization import Quantization
 
 SMALL_TENSOR = 32
@@ -43,6 +45,7 @@ class TensorInfo:
     """False for the result of a StandIn whose file does not give its type. The other fields then mean nothing."""
 
     def __attrs_post_init__(self) -> None:
+        check_rank(len(self.shape))
         if any(isinstance(dim, int) and dim < 0 for dim in self.shape):
             raise InvalidArgumentError(
                 f"the shape {format_shape(self.shape)} has a negative size; a size that varies is a name or None"
@@ -150,7 +153,7 @@ class ConstTensor:
         if not isinstance(other, ConstTensor) or self.info != other.info:
             return False
         bits = f"u{self._array.itemsize}"
-        return self is other or np.array_equal(self.array.view(bits), other.array.view(bits))
+        return self is other or everywhere(np.equal, self.array.view(bits), other.array.view(bits))
 
     def __hash__(self) -> int:
         return hash(self.info)
@@ -159,7 +162,11 @@ class ConstTensor:
         return f"ConstTensor({self.info})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ConstTensor, (self.array, self.info.quantization)
+        return _unpickled, (self.array, self.info.quantization)
+
+
+def _unpickled(array: Array, quantization: Quantization | None) -> ConstTensor:
+    return ConstTensor(read_only(array), quantization)
 
 
 def as_const_tensor(value: ConstTensor | ArrayLike, beside: TensorInfo | None = None) -> ConstTensor:

@@ -17,7 +17,9 @@ from netwright.core import (
     Provenance,
     layer_types,
 )
+from netwright.core.limits import check_count, nested
 from netwright.core.origin import originating_from
+from netwright.core.progress import counted
 from netwright.layers import StandInDescriptor
 from netwright.strategies.serialization import container
 from netwright.strategies.serialization.codec import Codec, decode_info, decode_metadata
@@ -44,10 +46,11 @@ class _Reader:
         self._path, self._tensors, self._codec = path, tensors, Codec()
 
     def network(self, record: Mapping[str, Any]) -> INetwork:
+        check_count(len(record["layers"]))
         network = INetwork(record["name"])
         network.metadata = decode_metadata(record["metadata"])
         slots: dict[str | None, OutputSlot | None] = {None: None}
-        for index, entry in enumerate(record["layers"]):
+        for index, entry in enumerate(counted(record["layers"], "layers")):
             sources = [slots[name] for name in entry.get("inputs", ())]
             with originating_from(f"{self._path.name}, layer {index}"):
                 layer = network.add_layer(self._descriptor(entry), sources, entry["name"])
@@ -57,9 +60,13 @@ class _Reader:
                 slots[slot.name] = slot
         return network
 
+    @nested()
+    def _body(self, record: Mapping[str, Any]) -> INetwork:
+        return self.network(record)
+
     def _descriptor(self, entry: Mapping[str, Any]) -> BaseDescriptor:
         tensors = [self._tensors[key] for key in entry.get("tensors", ())]
-        networks = list(map(self.network, entry.get("networks", ())))
+        networks = list(map(self._body, entry.get("networks", ())))
         parameters, kind = entry.get("parameters", {}), layer_types().get(entry["type"])
         if kind is None:
             return StandInDescriptor(

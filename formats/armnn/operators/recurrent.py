@@ -7,6 +7,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import ConstTensor, OutputSlot, Quantization, ValidationError, require
+from netwright.core.limits import reserve
 from netwright.formats.armnn.node import Node
 from netwright.formats.armnn.registry import converts
 from netwright.formats.armnn.tensors import Stored, data_type_of
@@ -70,6 +71,7 @@ def lstm(node: Node) -> Sequence[OutputSlot]:
     zero = np.zeros((), data_type_of(node.infos[0]).numpy if not node.requantize else np.float32)
     if cell.info.is_static:
         batch, units = cell.info.static_shape
+        reserve(2 * gates * batch * units * zero.itemsize, "the scratch output of an LSTM")  # a constant copies it
         scratch = node.constant(ConstTensor(np.full((batch, gates * units), zero)), "scratch")
     else:
         scratch = L.fill(L.multiply(L.shape_of(cell), [1, gates]), zero)

@@ -62,7 +62,9 @@ def split(node: Node) -> Sequence[OutputSlot]:
     sizes = node.parameter(1, "split", input_since=13)
     if isinstance(sizes, OutputSlot) and not sizes.info.is_small:
         node.refuse("a long or varying list of sizes computed while running")
-    parts = L.split(node.input(), sizes or node.integer("num_outputs", node.output_count), node.integer("axis", 0))
+    count = len(sizes) if isinstance(sizes, tuple) and sizes else node.integer("num_outputs", node.output_count)
+    require(count == node.output_count, f"it has {node.output_count} outputs for {count} parts")
+    parts = L.split(node.input(), sizes or count, node.integer("axis", 0))
     require(len(parts) == node.output_count, f"it has {node.output_count} outputs for {len(parts)} parts")
     return parts
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import OutputSlot, require
+from netwright.core.limits import check_count
 from netwright.formats.onnx.node import Node
 from netwright.formats.onnx.registry import converts
 from netwright.formats.onnx.stand_ins import add_sequence, items_of
@@ -39,6 +40,7 @@ def split(node: Node) -> OutputSlot:
     require(step > 0, f"its split is {step}, but must be positive")
     if not isinstance(length, int):
         node.refuse("a number of parts that varies; export the model with a fixed size on that axis")
+    check_count(length // step, "parts in one split")
     parts = L.split(input, [min(step, length - start) for start in range(0, length, step)], axis) if length else ()
     # The definition ignores keepdims beside a split, but PyTorch's `unbind` relies on ONNX Runtime heeding it.
     return add_sequence(node, parts if node.flag("keepdims") or step > 1 else [L.squeeze(p, axis) for p in parts])

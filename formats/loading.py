@@ -1,0 +1,42 @@
+"""Running a reader within limits, so that every way of failing names the file and the cause."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from netwright.core import FileError, INetwork, NetwrightError, UnsupportedError
+from netwright.core.files import reading
+from netwright.core.limits import Limits, OverLimit, enforcing
+from netwright.formats.identifying import true_nature
+
+
+def read_file(path: Path, reader: Callable[[Path], INetwork], limits: Limits | None) -> INetwork:
+    with reading(path):
+        if path.exists() and not path.is_file():  # opening a pipe would wait for ever
+            raise FileError(f"{path}: cannot be read: it is not a regular file; copy its content to one")
+    try:
+        with enforcing(limits), np.errstate(all="ignore"):
+            return reader(path)
+    except Exception as error:
+        refusal = _refusal(path, error)
+        with suppress(OSError, ValueError, OverLimit), enforcing(limits):
+            if nature := true_nature(path):
+                refusal = FileError(f"{path}: {nature}")
+        if refusal is error:
+            raise
+        raise refusal from error
+
+
+def _refusal(path: Path, error: Exception) -> NetwrightError:
+    match error:
+        case FileError() | UnsupportedError():
+            return error if str(path) in str(error) else type(error)(f"{path}: {error}")
+        case OverLimit():
+            return FileError(": ".join(filter(None, [str(path), error.part, str(error)])))
+        case RecursionError():
+            return FileError(f"{path}: it is nested more deeply than Python's recursion limit allows; flatten it")
+        case MemoryError():
+            return FileError(f"{path}: memory ran out while reading it; free some, or check that it is not damaged")
+    return FileError(f"{path}: cannot be read ({error!r:.200}), so it may be damaged; download or save it again")
