@@ -9,13 +9,14 @@ import typer
 
 import netwright as nw
 from netwright.cli.printing import complain
+from netwright.cli.progress import showing_progress
 
 
 @contextmanager
 def command(context: typer.Context, plugins: list[Path] | None) -> Iterator[None]:
     """Load the plug-ins, and report what goes wrong."""
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), showing_progress():
             warnings.showwarning = lambda message, *_, **__: complain("warning", message)
             nw.load_plugins(*context.obj, *plugins or ())
             yield

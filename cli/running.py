@@ -1,5 +1,6 @@
 """The subcommands that run models."""
 
+import os
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
@@ -15,15 +16,20 @@ from netwright.cli.options import (
     Dims,
     FastMath,
     Inputs,
+    Mean,
     Model,
     Optimize,
     Plugins,
+    Quantize,
+    Scale,
     Seed,
     Shapes,
     Threads,
     inputs_for,
+    preparation,
 )
 from netwright.cli.printing import say
+from netwright.core.progress import doing
 from netwright.formats import tensor_files
 from netwright.strategies.sample_inputs import DEFAULT_SIZE
 from netwright.strategies.summary import Summary
@@ -49,16 +55,32 @@ def advising_on_sizes(model: nw.CompiledModel, files: list[str] | None) -> Abstr
     return advising(f"Symbolic sizes are {DEFAULT_SIZE} unless --dim or --shape sets them.", were_chosen)
 
 
+def _targets(outputs: list[str], network: nw.INetwork) -> list[tuple[list[str], Path]]:
+    targets = [arguments.output_target(text, network.output_infos) for text in outputs]
+    files = [os.path.realpath(path) for _, path in targets]
+    for (names, path), file in zip(targets, files, strict=True):
+        tensor_files.check_holds(path, names)
+        nw.require(files.count(file) == 1, f"{path}: is given twice with --output; give each output its own file")
+    return targets
+
+
 def run(
     context: typer.Context,
     model: Model,
     inputs: Inputs = None,
-    output: Annotated[
-        Path | None,
+    mean: Mean = None,
+    scale: Scale = None,
+    quantize: Quantize = False,
+    outputs: Annotated[
+        list[str] | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="Write the outputs to a .npz file, or the only one to .npy."
+            "--output",
+            "-o",
+            metavar="[NAME=]FILE",
+            help="Write the outputs to a .npz file, or one to .npy, .txt, .csv or .tsv. Repeatable.",
         ),
     ] = None,
+    dequantize: Annotated[bool, typer.Option("--dequantize", help="Give quantized outputs as real numbers.")] = False,
     seed: Seed = 0,
     dim: Dims = None,
     shape: Shapes = None,
@@ -72,25 +94,27 @@ def run(
     ] = False,
     plugins: Plugins = None,
 ) -> None:
-    """Run a model on NumPy files or on random inputs."""
+    """Run a model on NumPy files, images, numbers in text, or random inputs."""
     with command(context, plugins):
         network = nw.load(model)
-        infos = network.input_infos
-        if output:
-            tensor_files.check_holds(output, network.output_infos)
-        arrays = inputs_for(infos, inputs, dim, shape, seed)
+        targets = _targets(outputs or [], network)
+        arrays = inputs_for(network, inputs, preparation(inputs, mean, scale, quantize), dim, shape, seed)
         compiled = compiled_for(network, backends, device, threads, optimize, fast_math)
-        with advising_on_sizes(compiled, inputs):
+        with advising_on_sizes(compiled, inputs), doing("Running"):
             results = compiled.run(arrays)
-        if output:  # before any printing, which a closed pipe would end
-            tensor_files.write_outputs(output, results)
+        if dequantize:
+            results = {
+                name: tensor_files.real_values(results[name], info) for name, info in network.output_infos.items()
+            }
+        for names, path in targets:  # before any printing, which a closed pipe would end
+            tensor_files.write_outputs(path, {name: results[name] for name in names})
         if not inputs:
             reports.tensors(f"Random inputs (seed {seed})", arrays)
         if placement:
             reports.placement(compiled)
-        if output:
-            say(f"Wrote {output}")
-        else:
+        for _, path in targets:
+            say(f"Wrote {path}")
+        if not targets:
             reports.tensors("Outputs", results)
 
 
@@ -110,6 +134,9 @@ def compare(
         typer.Option(metavar="A,B", help="The second side's backends: the first's for OTHER, or else CpuAcc,CpuRef."),
     ] = None,
     inputs: Inputs = None,
+    mean: Mean = None,
+    scale: Scale = None,
+    quantize: Quantize = False,
     seed: Seed = 0,
     dim: Dims = None,
     shape: Shapes = None,
@@ -127,11 +154,11 @@ def compare(
 ) -> None:
     """Find the first layer at which two models, or two lists of backends, give different results."""
     with command(context, plugins):
-        network = nw.load(model)
+        network, prepared = nw.load(model), preparation(inputs, mean, scale, quantize)
         comparison = nw.compare(
             network,
             other,
-            inputs_for(network.input_infos, inputs, dim, shape, seed) if inputs or dim or shape else None,
+            inputs_for(network, inputs, prepared, dim, shape, seed) if inputs or dim or shape else None,
             seed=seed,
             backends=arguments.backend_list(backends or ["CpuRef"]),
             against=arguments.backend_list(against) if against else None,

@@ -16,16 +16,21 @@ from netwright.cli.options import (
     Dims,
     FastMath,
     Inputs,
+    Mean,
     Model,
     Optimize,
     Plugins,
+    Quantize,
+    Scale,
     Seed,
     Shapes,
     Threads,
     inputs_for,
+    preparation,
 )
 from netwright.cli.printing import say, section
 from netwright.cli.running import advising_on_sizes, compiled_for
+from netwright.core.progress import doing
 from netwright.strategies.profiling.profiler import as_first_built
 from netwright.strategies.profiling.timing import durations
 
@@ -40,6 +45,9 @@ def profile(
     context: typer.Context,
     model: Model,
     inputs: Inputs = None,
+    mean: Mean = None,
+    scale: Scale = None,
+    quantize: Quantize = False,
     seed: Seed = 0,
     dim: Dims = None,
     shape: Shapes = None,
@@ -59,7 +67,7 @@ def profile(
     with command(context, plugins):
         nw.require(not trace or trace.suffix.lower() == ".json", f"{trace}: a trace is JSON; end its name with .json")
         network = as_first_built(nw.load(model))
-        arrays = inputs_for(network.input_infos, inputs, dim, shape, seed)
+        arrays = inputs_for(network, inputs, preparation(inputs, mean, scale, quantize), dim, shape, seed)
         compiled = compiled_for(network, backends, device, threads, optimize, fast_math)
         with advising_on_sizes(compiled, inputs):
             result = nw.profile(compiled, arrays, runs=runs)
@@ -76,6 +84,9 @@ def bench(
     context: typer.Context,
     model: Model,
     inputs: Inputs = None,
+    mean: Mean = None,
+    scale: Scale = None,
+    quantize: Quantize = False,
     seed: Seed = 0,
     dim: Dims = None,
     shape: Shapes = None,
@@ -92,10 +103,10 @@ def bench(
         start = time.perf_counter()
         network = nw.load(model)
         loading = time.perf_counter() - start
-        arrays = inputs_for(network.input_infos, inputs, dim, shape, seed)
+        arrays = inputs_for(network, inputs, preparation(inputs, mean, scale, quantize), dim, shape, seed)
         start = time.perf_counter()
         compiled = compiled_for(network, backends, device, threads, optimize, fast_math)
-        with advising_on_sizes(compiled, inputs):
+        with advising_on_sizes(compiled, inputs), doing("Running"):
             compiled.run(arrays)
         starting = time.perf_counter() - start
         seconds = durations(lambda: compiled.run(arrays), runs, _BENCH_SECONDS)

@@ -8,6 +8,7 @@ from types import ModuleType
 from netwright.core import FileError
 from netwright.core.entry_points import load_installed_plugins, plugin_failure
 from netwright.core.files import PathLike, reading
+from netwright.core.pickling import PLUGIN_MODULE_PREFIX
 
 __all__ = ["load_plugins"]
 
@@ -30,7 +31,7 @@ def load_file(path: Path) -> ModuleType:
     if location in _loaded_files:
         return _loaded_files[location]
     # Not under the file's own name: `json.py` must not replace a module, nor two `plugin.py` each other.
-    name = f"_netwright_plugin_{len(_loaded_files)}_{location.stem.replace('.', '_')}"
+    name = f"{PLUGIN_MODULE_PREFIX}{len(_loaded_files)}_{location.stem.replace('.', '_')}"
     spec = importlib.util.spec_from_file_location(name, location)
     if spec is None or spec.loader is None:
         raise FileError(f"{path}: a plug-in is a Python file; give one that ends in .py")

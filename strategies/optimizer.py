@@ -1,5 +1,6 @@
 """The Optimizer: rules applied to a copy of a network until none has more to do."""
 
+import gc
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,6 +9,7 @@ from netwright.core import (
     Applied,
     Array,
     BaseDescriptor,
+    ConstantDescriptor,
     INetwork,
     IRule,
     IStrategy,
@@ -17,11 +19,13 @@ from netwright.core import (
     require,
 )
 from netwright.core.patch import remove_unused
-from netwright.core.rewriting import Rewriter
+from netwright.core.rewriting import Rewriter, as_rules
 from netwright.strategies.report import Report, Rewrite
 from netwright.strategies.rules import DEFAULT_RULES
 from netwright.strategies.validator import Validator
 from netwright.strategies.verification.verifier import Verifier
+
+_MOST_GARBAGE = 64 * 2**20
 
 
 class Optimizer(IStrategy):
@@ -31,6 +35,8 @@ class Optimizer(IStrategy):
     for them, and can watch or veto each patch in `apply`.
     """
 
+    _activity = "Optimizing"
+
     def __init__(
         self,
         rules: Iterable[IRule] | None = None,
@@ -39,19 +45,22 @@ class Optimizer(IStrategy):
         inputs: Mapping[str, Any] | None = None,
         report: Report | None = None,
     ) -> None:
-        require(not isinstance(rules, IRule), "give the rules as a list: rules=[my_rule]")
+        require(report is None or isinstance(report, Report), f"`report` is a `Report()` to fill, not {report!r:.80}")
         require(verify or inputs is None, "`inputs` are for checking rewrites; pass verify=True too")
-        self.rules = DEFAULT_RULES if rules is None else tuple(rules)
+        self.rules = DEFAULT_RULES if rules is None else as_rules(rules)
         self.verify, self.inputs = verify, inputs
         self.report = Report() if report is None else report
 
     def start_strategy(self, network: INetwork) -> None:
         network.execute_strategy(Validator())
+        for each in self.rules:
+            each._check(network)
         self._result = network.copy()
         self._copies = dict(zip(network.layers, self._result.layers, strict=True))
         self._queue: list[Layer] = []
         self._left_alone = set(self._result.layers)
         self._verifier = Verifier(self._result, self.inputs) if self.verify else None
+        self._garbage = 0
         self.report.rewrites.clear()
 
     def execute_strategy(
@@ -71,11 +80,15 @@ class Optimizer(IStrategy):
         touched = [*patch.replaced, *(old.layer for old in patch.replacements)]
         if kept := next((layer for layer in touched if layer in self._left_alone), None):
             return f"{kept} is to be left alone"
+        if self._garbage > _MOST_GARBAGE:
+            gc.collect()  # layers have cycles, so weights that are rewritten twice would pile up
+            self._garbage = 0
         paths = tuple(layer.path for layer in patch.replaced)
         verifier = self._verifier
         applied, unchecked = verifier.apply(patch, rule, at) if verifier else (apply_patch(patch, rule.name), None)
         if isinstance(applied, Applied):
             self.report.rewrites.append(Rewrite(rule.name, paths, unchecked))
+            self._garbage += sum(map(_made_bytes, applied.removed))
         return applied
 
     def finish_strategy(self) -> INetwork:
@@ -90,6 +103,12 @@ class Optimizer(IStrategy):
             )
         self._result.execute_strategy(Validator())
         return self._result
+
+
+def _made_bytes(layer: Layer) -> int:
+    """The size of a constant that a rule made. The others belong to the caller's network."""
+    descriptor = layer.descriptor
+    return descriptor.tensor.info.nbytes if layer.provenance and isinstance(descriptor, ConstantDescriptor) else 0
 
 
 def _bodies_first(layer: Layer) -> list[Layer]:

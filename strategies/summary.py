@@ -8,6 +8,7 @@ import attrs
 
 from netwright.core import Array, BaseDescriptor, ConstTensor, INetwork, IStrategy, Layer
 from netwright.core.fields import held
+from netwright.core.progress import counted, doing
 from netwright.layers import StandInDescriptor
 
 
@@ -50,6 +51,7 @@ class Summary(IStrategy):
     def parameter_bytes(self) -> int:
         return sum(tensor.info.nbytes for tensor in self.tensors.values())
 
+    @doing("Checking weights")
     def read_weights(self) -> list[Array]:
         """Every constant's data. Reading it verifies a file's checksums."""
-        return [tensor.array for tensor in self.tensors.values()]
+        return [tensor.array for tensor in counted(self.tensors.values(), "tensors")]

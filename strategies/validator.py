@@ -14,6 +14,7 @@ class Validator(IStrategy):
     """
 
     visits_cycles = True
+    _activity = "Validating"
 
     def start_strategy(self, network: INetwork) -> None:
         self.network = network

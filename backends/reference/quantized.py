@@ -10,7 +10,9 @@ from netwright.core import Array, DataType, Rounding, TensorInfo
 def dequantize(stored: Array, info: TensorInfo) -> Array:
     assert info.quantization
     scales, zero_points = info.quantization.arrays(stored.ndim)
-    return np.asarray((stored - zero_points).astype(np.float32) * scales)
+    real = np.empty_like(stored, np.float32)
+    np.subtract(stored, zero_points, out=real, casting="unsafe")  # exact, with no whole array of int64 between
+    return np.multiply(real, scales, out=real)
 
 
 def quantize(real: Array, info: TensorInfo, rounding: Rounding) -> Array:

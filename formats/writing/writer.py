@@ -10,10 +10,11 @@ from netwright.core import Array, BaseDescriptor, INetwork, IStrategy, Layer, Ro
 from netwright.core.errors import bulleted
 from netwright.core.files import PathLike
 from netwright.formats.converting import Refusal
-from netwright.formats.writing.legalizer import Legalizer
+from netwright.formats.writing.legalizer import Legalizer, bodies_first
 from netwright.formats.writing.rewrites import Rewrites
 from netwright.formats.writing.states import restart_each_run
-from netwright.layers import ReadStateDescriptor
+from netwright.formats.writing.steps import is_quantized
+from netwright.layers import QuantizeDescriptor, ReadStateDescriptor
 from netwright.strategies.validator import Validator
 
 _MOST_NAMED = 5
@@ -26,6 +27,7 @@ class Writer(IStrategy):
     A subclass can change what is saved for a layer by passing another descriptor to `execute_strategy`.
     """
 
+    _activity = "Converting"
     _format: str
     """Its name in messages."""
     _rewrites: ClassVar[Rewrites]
@@ -40,6 +42,7 @@ class Writer(IStrategy):
         require(network.outputs, f"{self.path}: the network has no outputs; call `add_output`")
         self._network = network.copy()
         self._copies = dict(zip(network.layers, self._network.layers, strict=True))
+        self._needed = _needed_layers(network)
         self._legalizer = Legalizer(self._refusal, self._rewrites)
         self._rounded_otherwise: list[str] = []
         self._restarted: list[str] = []
@@ -60,9 +63,13 @@ class Writer(IStrategy):
         if isinstance(descriptor, ReadStateDescriptor) and self._refusal(copy) and (cell := restart_each_run(copy)):
             self._restarted.append(cell.name)
             return
-        differing = [each.path for each in _with_bodies(copy) if not self._keeps_rounding(each)]
-        went_through_floats = self._legalizer.legalize(copy)
-        self._rounded_otherwise += differing or [name] * (went_through_floats and self._floats_round_otherwise)
+        needed, known = bodies_first([copy]) if layer in self._needed else [], len(self._legalizer.added)
+        differing = [each.path for each in needed if not self._keeps_rounding(each)]
+        may_differ = self._floats_round_otherwise and any(map(_reads_quantized, needed))
+        self._legalizer.legalize([copy])
+        if not differing and may_differ and any(map(_quantizes_floats, self._legalizer.added[known:])):
+            differing = [name]
+        self._rounded_otherwise += differing
 
     def finish_strategy(self) -> Path:
         if faults := self._legalizer.faults:
@@ -104,5 +111,18 @@ class Writer(IStrategy):
         """Save a private network, none of whose layers is refused. `added` are those that expansion made."""
 
 
-def _with_bodies(layer: Layer) -> list[Layer]:
-    return [layer, *(each for body in layer.bodies.values() for inner in body.layers for each in _with_bodies(inner))]
+def _needed_layers(network: INetwork) -> set[Layer]:
+    """Those that an output or a state depends on."""
+    needed: set[Layer] = set()
+    for layer in reversed(network.layers):
+        if not layer.outputs or layer in needed:
+            needed.update([layer], (source.layer for source in layer.sources if source))
+    return needed
+
+
+def _reads_quantized(layer: Layer) -> bool:
+    return is_quantized(*layer.sources)
+
+
+def _quantizes_floats(layer: Layer) -> bool:
+    return isinstance(layer.descriptor, QuantizeDescriptor) and layer in layer.network and not _reads_quantized(layer)

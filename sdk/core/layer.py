@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -137,8 +137,19 @@ class Layer:
             raise InvalidArgumentError(f"{self} was removed from its network and cannot be edited")
         return self.network._editor
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As a place in its network, which is pickled with it."""
+        if self not in self.network:
+            raise InvalidArgumentError(f"{self} was removed from its network and cannot be pickled")
+        return _layer_in, (self.network, self.network._editor.namespace(self._descriptor).kind, self._name)
+
     def __str__(self) -> str:
         return f"{self.type_name} {self._name!r}"
 
     def __repr__(self) -> str:
         return f"<{self}>"
+
+
+def _layer_in(network: INetwork, kind: str, name: str) -> Layer:
+    editor = network._editor
+    return next(each for each in (editor.others, editor.inputs, editor.outputs) if each.kind == kind)[name]

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from netwright.core.boundary import ConstantDescriptor
+from netwright.core.chunks import everywhere
 from netwright.core.data_type import Array
 from netwright.core.descriptor import Trait
 from netwright.core.layer import Layer
@@ -186,10 +187,14 @@ def _is_literal(actual: Array, literal: Array) -> bool:
     """A single number matches a constant that holds nothing else."""
     if literal.ndim and literal.shape != actual.shape:
         return False
+    return everywhere(_is_same_number, actual, np.broadcast_to(literal, actual.shape))
+
+
+def _is_same_number(actual: Array, literal: Array) -> object:
     if actual.dtype.kind in "iub":
-        return bool(np.all(actual == literal))
+        return actual == literal
     with np.errstate(over="ignore"):
-        return np.allclose(actual.astype(np.float64), literal.astype(actual.dtype).astype(np.float64), _ROUNDING, 0)
+        return np.isclose(actual.astype(np.float64), literal.astype(actual.dtype).astype(np.float64), _ROUNDING, 0)
 
 
 def _literal_broadcasts(layer: Layer, pairs: Sequence[_Pair]) -> bool:

@@ -8,7 +8,9 @@ from netwright.core.descriptor import BaseDescriptor
 from netwright.core.errors import InvalidArgumentError, NetwrightError, require
 from netwright.core.journal import Journal
 from netwright.core.layer import Layer
+from netwright.core.network import INetwork
 from netwright.core.patch import Applied, Patch, apply_patch, declined
+from netwright.core.progress import Count, counting
 
 Proposal = Patch | str | None
 """A patch, or the reason to decline."""
@@ -32,6 +34,9 @@ class IRule(ABC):
 
     @abstractmethod
     def propose(self, layer: Layer) -> Proposal: ...
+
+    def _check(self, network: INetwork) -> None:  # noqa: B027
+        """Refuse a network that the rule's own arguments do not fit, before anything is rewritten."""
 
     def _may_start_at(self, kind: type, default_name: str) -> bool:
         """The default name tells an Add from a Multiply, which spares most rules most layers."""
@@ -66,21 +71,42 @@ def rule(*roots: type[BaseDescriptor], tolerance: float = 0.0) -> Callable[[Call
     return lambda function: _FunctionRule(function, roots, tolerance)
 
 
+def as_rules(rules: Iterable[IRule]) -> tuple[IRule, ...]:
+    if isinstance(rules, str) or not isinstance(rules, Iterable):
+        raise InvalidArgumentError(f"give the rules as a list: rules=[my_rule], not {rules!r:.80}")
+    listed = tuple(rules)
+    for each in listed:
+        if not isinstance(each, IRule):
+            raise InvalidArgumentError(f"{each!r:.80} is not a rule; {_to_make_a_rule(each)}")
+    return listed
+
+
+def _to_make_a_rule(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return "unpack a list of them with `*`: rules=[my_rule, *DEFAULT_RULES]"
+    if isinstance(value, str):
+        return "give the rule itself, such as one from `netwright.strategies.rules`"
+    return "decorate the function with @rule(), or call it if it returns rules"
+
+
 class Rewriter:
     """Offers each queued layer to the rules in order. After a patch, only its surroundings are queued."""
 
     def __init__(
         self, rules: Iterable[IRule], apply: Callable[[Patch, IRule, Layer], Applied | str] | None = None
     ) -> None:
-        self._rules = tuple(rules)
-        for each in self._rules:
-            require(isinstance(each, IRule), f"{each!r:.80} is not a rule; decorate the function with @rule()")
+        self._rules = as_rules(rules)
         self._apply = apply or (lambda patch, rule, _: apply_patch(patch, rule.name))
         self._rules_for: dict[tuple[type, str], list[IRule]] = {}
 
     def run(self, layers: Iterable[Layer]) -> Counter[str]:
         """Rewrite in place, starting from `layers`. Returns how often each rule was applied."""
         pending = deque(layers)
+        with counting("layers", len(pending)) as count:
+            return self._run(pending, count)
+
+    def _run(self, pending: deque[Layer], count: Count) -> Counter[str]:
+        unseen = set(pending)
         queued = set(pending)
         budget = _PATCHES_ALWAYS_ALLOWED + _PATCHES_PER_LAYER * len(pending)
         history: list[str] = []
@@ -98,6 +124,8 @@ class Rewriter:
                 postponed.clear()
             layer = pending.popleft()
             queued.discard(layer)
+            count.done += layer in unseen
+            unseen.discard(layer)
             if layer not in layer.network or (outcome := self._rewrite(layer)) is None:
                 continue
             name, applied = outcome

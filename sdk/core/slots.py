@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypeAlias, final
+import sys
+from typing import TYPE_CHECKING, Any, TypeAlias, final
 
 from numpy.typing import ArrayLike
 
 from netwright.core.boundary import ConstantDescriptor
 from netwright.core.data_type import Array
+from netwright.core.errors import InvalidArgumentError
 from netwright.core.inference import sound_infos
 from netwright.core.operators import SlotOperators
 from netwright.core.tensor import ConstTensor, TensorInfo
@@ -76,6 +78,20 @@ class OutputSlot(SlotOperators):
         tensor = self.const_tensor
         return None if tensor is None else tensor.array
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _slot_of, (self.layer, "outputs", self.index)
+
+    def __bool__(self) -> bool:
+        """True, for `if bias:` on an optional input. Only a comparison that its own file tests at once is refused."""
+        if self._consumers or self.layer._descriptor.type_name != "Comparison":
+            return True
+        if self.layer.origin.rpartition(":")[0] != sys._getframe(1).f_code.co_filename:
+            return True
+        raise InvalidArgumentError(
+            f"{self.layer} ({self.layer.origin}) has no value yet, so Python's `if`, `and`, `or` and `max` cannot test "
+            "it; use `layers.where`, `layers.if_else`, `&`, `|` or `layers.maximum`, or for an optional input `is None`"
+        )
+
     def __repr__(self) -> str:
         return f"<OutputSlot {self.name!r} of {self.layer}>"
 
@@ -114,5 +130,12 @@ class InputSlot:
     def disconnect(self) -> None:
         self.layer._editor().link(self, None)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _slot_of, (self.layer, "inputs", self.index)
+
     def __repr__(self) -> str:
         return f"<InputSlot {self.name!r} of {self.layer}>"
+
+
+def _slot_of(layer: Layer, side: str, index: int) -> object:
+    return getattr(layer, side)[index]

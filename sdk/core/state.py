@@ -1,8 +1,7 @@
 """What a compiled model remembers from one run to the next."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import numpy as np
 
@@ -26,17 +25,32 @@ class State:
         require(variable not in self._written, f"the variable {variable!r} is written twice in one run; write it once")
         self._written[variable] = np.array(value)
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        """One run at a time, since each begins where the last ended."""
-        with self._lock:
-            self._written = {}
-            yield
-            self._values |= self._written
+    def advance(self, run: Callable[[], dict[str, Array]]) -> dict[str, Array]:
+        """One run at a time, since each begins where the last ended.
+
+        It is no context manager, because Ctrl-C can strike inside one, and would leave the lock held.
+        """
+        after = None
+        try:
+            with self._lock:
+                before, self._written = self._values, {}
+                results = run()
+                self._values = after = before | self._written
+            return results
+        except BaseException:
+            if after is not None:  # Ctrl-C came as the lock was released
+                with self._lock:
+                    if self._values is after:
+                        self._values = before
+            raise
 
     def snapshot(self) -> dict[str, Array]:
         with self._lock:
             return {variable: value.copy() for variable, value in self._values.items()}
+
+    def _restore(self, snapshot: dict[str, Array]) -> None:
+        with self._lock:
+            self._values = snapshot
 
     def reset(self) -> None:
         with self._lock:

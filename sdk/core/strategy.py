@@ -20,6 +20,8 @@ class IStrategy(ABC):
 
     visits_cycles: ClassVar[bool] = False
     """Whether to visit a network with a cycle, in the best order there is, rather than refuse it."""
+    _activity: ClassVar[str] = ""
+    """What a display of progress calls the work."""
 
     def start_strategy(self, network: INetwork) -> None:  # noqa: B027  (optional)
         """Called once, before the first layer."""

@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 
 from netwright.core import Array, INetwork, Layer, OutputSlot, require
+from netwright.core.progress import counting
 from netwright.strategies.comparison.pairing import Pair, Pairing, origins
 from netwright.strategies.comparison.result import Comparison, ComparisonRow
 from netwright.strategies.comparison.values import Value, distance, magnitude, symptom
@@ -31,7 +32,13 @@ class Side:
         model: CompiledModel = self.network.execute_strategy(executor)
         started = {factory.backend_id for factory in executor.factories}
         self.backends = [name for name in executor.backends if name in started] or self.backends  # warn only once
-        outputs = model._run_watched(inputs, see)
+        with counting("tensors") as count:
+
+            def see_and_count(seen: Sighting) -> None:
+                see(seen)
+                count.done += 1
+
+            outputs = model._run_watched(inputs, see_and_count)
         return {name: Value(outputs[name], info) for name, info in self.network.output_infos.items()}
 
     def values(self, inputs: Mapping[str, Array]) -> tuple[dict[str, Value], dict[str, Value]]:

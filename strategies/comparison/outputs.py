@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from netwright.core import Array, BackendId, DataType, INetwork, TensorInfo
+from netwright.core.progress import doing
 from netwright.strategies.execution.executor import Executor
 from netwright.strategies.verification.tolerance import ROUNDING
 
@@ -27,6 +28,7 @@ class OutputDifference:
         return self.error > self.allowed
 
 
+@doing("Running")
 def results_of(network: INetwork, inputs: Mapping[str, Array]) -> dict[str, Array]:
     """On CpuRef, as the network stands."""
     results: dict[str, Array] = network.execute_strategy(Executor([BackendId.CpuRef])).run(inputs)

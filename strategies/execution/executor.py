@@ -22,6 +22,7 @@ from netwright.core import (
     require,
 )
 from netwright.core.backend import registered_backends
+from netwright.core.collector import collect_dropped
 from netwright.core.entry_points import load_installed_plugins
 from netwright.core.errors import bulleted, not_found
 from netwright.strategies.execution.assignment import Assignment
@@ -36,8 +37,10 @@ class Executor(IStrategy):
     """Returns a `CompiledModel` of the network as it stands; `nw.compile` optimizes first.
 
     A subclass can set up backends in `create_factory`, steer placement in `refusal`, and wrap or replace
-    workloads in `create_workload`.
+    workloads in `create_workload`. Its attributes are pickled with the model, which it then compiles again.
     """
+
+    _activity = "Compiling"
 
     def __init__(
         self,
@@ -61,11 +64,17 @@ class Executor(IStrategy):
         require(valid, f"threads must be a positive integer, or None for every core, not {threads!r}")
         self.backends = known_backends(backends)
         self.threads = threads or _usable_cores()
+        self._default_threads = None if threads else self.threads
         self._is_nested = False
 
     def create_factory(self, backend: BackendId, options: BackendOptions) -> IWorkloadFactory:
         """Called for each listed backend, once for each model."""
-        return registered_backends()[backend](options)
+        factory = registered_backends()[backend](options)
+        require(
+            hasattr(factory, "backend_id") and hasattr(factory, "workloads"),
+            f"the class of the backend {backend!r} must set `backend_id` and `workloads = WorkloadRegistry()`",
+        )
+        return factory
 
     def refusal(self, factory: IWorkloadFactory, layer: Layer) -> str | None:
         """Why `layer` must not go to this backend, or None."""
@@ -79,6 +88,7 @@ class Executor(IStrategy):
 
     def start_strategy(self, network: INetwork) -> None:
         if not self._is_nested:
+            collect_dropped()
             network.execute_strategy(Validator())
             require(network.outputs, "the network has no outputs, so there is nothing to run; call `add_output`")
             for_bodies = copy.copy(self)  # this executor may go on to other networks
@@ -116,7 +126,27 @@ class Executor(IStrategy):
             if held_up and blockers is not held_up:
                 message += f"\n{len(held_up)} more wait for the types of those: implement them before loading the file"
             raise UnsupportedError(message)
-        return CompiledModel(self._assignment, self.create_workload, self._is_nested, self.folds_shapes, self._known)
+        return CompiledModel(
+            self._assignment, self.create_workload, self._is_nested, self.folds_shapes, self._known, self._unstarted()
+        )
+
+    def _unstarted(self) -> "Executor":
+        """A copy with the options, and without what belongs to one network or one process."""
+        executor = copy.copy(self)
+        executor._source = None
+        for name in ("factories", "_known", "_assignment", "_copies"):
+            vars(executor).pop(name, None)
+        return executor
+
+    def _compile_again(self, network: INetwork) -> CompiledModel:
+        """For a model that was pickled, perhaps on a machine with other cores and plug-ins."""
+        executor = self._unstarted()
+        executor.backends = known_backends(self.backends)
+        if self.threads == self._default_threads:
+            executor.threads = executor._default_threads = _usable_cores()
+        result = network.execute_strategy(executor)
+        # A subclass may return more than the model.
+        return result if isinstance(result, CompiledModel) else Executor.finish_strategy(executor)
 
 
 def _usable_cores() -> int:

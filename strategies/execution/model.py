@@ -1,30 +1,37 @@
 """The compiled model."""
 
+import functools
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from netwright.core import Array, BackendId, ITensorHandle, OutputSlot, TensorInfo, require
+from netwright.core import Array, BackendId, INetwork, ITensorHandle, OutputSlot, TensorInfo, require
+from netwright.core.collector import note_dropped, weights_of
 from netwright.core.patch import is_stateful
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
 from netwright.strategies.execution.assignment import Assignment
-from netwright.strategies.execution.blas import BlasLimit
+from netwright.strategies.execution.blas import with_blas_limit
 from netwright.strategies.execution.context import Watch
 from netwright.strategies.execution.edges import Edge
 from netwright.strategies.execution.lowering import lowered
 from netwright.strategies.execution.plan import CreateWorkload, Plan
 from netwright.strategies.execution.watching import Debug, KnownTensors, Sighting, sighting
 
+if TYPE_CHECKING:
+    from netwright.strategies.execution.executor import Executor
+
 _MOST_PLANS = 16
+_Finish = Callable[[dict[str, Array]], dict[str, Array]]
+"""The last part of a run, whose failure also leaves the state as it was."""
 
 
 class CompiledModel:
     """A network ready to run, which later edits to that network do not affect. Threads may share it.
 
     Each new set of input shapes is planned when it is first seen, and the latest plans are kept.
-    The runs of a network with state take turns.
+    The runs of a network with state take turns. A pickled model is compiled again where it is loaded.
     """
 
     def __init__(
@@ -34,7 +41,9 @@ class CompiledModel:
         is_nested: bool,
         folds_shapes: bool,
         known: KnownTensors,
+        executor: "Executor",
     ) -> None:
+        self._executor = executor
         self._known, self._is_nested = known, is_nested
         self._assignment, self._create_workload, self._folds_shapes = assignment, create_workload, folds_shapes
         self._state = assignment.factories[0].options.state
@@ -48,7 +57,9 @@ class CompiledModel:
         self._plans: OrderedDict[tuple[tuple[int, ...], ...], Plan] = OrderedDict()
         self._latest: tuple[object, Plan | None] = None, None
         self._lock = threading.Lock()
-        self._blas_limit: BlasLimit | None = None
+        self._blas_threads: int | None = None
+        if not is_nested:
+            weakref.finalize(self, note_dropped, sum(weights_of(assignment.network).values()))
         if not is_nested and all(info.is_static for info in self.input_infos.values()):
             with self._plan(tuple(info.static_shape for info in self.input_infos.values())).context():
                 pass  # so that compiling, not the first run, pays for kernels and reports errors
@@ -89,14 +100,20 @@ class CompiledModel:
                 reported.add(seen.name)
                 debug(seen.name, seen.read())
 
-        results = self._run_watched(inputs, report, out)
-        for name, result in results.items():
-            if name not in reported:
-                debug(name, result.copy())
-        return results
+        def report_rest(results: dict[str, Array]) -> dict[str, Array]:
+            for name, result in results.items():
+                if name not in reported:
+                    debug(name, result.copy())
+            return results
+
+        return self._run_watched(inputs, report, out, report_rest)
 
     def _run_watched(
-        self, inputs: Mapping[str, Any], see: Callable[[Sighting], None], out: Mapping[str, Array] | None = None
+        self,
+        inputs: Mapping[str, Any],
+        see: Callable[[Sighting], None],
+        out: Mapping[str, Array] | None = None,
+        finish: _Finish | None = None,
     ) -> dict[str, Array]:
         """A tensor that the run holds in two layouts is seen twice."""
 
@@ -104,15 +121,24 @@ class CompiledModel:
             if seen := sighting(tensor, handle, backend, self._known):
                 see(seen)
 
-        return self._run(inputs, out, watch)
+        return self._run(inputs, out, watch, finish)
 
-    def _run(self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None, watch: Watch | None) -> dict[str, Array]:
+    def _run(
+        self,
+        inputs: Mapping[str, Any],
+        out: Mapping[str, Array] | None,
+        watch: Watch | None,
+        finish: _Finish | None = None,
+    ) -> dict[str, Array]:
         arrays = checked_inputs(self.input_infos, inputs)
         plan = self._plan(tuple([array.shape for array in arrays.values()]))
-        if self._keeps_state or self._blas_limit:
-            with self._state.running() if self._keeps_state else nullcontext(), self._blas_limit or nullcontext():
-                return plan.run(arrays, out, watch)
-        return plan.run(arrays, out, watch)
+
+        def run() -> dict[str, Array]:
+            results = plan.run(arrays, out, watch)
+            return finish(results) if finish else results
+
+        limited = functools.partial(with_blas_limit, self._blas_threads, run) if self._blas_threads else run
+        return self._state.advance(limited) if self._keeps_state else limited()
 
     @property
     def state(self) -> dict[str, Array]:
@@ -122,6 +148,19 @@ class CompiledModel:
     def reset_state(self) -> None:
         """Make the next run start from each variable's initial value."""
         self._state.reset()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        history = self._known, self.placement, self.refusals, self.state
+        return _unpickled, (self._executor, self._assignment.network), history
+
+    def __setstate__(self, history: tuple[Any, ...]) -> None:
+        """The network came with some layers expanded, and the reports go on naming the user's layers."""
+        self._known, placement, refusals, state = history
+        self._state._restore(state)
+        moved = {path for path, backend in placement.items() if self.placement.get(path, backend) != backend}
+        self.placement = placement | {path: self.placement[path] for path in moved}
+        reasons = {path: (self.refusals if path in moved else refusals).get(path) for path in placement}
+        self.refusals = {path: each for path, each in reasons.items() if each}
 
     def __repr__(self) -> str:
         return f"<CompiledModel {dict(self.input_infos)} -> {dict(self.output_infos)}>"
@@ -135,11 +174,12 @@ class CompiledModel:
                 shapes = dict(zip(self.input_infos, key, strict=True))
                 sizes = bound_sizes(self.input_infos, shapes)
                 assignment = lowered(self._assignment, sizes, shapes, self._folds_shapes)
-                self._plans[key] = Plan(assignment, self._create_workload, self._is_nested)
+                plan = Plan(assignment, self._create_workload, self._is_nested)
                 self._report_moves(assignment)
                 if any(factory.backend_id != BackendId.CpuAcc for factory in assignment.factory_of.values()):
-                    self._blas_limit = BlasLimit(assignment.factories[0].options.threads)
-                if len(self._plans) > _MOST_PLANS:
+                    self._blas_threads = assignment.factories[0].options.threads
+                self._plans[key] = plan  # only now, so that planning that is cut short starts again
+                while len(self._plans) > _MOST_PLANS:
                     self._plans.popitem(last=False)
             self._plans.move_to_end(key)
             self._latest = key, self._plans[key]
@@ -149,6 +189,10 @@ class CompiledModel:
         """Real sizes can move a layer: one whose shapes turn out to depend on data, say."""
         for path, backend in planned.placement.items():
             if self.placement.get(path, backend) != backend:
-                self.placement[path] = backend
                 self.refusals.pop(path, None)
                 self.refusals.update({path: planned.refusals[path]} if path in planned.refusals else {})
+                self.placement[path] = backend
+
+
+def _unpickled(executor: "Executor", network: INetwork) -> CompiledModel:
+    return executor._compile_again(network)

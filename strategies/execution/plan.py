@@ -21,6 +21,7 @@ from netwright.core import (
     QueueDescriptorWithParameters,
 )
 from netwright.core.handles import DynamicTensorHandle, PassthroughTensorHandle
+from netwright.core.progress import counted
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.context import Loan, Place, RunContext, Step, Watch
 from netwright.strategies.execution.edges import Edge, EdgeStrategy
@@ -100,7 +101,7 @@ class Plan:
         schedule = self._schedule
         callers = {tensor: PassthroughTensorHandle(tensor.info) for tensor, _ in schedule.loans}
         handles = self._allocate() | {(tensor, None): handle for tensor, handle in callers.items()}
-        workloads = [(step, self._workload(step, handles)) for step in schedule.steps]
+        workloads = [(step, self._workload(step, handles)) for step in counted(schedule.steps, "workloads")]
         return RunContext(
             {name: (place[0], handles[place]) for name, place in schedule.inputs.items()},
             {name: handles[place] for name, place in schedule.outputs.items()},

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 
+from netwright.core.progress import counting, doing
+
 _LEAST_RUNS, _MOST_RUNS = 5, 10_000
 
 
@@ -10,10 +12,12 @@ def durations(run: Callable[[], object], runs: int | None, budget: float) -> lis
     """The seconds of each of `runs` calls; by default, of as many as take about `budget` seconds."""
     seconds: list[float] = []
     deadline = time.perf_counter() + budget
-    while len(seconds) < (runs or _MOST_RUNS):
-        start = time.perf_counter()
-        if runs is None and len(seconds) >= _LEAST_RUNS and start > deadline:
-            break
-        run()
-        seconds.append(time.perf_counter() - start)
+    with doing("Timing"), counting("runs", runs) as count:
+        while len(seconds) < (runs or _MOST_RUNS):
+            start = time.perf_counter()
+            if runs is None and len(seconds) >= _LEAST_RUNS and start > deadline:
+                break
+            run()
+            seconds.append(time.perf_counter() - start)
+            count.done += 1
     return seconds

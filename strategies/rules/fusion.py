@@ -1,11 +1,13 @@
 """Folding a constant scale and shift into the layer before."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from netwright import layers as L
 from netwright.core import Array, DataType, Layer, OutputSlot, Patch, Proposal, rule
+from netwright.core.chunks import read_only
 
 __all__ = ["fuse_batch_normalization", "fuse_bias", "fuse_scale", "merge_constant_arithmetic"]
 
@@ -13,6 +15,8 @@ _B = L.BinaryOperation
 _NO_WEIGHTS = "it is not the only reader of a floating-point convolution or fully connected layer"
 # Factors within this of 1, and addends within this of each other, can be regrouped at the cost of rounding alone.
 _MODERATE = 2.0**10
+# Just to consider a larger constant would take hundreds of megabytes of float64.
+_MOST_ELEMENTS = 1 << 22
 
 
 class _Affine(NamedTuple):
@@ -36,9 +40,10 @@ def _as_affine(layer: Layer) -> _Affine | None:
         return None
     input = _varying_input(layer)
     is_first = input is layer.source()
-    if (constant := layer.source(int(is_first)).constant) is None:
+    constant = layer.source(int(is_first)).const_tensor
+    if constant is None or math.prod(constant.info.static_shape) > _MOST_ELEMENTS:
         return None
-    values = constant.astype(np.float64)
+    values = constant.array.astype(np.float64)
     match descriptor.operation:
         case _B.ADD:
             return _Affine(input, None, values)
@@ -141,8 +146,7 @@ def _scaled(weights: Array, scale: Array, axis: int, data_type: DataType) -> Arr
         return None
     result = np.empty_like(weights, data_type.numpy)
     np.multiply(weights, np.expand_dims(scale, other_axes), out=result, casting="unsafe")
-    result.flags.writeable = False  # so that the constant need not copy it
-    return result
+    return read_only(result)
 
 
 def _stored(values: Array, data_type: DataType) -> Array | None:

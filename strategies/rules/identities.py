@@ -4,6 +4,7 @@ import math
 
 from netwright import layers as L
 from netwright.core import UNKNOWN, Layer, NetwrightError, OutputSlot, Patch, Proposal, Trait, dims, rule
+from netwright.core.chunks import everywhere
 
 __all__ = [
     "merge_clamps",
@@ -39,7 +40,7 @@ def remove_neutral_arithmetic(layer: Layer) -> Proposal:
     if (neutral := _NEUTRAL.get(layer.descriptor.operation)) is None:
         return "its operation is none of the five"
     for input, constant in _with_constant(layer):
-        if (values := constant.constant) is not None and (values == neutral).all():
+        if (values := constant.constant) is not None and everywhere(lambda piece: piece == neutral, values):
             return Patch(layer).replace(layer.output, input)
     return f"it has no plain constant of {neutral} that leaves the shape as it is"
 

@@ -2,6 +2,7 @@
 
 from netwright import layers as L
 from netwright.core import ConstTensor, IRule, Layer, Patch, Proposal, dims, rule
+from netwright.core.chunks import read_only
 from netwright.layers.commuting import inverse
 from netwright.layers.transposing import layout_rules, shuffle_in_any_layout
 from netwright.strategies.rules.rearranging import merge_reshapes, transpose_as_reshape
@@ -34,5 +35,5 @@ def transpose_into_weights(layer: Layer) -> Proposal:
     columns = columns.transpose(inverse(transpose.permutation)).reshape(outputs, features)
     patch = Patch(image.layer, flat.layer, layer)
     rows, bias = L.reshape(patch.tap(image.layer.source()), (-1, features)), patch.tap_inputs(layer)[2]
-    reordered = ConstTensor(columns, weights.info.quantization)
+    reordered = ConstTensor(read_only(columns), weights.info.quantization)
     return patch.replace(layer.output, L.apply(layer.descriptor, rows, reordered, bias))

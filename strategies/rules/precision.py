@@ -8,7 +8,9 @@ import attrs
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import ConstTensor, DataType, IRule, Layer, OutputSlot, Patch, Proposal, Trait, rule
+from netwright.core import ConstTensor, DataType, INetwork, IRule, Layer, OutputSlot, Patch, Proposal, Trait, rule
+from netwright.core.chunks import chunks, read_only
+from netwright.core.errors import not_found
 
 __all__ = ["to_float16"]
 
@@ -66,13 +68,13 @@ def to_float16(keep: Iterable[str] | str = (), *, tolerance: float = 0.02) -> li
         if (constant := source.constant) is None:
             return L.cast(patch.tap(source), DataType.FLOAT16)
         if source.layer not in narrowed:  # so that shared weights stay shared
-            narrowed[source.layer] = ConstTensor(constant.astype(np.float16))
+            narrowed[source.layer] = ConstTensor(read_only(constant.astype(np.float16)))
         return patch.network.add_constant(narrowed[source.layer])
 
     @rule(tolerance=tolerance)
     def use_float16(layer: Layer) -> Proposal:
         """A float32 layer becomes a float16 one between Casts."""
-        if not kept.isdisjoint([layer.name, layer.path, *(layer.provenance.layers if layer.provenance else ())]):
+        if not kept.isdisjoint(_names_of(layer)):
             return "it is named in `keep`"
         if reason := _why_float32(layer):
             return reason
@@ -87,7 +89,24 @@ def to_float16(keep: Iterable[str] | str = (), *, tolerance: float = 0.02) -> li
             patch.replace(old, L.cast(new, DataType.FLOAT32))
         return patch
 
+    def check_names(network: INetwork) -> None:
+        known = dict.fromkeys(_names_in(network) if kept else ())
+        if unknown := sorted(kept - known.keys(), key=str):
+            raise not_found("layer to keep in float32 named", unknown[0], known)
+
+    use_float16._check = check_names  # type: ignore[method-assign]
     return [cancel_conversions, use_float16]
+
+
+def _names_of(layer: Layer) -> list[str]:
+    return [layer.name, layer.path, *(layer.provenance.layers if layer.provenance else ())]
+
+
+def _names_in(network: INetwork) -> Iterator[str]:
+    for layer in network.layers:
+        yield from _names_of(layer)
+        for body in layer.bodies.values():
+            yield from _names_in(body)
 
 
 @rule(L.CastDescriptor)
@@ -162,7 +181,7 @@ def _is_out_of_range(layer: Layer) -> bool:
             return True
     for source in _float_data(layer):
         if (constant := source.constant) is not None:
-            largest = np.abs(constant).max(initial=0, where=np.isfinite(constant))
+            largest = max(np.abs(each).max(initial=0, where=np.isfinite(each)) for each in chunks(constant))
             if largest > _LARGEST or 0 < largest < _SMALLEST:
                 return True
     return False

@@ -22,6 +22,7 @@ from netwright.core import (
     require,
     rule,
 )
+from netwright.core.chunks import read_only
 
 __all__ = ["fuse_quantization", "fuse_quantized_weights", "merge_reinterprets", "remove_requantization"]
 
@@ -189,7 +190,7 @@ def _transposed(data: ConstTensor, permutation: tuple[int, ...]) -> ConstTensor:
     quantization = data.info.quantization
     if quantization and quantization.axis is not None:
         quantization = attrs.evolve(quantization, axis=permutation.index(quantization.axis))
-    return ConstTensor(np.ascontiguousarray(data.array.transpose(permutation)), quantization)
+    return ConstTensor(read_only(np.ascontiguousarray(data.array.transpose(permutation))), quantization)
 
 
 def _pads_with_zeros(layer: Layer) -> bool:

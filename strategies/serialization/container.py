@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 
 from netwright.core import Array, ConstTensor, FileError
+from netwright.core.chunks import byte_chunks
 from netwright.core.files import PathLike, reading, replacing
 from netwright.strategies.serialization.codec import decode_info, encode_info
+from netwright.strategies.serialization.streaming import write_safetensors
 
 FORMAT_VERSION = 1
 # One key, because safetensors writes several in varying order.
@@ -30,7 +31,7 @@ class TensorTable:
         self._keys: dict[object, str] = {}
 
     def key_of(self, tensor: ConstTensor) -> str:
-        array = np.asarray(tensor.array, order="C")  # safetensors silently scrambles any other order
+        array = tensor.array
         checksum = _checksum(array)
         key = self._keys.setdefault((checksum, tensor.info), f"tensor_{len(self._keys)}")
         self.arrays.setdefault(key, array)
@@ -42,10 +43,7 @@ def write(path: PathLike, network: Mapping[str, Any], tensors: TensorTable) -> N
     graph = json.dumps({"network": network, "tensors": tensors.records}, separators=(",", ":"), allow_nan=False)
     text = f'{{"version":{FORMAT_VERSION},"sha256":"{_text_checksum(graph)}",{_GRAPH_FIELD}{graph}}}'
     with replacing(path) as temporary:
-        try:
-            safetensors.numpy.save_file(tensors.arrays, temporary, {_METADATA_KEY: text})
-        except safetensors.SafetensorError as error:
-            raise OSError(error) from error
+        write_safetensors(temporary, tensors.arrays, {_METADATA_KEY: text})
 
 
 def read(path: Path) -> tuple[dict[str, Any], dict[str, ConstTensor]]:
@@ -91,7 +89,10 @@ def _check_tensor(path: Path, key: str, expected: str, array: Array) -> None:
 
 
 def _checksum(array: Array) -> str:
-    return hashlib.sha256(array.reshape(-1).view(np.uint8).data).hexdigest()
+    digest = hashlib.sha256()
+    for chunk in byte_chunks(array):
+        digest.update(chunk)
+    return digest.hexdigest()
 
 
 def _text_checksum(text: str) -> str:

@@ -15,8 +15,12 @@ from netwright.core import (
     NetwrightError,
     OutputSlot,
     Provenance,
+    ValidationError,
     layer_types,
+    require,
 )
+from netwright.core.faults import all_faults
+from netwright.core.fields import held
 from netwright.core.limits import check_count, nested
 from netwright.core.origin import originating_from
 from netwright.core.progress import counted
@@ -30,7 +34,10 @@ _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, Type
 def read_nw(path: Path) -> INetwork:
     try:
         record, tensors = container.read(path)
-        return _Reader(path, tensors).network(record)
+        network = _Reader(path, tensors).network(record)
+        if faults := list(all_faults(network)):
+            raise ValidationError(faults)
+        return network
     except FileError:
         raise
     except NetwrightError as error:
@@ -47,18 +54,29 @@ class _Reader:
 
     def network(self, record: Mapping[str, Any]) -> INetwork:
         check_count(len(record["layers"]))
+        require(isinstance(record["name"], str), "a network's name is not text; restore the file or save it again")
         network = INetwork(record["name"])
         network.metadata = decode_metadata(record["metadata"])
         slots: dict[str | None, OutputSlot | None] = {None: None}
         for index, entry in enumerate(counted(record["layers"], "layers")):
             sources = [slots[name] for name in entry.get("inputs", ())]
             with originating_from(f"{self._path.name}, layer {index}"):
-                layer = network.add_layer(self._descriptor(entry), sources, entry["name"])
+                layer = network.add_layer(self._checked(self._descriptor(entry), entry), sources, entry["name"])
             layer.provenance = Provenance(**entry["provenance"]) if "provenance" in entry else None
             for slot, output in zip(layer.outputs, entry.get("outputs", ()), strict=True):
                 slot.name = output["name"]
                 slots[slot.name] = slot
         return network
+
+    @staticmethod
+    def _checked(descriptor: BaseDescriptor, entry: Mapping[str, Any]) -> BaseDescriptor:
+        """A layer makes each of its slots and copies each of its bodies, so the file must spell out every one."""
+        if len(descriptor.output_names()) != len(entry.get("outputs", ())):
+            raise ValueError(f"{entry['name']!r} does not list each of its outputs")
+        bodies = [body for _, body in held(descriptor, INetwork)]
+        if len(set(bodies)) < len(bodies):
+            raise ValueError(f"{entry['name']!r} uses one body twice")
+        return descriptor
 
     @nested()
     def _body(self, record: Mapping[str, Any]) -> INetwork:

@@ -27,6 +27,8 @@ class Serializer(IStrategy):
     A subclass can change what is saved for a layer by passing another descriptor to `execute_strategy`.
     """
 
+    _activity = "Saving"
+
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
         self._is_nested = False

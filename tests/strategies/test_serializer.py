@@ -144,13 +144,13 @@ def test_wrong_paths_are_explained(tmp_path):
 
 
 def test_a_failed_save_leaves_the_old_file_whole(path, monkeypatch):
-    def half_written(arrays, filename, metadata):
+    def half_written(filename, arrays, metadata):
         filename.write_bytes(b"half")
         raise OSError(28, "No space left on device")
 
     nw.save(dense(), path)
     before = path.read_bytes()
-    monkeypatch.setattr(container.safetensors.numpy, "save_file", half_written)
+    monkeypatch.setattr(container, "write_safetensors", half_written)
     with pytest.raises(nw.FileError, match="No space left"):
         nw.save(dense(np.zeros((1, 8))), path)
     assert path.read_bytes() == before
