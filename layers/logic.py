@@ -197,6 +197,8 @@ class WhereDescriptor(BaseDescriptor):
 @builder
 def where(condition: Operand, if_true: Operand, if_false: Operand, *, name: str | None = None) -> OutputSlot:
     """`if_true` where `condition` holds, and `if_false` elsewhere. A number takes the other choice's type."""
+    remedy = "`==` and `!=` on a slot test its identity, so use `equal` or `not_equal`"
+    require(not isinstance(condition, bool), f"the condition is a Python bool, not a tensor; {remedy}")
     choices = [if_true, if_false]
     infos = [each.info for each in choices if isinstance(each, OutputSlot) and each.network._infers]
     infos = infos or [as_const_tensor(each).info for each in choices if not isinstance(each, OutputSlot)]

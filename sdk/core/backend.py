@@ -92,8 +92,16 @@ class WorkloadRegistry:
 
         With `data_types`, it takes only the layers whose first input has one of them.
         """
+        require(
+            descriptors and all(isinstance(each, type) and issubclass(each, BaseDescriptor) for each in descriptors),
+            "a workload is registered for descriptor classes, as in @ref_workload(SwishDescriptor)",
+        )
 
         def record(workload: W) -> W:
+            require(
+                isinstance(workload, type) and issubclass(workload, BaseWorkload),
+                f"{workload!r:.80} is not a workload; decorate a subclass of BaseWorkload, such as a RefWorkload",
+            )
             taken: list[DataType | None] = [*data_types] or [None]
             self._workloads.update({(cls, each): workload for cls in descriptors for each in taken})
             return workload
@@ -170,6 +178,10 @@ _backends: dict[BackendId, FactoryMaker] = {}
 
 def register_backend(backend_id: str, factory: FactoryMaker) -> None:
     """Make `backend_id` usable in `compile`. `factory` is an `IWorkloadFactory` class, or returns one's instance."""
+    require(
+        isinstance(backend_id, str) and callable(factory),
+        'register_backend takes an id and then the class, not an instance: register_backend("Acme", AcmeFactory)',
+    )
     require(backend_id and "," not in backend_id, f"{backend_id!r} cannot be a backend's id; use a plain word")
     _backends[BackendId(backend_id)] = factory
 

@@ -188,6 +188,8 @@ def layer_type(name: str | None = None) -> Callable[[type[D]], type[D]]:
 
     def declare(cls: type[D]) -> type[D]:
         require(issubclass(cls, BaseDescriptor), f"{cls.__name__} must subclass BaseDescriptor")
+        require(not callable(cls.traits), f"`traits` of {cls.__name__} must be a Trait or a property, not a method")
+        require(callable(cls.output_names), f"`output_names` of {cls.__name__} must be a method that returns a tuple")
         cls = attrs.frozen(cls, kw_only=True, slots=False, field_transformer=with_converters)
         cls.type_name = name or cls.__name__.removesuffix("Descriptor")
         cls.input_slots = InputSlots.of(cls.infer)

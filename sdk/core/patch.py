@@ -90,6 +90,11 @@ class Patch:
         forwarded = {new: new for new in self.replacements.values() if new.network is self.target}
         return {tap: tensor for tensor, tap in self.taps.items()} | forwarded
 
+    @property
+    def _touched(self) -> list[Layer]:
+        """The layers that are replaced, or whose results are."""
+        return [*self.replaced, *(old.layer for old in self.replacements)]
+
     def _check_in_target(self, tensor: OutputSlot) -> None:
         if not isinstance(tensor, OutputSlot) or tensor.layer not in self.target:
             raise InvalidArgumentError(f"{tensor!r:.80} is not a tensor of the network that the patch is for")
@@ -138,8 +143,11 @@ def expansion(layer: Layer) -> Patch | None:
         return None
     results = [result] if isinstance(result, OutputSlot) else result
     require(len(results) == len(layer.outputs), f"`expand` of {layer} must return a slot for each output")
-    for old, new in zip(layer.outputs, results, strict=True):
-        patch.replace(old, new)
+    try:
+        for old, new in zip(layer.outputs, results, strict=True):
+            patch.replace(old, new)
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(f"`expand` of {layer} must give the types that `infer` does: {error}") from None
     return patch
 
 
@@ -194,7 +202,7 @@ def _apply(patch: Patch, rule: str) -> Applied:
             raise _Declined(f"the replacement of {old.name!r} depends on one of its consumers, which makes a cycle")
         for slot in consumers[old]:
             editor.link(slot, in_target[new])
-    removed, kept = remove_unused([*patch.replaced, *(old.layer for old in patch.replacements), *drafts])
+    removed, kept = remove_unused([*patch._touched, *drafts])
     # A layer whose result is replaced stays if the new layers read it: they were inserted after it.
     read = {in_target[s].layer for draft in drafts.values() for s in draft.sources if s}
     for layer in patch.replaced:

@@ -38,7 +38,10 @@ class Assignment:
             self._block_stand_in(layer, layer.descriptor)
         else:
             # The last backend is the fallback, so its reason is the one that matters most.
-            self.blockers.append(layer.fault("; ".join(f"{name}: {why}" for name, why in reversed(reasons.items()))))
+            causes = [f"{name}: {why}" for name, why in reversed(reasons.items())]
+            if "." in layer.type_name and BackendId.CpuRef in reasons:
+                causes.append("give its descriptor an `expand`, or register a workload with @ref_workload")
+            self.blockers.append(layer.fault("; ".join(causes)))
         if reasons:
             self.refusals[path] = reasons
 
