@@ -1,25 +1,63 @@
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+import typer.main
+
+from netwright.cli.commands import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-def code_of(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+def blocks_of(page, language):
+    return [code for kind, code in BLOCK.findall(page.read_text(encoding="utf-8")) if kind == language]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
-def test_the_code_of_a_page_runs_in_order(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {"__name__": "docs"}
-    for block in code_of(page):
-        exec(compile(block, page.name, "exec"), names)
+def prose_of(page):
+    return BLOCK.sub("", page.read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def anchors_of(page):
+    headings = re.findall("^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page, "python")], ids=lambda page: page.name)
+def test_the_code_of_a_page_runs_in_order(page, tmp_path):
+    """In a process of its own, since pages register layers and backends."""
+    script = tmp_path / "page.py"
+    script.write_text("\n".join(blocks_of(page, "python")), encoding="utf-8")
+    command = [sys.executable, "-W", "error::RuntimeWarning", script]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+@each_page
+def test_no_block_escapes_by_its_label(page):
+    text = page.read_text(encoding="utf-8")
+    assert text.count("```") == 2 * len(BLOCK.findall(text))
+    assert {kind for kind, _ in BLOCK.findall(text)} <= {"python", "sh", "text", "toml"}
+
+
+@each_page
+def test_commands_take_the_flags_that_they_are_shown_with(page):
+    commands = typer.main.get_command(app).commands
+    for name, rest in re.findall(r"^netwright (\w+)([^#|\n]*)", "".join(blocks_of(page, "sh")), re.MULTILINE):
+        flags = {flag for parameter in commands[name].params for flag in (*parameter.opts, *parameter.secondary_opts)}
+        assert set(re.findall(r" (--?[a-z][\w-]*)", rest)) <= flags
+
+
+@each_page
+def test_links_lead_to_files_and_headings(page):
+    broken = []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page)):
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            broken.append(f"{path}#{anchor}")
+    assert broken == []
