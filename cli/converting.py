@@ -11,7 +11,19 @@ import typer
 import netwright as nw
 from netwright.cli import arguments, reports
 from netwright.cli.failures import advising, command
-from netwright.cli.options import Inputs, Model, Plugins, Seed, Target, TargetOption, given_inputs
+from netwright.cli.options import (
+    Inputs,
+    Mean,
+    Model,
+    Plugins,
+    Quantize,
+    Scale,
+    Seed,
+    Target,
+    TargetOption,
+    inputs_for,
+    preparation,
+)
 from netwright.cli.printing import complain, say, section
 from netwright.cli.running import DIVERGED
 from netwright.core.files import writing
@@ -34,16 +46,23 @@ def convert(
     dim: Annotated[
         list[str] | None, typer.Option(metavar="NAME=SIZE", help="Fix a named size in the new file. Repeatable.")
     ] = None,
+    shape: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=SIZES", help="Fix an input's shape in the new file. Repeatable.")
+    ] = None,
     verify: Annotated[
         bool, typer.Option("--verify", help="Read the new file back, and keep it only if its results agree.")
     ] = False,
     inputs: Inputs = None,
+    mean: Mean = None,
+    scale: Scale = None,
+    quantize: Quantize = False,
     seed: Seed = 0,
     plugins: Plugins = None,
 ) -> None:
     """Write a model in another format, without optimizing it."""
     with command(context, plugins):
         nw.require(verify or not inputs, "--input is for --verify; add it")
+        prepared = preparation(inputs, mean, scale, quantize)
         target = arguments.output_path(out, output)
         given = {"opset": opset, "channels_last": channels_last or None, "release": release}
         options = {name: value for name, value in given.items() if value is not None}
@@ -51,10 +70,12 @@ def convert(
         network = nw.load(model)
         for name, size in arguments.dimension_sizes(dim or ()).items():
             nw.fix_dimension(network, name, size)
+        for name, sizes in arguments.input_shapes(shape or (), network.input_infos).items():
+            nw.fix_input_shape(network, name, sizes)
         varies = target.suffix.lower() == ".armnn" and not all(i.is_static for i in network.input_infos.values())
-        with advising("On the command line, --dim NAME=SIZE fixes a size.", varies):
+        with advising("On the command line, --dim NAME=SIZE fixes a size, and --shape NAME=SIZES an input.", varies):
             if verify:
-                arrays = given_inputs(network.input_infos, inputs) if inputs else seeded_inputs(network, seed)
+                arrays = inputs_for(network, inputs, prepared) if inputs else seeded_inputs(network, seed)
                 _report(_round_trip(network, arrays, target, options), target)
             network.execute_strategy(writer)
         say(f"Wrote {target}")

@@ -12,12 +12,18 @@ import netwright as nw
 from netwright.cli import arguments, reports
 from netwright.cli.failures import command
 from netwright.cli.options import (
+    Dims,
     Inputs,
+    Mean,
     Model,
     Plugins,
+    Quantize,
+    Scale,
+    Shapes,
     Target,
     TargetOption,
-    given_inputs,
+    inputs_for,
+    preparation,
 )
 from netwright.cli.printing import say
 from netwright.cli.rule_files import blaming, named_rule, rules_in
@@ -42,6 +48,11 @@ def optimize(
     float16: Annotated[bool, typer.Option("--float16", help="Compute in float16 instead of float32.")] = False,
     verify: Annotated[bool, typer.Option("--verify", help="Run each rewrite, and stop at a wrong one.")] = False,
     inputs: Inputs = None,
+    mean: Mean = None,
+    scale: Scale = None,
+    quantize: Quantize = False,
+    dim: Dims = None,
+    shape: Shapes = None,
     reproducer: Annotated[
         Path | None,
         typer.Option(metavar="FILE.nw", help="Where --verify saves a wrong rewrite's layers; beside OUT by default."),
@@ -55,7 +66,9 @@ def optimize(
     """Write a simpler model with the same results."""
     with command(context, plugins), blaming(rules or ()):
         nw.require(verify or not (inputs or reproducer), "--input and --reproducer are for --verify; add it")
-        nw.require(not reproducer or reproducer.suffix == ".nw", f"{reproducer}: a reproducer is a .nw file")
+        nw.require(inputs or not (dim or shape), "--dim and --shape size the --input files; add one")
+        prepared = preparation(inputs, mean, scale, quantize)
+        nw.require(not reproducer or reproducer.suffix.lower() == ".nw", f"{reproducer}: a reproducer is a .nw file")
         own = list(dict.fromkeys(rule for file in rules or () for rule in rules_in(file)))
         # The user's come first, so that they see their patterns before a default rule takes part of one.
         passes = [list(dict.fromkeys([*own, *(nw.DEFAULT_RULES if default_rules else ())]))]
@@ -68,7 +81,7 @@ def optimize(
                 return
         target = arguments.output_path(out, output)
         writer = writer_for(target)
-        arrays = given_inputs(network.input_infos, inputs) if inputs else None
+        arrays = inputs_for(network, inputs, prepared, dim, shape) if inputs else None
         try:
             optimized, applied = _optimized(network, passes, verify, arrays)
         except nw.VerificationError as error:

@@ -1,6 +1,6 @@
 """The arguments and options that several subcommands share."""
 
-from collections.abc import Mapping
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +8,7 @@ import typer
 
 import netwright as nw
 from netwright.cli import arguments
-from netwright.formats import tensor_files
+from netwright.formats.tensor_files import Preparation, read_inputs
 from netwright.strategies.sample_inputs import DEFAULT_SIZE, sample_inputs, sample_shapes
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file. The suffix picks the format.")]
@@ -24,18 +24,25 @@ Inputs = Annotated[
         "--input",
         "-i",
         metavar="[NAME=]FILE",
-        help="A .npy file, by name or in order, or a .npz file with the inputs' names. Repeatable. "
-        "Without it, the inputs are random.",
+        help="A .npy file, an image or numbers in text, by name or in order; or a .npz file with the inputs' names. "
+        "Repeatable. Without it, the inputs are random.",
     ),
+]
+Mean = Annotated[
+    str | None, typer.Option(metavar="M|R,G,B", help="Subtract this from an image's pixels, which are 0 to 255.")
+]
+Scale = Annotated[str | None, typer.Option(metavar="S|R,G,B", help="Then divide the pixels by this.")]
+Quantize = Annotated[
+    bool, typer.Option("--quantize", "-q", help="The files of quantized inputs hold real numbers: quantize them.")
 ]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The seed of random inputs.")]
 Dims = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME=SIZE", help=f"A symbolic size of random inputs, {DEFAULT_SIZE} by default. Repeatable."),
+    typer.Option(metavar="NAME=SIZE", help=f"A symbolic size; else a file's, or {DEFAULT_SIZE}. Repeatable."),
 ]
 Shapes = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME=SIZES", help="The shape of a random input: image=1,3,224,224. Repeatable."),
+    typer.Option(metavar="NAME=SIZES", help="The shape of an input: image=1,3,224,224. Repeatable."),
 ]
 Backends = Annotated[
     list[str] | None,
@@ -52,20 +59,26 @@ FastMath = Annotated[
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="One for each core by default.")]
 
 
-def given_inputs(infos: Mapping[str, nw.TensorInfo], files: list[str]) -> dict[str, nw.Array]:
-    return tensor_files.read_inputs([arguments.input_source(text, infos) for text in files], infos)
+def preparation(files: list[str] | None, mean: str | None, scale: str | None, quantize: bool) -> Preparation:
+    chosen = Preparation(arguments.per_channel("--mean", mean), arguments.per_channel("--scale", scale), quantize)
+    nw.require(files or chosen == Preparation(), "--mean, --scale and --quantize are for --input files; add one")
+    nw.require(all(chosen.scale), "--scale divides the pixels, so it cannot be 0")
+    if any(abs(each) < 1 for each in chosen.scale):
+        warnings.warn("--scale divides pixels of 0 to 255; for values of 0 to 1, use --scale 255", stacklevel=2)
+    return chosen
 
 
 def inputs_for(
-    infos: Mapping[str, nw.TensorInfo],
+    network: nw.INetwork,
     files: list[str] | None,
-    dim: list[str] | None,
-    shape: list[str] | None,
-    seed: int,
+    prepared: Preparation,
+    dim: list[str] | None = None,
+    shape: list[str] | None = None,
+    seed: int = 0,
 ) -> dict[str, nw.Array]:
     """The arrays in `files`, or else random ones."""
-    if files:
-        nw.require(not (dim or shape), "--dim and --shape size random inputs; leave them out with --input")
-        return given_inputs(infos, files)
+    infos = network.input_infos
     sizes, shapes = arguments.dimension_sizes(dim or ()), arguments.input_shapes(shape or (), infos)
+    if files:
+        return read_inputs([arguments.input_source(text, infos) for text in files], network, sizes, shapes, prepared)
     return sample_inputs(infos, sample_shapes(infos, sizes, shapes), seed)

@@ -11,11 +11,11 @@ from netwright.strategies.execution.arguments import bound_sizes
 DEFAULT_SIZE = 1
 
 
-def sample_shapes(
+def given_sizes(
     infos: Mapping[str, TensorInfo], sizes: Mapping[str, int], shapes: Mapping[str, tuple[int, ...]]
-) -> dict[str, tuple[int, ...]]:
-    """A shape for each input, given `sizes` by dimension and `shapes` by input. The rest is `DEFAULT_SIZE`."""
-    names = sorted({name for info in infos.values() for dim in info.shape for name in dims.names_in(dim)})
+) -> dict[str, Dim]:
+    """The named sizes that `sizes` by dimension and `shapes` by input set, which have to agree."""
+    names = _dimension_names(infos)
     if unknown := sorted(sizes.keys() - names):
         raise not_found("symbolic dimension", unknown[0], names)
     if unknown := sorted(shapes.keys() - infos.keys()):
@@ -26,7 +26,14 @@ def sample_shapes(
             sizes[name] == implied[name],
             f"the dimension {name!r} is given as {sizes[name]}, but a shape makes it {implied[name]}; give it once",
         )
-    known: dict[str, Dim] = {**dict.fromkeys(names, DEFAULT_SIZE), **implied, **sizes}
+    return {**implied, **sizes}
+
+
+def sample_shapes(
+    infos: Mapping[str, TensorInfo], sizes: Mapping[str, int], shapes: Mapping[str, tuple[int, ...]]
+) -> dict[str, tuple[int, ...]]:
+    """A shape for each input, given `sizes` by dimension and `shapes` by input. The rest is `DEFAULT_SIZE`."""
+    known = {**dict.fromkeys(_dimension_names(infos), DEFAULT_SIZE), **given_sizes(infos, sizes, shapes)}
     return {name: shapes.get(name, tuple(_size(dim, known) for dim in info.shape)) for name, info in infos.items()}
 
 
@@ -51,6 +58,10 @@ def sample_inputs(
                 f"the input {name!r} cannot be made with the shape {dims.format_shape(shape)}: {error}; use other sizes"
             ) from error
     return inputs
+
+
+def _dimension_names(infos: Mapping[str, TensorInfo]) -> list[str]:
+    return sorted({name for info in infos.values() for dim in info.shape for name in dims.names_in(dim)})
 
 
 def _size(dim: Dim, known: Mapping[str, Dim]) -> int:

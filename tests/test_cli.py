@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 import netwright as nw
 from netwright import layers as L
 from netwright.cli import main
-from netwright.cli.commands import app
+from support.commands import fail, save_identity, succeed
 
 COMMAND = [sys.executable, "-m", "netwright"]
 A = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -37,31 +36,12 @@ def save_difference(path, inputs=("a", "b"), outputs=("y",), name=None):
     nw.save(network, path)
 
 
-def save_identity(path, info):
-    network = nw.INetwork()
-    network.add_output("y", network.add_input("x", info))
-    nw.save(network, path)
-
-
 def save_dense(path):
     network = nw.INetwork("dense")
     network.metadata.update(author="Ada", blob=b"\0" * 7)
     x = network.add_input("x", nw.TensorInfo(("batch", 3)))
     network.add_output("y", L.fully_connected(x, np.full((40, 3), 1.25), name="fc") + np.arange(40.0))
     nw.save(network, path)
-
-
-def succeed(*arguments):
-    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return [" ".join(line.split()) for line in result.stdout.splitlines()]
-
-
-def fail(*arguments):
-    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
-    assert (result.exit_code, result.stdout) == (1, "")
-    assert result.stderr.startswith("error: ")
-    return result.stderr
 
 
 def process(*arguments, **environment):
@@ -200,13 +180,13 @@ def test_placement_gives_the_reason_for_a_fallback():
         ("run sub.nw -i text.npz", "text.npz: is not a .npz file"),
         ("run sub.nw -i cut.npy", "cut.npy: is not a .npy file"),
         ("run sub.nw -i pickled.npy", "pickled.npy: is not a .npy file"),
-        ("run sub.nw -i sub.nw", "use .npy or .npz"),
+        ("run sub.nw -i sub.nw", "sub.nw: "),
         ("run sub.nw -i a.npy", "'b' is missing"),
         ("run sub.nw -i c=a.npy", "there is no input 'c'"),
         ("run sub.nw -i a=a.npy -i a=b.npy", "given twice"),
         ("run sub.nw -i a.npy -i a.npy -i b.npy", "b.npy: no input is left"),
         ("run sub.nw -i a.npy -i wide.npy -o old.npz", "has the shape [2, 4]"),
-        ("run sub.nw -i a.npy --dim batch=2", "leave them out"),
+        ("run sub.nw -i a.npy --dim batch=3", "has the shape [2, 3]"),
         ("run sub.nw --dim bach=2", "choose from 'batch'"),
         ("run sub.nw --dim batch=-1", "NAME=SIZE"),
         ("run sub.nw --dim batch=99999999999999999999", "use other sizes"),
@@ -214,7 +194,7 @@ def test_placement_gives_the_reason_for_a_fallback():
         ("run sub.nw --shape a=3,4", "has the shape [3, 4]"),
         ("run sub.nw --shape 3,3", "NAME=SIZES"),
         ("run sub.nw --backends Cpu", "there is no backend 'Cpu'"),
-        ("run sub.nw -o out.csv", "use .npy or .npz"),
+        ("run sub.nw -o out.png", "use one of .npy, .npz, .txt"),
         ("run two.nw -o out.npy", "holds one array"),
         ("run sub.nw --plugin missing.py", "missing.py: cannot be read"),
         ("run sub.nw --plugin a.npy", "ends in .py"),

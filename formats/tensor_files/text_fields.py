@@ -1,0 +1,132 @@
+"""Finding the numbers in a text file, as people, programs and spreadsheets write them."""
+
+import re
+import warnings
+from pathlib import Path
+
+from netwright.core import FileError
+from netwright.core.files import reading
+
+_NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d{1,9})?|inf|infinity|nan)", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"[+-]?(\d+|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([, ]\d{2,3})*[, ]\d{3}(\.\d+)?")
+_INNER_COMMA = re.compile(f"{_DECIMAL_COMMA.pattern}|{_THOUSANDS.pattern}", re.IGNORECASE)
+_BRACKETS = re.compile(r"[\[\]{}]")
+_QUOTED = re.compile(r'"[^"]*"')
+_TRUTH = {"true": "1", "false": "0"}
+
+_Row = tuple[int, list[str]]
+
+
+class NumberFile:
+    """`fields` has each number's line and text. Whatever could be read in two ways is refused."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        try:
+            with reading(path):
+                text = path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise FileError(f"{path}: is not UTF-8 text; save it as that, or use .npy, .npz or an image") from error
+        self._is_list = text.lstrip().startswith("[")
+        self._lines = [
+            (line, content)
+            for line, whole in enumerate(text.replace("\N{MINUS SIGN}", "-").split("\n"), 1)
+            if not whole.lstrip().startswith("#")
+            for part in _BRACKETS.split(re.sub(r"\s#\s.*", "", whole))
+            if (content := part.strip(" ")).strip(' \t,;|"')
+        ]
+        self._drop_headings()
+        for line, content in self._lines:
+            self._check_commas(line, content)
+        rows = [(line, _cells(content)) for line, content in self._lines]
+        self._check_gaps(rows)
+        self.fields = [(line, number) for line, cells in rows for number in self._numbers(line, cells)]
+
+    def fault(self, line: int, cause: str) -> FileError:
+        return FileError(f"{self._path}: line {line}: {cause}")
+
+    def count_with_inner_commas(self, is_real: bool) -> int | None:
+        """How many numbers there are if each line is one, as `1,5` or `1,500` may be. None if that cannot be."""
+        with_comma = _INNER_COMMA if is_real else _THOUSANDS
+        values = [_bare(content) for _, content in self._lines]
+        is_column = all((with_comma if "," in value else _NUMBER).fullmatch(value) for value in values)
+        # Rows of three integers or more are a table, however much they look like millions.
+        is_table = all(value.count(",") > 1 and "." not in value for value in values)
+        has_commas = any("," in value for value in values)
+        return len(values) if is_column and has_commas and not (is_table or self._is_list) else None
+
+    def doubtful_comma(self) -> FileError:
+        line, value = next((line, _bare(content)) for line, content in self._lines if "," in _bare(content))
+        return self._ambiguous(line, value)
+
+    def _ambiguous(self, line: int, value: str) -> FileError:
+        return self.fault(
+            line,
+            f"{value!r:.40} could be one number or several; write decimals with a point and no thousands separator, "
+            "and separate numbers in one way, such as by spaces",
+        )
+
+    def _drop_headings(self) -> None:
+        """Titles and the names of columns come first. A line that starts with a number is data."""
+        for count, (line, content) in enumerate(self._lines):
+            cells = _cells(content)
+            if any(re.match(r"\W*\d", cell) or _NUMBER.fullmatch(_plain(cell.partition(" ")[0])) for cell in cells):
+                break
+            words = content.split()
+            if len(words) > 2 and all(_NUMBER.fullmatch(_bare(word)) for word in words[1:]):
+                break  # a label before its numbers
+            below = _cells(self._lines[count + 1][1]) if count + 1 < len(self._lines) else []
+            if not cells[0] and len(below) == len(cells) and below[0]:
+                raise self.fault(line, "the first column has no name, as row numbers have; save the file without it")
+        else:
+            count = 0
+        for line, content in self._lines[:count]:
+            warnings.warn(f"{self._path}: line {line} is skipped as a heading: {content!r:.60}", stacklevel=2)
+        del self._lines[:count]
+
+    def _check_commas(self, line: int, content: str) -> None:
+        """Where something else separates numbers, a comma between digits may be part of one."""
+        if "," not in content:
+            return
+        quoted = [each.strip('" ') for each in _QUOTED.findall(content)]
+        parts = re.split(r"[;|\s]+", _bare(content))
+        for value in [*quoted, *(part.strip(",") for part in parts if len(parts) > 1)]:
+            if "," in value and _INNER_COMMA.fullmatch(value):
+                raise self._ambiguous(line, value)
+
+    def _check_gaps(self, rows: list[_Row]) -> None:
+        """An empty cell would shift all later numbers, unless it is a margin or follows a last separator."""
+        starts, ends = ({len(cells) for _, cells in rows if cells[side] and len(cells) > 1} for side in (0, -1))
+        for line, cells in rows:
+            filled = [index for index, cell in enumerate(cells) if cell]
+            first = 0 if len(cells) in starts or not filled else filled[0]
+            last = len(cells) if len(cells) in ends or not filled else filled[-1]
+            if "" in cells[first:last]:
+                raise self.fault(line, f"column {cells.index('', first) + 1} is empty; write a number there, or nan")
+
+    def _numbers(self, line: int, cells: list[str]) -> list[str]:
+        numbers = []
+        for cell in filter(None, cells):
+            if " " in cell and sum(map(bool, cells)) > 1 and _THOUSANDS.fullmatch(cell):
+                raise self._ambiguous(line, cell)
+            for word in re.split("[ \t]+", cell):
+                if not _NUMBER.fullmatch(number := _plain(word)):
+                    raise self.fault(line, f"{word!r:.40} is not a number; write numbers as in -12, 0.5 or 1e-3")
+                numbers.append(number)
+        return numbers
+
+
+def _bare(text: str) -> str:
+    return text.strip(" \t,;|")
+
+
+def _plain(word: str) -> str:
+    word = word.strip("\"'")
+    return _TRUTH.get(word.lower(), word)
+
+
+def _cells(content: str) -> list[str]:
+    """Tabs separate cells where nothing else does, and otherwise only align them."""
+    cells = re.split("[,;|]", content) if re.search("[,;|]", content) else content.split("\t")
+    return [cell.strip().strip('"').strip() for cell in cells]
