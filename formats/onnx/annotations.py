@@ -37,7 +37,7 @@ def metadata_props(network: INetwork) -> dict[str, str]:
 def restore_annotations(network: INetwork) -> None:
     """Another tool may have edited the graph since, so what no longer fits is passed over."""
     text = network.metadata.get(_KEY, "")
-    if not text.startswith('{"inputs": '):
+    if not isinstance(text, str) or not text.startswith('{"inputs": '):
         return
     del network.metadata[_KEY]
     parts = json.loads(text, object_hook=lambda data: base64.b64decode(data[_BYTES]) if _BYTES in data else data)

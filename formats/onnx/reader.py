@@ -12,7 +12,7 @@ from netwright.core.files import reading
 from netwright.formats.naming import Naming
 from netwright.formats.onnx.annotations import MODEL_FIELDS, OPSETS, restore_annotations
 from netwright.formats.onnx.scope import Scope
-from netwright.formats.onnx.source import Source, versions_of
+from netwright.formats.onnx.source import Source, text_of, versions_of
 
 __all__ = ["read_onnx"]
 
@@ -23,7 +23,7 @@ def read_onnx(path: Path) -> INetwork:
     An operator or a variant that layers cannot express becomes a StandIn.
     """
     model = _parse(path)
-    source, network = Source(path, model), INetwork(model.graph.name)
+    source, network = Source(path, model), INetwork(text_of(model.graph.name))
     opsets = versions_of(model.opset_import)
     with source.blaming("the graph"):
         source.check_calls(model.graph)
@@ -50,4 +50,4 @@ def _parse(path: Path) -> onnx.ModelProto:
 
 def _metadata(model: onnx.ModelProto, opsets: dict[str, int]) -> dict[str, Any]:
     stated = {f"onnx.{field}": value for field in MODEL_FIELDS if (value := getattr(model, field))}
-    return {entry.key: entry.value for entry in model.metadata_props} | stated | {OPSETS: opsets}
+    return {text_of(entry.key): entry.value for entry in model.metadata_props} | stated | {OPSETS: opsets}

@@ -20,7 +20,7 @@ from netwright.formats.onnx.functions import bound_nodes, standard_function
 from netwright.formats.onnx.node import Node
 from netwright.formats.onnx.ordering import in_order, label, names_read
 from netwright.formats.onnx.registry import converters
-from netwright.formats.onnx.source import Source, versions_of
+from netwright.formats.onnx.source import Source, text_of, versions_of
 from netwright.formats.onnx.stand_ins import add_stand_in, awaits_types, drop_unread_sequences
 from netwright.formats.onnx.tensors import info_of
 from netwright.layers.stand_ins import AWAITS_TYPES
@@ -89,7 +89,7 @@ class Scope:
         outer: Mapping[str, ConstTensor | TensorInfo],
         inputs: Sequence[TensorInfo] | None = None,
     ) -> INetwork:
-        network = INetwork(graph.name)
+        network = INetwork(text_of(graph.name))
         scope = attrs.evolve(self, network=network, naming=Naming(network), keeps_names=True)
         return scope.read_network(graph, outer, inputs)
 

@@ -50,9 +50,14 @@ def _with_inner_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProt
             yield from _with_inner_nodes(graph.node)
 
 
+def text_of(field: str | bytes) -> str:
+    """Protobuf gives a string that is not UTF-8 as bytes."""
+    return field.decode(errors="replace") if isinstance(field, bytes) else field
+
+
 def domain_of(name: str) -> str:
     """The standard domain has two spellings; ours is the empty one."""
-    return "" if name == "ai.onnx" else name
+    return "" if name == "ai.onnx" else text_of(name)
 
 
 def versions_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:

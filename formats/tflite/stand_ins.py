@@ -14,7 +14,7 @@ The bytes of any custom options are the descriptor's one tensor.
 import json
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from contextlib import suppress
 from typing import Any
 
@@ -22,6 +22,7 @@ import numpy as np
 from flatbuffers import flexbuffers
 
 from netwright.core import ConstTensor, OutputSlot, require
+from netwright.formats.converting import Allowance
 from netwright.formats.tflite.node import Node, Resource
 from netwright.formats.tflite.schema import Operator, Tensor
 from netwright.formats.tflite.tensors import varying_info_of
@@ -30,11 +31,25 @@ from netwright.layers.stand_ins import StandInDescriptor, operator_implementatio
 
 def custom_attributes(operator: Operator) -> dict[str, Any]:
     """The entries of custom options. There are none if the bytes have a format of the operator's own."""
-    with suppress(ValueError, TypeError, LookupError, AssertionError, RecursionError, struct.error):
+    with suppress(ArithmeticError, ValueError, TypeError, LookupError, AssertionError, RecursionError, struct.error):
         root = flexbuffers.GetRoot(operator.custom_options)
         if root.IsMap:
-            return dict(root.Value)
+            return dict(_flexible_value(root, Allowance(len(operator.custom_options))))
     return {}
+
+
+def _flexible_value(reference: Any, allowance: Allowance) -> Any:
+    """`reference.Value`, which alone would follow shared and circular entries without end."""
+    if reference.IsMap:
+        entries = zip(reference.AsMap.Keys, reference.AsMap.Values, strict=False)
+        allowance.take(len(reference.AsMap))
+        return {str(key.Value): _flexible_value(value, allowance) for key, value in entries}
+    if reference.IsVector:
+        allowance.take(len(reference.AsVector))
+        return [_flexible_value(item, allowance) for item in reference.AsVector]
+    value = reference.Value
+    allowance.take(len(value) if isinstance(value, Sized) else 0)
+    return value
 
 
 def add_stand_in(node: Node, refusal: str) -> Sequence[OutputSlot]:
