@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -15,8 +16,8 @@ from netwright.backends.cpu.fingerprint import fingerprint
 from netwright.backends.cpu.language import ENTRY_POINT, Kernel, KernelSpec
 from netwright.backends.cpu.target import Target
 
-# Every new shape has its own code, so a server with free shapes needs a bound. Workloads keep theirs alive.
-_MOST_KERNELS = 2048
+# Workloads keep their kernels alive. These few stay for the next model, at 45 KB each; the rest come back from disk.
+_MOST_KERNELS = 128
 
 locked = threading.Lock()
 """Held while LLVM works, since all its modules share one context."""
@@ -67,7 +68,14 @@ class CompiledKernel:
         )
 
 
-_cached = functools.lru_cache(_MOST_KERNELS)(CompiledKernel)
+_alive: weakref.WeakValueDictionary[tuple[KernelSpec, Target], CompiledKernel] = weakref.WeakValueDictionary()
+
+
+@functools.lru_cache(_MOST_KERNELS)
+def _cached(spec: KernelSpec, target: Target) -> CompiledKernel:
+    if (kernel := _alive.get((spec, target))) is None:
+        kernel = _alive[spec, target] = CompiledKernel(spec, target)
+    return kernel
 
 
 def compiled(spec: KernelSpec, target: Target) -> CompiledKernel:

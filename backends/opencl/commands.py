@@ -61,8 +61,10 @@ class QueuedWorkload(IWorkload):
         transfers: list[cl.Event] = []
         try:
             self.enqueue(transfers)
-        finally:
-            self.device.wait()  # also after an error or Ctrl-C, since the queue may hold the caller's arrays
+            self.device.wait()
+        except BaseException:  # the queue may hold the caller's arrays, and Ctrl-C may have cut the wait short
+            self.device.wait()
+            raise
         if self.check:
             self.check.execute()
 

@@ -62,7 +62,8 @@ class ClMemory(IMemory):
         with self._lock:
             if (entry := self._constants.get(key)) is None:
                 values = np.asarray(packing(constant), order="C")
-                entry = self._constants[key] = Uploaded(self.unpooled(TensorInfo(values.shape, values.dtype)), constant)
+                entry = Uploaded(self.unpooled(TensorInfo(values.shape, values.dtype)), constant)
                 if values.size:
                     cl.enqueue_copy(self.device.queue, entry.handle.buffer, raw_bytes(values))
+                self._constants[key] = entry  # only now, or a copy that failed would be shared
             return entry

@@ -1,13 +1,41 @@
-"""Keeping Python's cycle collector from walking a large network again and again."""
+"""Steering Python's cycle collector, which counts a network's many objects but not the bytes of its weights."""
 
 import gc
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from netwright.core.network import INetwork
+
 _NEVER = 2**30
 _MOST_PROMPTING = 10_000
+_WORTH_COLLECTING = 32 * 2**20
 _owner = threading.Lock()
+_dropped_bytes = 0
+
+
+def weights_of(network: INetwork) -> dict[int, int]:
+    """The bytes of each constant, those in bodies included, by its identity."""
+    sizes: dict[int, int] = {}
+    for layer in network.layers:
+        sizes.update((id(tensor), tensor.info.nbytes) for slot in layer.outputs if (tensor := slot.const_tensor))
+        for body in layer.bodies.values():
+            sizes |= weights_of(body)
+    return sizes
+
+
+def note_dropped(size: int) -> None:
+    """A network has cycles, so these bytes of its weights wait for a full collection, however long that takes."""
+    global _dropped_bytes
+    _dropped_bytes += size
+
+
+def collect_dropped() -> None:
+    """Call it before taking much memory."""
+    global _dropped_bytes
+    if _dropped_bytes > _WORTH_COLLECTING:
+        gc.collect()
+        _dropped_bytes = 0
 
 
 @contextmanager

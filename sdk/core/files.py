@@ -21,8 +21,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
     target = Path(os.path.realpath(path))
     temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
     with writing(path):
-        temporary.touch(exist_ok=False)
         try:
+            temporary.touch(exist_ok=False)
             mode = stat.S_IMODE((target if target.exists() else temporary).stat().st_mode)
             yield temporary
             with temporary.open("rb+") as written:

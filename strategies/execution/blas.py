@@ -3,7 +3,10 @@
 import functools
 import os
 import threading
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 class _Limits:
@@ -11,32 +14,35 @@ class _Limits:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._active: list[int] = []
-        self._original: list[int] = []
+        self._active: dict[object, int] = {}
+        self._original: list[int] | None = None
 
-    def add(self, threads: int) -> None:
+    def add(self, run: object, threads: int) -> None:
         with self._lock:
-            if not self._active:
+            if self._original is None:
                 self._original = [library.get_num_threads() or 1 for library in _libraries()]
-            self._active.append(threads)
+            self._active[run] = threads
             self._apply()
 
-    def remove(self, threads: int) -> None:
+    def remove(self, run: object) -> None:
+        """It may be repeated, and may follow an `add` that was cut short."""
         with self._lock:
-            if threads in self._active:  # not so in a child that was forked within a run
-                self._active.remove(threads)
-                self._apply()
+            self._active.pop(run, None)
+            self._apply()
 
     def forget_runs(self) -> None:
         self._lock = threading.Lock()
-        if self._active:
-            self._active.clear()
-            self._apply()
+        self._active.clear()
+        self._apply()
 
     def _apply(self) -> None:
+        if self._original is None:
+            return
         for library, original in zip(_libraries(), self._original, strict=True):
-            if (wanted := min([original, *self._active])) != library.get_num_threads():
+            if (wanted := min([original, *self._active.values()])) != library.get_num_threads():
                 _set_threads(library, wanted)
+        if not self._active:
+            self._original = None
 
 
 _limits = _Limits()
@@ -44,17 +50,17 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_limits.forget_runs)
 
 
-class BlasLimit:
-    """A context that lowers BLAS's number of threads, and never raises it. Threads may share one."""
-
-    def __init__(self, threads: int) -> None:
-        self._threads = threads
-
-    def __enter__(self) -> None:
-        _limits.add(self._threads)
-
-    def __exit__(self, *error: object) -> None:
-        _limits.remove(self._threads)
+def with_blas_limit(threads: int, run: Callable[[], T]) -> T:
+    """Call `run` with BLAS's number of threads lowered, and never raised."""
+    token = object()
+    try:
+        _limits.add(token, threads)
+        result = run()
+        _limits.remove(token)
+    except BaseException:  # unlike `finally`, this also covers Ctrl-C within the removal
+        _limits.remove(token)
+        raise
+    return result
 
 
 def _set_threads(library: Any, threads: int) -> None:

@@ -91,12 +91,17 @@ class RunContext:
             ready = {name: array for name, array in lent.items() if out.get(name, array) is array}
             rest = {name: handle.read() for name, handle in self.outputs.items() if name not in ready}
             ready |= delivered(rest, {name: array for name, array in out.items() if name in rest})
-            return {name: ready[name] for name in self.outputs}, copied
-        finally:
-            for loan in self.loans:
-                loan.caller.array = None
-                if isinstance(loan.device, IImportHandle):
-                    loan.device.unimport()
+            self._give_back()
+        except BaseException:  # unlike `finally`, this also covers Ctrl-C while giving back
+            self._give_back()
+            raise
+        return {name: ready[name] for name in self.outputs}, copied
+
+    def _give_back(self) -> None:
+        for loan in self.loans:
+            loan.caller.array = None
+            if isinstance(loan.device, IImportHandle):
+                loan.device.unimport()
 
     def _borrow(self, inputs: Mapping[str, Array], out: Mapping[str, Array], must_import: bool) -> list[Loan]:
         lent: list[Array] = []
