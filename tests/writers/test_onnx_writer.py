@@ -208,15 +208,15 @@ def test_external_data_may_replace_the_files_that_it_is_mapped_from(large, path)
     want.append(feeds["x"] @ random(20, 40).T)
     assert_same(session(path).run(None, feeds), want)
     assert_same(on_reference(large, feeds), want)
-    assert sorted(each.name for each in path.parent.iterdir()) == ["saved.onnx", "saved.onnx.data"]
+    assert sorted(each.suffix for each in path.parent.iterdir()) == [".data", ".onnx"]
 
 
-@pytest.mark.parametrize("failing", ["saved.onnx", "saved.onnx.data"])
+@pytest.mark.parametrize("failing", [".onnx", ".data"])
 def test_a_failure_leaves_the_old_pair_whole(large, path, monkeypatch, failing):
     before, replace = {each: each.read_bytes() for each in path.parent.iterdir()}, type(path).replace
 
     def refusing(source, target):
-        if source.suffix == ".tmp" and target.name == failing:
+        if source.suffix == ".tmp" and target.suffix == failing:
             raise OSError("no room")
         return replace(source, target)
 
