@@ -55,11 +55,10 @@ class Program(IWorkload):
 
     def execute(self) -> None:
         team = team_of(self._threads) if self._threads > 1 else None
-        if team is None or not team.lock.acquire(blocking=False):
+        # Ctrl-C just after an `acquire` would keep the team taken for good. With `with`, a rare race costs a wait.
+        if team is None or team.lock.locked():
             self._lead(*self._arguments, None)
             return
-        try:
+        with team.lock:
             team.wake()
             self._lead(*self._arguments, team.address)
-        finally:
-            team.lock.release()
