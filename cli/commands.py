@@ -10,6 +10,7 @@ import netwright as nw
 from netwright.cli import arguments
 from netwright.cli.converting import convert
 from netwright.cli.devices import backends
+from netwright.cli.drawing import draw
 from netwright.cli.files import inspect, validate
 from netwright.cli.optimizing import optimize
 from netwright.cli.options import (
@@ -28,7 +29,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for subcommand in (inspect, validate, optimize, convert, run, compare, profile, bench, backends):
+for subcommand in (inspect, validate, optimize, convert, run, compare, profile, bench, draw, backends):
     app.command()(subcommand)
 
 

@@ -12,7 +12,7 @@ from netwright.core.limits import Limits
 from netwright.core.progress import doing
 from netwright.formats import reader_for, writer_for
 from netwright.formats.loading import read_file
-from netwright.strategies import CompiledModel, Executor, Optimizer, Report, Validator
+from netwright.strategies import CompiledModel, Executor, Optimizer, Report, Validator, Visualizer
 from netwright.strategies.comparison.comparer import Side, compared
 from netwright.strategies.comparison.inputs import seeded_inputs
 from netwright.strategies.comparison.result import Comparison
@@ -21,7 +21,7 @@ from netwright.strategies.execution.watching import keeping
 from netwright.strategies.profiling.profiler import as_first_built, profiled
 from netwright.strategies.profiling.result import Profile
 
-__all__ = ["Comparison", "Profile", "compare", "compile", "load", "optimize", "profile", "save", "validate"]
+__all__ = ["Comparison", "Profile", "compare", "compile", "draw", "load", "optimize", "profile", "save", "validate"]
 
 
 @without_full_collections()
@@ -164,6 +164,22 @@ def profile(
     else:
         model = compile(as_first_built(_loaded(model)), backends, threads, device=device)
     return profiled(model, inputs, runs, seed)
+
+
+def draw(
+    network: INetwork,
+    path: PathLike,
+    *,
+    color_by: CompiledModel | Profile | Comparison | Report | None = None,
+    before: INetwork | None = None,
+) -> None:
+    """Write a picture of `network`, as the suffix says: a `.html` page to explore, `.svg`, or Graphviz's `.dot`.
+
+    Colours stand for families of layers, or with `color_by` for the backends of a compiled model, the times of a
+    profile, the errors of a comparison or the rules of a report. `before` is an earlier network to draw beside
+    this one; without `color_by`, colours then show what changed.
+    """
+    _network(network, "draw").execute_strategy(Visualizer(_path(path), color_by=color_by, before=before))
 
 
 def _loaded(value: INetwork | PathLike) -> INetwork:

@@ -1,5 +1,6 @@
 """The stock strategies. Each is an `IStrategy` that can be subclassed."""
 
+from netwright.strategies.drawing.visualizer import Visualizer
 from netwright.strategies.execution.edges import Edge, EdgeStrategy
 from netwright.strategies.execution.executor import Executor
 from netwright.strategies.execution.model import CompiledModel
@@ -8,4 +9,14 @@ from netwright.strategies.report import Report
 from netwright.strategies.serialization.serializer import Serializer
 from netwright.strategies.validator import Validator
 
-__all__ = ["CompiledModel", "Edge", "EdgeStrategy", "Executor", "Optimizer", "Report", "Serializer", "Validator"]
+__all__ = [
+    "CompiledModel",
+    "Edge",
+    "EdgeStrategy",
+    "Executor",
+    "Optimizer",
+    "Report",
+    "Serializer",
+    "Validator",
+    "Visualizer",
+]

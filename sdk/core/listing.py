@@ -25,7 +25,7 @@ def format_parameters(layer: Layer) -> list[str]:
     """`name=value` for each parameter that is not at its default."""
     descriptor, bodies = layer.descriptor, layer.bodies
     return [
-        f"{field.name}={_value(value)}"
+        f"{field.name}={format_value(value)}"
         for field in attrs.fields(type(descriptor))
         if field.repr and field.name not in bodies
         if (value := getattr(descriptor, field.name)) != _default(field, descriptor)
@@ -60,7 +60,7 @@ def _line(layer: Layer) -> str:
         return f"input {results}: {types}{label}"
     if not layer.computes:
         elements = layer.output.info.elements
-        shown = f"({', '.join(map(_value, elements))})" if elements and len(elements) <= 4 else ""
+        shown = f"({', '.join(map(format_value, elements))})" if elements and len(elements) <= 4 else ""
         return f"{results} = Constant{shown}: {types}{label}"
     while sources and sources[-1] == "_" and layer.inputs[len(sources) - 1].is_optional:
         sources.pop()
@@ -72,9 +72,9 @@ def _name(name: str) -> str:
     return name if plain else repr(name)
 
 
-def _value(value: object) -> str:
+def format_value(value: object) -> str:
     if isinstance(value, tuple):
-        return f"({', '.join(map(_value, value))})"
+        return f"({', '.join(map(format_value, value))})"
     if isinstance(value, float):
         return f"{value:.7g}"
     return repr(value) if isinstance(value, str) and not isinstance(value, Enum) else str(value)

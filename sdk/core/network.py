@@ -196,6 +196,12 @@ class INetwork:
         label = f" {self.name!r}" if self.name else ""
         return f"<INetwork{label} of {len(self._graph)} layers>"
 
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
+        """Jupyter calls this, whether or not anything has imported the strategies."""
+        from netwright.strategies.drawing.notebook import mime_bundle
+
+        return mime_bundle(self, include, exclude)
+
     def __copy__(self) -> INetwork:
         return self.copy()
 

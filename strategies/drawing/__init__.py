@@ -1,0 +1,1 @@
+"""Pictures of networks: DOT, SVG and an HTML page."""

@@ -1,0 +1,205 @@
+"""What the colours of a picture stand for: families, backends, times, errors or rules."""
+
+import bisect
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from netwright.core import InvalidArgumentError, Layer
+from netwright.core.inference import settled
+from netwright.strategies.comparison.pairing import origins
+from netwright.strategies.comparison.result import Comparison, ComparisonRow
+from netwright.strategies.drawing.picture import Coloring, Mark, Swatch
+from netwright.strategies.execution.model import CompiledModel
+from netwright.strategies.profiling.result import Profile, ProfileRow
+from netwright.strategies.report import Report
+
+T = TypeVar("T")
+ColorSource = CompiledModel | Profile | Comparison | Report
+
+# All are light enough for dark text.
+BLUE, ORANGE, GREEN, PURPLE, YELLOW = "#b9d7f7", "#fdd0a2", "#bfe6b8", "#d9c9f2", "#faeda0"
+TEAL, PINK, SAND, GREY, RED = "#aee5e0", "#f8c8df", "#e3d5bf", "#e6e9ed", "#f98f88"
+_DISTINCT = BLUE, ORANGE, GREEN, PURPLE, YELLOW, TEAL, PINK, SAND
+_HEAT = "#fffbdc", "#fee9a0", "#fecf72", "#fdab5e", "#f8835c"
+_LAST = 1000
+_BOUNDARY = Swatch(_LAST + 1, "input, output, constant", "#ffffff")
+_FAULTY = Swatch(-1, "invalid", RED)
+_OTHER = Swatch(_LAST, "other", GREY)
+_MODULES = {
+    ("convolution", BLUE): "convolutions",
+    ("matrix, attention", PURPLE): "matrices attending",
+    ("normalization", GREEN): "normalizations",
+    ("activation", ORANGE): "activations",
+    ("arithmetic", YELLOW): "binary commuting logic unary",
+    ("pooling, reduction", TEAL): "pooling reductions scans searching",
+    ("shape, movement", SAND): "blocks gathering overlapping padding reshaping resizing scattering shapes slicing "
+    "tiling transposing views warping",
+    ("control, recurrence", PINK): "control_flow loops lstms recurrences sequences states",
+    ("conversion", "#d5e59a"): "casting packing quantizing",
+}
+_FAMILIES = {
+    f"netwright.layers.{module}": Swatch(rank, *family)
+    for rank, (family, modules) in enumerate(_MODULES.items())
+    for module in modules.split()
+}
+_ERROR_BOUNDS = 1e-7, 1e-5, 1e-3
+_ERROR_LABELS = "below 1e-7", "1e-7 to 1e-5", "1e-5 to 1e-3", "1e-3 or more"
+_MOST_NAMES = 8
+
+
+def coloring_for(source: ColorSource | None) -> Coloring:
+    match source:
+        case None:
+            return Coloring("Layer family", _family)
+        case CompiledModel():
+            return _by_backend(source)
+        case Profile():
+            return _by_time(source)
+        case Comparison():
+            return _by_error(source)
+        case Report():
+            return _by_rule(source)
+    raise InvalidArgumentError(
+        "`color_by` is the result of `compile`, `profile` or `compare`, or the Report of `optimize`, "
+        f"not {source!r:.80}"
+    )
+
+
+def is_measured(mark: Mark) -> bool:
+    return mark.swatch.rank < _LAST
+
+
+def names_text(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else "")
+
+
+def _family(layer: Layer) -> Mark:
+    if settled(layer).causes:
+        return Mark(_FAULTY)
+    return Mark(_FAMILIES.get(type(layer.descriptor).__module__, _OTHER) if layer.computes else _BOUNDARY)
+
+
+def _partial(title: str, absent: str, mark: Callable[[Layer], Mark | None]) -> Coloring:
+    rest = Mark(Swatch(_LAST, absent, GREY))
+    return Coloring(title, lambda layer: (mark(layer) or rest) if layer.computes else Mark(_BOUNDARY))
+
+
+def _origin_paths(layer: Layer) -> list[str]:
+    around = layer.path.removesuffix(layer.name)
+    return [around + name for name in origins(layer)]
+
+
+def _found(table: Mapping[str, T], layer: Layer) -> T | None:
+    """A result names the layers of the network as given, or as first built."""
+    return next((table[path] for path in [layer.path, *reversed(_origin_paths(layer))] if path in table), None)
+
+
+def _categories(labels: Iterable[str]) -> dict[str, Swatch]:
+    colored = zip(dict.fromkeys(labels), itertools.cycle(_DISTINCT))
+    return {label: Swatch(0, label, color) for label, color in colored}
+
+
+def _with_bodies(layers: Iterable[Layer]) -> Iterable[Layer]:
+    for layer in layers:
+        yield layer
+        for body in layer.bodies.values():
+            yield from _with_bodies(body.layers)
+
+
+def _by_backend(model: CompiledModel) -> Coloring:
+    assignment = model._assignment
+    swatches = _categories(str(factory.backend_id) for factory in assignment.factories)
+    placed = {path: path for path in model.placement}
+    for layer in _with_bodies(assignment.network.layers):
+        paths = _origin_paths(layer)
+        # An expanded layer was placed under its own path, which its parts remember.
+        if layer.computes and (home := next((path for path in [layer.path, *paths] if path in model.placement), None)):
+            placed.update(dict.fromkeys(paths, home))
+
+    def mark(layer: Layer) -> Mark | None:
+        if (path := _found(placed, layer)) is None:
+            return None
+        backend = str(model.placement[path])
+        refusals = ((f"not {name}", why) for name, why in model.refusals.get(path, {}).items())
+        return Mark(swatches[backend], f"on {backend}", (("backend", backend), *refusals))
+
+    return _partial("Backend", "optimized away", mark)
+
+
+def _by_time(profile: Profile) -> Coloring:
+    rows_of: dict[str, list[ProfileRow]] = defaultdict(list)
+    for row in profile.rows:
+        for name in row.layers:
+            rows_of[name].append(row)
+
+    def own_seconds(rows: Iterable[ProfileRow]) -> float:
+        return sum(row.seconds for row in rows if not (row.is_layout or row.is_transfer))
+
+    total = sum(row.seconds for row in profile.rows) or 1.0
+    step = (max(map(own_seconds, rows_of.values()), default=0.0) or 1.0) / len(_HEAT)
+    swatches = [
+        Swatch(rank, f"{rank * step * 1e3:.3g} to {(rank + 1) * step * 1e3:.3g} ms", color)
+        for rank, color in enumerate(_HEAT)
+    ]
+
+    def mark(layer: Layer) -> Mark | None:
+        if not (rows := _found(rows_of, layer)):
+            return None
+        seconds = own_seconds(rows)
+        facts = [
+            (
+                "layout" if row.is_layout else "transfer" if row.is_transfer else "time",
+                f"{row.seconds * 1e3:.3f} ms on {row.backend} for {names_text(row.layers)}"
+                + (f", {row.gflops:.1f} GFLOP/s" if row.operations else ""),
+            )
+            for row in rows
+        ]
+        is_shared = own_seconds(row for row in rows if len(row.layers) > 1) > 0
+        note = f"{seconds * 1e3:.3f} ms, {seconds / total:.1%}" + (", shared" if is_shared else "")
+        return Mark(swatches[min(int(seconds / step), len(_HEAT) - 1)], note, tuple(facts))
+
+    return _partial("Time", "not timed", mark)
+
+
+def _by_error(comparison: Comparison) -> Coloring:
+    by_tensor = {row.tensor: row for row in comparison.rows}
+    by_layer = {name: row for row in comparison.rows for name in (*row.origins, *row.layers)}
+
+    def mark(layer: Layer) -> Mark | None:
+        rows = [by_tensor[slot.name] for slot in layer.outputs if slot.name in by_tensor and not layer.network.owner]
+        row = max(rows, key=lambda row: (row.diverges, row.own_error)) if rows else _found(by_layer, layer)
+        return row and _error_mark(row)
+
+    return _partial("Own error / largest value", "not compared", mark)
+
+
+def _error_mark(row: ComparisonRow) -> Mark:
+    share = row.own_error / (row.magnitude or 1.0)
+    rank = bisect.bisect_right(_ERROR_BOUNDS, share)
+    facts = (
+        ("measured at", row.tensor),
+        ("own error", f"{row.own_error:.3g}"),
+        ("inherited error", f"{row.inherited_error:.3g}"),
+        ("total error", f"{row.total_error:.3g}"),
+        ("largest value", f"{row.magnitude:.3g}"),
+    )
+    if row.symptom:
+        return Mark(Swatch(len(_HEAT), "diverges", RED), f"diverges by {share:.2g}", (*facts, ("symptom", row.symptom)))
+    return Mark(Swatch(rank, _ERROR_LABELS[rank], _HEAT[rank]), f"error {share:.2g}", facts)
+
+
+def _by_rule(report: Report) -> Coloring:
+    swatches = _categories(report.counts)
+    rules_of: dict[str, list[str]] = defaultdict(list)
+    for rewrite in report.rewrites:
+        for path in rewrite.layers:
+            rules_of[path].append(rewrite.rule)
+
+    def mark(layer: Layer) -> Mark | None:
+        made = layer.provenance
+        rules = [made.rule] if made and made.rule in swatches else list(dict.fromkeys(rules_of.get(layer.path, ())))
+        return Mark(swatches[rules[0]], rules[0], (("rules", names_text(rules)),)) if rules else None
+
+    return _partial("Rule", "not rewritten", mark)

@@ -1,0 +1,75 @@
+"""Where boxes, arrows and labels go. This is the only module that knows graphlay."""
+
+from collections.abc import Sequence
+
+import attrs
+import graphlay
+
+Point = tuple[float, float]
+
+# The layout has a waypoint for each row that an arrow passes, so long arrows can make its work quadratic.
+_MOST_WAYPOINTS = 12_000
+_MOST_FOR_FULL_EFFORT = 600
+_OPTIONS = {
+    "direction": "topbottom",
+    "spacing": {"layer_gap": 38, "node_gap": 26, "dummy_gap": 16, "stub": 10, "edge_label_margin": 24},
+    "routing": {"port_sides": "facing_only"},
+    "tuning": {"labels": {"side_steps": [1.0] * 4}},  # a label that is further from its arrow seems to belong to none
+}
+
+
+@attrs.frozen
+class Link:
+    source: int
+    target: int
+    label_size: Point | None
+
+
+@attrs.frozen
+class Layout:
+    """Coordinates from the top left corner."""
+
+    size: Point
+    corners: list[Point]
+    routes: list[list[Point]]
+    label_centers: list[Point]
+
+
+def too_long(ends: Sequence[tuple[int, int]]) -> set[int]:
+    """The positions of the arrows to leave out, longest first. `ends` are in the order of their targets."""
+    rows: dict[int, int] = {}
+    for source, target in ends:
+        rows[target] = max(rows.get(target, 0), rows.get(source, 0) + 1)
+    waypoints = [abs(rows[target] - rows.get(source, 0) - 1) for source, target in ends]
+    excess, left_out = sum(waypoints) - _MOST_WAYPOINTS - len(ends), set()
+    for position in sorted(range(len(ends)), key=lambda position: -waypoints[position]):
+        if excess <= 0:
+            break
+        left_out.add(position)
+        excess -= waypoints[position]
+    return left_out
+
+
+def laid_out(sizes: Sequence[Point], links: Sequence[Link]) -> Layout:
+    if not sizes:
+        return Layout((0, 0), [], [], [])
+    graph = graphlay.Graph()
+    for width, height in sizes:
+        graph.node(width=width, height=height)
+    for link in links:
+        size = link.label_size and {"width": link.label_size[0], "height": link.label_size[1]}
+        graph.edge(link.source, link.target, label_size=size)
+    effort = "balanced" if len(sizes) <= _MOST_FOR_FULL_EFFORT else "fast"
+    result = graphlay.layout(graph, options=_OPTIONS | {"effort": effort})
+    origin = result.bounds["min"]
+
+    def point(at: dict[str, float]) -> Point:
+        return at["x"] - origin["x"], at["y"] - origin["y"]
+
+    centers = [point(node["center"]) for node in result.nodes]
+    return Layout(
+        point(result.bounds["max"]),
+        [(x - width / 2, y - height / 2) for (x, y), (width, height) in zip(centers, sizes, strict=True)],
+        [[point(each) for each in edge["points"]] for edge in result.edges],
+        [point(edge["label_anchor"] or edge["points"][0]) for edge in result.edges],
+    )

@@ -1,0 +1,28 @@
+"""How a network shows itself in Jupyter."""
+
+from collections.abc import Collection
+from html import escape
+from itertools import islice
+
+from netwright.core import INetwork
+from netwright.strategies.drawing.colorings import coloring_for
+from netwright.strategies.drawing.page import as_page
+from netwright.strategies.drawing.picture import Picture, graph_of
+
+_MOST_BOXES = 1000
+
+
+def mime_bundle(network: INetwork, include: Collection[str] | None, exclude: Collection[str] | None) -> dict[str, str]:
+    bundle = {"text/plain": str(network)}
+    if (include and "text/html" not in include) or "text/html" in (exclude or ()):
+        return bundle
+    coloring = coloring_for(None)
+    graph = graph_of("", network._order()[0], coloring)
+    if not any(islice(graph.all_nodes(), _MOST_BOXES, None)):
+        # The frame keeps the page's styles, keys and script away from the notebook.
+        page = escape(as_page(Picture(network.name or "network", [graph], coloring.title)))
+        bundle["text/html"] = (
+            f'<div><iframe sandbox="allow-scripts" title="The network" srcdoc="{page}" '
+            'style="width:100%;height:560px;border:1px solid #d5dae0;box-sizing:border-box"></iframe></div>'
+        )
+    return bundle

@@ -1,0 +1,105 @@
+"""A picture as an HTML page that needs no other file."""
+
+import json
+from collections.abc import Iterable, Iterator
+from html import escape
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+import attrs
+import numpy as np
+
+from netwright.core import ConstTensor, Layer, OutputSlot
+from netwright.core.inference import settled
+from netwright.core.listing import format_value
+from netwright.layers import StandInDescriptor
+from netwright.strategies.drawing.colorings import names_text
+from netwright.strategies.drawing.picture import Node, Picture, shown, type_of, values_text
+from netwright.strategies.drawing.svg import as_svg
+
+_FIRST_VALUES = 8
+_MOST_BYTES_READ = 64 * 2**20
+_LONGEST_VALUE = 2000
+
+Row = tuple[str, str] | tuple[str, str, Layer]
+"""A name, its value, and perhaps a layer to link to."""
+
+
+def as_page(picture: Picture) -> str:
+    numbers = {node.layer: number for node, number in picture.numbers.items()}
+    data = {
+        "legend": [[shown(swatch.label), swatch.color] for swatch in picture.legend],
+        "nodes": [_record(node, numbers) for node in picture.numbers],
+    }
+    folder = files("netwright.strategies.drawing")
+    return Template((folder / "page.html").read_text(encoding="utf-8")).substitute(
+        title=escape(shown(picture.title)),
+        legend_title=escape(picture.legend_title),
+        picture=as_svg(picture, with_legend=False),
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),  # or a name could end the script
+        script=(folder / "page.js").read_text(encoding="utf-8"),
+    )
+
+
+def _record(node: Node, numbers: dict[Layer, int]) -> dict[str, Any]:
+    layer = node.layer
+    sections: dict[str, Iterable[Row]] = {
+        "Faults": (("fault", cause) for cause in settled(layer).causes),
+        "Findings": node.mark.facts,
+        "Parameters": _parameters(layer),
+        "Inputs": ((slot.name, _tensor(source), source.layer) for slot in layer.inputs if (source := slot.source)),
+        "Outputs": _outputs(layer),
+        "Made by": [(made.rule, names_text(made.layers))] if (made := layer.provenance) else [],
+    }
+    listed = {
+        title: [[shown(row[0]), _lines(row[1]), numbers.get(row[2]) if len(row) == 3 else None] for row in rows]
+        for title, rows in sections.items()
+    }
+    tensors = (slot.name for slot in [*layer.outputs, *layer.sources] if slot and slot.layer not in numbers)
+    words = [layer.path, layer.type_name, node.title, node.mark.note, *(slot.name for slot in layer.outputs), *tensors]
+    return {
+        "name": shown(layer.path),
+        "type": shown(layer.type_name),
+        "words": "\n".join(map(shown, dict.fromkeys(words))),
+        "sections": {title: rows for title, rows in listed.items() if rows},
+    }
+
+
+def _lines(text: str) -> str:
+    return "\n".join(shown(line, _LONGEST_VALUE) for line in text.split("\n"))
+
+
+def _parameters(layer: Layer) -> Iterator[Row]:
+    descriptor = layer.descriptor
+    for field in attrs.fields(type(descriptor)):
+        if field.repr and field.name not in layer.bodies:
+            yield field.name, format_value(getattr(descriptor, field.name))
+    if isinstance(descriptor, StandInDescriptor):
+        yield "parameters", descriptor.parameters
+
+
+def _outputs(layer: Layer) -> Iterator[Row]:
+    for name, slot in zip(layer.descriptor.output_names(), layer.outputs, strict=True):
+        yield name, _tensor(slot)
+        for reader in dict.fromkeys(each.layer for each in slot.consumers):
+            yield "read by", shown(reader.name), reader
+
+
+def _tensor(slot: OutputSlot) -> str:
+    tensor = slot.const_tensor
+    return "\n".join([shown(slot.name), shown(type_of(slot, in_full=True)), *(_weights(tensor) if tensor else ())])
+
+
+def _weights(tensor: ConstTensor) -> Iterator[str]:
+    """Values are as stored. A very large tensor stays unread."""
+    yield f"{tensor.info.nbytes:,} bytes"
+    if not 0 < tensor.info.nbytes <= _MOST_BYTES_READ:
+        return
+    array = tensor.array
+    if array.size <= _FIRST_VALUES:
+        yield values_text(array.ravel().tolist())
+        return
+    yield f"{values_text(array.flat[:_FIRST_VALUES].tolist())}, …"
+    with np.errstate(all="ignore"):
+        yield f"from {values_text([array.min().item()])} to {values_text([array.max().item()])}"

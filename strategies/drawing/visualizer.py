@@ -1,0 +1,86 @@
+"""The Visualizer: writes a picture of a network."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from netwright.core import Array, BaseDescriptor, INetwork, IStrategy, Layer, UnsupportedError, require
+from netwright.core.files import PathLike, replacing
+from netwright.strategies.drawing.changes import by_change
+from netwright.strategies.drawing.colorings import ColorSource, coloring_for, is_measured
+from netwright.strategies.drawing.dot import as_dot
+from netwright.strategies.drawing.picture import Picture, graph_of
+from netwright.strategies.report import Report
+
+
+class Visualizer(IStrategy):
+    """Draws a network, valid or not, to a `.html`, `.svg` or `.dot` file, atomically. Returns the path.
+
+    `color_by` and `before` are as for `draw`. A subclass can leave a layer out, with its bodies, by not calling
+    `execute_strategy` for it.
+    """
+
+    visits_cycles = True
+
+    def __init__(self, path: PathLike, *, color_by: ColorSource | None = None, before: INetwork | None = None) -> None:
+        require(before is None or isinstance(before, INetwork), f"`before` is an INetwork, not {before!r:.80}")
+        self.path = Path(path)
+        self._format = format_for(self.path)
+        self._color_by, self._coloring, self._before = color_by, coloring_for(color_by), before
+
+    def start_strategy(self, network: INetwork) -> None:
+        self._network = network
+        self._layers: list[Layer] = []
+
+    def execute_strategy(
+        self,
+        layer: Layer,
+        descriptor: BaseDescriptor,
+        constants: Mapping[str, Array],
+        name: str,
+        binding_id: int | None,
+    ) -> None:
+        if layer.network is self._network:  # a body is drawn with the layer that holds it
+            self._layers.append(layer)
+
+    def finish_strategy(self) -> Path:
+        picture = self._picture()
+        self._check_fits(picture)
+        with replacing(self.path) as temporary:
+            temporary.write_text(self._format(picture), encoding="utf-8", newline="\n")
+        return self.path
+
+    def _picture(self) -> Picture:
+        network, before, coloring = self._network, self._before, self._coloring
+        if before is None:
+            graphs = [graph_of("", self._layers, coloring)]
+        else:
+            coloring = by_change(before, network) if self._color_by is None else coloring
+            graphs = [graph_of("Before", before._order()[0], coloring), graph_of("After", self._layers, coloring)]
+        return Picture(network.name or self.path.stem, graphs, coloring.title)
+
+    def _check_fits(self, picture: Picture) -> None:
+        """A result for another network would leave every layer grey. A Report may rightly do so."""
+        if self._color_by is None or isinstance(self._color_by, Report):
+            return
+        marks = [node.mark for node in picture.numbers if node.layer.computes]
+        if marks and not any(map(is_measured, marks)):
+            warnings.warn(
+                f"the {type(self._color_by).__name__} names none of the layers in {self.path}; "
+                "was it made from another network?",
+                stacklevel=5,
+            )
+
+
+def format_for(path: Path) -> Callable[[Picture], str]:
+    suffix = path.suffix.lower()
+    if suffix in (".dot", ".gv"):
+        return as_dot
+    if suffix not in (".svg", ".html", ".htm"):
+        raise UnsupportedError(
+            f"{path}: a picture's name ends with .html, .svg or .dot; Graphviz turns a .dot file into PNG or PDF"
+        )
+    # These load graphlay and rich, which only drawing needs.
+    from netwright.strategies.drawing import page, svg
+
+    return svg.as_svg if suffix == ".svg" else page.as_page
