@@ -23,7 +23,10 @@ def chunks(array: Array) -> Iterator[Array]:
 
 def byte_chunks(array: Array) -> Iterator[memoryview]:
     """The bytes in C order."""
-    return (np.ascontiguousarray(chunk).reshape(-1).view(np.uint8).data for chunk in chunks(array))
+    for chunk in chunks(array):
+        # Gathered in its own order first, so that transposing it stays within the cache.
+        compact = chunk if chunk.flags.c_contiguous else chunk.copy("K")
+        yield np.ascontiguousarray(compact).reshape(-1).view(np.uint8).data
 
 
 def everywhere(test: Callable[..., Any], *arrays: Array) -> bool:
