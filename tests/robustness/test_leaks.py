@@ -1,0 +1,128 @@
+"""Runs and dropped models leave nothing behind. `benchmarks/leaks.py` measures resident memory at full counts."""
+
+import gc
+import itertools
+import threading
+import tracemalloc
+import weakref
+
+import numpy as np
+import pytest
+
+import netwright as nw
+from netwright import layers as L
+from netwright.backends.cpu import jit
+from support.counting import BACKENDS, Counter, compiled_for
+from support.networks import normal, start
+from support.opencl import Recording
+
+
+@pytest.fixture
+def without_collector():
+    gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
+
+
+def alive(*classes):
+    return sum(issubclass(type(each), classes) for each in gc.get_objects())
+
+
+def dense(weights):
+    network, x = start(1, weights.shape[1])
+    network.add_output("y", L.softmax(L.fully_connected(x, weights)))
+    return network, {"x": np.ones((1, weights.shape[1]), np.float32)}
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_runs_keep_no_memory_and_start_no_threads(backend, without_collector):
+    counter, sizes, runs = Counter(backend), [], 60
+    inputs = counter.inputs()
+    counter.check()
+    threads = threading.active_count()
+    tracemalloc.start()
+    try:
+        for _ in range(3):
+            for _ in range(runs):
+                counter.model.run(inputs)
+            assert gc.collect() == 0 or not sizes, "runs make cycles"  # it empties Python's free lists too
+            sizes.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    # Caches fill at first, while a leak of one pointer for each run would show in every round.
+    assert min(np.diff(sizes)) < 8 * runs
+    assert threading.active_count() <= threads
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_dropped_model_frees_its_buffers_at_once(backend, without_collector):
+    counter = Counter(backend)
+    counter.check()
+    with counter.model._latest[1].context() as context:
+        held = [weakref.ref(each) for each in (counter.model, *(workload for _, workload in context.workloads))]
+        held += [weakref.ref(handle) for handle in context.handles.values()]
+    del counter, context
+    assert [each() for each in held if each()] == []
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_cycles_of_differing_networks_leave_no_objects_or_threads(backend):
+    counts = []
+    for size in range(20, 23):
+        network, inputs = dense(normal(size, 16))
+        compiled_for(backend, network).run(inputs)
+        del network
+        gc.collect()
+        counts.append(
+            (alive(nw.INetwork, nw.ConstTensor, nw.IWorkloadFactory, nw.ITensorHandle), threading.enumerate())
+        )
+    assert counts[0] == counts[-1]
+
+
+def test_the_weights_of_dropped_models_do_not_wait_for_python_to_collect(without_collector):
+    held = []
+    for _ in range(12):
+        weights = np.zeros((4096, 1024), np.float32)
+        weights.flags.writeable = False  # so that the network uses this very array
+        held.append(weakref.ref(weights))
+        nw.compile(dense(weights)[0], ["CpuRef"])
+        assert 1 <= sum(each() is not None for each in held) <= 4
+
+
+def test_machine_code_lives_as_long_as_a_model_or_the_short_list_of_recent_kernels_holds_it():
+    def kernels():
+        jit._cached.cache_clear()
+        gc.collect()
+        return alive(jit.CompiledKernel)
+
+    before, (network, inputs) = kernels(), dense(normal(37, 19))
+    first = nw.compile(network, ["CpuAcc"])
+    used = kernels()
+    second = nw.compile(network, ["CpuAcc"])
+    assert kernels() == used > before
+    np.testing.assert_array_equal(first.run(inputs)["y"], second.run(inputs)["y"])
+    del first, second
+    assert kernels() == before
+
+
+@pytest.mark.parametrize("backend", ["GpuAcc", "GpuFsa"])
+def test_a_run_context_that_fails_halfway_leaves_no_launches(backend):
+    launches, turns = [], itertools.count()
+
+    class Failing(Recording):
+        def create_workload(self, factory, layer, data):
+            if next(turns) == 1:
+                raise MemoryError
+            workload = factory.create_workload(data)
+            launches.extend(map(weakref.ref, workload.launches))
+            return workload
+
+    network, x = start("rows", 16)
+    network.add_output("y", L.softmax(L.fully_connected(x, normal(8, 16))))
+    model = network.execute_strategy(Failing([backend]))
+    with pytest.raises(MemoryError):
+        model.run({"x": normal(2, 16)})
+    gc.collect()
+    assert launches and not any(each() for each in launches)
+    np.testing.assert_allclose(model.run({"x": normal(2, 16)})["y"].sum(axis=1), 1, rtol=1e-5)
