@@ -1,54 +1,52 @@
 """Replacing the layers that a format lacks with layers that it has."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from netwright import layers as L
 from netwright.backends.reference.evaluation import constant_value
 from netwright.core import Applied, BaseDescriptor, Fault, Layer, NetwrightError, OutputSlot, Patch, apply_patch
+from netwright.core.patch import expansion
 from netwright.formats.writing.floats import through_floats
 from netwright.formats.writing.rewrites import DECOMPOSITIONS, Results, Rewrite, Rewrites, rewritten
 from netwright.strategies.rules import fold_constants, inputs_as_parameters
 
-Refusal = Callable[[Layer], str | None]
+WhyRefused = Callable[[Layer], str | None]
 _Tried = frozenset[tuple[object, str]]
 """The rewrites that led to a layer, each with the kind of layer that it took. None repeats, so rewriting ends."""
 
 
 class Legalizer:
-    def __init__(self, refusal: Refusal, own: Rewrites) -> None:
+    def __init__(self, refusal: WhyRefused, own: Rewrites) -> None:
         self._refusal, self._own = refusal, own
         self.faults: list[Fault] = []
         self.added: list[Layer] = []
         self._varying: set[OutputSlot] = set()
 
-    def legalize(self, layer: Layer) -> bool:
-        """Rewrite `layer`, after its bodies, or note why it cannot be. Returns whether it went through floats."""
-        known = len(self.faults)
-        for inner in [each for body in layer.bodies.values() for each in body.layers]:
-            if inner in inner.network:
-                self.legalize(inner)
-        if len(self.faults) > known or (reason := self._refusal(layer)) is None:
-            return False
-        if (tried := self._replace(layer, frozenset())) is None:
-            self.faults.append(layer.fault(reason))
-            return False
-        return any(way is through_floats for way, _ in tried)
+    def legalize(self, layers: Iterable[Layer], tried: _Tried = frozenset()) -> None:
+        """Rewrite each refused layer, after its bodies, or note why it cannot be."""
+        for layer in list(layers):
+            if layer not in layer.network:
+                continue
+            known = len(self.faults)
+            self.legalize(_inner_layers(layer), tried)
+            if len(self.faults) == known and (reason := self._refusal(layer)) and not self._replace(layer, tried):
+                self.faults.append(layer.fault(reason + _remedy(layer)))
 
-    def _replace(self, layer: Layer, tried: _Tried) -> _Tried | None:
-        """Returns all the rewrites that it took, or None if none leads anywhere."""
+    def _replace(self, layer: Layer, tried: _Tried) -> bool:
+        """Returns whether any rewrite leads anywhere."""
         if (way := self._way(layer, tried, [])) is None:
-            return None
+            return False
         patch, taken = way
         applied = apply_patch(patch, "expand")
         assert isinstance(applied, Applied), applied
         self.added += applied.added
-        all_taken = taken
-        for part in applied.added:
-            if part in part.network and (reason := self._refusal(part)):
-                if (more := self._replace(part, taken)) is None:  # rewriting the parts before it blurred its sizes
-                    self.faults.append(part.fault(reason))
-                all_taken |= more or frozenset()
-        return all_taken
+        self.legalize(applied.added, taken)
+        return True
+
+    def _refusal_of_part(self, part: Layer, tried: _Tried) -> str | None:
+        """A body that a rewrite made is legalized first. That changes only the patch, which may yet be dropped."""
+        Legalizer(self._refusal, self._own).legalize(_inner_layers(part), tried)
+        return self._refusal(part)
 
     def _way(self, layer: Layer, tried: _Tried, dead_ends: list[object]) -> tuple[Patch, _Tried] | None:
         """Many orders of rewrites meet in the same layer, so `dead_ends` has those that led nowhere."""
@@ -67,7 +65,7 @@ class Legalizer:
         """Each patch with its refused parts. One that leaves the cause in place would add layers for nothing."""
         cause, detours = (layer.descriptor.default_name(), self._refusal(layer)), []
         for patch, taken in self._patches(layer, tried):
-            refused = {part: reason for part in patch.new_layers if (reason := self._refusal(part)) is not None}
+            refused = {part: reason for part in patch.new_layers if (reason := self._refusal_of_part(part, taken))}
             causes = [(part.descriptor.default_name(), reason) for part, reason in refused.items()]
             if cause in causes or (through_floats, cause[0]) in taken - tried:
                 detours.append((patch, taken, list(refused)))
@@ -102,6 +100,22 @@ class Legalizer:
         for old, new in zip(layer.outputs, L.apply_many(layer.descriptor, *inputs), strict=True):
             patch.replace(old, new)
         return patch
+
+
+def _remedy(layer: Layer) -> str:
+    """For a user's own type. If its `expand` is faulty, that raises here rather than being passed over."""
+    if "." not in layer.type_name:
+        return ""
+    return "; part of its `expand` is refused too" if expansion(layer) else "; give its descriptor an `expand`"
+
+
+def _inner_layers(layer: Layer) -> list[Layer]:
+    return [inner for body in layer.bodies.values() for inner in body.layers]
+
+
+def bodies_first(layers: Iterable[Layer]) -> list[Layer]:
+    """Each layer, after all those inside it."""
+    return [each for layer in layers for each in (*bodies_first(_inner_layers(layer)), layer)]
 
 
 def _expand(descriptor: BaseDescriptor, *inputs: OutputSlot | None) -> Results | None:
