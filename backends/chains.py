@@ -1,12 +1,13 @@
 """Joining the elementwise layers that no other kernel took, so that only the last result goes to memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import attrs
 
 from netwright import layers as L
 from netwright.backends.formulas import ELEMENTWISE, Formulas, Link, formula
 from netwright.core import (
+    Array,
     BaseDescriptor,
     DataType,
     IRule,
@@ -37,7 +38,16 @@ def links_of(layer: Layer, formulas: Formulas = formula) -> tuple[Link, ...]:
         return ()
     sources = _sources(layer)
     is_float = {each.info.data_type for each in (*sources, layer.output)} in ({DataType.FLOAT32}, {DataType.FLOAT16})
-    link = Link.of(layer.descriptor, [each.constant for each in sources], formulas) if is_float else None
+    return chain_of(layer.descriptor, [each.constant for each in sources], formulas) if is_float else ()
+
+
+def chain_of(
+    descriptor: BaseDescriptor, constants: Sequence[Array | None], formulas: Formulas = formula
+) -> tuple[Link, ...]:
+    """As `links_of`, for a workload on floats. `constants` has an entry for each input."""
+    if isinstance(descriptor, ChainDescriptor):
+        return descriptor.links
+    link = Link.of(descriptor, constants, formulas)
     return (link,) if link else ()
 
 
@@ -55,9 +65,9 @@ def chain_rule(most_links: int, most_inputs: int, as_links: Callable[[Layer], tu
             if not earlier or len(earlier) + len(later) > most_links or len(inputs) > most_inputs:
                 continue
             places = {each: place for place, each in enumerate(inputs)}
-            first = _renumbered(earlier, [places[each] for each in _sources(joint.layer)], len(inputs))
+            first = renumbered(earlier, [places[each] for each in _sources(joint.layer)], len(inputs))
             places[joint] = len(inputs) + len(earlier) - 1
-            second = _renumbered(later, [places[each] for each in _sources(layer)], places[joint] + 1)
+            second = renumbered(later, [places[each] for each in _sources(layer)], places[joint] + 1)
             patch = Patch(joint.layer, layer)
             return patch.replace(layer.output, L.apply(ChainDescriptor(links=first + second), *map(patch.tap, inputs)))
         return "it is not the only reader of an elementwise result of its own size"
@@ -69,6 +79,7 @@ def _sources(layer: Layer) -> list[OutputSlot]:
     return [source for source in layer.sources if source]
 
 
-def _renumbered(links: tuple[Link, ...], inputs: list[int], first_result: int) -> tuple[Link, ...]:
+def renumbered(links: tuple[Link, ...], inputs: list[int], first_result: int) -> tuple[Link, ...]:
+    """The links as part of another chain, where their inputs and results have these numbers."""
     places = [*inputs, *range(first_result, first_result + len(links))]
     return tuple(attrs.evolve(link, operands=tuple(places[each] for each in link.operands)) for link in links)

@@ -11,8 +11,7 @@ def lower(network: INetwork, layers: Sequence[Layer], refusal: Refusal, passes: 
     foreign = set(network.layers).difference(layers)
 
     def apply(patch: Patch, rule: IRule, at: Layer) -> Applied | str:
-        touched = [*patch.replaced, *(old.layer for old in patch.replacements)]
-        return "another backend runs it" if foreign.intersection(touched) else apply_patch(patch, rule.name)
+        return "another backend runs it" if foreign.intersection(patch._touched) else apply_patch(patch, rule.name)
 
     use_channels_last(layers, foreign, refusal)
     for rules in passes:

@@ -46,7 +46,7 @@ def as_body(body: Body, inputs: Sequence[TensorInfo]) -> INetwork:
     return network
 
 
-def _bound_sizes(field: str, body: INetwork, inputs: Sequence[TensorInfo]) -> dict[str, Dim]:
+def body_sizes(field: str, body: INetwork, inputs: Sequence[TensorInfo]) -> dict[str, Dim]:
     """The names in a body's inputs are its own, and stand for the sizes that it is given."""
     declared = body.input_infos
     require(len(declared) == len(inputs), f"{field} takes {len(declared)} inputs, but is given {len(inputs)}")
@@ -63,7 +63,7 @@ def _bound_sizes(field: str, body: INetwork, inputs: Sequence[TensorInfo]) -> di
 
 def body_outputs(field: str, body: INetwork, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
     """The types that `body` returns, once it is shown to take `inputs`."""
-    sizes = _bound_sizes(field, body, inputs)
+    sizes = body_sizes(field, body, inputs)
     try:
         return [info.with_shape(dims.substitute(d, sizes) for d in info.shape) for info in body.output_infos.values()]
     except ValidationError as error:
@@ -74,7 +74,7 @@ def called(body: Body, inputs: Sequence[OutputSlot]) -> list[OutputSlot]:
     """Add the layers of `body` to the network of `inputs`, of which there is at least one."""
     infos, network = [slot.info for slot in inputs], inputs[0].network
     body = as_body(body, infos)
-    body = specialized(body, _bound_sizes("the body", body, infos), {})
+    body = specialized(body, body_sizes("the body", body, infos), {})
     copies = {layer.output: slot for layer, slot in zip(body.inputs, inputs, strict=True)}
     bindings = {*body.inputs, *body.outputs}
     for layer in body.layers:

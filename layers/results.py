@@ -9,6 +9,7 @@ from netwright.core import (
     Dim,
     InvalidArgumentError,
     Requantization,
+    Rounding,
     Shape,
     TensorInfo,
     layer_type,
@@ -73,3 +74,8 @@ def _check_bias(bias: TensorInfo, scales: Array, output: TensorInfo) -> None:
         np.all(error <= _BIAS_SCALE_TOLERANCE),
         f"the bias has scale {given.scales[0]:.7g}, but must have the input's times the weights', {scales[0]:.7g}",
     )
+
+
+def rounding_of(descriptor: BaseDescriptor) -> Rounding:
+    requantize = descriptor.requantize if isinstance(descriptor, RequantizingDescriptor) else None
+    return requantize.rounding if requantize else Rounding.HALF_AWAY

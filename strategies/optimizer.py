@@ -77,8 +77,7 @@ class Optimizer(IStrategy):
 
     def apply(self, patch: Patch, rule: IRule, at: Layer) -> Applied | str:
         """Apply what `rule` proposes when asked about the layer `at`, or return the reason not to."""
-        touched = [*patch.replaced, *(old.layer for old in patch.replacements)]
-        if kept := next((layer for layer in touched if layer in self._left_alone), None):
+        if kept := next((layer for layer in patch._touched if layer in self._left_alone), None):
             return f"{kept} is to be left alone"
         if self._garbage > _MOST_GARBAGE:
             gc.collect()  # layers have cycles, so weights that are rewritten twice would pile up

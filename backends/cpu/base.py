@@ -1,10 +1,9 @@
 """The factory, and what every CpuAcc workload shares."""
 
 import functools
-import itertools
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from netwright.backends.cpu.language import KernelSpec
 from netwright.backends.cpu.launch import Launch, Program
 from netwright.backends.cpu.passes import PASSES
 from netwright.backends.cpu.target import Target, host_target
+from netwright.backends.linking import linked
 from netwright.backends.lowering import lower
 from netwright.backends.sharing import sub_tensors
 from netwright.core import (
@@ -57,15 +57,10 @@ class CpuWorkloadFactory(IWorkloadFactory):
         return [each for each in sub_tensors(layer) if each.is_contiguous]
 
     def link(self, workloads: Sequence[IWorkload]) -> Sequence[IWorkload]:
-        linked: list[IWorkload] = []
-        for is_native, group in itertools.groupby(workloads, lambda each: type(each).execute is CpuWorkload.execute):
-            if is_native:
-                members = [each for each in group if isinstance(each, CpuWorkload)]
-                linked.append(Program([launch for each in members for launch in each.launches], self.options.threads))
-                linked += [each.check for each in members if each.check]
-            else:
-                linked += group
-        return linked
+        def program(members: "list[CpuWorkload[Any]]") -> Program:
+            return Program([launch for each in members for launch in each.launches], self.options.threads)
+
+        return linked(workloads, CpuWorkload, program)  # type: ignore[type-abstract]
 
 
 cpu_workload = CpuWorkloadFactory.workloads.register

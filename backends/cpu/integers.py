@@ -5,13 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
-from numpy.typing import DTypeLike
 
 from netwright.backends.cpu.language import Kernel
 from netwright.backends.cpu.target import Target
-from netwright.backends.cpu.values import INT32, INT64, Emitted, Index, Int, Mask, Pointer, Vector, intrinsic, splat
+from netwright.backends.cpu.values import (
+    INT32,
+    Emitted,
+    Index,
+    Int,
+    Mask,
+    Vector,
+    intrinsic,
+    shuffle,
+    splat,
+)
 
 # By 32-bit lanes: the feature that has `pmaddwd`, its intrinsic, and the features that have `vpdpwssd`.
 _PAIR_INSTRUCTIONS = {
@@ -118,8 +126,7 @@ class Integers(Emitted):
 
     def shuffled(self, lanes: Sequence[int], other: Integers | None = None) -> Integers:
         """The given lanes, where those of `other` follow this one's."""
-        order = ir.VectorType(INT32, len(lanes))(list(lanes))
-        return self._like(self.builder.shuffle_vector(self.value, self.value if other is None else other.value, order))
+        return self._like(shuffle(self.builder, self.value, (self if other is None else other).value, lanes))
 
     def real(self, wide: bool = False) -> Vector:
         """As float32, or float64 if `wide`."""
@@ -166,40 +173,6 @@ class Integers(Emitted):
     @staticmethod
     def _type(lanes: int, bits: int) -> ir.Type:
         return ir.VectorType(ir.IntType(bits), lanes)
-
-
-class Elements:
-    """The address of elements of any type. `elements + n` is n of them further on."""
-
-    def __init__(self, pointer: Pointer, dtype: DTypeLike) -> None:
-        self._pointer, self._builder, self.dtype = pointer, pointer.builder, np.dtype(dtype)
-        self._element = ir.IntType(8 * self.dtype.itemsize)
-
-    def __add__(self, offset: Int) -> Elements:
-        if isinstance(offset, int) and not offset:
-            return self
-        amount = offset.value if isinstance(offset, Index) else INT64(offset)
-        address = self._builder.gep(self._pointer.value, [amount], source_etype=self._element)
-        return Elements(self._pointer._like(address), self.dtype)
-
-    def viewed(self, dtype: DTypeLike) -> Elements:
-        return Elements(self._pointer, dtype)
-
-    def load(self, lanes: int, count: int | None = None, bits: int | None = None) -> Integers:
-        """`count` elements, repeated to fill the lanes, and widened to `bits`."""
-        count = count or lanes
-        kind = ir.VectorType(self._element, count)
-        loaded = Integers(self._builder, self._builder.load(self._pointer.value, typ=kind, align=1))
-        if count < lanes:
-            loaded = loaded.shuffled([lane % count for lane in range(lanes)])
-        return loaded.resized(bits or loaded.bits, signed=self.dtype.kind == "i")
-
-    def store(self, values: Integers, count: int | None = None) -> None:
-        """The low bits of the first `count` lanes."""
-        values = values.resized(self._element.width)
-        if count and count < values.lanes:
-            values = values.shuffled(range(count))
-        self._builder.store(values.value, self._pointer.value, align=1)
 
 
 class Accumulator:

@@ -78,8 +78,7 @@ class Kernel:
 
     def leading_lanes(self, count: Index) -> Mask:
         """True in the first `count` lanes."""
-        numbers = ir.VectorType(FLOAT, self.lanes)([float(lane) for lane in range(self.lanes)])
-        return Vector(self._builder, numbers) < self.vector(count)
+        return self.vector(0).lane_numbers() < self.vector(count)
 
     def variable(self, initial: Vector | float) -> Variable:
         vector = initial if isinstance(initial, Vector) else self.vector(initial)

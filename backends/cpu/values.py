@@ -60,6 +60,21 @@ def splat(builder: ir.IRBuilder, scalar: ir.Value, lanes: int) -> ir.Value:
     return builder.shuffle_vector(builder.insert_element(zeros, scalar, _FIRST_LANE), zeros, _zeros(INT32, lanes))
 
 
+def shuffle(builder: ir.IRBuilder, first: ir.Value, second: ir.Value, lanes: Sequence[int]) -> ir.Value:
+    """The chosen `lanes` of `first` followed by `second`."""
+    return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(lanes))(list(lanes)))
+
+
+def transposed_square(builder: ir.IRBuilder, lines: Sequence[ir.Value]) -> Sequence[ir.Value]:
+    """Of a power of two of vectors. Each round exchanges one bit of the line's number with that bit of the lane's."""
+    side = len(lines)
+    for bit in (side >> shift for shift in range(1, side.bit_length())):
+        lower = [side + lane - bit if lane & bit else lane for lane in range(side)]
+        upper = [lane + bit for lane in lower]
+        lines = [shuffle(builder, lines[n & ~bit], lines[n | bit], upper if n & bit else lower) for n in range(side)]
+    return lines
+
+
 class Mask(Emitted):
     """The result of a comparison: one truth value for indices, and one per lane for vectors."""
 
@@ -281,8 +296,7 @@ class Vector(Emitted):
 
     def shuffled(self, other: Vector, lanes: Sequence[int]) -> Vector:
         """The chosen `lanes` of this vector followed by `other`."""
-        choice = ir.VectorType(INT32, len(lanes))(list(lanes))
-        return self._like(self.builder.shuffle_vector(self.value, other.value, choice))
+        return self._like(shuffle(self.builder, self.value, other.value, lanes))
 
     def lane_numbers(self) -> Vector:
         """0, 1, 2, ... as a vector of this type."""
@@ -292,8 +306,7 @@ class Vector(Emitted):
         """All lanes combined, in every lane."""
         total, lanes = self, self.value.type.count
         for bit in reversed(range(lanes.bit_length() - 1)):
-            partners = ir.VectorType(INT32, lanes)([lane ^ (1 << bit) for lane in range(lanes)])
-            total = combine(total, self._like(self.builder.shuffle_vector(total.value, total.value, partners)))
+            total = combine(total, total.shuffled(total, [lane ^ (1 << bit) for lane in range(lanes)]))
         return total
 
 
@@ -328,20 +341,19 @@ class Pointer(Emitted):
             return Vector(builder, value)
         if count is None or count == lanes:
             return Vector(builder, builder.load(self.value, typ=self._type, align=4))
-        arguments = self.value, INT32(4), self._leading(count), self._type(None)
-        return Vector(builder, intrinsic(builder, f"llvm.masked.load.v{lanes}f32.p0", self._type, *arguments))
+        return self.load_where(Mask(builder, ir.VectorType(BIT, lanes)([int(lane < count) for lane in range(lanes)])))
 
     def store(self, vector: Vector, count: int | None = None) -> None:
         builder, lanes = self.builder, self._type.count
         value = vector.value
         if count is not None and count != lanes:
             # A shorter vector becomes a few plain stores, which beat a masked one on many processors.
-            value = builder.shuffle_vector(value, value, ir.VectorType(INT32, count)(list(range(count))))
+            value = shuffle(builder, value, value, range(count))
         builder.store(value, self.value, align=4)
 
     def wider(self, factor: int) -> Pointer:
         """For several vectors as one. Their instructions then alternate, which hides a long formula's latency."""
-        return Pointer(self.builder, self.value, self._type.count * factor)
+        return self.with_lanes(self._type.count * factor)
 
     def load_where(self, mask: Mask) -> Vector:
         """Only the lanes of `mask` are touched, as for `store_where`. The others read as zero."""
@@ -383,6 +395,3 @@ class Pointer(Emitted):
 
     def _scalar(self) -> ir.Value:
         return self.builder.load(self.value, typ=FLOAT, align=4)
-
-    def _leading(self, count: int) -> ir.Value:
-        return ir.VectorType(BIT, self._type.count)([int(lane < count) for lane in range(self._type.count)])

@@ -1,7 +1,7 @@
 """GpuAcc's factory, and what every OpenCL workload shares."""
 
-import itertools
 import threading
+import weakref
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import ClassVar, Generic, TypeVar
@@ -11,6 +11,7 @@ import numpy as np
 import pyopencl as cl
 
 from netwright.backends.formulas import Link
+from netwright.backends.linking import linked
 from netwright.backends.lowering import lower
 from netwright.backends.opencl.commands import ClCopyWorkload, Launch, QueuedWorkload, Region, compile_launches
 from netwright.backends.opencl.device import Tuning, chosen_device, name_of, usable_devices
@@ -63,7 +64,8 @@ class ClWorkloadFactory(IWorkloadFactory):
         self.device, self.devices = device.name, [name_of(each) for each in usable_devices()]
         self.memory = ClMemory(device, self._handle_class, self.options.import_memory)
         self.tuning = tuning or device.tuning
-        self._uncompiled: list[Launch] = []
+        # In order, and weak, since a run context that fails halfway never links its launches.
+        self._uncompiled: weakref.WeakKeyDictionary[Launch, None] = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
 
     def refusal(self, layer: Layer) -> str | None:
@@ -87,21 +89,15 @@ class ClWorkloadFactory(IWorkloadFactory):
         """It is compiled at the next `link`, in one program with the others."""
         launch = Launch(kernel, self.memory.device)
         with self._lock:
-            self._uncompiled.append(launch)
+            self._uncompiled[launch] = None
         return launch
 
     def link(self, workloads: Sequence[IWorkload]) -> Sequence[IWorkload]:
         with self._lock:
-            waiting, self._uncompiled = self._uncompiled, []
+            waiting = list(self._uncompiled)
+            self._uncompiled.clear()
             compile_launches(waiting)
-        linked: list[IWorkload] = []
-        for is_queued, group in itertools.groupby(workloads, lambda each: type(each).execute is QueuedWorkload.execute):
-            if is_queued:
-                members = [each for each in group if isinstance(each, QueuedWorkload)]
-                linked += [Region(members), *(each.check for each in members if each.check)]
-            else:
-                linked += group
-        return linked
+        return linked(workloads, QueuedWorkload, Region)  # type: ignore[type-abstract]
 
 
 cl_workload = ClWorkloadFactory.workloads.register

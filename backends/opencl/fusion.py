@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import attrs
-
 from netwright import layers as L
-from netwright.backends.chains import ChainDescriptor, chain_rule
+from netwright.backends.chains import ChainDescriptor, chain_rule, renumbered
 from netwright.backends.formulas import ELEMENTWISE, Link
 from netwright.backends.opencl.base import ClWorkload, ClWorkloadFactory, Epilogue
 from netwright.backends.opencl.formulas import links_of
@@ -58,8 +56,7 @@ def fuse_chain(layer: Layer) -> Proposal:
         given = head.sources if any(head.sources[3:]) else head.sources[:3]  # only the first three may be absent
         if is_private and joint.info == layer.output.info and _head_workload(head.descriptor) and all(given[3:]):
             inputs = list(dict.fromkeys([joint, *sources]))
-            places = [*map(inputs.index, sources), *range(len(inputs), len(inputs) + len(links))]
-            links = tuple(attrs.evolve(link, operands=tuple(places[each] for each in link.operands)) for link in links)
+            links = renumbered(links, list(map(inputs.index, sources)), len(inputs))
             patch = Patch(head, layer)
             fused = GpuFusedDescriptor(head=head.descriptor, head_inputs=len(given), links=links)
             taps = [source and patch.tap(source) for source in (*given, *inputs[1:])]

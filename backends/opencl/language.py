@@ -93,11 +93,11 @@ class Kernel:
         with self.block(f"for (int {counter} = {start}; {counter} < {stop}; {counter} += {step})"):
             yield counter
 
-    def grid(self, *counts: int, last_step: int = 1) -> list[str]:
+    def grid(self, *counts: int, last_step: int = 1, most_items: int = _PLAIN_GROUP) -> list[str]:
         """A work-item for each index below `counts`, the last of which goes in steps. Spare work-items return."""
         counts = (*counts[:-1], -(-counts[-1] // last_step))
         total = math.prod(counts)
-        size = min(_PLAIN_GROUP, self.tuning.group_size, total)
+        size = min(_PLAIN_GROUP, most_items, self.tuning.group_size, total)
         self.groups((-(-total // size),), (size,))
         item = self.let("int", "get_global_id(0)", "item")
         self.line(*[f"if ({item} >= {total}) return;"] * bool(total % size))

@@ -25,7 +25,7 @@ from netwright.core import (
     WorkloadRegistry,
 )
 from netwright.core.dims import shapes_differ
-from netwright.layers import RequantizingDescriptor
+from netwright.layers.results import rounding_of
 
 __all__ = ["RefBaseWorkload", "RefConstantWorkload", "RefWorkload", "RefWorkloadFactory", "ref_workload"]
 
@@ -78,9 +78,7 @@ class RefBaseWorkload(BaseWorkload[Q]):
 
     @property
     def rounding(self) -> Rounding:
-        parameters = self.data.parameters
-        requantize = parameters.requantize if isinstance(parameters, RequantizingDescriptor) else None
-        return requantize.rounding if requantize else Rounding.HALF_AWAY
+        return rounding_of(self.data.parameters)
 
     def execute(self) -> None:
         arrays = [None if handle is None else handle.read() for handle in self.data.inputs]

@@ -61,22 +61,22 @@ class Int8Cell(_IntegerCell):
         gate, scales = self.gates[name], self.parameters.gate_scales
         scale = np.float32(scales[GATES.index(name)] if gate.norm_weights and scales else _GATE_SCALE)
         from_input = x.times(gate.input_weights, None if gate.norm_weights else gate.bias)
-        total = fp.clamp(_scaled(from_input, gate.input_weights.scale * x.scale / scale), 16)
+        total = fp.clamp(fp.rescale(from_input, gate.input_weights.scale * x.scale / scale), 16)
         weights = gate.recurrent_weights
-        total = fp.clamp(total + _scaled(hidden.times(weights), weights.scale * hidden.scale / scale), 16)
+        total = fp.clamp(total + fp.rescale(hidden.times(weights), weights.scale * hidden.scale / scale), 16)
         if peephole := gate.peephole_weights:
             factor = np.float32(2.0 ** (self.cell_integer_bits - 15)) * peephole.scale / scale
-            total = fp.clamp(total + _scaled(peephole.values * cell, factor), 16)
+            total = fp.clamp(total + fp.rescale(peephole.values * cell, factor), 16)
         return _normalized(total, gate.norm_weights, gate.bias) if gate.norm_weights else total
 
     def _output(self, product: Array) -> Array:
         inner = self.parameters.hidden_quantization or self.hidden
-        output = fp.clamp(_scaled(product, np.float32(2**-30) / np.float32(inner.scale)) + inner.zero_point, 8)
+        output = fp.clamp(fp.rescale(product, np.float32(2**-30) / np.float32(inner.scale)) + inner.zero_point, 8)
         if self.projection is None:
             return output
         rows = _Tensor(output, inner)
         factor = self.projection.scale * rows.scale / np.float32(self.hidden.scale)
-        output = _scaled(rows.times(self.projection, self.projection_bias), factor) + self.hidden.zero_point
+        output = fp.rescale(rows.times(self.projection, self.projection_bias), factor) + self.hidden.zero_point
         # As in LiteRT, the bound applies to the stored integers, whatever their zero point.
         return _clipped(fp.clamp(output, 8), self.parameters.projection_clip, self.hidden, 8)
 
@@ -104,10 +104,6 @@ def _activated(gate: str, total: Array) -> Array:
     return (fp.tanh if gate == "cell" else fp.logistic)(total, _GATE_INTEGER_BITS, 16)
 
 
-def _scaled(values: Array, factor: float | np.floating[Any]) -> Array:
-    return fp.multiply(values, fp.quantize_multiplier(factor))
-
-
 def _clipped(stored: Array, bound: float | None, quantization: Quantization, bits: int = 16) -> Array:
     steps = int(min(np.float32(bound or 0) / np.float32(quantization.scale), 2 ** (bits - 1) - 1))
     return np.clip(stored, -steps, steps) if steps else stored
@@ -121,7 +117,7 @@ def _normalized(total: Array, weights: _Tensor, bias: _Tensor | None) -> Array:
     variance = np.where(variance < 1, max(1, int(10000 * weights.scale)), variance)
     result = fp.multiply(total * 2**10 - mean, fp.inverse_sqrt(variance)) * weights.values
     result = fp.rounding_shift_right(result + (bias.values if bias else 0), 10)
-    return fp.clamp(_scaled(result, weights.scale / _GATE_SCALE), 16)
+    return fp.clamp(fp.rescale(result, weights.scale / _GATE_SCALE), 16)
 
 
 def _truncated_quotient(values: Array, divisor: int) -> Array:

@@ -2,6 +2,7 @@ from typing import Any
 
 import numpy as np
 
+from netwright.backends.parameters import crops_and_growth
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.quantized import dequantize, quantize
 from netwright.core import Array
@@ -15,9 +16,8 @@ class RefPadWorkload(RefWorkload[PadDescriptor]):
     def compute_stored(self, input: Array, pads: Array | None, value: Array | None) -> Array:
         if not input.ndim:
             return input
-        pairs = np.array(self.parameters.pads if pads is None else pads, np.int64)
-        crops, growth = np.maximum(-pairs, 0), np.maximum(pairs, 0)
-        kept = input[*(slice(before, size - after) for size, (before, after) in zip(input.shape, crops, strict=True))]
+        crops, growth = crops_and_growth(self.parameters, pads, input.shape)
+        kept = input[*crops]
         mode: Any = self.parameters.mode.value
         if mode != PaddingMode.CONSTANT:
             return np.asarray(np.pad(kept, growth, mode))

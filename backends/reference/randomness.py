@@ -15,6 +15,8 @@ class RefRandomWorkload(RefWorkload[RandomDescriptor]):
     def _generator(self) -> np.random.Generator:
         return np.random.default_rng(self.parameters.seed)
 
-    def compute_stored(self, like: Array) -> Array:
-        is_normal = self.parameters.distribution is Distribution.NORMAL
-        return self._generator.standard_normal(like.shape) if is_normal else self._generator.random(like.shape)
+    def compute_stored(self, input: Array) -> Array:
+        if self.parameters.distribution is Distribution.NORMAL:
+            return self._generator.standard_normal(input.shape)
+        values = np.asarray(self._generator.random(input.shape)).astype(self.parameters.data_type.numpy)
+        return np.where(values < 1, values, np.zeros_like(values))  # a narrow type rounds the highest up to 1

@@ -11,7 +11,7 @@ from netwright.layers import ReduceDescriptor, ReduceOperation, SegmentOperation
 __all__ = ["RefReduceWorkload", "RefSegmentReduceWorkload"]
 
 
-def value_range(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+def _value_range(dtype: np.dtype[Any]) -> tuple[Any, Any]:
     if dtype.kind in "iu":
         return np.iinfo(dtype).min, np.iinfo(dtype).max
     return (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
@@ -21,7 +21,7 @@ def value_range(dtype: np.dtype[Any]) -> tuple[Any, Any]:
 class RefReduceWorkload(RefWorkload[ReduceDescriptor]):
     def compute(self, input: Array) -> Array:
         axes, keep = self.parameters.reduced_axes(input.ndim), self.parameters.keep_dims
-        lowest, highest = value_range(input.dtype)
+        lowest, highest = _value_range(input.dtype)
         # NumPy sums pairwise only along the last axis; elsewhere float32 would drift.
         wide = np.float64 if input.dtype.kind == "f" else None
         match self.parameters.operation:
@@ -53,7 +53,7 @@ class RefSegmentReduceWorkload(RefWorkload[SegmentReduceDescriptor]):
         require(needed <= rows, f"there is a segment {needed - 1}, but 'count' is {rows}; raise it")
         stored = self.output_infos[0].data_type  # float16 arrives widened
         narrow = stored.numpy if stored is DataType.FLOAT16 else input.dtype
-        lowest, highest = np.nan_to_num(np.array(value_range(narrow), narrow))
+        lowest, highest = np.nan_to_num(np.array(_value_range(narrow), narrow))
         combinations: dict[SegmentOperation, tuple[np.ufunc, Any]] = {
             SegmentOperation.SUM: (np.add, 0),
             SegmentOperation.PRODUCT: (np.multiply, 1),

@@ -16,13 +16,13 @@ _COMBINATIONS: dict[CumulativeOperation, np.ufunc] = {
 
 @ref_workload(CumulativeDescriptor)
 class RefCumulativeWorkload(RefWorkload[CumulativeDescriptor]):
-    def compute(self, input: Array, computed_axis: Array | None) -> Array:
+    def compute(self, input: Array, axis: Array | None) -> Array:
         parameters, combine = self.parameters, _COMBINATIONS[self.parameters.operation]
-        axis = axis_of(parameters.axis if computed_axis is None else computed_axis.item(), input.ndim)
+        along = axis_of(parameters.axis if axis is None else axis.item(), input.ndim)
         direction = slice(None, None, -1 if parameters.reverse else 1)
         wide = np.float64 if input.dtype.kind == "f" else input.dtype  # float32 would drift
-        totals = combine.accumulate(np.moveaxis(input, axis, 0)[direction], dtype=wide)
+        totals = combine.accumulate(np.moveaxis(input, along, 0)[direction], dtype=wide)
         if parameters.exclusive:
             totals = np.roll(totals, 1, 0)
             totals[:1] = combine.identity
-        return np.moveaxis(totals[direction], 0, axis)
+        return np.moveaxis(totals[direction], 0, along)

@@ -34,10 +34,10 @@ class RefGridSampleWorkload(RefWorkload[GridSampleDescriptor]):
 
 @ref_workload(AffineGridDescriptor)
 class RefAffineGridWorkload(RefWorkload[AffineGridDescriptor]):
-    def compute(self, matrices: Array, sizes: Array) -> Array:
+    def compute(self, matrices: Array, size: Array) -> Array:
         aligned = self.parameters.align_corners
-        axes = [np.linspace(-1, 1, n) if aligned else (2 * np.arange(n) + 1) / n - 1 for n in sizes.tolist()]
-        points = np.stack([*np.meshgrid(*axes, indexing="ij")[::-1], np.ones(sizes.tolist())], axis=-1)
+        axes = [np.linspace(-1, 1, n) if aligned else (2 * np.arange(n) + 1) / n - 1 for n in size.tolist()]
+        points = np.stack([*np.meshgrid(*axes, indexing="ij")[::-1], np.ones(size.tolist())], axis=-1)
         return np.asarray(np.einsum("...j,nij->n...i", points, matrices))
 
 

@@ -62,7 +62,8 @@ def free_dimension(network: INetwork, name: str, axis: int = 0, inputs: Iterable
     Layers that have the old size baked in follow where that is certain. Otherwise the edit is refused.
     """
     require(isinstance(name, str), f"a dimension's name is a string, not {name!r:.80}")
-    layers = [binding_of(network.inputs, each) for each in listed(inputs)] if inputs is not None else None
+    require(isinstance(axis, SupportsIndex), f"an axis is an integer, not {axis!r:.80}")
+    layers = [binding_of(checked(network).inputs, each) for each in listed(inputs)] if inputs is not None else None
     having = [each for each in checked(network).inputs if -each.output.info.rank <= axis < each.output.info.rank]
     layers = having if layers is None else layers
     require(layers and set(layers) <= set(having), f"there is no axis {axis} to free; choose one that the inputs have")

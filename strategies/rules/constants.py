@@ -14,12 +14,13 @@ from netwright.core import (
     Patch,
     Proposal,
     Shape,
-    SymbolicDim,
     dims,
     rule,
 )
 from netwright.core.patch import is_stateful
 from netwright.core.specialization import specialized
+from netwright.layers.control_flow import body_sizes
+from netwright.strategies.rules.quantized import WEIGHTED, is_clamp
 
 __all__ = ["fold_constants", "inline_known_branch", "inputs_as_parameters", "resolve_reshape"]
 
@@ -28,13 +29,7 @@ _GROWTH_FACTOR = 4
 _ALWAYS_FOLDED_BYTES = 1 << 20
 _TOO_LARGE = "its results are much larger than its inputs"
 
-_WEIGHTED = (
-    L.ConvolutionDescriptor,
-    L.DepthwiseConvolution2dDescriptor,
-    L.TransposeConvolutionDescriptor,
-    L.FullyConnectedDescriptor,
-    L.BatchMatMulDescriptor,
-)
+_PRODUCTS = (*WEIGHTED, L.BatchMatMulDescriptor)
 # The inputs that a field can stand for.
 _PARAMETER_INPUTS: dict[type[BaseDescriptor], tuple[str, ...]] = {
     L.BroadcastToDescriptor: ("shape",),
@@ -91,11 +86,10 @@ def _dequantizes(tensor: OutputSlot) -> bool:
 
 def _stands_for_integers(layer: Layer) -> bool:
     """Whether it multiplies two dequantized tensors, and its result is quantized, perhaps after a clamp."""
-    if not isinstance(layer.descriptor, _WEIGHTED) or not all(_dequantizes(layer.source(index)) for index in (0, 1)):
+    if not isinstance(layer.descriptor, _PRODUCTS) or not all(_dequantizes(layer.source(index)) for index in (0, 1)):
         return False
     for reader in (slot.layer for slot in layer.output.consumers):
-        clamps = isinstance(reader.descriptor, L.ActivationDescriptor) and reader.descriptor.bounds
-        readers = [slot.layer for slot in reader.output.consumers] if clamps else [reader]
+        readers = [slot.layer for slot in reader.output.consumers] if is_clamp(reader) else [reader]
         if any(isinstance(each.descriptor, L.QuantizeDescriptor) for each in readers):
             return True
     return False
@@ -175,10 +169,8 @@ def inline_known_branch(layer: Layer) -> Proposal:
     body = layer.bodies["then_branch" if condition.array.item() else "else_branch"]
     patch = Patch(layer)
     given = [patch.tap(source) for source in layer.sources[1:] if source]
-    # The names of sizes in a body are its own, and stand for the sizes that it is given.
     shapes = {name: tap.info.shape for name, tap in zip(body.input_infos, given, strict=True)}
-    pairs = (pair for name, info in body.input_infos.items() for pair in zip(info.shape, shapes[name], strict=True))
-    sizes = {dim.name: size for dim, size in pairs if isinstance(dim, SymbolicDim) and dim.name}
+    sizes = body_sizes("the branch", body, [tap.info for tap in given])
     if UNKNOWN in sizes.values():
         return "the branch names a size that is known only while running"
     body = specialized(body, sizes, shapes)

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import attrs
 import numpy as np
 
 from netwright import layers as L
@@ -23,17 +22,18 @@ from netwright.core import (
     rule,
 )
 from netwright.core.chunks import read_only
+from netwright.layers.commuting import permuted_quantization
 
 __all__ = ["fuse_quantization", "fuse_quantized_weights", "merge_reinterprets", "remove_requantization"]
 
-_WEIGHTED = (
+WEIGHTED = (
     L.ConvolutionDescriptor,
     L.DepthwiseConvolution2dDescriptor,
     L.TransposeConvolutionDescriptor,
     L.FullyConnectedDescriptor,
 )
 _COMPUTING = (
-    *_WEIGHTED,
+    *WEIGHTED,
     L.ActivationDescriptor,
     L.BatchMatMulDescriptor,
     L.ElementwiseBinaryDescriptor,
@@ -85,7 +85,7 @@ def remove_requantization(layer: Layer) -> Proposal:
 def fuse_quantization(layer: Layer) -> Proposal:
     """A layer between Dequantize and Quantize, with any Relu or Clip after it, becomes a quantized layer."""
     before = layer.source().layer
-    if _is_clamp(before) and isinstance(patch := _quantized(before.source().layer), Patch):
+    if is_clamp(before) and isinstance(patch := _quantized(before.source().layer), Patch):
         return patch
     return _quantized(before)
 
@@ -115,7 +115,7 @@ def _quantized(layer: Layer) -> Proposal:
     if len(endings) != len(layer.outputs):
         return f"a result of {layer} is read by something other than one Quantize"
     patch = Patch(layer, *(each for ending in endings for each in ending if each))
-    is_weighted = isinstance(descriptor, _WEIGHTED)
+    is_weighted = isinstance(descriptor, WEIGHTED)
     sources = layer.sources[:2] if is_weighted else layer.sources
     inputs = [source and _operand(patch, source) for source in sources]
     if isinstance(descriptor, L.ResizeDescriptor):
@@ -141,7 +141,7 @@ def _computed(layer: Layer, inputs: list[OutputSlot | None], requantize: Requant
         if input and right and right.const_tensor and right.info.rank == 2:
             weights = _transposed(right.const_tensor, (0, 1) if descriptor.transpose_right else (1, 0))
             return L.fully_connected(input, weights, requantize=requantize, name=name)
-    if isinstance(descriptor, _WEIGHTED) and (bias := layer.inputs["bias"].source):
+    if isinstance(descriptor, WEIGHTED) and (bias := layer.inputs["bias"].source):
         return L.apply(descriptor, *inputs, _integer_bias(bias, inputs, requantize), name=name)
     return L.apply(descriptor, *inputs, name=name)
 
@@ -187,9 +187,7 @@ def _operand(patch: Patch, tensor: OutputSlot) -> OutputSlot | None:
 
 
 def _transposed(data: ConstTensor, permutation: tuple[int, ...]) -> ConstTensor:
-    quantization = data.info.quantization
-    if quantization and quantization.axis is not None:
-        quantization = attrs.evolve(quantization, axis=permutation.index(quantization.axis))
+    quantization = data.info.quantization and permuted_quantization(data.info.quantization, permutation)
     return ConstTensor(read_only(np.ascontiguousarray(data.array.transpose(permutation))), quantization)
 
 
@@ -199,13 +197,13 @@ def _pads_with_zeros(layer: Layer) -> bool:
     return isinstance(descriptor, L.PadDescriptor) and descriptor.value == 0 and not layer.inputs["value"].source
 
 
-def _is_clamp(layer: Layer) -> bool:
+def is_clamp(layer: Layer) -> bool:
     return isinstance(layer.descriptor, L.ActivationDescriptor) and layer.descriptor.bounds is not None
 
 
 def _ending(tensor: OutputSlot) -> _Ending | None:
     reader, clamp = tensor.sole_consumer, None
-    if reader and _is_clamp(reader.layer):
+    if reader and is_clamp(reader.layer):
         clamp = reader.layer
         reader = clamp.output.sole_consumer
     if reader and isinstance(reader.layer.descriptor, L.QuantizeDescriptor) and tensor.info.data_type.is_float:

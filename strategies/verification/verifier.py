@@ -57,7 +57,7 @@ class Verifier:
         return applied, obstacle
 
     def _check(self, patch: Patch, rule: IRule, at: Layer) -> None:
-        inside = {at, *patch.replaced, *(old.layer for old in patch.replacements)}
+        inside = {at, *patch._touched}
         while True:
             experiment, boundary = cut_out(patch, inside, rule.tolerance)
             producers = {

@@ -279,3 +279,12 @@ def test_join():
         nw.join(first, second)
     with refused(first, r"takes float32\[1, 5\]"):
         nw.join(first, residual((1, 5)))
+
+
+def test_freeing_refuses_what_is_no_network_or_no_axis():
+    network = nw.INetwork()
+    network.add_output("y", network.add_input("x", nw.TensorInfo((1, 2))))
+    with pytest.raises(nw.NetwrightError, match="takes the network first"):
+        nw.free_dimension("model.nw", "batch", inputs=["x"])
+    with pytest.raises(nw.NetwrightError, match="an axis is an integer"):
+        nw.free_dimension(network, "batch", "x")

@@ -136,3 +136,13 @@ def test_cpu_acc_leaves_what_it_has_no_formula_for(build):
     with pytest.raises(nw.NetwrightError, match="CpuAcc"):
         run(build, X / 2, backends=["CpuAcc"])
     np.testing.assert_array_equal(run(build, X / 2, backends=["CpuAcc", "CpuRef"]), run(build, X / 2))
+
+
+@pytest.mark.parametrize("data_type", ["float16", "bfloat16"])
+def test_uniform_values_stay_below_one_in_a_narrow_type(data_type):
+    network = nw.INetwork()
+    x = network.add_input("x", nw.TensorInfo((100_000,)))
+    network.add_output("y", L.cast(L.random_like(x, "uniform", data_type=data_type, seed=0), "float32"))
+    values = nw.compile(network, ["CpuRef"]).run({"x": np.zeros(100_000, np.float32)})["y"]
+    assert values.min() >= 0
+    assert 0.99 < values.max() < 1

@@ -3,7 +3,7 @@
 import attrs
 from llvmlite import ir
 
-from netwright.backends.cpu.kernels.copying import Bytes
+from netwright.backends.cpu.addresses import Bytes
 from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
 from netwright.backends.cpu.values import FLOAT, Index
 from netwright.core import DataType

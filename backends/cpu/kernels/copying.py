@@ -5,42 +5,21 @@ Sizes and strides are run-time values, in bytes, so that a few small kernels ser
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import attrs
 from llvmlite import ir
 
+from netwright.backends.cpu.addresses import Bytes
 from netwright.backends.cpu.language import BYTE, STREAMING_COST, Kernel, KernelSpec, ceil_divide
-from netwright.backends.cpu.values import INT32, INT64, Emitted, Index, Int, splat
+from netwright.backends.cpu.values import Index, Int, shuffle, splat, transposed_square
 
 TASK_BYTES = 8192
 _LONGEST_UNROLLED = 128
 _MOST_INTERLEAVED = 4  # with more, LLVM's shuffles cost more than a square block's
-
-
-class Bytes(Emitted):
-    """An address that counts in bytes."""
-
-    @staticmethod
-    def of(k: Kernel, position: int) -> Bytes:
-        pointer = k.buffer(position)
-        return Bytes(pointer.builder, pointer.value)
-
-    def __add__(self, offset: Int) -> Bytes:
-        amount = offset.value if isinstance(offset, Index) else INT64(offset)
-        return self._like(self.builder.gep(self.value, [amount], source_etype=BYTE))
-
-    def load(self, kind: ir.Type) -> ir.Value:
-        return self.builder.load(self.value, typ=kind, align=1)
-
-    def store(self, value: ir.Value) -> None:
-        self.builder.store(value, self.value, align=1)
-
-    def integer(self, size: int) -> Index:
-        """The signed integer of `size` bytes that lies here."""
-        return Index(self.builder, self.builder.sext(self.load(ir.IntType(8 * size)), INT64))
 
 
 @attrs.frozen
@@ -152,9 +131,7 @@ class Block:
     def move(self, target: Bytes, source: Bytes, target_stride: Index, source_stride: Index) -> None:
         builder, rows, columns = target.builder, self.rows, self.columns
         kind = ir.IntType(8 * self.element)
-
-        def shuffled(first: ir.Value, second: ir.Value, lanes: Sequence[int]) -> ir.Value:
-            return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(lanes))(list(lanes)))
+        shuffled = functools.partial(shuffle, builder)
 
         if self.dense_source:
             whole = source.load(ir.VectorType(kind, rows * columns))
@@ -171,12 +148,7 @@ class Block:
         side = 1 << (max(rows, columns) - 1).bit_length()
         lines = [shuffled(line, line, [min(lane, columns - 1) for lane in range(side)]) for line in lines]
         lines += lines[-1:] * (side - rows)
-        # Each round exchanges one bit of the line's number with that bit of the lane's.
-        for bit in (side >> shift for shift in range(1, side.bit_length())):
-            lower = [side + lane - bit if lane & bit else lane for lane in range(side)]
-            upper = [lane + bit for lane in lower]
-            lines = [shuffled(lines[n & ~bit], lines[n | bit], upper if n & bit else lower) for n in range(side)]
-        for column, line in enumerate(lines[:columns]):
+        for column, line in enumerate(transposed_square(builder, lines)[:columns]):
             (target + target_stride * column).store(shuffled(line, line, range(rows)))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import attrs
 
 from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
-from netwright.backends.cpu.kernels.windows import Axis, Window
+from netwright.backends.cpu.kernels.windows import Window, interior
 from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec, Variable, ceil_divide
 from netwright.backends.cpu.values import Index, Pointer
 from netwright.core import Array
@@ -18,13 +18,6 @@ _MOST_BORDER_TILES = 6  # each has code of its own
 def pack_taps(weights: Array) -> Array:
     """Weights [C, H, W, 1] as a row of channels for each tap."""
     return weights.reshape(len(weights), -1).T
-
-
-def interior(axis: Axis) -> range:
-    """The positions at which every tap lies in the data."""
-    first = min(ceil_divide(axis.before, axis.stride), axis.count)
-    last = (axis.before + axis.size - 1 - (axis.taps - 1) * axis.dilation) // axis.stride
-    return range(first, max(first, min(last + 1, axis.count)))
 
 
 @attrs.frozen

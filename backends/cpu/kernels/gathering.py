@@ -4,7 +4,8 @@ import math
 
 import attrs
 
-from netwright.backends.cpu.kernels.copying import TASK_BYTES, Bytes, Run
+from netwright.backends.cpu.addresses import Bytes
+from netwright.backends.cpu.kernels.copying import TASK_BYTES, Run
 from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
 from netwright.core import Array
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import attrs
 
+from netwright.backends.cpu.kernels.register_tile import most_rows
 from netwright.backends.cpu.language import Kernel, ceil_divide
 from netwright.backends.cpu.target import Target
-from netwright.backends.cpu.values import Index, Int, Mask, Pointer, Vector
+from netwright.backends.cpu.values import Index, Int, Mask, Pointer, Vector, transposed_square
 
-_MOST_ROWS = 8  # each takes an address register
 _BUSY_SUMS = 8  # independent sums that hide the latency of a multiply-add
 _UNROLL = 4
 _PREFETCH_LINES = 32
@@ -57,24 +57,11 @@ def copy_transposed(k: Kernel, target: Matrix, source: Matrix, rows: Int, column
     for row in k.range(0, whole_rows, k.lanes):
         for column in k.range(0, whole_columns, k.lanes):
             square = [source.at(row + n, column).start.load() for n in range(k.lanes)]
-            for n, vector in enumerate(_transposed(square)):
-                target.at(column + n, row).start.store(vector)
+            for n, line in enumerate(transposed_square(row.builder, [each.value for each in square])):
+                target.at(column + n, row).start.store(Vector(row.builder, line))
     for row in k.range(0, rows):
         for column in k.range((row < whole_rows).select(k.index(whole_columns), 0), columns):
             target.at(column, row).start.store(source.at(row, column).start.load(stride=0), 1)
-
-
-def _transposed(square: list[Vector]) -> list[Vector]:
-    """Each round exchanges one bit of the row's number with that of the lane's."""
-    size = len(square)
-    for bit in (size >> n for n in range(1, size.bit_length())):
-        square = [
-            square[row & ~bit].shuffled(
-                square[row | bit], [(size if lane & bit else 0) + (lane & ~bit | row & bit) for lane in range(size)]
-            )
-            for row in range(size)
-        ]
-    return square
 
 
 @attrs.frozen
@@ -86,8 +73,7 @@ class Tile:
 
     @staticmethod
     def tallest(target: Target, vectors: int) -> "Tile":
-        """Beside the sums, registers hold a row of the panel and one factor."""
-        return Tile(max(1, min(_MOST_ROWS, (target.registers - vectors - 1) // vectors)), vectors * target.lanes)
+        return Tile(most_rows(target, vectors), vectors * target.lanes)
 
     @staticmethod
     def fitting(target: Target, rows: int, columns: int) -> "Tile":

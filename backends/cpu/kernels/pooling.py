@@ -4,8 +4,7 @@ import math
 
 import attrs
 
-from netwright.backends.cpu.kernels.depthwise import interior
-from netwright.backends.cpu.kernels.windows import Window
+from netwright.backends.cpu.kernels.windows import Window, interior
 from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec
 from netwright.backends.cpu.values import Index, Pointer, Vector
 from netwright.layers import PoolingAlgorithm

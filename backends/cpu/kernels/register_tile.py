@@ -16,9 +16,14 @@ def tile_time(rows: int, vectors: int) -> float:
     return max(rows * vectors, _BUSY_SUMS) + (rows + vectors) / 8
 
 
+def most_rows(target: Target, vectors: int) -> int:
+    """Beside the sums, registers hold a row of the panel and one factor."""
+    return max(1, min(MOST_ROWS, (target.registers - vectors - 1) // vectors))
+
+
 def tile_rows(target: Target, total: int, vectors: int) -> int:
-    """The best height of the tiles that cover `total` rows. Registers also hold a row of weights and one input."""
-    most = max(1, min(MOST_ROWS, (target.registers - vectors - 1) // vectors, total))
+    """The best height of the tiles that cover `total` rows."""
+    most = max(1, min(most_rows(target, vectors), total))
     return min(range(most, 0, -1), key=lambda rows: ceil_divide(total, rows) * tile_time(rows, vectors))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from netwright.backends.cpu.kernels.copying import Bytes
+from netwright.backends.cpu.addresses import Bytes
 from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec
 from netwright.backends.cpu.values import Index, Int, Pointer, Vector
 from netwright.core import Array

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec
+from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
 from netwright.backends.cpu.values import Index
 from netwright.layers import WindowDescriptor
 
@@ -112,3 +112,10 @@ class ZeroPad(KernelSpec):
             with k.when(~has_data):
                 for at, count in k.tiles(width * channels, k.lanes):
                     (row + at).store(k.vector(0), count)
+
+
+def interior(axis: Axis) -> range:
+    """The positions at which every tap lies in the data."""
+    first = min(ceil_divide(axis.before, axis.stride), axis.count)
+    last = (axis.before + axis.size - 1 - (axis.taps - 1) * axis.dilation) // axis.stride
+    return range(first, max(first, min(last + 1, axis.count)))

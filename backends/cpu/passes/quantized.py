@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from netwright import layers as L
+from netwright.backends.cpu.fused import WEIGHTED
 from netwright.backends.reference.base import RefWorkloadFactory
 from netwright.core import (
     Array,
@@ -21,7 +22,6 @@ from netwright.core import (
 )
 
 BYTES = DataType.INT8, DataType.UINT8
-SUMS = L.Convolution2dDescriptor, L.DepthwiseConvolution2dDescriptor, L.FullyConnectedDescriptor
 
 
 @layer_type()
@@ -71,11 +71,11 @@ def stored_bounds(function: BaseDescriptor, input: TensorInfo) -> tuple[int, int
 
 def _clamped(layer: Layer, last: Layer, bounds: tuple[int, int] | None) -> Patch:
     patch = Patch(*dict.fromkeys((layer, last)))
-    kind = ClampedSumDescriptor if isinstance(layer.descriptor, SUMS) else ClampedBinaryDescriptor
+    kind = ClampedSumDescriptor if isinstance(layer.descriptor, WEIGHTED) else ClampedBinaryDescriptor
     return patch.replace(last.output, L.apply(kind(head=layer.descriptor, bounds=bounds), *patch.tap_inputs(layer)))
 
 
-@rule(*SUMS, L.ElementwiseBinaryDescriptor)
+@rule(*WEIGHTED, L.ElementwiseBinaryDescriptor)
 def take_clamp(layer: Layer) -> Proposal:
     info = layer.output.info
     if info.data_type not in BYTES or not layer.output.sole_consumer:
@@ -87,7 +87,7 @@ def take_clamp(layer: Layer) -> Proposal:
     return _clamped(layer, reader, bounds) if bounds else "no clamp of the stored bytes follows it"
 
 
-@rule(*SUMS, L.ElementwiseBinaryDescriptor)
+@rule(*WEIGHTED, L.ElementwiseBinaryDescriptor)
 def keep_unclamped(layer: Layer) -> Proposal:
     return _clamped(layer, layer, None) if layer.output.info.data_type in BYTES else "it does not give bytes"
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from netwright.backends.chains import ChainDescriptor, links_of
+from netwright.backends.chains import ChainDescriptor, chain_of, links_of
 from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
 from netwright.backends.cpu.kernels.elementwise import Chain
-from netwright.backends.formulas import ELEMENTWISE, MOST_WHOLE_EXPONENT, Link, is_power
+from netwright.backends.formulas import ELEMENTWISE, MOST_WHOLE_EXPONENT, is_power
 from netwright.core import BaseDescriptor, ConstTensorHandle, Layer, require
 
 
@@ -22,13 +22,7 @@ class CpuElementwiseWorkload(CpuWorkload[BaseDescriptor]):
 
     def calls(self) -> Iterable[Call]:
         inputs = [self.input(index) for index in range(len(self.data.inputs))]
-        yield Chain.of(self._links(), self.output.shape, [each.shape for each in inputs]), [self.output, *inputs]
-
-    def _links(self) -> tuple[Link, ...]:
-        if isinstance(self.parameters, ChainDescriptor):
-            return self.parameters.links
         constants = [each.map() if isinstance(each, ConstTensorHandle) else None for each in self.data.inputs]
-        link = Link.of(self.parameters, constants)
-        require(link, f"CpuAcc has {_missing(self.parameters)}")
-        assert link is not None
-        return (link,)
+        links = chain_of(self.parameters, constants)
+        require(links, f"CpuAcc has {_missing(self.parameters)}")
+        yield Chain.of(links, self.output.shape, [each.shape for each in inputs]), [self.output, *inputs]

@@ -9,7 +9,8 @@ from netwright.backends.cpu.base import Call, cpu_workload
 from netwright.backends.cpu.copies import copies
 from netwright.backends.cpu.kernels.gathering import Gather
 from netwright.backends.cpu.workloads.movement import CpuAnyTypeWorkload
-from netwright.core import BaseWorkload, DataType, ExecutionError, Layer, QueueDescriptorWithParameters
+from netwright.backends.reference.gathering import checked
+from netwright.core import BaseWorkload, DataType, Layer, QueueDescriptorWithParameters
 
 
 class IndexCheck(BaseWorkload[QueueDescriptorWithParameters[L.GatherDescriptor]]):
@@ -18,12 +19,11 @@ class IndexCheck(BaseWorkload[QueueDescriptorWithParameters[L.GatherDescriptor]]
     def __init__(self, data: QueueDescriptorWithParameters[L.GatherDescriptor], shape: tuple[int, ...]) -> None:
         super().__init__(data)
         self.axis = data.parameters.axis % len(shape)
-        self.size, self.alarm = shape[self.axis], np.zeros(2, np.int64)
+        self.shape, self.alarm = shape, np.zeros(2, np.int64)
 
     def execute(self) -> None:
         if self.alarm[0]:
-            index = self.alarm[1]
-            raise ExecutionError(f"the index {index} is out of range for axis {self.axis}, whose size is {self.size}")
+            checked(self.alarm[1:], self.shape, self.axis)
 
 
 @cpu_workload(L.GatherDescriptor)
@@ -42,7 +42,7 @@ class CpuGatherWorkload(CpuAnyTypeWorkload[L.GatherDescriptor]):
         self.check = check = IndexCheck(self.data, input.shape)
         kernel = Gather.of(input, indices, range(check.axis, check.axis + 1), self.parameters.batch_dims)
         if not output.size:  # the indices are checked all the same
-            output, input = np.empty(indices.size, np.uint8), np.zeros(check.size, np.uint8)
+            output, input = np.empty(indices.size, np.uint8), np.zeros(input.shape[check.axis], np.uint8)
             kernel = Gather.of(input, indices, range(1))
         yield from copies(check.alarm, np.zeros_like(check.alarm), self.target.lanes)
         yield kernel, [output, input, indices, check.alarm]

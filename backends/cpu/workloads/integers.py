@@ -8,7 +8,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
-from netwright.backends.cpu.fused import Geometry
+from netwright.backends.cpu.fused import WEIGHTED, Geometry
 from netwright.backends.cpu.kernels.integer import elementwise, pooling, softmax
 from netwright.backends.cpu.kernels.integer.convolution import IntegerConvolution
 from netwright.backends.cpu.kernels.integer.depthwise import MOST_TAPS, IntegerDepthwise
@@ -38,10 +38,10 @@ from netwright.core import (
     Layer,
     QueueDescriptorWithParameters,
     Requantization,
-    Rounding,
     TensorInfo,
     require,
 )
+from netwright.layers.results import rounding_of
 
 D = TypeVar("D", bound=BaseDescriptor)
 Infos = Sequence[TensorInfo]
@@ -52,11 +52,6 @@ _OVERFLOW = "its fixed-point arithmetic could overflow 32 bits"
 
 def _head(descriptor: BaseDescriptor) -> BaseDescriptor:
     return descriptor.head if isinstance(descriptor, quantized.ClampedDescriptor) else descriptor
-
-
-def _rounding(descriptor: BaseDescriptor) -> Rounding:
-    requantize = descriptor.requantize if isinstance(descriptor, L.RequantizingDescriptor) else None
-    return requantize.rounding if requantize else Rounding.HALF_AWAY
 
 
 def _scale(info: TensorInfo) -> float:
@@ -85,7 +80,7 @@ class IntegerWorkload(CpuWorkload[D], Generic[D]):
         data.validate()
         handles, descriptor = [handle for handle in data.inputs if handle], data.parameters
         self.head, self.inputs, self.result = _head(descriptor), [each.info for each in handles], data.outputs[0].info
-        self.rounding = _rounding(self.head)
+        self.rounding = rounding_of(self.head)
         self.bounds = descriptor.bounds if isinstance(descriptor, quantized.ClampedDescriptor) else None
         constants = [each.map() if isinstance(each, ConstTensorHandle) else None for each in handles]
         reason = self.unsupported(self.head, self.inputs, self.result, constants)
@@ -105,7 +100,7 @@ class IntegerWorkload(CpuWorkload[D], Generic[D]):
         return _byte_refusal(*inputs, output)
 
 
-@cpu_workload(quantized.ClampedSumDescriptor, *quantized.SUMS, data_types=BYTES)
+@cpu_workload(quantized.ClampedSumDescriptor, *WEIGHTED, data_types=BYTES)
 class CpuIntegerConvolutionWorkload(IntegerWorkload[BaseDescriptor]):
     @classmethod
     def unsupported(cls, head: BaseDescriptor, inputs: Infos, output: TensorInfo, constants: Constants) -> str | None:
@@ -118,12 +113,12 @@ class CpuIntegerConvolutionWorkload(IntegerWorkload[BaseDescriptor]):
         if weights.data_type not in BYTES or not weights.quantization or not arrays[0].size:
             return f"its integer kernels take some quantized int8 or uint8 weights, not {weights}"
         outputs = arrays[0].shape[-1] if isinstance(head, L.DepthwiseConvolution2dDescriptor) else len(arrays[0])
-        scales, products = sum_scales(input, weights, output, _rounding(head)), arrays[0].size // outputs
+        scales, products = sum_scales(input, weights, output, rounding_of(head)), arrays[0].size // outputs
         if not np.isfinite(scales).all():
             return "the ratio of its scales is too large for float32"
-        biases = (narrowed_bias(bias, products, scales, _rounding(head)) for bias in arrays[1:])
+        biases = (narrowed_bias(bias, products, scales, rounding_of(head)) for bias in arrays[1:])
         largest = products * MOST_STEPS**2 + sum(np.abs(bias.astype(float)) for bias in biases)
-        if _rounding(head).is_fixed_point and not fits_32_bits(largest, fp.quantize_multiplier(scales)):
+        if rounding_of(head).is_fixed_point and not fits_32_bits(largest, fp.quantize_multiplier(scales)):
             return _OVERFLOW
         return None if np.all(largest < 2**31) else "its sums could overflow 32 bits"
 
@@ -166,8 +161,8 @@ class CpuIntegerBinaryWorkload(IntegerWorkload[BaseDescriptor]):
         head: L.ElementwiseBinaryDescriptor, inputs: Infos, output: TensorInfo
     ) -> elementwise.FixedPointScaling | elementwise.RealScaling:
         (left, right), step = map(_scale, inputs), _scale(output)
-        if not _rounding(head).is_fixed_point:
-            return elementwise.RealScaling((left, right), step, _rounding(head))
+        if not rounding_of(head).is_fixed_point:
+            return elementwise.RealScaling((left, right), step, rounding_of(head))
         if head.operation is L.BinaryOperation.MULTIPLY:
             return elementwise.FixedPointScaling(_multiplier(fp.quantize_multiplier(left * right / step)))
         shift, common = addition_scales(left, right, 8)
@@ -266,7 +261,7 @@ class CpuIntegerMeanWorkload(IntegerWorkload[L.ReduceDescriptor]):
             return "its mean of bytes takes a fixed number of elements, below a million"
         multiplier = mean_multiplier(_scale(input) / _scale(output), count)
         return (
-            _OVERFLOW if _rounding(head).is_fixed_point and not fits_32_bits(count * MOST_STEPS, multiplier) else None
+            _OVERFLOW if rounding_of(head).is_fixed_point and not fits_32_bits(count * MOST_STEPS, multiplier) else None
         )
 
     def calls(self) -> Iterable[Call]:
@@ -291,7 +286,7 @@ class CpuIntegerSoftmaxWorkload(IntegerWorkload[L.SoftmaxDescriptor]):
         assert isinstance(head, L.SoftmaxDescriptor)
         if reason := _byte_refusal(*inputs, output):
             return reason
-        if not (_rounding(head).is_fixed_point and np.float32(head.beta) > 0 and _scale(output) == 2**-8):
+        if not (rounding_of(head).is_fixed_point and np.float32(head.beta) > 0 and _scale(output) == 2**-8):
             return "its softmax of bytes is LiteRT's: fixed-point rounding, a positive beta and steps of 1/256"
         size = output.shape[head.axis]
         fits = isinstance(size, int) and size <= softmax.LONGEST
@@ -320,7 +315,7 @@ class CpuByteConcatWorkload(CpuConcatWorkload):
         for index in range(len(self.data.inputs)):
             info, input = self.handle(index).info, self.input(index)
             if input.size and output.quantization and info.with_shape(()) != output.with_shape(()):
-                requantize = Requantization(output.quantization, output.data_type, _rounding(self.parameters))
+                requantize = Requantization(output.quantization, output.data_type, rounding_of(self.parameters))
                 table = quantized.byte_table(L.OriginsDescriptor(axis=0, requantize=requantize), info)
                 self._converted[index] = np.empty(input.shape, table.dtype)
                 yield elementwise.LookUp(input.size), [self._converted[index], input, table]

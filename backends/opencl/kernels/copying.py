@@ -21,14 +21,15 @@ def copies(target: View | Destination, source: View, tuning: Tuning) -> Iterator
     source, destination = source.reshaped(shape), destination.reshaped(shape)
     dense = next((axis for axis, runs in enumerate(source.axes[:-1]) if runs[-1][1] == 1), None)
     if dense is None or not (side := _tile_side(min(shape[dense], shape[-1]), source, tuning)):
-        yield _copy(source, destination, tuning)
+        yield streamed("copy", source, destination, tuning)
     else:
         order = [*(axis for axis in range(len(shape) - 1) if axis != dense), dense, len(shape) - 1]
         yield _tiled_transpose(source.transposed(order), destination.transposed(order), side, tuning)
 
 
-def _copy(source: View, destination: Destination, tuning: Tuning) -> Kernel:
-    kernel, as_bits = Kernel("copy", tuning), not destination.links
+def streamed(role: str, source: View, destination: Destination, tuning: Tuning) -> Kernel:
+    """Each element goes through the destination's chain, if it has one. The two have one shape."""
+    kernel, as_bits = Kernel(role, tuning), not destination.links
     read, result = kernel.reads(source, as_bits=as_bits), Result(kernel, destination, as_bits=as_bits)
     width = kernel.width(source.shape[-1])
     indices = kernel.grid(*source.shape, last_step=width)

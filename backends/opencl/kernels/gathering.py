@@ -8,11 +8,7 @@ from netwright.backends.opencl.views import View
 def gather(input: View, indices: View, output: View, tuning: Tuning) -> Kernel:
     """From [batch, outer, *sizes, inner] by [batch, count, len(sizes)] to [batch, outer, count, inner]."""
     kernel = Kernel("gather", tuning)
-    read, chosen, written = (
-        kernel.reads(input, as_bits=True),
-        kernel.reads(indices),
-        kernel.writes(output, as_bits=True),
-    )
+    read, chosen, written = _tensors(kernel, input, indices, output)
     width = kernel.width(output.shape[-1])
     batch, outer, entry, inner = kernel.grid(*output.shape, last_step=width)
     places = [_place(kernel, chosen, [batch, entry, str(n)], size) for n, size in enumerate(input.shape[2:-1])]
@@ -22,11 +18,7 @@ def gather(input: View, indices: View, output: View, tuning: Tuning) -> Kernel:
 
 def gather_elements(input: View, indices: View, output: View, axis: int, tuning: Tuning) -> Kernel:
     kernel = Kernel("gather_elements", tuning)
-    read, chosen, written = (
-        kernel.reads(input, as_bits=True),
-        kernel.reads(indices),
-        kernel.writes(output, as_bits=True),
-    )
+    read, chosen, written = _tensors(kernel, input, indices, output)
     at = kernel.grid(*output.shape)
     written.store(at, read.load([*at[:axis], _place(kernel, chosen, at, input.shape[axis]), *at[axis + 1 :]]))
     return kernel
@@ -44,6 +36,10 @@ def extremes(indices: View, found: View, tuning: Tuning) -> Kernel:
     written.store([0, share, column], "least")
     written.store([1, share, column], "greatest")
     return kernel
+
+
+def _tensors(kernel: Kernel, input: View, indices: View, output: View) -> tuple[Tensor, Tensor, Tensor]:
+    return kernel.reads(input, as_bits=True), kernel.reads(indices), kernel.writes(output, as_bits=True)
 
 
 def _place(kernel: Kernel, indices: Tensor, at: list[str], size: int) -> str:

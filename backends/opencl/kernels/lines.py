@@ -123,11 +123,11 @@ class Lines:
 
     def _share_out(self, outer: int, columns: int) -> None:
         kernel, items = self.kernel, outer * columns
-        room = _power_of_two(min(kernel.tuning.group_size, kernel.tuning.local_bytes // (4 * self.count)))
+        room = _power_of_two_below(min(kernel.tuning.group_size, kernel.tuning.local_bytes // (4 * self.count)))
         if self._is_along:
-            team = min(room, _power_of_two(self._steps // 2))
+            team = min(room, _power_of_two_below(self._steps // 2))
         else:
-            team = _power_of_two(min(room // min(columns, _NEIGHBOURS), self._steps // 4, _ENOUGH_ITEMS // items))
+            team = _power_of_two_below(min(room // min(columns, _NEIGHBOURS), self._steps // 4, _ENOUGH_ITEMS // items))
         self._team, self._own_steps = team, str(self._steps)
         self._member, self._has_line = "0", "true"
         if team == 1:
@@ -191,6 +191,6 @@ class Lines:
         return total
 
 
-def _power_of_two(limit: int) -> int:
+def _power_of_two_below(limit: int) -> int:
     """The largest that is at most `limit`, or else 1."""
     return 1 << max(limit.bit_length() - 1, 0)

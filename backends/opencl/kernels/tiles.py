@@ -68,14 +68,14 @@ class Tile:
 
     @staticmethod
     def of(product: Product, tuning: Tuning) -> "Tile":
-        width = min(tuning.lanes, _power_of_two(product.columns))
+        width = min(tuning.lanes, _power_of_two_above(product.columns))
         vectors = -(-product.columns // width)
         if tuning.local_bytes and product.depth:
             affordable = product.batches * product.rows * vectors // _ENOUGH_ITEMS
-            rows = min(_STAGED_ROWS, _power_of_two(max(2, affordable)), product.rows)
-            across = min(_STAGED_ACROSS, _power_of_two(vectors), tuning.group_size)
+            rows = min(_STAGED_ROWS, _power_of_two_above(max(2, affordable)), product.rows)
+            across = min(_STAGED_ACROSS, _power_of_two_above(vectors), tuning.group_size)
             size = min(tuning.group_size, _SMALL_GROUP if affordable < 2 else _LARGE_GROUP)
-            down = min(size // across, _power_of_two(-(-product.rows // rows)))
+            down = min(size // across, _power_of_two_above(-(-product.rows // rows)))
             while down:
                 tile = Tile(rows, 1, width, down, across)
                 # Half of the memory, so that one group can compute while another loads.
@@ -184,9 +184,9 @@ def _direct(kernel: Kernel, product: Product, sums: _Sums, left: Left, right: Ri
     down, across = -(-product.rows // tile.rows), -(-product.columns // tile.columns)
     # The larger factor is read once, while the smaller one goes round.
     if product.columns * product.taps > product.rows:
-        batch, x, y = spread(kernel, product.batches, across, down)
+        batch, x, y = _spread(kernel, product.batches, across, down)
     else:
-        batch, y, x = spread(kernel, product.batches, down, across)
+        batch, y, x = _spread(kernel, product.batches, down, across)
     top, start = kernel.let("int", f"{y} * {tile.rows}", "top"), kernel.let("int", f"{x} * {tile.columns}", "start")
     if product.depth:
         rows = [sums.row(f"{top} + {n}") for n in range(tile.rows)]
@@ -247,15 +247,10 @@ def _staged(kernel: Kernel, product: Product, sums: _Sums, left: Left, right: Ri
     return batch, f"{top} + {down} * {tile.rows}", f"{start} + {across} * {tile.width}"
 
 
-def spread(kernel: Kernel, *counts: int) -> list[str]:
+def _spread(kernel: Kernel, *counts: int) -> list[str]:
     """`Kernel.grid` for work-items that each do much, in groups small enough to keep every core busy."""
-    total = math.prod(counts)
-    size = min(64, kernel.tuning.group_size, _power_of_two(-(-total // 64)))
-    kernel.groups((-(-total // size),), (size,))
-    item = kernel.let("int", "get_global_id(0)", "item")
-    kernel.line(*[f"if ({item} >= {total}) return;"] * bool(total % size))
-    return kernel.unravel(item, counts)
+    return kernel.grid(*counts, most_items=_power_of_two_above(-(-math.prod(counts) // 64)))
 
 
-def _power_of_two(least: int) -> int:
+def _power_of_two_above(least: int) -> int:
     return 1 << (least - 1).bit_length()

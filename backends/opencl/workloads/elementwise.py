@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from netwright import layers as L
-from netwright.backends.chains import ChainDescriptor
-from netwright.backends.formulas import ELEMENTWISE, Link
+from netwright.backends.chains import ChainDescriptor, chain_of
+from netwright.backends.formulas import ELEMENTWISE
 from netwright.backends.opencl.base import cl_workload
 from netwright.backends.opencl.formulas import formula, links_of
 from netwright.backends.opencl.kernels.elementwise import elementwise
@@ -69,11 +69,6 @@ class ClElementwiseWorkload(ClTypedWorkload[BaseDescriptor]):
         if not output.data_type.is_float:
             return super().kernels()
         first, *others = (self.input(index).broadcast_to(output.shape) for index in range(count))
-        return [elementwise(first, Destination(output, self._links(), tuple(others)), self.tuning)]
-
-    def _links(self) -> tuple[Link, ...]:
-        if isinstance(self.parameters, ChainDescriptor):
-            return self.parameters.links
-        link = Link.of(self.parameters, [self.constant(index) for index in range(len(self.data.inputs))], formula)
-        assert link is not None
-        return (link,)
+        links = chain_of(self.parameters, list(map(self.constant, range(count))), formula)
+        assert links
+        return [elementwise(first, Destination(output, links, tuple(others)), self.tuning)]

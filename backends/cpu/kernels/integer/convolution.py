@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from netwright.backends.cpu.integers import Accumulator, Elements, Integers, products_per_lane
+from netwright.backends.cpu.addresses import Elements
+from netwright.backends.cpu.integers import Accumulator, Integers, products_per_lane
 from netwright.backends.cpu.kernels.integer.requantization import Requantizer, Stored
 from netwright.backends.cpu.kernels.windows import Axis, Window
 from netwright.backends.cpu.language import Kernel, KernelSpec, ceil_divide

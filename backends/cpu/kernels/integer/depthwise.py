@@ -3,7 +3,8 @@
 import attrs
 import numpy as np
 
-from netwright.backends.cpu.integers import Elements, Integers
+from netwright.backends.cpu.addresses import Elements
+from netwright.backends.cpu.integers import Integers
 from netwright.backends.cpu.kernels.integer.convolution import TASKS, best_tile, centred, existing, reach
 from netwright.backends.cpu.kernels.integer.requantization import MOST_STEPS, Requantizer, Stored
 from netwright.backends.cpu.kernels.windows import Window

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from netwright.backends.cpu.integers import Elements, Integers
+from netwright.backends.cpu.addresses import Elements
+from netwright.backends.cpu.integers import Integers
 from netwright.backends.cpu.kernels.integer.requantization import Stored, multiplied, rounded
 from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
 from netwright.backends.cpu.values import Index

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import attrs
 import numpy as np
 
-from netwright.backends.cpu.integers import Elements, Integers
+from netwright.backends.cpu.addresses import Elements
+from netwright.backends.cpu.integers import Integers
 from netwright.backends.cpu.language import Kernel
 from netwright.backends.cpu.target import Target
 from netwright.backends.cpu.values import Index, Vector, intrinsic

@@ -3,7 +3,8 @@
 import attrs
 import numpy as np
 
-from netwright.backends.cpu.integers import Accumulator, Elements, Integers
+from netwright.backends.cpu.addresses import Elements
+from netwright.backends.cpu.integers import Accumulator, Integers
 from netwright.backends.cpu.kernels.integer.requantization import Stored
 from netwright.backends.cpu.language import Kernel, KernelSpec
 from netwright.backends.cpu.values import Index
