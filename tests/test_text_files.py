@@ -47,6 +47,7 @@ def test_numbers_as_people_save_them(text):
 
 def test_a_skipped_heading_is_reported():
     assert "line 1 is skipped as a heading: 'a,b,c'" in warnings_of(*reading(saved("a,b,c\n1,2,3", "X.CSV"), ROWS))
+    assert "line 1 is read as data" in warnings_of(*reading(saved("0,1,2\n1.0,2.5,3.0"), ROWS))
 
 
 @pytest.mark.parametrize(
@@ -70,6 +71,10 @@ def test_a_skipped_heading_is_reported():
         ("1 2 3\n4 five 6", "line 2: 'five' is not a number"),
         ("1.O 2 3\n4 5 6", "line 1: '1.O' is not a number"),
         ("NA 2 3\n4 5 6", "line 1: 'NA' is not a number"),
+        ("#DIV/0!,2,3\n4,5,6", "line 1: '#DIV/0!' is not a number"),
+        ("n/a\n1\n2\n3", "line 1: 'n/a' is not a number"),
+        ("a,b,c\n1,2,\n4,5,\n7,8,", "line 2: column 3 is empty"),
+        ('""\n1\n2\n3', "line 1: column 1 is empty"),
         ("1 2 1e39", "line 1: '1e39' is too large"),
         ("1 2 3 4", "holds 4 numbers, but the input 'x' is float32[batch, 3], which takes a multiple of 3"),
         ("", "holds 0 numbers"),

@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 from numpy.lib.format import write_array
@@ -43,7 +44,8 @@ def write_outputs(path: Path, outputs: Mapping[str, Array]) -> None:
             return
         (array,) = arrays.values()
         if (separator := _TEXT_SEPARATORS.get(path.suffix.lower())) is None:
-            write_array(file, array, allow_pickle=False)
+            # Given a real file, NumPy writes through C's stdio, and misses a disk that fills up in the last block.
+            write_array(SimpleNamespace(write=file.write), array, allow_pickle=False)
         elif array.size:
             rows = np.atleast_1d(array.astype(np.uint8) if array.dtype == bool else array)
             # NumPy's scalars print the fewest digits that read back the same.

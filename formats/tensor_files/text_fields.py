@@ -11,6 +11,8 @@ _NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d{1,9})?|inf|infinity|na
 _DECIMAL_COMMA = re.compile(r"[+-]?(\d+|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([, ]\d{2,3})*[, ]\d{3}(\.\d+)?")
 _INNER_COMMA = re.compile(f"{_DECIMAL_COMMA.pattern}|{_THOUSANDS.pattern}", re.IGNORECASE)
+_COMMENT = re.compile(r"(^|\s)#(\s.*|$)")  # without the space, it may be a spreadsheet's #DIV/0! or ####
+_LIKE_DATA = re.compile(r"\W*\d.*|#[A-Z/0]+[!?]|#?n/?a|null|none|[-?#]+", re.IGNORECASE)
 _BRACKETS = re.compile(r"[\[\]{}]")
 _QUOTED = re.compile(r'"[^"]*"')
 _TRUTH = {"true": "1", "false": "0"}
@@ -32,16 +34,21 @@ class NumberFile:
         self._lines = [
             (line, content)
             for line, whole in enumerate(text.replace("\N{MINUS SIGN}", "-").split("\n"), 1)
-            if not whole.lstrip().startswith("#")
-            for part in _BRACKETS.split(re.sub(r"\s#\s.*", "", whole))
-            if (content := part.strip(" ")).strip(' \t,;|"')
+            for part in _BRACKETS.split(_COMMENT.sub("", whole))
+            if (content := part.strip(" ")).strip(' \t,;|"') or content == '""'  # a lone column's empty cell
         ]
-        self._drop_headings()
+        headings = self._take_headings()
         for line, content in self._lines:
             self._check_commas(line, content)
         rows = [(line, _cells(content)) for line, content in self._lines]
-        self._check_gaps(rows)
+        self._check_gaps(rows, [(line, _cells(content)) for line, content in headings[-1:]])
         self.fields = [(line, number) for line, cells in rows for number in self._numbers(line, cells)]
+        for line, content in headings:
+            warnings.warn(f"{path}: line {line} is skipped as a heading: {content!r:.60}", stacklevel=2)
+        if len(rows) > 1 and _numbers_the_columns(rows[0][1], rows[1][1]):
+            warnings.warn(
+                f"{path}: line {rows[0][0]} is read as data; delete it if it numbers the columns", stacklevel=2
+            )
 
     def fault(self, line: int, cause: str) -> FileError:
         return FileError(f"{self._path}: line {line}: {cause}")
@@ -67,11 +74,13 @@ class NumberFile:
             "and separate numbers in one way, such as by spaces",
         )
 
-    def _drop_headings(self) -> None:
+    def _take_headings(self) -> list[tuple[int, str]]:
         """Titles and the names of columns come first. A line that starts with a number is data."""
         for count, (line, content) in enumerate(self._lines):
             cells = _cells(content)
-            if any(re.match(r"\W*\d", cell) or _NUMBER.fullmatch(_plain(cell.partition(" ")[0])) for cell in cells):
+            if not any(cells) or any(
+                _LIKE_DATA.fullmatch(cell) or _NUMBER.fullmatch(_plain(cell.partition(" ")[0])) for cell in cells
+            ):
                 break
             words = content.split()
             if len(words) > 2 and all(_NUMBER.fullmatch(_bare(word)) for word in words[1:]):
@@ -81,9 +90,8 @@ class NumberFile:
                 raise self.fault(line, "the first column has no name, as row numbers have; save the file without it")
         else:
             count = 0
-        for line, content in self._lines[:count]:
-            warnings.warn(f"{self._path}: line {line} is skipped as a heading: {content!r:.60}", stacklevel=2)
-        del self._lines[:count]
+        headings, self._lines = self._lines[:count], self._lines[count:]
+        return headings
 
     def _check_commas(self, line: int, content: str) -> None:
         """Where something else separates numbers, a comma between digits may be part of one."""
@@ -95,9 +103,9 @@ class NumberFile:
             if "," in value and _INNER_COMMA.fullmatch(value):
                 raise self._ambiguous(line, value)
 
-    def _check_gaps(self, rows: list[_Row]) -> None:
+    def _check_gaps(self, rows: list[_Row], names: list[_Row]) -> None:
         """An empty cell would shift all later numbers, unless it is a margin or follows a last separator."""
-        starts, ends = ({len(cells) for _, cells in rows if cells[side] and len(cells) > 1} for side in (0, -1))
+        starts, ends = ({len(cells) for _, cells in names + rows if cells[side]} for side in (0, -1))
         for line, cells in rows:
             filled = [index for index, cell in enumerate(cells) if cell]
             first = 0 if len(cells) in starts or not filled else filled[0]
@@ -115,6 +123,11 @@ class NumberFile:
                     raise self.fault(line, f"{word!r:.40} is not a number; write numbers as in -12, 0.5 or 1e-3")
                 numbers.append(number)
         return numbers
+
+
+def _numbers_the_columns(first: list[str], second: list[str]) -> bool:
+    """pandas heads nameless columns with 0, 1, 2 and so on."""
+    return first == list(map(str, range(len(second)))) and all("." in cell for cell in second)
 
 
 def _bare(text: str) -> str:
