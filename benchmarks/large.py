@@ -109,7 +109,7 @@ def in_fresh_process(function, *arguments):
         (process,) = multiprocessing.active_children()
         while not future.done():
             peak = max(peak, megabytes("RssAnon", process.pid))
-            time.sleep(0.005)
+            time.sleep(0.02)
         return future.result() | {"peak": peak}
 
 

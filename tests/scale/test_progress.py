@@ -47,7 +47,7 @@ def test_a_terminal_shows_counts_and_is_left_clean():
     with subprocess.Popen(COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=terminal) as process:
         os.close(terminal)
         shown = b""
-        while b"5 of 7 layers" not in shown and select.select([screen], [], [], 60)[0]:
+        while b"6 of 7 layers" not in shown and len(shown) < 200_000 and select.select([screen], [], [], 60)[0]:
             shown += os.read(screen, 4096)
         printed, _ = process.communicate(b"\n")
     with suppress(OSError):  # how Linux ends a terminal's output
@@ -55,7 +55,7 @@ def test_a_terminal_shows_counts_and_is_left_clean():
             shown += data
     os.close(screen)
     assert process.returncode == 0
-    assert re.search(rb"Optimizing [^\r]*5 of 7 layers", shown)
+    assert re.search(rb"Optimizing [^\r]*6 of 7 layers", shown)
     assert shown.endswith(b"\x1b[2K")  # the line is erased
     assert printed.startswith(b"waiting\n")
     assert printed.endswith(b"Wrote out.nw\n")
