@@ -11,6 +11,8 @@ from netwright import layers as L
 from netwright.core.backend import registered_backends
 from netwright.strategies import rules
 from support.networks import run
+from support.opencl import BACKENDS as OPENCL
+from support.opencl import Recording
 from support.random_networks import networks
 
 pytestmark = pytest.mark.filterwarnings("error:.*applied unchecked")
@@ -88,10 +90,43 @@ def test_saving_and_loading_preserves_results(sample, tmp_path_factory):
         assert_preserved(sample, run(loaded, **sample.feeds))
 
 
-@pytest.mark.parametrize("backend", [backend for backend in registered_backends() if backend != "CpuRef"])
+@pytest.mark.parametrize("backend", sorted(set(registered_backends()) - {"CpuRef", *OPENCL}))
 @pytest.mark.parametrize("optimize", [False, True])
 @share_of_examples(0.15)
 @given(sample=networks())
 def test_each_backend_preserves_results(sample, backend, optimize):
     model = nw.compile(sample.network, [backend, "CpuRef"], threads=1, optimize=optimize)
+    assert_preserved(sample, model.run(sample.feeds).values())
+
+
+class Refusing(Recording):
+    """Leaves one type of layer to CpuRef, so that tensors go to the host and back."""
+
+    def __init__(self, backend, gpu_like, refused):
+        super().__init__([backend, "CpuRef"], gpu_like)
+        self.refused = refused
+
+    def create_factory(self, backend, options):
+        factory = super().create_factory(backend, options)
+        if backend != "CpuRef":
+            refusal = factory.refusal
+            factory.refusal = lambda layer: "it is refused" if layer.type_name == self.refused else refusal(layer)
+        return factory
+
+
+# Each network takes seconds to compile, so the settings are paired instead of crossed.
+@pytest.mark.parametrize(
+    ("backend", "gpu_like", "optimize", "refused"),
+    [
+        ("GpuAcc", False, False, "ElementwiseBinary"),
+        ("GpuAcc", True, True, None),
+        ("GpuFsa", False, True, None),
+        ("GpuFsa", True, False, "Activation"),
+    ],
+)
+@share_of_examples(0.07)
+@given(sample=networks(most_motifs=5))
+def test_each_opencl_backend_preserves_results(sample, backend, gpu_like, optimize, refused):
+    network = nw.optimize(sample.network) if optimize else sample.network
+    model = network.execute_strategy(Refusing(backend, gpu_like, refused))
     assert_preserved(sample, model.run(sample.feeds).values())
