@@ -1,7 +1,7 @@
 """Writing an ONNX file."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from netwright import layers as L
@@ -18,6 +18,7 @@ from netwright.formats.onnx.writing.protos import prune
 from netwright.formats.onnx.writing.registry import REWRITES
 from netwright.formats.onnx.writing.rounding import keeps_rounding
 from netwright.formats.onnx.writing.signatures import HIGHEST_OPSET, LOWEST_OPSET, NeedsOpset
+from netwright.formats.writing.legalizer import bodies_first
 from netwright.formats.writing.writer import Writer
 from netwright.strategies.rules import fold_constants, to_layout
 
@@ -53,7 +54,7 @@ class OnnxWriter(Writer):
             self._pinned_by = f"the option opset={self.opset} rules out; raise it or leave it out"
             return
         lowest, self._highest, self._pinned_by = LOWEST_OPSET, HIGHEST_OPSET, "this release of onnx lacks"
-        for layer in _all_layers(network):
+        for layer in bodies_first(network.layers):
             if isinstance(layer.descriptor, L.StandInDescriptor) and (valid := opsets_for(layer.descriptor)):
                 lowest = max(lowest, valid[0])
                 if valid[-1] < self._highest:
@@ -64,9 +65,9 @@ class OnnxWriter(Writer):
 
     def finish_strategy(self) -> Path:
         self._raise_opset()
-        layouts = (getattr(layer.descriptor, "layout", None) for layer in _all_layers(self._network))
+        layouts = (getattr(layer.descriptor, "layout", None) for layer in bodies_first(self._network.layers))
         if not self._legalizer.faults and L.DataLayout.NHWC in layouts:
-            Rewriter(to_layout(L.DataLayout.NCHW)).run(_all_layers(self._network))
+            Rewriter(to_layout(L.DataLayout.NCHW)).run(bodies_first(self._network.layers))
             self._legalize_again()
             self._raise_opset()
         return super().finish_strategy()
@@ -79,9 +80,7 @@ class OnnxWriter(Writer):
 
     def _legalize_again(self) -> None:
         self._legalizer.faults.clear()
-        for layer in self._network.layers:
-            if layer in self._network:
-                self._legalizer.legalize(layer)
+        self._legalizer.legalize(self._network.layers)
 
     def _rehearse(self, layer: Layer) -> None:
         try:
@@ -105,10 +104,3 @@ class OnnxWriter(Writer):
         graph = whole_graph(network, self._opset)
         prune(graph)
         save_model(self.path, functools.partial(model_of, network, graph), tensor_bytes(graph))
-
-
-def _all_layers(network: INetwork) -> Iterator[Layer]:
-    for layer in network.layers:
-        for body in layer.bodies.values():
-            yield from _all_layers(body)
-        yield layer

@@ -49,9 +49,7 @@ class TfliteWriter(Writer):
 
     def _write(self, network: INetwork, added: Sequence[Layer]) -> None:
         legalizer = Legalizer(self._refusal, self._rewrites)
-        for layer in arrange(network, added, self._images, self._refusal):
-            if layer in layer.network:
-                legalizer.legalize(layer)
+        legalizer.legalize(arrange(network, added, self._images, self._refusal))
         if legalizer.faults:
             raise Refusal(f"with the channels last, {legalizer.faults[0]}")
         graph = Graph(network.name).add_network(network)

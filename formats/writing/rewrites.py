@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+from netwright import layers as L
 from netwright.core import BaseDescriptor, INetwork, Layer, OutputSlot, Patch
 from netwright.formats.converting import import_package
 
@@ -11,6 +12,11 @@ Results = OutputSlot | Sequence[OutputSlot]
 Rewrite = Callable[..., Results | None]
 """Takes the descriptor and a slot, or None, for each input. It builds the same results, or declines with None."""
 R = TypeVar("R", bound=Rewrite)
+
+
+def is_stock(descriptor: BaseDescriptor) -> bool:
+    """A user's subclass of one of our descriptors may mean anything, so only its own `expand` can rewrite it."""
+    return type(descriptor).__module__.startswith(f"{L.__name__}.")
 
 
 class Rewrites:
@@ -29,6 +35,8 @@ class Rewrites:
 
     def matching(self, descriptor: BaseDescriptor) -> list[Rewrite]:
         import_package(self._package)
+        if not is_stock(descriptor):
+            return []
         found = [rewrite for classes, rewrite in self._registered if isinstance(descriptor, classes)]
         return sorted(found, key=lambda rewrite: rewrite.__module__)  # not by who happened to import what first
 

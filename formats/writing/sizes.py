@@ -54,6 +54,12 @@ def are_fixed(sizes: Iterable[Size]) -> bool:
     return all(isinstance(size, int) for size in sizes)
 
 
+def positions_taken(shape: Sequence[int], index: Sequence[Any]) -> list[range]:
+    """What a NumPy index of slices and numbers takes from each axis."""
+    taken = [range(size)[entry] for size, entry in zip(shape, index, strict=False)]
+    return [each if isinstance(each, range) else range(each, each + 1) for each in taken]
+
+
 def reshaped(tensor: OutputSlot, sizes: Sequence[Size]) -> OutputSlot:
     """A Reshape whose parameters hold no names."""
     if are_fixed(sizes):

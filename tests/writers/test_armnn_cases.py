@@ -1,10 +1,11 @@
 """The shared layer cases as .armnn files: reloaded for both releases, and in the real Arm NN for 20.08.
 
-armnn_refusals.json lists, under each reason, the cases that a release may refuse. A * marks the form of a case in
+armnn_refusals.json lists, under each reason, the cases that a release refuses. A * marks the form of a case in
 which every input but the first is constant.
 """
 
 import json
+import re
 import warnings
 from pathlib import Path
 
@@ -17,11 +18,12 @@ from support.real_armnn import Job, run_in_armnn  # noqa: F401
 
 FORMS = {case.name + mark: case for case in layer_cases() for mark in ["", "*"][: max(len(case.inputs), 1)]}
 REFUSED = {
-    release: {name for names in reasons.values() for name in names.split()}
+    release: {name: reason for reason, names in reasons.items() for name in names.split()}
     for release, reasons in json.loads(Path(__file__).with_name("armnn_refusals.json").read_text()).items()
 }
 # Squares beyond float32's range. The file's epsilon cannot be 0, or zeros would give NaN.
 BEYOND_FLOAT32 = {"l2_normalization_extremes"}
+# The causes below were inferred from what Arm NN 20.08 gives for these cases.
 WRONG_IN_ARMNN = {
     *BEYOND_FLOAT32,
     # std::max and std::min drop a NaN, and a maximum starts from the lowest finite number.
@@ -76,6 +78,20 @@ def written(release, but):
 def test_the_reloaded_file_gives_the_same_results(release, name, tmp_path):
     save(network_of(name), tmp_path / "model.armnn", release)
     check(run(nw.load(tmp_path / "model.armnn"), name), name)
+
+
+def reason_for_refusing(name, path, release):
+    """The first cause, without its remedy, the layer's name and the shapes."""
+    with pytest.raises(nw.UnsupportedError) as caught:
+        save(network_of(name), path, release)
+    assert not path.exists()
+    first = str(caught.value).removeprefix(f"{path}: ").splitlines()[:2][-1]
+    return re.sub(r"^[- ]+|.* the network: | '[^']*' \(.*?\)(?=: )|\[.*?\]|, unlike.*|;.*", "", first)
+
+
+@pytest.mark.parametrize(("release", "name"), [(release, name) for release in REFUSED for name in REFUSED[release]])
+def test_a_listed_case_is_refused_for_its_reason(release, name, tmp_path):
+    assert reason_for_refusing(name, tmp_path / "model.armnn", release) == REFUSED[release][name]
 
 
 @pytest.fixture(scope="module")

@@ -109,3 +109,56 @@ def test_a_file_cannot_reach_2_gib(tmp_path):
     with pytest.raises(nw.UnsupportedError, match="less than 2 GiB"):
         saved(network_of(lambda x: L.fully_connected(x, weights), normal(1, 2**15)), tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("release", ["24.05", "20.08"])
+def test_a_stand_in_keeps_its_name_and_types(release, tmp_path):
+    infos = [nw.TensorInfo((2, 3)), nw.TensorInfo((4,), "uint8", nw.Quantization(0.5, 3))]
+    network = network_of(lambda x: L.stand_in([x, -x], "acme.Foo", infos, name="acme.Foo"))
+    _, layers = saved(network, tmp_path, release=release)
+    assert layers["StandIn"].descriptor.plain_fields() == {"numInputs": 2, "numOutputs": 2}
+    loaded = nw.load(tmp_path / "model.armnn").layer("acme.Foo")
+    assert (loaded.descriptor.operator, [slot.info for slot in loaded.outputs]) == ("acme.Foo", infos)
+
+
+def test_a_stand_in_whose_operator_would_be_lost_is_refused(tmp_path):
+    with pytest.raises(nw.UnsupportedError, match=r"'acme\.Foo' would be lost"):
+        saved(network_of(lambda x: L.stand_in([x], "acme.Foo", [x.info], name="other")), tmp_path)
+
+
+@pytest.mark.parametrize("features", [(), ("peephole", "clip"), ("cifg", "peephole", "projection")])
+def test_an_int8_lstm_with_layer_normalization_agrees_with_arm_nn(features, run_in_armnn, tmp_path):  # noqa: F811
+    random, units, narrow = np.random.default_rng(0), 8, nw.Quantization(1 / 128, -9)
+
+    def stored(shape, dtype, limit, quantization):
+        return nw.ConstTensor(random.integers(-limit, limit, shape).astype(dtype), quantization)
+
+    def per_gate(shape, dtype, limit, scale, count=4):
+        tensors = [stored(shape, dtype, limit, nw.Quantization(scale)) for _ in range(count)]
+        return [None, *tensors[1:]] if "cifg" in features else tensors
+
+    inputs = [
+        stored((6, 3, 5), np.int8, 128, nw.Quantization(0.02, 5)),
+        stored((6, units), np.int8, 128, narrow),
+        stored((6, units), np.int16, 4000, nw.Quantization(2**-11)),
+    ]
+    weights = [per_gate((units, size), np.int8, 127, 0.006) for size in (5, units)]
+    options = {
+        "biases": per_gate(units, np.int32, 20000 * 1024, 3e-5 / 1024),
+        "layer_norm_weights": per_gate(units, np.int16, 32000, 3e-5),
+        "gate_scales": (2**-12,) * 4,
+        "peephole_weights": per_gate(units, np.int16, 20000, 3e-5, 3) if "peephole" in features else None,
+        "cell_clip": 0.7 if "clip" in features else None,
+    }
+    if "projection" in features:
+        options["projection_weights"] = stored((units, units), np.int8, 127, nw.Quantization(0.006))
+        options["hidden_quantization"] = nw.Quantization(1 / 128)
+    case = Case("case", inputs, lambda x, hidden, cell: L.lstm(x, *weights, hidden=hidden, cell=cell, **options))
+    job = Job(tmp_path, case.network(), case.feeds)
+    with pytest.warns(nw.RoundingWarning):
+        nw.save(case.network(), job.model, release="20.08")
+    run_in_armnn(job)
+    expected = nw.compile(case.network(), ["CpuRef"]).run(case.feeds).values()
+    # Arm NN computes in floats. A step of the hidden state is 16 steps of the cell, which it feeds.
+    for actual, wanted, steps in zip(job.results(), expected, (2, 2, 32), strict=True):
+        np.testing.assert_allclose(actual.astype(int), wanted, 0, steps)

@@ -41,6 +41,13 @@ def further_cases():
         pair = [integers(20, 1, low=-128, high=127, dtype=np.int8), np.int8([-128, -7, -1, 1, 3, 127])]
         yield Case(f"int8_{operation}", pair, functools.partial(L.elementwise_binary, operation=operation))
     yield Case("where_booleans", [normal(4, 1) > 0, normal(5) > 0, normal(4, 5) > 0], L.where)
+    block = np.concatenate([np.float16([0.5]).view(np.uint8), np.arange(32, dtype=np.uint8)])
+    yield Case(
+        "constant_block",
+        [normal(32)],
+        lambda x: x * L.dequantize_packed(x.network.add_constant(block), "q8_0", 32),
+        symbolic=False,
+    )
     pinwheel = [normal(1, 2), normal(2, 1), normal(1, 2, seed=1), normal(2, 1, seed=1), normal(1, 1)]
     origins = [(0, 0), (0, 2), (2, 1), (1, 0), (1, 1)]
     yield Case("pinwheel", pinwheel, lambda *tiles: L.concat(tiles, origins=origins), symbolic=False)

@@ -13,7 +13,7 @@ def legalized(refusal):
     result = L.convolution2d(image, normal(4, 3, 3, 2), normal(4), padding=1, dilations=2, groups=2)
     network.add_output("y", result)
     legalizer = Legalizer(refusal, Rewrites("netwright.formats.writing.decompositions"))
-    legalizer.legalize(result.layer)
+    legalizer.legalize([result.layer])
     return legalizer
 
 
@@ -33,3 +33,18 @@ def test_a_hopeless_layer_is_not_tried_in_every_order():
 
     assert len(legalized(refusal).faults) == 1
     assert sum(asked) < 500
+
+
+def test_a_body_that_a_rewrite_makes_is_legalized():
+    network = nw.INetwork()
+    result = L.rnn(network.add_input("x", nw.TensorInfo((2, 5, 3))), normal(4, 3), normal(4, 4))[0]
+    network.add_output("y", result)
+
+    def refusal(layer):
+        return "it lacks this" if layer.type_name in ("Rnn", "FullyConnected") else None
+
+    legalizer = Legalizer(refusal, Rewrites("netwright.formats.writing.decompositions"))
+    legalizer.legalize([result.layer])
+    (loop,) = (layer for layer in network.layers if layer.bodies)
+    kinds = {layer.type_name for layer in loop.bodies["body"].layers}
+    assert not legalizer.faults and "BatchMatMul" in kinds and "FullyConnected" not in kinds

@@ -15,7 +15,7 @@ REFUSED = {
 }
 REFUSED_WHEN_SYMBOLIC = {"depthwise_*": "fix the number of channels"}
 
-# These files are still checked, and loaded again.
+# These files are still checked, and loaded again. What is said of ONNX Runtime was observed, not traced to its source.
 BEYOND_THE_RUNTIME = {
     "*_bfloat16": "its Python interface takes no bfloat16 arrays",
     "transpose_convolution2d_float64 l2_pooling2d_float64 erf_float64": "it has no float64 kernel",
@@ -28,7 +28,6 @@ BEYOND_THE_RUNTIME = {
     "integer_matmul_5 integer_matmul_2000": "its products of uint8 and int8 saturate on x86 without VNNI",
 }
 BEYOND_THE_RUNTIME_WHEN_SYMBOLIC = {
-    "loop_0_times": "a stack of no results loses the sizes that are not fixed",
     "pad_reflect*": "it reflects only once, where ONNX's own example reflects again",
     "resize_crop": "it copies a tensor whose shape stays",
     "resize_to_nothing": "it takes no size of zero",
@@ -65,13 +64,11 @@ def variants(index, case):
 def test_case(index, case, tmp_path):
     path, want = tmp_path / "case.onnx", on_reference(case.network(), case.feeds)
     for number, (network, is_symbolic) in enumerate(variants(index, case)):
-        try:
-            rounds_otherwise = saved(network, path)
-        except nw.UnsupportedError as error:
-            refusal = reason_in(REFUSED | (REFUSED_WHEN_SYMBOLIC if is_symbolic else {}), case)
-            if not refusal or refusal not in str(error):
-                raise
+        if refusal := reason_in(REFUSED | (REFUSED_WHEN_SYMBOLIC if is_symbolic else {}), case):
+            with pytest.raises(nw.UnsupportedError, match=refusal):
+                saved(network, path)
             continue
+        rounds_otherwise = saved(network, path)
         feeds = {name: case.feeds[name] for name in network.input_infos}
         # The runtime computes a quantized layer in float32, so a result near a tie may fall either way.
         steps = int(rounds_otherwise or any(info.quantization for info in network.output_infos.values()))

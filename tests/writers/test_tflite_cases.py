@@ -12,18 +12,21 @@ from netwright.testing import layer_cases
 from netwright.testing.results import assert_same_results
 from support.litert_process import LiteRtProcess
 
-# Each reason has patterns for "<case>" or "<case>/<form>".
+# Each reason has patterns for "<case>" or "<case>/<form>". A case that no longer is refused, or differs, fails.
 REFUSED = {
-    "LiteRT computes in no float64": "*_float64 transpose_scalar random_uniform",
+    "LiteRT computes in no float64": "[!c]*_float64 concat_float64 convolution2d_float64 transpose_scalar "
+    "random_uniform",
     "no kernel takes these integers": "divide_int64 floor_divide_int64 fmod_int64 power_int64 cast_*_uint64 "
     "batch_matmul_int32 fully_connected_int32 resize_uint8",
     "no operator or expansion computes it": "adjugate* determinant* grouped_matmul* col2im* packed_* "
     "roi_* max_pooling_with_indices* affine_grid* grid_sample* deformable_convolution* mel_weight_matrix "
     "unique_columns arange_bfloat16",
-    "the integer kernel keeps its state in variables": "lstm_cell_int8_norm",
-    "the cropping is known only while running": "transpose_convolution2d_computed_shape",
-    "the expansion needs fixed sizes": "attention_*/named dft_*/named stft_*/named strided_slice_clamped/named",
-    "only an image in one of LiteRT's modes is resized at sizes that vary": "resize_bilinear_*/named "
+    "the cropping is known only while running": "transpose_convolution2d_computed_shape/fed",
+    "the expansion needs fixed sizes": "attention_plain/named attention_causal/named attention_grouped/named "
+    "attention_bool_mask/named attention_softcap/named attention_no_keys/named attention_*float16/named "
+    "dft_*/named stft_*/named strided_slice_clamped/named",
+    "only an image in one of LiteRT's modes is resized at sizes that vary": "resize_bilinear_a*/named "
+    "resize_bilinear_half_pixel/named "
     "resize_nearest_*/named resize_cubic*/named resize_half_pixel_*/named resize_align_corners_to_one/named "
     "resize_not_*/named resize_scales_bool/named resize_to_nothing/named "
     "resize_requantized/named resize_extremes/named resize_antialias*/named resize_fractional_scale/named "
@@ -31,18 +34,23 @@ REFUSED = {
     "axes and scales must be constant": "strided_slice_fed/fed reverse_fed/fed dft_fed_axis_and_length "
     "resize_fed_scales/fed",
 }
+# The reasons in the next three tables are observations of LiteRT, and were not traced to its source.
 DIFFERENT_IN_LITERT = {
-    "kernels compare with `<` and clamp to the finite range, so they keep no NaN or infinity": "maximum_extremes "
-    "minimum_extremes max_pooling2d_extremes reduce_m??_nan reduce_m??_empty reduce_log_sum_exp_nan "
+    "maxima and minima lose a NaN or an infinity": "maximum_extremes "
+    "minimum_extremes max_pooling2d_extremes reduce_m??_nan reduce_m??_empty "
     "*_log_sum_exp_extremes reduce_log_sum_exp_empty top_k_nan",
-    "QUANTIZE converts NaN to an integer, which C++ leaves undefined": "quantize quantize_half_even",
-    "a loop that never runs has not measured what it would stack": "loop_0_times/named",
-    "the kernel leaves the unused detections unwritten": "detection_post_process_two_classes",
-    "MIRROR_PAD reports amounts that exceed a size known only while running": "pad_reflect*/named pad_symmetric/named",
+    "MIRROR_PAD reports amounts that exceed a size known only while running": "pad_reflect/named "
+    "pad_reflect_after_crop/named pad_symmetric/named",
+}
+# These may agree by chance, so they are not run.
+UNDEFINED_IN_LITERT = {
+    "QUANTIZE gives an arbitrary integer for NaN": "quantize quantize_half_even",
+    "the rows of unused detections hold arbitrary values": "detection_post_process_two_classes",
 }
 WITHOUT_XNNPACK = {
     "it fails to prepare for empty tensors": "attention_no_keys batch_matmul_no_depth fully_connected_no_features "
     "softmax_empty",
+    "it loses a NaN": "reduce_log_sum_exp_nan",
     "its approximations do not hold at the ends of the range": "log_extremes exp_extremes rsqrt_extremes",
 }
 
@@ -82,17 +90,22 @@ def run(network, feeds):
     return list(model.run(dict(zip(model.input_names, feeds, strict=True))).values())
 
 
+def test_every_pattern_names_a_case():
+    names = [name for each in forms() for name in (each.id, each.values[0].name)]
+    for table in (REFUSED, DIFFERENT_IN_LITERT, UNDEFINED_IN_LITERT, WITHOUT_XNNPACK):
+        assert not [each for each in " ".join(table.values()).split() if not any(fnmatch(name, each) for name in names)]
+
+
 @pytest.mark.parametrize(("case", "form"), list(forms()))
 def test_case(tmp_path_factory, litert, case, form):
     network = case.network() if form == "fed" else as_deployed(case)
     path, feeds = tmp_path_factory.getbasetemp() / "case.tflite", list(case.feeds.values())[: len(network.inputs)]
-    try:
-        with warnings.catch_warnings(record=True, action="always", category=RoundingWarning) as caught:
+    if is_listed(REFUSED, case, form):
+        with pytest.raises(UnsupportedError):
             nw.save(network, path)
-    except UnsupportedError:
-        if is_listed(REFUSED, case, form):
-            return
-        raise
+        return
+    with warnings.catch_warnings(record=True, action="always", category=RoundingWarning) as caught:
+        nw.save(network, path)
     expected, infos = run(network, feeds), network.output_infos.values()
 
     def check(results, steps):
@@ -106,7 +119,11 @@ def test_case(tmp_path_factory, litert, case, form):
     steps = int(any(each.category is RoundingWarning for each in caught))
     if form == "fed":
         check(run(nw.load(path), feeds), steps)
+    if is_listed(UNDEFINED_IN_LITERT, case, form):
+        return
     if is_listed(DIFFERENT_IN_LITERT, case, form):
+        with pytest.raises((AssertionError, RuntimeError)):
+            check(litert.run(path, feeds, "BUILTIN_REF"), steps)
         return
     if any(info.quantization for info in infos):
         check(litert.run(path, feeds, "BUILTIN_REF"), steps)

@@ -53,35 +53,15 @@ _TYPES = {
         **_each("Dequantize", NARROW | {_D.FLOAT16}),
     },
 }
-_CHANGING_TYPE = frozenset(
-    [
-        "ArgMinMax",
-        "Cast",
-        "Comparison",
-        "Dequantize",
-        "DetectionPostProcess",
-        "Fill",
-        "QuantizedLstm",
-        "Quantize",
-        "Rank",
-        "Shape",
-        "StandIn",
-    ]
-)
+_CHANGING_TYPE = {
+    *("ArgMinMax", "Cast", "Comparison", "Dequantize", "DetectionPostProcess", "Fill"),
+    *("QuantizedLstm", "Quantize", "Rank", "Shape", "StandIn"),
+}
 # These would saturate where plain narrow integers wrap or truncate.
-_COMPUTING = frozenset(
-    [
-        "Addition",
-        "Subtraction",
-        "Multiplication",
-        "Division",
-        "ElementwiseUnary",
-        "FullyConnected",
-        "BatchMatMul",
-        "Prelu",
-        "Mean",
-    ]
-)
+_COMPUTING = {
+    *("Addition", "Subtraction", "Multiplication", "Division", "ElementwiseUnary"),
+    *("FullyConnected", "BatchMatMul", "Prelu", "Mean"),
+}
 
 
 def type_name(data_type: DataType, quantization: Quantization | None) -> str:

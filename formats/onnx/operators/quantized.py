@@ -11,7 +11,7 @@ from netwright.core import DataType, OutputSlot, Quantization, require
 from netwright.formats.onnx.affine import Affine, along, as_type, with_quantization
 from netwright.formats.onnx.node import Node
 from netwright.formats.onnx.operators.quantizing import MICROSOFT, integer_product
-from netwright.formats.onnx.operators.windows import window_options
+from netwright.formats.onnx.operators.windows import convolution_for, window_options
 from netwright.formats.onnx.registry import converts
 
 Build = Callable[..., OutputSlot]
@@ -54,19 +54,10 @@ def _weighted(build: Build, operands: Operands, bias: OutputSlot | None, output:
     return _on_reals(functools.partial(build, bias=bias), operands, output)
 
 
-def _convolution(node: Node, weights: OutputSlot) -> Build:
-    builders: dict[int, Build] = {3: L.convolution1d, 4: L.convolution2d, 5: L.convolution3d}
-    if weights.info.rank not in builders or not weights.info.is_static:
-        node.refuse(f"the weights {weights.info}")
-    kernel = weights.info.static_shape[2:]
-    require(node.integers("kernel_shape", kernel) == kernel, f"kernel_shape differs from the weights, {weights.info}")
-    return functools.partial(builders[weights.info.rank], groups=node.integer("group"), **window_options(node))
-
-
 @converts("QLinearConv")
 def qlinear_convolution(node: Node) -> OutputSlot:
     input, (weights, affine), groups = _operand(node, 0), _operand(node, 3, axis=0), node.integer("group")
-    build = _convolution(node, weights)
+    build = convolution_for(node, weights)
     if (
         groups > 1
         and weights.const_tensor
@@ -85,7 +76,7 @@ def integer_convolution(node: Node) -> OutputSlot:
         stored, zero_point = L.cast(node.input(index), _REAL), node.optional(index + 2)
         return L.subtract(stored, along(L.cast(zero_point, _REAL), 0, stored.info.rank)) if zero_point else stored
 
-    return L.cast(_convolution(node, node.input(1))(steps(0), steps(1)), DataType.INT32)
+    return L.cast(convolution_for(node, node.input(1))(steps(0), steps(1)), DataType.INT32)
 
 
 @converts("QLinearMatMul")

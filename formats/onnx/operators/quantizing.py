@@ -1,20 +1,13 @@
 """Quantizing and dequantizing, and the operators on integers that leave the scaling to others."""
 
 from netwright import layers as L
-from netwright.core import DataType, OutputSlot, Rounding, UnsupportedError
+from netwright.core import DataType, OutputSlot, Rounding
 from netwright.formats.onnx.affine import Affine, along, as_type, with_quantization
 from netwright.formats.onnx.node import Node
+from netwright.formats.onnx.operators.shapes import stated_type
 from netwright.formats.onnx.registry import converts
-from netwright.formats.onnx.tensors import data_type_of
 
 MICROSOFT = "com.microsoft"
-
-
-def stated_type(node: Node, attribute: str, default: DataType) -> DataType:
-    try:
-        return data_type_of(code) if (code := node.integer(attribute, 0)) else default
-    except UnsupportedError as error:
-        node.refuse(f"this {attribute!r}: {error}")
 
 
 def _affine(node: Node) -> Affine:

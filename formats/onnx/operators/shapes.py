@@ -16,7 +16,10 @@ def short_vector(node: Node, slot: OutputSlot) -> OutputSlot:
     return slot
 
 
-def _named_type(node: Node, attribute: str) -> DataType:
+def stated_type(node: Node, attribute: str, default: DataType | None = None) -> DataType:
+    """The type that an attribute names. `default` serves if that is absent or 0."""
+    if default and not node.integer(attribute, 0):
+        return default
     try:
         return data_type_of(node.integer(attribute))
     except UnsupportedError as error:
@@ -43,7 +46,7 @@ def size(node: Node) -> OutputSlot:
 # `saturate` and `round_mode` bear only on 8-bit floats, which are refused.
 @converts("Cast")
 def cast(node: Node) -> OutputSlot:
-    return _converted(node.input(), _named_type(node, "to"))
+    return _converted(node.input(), stated_type(node, "to"))
 
 
 @converts("CastLike")
@@ -53,7 +56,7 @@ def cast_like(node: Node) -> OutputSlot:
 
 @converts("BitCast")
 def bit_cast(node: Node) -> OutputSlot:
-    input, data_type = node.input(), _named_type(node, "to")
+    input, data_type = node.input(), stated_type(node, "to")
     if input.info.data_type.numpy.itemsize != data_type.numpy.itemsize:
         node.refuse("types of different widths")
     return L.bit_cast(input, data_type)
@@ -79,6 +82,6 @@ def one_hot(node: Node) -> OutputSlot:
 @converts("EyeLike")
 def eye_like(node: Node) -> OutputSlot:
     input, diagonal = node.input(), node.integer("k")
-    data_type = _named_type(node, "dtype") if node.has("dtype") else input.info.data_type
+    data_type = stated_type(node, "dtype", input.info.data_type)
     ones = L.fill(L.shape_of(input), ConstTensor(np.ones((), data_type.numpy)))
     return L.trilu(L.trilu(ones, diagonal, upper=True), diagonal, upper=False)

@@ -1,6 +1,8 @@
 """Convolutions and pooling, and their transposes."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -48,15 +50,21 @@ def _checked_weights(node: Node, weights: OutputSlot) -> OutputSlot:
     return weights
 
 
+def convolution_for(node: Node, weights: OutputSlot) -> Callable[..., OutputSlot]:
+    """The builder for the node's input and these weights, with the node's options."""
+    convolve = _for_rank(node, L.convolution1d, L.convolution2d, L.convolution3d)
+    _checked_weights(node, weights)
+    return functools.partial(convolve, groups=node.integer("group"), **window_options(node))
+
+
 @converts("Conv")
 def convolution(node: Node) -> OutputSlot:
-    convolve = _for_rank(node, L.convolution1d, L.convolution2d, L.convolution3d)
-    input, weights, bias = node.input(), _checked_weights(node, node.input(1)), node.optional(2)
-    groups, options = node.integer("group"), window_options(node)
+    input, weights, bias, groups = node.input(), node.input(1), node.optional(2), node.integer("group")
+    convolve = convolution_for(node, weights)
     one_each = weights.info.shape[1] == 1 and input.info.shape[1] == groups
     if input.info.rank == 4 and groups > 1 and one_each and weights.const_tensor:
-        return L.depthwise_convolution2d(input, node.transposed(weights, (1, 2, 3, 0)), bias, **options)
-    return convolve(input, weights, bias, groups=groups, **options)
+        return L.depthwise_convolution2d(input, node.transposed(weights, (1, 2, 3, 0)), bias, **window_options(node))
+    return convolve(input, weights, bias)
 
 
 @converts("ConvTranspose")

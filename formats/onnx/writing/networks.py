@@ -45,8 +45,6 @@ def add_layer(graph: Graph, layer: Layer, inputs: Sequence[Value | None]) -> lis
         raise Refusal("ONNX has no such operator")
     infos = [slot.info for slot in layer.outputs]
     quantized = [each for each in dict.fromkeys(inputs) if each and each.info.quantization]
-    if quantized and entry.quantized is Quantized.REFUSED:
-        raise Refusal("ONNX has no quantized form of it")
     first = len(graph.nodes)
     takes_reals = entry.quantized is Quantized.REAL or _joins_quantized_layers(graph, layer)
     graph.layer, graph.output_infos = layer, infos

@@ -22,8 +22,6 @@ class Quantized(Enum):
     """The float32 result of a DequantizeLinear. Its own results are quantized for it."""
     STORED = auto()
     """The stored integers. It returns stored integers."""
-    REFUSED = auto()
-    """Nothing: the layer is rewritten."""
 
 
 class Entry(NamedTuple):

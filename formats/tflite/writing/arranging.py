@@ -1,6 +1,6 @@
 """Removing what rewriting layer by layer leaves between the layers: transposes, changes of sign and constant work."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from netwright import layers as L
@@ -8,6 +8,7 @@ from netwright.core import INetwork, Layer, Patch, Proposal, Trait, rule
 from netwright.core.rewriting import Rewriter
 from netwright.formats.tflite.writing.limits import BYTES
 from netwright.formats.tflite.writing.rewrites.signs import is_sign_change, sign_rules
+from netwright.formats.writing.legalizer import WhyRefused, bodies_first
 from netwright.layers.commuting import commuted, inverse
 from netwright.strategies.rules import fold_constants, merge_reinterprets, to_layout
 
@@ -65,11 +66,9 @@ def _is_image(
     return False
 
 
-def arrange(
-    network: INetwork, added: Sequence[Layer], images: Images, refusal: Callable[[Layer], str | None]
-) -> list[Layer]:
+def arrange(network: INetwork, added: Sequence[Layer], images: Images, refusal: WhyRefused) -> list[Layer]:
     """Returns the layers that it adds. A network that had the channels last keeps its own transposes."""
-    before = set(_all_layers(network))
+    before = set(bodies_first(network.layers))
     given = before.difference(added)
     _turn(network, images)
 
@@ -83,10 +82,10 @@ def arrange(
         return fold_constants.propose(layer)
 
     rules = [fold_added, *(sign_rules(refusal) if any(map(is_sign_change, added)) else ())]
-    Rewriter([*rules, merge_reinterprets, keep_scales]).run(list(_all_layers(network)))
+    Rewriter([*rules, merge_reinterprets, keep_scales]).run(bodies_first(network.layers))
     if any(images) or any(isinstance(layer.descriptor, L.TransposeDescriptor) for layer in added):
-        Rewriter([fold_added, *to_layout(L.DataLayout.NHWC)]).run(list(_all_layers(network)))
-    return [layer for layer in _all_layers(network) if layer not in before]
+        Rewriter([fold_added, *to_layout(L.DataLayout.NHWC)]).run(bodies_first(network.layers))
+    return [layer for layer in bodies_first(network.layers) if layer not in before]
 
 
 @rule(L.PoolingDescriptor, L.ViewsDescriptor, L.ReshapingDescriptor, L.TransposeDescriptor, L.StridedSliceDescriptor)
@@ -116,10 +115,3 @@ def _turn(network: INetwork, images: Images) -> None:
                 reader.connect(restored)
     for layer in images.outputs:
         layer.inputs[0].connect(L.transpose(layer.source(), to_last(layer.source().info.rank)))
-
-
-def _all_layers(network: INetwork) -> Iterator[Layer]:
-    for layer in network.layers:
-        for body in layer.bodies.values():
-            yield from _all_layers(body)
-        yield layer

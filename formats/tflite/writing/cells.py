@@ -1,15 +1,11 @@
-"""What the recurrent layers share: LiteRT's fused operators, and a loop for all that those cannot do."""
+"""The options, states and weights of LiteRT's fused recurrent operators."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
-
-import numpy as np
 
 from netwright import layers as L
 from netwright.backends.reference.evaluation import constant_value
 from netwright.core import DataType, Layer, OutputSlot
 from netwright.formats.converting import Refusal
-from netwright.formats.tflite.hybrid import rounded
 from netwright.formats.tflite.node import ACTIVATIONS, CLAMPS
 from netwright.formats.tflite.tensors import zeros
 from netwright.formats.tflite.writing.graph import Graph, Tensor, constant
@@ -70,73 +66,3 @@ def weights(graph: Graph, layer: Layer, slot: OutputSlot | None) -> Tensor | Non
 def real(graph: Graph, slot: OutputSlot) -> Tensor:
     check_type(slot, *FLOAT)
     return graph.tensor(slot)
-
-
-Step = Callable[..., Sequence[OutputSlot]]
-"""From a list of the cell's tensors, one step of the input and the states, to the next states."""
-
-
-def walked(
-    descriptor: L.RecurrentDescriptor,
-    step: Step,
-    tensors: Sequence[OutputSlot | None],
-    input: OutputSlot,
-    states: Sequence[OutputSlot],
-    lengths: OutputSlot | None,
-) -> list[OutputSlot]:
-    """The first state at every step, and then the last states."""
-    tensors = [L.dequantize(s, input.info.data_type) if s and s.info.quantization else s for s in tensors]
-
-    def advance(x: OutputSlot, active: OutputSlot | None, held: Sequence[OutputSlot], own: Any) -> list[OutputSlot]:
-        updated = list(step(own, x, *held))
-        if active is None:
-            return [*updated, updated[0]]
-        return [*(L.where(active, *pair) for pair in zip(updated, held, strict=True)), L.where(active, updated[0], 0.0)]
-
-    lengths = lengths and L.expand_dims(L.cast(lengths, DataType.INT64), 1)
-    if input.info.rank == 2:
-        *last, output = advance(input, lengths and lengths > 0, states, tensors)
-        return [output, *last]
-    axis, values = int(not descriptor.time_major), [slot and constant_value(slot) for slot in tensors]
-    computed = [slot for slot, value in zip(tensors, values, strict=True) if slot and not value]
-    count = L.gather(L.shape_of(input), np.array(axis))
-
-    def body(iteration: OutputSlot, *slots: OutputSlot) -> list[Any]:
-        given, network = iter(slots[len(states) :]), iteration.network
-        sequence, count, limits = next(given), next(given), lengths and next(given)
-        time = count - 1 - iteration if descriptor.reverse else iteration
-        own = [s and (network.add_constant(v) if v else next(given)) for s, v in zip(tensors, values, strict=True)]
-        x = L.gather(sequence, time, axis)
-        return [np.array(True), *advance(x, limits and time < limits, slots[: len(states)], own)]
-
-    inputs = [input, count, *filter(None, [lengths]), *computed]
-    *last, output = L.loop(body, list(states), inputs, trip_count=count)
-    output = L.reverse(output, 0) if descriptor.reverse else output
-    return [L.transpose(output, (1, 0, 2)) if axis else output, *last]
-
-
-def initial(
-    descriptor: L.RecurrentDescriptor, given: OutputSlot | None, input: OutputSlot, width: OutputSlot
-) -> OutputSlot:
-    """A state, by default zeros. `width` is a vector of one size."""
-    if given:
-        return given
-    axis = int(descriptor.time_major and input.info.rank == 3)
-    shape = L.concat([L.shape_of(input, start=axis, end=axis + 1), width], 0)
-    return L.fill(shape, np.zeros((), input.info.data_type.numpy))
-
-
-def linear(
-    descriptor: L.RecurrentDescriptor, rows: OutputSlot, matrix: OutputSlot, bias: OutputSlot | None = None
-) -> OutputSlot:
-    if (mode := descriptor.operand_quantization) is not L.OperandQuantization.NONE:
-        rows = rounded(rows, (1,), asymmetric=mode is L.OperandQuantization.ASYMMETRIC)
-    return L.fully_connected(rows, matrix, bias)
-
-
-def gate(descriptor: L.RecurrentDescriptor, activation: L.ActivationDescriptor, total: OutputSlot) -> OutputSlot:
-    return L.apply(activation, clipped(total, descriptor.gate_clip))
-
-
-def clipped(values: OutputSlot, bound: float | None) -> OutputSlot:
-    return values if bound is None else L.minimum(L.maximum(values, -bound), bound)

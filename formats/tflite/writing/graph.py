@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
+import tflite
 from numpy.typing import ArrayLike
 
 from netwright.core import Array, ConstTensor, DataType, INetwork, OutputSlot, Quantization, TensorInfo
@@ -91,6 +92,12 @@ class Graph:
             return constant(tensor.data.astype(data_type.numpy))
         return self.compute("CAST", [tensor], tensor.info.with_type(data_type))
 
+    def shape(self, value: Value) -> Tensor:
+        """Its sizes in int32, measured while running."""
+        tensor = self.tensor(value)
+        sizes = TensorInfo((tensor.info.rank,), DataType.INT32)
+        return self.compute("SHAPE", [tensor], sizes, out_type=tflite.TensorType.INT32)
+
     def add_layers(self, network: INetwork, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Append a network's operators, reading these tensors. Returns those of its outputs."""
         for layer, tensor in zip(network.inputs, inputs, strict=True):
@@ -119,8 +126,7 @@ class Graph:
         """The same bytes in the same shape, as `result` or a new tensor."""
         source = self.tensor(value)
         info = source.info
-        sizes = TensorInfo((info.rank,), DataType.INT32)
-        shape = ints(info.static_shape) if info.is_static else self.compute("SHAPE", [source], sizes, out_type=2)
+        shape = ints(info.static_shape) if info.is_static else self.shape(source)
         target = Tensor(info, type=source.type) if result is None else result
         return self.add("RESHAPE", [source, shape], [target]).outputs[0]
 

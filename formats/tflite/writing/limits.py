@@ -43,7 +43,7 @@ def check_rank(slot: OutputSlot, highest: int, lowest: int = 0) -> None:
     )
 
 
-def constant(slot: OutputSlot, meaning: str) -> Array:
+def constant_of(slot: OutputSlot, meaning: str) -> Array:
     if slot.constant is None:
         raise Refusal(f"{meaning} must be constant")
     return slot.constant

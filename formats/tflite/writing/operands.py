@@ -81,7 +81,7 @@ def sizes(graph: Graph, value: Value, axes: int | Sequence[int] | None = None) -
     known = [tensor.info.shape[axis] for axis in chosen.flat]
     if all(isinstance(size, int) for size in known):
         return ints(np.array(known).reshape(chosen.shape))
-    shape = graph.compute("SHAPE", [tensor], TensorInfo((rank,), DataType.INT32), out_type=schema_type(DataType.INT32))
+    shape = graph.shape(tensor)
     return (
         shape if axes is None else graph.compute("GATHER", [shape, ints(chosen)], shape.info.with_shape(chosen.shape))
     )

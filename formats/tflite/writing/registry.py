@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from netwright.core import BaseDescriptor, Layer
 from netwright.formats.converting import Refusal, Registry
 from netwright.formats.tflite.writing import emitters
-from netwright.formats.writing.rewrites import Rewrites
+from netwright.formats.writing.rewrites import Rewrites, is_stock
 
 if TYPE_CHECKING:
     from netwright.formats.tflite.writing.graph import Graph
@@ -27,6 +27,6 @@ def emit(graph: Graph, layer: Layer) -> None:
     """Add the operators of a layer that computes."""
     known = _registry.converters()
     emitter = next((known[kind] for kind in type(layer.descriptor).__mro__ if kind in known), None)
-    if emitter is None:
+    if emitter is None or not is_stock(layer.descriptor):
         raise Refusal(f"no operator computes a {layer.type_name} like this one")
     emitter(graph, layer, layer.descriptor)

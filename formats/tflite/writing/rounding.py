@@ -4,6 +4,7 @@ from netwright import layers as L
 from netwright.core import Layer, Rounding
 from netwright.formats.tflite.rounding import rounding_for
 from netwright.formats.tflite.writing.recognition import is_shift
+from netwright.formats.writing.rounding import only_picks
 
 
 def keeps_rounding(layer: Layer) -> bool:
@@ -11,9 +12,8 @@ def keeps_rounding(layer: Layer) -> bool:
     if not isinstance(descriptor, L.RequantizingDescriptor) or not (result := layer.outputs[0].info).quantization:
         return True
     inputs = [slot.info for slot in layer.sources if slot and slot.info.quantization]
-    if _only_picks(descriptor) and all(info.quantization == result.quantization for info in inputs):
-        return True
-    if is_shift(layer):
+    clamps = isinstance(descriptor, L.ActivationDescriptor) and descriptor.bounds
+    if only_picks(layer) or is_shift(layer) or (clamps and inputs[0].quantization == result.quantization):
         return True
     rounding = descriptor.requantize.rounding if descriptor.requantize else Rounding.HALF_AWAY
     if isinstance(descriptor, L.QuantizeDescriptor):
@@ -23,16 +23,3 @@ def keeps_rounding(layer: Layer) -> bool:
             return True
     operator = "FULLY_CONNECTED" if isinstance(descriptor, L.FullyConnectedDescriptor) else ""
     return rounding is rounding_for(operator, result.data_type)
-
-
-def _only_picks(descriptor: L.RequantizingDescriptor) -> bool:
-    match descriptor:
-        case L.ActivationDescriptor():
-            return descriptor.bounds is not None
-        case L.PoolingDescriptor():
-            return descriptor.algorithm is L.PoolingAlgorithm.MAX
-        case L.ResizeDescriptor():
-            return descriptor.method is L.ResizeMethod.NEAREST
-        case L.ElementwiseBinaryDescriptor() | L.ReduceDescriptor():
-            return descriptor.operation in ("maximum", "minimum", "max", "min")
-    return isinstance(descriptor, L.OriginsDescriptor | L.StackDescriptor)

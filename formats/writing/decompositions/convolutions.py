@@ -1,6 +1,7 @@
 """Convolutions without their padding, groups, dilation or bias."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -66,14 +67,17 @@ def padding_in_front(window: Any, input: OutputSlot, weights: OutputSlot, bias: 
     return L.apply(window.with_changes(padding=no_padding(window)), image, weights, bias)
 
 
-def _growth(window: L.TransposeConvolutionDescriptor, input: OutputSlot, weights: OutputSlot, *rest: Any) -> Any:
-    """What each end of each axis gains, beside the positions that the kernel reaches; None if that is unknown."""
-    sizes, kernel = _geometry(window, input, weights)
-    (output,) = window.output_infos([each and each.info for each in (input, weights, *rest)])
-    counts, pairs = window.layout.unpack(output.shape)[1], []
+def gained_positions(
+    window: L.TransposeConvolutionDescriptor, sizes: Shape, kernel: Sequence[int], counts: Shape, is_free: bool
+) -> Pairs | None:
+    """What each end of each axis gains, beside the positions that the kernel reaches; None if that is unknown.
+
+    `counts` are the result's spatial sizes, and `is_free` says that no output shape was asked for.
+    """
+    pairs = []
     for axis, (size, stride, span) in enumerate(zip(sizes, window.strides, window.spans(kernel), strict=True)):
         excess, extra = (size - 1) * stride + span - counts[axis], window.output_padding[axis]
-        if window.output_shape is None and rest[1] is None:  # then it is known even if the size is not
+        if is_free:  # then it is known even if the size is not
             excess = span - stride if isinstance(window.padding, L.AutoPadding) else sum(window.padding[axis]) - extra
         if excess is UNKNOWN:
             return None
@@ -83,6 +87,12 @@ def _growth(window: L.TransposeConvolutionDescriptor, input: OutputSlot, weights
             before = window.padding[axis][0]
         pairs.append((-before, before - excess))
     return tuple(pairs)
+
+
+def _growth(window: L.TransposeConvolutionDescriptor, input: OutputSlot, weights: OutputSlot, *rest: Any) -> Any:
+    (output,) = window.output_infos([each and each.info for each in (input, weights, *rest)])
+    is_free = window.output_shape is None and rest[1] is None
+    return gained_positions(window, *_geometry(window, input, weights), window.layout.unpack(output.shape)[1], is_free)
 
 
 @decomposes(L.TransposeConvolutionDescriptor)

@@ -9,7 +9,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot, dims
 from netwright.formats.writing.rewrites import Results, decomposes
-from netwright.formats.writing.sizes import are_fixed, reshaped, size_vector, sizes_of
+from netwright.formats.writing.sizes import are_fixed, positions_taken, reshaped, size_vector, sizes_of
 from netwright.formats.writing.steps import constant_like, folded, is_quantized, picked, sliced, squeezed, with_rank
 from netwright.layers.composing import axis_size, typed_like
 
@@ -108,9 +108,7 @@ def _ranges(descriptor: L.StridedSliceDescriptor, x: OutputSlot, computed: Seque
     lists = descriptor.begin, descriptor.end, descriptor.strides
     if any(computed) or not x.info.is_static or not all(are_fixed(each or ()) for each in lists):
         return None
-    shape = x.info.static_shape
-    taken = [range(size)[entry] for size, entry in zip(shape, descriptor.index(shape, *computed), strict=False)]
-    return [each if isinstance(each, range) else range(each, each + 1) for each in taken]
+    return positions_taken(x.info.static_shape, descriptor.index(x.info.static_shape, *computed))
 
 
 @decomposes(L.ReverseDescriptor)

@@ -1,6 +1,7 @@
 """Reductions, and searches along an axis, from other ones."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from netwright.formats.writing.steps import (
     transposed,
 )
 from netwright.layers.commuting import inverse
-from netwright.layers.composing import axis_size, typed_like
+from netwright.layers.composing import axis_size, typed_like, widened
 
 _R = L.ReduceOperation
 
@@ -106,3 +107,33 @@ def hardmax_as_one_hot(descriptor: L.HardmaxDescriptor, x: OutputSlot) -> Result
     best = L.argmax(candidates, index_type=DataType.INT32)
     hot = L.one_hot(best, folded(typed_like(axis_size(rows, -1), best)), constant_like(x, 1), constant_like(x, 0))
     return transposed(reshaped(hot, sizes), inverse(order))
+
+
+def _log_add_exp(a: OutputSlot, b: OutputSlot) -> OutputSlot:
+    distance = L.where(L.equal(a, b), 0.0, abs(a - b))  # equal infinities have none
+    return L.maximum(a, b) + L.log1p(L.exp(-distance))
+
+
+_RUNNING: dict[L.CumulativeOperation, tuple[Callable[[OutputSlot, OutputSlot], OutputSlot], float]] = {
+    L.CumulativeOperation.PRODUCT: (L.multiply, 1),
+    L.CumulativeOperation.LOG_SUM_EXP: (_log_add_exp, -math.inf),  # no one shift keeps every prefix from underflowing
+}
+
+
+@decomposes(L.CumulativeDescriptor)
+def running_total_as_a_scan(scan: L.CumulativeDescriptor, x: OutputSlot, computed: OutputSlot | None) -> Results | None:
+    stated = computed.constant if computed else np.array(scan.axis)
+    if scan.operation not in _RUNNING or is_quantized(x) or stated is None:
+        return None
+    (combine, neutral), wide = _RUNNING[scan.operation], widened(x)
+
+    def step(total: OutputSlot, values: OutputSlot) -> list[OutputSlot]:
+        updated = combine(total, values)
+        return [updated, total if scan.exclusive else updated]
+
+    axis, turned = int(stated.item()) % x.info.rank, [0] * scan.reverse
+    start = L.fill(L.gather(L.shape_of(x), np.delete(np.arange(x.info.rank), axis)), constant_like(wide, neutral))
+    _, totals = L.scan(
+        step, [start], [wide], axes=axis, result_axes=axis, reversed_sequences=turned, reversed_results=turned
+    )
+    return typed_like(totals, x)

@@ -60,7 +60,7 @@ def indices_of_a_usual_type(descriptor: Any, *inputs: OutputSlot) -> Results:
 @decomposes(BaseDescriptor)
 def through_float32(descriptor: BaseDescriptor, *inputs: OutputSlot | None) -> Results | None:
     is_narrow = any(each and each.info.data_type in (_D.FLOAT16, _D.BFLOAT16) for each in inputs)
-    if not is_narrow or isinstance(descriptor, _CONVERSIONS) or not type(descriptor).__module__.startswith(L.__name__):
+    if not is_narrow or isinstance(descriptor, _CONVERSIONS):
         return None
     if Trait.STATEFUL in descriptor.traits or may_hold(descriptor, INetwork):
         return None

@@ -12,6 +12,7 @@ from netwright.formats.armnn.writing.graph import Graph, Tensor, origins_of
 from netwright.formats.armnn.writing.registry import constant_input, emits, output_info, require_parameters
 from netwright.formats.armnn.writing.support import takes
 from netwright.formats.converting import Refusal
+from netwright.formats.writing.sizes import positions_taken
 
 
 @emits(L.ReshapeDescriptor, L.FlattenDescriptor, L.SqueezeDescriptor, L.ExpandDimsDescriptor)
@@ -62,8 +63,7 @@ def strided_slice(graph: Graph, layer: Layer, descriptor: L.StridedSliceDescript
     require_parameters(layer)
     input = graph.read(layer.source())
     index = descriptor.index(input.shape, None, None, None, None)
-    picked = [range(size)[entry] for size, entry in zip(input.shape, index, strict=False)]
-    return sliced(graph, input, [each if isinstance(each, range) else range(each, each + 1) for each in picked])
+    return sliced(graph, input, positions_taken(input.shape, index))
 
 
 @emits(L.ReverseDescriptor)
@@ -136,10 +136,8 @@ def batch_blocks(
     if info.rank != IMAGE_RANK or len(descriptor.block_shape) != 2:
         raise Refusal("its blocks have two axes")
     to_batch = isinstance(descriptor, L.SpaceToBatchNdDescriptor)
-    margins = (descriptor.pads if isinstance(descriptor, L.SpaceToBatchNdDescriptor) else descriptor.crops) or [
-        (0, 0)
-    ] * 2
-    fields = {"blockShape": descriptor.block_shape, "padList" if to_batch else "crops": margins}
+    margins = descriptor.pads if isinstance(descriptor, L.SpaceToBatchNdDescriptor) else descriptor.crops
+    fields = {"blockShape": descriptor.block_shape, "padList" if to_batch else "crops": margins or [(0, 0)] * 2}
     return graph.add(layer.type_name, [input], info, dataLayout=descriptor.layout.value, **fields)
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from netwright import layers as L
-from netwright.core import BaseDescriptor, DataType, INetwork, TensorInfo, dims
+from netwright.core import UNKNOWN, BaseDescriptor, DataType, INetwork, TensorInfo, dims
 from netwright.formats.converting import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.networks import add_network
 from netwright.formats.onnx.writing.registry import Quantized, emits
+from netwright.formats.writing.sizes import are_fixed
 from netwright.layers.control_flow import known_truth
 
 
@@ -54,15 +55,25 @@ def loop(
     if not count:
         graph.require(11, "a Loop that carries nothing")
     body = body_graph(graph, descriptor.body, inputs[count:])
-    holds = Value(DataType.BOOL, TensorInfo((), DataType.BOOL), name="condition")
-    body.inputs.insert(1, holds)
+    body.inputs.insert(1, Value(DataType.BOOL, TensorInfo((), DataType.BOOL), name="condition"))
     name, goes_on = body.outputs[0]
-    # ONNX Runtime heeds the body's condition even if the loop is given none.
-    body.outputs[0] = name, _scalar(body, goes_on, DataType.BOOL) if condition else holds
+    body.outputs[0] = name, _scalar(body, goes_on, DataType.BOOL)
     limit = trip_count and _scalar(graph, trip_count, DataType.INT64)
+    # ONNX ignores the body's condition unless the loop is given one.
     starts = _scalar(graph, condition, DataType.BOOL) if condition else graph.constant(True)
     types = [info.data_type for info in graph.output_infos]
-    return graph.ops("Loop", limit, starts, *inputs[:count], outputs=types, body=body)
+    results = graph.ops("Loop", limit, starts, *inputs[:count], outputs=types, body=body)
+    stacks = zip(results[count:], graph.output_infos[count:], strict=True)
+    return [*results[:count], *(_with_its_sizes(graph, *stack) for stack in stacks)]
+
+
+def _with_its_sizes(graph: Graph, stack: Value, info: TensorInfo) -> Value:
+    """If the loop never runs, ONNX Runtime gives 0 for each size that the body does not fix."""
+    count, *sizes = info.shape
+    if (isinstance(count, int) and count) or are_fixed(sizes) or graph.opset < 14:  # an older Reshape takes no 0
+        return stack
+    known = [graph.shape(stack, [axis]) if size is UNKNOWN else size for axis, size in enumerate(sizes, 1)]
+    return graph.reshape(stack, [graph.shape(stack, [0]), *known])
 
 
 @emits(L.ReadStateDescriptor, L.WriteStateDescriptor, quantized=Quantized.STORED)

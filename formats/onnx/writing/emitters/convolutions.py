@@ -4,20 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from netwright import layers as L
-from netwright.core import DataType, Dim
+from netwright.core import DataType
 from netwright.formats.converting import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
 from netwright.formats.onnx.writing.wide_convolutions import as_product, integer_convolution
-from netwright.formats.onnx.writing.windows import (
-    Pairs,
-    auto_pad,
-    channels_first,
-    fixed_pads,
-    flat,
-    in_layout,
-    measured_pads,
-)
+from netwright.formats.onnx.writing.windows import auto_pad, channels_first, fixed_pads, flat, in_layout, measured_pads
+from netwright.formats.writing.decompositions.convolutions import gained_positions
+from netwright.formats.writing.sizes import are_fixed
 
 _U8, _I8 = DataType.UINT8, DataType.INT8
 _INTEGER_KERNELS = {(_U8, _U8, _U8), (_U8, _I8, _U8), (_I8, _I8, _I8)}
@@ -102,7 +96,9 @@ def transpose_convolution(
         _by_input(graph, weights, descriptor.groups),
     )
     is_free = descriptor.output_shape is None and output_shape is None
-    crops = _fixed_crops(descriptor, x, kernel, layout.unpack(graph.output_infos[0].shape)[1], is_free)
+    counts = layout.unpack(graph.output_infos[0].shape)[1]
+    gains: Any = gained_positions(descriptor, x.info.shape[2:], kernel, counts, is_free)
+    crops = [(-before, -after) for before, after in gains] if gains and all(map(are_fixed, gains)) else None
     if crops and all(-after < stride for (_, after), stride in zip(crops, descriptor.strides, strict=True)):
         pads, extra = flat([(before, max(after, 0)) for before, after in crops]), [max(-after, 0) for _, after in crops]
         y = graph.op(
@@ -131,29 +127,6 @@ def _by_input(graph: Graph, weights: Value, groups: int) -> Value:
     if weights.constant is not None:
         return graph.constant(weights.constant.reshape(grouped).swapaxes(1, 2).reshape(shape))
     return graph.reshape(graph.transpose(graph.reshape(weights, grouped), (0, *(axis + 1 for axis in order))), shape)
-
-
-def _fixed_crops(
-    descriptor: L.TransposeConvolutionDescriptor, x: Value, kernel: Sequence[int], counts: Sequence[Dim], is_free: bool
-) -> Pairs | None:
-    """What each axis loses at its ends, of all the positions that the kernels reach. The second may be negative."""
-    crops = []
-
-    for axis, (size, count) in enumerate(zip(x.info.shape[2:], counts, strict=True)):
-        stride, span, extra = descriptor.strides[axis], descriptor.spans(kernel)[axis], descriptor.output_padding[axis]
-        surplus = (size - 1) * stride + span - count
-        if isinstance(descriptor.padding, L.AutoPadding):
-            surplus = span - stride if is_free else surplus
-        elif is_free:
-            surplus = sum(descriptor.padding[axis]) - extra
-        if not isinstance(surplus, int):
-            return None
-        if isinstance(descriptor.padding, L.AutoPadding):
-            before = (max(surplus + extra, 0) + (descriptor.padding is L.AutoPadding.SAME_LOWER)) // 2
-        else:
-            before = descriptor.padding[axis][0]
-        crops.append((before, surplus - before))
-    return crops
 
 
 def _measured_fit(graph: Graph, descriptor: L.TransposeConvolutionDescriptor, y: Value, shape: Value | None) -> Value:

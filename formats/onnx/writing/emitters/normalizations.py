@@ -11,11 +11,7 @@ from netwright.core import DataType
 from netwright.formats.onnx.writing.emitters.activations import scaled
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
-from netwright.formats.onnx.writing.windows import (
-    channels_first,
-    flat,
-    in_layout,
-)
+from netwright.formats.onnx.writing.windows import channels_first, flat, in_layout
 from netwright.layers.checks import axes_of, axis_of
 
 

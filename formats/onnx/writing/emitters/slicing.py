@@ -11,10 +11,7 @@ from netwright.formats.converting import Refusal
 from netwright.formats.onnx.writing.emitters.reshaping import given
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
-from netwright.formats.onnx.writing.windows import (
-    channels_first,
-    in_layout,
-)
+from netwright.formats.onnx.writing.windows import channels_first, in_layout
 from netwright.layers.checks import axes_of, axis_of
 
 _LAST, _FIRST = 2**63 - 1, -(2**63)

@@ -83,20 +83,8 @@ def segments_by_scattering(
     start = dict(zip(_SEGMENT_FUNCTIONS, (0, 1, lowest, highest), strict=True))[reduce.operation]
     rows = L.reshape(L.cast(count, DataType.INT64), 1) + 1
     empty = L.fill(L.concat([rows, L.shape_of(input, start=segments.info.rank)], 0), np.array(start, data_type.numpy))
-    reduced = L.scatter_nd(empty, L.expand_dims(segments, -1), input, _SEGMENT_FUNCTIONS[reduce.operation])
+    reduced = L.scatter_nd(empty, L.expand_dims(segments, -1), input, function=_SEGMENT_FUNCTIONS[reduce.operation])
     return L.strided_slice(reduced, [0], [-1], axes=0)
-
-
-@REWRITES.of(L.OneHotDescriptor)
-def one_hot_by_comparing(
-    one_hot: L.OneHotDescriptor, indices: OutputSlot, depth: OutputSlot, on_value: OutputSlot, off_value: OutputSlot
-) -> OutputSlot:
-    axis = axis_of(one_hot.axis, indices.info.rank + 1)
-    indices, depth = L.cast(indices, DataType.INT64), L.reshape(L.cast(depth, DataType.INT64), ())
-    if one_hot.wrap_negative:
-        indices = L.where(indices < 0, indices + depth, indices)
-    places = L.reshape(L.arange(0, depth), (-1, *[1] * (indices.info.rank - axis)))
-    return L.where(L.equal(L.expand_dims(indices, axis), places), L.reshape(on_value, ()), L.reshape(off_value, ()))
 
 
 @REWRITES.of(L.MaxPoolingWithIndicesDescriptor)

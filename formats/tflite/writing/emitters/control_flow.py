@@ -1,35 +1,28 @@
 """If and Loop, as operators that call subgraphs."""
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import (
-    UNKNOWN,
-    DataType,
-    Layer,
-    OutputSlot,
-    TensorInfo,
-)
-from netwright.formats.converting import Refusal
+from netwright.core import UNKNOWN, DataType, Layer, OutputSlot, TensorInfo, dims
 from netwright.formats.tflite.writing.graph import Graph, Tensor, constant, ints
-from netwright.formats.tflite.writing.limits import (
-    MOVABLE,
-    check_type,
-)
-from netwright.formats.tflite.writing.operands import (
-    elementwise,
-    number,
-    scalar,
-    sizes,
-)
-from netwright.formats.tflite.writing.registry import REWRITES, emit, emits, rewrites
-from netwright.formats.writing.legalizer import Legalizer
-from netwright.formats.writing.rewrites import Results
+from netwright.formats.tflite.writing.limits import MOVABLE, check_type
+from netwright.formats.tflite.writing.operands import elementwise, number, scalar, sizes
+from netwright.formats.tflite.writing.registry import emits
 from netwright.layers.control_flow import known_truth
 
 _FLAG = TensorInfo((), DataType.BOOL)
+_SIZE_OPERATORS = {
+    "+": "ADD",
+    "*": "MUL",
+    "//": "FLOOR_DIV",
+    "min": "MINIMUM",
+    "max": "MAXIMUM",
+    "broadcast": "MAXIMUM",
+}
 
 
 @emits(L.IfDescriptor)
@@ -53,7 +46,7 @@ def loop(graph: Graph, layer: Layer, descriptor: L.LoopDescriptor) -> None:
     stacks = [_Stack(slot) for slot in layer.outputs[changing:]]
     first = [number(0, DataType.INT64), scalar(graph, condition or np.array(True))]
     first += [*(graph.tensor(slot) for slot in slots if slot), *limit]
-    stacked = [stack.begin(graph) for stack in stacks]
+    stacked = [stack.begin(graph, layer) for stack in stacks]
     infos = [first[0].info, _FLAG, *list(network.input_infos.values())[1:], *(each.info for each in limit)]
     infos += [info for stack in stacks for info in stack.infos]
 
@@ -93,12 +86,13 @@ class _Stack:
         self.infos = [info if self._in_place else info.with_shape((UNKNOWN,))]
         self.infos += [TensorInfo((), DataType.INT32)] * len(self._varying)
 
-    def begin(self, graph: Graph) -> list[Tensor]:
+    def begin(self, graph: Graph, loop: Layer) -> list[Tensor]:
+        """The sizes stay as they begin if the loop never runs."""
         info = self._slot.info
         shape = info.static_shape if self._in_place else (0,)
         zero = constant(np.zeros((), info.data_type.numpy), info.quantization)
         empty = graph.compute("FILL", [ints(shape), zero], info.with_shape(shape))
-        return [empty, *(ints(0) for _ in self._varying)]
+        return [empty, *(_size(graph, loop, dims.to_tree(info.shape[1 + axis])) for axis in self._varying)]
 
     def extend(self, body: Graph, held: Sequence[Tensor], result: Tensor, iteration: Tensor) -> list[Tensor]:
         info = result.info
@@ -126,20 +120,15 @@ class _Stack:
         graph.add("RESHAPE", [held[0], vector], [self._slot])
 
 
-@rewrites(L.LoopDescriptor)
-def with_expanded_body(descriptor: L.LoopDescriptor, *inputs: OutputSlot | None) -> Results | None:
-    """For a loop that another rewrite made, whose body the writer has not seen."""
-    body, legalizer = descriptor.body.copy(), Legalizer(_refusal, REWRITES)
-    for layer in body.layers:
-        if layer in body:
-            legalizer.legalize(layer)
-    return None if legalizer.faults else L.apply_many(descriptor.with_changes(body=body), *inputs)
-
-
-def _refusal(layer: Layer) -> str | None:
-    try:
-        if layer.computes:
-            emit(Graph(), layer)
-    except Refusal as refusal:
-        return str(refusal)
-    return None
+def _size(graph: Graph, loop: Layer, tree: Any) -> Tensor:
+    """A size, given as `dims.to_tree` does, from those of the loop's inputs. One that they do not decide is 0."""
+    size = dims.from_tree(tree)
+    if isinstance(size, int) or size is UNKNOWN:
+        return ints(size if isinstance(size, int) else 0)
+    for slot in filter(None, loop.sources):
+        if size in slot.info.shape:
+            return sizes(graph, slot, slot.info.shape.index(size))
+    if not isinstance(tree, list):
+        return ints(0)
+    operands = [_size(graph, loop, each) for each in tree[1:]]
+    return functools.reduce(functools.partial(elementwise, graph, _SIZE_OPERATORS[tree[0]]), operands)

@@ -7,23 +7,10 @@ import numpy as np
 from flatbuffers import flexbuffers
 
 from netwright import layers as L
-from netwright.core import (
-    BaseDescriptor,
-    DataType,
-    Layer,
-    OutputSlot,
-)
+from netwright.core import DataType, Layer, OutputSlot
 from netwright.formats.tflite.writing.graph import Graph, Tensor
-from netwright.formats.tflite.writing.limits import (
-    FLOAT,
-    check_type,
-)
-from netwright.formats.tflite.writing.operands import (
-    count,
-    number,
-    scalar,
-    widened,
-)
+from netwright.formats.tflite.writing.limits import FLOAT, check_type
+from netwright.formats.tflite.writing.operands import count, number, scalar, widened
 from netwright.formats.tflite.writing.registry import emits, rewrites
 from netwright.formats.writing.rewrites import Results
 
@@ -59,13 +46,6 @@ def _bytes_behind(graph: Graph, slot: OutputSlot) -> Tensor | None:
     info = slot.layer.source().info
     fits = info.data_type is DataType.UINT8 and info.quantization and info.quantization.axis is None
     return graph.tensor(slot.layer.source()) if fits else None
-
-
-@rewrites(L.DetectionPostProcessDescriptor, L.NonMaxSuppressionDescriptor)
-def with_real_boxes(descriptor: BaseDescriptor, *inputs: OutputSlot | None) -> Results | None:
-    if not any(slot and slot.info.quantization for slot in inputs):
-        return None
-    return L.apply_many(descriptor, *(L.dequantize(s) if s and s.info.quantization else s for s in inputs))
 
 
 @emits(L.PaddedNonMaxSuppressionDescriptor)

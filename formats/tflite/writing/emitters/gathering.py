@@ -3,27 +3,11 @@
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import (
-    UNKNOWN,
-    DataType,
-    Layer,
-    OutputSlot,
-)
+from netwright.core import UNKNOWN, DataType, Layer, OutputSlot
 from netwright.formats.tflite.writing.coordinates import coordinates, positions
 from netwright.formats.tflite.writing.graph import Graph
-from netwright.formats.tflite.writing.limits import (
-    FLOAT,
-    INDICES,
-    MOVABLE,
-    fixed_size,
-    refuse_unless,
-)
-from netwright.formats.tflite.writing.operands import (
-    add_as,
-    from_start,
-    index_tensor,
-    widened,
-)
+from netwright.formats.tflite.writing.limits import FLOAT, INDICES, MOVABLE, fixed_size, refuse_unless
+from netwright.formats.tflite.writing.operands import add_as, from_start, index_tensor, widened
 from netwright.formats.tflite.writing.registry import emits, rewrites
 from netwright.formats.writing.rewrites import Results
 from netwright.layers.checks import axis_of

@@ -3,28 +3,11 @@
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import (
-    DataType,
-    Layer,
-    OutputSlot,
-)
+from netwright.core import DataType, Layer, OutputSlot
 from netwright.formats.tflite.operators.comparisons import is_8_bit, rounding_matters
 from netwright.formats.tflite.writing.graph import Graph
-from netwright.formats.tflite.writing.limits import (
-    BYTES,
-    FLOAT,
-    INDICES,
-    MOVABLE,
-    NARROW,
-    check_type,
-    refuse_unless,
-)
-from netwright.formats.tflite.writing.operands import (
-    add_as,
-    elementwise,
-    number,
-    widened,
-)
+from netwright.formats.tflite.writing.limits import BYTES, FLOAT, INDICES, MOVABLE, NARROW, check_type, refuse_unless
+from netwright.formats.tflite.writing.operands import add_as, elementwise, number, widened
 from netwright.formats.tflite.writing.registry import emits, rewrites
 from netwright.formats.writing.rewrites import Results
 
@@ -42,13 +25,6 @@ def compare(graph: Graph, layer: Layer, descriptor: L.ComparisonDescriptor) -> N
         refuse_unless(fits and not rounding_matters(left, right), "LiteRT rounds what it compares; dequantize it")
         types = BYTES
     graph.add(name, [widened(graph, slot, *types) for slot in slots], layer.outputs)
-
-
-@rewrites(L.ComparisonDescriptor)
-def compare_real_values(descriptor: L.ComparisonDescriptor, *inputs: OutputSlot) -> Results | None:
-    if not all(slot.info.quantization for slot in inputs):
-        return None
-    return L.apply(descriptor, *map(L.dequantize, inputs))
 
 
 @emits(L.LogicalBinaryDescriptor)

@@ -1,6 +1,5 @@
 """Long short-term memory. LiteRT's full kernel holds its own state, so any other LSTM becomes a loop."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -8,40 +7,15 @@ import tflite
 
 from netwright import layers as L
 from netwright.backends.reference.evaluation import constant_value
-from netwright.core import (
-    Array,
-    DataType,
-    Layer,
-    OutputSlot,
-    Quantization,
-    TensorInfo,
-)
+from netwright.core import Array, DataType, Layer, OutputSlot, Quantization, TensorInfo
 from netwright.formats.converting import Refusal
-from netwright.formats.tflite.writing.cells import (
-    clipped,
-    fused_options,
-    gate,
-    initial,
-    linear,
-    real,
-    variable,
-    walked,
-    weights,
-)
+from netwright.formats.tflite.writing.cells import fused_options, real, variable, weights
 from netwright.formats.tflite.writing.graph import Graph, Tensor, constant
-from netwright.formats.tflite.writing.limits import (
-    FLOAT,
-    check_rank,
-    check_type,
-    fixed_size,
-    refuse_unless,
-)
-from netwright.formats.tflite.writing.registry import emits, rewrites
-from netwright.formats.writing.rewrites import Results
-from netwright.layers.lstms import GATES, Gate, gates_of
+from netwright.formats.tflite.writing.limits import FLOAT, check_rank, check_type, fixed_size, refuse_unless
+from netwright.formats.tflite.writing.registry import emits
+from netwright.layers.lstms import GATES, gates_of
 from netwright.layers.sequences import SIGMOID
 
-_NORM_EPSILON = 1e-8
 _GATE_SCALE, _BASIC_CELL_SCALE = 2.0**-12, 2.0**-11
 
 
@@ -111,47 +85,3 @@ def _basic_lstm(graph: Graph, layer: Layer, options: dict[str, Any]) -> None:
     sums = Tensor(TensorInfo((batch, len(bias)), DataType.INT16, Quantization(_GATE_SCALE)))
     graph.add("LSTM", inputs, [*layer.outputs[1:], joined, sums], **options, kernel_type=tflite.LSTMKernelType.BASIC)
     graph.bind(layer.outputs[0], layer.outputs[1])
-
-
-@rewrites(L.LstmDescriptor)
-def with_the_range_of_its_cell(descriptor: L.LstmDescriptor, input: OutputSlot, *others: Any) -> Results | None:
-    """An int16 cell saturates. Stated as a clip, that survives when the layer goes through floats."""
-    if input.info.data_type is not DataType.INT8:
-        return None
-    limit = others[1].info.quantization.scale * 2**15
-    return L.apply_many(descriptor.with_changes(cell_clip=min(descriptor.cell_clip or limit, limit)), input, *others)
-
-
-@rewrites(L.LstmDescriptor)
-def step_by_step(descriptor: L.LstmDescriptor, input: OutputSlot, *others: Any) -> Results | None:
-    if input.info.quantization:
-        return None
-    hidden, cell, lengths, *tensors = others
-    matrix = gates_of(tensors[2:])["output"].recurrent_weights
-    widths = L.shape_of(matrix, start=1), L.shape_of(matrix, end=1)
-    states = [initial(descriptor, state, input, width) for state, width in zip((hidden, cell), widths, strict=True)]
-    return walked(descriptor, functools.partial(_step, descriptor), tensors, input, states, lengths)
-
-
-def _step(
-    descriptor: L.LstmDescriptor, tensors: list[Any], x: OutputSlot, hidden: OutputSlot, cell: OutputSlot
-) -> list[OutputSlot]:
-    gates = gates_of(tensors[2:])
-
-    def opened(name: str, cell: OutputSlot) -> OutputSlot:
-        own: Gate[OutputSlot] = gates[name]
-        total = linear(descriptor, x, own.input_weights, None if own.norm_weights else own.bias)
-        total = total + linear(descriptor, hidden, own.recurrent_weights)
-        if own.peephole_weights:
-            total = total + own.peephole_weights * cell
-        if own.norm_weights:
-            total = L.layer_normalization(total, own.norm_weights, own.bias, epsilon=_NORM_EPSILON)
-        return gate(descriptor, descriptor.cell_activation if name == "cell" else descriptor.gate_activation, total)
-
-    forget = opened("forget", cell) if "forget" in gates else 1.0 - opened("input", cell)
-    admit = opened("input", cell) if "input" in gates else 1.0 - forget
-    cell = clipped(forget * cell + admit * opened("cell", cell), descriptor.cell_clip)
-    output = opened("output", cell) * L.apply(descriptor.hidden_activation, cell)
-    if tensors[0]:
-        output = clipped(linear(descriptor, output, *tensors[:2]), descriptor.projection_clip)
-    return [output, cell]

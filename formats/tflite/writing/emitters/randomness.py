@@ -1,19 +1,10 @@
 """Noise. A seed repeats LiteRT's values, which are not those of a backend."""
 
 from netwright import layers as L
-from netwright.core import (
-    DataType,
-    Layer,
-)
+from netwright.core import DataType, Layer
 from netwright.formats.tflite.writing.graph import Graph
-from netwright.formats.tflite.writing.limits import (
-    FLOAT,
-    check_type,
-)
-from netwright.formats.tflite.writing.operands import (
-    add_as,
-    sizes,
-)
+from netwright.formats.tflite.writing.limits import FLOAT, check_type
+from netwright.formats.tflite.writing.operands import add_as, sizes
 from netwright.formats.tflite.writing.registry import emits
 
 

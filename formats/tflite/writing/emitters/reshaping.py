@@ -128,7 +128,7 @@ def broadcast_to(graph: Graph, layer: Layer, descriptor: L.BroadcastToDescriptor
         shape = ints(result.static_shape)
     else:
         vector = TensorInfo((result.rank,), DataType.INT32)
-        own = graph.compute("SHAPE", [input], vector.with_shape((input.info.rank,)), out_type=2)
+        own = graph.shape(input)
         shape = graph.compute("BROADCAST_ARGS", [own, given_sizes(graph, descriptor.shape, layer.sources[1])], vector)
     graph.add("BROADCAST_TO", [input, shape], layer.outputs)
 
@@ -162,7 +162,7 @@ def _cropped(graph: Graph, input: OutputSlot, pads: Tensor) -> Tensor:
     vector = pads.info.with_shape((input.info.rank,))
     negative = graph.compute("MINIMUM", [pads, ints(0)], pads.info)
     before, after = graph.add("UNPACK", [negative], [Tensor(vector), Tensor(vector)], num=2, axis=1).outputs
-    end = graph.compute("ADD", [graph.compute("SHAPE", [input], vector, out_type=2), after], vector)
+    end = graph.compute("ADD", [graph.shape(input), after], vector)
     bounds = [graph.compute("NEG", [before], vector), end, ints([1] * input.info.rank)]
     return graph.compute("STRIDED_SLICE", [input, *bounds], input.info.with_shape([None] * input.info.rank))
 

@@ -51,7 +51,7 @@ def _size(graph: Graph, layer: Layer, descriptor: L.ResizeDescriptor) -> Tensor:
     if descriptor.scales is None:
         return given_sizes(graph, descriptor.size, layer.sources[1])
     pair = TensorInfo((2,), DataType.INT32)
-    shape = graph.compute("SHAPE", [layer.source()], pair.with_shape((4,)), out_type=2)
+    shape = graph.shape(layer.source())
     old = graph.compute("SLICE", [shape, ints([1]), ints([2])], pair)
     return graph.compute("MUL", [old, ints(descriptor.scales)], pair)
 

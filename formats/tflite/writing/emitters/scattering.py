@@ -8,27 +8,12 @@ import ml_dtypes
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import (
-    DataType,
-    Layer,
-    OutputSlot,
-)
+from netwright.core import DataType, Layer, OutputSlot
 from netwright.formats.converting import Refusal
 from netwright.formats.tflite.writing.coordinates import coordinates
 from netwright.formats.tflite.writing.graph import Graph
-from netwright.formats.tflite.writing.limits import (
-    FLOAT,
-    INDICES,
-    check_rank,
-    check_type,
-    fixed_size,
-    refuse_unless,
-)
-from netwright.formats.tflite.writing.operands import (
-    count,
-    from_start,
-    sizes,
-)
+from netwright.formats.tflite.writing.limits import FLOAT, INDICES, check_rank, check_type, fixed_size, refuse_unless
+from netwright.formats.tflite.writing.operands import count, from_start, sizes
 from netwright.formats.tflite.writing.registry import emits, rewrites
 from netwright.formats.writing.rewrites import Results
 from netwright.layers.checks import axis_of
@@ -92,7 +77,7 @@ def elements_by_coordinates(
     descriptor: L.ScatterElementsDescriptor, input: OutputSlot, indices: OutputSlot, updates: OutputSlot
 ) -> Results:
     where = coordinates(indices, axis_of(descriptor.axis, input.info.rank))
-    return L.scatter_nd(input, where, updates, descriptor.function, requantize=descriptor.requantize)
+    return L.scatter_nd(input, where, updates, function=descriptor.function, requantize=descriptor.requantize)
 
 
 @rewrites(L.ScatterNdDescriptor)
@@ -131,21 +116,21 @@ def _combined(
     data_type = rows.info.data_type
     if function is _F.UPDATE:
         order = L.cast(L.arange(0, axis_size(rows, 0)), DataType.INT32)
-        return L.gather(rows, L.segment_reduce(order, segments, "max", count))
+        return L.gather(rows, L.segment_reduce(order, segments, count, operation="max"))
     if data_type.numpy.itemsize > 4 or data_type is DataType.UINT32:
         return None
     rows = L.cast(rows, DataType.FLOAT32 if data_type.is_float else DataType.INT32)
     operation = {_F.MULTIPLY: "product", _F.MAXIMUM: "max", _F.MINIMUM: "min"}.get(function, "sum")
-    result = L.segment_reduce(rows, segments, operation, count)
+    result = L.segment_reduce(rows, segments, count, operation=operation)
     if function is _F.MEAN:
         if data_type is DataType.INT32:  # the sum may overflow
             return None
         sizes = L.segment_reduce(
-            L.fill(L.shape_of(rows), np.ones((), rows.info.data_type.numpy)), segments, "sum", count
+            L.fill(L.shape_of(rows), np.ones((), rows.info.data_type.numpy)), segments, count, operation="sum"
         )
         result = result / sizes if data_type.is_float else result // sizes
     elif data_type.is_float and operation in ("max", "min"):  # segments begin at a finite value
         end = -math.inf if operation == "max" else math.inf
-        others = L.segment_reduce(L.cast(L.not_equal(rows, end), DataType.INT32), segments, "sum", count)
+        others = L.segment_reduce(L.cast(L.not_equal(rows, end), DataType.INT32), segments, count, operation="sum")
         result = L.where(others > 0, result, end)
     return L.cast(result, data_type)

@@ -6,27 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import (
-    DataType,
-    Layer,
-    OutputSlot,
-)
+from netwright.core import DataType, Layer, OutputSlot
 from netwright.formats.tflite.writing.graph import Graph, Tensor, ints
-from netwright.formats.tflite.writing.limits import (
-    BYTES,
-    FLOAT,
-    INDICES,
-    MOVABLE,
-    check_rank,
-    refuse_unless,
-)
-from netwright.formats.tflite.writing.operands import (
-    add_as,
-    count,
-    schema_type,
-    sizes,
-    widened,
-)
+from netwright.formats.tflite.writing.limits import BYTES, FLOAT, INDICES, MOVABLE, check_rank, refuse_unless
+from netwright.formats.tflite.writing.operands import add_as, count, schema_type, sizes, widened
 from netwright.formats.tflite.writing.registry import emits, rewrites
 from netwright.formats.writing.rewrites import Results
 from netwright.layers.checks import axis_of
@@ -44,12 +27,11 @@ def arg_extreme(graph: Graph, layer: Layer, descriptor: L.ArgMinMaxDescriptor) -
 
 
 @rewrites(L.ArgMinMaxDescriptor)
-def extreme_of_other_keys(descriptor: L.ArgMinMaxDescriptor, input: OutputSlot) -> Results | None:
+def extreme_by_comparing(descriptor: L.ArgMinMaxDescriptor, input: OutputSlot) -> Results | None:
     if input.info.data_type in (DataType.INT64, DataType.UINT32):
         is_extreme = L.equal(input, L.reduce(input, descriptor.function.value, descriptor.axis, keep_dims=True))
         return L.apply(descriptor.with_changes(function=L.ArgMinMaxFunction.MAX), is_extreme)
-    is_wide = input.info.quantization and input.info.data_type not in BYTES
-    return L.apply(descriptor, L.dequantize(input)) if is_wide else None
+    return None
 
 
 @emits(L.TopKDescriptor)
@@ -94,9 +76,7 @@ def nonzero(graph: Graph, layer: Layer, descriptor: L.NonZeroDescriptor) -> None
 
 
 @rewrites(L.NonZeroDescriptor)
-def nonzero_of_real_values(descriptor: L.NonZeroDescriptor, input: OutputSlot) -> Results | None:
-    if input.info.quantization:
-        return L.nonzero(L.dequantize(input))
+def nonzero_of_a_scalar(descriptor: L.NonZeroDescriptor, input: OutputSlot) -> Results | None:
     return None if input.info.rank else L.gather(L.nonzero(L.reshape(input, 1)), np.zeros(0, np.int64))
 
 

@@ -1,17 +1,9 @@
 """Shapes as data, and tensors made to a size."""
 
 from netwright import layers as L
-from netwright.core import (
-    DataType,
-    Layer,
-)
+from netwright.core import DataType, Layer
 from netwright.formats.tflite.writing.graph import Graph
-from netwright.formats.tflite.writing.limits import (
-    BYTES,
-    FLOAT,
-    INDICES,
-    refuse_unless,
-)
+from netwright.formats.tflite.writing.limits import BYTES, FLOAT, INDICES, refuse_unless
 from netwright.formats.tflite.writing.operands import (
     add_as,
     count,

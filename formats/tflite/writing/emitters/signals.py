@@ -5,24 +5,14 @@ from typing import Any
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import (
-    DataType,
-    Layer,
-    OutputSlot,
-)
+from netwright.core import DataType, Layer, OutputSlot
 from netwright.formats.converting import Refusal
 from netwright.formats.tflite.writing.graph import Graph, ints
-from netwright.formats.tflite.writing.limits import (
-    FLOAT,
-    check_type,
-    fixed_size,
-    refuse_unless,
-)
-from netwright.formats.tflite.writing.limits import constant as constant_of
+from netwright.formats.tflite.writing.limits import FLOAT, check_type, constant_of, fixed_size, refuse_unless
 from netwright.formats.tflite.writing.registry import emits, rewrites
 from netwright.formats.writing.rewrites import Results
 from netwright.layers.checks import axis_of
-from netwright.layers.composing import axis_size, typed_like, widened
+from netwright.layers.composing import axis_size
 
 _LONGEST_BY_MATRIX = 4096
 
@@ -54,12 +44,6 @@ def _axis_and_length(descriptor: L.DftDescriptor, *inputs: Any) -> tuple[int, in
         return along, int(constant_of(length, "the length").item())
     size = fixed_size(input, along)
     return along, 2 * (size - 1) if descriptor.inverse and descriptor.onesided else size
-
-
-@rewrites(L.DftDescriptor)
-def dft_in_float32(descriptor: L.DftDescriptor, input: OutputSlot, *others: OutputSlot | None) -> Results | None:
-    wide = widened(input)
-    return None if wide is input else typed_like(L.apply(descriptor, wide, *others), input)
 
 
 @rewrites(L.DftDescriptor)

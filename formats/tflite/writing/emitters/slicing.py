@@ -11,6 +11,7 @@ from netwright.formats.tflite.writing.arguments import clipped_bounds, given_siz
 from netwright.formats.tflite.writing.graph import Graph, Tensor, Value, ints
 from netwright.formats.tflite.writing.limits import MOVABLE, check_rank, check_type, refuse_unless
 from netwright.formats.tflite.writing.registry import emits
+from netwright.formats.writing.sizes import positions_taken
 
 _MASKS = ("begin_mask", "end_mask", "shrink_axis_mask")
 
@@ -60,10 +61,8 @@ def _for_each_axis(graph: Graph, vector: Tensor, entries: list[int]) -> Tensor:
 
 def _fixed_slice(graph: Graph, layer: Layer, index: Sequence[int | slice]) -> None:
     input = layer.source()
-    wholes = map(range, input.info.static_shape)
-    picked = [whole[entry] for whole, entry in zip(wholes, index, strict=True)]
-    spans = [(each or range(0)) if isinstance(each, range) else range(each, each + 1) for each in picked]
-    shrunk = sum(isinstance(each, int) << axis for axis, each in enumerate(picked))
+    spans = [each or range(0) for each in positions_taken(input.info.static_shape, index)]
+    shrunk = sum((not isinstance(each, slice)) << axis for axis, each in enumerate(index))
     begin = ints([span.start for span in spans])
     if not shrunk and all(span.step == 1 for span in spans):
         graph.add("SLICE", [input, begin, ints(list(map(len, spans)))], layer.outputs)

@@ -6,19 +6,10 @@ from typing import Any
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import (
-    UNKNOWN,
-    DataType,
-    Layer,
-    OutputSlot,
-    Quantization,
-    TensorInfo,
-)
+from netwright.core import UNKNOWN, DataType, Layer, OutputSlot, Quantization, TensorInfo
 from netwright.formats.converting import Refusal
 from netwright.formats.tflite.writing.graph import Graph, Tensor
-from netwright.formats.tflite.writing.limits import (
-    refuse_unless,
-)
+from netwright.formats.tflite.writing.limits import refuse_unless
 from netwright.formats.tflite.writing.registry import emits
 
 _REMEDY = "implement it with `custom_operator`"

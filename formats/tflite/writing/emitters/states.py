@@ -5,21 +5,11 @@ from contextlib import suppress
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import (
-    DataType,
-    Layer,
-    TensorInfo,
-)
+from netwright.core import DataType, Layer, TensorInfo
 from netwright.formats.converting import Refusal
 from netwright.formats.tflite.writing.graph import Graph, Tensor, constant
-from netwright.formats.tflite.writing.limits import (
-    MOVABLE,
-    check_type,
-    refuse_unless,
-)
-from netwright.formats.tflite.writing.operands import (
-    number,
-)
+from netwright.formats.tflite.writing.limits import MOVABLE, check_type, refuse_unless
+from netwright.formats.tflite.writing.operands import number
 from netwright.formats.tflite.writing.registry import emit, emits
 
 _RESOURCE = "RESOURCE"

@@ -177,8 +177,7 @@ def _transposed_geometry(graph: Graph, layer: Layer, window: L.TransposeConvolut
     if result.is_static:
         return _SAME if is_same else _VALID, ints(result.static_shape)
     vector = TensorInfo((result.rank,), DataType.INT32)
-    sizes = graph.compute("SHAPE", [input], vector, out_type=2)
-    scaled = graph.compute("MUL", [sizes, ints([1, *window.strides, 0])], vector)
+    scaled = graph.compute("MUL", [graph.shape(input), ints([1, *window.strides, 0])], vector)
     return _SAME if is_same else _VALID, graph.compute(
         "ADD", [scaled, ints([0, *extras, fixed_size(layer.output, -1)])], vector
     )

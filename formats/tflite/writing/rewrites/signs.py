@@ -1,7 +1,5 @@
 """LiteRT's kernels do not mix uint8 with int8. Moving a zero point by 128 turns one into the other exactly."""
 
-from collections.abc import Callable
-
 import attrs
 import numpy as np
 
@@ -23,6 +21,7 @@ from netwright.core import (
 )
 from netwright.formats.tflite.writing.limits import BYTES
 from netwright.formats.tflite.writing.registry import rewrites
+from netwright.formats.writing.legalizer import WhyRefused
 from netwright.formats.writing.rewrites import Results
 
 _HALF = 128
@@ -98,7 +97,7 @@ def is_sign_change(layer: Layer) -> bool:
     return result.quantization == _moved(given.quantization, result.data_type)
 
 
-def sign_rules(refusal: Callable[[Layer], str | None]) -> list[IRule]:
+def sign_rules(refusal: WhyRefused) -> list[IRule]:
     """Rules that spread int8 from the layers that need it, until the changes of sign meet and cancel."""
 
     @rule(L.QuantizeDescriptor)
