@@ -170,7 +170,7 @@ def _by_error(comparison: Comparison) -> Coloring:
     def mark(layer: Layer) -> Mark | None:
         rows = [by_tensor[slot.name] for slot in layer.outputs if slot.name in by_tensor and not layer.network.owner]
         row = max(rows, key=lambda row: (row.diverges, row.own_error)) if rows else _found(by_layer, layer)
-        return row and _error_mark(row)
+        return _error_mark(row) if row else None
 
     return _partial("Own error / largest value", "not compared", mark)
 

@@ -1,5 +1,6 @@
 """Where boxes, arrows and labels go. This is the only module that knows graphlay."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import attrs
@@ -9,11 +10,13 @@ Point = tuple[float, float]
 
 # The layout has a waypoint for each row that an arrow passes, so long arrows can make its work quadratic.
 _MOST_WAYPOINTS = 12_000
+_MOST_ARROWS_ON_A_SIDE = 64  # twice as many take over ten times as long to route
 _MOST_FOR_FULL_EFFORT = 600
 _OPTIONS = {
     "direction": "topbottom",
-    "spacing": {"layer_gap": 38, "node_gap": 26, "dummy_gap": 16, "stub": 10, "edge_label_margin": 24},
+    "spacing": {"layer_gap": 46, "node_gap": 26, "dummy_gap": 16, "stub": 10, "edge_label_margin": 24},
     "routing": {"port_sides": "facing_only"},
+    "labels": {"clearance": 7},  # the length of an arrowhead
     "tuning": {"labels": {"side_steps": [1.0] * 4}},  # a label that is further from its arrow seems to belong to none
 }
 
@@ -35,18 +38,23 @@ class Layout:
     label_centers: list[Point]
 
 
-def too_long(ends: Sequence[tuple[int, int]]) -> set[int]:
-    """The positions of the arrows to leave out, longest first. `ends` are in the order of their targets."""
+def too_costly(ends: Sequence[tuple[int, int]]) -> set[int]:
+    """The positions of the arrows to leave out; the shortest stay. `ends` are in the order of their targets."""
     rows: dict[int, int] = {}
     for source, target in ends:
         rows[target] = max(rows.get(target, 0), rows.get(source, 0) + 1)
     waypoints = [abs(rows[target] - rows.get(source, 0) - 1) for source, target in ends]
-    excess, left_out = sum(waypoints) - _MOST_WAYPOINTS - len(ends), set()
-    for position in sorted(range(len(ends)), key=lambda position: -waypoints[position]):
-        if excess <= 0:
-            break
-        left_out.add(position)
-        excess -= waypoints[position]
+    room, left_out = _MOST_WAYPOINTS + len(ends), set()
+    leaving: Counter[int] = Counter()
+    arriving: Counter[int] = Counter()
+    for position in sorted(range(len(ends)), key=waypoints.__getitem__):
+        source, target = ends[position]
+        if waypoints[position] > room or _MOST_ARROWS_ON_A_SIDE in (leaving[source], arriving[target]):
+            left_out.add(position)
+        else:
+            room -= waypoints[position]
+            leaving[source] += 1
+            arriving[target] += 1
     return left_out
 
 

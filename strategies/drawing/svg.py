@@ -9,7 +9,7 @@ from html import escape
 import attrs
 from rich.cells import cell_len
 
-from netwright.strategies.drawing.layout import Link, Point, laid_out, too_long
+from netwright.strategies.drawing.layout import Link, Point, laid_out, too_costly
 from netwright.strategies.drawing.picture import Graph, Node, Picture, shown
 
 _LONGEST_LINE = 48
@@ -91,7 +91,7 @@ def _legend(picture: Picture, room: float) -> _Block:
 
 def _graph(graph: Graph, picture: Picture) -> _Block:
     position = {node: index for index, node in enumerate(graph.nodes)}
-    left_out = too_long([(position[arrow.source], position[arrow.target]) for arrow in graph.arrows])
+    left_out = too_costly([(position[arrow.source], position[arrow.target]) for arrow in graph.arrows])
     arrows = [arrow for index, arrow in enumerate(graph.arrows) if index not in left_out]
     undrawn = defaultdict(list)
     for arrow in (graph.arrows[index] for index in sorted(left_out)):

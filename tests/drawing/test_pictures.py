@@ -16,6 +16,7 @@ import netwright as nw
 from netwright import layers as L
 from netwright.cli.commands import app
 from netwright.strategies.drawing import layout, notebook
+from netwright.testing import layer_cases
 from support.pictures import AWKWARD, SVG, awkward, block, boxes, branching, colors
 from support.skipping import skip_unless_in_ci
 
@@ -68,6 +69,27 @@ def test_the_same_network_gives_the_same_bytes(suffix):
         assert path.read_bytes() == first
 
 
+def test_every_layer_type_is_drawn():
+    seen = set()
+    for network in (case.network() for case in layer_cases()):
+        if not seen.issuperset(types := {layer.type_name for layer in network.layers}):
+            seen |= types
+            nw.draw(network, "a.html", before=network.copy())
+            page = Path("a.html").read_text(encoding="utf-8")
+            assert all(f'"type":"{name}"' in page for name in types - {"Constant"}) and '"legend":[["the same"' in page
+
+
+@pytest.mark.parametrize("data_type", nw.DataType)
+def test_weights_of_every_type_are_shown(data_type):
+    network = nw.INetwork()
+    network.add_output("y", network.add_constant(np.ones(40, data_type.numpy)))
+    network.add_output("empty", network.add_constant(np.ones(0, data_type.numpy)))
+    nw.draw(network, "a.html")
+    assert ("from True to True" if data_type is nw.DataType.BOOL else "from 1 to 1") in Path("a.html").read_text(
+        "utf-8"
+    )
+
+
 def test_bodies_lie_inside_their_layer():
     nw.draw(branching(), "a.svg")
     found = boxes("a.svg")
@@ -118,7 +140,7 @@ def test_color_by_backend_covers_fused_layers_and_bodies():
 def test_color_by_backend_shows_a_fallback():
     network = nw.INetwork()
     x = L.relu(network.add_input("x", nw.TensorInfo((4,))), name="fast")
-    network.add_output("y", L.non_zero(x, name="slow"))
+    network.add_output("y", L.nonzero(x, name="slow"))
     nw.draw(network, "a.svg", color_by=nw.compile(network))
     assert [colors("a.svg")[name] for name in ("fast", "slow")] == ["CpuAcc", "CpuRef"]
 
@@ -187,6 +209,16 @@ def test_arrows_beyond_the_budget_are_written_in_the_box(monkeypatch):
     written = [name for name, (lines, _, _) in boxes("a.svg").items() if "right ← mask" in lines]
     assert "add39" in written and "add2" not in written
     assert len(written) + len(of_class("a.svg", "arrow")) == 80
+
+
+def test_a_box_has_at_most_64_arrows_on_a_side():
+    network = nw.INetwork()
+    x = network.add_input("x", nw.TensorInfo((2,)))
+    L.concat([L.relu(x, name=f"relu{index}") for index in range(70)], axis=0, name="all")
+    nw.draw(network, "a.svg")
+    found = boxes("a.svg")
+    assert len(of_class("a.svg", "arrow")) == 128
+    assert (found["relu69"][0][-1], found["all"][0][-1]) == ("input ← x", "and 3 more inputs")
 
 
 def test_a_thousand_layers_do_not_overlap():
