@@ -1,15 +1,15 @@
-"""Compiled kernels. A device keeps the latest, and pyopencl or the driver keeps them on disk."""
+"""Compiled kernels. A device keeps those in use and the latest, and pyopencl or the driver keeps them on disk."""
 
 import hashlib
 import threading
-from collections import OrderedDict
+import weakref
 from collections.abc import Iterable
 
 import pyopencl as cl
 
 from netwright.core import ExecutionError
 
-_MOST_KERNELS = 4096
+_MOST_PROGRAMS = 32  # beyond those that models use
 _OPTIONS = ["-cl-std=CL1.2", "-w"]
 
 
@@ -21,26 +21,30 @@ class Source:
         sizes = ", ".join(map(str, (*group, 1, 1)[:3]))
         head = f"__kernel __attribute__((reqd_work_group_size({sizes})))\nvoid {self.name}({parameters})"
         self.text = f"{head}\n{{\n{body}\n}}\n"
+        self.program: cl.Program | None = None
+        """Held, so that it stays known for as long as a launch has this source."""
 
 
 class Programs:
     def __init__(self, context: cl.Context, device_name: str) -> None:
         self._context, self._device_name = context, device_name
-        self._programs: OrderedDict[str, cl.Program] = OrderedDict()
+        self._programs: weakref.WeakValueDictionary[str, cl.Program] = weakref.WeakValueDictionary()
+        self._latest: list[cl.Program] = []
         self._lock = threading.Lock()
 
     def kernels(self, sources: Iterable[Source]) -> list[cl.Kernel]:
         """A new kernel object for each. Those not yet known become one program, since each build has a fixed cost."""
         sources = list(sources)
         with self._lock:
-            if missing := {source.name: source.text for source in sources if source.name not in self._programs}:
-                self._programs.update(dict.fromkeys(missing, self._built("\n".join(missing.values()))))
-            kernels = [cl.Kernel(self._programs[source.name], source.name) for source in sources]
+            programs = {each.name: known for each in sources if (known := self._programs.get(each.name)) is not None}
+            if missing := {source.name: source.text for source in sources if source.name not in programs}:
+                programs.update(dict.fromkeys(missing, self._built("\n".join(missing.values()))))
+            self._programs.update(programs)
             for source in sources:
-                self._programs.move_to_end(source.name)
-            while len(self._programs) > _MOST_KERNELS:
-                self._programs.popitem(last=False)
-            return kernels
+                source.program = programs[source.name]
+            newest_first = {id(each): each for each in (*programs.values(), *self._latest)}
+            self._latest = list(newest_first.values())[:_MOST_PROGRAMS]
+            return [cl.Kernel(programs[source.name], source.name) for source in sources]
 
     def _built(self, text: str) -> cl.Program:
         try:

@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import sys
 import threading
 import tracemalloc
 import weakref
@@ -47,6 +48,7 @@ def test_runs_keep_no_memory_and_start_no_threads(backend, without_collector):
             for _ in range(runs):
                 counter.model.run(inputs)
             assert gc.collect() == 0 or not sizes, "runs make cycles"  # it empties Python's free lists too
+            sys._clear_type_cache()  # it keeps the last few thousand names that were looked up
             sizes.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
@@ -126,3 +128,17 @@ def test_a_run_context_that_fails_halfway_leaves_no_launches(backend):
     gc.collect()
     assert launches and not any(each() for each in launches)
     np.testing.assert_allclose(model.run({"x": normal(2, 16)})["y"].sum(axis=1), 1, rtol=1e-5)
+
+
+def test_an_opencl_program_lives_as_long_as_a_model_or_the_short_list_of_recent_ones_holds_it():
+    executor = Recording(["GpuAcc"])
+    network, x = start(1, 1237)
+    network.add_output("y", L.relu(x))
+    network.execute_strategy(executor)
+    programs, name = executor.workloads[0].device.programs, executor.workloads[0].launches[0].source.name
+    programs._latest.clear()
+    gc.collect()
+    assert name in programs._programs
+    del executor
+    gc.collect()
+    assert name not in programs._programs

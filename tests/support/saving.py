@@ -19,7 +19,7 @@ from support.interrupting import Strike
 from support.networks import normal, start
 
 MODELS = ["m.nw", "m.onnx", "external.onnx", "m.tflite", "m.armnn"]
-KINDS = [*MODELS, "growing.onnx", "shrinking.onnx", "y.npy", "y.npz", "kernel"]
+KINDS = [*MODELS, "growing.onnx", "shrinking.onnx", "y.npy", "y.npz", "y.csv", "kernel"]
 _WRITING = {"open", "write", "flush", "fsync", "chmod", "replace", "unlink", "mkdir", "tofile", "serialize_file"}
 
 
