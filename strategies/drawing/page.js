@@ -1,7 +1,7 @@
 // Pan, zoom, search and details. Users' text reaches the page as text nodes only, never as markup.
 "use strict";
 const byId = (id) => document.getElementById(id);
-const { legend, nodes } = JSON.parse(byId("data").textContent);
+const { legend, nodes, sideBySide } = JSON.parse(byId("data").textContent);
 const canvas = byId("canvas"), details = byId("details"), search = byId("search");
 const svg = canvas.querySelector("svg"), scene = svg.querySelector(".scene");
 const { width, height } = svg.viewBox.baseVal;
@@ -57,7 +57,7 @@ function offsetFromCenter(number) {
 function start() {
   if (!canvas.clientWidth) return; // a notebook may load the page while it is hidden
   sizes.disconnect();
-  showFromTop(Math.max(wholeScale(), Math.min(canvas.clientWidth / width, 1.2), READABLE));
+  showFromTop(Math.max(wholeScale(), Math.min(canvas.clientWidth / width, 1.2), sideBySide ? 0 : READABLE));
   if (boxes.length && width * scale > canvas.clientWidth + 1) pan(offsetFromCenter(0)[0], 0);
 }
 const sizes = new ResizeObserver(start);

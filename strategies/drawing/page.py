@@ -30,6 +30,7 @@ def as_page(picture: Picture) -> str:
     numbers = {node.layer: number for node, number in picture.numbers.items()}
     data = {
         "legend": [[shown(swatch.label), swatch.color] for swatch in picture.legend],
+        "sideBySide": len(picture.graphs) > 1,
         "nodes": [_record(node, numbers) for node in picture.numbers],
     }
     folder = files("netwright.strategies.drawing")

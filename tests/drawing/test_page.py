@@ -26,8 +26,8 @@ def show(browser, tmp_path):
     page.on("pageerror", lambda error: events.append(error))
     page.on("console", lambda message: events.append(message.text))
 
-    def show(shown):
-        path.write_text(shown, encoding="utf-8") if isinstance(shown, str) else nw.draw(shown, path)
+    def show(shown, **options):
+        path.write_text(shown, encoding="utf-8") if isinstance(shown, str) else nw.draw(shown, path, **options)
         page.goto(path.as_uri())
         return page
 
@@ -63,6 +63,15 @@ def test_pan_and_zoom(show):
     assert box.bounding_box()["width"] == pytest.approx(start["width"] * 1.4, abs=1)
     page.click("#fit")
     assert page.locator(".node").last.bounding_box()["y"] < page.viewport_size["height"]
+
+
+def test_both_sides_of_a_change_start_in_sight(show):
+    wide = nw.INetwork()
+    x = wide.add_input("x", nw.TensorInfo((2,)))
+    for index in range(30):
+        wide.add_output(f"y{index}", x)
+    page = show(block(), before=wide)
+    assert page.locator(".node", has_text="Softmax").bounding_box()["x"] < page.viewport_size["width"]
 
 
 def test_search_steps_through_matches_in_bodies(show):
