@@ -114,7 +114,7 @@ def test_saving_over_the_file_that_a_network_is_mapped_from_is_safe(path):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda data: b"", "not a whole .nw file"),
+        (lambda data: b"", "is empty"),
         (lambda data: data[:-9], "not a whole .nw file"),
         (lambda data: data.replace(b"FullyConnected", b"FullyConnectet"), "graph does not match its checksum"),
         (lambda data: data.replace(b'version\\":1', b'version\\":2'), "newer Netwright"),
