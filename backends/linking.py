@@ -19,7 +19,8 @@ W = TypeVar("W", bound=Joinable)
 def linked(workloads: Sequence[IWorkload], kind: type[W], join: Callable[[list[W]], IWorkload]) -> list[IWorkload]:
     """Each run of `kind` as one workload, and then their checks. One that overrides `execute` stays apart."""
     result: list[IWorkload] = []
-    for joins, group in itertools.groupby(workloads, lambda each: type(each).execute is kind.execute):
+    usual: object = kind.execute
+    for joins, group in itertools.groupby(workloads, lambda each: type(each).execute is usual):
         if joins:
             members = cast("list[W]", list(group))
             result += [join(members), *(each.check for each in members if each.check)]
