@@ -1,5 +1,6 @@
 """The strategy behind every writer of another project's format."""
 
+import re
 import warnings
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,7 @@ from netwright.layers import QuantizeDescriptor, ReadStateDescriptor
 from netwright.strategies.validator import Validator
 
 _MOST_NAMED = 5
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Writer(IStrategy):
@@ -40,6 +42,9 @@ class Writer(IStrategy):
     def start_strategy(self, network: INetwork) -> None:
         network.execute_strategy(Validator(), nested=True)
         require(network.outputs, f"{self.path}: the network has no outputs; call `add_output`")
+        names = (each.name for top in network.layers for layer in _with_bodies(top) for each in (layer, *layer.outputs))
+        if broken := next(filter(_SURROGATE.search, (network.name, *names)), None):
+            raise UnsupportedError(f"{self.path}: the name {broken!r} cannot be written as UTF-8; choose another")
         self._network = network.copy()
         self._copies = dict(zip(network.layers, self._network.layers, strict=True))
         self._needed = _needed_layers(network)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any, TypeAlias, final
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, final
 
 from numpy.typing import ArrayLike
 
@@ -81,7 +81,7 @@ class OutputSlot(SlotOperators):
     def __reduce__(self) -> tuple[Any, ...]:
         return _slot_of, (self.layer, "outputs", self.index)
 
-    def __bool__(self) -> bool:
+    def __bool__(self) -> Literal[True]:
         """True, for `if bias:` on an optional input. Only a comparison that its own file tests at once is refused."""
         if self._consumers or self.layer._descriptor.type_name != "Comparison":
             return True

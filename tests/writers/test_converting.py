@@ -94,3 +94,11 @@ def test_one_error_lists_every_layer_that_cannot_be_written(suffix, folder):
     with pytest.raises(nw.UnsupportedError, match=r"(?s)cannot express 2 layer.*'first'.*'second'"):
         nw.save(network, f"m{suffix}")
     assert not (folder / f"m{suffix}").exists()
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_a_name_that_is_not_unicode_is_refused(suffix):
+    network = image_network()
+    network.layer("leak").name = "a\udc80b"
+    with pytest.raises(nw.UnsupportedError, match="cannot be written as UTF-8"):
+        nw.save(network, f"m{suffix}")
