@@ -86,7 +86,7 @@ def reason_for_refusing(name, path, release):
         save(network_of(name), path, release)
     assert not path.exists()
     first = str(caught.value).removeprefix(f"{path}: ").splitlines()[:2][-1]
-    return re.sub(r"^[- ]+|.* the network: | '[^']*' \(.*?\)(?=: )|\[.*?\]|, unlike.*|;.*", "", first)
+    return re.sub(r"^[- ]+|.* the network: | '[^']*' \(.*?\)(?=: )|\[.*?\]| \(.*?\)|, unlike.*|;.*", "", first)
 
 
 @pytest.mark.parametrize(("release", "name"), [(release, name) for release in REFUSED for name in REFUSED[release]])
