@@ -81,7 +81,8 @@ def _flatbuffer(data, count, random):
 def _nw(data, count, random):
     def change(graph):
         for _ in range(count):
-            places = list(_places(graph))
+            if not (places := list(_places(graph))):
+                return
             holder, key = random.choice(places)
             donor, donated = random.choice([each for each in places if each[1] == key])
             match random.randrange(6):
