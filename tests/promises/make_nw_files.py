@@ -1,6 +1,6 @@
 """Writes the files of the current `.nw` format version, once. Run it when that version is raised.
 
-Each is a network that joins layer cases, beside an archive of their inputs and of the results that their definitions give.
+Each joins layer cases, beside an archive of their inputs and of the results that their definitions give.
 """
 
 import enum
