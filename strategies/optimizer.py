@@ -18,6 +18,7 @@ from netwright.core import (
     apply_patch,
     require,
 )
+from netwright.core.nesting import bodies_first
 from netwright.core.patch import remove_unused
 from netwright.core.rewriting import Rewriter, as_rules
 from netwright.strategies.report import Report, Rewrite
@@ -73,7 +74,7 @@ class Optimizer(IStrategy):
     ) -> None:
         if copy := self._copies.get(layer):
             self._left_alone.discard(copy)
-            self._queue += _bodies_first(copy)
+            self._queue += bodies_first([copy])
 
     def apply(self, patch: Patch, rule: IRule, at: Layer) -> Applied | str:
         """Apply what `rule` proposes when asked about the layer `at`, or return the reason not to."""
@@ -108,10 +109,3 @@ def _made_bytes(layer: Layer) -> int:
     """The size of a constant that a rule made. The others belong to the caller's network."""
     descriptor = layer.descriptor
     return descriptor.tensor.info.nbytes if layer.provenance and isinstance(descriptor, ConstantDescriptor) else 0
-
-
-def _bodies_first(layer: Layer) -> list[Layer]:
-    return [
-        *(each for body in layer.bodies.values() for inner in body.layers for each in _bodies_first(inner)),
-        layer,
-    ]

@@ -7,6 +7,7 @@ from pathlib import Path
 from netwright import layers as L
 from netwright.core import INetwork, Layer, Proposal, require, rule
 from netwright.core.files import PathLike
+from netwright.core.nesting import bodies_first
 from netwright.core.rewriting import Rewriter
 from netwright.formats.converting import Refusal
 from netwright.formats.onnx.annotations import OPSETS
@@ -18,7 +19,6 @@ from netwright.formats.onnx.writing.protos import prune
 from netwright.formats.onnx.writing.registry import REWRITES
 from netwright.formats.onnx.writing.rounding import keeps_rounding
 from netwright.formats.onnx.writing.signatures import HIGHEST_OPSET, LOWEST_OPSET, NeedsOpset
-from netwright.formats.writing.legalizer import bodies_first
 from netwright.formats.writing.writer import Writer
 from netwright.strategies.rules import fold_constants, to_layout
 

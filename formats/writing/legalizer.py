@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from netwright import layers as L
 from netwright.backends.reference.evaluation import constant_value
 from netwright.core import Applied, BaseDescriptor, Fault, Layer, NetwrightError, OutputSlot, Patch, apply_patch
+from netwright.core.nesting import inner_layers
 from netwright.core.patch import expansion
 from netwright.formats.writing.floats import through_floats
 from netwright.formats.writing.rewrites import DECOMPOSITIONS, Results, Rewrite, Rewrites, rewritten
@@ -28,7 +29,7 @@ class Legalizer:
             if layer not in layer.network:
                 continue
             known = len(self.faults)
-            self.legalize(_inner_layers(layer), tried)
+            self.legalize(inner_layers(layer), tried)
             if len(self.faults) == known and (reason := self._refusal(layer)) and not self._replace(layer, tried):
                 self.faults.append(layer.fault(reason + _remedy(layer)))
 
@@ -45,7 +46,7 @@ class Legalizer:
 
     def _refusal_of_part(self, part: Layer, tried: _Tried) -> str | None:
         """A body that a rewrite made is legalized first. That changes only the patch, which may yet be dropped."""
-        Legalizer(self._refusal, self._own).legalize(_inner_layers(part), tried)
+        Legalizer(self._refusal, self._own).legalize(inner_layers(part), tried)
         return self._refusal(part)
 
     def _way(self, layer: Layer, tried: _Tried, dead_ends: list[object]) -> tuple[Patch, _Tried] | None:
@@ -107,15 +108,6 @@ def _remedy(layer: Layer) -> str:
     if "." not in layer.type_name:
         return ""
     return "; part of its `expand` is refused too" if expansion(layer) else "; give its descriptor an `expand`"
-
-
-def _inner_layers(layer: Layer) -> list[Layer]:
-    return [inner for body in layer.bodies.values() for inner in body.layers]
-
-
-def bodies_first(layers: Iterable[Layer]) -> list[Layer]:
-    """Each layer, after all those inside it."""
-    return [each for layer in layers for each in (*bodies_first(_inner_layers(layer)), layer)]
 
 
 def _expand(descriptor: BaseDescriptor, *inputs: OutputSlot | None) -> Results | None:

@@ -10,8 +10,9 @@ from typing import ClassVar
 from netwright.core import Array, BaseDescriptor, INetwork, IStrategy, Layer, RoundingWarning, UnsupportedError, require
 from netwright.core.errors import bulleted
 from netwright.core.files import PathLike
+from netwright.core.nesting import bodies_first
 from netwright.formats.converting import Refusal
-from netwright.formats.writing.legalizer import Legalizer, bodies_first
+from netwright.formats.writing.legalizer import Legalizer
 from netwright.formats.writing.rewrites import Rewrites
 from netwright.formats.writing.states import restart_each_run
 from netwright.formats.writing.steps import is_quantized

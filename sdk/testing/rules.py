@@ -1,12 +1,13 @@
 """The optimizer's check of each rewrite, as assertions."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from netwright import _api
-from netwright.core import DimLike, INetwork, IRule, Layer, TensorInfo, VerificationError, explain, require
+from netwright.core import DimLike, INetwork, IRule, TensorInfo, VerificationError, explain, require
 from netwright.core.errors import bulleted
+from netwright.core.nesting import with_bodies
 from netwright.strategies import Report
 
 Subject = INetwork | Callable[..., Any]
@@ -68,12 +69,7 @@ def _network(rule: IRule, subject: Subject, types: Sequence[InputType]) -> INetw
 
 
 def _reasons(rule: IRule, network: INetwork) -> list[str]:
-    reasons = [explain(rule, layer) for layer in _all_layers(network) if isinstance(layer.descriptor, rule.roots)]
+    reasons = [
+        explain(rule, layer) for layer in with_bodies(network.layers) if isinstance(layer.descriptor, rule.roots)
+    ]
     return reasons or [explain(rule, network.outputs[0].source().layer)]
-
-
-def _all_layers(network: INetwork) -> Iterator[Layer]:
-    for layer in network.layers:
-        yield layer
-        for body in layer.bodies.values():
-            yield from _all_layers(body)

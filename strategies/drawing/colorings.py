@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from netwright.core import InvalidArgumentError, Layer
 from netwright.core.inference import settled
+from netwright.core.nesting import with_bodies
 from netwright.strategies.comparison.pairing import origins
 from netwright.strategies.comparison.result import Comparison, ComparisonRow
 from netwright.strategies.drawing.picture import Coloring, Mark, Swatch
@@ -101,18 +102,11 @@ def _categories(labels: Iterable[str]) -> dict[str, Swatch]:
     return {label: Swatch(0, label, color) for label, color in colored}
 
 
-def _with_bodies(layers: Iterable[Layer]) -> Iterable[Layer]:
-    for layer in layers:
-        yield layer
-        for body in layer.bodies.values():
-            yield from _with_bodies(body.layers)
-
-
 def _by_backend(model: CompiledModel) -> Coloring:
     assignment = model._assignment
     swatches = _categories(str(factory.backend_id) for factory in assignment.factories)
     placed = {path: path for path in model.placement}
-    for layer in _with_bodies(assignment.network.layers):
+    for layer in with_bodies(assignment.network.layers):
         paths = _origin_paths(layer)
         # An expanded layer was placed under its own path, which its parts remember.
         if layer.computes and (home := next((path for path in [layer.path, *paths] if path in model.placement), None)):

@@ -1,7 +1,5 @@
 """Finding what an edit is about, given as an object or by name."""
 
-from collections.abc import Iterator
-
 from netwright.core import INetwork, InvalidArgumentError, Layer, NotFoundError, OutputSlot, require
 from netwright.core.names import NamedSequence
 
@@ -49,11 +47,3 @@ def binding_of(bindings: NamedSequence[Layer], binding: TensorLike) -> Layer:
         if layer is binding or binding in (*layer.outputs, *layer.sources):
             return layer
     raise InvalidArgumentError(f"{binding!r:.80} is none of {', '.join(map(repr, bindings.names))}")
-
-
-def with_bodies(layer: Layer) -> Iterator[Layer]:
-    """`layer`, and every layer nested in it."""
-    yield layer
-    for body in layer.bodies.values():
-        for inner in body.layers:
-            yield from with_bodies(inner)

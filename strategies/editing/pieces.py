@@ -14,11 +14,12 @@ from netwright.core import (
     dims,
     require,
 )
+from netwright.core.nesting import with_bodies
 from netwright.core.region import Region
 from netwright.core.specialization import specialized
 from netwright.layers import ReadStateDescriptor, WriteStateDescriptor
 from netwright.strategies.editing.dimensions import change_dimensions, dimension_names, listed, unused_name
-from netwright.strategies.editing.lookup import TensorLike, binding_of, checked, tensor_of, with_bodies
+from netwright.strategies.editing.lookup import TensorLike, binding_of, checked, tensor_of
 
 _STATE = (ReadStateDescriptor, WriteStateDescriptor)
 
@@ -101,7 +102,7 @@ def _by_name(network: INetwork, things: Iterable[TensorLike] | TensorLike) -> di
 
 
 def _variables(layers: Iterable[Layer], kind: type[ReadStateDescriptor | WriteStateDescriptor]) -> set[str]:
-    descriptors = (each.descriptor for layer in layers for each in with_bodies(layer))
+    descriptors = (each.descriptor for each in with_bodies(layers))
     return {each.variable for each in descriptors if isinstance(each, kind)}
 
 
@@ -185,6 +186,6 @@ def _separate_variables(first: INetwork, second: INetwork) -> None:
     ours, theirs = (_variables(each.layers, ReadStateDescriptor) for each in (first, second))
     for variable in sorted(ours & theirs):
         theirs.add(name := unused_name(variable, ours | theirs))
-        for layer in [each for outer in second.layers for each in with_bodies(outer)]:
+        for layer in list(with_bodies(second.layers)):
             if isinstance(layer.descriptor, _STATE) and layer.descriptor.variable == variable:
                 layer.descriptor = layer.descriptor.with_changes(variable=name)

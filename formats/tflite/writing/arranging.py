@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from netwright import layers as L
 from netwright.core import INetwork, Layer, Patch, Proposal, Trait, rule
+from netwright.core.nesting import bodies_first
 from netwright.core.rewriting import Rewriter
 from netwright.formats.tflite.writing.limits import BYTES
 from netwright.formats.tflite.writing.rewrites.signs import is_sign_change, sign_rules
-from netwright.formats.writing.legalizer import WhyRefused, bodies_first
+from netwright.formats.writing.legalizer import WhyRefused
 from netwright.layers.commuting import commuted, inverse
 from netwright.strategies.rules import fold_constants, merge_reinterprets, to_layout
 
