@@ -62,7 +62,7 @@ def read_image(path: Path, name: str, info: TensorInfo, layout: DataLayout | Non
 def _opened(path: Path) -> tuple["Image", bool]:
     """The upright image, and whether its values have 16 bits."""
     try:
-        from PIL import Image, ImageOps
+        from PIL import Image, ImageOps, UnidentifiedImageError
     except ImportError as error:
         raise FileError(f"{path}: reading images needs Pillow; install Netwright with its `images` extra") from error
     Image.init()
@@ -76,7 +76,7 @@ def _opened(path: Path) -> tuple["Image", bool]:
                 return Image.fromarray(np.asarray(upright, np.float32)), is_16_bit
             return upright.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA"), False
         except Exception as error:  # the decoders raise many kinds
-            cause = "its format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
+            cause = "its format is unknown" if isinstance(error, UnidentifiedImageError) else error
             raise FileError(f"{path}: cannot be read as an image ({cause}); save it again as PNG or JPEG") from error
 
 
