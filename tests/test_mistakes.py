@@ -40,6 +40,11 @@ def test_where_refuses_the_result_of_pythons_equality(x):
         L.where(x == 0, x, 1)
 
 
+def test_arithmetic_refuses_the_result_of_pythons_equality(x):
+    with pytest.raises(nw.InvalidArgumentError, match=r"use `layers\.equal`"):
+        x * (x == 0)
+
+
 def test_a_builder_lists_its_parameters(x):
     with pytest.raises(nw.ValidationError, match=r"convolution2d .*'stride'; its parameters are input, .*strides"):
         L.convolution2d(x, np.ones((1, 1, 1, 1)), stride=2)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from netwright.core.errors import InvalidArgumentError
+
 if TYPE_CHECKING:
     from netwright.core.slots import Operand, OutputSlot
 
@@ -11,6 +13,11 @@ if TYPE_CHECKING:
 def _build(function: str, *operands: object) -> OutputSlot:
     import netwright.layers
 
+    if not function.startswith("bitwise") and any(isinstance(operand, bool) for operand in operands):
+        raise InvalidArgumentError(
+            f"an operand of {function} is Python's bool, as `==` and `!=` give for a slot; "
+            "use `layers.equal` or `layers.not_equal`, or give a number"
+        )
     slot: OutputSlot = getattr(netwright.layers, function)(*operands)
     return slot
 
