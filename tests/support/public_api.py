@@ -4,6 +4,7 @@ import ast
 import enum
 import importlib
 import inspect
+import pkgutil
 import re
 import textwrap
 from pathlib import Path
@@ -26,6 +27,13 @@ MODULES = [
     "netwright.backends.cpu",
     "netwright.backends.opencl",
 ]
+# Not exported, but reached through the attributes of what is.
+ROWS = [
+    "netwright.strategies.comparison.result.ComparisonRow",
+    "netwright.strategies.profiling.result.Fallback",
+    "netwright.strategies.profiling.result.ProfileRow",
+    "netwright.strategies.report.Rewrite",
+]
 # Users are handed these and never make one, so their constructors are no promise.
 HANDED_OUT = re.compile(
     "Applied|Comparison|CompiledModel|Edge|Kernel|Layer|.*putSlot|Profile|SymbolicDim|(I?Cl|GpuFsa).*"
@@ -33,7 +41,9 @@ HANDED_OUT = re.compile(
 
 
 def public_api():
-    return [*(line for name in MODULES for line in _module_lines(name)), *_command_lines()]
+    rows = map(pkgutil.resolve_name, ROWS)
+    members = [f"a {cls.__name__}'s {key}" for cls in rows for key in sorted(vars(cls)) if key[0] != "_"]
+    return [*(line for name in MODULES for line in _module_lines(name)), *members, *_command_lines()]
 
 
 def _module_lines(name):
