@@ -45,7 +45,6 @@ DIFFERENT_IN_LITERT = {
 # These may agree by chance, so they are not run.
 UNDEFINED_IN_LITERT = {
     "QUANTIZE gives an arbitrary integer for NaN": "quantize quantize_half_even",
-    "the rows of unused detections hold arbitrary values": "detection_post_process_two_classes",
 }
 WITHOUT_XNNPACK = {
     "it fails to prepare for empty tensors": "attention_no_keys batch_matmul_no_depth fully_connected_no_features "
@@ -96,6 +95,16 @@ def test_every_pattern_names_a_case():
         assert not [each for each in " ".join(table.values()).split() if not any(fnmatch(name, each) for name in names)]
 
 
+def defined(network, results):
+    """LiteRT leaves the rows past the count of detections as it finds them in memory."""
+    layer = network.outputs[0].source().layer
+    if layer.type_name != "DetectionPostProcess":
+        return results
+    *rows, count = results
+    used = int(count.item()) * layer.descriptor.max_classes_per_detection
+    return [*(each[:, :used] for each in rows), count]
+
+
 @pytest.mark.parametrize(("case", "form"), list(forms()))
 def test_case(tmp_path_factory, litert, case, form):
     network = case.network() if form == "fed" else as_deployed(case)
@@ -108,8 +117,8 @@ def test_case(tmp_path_factory, litert, case, form):
         nw.save(network, path)
     expected, infos = run(network, feeds), network.output_infos.values()
 
-    def check(results, steps):
-        for actual, wanted, info in zip(results, expected, infos, strict=True):
+    def check(results, steps, compared=lambda arrays: defined(network, arrays)):
+        for actual, wanted, info in zip(compared(results), compared(expected), infos, strict=True):
             assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)
             if info.quantization:
                 np.testing.assert_allclose(actual.astype(np.int64), wanted, 0, steps)
@@ -118,7 +127,7 @@ def test_case(tmp_path_factory, litert, case, form):
 
     steps = int(any(each.category is RoundingWarning for each in caught))
     if form == "fed":
-        check(run(nw.load(path), feeds), steps)
+        check(run(nw.load(path), feeds), steps, compared=list)
     if is_listed(UNDEFINED_IN_LITERT, case, form):
         return
     if is_listed(DIFFERENT_IN_LITERT, case, form):
