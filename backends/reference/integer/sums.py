@@ -12,13 +12,14 @@ from netwright.core import Array, DataType, Rounding, TensorInfo
 
 
 def sum_scales(input: TensorInfo, weights: TensorInfo, output: TensorInfo, rounding: Rounding) -> Array:
-    """Output steps for each step of a sum, in the precision of the runtime that rounds this way."""
+    """Output steps for each step of a sum, in the precision of the runtime that rounds this way.
+
+    ONNX Runtime combines the three scales in float32. LiteRT does so in float64, for every operator and type.
+    """
     assert input.quantization and weights.quantization and output.quantization
     products, step = input.quantization.scale * np.array(weights.quantization.scales), output.quantization.scale
     if rounding is Rounding.HALF_EVEN:
         return np.asarray(products.astype(np.float32) / np.float32(step))
-    if rounding.is_fixed_point and input.data_type is DataType.UINT8:
-        products = products.astype(np.float32)
     return np.asarray(products / np.float64(step))
 
 
