@@ -129,10 +129,16 @@ def apply_patch(patch: Patch, rule: str) -> Applied | str:
 
 def declined(patch: Patch) -> str | None:
     """Why `apply_patch` would decline, if it would. Nothing changes."""
+    namespaces = patch.target._editor.others, patch.target._editor.tensors
+    numbers = [dict(each._last_number) for each in namespaces]
     with suppress(_Declined), patch.target.transaction():
         outcome = apply_patch(patch, "")
         raise _Declined
-    return outcome if isinstance(outcome, str) else None
+    if isinstance(outcome, str):
+        return outcome
+    for namespace, last in zip(namespaces, numbers, strict=True):  # so that applying it draws the same names
+        namespace._last_number = last
+    return None
 
 
 def expansion(layer: Layer) -> Patch | None:
