@@ -22,7 +22,7 @@ def use_channels_last(layers: Sequence[Layer], foreign: set[Layer], refusal: Ref
     def apply(patch: Patch, rule: IRule, at: Layer) -> Applied | str:
         if foreign.intersection(patch.replaced):
             return "another backend runs it"
-        if rule.name == "raise_transposes" and len(patch.replaced) > 1:
+        if rule.name == "raise_nhwc" and len(patch.replaced) > 1:
             return "that saves nothing, and hides a tensor from debugging"
         if rule.name == "spread_nhwc" and all(tensor.info.rank < 4 for tensor in patch.taps):
             return "the transposes of sequences are the model's own"

@@ -2,6 +2,9 @@
 
 A layer with the wrong layout becomes its counterpart between two transposes. The second sinks through the layers
 that commute with it, until it meets the first transpose of the next such layer and both go.
+
+The rules end whatever the shapes are. A layer changes its layout once and never changes back, and a transpose crosses
+it once, which its provenance records. Every other step removes a transpose, or shortens a chain of them.
 """
 
 from collections.abc import Callable, Sequence
@@ -44,20 +47,22 @@ def layout_rules(layout: L.DataLayout, may_change: Callable[[Layer], bool] = lam
             return "it is not a Transpose after a layer that may change"
         return merged(layer)
 
-    sinking = f"spread_{layout.lower()}"
+    using, raising, sinking = _rule_names(layout)
     return [
         confined("cancel_transposes", merge, "Two transposes become one or none."),
         confined("share_transposes", _shared, "A tensor is transposed in the same way only once."),
-        confined("raise_transposes", lambda layer: _raised(layer, layout), "A transpose moves towards the inputs."),
-        confined(f"use_{layout.lower()}", lambda layer: _converted(layer, layout), "A layer changes its layout."),
-        confined(sinking, lambda layer: _sunk(layer, layout, sinking), "A transpose moves towards the outputs."),
+        confined(raising, lambda layer: _raised(layer, layout), "A transpose moves towards the inputs."),
+        confined(using, lambda layer: _converted(layer, layout), "A layer changes its layout."),
+        confined(sinking, lambda layer: _sunk(layer, layout), "A transpose moves towards the outputs."),
     ]
 
 
 def transposed(patch: Patch, tensor: OutputSlot, permutation: Permutation) -> OutputSlot:
     """A tensor of the target, broadcast to the permutation's rank and transposed. A constant gives a view."""
     info, missing = tensor.info, len(permutation) - tensor.info.rank
-    if is_identity(permutation) or (info.size == 1 and not (info.quantization and info.quantization.axis is not None)):
+    is_number = info.size == 1 and not (info.quantization and info.quantization.axis is not None)
+    # A single number needs no transpose, unless that cancels the one before it.
+    if is_identity(permutation) or (is_number and not _undoes(tensor, permutation)):
         return patch.tap(tensor)
     if (constant := tensor.constant) is not None:
         view = constant[(None,) * missing + (...,)].transpose(permutation)
@@ -150,7 +155,7 @@ def _converted(layer: Layer, layout: L.DataLayout) -> Proposal:
     return restored(patch, layer, found) if found else "it has no counterpart in the other layout"
 
 
-def _sunk(layer: Layer, layout: L.DataLayout, name: str) -> Proposal:
+def _sunk(layer: Layer, layout: L.DataLayout) -> Proposal:
     if (rank := data_rank(layer) or 0) < 3:
         return "its data has no layout"
     order = other_layout(layout).permutation_to(layout, rank)
@@ -158,9 +163,8 @@ def _sunk(layer: Layer, layout: L.DataLayout, name: str) -> Proposal:
         return "no input comes from that layout"
     if isinstance(layer.descriptor, L.ShapeDescriptor):
         return _measured_earlier(layer, layer.descriptor, order)
-    # With three axes, the transposes to and from a layout look the same.
-    if order == inverse(order) and layer.provenance and layer.provenance.rule == name:
-        return "it has been moved already"
+    if _was_crossed(layer, layout):
+        return "a transpose has crossed it already"
     found = commuted(layer, order)
     if not found or _leaves(layer, found, layout):
         return "it does not commute with the transpose"
@@ -195,6 +199,8 @@ def _raised(layer: Layer, layout: L.DataLayout) -> Proposal:
     if not _is_fixed(source):
         if len(order) < 4 or order != other_layout(layout).permutation_to(layout, len(order)):
             return "it does not lead to that layout"
+        if _was_crossed(before, layout):
+            return "a transpose has crossed the layer before it already"
         if not source.sole_consumer or len(_costly([before.source(index) for index in found.inputs], order)) > 1:
             return "that would add transposes"
         patch = Patch(before, layer)
@@ -206,6 +212,19 @@ def _shared(layer: Layer) -> Proposal:
         return "it is not a Transpose"
     first = next(slot.layer for slot in layer.source().consumers if slot.layer.descriptor == layer.descriptor)
     return "it is the first of its kind" if first is layer else Patch(layer).replace(layer.output, first.output)
+
+
+def _rule_names(layout: L.DataLayout) -> list[str]:
+    """The names of the rules that change a layer's layout, move a transpose up, and move one down."""
+    return [f"{verb}_{layout.lower()}" for verb in ("use", "raise", "spread")]
+
+
+def _was_crossed(layer: Layer, layout: L.DataLayout) -> bool:
+    """Whether a transpose has moved past the layer on the way to `layout`.
+
+    Shapes cannot tell: with three axes, or with axes of size 1, the transposes to and from a layout look the same.
+    """
+    return layer.provenance is not None and layer.provenance.rule in _rule_names(layout)[1:]
 
 
 def _leaves(layer: Layer, found: Commuted, layout: L.DataLayout) -> bool:

@@ -63,7 +63,7 @@ def test_optimizing_preserves_results_and_every_family_of_rules_takes_part():
 
 
 @share_of_examples(0.3)
-@given(networks(most_motifs=3))
+@given(networks(most_motifs=3, any_size=True))
 def test_verifying_raises_no_false_alarm_and_changes_nothing(sample):
     expected = str(nw.optimize(sample.network))
     assert str(nw.optimize(sample.network, verify=True)) == expected

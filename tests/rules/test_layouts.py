@@ -139,6 +139,33 @@ def test_transposes_remain_only_at_the_edges(build, sizes, rules):
     assert last.output is result.outputs[0].source()
 
 
+def one_number(x):
+    return L.convolution2d(x, normal(1, *x.info.shape[1:]) / 8, **FIRST)
+
+
+@pytest.mark.parametrize("batch", [1, "n"])
+@pytest.mark.parametrize(
+    "head",
+    [
+        lambda y: L.sigmoid(one_number(y)),
+        lambda y: L.tanh(one_number(L.reduce_mean(y, (2, 3), keep_dims=True)) * 2 + 1),
+        lambda y: y / (L.reduce_max(y, (1, 2, 3), keep_dims=True) + 1e-5),
+        lambda y: L.sigmoid(L.reshape(L.flatten(one_number(y)), (-1, 1, 1, 1))) * one_number(y),
+    ],
+)
+def test_the_rules_end_on_a_tensor_of_one_element(head, batch, tmp_path):
+    shape = (1, 4, 3, 5)
+    network, feeds = built(lambda x: head(L.relu(convolve(x))), batch, *shape[1:]), {"x": normal(*shape)}
+    expected = run(network, **feeds)
+    last = converted(network, "NHWC", shape)
+    assert types(converted(last, "NCHW", shape)).count("Transpose") == 0
+    assert_same_results(list(nw.compile(network).run(feeds).values()), expected)
+    nw.fix_input_shape(network, "x", shape)
+    for source, name in [(network, "m.tflite"), (network, "m.armnn"), (last, "m.onnx")]:
+        nw.save(source, tmp_path / name)
+        assert_same_results(run(nw.load(tmp_path / name), **feeds), expected)
+
+
 def test_a_head_that_transposes_already_needs_no_transpose():
     network = built(lambda x: L.transpose(convolve(x), (0, 2, 3, 1)), "n", 4, "h", "w")
     assert types(converted(network, "NHWC", SHAPE)) == ["Transpose", "Convolution2d"]

@@ -1,7 +1,8 @@
 """Random valid networks, made of the motifs that rules rewrite and of near misses.
 
-Each motif takes a float image and returns another. Integer and quantized stretches start from inputs of their own,
-since rounding a computed float would turn a last-bit difference into a real one.
+Each motif takes a float image and returns another. Any axis may have size 1 or a name, and the batch may be empty.
+Integer and quantized stretches start from inputs of their own, since rounding a computed float would turn a last-bit
+difference into a real one.
 """
 
 import attrs
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import netwright as nw
 from netwright import layers as L
+from netwright.core import dims
 
 _LARGEST_SIDE, _MOST_CHANNELS = 12, 16
 
@@ -23,16 +25,18 @@ class Sample:
         return f"\n{self.network}\n"
 
 
-def networks(most_motifs=7):
-    """Each motif has a seed of its own, so that a failure shrinks by dropping the others."""
+def networks(most_motifs=7, any_size=False):
+    """Each motif has a seed of its own, so that a failure shrinks by dropping the others.
+
+    Weights may tie a named height or width to its size in the feeds. With `any_size`, only the batch has a name.
+    """
     seeds = st.integers(0, 2**32)
-    return st.builds(
-        _sample, seeds, st.lists(st.tuples(st.sampled_from(MOTIFS), seeds), min_size=1, max_size=most_motifs)
-    )
+    steps = st.lists(st.tuples(st.sampled_from(MOTIFS), seeds), min_size=1, max_size=most_motifs)
+    return st.builds(_sample, seeds, steps, st.just(any_size))
 
 
-def _sample(first_seed, steps):
-    maker = _Maker(first_seed)
+def _sample(first_seed, steps, any_size=False):
+    maker = _Maker(first_seed, any_size)
     seen = maker.seen
     for motif, seed in steps:
         maker.rng = np.random.default_rng([first_seed, seed])
@@ -47,14 +51,17 @@ def _sample(first_seed, steps):
 
 
 class _Maker:
-    def __init__(self, seed):
+    def __init__(self, seed, any_size):
         self.network, self.feeds, self._constants = nw.INetwork(), {}, {}
         self.rng = np.random.default_rng(seed)
         self.layout = self.pick("NHWC", "NCHW")
         self.channel_axis, self.spatial_axes = (3, (1, 2)) if self.layout == "NHWC" else (1, (2, 3))
-        self.batch_size = self.between(1, 3)
-        batch = self.pick(self.batch_size, "batch")
-        self.image = self.input(self.arranged(batch, self.between(3, 8), self.between(3, 8), self.pick(4, 1, 2, 3, 6)))
+        height, width = (1 if self.sometimes() else self.between(2, 8) for _ in range(2))
+        self.sizes = {"batch": self.pick(1, 1, 1, 2, 2, 3, 3, 0), "height": height, "width": width}
+        named = self.pick([], [], [], ["batch"], ["batch"], ["width"], ["height", "width"], list(self.sizes))
+        named = [name for name in named if name == "batch" or not any_size]
+        declared = [name if name in named else size for name, size in self.sizes.items()]
+        self.image = self.input(self.arranged(*declared, self.pick(4, 1, 1, 2, 3, 6)))
         self.seen = [self.image]
 
     def pick(self, *options):
@@ -69,15 +76,24 @@ class _Maker:
     def arranged(self, batch, height, width, channels):
         return (batch, height, width, channels) if self.layout == "NHWC" else (batch, channels, height, width)
 
+    def real(self, shape):
+        """The sizes that `shape` has when the network runs on the feeds."""
+        return tuple(dims.substitute(size, self.sizes) for size in shape)
+
+    def shape(self, x):
+        return self.real(x.info.shape)
+
     def channels(self, x):
-        return x.info.shape[self.channel_axis]
+        return self.shape(x)[self.channel_axis]
 
     def sides(self, x):
-        return [x.info.shape[axis] for axis in self.spatial_axes]
+        return [self.shape(x)[axis] for axis in self.spatial_axes]
 
     def input(self, shape, data_type="float32", quantization=None):
+        # An input's size is a number or a name, not an expression.
+        shape = [size if size in self.sizes else self.real([size])[0] for size in shape]
         name, info = f"x{len(self.feeds)}", nw.TensorInfo(shape, data_type, quantization)
-        sizes = [size if isinstance(size, int) else self.batch_size for size in shape]
+        sizes = self.real(info.shape)
         low, high = info.data_type.integer_range if quantization else (-9, 9)
         values = self.rng.standard_normal(sizes) if info.data_type.is_float else self.rng.integers(low, high + 1, sizes)
         self.feeds[name] = np.asarray(values).astype(data_type)
@@ -94,12 +110,12 @@ class _Maker:
         kept = self.pick([self.channel_axis], [self.channel_axis], [], [2], [1, 2, 3], None)
         if kept is None:
             return self.pick(1.0, 0.0, -1.0, 0.5, 3.0)
-        shape = [size if axis in kept else 1 for axis, size in enumerate(x.info.shape)]
+        shape = [size if axis in kept and isinstance(size, int) else 1 for axis, size in enumerate(x.info.shape)]
         return self.constant(*shape[self.pick(0, min(kept, default=4)) :])
 
     def bounded(self, x):
         ends = self.arranged(0, _LARGEST_SIDE, _LARGEST_SIDE, _MOST_CHANNELS)[1:]
-        if all(size <= end for size, end in zip(x.info.shape[1:], ends, strict=True)):
+        if all(size <= end for size, end in zip(self.shape(x)[1:], ends, strict=True)):
             return x
         return L.strided_slice(x, [0, 0, 0], ends, axes=[1, 2, 3])
 
@@ -163,7 +179,7 @@ def transposed_convolution(m, x):
 
 
 def dense(m, x):
-    size, outputs = x.info.shape[-1], m.between(1, 4)
+    size, outputs = m.shape(x)[-1], m.between(1, 4)
     if m.pick(True, False):
         return _after(m, L.fully_connected(x, m.constant(outputs, size, scale=0.4)))
     return _after(m, x @ m.constant(size, outputs, scale=0.4) + m.constant(outputs))
@@ -188,14 +204,14 @@ def dilated_by_blocks(m, x):
 
 def pixel_shuffle(m, x):
     """Channels go into the batch, and from there into space."""
-    single = L.reduce_mean(x, 0, keep_dims=True)
-    y = L.fully_connected(single, m.constant(m.pick(4, 4, 8), x.info.shape[-1], scale=0.4))
+    single = L.reduce_sum(x, 0, keep_dims=True)
+    y = L.fully_connected(single, m.constant(m.pick(4, 4, 8), m.shape(x)[-1], scale=0.4))
     y = L.batch_to_space_nd(L.transpose(y, (3, 1, 2, 0)), (2, 2))
     return L.reduce_max(y, 0, keep_dims=True) + L.reduce_mean(x, (1, 2, 3), keep_dims=True)
 
 
 def attention(m, x):
-    x, length = L.tanh(x), x.info.shape[2]
+    x, length = L.tanh(x), m.shape(x)[2]
     scores = x @ L.transpose(x + m.operand(x), (0, 1, 3, 2)) * m.pick(0.5, 1, -0.5)
     scores = scores + m.constant(length, length) if m.sometimes() else scores
     return L.softmax(scores, axis=m.pick(-1, -1, 2)) @ x
@@ -220,7 +236,7 @@ def reshapes(m, x):
 
 def split_and_concat(m, x):
     axis = m.between(1, 3)
-    size = x.info.shape[axis]
+    size = m.shape(x)[axis]
     parts = list(L.split(x, [size // 2, size - size // 2], axis=axis)) if size > 1 else [x]
     parts = m.pick(parts, parts[::-1], [*parts, parts[0]], [L.concat(parts, axis), x], [*map(L.relu, parts)])
     return L.concat(parts, axis)
@@ -238,7 +254,7 @@ def duplicates(m, x):
 
 
 def constant_branch(m, x):
-    c = m.constant(*x.info.shape[1:])
+    c = m.constant(*m.shape(x)[1:])
     return x + m.pick(L.tanh, L.relu, lambda c: L.reverse(c, 0))(c * 2)
 
 
@@ -252,10 +268,10 @@ def spelled_out(m, x):
     def layer_normalization(x):
         centred = x - L.reduce_mean(x, -1, keep_dims=True)
         y = centred / L.sqrt(L.reduce_mean(centred**2, -1, keep_dims=True) + 0.1)
-        return y * m.constant(x.info.shape[-1]) + m.pick(m.constant(x.info.shape[-1]), m.operand(x))
+        return y * m.constant(m.shape(x)[-1]) + m.pick(m.constant(m.shape(x)[-1]), m.operand(x))
 
     def distributed_normalization(x):
-        mean, size = L.reduce_mean(x, -1, keep_dims=True), x.info.shape[-1]
+        mean, size = L.reduce_mean(x, -1, keep_dims=True), m.shape(x)[-1]
         factor = L.rsqrt(L.reduce_mean(L.squared_difference(x, mean), -1, keep_dims=True) + 0.1) * m.constant(size)
         return x * factor + (m.constant(size) - mean * factor)
 
@@ -284,6 +300,38 @@ def identities(m, x):
         lambda x: L.pad(x, m.network.add_constant(np.array([(0, 0), (0, 0), (1, 0), (0, 0)]))),
         lambda x: L.resize(x, scales=(m.pick(1, 2), 1), method=m.pick("nearest", "bilinear"), layout=m.layout),
     )(x)
+
+
+def one_number(m, x):
+    """A single number for each image, as a binary classifier or a discriminator gives, or one for the whole batch."""
+    sides = m.pick(m.sides(x), (1, 1))
+    pooled = x if sides == m.sides(x) else L.reduce_mean(x, m.spatial_axes, keep_dims=True)
+    y = m.pick(
+        lambda: L.convolution2d(pooled, m.constant(*m.arranged(1, *sides, m.channels(x)), scale=0.2), layout=m.layout),
+        lambda: L.reduce_max(x, (1, 2, 3), keep_dims=True),
+        lambda: L.reduce_sum(L.reduce_mean(x, (1, 2, 3), keep_dims=True), 0, keep_dims=True),
+    )()
+    y = _after(m, y)
+    if m.sometimes():
+        m.network.add_output(f"number{len(m.network.outputs)}", m.pick(L.reduce_sum, L.flatten)(y))
+    return m.pick(lambda: y, lambda: y, lambda: x * L.sigmoid(y), lambda: x / (L.absolute(y) + 1))()
+
+
+def empty_part(m, x):
+    """A piece of size 0 along one axis is worked on, and joined to the whole again."""
+    axis = m.between(0, 3)
+    part = m.pick(
+        lambda: L.strided_slice(x, [1], [1], axes=[axis]), lambda: L.split(x, [0, m.shape(x)[axis]], axis=axis)[0]
+    )()
+    part = m.pick(activation, scale_and_shift, softmax, duplicates)(m, part)
+    if m.sometimes():
+        m.network.add_output(f"empty{len(m.network.outputs)}", part)
+    pads = [(0, int(each == axis)) for each in range(4)]
+    return m.pick(
+        lambda: L.concat(m.pick([part, x], [x, part]), axis),
+        lambda: x + L.reduce_sum(part, axis, keep_dims=True),
+        lambda: x * L.pad(part, pads, value=0.5),
+    )()
 
 
 def branches(m, x):
@@ -341,4 +389,5 @@ MOTIFS = (
     *(activation, scale_and_shift, batch_normalization, pad, softmax, spelled_out, identities),
     *(transposes, transposes, reshapes, split_and_concat, join, duplicates, constant_branch),
     *(pixel_shuffle, attention, branches, integers, quantized, quantized),
+    *(one_number, one_number, empty_part),
 )
