@@ -4,6 +4,7 @@ from importlib import import_module
 
 from netwright.core import BackendId, BackendOptions, BackendUnavailableError, IWorkloadFactory, register_backend
 from netwright.core.backend import FactoryMaker
+from netwright.core.extras import how_to_install
 
 
 def _when_used(module: str, factory: str, extra: str | None = None) -> FactoryMaker:
@@ -13,7 +14,7 @@ def _when_used(module: str, factory: str, extra: str | None = None) -> FactoryMa
         except ImportError as error:
             if extra is None:
                 raise
-            raise BackendUnavailableError(f"{error}; install Netwright with its `{extra}` extra") from error
+            raise BackendUnavailableError(f"{error}; {how_to_install(extra)}") from error
         return make(options)
 
     return create

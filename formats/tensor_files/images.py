@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from netwright.core import Array, DataType, Dim, FileError, TensorInfo, dims, require
+from netwright.core.extras import how_to_install
 from netwright.core.files import reading
 from netwright.formats.tensor_files.image_axes import likeliest_orders
 from netwright.formats.tensor_files.values import Preparation, quantized, whole_range
@@ -64,7 +65,7 @@ def _opened(path: Path) -> tuple["Image", bool]:
     try:
         from PIL import Image, ImageOps, UnidentifiedImageError
     except ImportError as error:
-        raise FileError(f"{path}: reading images needs Pillow; install Netwright with its `images` extra") from error
+        raise FileError(f"{path}: reading images needs Pillow; {how_to_install('images')}") from error
     Image.init()
     with reading(path), path.open("rb") as file:
         try:

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from importlib.util import find_spec
 
 import attrs
-import graphlay
 
 Point = tuple[float, float]
 
@@ -38,6 +38,11 @@ class Layout:
     label_centers: list[Point]
 
 
+def can_lay_out() -> bool:
+    """Whether graphlay is installed. It is an extra, since some platforms have no wheel of it."""
+    return find_spec("graphlay") is not None
+
+
 def too_costly(ends: Sequence[tuple[int, int]]) -> set[int]:
     """The positions of the arrows to leave out; the shortest stay. `ends` are in the order of their targets."""
     rows: dict[int, int] = {}
@@ -59,6 +64,8 @@ def too_costly(ends: Sequence[tuple[int, int]]) -> set[int]:
 
 
 def laid_out(sizes: Sequence[Point], links: Sequence[Link]) -> Layout:
+    import graphlay
+
     if not sizes:
         return Layout((0, 0), [], [], [])
     graph = graphlay.Graph()

@@ -6,6 +6,7 @@ from itertools import islice
 
 from netwright.core import INetwork
 from netwright.strategies.drawing.colorings import coloring_for
+from netwright.strategies.drawing.layout import can_lay_out
 from netwright.strategies.drawing.page import as_page
 from netwright.strategies.drawing.picture import Picture, graph_of
 
@@ -14,7 +15,7 @@ _MOST_BOXES = 1000
 
 def mime_bundle(network: INetwork, include: Collection[str] | None, exclude: Collection[str] | None) -> dict[str, str]:
     bundle = {"text/plain": str(network)}
-    if (include and "text/html" not in include) or "text/html" in (exclude or ()):
+    if not can_lay_out() or (include and "text/html" not in include) or "text/html" in (exclude or ()):
         return bundle
     coloring = coloring_for(None)
     graph = graph_of("", network._order()[0], coloring)

@@ -5,10 +5,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from netwright.core import Array, BaseDescriptor, INetwork, IStrategy, Layer, UnsupportedError, require
+from netwright.core.extras import how_to_install
 from netwright.core.files import PathLike, replacing
 from netwright.strategies.drawing.changes import by_change
 from netwright.strategies.drawing.colorings import ColorSource, coloring_for, is_measured
 from netwright.strategies.drawing.dot import as_dot
+from netwright.strategies.drawing.layout import can_lay_out
 from netwright.strategies.drawing.picture import Picture, graph_of
 from netwright.strategies.report import Report
 
@@ -80,7 +82,11 @@ def format_for(path: Path) -> Callable[[Picture], str]:
         raise UnsupportedError(
             f"{path}: a picture's name ends with .html, .svg or .dot; Graphviz turns a .dot file into PNG or PDF"
         )
-    # These load graphlay and rich, which only drawing needs.
+    if not can_lay_out():
+        raise UnsupportedError(
+            f"{path}: drawing {suffix} needs graphlay; {how_to_install('drawing')}, or draw to a .dot file"
+        )
+    # These load rich, which only drawing needs.
     from netwright.strategies.drawing import page, svg
 
     return svg.as_svg if suffix == ".svg" else page.as_page

@@ -264,6 +264,18 @@ def test_jupyter_needs_no_earlier_import_and_others_do_not_load_the_layout():
     assert json.loads(printed) == [False, ["text/html", "text/plain"]]
 
 
+def test_without_graphlay_only_pages_and_svg_are_refused(monkeypatch):
+    monkeypatch.setitem(sys.modules, "graphlay", None)
+    network = block()
+    assert network._repr_mimebundle_() == {"text/plain": str(network)}
+    nw.draw(network, "a.dot")
+    assert "conv" in Path("a.dot").read_text(encoding="utf-8")
+    for name in ("a.svg", "a.html"):
+        with pytest.raises(nw.UnsupportedError, match=r'needs graphlay.* `pip install "\.\[drawing\]"`'):
+            nw.draw(network, name)
+        assert not Path(name).exists()
+
+
 def test_the_picture_of_the_readme_is_current(monkeypatch):
     monkeypatch.setattr(sys, "argv", ["generate_picture.py", "a.svg"])
     runpy.run_path(str(DOCS / "generate_picture.py"))
