@@ -1,7 +1,6 @@
 """The Executor: gives each layer a backend, and makes the model."""
 
 import copy
-import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -26,6 +25,7 @@ from netwright.core.collector import collect_dropped
 from netwright.core.entry_points import load_installed_plugins
 from netwright.core.errors import bulleted, not_found
 from netwright.strategies.execution.assignment import Assignment
+from netwright.strategies.execution.cores import usable_cores
 from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.execution.watching import SourceTensors, known_tensors
 from netwright.strategies.validator import Validator
@@ -61,9 +61,9 @@ class Executor(IStrategy):
         self.device, self.import_memory = device, import_memory
         self._source = None if source is None else SourceTensors.of(source)
         valid = threads is None or (isinstance(threads, int) and threads > 0)
-        require(valid, f"threads must be a positive integer, or None for every core, not {threads!r}")
+        require(valid, f"threads must be a positive integer, or None for every usable core, not {threads!r}")
         self.backends = known_backends(backends)
-        self.threads = threads or _usable_cores()
+        self.threads = threads or usable_cores()
         self._default_threads = None if threads else self.threads
         self._is_nested = False
 
@@ -143,14 +143,10 @@ class Executor(IStrategy):
         executor = self._unstarted()
         executor.backends = known_backends(self.backends)
         if self.threads == self._default_threads:
-            executor.threads = executor._default_threads = _usable_cores()
+            executor.threads = executor._default_threads = usable_cores()
         result = network.execute_strategy(executor)
         # A subclass may return more than the model.
         return result if isinstance(result, CompiledModel) else Executor.finish_strategy(executor)
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def known_backends(backends: Iterable[str] | None) -> list[BackendId]:

@@ -16,6 +16,7 @@ import netwright as nw
 from netwright import layers as L
 from netwright.backends.cpu import KernelSpec, host_target, launch
 from netwright.strategies import Executor
+from netwright.strategies.execution.cores import usable_cores
 from support.cpu import network_of, values
 
 forks = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -160,7 +161,7 @@ def test_the_default_is_a_thread_for_each_allowed_core():
         model.run(feeds)
         assert not workers()
 
-    assert Executor().threads == len(os.sched_getaffinity(0))
+    assert Executor().threads == usable_cores()
     assert passes_in_a_fork(child)
 
 

@@ -148,7 +148,7 @@ def test_a_model_is_compiled_again_by_its_executor(clone):
 
 def test_the_default_threads_are_those_of_the_machine_that_loads_it(monkeypatch):
     data = pickle.dumps(dense().execute_strategy(Avoiding(None, backends=["CpuRef"])))
-    monkeypatch.setattr(executor, "_usable_cores", lambda: 77)
+    monkeypatch.setattr(executor, "usable_cores", lambda: 77)
     pickle.loads(data)
     assert STARTED[-1] == ("CpuRef", 77, True)
 
