@@ -70,8 +70,15 @@ def cached(key: str, make: Callable[[], bytes]) -> bytes:
 
 @functools.cache
 def _cache_at(setting: str | None) -> DiskCache | None:
-    folder = platformdirs.user_cache_dir("netwright", appauthor=False) if setting is None else setting
-    return DiskCache(Path(folder).absolute() / "kernels") if folder else None
+    """A user without a home folder gets no cache. A shared folder is no substitute, since the code will be run."""
+    try:
+        if setting is not None:
+            return DiskCache(Path(setting).absolute() / "kernels") if setting else None
+        folder = platformdirs.user_cache_path("netwright", appauthor=False)
+    except (OSError, RuntimeError):
+        return None
+    # Without a home, older releases of platformdirs leave the `~` in the path.
+    return DiskCache(folder / "kernels") if folder.is_absolute() else None
 
 
 def _read(path: Path) -> bytes | None:

@@ -1,5 +1,6 @@
 """Compiled code on disk: it is reused, and is never stale, damaged or somebody else's."""
 
+import errno
 import os
 import shutil
 import subprocess
@@ -56,6 +57,32 @@ def test_without_a_usable_folder_nothing_is_kept(tmp_path, monkeypatch, setting)
     monkeypatch.setenv(cache.VARIABLE, setting and str(tmp_path / setting))
     assert [cache.cached("key", lambda made=made: made) for made in (b"1", b"2")] == [b"1", b"2"]
     assert len(list(tmp_path.rglob("*"))) == 3
+
+
+def raise_for_no_such_user(uid):
+    raise KeyError(uid)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it removes the user from the password database")
+def test_without_a_home_nothing_is_kept_anywhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("pwd.getpwuid", raise_for_no_such_user)
+    for name in ("HOME", "XDG_CACHE_HOME", cache.VARIABLE):
+        monkeypatch.delenv(name, raising=False)
+    cache._cache_at.cache_clear()
+    assert [cache.cached("key", lambda made=made: made) for made in (b"1", b"2")] == [b"1", b"2"]
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_read_only_folder_serves_what_it_has(folder, monkeypatch):
+    def refuse(*args, **kwargs):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    cache.cached("old", lambda: b"kept")
+    for name in ("os.open", "os.utime", "os.mkdir"):  # permissions would not stop root
+        monkeypatch.setattr(name, refuse)
+    assert cache.cached("old", lambda: b"again") == b"kept"
+    assert [cache.cached("new", lambda made=made: made) for made in (b"1", b"2")] == [b"1", b"2"]
 
 
 def test_the_folder_is_bounded_and_keeps_what_is_in_use(folder):
