@@ -1,6 +1,5 @@
 """Constants in the form that kernels read, shared by all the plans and run contexts of a model."""
 
-import threading
 import weakref
 from collections.abc import Callable, Hashable
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from netwright.core import Array, TensorInfo
 from netwright.core.handles import HOST_MEMORY
+from netwright.core.locks import Lock, delaying_forks
 
 Packing = Callable[[Array], Array]
 """Rearranges a constant. Packings that compare equal must give the same result."""
@@ -26,13 +26,14 @@ class PackedConstants:
 
     def __init__(self) -> None:
         self._entries: weakref.WeakValueDictionary[Hashable, Packed] = weakref.WeakValueDictionary()
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def get(self, constant: Array, packing: Packing) -> Packed:
         key = constant.ctypes.data, constant.shape, constant.strides, constant.dtype, packing
         with self._lock:
             if (entry := self._entries.get(key)) is None:
-                values = np.asarray(packing(constant))
+                with delaying_forks():  # it may use BLAS
+                    values = np.asarray(packing(constant))
                 info = TensorInfo(values.shape, values.dtype)
                 (aligned,) = HOST_MEMORY.allocate(info.nbytes, [(info, 0)])
                 aligned.write(values)

@@ -2,8 +2,6 @@
 
 import ctypes
 import functools
-import os
-import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -15,14 +13,15 @@ from netwright.backends.cpu.cache import cached
 from netwright.backends.cpu.fingerprint import fingerprint
 from netwright.backends.cpu.language import ENTRY_POINT, Kernel, KernelSpec
 from netwright.backends.cpu.target import Target
+from netwright.core.locks import Lock, hold_during_forks
 
 # Workloads keep their kernels alive. These few stay for the next model, at 45 KB each; the rest come back from disk.
 _MOST_KERNELS = 128
 
-locked = threading.Lock()
+locked = Lock()
 """Held while LLVM works, since all its modules share one context."""
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=locked.acquire, after_in_parent=locked.release, after_in_child=locked.release)
+# llvmlite takes this for each call into LLVM, also for those that free code when the garbage is collected.
+hold_during_forks(llvm.ffi.lib._lock)
 
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()

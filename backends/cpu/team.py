@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import os
 import threading
 from importlib import resources
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from netwright.backends.cpu.jit import NativeCode, locked
 from netwright.backends.cpu.target import host_target
+from netwright.core.locks import call_in_forked_child
 
 # Rounds of polling before an idle worker sleeps: some hundred microseconds, to bridge the gap to the next run.
 _PATIENCE = 10_000
@@ -75,5 +75,4 @@ def team_of(size: int) -> Team:
     return _teams[size]
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_teams.clear)  # a child has none of its parent's threads
+call_in_forked_child(_teams.clear)  # a child has none of their threads, so the teams go, with their locks

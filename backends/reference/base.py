@@ -1,6 +1,7 @@
 """What every reference workload shares: handles in, arrays to `compute`, results out."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from netwright.core import (
     ConstTensorHandle,
     DataType,
     ExecutionError,
+    INetwork,
     IWorkloadFactory,
     QueueDescriptorWithParameters,
     Rounding,
@@ -25,6 +27,8 @@ from netwright.core import (
     WorkloadRegistry,
 )
 from netwright.core.dims import shapes_differ
+from netwright.core.fields import may_hold
+from netwright.core.locks import delaying_forks
 from netwright.layers.results import rounding_of
 
 __all__ = ["RefBaseWorkload", "RefConstantWorkload", "RefWorkload", "RefWorkloadFactory", "ref_workload"]
@@ -54,6 +58,8 @@ class RefBaseWorkload(BaseWorkload[Q]):
         self.output_infos: Sequence[TensorInfo] = [handle.info for handle in data.outputs]
         """Where shapes depend on data, these are inferred again from the arrays of each run."""
         self._is_dynamic = not all(info.is_static for info in [*self.input_infos, *self.output_infos] if info)
+        # A fork has to wait for BLAS, but not for a user's code, which may be waiting for that very fork.
+        self._is_all_ours = type(self).__module__.startswith("netwright.") and not may_hold(data.parameters, INetwork)
 
     def compute(self, *args: Any, **kwargs: Any) -> Results:
         """The layer on real numbers: quantized and 16-bit float inputs arrive as float32. Do not modify them."""
@@ -84,7 +90,8 @@ class RefBaseWorkload(BaseWorkload[Q]):
         arrays = [None if handle is None else handle.read() for handle in self.data.inputs]
         if self._is_dynamic:
             self._infer_from(arrays)
-        with np.errstate(all="ignore"):  # infinity and NaN are results, not events
+        fork_guard = delaying_forks() if self._is_all_ours else nullcontext()
+        with fork_guard, np.errstate(all="ignore"):  # infinity and NaN are results, not events
             results = _as_list(self.compute_stored(*arrays))
             if len(results) != len(self.output_infos) or not all(map(_fits, results, self.output_infos)):
                 raise ExecutionError(

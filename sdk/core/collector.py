@@ -1,16 +1,18 @@
 """Steering Python's cycle collector, which counts a network's many objects but not the bytes of its weights."""
 
 import gc
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from netwright.core.locks import Lock, call_in_forked_child
 from netwright.core.network import INetwork
 
 _NEVER = 2**30
 _MOST_PROMPTING = 10_000
 _WORTH_COLLECTING = 32 * 2**20
-_owner = threading.Lock()
+_owner = Lock()
+_usual_thresholds: tuple[int, int, int] | None = None
+"""The collector's settings, while the thread that holds `_owner` has changed them."""
 _dropped_bytes = 0
 
 
@@ -41,10 +43,11 @@ def collect_dropped() -> None:
 @contextmanager
 def without_full_collections() -> Iterator[None]:
     """Young garbage is still collected. A full pass visits every layer, and adds a third to work on 20,000."""
-    if not _owner.acquire(blocking=False):
+    global _usual_thresholds
+    if _owner.is_held_by_this_thread() or not _owner.acquire(blocking=False):
         yield
         return
-    thresholds = gc.get_threshold()
+    thresholds = _usual_thresholds = gc.get_threshold()
     if gc.get_count()[2] > thresholds[2]:
         # Enough new objects for Python to decide on a full pass now. A loop of such calls gives it no other chance.
         _ = [set[int]() for _ in range(min(2 * thresholds[0], _MOST_PROMPTING))]
@@ -52,5 +55,15 @@ def without_full_collections() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.set_threshold(*thresholds)
+        _restore_thresholds()
         _owner.release()
+
+
+def _restore_thresholds() -> None:
+    global _usual_thresholds
+    if _usual_thresholds:
+        gc.set_threshold(*_usual_thresholds)
+        _usual_thresholds = None
+
+
+call_in_forked_child(_restore_thresholds)

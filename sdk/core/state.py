@@ -1,12 +1,12 @@
 """What a compiled model remembers from one run to the next."""
 
-import threading
 from collections.abc import Callable
 
 import numpy as np
 
 from netwright.core.data_type import Array
 from netwright.core.errors import require
+from netwright.core.locks import Lock
 
 
 class State:
@@ -15,7 +15,7 @@ class State:
     def __init__(self) -> None:
         self._values: dict[str, Array] = {}
         self._written: dict[str, Array] = {}
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def read(self, variable: str) -> Array | None:
         """None until a run has written the variable, and again after a reset."""
@@ -30,6 +30,7 @@ class State:
 
         It is no context manager, because Ctrl-C can strike inside one, and would leave the lock held.
         """
+        self._require_no_run()
         after = None
         try:
             with self._lock:
@@ -53,5 +54,12 @@ class State:
             self._values = snapshot
 
     def reset(self) -> None:
+        self._require_no_run()
         with self._lock:
             self._values = {}
+
+    def _require_no_run(self) -> None:
+        require(
+            not self._lock.is_held_by_this_thread(),
+            "a model with state cannot be run or reset from inside one of its own runs; wait until `run` returns",
+        )

@@ -1,10 +1,10 @@
 """Holding NumPy's BLAS to a model's number of threads."""
 
 import functools
-import os
-import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
+
+from netwright.core.locks import Lock, call_in_forked_child, delaying_forks
 
 T = TypeVar("T")
 
@@ -13,12 +13,12 @@ class _Limits:
     """BLAS has one setting for the process, so the least limit of the runs in progress applies to them all."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._active: dict[object, int] = {}
         self._original: list[int] | None = None
 
     def add(self, run: object, threads: int) -> None:
-        with self._lock:
+        with self._lock, delaying_forks():
             if self._original is None:
                 self._original = [library.get_num_threads() or 1 for library in _libraries()]
             self._active[run] = threads
@@ -26,12 +26,11 @@ class _Limits:
 
     def remove(self, run: object) -> None:
         """It may be repeated, and may follow an `add` that was cut short."""
-        with self._lock:
+        with self._lock, delaying_forks():
             self._active.pop(run, None)
             self._apply()
 
     def forget_runs(self) -> None:
-        self._lock = threading.Lock()
         self._active.clear()
         self._apply()
 
@@ -46,8 +45,7 @@ class _Limits:
 
 
 _limits = _Limits()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_limits.forget_runs)
+call_in_forked_child(_limits.forget_runs)
 
 
 def with_blas_limit(threads: int, run: Callable[[], T]) -> T:

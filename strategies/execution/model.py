@@ -1,7 +1,6 @@
 """The compiled model."""
 
 import functools
-import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from netwright.core import Array, BackendId, INetwork, ITensorHandle, OutputSlot, TensorInfo, require
 from netwright.core.collector import note_dropped, weights_of
+from netwright.core.locks import Lock
 from netwright.core.patch import is_stateful
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
 from netwright.strategies.execution.assignment import Assignment
@@ -17,6 +17,7 @@ from netwright.strategies.execution.context import Watch
 from netwright.strategies.execution.edges import Edge
 from netwright.strategies.execution.lowering import lowered
 from netwright.strategies.execution.plan import CreateWorkload, Plan
+from netwright.strategies.execution.state_view import StateView
 from netwright.strategies.execution.watching import Debug, KnownTensors, Sighting, sighting
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class CompiledModel:
         """For each layer that fell back, the reason that each preferred backend gave."""
         self._plans: OrderedDict[tuple[tuple[int, ...], ...], Plan] = OrderedDict()
         self._latest: tuple[object, Plan | None] = None, None
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._blas_threads: int | None = None
         if not is_nested:
             weakref.finalize(self, note_dropped, sum(weights_of(assignment.network).values()))
@@ -142,15 +143,15 @@ class CompiledModel:
 
     @property
     def state(self) -> dict[str, Array]:
-        """A copy of the variables that runs have written so far."""
-        return self._state.snapshot()
+        """A read-only copy of the variables that runs have written so far. Assigning into it raises an error."""
+        return StateView(self._state.snapshot())
 
     def reset_state(self) -> None:
         """Make the next run start from each variable's initial value."""
         self._state.reset()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        history = self._known, self.placement, self.refusals, self.state
+        history = self._known, self.placement, self.refusals, self._state.snapshot()
         return _unpickled, (self._executor, self._assignment.network), history
 
     def __setstate__(self, history: tuple[Any, ...]) -> None:

@@ -1,3 +1,6 @@
+import copy
+import operator
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -30,6 +33,55 @@ def test_state_carries_over_until_it_is_reset():
     assert model.state["total"].tolist() == [6]
     model.reset_state()
     assert step(model, 5) == [0]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda state: operator.setitem(state, "total", np.float32([9])),
+        lambda state: operator.setitem(state, "other", np.float32([9])),
+        lambda state: operator.setitem(state["total"], ..., 9),
+        lambda state: operator.setitem(state["total"][:1], 0, 9),
+        lambda state: operator.iadd(state["total"], 9),
+        lambda state: np.add.at(state["total"], [0], 9),
+        lambda state: operator.delitem(state, "total"),
+        lambda state: operator.ior(state, {"total": 9}),
+        lambda state: state.update(total=9),
+        lambda state: state.clear(),
+    ],
+)
+def test_assigning_into_the_state_is_refused_with_a_remedy(change):
+    model = nw.compile(accumulator(), ["CpuRef"])
+    step(model, 1)
+    with pytest.raises(nw.InvalidArgumentError, match=r"read-only copy.*`read_state`"):
+        change(model.state)
+    assert step(model, 0) == [1]
+
+
+def test_the_state_is_a_snapshot_whose_copies_can_be_edited():
+    model = nw.compile(accumulator(), ["CpuRef"])
+    assert model.state == {}
+    step(model, 1)
+    state = model.state
+    assert model.run({"x": state["total"]})["before"].tolist() == [1]
+    copies = [each["total"] for each in (state.copy(), copy.deepcopy(state), pickle.loads(pickle.dumps(state)))]
+    for array in [*copies, state["total"].copy(), state["total"] + 0]:
+        array += 1
+        array[0] *= 3
+        assert array.tolist() == [6]
+    assert repr(state) == "{'total': array([1.], dtype=float32)}"
+    assert step(model, 0) == [2]
+
+
+def test_a_callback_can_read_the_state_but_not_run_or_reset_its_model():
+    model, seen = nw.compile(accumulator(), ["CpuRef"]), []
+    step(model, 1)
+    model.run({"x": [0]}, debug=lambda *_: seen.append(model.state["total"].item()))
+    assert set(seen) == {1}
+    for misuse in (model.reset_state, lambda: step(model, 1)):
+        with pytest.raises(nw.InvalidArgumentError, match="inside one of its own runs"):
+            model.run({"x": [5]}, debug=lambda *_, misuse=misuse: misuse())
+    assert step(model, 0) == [1]
 
 
 def test_state_belongs_to_the_model():
