@@ -1,5 +1,6 @@
 """Reading and writing model files. No protobuf or flatbuffer object leaves this package."""
 
+import functools
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from netwright.core import FileError, INetwork, IStrategy
 from netwright.core.errors import not_found
+from netwright.layers.stand_ins import rereaders
 
 if TYPE_CHECKING:
     from netwright.formats.armnn.writer import ArmnnWriter
@@ -23,6 +25,9 @@ _READERS = {
     ".tflite": "netwright.formats.tflite.reader:read_tflite",
     ".armnn": "netwright.formats.armnn.reader:read_armnn",
 }
+_REREADERS = {
+    ".onnx": "netwright.formats.onnx.rereading:reread",
+}
 _WRITERS = {
     ".nw": "netwright.strategies.serialization.serializer:Serializer",
     ".onnx": "netwright.formats.onnx.writer:OnnxWriter",
@@ -31,16 +36,24 @@ _WRITERS = {
 }
 
 
+def _reread(location: str, *arguments: Any) -> Any:
+    return pkgutil.resolve_name(location)(*arguments)
+
+
+rereaders.update({suffix: functools.partial(_reread, location) for suffix, location in _REREADERS.items()})
+
+
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return next(pkgutil.resolve_name(location) for location in _WRITERS.values() if location.endswith(f":{name}"))
 
 
-def reader_for(path: Path) -> Callable[[Path], INetwork]:
-    """The function that reads files with this suffix."""
-    reader: Callable[[Path], INetwork] = _by_suffix(path, _READERS, "reads")
-    return reader
+def reader_for(path: Path, **options: Any) -> Callable[[Path], INetwork]:
+    """The function that reads files with this suffix, with those of the `options` that it takes."""
+    reader = _by_suffix(path, _READERS, "reads")
+    known = inspect.signature(reader).parameters
+    return functools.partial(reader, **{name: value for name, value in options.items() if name in known})
 
 
 def writer_for(path: Path, **options: Any) -> IStrategy:

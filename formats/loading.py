@@ -6,13 +6,41 @@ from pathlib import Path
 
 import numpy as np
 
-from netwright.core import FileError, INetwork, NetwrightError, UnsupportedError
+from netwright.core import FileError, INetwork, InvalidArgumentError, NetwrightError, NotFoundError, UnsupportedError
+from netwright.core.errors import not_found
 from netwright.core.files import reading
 from netwright.core.limits import Limits, OverLimit, enforcing
+from netwright.formats import reader_for
 from netwright.formats.identifying import true_nature
+from netwright.formats.shapes import Shapes, impose_shapes
 
 
-def read_file(path: Path, reader: Callable[[Path], INetwork], limits: Limits | None) -> INetwork:
+def read_file(path: Path, shapes: Shapes, signature: str | None, limits: Limits | None) -> INetwork:
+    """The file's network. What its reader leaves undone of `shapes` and `signature` is done afterwards."""
+    network = _read_within(path, reader_for(path, shapes=shapes, signature=signature), limits)
+    try:
+        if signature is not None:
+            network = _picked(network, signature)
+        impose_shapes(network, shapes)
+    except NetwrightError as error:
+        kind = NotFoundError if isinstance(error, NotFoundError) else InvalidArgumentError
+        raise kind(f"{path}: {error}") from error
+    return network
+
+
+def _picked(network: INetwork, signature: str) -> INetwork:
+    """The network of one signature, without the others."""
+    others, network.other_signatures = network.other_signatures, {}
+    own = network.metadata.get("tflite.signatures", {})
+    if signature in others:
+        others[signature].metadata = network.metadata | others[signature].metadata
+        return others[signature]
+    if signature not in own:
+        raise not_found("signature", signature, [*own, *others])
+    return network
+
+
+def _read_within(path: Path, reader: Callable[[Path], INetwork], limits: Limits | None) -> INetwork:
     with reading(path):
         if path.exists() and not path.is_file():  # opening a pipe would wait for ever
             raise FileError(f"{path}: cannot be read: it is not a regular file; copy its content to one")

@@ -5,10 +5,14 @@ from collections.abc import Callable
 from enum import auto
 from typing import Any, Protocol
 
+import numpy as np
+
 from netwright.core import (
     UNKNOWN,
     Array,
     Choice,
+    ConstTensor,
+    DataType,
     Dim,
     Operand,
     OutputSlot,
@@ -19,6 +23,7 @@ from netwright.core import (
     layer_type,
 )
 from netwright.layers.building import apply, builder, named_builder
+from netwright.layers.casting import cast
 from netwright.layers.checks import (
     broadcast_shapes,
     require_numeric,
@@ -45,6 +50,7 @@ __all__ = [
     "power",
     "squared_difference",
     "subtract",
+    "true_divide",
 ]
 
 
@@ -149,7 +155,7 @@ def _binary(operation: BinaryOperation, doc: str) -> BinaryBuilder:
 add = _binary(_B.ADD, "`left + right`.")
 subtract = _binary(_B.SUBTRACT, "`left - right`.")
 multiply = _binary(_B.MULTIPLY, "`left * right`.")
-divide = _binary(_B.DIVIDE, "`left / right`. Integers stay integers, rounded towards zero.")
+divide = _binary(_B.DIVIDE, "The quotient, in the operands' type. Integers stay integers, rounded towards zero.")
 floor_divide = _binary(_B.FLOOR_DIVIDE, "`left // right`.")
 maximum = _binary(_B.MAXIMUM, "The larger of each pair, or NaN if either is.")
 minimum = _binary(_B.MINIMUM, "The smaller of each pair, or NaN if either is.")
@@ -158,3 +164,25 @@ power = _binary(_B.POWER, "`left ** right`.")
 mod = _binary(_B.MOD, "`left % right`, with the sign of `right` as in Python.")
 fmod = _binary(_B.FMOD, "The remainder with the sign of `left`, as in C.")
 atan2 = _binary(_B.ATAN2, "The angle of the point whose y is `left` and whose x is `right`, from -pi to pi.")
+
+
+@builder
+def true_divide(left: Operand, right: Operand, *, name: str | None = None) -> OutputSlot:
+    """`left / right`. Integers are cast first: to the other operand's type if that is floating, or else to float32."""
+    slots = [each for each in (left, right) if isinstance(each, OutputSlot)]
+    if not slots or not slots[0].network._infers:  # a pattern's tensors have no types
+        return divide(left, right, name=name)
+    real = next((slot.info.data_type for slot in slots if slot.info.data_type.is_float), DataType.FLOAT32)
+
+    def as_real(operand: Operand) -> Operand:
+        if isinstance(operand, np.ndarray | np.generic):
+            return operand.astype(real.numpy) if operand.dtype.kind in "iub" else operand
+        if (
+            not isinstance(operand, OutputSlot | ConstTensor)
+            or operand.info.data_type.is_float
+            or operand.info.quantization
+        ):
+            return operand
+        return cast(operand, real) if isinstance(operand, OutputSlot) else operand.array.astype(real.numpy)
+
+    return divide(as_real(left), as_real(right), name=name)

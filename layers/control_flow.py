@@ -70,9 +70,9 @@ def body_outputs(field: str, body: INetwork, inputs: Sequence[TensorInfo]) -> li
         raise InvalidArgumentError(f"{field} is invalid: {error}") from None
 
 
-def called(body: Body, inputs: Sequence[OutputSlot]) -> list[OutputSlot]:
-    """Add the layers of `body` to the network of `inputs`, of which there is at least one."""
-    infos, network = [slot.info for slot in inputs], inputs[0].network
+def called(body: Body, inputs: Sequence[OutputSlot], network: INetwork | None = None) -> list[OutputSlot]:
+    """Add the layers of `body` to `network`, by default that of `inputs`."""
+    infos, network = [slot.info for slot in inputs], network or inputs[0].network
     body = as_body(body, infos)
     body = specialized(body, body_sizes("the body", body, infos), {})
     copies = {layer.output: slot for layer, slot in zip(body.inputs, inputs, strict=True)}
@@ -81,6 +81,7 @@ def called(body: Body, inputs: Sequence[OutputSlot]) -> list[OutputSlot]:
         if layer not in bindings:
             sources = [source and copies[source] for source in layer.sources]
             copy = network.add_layer(layer.descriptor, sources, network.unique_name(layer.name))
+            copy.metadata = layer.metadata
             copies.update(zip(layer.outputs, copy.outputs, strict=True))
     return [copies[layer.source()] for layer in body.outputs]
 

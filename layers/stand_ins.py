@@ -17,6 +17,11 @@ F = TypeVar("F", bound=Implementation)
 AWAITS_TYPES = "the type of an input is not declared"
 """The refusal of an operator that a reader knows, but that follows one whose results have no type."""
 
+Rereader = Callable[["StandInDescriptor", Sequence[OutputSlot | None]], Sequence[OutputSlot | None] | None]
+"""Reads a StandIn's operator again, for these inputs. If it still has no layers, it adds none and returns None."""
+
+rereaders: dict[str, Rereader] = {}
+"""By the suffix of the format. `netwright.formats` fills it."""
 _implementations: dict[str, Implementation] = {}
 
 
@@ -41,9 +46,13 @@ def operator_implementation(operator: str) -> Implementation | None:
 
 @layer_type("StandIn")
 class StandInDescriptor(BaseDescriptor):
-    """A placeholder with declared output types. It runs only if `custom_operator` implements it."""
+    """A placeholder with declared output types. It runs only if `custom_operator` implements it.
+
+    One that only lacks the type or a size of an input becomes its layers when an edit supplies that.
+    """
 
     reads_undeclared = True
+    _is_placeholder = True
 
     operator: str
     """The name of the type that it stands in for."""
@@ -63,7 +72,7 @@ class StandInDescriptor(BaseDescriptor):
         """The operator's own parameters: numbers, strings, arrays, networks and lists of them."""
         kept = json.loads(self.parameters)
         stated = kept if self.source_format == ".nw" else kept.get("attributes", {})
-        return {name: self._resolved(value) for name, value in stated.items()}
+        return {name: self._decoded(value) for name, value in stated.items()}
 
     @property
     def refusal(self) -> str:
@@ -77,19 +86,28 @@ class StandInDescriptor(BaseDescriptor):
         return self.outputs
 
     def expand(self, *inputs: OutputSlot | None) -> OutputSlot | Sequence[OutputSlot] | None:
+        results = list(filter(None, (self._resolve(*inputs) or ())[: len(self.outputs)]))
+        return results if results and len(results) == len(self.outputs) else self._implemented(*inputs)
+
+    def _implemented(self, *inputs: OutputSlot | None) -> OutputSlot | Sequence[OutputSlot] | None:
+        """The results of the function that `custom_operator` has registered, if there is one."""
         function = operator_implementation(self.operator)
         if function is None or not all(slot.info.is_declared for slot in inputs if slot):
             return None
         return function(*inputs, **self.attributes)
 
-    def _resolved(self, value: Any) -> Any:
+    def _resolve(self, *inputs: OutputSlot | None) -> Sequence[OutputSlot | None] | None:
+        reread = rereaders.get(self.source_format)
+        return reread(self, inputs) if reread and any(inputs) else None
+
+    def _decoded(self, value: Any) -> Any:
         match value:
             case {"tensor": int(position)}:
                 return self.tensors[position].array
             case {"network": int(position)}:
                 return self.networks[position]
             case list():
-                return list(map(self._resolved, value))
+                return list(map(self._decoded, value))
         return value
 
 

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from netwright.core import INetwork, IRule, require
+from netwright.core import DimLike, INetwork, IRule, require
 from netwright.core.collector import note_dropped, weights_of, without_full_collections
 from netwright.core.files import PathLike
 from netwright.core.limits import Limits
 from netwright.core.progress import doing
-from netwright.formats import reader_for, writer_for
+from netwright.formats import writer_for
 from netwright.formats.loading import read_file
+from netwright.formats.shapes import as_shapes
 from netwright.strategies import CompiledModel, Executor, Optimizer, Report, Validator, Visualizer
 from netwright.strategies.comparison.comparer import Side, compared
 from netwright.strategies.comparison.inputs import seeded_inputs
@@ -60,10 +61,22 @@ def save(network: INetwork, path: PathLike, **options: Any) -> None:
 
 @without_full_collections()
 @doing("Loading")
-def load(path: PathLike, *, limits: Limits | None = None) -> INetwork:
-    """Read a network in the format that the suffix names. A file that is over the `limits` is refused."""
+def load(
+    path: PathLike,
+    *,
+    shapes: Mapping[str, Iterable[DimLike]] | None = None,
+    signature: str | None = None,
+    limits: Limits | None = None,
+) -> INetwork:
+    """Read a network in the format that the suffix names. A file that is over the `limits` is refused.
+
+    `shapes` gives inputs their shapes while the operators are read, as in `shapes={"image": ("batch", 3, 224, 224)}`;
+    None leaves an axis as the file has it. `signature` picks one entry point of a model that has several. By default
+    the first is loaded, with the rest in `network.other_signatures`.
+    """
+    require(isinstance(signature, str | None), f"`signature` takes the name of one, not {signature!r:.80}")
     require(isinstance(limits, Limits | None), f"`limits` takes a Limits, as in Limits(rank=40), not {limits!r:.80}")
-    return read_file(_path(path), reader_for(_path(path)), limits)
+    return read_file(_path(path), as_shapes(shapes), signature, limits)
 
 
 def compile(

@@ -94,6 +94,7 @@ class Optimizer(IStrategy):
     def finish_strategy(self) -> INetwork:
         remove_unused(self._queue)
         Rewriter(self.rules, self.apply).run(self._queue)
+        self._result._resolve_placeholders()
         if unchecked := self.report.unchecked:
             first = unchecked[0]
             warnings.warn(

@@ -7,11 +7,11 @@ import numpy as np
 
 from netwright.backends.reference.base import RefWorkloadFactory
 from netwright.core import Array, ConstTensor, ConstTensorHandle, Layer, OutputSlot, SymbolicDim
-from netwright.core.chunks import read_only
 from netwright.core.fields import held
 from netwright.core.handles import DynamicTensorHandle
 from netwright.core.limits import reserve
 from netwright.core.patch import is_stateful
+from netwright.core.storage import read_only
 
 __all__ = ["constant_value", "evaluate"]
 

@@ -3,21 +3,22 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
 from netwright.core import FileError, INetwork
 from netwright.core.files import reading
+from netwright.core.storage import file_bytes
 from netwright.formats.naming import Naming
 from netwright.formats.onnx.annotations import MODEL_FIELDS, OPSETS, restore_annotations
-from netwright.formats.onnx.scope import Scope
+from netwright.formats.onnx.scope import Scope, required_inputs
 from netwright.formats.onnx.source import Source, text_of, versions_of
+from netwright.formats.shapes import Shapes, with_open_sizes
 
 __all__ = ["read_onnx"]
 
 
-def read_onnx(path: Path) -> INetwork:
+def read_onnx(path: Path, shapes: Shapes) -> INetwork:
     """The network in an ONNX file, in the file's layout and with its names.
 
     An operator or a variant that layers cannot express becomes a StandIn.
@@ -28,7 +29,9 @@ def read_onnx(path: Path) -> INetwork:
     with source.blaming("the graph"):
         source.check_calls(model.graph)
         network.metadata.update(_metadata(model, opsets))
-        Scope(source, opsets, network, Naming(network)).read_network(model.graph, {})
+        scope = Scope(source, opsets, network, Naming(network))
+        declared = {each.name: scope.input_type(each, shapes.get(each.name)) for each in required_inputs(model.graph)}
+        scope.read_network(model.graph, {}, list(with_open_sizes(declared, shapes).values()))
         restore_annotations(network)
         return network
 
@@ -37,9 +40,7 @@ def _parse(path: Path) -> onnx.ModelProto:
     remedy = "download or export it again"
     try:
         with reading(path):
-            # Parsing copies everything, so mapping the file saves a second copy. An empty one cannot be mapped.
-            data = np.memmap(path, np.uint8, "r").data if path.stat().st_size else path.read_bytes()
-            model: onnx.ModelProto = onnx.ModelProto.FromString(data)
+            model: onnx.ModelProto = onnx.ModelProto.FromString(file_bytes(path).data)
     except DecodeError as error:
         raise FileError(f"{path}: is cut short, damaged, nested over 32 deep or not an ONNX model; {remedy}") from error
     if not model.graph.output or not model.opset_import:

@@ -9,7 +9,7 @@ import attrs
 from onnx import FunctionProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, TypeProto, ValueInfoProto
 from onnx.helper import make_node
 
-from netwright.core import ConstTensor, INetwork, Layer, OutputSlot, TensorInfo, UnsupportedError, require
+from netwright.core import ConstTensor, INetwork, Layer, OutputSlot, Shape, TensorInfo, UnsupportedError, require
 from netwright.core.limits import nested
 from netwright.core.names import Namespace
 from netwright.core.origin import originating_from
@@ -22,7 +22,7 @@ from netwright.formats.onnx.ordering import in_order, label, names_read
 from netwright.formats.onnx.registry import converters
 from netwright.formats.onnx.source import Source, text_of, versions_of
 from netwright.formats.onnx.stand_ins import add_stand_in, awaits_types, drop_unread_sequences
-from netwright.formats.onnx.tensors import info_of
+from netwright.formats.onnx.tensors import data_type_of, info_of
 from netwright.layers.stand_ins import AWAITS_TYPES
 
 
@@ -59,9 +59,8 @@ class Scope:
         inputs: Sequence[TensorInfo] | None = None,
     ) -> INetwork:
         """Fill the network. Of the `outer` tensors, those given as a type become further inputs."""
-        stored = _initializers(graph)
-        declared = [value for value in graph.input if value.name not in stored]
-        infos = list(map(self._input_type, declared)) if inputs is None else inputs
+        declared = required_inputs(graph)
+        infos = list(map(self.input_type, declared)) if inputs is None else inputs
         require(len(infos) == len(declared), f"the graph takes {len(declared)} inputs, but is given {len(infos)}")
         own = {value.name for value in declared}
         with originating_from(self._origin(f"graph {graph.name!r}")):
@@ -99,14 +98,23 @@ class Scope:
         scope.values.update(outer)
         return scope._read_graph(graph)
 
-    def _input_type(self, value: ValueInfoProto) -> TensorInfo:
+    def input_type(self, value: ValueInfoProto, shape: Shape | None = None) -> TensorInfo:
+        """The type that the file declares for an input. `shape` serves if it states no rank."""
+        stated = value.type.tensor_type
+        lacks_rank = value.type.HasField("tensor_type") and not stated.HasField("shape")
         try:
-            return info_of(value.type)
+            data_type = data_type_of(stated.elem_type) if lacks_rank else info_of(value.type).data_type
         except UnsupportedError as error:
+            remedy = "export the model with inputs that are tensors of numbers"
+            raise UnsupportedError(f"the input {value.name!r} cannot be read: {error}; {remedy}") from None
+        if not lacks_rank:
+            return info_of(value.type)
+        if shape is None:
             raise UnsupportedError(
-                f"{self.source.path}: the input {value.name!r} cannot be read: {error}. Export the model with "
-                "inputs that are tensors of numbers, each with a shape; its sizes may be names"
-            ) from None
+                f"the input {value.name!r} cannot be read: its rank is not stated; give its shape, whose sizes may be "
+                f"names, as in load(path, shapes={{{value.name!r}: ('batch', 3)}}) or --shape NAME=SIZES"
+            )
+        return TensorInfo(shape, data_type)
 
     def _read_graph(self, graph: GraphProto) -> list[OutputSlot]:
         lacking = {}
@@ -156,6 +164,15 @@ class Scope:
         if awaits_types(node):
             is_known = (node.domain, node.op_type) in converters() or getattr(node.schema, "has_function", False)
             return add_stand_in(node, AWAITS_TYPES if is_known else f"Netwright lacks the operator {node.op_type}")
+        try:
+            return self.layers_for(node)
+        except Refusal as refusal:
+            if not self.allows_stand_ins:
+                raise
+            return add_stand_in(node, str(refusal))
+
+    def layers_for(self, node: Node) -> Sequence[OutputSlot | None]:
+        """Add the layers for a node and return its outputs, or add none and raise `Refusal`."""
         refusals = []
         for attempt in (self._by_converter, self._by_standard_function):
             try:
@@ -167,9 +184,9 @@ class Scope:
                     return outputs
             except Refusal as refusal:
                 refusals.append(str(refusal))
-        if not self.allows_stand_ins:
-            raise Refusal(refusals[0])
-        return add_stand_in(node, refusals[0])
+        # An operator that only ONNX's function defines is refused for whatever blocks that.
+        has_converter = (node.domain, node.op_type) in converters()
+        raise Refusal(refusals[0] if has_converter or not refusals[1] else f"{node.op_type} needs more: {refusals[1]}")
 
     def _by_converter(self, node: Node) -> Sequence[OutputSlot | None]:
         if (converter := converters().get((node.domain, node.op_type))) is None:
@@ -209,6 +226,11 @@ class Scope:
 
     def _origin(self, part: str) -> str:
         return f"{self.source.path.name}: {' > '.join([*self.calls, part])}"
+
+
+def required_inputs(graph: GraphProto) -> list[ValueInfoProto]:
+    stored = _initializers(graph)
+    return [value for value in graph.input if value.name not in stored]
 
 
 def _initializers(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto]:

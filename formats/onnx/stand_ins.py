@@ -6,6 +6,7 @@ The StandIn's parameters are a JSON object:
 - "attributes" maps each name to its value, in which {"tensor": n} and {"network": n} are positions in the descriptor,
   and {"proto": n} is that of a uint8 tensor that holds the AttributeProto. "attribute_types" has ONNX's types.
 - "captured" names the outer tensors that subgraphs read. They are the last inputs of the layer and of each network.
+- "unread" has the positions of the outputs that nothing in the file read.
 """
 
 import json
@@ -25,7 +26,7 @@ from netwright.layers import StandInDescriptor
 
 # Inference reads the values of shapes, axes and the like, never of weights.
 _LARGEST_VALUE_FOR_INFERENCE = 1024
-_MAKE_SEQUENCES = ("SequenceConstruct", "SequenceEmpty")
+MAKE_SEQUENCES = ("SequenceConstruct", "SequenceEmpty")
 _TAKE_SEQUENCES = ("ConcatFromSequence", "Identity", "SequenceAt", "SequenceErase", "SequenceInsert", "SequenceLength")
 
 
@@ -40,6 +41,7 @@ def add_stand_in(node: Node, refusal: str) -> Sequence[OutputSlot]:
         "attributes": {name: kept.encode(attribute) for name, attribute in node.attributes.items()},
         "attribute_types": {name: AttributeProto.AttributeType.Name(a.type) for name, a in node.attributes.items()},
         "captured": list(node.outer),
+        "unread": [index for index in range(node.output_count) if not node.uses_output(index)],
         "refusal": refusal,
     }
     descriptor = StandInDescriptor(
@@ -50,9 +52,26 @@ def add_stand_in(node: Node, refusal: str) -> Sequence[OutputSlot]:
         tensors=tuple(kept.tensors),
         networks=tuple(kept.networks),
     )
-    if (built := descriptor.expand(*inputs)) is not None:
+    if (built := descriptor._implemented(*inputs)) is not None:
         return [built] if isinstance(built, OutputSlot) else built
     return node.scope.network.add_layer(descriptor, inputs).outputs
+
+
+def attribute_proto(stand_in: StandInDescriptor, name: str, value: Any, kind: str) -> AttributeProto:
+    """ONNX's form of one of a StandIn's `attributes`. Any graphs and dense tensors in `value` are protos already."""
+    if isinstance(value, dict):
+        whole: AttributeProto = AttributeProto.FromString(stand_in.tensors[value["proto"]].array.tobytes())
+        return whole
+    items = list(map(_item_proto, value)) if isinstance(value, list) else _item_proto(value)
+    return helper.make_attribute(name, items, attr_type=getattr(AttributeProto, kind))
+
+
+def _item_proto(item: Any) -> Any:
+    if isinstance(item, np.ndarray):
+        indices = np.flatnonzero(item)
+        values = numpy_helper.from_array(item.ravel()[indices])
+        return helper.make_sparse_tensor(values, numpy_helper.from_array(indices), item.shape)
+    return item.encode(errors="surrogateescape") if isinstance(item, str) else item
 
 
 def add_sequence(node: Node, items: Sequence[OutputSlot]) -> OutputSlot:
@@ -89,7 +108,7 @@ def drop_unread_sequences(network: INetwork) -> None:
 
 
 def _is_sequence(layer: Layer) -> bool:
-    return isinstance(layer.descriptor, StandInDescriptor) and layer.descriptor.operator in _MAKE_SEQUENCES
+    return isinstance(layer.descriptor, StandInDescriptor) and layer.descriptor.operator in MAKE_SEQUENCES
 
 
 def _with_bound_names(info: TensorInfo, node: Node) -> TensorInfo:

@@ -11,7 +11,11 @@ from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
 from netwright.core import UNKNOWN, Array, ConstTensor, DataType, Dim, TensorInfo, UnsupportedError, dims, require
 from netwright.core.limits import check_tensor, reserve
+from netwright.core.storage import file_bytes, read_only
 from netwright.formats.identifying import is_lfs_pointer
+
+_NO_NAMES = ("-1", "none", "null", "nil", "unk", "unknown", "undefined", "dyn", "dynamic", "any")
+"""What exporters write, beside "?" and the like, for sizes that have nothing to do with each other."""
 
 
 def data_type_of(element_type: int) -> DataType:
@@ -40,8 +44,7 @@ def info_of(proto: TypeProto, known: Mapping[str, Dim] | None = None) -> TensorI
 def _dim_of(dim: onnx.TensorShapeProto.Dimension, known: Mapping[str, Dim]) -> Dim:
     if dim.HasField("dim_value"):
         return dim.dim_value if dim.dim_value >= 0 else UNKNOWN
-    # Exporters write "?" or "-1" for sizes that have nothing to do with each other.
-    if dim.dim_param == "-1" or not any(map(str.isalnum, dim.dim_param)):
+    if dim.dim_param.lower() in _NO_NAMES or not any(map(str.isalnum, dim.dim_param)):
         return UNKNOWN
     return known.get(dim.dim_param, dims.as_dim(dim.dim_param))
 
@@ -53,16 +56,15 @@ def type_proto(info: TensorInfo) -> TypeProto:
 
 
 class TensorReader:
-    """Reads the tensors of one model file, and maps each of its external data files once."""
+    """Reads the tensors of one model file, and each of its external data files once."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._mapped: dict[str, Array] = {}
+        self._data_files: dict[str, Array] = {}
 
     def read(self, proto: TensorProto | SparseTensorProto) -> ConstTensor:
         array = self._sparse(proto) if isinstance(proto, SparseTensorProto) else self._dense(proto)
-        array.flags.writeable = False  # ours alone, so ConstTensor need not copy it
-        return ConstTensor(array)
+        return ConstTensor(read_only(array))
 
     def with_own_data(self, proto: TensorProto) -> TensorProto:
         """The tensor with any external data inside it, whatever its type."""
@@ -105,19 +107,18 @@ class TensorReader:
         require(min(offset, length) >= 0, f"its offset or length in {location!r} is negative")
         if size == 0:
             return np.zeros(0, np.uint8)
-        if location not in self._mapped:
-            self._mapped[location] = self._map(location)
-        data = self._mapped[location][offset:][: length or None]
+        if location not in self._data_files:
+            self._data_files[location] = self._read_data_file(location)
+        data = self._data_files[location][offset:][: length or None]
         require(data.size >= length, f"its data file {location!r} is cut short")
         return data
 
-    def _map(self, location: str) -> Array:
-        target = self._beside_model(location)
-        require(target.stat().st_size, f"its data file {location!r} is empty")
-        with target.open("rb") as file:
-            is_pointer = is_lfs_pointer(file.read(64))
+    def _read_data_file(self, location: str) -> Array:
+        data = file_bytes(self._beside_model(location))
+        require(data.size, f"its data file {location!r} is empty")
+        is_pointer = is_lfs_pointer(data[:64].tobytes())
         require(not is_pointer, f"its data file {location!r} is a Git LFS pointer, which `git lfs pull` replaces")
-        return np.asarray(np.memmap(target, np.uint8, "r"))
+        return data
 
     def _beside_model(self, location: str) -> Path:
         folder = Path(os.path.realpath(self._path.parent))

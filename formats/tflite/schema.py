@@ -1,7 +1,6 @@
 """The tables of a file as plain data. Buffers stay in the mapped file."""
 
 import functools
-import mmap
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -80,7 +79,7 @@ class Subgraph:
 class File:
     """Reads every table at once, so that a damaged one is found before anything is built."""
 
-    def __init__(self, content: mmap.mmap) -> None:
+    def __init__(self, content: memoryview) -> None:
         model = tflite.Model.GetRootAs(content, 0)
         self._bytes, self._allowance = np.frombuffer(content, np.uint8), Allowance(len(content))
         self._buffers = [self._stored(b, "Data", b.Offset(), b.Size()) for b in self._items(model, "Buffers")]

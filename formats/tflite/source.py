@@ -1,12 +1,12 @@
 """The file that is being read, and errors that name it."""
 
-import mmap
 import struct
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from netwright.core import FileError, NetwrightError
 from netwright.core.files import reading
+from netwright.core.storage import file_bytes
 from netwright.formats.converting import SYMPTOMS, blaming, check_calls
 from netwright.formats.tflite.schema import File
 
@@ -18,10 +18,10 @@ class Source:
     def __init__(self, path: Path) -> None:
         self.path = path
         remedy = "download or convert it again"
-        with reading(path), path.open("rb") as stream:
-            if stream.read(8)[4:] != _IDENTIFIER:
-                raise FileError(f"{path}: is not a TFLite model, as it lacks the mark TFL3; {remedy}")
-            content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        with reading(path):
+            content = file_bytes(path).data
+        if content[4:8] != _IDENTIFIER:
+            raise FileError(f"{path}: is not a TFLite model, as it lacks the mark TFL3; {remedy}")
         try:
             self.file = File(content)
         except (*SYMPTOMS, struct.error, AttributeError) as error:

@@ -6,6 +6,7 @@ import numpy as np
 
 from netwright.core import Array, ConstTensor, DataType, Quantization, TensorInfo, require
 from netwright.core.limits import check_tensor, reserve
+from netwright.core.storage import read_only
 from netwright.formats.tflite.schema import Sparsity, Tensor
 
 _DATA_TYPES = {member.name: member for member in DataType} | {"INT4": DataType.INT8}
@@ -52,8 +53,7 @@ def zeros(info: TensorInfo) -> ConstTensor:
     reserve(info.nbytes, "the first value of a variable")
     points = info.quantization.arrays(info.rank)[1] if info.quantization else 0
     values = np.full(info.static_shape, points, info.data_type.numpy)
-    values.flags.writeable = False  # ours alone, so ConstTensor need not copy it
-    return ConstTensor(values, info.quantization)
+    return ConstTensor(read_only(values), info.quantization)
 
 
 def constant_of(tensor: Tensor) -> ConstTensor:
@@ -75,8 +75,7 @@ def constant_of(tensor: Tensor) -> ConstTensor:
     if positions is not None:
         stored, values = values, np.zeros(math.prod(tensor.shape), values.dtype)
         values[positions] = stored
-    values.flags.writeable = False
-    return ConstTensor(values.reshape(tensor.shape), info.quantization)
+    return ConstTensor(read_only(values.reshape(tensor.shape)), info.quantization)
 
 
 def _positions(sparsity: Sparsity, shape: tuple[int, ...], most_values: int) -> Array:

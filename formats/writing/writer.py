@@ -36,6 +36,8 @@ class Writer(IStrategy):
     _rewrites: ClassVar[Rewrites]
     _floats_round_otherwise: ClassVar[bool] = True
     """False for a format in which floats between Dequantize and Quantize are the way to say a quantized layer."""
+    _holds_signatures: ClassVar[bool] = False
+    """Whether the format has room for a network's `other_signatures`."""
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
@@ -46,6 +48,11 @@ class Writer(IStrategy):
         names = (name for each in bodies_first(network.layers) for name in (each.name, *(s.name for s in each.outputs)))
         if broken := next(filter(_SURROGATE.search, (network.name, *names)), None):
             raise UnsupportedError(f"{self.path}: the name {broken!r} cannot be written as UTF-8; choose another")
+        if network.other_signatures and not self._holds_signatures:
+            raise UnsupportedError(
+                f"{self.path}: {self._format} holds one network, so the signatures {list(network.other_signatures)} "
+                "would be lost; pick one with `load(path, signature=...)` or --signature, or save as .tflite or .nw"
+            )
         self._network = network.copy()
         self._copies = dict(zip(network.layers, self._network.layers, strict=True))
         self._needed = _needed_layers(network)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from netwright.core.data_type import Array
 from netwright.core.descriptor import BaseDescriptor, layer_type
+from netwright.core.errors import InvalidArgumentError
 from netwright.core.handles import ConstTensorHandle, ITensorHandle
 from netwright.core.queue_descriptor import QueueDescriptorWithParameters
 from netwright.core.tensor import ConstTensor, TensorInfo
@@ -21,8 +22,14 @@ class InputDescriptor(BindingDescriptor):
     """A tensor that the caller provides."""
 
     info: TensorInfo
+    default: ConstTensor | None = None
+    """Its value in a run that gives none."""
 
     def infer(self) -> TensorInfo:
+        if self.default is not None and self.default.info.conflicts_with(self.info):
+            raise InvalidArgumentError(
+                f"it is {self.info}, but its default is {self.default.info}; change or drop that"
+            )
         return self.info
 
 

@@ -32,9 +32,3 @@ def byte_chunks(array: Array) -> Iterator[memoryview]:
 def everywhere(test: Callable[..., Any], *arrays: Array) -> bool:
     """Whether an elementwise test holds throughout arrays of one shape. It stops soon after the first failure."""
     return all(np.all(test(*pieces)) for pieces in zip(*map(chunks, arrays), strict=True))
-
-
-def read_only(array: Array) -> Array:
-    """Hand over an array that nobody else will change, so that a `ConstTensor` need not copy it."""
-    array.flags.writeable = False
-    return array

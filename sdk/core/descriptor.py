@@ -83,6 +83,8 @@ class BaseDescriptor:
     input_slots: ClassVar[InputSlots]
     reads_undeclared: ClassVar[bool] = False
     """Whether `infer` takes inputs whose type is not declared."""
+    _is_placeholder: ClassVar[bool] = False
+    """Whether edits ask `_resolve` for the layers that it holds the place of."""
     __attrs_attrs__: ClassVar[Any]
 
     @property
@@ -113,6 +115,10 @@ class BaseDescriptor:
 
     def expand(self, *args: Any, **kwargs: Any) -> OutputSlot | Sequence[OutputSlot] | None:
         """Build the same result from other layers, given the input slots' sources; None if it cannot."""
+        return None
+
+    def _resolve(self, *inputs: OutputSlot | None) -> Sequence[OutputSlot | None] | None:
+        """Build the layers that a placeholder waits to become. If it cannot yet, add none and return None."""
         return None
 
     def create_queue_descriptor(

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from netwright.core.bindings import Bindings, Inputs, Outputs
 from netwright.core.boundary import BindingDescriptor, ConstantDescriptor, InputDescriptor
 from netwright.core.descriptor import BaseDescriptor
-from netwright.core.errors import InvalidArgumentError, require
+from netwright.core.errors import InvalidArgumentError, ValidationError, require
 from netwright.core.graph import LayerGraph
 from netwright.core.inference import interchangeable, invalidate, settled
 from netwright.core.journal import Journal
 from netwright.core.layer import Layer
+from netwright.core.metadata import copy_metadata
 from netwright.core.names import Namespace
 from netwright.core.origin import current_origin
 from netwright.core.slots import InputSlot, Operand, OutputSlot
@@ -32,6 +34,8 @@ class Editor:
         self.others: Namespace[Layer] = Namespace("layer")
         self.tensors: Namespace[OutputSlot] = Namespace("tensor")
         self.order: tuple[tuple[Layer, ...], bool] | None = None
+        self.placeholders: dict[Layer, object] = {}
+        """Each with what its inputs were when it was last asked to resolve."""
         self._journal = Journal()
 
     @property
@@ -69,11 +73,8 @@ class Editor:
         """An unconnected layer with the names and history of `original`, as far as they are free."""
         layer = Layer(self.network, descriptor, len(original.inputs), original.origin)
         layer._descriptor = self.network._with_own_bodies(descriptor, layer)
-        layer._name, layer._is_named, layer.provenance = (
-            original.name,
-            original._is_named,
-            original.provenance,
-        )
+        layer._name, layer._is_named = original.name, original._is_named
+        layer.provenance, layer.metadata = original.provenance, copy_metadata(original.metadata)
         for slot, original_slot in zip(layer.outputs, original.outputs, strict=True):
             slot._name, slot._is_named = original_slot.name, original_slot._is_named
         self._attach(layer)
@@ -125,6 +126,19 @@ class Editor:
             )
         self._set_descriptor(layer, self.network._with_own_bodies(descriptor, layer))
 
+    def resolve_placeholders(self) -> None:
+        """Replace the placeholders that the edits so far have let become layers. Call it in a transaction."""
+        if self.placeholders:
+            from netwright.core.placeholders import resolve_placeholders  # it is built on the whole core
+
+            resolve_placeholders(self.network)
+
+    def finish_unchecked_edit(self) -> None:
+        """After a lone `connect` or a new descriptor, which raise for no fault: a placeholder that has one stays."""
+        if self.placeholders and not self.journal.is_open:
+            with suppress(ValidationError), self.journal:
+                self.resolve_placeholders()
+
     def name_layer(self, layer: Layer, name: str) -> None:
         """Tensors that have only their default names follow."""
         if name != layer.name:
@@ -171,7 +185,7 @@ class Editor:
             slot._name = self.tensors.unique(slot.name or _default_tensor_name(slot))
             self.tensors[slot.name] = slot
         self.graph.add_node(layer)
-        self._count(layer.descriptor, 1)
+        self._count(layer, layer.descriptor, 1)
         self.journal.record(lambda: self._detach(layer))
 
     def _detach(self, layer: Layer) -> None:
@@ -179,15 +193,19 @@ class Editor:
         for slot in layer.outputs:
             del self.tensors[slot.name]
         self.graph.remove_node(layer)
-        self._count(layer.descriptor, -1)
+        self._count(layer, layer.descriptor, -1)
         self.journal.record(lambda: self._attach(layer))
 
     def _bindings(self, descriptor: BindingDescriptor) -> Bindings:
         return self.inputs if isinstance(descriptor, InputDescriptor) else self.outputs
 
-    def _count(self, descriptor: BaseDescriptor, change: int) -> None:
-        """A layer with this descriptor has come (1) or gone (-1)."""
+    def _count(self, layer: Layer, descriptor: BaseDescriptor, change: int) -> None:
+        """The layer has come (1) or gone (-1) with this descriptor."""
         self.order = None
+        if descriptor._is_placeholder and change > 0:
+            self.placeholders[layer] = None
+        elif descriptor._is_placeholder:
+            del self.placeholders[layer]
         if isinstance(descriptor, BindingDescriptor):
             self._bindings(descriptor).count(descriptor.binding_id, change)
             if self.network.owner:
@@ -196,8 +214,8 @@ class Editor:
     def _set_descriptor(self, layer: Layer, descriptor: BaseDescriptor) -> None:
         old, layer._descriptor = layer.descriptor, descriptor
         invalidate(layer)
-        self._count(old, -1)
-        self._count(descriptor, 1)
+        self._count(layer, old, -1)
+        self._count(layer, descriptor, 1)
         self.journal.record(lambda: self._set_descriptor(layer, old))
 
     def _set_layer_name(self, layer: Layer, name: str, is_named: bool) -> None:

@@ -1,12 +1,16 @@
 """Moving connections, with a check that costs what changes rather than the size of the network."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import takewhile
 
 from netwright.core.boundary import OutputDescriptor
 from netwright.core.errors import ValidationError
 from netwright.core.inference import invalidate, rule_faults, settled
-from netwright.core.layer import Layer
+from netwright.core.layer import Layer, _guids
+from netwright.core.metadata import inherit_metadata
+from netwright.core.network import INetwork
 from netwright.core.patch import _reads_any
 from netwright.core.slots import InputSlot, OutputSlot
 from netwright.core.tensor import TensorInfo
@@ -32,6 +36,26 @@ def reconnect(moves: Iterable[Move]) -> None:
             retyped += readers
     if faults := [fault for layer in _infer_again(retyped) for fault in rule_faults(layer)]:
         raise ValidationError(faults)
+
+
+@contextmanager
+def recording_added(network: INetwork) -> Iterator[list[Layer]]:
+    """A list that afterwards holds the layers added inside, newest first, without inputs and outputs."""
+    start, added = next(_guids), list[Layer]()
+    yield added
+    added += takewhile(lambda layer: layer.guid > start, reversed(network._editor.others.values()))
+
+
+def hand_over(gone: Layer, results: Iterable[tuple[OutputSlot, OutputSlot]], added: Collection[Layer]) -> None:
+    """Give the names and metadata of a removed layer to those `added` for it. `results` pairs old and new tensors."""
+    heirs = [(old, new) for old, new in results if new.layer in added]
+    last = {new.layer for _, new in heirs}
+    inherit_metadata((layer for layer in added if layer.computes or layer in last), [gone])
+    for old, new in heirs:
+        if not new.layer._is_named and gone._is_named:
+            new.layer.name = new.network.unique_name(gone.name)
+        if not new._is_named and (old._is_named or gone._is_named) and old.name not in new.network._editor.tensors:
+            new.name = old.name
 
 
 def _makes_cycle(old: OutputSlot | None, new: OutputSlot, readers: list[Layer]) -> bool:

@@ -12,6 +12,10 @@ class Journal:
         self.revision = 0
         """Rises with every edit."""
 
+    @property
+    def is_open(self) -> bool:
+        return bool(self._marks)
+
     def record(self, undo: Callable[[], object]) -> None:
         self.revision += 1
         if self._marks:

@@ -54,6 +54,8 @@ class Layer:
         self.origin = origin
         """The line of user code, or the node of a file, that made the layer."""
         self.provenance: Provenance | None = None
+        self.metadata: dict[str, Any] = {}
+        """Your notes on the layer: JSON data or bytes. They are copied and saved, and go to whatever replaces it."""
         self._descriptor = descriptor
         self._name, self._is_named = "", False
         self._inferred = Inferred()
@@ -79,7 +81,9 @@ class Layer:
 
     @descriptor.setter
     def descriptor(self, descriptor: BaseDescriptor) -> None:
-        self._editor().describe(self, descriptor)
+        editor = self._editor()
+        editor.describe(self, descriptor)
+        editor.finish_unchecked_edit()
 
     @property
     def type_name(self) -> str:

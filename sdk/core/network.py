@@ -20,6 +20,7 @@ from netwright.core.inference import adopt_types, rule_faults
 from netwright.core.layer import Layer
 from netwright.core.limits import count_layer
 from netwright.core.listing import listing
+from netwright.core.metadata import copy_metadata
 from netwright.core.names import NamedSequence
 from netwright.core.origin import current_origin
 from netwright.core.pickling import LayerRecord, records_of, restore_layers
@@ -38,6 +39,8 @@ class INetwork:
         self.name = name
         self.metadata: dict[str, Any] = {}
         """Saved with the network. Values are JSON data or bytes."""
+        self.other_signatures: dict[str, INetwork] = {}
+        """The model's other entry points by name, as a TFLite file may have. They are only copied and saved."""
         self.owner: Layer | None = None
         """The layer that this network is a body of."""
         self._editor = Editor(self)
@@ -46,11 +49,20 @@ class INetwork:
 
     # Building
 
-    def add_input(self, name: str, info: TensorInfo, binding_id: int | None = None) -> OutputSlot:
+    def add_input(
+        self,
+        name: str,
+        info: TensorInfo,
+        binding_id: int | None = None,
+        *,
+        default: ConstTensor | ArrayLike | None = None,
+    ) -> OutputSlot:
+        """Add a tensor that the caller provides. With a `default`, a run may leave it out."""
         usage = 'write add_input("image", TensorInfo((1, 224, 224, 3)))'
         require(isinstance(info, TensorInfo), f"the input {name!r} needs a TensorInfo, not {info!r:.80}; {usage}")
         binding_id = self._editor.inputs.free_id(name, binding_id)
-        descriptor = InputDescriptor(info=info.without_elements(), binding_id=binding_id)
+        value = None if default is None else as_const_tensor(default, info)
+        descriptor = InputDescriptor(info=info.without_elements(), default=value, binding_id=binding_id)
         return self.add_layer(descriptor, name=name).output
 
     def add_output(self, name: str, source: Operand, binding_id: int | None = None) -> Layer:
@@ -111,8 +123,10 @@ class INetwork:
             with self.transaction():
                 self._editor.journal.record(lambda: self._restore(*before))
                 yield self
-                if not nested and (faults := list(all_faults(self._outermost()))):
-                    raise ValidationError(faults)
+                if not nested:
+                    self._outermost()._resolve_placeholders()
+                    if faults := list(all_faults(self._outermost())):
+                        raise ValidationError(faults)
         finally:
             self._is_editing = was_editing
 
@@ -143,6 +157,12 @@ class INetwork:
     @property
     def input_infos(self) -> dict[str, TensorInfo]:
         return {layer.name: layer.output.info for layer in self.inputs}
+
+    @property
+    def input_defaults(self) -> dict[str, ConstTensor]:
+        """The values of the inputs that a run may leave out."""
+        descriptors = {layer.name: layer.descriptor for layer in self.inputs}
+        return {name: d.default for name, d in descriptors.items() if isinstance(d, InputDescriptor) and d.default}
 
     @property
     def output_infos(self) -> dict[str, TensorInfo]:
@@ -184,7 +204,9 @@ class INetwork:
 
     def copy(self) -> INetwork:
         """An independent network with the same names. Constant data is shared, never duplicated."""
-        return self._copy(lambda layer: layer.descriptor)
+        network = self._copy(lambda layer: layer.descriptor)
+        network.other_signatures = {name: other.copy() for name, other in self.other_signatures.items()}
+        return network
 
     def __contains__(self, layer: object) -> bool:
         return layer in self._graph
@@ -244,7 +266,7 @@ class INetwork:
     def _copy(self, describe: Callable[[Layer], BaseDescriptor]) -> INetwork:
         """Types that do not carry over are inferred when first read, so an invalid network can be copied too."""
         network = INetwork(self.name)
-        network.metadata = dict(self.metadata)
+        network.metadata = copy_metadata(self.metadata)
         editor, copies = network._editor, {}
         layers, cyclic = self._order()
         for layer in layers:
@@ -256,6 +278,12 @@ class INetwork:
         if not cyclic:
             editor.order = tuple(copies.values()), False
         return network
+
+    def _resolve_placeholders(self) -> None:
+        """In this network and in all its bodies."""
+        self._editor.resolve_placeholders()
+        for body in [body for layer in self._graph for body in layer.bodies.values()]:
+            body._resolve_placeholders()
 
     def _restore(self, name: str, metadata: dict[str, Any]) -> None:
         self.name = name

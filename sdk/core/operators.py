@@ -45,10 +45,10 @@ class SlotOperators:
         return _build("multiply", other, self)
 
     def __truediv__(self, other: Operand) -> OutputSlot:
-        return _build("divide", self, other)
+        return _build("true_divide", self, other)
 
     def __rtruediv__(self, other: Operand) -> OutputSlot:
-        return _build("divide", other, self)
+        return _build("true_divide", other, self)
 
     def __floordiv__(self, other: Operand) -> OutputSlot:
         return _build("floor_divide", self, other)

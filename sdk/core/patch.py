@@ -14,6 +14,7 @@ from netwright.core.errors import InvalidArgumentError, require
 from netwright.core.fields import may_hold
 from netwright.core.inference import Inferred
 from netwright.core.layer import Layer, Provenance
+from netwright.core.metadata import inherit_metadata
 from netwright.core.network import INetwork
 from netwright.core.slots import Operand, OutputSlot
 from netwright.core.tensor import as_const_tensor
@@ -117,7 +118,7 @@ class _Declined(Exception):
 def apply_patch(patch: Patch, rule: str) -> Applied | str:
     """Apply `patch`, or return why it cannot be and change nothing.
 
-    Replacements inherit the old names. Layers that nothing reads any more are removed.
+    Replacements inherit the old names and metadata. Layers that nothing reads any more are removed.
     """
     require(patch.replacements, "the patch replaces nothing; call `patch.replace(old, new)`")
     try:
@@ -201,6 +202,7 @@ def _apply(patch: Patch, rule: str) -> Applied:
         sources = [source and in_target[source] for source in draft.sources]
         layer = patch.target.add_layer(draft.descriptor, sources)
         layer.origin, layer.provenance = patch.replaced[0].origin, _provenance(patch, rule)
+        layer.metadata = draft.metadata
         in_target.update(zip(draft.outputs, layer.outputs, strict=True))
         drafts[layer] = draft
     for old, new in patch.replacements.items():
@@ -216,6 +218,9 @@ def _apply(patch: Patch, rule: str) -> Applied:
             raise _Declined(_why_needed(layer, patch))
     added = {layer: draft for layer, draft in drafts.items() if layer in patch.target}
     if added:
+        results = {in_target[new].layer for new in patch.replacements.values()}
+        gone = [layer for layer in patch._touched if layer not in patch.target]
+        inherit_metadata((layer for layer in added if layer.computes or layer in results), gone)
         _inherit_names(
             added, {in_target[new]: old for old, new in patch.replacements.items()}, {layer.name for layer in removed}
         )

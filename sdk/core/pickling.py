@@ -26,6 +26,7 @@ class LayerRecord(NamedTuple):
     """The position of a record, and of its output."""
     origin: str
     provenance: Provenance | None
+    metadata: dict[str, Any]
     inferred: Inferred
 
 
@@ -41,6 +42,7 @@ def records_of(network: INetwork) -> list[LayerRecord]:
             [source and (positions[source.layer], source.index) for source in layer.sources],
             layer.origin,
             layer.provenance,
+            layer.metadata,
             layer._inferred,
         )
         for layer in layers
@@ -52,6 +54,7 @@ def restore_layers(network: INetwork, records: list[LayerRecord]) -> None:
     layers = [Layer(network, each.descriptor, len(each.sources), each.origin) for each in records]
     for layer, record in zip(layers, records, strict=True):
         (layer._name, layer._is_named), layer.provenance = record.name, record.provenance
+        layer.metadata = record.metadata
         for output, name in zip(layer.outputs, record.tensor_names, strict=True):
             output._name, output._is_named = name
         for body in layer.bodies.values():

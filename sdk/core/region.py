@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from netwright.core.boundary import InputDescriptor
 from netwright.core.layer import Layer
+from netwright.core.metadata import inherit_metadata
 from netwright.core.network import INetwork
 from netwright.core.slots import OutputSlot
 
@@ -37,10 +38,13 @@ class Region:
         return self.copies[tensor]
 
     def _add_input(self, tensor: OutputSlot) -> None:
-        is_own = isinstance(tensor.layer.descriptor, InputDescriptor)
+        is_own = isinstance(own := tensor.layer.descriptor, InputDescriptor)
         name = self.network._editor.inputs.unique(tensor.layer.name if is_own else tensor.name)
-        descriptor = InputDescriptor(info=tensor.info, binding_id=len(self.inputs))
-        self.inputs[name], self.copies[tensor] = tensor, self.network.add_layer(descriptor, name=name).output
+        default = own.default if isinstance(own, InputDescriptor) else None
+        descriptor = InputDescriptor(info=tensor.info, default=default, binding_id=len(self.inputs))
+        layer = self.network.add_layer(descriptor, name=name)
+        inherit_metadata([layer], [tensor.layer] if is_own else [])
+        self.inputs[name], self.copies[tensor] = tensor, layer.output
 
     def _add_layer(self, layer: Layer) -> None:
         copy = self.network._editor.add_copy(layer, layer.descriptor)

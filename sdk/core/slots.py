@@ -125,7 +125,9 @@ class InputSlot:
 
     def connect(self, source: Operand) -> None:
         """Read `source` from now on. An array replaces a Constant that nothing else reads."""
-        self.layer._editor().connect(self, source)
+        editor = self.layer._editor()
+        editor.connect(self, source)
+        editor.finish_unchecked_edit()
 
     def disconnect(self) -> None:
         self.layer._editor().link(self, None)

@@ -10,12 +10,13 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from netwright.core.chunks import everywhere, read_only
+from netwright.core.chunks import everywhere
 from netwright.core.data_type import Array, DataType
 from netwright.core.dims import UNKNOWN, Dim, DimLike, Shape, as_dim, format_shape, product, shapes_differ
 from netwright.core.errors import InvalidArgumentError, require
 from netwright.core.limits import check_rank
 from netwright.core.quantization import Quantization
+from netwright.core.storage import frozen, mapped_file_of, read_only
 
 SMALL_TENSOR = 32
 """Tensors of up to this many elements carry their values through inference."""
@@ -123,7 +124,7 @@ class TensorInfo:
 class ConstTensor:
     """Read-only data with its type, shared between the copies of a network.
 
-    A writeable array is copied, so that later changes to it do not reach the network.
+    The array is copied unless its memory is read-only throughout, so that later changes do not reach the network.
     """
 
     def __init__(
@@ -134,15 +135,16 @@ class ConstTensor:
         check: Callable[[Array], None] | None = None,
     ) -> None:
         """`check` runs before the data is first read: a file's checksum, say."""
-        data = np.asarray(array)
-        if data.flags.writeable or not data.dtype.isnative:
-            data = data.astype(data.dtype.newbyteorder("=") if not data.dtype.isnative else data.dtype, order="C")
-            data.flags.writeable = False
+        data = frozen(np.asarray(array))
         self._array, self._check = data, check
+        self.mapped_file = mapped_file_of(data)
+        """The very large file that the data is mapped from, if any."""
         self.info = TensorInfo.of(self.array if data.size <= SMALL_TENSOR else data, quantization)
 
     @property
     def array(self) -> Array:
+        if self.mapped_file:
+            self.mapped_file.check()
         if (check := self._check) is not None:
             check(self._array)
             self._check = None

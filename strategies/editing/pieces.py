@@ -14,6 +14,7 @@ from netwright.core import (
     dims,
     require,
 )
+from netwright.core.metadata import inherit_metadata
 from netwright.core.nesting import with_bodies
 from netwright.core.region import Region
 from netwright.core.specialization import specialized
@@ -54,7 +55,9 @@ def extract(
             layer.name = name
             layer.descriptor = layer.descriptor.with_changes(info=layer.output.info.without_elements())
         for name, tensor in results.items():
-            piece.add_output(name, region.copies[tensor])
+            output = piece.add_output(name, region.copies[tensor])
+            if name in network.outputs.names:
+                inherit_metadata([output], [network.outputs[name]])
         _name_derived_sizes(piece)
     return piece
 
@@ -86,9 +89,12 @@ def join(
                     editor.link(slot, source)
                 copies.update(zip(layer.outputs, copy.outputs, strict=True))
             elif not layer.outputs:
-                joined.add_output(editor.outputs.unique(layer.name), copies[layer.source()])
+                joined.add_output(editor.outputs.unique(layer.name), copies[layer.source()]).metadata = layer.metadata
             elif layer.output not in copies:
-                copies[layer.output] = joined.add_input(editor.inputs.unique(layer.name), layer.output.info)
+                name = editor.inputs.unique(layer.name)
+                descriptor = layer.descriptor.with_changes(binding_id=editor.inputs.free_id(name, None))
+                copy = joined.add_layer(descriptor, name=name)
+                copies[layer.output], copy.metadata = copy.output, layer.metadata
     return joined
 
 

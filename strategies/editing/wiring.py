@@ -1,8 +1,8 @@
 """Inserting, replacing and removing layers."""
 
 import inspect
-from collections.abc import Callable, Sequence
-from itertools import takewhile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from netwright.core import (
@@ -16,9 +16,8 @@ from netwright.core import (
     patch,
     require,
 )
-from netwright.core.edits import reconnect
+from netwright.core.edits import hand_over, reconnect, recording_added
 from netwright.core.faults import layer_faults
-from netwright.core.layer import _guids
 from netwright.core.tensor import as_const_tensor
 from netwright.layers import WriteStateDescriptor
 from netwright.strategies.editing.lookup import LayerLike, TensorLike, checked, layer_of, tensor_of
@@ -44,11 +43,12 @@ def insert_before(
 def replace(network: INetwork, layer: LayerLike, build: Callable[..., Any]) -> OutputSlot | tuple[OutputSlot, ...]:
     """Replace a layer with `build(*its sources)`, which gives a result for each output. Returns the results.
 
-    `build` may leave out the parameters for constants at the end, such as weights. New layers inherit the names.
+    `build` may leave out the parameters for constants at the end, such as weights. New layers inherit the names
+    and the metadata.
     """
     layer = _removable(layer_of(network, layer))
     readers = [slot.consumers for slot in layer.outputs]
-    with network.transaction():
+    with _editing(network):
         built, added = _call(network, build, layer.sources, f"the inputs of {layer}")
         results = list(built) if isinstance(built, tuple | list) else [] if built is None else [built]
         require(
@@ -56,11 +56,10 @@ def replace(network: INetwork, layer: LayerLike, build: Callable[..., Any]) -> O
             f"{layer} has {len(layer.outputs)} outputs, but the function returns {len(results)}; return one for each",
         )
         slots = [_as_slot(result, old) for result, old in zip(results, layer.outputs, strict=True)]
-        heirs = [(old, new) for old, new in zip(layer.outputs, slots, strict=True) if new.layer in added]
         reconnect(zip(readers, slots, strict=True))
         if not any(slot.is_used or slot in slots for slot in layer.outputs):
             _drop(layer, keep=[slot.layer for slot in slots])
-            _inherit_names(heirs)
+            hand_over(layer, zip(layer.outputs, slots, strict=True), added)
     return slots[0] if len(slots) == 1 else tuple(slots)
 
 
@@ -73,7 +72,7 @@ def remove(network: INetwork, layer: LayerLike, slot: int | str | None = None) -
     used = [output for output in layer.outputs if output.is_used]
     require(len(used) < 2, f"{len(used)} outputs of {layer} are read; use `replace` to give a tensor for each")
     # An input may be the only one to have a dimension that some layer uses.
-    with network.transaction() if layer.inputs or layer.binding_id is None else network.edit():
+    with _editing(network) if layer.inputs or layer.binding_id is None else network.edit():
         if used:
             reconnect([(used[0].consumers, _passed_through(layer) if slot is None else layer.source(slot))])
         _drop(layer)
@@ -99,8 +98,17 @@ def remove_unused(network: INetwork, *, inputs: bool = False) -> list[Layer]:
 def rewire(network: INetwork, old: TensorLike, new: TensorLike) -> None:
     """Have every consumer of `old`, outputs included, read `new`. No layer is removed."""
     old, new = tensor_of(network, old), tensor_of(network, new)
-    with network.transaction():
+    with _editing(network):
         reconnect([(_value_readers(old), new)])
+
+
+@contextmanager
+def _editing(network: INetwork) -> Iterator[None]:
+    """A transaction, after which the StandIns that waited for its types become layers."""
+    with network.transaction():
+        yield
+        if not network._in_edit():
+            network._editor.resolve_placeholders()
 
 
 def _names_variable(slot: InputSlot) -> bool:
@@ -120,7 +128,7 @@ def _removable(layer: Layer, allow_bindings: bool = False) -> Layer:
 
 
 def _insert(old: OutputSlot, readers: Sequence[InputSlot], build: Callable[..., Any]) -> OutputSlot:
-    with old.network.transaction():
+    with _editing(old.network):
         new = _as_slot(_call(old.network, build, [old], f"the tensor {old.name!r}")[0], old)
         reconnect([(readers, new)])
     return new
@@ -140,9 +148,8 @@ def _call(
             if not sources or (sources[-1] and sources[-1].const_tensor is None):
                 raise InvalidArgumentError(f"the function must take {what}: {error}") from None
             sources.pop()
-    start = next(_guids)
-    result = build(*sources)
-    added = list(takewhile(lambda layer: layer.guid > start, reversed(network._editor.others.values())))
+    with recording_added(network) as added:
+        result = build(*sources)
     if not network._in_edit() and (faults := [fault for layer in added for fault in layer_faults(layer)]):
         raise ValidationError(faults)
     return result, set(added)
@@ -169,11 +176,3 @@ def _drop(layer: Layer, keep: Sequence[Layer] = ()) -> None:
     producers = [source.layer for source in layer.sources if source and source.layer not in keep]
     layer.network.remove_layer(layer)
     patch.remove_unused(producers)
-
-
-def _inherit_names(heirs: list[tuple[OutputSlot, OutputSlot]]) -> None:
-    for old, new in heirs:
-        if not new.layer._is_named and old.layer._is_named:
-            new.layer.name = new.network.unique_name(old.layer.name)
-        if not new._is_named and (old._is_named or old.layer._is_named) and old.name not in new.network._editor.tensors:
-            new.name = old.name

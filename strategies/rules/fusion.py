@@ -7,7 +7,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import Array, DataType, Layer, OutputSlot, Patch, Proposal, rule
-from netwright.core.chunks import read_only
+from netwright.core.storage import read_only
 
 __all__ = ["fuse_batch_normalization", "fuse_bias", "fuse_scale", "merge_constant_arithmetic"]
 

@@ -2,7 +2,7 @@
 
 from netwright import layers as L
 from netwright.core import ConstTensor, IRule, Layer, Patch, Proposal, dims, rule
-from netwright.core.chunks import read_only
+from netwright.core.storage import read_only
 from netwright.layers.commuting import inverse
 from netwright.layers.transposing import layout_rules, shuffle_in_any_layout
 from netwright.strategies.rules.rearranging import merge_reshapes, transpose_as_reshape

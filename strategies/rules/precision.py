@@ -9,8 +9,9 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import ConstTensor, DataType, INetwork, IRule, Layer, OutputSlot, Patch, Proposal, Trait, rule
-from netwright.core.chunks import chunks, read_only
+from netwright.core.chunks import chunks
 from netwright.core.errors import not_found
+from netwright.core.storage import read_only
 
 __all__ = ["to_float16"]
 

@@ -21,7 +21,7 @@ from netwright.core import (
     require,
     rule,
 )
-from netwright.core.chunks import read_only
+from netwright.core.storage import read_only
 from netwright.layers.commuting import permuted_quantization
 
 __all__ = ["fuse_quantization", "fuse_quantized_weights", "merge_reinterprets", "remove_requantization"]

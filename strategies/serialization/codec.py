@@ -81,12 +81,12 @@ def decode_info(data: Mapping[str, Any]) -> TensorInfo:
     return TensorInfo(map(dims.from_tree, data["shape"]), DataType(data["data_type"]), quantization)
 
 
-def encode_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:
+def encode_metadata(metadata: Mapping[str, Any], owner: object) -> dict[str, Any]:
     for key, value in metadata.items():
         require(
             isinstance(key, str) and (isinstance(value, bytes) or _is_json(value)),
-            f"the metadata {key!r} cannot be saved as it is: keys are strings, and values are bytes or JSON "
-            "data (strings, finite numbers, lists, dicts with string keys)",
+            f"the metadata {key!r} of {owner} cannot be saved as it is: keys are strings, and values are bytes or "
+            "JSON data (strings, finite numbers, lists, dicts with string keys)",
         )
     return {k: {"bytes": _encode_bytes(v)} if isinstance(v, bytes) else {"json": v} for k, v in metadata.items()}
 

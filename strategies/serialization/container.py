@@ -1,4 +1,4 @@
-"""The safetensors file around a graph: version, checksums and memory-mapped tensors."""
+"""The safetensors file around a graph: version, checksums and tensors."""
 
 import functools
 import hashlib
@@ -7,16 +7,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors
 
 from netwright.core import Array, ConstTensor, FileError
 from netwright.core.chunks import byte_chunks
 from netwright.core.files import PathLike, reading, replacing
+from netwright.core.storage import file_bytes
 from netwright.strategies.serialization.codec import decode_info, encode_info
 from netwright.strategies.serialization.streaming import write_safetensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # One key, because safetensors writes several in varying order.
 _METADATA_KEY = "netwright"
 _GRAPH_FIELD = '"graph":'
@@ -48,7 +48,8 @@ def write(path: PathLike, network: Mapping[str, Any], tensors: TensorTable) -> N
 
 def read(path: Path) -> tuple[dict[str, Any], dict[str, ConstTensor]]:
     """The network's record and the tensors by key. Malformed data raises whatever indexing it does."""
-    with reading(path), path.open("rb") as file:
+    with reading(path):
+        data = file_bytes(path)
         try:
             with safetensors.safe_open(path, "numpy") as checked:
                 text = (checked.metadata() or {}).get(_METADATA_KEY)
@@ -56,10 +57,9 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, ConstTensor]]:
             raise FileError(
                 f"{path}: not a whole .nw file ({error}); it is cut short or of another format, so fetch it again"
             ) from error
-        # safetensors copies what it reads, so the data is mapped here, at the offsets that it has just checked.
-        data = np.asarray(np.memmap(file, np.uint8, "r"))
     if text is None:
         raise FileError(f"{path}: a plain safetensors file, with weights but no network; build the network in code")
+    # safetensors would copy each tensor, so they are views here, at the offsets that it has just checked.
     header_end = 8 + int.from_bytes(data[:8].tobytes(), "little")
     header, graph = json.loads(data[8:header_end].tobytes()), _checked_graph(path, text)
     tensors = {}

@@ -34,8 +34,12 @@ _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, Type
 def read_nw(path: Path) -> INetwork:
     try:
         record, tensors = container.read(path)
-        network = _Reader(path, tensors).network(record)
-        if faults := list(all_faults(network)):
+        reader = _Reader(path, tensors)
+        network = reader.network(record)
+        network.other_signatures = {
+            key: reader.network(each) for key, each in record.get("other_signatures", {}).items()
+        }
+        if faults := [fault for each in (network, *network.other_signatures.values()) for fault in all_faults(each)]:
             raise ValidationError(faults)
         return network
     except FileError:
@@ -63,6 +67,7 @@ class _Reader:
             with originating_from(f"{self._path.name}, layer {index}"):
                 layer = network.add_layer(self._checked(self._descriptor(entry), entry), sources, entry["name"])
             layer.provenance = Provenance(**entry["provenance"]) if "provenance" in entry else None
+            layer.metadata = decode_metadata(entry.get("metadata", {}))
             for slot, output in zip(layer.outputs, entry.get("outputs", ()), strict=True):
                 slot.name = output["name"]
                 slots[slot.name] = slot

@@ -40,10 +40,10 @@ class Serializer(IStrategy):
         if not self._is_nested:
             network.execute_strategy(Validator())
             self._codec, self._tensors = codec.Codec(), container.TensorTable()
-        self._network, self._encode_info = network, codec.encode_info
+        self._network, self._encode_info, self._encode_metadata = network, codec.encode_info, codec.encode_metadata
         self._record: dict[str, Any] = {
             "name": str(network.name),
-            "metadata": codec.encode_metadata(network.metadata),
+            "metadata": codec.encode_metadata(network.metadata, "the network"),
             "layers": [],
         }
 
@@ -75,6 +75,7 @@ class Serializer(IStrategy):
             "tensors": list(map(self._tensors.key_of, tensors)),
             "networks": list(map(self._body_record, networks)),
             "provenance": layer.provenance and attrs.asdict(layer.provenance),
+            "metadata": self._encode_metadata(layer.metadata, layer),
         }
         self._record["layers"].append({key: value for key, value in record.items() if value})
 
@@ -82,6 +83,9 @@ class Serializer(IStrategy):
         from netwright.strategies.serialization import container
 
         if not self._is_nested:
+            for name, other in self._network.other_signatures.items():
+                other.execute_strategy(Validator())
+                self._record.setdefault("other_signatures", {})[name] = self._body_record(other)
             container.write(self.path, self._record, self._tensors)
         return self.path
 

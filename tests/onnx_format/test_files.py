@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 from onnx.helper import make_node
 
 import netwright as nw
-from netwright.core import UNKNOWN, FileError, UnsupportedError
+from netwright.core import UNKNOWN, FileError, UnsupportedError, storage
 from support.onnx_models import (
     assert_matches_onnxruntime,
     layer_types,
@@ -89,7 +89,8 @@ def with_external_weights(location, offset=0):
     return model
 
 
-def test_external_data_is_mapped(tmp_path):
+def test_very_large_external_data_is_mapped(tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "LARGEST_READ_WHOLE", 64)
     (tmp_path / "weights.bin").write_bytes(bytes(64) + W.tobytes())
     network = assert_matches_onnxruntime(with_external_weights("weights.bin", 64), {"x0": X}, tmp_path)
     array = network.tensor("x1").constant

@@ -47,7 +47,7 @@ def picking(inputs, constants=None):
 
 def test_what_is_known_only_while_running_loads_as_a_stand_in(tmp_path):
     assert "'position' computed while running" in refusals(load(picking({"x": X, "at": np.array(0)}), tmp_path))[-1]
-    assert "fixed size" in refusals(load(picking({"x": ["n"]}, {"at": 0}), tmp_path))[0]
+    assert "fix the size" in refusals(load(picking({"x": ["n"]}, {"at": 0}), tmp_path))[0]
 
 
 def test_a_position_outside_the_sequence_is_an_error(tmp_path):

@@ -103,5 +103,5 @@ def test_a_squeeze_that_depends_on_a_named_size_says_which_to_fix(tmp_path):
         ),
     ]
     (refusal,) = refusals(load(make_model(nodes, {"x": ["batch", "frames"]}, ["y"], {"one": [1]}), tmp_path))
-    assert "the size 'frames' fixed" in refusal
+    assert "fix the size 'frames'" in refusal
     assert_matches_onnxruntime(make_model(nodes, {"x": ["batch", 1]}, ["y"], {"one": [1]}), {"x": X[:, None]}, tmp_path)

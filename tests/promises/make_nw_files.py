@@ -1,6 +1,7 @@
 """Writes the files of the current `.nw` format version, once. Run it when that version is raised.
 
-Each joins layer cases, beside an archive of their inputs and of the results that their definitions give.
+Each joins layer cases that use what no earlier file does, beside an archive of their inputs and of the results that
+their definitions give.
 """
 
 import enum
@@ -34,7 +35,9 @@ def features(network):
 
 def covering_cases():
     """Smallest first. A large case is taken only for a layer type that has no other."""
-    covered, types = set(), set()
+    earlier = [nw.load(path) for path in Path(__file__).parent.glob("nw_version_*/*.nw")]
+    covered = {feature for network in earlier for feature in features(network)}
+    types = {layer.type_name for network in earlier for layer in network.layers}
     for case in sorted(layer_cases(), key=size_of):
         network = case.network()
         used, used_types = set(features(network)), {layer.type_name for layer in network.layers}
@@ -69,13 +72,16 @@ def write(path, network, arrays):
 
 
 def write_extras(folder):
-    """What no case has: provenance, metadata, awkward names, and a StandIn."""
+    """What no case has: provenance, metadata, awkward names, a default, another signature and a StandIn."""
     network, arrays = nw.INetwork('a "name" with é/猫'), {}
     weights, bias = normal(3, 4), normal(3)
     case = Case("fused", [normal(2, 4)], lambda x: L.fully_connected(x, weights) + bias, lambda x: x @ weights.T + bias)
     add_case(network, arrays, attrs.evolve(case, symbolic=False))
     network = nw.optimize(network)
     network.metadata.update(labels=["cat", "é"], blob=b"\x00\xff", nested={"mean": 0.5})
+    network.outputs[0].source().layer.metadata.update(device="npu", blob=b"\x01")
+    network.other_signatures["other"] = other = case.network()
+    other.add_output("gain", other.add_input("gain", nw.TensorInfo((2,)), default=[0.5, 2]))
     write(folder / "extras", network, arrays)
     network = nw.INetwork()
     x = network.add_input("x", nw.TensorInfo(("n", None)))

@@ -8,6 +8,7 @@ import safetensors.numpy
 
 import netwright as nw
 from netwright import layers as L
+from netwright.core import storage
 from netwright.core.chunks import chunks
 from netwright.strategies import optimizer, rules
 from netwright.strategies.serialization import container
@@ -17,6 +18,11 @@ from support.networks import normal, start, types
 SIDE = 4096
 SLACK = 8 * 2**20
 """Half of what even a mask of the weights would take."""
+
+
+@pytest.fixture(autouse=True)
+def counts_as_very_large(monkeypatch):
+    monkeypatch.setattr(storage, "LARGEST_READ_WHOLE", SLACK // 8)
 
 
 @pytest.fixture(scope="module")

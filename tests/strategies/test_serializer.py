@@ -117,7 +117,7 @@ def test_saving_over_the_file_that_a_network_is_mapped_from_is_safe(path):
         (lambda data: b"", "is empty"),
         (lambda data: data[:-9], "not a whole .nw file"),
         (lambda data: data.replace(b"FullyConnected", b"FullyConnectet"), "graph does not match its checksum"),
-        (lambda data: data.replace(b'version\\":1', b'version\\":2'), "newer Netwright"),
+        (lambda data: data.replace(b'version\\":2', b'version\\":3'), "newer Netwright"),
         (lambda data: safetensors.numpy.save({"w": normal(2)}), "plain safetensors file"),
     ],
 )

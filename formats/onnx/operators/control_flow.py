@@ -17,7 +17,7 @@ def if_else(node: Node) -> Sequence[OutputSlot]:
     then_ranks, else_ranks = ([info.rank for info in branch.output_infos.values()] for branch in branches)
     if len(then_ranks) == len(else_ranks) and then_ranks != else_ranks:
         sizes = " and ".join(map(repr, sorted(_sizes_behind(node.input()))))
-        remedy = f"; export the model with the size {sizes} fixed, or with a reshape in place of PyTorch's squeeze"
+        remedy = f"; fix the size {sizes}, by `load(path, shapes=...)` or `fix_dimension`"
         node.refuse(f"branches whose outputs differ in rank{remedy if sizes else ''}")
     return L.if_else(node.input(), *branches, node.captured)
 

@@ -35,7 +35,7 @@ def squeeze(node: Node) -> OutputSlot:
     # A size that varies would go whenever it is 1, unless the file states that it stays.
     declared = node.declared_output()
     if not input.info.is_static and not (declared and declared.rank == result.info.rank):
-        node.refuse("no axes and sizes that vary")
+        node.refuse("no axes and sizes that vary; fix them, by `load(path, shapes=...)` or `fix_input_shape`")
     return result
 
 

@@ -39,7 +39,7 @@ def split(node: Node) -> OutputSlot:
     (step,), length = node.fixed(1, "split") or (1,), input.info.shape[axis]
     require(step > 0, f"its split is {step}, but must be positive")
     if not isinstance(length, int):
-        node.refuse("a number of parts that varies; export the model with a fixed size on that axis")
+        node.refuse("a number of parts that varies; fix the size of that axis, by `load(path, shapes=...)`")
     check_count(length // step, "parts in one split")
     parts = L.split(input, [min(step, length - start) for start in range(0, length, step)], axis) if length else ()
     # The definition ignores keepdims beside a split, but PyTorch's `unbind` relies on ONNX Runtime heeding it.

@@ -150,7 +150,7 @@ def _floor_divide_floats(a: OutputSlot, b: OutputSlot) -> OutputSlot:
 
 
 def _floor_divide_integers(a: OutputSlot, b: OutputSlot) -> OutputSlot:
-    quotient = a / b
+    quotient = L.divide(a, b)
     return quotient - typed_like(_crosses_zero(a - quotient * b, b), a) if _is_signed(a) else quotient
 
 
@@ -171,7 +171,7 @@ _OF_TWO_INTEGERS: dict[L.BinaryOperation, _Pair] = {
     _B.DIVIDE: _divide_integers,
     _B.FLOOR_DIVIDE: _floor_divide_integers,
     _B.MOD: lambda a, b: a - a // b * b,
-    _B.FMOD: lambda a, b: a - a / b * b,
+    _B.FMOD: lambda a, b: a - L.divide(a, b) * b,
     _B.MAXIMUM: lambda a, b: L.where(a > b, a, b),
     _B.MINIMUM: lambda a, b: L.where(a > b, b, a),
 }

@@ -3,12 +3,10 @@
 import json
 from typing import Any
 
-import numpy as np
-from onnx import AttributeProto, helper, numpy_helper
-
 from netwright import layers as L
 from netwright.core import INetwork
 from netwright.formats.converting import Refusal
+from netwright.formats.onnx.stand_ins import attribute_proto
 from netwright.formats.onnx.writing.emitters.control_flow import body_graph
 from netwright.formats.onnx.writing.graph import Graph, Node, Value
 from netwright.formats.onnx.writing.registry import Quantized, emits
@@ -49,7 +47,7 @@ def stand_in(graph: Graph, descriptor: L.StandInDescriptor, *inputs: Value | Non
                 return body_graph(graph, value, captured)
             case list():
                 return list(map(restored, value))
-        return value.encode(errors="surrogateescape") if isinstance(value, str) else value
+        return value
 
     attributes = {
         name: _attribute(descriptor, name, restored(value), kept["attribute_types"][name])
@@ -61,16 +59,6 @@ def stand_in(graph: Graph, descriptor: L.StandInDescriptor, *inputs: Value | Non
 
 
 def _attribute(descriptor: L.StandInDescriptor, name: str, value: Any, kind: str) -> Any:
-    if isinstance(value, dict):
-        return AttributeProto.FromString(descriptor.tensors[value["proto"]].array.tobytes())
-    if kind in ("GRAPH", "TENSOR") or (kind in ("GRAPHS", "TENSORS") and value):
-        return value
-    if kind.startswith("SPARSE_TENSOR"):
-        value = list(map(_sparse, value)) if isinstance(value, list) else _sparse(value)
-    return helper.make_attribute(name, value, attr_type=getattr(AttributeProto, kind))
-
-
-def _sparse(array: Any) -> Any:
-    indices = np.flatnonzero(array)
-    values = numpy_helper.from_array(array.ravel()[indices])
-    return helper.make_sparse_tensor(values, numpy_helper.from_array(indices), array.shape)
+    """Graphs and dense tensors stay as they are until the file is encoded."""
+    is_deferred = kind in ("GRAPH", "TENSOR") or (kind in ("GRAPHS", "TENSORS") and value)
+    return value if is_deferred and not isinstance(value, dict) else attribute_proto(descriptor, name, value, kind)
