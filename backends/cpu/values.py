@@ -87,6 +87,11 @@ class Mask(Emitted):
     def __invert__(self) -> Mask:
         return self._like(self.builder.not_(self.value))
 
+    def any(self) -> Mask:
+        """Whether some lane is true, as one truth value for `Kernel.when`."""
+        name = f"llvm.vector.reduce.or.v{self.value.type.count}i1"
+        return self._like(intrinsic(self.builder, name, BIT, self.value))
+
     def select(self, then: T, otherwise: T | float) -> T:
         return then._like(self.builder.select(self.value, then.value, then._operand(otherwise)))
 
@@ -226,6 +231,18 @@ class Vector(Emitted):
 
     def minimum(self, other: Vector | float) -> Vector:
         return self._yield_to(other, self > other)
+
+    def unsigned_maximum(self, other: Vector) -> Vector:
+        """`maximum` in one instruction, for results of `abs`: their bits order as integers, with NaN on top."""
+        bits, name = self._bits(), f"llvm.smax.v{self.value.type.count}i32"
+        larger = intrinsic(self.builder, name, bits.value.type, bits.value, other._bits().value)
+        return self._from_bits(bits._like(larger))
+
+    def unsigned_lane_maximum(self) -> Vector:
+        """The `unsigned_maximum` of all lanes, in every lane."""
+        lanes = self.value.type.count
+        largest = intrinsic(self.builder, f"llvm.vector.reduce.smax.v{lanes}i32", INT32, self._bits().value)
+        return self._like(splat(self.builder, self.builder.bitcast(largest, FLOAT), lanes))
 
     def _yield_to(self, other: Vector | float, loses: Mask) -> Vector:
         rival = self.filled(other)

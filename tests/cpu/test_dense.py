@@ -1,5 +1,6 @@
 """Dense convolution, direct and by Winograd's method, against sums in float64."""
 
+import itertools
 from unittest import mock
 
 import attrs
@@ -12,6 +13,7 @@ from netwright.backends.cpu import host_target
 from netwright.backends.cpu.kernels.epilogue import Operand, Step
 from netwright.backends.cpu.kernels.windows import Axis, Window
 from netwright.backends.cpu.kernels.winograd import Winograd
+from netwright.backends.cpu.kernels.winograd_outliers import channel_scales
 from netwright.backends.cpu.launch import Launch, Program
 from support.cpu import WIDTHS, check, constant, guarded, network_of, values
 
@@ -37,7 +39,24 @@ def convolved(image, weights, pads=((1, 1), (1, 1)), dilations=(1, 1)):
     return np.einsum("nyxcij,oijc->nyxo", windows, weights)
 
 
-@pytest.mark.parametrize(("side", "taps"), [(2, 3), (4, 3), (2, 5)])
+def run_winograd(kernel, target, image, weights, *operands, direct_weights=None, at_end=True):
+    """Tiles with an outlier take `direct_weights`, if they are given."""
+    input, result = (
+        guarded(image.shape, at_end=at_end),
+        guarded((*kernel.window.output_shape, len(weights)), "f", at_end),
+    )
+    input[...] = image
+    own = constant(weights if direct_weights is None else direct_weights)
+    packed = kernel.packing(target)(weights), channel_scales(weights)
+    kernel = attrs.evolve(kernel, weight_strides=tuple(stride // 4 for stride in own.strides))
+    Program([Launch(kernel, [result, input, *map(constant, packed), own, *map(constant, operands)], target)]).execute()
+    return result
+
+
+each_tile = pytest.mark.parametrize(("side", "taps"), [(2, 3), (4, 3), (2, 5)])
+
+
+@each_tile
 @pytest.mark.parametrize(
     ("lanes", "vectors", "bands", "shape", "outputs", "pads", "dilations"),
     [
@@ -55,14 +74,14 @@ def test_winograd_handles_any_shape_within_its_buffers(
 ):
     target, weights = target_of(lanes), values(outputs, taps, taps, shape[3])
     kernel = Winograd(window_of(shape, pads, taps, dilations), outputs, (SUBTRACT_FROM,), side, vectors, bands)
-    sums = convolved(values(*shape), weights, pads, dilations)
-    residual = values(*sums.shape, seed=1)
-    for at_end in (True, False):
-        image, result = guarded(shape, at_end=at_end), guarded(sums.shape, at_end=at_end)
-        image[...] = values(*shape)
-        buffers = [result, image, constant(kernel.packing(target)(weights)), constant(residual)]
-        Program([Launch(kernel, buffers, target)]).execute()
-        np.testing.assert_allclose(result, residual - sums, rtol=0, atol=1e-5 * np.abs(sums).max())
+    image = values(*shape)
+    holed = image.copy()
+    holed[0, 0, 0, 0] = holed[-1, -1, -1, -1] = np.nan
+    for x, at_end in itertools.product((image, holed), (True, False)):
+        sums = convolved(x, weights, pads, dilations)
+        residual = values(*sums.shape, seed=1)
+        result = run_winograd(kernel, target, x, weights, residual, at_end=at_end)
+        np.testing.assert_allclose(result, residual - sums, rtol=0, atol=1e-5 * np.nanmax(np.abs(sums), initial=0))
 
 
 def test_the_tile_shrinks_as_the_weights_come_to_outweigh_the_image():
@@ -88,12 +107,80 @@ def test_winograd_gives_the_same_bits_on_any_number_of_threads():
     np.testing.assert_allclose(one, convolved(image, weights), atol=5e-4)
 
 
-def test_without_fast_math_a_nan_reaches_only_the_windows_that_hold_it():
-    image, weights = values(1, 16, 16, 32), values(32, 3, 3, 32)
-    image[0, 5, 6, 7], image[0, 12, 1, 0] = np.nan, np.inf
-    network, feeds = network_of(padded_3x3(weights), [image])
-    result = nw.compile(network, fast_math=False).run(feeds)["y0"]
-    np.testing.assert_allclose(result, convolved(image, weights), atol=1e-4)
+def plain_winograd(side, taps):
+    """For images of 21 by 22 pixels and 20 channels, with their padding."""
+    pads = ((taps // 2,) * 2,) * 2
+    return Winograd(window_of((1, 21, 22, 20), pads, taps), 19, (), side, vectors=2), pads
+
+
+def assert_rounded_as_a_direct_sum(result, image, weights, pads):
+    """Each error must be small beside the terms of that output's own sum. Beyond float32, it may have overflowed."""
+    with np.errstate(invalid="ignore"):
+        sums, terms = convolved(image, weights, pads), convolved(np.abs(image), np.abs(weights), pads)
+    is_finite = terms < np.finfo(np.float32).max
+    np.testing.assert_array_equal(result[~np.isfinite(sums)], sums[~np.isfinite(sums)])
+    assert np.all(np.abs(result[is_finite] - sums[is_finite]) <= 1e-5 * terms[is_finite])
+
+
+@each_tile
+@pytest.mark.parametrize("fill", [np.nan, np.inf, -np.inf, -9999, 65535, 1e20, -3.4e38])
+def test_an_outlier_reaches_only_the_windows_that_hold_it(side, taps, fill):
+    (kernel, pads), weights = plain_winograd(side, taps), values(19, taps, taps, 20) / 8
+    weights[0, 1, 1] = weights[1, ..., 19] = 0  # these outputs may hold the outlier and yet be small
+    pixels = [(0, 0), (20, 21), *((at, at + 1) for at in range(8, 12))]
+    regions = [np.s_[5:17, :13], np.s_[7, :], np.s_[::2, ::2], np.s_[:, :]]
+    for place, channels in itertools.product(pixels + regions, (19, slice(None))):
+        image = np.maximum(values(1, 21, 22, 20), 0)
+        image[0, *place, channels] = fill
+        assert_rounded_as_a_direct_sum(run_winograd(kernel, target_of(8), image, weights), image, weights, pads)
+
+
+@each_tile
+def test_an_outlier_is_measured_by_the_weights_of_its_channel(side, taps):
+    (kernel, pads), weights = plain_winograd(side, taps), values(19, taps, taps, 20)
+    image = values(1, 21, 22, 20)
+    image[..., 0], weights[..., 0], weights[..., 2] = 30000, weights[..., 0] / 30000, 0
+    image[0, 5, 5, 1], image[0, 14, 14, 2] = -9999, -3.4e38
+    assert_rounded_as_a_direct_sum(run_winograd(kernel, target_of(8), image, weights), image, weights, pads)
+
+
+@each_tile
+@pytest.mark.parametrize("weight", [np.nan, np.inf, -np.inf, 3e38])
+def test_a_weight_that_cannot_be_transformed_gives_the_direct_result(side, taps, weight):
+    (kernel, pads), weights = plain_winograd(side, taps), values(19, taps, taps, 20)
+    image, weights[3, 0, 1, 5] = np.maximum(values(1, 21, 22, 20), 0) / 8, weight
+    assert_rounded_as_a_direct_sum(run_winograd(kernel, target_of(8), image, weights), image, weights, pads)
+
+
+@each_tile
+@pytest.mark.parametrize("scale", [1e-25, 1, 1e6])
+def test_sparse_maps_and_regions_of_zeros_are_not_computed_directly(side, taps, scale):
+    (kernel, pads), weights = plain_winograd(side, taps), values(19, taps, taps, 20)
+    image = np.maximum(values(1, 21, 22, 20), 0) * np.float32(scale)
+    image[0, 3:14, 5:] = 0
+    for x in (image, image * (values(1, 21, 22, 1) > 1.5), image * 0):
+        result = run_winograd(kernel, target_of(8), x, weights, direct_weights=weights * np.nan)
+        np.testing.assert_allclose(result, convolved(x, weights, pads), rtol=0, atol=1e-3 * scale)
+        assert not result[convolved(x, np.abs(weights), pads) == 0].any()
+
+
+def unaligned(array):
+    return np.frombuffer(b"\0" + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
+
+
+@pytest.mark.parametrize(
+    "stored", [constant, unaligned, lambda w: constant(w.T).T, lambda w: constant(w[::-1, :, ::-1])[::-1, :, ::-1]]
+)
+def test_tiles_with_outliers_have_the_bits_of_the_direct_kernel(stored):
+    image, weights, residual = values(1, 16, 16, 64), values(96, 3, 3, 64), values(1, 16, 16, 96)
+    image[0, ::3, ::3, 7] = np.resize([-9999, np.nan, 1e20, np.inf, -3.4e38], (6, 6))
+    network, feeds = network_of(lambda x, r: L.relu(padded_3x3(stored(weights))(x) + r), [image, residual])
+    with mock.patch.object(Winograd, "packing", autospec=True, side_effect=Winograd.packing) as packing:
+        direct = nw.compile(network, fast_math=False).run(feeds)["y0"]
+        assert not packing.called
+        for threads in (1, 3):
+            np.testing.assert_array_equal(nw.compile(network, threads=threads).run(feeds)["y0"], direct)
+        assert packing.called
 
 
 @pytest.mark.parametrize(

@@ -100,8 +100,14 @@ def quantized_classifier(dtype, rounding):
     return Case(f"{dtype.__name__}_{rounding}", [image], build)
 
 
+def with_outliers(image):
+    image[0, 5, 6, 7], image[0, 12, 20], image[0, 18:, :9] = np.nan, np.inf, 0
+    return image
+
+
 NETWORKS = [
     Case("residual_block", [values(1, 23, 26, 64)], residual_block, tolerance=1e-4),
+    Case("outliers", [with_outliers(values(1, 23, 26, 64))], residual_block, tolerance=1e-4),
     Case("inverted_block", [values(1, 64, 64, 8)], inverted_block),
     Case("functions", [np.append(5 * values(35), np.float32([np.nan, -80, 80]))], functions),
     Case("softmax", [quantized(integers(3, 37, low=-128, high=127), 0.1)], integer_softmax),

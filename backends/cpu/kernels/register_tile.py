@@ -35,12 +35,13 @@ def accumulate(
     width: int,
     depth: int,
     streams: Sequence[tuple[Pointer, int]] = (),
+    unroll: int = _UNROLL,
 ) -> None:
     """Add the product of `rows`, of `depth` elements each, and `panel`, which is `depth` by `width`, to `sums`.
 
     Each of `streams` is where to prefetch meanwhile, and how many elements for each step.
     """
-    for start, length in k.tiles(depth, _UNROLL):
+    for start, length in k.tiles(depth, unroll):
         weights, inputs = panel + start * width, [row + start for row in rows]
         for stream, pace in streams:
             for ahead in range(0, length * pace, k.target.line_bytes // 4):

@@ -1,20 +1,23 @@
 """3x3 and 5x5 convolution with as little as a quarter of the multiplications."""
 
 import contextlib
+import functools
 import math
+from collections.abc import Callable
 
 import attrs
 
 from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
 from netwright.backends.cpu.kernels.register_tile import accumulate, tile_rows, tile_time
 from netwright.backends.cpu.kernels.windows import Axis, Window
+from netwright.backends.cpu.kernels.winograd_outliers import DirectTile, OutlierCheck
 from netwright.backends.cpu.kernels.winograd_transforms import (
     TILE_SIDES,
     WinogradPacking,
     transform_inputs,
     transform_products,
 )
-from netwright.backends.cpu.language import Kernel, KernelSpec, ceil_divide
+from netwright.backends.cpu.language import Kernel, KernelSpec, Variable, ceil_divide
 from netwright.backends.cpu.target import Target
 from netwright.backends.cpu.values import Index, Pointer
 
@@ -28,13 +31,14 @@ _PREFETCH_FLOATS = 1024
 
 @attrs.frozen
 class Winograd(KernelSpec):
-    """Buffers: the output, the input without padding, the packed weights, the epilogue's operands.
+    """Buffers: the output, the input without padding, the packed weights, their `channel_scales`, the first of the
+    weights as the layer has them, the epilogue's operands.
 
     The output is cut into tiles of `side` by `side` pixels, which lie a dilation apart.
 
     A task transforms the input of a block of tiles into scratch memory. Then, for each panel in its band of output
     channels, it does one matrix product for each cell of a transformed tile, and transforms the products back.
-    Each of the `bands` repeats the first transform.
+    Each of the `bands` repeats the first transform. A tile with an outlier is computed directly instead.
     """
 
     window: Window
@@ -44,6 +48,8 @@ class Winograd(KernelSpec):
     vectors: int
     """The width of a panel."""
     bands: int = 1
+    weight_strides: tuple[int, ...] = attrs.field(default=(), eq=False)
+    """Of the layer's own weights, in elements."""
 
     @staticmethod
     def fastest(
@@ -65,6 +71,10 @@ class Winograd(KernelSpec):
         # With few blocks, only a multiple of the threads keeps them all busy to the end.
         bands = threads // math.gcd(threads, blocks) if blocks < 4 * threads else 1
         return attrs.evolve(best, bands=min(bands, best._panels(target), ceil_divide(2 * threads, blocks)))
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.weight_strides
 
     @property
     def cost(self) -> int:
@@ -121,16 +131,32 @@ class Winograd(KernelSpec):
         input_plane, product_plane = ((ceil_divide(block * size, line) | 1) * line for size in (pitch, width))
         inputs, products = k.scratch(cells * input_plane), k.scratch(cells * product_plane)
         patch, halfway = k.scratch(cells * channels), k.scratch(cells * k.lanes)
-        epilogue = Epilogue(k, self.steps, self.outputs, first=3)
+        epilogue = Epilogue(k, self.steps, self.outputs, first=5)
+        check = OutlierCheck(k, k.buffer(3), channels, self.side, self.window.x.taps, block)
+        direct = DirectTile(k, k.buffer(4), self.outputs, channels, self.side, self.window.x.taps, width)
+
+        def sums_of_row(n: Index, column: Index, y: Index) -> list[Variable]:
+            half = halfway + y * (self._span * k.lanes)
+            values = transform_products([(half + x * k.lanes).load() for x in range(self._span)], self.side)
+            totals = [k.variable(value) for value in check.masked(values, n, y)]
+            with k.when(check.has_outlier(n)):
+                for total, value in zip(totals, direct.sums(y, column), strict=True):
+                    total.value = value
+            return totals
+
         for task in k.tasks(blocks * self.bands):
             number, band = task.unravel((blocks, self.bands))
             first = number * block
             count = (self._tiles - first).minimum(block)
             filled = (count + (rows - 1)) // rows * rows
+            outliers = k.variable(0)
             for n in k.range(0, filled):
                 source, stride = self._source(k, (first + n).minimum(self._tiles - 1), patch)
+                check.measure(source, stride)
                 for at, length in k.tiles(channels, k.lanes):
                     self._forward(k, source + at, stride, length, halfway, inputs + (n * pitch + at), input_plane)
+                check.judge(n)
+                outliers.value = check.has_outlier(n).select(k.vector(1), outliers.value)
             for panel in k.range(band * panels // self.bands, (band + 1) * panels // self.bands):
                 for cell in k.range(0, cells):
                     weights = k.buffer(2) + (panel * cells + cell) * (channels * width)
@@ -145,11 +171,15 @@ class Winograd(KernelSpec):
                         result = products + (cell * product_plane + tile * (rows * width))
                         for slot, total in enumerate(total for row in sums for total in row):
                             (result + slot * k.lanes).store(total.value)
+                with k.when((outliers.value > 0).any()):
+                    direct.pack(panel)
                 for n in k.range(0, count):
                     corner = self._corner(first + n)
+                    with k.when(check.has_outlier(n)):
+                        direct.compute(*self._source(k, first + n, patch))
                     for at in k.range(0, (self.outputs - panel * width).minimum(width), k.lanes):
                         self._backward_columns(k, products + (n * width + at), product_plane, halfway)
-                        self._backward_rows(k, halfway, corner, panel * width + at, epilogue)
+                        self._store(k, functools.partial(sums_of_row, n, at), corner, panel * width + at, epilogue)
 
     def _corner(self, tile: Index) -> tuple[Index, Index, Index]:
         """The image, row and column of a tile's first output."""
@@ -209,8 +239,13 @@ class Winograd(KernelSpec):
             for y, value in enumerate(transform_products(cells, self.side)):
                 (half + y * span * k.lanes).store(value)
 
-    def _backward_rows(
-        self, k: Kernel, halfway: Pointer, corner: tuple[Index, Index, Index], channel: Index, epilogue: Epilogue
+    def _store(
+        self,
+        k: Kernel,
+        sums_of_row: Callable[[Index], list[Variable]],
+        corner: tuple[Index, Index, Index],
+        channel: Index,
+        epilogue: Epilogue,
     ) -> None:
         """Finish one vector of channels, for those of a tile's pixels that the output has."""
         (image, top, left), (_, height, width) = corner, self.window.output_shape
@@ -218,9 +253,8 @@ class Winograd(KernelSpec):
         rightmost = (width - 1) % (self.side * across)  # the last pixel, counted from the last tiles' start
         for length in k.tile_length(channel, self.outputs, k.lanes):
             for y in k.range(0, ((height + down - 1 - top) // down).minimum(self.side)):
-                half, pixel = halfway + y * (self._span * k.lanes), (image * height + top + y * down) * width + left
-                values = transform_products([(half + x * k.lanes).load() for x in range(self._span)], self.side)
-                for x, value in enumerate(values):
+                pixel = (image * height + top + y * down) * width + left
+                for x, total in enumerate(sums_of_row(y)):
                     is_certain = (x + 1) * across - 1 <= rightmost
                     with contextlib.nullcontext() if is_certain else k.when(left < width - x * across):
-                        epilogue.store([k.variable(value)], pixel + x * across, channel, length)
+                        epilogue.store([total], pixel + x * across, channel, length)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import attrs
 import numpy as np
 
 from netwright import layers as L
@@ -13,7 +14,9 @@ from netwright.backends.cpu.kernels.epilogue import ADD_BIAS
 from netwright.backends.cpu.kernels.products import PackedProduct
 from netwright.backends.cpu.kernels.windows import ZeroPad
 from netwright.backends.cpu.kernels.winograd import Winograd
+from netwright.backends.cpu.kernels.winograd_outliers import channel_scales
 from netwright.core import (
+    Array,
     BaseDescriptor,
     ConstTensorHandle,
     Layer,
@@ -60,7 +63,7 @@ class CpuConvolutionWorkload(CpuWorkload[BaseDescriptor]):
         if options.fast_math and geometry.groups == 1:
             winograd = Winograd.fastest(window, geometry.outputs, steps, self.target, options.threads)
             if winograd:
-                yield winograd, [self.output, input, self.packed(weights, winograd.packing(self.target)), *operands]
+                yield self._winograd_call(winograd, weights, operands)
                 return
         if geometry.needs_padded_copy:
             scratch = self.data.outputs[1:]
@@ -69,3 +72,9 @@ class CpuConvolutionWorkload(CpuWorkload[BaseDescriptor]):
             input = padded
         kernel = Convolution(window, geometry.outputs, geometry.groups, steps)
         yield kernel, [self.output, input, self.packed(weights, kernel.packing(self.target)), *operands]
+
+    def _winograd_call(self, kernel: Winograd, weights: Array, operands: list[Array]) -> Call:
+        transformed, scales = self.packed(weights, kernel.packing(self.target)), self.packed(weights, channel_scales)
+        own = weights if weights.flags.aligned else self.packed(weights, np.asarray)
+        kernel = attrs.evolve(kernel, weight_strides=tuple(stride // own.itemsize for stride in own.strides))
+        return kernel, [self.output, self.input(0), transformed, scales, own[:1, :1, :1, :1], *operands]
