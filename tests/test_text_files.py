@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
+from netwright.formats.tensor_files.text import read_text
 from support.commands import fail, read, reading, save_identity, succeed, warnings_of
 
 ROWS = nw.TensorInfo(("batch", 3))
@@ -38,6 +40,9 @@ def saved(text, name="x.txt"):
         "[[1.5,-2,3],\n [4,0.25,600]]",
         "# x y z\n1.5 -2 3  # first\n4 0.25 600\n",
         "Export 2024\nsep=;\nx1;x2;x3\n1.5;-2;3\n4;0.25;600\n",
+        "[[1.5 -2\n  3]\n [4 0.25\n  600]]",
+        "{1.5, -2,\n 3, 4,\n 0.25, 600,}",
+        "1.5, -2,\n3, 4,\n0.25, 600\n",
         "1.5 | -2 | 3\n4 | 0.25 | 600",
     ],
 )
@@ -84,6 +89,57 @@ def test_what_is_in_doubt_is_refused(text, expected):
     message = fail(*reading(saved(text), ROWS))
     assert message.startswith("error: x.txt: ")
     assert expected in message
+
+
+@pytest.mark.parametrize(
+    ("text", "shape", "expected"),
+    [
+        (
+            "1.5,2\n3,4.5\n5,6",
+            ("n", 3),
+            "line 1: the table has 3 row(s) of 2 column(s), but the input 'x' is float32[n",
+        ),
+        ("1 2\n3 4", ("n", 3), "which takes rows of 3; add or remove columns"),
+        ("1 2 3 4 5 6\n1 2 3 4 5 6", ("n", 3), "of 6 column(s)"),
+        ("1.5,2,\n3,4,\n5,6,\n", ("n", 3), "of 2 column(s)"),
+        ("[[1, 2], [3, 4], [5, 6]]", ("n", 3), "of 2 column(s)"),
+        ("1 2\n3 4\n5 6", (2, 3), "transpose the table"),
+        ("1 2 3\n4 5 6", (3, "n"), "transpose the table"),
+        ("1 2\n3 4", ("n", 1), "rows of 1"),
+        ("1 2\n3 4", ("n", 4), "rows of 4"),
+        ("1 2 3 4\n" * 3, ("n", 2, 3), "rows of 3 or 6"),
+        ("1 2 3\n4 5\n6 7 8 9", ("n", 3), "line 2: has 2 column(s), but line 1 has 3"),
+        ("1;2;3;4\n5;6", (2, 3), "line 2: has 2 column(s), but line 1 has 4"),
+        ("a,b,c,d,e,f\n1,2,3,4,5,6", ("n", 3), "1 row(s) of 6 column(s)"),
+        ("price\n1\n2\n3\n4\n5\n6", ("n", 3), "6 row(s) of 1 column(s)"),
+        ("id value\n1 2.5\n2 3.5", ("n",), "2 row(s) of 2 column(s)"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*skipped as a heading")
+def test_a_table_with_other_columns_is_refused(text, shape, expected):
+    with pytest.raises(nw.FileError, match=re.escape(expected)):
+        read_text(Path(saved(text, "x.csv")), "x", nw.TensorInfo(shape), quantize=False)
+
+
+@pytest.mark.parametrize(
+    ("columns", "heading", "shape"),
+    [
+        (3, "", ("n", 2, 3)),
+        (6, "a b c d e f", ("n", 2, 3)),
+        (3, "", (1, 4, 3, 1)),
+        (4, "", (3, "n")),
+        (4, "", (1, 12)),
+        (5, "", (12,)),
+        (1, "", ("n", 3)),
+        (1, "value", ("n", 1)),
+        (1, "value", ("n",)),
+        (1, "Input", (2, 2, 3)),
+        (12, "Two words", ("n", 3)),
+    ],
+)
+def test_tables_and_lists_that_fit(columns, heading, shape):
+    lines = [" ".join(map(str, range(12)[start : start + columns])) for start in range(0, 12, columns)]
+    assert read(saved("\n".join([heading, *lines])), nw.TensorInfo(shape)).ravel().tolist() == list(range(12))
 
 
 def test_other_encodings_are_refused():

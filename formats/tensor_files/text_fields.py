@@ -2,7 +2,10 @@
 
 import re
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
+
+import attrs
 
 from netwright.core import FileError
 from netwright.core.files import reading
@@ -13,11 +16,19 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([, ]\d{2,3})*[, ]\d{3}(\.\d+)?")
 _INNER_COMMA = re.compile(f"{_DECIMAL_COMMA.pattern}|{_THOUSANDS.pattern}", re.IGNORECASE)
 _COMMENT = re.compile(r"(^|\s)#(\s.*|$)")  # without the space, it may be a spreadsheet's #DIV/0! or ####
 _LIKE_DATA = re.compile(r"\W*\d.*|#[A-Z/0]+[!?]|#?n/?a|null|none|[-?#]+", re.IGNORECASE)
-_BRACKETS = re.compile(r"[\[\]{}]")
+_BRACKETS = re.compile(r"([\[\]{}])")
 _QUOTED = re.compile(r'"[^"]*"')
 _TRUTH = {"true": "1", "false": "0"}
 
 _Row = tuple[int, list[str]]
+
+
+@attrs.define
+class Row:
+    """A line of numbers, or the numbers of an innermost pair of brackets."""
+
+    line: int
+    width: int = 0
 
 
 class NumberFile:
@@ -31,18 +42,20 @@ class NumberFile:
         except UnicodeDecodeError as error:
             raise FileError(f"{path}: is not UTF-8 text; save it as that, or use .npy, .npz or an image") from error
         self._is_list = text.lstrip().startswith("[")
-        self._lines = [
-            (line, content)
-            for line, whole in enumerate(text.replace("\N{MINUS SIGN}", "-").split("\n"), 1)
-            for part in _BRACKETS.split(_COMMENT.sub("", whole))
-            if (content := part.strip(" ")).strip(' \t,;|"') or content == '""'  # a lone column's empty cell
-        ]
+        pieces = list(_pieces(text))
+        self._lines = [(line, content) for line, content, _ in pieces]
         headings = self._take_headings()
         for line, content in self._lines:
             self._check_commas(line, content)
         rows = [(line, _cells(content)) for line, content in self._lines]
         self._check_gaps(rows, [(line, _cells(content)) for line, content in headings[-1:]])
-        self.fields = [(line, number) for line, cells in rows for number in self._numbers(line, cells)]
+        self.fields: list[tuple[int, str]] = []
+        self._rows: dict[int, Row] = {}
+        for (line, cells), (_, _, row) in zip(rows, pieces[len(headings) :], strict=True):
+            numbers = self._numbers(line, cells)
+            self.fields += [(line, number) for number in numbers]
+            self._rows.setdefault(row, Row(line)).width += len(numbers)
+        self._last_heading = headings[-1][1] if headings else ""
         for line, content in headings:
             warnings.warn(f"{path}: line {line} is skipped as a heading: {content!r:.60}", stacklevel=2)
         if len(rows) > 1 and _numbers_the_columns(rows[0][1], rows[1][1]):
@@ -52,6 +65,21 @@ class NumberFile:
 
     def fault(self, line: int, cause: str) -> FileError:
         return FileError(f"{self._path}: line {line}: {cause}")
+
+    @property
+    def rows(self) -> list[Row]:
+        """One row only, if commas carry a list on from line to line and its last line shows that it is no table."""
+        rows = list(self._rows.values())
+        continued = [content.rstrip().endswith(",") for _, content in self._lines]
+        if len(rows) > 1 and all(continued[:-1]) and (not continued[-1] or rows[-1].width < rows[0].width):
+            return [Row(rows[0].line, len(self.fields))]
+        return rows
+
+    @property
+    def names_columns(self) -> bool:
+        """Whether a heading has a name for each number of the first row."""
+        names = [cell for cell in _cells(self._last_heading) if cell]
+        return bool(names and self._rows) and self.rows[0].width in (len(names), len(self._last_heading.split()))
 
     def count_with_inner_commas(self, is_real: bool) -> int | None:
         """How many numbers there are if each line is one, as `1,5` or `1,500` may be. None if that cannot be."""
@@ -123,6 +151,18 @@ class NumberFile:
                     raise self.fault(line, f"{word!r:.40} is not a number; write numbers as in -12, 0.5 or 1e-3")
                 numbers.append(number)
         return numbers
+
+
+def _pieces(text: str) -> Iterator[tuple[int, str, int]]:
+    """The text between line ends and brackets, with its line and its row. Inside brackets, a row may span lines."""
+    depth = row = 0
+    for line, whole in enumerate(text.replace("\N{MINUS SIGN}", "-").split("\n"), 1):
+        row += not depth
+        for part in _BRACKETS.split(_COMMENT.sub("", whole)):
+            if _BRACKETS.fullmatch(part):
+                depth, row = max(depth + (1 if part in "[{" else -1), 0), row + 1
+            elif (content := part.strip(" ")).strip(' \t,;|"') or content == '""':  # a lone column's empty cell
+                yield line, content, row
 
 
 def _numbers_the_columns(first: list[str], second: list[str]) -> bool:
