@@ -75,10 +75,10 @@ def test_palettes_and_alpha():
     indexed.putpalette(RGB.tobytes())
     indexed.save("palette.png", transparency=bytes(range(48)))
     Image.fromarray(np.dstack([RGB, GREY])).save("alpha.png")
-    for file in ("palette.png", "alpha.png"):
+    for file, alpha in (("palette.png", np.arange(48).reshape(6, 8, 1)), ("alpha.png", GREY[..., None])):
         assert not warnings_of(*reading(file, HWC))
-        np.testing.assert_array_equal(np.load("y.npy"), RGB)
-    np.testing.assert_array_equal(read("alpha.png", nw.TensorInfo((6, 8, 4)))[..., 3], GREY)
+        np.testing.assert_array_equal(np.load("y.npy"), np.rint(RGB * (alpha / 255) + (255 - alpha)))
+        np.testing.assert_array_equal(read(file, nw.TensorInfo((6, 8, 4))), np.dstack([RGB, alpha]))
 
 
 @pytest.mark.parametrize("name", ["deep.png", "deep.tif", "deep.pgm"])
@@ -145,7 +145,7 @@ def test_refusals(file, info, options, expected):
 
 def test_without_pillow(monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL", None)
-    assert "`images` extra" in fail(*reading("rgb.png", HWC))
+    assert '`pip install ".[images]"`' in fail(*reading("rgb.png", HWC))
 
 
 @pytest.mark.parametrize(

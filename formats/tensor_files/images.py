@@ -1,5 +1,6 @@
 """An image as an input: upright, resized, and in the input's layout and type."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -7,13 +8,12 @@ import numpy as np
 
 from netwright.core import Array, DataType, Dim, FileError, TensorInfo, dims, require
 from netwright.core.extras import how_to_install
-from netwright.core.files import reading
 from netwright.formats.tensor_files.image_axes import likeliest_orders
 from netwright.formats.tensor_files.values import Preparation, quantized, whole_range
 from netwright.layers import DataLayout
 
 if TYPE_CHECKING:
-    from PIL.Image import Image
+    from netwright.formats.tensor_files.image_decoding import Pixels
 
 # Pillow's other formats include some that start a program, as EPS does.
 _FORMATS = {
@@ -26,8 +26,7 @@ _FORMATS = {
     "AVIF": (".avif",),
     "PPM": (".ppm", ".pgm", ".pbm", ".pnm"),
 }
-_BANDS = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
-_16_TO_8_BITS = 257
+_LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601's weights, which Pillow uses for bytes
 
 
 def is_image(path: Path) -> bool:
@@ -36,17 +35,27 @@ def is_image(path: Path) -> bool:
 
 def read_image(path: Path, name: str, info: TensorInfo, layout: DataLayout | None, preparation: Preparation) -> Array:
     """`layout` settles a shape that suits both. A batch repeats the image."""
-    image, is_16_bit = _opened(path)
+    image, subject = _decoded(path), f"{path}: the input {name!r} is {info}"
     is_row = info.rank == 1 or (info.rank == 2 and isinstance(info.shape[1], int) and _size(info.shape[0], 1) == 1)
     if is_row:
-        order, sizes = "NHWC", _row_sizes(image, info, f"{path}: the input {name!r} is {info}")
+        order, sizes = "NHWC", _row_sizes(image, info, subject)
     else:
-        order = _only_order(info, layout, f"{path}: the input {name!r} is {info}")
+        order = _only_order(info, layout, subject)
         sizes = _sizes(image, dict(zip(order, info.shape, strict=True)))
-    require(all(sizes.values()), f"{path}: the input {name!r} is {info}, which has no room for a pixel")
-    pixels = _pixels(image, sizes["H"], sizes["W"], sizes["C"])
-    if is_16_bit and (info.data_type is not DataType.UINT16 or info.quantization):
-        pixels[..., : 3 if sizes["C"] > 2 else 1] /= _16_TO_8_BITS
+    require(all(sizes.values()), f"{subject}, which has no room for a pixel")
+    takes_16_bits = info.data_type is DataType.UINT16 and not info.quantization
+    require(
+        not (takes_16_bits and image.lost_bits),
+        f"{subject}, but only 8 of this file's 16 bits can be decoded; save it as a 16-bit PNG, or give a .npy file",
+    )
+    require(
+        not (image.other_channels and sizes["C"] in (2, 4)),
+        f"{subject}, whose last channel is taken to be alpha, but the file has {image.other_channels}; "
+        "give a .npy file",
+    )
+    pixels = _resized(_channels(image, sizes["C"]), sizes["H"], sizes["W"])
+    if image.white and not takes_16_bits:
+        pixels /= image.white / 255
     for flag, values in (("--mean", preparation.mean), ("--scale", preparation.scale)):
         require(
             len(values) in (0, 1, sizes["C"]),
@@ -60,25 +69,12 @@ def read_image(path: Path, name: str, info: TensorInfo, layout: DataLayout | Non
     return _stored(np.ascontiguousarray(arranged).reshape(shape), path, name, info, preparation)
 
 
-def _opened(path: Path) -> tuple["Image", bool]:
-    """The upright image, and whether its values have 16 bits."""
-    try:
-        from PIL import Image, ImageOps, UnidentifiedImageError
-    except ImportError as error:
-        raise FileError(f"{path}: reading images needs Pillow; {how_to_install('images')}") from error
-    Image.init()
-    with reading(path), path.open("rb") as file:
-        try:
-            image = Image.open(file, formats=[each for each in _FORMATS if each in Image.OPEN])
-            image.load()
-            is_16_bit = image.mode.startswith("I;16") or (image.mode == "I" and image.format != "TIFF")
-            upright = ImageOps.exif_transpose(image)
-            if image.mode.startswith(("I", "F")):
-                return Image.fromarray(np.asarray(upright, np.float32)), is_16_bit
-            return upright.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA"), False
-        except Exception as error:  # the decoders raise many kinds
-            cause = "its format is unknown" if isinstance(error, UnidentifiedImageError) else error
-            raise FileError(f"{path}: cannot be read as an image ({cause}); save it again as PNG or JPEG") from error
+def _decoded(path: Path) -> "Pixels":
+    if find_spec("PIL") is None:
+        raise FileError(f"{path}: reading images needs Pillow; {how_to_install('images')}")
+    from netwright.formats.tensor_files.image_decoding import decode
+
+    return decode(path, list(_FORMATS))
 
 
 def _only_order(info: TensorInfo, layout: DataLayout | None, subject: str) -> str:
@@ -93,14 +89,14 @@ def _size(dim: Dim, otherwise: int) -> int:
     return dim if isinstance(dim, int) else otherwise
 
 
-def _sizes(image: "Image", axes: dict[str, Dim]) -> dict[str, int]:
-    own = {"N": 1, "H": image.height, "W": image.width, "C": 3 if image.mode == "RGBA" else 1}
+def _sizes(image: "Pixels", axes: dict[str, Dim]) -> dict[str, int]:
+    own = {"N": 1, "H": image.height, "W": image.width, "C": image.colour.shape[-1]}
     if dims.same_shape((axes["H"],), (axes["W"],)):
-        own["H"] = own["W"] = min(image.size)
+        own["H"] = own["W"] = min(image.height, image.width)
     return {axis: _size(axes.get(axis, 1), size) for axis, size in own.items()}
 
 
-def _row_sizes(image: "Image", info: TensorInfo, subject: str) -> dict[str, int]:
+def _row_sizes(image: "Pixels", info: TensorInfo, subject: str) -> dict[str, int]:
     """A row of features does not say what to resize to, so the image has to fill it as it is."""
     area = image.width * image.height
     channels, rest = divmod(_size(info.shape[-1], area), area)
@@ -112,17 +108,33 @@ def _row_sizes(image: "Image", info: TensorInfo, subject: str) -> dict[str, int]
     return {"N": 1, "H": image.height, "W": image.width, "C": channels}
 
 
-def _pixels(image: "Image", height: int, width: int, channels: int) -> Array:
-    """[height, width, channels]. Bands are resized one by one, or else alpha would weigh the colours."""
-    from PIL.Image import Resampling
+def _channels(image: "Pixels", count: int) -> Array:
+    """Grey, grey and alpha, RGB or RGBA, by `count`, on the image's own scale. Bytes stay bytes."""
+    from PIL import Image
 
-    if image.mode == "F":
-        grey = np.asarray(image.resize((width, height), Resampling.BILINEAR))
-        planes = [np.full_like(grey, 255) if band == "A" else grey for band in _BANDS[channels]]
-    else:
-        bands = image.convert(_BANDS[channels]).split()
-        planes = [np.asarray(band.resize((width, height), Resampling.BILINEAR)) for band in bands]
-    return np.stack(planes, -1, dtype=np.float64)
+    colour, white = image.colour, image.white or 255
+    has_bytes, takes_alpha = image.white == 255, count in (2, 4)
+    if image.alpha is not None and not takes_alpha:
+        laid_on_white = white - (white - colour) * (image.alpha / white)
+        colour = np.rint(laid_on_white).astype(np.uint8) if has_bytes else laid_on_white
+    if count <= 2 and colour.shape[-1] == 3:
+        colour = (np.asarray(Image.fromarray(colour).convert("L")) if has_bytes else colour @ _LUMA)[..., None]
+    colour = np.broadcast_to(colour, (image.height, image.width, count - takes_alpha))
+    if not takes_alpha:
+        return colour
+    opaque = np.full((image.height, image.width, 1), white, np.min_scalar_type(white))
+    return np.concatenate([colour, opaque if image.alpha is None else image.alpha], -1)
+
+
+def _resized(pixels: Array, height: int, width: int) -> Array:
+    """Channels are resized one by one, or else alpha would weigh the colours."""
+    from PIL import Image
+
+    if pixels.shape[:2] == (height, width):
+        return pixels.astype(np.float64)
+    planes = np.moveaxis(pixels if pixels.dtype == np.uint8 else pixels.astype(np.float32), -1, 0)
+    resized = [Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR) for plane in planes]
+    return np.stack([np.asarray(plane) for plane in resized], -1, dtype=np.float64)
 
 
 def _stored(real: Array, path: Path, name: str, info: TensorInfo, preparation: Preparation) -> Array:
