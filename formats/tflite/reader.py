@@ -1,75 +1,89 @@
 """Reading a TFLite file."""
 
-import json
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Any
 
-from netwright.core import DimLike, FileError, INetwork, TensorInfo, require
+from netwright.core import FileError, INetwork, UnsupportedError
 from netwright.core.limits import counted_apart
+from netwright.formats.shapes import Shapes
+from netwright.formats.tflite.annotations import file_metadata
 from netwright.formats.tflite.attachments import read_attachments
-from netwright.formats.tflite.schema import File, Subgraph
+from netwright.formats.tflite.inputs import Inputs, input_types, named_inputs
 from netwright.formats.tflite.scope import Scope
+from netwright.formats.tflite.signatures import SIGNATURES, EntryPoint, borrowed_initializers, entry_points
 from netwright.formats.tflite.source import Source
 from netwright.formats.tflite.tensors import info_of
 
 __all__ = ["read_tflite"]
 
-FOREIGN_METADATA = "netwright.metadata"
-"""The entry in which the writer keeps, as a JSON object, the metadata that the format has no field for."""
 
-
-def read_tflite(path: Path) -> INetwork:
-    """The network of a TFLite file's first subgraph, with the file's names.
+def read_tflite(path: Path, shapes: Shapes | None = None, signature: str | None = None) -> INetwork:
+    """The network of that signature, or else that of the first subgraph with the others in `other_signatures`.
 
     An operator or a variant that layers cannot express becomes a StandIn. A size that the file lets vary
     gets a name, unless the operators hold only for the stored shapes.
     """
     source = Source(path)
-    graph = source.file.subgraph(0)
+    entries = entry_points(source.file)
+    first, *others = [entry for entry in entries if signature in entry.signatures] or entries
     with source.blaming("the graph"):
-        require(graph.outputs, "it has no outputs")
-        source.check_calls()
-        stored, named = list(map(info_of, graph.inputs)), _with_named_sizes(graph)
-
-        def read(inputs: list[TensorInfo]) -> INetwork:
-            with source.blaming("the graph"), counted_apart():
-                return Scope(source, INetwork(graph.name)).read_network(graph, inputs)
-
+        source.check_calls([entry.subgraph for entry in (first, *others)])
+    if not others and not source.file.subgraph(first.subgraph).outputs:
+        raise FileError(f"{path}: the graph has no outputs, so there is nothing to compute; export one with outputs")
+    network = _read_entry_point(source, first, shapes or {})
+    network.metadata = file_metadata(source.file) | read_attachments(path) | network.metadata
+    for entry in others:
+        name = next(iter(entry.signatures))
         try:
-            network = read(named)
-        except FileError:
-            if named == stored:
-                raise
-            network = read(stored)
-        else:
-            if named != stored and _stand_ins(network):
-                with suppress(FileError):
-                    network = min(network, read(stored), key=_stand_ins)
-    network.metadata.update(_metadata(source.file) | read_attachments(path))
+            network.other_signatures[name] = _read_entry_point(source, entry, {}, name)
+        except (FileError, UnsupportedError) as error:
+            raise type(error)(f"{error}. That is in the signature {name!r}; `signature=` loads one alone") from error
     return network
 
 
-def _with_named_sizes(graph: Subgraph) -> list[TensorInfo]:
-    """Nothing in a file ties one input's size to another's, so each has a name of its own."""
-    infos = []
-    for index, tensor in enumerate(graph.inputs):
-        info, suffix = info_of(tensor), f"_{index}" if index else ""
-        names = [f"axis{axis}{suffix}" if axis else f"batch{suffix}" for axis in range(len(tensor.signature))]
-        shape: list[DimLike] = [name if size < 0 else size for name, size in zip(names, tensor.signature, strict=True)]
-        infos.append(info.with_shape(shape) if info.is_declared and min(tensor.signature, default=0) < 0 else info)
-    return infos
+def _read_entry_point(source: Source, entry: EntryPoint, shapes: Shapes, other: str | None = None) -> INetwork:
+    """`other` is the name of one that is not the first."""
+    graph = source.file.subgraph(entry.subgraph)
+
+    def read(inputs: Inputs) -> INetwork:
+        # The other signatures all count against the limits together.
+        with source.blaming("the graph"), counted_apart() if other is None else nullcontext():
+            scope = Scope(source, INetwork(graph.name), variable_prefix="" if other is None else f"{other}/")
+            for index in borrowed_initializers(source.file, entry.subgraph):
+                scope.inline(index, [], initializing=True)
+            return scope.read_network(graph, inputs)
+
+    with source.blaming("the graph"):
+        (named, pinned), stored = input_types(graph, shapes), list(map(info_of, graph.inputs))
+    try:
+        network = _best_reading(read, named, pinned, stored)
+    except FileError as error:
+        inputs = named_inputs(graph).items()
+        if name := next((name for name, each in inputs if not each.has_rank and name not in shapes), None):
+            remedy = f"the file states no rank for the input {name!r}, so give it with `shapes={{{name!r}: (...)}}`"
+            raise FileError(f"{str(error).rpartition('; ')[0]}; {remedy}") from error
+        raise
+    if entry.signatures:
+        network.metadata[SIGNATURES] = entry.signatures
+    return network
+
+
+def _best_reading(read: Callable[[Inputs], INetwork], named: Inputs, pinned: Inputs, stored: Inputs) -> INetwork:
+    """Sizes stay open unless that costs layers. If the caller's shapes do not fit, it is for `load` to say so."""
+    try:
+        network = read(named)
+    except FileError:
+        if named != pinned:
+            return _best_reading(read, pinned, pinned, stored)
+        if [info.rank for info in named] != [info.rank for info in stored] or named == stored:
+            raise
+        return read(stored)
+    if named != pinned and _stand_ins(network):
+        with suppress(FileError):
+            return min(network, read(pinned), key=_stand_ins)
+    return network
 
 
 def _stand_ins(network: INetwork) -> int:
     return sum((layer.type_name == "StandIn") + sum(map(_stand_ins, layer.bodies.values())) for layer in network.layers)
-
-
-def _metadata(file: File) -> dict[str, Any]:
-    stated = {"version": file.version, "description": file.description, "signatures": file.signatures}
-    buffers = {f"tflite.metadata.{name}": content for name, content in file.metadata.items()}
-    metadata: dict[str, Any] = {}
-    with suppress(KeyError, ValueError, TypeError):  # an entry of another form stays as bytes
-        metadata = {**json.loads(file.metadata[FOREIGN_METADATA])}
-        del buffers[f"tflite.metadata.{FOREIGN_METADATA}"]
-    return metadata | {f"tflite.{key}": value for key, value in stated.items() if value} | buffers

@@ -182,14 +182,15 @@ class File:
     def _listed(self, table: Any, field: str, tensors: list[Tensor]) -> list[Tensor]:
         return [_at(tensors, index, "tensor") for index in self._numbers(table, field)]
 
-    def _signature(self, table: Any, tensors: list[Tensor]) -> dict[str, Any]:
+    def _signature(self, table: Any, tensors: list[Tensor]) -> tuple[int, dict[str, Any]]:
+        """The index of its subgraph, and the tensors' names by its own."""
         names = {
             field.lower(): {
                 self._text(m.Name()): _at(tensors, m.TensorIndex(), "tensor").name for m in self._items(table, field)
             }
             for field in ("Inputs", "Outputs")
         }
-        return {"subgraph": table.SubgraphIndex(), **names}
+        return table.SubgraphIndex(), names
 
     def _sparsity(self, table: Any) -> Sparsity:
         def level(each: Any) -> int | tuple[Array, Array]:

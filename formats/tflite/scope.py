@@ -41,6 +41,8 @@ class Scope:
     is_initializing: bool = False
     """Whether an assignment gives a variable its first value, rather than one on every run."""
     keeps_names: bool = True
+    variable_prefix: str = ""
+    """Sets the variable tensors of one signature apart from another's. Only resource variables are shared."""
     _values: dict[Tensor, Value] = attrs.field(init=False, factory=dict)
     _variable_names: dict[Tensor, str] = attrs.field(init=False, factory=dict)
 
@@ -50,7 +52,7 @@ class Scope:
         if tensor in self._values:
             return self._values[tensor]
         if tensor.is_variable:
-            name = tensor.name or "variable"
+            name = self.variable_prefix + (tensor.name or "variable")
             name = f"{name}#{len(self.variables)}" if name in self.variables else name
             self._variable_names[tensor] = name
             return self.declare(name, self.network.add_constant(zeros(info_of(tensor))))

@@ -1,6 +1,7 @@
 """The file that is being read, and errors that name it."""
 
 import struct
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from netwright.core.files import reading
 from netwright.core.storage import file_bytes
 from netwright.formats.converting import SYMPTOMS, blaming, check_calls
 from netwright.formats.tflite.schema import File
+from netwright.formats.tflite.signatures import subgraphs_of
 
 _IDENTIFIER = b"TFL3"
 _CALLERS = ("CALL_ONCE", "STABLEHLO_COMPOSITE", "IF", "WHILE")
@@ -28,13 +30,16 @@ class Source:
             cause = error if isinstance(error, NetwrightError) else "a table points outside it"
             raise FileError(f"{path}: is cut short or damaged: {cause}; {remedy}") from error
 
-    def check_calls(self) -> None:
-        def parts_of(index: int) -> tuple[int, list[int]]:
+    def check_calls(self, entry_points: Sequence[int]) -> None:
+        def parts_of(index: int | None) -> tuple[int, Sequence[int]]:
+            if index is None:
+                return 0, entry_points
             operators = self.file.subgraph(index).operators
-            options = (option for each in operators if each.name in _CALLERS for option in each.options.items())
-            return len(operators), [value for name, value in options if name.endswith("_subgraph_index")]
+            return len(operators), [
+                called for each in operators if each.name in _CALLERS for called in subgraphs_of(each)
+            ]
 
-        check_calls(0, parts_of, "subgraph {}".format)
+        check_calls(entry_points[0] if len(entry_points) == 1 else None, parts_of, "subgraph {}".format)
 
     def blaming(self, part: str) -> AbstractContextManager[None]:
         return blaming(self.path, part, struct.error)

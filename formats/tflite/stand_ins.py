@@ -25,6 +25,7 @@ from netwright.core import ConstTensor, OutputSlot, require
 from netwright.formats.converting import Allowance
 from netwright.formats.tflite.node import Node, Resource
 from netwright.formats.tflite.schema import Operator, Tensor
+from netwright.formats.tflite.signatures import names_subgraphs
 from netwright.formats.tflite.tensors import varying_info_of
 from netwright.layers.stand_ins import StandInDescriptor, operator_implementation
 
@@ -97,7 +98,10 @@ def _stated(tensor: Tensor) -> dict[str, Any]:
 
 def _lost(node: Node) -> str | None:
     operator = node.operator
-    if any(re.search("subgraph|computation", name) for name in operator.options):
+    indices = [
+        name for name, value in custom_attributes(operator).items() if re.search("subgraph.*ind", name) and value
+    ]
+    if indices or any(map(names_subgraphs, operator.options)):
         return "its subgraphs"
     if any(isinstance(value, Resource) for value in node.values):
         return "its resource variables"

@@ -1,9 +1,8 @@
 """Writing a TFLite file."""
 
-import warnings
 from collections.abc import Sequence
 
-from netwright.core import INetwork, Layer
+from netwright.core import INetwork, Layer, UnsupportedError
 from netwright.core.files import PathLike, replacing
 from netwright.formats.converting import Refusal
 from netwright.formats.tflite.attachments import append_attachments
@@ -11,6 +10,7 @@ from netwright.formats.tflite.writing.arranging import Images, arrange, channels
 from netwright.formats.tflite.writing.describing import described
 from netwright.formats.tflite.writing.encoding import write_model
 from netwright.formats.tflite.writing.graph import Graph
+from netwright.formats.tflite.writing.linking import agree_on_variables, linked
 from netwright.formats.tflite.writing.registry import REWRITES, emit
 from netwright.formats.tflite.writing.rounding import keeps_rounding
 from netwright.formats.tflite.writing.tidying import tidy
@@ -25,10 +25,12 @@ class TfliteWriter(Writer):
 
     `channels_last` drops those too: the inputs and outputs that are NCHW images become NHWC. Afterwards,
     `input_permutations` and `output_permutations` say by name how the file's were transposed from the network's.
+    The network's `other_signatures` are written in the same way.
     """
 
     _format = "TFLite"
     _rewrites = REWRITES
+    _holds_signatures = True
 
     def __init__(self, path: PathLike, *, channels_last: bool = False) -> None:
         super().__init__(path)
@@ -48,18 +50,42 @@ class TfliteWriter(Writer):
         return keeps_rounding(layer)
 
     def _write(self, network: INetwork, added: Sequence[Layer]) -> None:
-        legalizer = Legalizer(self._refusal, self._rewrites)
-        legalizer.legalize(arrange(network, added, self._images, self._refusal))
-        if legalizer.faults:
-            raise Refusal(f"with the channels last, {legalizer.faults[0]}")
-        graph = Graph(network.name).add_network(network)
-        for subgraph in graph.subgraphs:
+        agree_on_variables([network, *network.other_signatures.values()])
+        entries = [self._graph(network, added)]
+        entries += [self._other_graph(name, other) for name, other in network.other_signatures.items()]
+        subgraphs = linked(entries)
+        for subgraph in subgraphs:
             tidy(subgraph)
-        model = described(graph, network.metadata)
+        model = described(subgraphs, network)
         with replacing(self.path) as temporary:
             with temporary.open("wb") as file:
                 write_model(model, file)
             append_attachments(temporary, network.metadata)
-        if lost := [key for key in network.metadata.get("tflite.signatures", ()) if key not in model.signatures]:
-            cause = "a network is only a file's first subgraph; keep the original file for them"
-            warnings.warn(f"{self.path}: the signatures {lost} are left out, since {cause}", stacklevel=6)
+
+    def _graph(self, network: INetwork, added: Sequence[Layer]) -> Graph:
+        legalizer = Legalizer(self._refusal, self._rewrites)
+        legalizer.legalize(arrange(network, added, self._images, self._refusal))
+        if legalizer.faults:
+            raise Refusal(f"with the channels last, {legalizer.faults[0]}")
+        return Graph(network.name).add_network(network)
+
+    def _other_graph(self, name: str, other: INetwork) -> Graph:
+        writer, count = _SignatureWriter(self.path, channels_last=self.channels_last), len(other.outputs)
+        if not count:  # it may only assign variables, but a writer wants an output
+            other.add_output("nothing", False)
+        try:
+            other.execute_strategy(writer)
+        except UnsupportedError as error:
+            cause = str(error).removeprefix(f"{self.path}: ")
+            raise UnsupportedError(f"{self.path}: in `other_signatures[{name!r}]`, {cause}") from None
+        del writer.graph.outputs[count:]
+        return writer.graph
+
+
+class _SignatureWriter(TfliteWriter):
+    """Makes the `graph` of a further signature, and no file."""
+
+    _holds_signatures = False
+
+    def _write(self, network: INetwork, added: Sequence[Layer]) -> None:
+        self.graph = self._graph(network, added)

@@ -74,7 +74,7 @@ def test_metadata_survives_saving(tmp_path):
     assert nw.load(tmp_path / "copy.nw").metadata == {
         "tflite.version": 3,
         "tflite.description": "By hand",
-        "tflite.signatures": {"serve": {"subgraph": 0, "inputs": {"features": "x"}, "outputs": {"scores": "y"}}},
+        "tflite.signatures": {"serve": {"inputs": {"features": "x"}, "outputs": {"scores": "y"}}},
         "tflite.metadata.labels": b"\0\xff",
     }
 

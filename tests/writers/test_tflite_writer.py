@@ -191,16 +191,14 @@ def test_one_error_lists_what_cannot_be_written_and_the_old_file_stays(tmp_path)
     assert (tmp_path / "saved.tflite").read_bytes() == b"old"
 
 
-def test_appended_files_are_kept_and_other_signatures_are_reported(tmp_path):
+def test_appended_files_are_kept(tmp_path):
     network = nw.INetwork()
     network.add_output("y", L.relu(network.add_input("x", nw.TensorInfo((2,)))))
     with zipfile.ZipFile(saved(tmp_path, network), "a") as archive:
         archive.writestr("labels é.txt", b"cat\ndog\n")
     loaded = nw.load(tmp_path / "saved.tflite")
     assert loaded.metadata["tflite.file.labels é.txt"] == b"cat\ndog\n"
-    loaded.metadata["tflite.signatures"]["train"] = {"subgraph": 1}
-    with pytest.warns(UserWarning, match=r"signatures \['train'\] are left out"):
-        path = saved(tmp_path, loaded)
+    path = saved(tmp_path, loaded)
     with zipfile.ZipFile(path) as archive:
         assert {name: archive.read(name) for name in archive.namelist()} == {"labels é.txt": b"cat\ndog\n"}
     assert list(Interpreter(str(path)).get_signature_list()) == ["serving_default"]

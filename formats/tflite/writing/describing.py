@@ -1,42 +1,62 @@
-"""A network's metadata as a file's description, signatures and metadata buffers."""
+"""The metadata of networks as a file's description, signatures and metadata buffers."""
 
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from netwright.core import INetwork
 from netwright.formats.converting import Refusal
+from netwright.formats.tflite.annotations import BUFFER, FOREIGN_METADATA
 from netwright.formats.tflite.attachments import is_attachment
-from netwright.formats.tflite.reader import FOREIGN_METADATA
+from netwright.formats.tflite.signatures import SIGNATURES
 from netwright.formats.tflite.writing.encoding import Model, Signature
 from netwright.formats.tflite.writing.graph import Graph, Tensor
 
-_BUFFER = "tflite.metadata."
 _STALE = ("OfflineMemoryAllocation", "model_control_dependencies")
 """Entries that refer to tensors or operators by their positions in the file that was read."""
 
 
-def described(graph: Graph, metadata: Mapping[str, Any]) -> Model:
+def described(subgraphs: Sequence[Graph], network: INetwork) -> Model:
+    """The subgraphs begin with those of the network and of its other signatures."""
+    description = str(network.metadata.get("tflite.description", ""))
+    return Model(subgraphs, description, _buffers(network.metadata), _signatures(subgraphs, network))
+
+
+def _buffers(metadata: Mapping[str, Any]) -> dict[str, bytes]:
     buffers, foreign = {}, {}
     for key, value in metadata.items():
         if is_attachment(key, value):
             continue
-        if isinstance(value, bytes) or (key.startswith(_BUFFER) and isinstance(value, str)):
-            if (name := key.removeprefix(_BUFFER)) not in _STALE:
+        if isinstance(value, bytes) or (key.startswith(BUFFER) and isinstance(value, str)):
+            if (name := key.removeprefix(BUFFER)) not in _STALE:
                 buffers[name] = value if isinstance(value, bytes) else value.encode()
-        elif key not in ("tflite.version", "tflite.description", "tflite.signatures"):
+        elif key not in ("tflite.version", "tflite.description", SIGNATURES):
             foreign[key] = value
     if foreign:
         try:
             buffers[FOREIGN_METADATA] = json.dumps(foreign).encode()
         except (TypeError, ValueError) as error:
             raise Refusal(f"its metadata cannot be stored: {error}; give text, numbers, lists or bytes") from None
-    stated = metadata.get("tflite.signatures", {} if "tflite.version" in metadata else {"serving_default": {}})
-    signatures = {
-        key: Signature(_named(graph.inputs, each.get("inputs", {})), _named(graph.outputs, each.get("outputs", {})))
-        for key, each in stated.items()
-        if not each.get("subgraph")
-    }
-    return Model(graph.subgraphs, str(metadata.get("tflite.description", "")), buffers, signatures)
+    return buffers
+
+
+def _signatures(subgraphs: Sequence[Graph], network: INetwork) -> dict[str, Signature]:
+    usual: dict[str, Any] = {} if "tflite.version" in network.metadata else {"serving_default": {}}
+    stated = [network.metadata.get(SIGNATURES, usual)]
+    for key, other in network.other_signatures.items():
+        own = other.metadata.get(SIGNATURES, {})
+        stated.append(own if key in own else {key: next(filter(None, own.values()), {})})
+    signatures = {}
+    for index, (graph, own) in enumerate(zip(subgraphs, stated, strict=False)):
+        for key, names in own.items():
+            # A `.nw` file of version 1 also lists the signatures of subgraphs that it does not hold.
+            if names is None or names.get("subgraph"):
+                continue
+            if key in signatures:
+                raise Refusal(f"two of its signatures are called {key!r}; rename the one in `other_signatures`")
+            inputs, outputs = names.get("inputs", {}), names.get("outputs", {})
+            signatures[key] = Signature(index, _named(graph.inputs, inputs), _named(graph.outputs, outputs))
+    return signatures
 
 
 def _named(tensors: Sequence[Tensor], stated: Mapping[str, str]) -> dict[str, Tensor]:

@@ -26,8 +26,9 @@ _LARGEST_SHARED = 256  # bytes of a constant that is compared with the others
 
 @attrs.frozen
 class Signature:
-    """The names by which a signature calls some of the main subgraph's inputs and outputs."""
+    """The names by which a signature calls some of a subgraph's inputs and outputs."""
 
+    subgraph: int
     inputs: Mapping[str, Tensor]
     outputs: Mapping[str, Tensor]
 
@@ -78,7 +79,7 @@ class _Encoder:
             add_table(builder, "Metadata", name=name, buffer=self._buffer(np.frombuffer(content, np.uint8)))
             for name, content in model.metadata.items()
         ]
-        signatures = [self._signature(key, each, indices[0]) for key, each in model.signatures.items()]
+        signatures = [self._signature(key, each, indices[each.subgraph]) for key, each in model.signatures.items()]
         root = add_table(
             builder,
             "Model",
@@ -102,8 +103,8 @@ class _Encoder:
     def _buffer(self, data: Array | None) -> int:
         if data is None or not data.size:
             return 0
-        is_small = data.nbytes <= _LARGEST_SHARED
-        key = data.tobytes() if is_small else (data.ctypes.data, data.shape, data.strides, data.itemsize)
+        layout = data.nbytes if data.flags.c_contiguous else (data.shape, data.strides, data.itemsize)
+        key = data.tobytes() if data.nbytes <= _LARGEST_SHARED else (data.ctypes.data, layout)
         if key not in self._shared:
             position = -(-(self.end + _LENGTH_BYTES) // _ALIGNMENT) * _ALIGNMENT
             self.placed.append((position, data))
@@ -196,7 +197,10 @@ class _Encoder:
             self._vector([add_table(self._builder, "TensorMap", name=n, tensor_index=indices[t]) for n, t in pairs])
             for pairs in (signature.inputs.items(), signature.outputs.items())
         )
-        return add_table(self._builder, "SignatureDef", inputs=inputs, outputs=outputs, signature_key=key)
+        index = signature.subgraph
+        return add_table(
+            self._builder, "SignatureDef", inputs=inputs, outputs=outputs, signature_key=key, subgraph_index=index
+        )
 
 
 def _tensors(graph: Graph) -> list[Tensor]:
