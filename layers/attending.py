@@ -55,6 +55,8 @@ class AttentionDescriptor(RequantizingDescriptor):
     """Scores become `softcap * tanh(scores / softcap)`, before any masking."""
     zero_blind_queries: bool = True
     """Whether a query that may see no key gives zeros, as in ONNX, or NaN, as a plain softmax does."""
+    mask_fill: float | None = -math.inf
+    """What replaces a score, even a NaN, where the mask is false or -inf. With None, the mask is only added."""
 
     def infer(
         self, query: TensorInfo, key: TensorInfo, value: TensorInfo, mask: TensorInfo | None = None
@@ -66,12 +68,14 @@ class AttentionDescriptor(RequantizingDescriptor):
         (batch, heads, queries, size), (_, key_heads, keys, _) = query.shape, key.shape
         require_shape("key", key, (batch, key_heads, keys, size), "the query's batch and size")
         require_shape("value", value, (*key.shape[:3], value.shape[3]), "the key's batch, heads and sequence")
-        if key_heads == 0 or dims.differ(heads % key_heads, 0):
+        if dims.differ(heads if key_heads == 0 else heads % key_heads, 0):
             raise InvalidArgumentError(
                 f"the query has {heads} heads, which must be a multiple of the key's {key_heads}"
             )
         if mask:
-            if mask.data_type is not DataType.BOOL:
+            if mask.data_type is DataType.BOOL:
+                require(self.mask_fill is not None, "a bool mask cannot be added; give `mask_fill` a number")
+            else:
                 require_real("mask", mask)
             require_broadcasts_to("mask", mask, (batch, heads, queries, keys))
         return self.result((batch, heads, queries, value.shape[3]), query)
@@ -90,10 +94,13 @@ class AttentionDescriptor(RequantizingDescriptor):
         product = batch_matmul(query, _for_each_head(key, query), transpose_right=True)
         scaled = product / sqrt(typed_like(axis_size(query, 3), query)) if self.scale is None else product * self.scale
         masked = capped = tanh(scaled / self.softcap) * self.softcap if self.softcap else scaled
-        if mask and mask.info.data_type is DataType.BOOL:
-            masked = where(mask, masked, -math.inf)
-        elif mask:
-            masked = where(equal(mask, -math.inf), -math.inf, masked + typed_like(mask, masked))
+        if mask and self.mask_fill is None:
+            masked = masked + typed_like(mask, masked)
+        elif mask and self.mask_fill is not None:
+            if mask.info.data_type is DataType.BOOL:
+                masked = where(mask, masked, self.mask_fill)
+            else:
+                masked = where(equal(mask, -math.inf), self.mask_fill, masked + typed_like(mask, masked))
         if self.causal:
             masked = where(less_equal(positions(key, 2), expand_dims(positions(query, 2), 1)), masked, -math.inf)
         weights = softmax(masked)
@@ -121,11 +128,17 @@ def attention(
     causal: bool = False,
     softcap: float | None = None,
     zero_blind_queries: bool = True,
+    mask_fill: float | None = -math.inf,
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
     """Average the values by how well their keys match each query. Inputs are [batch, heads, sequence, size]."""
     descriptor = AttentionDescriptor(
-        scale=scale, causal=causal, softcap=softcap, zero_blind_queries=zero_blind_queries, requantize=requantize
+        scale=scale,
+        causal=causal,
+        softcap=softcap,
+        zero_blind_queries=zero_blind_queries,
+        mask_fill=mask_fill,
+        requantize=requantize,
     )
     return apply(descriptor, query, key, value, mask, name=name)

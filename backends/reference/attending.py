@@ -18,7 +18,8 @@ class RefAttentionWorkload(RefWorkload[AttentionDescriptor]):
         if mask is not None:
             if mask.dtype != bool:
                 scores += mask
-            np.copyto(scores, -np.inf, where=~mask if mask.dtype == bool else mask == -np.inf)
+            if p.mask_fill is not None:
+                np.copyto(scores, p.mask_fill, where=~mask if mask.dtype == bool else mask == -np.inf)
         if p.causal:
             np.copyto(scores, -np.inf, where=~np.tri(*scores.shape[2:], dtype=np.bool_))
         peak = scores.max(-1, keepdims=True, initial=-np.inf)
@@ -32,5 +33,5 @@ class RefAttentionWorkload(RefWorkload[AttentionDescriptor]):
 def _grouped_product(left: Array, right: Array) -> Array:
     """The heads of `left` that share a head of `right` become more rows, so that `right` is not copied."""
     (batch, heads, rows, depth), groups = left.shape, right.shape[1]
-    product: Array = left.reshape(batch, groups, heads // groups * rows, depth) @ right
+    product: Array = left.reshape(batch, groups, heads // max(groups, 1) * rows, depth) @ right
     return product.reshape(batch, heads, rows, right.shape[3])

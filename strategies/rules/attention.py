@@ -3,16 +3,12 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from netwright import layers as L
 from netwright.core import DataType, Layer, OutputSlot, Patch, Proposal, dims, rule
 from netwright.strategies.rules.formulas import is_operation, number
 
-# A score that is replaced by this or less has no weight beside a real one.
-_HIDING_FILL = -1e9
-# Adding this swallows a score whole, so a query that sees no key weighs all alike, as it does after a Where.
-_SWALLOWING_FILL = -1e30
+# Attention scales the queries, which a scale outside this range could make overflow or vanish.
+_SCALES = 2.0**-20, 2.0**10
 
 
 class _Scaled(NamedTuple):
@@ -44,13 +40,14 @@ def recognize_attention(layer: Layer) -> Proposal:
     if not isinstance(first, L.BatchMatMulDescriptor):
         return "the scores are not a product of queries and keys"
     query, key, value = _unscaled(product.source(0)), _unscaled(product.source(1)), layer.source(1)
-    if any(slot.info.rank != info.rank for slot in (query.tensor, key.tensor, value)):
-        return "the queries, keys and values differ in rank"
+    kinds = {(slot.info.rank, slot.info.data_type) for slot in (query.tensor, key.tensor, value, inner.tensor)}
+    if kinds != {(info.rank, info.data_type)}:
+        return "the queries, keys and values differ in rank or type"
     mask_scale = outer.scale * softmax.descriptor.beta
     scale = mask_scale * inner.scale * query.scale * key.scale
-    if not 0 < scale < math.inf or (mask and mask_scale != 1 and (mask.fill is not None or mask_scale <= 0)):
-        return "the scale is not positive, or applies to the scores that a Where fills in"
-    if mask and (reason := _obstacle(mask, inner.tensor)):
+    if not _SCALES[0] <= scale <= _SCALES[1]:
+        return "the scale is negative, tiny or huge"
+    if mask and (reason := _obstacle(mask, mask_scale, inner.tensor)):
         return reason
     parts = [layer, softmax, *outer.layers, outer.tensor.layer, *inner.layers, product, *query.layers, *key.layers]
     patch = Patch(*dict.fromkeys(parts))
@@ -63,10 +60,10 @@ def recognize_attention(layer: Layer) -> Proposal:
         and dims.same_shape(k.info.shape[:3], v.info.shape[:3])
     ):
         return "the queries, keys and values may broadcast against each other"
-    added = mask and _additive(patch, mask, mask_scale, info.data_type)
-    if added and added.info.rank == info.rank == 3:
-        added = L.expand_dims(added, 1)
-    result = L.attention(q, k, v, added, scale=scale, zero_blind_queries=False)
+    given = mask and _mask_input(patch, mask, mask_scale)
+    if given and given.info.rank == info.rank == 3:
+        given = L.expand_dims(given, 1)
+    result = L.attention(q, k, v, given, scale=scale, zero_blind_queries=False, mask_fill=mask.fill if mask else None)
     return patch.replace(layer.output, result if info.rank == 4 else L.squeeze(result, 1))
 
 
@@ -109,9 +106,14 @@ def _unmasked(tensor: OutputSlot) -> tuple[OutputSlot, _Mask | None]:
     return tensor, None
 
 
-def _obstacle(mask: _Mask, scores: OutputSlot) -> str | None:
-    if mask.fill is not None and not mask.fill <= _HIDING_FILL:
-        return f"scores of {mask.fill} may still have weight"
+def _obstacle(mask: _Mask, scale: float, scores: OutputSlot) -> str | None:
+    """Why Attention cannot apply `mask`, after which the scores are multiplied by `scale`."""
+    if mask.fill is not None and (scale != 1 or math.isnan(mask.fill)):
+        return "the scores that a Where fills in are NaN, or are then scaled"
+    if not _SCALES[0] <= scale <= 1:
+        return "the scale of the mask is negative or tiny, or could make it overflow"
+    if mask.fill is None and scores.info.data_type in (DataType.FLOAT16, DataType.BFLOAT16):
+        return "in 16 bits, adding the mask rounds away the scores of a query that sees no key; Attention keeps them"
     # The number of keys is that of the values, so the mask cannot enlarge it.
     pairs = zip(reversed(mask.tensor.info.shape[:-1]), reversed(scores.info.shape[:-1]), strict=False)
     fits = all(size == 1 or dims.same_shape((size,), (full,)) for size, full in pairs)
@@ -129,9 +131,11 @@ def _operand(patch: Patch, tensor: OutputSlot, *, swapped: bool) -> OutputSlot:
     return result if len(order) == 4 else L.expand_dims(result, 1)
 
 
-def _additive(patch: Patch, mask: _Mask, scale: float, data_type: DataType) -> OutputSlot:
+def _mask_input(patch: Patch, mask: _Mask, scale: float) -> OutputSlot:
+    """What to add to the scores, or else a condition that is true where a key is seen."""
+    if mask.hides_where and is_operation(mask.tensor.layer, L.UnaryOperation.LOGICAL_NOT):
+        return patch.tap(mask.tensor.layer.source())
     tensor = patch.tap(mask.tensor)
-    if mask.fill is None:
-        return tensor if scale == 1 else tensor * scale
-    hidden, seen = (np.asarray(each, data_type.numpy) for each in (min(mask.fill, _SWALLOWING_FILL), 0))
-    return L.where(tensor, *((hidden, seen) if mask.hides_where else (seen, hidden)))
+    if mask.hides_where:
+        return L.logical_not(tensor)
+    return tensor if scale == 1 else tensor * scale

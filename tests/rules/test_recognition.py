@@ -156,6 +156,7 @@ def dot(q, k):
         lambda q, k, seen: L.where(seen, dot(q, k) * 0.5, -1e9),
         lambda q, k, seen: L.where(L.logical_not(seen), LOWEST, dot(q, k)),
         lambda q, k, seen: L.where(seen, dot(q, k), -math.inf),
+        lambda q, k, seen: L.where(seen, dot(q, k), -1.0),
     ],
 )
 def test_attention_keeps_its_results_even_for_a_query_that_sees_no_key(scores, rules, heads):
@@ -172,7 +173,7 @@ def test_the_transpose_of_the_keys_goes():
 @pytest.mark.parametrize(
     ("scores", "options"),
     [
-        (lambda q, k, seen: L.where(seen, dot(q, k), -1.0), {}),
+        (lambda q, k, seen: L.where(seen, dot(q, k), -1.0) * 2, {}),
         (lambda q, k, seen: dot(q, k) * normal(3, 1, 1), {}),
         (lambda q, k, seen: dot(q, k), {"axis": 2}),
         (lambda q, k, seen: dot(q, k), {"key_batch": "other"}),

@@ -9,7 +9,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.backends.cpu.kernels.matrices import Matrix, Tile, copy_rows, copy_transposed
 from netwright.backends.cpu.language import Kernel, KernelSpec
-from netwright.backends.cpu.values import Index, Mask, Pointer, Vector
+from netwright.backends.cpu.values import Index, Int, Mask, Pointer, Vector
 from netwright.backends.formulas import evaluate
 
 _PANELS_PER_TASK = 8  # that share one dense copy of the values
@@ -73,12 +73,12 @@ class Attention(KernelSpec):
                     corner = image * strides[16] + head * strides[17]
                     mask_rows = [corner + (first + lane).minimum(queries - 1) * strides[18] for lane in lanes]
                 peaks = self._finish_scores(k, scores, width, seen, first, mask_rows, strides[-1])
-                factors = _exponentiate(k, scores, seen, peaks)
+                # Weights that sum to one first, or a sum of huge values could overflow where their mean does not.
+                _scale(k, scores, seen, _exponentiate(k, scores, seen, peaks))
                 if self.parameters.causal:  # a hidden value that is not finite still spoils the result
                     tile.clear(k, scores + seen * width, keys - seen)
                 mixer = tile.shortened_for(self.value_size, k.lanes)
                 mixer.multiply(k, mixed, value.transposed, scores, self.value_size, keys)
-                _scale(k, mixed, self.value_size, factors)
                 copy_transposed(k, output.at(first), Matrix(mixed, width), self.value_size, count)
 
     def _pack_queries(self, k: Kernel, tile: Tile, packed: Pointer, query: Matrix, count: Index) -> None:
@@ -102,10 +102,12 @@ class Attention(KernelSpec):
                 if self.mask:
                     rows = mask_rows[offset : offset + k.lanes] if self.mask.is_per_query else mask_rows
                     mask = k.buffer(4).gather([row + key * step for row in rows], bytewise=self.mask.is_bool)
-                    if self.mask.is_bool:
-                        score = (mask > 0).select(score, -math.inf)
+                    if (fill := self.parameters.mask_fill) is None:
+                        score += mask
+                    elif self.mask.is_bool:
+                        score = (mask > 0).select(score, fill)
                     else:
-                        score = _is_hidden(mask).select(mask, score + mask)
+                        score = _is_hidden(mask).select(k.vector(fill), score + mask)
                 if self.parameters.causal:
                     is_later = k.vector(key - first - offset) > score.lane_numbers()
                     score = is_later.select(k.vector(-math.inf), score)
@@ -132,7 +134,7 @@ def _exponentiate(k: Kernel, scores: Pointer, keys: Index, peaks: Sequence[Vecto
     return [1 / total.value.maximum(1) for total in totals]  # only a blind query's is less
 
 
-def _scale(k: Kernel, panel: Pointer, rows: int, factors: Sequence[Vector]) -> None:
+def _scale(k: Kernel, panel: Pointer, rows: Int, factors: Sequence[Vector]) -> None:
     for row in k.range(0, rows):
         for n, factor in enumerate(factors):
             place = panel + (row * len(factors) + n) * k.lanes

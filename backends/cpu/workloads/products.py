@@ -61,7 +61,7 @@ class CpuAttentionWorkload(CpuWorkload[L.AttentionDescriptor | StridedAttentionD
             strides.append(dense_strides(mask.shape, 4))
             kind = MaskKind(is_bool=mask.dtype == np.bool_, is_per_query=strides[-1][2] != 0)
         _, (batch, heads, queries, size), _, (_, key_heads, keys, value_size) = layer.shapes
-        counts = batch, heads, heads // key_heads, queries, keys
+        counts = batch, heads, heads // max(key_heads, 1), queries, keys
         yield Attention(counts, tuple(strides), size, value_size, layer.attention, kind, queries == 1), buffers
 
 

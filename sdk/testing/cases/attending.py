@@ -39,7 +39,8 @@ def cases() -> Iterator[Case]:
     visible[0, 0, 1] = False
     yield _case("plain", query, key, value)
     yield _case("causal", query, key, value, causal=True, scale=0.2)
-    yield _case("grouped", query, key[:, :2], value[:, :2], normal(4, 3, 5))
+    grouped = query, key[:, :2], value[:, :2], normal(4, 3, 5)
+    yield Case("attention_grouped", grouped, partial(attention, mask_fill=None), _attention)
     yield _case("one_key_head", query, key[:, :1], value[:, :1])
     yield _case("bool_mask", query, key, value, visible, causal=True)
     yield _case("softcap", query, key, value, np.where(visible, normal(5), -math.inf), softcap=0.7)

@@ -1,5 +1,7 @@
 """Matrix products and attention."""
 
+import math
+
 from netwright import layers as L
 from netwright.core import DataType, Dim, TensorInfo, dims
 from netwright.formats.converting import Refusal
@@ -71,7 +73,8 @@ def attention(
     if mask:
         # The operator pads a short mask rather than broadcast it, and a query that sees nothing gives zeros.
         covers = dims.same_shape(mask.info.shape[-2:], (query.info.shape[2], key.info.shape[2]))
-        if not (covers and descriptor.zero_blind_queries and mask.data_type in (DataType.BOOL, query.data_type)):
+        hides = descriptor.zero_blind_queries and descriptor.mask_fill == -math.inf
+        if not (covers and hides and mask.data_type in (DataType.BOOL, query.data_type)):
             raise Refusal("ONNX's Attention reads this mask in another way")
     if descriptor.scale is not None and descriptor.scale <= 0:
         raise Refusal("ONNX's Attention takes the root of its scale")
