@@ -4,6 +4,7 @@ from typing import Any
 import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
+from netwright.backends.summing import is_long_sum, sum_type
 from netwright.core import Array, require
 from netwright.layers import (
     AdjugateDescriptor,
@@ -64,9 +65,14 @@ class RefGroupedMatMulWorkload(RefWorkload[GroupedMatMulDescriptor]):
 class RefEinsumWorkload(RefWorkload[EinsumDescriptor]):
     def compute(self, *inputs: Array) -> Array:
         terms, output = self.parameters.labels([input.ndim for input in inputs])
-        labels = sorted(set().union(*terms))
+        everywhere = [label for term in (*terms, output) for label in term]
+        labels = sorted(set(everywhere))
         operands: list[Any] = []
         for input, term in zip(inputs, terms, strict=True):
+            # NumPy has no matrix product for an axis that nothing else names, and would add along it one by one.
+            alone = tuple(axis for axis, label in enumerate(term) if everywhere.count(label) == 1)
+            if is_long_sum(count := math.prod(input.shape[axis] for axis in alone)):
+                input = input.sum(alone, sum_type(input.dtype, count), keepdims=True).astype(input.dtype)
             operands += [input, list(map(labels.index, term))]
         return np.asarray(np.einsum(*operands, list(map(labels.index, output)), optimize=True))
 

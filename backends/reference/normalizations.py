@@ -4,6 +4,7 @@ import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.windows import channels_last, in_layout
+from netwright.backends.summing import sum_type
 from netwright.core import Array
 from netwright.layers import (
     BatchNormalizationDescriptor,
@@ -44,7 +45,7 @@ class RefSoftmaxWorkload(RefWorkload[SoftmaxDescriptor]):
     def compute(self, input: Array) -> Array:
         axis, scores = self.parameters.axis, input * self.parameters.beta
         powers = np.exp(scores - scores.max(axis, keepdims=True, initial=-np.inf))
-        return np.asarray(powers / powers.sum(axis, keepdims=True))
+        return np.asarray(powers / _sum(powers, axis))
 
 
 @ref_workload(LogSoftmaxDescriptor)
@@ -52,7 +53,11 @@ class RefLogSoftmaxWorkload(RefWorkload[LogSoftmaxDescriptor]):
     def compute(self, input: Array) -> Array:
         axis, scores = self.parameters.axis, input * self.parameters.beta
         shifted = scores - scores.max(axis, keepdims=True, initial=-np.inf)
-        return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)))
+        return np.asarray(shifted - np.log(_sum(np.exp(shifted), axis)))
+
+
+def _sum(x: Array, axis: int) -> Array:
+    return np.asarray(x.sum(axis, sum_type(x.dtype, x.shape[axis]), keepdims=True), x.dtype)
 
 
 def _mean(x: Array, axes: tuple[int, ...]) -> Array:
@@ -110,7 +115,7 @@ class RefL2NormalizationWorkload(RefWorkload[L2NormalizationDescriptor]):
         peak = np.abs(input).max(self.parameters.axis, keepdims=True, initial=0)
         unit = np.where((peak > 0) & (peak < np.inf), peak, 1)
         scaled = input / unit
-        length = np.sqrt((scaled * scaled).sum(self.parameters.axis, keepdims=True))
+        length = np.sqrt(_sum(scaled * scaled, self.parameters.axis))
         return np.where(peak == 0, input, scaled / np.maximum(length, math.sqrt(self.parameters.epsilon) / unit))
 
 
@@ -125,7 +130,7 @@ class RefNormalizationWorkload(RefWorkload[NormalizationDescriptor]):
 
 
 def _window_sums(x: Array, size: int) -> Array:
-    sums = x.copy("K")
+    sums = x.astype(sum_type(x.dtype, size))
     for distance in range(1, min(size // 2 + 1, len(x))):
         sums[:-distance] += x[distance:]
         if distance <= (size - 1) // 2:

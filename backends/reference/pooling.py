@@ -1,9 +1,11 @@
 import functools
+import math
 
 import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
-from netwright.backends.reference.windows import channels_last, in_layout, taps
+from netwright.backends.reference.windows import channels_last, in_layout, patches, taps
+from netwright.backends.summing import is_long_sum, sum_type
 from netwright.core import Array
 from netwright.layers import MaxPoolingWithIndicesDescriptor, PoolingAlgorithm, PoolingDescriptor
 
@@ -27,8 +29,11 @@ class RefPooling2dWorkload(RefWorkload[PoolingDescriptor]):
 
     def _fold(self, combine: np.ufunc, x: Array, padding: float = 0, overhang: float | None = None) -> Array:
         _, counts, _ = self.parameters.layout.unpack(self.output_infos[0].static_shape)
-        seen = (view for _, view in taps(x, self.parameters, self.parameters.window, counts, padding, overhang))
-        return functools.reduce(combine, seen)
+        window = self.parameters.window
+        seen = patches(x, self.parameters, window, counts, padding, overhang)
+        if is_long_sum(math.prod(window)):
+            return np.asarray(combine.reduce(seen, tuple(range(len(window))), sum_type(x.dtype, math.prod(window))))
+        return functools.reduce(combine, (seen[tap] for tap in np.ndindex(*window)))  # in order, as other runtimes do
 
 
 @ref_workload(MaxPoolingWithIndicesDescriptor)

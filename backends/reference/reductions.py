@@ -5,6 +5,7 @@ import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.binary import divide
+from netwright.backends.summing import sum_type
 from netwright.core import Array, DataType, require
 from netwright.layers import ReduceDescriptor, ReduceOperation, SegmentOperation, SegmentReduceDescriptor
 
@@ -61,6 +62,7 @@ class RefSegmentReduceWorkload(RefWorkload[SegmentReduceDescriptor]):
             SegmentOperation.MIN: (np.minimum, highest),
         }
         combine, start = combinations[self.parameters.operation]
-        result = np.full((rows, *input.shape[segments.ndim :]), start, input.dtype)
-        combine.at(result, segments[segments >= 0], input[segments >= 0])
+        wide = sum_type(input.dtype, segments.size) if combine is np.add else input.dtype
+        result = np.full((rows, *input.shape[segments.ndim :]), start, wide)
+        combine.at(result, segments[segments >= 0], input[segments >= 0].astype(wide, copy=False))
         return result

@@ -5,6 +5,7 @@ import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.windows import channels_last, in_layout
+from netwright.backends.summing import sum_type
 from netwright.core import Array, require
 from netwright.layers import RegionDescriptor, RoiAlignDescriptor, RoiPoolingDescriptor
 
@@ -38,7 +39,8 @@ class RefRoiAlignWorkload(_RegionWorkload[RoiAlignDescriptor]):
             weights = np.multiply.outer(row_weights, column_weights)
             terms = image[rows[..., None, None], columns] * weights[..., None]
             samples = rows.shape[1] * columns.shape[1] // 4
-            bins[:] = terms.max(axis=(1, 3)) if self.parameters.take_max else terms.sum(axis=(1, 3)) / samples
+            wide = sum_type(terms.dtype, 4 * samples)
+            bins[:] = terms.max((1, 3)) if self.parameters.take_max else terms.sum((1, 3), wide) / samples
 
     def _taps(self, start: Array, end: Array, count: int, size: int) -> tuple[Array, Array]:
         """For each of `count` bins along one axis, the two pixels of each sample and their weights."""

@@ -2,6 +2,7 @@ import numpy as np
 
 from netwright.backends.reference.base import RefBaseWorkload, ref_workload
 from netwright.backends.reference.quantized import saturate
+from netwright.backends.summing import sum_type
 from netwright.core import Array
 from netwright.layers import ResizeDescriptor, ResizeMethod, ResizeQueueDescriptor
 from netwright.layers.sampling import AxisSamples
@@ -28,6 +29,7 @@ def _resample(x: Array, axis: int, samples: AxisSamples) -> Array:
     if samples.indices.shape[1] == 1:
         return x.take(samples.indices[:, 0], axis)
     along_axis = [len(samples.indices) if each == axis else 1 for each in range(x.ndim)]
-    taps = zip(samples.indices.T, samples.weights.T.astype(x.dtype).reshape(-1, *along_axis), strict=True)
+    weights = samples.weights.T.astype(sum_type(x.dtype, samples.indices.shape[1]))
+    taps = zip(samples.indices.T, weights.reshape(-1, *along_axis), strict=True)
     # A tap without weight adds nothing, even if it reads an infinity or a NaN.
     return np.asarray(sum(np.where(weight == 0, 0, x.take(index, axis) * weight) for index, weight in taps))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from netwright.core import Array
 from netwright.layers import DataLayout, WindowDescriptor
@@ -31,6 +32,20 @@ def taps(
 
     `padding` fills the declared padding, and `overhang` (by default the same) what lies beyond it.
     """
+    seen = patches(x, window, kernel, counts, padding, overhang)
+    for position in itertools.product(*map(range, kernel)):
+        yield position, seen[position]
+
+
+def patches(
+    x: Array,
+    window: WindowDescriptor,
+    kernel: Sequence[int],
+    counts: Sequence[int],
+    padding: float = 0,
+    overhang: float | None = None,
+) -> Array:
+    """All the `taps` as one view: [*kernel, batch, *counts, channels]."""
     pads = window.pads(x.shape[1:-1], kernel)
     x = _padded(x, pads, padding)
     needed = [
@@ -38,8 +53,9 @@ def taps(
     ]
     beyond = [(0, max(0, need - size)) for need, size in zip(needed, x.shape[1:-1], strict=True)]
     x = _padded(x, beyond, padding if overhang is None else overhang)
-    for position, slices in _tap_slices(window, kernel, counts):
-        yield position, x[:, *slices]
+    image, *steps, channel = x.strides
+    within, between = ([a * b for a, b in zip(steps, each, strict=True)] for each in (window.dilations, window.strides))
+    return as_strided(x, (*kernel, len(x), *counts, x.shape[-1]), (*within, image, *between, channel), writeable=False)
 
 
 def scatter_taps(

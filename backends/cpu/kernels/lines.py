@@ -8,9 +8,8 @@ import attrs
 from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec
 from netwright.backends.cpu.target import Target
 from netwright.backends.cpu.values import Index, Pointer, Vector
+from netwright.backends.summing import is_long_sum
 from netwright.layers import ReduceOperation
-
-_LONGEST_NARROW_SUM = 4096  # longer ones would drift in float32
 
 
 @attrs.frozen
@@ -36,7 +35,8 @@ class Lines:
             lanes, covered, spacing = target.lanes, outer, length
         else:
             lanes, covered, spacing = 2 * target.lanes, length, None
-        return Lines(outer, length, inner, lanes, covered % lanes, spacing, length > _LONGEST_NARROW_SUM)
+        is_long = is_long_sum(length // lanes if spacing is None else length)
+        return Lines(outer, length, inner, lanes, covered % lanes, spacing, is_long)
 
     def tasks(self, k: Kernel) -> Iterator["Line"]:
         outer, length, inner = map(k.size, range(3))

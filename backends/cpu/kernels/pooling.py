@@ -7,6 +7,7 @@ import attrs
 from netwright.backends.cpu.kernels.windows import Window, interior
 from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec
 from netwright.backends.cpu.values import Index, Pointer, Vector
+from netwright.backends.summing import is_long_sum
 from netwright.layers import PoolingAlgorithm
 
 _MOST_UNROLLED_TAPS = 4
@@ -54,25 +55,33 @@ class Pooling(KernelSpec):
             has_data &= columns[0] < columns[1]
         corner = input + x.start(column) * channels
         # A window that sees only padding gives zero.
-        start = has_data.select(k.vector(-math.inf), 0) if self.algorithm is PoolingAlgorithm.MAX else 0
+        start = has_data.select(k.vector(-math.inf), 0) if self.algorithm is PoolingAlgorithm.MAX else k.vector(0)
         for channel, length in k.tiles(channels, k.target.registers // 4 * k.lanes):
             vectors = k.vectors(length)
-            totals = [k.variable(start) for _ in vectors]
+            totals = [k.variable(self._term(start)) for _ in vectors]
             for tap_y in k.range(*rows):
                 for tap_x in k.range(*columns) if columns else range(x.taps):
                     source = corner + channel + tap_y * (y.dilation * x.size * channels) + tap_x * x.dilation * channels
                     for (offset, count), total in zip(vectors, totals, strict=True):
-                        total.value = self._fold(total.value, (source + offset).load(count))
+                        total.value = self._fold(total.value, self._term((source + offset).load(count)))
             for (offset, count), total in zip(vectors, totals, strict=True):
-                (output + column * channels + channel + offset).store(self._result(k, total.value, size), count)
+                (output + column * channels + channel + offset).store(self._result(total.value, size), count)
+
+    @property
+    def _is_wide(self) -> bool:
+        return self.algorithm is not PoolingAlgorithm.MAX and is_long_sum(self.window.taps)
+
+    def _term(self, value: Vector) -> Vector:
+        return value.widened() if self._is_wide else value
 
     def _fold(self, total: Vector, value: Vector) -> Vector:
         if self.algorithm is PoolingAlgorithm.MAX:
             return total.maximum(value)
         return total + (value * value if self.algorithm is PoolingAlgorithm.L2 else value)
 
-    def _result(self, k: Kernel, total: Vector, divisor: Index) -> Vector:
+    def _result(self, total: Vector, divisor: Index) -> Vector:
         if self.algorithm is PoolingAlgorithm.MAX:
             return total
-        mean = total / k.vector(divisor.maximum(1))
-        return mean.sqrt() if self.algorithm is PoolingAlgorithm.L2 else mean
+        mean = total / total.converted(divisor.maximum(1))
+        result = mean.sqrt() if self.algorithm is PoolingAlgorithm.L2 else mean
+        return result.narrowed() if self._is_wide else result

@@ -29,6 +29,7 @@ from netwright.backends.reference.integer.arithmetic import addition_scales
 from netwright.backends.reference.integer.averages import mean_multiplier
 from netwright.backends.reference.integer.normalizations import exponentials
 from netwright.backends.reference.integer.sums import sum_scales
+from netwright.backends.summing import is_long_sum
 from netwright.core import (
     Array,
     BaseDescriptor,
@@ -228,20 +229,22 @@ class CpuIntegerPoolingWorkload(IntegerWorkload[L.Pooling2dDescriptor]):
         assert isinstance(head, L.Pooling2dDescriptor)
         if head.algorithm is L.PoolingAlgorithm.L2:
             return "it has no integer kernel for L2 pooling"
+        if head.algorithm is L.PoolingAlgorithm.AVERAGE and math.prod(head.window) * MOST_STEPS >= 2**31:
+            return _OVERFLOW
         if head.algorithm is L.PoolingAlgorithm.MAX and inputs[0].quantization != output.quantization:
             return "its maximum of bytes keeps the input's quantization"
         return _byte_refusal(*inputs, output, allow_plain=True)
 
     def calls(self) -> Iterable[Call]:
         head, (input,), output = self.parameters, self.inputs, Stored.of(self.result)
+        window = Window.of(head, head.window, input.static_shape, self.output.shape)
         fold: pooling.Fold
         if head.algorithm is L.PoolingAlgorithm.MAX:
             fold = pooling.Maximum()
         elif self.rounding.is_fixed_point and input.quantization == self.result.quantization:
             fold = pooling.StoredAverage(output.zero_point)
         else:
-            fold = pooling.RealAverage(_scale(input), _scale(self.result), self.rounding, wide=False)
-        window = Window.of(head, head.window, input.static_shape, self.output.shape)
+            fold = pooling.RealAverage(_scale(input), _scale(self.result), self.rounding, is_long_sum(window.taps))
         kernel = pooling.IntegerPooling(window, fold, head.count_padding, Stored.of(input), output)
         yield kernel, [self.output, self.input(0)]
 

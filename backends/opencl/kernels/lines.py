@@ -10,6 +10,7 @@ import attrs
 from netwright.backends.opencl.language import Index, Kernel, literal, vector_type
 from netwright.backends.opencl.results import Destination
 from netwright.backends.opencl.views import View
+from netwright.backends.summing import is_long_sum
 
 Shaped = TypeVar("Shaped", View, Destination)
 
@@ -32,6 +33,25 @@ SUM, PRODUCT = Fold("{0} + {1}", "0.0f"), Fold("{0} * {1}", "1.0f")
 # OpenCL's `fmax` and `fmin` would drop a NaN.
 MAX = Fold("(({0} < {1}) | ({1} != {1})) ? {1} : {0}", "(-INFINITY)")
 MIN = Fold("(({0} > {1}) | ({1} != {1})) ? {1} : {0}", "INFINITY")
+
+
+class Total:
+    """Folds up to `terms` floats in each lane, one by one. A long sum carries its rounding error along (Kahan)."""
+
+    def __init__(self, kernel: Kernel, fold: Fold, width: int, terms: int) -> None:
+        self._kernel, self._fold, self._kind = kernel, fold, vector_type(width)
+        self.name = kernel.fresh("total")
+        self._excess = kernel.fresh("excess") if fold is SUM and is_long_sum(terms) else None
+        kernel.line(*(f"{self._kind} {name} = {fold.identity};" for name in (self.name, self._excess) if name))
+
+    def add(self, term: str) -> None:
+        kernel, kind, total = self._kernel, self._kind, self.name
+        if self._excess is None:
+            kernel.line(f"{total} = {self._fold.template.format(total, term)};")
+            return
+        term, before = kernel.let(kind, f"{term} - {self._excess}"), kernel.let(kind, total)
+        kernel.line(f"{total} += {term};")
+        kernel.line(f"{self._excess} = isfinite({total}) ? ({total} - {before}) - {term} : ({kind})0.0f;")
 
 
 @attrs.frozen

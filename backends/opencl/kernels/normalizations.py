@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 
 from netwright.backends.opencl.device import Tuning
-from netwright.backends.opencl.kernels.lines import MAX, MIN, SUM, Lines, Step
+from netwright.backends.opencl.kernels.lines import MAX, MIN, SUM, Lines, Step, Total
 from netwright.backends.opencl.language import Kernel, Tensor, literal, vector_type
 from netwright.backends.opencl.results import Destination, Result
 from netwright.backends.opencl.views import View, fewest_axes
@@ -99,13 +99,12 @@ def local_response(
 def _window_squares(
     kernel: Kernel, source: Tensor, centre: Sequence[str], axes: Collection[int], size: int, width: int
 ) -> str:
-    total, indices = kernel.fresh("total"), list(centre)
-    kernel.line(f"{vector_type(width)} {total} = 0.0f;")
+    total, indices = Total(kernel, SUM, width, size ** len(axes)), list(centre)
     with ExitStack() as loops:
         for axis in axes:
             at, full = centre[axis], source.shape[axis]
             start, stop = f"max({at} - {(size - 1) // 2}, 0)", f"min({at} + {size // 2 + 1}, {full})"
             indices[axis] = loops.enter_context(kernel.loop(stop, start))
         value = kernel.let(vector_type(width), source.load(indices, width))
-        kernel.line(f"{total} += {value} * {value};")
-    return total
+        total.add(f"{value} * {value}")
+    return total.name

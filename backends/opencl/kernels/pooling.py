@@ -1,10 +1,11 @@
 """Pooling over any number of spatial axes."""
 
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 
 from netwright.backends.opencl.device import Tuning
-from netwright.backends.opencl.kernels.lines import MAX, SUM, Lines
+from netwright.backends.opencl.kernels.lines import MAX, SUM, Lines, Total
 from netwright.backends.opencl.language import Kernel, literal, vector_type
 from netwright.backends.opencl.results import Destination, Result
 from netwright.backends.opencl.views import View
@@ -32,15 +33,15 @@ def pooling(input: View, destination: Destination, layer: PoolingDescriptor, tun
         padded.append(end)
 
     fold = MAX if layer.algorithm is PoolingAlgorithm.MAX else SUM
-    kind, total, count = vector_type(width), kernel.fresh("total"), kernel.let("int", " * ".join(seen))
-    kernel.line(f"{kind} {total} = {fold.identity};")
+    kind, count = vector_type(width), kernel.let("int", " * ".join(seen))
+    total = Total(kernel, fold, width, math.prod(layer.window))
     with ExitStack() as loops:
         steps = zip(corners, seen, layer.dilations, strict=True)
         at = [f"{corner} + {loops.enter_context(kernel.loop(taps))} * {step}" for corner, taps, step in steps]
         value = kernel.let(kind, source.load([image, *at, channel], width))
-        kernel.line(f"{total} = {fold.template.format(total, _term(layer.algorithm, value))};")
+        total.add(_term(layer.algorithm, value))
     divisor = " * ".join(f"(float){each}" for each in (padded if layer.count_padding else [count]))
-    result.store(indices, f"{count} ? {_pooled(layer.algorithm, total, divisor)} : ({kind})0.0f", width)
+    result.store(indices, f"{count} ? {_pooled(layer.algorithm, total.name, divisor)} : ({kind})0.0f", width)
     return kernel
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import attrs
 
 from netwright.backends.opencl.device import Tuning
+from netwright.backends.opencl.kernels.lines import SUM, Total
 from netwright.backends.opencl.language import Kernel, Tensor, literal, vector_type
 from netwright.backends.opencl.results import Destination, Result
 from netwright.backends.opencl.views import View
@@ -55,10 +56,10 @@ def _sampled(
 
     if table.weights is None:
         return tapped("0")
-    total, taps = kernel.fresh("total"), table.weights.shape[1]
-    kernel.line(f"{vector_type(width)} {total} = 0.0f;")
+    taps = table.weights.shape[1]
+    total = Total(kernel, SUM, width, taps)
     with kernel.loop(taps, unroll=taps <= _MOST_UNROLLED_TAPS) as tap:
         weight = kernel.let("float", kernel.reads(table.weights).load([indices[axis], tap]))
         with kernel.block(f"if ({weight} != 0.0f)"):  # it must add nothing, even to an infinity
-            kernel.line(f"{total} += {weight} * {tapped(tap)};")
-    return total
+            total.add(f"{weight} * {tapped(tap)}")
+    return total.name
