@@ -14,15 +14,16 @@ from netwright.core import (
     OutputSlot,
     Patch,
     Proposal,
-    Quantization,
     Requantization,
     Rounding,
+    TensorInfo,
     Trait,
     require,
     rule,
 )
 from netwright.core.storage import read_only
 from netwright.layers.commuting import permuted_quantization
+from netwright.strategies.rules.biases import integer_bias, within_32_bits
 
 __all__ = ["fuse_quantization", "fuse_quantized_weights", "merge_reinterprets", "remove_requantization"]
 
@@ -46,8 +47,6 @@ _COMPUTING = (
     L.SoftmaxDescriptor,
     L.StackDescriptor,
 )
-# In steps of the output: about this share of the results moves when a float bias is rounded to the sum's scale.
-_BIAS_ERROR = 0.02
 
 
 class _Ending(NamedTuple):
@@ -142,28 +141,23 @@ def _computed(layer: Layer, inputs: list[OutputSlot | None], requantize: Requant
             weights = _transposed(right.const_tensor, (0, 1) if descriptor.transpose_right else (1, 0))
             return L.fully_connected(input, weights, requantize=requantize, name=name)
     if isinstance(descriptor, WEIGHTED) and (bias := layer.inputs["bias"].source):
-        return L.apply(descriptor, *inputs, _integer_bias(bias, inputs, requantize), name=name)
+        input, weights = inputs
+        assert input and weights
+        return L.apply(descriptor, input, *_weights_and_bias(layer, input.info, weights, bias, requantize), name=name)
     return L.apply(descriptor, *inputs, name=name)
 
 
-def _integer_bias(bias: OutputSlot, inputs: list[OutputSlot | None], requantize: Requantization) -> ConstTensor:
-    """The bias in steps of the sum, whether it was given in those, in others or as floats."""
+def _weights_and_bias(
+    layer: Layer, input: TensorInfo, weights: OutputSlot, bias: OutputSlot, requantize: Requantization
+) -> tuple[OutputSlot | ConstTensor, ConstTensor]:
     data = (bias.layer.source() if isinstance(bias.layer.descriptor, L.DequantizeDescriptor) else bias).const_tensor
     require(data is not None, "its bias is not constant")
-    first, second = (slot and slot.info.quantization for slot in inputs)
-    assert data is not None and first and second
-    real = data.array.astype(np.float64)
-    if data.info.quantization:
-        scales, zero_points = data.info.quantization.arrays(real.ndim)
-        real = (real - zero_points) * scales
-    require(len(second.scales) in (1, real.size), "its weights do not have a scale for each output channel")
-    axis = None if second.axis is None else 0
-    quantization = Quantization(np.float32(first.scale) * np.array(second.scales, np.float32), 0, axis)
-    steps = np.rint(real / quantization.scales)
-    require(np.all(np.abs(steps) < 2**30), "its bias is too large for a 32-bit sum")
-    error = np.abs(steps * quantization.scales - real) / requantize.quantization.scale
-    require(np.all(error <= _BIAS_ERROR), "rounding its bias would change the results")
-    return ConstTensor(steps.astype(np.int32), quantization)
+    assert data is not None
+    steps = integer_bias(data, input, weights.info, requantize)
+    if steps.info.data_type is DataType.INT32:
+        return weights, steps
+    axis = 3 if isinstance(layer.descriptor, L.DepthwiseConvolution2dDescriptor) else 0
+    return within_32_bits(weights.const_tensor, axis, steps, input, requantize)
 
 
 def _stored(tensor: OutputSlot) -> OutputSlot | None:
