@@ -59,7 +59,10 @@ def _function(whole: Formula, gate: OutputSlot, inner: Formula, x: OutputSlot) -
         height, slope, offset = descriptor.beta, slope / descriptor.beta, offset / descriptor.beta
     else:
         return None
-    if whole.equals((1 / height, gated)) and whole.is_close(slope, 1 / 6) and whole.is_close(offset, 0.5):
+    # Other lines stay: dividing their terms before they are added could lose digits, or an exact quotient.
+    if not (whole.is_close(slope, 1 / 6) and 0 <= offset <= 1):
+        return None
+    if whole.equals((1 / height, gated)) and whole.is_close(offset, 0.5):
         return L.ActivationDescriptor(function=_F.HARD_SWISH)
     if whole.equals((1 / height, [(gate, 1)])):
         return L.ActivationDescriptor(function=_F.HARD_SIGMOID, alpha=slope, beta=offset)

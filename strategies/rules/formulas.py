@@ -4,8 +4,10 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
+import numpy as np
+
 from netwright import layers as L
-from netwright.core import DataType, Layer, OutputSlot
+from netwright.core import Array, DataType, Layer, OutputSlot
 
 Factor = tuple[OutputSlot, float]
 """A tensor and its exponent: 1, -1, 0.5 or -0.5."""
@@ -111,6 +113,15 @@ def number(tensor: OutputSlot) -> float | None:
     """The value of a constant that has one element."""
     data = tensor.const_tensor
     return float(data.array.item()) if data is not None and data.info.size == 1 and not data.info.quantization else None
+
+
+def in_range(values: Array, data_type: DataType) -> Array | None:
+    """`values` in `data_type`, unless they overflow, or are so small that even the largest loses its digits."""
+    with np.errstate(all="ignore"):
+        stored = np.asarray(values).astype(data_type.numpy)
+    smallest = np.finfo(np.float16 if data_type is DataType.FLOAT16 else np.float32).smallest_normal
+    largest = max(values.max(initial=0), -values.min(initial=0))
+    return stored if np.isfinite(stored).all() and not 0 < largest < smallest else None
 
 
 def is_operation(layer: Layer, *operations: object) -> bool:

@@ -7,14 +7,18 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import Array, DataType, Layer, OutputSlot, Patch, Proposal, rule
+from netwright.core.chunks import everywhere
 from netwright.core.storage import read_only
+from netwright.strategies.rules.formulas import in_range, is_operation
+from netwright.strategies.rules.searching import shows_sign_of_zero
 
 __all__ = ["fuse_batch_normalization", "fuse_bias", "fuse_scale", "merge_constant_arithmetic"]
 
 _B = L.BinaryOperation
 _NO_WEIGHTS = "it is not the only reader of a floating-point convolution or fully connected layer"
-# Factors within this of 1, and addends within this of each other, can be regrouped at the cost of rounding alone.
-_MODERATE = 2.0**10
+# Beside a larger addend a sum loses many digits, at times on purpose: `(x + big) - big` is a way to round.
+_LARGEST_SHIFT, _LARGEST_16_BIT_SHIFT = 2.0**10, 2.0**6
+_FINEST_FRACTION = 2.0**-8
 # Just to consider a larger constant would take hundreds of megabytes of float64.
 _MOST_ELEMENTS = 1 << 22
 
@@ -97,6 +101,11 @@ def _fused_arithmetic(layer: Layer, *, scales: bool) -> Proposal:
         shape = (1,) * (rank - values.ndim) + values.shape
         if len(shape) != rank or values.size != shape[axes[0]] or values.size not in (1, channels):
             return "the constant is not one value for each channel"
+    largest = _LARGEST_SHIFT if affine.input.info.data_type.numpy.itemsize > 2 else _LARGEST_16_BIT_SHIFT
+    if affine.shift is not None and np.any(np.abs(affine.shift) > largest):
+        return "the constant is so large that the order of the additions would show"
+    if affine.scale is not None and np.any(affine.scale <= 0) and shows_sign_of_zero(layer):
+        return "it changes the sign of a zero, which a later layer reads"
     return _fused(layer, affine, axes[1])
 
 
@@ -130,60 +139,66 @@ def _fused(layer: Layer, affine: _Affine, weights_axis: int) -> Proposal:
         if bias or shift is not None:
             old_bias = np.asarray(bias.constant, np.float64) if bias else np.zeros(channels)
             new_bias = old_bias * (1 if scale is None else np.ravel(scale)) + (0 if shift is None else np.ravel(shift))
-            stored[2] = _stored(new_bias, data_type)
-    if any(values is None for values in stored.values()):
-        return f"the fused weights would be out of the range of {data_type}"
+            stored[2] = in_range(new_bias, data_type)
+        fused = [values for values in stored.values() if values is not None]
+        if len(fused) < len(stored):
+            return f"the fused weights would be out of the range of {data_type}"
+        # Such weights sum whole numbers exactly, so that `floor(sum / 9)` is right. Weights of 1 / 9 would not.
+        is_exact = all(each.constant is not None and _is_coarse(each.constant) for each in (weights, bias) if each)
+        if is_exact and (bias or scale is not None) and not all(map(_is_coarse, fused)):
+            return f"the sums of {producer} may be exact, and the fused weights would round them"
     patch = Patch(producer, layer)
     inputs = [stored.get(index, tap) for index, tap in enumerate(patch.tap_inputs(producer))]
     return patch.replace(layer.output, L.apply(producer.descriptor, *inputs, name=producer.name))
 
 
 def _scaled(weights: Array, scale: Array, axis: int, data_type: DataType) -> Array | None:
-    """As `_stored(weights * scale)`, but the only array of that size that is made is the result."""
+    """As `in_range(weights * scale)`, but the only array of that size that is made is the result."""
     other_axes = tuple(each for each in range(weights.ndim) if each != axis)
     largest = np.maximum(weights.max(other_axes, initial=0), -weights.min(other_axes, initial=0))
-    if _stored(largest * scale, data_type) is None:
+    if in_range(largest * scale, data_type) is None:
         return None
     result = np.empty_like(weights, data_type.numpy)
     np.multiply(weights, np.expand_dims(scale, other_axes), out=result, casting="unsafe")
     return read_only(result)
 
 
-def _stored(values: Array, data_type: DataType) -> Array | None:
-    """`values` in `data_type`, unless they overflow, or are so small that even the largest loses its digits."""
-    with np.errstate(all="ignore"):
-        stored = np.asarray(values).astype(data_type.numpy)
-    smallest = np.finfo(np.float16 if data_type is DataType.FLOAT16 else np.float32).smallest_normal
-    largest = max(values.max(initial=0), -values.min(initial=0))
-    return stored if np.isfinite(stored).all() and not 0 < largest < smallest else None
+def _is_coarse(values: Array) -> bool:
+    """Whether all are whole numbers or simple binary fractions, which trained weights are not."""
+    return everywhere(lambda piece: piece.astype(np.float64) % _FINEST_FRACTION == 0, values)
 
 
 @rule(L.ElementwiseBinaryDescriptor)
 def merge_constant_arithmetic(layer: Layer) -> Proposal:
-    """`(x * a) * b` becomes `x * (a * b)`, and `(x + a) + b` likewise, for floats and constants of moderate size."""
+    """`(x * a) * b` becomes one product or quotient where that rounds alike, since `a` or `b` is a power of two."""
     between = _varying_input(layer)
     data_type = between.info.data_type
     if data_type not in (DataType.FLOAT32, DataType.FLOAT64) or not between.sole_consumer:
         return "it is not the only reader of a float32 or float64 tensor"
     inner = _as_affine(between.layer)
     outer = inner and _as_affine(layer)
-    if not (inner and outer):
-        return "it is not the second of two operations with constants"
-    scales = inner.shift is None and outer.shift is None
-    a, b = (inner.scale, outer.scale) if scales else (inner.shift, outer.shift)
-    if a is None or b is None or not (scales or (inner.scale is None and outer.scale is None)):
-        return "it mixes a scale and a shift"
-    if np.broadcast(a, b).size > max(a.size, b.size):
-        return "the merged constant would be larger than either"
+    if not (inner and outer and inner.shift is None and outer.shift is None):
+        return "it is not the second of two scalings by constants"
+    a, b = inner.scale, outer.scale
+    if a is None or b is None or np.broadcast(a, b).size > max(a.size, b.size):
+        return "a factor is missing, or the merged constant would be larger than either"
+    kept, factor, power = (layer, b, a) if _is_power_of_two(a) else (between.layer, a, b)
+    if not _is_power_of_two(power):
+        return "neither constant is a power of two, so one step would round differently from two"
+    if np.any(np.sign(np.abs(a) - 1) * np.sign(np.abs(b) - 1) < 0):
+        return "one factor enlarges and the other shrinks, so the value in between may overflow or vanish"
+    divides = is_operation(kept, _B.DIVIDE)
     with np.errstate(all="ignore"):
-        # Addends of opposite signs are left alone: `(x + big) - big` is a way to round.
-        ratios = [np.abs(a), np.abs(b)] if scales else [a / b]
-    if not all(np.all((each >= 1 / _MODERATE) & (each <= _MODERATE)) for each in ratios):
-        return "regrouping these constants could change more than the rounding"
-    if (merged := _stored(a * b if scales else a + b, data_type)) is None:
+        wanted = np.asarray(kept.source(1).constant, np.float64) / power if divides else factor * power
+        merged = np.asarray(wanted).astype(data_type.numpy)
+    if not np.all(np.isfinite(merged) & (np.abs(merged) >= np.finfo(merged.dtype).smallest_normal)):
         return f"the merged constant would be out of the range of {data_type}"
     patch = Patch(between.layer, layer)
-    return patch.replace(layer.output, (L.multiply if scales else L.add)(patch.tap(inner.input), merged))
+    return patch.replace(layer.output, (L.divide if divides else L.multiply)(patch.tap(inner.input), merged))
+
+
+def _is_power_of_two(values: Array) -> bool:
+    return bool(np.all(np.abs(np.frexp(values)[0]) == 0.5))
 
 
 RULES = (fuse_batch_normalization, fuse_bias, fuse_scale, merge_constant_arithmetic)

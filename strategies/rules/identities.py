@@ -5,6 +5,7 @@ import math
 from netwright import layers as L
 from netwright.core import UNKNOWN, Layer, NetwrightError, OutputSlot, Patch, Proposal, Trait, dims, rule
 from netwright.core.chunks import everywhere
+from netwright.strategies.rules.searching import shows_sign_of_zero
 
 __all__ = [
     "merge_clamps",
@@ -35,12 +36,14 @@ def _with_constant(layer: Layer) -> list[tuple[OutputSlot, OutputSlot]]:
 
 @rule(L.ElementwiseBinaryDescriptor)
 def remove_neutral_arithmetic(layer: Layer) -> Proposal:
-    """`x + 0`, `x - 0`, `x * 1`, `x / 1` and `x ** 1` become `x`."""
+    """`x + 0`, `x - 0`, `x * 1`, `x / 1` and `x ** 1` become `x`, unless the sign of a zero would show."""
     assert isinstance(layer.descriptor, L.ElementwiseBinaryDescriptor)
     if (neutral := _NEUTRAL.get(layer.descriptor.operation)) is None:
         return "its operation is none of the five"
     for input, constant in _with_constant(layer):
         if (values := constant.constant) is not None and everywhere(lambda piece: piece == neutral, values):
+            if neutral == 0 and shows_sign_of_zero(layer):
+                return "adding a zero turns -0.0 into 0.0, and a later layer tells them apart"
             return Patch(layer).replace(layer.output, input)
     return f"it has no plain constant of {neutral} that leaves the shape as it is"
 
@@ -72,7 +75,9 @@ def _keeps_elements(layer: Layer) -> bool:
     is_sized, reads_more = UNKNOWN not in info.shape, any(layer.sources[1:])
     match descriptor := layer.descriptor:
         case L.ActivationDescriptor(function=L.ActivationFunction.LINEAR):
-            return (descriptor.alpha, descriptor.beta) == (1, 0) and not info.quantization
+            return (descriptor.alpha, descriptor.beta) == (1, 0) and not (
+                info.quantization or shows_sign_of_zero(layer)
+            )
         case L.ActivationDescriptor():
             return descriptor.bounds == (-math.inf, math.inf)
         case L.CastDescriptor() | L.DequantizeDescriptor() | L.ReinterpretDescriptor():

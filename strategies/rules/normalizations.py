@@ -8,7 +8,7 @@ from netwright import layers as L
 from netwright.core import Array, Layer, OutputSlot, Patch, Proposal, rule
 from netwright.core import patterns as P
 from netwright.core.pattern_rule import Rule
-from netwright.strategies.rules.formulas import Factor, Formula, is_operation, is_product
+from netwright.strategies.rules.formulas import Factor, Formula, in_range, is_operation, is_product
 
 _B = L.BinaryOperation
 _NORMALIZATIONS = (L.LayerNormalizationDescriptor, L.RmsNormalizationDescriptor)
@@ -98,7 +98,8 @@ def _divisor(tensor: OutputSlot) -> _Divisor | None:
     scale = None
     if gammas or coefficient != 1:
         gamma = np.asarray(gammas[0].constant if gammas else 1, np.float64)
-        scale = np.asarray(gamma * coefficient).astype(tensor.info.data_type.numpy)
+        if (scale := in_range(np.asarray(gamma * coefficient), tensor.info.data_type)) is None:
+            return None
     layers = [*product.layers, *radicand.layers, variance.layer, squares.input.layer]
     return _Divisor(deviation, squares.axes, line[1], scale, others, layers)
 

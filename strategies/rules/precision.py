@@ -1,29 +1,27 @@
 """Computing in float16: Arm NN's ReduceFp32ToFp16."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from weakref import WeakKeyDictionary
 
 import attrs
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import ConstTensor, DataType, INetwork, IRule, Layer, OutputSlot, Patch, Proposal, Trait, rule
+from netwright.core import ConstTensor, DataType, INetwork, IRule, Layer, OutputSlot, Patch, Proposal, rule
 from netwright.core.chunks import chunks
 from netwright.core.errors import not_found
 from netwright.core.storage import read_only
+from netwright.strategies.rules.searching import is_arithmetic, moves, search
 
 __all__ = ["to_float16"]
 
 _LARGEST, _SMALLEST = 65504.0, 2.0**-14
-_MOST_SEARCHED = 64
 _INDEX_TYPES = (DataType.INT32, DataType.INT64, DataType.UINT32, DataType.UINT64)
 _POSITIONS = ("scales", "grid", "boxes", "offsets")
 """The input slots that say where to read."""
 _STEPS = ("floor", "ceil", "round_even", "sign", "floor_divide", "mod", "fmod", "thresholded_relu")
 """The functions that jump, so that a rounded input may give quite another result."""
 _EXPONENTIALS = ("exp", "expm1", "sinh", "cosh")
-_MOVING = (L.OriginsDescriptor, L.StackDescriptor, L.PadDescriptor)
 _COMPUTING = (
     L.ActivationDescriptor,
     L.AttentionDescriptor,
@@ -125,15 +123,15 @@ def cancel_conversions(layer: Layer) -> Proposal:
 
 def _why_float32(layer: Layer) -> str | None:
     descriptor = layer.descriptor
-    if not (isinstance(descriptor, _COMPUTING) or _moves(layer)) or descriptor.default_name() in _STEPS:
+    if not (isinstance(descriptor, _COMPUTING) or moves(layer)) or descriptor.default_name() in _STEPS:
         return "its kind of layer needs its precision"
     if not _float_data(layer) or any(slot.info.data_type is not DataType.FLOAT32 for slot in layer.outputs):
         return "it does not compute in float32"
     if any(source.info.quantization for source in layer.sources if source):
         return "it has quantized weights"
-    if any(map(_is_out_of_range, _search(layer, _elementwise_producers))):
+    if any(map(_is_out_of_range, search(layer, _elementwise_producers))):
         return "it works with values that float16 cannot hold"
-    if _follows_from_indices(layer) or any(map(_gives_positions, _search(layer, _simple_readers))):
+    if _follows_from_indices(layer) or any(map(_gives_positions, search(layer, _simple_readers))):
         return "it computes sizes, scales or indices"
     return None
 
@@ -143,32 +141,12 @@ def _float_data(layer: Layer) -> list[OutputSlot]:
     return [source for source in sources if source and source.info.data_type is DataType.FLOAT32]
 
 
-def _moves(layer: Layer) -> bool:
-    descriptor = layer.descriptor
-    return isinstance(descriptor, _MOVING) or (Trait.REARRANGES in descriptor.traits and "." not in layer.type_name)
-
-
-def _is_arithmetic(layer: Layer) -> bool:
-    """Whether it passes on its inputs' values, or combines them one by one."""
-    is_elementwise = Trait.ELEMENTWISE in layer.descriptor.traits and not isinstance(layer.descriptor, L.CastDescriptor)
-    return is_elementwise or _moves(layer)
-
-
-def _search(start: Layer, step: Callable[[Layer], Iterable[Layer]]) -> Iterator[Layer]:
-    """`start` and the nearest layers that steps lead to."""
-    found = [start]
-    for layer in found:
-        yield layer
-        fresh = (each for each in dict.fromkeys(step(layer)) if each not in found)
-        found += islice(fresh, _MOST_SEARCHED - len(found))
-
-
 def _elementwise_producers(layer: Layer) -> list[Layer]:
-    return [source.layer for source in _float_data(layer) if _is_arithmetic(source.layer)]
+    return [source.layer for source in _float_data(layer) if is_arithmetic(source.layer)]
 
 
 def _simple_readers(layer: Layer) -> list[Layer]:
-    return [slot.layer for output in layer.outputs for slot in output.consumers if _is_arithmetic(slot.layer)]
+    return [slot.layer for output in layer.outputs for slot in output.consumers if is_arithmetic(slot.layer)]
 
 
 def _is_out_of_range(layer: Layer) -> bool:
@@ -190,7 +168,7 @@ def _is_out_of_range(layer: Layer) -> bool:
 
 def _follows_from_indices(layer: Layer) -> bool:
     """Whether all that it reads is made from constants and wide integers, as sizes and positions are."""
-    near = set(_search(layer, _elementwise_producers))
+    near = set(search(layer, _elementwise_producers))
     roots = {s.layer for each in near for s in _float_data(each) if s.layer not in near and not s.const_tensor}
     return bool(roots) and all(
         isinstance(root.descriptor, L.RangeDescriptor)

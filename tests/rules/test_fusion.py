@@ -33,17 +33,22 @@ def test_what_the_weights_cannot_do_stays(after):
 @pytest.mark.parametrize(
     ("build", "left"),
     [
-        (lambda x: (x * 3) / normal(3), "multiply"),
-        (lambda x: (x + 3) + 2, "add"),
+        (lambda x: (x * 3) * 4, "multiply"),
+        (lambda x: (x / 4) / np.float32([3, -7, 1.1]), "divide"),
+        (lambda x: (x / 3) * 0.5, "divide"),
+        (lambda x: (x * 3) / normal(3), "multiply divide"),
+        (lambda x: (x * 4) / 3, "multiply divide"),
+        (lambda x: (x * 2.0**100) * 3e10, "multiply multiply"),
+        (lambda x: (x + 3) + 2, "add add"),
         (lambda x: (x + 12582912) - 12582912, "add subtract"),
         (lambda x: (x * 1e30) * 1e-30, "multiply multiply"),
         (lambda x: (x + 3) * 2, "add multiply"),
         (lambda x: (2 - x) + 2, "subtract add"),
     ],
 )
-def test_constants_regroup_where_only_rounding_changes(build, left):
+def test_constants_regroup_where_not_even_rounding_changes(build, left):
     assert names(fusion, build) == left
 
 
 def test_integers_are_not_regrouped():
-    assert names(fusion, lambda x: x / 2 * 3, data_type="int32") == "divide multiply"
+    assert names(fusion, lambda x: L.divide(x, 2) * 3, data_type="int32") == "divide multiply"

@@ -1,0 +1,54 @@
+"""Looking a short way past the layers that a rule rewrites."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+from netwright import layers as L
+from netwright.core import Layer, OutputSlot, Trait
+from netwright.strategies.rules.formulas import is_operation, number
+
+_B = L.BinaryOperation
+_MOST_SEARCHED = 64
+_MOST_SEARCHED_FOR_SIGNS = 16
+_JOINING = (L.OriginsDescriptor, L.StackDescriptor, L.PadDescriptor)
+
+
+def search(start: Layer, step: Callable[[Layer], Iterable[Layer]]) -> Iterator[Layer]:
+    """`start` and the nearest layers that steps lead to."""
+    found = [start]
+    for layer in found:
+        yield layer
+        fresh = (each for each in dict.fromkeys(step(layer)) if each not in found)
+        found += islice(fresh, _MOST_SEARCHED - len(found))
+
+
+def moves(layer: Layer) -> bool:
+    descriptor = layer.descriptor
+    return isinstance(descriptor, _JOINING) or (Trait.REARRANGES in descriptor.traits and "." not in layer.type_name)
+
+
+def is_arithmetic(layer: Layer) -> bool:
+    """Whether it passes on its inputs' values, or combines them one by one."""
+    is_elementwise = Trait.ELEMENTWISE in layer.descriptor.traits and not isinstance(layer.descriptor, L.CastDescriptor)
+    return is_elementwise or moves(layer)
+
+
+def shows_sign_of_zero(layer: Layer) -> bool:
+    """Whether a layer soon after `layer` tells -0.0 in its result from 0.0, as `1 / x` and `atan2` do."""
+    near = islice(search(layer, _float_readers), _MOST_SEARCHED_FOR_SIGNS)
+    return any(_reads_sign(output) for each in near for output in each.outputs if output.info.data_type.is_float)
+
+
+def _float_readers(layer: Layer) -> list[Layer]:
+    readers = (slot.layer for output in layer.outputs if output.info.data_type.is_float for slot in output.consumers)
+    return [each for each in readers if is_arithmetic(each) or isinstance(each.descriptor, L.CastDescriptor)]
+
+
+def _reads_sign(tensor: OutputSlot) -> bool:
+    return any(
+        isinstance(reader.descriptor, L.BitCastDescriptor)
+        or is_operation(reader, _B.ATAN2, L.UnaryOperation.RSQRT)
+        or (is_operation(reader, _B.DIVIDE, _B.FLOOR_DIVIDE) and reader.source(1) is tensor)
+        or (is_operation(reader, _B.POWER) and (number(reader.source(1)) or -1) < 0)
+        for reader in (slot.layer for slot in tensor.consumers)
+    )
