@@ -9,7 +9,9 @@ from netwright.core.errors import not_found
 from netwright.core.fields import held, replace_held
 from netwright.core.specialization import _not_bound_by
 from netwright.core.tensor import as_shape
+from netwright.strategies.editing.freed_dimension import FreedDimension
 from netwright.strategies.editing.freeing import Freeing, set_shape
+from netwright.strategies.editing.freeing_check import FreeingCheck
 from netwright.strategies.editing.lookup import TensorLike, binding_of, checked
 
 
@@ -57,15 +59,19 @@ def fix_input_shape(network: INetwork, input: TensorLike, shape: Iterable[DimLik
 
 
 def free_dimension(network: INetwork, name: str, axis: int = 0, inputs: Iterable[TensorLike] | None = None) -> None:
-    """Let an axis of `inputs` vary under `name`. By default they are all the inputs that have that axis.
+    """Let an axis of `inputs` vary under `name`. By default they are all that have that axis and no default value.
 
-    Layers that have the old size baked in follow where that is certain. Otherwise the edit is refused.
+    Layers that have the old size baked in follow, and the result is run on sample data. The edit is refused unless the
+    old size gives the old results and, for a batch on axis 0, each row gives what it gave in a run of its own.
     """
     require(isinstance(name, str), f"a dimension's name is a string, not {name!r:.80}")
     require(isinstance(axis, SupportsIndex), f"an axis is an integer, not {axis!r:.80}")
     layers = [binding_of(checked(network).inputs, each) for each in listed(inputs)] if inputs is not None else None
     having = [each for each in checked(network).inputs if -each.output.info.rank <= axis < each.output.info.rank]
-    layers = having if layers is None else layers
+    if layers is None:
+        defaults = network.input_defaults
+        layers = [each for each in having if each.name not in defaults]
+        require(layers or not having, f"only inputs that have a default have an axis {axis}; name them in `inputs`")
     require(layers and set(layers) <= set(having), f"there is no axis {axis} to free; choose one that the inputs have")
     olds = {layer: size for layer in layers if (size := layer.output.info.shape[axis]) != name}
     found = ", ".join(f"{size} in {layer.name!r}" for layer, size in olds.items())
@@ -78,7 +84,10 @@ def free_dimension(network: INetwork, name: str, axis: int = 0, inputs: Iterable
     changes = {layer: {axis % layer.output.info.rank: dims.as_dim(name)} for layer in olds}
     with network.edit():
         if fixed:
-            Freeing(name, fixed.pop(), is_batch=axis == 0).free(network, changes)
+            freed = FreedDimension(name, fixed.pop(), is_batch=all(0 in axes for axes in changes.values()))
+            check = FreeingCheck(network, freed)
+            Freeing(freed).free(network, changes)
+            check.run()
         else:
             for layer, sizes in changes.items():
                 set_shape(layer, sizes)

@@ -1,14 +1,20 @@
 """Making the layers that have a size baked in follow a dimension that is freed."""
 
+import contextlib
 from collections.abc import Mapping
 
 import attrs
+import networkx as nx
+import numpy as np
 
 import netwright.layers as L
+from netwright.backends.reference.evaluation import constant_value
 from netwright.core import (
     UNKNOWN,
+    ConstTensor,
     Dim,
     INetwork,
+    InputSlot,
     InvalidArgumentError,
     Layer,
     NetwrightError,
@@ -16,16 +22,25 @@ from netwright.core import (
     Shape,
     SymbolicDim,
     TensorInfo,
-    ValidationError,
+    Trait,
     dims,
     require,
 )
 from netwright.core.fields import replace_held
 from netwright.core.inference import rule_faults
 from netwright.core.patch import remove_unused
+from netwright.strategies.editing.freed_dimension import FreedDimension
+
+Changes = Mapping[Layer, Mapping[int, Dim]]
+"""New sizes for some axes of some Input layers."""
 
 # Their `axis` or `axes` says nothing of working across the input's axis.
 _OTHER_AXES = (L.ReshapingDescriptor, L.StackDescriptor, L.OneHotDescriptor, L.StridedSliceDescriptor)
+_PER_SEQUENCE = ("hidden", "cell", "sequence_lengths")
+
+
+class _StartAgainError(Exception):
+    """Undoes an attempt that found more variables in need of a row for each item."""
 
 
 def set_shape(input: Layer, sizes: Mapping[int, Dim]) -> None:
@@ -36,63 +51,104 @@ def set_shape(input: Layer, sizes: Mapping[int, Dim]) -> None:
 
 @attrs.frozen
 class Freeing:
-    """A dimension `name` that was `old`. A batch stays the outermost factor of whichever axis holds it."""
+    """Rewrites layers for a freed dimension, and refuses those whose types show that they cannot follow it."""
 
-    name: str
-    old: int
-    is_batch: bool
+    freed: FreedDimension
 
-    def free(self, network: INetwork, changes: Mapping[Layer, Mapping[int, Dim]]) -> None:
+    def free(self, network: INetwork, changes: Changes) -> None:
         """Change these axes of these inputs, and then the layers after them. Call it inside `edit()`."""
-        layers = network.layers
-        before = {slot: slot.info for layer in layers for slot in layer.outputs}
+        before = {slot: slot.info for layer in network.layers for slot in layer.outputs}
+        variables: dict[str, Shape] = {}
+        # That a variable holds the batch shows only where it is written, after the layers that read it.
+        while True:
+            with contextlib.suppress(_StartAgainError), network.transaction():
+                self._follow_all(network, changes, before, variables)
+                return
+
+    def _follow_all(
+        self, network: INetwork, changes: Changes, before: Mapping[OutputSlot, TensorInfo], variables: dict[str, Shape]
+    ) -> None:
+        """One attempt. `variables` has the shapes of those known to hold the batch, and gains any others."""
+        layers, known = network.layers, set(variables)
         for layer, sizes in changes.items():
             set_shape(layer, sizes)
+        noise: dict[OutputSlot, Layer] = {}
         for layer in layers:
-            if layer.computes and any(source and self._axes(source.info.shape) for source in layer.sources):
-                try:
-                    self._follow(layer, before)
-                    self._check(layer)
-                except InvalidArgumentError as error:
-                    cause = f"it cannot follow {self.name!r}, which was {self.old}: {error}"
-                    raise ValidationError(
-                        [layer.fault(f"{cause}. Replace it, or extract what lies before it")]
-                    ) from None
+            if layer not in network or not layer.computes:
+                continue
+            descriptor = layer.descriptor
+            if isinstance(descriptor, L.ReadStateDescriptor) and descriptor.variable in known:
+                self._repeat(layer.inputs[0], variables[descriptor.variable])
+            elif isinstance(descriptor, L.WriteStateDescriptor) and descriptor.variable not in known:
+                state, value = layer.source(0), layer.source(1)
+                if self.freed.is_batch and self._holds(value) and not self._holds(state):
+                    variables[descriptor.variable] = value.info.shape
+                    continue
+            drawn = next((noise[source] for source in layer.sources if source in noise), None)
+            if any(map(self._holds, layer.sources)):
+                if drawn and self.freed.was_one_row:
+                    raise self.freed.refusal(drawn, "all rows would get the same random values")
+                self._visit(layer, before)
+            elif drawn or isinstance(descriptor, L.RandomDescriptor):
+                noise.update(dict.fromkeys(layer.outputs, drawn or layer))
+        if variables.keys() != known:
+            raise _StartAgainError
 
-    def _axes(self, shape: Shape) -> list[int]:
-        return [axis for axis, dim in enumerate(shape) if self.name in dims.names_in(dim)]
+    def _holds(self, tensor: OutputSlot | None) -> bool:
+        return tensor is not None and bool(self.freed.axes(tensor.info.shape))
 
-    def _at(self, dim: Dim, size: int) -> Dim:
-        return dims.substitute(dim, {self.name: size})
+    def _visit(self, layer: Layer, before: Mapping[OutputSlot, TensorInfo]) -> None:
+        try:
+            self._follow(layer, before)
+            self._check(layer)
+        except InvalidArgumentError as error:
+            raise self.freed.refusal(layer, error) from None
+        self.freed.track(layer)
 
     def _follow(self, layer: Layer, before: Mapping[OutputSlot, TensorInfo]) -> None:
+        freed = self.freed
         match descriptor := layer.descriptor:
             case L.ReshapeDescriptor():
-                self._follow_reshape(layer, descriptor, before[layer.output].shape)
+                self._follow_reshape(layer, descriptor, freed.old_shape(before[layer.output].shape))
             case L.StridedSliceDescriptor():
                 self._follow_slice(layer, descriptor)
-            case L.OriginsDescriptor() | L.StackDescriptor() if self.old == 1:
-                self._repeat_shared_inputs(layer)
+            case L.OriginsDescriptor() | L.StackDescriptor() if freed.old == 1:
+                self._repeat_joined_inputs(layer)
+            case L.RecurrentDescriptor():
+                batch = descriptor.batch_size(layer.source().info, None)
+                for slot in layer.inputs:
+                    if slot.name in _PER_SEQUENCE and slot.source:
+                        self._repeat(slot, (batch,))
+            case L.GatherNdDescriptor(batch_dims=0) if freed.was_one_row:
+                self._gather_within_rows(layer)
+            case L.GatherNdDescriptor() if freed.old == 1:
+                self._check_coordinates(layer, descriptor, before)
+            case L.GatherElementsDescriptor() if freed.was_one_row:
+                self._repeat(layer.inputs["indices"], layer.source().info.shape)
             case L.IfDescriptor():
-                shapes = [source.info.shape for source in layer.sources[1:] if source]
                 for body in layer.bodies.values():
-                    pairs = zip(body.inputs, shapes, strict=True)
-                    self.free(body, {each: self._fixed_in(each.output.info.shape, shape) for each, shape in pairs})
+                    changes = {}
+                    for input, source in zip(body.inputs, filter(None, layer.sources[1:]), strict=True):
+                        freed.pass_on(source, input.output)
+                        changes[input] = self._fixed_in(input.output.info.shape, source.info.shape)
+                    self.free(body, changes)
+            case _ if Trait.ELEMENTWISE in descriptor.traits and freed.was_one_row:
+                self._repeat_operands(layer)
 
-    def _fixed_in(self, fixed: Shape, freed: Shape) -> dict[int, Dim]:
-        """The axes where `fixed` has the size that `freed` had, with the size that it has now."""
-        return {a: freed[a] for a in self._axes(freed) if fixed[a : a + 1] == (self._at(freed[a], self.old),)}
+    def _fixed_in(self, fixed: Shape, varying: Shape) -> dict[int, Dim]:
+        """The axes where `fixed` has the size that `varying` had, with the size that it has now."""
+        old = self.freed.old_shape(varying)
+        return {axis: varying[axis] for axis in self.freed.axes(varying) if fixed[axis : axis + 1] == (old[axis],)}
 
     def _follow_reshape(self, layer: Layer, descriptor: L.ReshapeDescriptor, old_output: Shape) -> None:
         shape, computed = layer.source().info.shape, layer.inputs["shape"].source
         wanted = computed.info.elements if computed else descriptor.shape
-        axes = self._axes(shape)
-        if wanted is None or UNKNOWN in wanted or self._axes(wanted):
+        if wanted is None or UNKNOWN in wanted or self.freed.axes(wanted):
             return
-        axes = [a for a in axes if not (descriptor.copy_zeros and wanted[a : a + 1] == (0,))]
-        target, old_input = list(wanted), tuple(self._at(dim, self.old) for dim in shape)
+        axes = [a for a in self.freed.axes(shape) if not (descriptor.copy_zeros and wanted[a : a + 1] == (0,))]
+        target, old_input = list(wanted), self.freed.old_shape(shape)
         for axis in axes:
-            place = self._place(axis, old_input, old_output, wanted)
+            place = self.freed.place_in_reshape(layer.source(), axis, old_output, wanted)
             if wanted[place] != -1:
                 target[place] = shape[axis] * old_output[place] // old_input[axis]
         if tuple(target) != wanted:
@@ -100,85 +156,112 @@ class Freeing:
             layer.descriptor = descriptor.with_changes(shape=tuple(target))
             remove_unused([computed.layer] if computed else [])
 
-    def _place(self, axis: int, input: Shape, output: Shape, wanted: Shape) -> int:
-        """Which axis of a Reshape's output takes the varying `axis` of its input, judged by the old shapes."""
-        outer, size = dims.product(input[:axis]), input[axis]
-        aligned = [place for place in range(len(output)) if dims.product(output[:place]) == outer]
-        kept = [place for place in aligned if output[place] == size]
-        if self.is_batch and outer == 1:
-            places = [axis] if axis in kept else [place for place in aligned if _divides(self.old, output[place])]
-        elif kept or self.is_batch or -1 not in wanted:
-            places = [axis] if axis in kept else kept if len(kept) == 1 else []
-        else:
-            rest = wanted.index(-1)
-            start, end = dims.product(output[:rest]), dims.product(output[: rest + 1])
-            merges = _divides(start, outer) and _divides(outer * size, end)
-            splits = size != 1 and _divides(outer, start) and _divides(end, outer * size) and start != outer * size
-            places = [rest] if merges or splits else []
-        require(
-            places, f"no axis of {dims.format_shape(output)} is certainly axis {axis} of {dims.format_shape(input)}"
-        )
-        return places[0]
-
     def _follow_slice(self, layer: Layer, descriptor: L.StridedSliceDescriptor) -> None:
         """A slice that ended exactly where the axis did goes on doing so."""
         shape = layer.source().info.shape
         if descriptor.end is None or layer.inputs["axes"].source:
             return
-        ends = list(descriptor.end)
+        ends, old = list(descriptor.end), self.freed.old_shape(shape)
         for index, axis in enumerate(descriptor.axes or range(len(ends))):
-            if ends[index] == self._at(shape[axis], self.old) and not descriptor.shrink_axis_mask >> index & 1:
+            if ends[index] == old[axis] and not descriptor.shrink_axis_mask >> index & 1:
                 ends[index] = shape[axis]
         layer.descriptor = descriptor.with_changes(end=tuple(ends))
 
-    def _repeat_shared_inputs(self, layer: Layer) -> None:
+    def _gather_within_rows(self, layer: Layer) -> None:
+        """With one row, the first coordinate could only name that row. Each row's indices now read their own."""
+        batch, (data, indices) = dims.as_dim(self.freed.name), (layer.source(index) for index in range(2))
+        shape = indices.info.shape
+        if data.info.shape[:1] == (batch,) and len(shape) > 1 and shape[0] in (1, batch) and shape[-1] not in (0, 1):
+            self._repeat(layer.inputs["indices"], (batch,))
+            rest = L.strided_slice(layer.source(1), [1], [shape[-1]], axes=[len(shape) - 1])
+            layer.inputs["indices"].connect(rest)
+            layer.descriptor = layer.descriptor.with_changes(batch_dims=1)
+
+    def _check_coordinates(
+        self, layer: Layer, descriptor: L.GatherNdDescriptor, before: Mapping[OutputSlot, TensorInfo]
+    ) -> None:
+        """A constant coordinate that was repeated along the axis would make every item read the first."""
+        data, indices = layer.source(0), layer.source(1)
+        depth = indices.info.shape[-1]
+        if isinstance(depth, int) and self.freed.axes(data.info.shape[descriptor.batch_dims :][:depth]):
+            upstream = (slot for each in nx.ancestors(layer.network.graph, indices.layer) for slot in each.outputs)
+            repeated = any(slot not in before and slot.info.data_type.is_integer for slot in upstream)
+            require(not repeated, "its indices have a constant part, so every item would read the first")
+
+    def _repeat_joined_inputs(self, layer: Layer) -> None:
         """Each item is joined to its own copy of what the one item was joined to, such as a class token."""
-        shapes = [layer.source(slot.index).info.shape for slot in layer.inputs]
-        freed = next(shape for shape in shapes if self._axes(shape))
+        varying = next(source.info.shape for source in layer.sources if source and self._holds(source))
         along = layer.descriptor.axis if isinstance(layer.descriptor, L.OriginsDescriptor) else None
-        joined = None if along is None else along % len(freed)
-        for slot, shape in zip(layer.inputs, shapes, strict=True):
-            sizes = {axis: size for axis, size in self._fixed_in(shape, freed).items() if shape[axis] == 1}
-            if sizes and joined not in sizes:
-                target = [sizes.get(axis, 1) for axis in range(len(shape))]
-                slot.connect(L.broadcast_to(layer.source(slot.index), target))
+        if along is None or along % len(varying) not in self.freed.axes(varying):
+            for slot in layer.inputs:
+                self._repeat(slot, varying)
+
+    def _repeat_operands(self, layer: Layer) -> None:
+        """Repeat what broadcasting would not, such as a bias for each head beside [batch * heads]."""
+        varying = next(source.info.shape for source in layer.sources if source and self._holds(source))
+        for slot in layer.inputs:
+            if slot.source and (rank := slot.source.info.rank):
+                aligned = ((1,) * rank + varying)[-rank:]
+                if 1 not in [self.freed.at(aligned[axis], 1) for axis in self.freed.axes(aligned)]:
+                    self._repeat(slot, aligned)
+
+    def _repeat(self, slot: InputSlot, varying: Shape) -> None:
+        """Repeat a slot's tensor along the axes where it still has the old size of `varying`, if that is certain."""
+        source = slot.layer.source(slot.index)
+        shape = source.info.shape
+        if not (sizes := self._fixed_in(shape, varying)):
+            return
+        target = [sizes.get(axis, 1) for axis in range(len(shape))]
+        if all(shape[axis] == 1 for axis in sizes):
+            slot.connect(L.broadcast_to(source, target))
+        elif self.freed.was_one_row:
+            slot.connect(L.tile(source, [target[a] // shape[a] if a in sizes else 1 for a in range(len(shape))]))
+        elif (value := constant_value(source)) is not None:
+            first = value.array[tuple(slice(1 if axis in sizes else None) for axis in range(len(shape)))]
+            if np.all(value.array == first):
+                row = source.network.add_constant(ConstTensor(first, value.info.quantization))
+                slot.connect(L.broadcast_to(row, target))
+                remove_unused([source.layer])
 
     def _check(self, layer: Layer) -> None:
         """Shape rules accept whatever a name might be, so they are asked about other sizes too."""
         if faults := rule_faults(layer):
             raise InvalidArgumentError(faults[0].cause)
+        if isinstance(layer.descriptor, L.StandInDescriptor):
+            require(
+                not any(info.is_static and info.rank for info in layer.descriptor.outputs),
+                "what it computes is not known, and its descriptor's `outputs` have fixed sizes",
+            )
         # Strided branches may meet only at even sizes, or only at odd ones.
-        refusals = [self._refusal(layer, size) for size in sorted({2 * self.old, 2 * self.old - 1} - {self.old})]
+        old = self.freed.old
+        refusals = [self._refusal(layer, size) for size in sorted({2 * old, 2 * old - 1} - {old})]
         require(not all(refusals), f"at another size, {refusals[0]}")
-        if self.is_batch and self.old == 1 and not isinstance(layer.descriptor, L.MeasuringDescriptor):
+        if self.freed.was_one_row and not isinstance(layer.descriptor, L.MeasuringDescriptor):
             require(self._keeps_items_apart(layer), "it would drop or mix the items of a batch")
 
     def _refusal(self, layer: Layer, size: int) -> str | None:
+        def at(dim: Dim) -> Dim:
+            return self.freed.at(dim, size)
+
         def sized(info: TensorInfo) -> TensorInfo:
-            values = info.elements and tuple(
-                self._at(each, size) if isinstance(each, SymbolicDim) else each for each in info.elements
-            )
-            return attrs.evolve(info, shape=[self._at(dim, size) for dim in info.shape], elements=values)
+            values = info.elements and tuple(at(e) if isinstance(e, SymbolicDim) else e for e in info.elements)
+            return attrs.evolve(info, shape=map(at, info.shape), elements=values)
 
         try:
-            descriptor = replace_held(layer.descriptor, SymbolicDim, lambda dim: self._at(dim, size))
+            descriptor = replace_held(layer.descriptor, SymbolicDim, at)
             descriptor.output_infos([source and sized(source.info) for source in layer.sources])
         except NetwrightError as error:
             return str(error)
         return None
 
     def _keeps_items_apart(self, layer: Layer) -> bool:
-        descriptor, first = layer.descriptor, layer.sources[0]
+        descriptor, first, freed = layer.descriptor, layer.sources[0], self.freed
         if first and first.info.rank and not isinstance(descriptor, _OTHER_AXES):
             along = getattr(descriptor, "axes", None) or [getattr(descriptor, "axis", None)]
-            if any(axis is not None and axis % first.info.rank in self._axes(first.info.shape) for axis in along):
+            if any(axis is not None and axis % first.info.rank in freed.axes(first.info.shape) for axis in along):
                 return False
         for shape in (slot.info.shape for slot in layer.outputs):
-            sizes = [shape[axis] for axis in self._axes(shape)]
-            if len(sizes) != 1 or sizes[0] != self._at(sizes[0], 1) * dims.as_dim(self.name):
+            sizes = [shape[axis] for axis in freed.axes(shape)]
+            if len(sizes) != 1 or sizes[0] != freed.at(sizes[0], 1) * dims.as_dim(freed.name):
                 return False
         return True
-
-
-def _divides(factor: Dim, size: Dim) -> bool:
-    return factor != 0 and size % factor == 0

@@ -206,48 +206,6 @@ def test_renaming_and_fixing():
     assert network.output_infos["out"].shape == (5, 2, 4)
 
 
-@pytest.mark.parametrize(
-    "build",
-    [
-        lambda x: L.reshape(x, (1, 2, 2)),
-        lambda x: L.reshape(x, (1, -1, 2)),
-        lambda x: L.reshape(x, x.network.add_constant(np.int64([1, 2, 2]))),
-        lambda x: L.reshape(L.softmax(L.reshape(x, (2, 2))), (1, 4)),
-        L.flatten,
-        lambda x: L.concat([np.ones((1, 2), np.float32), x], 1),
-        lambda x: L.strided_slice(x, (0, 1), (1, 3)),
-    ],
-)
-def test_a_freed_batch_gives_the_rows_of_single_runs(build):
-    single, freed = network_of(build), network_of(build)
-    nw.free_dimension(freed, "batch")
-    batch = np.random.default_rng(0).standard_normal((3, 4), np.float32)
-    rows = [run(single, x=row[None])["y"] for row in batch]
-    np.testing.assert_allclose(run(freed, x=batch)["y"], np.concatenate(rows), rtol=1e-6)
-
-
-def test_a_batch_is_freed_in_branches():
-    network, batch = branching(), np.concatenate([X, -X])
-    nw.free_dimension(network, "batch")
-    np.testing.assert_array_equal(run(network, x=batch, flag=False)["y"], np.maximum(-batch, 0))
-
-
-@pytest.mark.parametrize(
-    ("build", "size"),
-    [
-        (lambda x: L.squeeze(x, 0, name="baked"), 1),
-        (lambda x: L.softmax(x, axis=0, name="baked"), 1),
-        (lambda x: L.reshape(L.transpose(x, (1, 0)), (2, 2), name="baked"), 1),
-        (lambda x: L.add(x, np.ones((2, 4)), name="baked"), 1),
-        (lambda x: L.add(x, np.ones((2, 4)), name="baked"), 2),
-    ],
-)
-def test_freeing_is_refused_where_it_is_not_certain(build, size):
-    network = network_of(build, (size, 4))
-    with refused(network, "'baked'.*cannot follow 'batch'"):
-        nw.free_dimension(network, "batch")
-
-
 def test_extract():
     network = residual()
     piece = nw.extract(network, ["triple", "relu"], "y")
@@ -279,12 +237,3 @@ def test_join():
         nw.join(first, second)
     with refused(first, r"takes float32\[1, 5\]"):
         nw.join(first, residual((1, 5)))
-
-
-def test_freeing_refuses_what_is_no_network_or_no_axis():
-    network = nw.INetwork()
-    network.add_output("y", network.add_input("x", nw.TensorInfo((1, 2))))
-    with pytest.raises(nw.NetwrightError, match="takes the network first"):
-        nw.free_dimension("model.nw", "batch", inputs=["x"])
-    with pytest.raises(nw.NetwrightError, match="an axis is an integer"):
-        nw.free_dimension(network, "batch", "x")
