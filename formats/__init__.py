@@ -27,6 +27,7 @@ _READERS = {
 }
 _REREADERS = {
     ".onnx": "netwright.formats.onnx.rereading:reread",
+    ".tflite": "netwright.formats.tflite.rereading:reread",
 }
 _WRITERS = {
     ".nw": "netwright.strategies.serialization.serializer:Serializer",

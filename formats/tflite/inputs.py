@@ -4,7 +4,7 @@ from netwright.core import UNKNOWN, DimLike, TensorInfo
 from netwright.core.names import Namespace
 from netwright.formats.shapes import Shapes, with_open_sizes
 from netwright.formats.tflite.schema import Subgraph, Tensor
-from netwright.formats.tflite.tensors import info_of
+from netwright.formats.tflite.tensors import given_info_of
 
 Inputs = list[TensorInfo]
 
@@ -37,7 +37,7 @@ def input_types(graph: Subgraph, shapes: Shapes) -> tuple[Inputs, Inputs]:
 
 def _with_named_sizes(tensor: Tensor, index: int, given_rank: int) -> TensorInfo:
     """Nothing in a file ties one input's size to another's, so each has a name of its own."""
-    info, suffix = info_of(tensor), f"_{index}" if index else ""
+    info, suffix = given_info_of(tensor), f"_{index}" if index else ""
     sizes = tensor.signature if tensor.has_rank else (-1,) * given_rank
     names = [f"axis{axis}{suffix}" if axis else f"batch{suffix}" for axis in range(len(sizes))]
     shape: list[DimLike] = [name if size < 0 else size for name, size in zip(names, sizes, strict=True)]

@@ -42,12 +42,15 @@ class Node:
 
     def __init__(self, operator: Operator, scope: Scope) -> None:
         self.operator, self.scope, self.name = operator, scope, operator.name
-        self.values = [scope.value(tensor) if tensor else None for tensor in operator.inputs]
+        self.values = [scope.value(t) if t and t not in operator.unfilled else None for t in operator.inputs]
         self.written: dict[Tensor, OutputSlot] = {}
 
     def refuse(self, variant: str) -> NoReturn:
         """Give up on a variant that we lack, named so as to follow "Netwright lacks CONV_2D with"."""
         raise Refusal(f"Netwright lacks {self.name} with {variant}")
+
+    def await_size(self, place: str) -> NoReturn:
+        raise Refusal(f"{self.name} needs a fixed size for {place}: give it with `shapes=` or `fix_dimension`")
 
     # Options
 
@@ -107,7 +110,7 @@ class Node:
     def size(self, slot: OutputSlot, axis: int) -> int:
         """The size of an axis, which is refused if it varies."""
         size = slot.info.shape[axis]
-        return size if isinstance(size, int) else self.refuse(f"a size that varies on axis {axis} of {slot.name!r}")
+        return size if isinstance(size, int) else self.await_size(f"axis {axis} of {slot.name!r}")
 
     def bias(self, index: int, input: OutputSlot, weights: OutputSlot) -> OutputSlot | None:
         """A bias in steps of the input's scale times the weights'. Kernels assume that, whatever the file states."""

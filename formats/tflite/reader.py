@@ -7,13 +7,14 @@ from pathlib import Path
 from netwright.core import FileError, INetwork, UnsupportedError
 from netwright.core.limits import counted_apart
 from netwright.formats.shapes import Shapes
-from netwright.formats.tflite.annotations import file_metadata
+from netwright.formats.tflite.annotations import debug_entry, file_metadata
 from netwright.formats.tflite.attachments import read_attachments
 from netwright.formats.tflite.inputs import Inputs, input_types, named_inputs
+from netwright.formats.tflite.memory_plans import PLAN
 from netwright.formats.tflite.scope import Scope
 from netwright.formats.tflite.signatures import SIGNATURES, EntryPoint, borrowed_initializers, entry_points
 from netwright.formats.tflite.source import Source
-from netwright.formats.tflite.tensors import info_of
+from netwright.formats.tflite.tensors import given_info_of
 
 __all__ = ["read_tflite"]
 
@@ -32,7 +33,7 @@ def read_tflite(path: Path, shapes: Shapes | None = None, signature: str | None 
     if not others and not source.file.subgraph(first.subgraph).outputs:
         raise FileError(f"{path}: the graph has no outputs, so there is nothing to compute; export one with outputs")
     network = _read_entry_point(source, first, shapes or {})
-    network.metadata = file_metadata(source.file) | read_attachments(path) | network.metadata
+    network.metadata = file_metadata(source.file, source.layer_metadata) | read_attachments(path) | network.metadata
     for entry in others:
         name = next(iter(entry.signatures))
         try:
@@ -55,7 +56,7 @@ def _read_entry_point(source: Source, entry: EntryPoint, shapes: Shapes, other: 
             return scope.read_network(graph, inputs)
 
     with source.blaming("the graph"):
-        (named, pinned), stored = input_types(graph, shapes), list(map(info_of, graph.inputs))
+        (named, pinned), stored = input_types(graph, shapes), list(map(given_info_of, graph.inputs))
     try:
         network = _best_reading(read, named, pinned, stored)
     except FileError as error:
@@ -64,6 +65,10 @@ def _read_entry_point(source: Source, entry: EntryPoint, shapes: Shapes, other: 
             remedy = f"the file states no rank for the input {name!r}, so give it with `shapes={{{name!r}: (...)}}`"
             raise FileError(f"{str(error).rpartition('; ')[0]}; {remedy}") from error
         raise
+    network.metadata |= source.layer_metadata.find(graph.index, "", "network") | debug_entry(graph.debug_index)
+    tensors = [*graph.inputs, *(tensor for operator in graph.operators for tensor in operator.outputs)]
+    if plan := {tensor.name: tensor.offset for tensor in tensors if tensor.offset >= 0}:
+        network.metadata[PLAN] = plan
     if entry.signatures:
         network.metadata[SIGNATURES] = entry.signatures
     return network

@@ -1,25 +1,34 @@
 """The tables of a file as plain data. Buffers stay in the mapped file."""
 
 import functools
+import itertools
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 import attrs
+import flatbuffers
 import numpy as np
 import tflite
-from flatbuffers.number_types import Int32Flags
+from flatbuffers.number_types import Int32Flags, SOffsetTFlags, Uint8Flags, Uint32Flags, VOffsetTFlags
 
 from netwright.core import Array, require
 from netwright.core.limits import check_count, check_rank
 from netwright.formats.converting import Allowance
+from netwright.formats.tflite import memory_plans
 
 
 def names_of(enumeration: type) -> dict[int, str]:
     return {number: name for name, number in vars(enumeration).items() if not name.startswith("_")}
 
 
-_OPERATORS, _TYPES = names_of(tflite.BuiltinOperator), names_of(tflite.TensorType)
+# The `tflite` package lags behind LiteRT's schema, from which the further types and fields here are.
+TYPES = names_of(tflite.TensorType) | {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
+NEWER_OPTIONS = {"FullyConnectedOptions": {"quant_spec": 5}}
+"""Vectors of bytes, by their slots in the table."""
+_EXTERNAL_BUFFER_FIELD = 24
+_OPERATORS = names_of(tflite.BuiltinOperator)
 _OPTIONS, _OPTIONS_2 = names_of(tflite.BuiltinOptions), names_of(tflite.BuiltinOptions2)
 _INDEX_VECTORS = names_of(tflite.SparseIndexVector)
 # `OperatorCode.BuiltinCode` hides this field when it is small, though some writers set no other.
@@ -49,8 +58,17 @@ class Tensor:
     scales: Array
     zero_points: Array
     quantized_axis: int
-    has_custom_quantization: bool
-    sparsity: Sparsity | None
+    has_custom_quantization: bool = False
+    sparsity: Sparsity | None = None
+    is_external: bool = False
+    """Whether its data is in another file."""
+    index: int = 0
+    offset: int = -1
+    """Its place in the memory plan, if it has one."""
+
+    @property
+    def is_stored(self) -> bool:
+        return bool(self.data.size or self.sparsity or self.is_external or 0 in self.shape)
 
 
 @attrs.frozen(eq=False)
@@ -66,6 +84,10 @@ class Operator:
     options: dict[str, Any]
     """By the schema's field names. An enumeration is its number."""
     custom_options: bytes
+    has_unknown_options: bool = False
+    debug_index: int = -1
+    unfilled: set[Tensor] = attrs.Factory(set)
+    """The inputs that need no values: a custom operator's scratch space, or a shape that RESHAPE does not read."""
 
 
 @attrs.frozen(eq=False)
@@ -74,6 +96,8 @@ class Subgraph:
     inputs: list[Tensor]
     outputs: list[Tensor]
     operators: list[Operator]
+    index: int
+    debug_index: int
 
 
 class File:
@@ -88,14 +112,15 @@ class File:
         require(graphs, "it has no subgraph")
         operators = [self._items(graph, "Operators") for graph in graphs]
         check_count(sum(graph.OperatorsLength() for graph in graphs), "operators")
-        tensors = [list(map(self._tensor, self._items(graph, "Tensors"))) for graph in graphs]
-        self.subgraphs = list(map(self._subgraph, graphs, operators, tensors))
         self.version: int = model.Version()
         self.description = self._text(model.Description())
         self.metadata = {
             self._text(entry.Name()): self._copied(_at(self._buffers, entry.Buffer(), "buffer"))
             for entry in self._items(model, "Metadata")
         }
+        self._offsets = iter(memory_plans.offsets_in(self.metadata.get(memory_plans.ENTRY, b"")))
+        tensors = [list(itertools.starmap(self._tensor, enumerate(self._items(graph, "Tensors")))) for graph in graphs]
+        self.subgraphs = list(map(self._subgraph, itertools.count(), graphs, operators, tensors))
         self.signatures = {
             self._text(each.SignatureKey()): self._signature(each, _at(tensors, each.SubgraphIndex(), "subgraph"))
             for each in self._items(model, "SignatureDefs")
@@ -112,12 +137,12 @@ class File:
         require(offset + size <= self._bytes.size, "a buffer lies beyond the end of the file")
         return self._bytes[offset : offset + size]
 
-    def _tensor(self, table: Any) -> Tensor:
+    def _tensor(self, index: int, table: Any) -> Tensor:
         shape, quantization = tuple(self._numbers(table, "Shape")), table.Quantization()
         check_rank(len(shape))
         return Tensor(
             name=self._text(table.Name()),
-            type=_TYPES.get(table.Type(), f"number {table.Type()}"),
+            type=TYPES.get(table.Type(), f"number {table.Type()}"),
             shape=shape,
             signature=tuple(self._numbers(table, "ShapeSignature")) or shape,
             data=_at(self._buffers, table.Buffer(), "buffer") if table.Buffer() else self._bytes[:0],
@@ -128,12 +153,21 @@ class File:
             quantized_axis=quantization.QuantizedDimension() if quantization else 0,
             has_custom_quantization=bool(quantization and quantization.DetailsType()),
             sparsity=self._sparsity(table.Sparsity()) if table.Sparsity() else None,
+            is_external=bool(table._tab.GetSlot(_EXTERNAL_BUFFER_FIELD, 0, Uint32Flags)),
+            index=index,
+            offset=next(self._offsets, -1),
         )
 
-    def _subgraph(self, table: Any, operator_tables: Iterator[Any], tensors: list[Tensor]) -> Subgraph:
+    def _subgraph(self, index: int, table: Any, operator_tables: Iterator[Any], tensors: list[Tensor]) -> Subgraph:
         operators = [self._operator(each, tensors) for each in operator_tables]
         inputs, outputs = (self._listed(table, field, tensors) for field in ("Inputs", "Outputs"))
-        return Subgraph(self._text(table.Name()), inputs, outputs, operators)
+        filled = {*inputs, *(tensor for operator in operators for tensor in operator.outputs)}
+        for operator in operators:
+            unread = [t for t in operator.inputs[1:] if t and len(t.shape) != 1] if operator.name == "RESHAPE" else []
+            for tensor in filter(None, operator.inputs if operator.is_custom else unread):
+                if not (tensor in filled or tensor.is_stored or tensor.is_variable):
+                    operator.unfilled.add(tensor)
+        return Subgraph(self._text(table.Name()), inputs, outputs, operators, index, table.DebugMetadataIndex())
 
     def _operator(self, table: Any, tensors: list[Tensor]) -> Operator:
         code = _at(self._codes, table.OpcodeIndex(), "operator code")
@@ -142,6 +176,8 @@ class File:
         kind, options = _OPTIONS.get(table.BuiltinOptionsType(), "NONE"), table.BuiltinOptions()
         if kind == "NONE":
             kind, options = _OPTIONS_2.get(table.BuiltinOptions2Type(), "NONE"), table.BuiltinOptions2()
+        is_stated = kind != "NONE" and options is not None
+        is_newer = kind == "NONE" and bool(table.BuiltinOptionsType() or table.BuiltinOptions2Type())
         custom = self._stored(table, "CustomOptions", table.LargeCustomOptionsOffset(), table.LargeCustomOptionsSize())
         return Operator(
             name=self._text(code.CustomCode()) if is_custom else _OPERATORS.get(number, f"BUILTIN_{number}"),
@@ -151,8 +187,10 @@ class File:
             outputs=self._listed(table, "Outputs", tensors),
             intermediates=self._listed(table, "Intermediates", tensors),
             options_type=kind,
-            options={} if kind == "NONE" or options is None else self._options(_as(kind, options)),
+            options=self._options(_as(kind, options)) if is_stated else {},
             custom_options=self._copied(custom),
+            has_unknown_options=is_newer or (is_stated and self._has_unknown_fields(kind, options)),
+            debug_index=table.DebugMetadataIndex(),
         )
 
     def _items(self, table: Any, field: str) -> Iterator[Any]:
@@ -210,7 +248,31 @@ class File:
             value = getattr(table, field)()
             return self._text(value) if value is None or isinstance(value, bytes) else value
 
-        return {name: read(field) for name, field in _fields(table.__class__).items()}
+        options = {name: read(field) for name, field in _fields(table.__class__).items()}
+        for name, slot in NEWER_OPTIONS.get(type(table).__name__, {}).items():
+            if (offset := table._tab.Offset(_field_at(slot))) and table._tab.VectorLen(offset):
+                options[name] = list(self._copied(table._tab.GetVectorAsNumpy(Uint8Flags, offset)))
+        return options
+
+    def _has_unknown_fields(self, kind: str, table: Any) -> bool:
+        """Such a field may change what the operator computes."""
+        end = table.Get(VOffsetTFlags, table.Pos - table.Get(SOffsetTFlags, table.Pos))
+        further = range(_field_at(slot_count(kind)), end, 2)
+        self._allowance.take(len(further))
+        return any(map(table.Offset, further))
+
+
+def _field_at(slot: int) -> int:
+    """The position in a table's vtable, which begins with two sizes."""
+    return 2 * (slot + 2)
+
+
+@functools.cache
+def slot_count(kind: str) -> int:
+    """How many fields of that table are known, with the deprecated ones."""
+    builder = flatbuffers.Builder(0)
+    sys.modules[f"tflite.{kind}"].Start(builder)
+    return max([len(builder.current_vtable), *(slot + 1 for slot in NEWER_OPTIONS.get(kind, {}).values())])
 
 
 def _at(items: list[Any], index: int, kind: str) -> Any:

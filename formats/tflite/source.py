@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from netwright.core import FileError, NetwrightError
+from netwright.core import ConstTensor, FileError, NetwrightError, UnsupportedError
 from netwright.core.files import reading
 from netwright.core.storage import file_bytes
 from netwright.formats.converting import SYMPTOMS, blaming, check_calls
-from netwright.formats.tflite.schema import File
+from netwright.formats.tflite.annotations import LayerMetadata
+from netwright.formats.tflite.schema import File, Tensor
 from netwright.formats.tflite.signatures import subgraphs_of
+from netwright.formats.tflite.tensors import constant_of, info_of, lack_in
 
 _IDENTIFIER = b"TFL3"
 _CALLERS = ("CALL_ONCE", "STABLEHLO_COMPOSITE", "IF", "WHILE")
@@ -29,6 +31,21 @@ class Source:
         except (*SYMPTOMS, struct.error, AttributeError) as error:
             cause = error if isinstance(error, NetwrightError) else "a table points outside it"
             raise FileError(f"{path}: is cut short or damaged: {cause}; {remedy}") from error
+        self.layer_metadata = LayerMetadata(self.file)
+        self._unpacked: dict[object, ConstTensor] = {}
+
+    def constant(self, tensor: Tensor) -> ConstTensor:
+        """Tensors that share a buffer share their memory, even if they have to be unpacked or aligned."""
+        if tensor.is_external:
+            cause = f"the data of the tensor {tensor.name!r} is in an external buffer, which Netwright does not read"
+            raise UnsupportedError(f"{self.path}: {cause}; convert the model with its weights inside")
+        if lack_in(tensor) or not tensor.data.size:
+            return constant_of(tensor)
+        key = tensor if tensor.sparsity else (tensor.data.ctypes.data, tensor.data.size, tensor.type, tensor.shape)
+        if key not in self._unpacked:
+            self._unpacked[key] = constant_of(tensor)
+            return self._unpacked[key]
+        return ConstTensor(self._unpacked[key].array, info_of(tensor).quantization)
 
     def check_calls(self, entry_points: Sequence[int]) -> None:
         def parts_of(index: int | None) -> tuple[int, Sequence[int]]:

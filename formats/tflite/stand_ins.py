@@ -6,6 +6,9 @@ The StandIn's parameters are a JSON object:
 - "attributes" holds the builtin options, or the custom ones if they are a FlexBuffers map.
 - "output_types" has the schema's name for the type of each output.
 - "tensors" has what the file states of the "inputs", "intermediates" and "outputs", which a `TensorInfo` may not hold.
+  An input that is "scratch" space has no data and no slot; its name and its index in the file tell it from others.
+- "memory", if it is there, has the "offsets" of the inputs and outputs in the memory plan, and the extents that the
+  operator leaves to tensors, as "spared".
 - "lost", if it is there, names something that the operator needs and that is not kept.
 
 The bytes of any custom options are the descriptor's one tensor.
@@ -23,6 +26,7 @@ from flatbuffers import flexbuffers
 
 from netwright.core import ConstTensor, OutputSlot, require
 from netwright.formats.converting import Allowance
+from netwright.formats.tflite.memory_plans import Extents
 from netwright.formats.tflite.node import Node, Resource
 from netwright.formats.tflite.schema import Operator, Tensor
 from netwright.formats.tflite.signatures import names_subgraphs
@@ -53,7 +57,7 @@ def _flexible_value(reference: Any, allowance: Allowance) -> Any:
     return value
 
 
-def add_stand_in(node: Node, refusal: str) -> Sequence[OutputSlot]:
+def add_stand_in(node: Node, refusal: str, spared: Extents | None) -> Sequence[OutputSlot]:
     """The operator's outputs: from the user's implementation if there is one, or else from a StandIn."""
     operator = node.operator
     parameters = {
@@ -63,11 +67,14 @@ def add_stand_in(node: Node, refusal: str) -> Sequence[OutputSlot]:
         "attributes": operator.options | custom_attributes(operator),
         "output_types": [tensor.type for tensor in operator.outputs],
         "tensors": {
-            role: [tensor and _stated(tensor) for tensor in getattr(operator, role)]
+            role: [t and stated(t, t in operator.unfilled) for t in getattr(operator, role)]
             for role in ("inputs", "intermediates", "outputs")
         },
         "refusal": refusal,
     }
+    if spared is not None:
+        offsets = [tensor.offset if tensor else -1 for tensor in (*operator.inputs, *operator.outputs)]
+        parameters["memory"] = {"offsets": offsets, "spared": spared}
     if lost := _lost(node):
         parameters["lost"] = lost
     descriptor = StandInDescriptor(
@@ -85,10 +92,11 @@ def add_stand_in(node: Node, refusal: str) -> Sequence[OutputSlot]:
     return outputs
 
 
-def _stated(tensor: Tensor) -> dict[str, Any]:
-    return {
+def stated(tensor: Tensor, is_scratch: bool = False) -> dict[str, Any]:
+    """What the file states of a tensor, as JSON data."""
+    return ({"scratch": [tensor.name, tensor.index]} if is_scratch else {}) | {
         "type": tensor.type,
-        "shape": tensor.signature,
+        "shape": list(tensor.signature),
         "is_variable": tensor.is_variable,
         "scales": tensor.scales.tolist(),
         "zero_points": tensor.zero_points.tolist(),
@@ -103,6 +111,8 @@ def _lost(node: Node) -> str | None:
     ]
     if indices or any(map(names_subgraphs, operator.options)):
         return "its subgraphs"
+    if operator.has_unknown_options:
+        return "its options that are newer than Netwright's schema"
     if any(isinstance(value, Resource) for value in node.values):
         return "its resource variables"
     if any(tensor and tensor.has_custom_quantization for tensor in (*operator.inputs, *operator.outputs)):

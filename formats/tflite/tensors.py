@@ -7,9 +7,10 @@ import numpy as np
 from netwright.core import Array, ConstTensor, DataType, Quantization, TensorInfo, require
 from netwright.core.limits import check_tensor, reserve
 from netwright.core.storage import read_only
+from netwright.formats.tflite.packing import BITS, HELD_AS, packed_size, unpacked
 from netwright.formats.tflite.schema import Sparsity, Tensor
 
-_DATA_TYPES = {member.name: member for member in DataType} | {"INT4": DataType.INT8}
+_DATA_TYPES = {member.name: member for member in DataType} | HELD_AS
 # Converters leave scales on floats and on shapes too, where kernels ignore them. A bias gets its own.
 _QUANTIZED = (DataType.INT8, DataType.UINT8, DataType.INT16)
 
@@ -18,7 +19,15 @@ def lack_in(tensor: Tensor) -> str | None:
     """What keeps a `TensorInfo` from describing the tensor, if anything does."""
     if tensor.type not in _DATA_TYPES:
         return f"tensors of type {tensor.type}"
-    return "blockwise or custom quantization" if tensor.has_custom_quantization else None
+    if tensor.has_custom_quantization:
+        return "blockwise or custom quantization"
+    if _DATA_TYPES[tensor.type] in _QUANTIZED and tensor.scales.any():
+        (low, high), points = _DATA_TYPES[tensor.type].integer_range, tensor.zero_points.astype(np.int64)
+        if not np.all(np.isfinite(tensor.scales) & (tensor.scales >= 0)):
+            return "a scale that is negative or not finite"
+        if np.any((points < low) | (points > high)):
+            return f"a zero point outside the range of {tensor.type}"
+    return None
 
 
 def quantization_of(tensor: Tensor) -> Quantization | None:
@@ -41,11 +50,17 @@ def info_of(tensor: Tensor) -> TensorInfo:
     return TensorInfo(tensor.shape, data_type, quantization_of(tensor) if data_type in _QUANTIZED else None)
 
 
+def given_info_of(tensor: Tensor) -> TensorInfo:
+    """The type of a tensor that no layer makes. Its maker would pack a narrow type."""
+    return TensorInfo.undeclared() if tensor.type in BITS else info_of(tensor)
+
+
 def varying_info_of(tensor: Tensor) -> TensorInfo:
     """The tensor's type as far as the file alone tells it, with the sizes that may change unknown."""
-    if lack_in(tensor) or not tensor.has_rank:
+    info = given_info_of(tensor)
+    if not info.is_declared or not tensor.has_rank:
         return TensorInfo.undeclared()
-    return info_of(tensor).with_shape(None if size < 0 else size for size in tensor.signature)
+    return info.with_shape(None if size < 0 else size for size in tensor.signature)
 
 
 def zeros(info: TensorInfo) -> ConstTensor:
@@ -66,10 +81,10 @@ def constant_of(tensor: Tensor) -> ConstTensor:
         reserve(info.nbytes, "a sparse tensor made dense")
     positions = _positions(tensor.sparsity, tensor.shape, 2 * tensor.data.size) if tensor.sparsity else None
     count = math.prod(tensor.shape) if positions is None else positions.size
-    needed = (count + 1) // 2 if tensor.type == "INT4" else count * info.data_type.numpy.itemsize
+    needed = packed_size(tensor.type, count) if tensor.type in BITS else count * info.data_type.numpy.itemsize
     require(tensor.data.size >= needed, f"the tensor {tensor.name!r} needs {needed} bytes, but has {tensor.data.size}")
-    if tensor.type == "INT4":
-        values = (np.stack([tensor.data[:needed] << 4, tensor.data[:needed]], -1).view(np.int8) >> 4).ravel()[:count]
+    if tensor.type in BITS:
+        values = unpacked(tensor.data, tensor.type, count)
     else:
         values = np.require(tensor.data[:needed].view(info.data_type.numpy), requirements="A")
     if positions is not None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from netwright.core import INetwork, Layer, UnsupportedError
 from netwright.core.files import PathLike, replacing
+from netwright.core.nesting import bodies_first
 from netwright.formats.converting import Refusal
 from netwright.formats.tflite.attachments import append_attachments
 from netwright.formats.tflite.writing.arranging import Images, arrange, channels_first_images, to_last
@@ -11,6 +12,7 @@ from netwright.formats.tflite.writing.describing import described
 from netwright.formats.tflite.writing.encoding import write_model
 from netwright.formats.tflite.writing.graph import Graph
 from netwright.formats.tflite.writing.linking import agree_on_variables, linked
+from netwright.formats.tflite.writing.narrowing import narrow, packings_of, requantize, restore_lookups
 from netwright.formats.tflite.writing.registry import REWRITES, emit
 from netwright.formats.tflite.writing.rounding import keeps_rounding
 from netwright.formats.tflite.writing.tidying import tidy
@@ -38,6 +40,9 @@ class TfliteWriter(Writer):
 
     def start_strategy(self, network: INetwork) -> None:
         super().start_strategy(network)
+        networks = [self._network, *self._network.other_signatures.values()]
+        requantize([layer for each in networks for layer in bodies_first(each.layers)])
+        self._packings = packings_of(layer for each in networks for layer in bodies_first(each.layers))
         self._images = channels_first_images(self._network) if self.channels_last else Images()
         self.input_permutations = {each.name: to_last(each.output.info.rank) for each in self._images.inputs}
         self.output_permutations = {each.name: to_last(each.source().info.rank) for each in self._images.outputs}
@@ -55,7 +60,9 @@ class TfliteWriter(Writer):
         entries += [self._other_graph(name, other) for name, other in network.other_signatures.items()]
         subgraphs = linked(entries)
         for subgraph in subgraphs:
+            restore_lookups(subgraph, self._packings)
             tidy(subgraph)
+            narrow(subgraph, self._packings)
         model = described(subgraphs, network)
         with replacing(self.path) as temporary:
             with temporary.open("wb") as file:
@@ -67,7 +74,10 @@ class TfliteWriter(Writer):
         legalizer.legalize(arrange(network, added, self._images, self._refusal))
         if legalizer.faults:
             raise Refusal(f"with the channels last, {legalizer.faults[0]}")
-        return Graph(network.name).add_network(network)
+        graph = Graph(network.name).add_network(network)
+        if untyped := [tensor.name for tensor in graph.inputs if not (tensor.info.is_declared or tensor.type)]:
+            raise Refusal(f"the input {untyped[0]!r} has no declared type; give it one, or remove it")
+        return graph
 
     def _other_graph(self, name: str, other: INetwork) -> Graph:
         writer, count = _SignatureWriter(self.path, channels_last=self.channels_last), len(other.outputs)

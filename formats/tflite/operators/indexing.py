@@ -9,6 +9,7 @@ from netwright import layers as L
 from netwright.core import DataType, OutputSlot, require
 from netwright.core.limits import reserve
 from netwright.formats.tflite.node import Node
+from netwright.formats.tflite.packing import BITS
 from netwright.formats.tflite.registry import converts
 from netwright.formats.tflite.tensors import zeros
 
@@ -30,6 +31,8 @@ def embedding_lookup(node: Node) -> OutputSlot:
     rows, table = node.input(0), node.input(1)
     stated = table.info.quantization
     if stated is None or not node.declared_output().data_type.is_float:
+        if (tensor := node.operator.inputs[1]) and tensor.type in BITS:
+            node.refuse(f"rows of {tensor.type} that stay integers")
         return L.gather(table, rows)
     if stated.axis:
         node.refuse("scales that are not for rows")

@@ -10,6 +10,8 @@ from netwright.formats.tflite.registry import converts
 @converts("FULLY_CONNECTED")
 def fully_connected(node: Node) -> OutputSlot:
     node.choice("weights_format", ["DEFAULT"])
+    if node.option("quant_spec"):
+        node.refuse("a quant_spec, which gives it arithmetic of its own")
     input, shape = node.input(), node.input(1).info.shape
     require(len(shape) == 2, "its weights must be a matrix")
     if not node.option("keep_num_dims") and (input.info.rank != 2 or dims.differ(input.info.shape[1], shape[1])):

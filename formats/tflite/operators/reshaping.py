@@ -31,7 +31,7 @@ def squeeze(node: Node) -> OutputSlot:
         rank = input.info.rank - len(_complex_parts(node))
         return L.squeeze(input, sorted({axes_of([axis], rank)[0] for axis in axes}))
     if not input.info.is_static:
-        node.refuse("no axes stated for a shape that varies")
+        node.await_size(f"each axis of {input.name!r}, since it states no axes")
     return L.squeeze(input, [axis for axis, size in enumerate(input.info.shape) if size == 1])
 
 

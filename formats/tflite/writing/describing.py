@@ -6,20 +6,28 @@ from typing import Any
 
 from netwright.core import INetwork
 from netwright.formats.converting import Refusal
-from netwright.formats.tflite.annotations import BUFFER, FOREIGN_METADATA
+from netwright.formats.tflite import memory_plans
+from netwright.formats.tflite.annotations import BUFFER, FOREIGN_METADATA, LAYER_METADATA
 from netwright.formats.tflite.attachments import is_attachment
 from netwright.formats.tflite.signatures import SIGNATURES
+from netwright.formats.tflite.writing.annotating import IN_FIELDS, layer_metadata
 from netwright.formats.tflite.writing.encoding import Model, Signature
 from netwright.formats.tflite.writing.graph import Graph, Tensor
+from netwright.formats.tflite.writing.placing import memory_plan
 
-_STALE = ("OfflineMemoryAllocation", "model_control_dependencies")
+_STALE = (memory_plans.ENTRY, "model_control_dependencies")
 """Entries that refer to tensors or operators by their positions in the file that was read."""
 
 
 def described(subgraphs: Sequence[Graph], network: INetwork) -> Model:
     """The subgraphs begin with those of the network and of its other signatures."""
     description = str(network.metadata.get("tflite.description", ""))
-    return Model(subgraphs, description, _buffers(network.metadata), _signatures(subgraphs, network))
+    made = {
+        memory_plans.ENTRY: memory_plan(subgraphs, network.metadata.get(memory_plans.PLAN, {})),
+        LAYER_METADATA: layer_metadata(subgraphs, [network, *network.other_signatures.values()]),
+    }
+    buffers = _buffers(network.metadata) | {name: content for name, content in made.items() if content}
+    return Model(subgraphs, description, buffers, _signatures(subgraphs, network))
 
 
 def _buffers(metadata: Mapping[str, Any]) -> dict[str, bytes]:
@@ -30,7 +38,7 @@ def _buffers(metadata: Mapping[str, Any]) -> dict[str, bytes]:
         if isinstance(value, bytes) or (key.startswith(BUFFER) and isinstance(value, str)):
             if (name := key.removeprefix(BUFFER)) not in _STALE:
                 buffers[name] = value if isinstance(value, bytes) else value.encode()
-        elif key not in ("tflite.version", "tflite.description", SIGNATURES):
+        elif key not in ("tflite.version", "tflite.description", *IN_FIELDS):
             foreign[key] = value
     if foreign:
         try:

@@ -8,14 +8,17 @@ import flatbuffers
 import numpy as np
 import tflite
 
-from netwright.core import Array, Quantization
-from netwright.core.names import Namespace
+from netwright.core import Array
 from netwright.formats.converting import Refusal
+from netwright.formats.tflite.annotations import DEBUG_INDEX
+from netwright.formats.tflite.packing import BITS, packed
+from netwright.formats.tflite.schema import TYPES
 from netwright.formats.tflite.writing.graph import Graph, Operator, Tensor
 from netwright.formats.tflite.writing.options import add_options, add_table, table_of
 from netwright.formats.tflite.writing.versions import version_of
 
 LARGEST_FLATBUFFER = 2**31 - 1
+_TYPE_NUMBERS = {name: number for number, name in TYPES.items()}
 _ALIGNMENT = 64
 _SCHEMA_VERSION = 3
 _LENGTH_BYTES = 4
@@ -73,7 +76,7 @@ class _Encoder:
         self._buffers = [add_table(builder, "Buffer")]
         self._shared: dict[object, int] = {}
         self._codes: dict[tuple[str, bool, int], int] = {}
-        indices = [{tensor: index for index, tensor in enumerate(_tensors(graph))} for graph in model.subgraphs]
+        indices = [{tensor: index for index, tensor in enumerate(graph.tensors)} for graph in model.subgraphs]
         subgraphs = list(map(self._subgraph, model.subgraphs, indices))
         metadata = [
             add_table(builder, "Metadata", name=name, buffer=self._buffer(np.frombuffer(content, np.uint8)))
@@ -100,12 +103,13 @@ class _Encoder:
             self._builder.PrependUOffsetTRelative(table)
         return int(self._builder.EndVector())
 
-    def _buffer(self, data: Array | None) -> int:
+    def _buffer(self, data: Array | None, narrow_type: str = "") -> int:
         if data is None or not data.size:
             return 0
         layout = data.nbytes if data.flags.c_contiguous else (data.shape, data.strides, data.itemsize)
-        key = data.tobytes() if data.nbytes <= _LARGEST_SHARED else (data.ctypes.data, layout)
+        key = narrow_type, data.tobytes() if data.nbytes <= _LARGEST_SHARED else (data.ctypes.data, layout)
         if key not in self._shared:
+            data = packed(data, narrow_type) if narrow_type else data
             position = -(-(self.end + _LENGTH_BYTES) // _ALIGNMENT) * _ALIGNMENT
             self.placed.append((position, data))
             self.end, self._shared[key] = position + data.nbytes, len(self._buffers)
@@ -118,7 +122,7 @@ class _Encoder:
         return self._shared[key]
 
     def _subgraph(self, graph: Graph, indices: Mapping[Tensor, int]) -> int:
-        names = _names(graph, indices)
+        names = graph.tensor_names()
         return add_table(
             self._builder,
             "SubGraph",
@@ -127,6 +131,7 @@ class _Encoder:
             outputs=_listed(graph.outputs, indices),
             operators=self._vector([self._operator(operator, indices) for operator in graph.operators]),
             name=graph.name or None,
+            debug_metadata_index=graph.debug_index,
         )
 
     def _tensor(self, tensor: Tensor, name: str) -> int:
@@ -141,23 +146,29 @@ class _Encoder:
             self._builder,
             "Tensor",
             shape=shape,
-            type=getattr(tflite.TensorType, tensor.type or info.data_type.name),
-            buffer=self._buffer(tensor.data),
+            type=_type_number(tensor.type or info.data_type.name),
+            buffer=self._buffer(tensor.data, tensor.type if tensor.type in BITS else ""),
             name=name,
-            quantization=info.quantization and self._quantization(info.quantization, info.rank),
+            quantization=self._quantization(tensor),
             is_variable=tensor.is_variable,
             shape_signature=None if info.is_static else signature,
             has_rank=info.is_declared,
         )
 
-    def _quantization(self, quantization: Quantization, rank: int) -> int:
-        scales = np.array(quantization.scales, np.float32)
+    def _quantization(self, tensor: Tensor) -> int | None:
+        if tensor.stated and tensor.stated["scales"]:
+            scales, points, axis = (tensor.stated[field] for field in ("scales", "zero_points", "axis"))
+        elif given := tensor.info.quantization:
+            scales, points = given.scales, np.resize(given.zero_points, len(given.scales))
+            axis = 0 if given.axis is None else given.axis % tensor.info.rank
+        else:
+            return None
         return add_table(
             self._builder,
             "QuantizationParameters",
-            scale=scales,
-            zero_point=np.resize(np.array(quantization.zero_points, np.int64), scales.shape),
-            quantized_dimension=0 if quantization.axis is None else quantization.axis % rank,
+            scale=np.array(scales, np.float32),
+            zero_point=np.array(points, np.int64),
+            quantized_dimension=axis,
         )
 
     def _operator(self, operator: Operator, indices: Mapping[Tensor, int]) -> int:
@@ -176,6 +187,7 @@ class _Encoder:
             outputs=_listed(operator.outputs, indices),
             intermediates=_listed(operator.intermediates, indices) if operator.intermediates else None,
             custom_options=np.frombuffer(operator.custom_options, np.uint8) if operator.custom_options else None,
+            debug_metadata_index=operator.layer and operator.layer.metadata.get(DEBUG_INDEX),
             **options,
         )
 
@@ -203,21 +215,8 @@ class _Encoder:
         )
 
 
-def _tensors(graph: Graph) -> list[Tensor]:
-    used = [tensor for each in graph.operators for tensor in (*each.inputs, *each.intermediates, *each.outputs)]
-    return [tensor for tensor in dict.fromkeys([*graph.inputs, *used, *graph.outputs]) if tensor]
-
-
-def _names(graph: Graph, tensors: Iterable[Tensor]) -> dict[Tensor, str]:
-    """Inputs and outputs keep their names, even one that they share. The other tensors give way."""
-    names = {tensor: tensor.name for tensor in (*graph.inputs, *graph.outputs) if tensor.name}
-    taken: Namespace[Tensor] = Namespace("tensor")
-    taken.update({name: tensor for tensor, name in names.items()})
-    for tensor in sorted(tensors, key=lambda tensor: not tensor.name):
-        if tensor not in names:
-            names[tensor] = taken.unique(tensor.name) if tensor.name else taken.numbered("tensor")
-            taken[names[tensor]] = tensor
-    return names
+def _type_number(name: str) -> int:
+    return _TYPE_NUMBERS[name] if name in _TYPE_NUMBERS else int(name.removeprefix("number "))
 
 
 def _listed(tensors: Iterable[Tensor | None], indices: Mapping[Tensor, int]) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import attrs
@@ -10,7 +10,10 @@ import numpy as np
 import tflite
 from numpy.typing import ArrayLike
 
-from netwright.core import Array, ConstTensor, DataType, INetwork, OutputSlot, Quantization, TensorInfo
+from netwright.core import UNKNOWN, Array, ConstTensor, DataType, INetwork, Layer, OutputSlot, Quantization, TensorInfo
+from netwright.core.names import Namespace
+from netwright.formats.tflite.annotations import DEBUG_INDEX, STATED_TYPE
+from netwright.formats.tflite.memory_plans import Extents
 from netwright.formats.tflite.writing.registry import emit
 
 
@@ -24,6 +27,19 @@ class Tensor:
     is_variable: bool = False
     type: str = ""
     """The schema's name for a type that `info` cannot state, such as RESOURCE or COMPLEX64."""
+    stated: Mapping[str, Any] | None = None
+    """What the reader kept, if its scales and zero points are to be written as they came."""
+    offset: int = -1
+    """Its place in the memory plan, if it has one."""
+    metadata: Mapping[str, Any] = attrs.Factory(dict)
+    """That of the layer that gives it."""
+
+    def restore(self, stated: Mapping[str, Any]) -> Tensor:
+        """Take the type that the reader kept; see `stand_ins.stated`."""
+        shape = [UNKNOWN if size < 0 else size for size in stated["shape"]]
+        self.type, self.info = stated["type"], TensorInfo(shape, DataType.INT32, is_declared=bool(shape))
+        self.stated = stated
+        return self
 
 
 Value: TypeAlias = Tensor | OutputSlot | ConstTensor | Array
@@ -44,6 +60,10 @@ class Operator:
     custom_options: bytes = b""
     version: int | None = None
     """None for the lowest that has these types and options."""
+    layer: Layer | None = None
+    """The one that it was made for."""
+    spared: Extents | None = None
+    """If it overwrites placed scratch space, the extents that it leaves to tensors."""
 
 
 class Graph:
@@ -57,7 +77,27 @@ class Graph:
         self.inputs: list[Tensor] = []
         self.outputs: list[Tensor] = []
         self.operators: list[Operator] = []
+        self.debug_index: int | None = None
+        self.scratch: dict[str, Tensor] = {}
+        """The tensors without data that custom operators work in, by what the reader kept of them."""
         self._tensors: dict[OutputSlot, Tensor] = {}
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """Those in use, in the file's order."""
+        used = [tensor for each in self.operators for tensor in (*each.inputs, *each.intermediates, *each.outputs)]
+        return [tensor for tensor in dict.fromkeys([*self.inputs, *used, *self.outputs]) if tensor]
+
+    def tensor_names(self) -> dict[Tensor, str]:
+        """Inputs and outputs keep their names, even one that they share. The other tensors give way."""
+        names = {tensor: tensor.name for tensor in (*self.inputs, *self.outputs) if tensor.name}
+        taken: Namespace[Tensor] = Namespace("tensor")
+        taken.update({name: tensor for tensor, name in names.items()})
+        for tensor in sorted(self.tensors, key=lambda tensor: not tensor.name):
+            if tensor not in names:
+                names[tensor] = taken.unique(tensor.name) if tensor.name else taken.numbered("tensor")
+                taken[names[tensor]] = tensor
+        return names
 
     def tensor(self, value: Value) -> Tensor:
         """A slot's tensor, made when it is first asked for, or a new constant."""
@@ -65,7 +105,7 @@ class Graph:
             return value
         if isinstance(value, OutputSlot):
             if value not in self._tensors:
-                self._tensors[value] = Tensor(value.info, value.name, value.constant)
+                self._tensors[value] = Tensor(value.info, value.name, value.constant, metadata=value.layer.metadata)
             return self._tensors[value]
         return constant(value.array, value.info.quantization) if isinstance(value, ConstTensor) else constant(value)
 
@@ -104,21 +144,35 @@ class Graph:
             self.bind(layer.output, tensor)
         for layer in network.layers:
             if layer.computes:
+                known = len(self.operators)
                 emit(self, layer)
+                for operator in self.operators[known:]:
+                    if operator.layer is None:  # or else it is of an inlined body
+                        operator.layer = layer
+                        for tensor in operator.outputs:
+                            tensor.metadata = layer.metadata
         return [self.tensor(layer.source()) for layer in network.outputs]
 
     def add_network(self, network: INetwork) -> Graph:
         """Fill an empty subgraph, as in `Graph(name, parent).add_network(body).index`."""
-        self.inputs = [Tensor(layer.output.info, layer.name) for layer in network.inputs]
+        self.inputs = [Tensor(layer.output.info, layer.name, metadata=layer.metadata) for layer in network.inputs]
+        self.debug_index = network.metadata.get(DEBUG_INDEX)
+        for tensor in self.inputs:
+            if not tensor.info.is_declared and STATED_TYPE in tensor.metadata:
+                tensor.restore(tensor.metadata[STATED_TYPE])
         self.set_outputs(self.add_layers(network, self.inputs), network.outputs.names)
         return self
 
     def set_outputs(self, results: Sequence[Tensor], names: Sequence[str]) -> None:
-        """Each output is a tensor of its own that an operator writes, so some are copies."""
+        """Each output is a tensor of its own that an operator writes, so some are copies.
+
+        An input of a type that RESHAPE may lack is the output of its name.
+        """
         computed = {tensor for operator in self.operators for tensor in operator.outputs}
         self.outputs = []
         for result, name in zip(results, names, strict=True):
-            output = result if result in computed and result not in self.outputs else self.copy(result)
+            is_own = result in computed or (result.type and result.name == name)
+            output = result if is_own and result not in self.outputs else self.copy(result)
             output.name = name
             self.outputs.append(output)
 
@@ -126,8 +180,8 @@ class Graph:
         """The same bytes in the same shape, as `result` or a new tensor."""
         source = self.tensor(value)
         info = source.info
-        shape = ints(info.static_shape) if info.is_static else self.shape(source)
-        target = Tensor(info, type=source.type) if result is None else result
+        shape = ints(info.static_shape) if info.is_static and info.is_declared else self.shape(source)
+        target = Tensor(info, type=source.type, stated=source.stated) if result is None else result
         return self.add("RESHAPE", [source, shape], [target]).outputs[0]
 
 

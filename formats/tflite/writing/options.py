@@ -7,6 +7,7 @@ import flatbuffers
 import numpy as np
 import tflite
 
+from netwright.formats.tflite.schema import NEWER_OPTIONS, slot_count
 from netwright.formats.tflite.writing.graph import Operator
 
 _SHARED = {
@@ -37,9 +38,12 @@ def add_table(builder: flatbuffers.Builder, table: str, **fields: Any) -> int:
     """Any table of the schema. A field is a number, an offset, text or an array; None leaves it out."""
     module = sys.modules[f"tflite.{table}"]
     stored = {name: _stored(builder, value) for name, value in fields.items() if value is not None}
-    module.Start(builder)
+    builder.StartObject(slot_count(table))
     for name, value in stored.items():
-        getattr(module, f"Add{_camel_case(name)}")(builder, value)
+        if slot := NEWER_OPTIONS.get(table, {}).get(name):
+            builder.PrependUOffsetTRelativeSlot(slot, value, 0)
+        else:
+            getattr(module, f"Add{_camel_case(name)}")(builder, value)
     return int(module.End(builder))
 
 
@@ -53,7 +57,7 @@ def add_options(builder: flatbuffers.Builder, table: str, options: dict[str, Any
 def _element_type(table: str, field: str) -> type[np.generic]:
     if field == "boundaries":
         return np.float32
-    if field in ("composite_attributes", "custom_attributes"):
+    if field in ("composite_attributes", "custom_attributes", "quant_spec"):
         return np.uint8
     if field == "window_reversal":
         return np.bool_

@@ -1,0 +1,46 @@
+"""Integers of 4 and 2 bits. A file packs them, lowest bits first; a network holds each in a byte."""
+
+import numpy as np
+
+from netwright.core import Array, DataType
+
+BITS = {"INT4": 4, "UINT4": 4, "INT2": 2}
+HELD_AS = {"INT4": DataType.INT8, "UINT4": DataType.UINT8, "INT2": DataType.INT8}
+
+PACKING = "tflite.packing"
+"""The key in the metadata of a layer whose result the file packs.
+
+Its value has the schema's "type", and the version of each of the "readers": the operators that took it so.
+A Dequantize of such a constant has its "quantization" too, and hands that to the floats that it may be folded into.
+"""
+
+MOVERS = ("GATHER", "RESHAPE", "SLICE", "TRANSPOSE")
+"""The operators that hand the packed values of their first input on."""
+
+
+def packed_size(type: str, count: int) -> int:
+    return -(-count * BITS[type] // 8)
+
+
+def unpacked(data: Array, type: str, count: int) -> Array:
+    bits = BITS[type]
+    # Each value moves to the top of a byte, so that the shift back extends its sign.
+    tops = data[: packed_size(type, count), None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
+    values = tops.view(HELD_AS[type].numpy).reshape(-1)[:count]
+    values >>= 8 - bits
+    return values
+
+
+def packed(values: Array, type: str) -> Array:
+    bits, flat = BITS[type], values.reshape(-1).view(np.uint8)
+    data = np.zeros(packed_size(type, flat.size), np.uint8)
+    for place in range(8 // bits):
+        part = flat[place :: 8 // bits]
+        data[: part.size] |= (part & (2**bits - 1)) << (place * bits)
+    return data
+
+
+def fits(values: Array, type: str) -> bool:
+    low = 0 if HELD_AS[type] is DataType.UINT8 else -(2 ** (BITS[type] - 1))
+    is_held = values.dtype == HELD_AS[type].numpy
+    return is_held and low <= values.min(initial=0) and bool(values.max(initial=0) < low + 2 ** BITS[type])
