@@ -5,11 +5,10 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import attrs
+import numpy as np
 
 from netwright.core import (
     UNKNOWN,
-    Array,
-    DataType,
     Dim,
     INetwork,
     Layer,
@@ -21,16 +20,16 @@ from netwright.core import (
 from netwright.core.patch import remove_unused
 from netwright.core.region import Region
 from netwright.core.specialization import specialized
-from netwright.strategies.execution.executor import Executor
-from netwright.strategies.execution.model import CompiledModel
-from netwright.strategies.verification.tolerance import ROUNDING, discrepancy
-from netwright.strategies.verification.trials import modest, nudged, shapes_for, sizings, thresholds_of, trials
+from netwright.strategies.verification.judging import Arrays, Judge, Trial, on_cpuref
+from netwright.strategies.verification.trials import modest, redrawn, shapes_for, sizings, trials
 
 # Large tensors hold every awkward value at once; small ones need more trials.
 _ELEMENTS_TO_TRY = 2**15
 _MOST_TRIALS = 42
 _SIZINGS = 2
-_NUDGES = 3
+# Exponentials overflow near the first size, and epsilons show near the others.
+_EXTREMES = 100, 1e-3, 1e-5
+_MOST_EXTREME_ROUNDS = 4
 
 
 class Unrunnable(Exception):
@@ -40,8 +39,8 @@ class Unrunnable(Exception):
 @attrs.frozen
 class Counterexample:
     network: INetwork
-    """The original layers, with the shapes of `inputs`."""
-    inputs: Mapping[str, Array]
+    """The original layers, with the shapes of the trial's inputs."""
+    trial: Trial
     symptom: str
 
 
@@ -67,8 +66,9 @@ class Experiment:
             raise obstacle
         return None
 
-    def check(self, inputs: Mapping[str, Array], sizes: Mapping[str, Dim]) -> Counterexample | None:
-        return self._first_failure({name: array.shape for name, array in inputs.items()}, sizes, iter([inputs]), 1)
+    def check(self, trial: Trial, sizes: Mapping[str, Dim]) -> Counterexample | None:
+        shapes = {name: array.shape for name, array in trial.inputs.items()}
+        return self._first_failure(shapes, sizes, iter([trial]), 1, 0)
 
     def _free_elements(self, sizes: Mapping[str, Dim]) -> int:
         infos = {name: info for name, info in self.before.input_infos.items() if info.elements is None}
@@ -77,62 +77,62 @@ class Experiment:
     def _search_at(self, sizes: Mapping[str, Dim]) -> Counterexample | None:
         shapes, free = shapes_for(self.before.input_infos, sizes), self._free_elements(sizes)
         wanted = min(_MOST_TRIALS // 2, math.ceil(_ELEMENTS_TO_TRY / free)) if free else 1
-        sets_sizes = any(UNKNOWN in slot.info.shape for layer in self.before.layers for slot in layer.outputs)
-        candidates = itertools.islice(trials(self.before, shapes, sizes), _MOST_TRIALS)
-        return self._first_failure(shapes, sizes, map(modest, candidates) if sets_sizes else candidates, wanted)
+        candidates = (Trial(each, 1) for each in itertools.islice(trials(self.before, shapes, sizes), _MOST_TRIALS))
+        has_floats = any(info.data_type.is_float for info in self.before.input_infos.values())
+        rounds = min(wanted, _MOST_EXTREME_ROUNDS) if has_floats else 0
+        return self._first_failure(shapes, sizes, candidates, wanted, rounds)
 
     def _first_failure(
         self,
         shapes: Mapping[str, tuple[int, ...]],
         sizes: Mapping[str, Dim],
-        candidates: Iterator[Mapping[str, Array]],
+        candidates: Iterator[Trial],
         wanted: int,
+        extreme_rounds: int,
     ) -> Counterexample | None:
         network = specialized(self.before, sizes, shapes)
+        sets_sizes = any(UNKNOWN in slot.info.shape for layer in self.before.layers for slot in layer.outputs)
         try:
-            before = on_cpuref(network)
+            judge = Judge(network, self.tolerance, modest if sets_sizes else dict)
         except NetwrightError as error:
             raise Unrunnable(error) from error
-        after, ran, obstacle = None, 0, None
-        for inputs in candidates:
-            try:
-                expected = before.run(inputs)
-            except NetwrightError as error:
-                obstacle = error
-                continue
+        after = None
+        for trial, expected in _runs(judge, candidates, wanted, extreme_rounds):
             try:
                 after = after or on_cpuref(specialized(self.after, sizes, shapes))
-                symptom = self._symptom(before, inputs, expected, after.run(inputs))
+                symptom = judge.symptom(trial, expected, after.run(trial.inputs))
             except UnsupportedError as error:
                 raise Unrunnable(error) from error
             except NetwrightError as error:
                 symptom = f"the new layers fail where the old ones ran: {error}"
             if symptom:
-                return Counterexample(network, inputs, symptom)
-            if (ran := ran + 1) == wanted:
-                break
-        if not ran:
-            raise Unrunnable(obstacle)
-        return None
-
-    def _symptom(
-        self, before: CompiledModel, inputs: Mapping[str, Array], old: Mapping[str, Array], new: Mapping[str, Array]
-    ) -> str | None:
-        infos = before.output_infos
-        if not any(discrepancy(old[name], new[name], info, self.tolerance) for name, info in infos.items()):
-            return None
-        step = max((ROUNDING.get(DataType.of(array.dtype), 0) for array in inputs.values()), default=0) / 8
-        thresholds = thresholds_of(self.before)
-        others = [before.run(nudged(inputs, step, seed, thresholds)) for seed in range(_NUDGES)] if step else []
-        for name, info in infos.items():
-            if found := discrepancy(old[name], new[name], info, self.tolerance, [each[name] for each in others]):
-                return f"{name!r} {found}"
+                return Counterexample(network, trial, symptom)
         return None
 
 
-def on_cpuref(network: INetwork) -> CompiledModel:
-    model: CompiledModel = network.execute_strategy(Executor(["CpuRef"], folds_shapes=False))
-    return model
+def _runs(
+    judge: Judge, candidates: Iterator[Trial], wanted: int, extreme_rounds: int
+) -> Iterator[tuple[Trial, Arrays]]:
+    """Trials that the old layers take, with their results: `wanted` of the candidates, and then the extreme ones."""
+    obstacles: list[NetwrightError] = []
+
+    def taken(series: Iterator[Trial]) -> Iterator[tuple[Trial, Arrays]]:
+        for inputs, size in series:
+            trial = Trial(inputs if size is None else judge.tamed(inputs), size)
+            try:
+                results = judge.model.run(trial.inputs)
+            except NetwrightError as error:
+                obstacles.append(error)
+            else:
+                yield trial, results
+
+    valid = None
+    for valid, results in itertools.islice(taken(candidates), wanted):
+        yield valid, results
+    if valid is None:
+        raise Unrunnable(obstacles[-1])
+    rng, extremes = np.random.default_rng(0), _EXTREMES[: 2 if judge.is_coarse else None] * extreme_rounds
+    yield from taken(Trial(redrawn(judge.model.input_infos, valid.inputs, size, rng), size) for size in extremes)
 
 
 def cut_out(patch: Patch, inside: Collection[Layer], tolerance: float) -> tuple[Experiment, Mapping[str, OutputSlot]]:

@@ -23,7 +23,7 @@ def _rewritten_once(network: INetwork, rule: IRule, layer_name: str) -> INetwork
 def reproduces(found: Counterexample, rule: IRule, layer_name: str) -> bool:
     """Whether the rule also goes wrong when it sees nothing but the counterexample's network."""
     after = _rewritten_once(found.network, rule, layer_name)
-    return bool(after and Experiment(found.network, after, rule.tolerance).check(found.inputs, {}))
+    return bool(after and Experiment(found.network, after, rule.tolerance).check(found.trial, {}))
 
 
 def shrunk(found: Counterexample, rule: IRule, layer_name: str) -> Counterexample:
@@ -37,7 +37,7 @@ def shrunk(found: Counterexample, rule: IRule, layer_name: str) -> Counterexampl
 
 def _smaller(found: Counterexample) -> Iterator[Shapes]:
     """Axes that broadcast together shrink together; failing that, all axes of one size do."""
-    shapes = {name: array.shape for name, array in found.inputs.items()}
+    shapes = {name: array.shape for name, array in found.trial.inputs.items()}
     axes = sorted({(size, axis - len(shape)) for shape in shapes.values() for axis, size in enumerate(shape)})
     for size, axis in reversed([*sorted({(size, 0) for size, _ in axes}), *axes]):
         for new in sorted({1, 2, 3, size // 2} & set(range(1, size))):

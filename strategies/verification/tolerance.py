@@ -1,7 +1,7 @@
 """Telling rounding from error."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,14 +13,38 @@ ROUNDING = {DataType.FLOAT64: 1e-11, DataType.FLOAT32: 1e-5, DataType.FLOAT16: 4
 _SHARE_OFF_BY_ONE_STEP = 0.05
 _NOISE_MARGIN = 4
 _SAMPLE_SIZE = 2000
-_TYPICAL_QUANTILE = 0.4
+_TYPICAL_QUANTILE, _LARGE_QUANTILE = 0.4, 0.95
+# A value that is this many times the typical one stands for a mask or for missing data.
+_OUTLYING = 1e4
+
+
+class Loss(NamedTuple):
+    """What a rewrite may change besides rounding: `share` of each element's size, and `amount`."""
+
+    share: float
+    amount: float
+
+    @staticmethod
+    def of(ordinary: Array, info: TensorInfo, tolerance: float, *, rounds: bool) -> "Loss":
+        """From results on ordinary inputs. With `rounds`, their rounding is allowed as well."""
+        sizes = _sizes(ordinary, info)
+        typical = _typical(sizes)
+        usual = sizes[(sizes > 0) & (sizes <= typical * _OUTLYING)]
+        large = float(np.quantile(usual, _LARGE_QUANTILE)) if usual.size else 0.0
+        return Loss(tolerance, tolerance * large + rounds * ROUNDING.get(info.data_type, 0) * typical)
 
 
 def discrepancy(
-    before: Array, after: Array, info: TensorInfo, tolerance: float = 0.0, nudged: Sequence[Array] = ()
+    before: Array,
+    after: Array,
+    info: TensorInfo,
+    tolerance: float = 0.0,
+    nudged: Sequence[Array] = (),
+    loss: Loss | None = None,
 ) -> str | None:
-    """How `after` differs from `before` beyond rounding and the rule's `tolerance`, or None.
+    """How `after` differs from `before` beyond rounding and a rule's `loss`, or None.
 
+    `tolerance` is for comparing whole networks: a share of the largest value, or of 1 if that is larger.
     `nudged` are further values of `before`, from inputs moved as if by rounding. They show how much it amplifies that.
     """
     if before.shape != after.shape:
@@ -30,7 +54,7 @@ def discrepancy(
     wide: Any = np.float32 if before.dtype.itemsize <= 4 and info.data_type.is_float else np.float64
     old, new = before.astype(wide, copy=False), after.astype(wide, copy=False)
     with np.errstate(all="ignore"):
-        error, allowed = np.abs(old - new), _allowance(old, info, tolerance, nudged)
+        error, allowed = np.abs(old - new), _allowance(old, info, tolerance, nudged, loss)
         suspects = np.flatnonzero(~(error <= allowed) if np.any(allowed) else before != after)
     a, b = before.ravel()[suspects], after.ravel()[suspects]
     wrong = suspects[(a != b) & ((a == a) | (b == b))]  # equal infinities and two NaNs agree
@@ -47,15 +71,24 @@ def discrepancy(
     )
 
 
-def _allowance(old: Array, info: TensorInfo, tolerance: float, nudged: Sequence[Array]) -> Array:
+def _allowance(old: Array, info: TensorInfo, tolerance: float, nudged: Sequence[Array], loss: Loss | None) -> Array:
     sizes = _finite(np.abs(old))
     allowed = ROUNDING.get(info.data_type, 0) * (sizes + _typical(sizes)) + tolerance * max(sizes.max(), 1)
+    if loss:
+        allowed += loss.share * _sizes(old, info) + loss.amount
     if info.data_type is DataType.FLOAT16:
         allowed += np.finfo(np.float16).tiny  # below this it has few digits left, and ordinary data gets there
     if moves := [_finite(np.abs(each.astype(old.dtype) - old)) for each in nudged if each.shape == old.shape]:
         noise = np.max(moves, axis=0)
         allowed += _NOISE_MARGIN * (noise + _typical(noise)) if info.data_type.is_float else noise
-    return np.asarray(np.ceil(allowed) if tolerance and info.data_type.is_integer else allowed)
+    is_lossy = tolerance or (loss and loss.share)
+    return np.asarray(np.ceil(allowed) if is_lossy and info.data_type.is_integer else allowed)
+
+
+def _sizes(values: Array, info: TensorInfo) -> Array:
+    """How far each value is from zero, in steps if it is quantized."""
+    zero = info.quantization.zero_point if info.quantization and info.quantization.axis is None else 0
+    return _finite(np.abs(values.astype(np.float64) - zero))
 
 
 def _typical(sizes: Array) -> float:
@@ -65,4 +98,4 @@ def _typical(sizes: Array) -> float:
 
 
 def _finite(values: Array) -> Array:
-    return values if np.isfinite(values.max()) else np.where(np.isfinite(values), values, 0)
+    return values if np.isfinite(values.max(initial=0)) else np.where(np.isfinite(values), values, 0)

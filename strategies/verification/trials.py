@@ -1,4 +1,4 @@
-"""Generated inputs that tell a wrong rewrite from a right one: negatives, zeros, ties and valid indices."""
+"""Generated inputs that tell a wrong rewrite from a right one: negatives, zeros, ties, extremes and valid indices."""
 
 import enum
 import functools
@@ -66,6 +66,24 @@ def trials(
         yield inputs
 
 
+def redrawn(
+    infos: Mapping[str, TensorInfo], inputs: Mapping[str, Array], size: float, rng: np.random.Generator
+) -> dict[str, Array]:
+    """`inputs` with other floats: standard normal ones for a `size` of 1, and otherwise ones of either sign near it.
+
+    Plain integers stay, since they are known to be valid.
+    """
+    result = dict(inputs)
+    for name, info in infos.items():
+        shape, kind = inputs[name].shape, info.data_type
+        if info.quantization and info.elements is None:
+            result[name] = rng.integers(*kind.integer_range, shape, kind.numpy, endpoint=True)
+        elif kind.is_float and info.elements is None:
+            pool = _pool_near(size)
+            result[name] = np.resize(pool[rng.integers(pool.size // 2) :][: math.prod(shape)], shape).astype(kind.numpy)
+    return result
+
+
 def modest(inputs: Mapping[str, Array]) -> dict[str, Array]:
     """For layers whose sizes depend on data: a short vector may hold scales, whose product must stay small."""
     return {
@@ -128,3 +146,10 @@ def _float_pool(flavour: _Flavour) -> Array:
         _Flavour.POSITIVE: np.abs(mixture) + 0.01,
     }
     return np.asarray(pools.get(flavour, mixture), np.float32)
+
+
+@functools.cache
+def _pool_near(size: float) -> Array:
+    rng = np.random.default_rng(0)
+    near = rng.uniform(0.75, 1.25, _POOL_SIZE) * rng.choice([-size, size], _POOL_SIZE)
+    return np.asarray(rng.standard_normal(_POOL_SIZE) if size == 1 else near, np.float32)

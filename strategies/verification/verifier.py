@@ -20,7 +20,8 @@ from netwright.core.patch import declined, is_stateful
 from netwright.core.region import Region
 from netwright.core.specialization import specialized
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
-from netwright.strategies.verification.experiment import Counterexample, Unrunnable, cut_out, on_cpuref
+from netwright.strategies.verification.experiment import Counterexample, Unrunnable, cut_out
+from netwright.strategies.verification.judging import Trial, on_cpuref
 from netwright.strategies.verification.shrinking import reproduces, shrunk
 
 
@@ -64,7 +65,8 @@ class Verifier:
                 each.layer for each in boundary.values() if each.layer.computes and not is_stateful(each.layer)
             }
             if self._values is not None and patch.target is self._network:
-                found = experiment.check({name: self._value_of(t) for name, t in boundary.items()}, self._sizes)
+                values = {name: self._value_of(tensor) for name, tensor in boundary.items()}
+                found = experiment.check(Trial(values, None), self._sizes)
             else:
                 found = experiment.search()
             if found is None:
@@ -101,4 +103,5 @@ def _error(found: Counterexample, rule: IRule, patch: Patch) -> VerificationErro
         "The rewrite was not applied. Mend the rule or narrow its condition; if it is lossy on purpose, give it a "
         f"`tolerance`. This error's `inputs` show the fault on its `reproducer`:\n{found.network}"
     )
-    return VerificationError(message, rule.name, [layer.path for layer in patch.replaced], found.network, found.inputs)
+    paths = [layer.path for layer in patch.replaced]
+    return VerificationError(message, rule.name, paths, found.network, found.trial.inputs)

@@ -102,9 +102,9 @@ def test_the_users_inputs_decide_when_they_are_given():
 
 
 def test_integers_are_checked_exactly_and_with_negatives():
-    rule = nw.Rule("floors", lambda a, b: a / b, lambda a, b: a // b)
+    rule = nw.Rule("floors", lambda a, b: L.divide(a, b), lambda a, b: a // b)
     with pytest.raises(nw.VerificationError, match="'floors'"):
-        nw.optimize(network_of(lambda x: x / 2, (4,), "int64"), [rule], verify=True)
+        nw.optimize(network_of(lambda x: L.divide(x, 2), (4,), "int64"), [rule], verify=True)
 
 
 def test_a_wrong_fold_of_weights_is_caught_even_on_a_small_channel():
@@ -121,7 +121,7 @@ def test_a_wrong_fold_of_weights_is_caught_even_on_a_small_channel():
 
 
 def test_a_replacement_that_fails_to_run_is_a_wrong_rule():
-    rule = nw.Rule("fragile", lambda x: x * 1, lambda x: x * x / x)
+    rule = nw.Rule("fragile", lambda x: x * 1, lambda x: L.divide(x * x, x))
     with pytest.raises(nw.VerificationError, match=r"new layers fail.*divided by zero"):
         nw.optimize(network_of(lambda x: x * 1, (4,), "int32"), [rule], verify=True)
 
@@ -189,3 +189,65 @@ def test_a_fault_that_ordinary_values_would_hide_is_caught(flaw):
     rule = nw.Rule(flaw, lambda x: pattern(x), lambda x: replacement(x))
     with pytest.raises(nw.VerificationError):
         nw.optimize(network_of(pattern, shape, data_type), [rule], verify=True)
+
+
+def passes(pattern, replacement, shape, data_type="float32", tolerance=0.0):
+    rule = nw.Rule("trial", lambda x: pattern(x), lambda x: replacement(x), tolerance=tolerance)
+    report = nw.Report()
+    try:
+        nw.optimize(network_of(pattern, shape, data_type), [rule], verify=True, report=report)
+    except nw.VerificationError:
+        return False
+    assert (report.counts, report.unchecked) == ({"trial": 1}, [])
+    return True
+
+
+def normalized(epsilon):
+    return lambda x: L.rms_normalization(x, epsilon=epsilon)
+
+
+ONE, FEW, MANY = (1, 1), (1, 10), (50, 1000)
+EXTREME = {
+    "softmax that overflows": (L.softmax, lambda x: L.exp(x) / L.reduce_sum(L.exp(x), -1, keep_dims=True)),
+    "softplus that overflows": (L.soft_relu, lambda x: L.log1p(L.exp(x))),
+    "a clamp beyond ordinary values": (L.relu, lambda x: L.bounded_relu(x, 0, 70)),
+    "ten times the epsilon": (normalized(1e-6), normalized(1e-5)),
+    "ten times a tiny epsilon": (normalized(1e-10), normalized(1e-9)),
+}
+
+
+@pytest.mark.parametrize("shape", [ONE, FEW, MANY])
+@pytest.mark.parametrize("flaw", EXTREME)
+def test_a_fault_at_tiny_values_or_near_100_is_caught(flaw, shape):
+    assert not passes(*EXTREME[flaw], shape)
+
+
+@pytest.mark.parametrize("shape", [ONE, FEW, MANY])
+@pytest.mark.parametrize(
+    ("pattern", "replacement"),
+    [
+        EXTREME["softmax that overflows"][::-1],
+        EXTREME["softplus that overflows"][::-1],
+        (L.tanh, lambda x: 2 * L.sigmoid(2 * x) - 1),
+    ],
+)
+def test_a_right_rule_is_not_blamed_for_the_rounding_or_the_overflow_of_extremes(pattern, replacement, shape):
+    assert passes(pattern, replacement, shape)
+
+
+def test_digits_that_the_old_layers_lose_on_tiny_values_are_not_held_against_a_rule():
+    assert passes(lambda x: (L.exp(x) - 1) / (abs(x) + 1e-4), lambda x: L.expm1(x) / (abs(x) + 1e-4), FEW)
+
+
+def test_even_a_lossy_rule_keeps_finite_results_finite():
+    assert not passes(*EXTREME["softplus that overflows"], FEW, tolerance=0.5)
+
+
+@pytest.mark.parametrize("shape", [ONE, FEW, MANY])
+@pytest.mark.parametrize("unit", [1, 1e-4])
+def test_a_tolerance_means_the_same_for_any_shape_and_any_unit(shape, unit):
+    def replaced_by(function):
+        return passes(lambda x: L.gelu(x) * unit, lambda x: function(x) * unit, shape, tolerance=0.021)
+
+    assert replaced_by(lambda x: x * L.sigmoid(1.702 * x))  # off by 0.0203 at most
+    assert not replaced_by(L.relu)  # off by 0.17
