@@ -5,8 +5,9 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
+from support.cpu import network_of, values
 from support.networks import normal, start
-from support.opencl import check_on_device
+from support.opencl import Recording, check_on_device
 
 both_shapes = pytest.mark.parametrize("gpu_like", [False, True], ids=["native", "gpu_like"])
 
@@ -111,3 +112,16 @@ def test_an_empty_image_gives_the_bias_where_it_is_padded():
         L.convolution2d(x, weights(5, 1, 1, 4), padding="same"),
     ]
     check_on_device(finish(network, results), {"x": normal(1, 0, 3, 4)})
+
+
+def test_a_pixel_that_is_not_finite_or_is_huge_reaches_only_the_windows_that_hold_it():
+    image, weights = values(4, 12, 12, 16), values(16, 3, 3, 16)
+    image[1:] = image[0]
+    image[1:, 5, 6, 3] = np.nan, -np.inf, 1e20
+    is_outside = np.ones((12, 12), bool)
+    is_outside[4:7, 5:8] = False
+    network, feeds = network_of(lambda x: L.convolution2d(x, weights, padding=1), [image])
+    for gpu_like in (False, True):
+        clean, *others = network.execute_strategy(Recording(["GpuAcc"], gpu_like)).run(feeds)["y0"]
+        for result in others:
+            np.testing.assert_array_equal(result[is_outside], clean[is_outside])
