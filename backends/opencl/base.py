@@ -4,7 +4,7 @@ import threading
 import weakref
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import attrs
 import numpy as np
@@ -15,6 +15,7 @@ from netwright.backends.linking import linked
 from netwright.backends.lowering import lower
 from netwright.backends.opencl.commands import ClCopyWorkload, Launch, QueuedWorkload, Region, compile_launches
 from netwright.backends.opencl.device import Tuning, chosen_device, name_of, usable_devices
+from netwright.backends.opencl.errors import driver_error
 from netwright.backends.opencl.handles import ClTensorHandle, GpuFsaTensorHandle, IClTensorHandle
 from netwright.backends.opencl.language import Kernel
 from netwright.backends.opencl.memory import ClMemory, Packing, Uploaded
@@ -64,8 +65,8 @@ class ClWorkloadFactory(IWorkloadFactory):
         self.device, self.devices = device.name, [name_of(each) for each in usable_devices()]
         self.memory = ClMemory(device, self._handle_class, self.options.import_memory)
         self.tuning = tuning or device.tuning
-        # In order, and weak, since a run context that fails halfway never links its launches.
-        self._uncompiled: weakref.WeakKeyDictionary[Launch, None] = weakref.WeakKeyDictionary()
+        # In order, and weak, since a run context that fails halfway never links its workloads.
+        self._uncompiled: weakref.WeakKeyDictionary[ClWorkload[Any], None] = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
 
     def refusal(self, layer: Layer) -> str | None:
@@ -85,18 +86,16 @@ class ClWorkloadFactory(IWorkloadFactory):
     def create_copy(self, data: QueueDescriptor) -> IWorkload:
         return ClCopyWorkload(data)
 
-    def launch(self, kernel: Kernel) -> Launch:
-        """It is compiled at the next `link`, in one program with the others."""
-        launch = Launch(kernel, self.memory.device)
+    def compile_later(self, workload: "ClWorkload[Any]") -> None:
+        """At the next `link`, in one program with the others."""
         with self._lock:
-            self._uncompiled[launch] = None
-        return launch
+            self._uncompiled[workload] = None
 
     def link(self, workloads: Sequence[IWorkload]) -> Sequence[IWorkload]:
         with self._lock:
             waiting = list(self._uncompiled)
             self._uncompiled.clear()
-            compile_launches(waiting)
+            _compile(waiting)
         return linked(workloads, QueuedWorkload, Region)  # type: ignore[type-abstract]
 
 
@@ -118,7 +117,10 @@ class Epilogue:
 
 
 class ClWorkload(QueuedWorkload, BaseWorkload[QueueDescriptorWithParameters[D]], Generic[D]):
-    """Write `kernels`, which run in order. It is not asked if every output is empty."""
+    """Write `kernels`, which run in order. It is not asked if every output is empty.
+
+    It is asked again, with a smaller `tuning.group_size`, if the driver wants smaller groups for a kernel.
+    """
 
     takes_epilogue: ClassVar[bool] = False
     """Whether every element of its one output is stored through `destination`, so that GpuFsa may fuse into it."""
@@ -131,8 +133,8 @@ class ClWorkload(QueuedWorkload, BaseWorkload[QueueDescriptorWithParameters[D]],
         self.parameters, self.tuning = data.parameters, factory.tuning
         self._memory, self.device, self._epilogue = factory.memory, factory.memory.device, epilogue or Epilogue()
         self._constants: list[Uploaded] = []
-        kernels = self.kernels() if any(handle.info.size for handle in data.outputs) else ()
-        self.launches = [factory.launch(kernel) for kernel in kernels]
+        self._write_launches()
+        factory.compile_later(self)
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
@@ -141,9 +143,34 @@ class ClWorkload(QueuedWorkload, BaseWorkload[QueueDescriptorWithParameters[D]],
     @abstractmethod
     def kernels(self) -> Iterable[Kernel]: ...
 
+    def all_kernels(self) -> Iterable[Kernel]:
+        return self.kernels() if any(handle.info.size for handle in self.data.outputs) else ()
+
+    def fit_groups(self) -> bool:
+        """Write the kernels again if one, now compiled, cannot have so large a group. Returns whether it did."""
+        limit = min((each.group_limit for each in self.launches if each.group_limit), default=self.tuning.group_size)
+        if limit >= self.tuning.group_size:
+            self._is_ready = True
+            return False
+        self.tuning = attrs.evolve(self.tuning, group_size=limit)
+        self._write_launches()
+        return True
+
+    def _write_launches(self) -> None:
+        stale = len(self._constants)  # held until the new kernels have taken those that they share
+        self.launches = [Launch(kernel, self.device) for kernel in self.all_kernels()]
+        self._is_ready = False
+        del self._constants[:stale]
+
     def enqueue(self, transfers: list[cl.Event]) -> None:
-        for launch in self.launches:
-            launch.enqueue()
+        if not self._is_ready:  # it was never linked
+            _compile([self])
+        try:
+            for launch in self.launches:
+                launch.enqueue()
+        except cl.Error as error:
+            action = f"launch the {self.parameters.type_name} that gives {self.data.outputs[0].info}"
+            raise driver_error(self.device.name, action, error) from error
 
     def input(self, index: int) -> View:
         return self._view(self.data.inputs[index])
@@ -180,3 +207,9 @@ class ClWorkload(QueuedWorkload, BaseWorkload[QueueDescriptorWithParameters[D]],
         require(isinstance(handle, IClTensorHandle), "an OpenCL workload needs handles from its factory's `memory`")
         assert isinstance(handle, IClTensorHandle)
         return View.of(handle)
+
+
+def _compile(workloads: Sequence[ClWorkload[Any]]) -> None:
+    while workloads:
+        compile_launches([launch for workload in workloads for launch in workload.launches])
+        workloads = [workload for workload in workloads if workload.fit_groups()]

@@ -1,23 +1,28 @@
 """What goes into a device's queue, and the region that waits once for all of it."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyopencl as cl
 
 from netwright.backends.opencl.device import Device
+from netwright.backends.opencl.errors import asking, driver_error
 from netwright.backends.opencl.handles import ClImportTensorHandle, IClTensorHandle, raw_bytes
 from netwright.backends.opencl.language import Kernel
-from netwright.core import BaseWorkload, IWorkload, QueueDescriptor
+from netwright.core import BaseWorkload, ExecutionError, IWorkload, QueueDescriptor
 
 
 class Launch:
-    """A kernel with its arguments. It is compiled by `compile_launches`, or else when it is first enqueued."""
+    """A kernel with its arguments. It has to go through `compile_launches` before it is enqueued."""
 
     def __init__(self, kernel: Kernel, device: Device) -> None:
         self.source, self.device = kernel.source, device
         self.compiled: cl.Kernel | None = None
+        self.group_limit: int | None = None
+        """The most work-items that the compiled kernel takes in a group, if that is fewer than it was written for."""
         self._arguments, self._sizes = kernel.arguments, (kernel.global_size, kernel.group)
         handles = [(index, each) for index, each in enumerate(kernel.arguments) if isinstance(each, IClTensorHandle)]
         self._rebound = [(index, handle) for index, handle in handles if handle.is_rebound]
@@ -28,11 +33,10 @@ class Launch:
                 compiled.set_arg(index, argument)
             elif not argument.is_rebound:
                 compiled.set_arg(index, argument.buffer)
-        self.compiled = compiled
+        limit = self.device.largest_group(compiled)
+        self.compiled, self.group_limit = compiled, limit if limit < math.prod(self._sizes[1]) else None
 
     def enqueue(self) -> None:
-        if self.compiled is None:
-            compile_launches([self])
         assert self.compiled is not None
         for index, handle in self._rebound:
             self.compiled.set_arg(index, handle.buffer)
@@ -41,9 +45,10 @@ class Launch:
 
 def compile_launches(launches: Sequence[Launch]) -> None:
     if waiting := [launch for launch in launches if launch.compiled is None]:
-        kernels = waiting[0].device.programs.kernels(launch.source for launch in waiting)
-        for launch, kernel in zip(waiting, kernels, strict=True):
-            launch.bind(kernel)
+        device = waiting[0].device
+        for launch, kernel in zip(waiting, device.programs.kernels(each.source for each in waiting), strict=True):
+            with asking(device.name, f"prepare the kernel {launch.source.name}"):
+                launch.bind(kernel)
 
 
 class QueuedWorkload(IWorkload):
@@ -63,7 +68,8 @@ class QueuedWorkload(IWorkload):
             self.enqueue(transfers)
             self.device.wait()
         except BaseException:  # the queue may hold the caller's arrays, and Ctrl-C may have cut the wait short
-            self.device.wait()
+            with suppress(ExecutionError):  # the first failure is the cause
+                self.device.wait()
             raise
         if self.check:
             self.check.execute()
@@ -77,7 +83,13 @@ class Region(QueuedWorkload):
 
     def enqueue(self, transfers: list[cl.Event]) -> None:
         for member in self.members:
-            member.enqueue(transfers)
+            try:
+                member.enqueue(transfers)
+            except ExecutionError as error:
+                if member is self.members[0]:
+                    raise
+                # A region's errors are reported at its first layer.
+                raise ExecutionError(f"here or at a later layer, {error}") from error
 
 
 class ClCopyWorkload(QueuedWorkload, BaseWorkload[QueueDescriptor]):
@@ -92,6 +104,13 @@ class ClCopyWorkload(QueuedWorkload, BaseWorkload[QueueDescriptor]):
         self._host, self._on_device, self.device = host, on_device, on_device.device
 
     def enqueue(self, transfers: list[cl.Event]) -> None:
+        try:
+            self._copy(transfers)
+        except cl.Error as error:
+            action = f"copy {self._on_device.info} {'from' if self._is_upload else 'to'} the host"
+            raise driver_error(self.device.name, action, error) from error
+
+    def _copy(self, transfers: list[cl.Event]) -> None:
         handle, array, queue = self._on_device, self._host.map(), self.device.queue
         if not array.size:
             return

@@ -5,6 +5,7 @@ import threading
 import attrs
 import pyopencl as cl
 
+from netwright.backends.opencl.errors import asking
 from netwright.backends.opencl.programs import Programs
 from netwright.core import BackendUnavailableError, NotFoundError
 from netwright.core.errors import bulleted
@@ -22,15 +23,24 @@ class Tuning:
     group_size: int
     """The most work-items in a group."""
     local_bytes: int
-    """The local memory of a group. It is 0 where that is ordinary memory, so that staging in it gains nothing."""
+    """The local memory of a group."""
+    is_cpu: bool
+    """A CPU runs a group's work-items in turn, so they gain nothing by sharing a job."""
+    stages: bool
+    """Whether local memory is faster than the cache, so that it pays to copy data there. On Mali it is not."""
+    rounds_correctly: bool
+    """In division and square roots, which OpenCL otherwise lets be a few steps off."""
 
     @staticmethod
     def of(device: cl.Device) -> "Tuning":
-        is_cpu, is_dedicated = device.type & cl.device_type.CPU, device.local_mem_type == cl.device_local_mem_type.LOCAL
+        is_cpu = bool(device.type & cl.device_type.CPU)
         return Tuning(
             lanes=max(4, device.preferred_vector_width_float) if is_cpu else 4,
             group_size=min(256, device.max_work_group_size, device.max_work_item_sizes[0]),
-            local_bytes=device.local_mem_size if is_dedicated and not is_cpu else 0,
+            local_bytes=device.local_mem_size,
+            is_cpu=is_cpu,
+            stages=not is_cpu and device.local_mem_type == cl.device_local_mem_type.LOCAL,
+            rounds_correctly=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         )
 
 
@@ -41,14 +51,20 @@ class Device:
         self.name = name_of(device)
         self.context = cl.Context([device])
         self.queue = cl.CommandQueue(self.context)
-        self.programs = Programs(self.context, self.name)
         self.tuning = Tuning.of(device)
+        self.programs = Programs(self.context, self.name, self.tuning.rounds_correctly)
         self.alignment: int = device.mem_base_addr_align // 8  # reported in bits
         self.shares_host_memory = bool(device.host_unified_memory)
         self.largest_buffer: int = device.max_mem_alloc_size
+        self._device = device
+
+    def largest_group(self, kernel: cl.Kernel) -> int:
+        """It may be less than the device's own limit, as when the kernel needs many registers."""
+        return int(kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device))
 
     def wait(self) -> None:
-        self.queue.finish()
+        with asking(self.name, "finish the layers in its queue"):
+            self.queue.finish()
 
 
 def name_of(device: cl.Device) -> str:
@@ -59,15 +75,24 @@ def usable_devices() -> list[cl.Device]:
     """GPUs first, and otherwise in the drivers' order."""
     remedy = "install your GPU's OpenCL driver, or `pyopencl[pocl]` to run on the CPU"
     try:
-        found = [device for platform in cl.get_platforms() for device in platform.get_devices()]
+        platforms = cl.get_platforms()
     except cl.Error as error:
         raise BackendUnavailableError(f"no OpenCL driver answers ({error}); {remedy}") from error
-    # The version reads "OpenCL C 1.2 ...".
-    usable = [each for each in found if each.available and each.compiler_available]
-    usable = [each for each in usable if not each.opencl_c_version.startswith(("OpenCL C 1.0", "OpenCL C 1.1"))]
+    usable: list[cl.Device] = []
+    cause = "no device compiles OpenCL C 1.2"
+    for platform in platforms:
+        try:
+            usable += filter(_is_usable, platform.get_devices())
+        except cl.Error as error:  # a broken driver must not hide the others
+            cause = f"an OpenCL driver cannot list its devices ({error})"
     if not usable:
-        raise BackendUnavailableError(f"no device compiles OpenCL C 1.2; {remedy}")
+        raise BackendUnavailableError(f"{cause}; {remedy}")
     return sorted(usable, key=lambda device: not device.type & cl.device_type.GPU)
+
+
+def _is_usable(device: cl.Device) -> bool:
+    too_old = "OpenCL C 1.0", "OpenCL C 1.1"
+    return bool(device.available and device.compiler_available) and not device.opencl_c_version.startswith(too_old)
 
 
 def chosen_device(choice: int | str | None) -> Device:
@@ -85,6 +110,6 @@ def chosen_device(choice: int | str | None) -> Device:
                 _devices[matches[0]] = Device(matches[0])
             except cl.Error as error:
                 raise BackendUnavailableError(
-                    f"{name_of(matches[0])} cannot start ({error}); choose another"
+                    f"{name_of(matches[0])} cannot start ({error}); update its driver, or choose another device"
                 ) from error
         return _devices[matches[0]]

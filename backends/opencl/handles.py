@@ -15,7 +15,8 @@ import numpy as np
 import pyopencl as cl
 
 from netwright.backends.opencl.device import Device
-from netwright.core import Array, IAclTensorHandle, IImportHandle, MemoryGroup, TensorInfo, require
+from netwright.backends.opencl.errors import SHORTAGE_REMEDY, asking
+from netwright.core import Array, ExecutionError, IAclTensorHandle, IImportHandle, MemoryGroup, TensorInfo, require
 
 
 def raw_bytes(array: Array) -> Array:
@@ -25,11 +26,12 @@ def raw_bytes(array: Array) -> Array:
 
 def new_buffer(device: Device, size: int) -> cl.Buffer:
     if size > device.largest_buffer:
-        raise MemoryError(f"{device.name} allocates at most {device.largest_buffer:,} bytes at once")
-    try:
+        raise ExecutionError(
+            f"{device.name} cannot allocate {size:,} bytes, since its largest buffer has {device.largest_buffer:,}; "
+            f"{SHORTAGE_REMEDY}"
+        )
+    with asking(device.name, f"allocate {size:,} bytes"):
         return cl.Buffer(device.context, cl.mem_flags.READ_WRITE, max(size, 1))  # no buffer may be empty
-    except cl.Error as error:
-        raise MemoryError(f"{device.name}: {error}") from error
 
 
 @attrs.frozen(eq=False)
@@ -76,13 +78,15 @@ class IClTensorHandle(IAclTensorHandle):
         span = dtype.itemsize + sum((size - 1) * step for size, step in zip(self.shape, self.strides, strict=True))
         flags = cl.map_flags.READ | cl.map_flags.WRITE
         map_buffer: Any = cl.enqueue_map_buffer  # its stub leaves out the event that it returns
-        mapped, _ = map_buffer(self.device.queue, self.buffer, flags, self.offset, (span,), np.uint8)
+        with asking(self.device.name, f"map {self.info} for the host"):
+            mapped, _ = map_buffer(self.device.queue, self.buffer, flags, self.offset, (span,), np.uint8)
         self._mappings.append(mapped.base)
         return np.ndarray(self.shape, dtype, mapped, 0, self.strides)
 
     def unmap(self) -> None:
         if self._mappings:
-            self._mappings.pop().release(self.device.queue)
+            with asking(self.device.name, f"unmap {self.info}"):
+                self._mappings.pop().release(self.device.queue)
 
 
 class _Pooled(IClTensorHandle):

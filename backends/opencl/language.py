@@ -143,7 +143,7 @@ class Tensor:
     def __init__(self, kernel: Kernel, view: View, as_bits: bool, qualifier: str) -> None:
         self._kernel, self.view, self.shape = kernel, view, view.shape
         self._is_half = view.data_type is DataType.FLOAT16 and not as_bits
-        self._uses_built_ins = self._is_half or kernel.tuning.local_bytes > 0  # only CPUs need `_vector_at`
+        self._uses_built_ins = self._is_half or not kernel.tuning.is_cpu  # only CPUs need `_vector_at`
         names = _SIGNED if view.data_type.numpy.kind == "i" and not as_bits else _BITS
         self.scalar = "float" if view.data_type.is_float and not as_bits else names[view.data_type.numpy.itemsize]
         """The C type of what `load` gives and `store` takes."""

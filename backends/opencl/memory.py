@@ -9,6 +9,7 @@ import numpy as np
 import pyopencl as cl
 
 from netwright.backends.opencl.device import Device
+from netwright.backends.opencl.errors import asking
 from netwright.backends.opencl.handles import (
     ClImportTensorHandle,
     ClMemoryGroup,
@@ -64,6 +65,7 @@ class ClMemory(IMemory):
                 values = np.asarray(packing(constant), order="C")
                 entry = Uploaded(self.unpooled(TensorInfo(values.shape, values.dtype)), constant)
                 if values.size:
-                    cl.enqueue_copy(self.device.queue, entry.handle.buffer, raw_bytes(values))
+                    with asking(self.device.name, f"take a constant of {values.nbytes:,} bytes"):
+                        cl.enqueue_copy(self.device.queue, entry.handle.buffer, raw_bytes(values))
                 self._constants[key] = entry  # only now, or a copy that failed would be shared
             return entry

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import pyopencl as cl
 
-from netwright.core import ExecutionError
+from netwright.backends.opencl.errors import asking
 
 _MOST_PROGRAMS = 32  # beyond those that models use
 _OPTIONS = ["-cl-std=CL1.2", "-w"]
@@ -26,8 +26,9 @@ class Source:
 
 
 class Programs:
-    def __init__(self, context: cl.Context, device_name: str) -> None:
+    def __init__(self, context: cl.Context, device_name: str, rounds_correctly: bool) -> None:
         self._context, self._device_name = context, device_name
+        self._options = _OPTIONS + ["-cl-fp32-correctly-rounded-divide-sqrt"] * rounds_correctly
         self._programs: weakref.WeakValueDictionary[str, cl.Program] = weakref.WeakValueDictionary()
         self._latest: list[cl.Program] = []
         self._lock = threading.Lock()
@@ -35,7 +36,7 @@ class Programs:
     def kernels(self, sources: Iterable[Source]) -> list[cl.Kernel]:
         """A new kernel object for each. Those not yet known become one program, since each build has a fixed cost."""
         sources = list(sources)
-        with self._lock:
+        with self._lock, asking(self._device_name, "compile the kernels"):
             programs = {each.name: known for each in sources if (known := self._programs.get(each.name)) is not None}
             if missing := {source.name: source.text for source in sources if source.name not in programs}:
                 programs.update(dict.fromkeys(missing, self._built("\n".join(missing.values()))))
@@ -47,11 +48,6 @@ class Programs:
             return [cl.Kernel(programs[source.name], source.name) for source in sources]
 
     def _built(self, text: str) -> cl.Program:
-        try:
-            program = cl.Program(self._context, text)
-            program.build(_OPTIONS)
-            return program
-        except cl.Error as error:
-            raise ExecutionError(
-                f"{self._device_name} cannot compile the kernels; choose another device or backend: {error}"
-            ) from error
+        program = cl.Program(self._context, text)
+        program.build(self._options)
+        return program

@@ -31,10 +31,11 @@ class ClValue:
         return self.emit("{0} * {1}", other)
 
     def __truediv__(self, other: ClValue | float, /) -> ClValue:
-        return self.emit("{0} / {1}", other)
+        quotient = self.emit("{0} / {1}", other)
+        return quotient._refined("fma(-{0}, {2}, {1}) / {2}", self, other)
 
     def __rtruediv__(self, other: float, /) -> ClValue:
-        return self.emit("{1} / {0}", other)
+        return self.filled(other) / self
 
     def __neg__(self) -> ClValue:
         return self.emit("-{0}")
@@ -58,7 +59,7 @@ class ClValue:
         return self.emit("rint({0})")
 
     def sqrt(self) -> ClValue:
-        return self.emit("sqrt({0})")
+        return self.emit("sqrt({0})")._refined("fma(-{0}, {0}, {1}) / ({0} + {0})", self)
 
     def log(self) -> ClValue:
         return self.emit("log({0})")
@@ -80,6 +81,12 @@ class ClValue:
 
     def if_above(self, limit: float, then: ClValue | float, otherwise: ClValue | float, /) -> ClValue:
         return self.emit("{0} > {1} ? {2} : {3}", limit, then, otherwise)
+
+    def _refined(self, correction: str, *others: ClValue | float) -> ClValue:
+        """A Newton step where the device rounds loosely, so that what is exact stays so, as `floor(x / x)` needs."""
+        if self.kernel.tuning.rounds_correctly:
+            return self
+        return self.emit("isnormal({1}) ? {0} + {1} : {0}", self.emit(correction, *others))
 
     def _extreme(self, loses: str, other: ClValue | float) -> ClValue:
         """OpenCL's `fmax` and `fmin` would drop a NaN."""

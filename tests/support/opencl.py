@@ -1,10 +1,13 @@
 """Running networks on the OpenCL backends, with the device's own tuning or with a GPU's."""
 
+import attrs
+
 import netwright as nw
 from netwright.testing import assert_same_results
 from support.skipping import skip_unless_in_ci
 
 BACKENDS = ["GpuAcc", "GpuFsa"]
+GPU_LIKE = {"lanes": 4, "group_size": 256, "local_bytes": 32768, "is_cpu": False, "stages": True}
 
 
 class Recording(nw.Executor):
@@ -20,7 +23,7 @@ class Recording(nw.Executor):
         except nw.BackendUnavailableError as error:
             skip_unless_in_ci(error)
         if self.gpu_like and backend in BACKENDS:
-            factory.tuning = type(factory.tuning)(lanes=4, group_size=256, local_bytes=32768)
+            factory.tuning = attrs.evolve(factory.tuning, **GPU_LIKE)
         return factory
 
     def create_workload(self, factory, layer, data):

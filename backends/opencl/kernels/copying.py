@@ -20,7 +20,7 @@ def copies(target: View | Destination, source: View, tuning: Tuning) -> Iterator
     shape = fewest_axes(output, source, *destination.operands) if output.shape == source.shape else (output.size,)
     source, destination = source.reshaped(shape), destination.reshaped(shape)
     dense = next((axis for axis, runs in enumerate(source.axes[:-1]) if runs[-1][1] == 1), None)
-    if dense is None or not (side := _tile_side(min(shape[dense], shape[-1]), source, tuning)):
+    if dense is None or not tuning.stages or not (side := _tile_side(min(shape[dense], shape[-1]), source, tuning)):
         yield streamed("copy", source, destination, tuning)
     else:
         order = [*(axis for axis in range(len(shape) - 1) if axis != dense), dense, len(shape) - 1]

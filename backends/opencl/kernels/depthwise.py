@@ -25,7 +25,7 @@ def depthwise(shape: Convolution, operands: Operands, destination: Destination, 
     weights = kernel.reads(operands.weights.reshaped((channels, *shape.taps)).transposed((1, 2, 0)))
     bias, result = operands.bias and kernel.reads(operands.bias), Result(kernel, destination)
 
-    is_gpu, width = bool(tuning.local_bytes), kernel.width(channels)
+    is_gpu, width = not tuning.is_cpu, kernel.width(channels)
     strips = -(-across.count // (4 if is_gpu else 8))
     pixels, kind = -(-across.count // strips), vector_type(width)
     unrolled = across.taps if across.taps <= _MOST_UNROLLED_TAPS else 1

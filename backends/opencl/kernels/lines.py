@@ -67,8 +67,8 @@ class Step:
 class Lines:
     """The lines of `input` along `axes`, shared out among a kernel's work-items.
 
-    A vector runs along a line if the innermost axis is reduced, and otherwise across neighbouring lines. Where there is
-    local memory, a team of work-items shares a long line. Call `fold` outside any block, since it may hold barriers.
+    A vector runs along a line if the innermost axis is reduced, and otherwise across neighbouring lines. On a GPU,
+    a team of work-items shares a long line. Call `fold` outside any block, since it may hold barriers.
     """
 
     def __init__(self, kernel: Kernel, input: View, axes: Collection[int]) -> None:
@@ -142,8 +142,10 @@ class Lines:
             yield self._indices(0)
 
     def _share_out(self, outer: int, columns: int) -> None:
-        kernel, items = self.kernel, outer * columns
-        room = _power_of_two_below(min(kernel.tuning.group_size, kernel.tuning.local_bytes // (4 * self.count)))
+        kernel, tuning, items = self.kernel, self.kernel.tuning, outer * columns
+        room = (
+            1 if tuning.is_cpu else _power_of_two_below(min(tuning.group_size, tuning.local_bytes // (4 * self.count)))
+        )
         if self._is_along:
             team = min(room, _power_of_two_below(self._steps // 2))
         else:

@@ -70,7 +70,7 @@ class Tile:
     def of(product: Product, tuning: Tuning) -> "Tile":
         width = min(tuning.lanes, _power_of_two_above(product.columns))
         vectors = -(-product.columns // width)
-        if tuning.local_bytes and product.depth:
+        if tuning.stages and product.depth:
             affordable = product.batches * product.rows * vectors // _ENOUGH_ITEMS
             rows = min(_STAGED_ROWS, _power_of_two_above(max(2, affordable)), product.rows)
             across = min(_STAGED_ACROSS, _power_of_two_above(vectors), tuning.group_size)
@@ -158,7 +158,7 @@ class _Sums:
 
     def store(self, batch: str, top: str, start: str, store: Store) -> None:
         kernel, tile, product = self._kernel, self.tile, self._product
-        with each_row(kernel, self.kind, self._names, unroll=tile.is_staged) as (step, values):
+        with each_row(kernel, self.kind, self._names, unroll=not kernel.tuning.is_cpu) as (step, values):
             row = kernel.let("int", f"{top} + {step}", "row")
             for vector, value in enumerate(values):
                 column = kernel.let("int", f"{start} + {vector * tile.width}", "column")
@@ -248,7 +248,9 @@ def _staged(kernel: Kernel, product: Product, sums: _Sums, left: Left, right: Ri
 
 
 def _spread(kernel: Kernel, *counts: int) -> list[str]:
-    """`Kernel.grid` for work-items that each do much, in groups small enough to keep every core busy."""
+    """`Kernel.grid` for work-items that each do much, in groups small enough to keep every core of a CPU busy."""
+    if not kernel.tuning.is_cpu:
+        return kernel.grid(*counts)
     return kernel.grid(*counts, most_items=_power_of_two_above(-(-math.prod(counts) // 64)))
 
 

@@ -60,8 +60,8 @@ class ClConvolutionWorkload(ClWorkload[L.WindowDescriptor]):
         return Convolution(batch, sweeps, groups, depth, outputs // groups)
 
     def _zeros(self, shape: Convolution, input: View) -> View | None:
-        """Without local memory, this keeps the test for padding out of the innermost loop."""
+        """Without staging, this keeps the test for padding out of the innermost loop."""
         is_plain = input.data_type is DataType.FLOAT32 and input.axes[-1] == ((input.shape[-1], 1),)
-        if is_plain and not self.tuning.local_bytes and any(sweep.overhangs for sweep in shape.sweeps):
+        if is_plain and not self.tuning.stages and any(sweep.overhangs for sweep in shape.sweeps):
             return self.uploaded(np.zeros(shape.depth, np.float32))
         return None

@@ -1,5 +1,6 @@
 """Gather, GatherNd and GatherElements."""
 
+import functools
 import math
 from abc import abstractmethod
 from collections.abc import Iterable
@@ -8,10 +9,11 @@ import numpy as np
 import pyopencl as cl
 
 from netwright import layers as L
-from netwright.backends.opencl.base import ClWorkloadFactory, D, cl_workload
+from netwright.backends.opencl.base import D, cl_workload
 from netwright.backends.opencl.commands import ClCopyWorkload
 from netwright.backends.opencl.kernels.gathering import extremes, gather, gather_elements
 from netwright.backends.opencl.language import Kernel
+from netwright.backends.opencl.views import View
 from netwright.backends.opencl.workloads.movement import ClAnyTypeWorkload
 from netwright.backends.reference.gathering import checked
 from netwright.core import (
@@ -43,22 +45,25 @@ class ClIndexingWorkload(ClAnyTypeWorkload[D]):
 
     def __init__(self, data: QueueDescriptorWithParameters[D], factory: IWorkloadFactory | None) -> None:
         super().__init__(data, factory)
-        assert isinstance(factory, ClWorkloadFactory)
         self._download: ClCopyWorkload | None = None
         indices, shape, axes = self.input(1), self._shape, self.axes
         if not indices.size:  # others are checked even if the output is empty
             return
-        count = indices.size // len(axes)
         if (constant := self.constant(1)) is not None:
-            rows = constant.reshape(count, -1)
+            rows = constant.reshape(-1, len(axes))
             found = np.stack([rows.min(0), rows.max(0)])
         else:
-            on_device = self.scratch((2, min(_MOST_SHARES, -(-count // _SHARE_SIZE)), len(axes)), indices.data_type)
-            self.launches.append(factory.launch(extremes(indices.reshaped((count, len(axes))), on_device, self.tuning)))
+            on_device = self._extremes
             found = np.zeros(on_device.shape, indices.data_type.numpy)
             on_host = TensorHandle(on_device.handle.info, found)
             self._download = ClCopyWorkload(QueueDescriptor([on_device.handle], [on_host]))
         self.check = IndexCheck(data, found, shape, axes)
+
+    @functools.cached_property
+    def _extremes(self) -> View:
+        indices, columns = self.input(1), len(self.axes)
+        shares = min(_MOST_SHARES, -(-indices.size // (columns * _SHARE_SIZE)))
+        return self.scratch((2, shares, columns), indices.data_type)
 
     @property
     def _shape(self) -> tuple[int, ...]:
@@ -74,6 +79,12 @@ class ClIndexingWorkload(ClAnyTypeWorkload[D]):
 
     def kernels(self) -> Iterable[Kernel]:
         return [self.kernel()] if all(self._shape) else []  # no index is in range of an empty axis
+
+    def all_kernels(self) -> Iterable[Kernel]:
+        yield from super().all_kernels()
+        if self.constant(1) is None and (indices := self.input(1)).size:
+            columns = len(self.axes)
+            yield extremes(indices.reshaped((indices.size // columns, columns)), self._extremes, self.tuning)
 
     def enqueue(self, transfers: list[cl.Event]) -> None:
         super().enqueue(transfers)
