@@ -86,6 +86,11 @@ class SamplingDescriptor(RequantizingDescriptor):
         require(crops == (self.roi is not None), "`roi` and the coordinates 'tf_crop_and_resize' go together")
         require(not self.antialias or self.method is not ResizeMethod.NEAREST, "'nearest' cannot antialias")
 
+    @property
+    def tie_tolerance(self) -> float:
+        """A coordinate this close to a half is rounded as the half is."""
+        return _ONNX_TIE_TOLERANCE if self.divide_by_scale else 0
+
     def sample_axis(self, index: int, old: int, new: int, scale: float | None) -> AxisSamples:
         """The samples of the `index`th resized axis. `scale` is None when it is simply new / old."""
         if not new:
@@ -141,7 +146,7 @@ class SamplingDescriptor(RequantizingDescriptor):
                 return np.asarray(start * f32(old - 1) + positions * (end - start) * f32(old - 1) / f32(new - 1))
 
     def _nearest(self, sources: Array) -> Array:
-        half = 0.5 + (_ONNX_TIE_TOLERANCE if self.divide_by_scale else 0)
+        half = 0.5 + self.tie_tolerance
         shift = {NearestRounding.HALF_UP: half, NearestRounding.HALF_DOWN: -half}.get(self.nearest_rounding, 0)
         downwards = self.nearest_rounding in (NearestRounding.FLOOR, NearestRounding.HALF_UP)
         return np.asarray((np.floor if downwards else np.ceil)(sources + shift))

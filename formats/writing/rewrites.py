@@ -45,6 +45,13 @@ PATCHES: WeakValueDictionary[INetwork, Patch] = WeakValueDictionary()
 """The patch that each rewrite builds in, through which it can tap more than the layer's inputs."""
 
 
+def behind_taps(tensor: OutputSlot) -> OutputSlot:
+    """The tensor that a rewrite's input stands for, to see what computes it."""
+    while (patch := PATCHES.get(tensor.network)) and (source := patch.sources.get(tensor)):
+        tensor = source
+    return tensor
+
+
 def rewritten(layer: Layer, rewrite: Rewrite) -> Patch | None:
     patch = Patch(layer)
     PATCHES[patch.network] = patch

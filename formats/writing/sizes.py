@@ -50,6 +50,10 @@ def size_vector(network: INetwork, sizes: Iterable[Size]) -> OutputSlot:
     return L.concat(parts, 0) if len(parts) > 1 else parts[0]
 
 
+def size_scalar(network: INetwork, size: Size) -> OutputSlot:
+    return reshaped(size_vector(network, [size]), [])
+
+
 def are_fixed(sizes: Iterable[Size]) -> bool:
     return all(isinstance(size, int) for size in sizes)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.backends.reference.evaluation import constant_value
-from netwright.core import ConstTensor, OutputSlot
+from netwright.core import ConstTensor, DataType, OutputSlot
 from netwright.formats.writing.rewrites import Rewrite
 from netwright.layers.commuting import is_identity, permuted_quantization
 from netwright.layers.composing import typed_like, widened
@@ -37,6 +37,10 @@ def folded(tensor: OutputSlot) -> OutputSlot:
     """As a constant, if it follows from constants."""
     value = None if tensor.const_tensor else constant_value(tensor)
     return tensor if value is None else tensor.network.add_constant(value)
+
+
+def as_type(tensor: OutputSlot, data_type: DataType) -> OutputSlot:
+    return tensor if tensor.info.data_type is data_type else folded(L.cast(tensor, data_type))
 
 
 def constant_like(tensor: OutputSlot, values: Any) -> OutputSlot:

@@ -33,6 +33,7 @@ def further_cases():
     yield Case("deep_tile", [deep], lambda x: L.tile(x, [1, 2, 1, 1, 3, 1]))
     bounds = [1, None, 1], [2, 0, None], [1, -2, 1]
     yield Case("deep_slice", [deep], lambda x: L.strided_slice(x, *bounds, axes=[1, -3, 0], shrink_axis_mask=1))
+    yield Case("deep_reduce", [deep], lambda x: [L.reduce_sum(x, [0, 2, 4]), L.reduce_max(x, [3, 1], keep_dims=True)])
     yield Case("no_axes", [deep], lambda x: [L.reduce(x, each, []) for each in L.ReduceOperation])
     yield Case("long_pads", [normal(3, 1)], lambda x: [L.pad(x, [(7, 8), (2, 3)], mode=m) for m in L.PaddingMode])
     for operation in ("mod", "fmod", "floor_divide", "atan2"):

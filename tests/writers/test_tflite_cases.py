@@ -16,23 +16,17 @@ from support.litert_process import LiteRtProcess
 REFUSED = {
     "LiteRT computes in no float64": "[!c]*_float64 concat_float64 convolution2d_float64 transpose_scalar "
     "random_uniform",
-    "no kernel takes these integers": "divide_int64 floor_divide_int64 fmod_int64 power_int64 cast_*_uint64 "
-    "batch_matmul_int32 fully_connected_int32 resize_uint8",
+    "no kernel takes these integers": "power_int64 cast_*_uint64 batch_matmul_int32/fed fully_connected_int32/fed "
+    "resize_uint8",
     "no operator or expansion computes it": "adjugate* determinant* grouped_matmul* col2im* packed_* "
-    "roi_* max_pooling_with_indices* affine_grid* grid_sample* deformable_convolution* mel_weight_matrix "
+    "roi_* max_pooling_with_indices* deformable_convolution* mel_weight_matrix "
     "unique_columns arange_bfloat16",
     "the cropping is known only while running": "transpose_convolution2d_computed_shape/fed",
     "the expansion needs fixed sizes": "attention_plain/named attention_causal/named attention_grouped/named "
-    "attention_bool_mask/named attention_softcap/named attention_no_keys/named attention_*float16/named "
+    "attention_bool_mask/named attention_softcap/named attention_*float16/named "
     "dft_*/named stft_*/named strided_slice_clamped/named",
-    "only an image in one of LiteRT's modes is resized at sizes that vary": "resize_bilinear_a*/named "
-    "resize_bilinear_half_pixel/named "
-    "resize_nearest_*/named resize_cubic*/named resize_half_pixel_*/named resize_align_corners_to_one/named "
-    "resize_not_*/named resize_scales_bool/named resize_to_nothing/named "
-    "resize_requantized/named resize_extremes/named resize_antialias*/named resize_fractional_scale/named "
-    "resize_quantized/named resize_crop/named resize_pytorch_half_pixel_to_one/named resize_divide_by_scale/named",
-    "axes and scales must be constant": "strided_slice_fed/fed reverse_fed/fed dft_fed_axis_and_length "
-    "resize_fed_scales/fed",
+    "the filter's width or the new sizes depend on sizes that vary": "resize_not_*/named resize_antialias*/named",
+    "axes must be constant": "strided_slice_fed/fed reverse_fed/fed dft_fed_axis_and_length",
 }
 # The reasons in the next three tables are observations of LiteRT, and were not traced to its source.
 DIFFERENT_IN_LITERT = {
@@ -47,10 +41,9 @@ UNDEFINED_IN_LITERT = {
     "QUANTIZE gives an arbitrary integer for NaN": "quantize quantize_half_even",
 }
 WITHOUT_XNNPACK = {
-    "it fails to prepare for empty tensors": "attention_no_keys batch_matmul_no_depth fully_connected_no_features "
-    "softmax_empty",
+    "it fails to prepare for a named size that turns out to be 0": "softmax_empty/named",
     "it loses a NaN": "reduce_log_sum_exp_nan",
-    "its approximations do not hold at the ends of the range": "log_extremes exp_extremes rsqrt_extremes",
+    "its approximations do not hold at the ends of the range": "log_extremes exp_extremes",
 }
 
 

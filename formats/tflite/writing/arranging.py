@@ -7,9 +7,11 @@ from netwright import layers as L
 from netwright.core import INetwork, Layer, Patch, Proposal, Trait, rule
 from netwright.core.nesting import bodies_first
 from netwright.core.rewriting import Rewriter
+from netwright.formats.tflite.writing.bounds import fits
 from netwright.formats.tflite.writing.limits import BYTES
 from netwright.formats.tflite.writing.rewrites.signs import is_sign_change, sign_rules
 from netwright.formats.writing.legalizer import WhyRefused
+from netwright.formats.writing.steps import as_type
 from netwright.layers.commuting import commuted, inverse
 from netwright.strategies.rules import fold_constants, merge_reinterprets, to_layout
 
@@ -82,7 +84,17 @@ def arrange(network: INetwork, added: Sequence[Layer], images: Images, refusal: 
             return "it was given, or keeps weights small"
         return fold_constants.propose(layer)
 
-    rules = [fold_added, *(sign_rules(refusal) if any(map(is_sign_change, added)) else ())]
+    @rule(L.CastDescriptor)
+    def skip_wide_casts(layer: Layer) -> Proposal:
+        first, data_type = layer.source().layer, layer.output.info.data_type
+        if not isinstance(first.descriptor, L.CastDescriptor) or {first, layer} <= given:
+            return "it is not the second of two casts, of which one was added"
+        if not all(fits(first.source(), kind) for kind in (first.output.info.data_type, data_type)):
+            return "a cast may change the values"
+        patch = Patch(layer)
+        return patch.replace(layer.output, as_type(patch.tap(first.source()), data_type))
+
+    rules = [fold_added, skip_wide_casts, *(sign_rules(refusal) if any(map(is_sign_change, added)) else ())]
     Rewriter([*rules, merge_reinterprets, keep_scales]).run(bodies_first(network.layers))
     if any(images) or any(isinstance(layer.descriptor, L.TransposeDescriptor) for layer in added):
         Rewriter([fold_added, *to_layout(L.DataLayout.NHWC)]).run(bodies_first(network.layers))

@@ -11,6 +11,8 @@ NARROW = (DataType.INT8, DataType.UINT8, DataType.INT16)
 """The types that may be quantized."""
 MOVABLE = (*FLOAT, *INDICES, *NARROW)
 """What nearly every kernel that only moves data takes."""
+XNNPACK_RANK = 6
+"""LiteRT's default delegate accepts some operators of more axes, and then fails to load the file."""
 
 
 def refuse_unless(condition: object, cause: str) -> None:
@@ -41,6 +43,10 @@ def check_rank(slot: OutputSlot, highest: int, lowest: int = 0) -> None:
         lowest <= slot.info.rank <= highest,
         f"LiteRT's kernel takes {lowest} to {highest} axes, not {slot.info.rank}; reshape the tensor",
     )
+
+
+def check_filled(slot: OutputSlot) -> None:
+    refuse_unless(0 not in slot.info.shape, "LiteRT's kernel takes no empty tensor")
 
 
 def constant_of(slot: OutputSlot, meaning: str) -> Array:

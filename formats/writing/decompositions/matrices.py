@@ -7,7 +7,7 @@ from netwright import layers as L
 from netwright.core import OutputSlot, dims
 from netwright.formats.writing.rewrites import Results, decomposes
 from netwright.formats.writing.sizes import reshaped, size_vector, sizes_of
-from netwright.formats.writing.steps import expanded, is_quantized, swapped, transposed, with_rank
+from netwright.formats.writing.steps import constant_like, expanded, is_quantized, swapped, transposed, with_rank
 from netwright.layers.checks import broadcast_shapes
 
 
@@ -69,6 +69,13 @@ def one_batch_axis(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, right:
     whole = [x if x.info.shape[:-2] == batch else L.broadcast_to(x, (*batch, 1, 1)) for x in (left, right)]
     product = L.apply(descriptor, *(reshaped(x, [dims.product(batch), *sizes_of(x)[-2:]]) for x in whole))
     return reshaped(product, [*batch, *sizes_of(product)[1:]])
+
+
+@decomposes(L.BatchMatMulDescriptor)
+def product_of_nothing(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, right: OutputSlot) -> Results | None:
+    if 0 not in (*left.info.shape, *right.info.shape) or is_quantized(left):
+        return None
+    return L.fill(size_vector(left.network, descriptor.infer(left.info, right.info).shape), constant_like(left, 0))
 
 
 _Term = tuple[OutputSlot, list[str]]

@@ -1,6 +1,7 @@
 """Layers that move elements, from slices, gathers and joins."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot, dims
 from netwright.formats.writing.rewrites import Results, decomposes
-from netwright.formats.writing.sizes import are_fixed, positions_taken, reshaped, size_vector, sizes_of
+from netwright.formats.writing.sizes import are_fixed, positions_taken, reshaped, size_scalar, size_vector, sizes_of
 from netwright.formats.writing.steps import constant_like, folded, is_quantized, picked, sliced, squeezed, with_rank
 from netwright.layers.composing import axis_size, typed_like
 
@@ -35,20 +36,38 @@ def crops_as_slices(descriptor: L.PadDescriptor, x: OutputSlot, _: Any, value: O
 
 
 @decomposes(L.PadDescriptor)
-def padding_by_gathering(descriptor: L.PadDescriptor, x: OutputSlot, *_: Any) -> Results | None:
-    if (pads := _fixed_pads(descriptor)) is None or descriptor.mode is _M.CONSTANT:
+def padding_by_gathering(
+    descriptor: L.PadDescriptor, x: OutputSlot, computed: OutputSlot | None, _: Any
+) -> Results | None:
+    if descriptor.mode is _M.CONSTANT:
         return None
+    pads: Any = descriptor.pads if computed is None else _pairs(computed)
     for axis, (pair, size) in enumerate(zip(pads, x.info.shape, strict=True)):
-        if min(pair) < 0:
-            return None
-        if any(pair) and isinstance(size, int):
+        if are_fixed(pair) and not any(pair):
+            continue
+        if are_fixed([size, *pair]) and min(pair) >= 0:
             x = picked(x, axis, np.pad(np.arange(size), pair, descriptor.mode.value))  # type: ignore[call-overload]
-        elif any(pair):
-            x = L.gather(x, _sources(descriptor.mode, axis_size(x, axis), *pair), axis)
+            continue
+        before, after = (each if isinstance(each, int | OutputSlot) else size_scalar(x.network, each) for each in pair)
+        first, last = (_cropped(amount) for amount in (before, after))
+        places = _sources(descriptor.mode, axis_size(x, axis) - (first + last), before + first, after + last)
+        x = L.gather(x, places + first, axis)
     return x
 
 
-def _sources(mode: L.PaddingMode, size: OutputSlot, before: int, after: int) -> OutputSlot:
+def _pairs(pads: OutputSlot) -> list[list[Any]]:
+    """Each amount as a number if it is known, or else as a scalar."""
+    flat = reshaped(L.cast(pads, DataType.INT64), [pads.info.size])
+    known = pads.info.elements or [None] * math.prod(pads.info.static_shape)
+    amounts = [each if isinstance(each, int) else L.gather(flat, index) for index, each in enumerate(known)]
+    return [amounts[index : index + 2] for index in range(0, len(amounts), 2)]
+
+
+def _cropped(amount: int | OutputSlot) -> Any:
+    return max(-amount, 0) if isinstance(amount, int) else L.maximum(-amount, 0)
+
+
+def _sources(mode: L.PaddingMode, size: OutputSlot, before: Any, after: Any) -> OutputSlot:
     """Where each padded position reads, however often the padding goes round."""
     places = L.arange(-before, size + after)
     if mode is _M.EDGE:

@@ -143,10 +143,24 @@ def reduce_of_merged_axes(descriptor: L.ReduceDescriptor, input: OutputSlot) -> 
     if len(runs := _runs(axis in axes for axis in range(rank))) == rank:
         return None
     merged = descriptor.with_changes(axes=[index for index, run in enumerate(runs) if run[0] in axes])
-    sizes = [
-        1 if a in axes else size for a, size in enumerate(sizes_of(input)) if descriptor.keep_dims or a not in axes
-    ]
-    return reshaped(L.apply(merged, _merged(input, runs, rank)), sizes)
+    return _as_reduced(descriptor, L.apply(merged, _merged(input, runs, rank)), input)
+
+
+@decomposes(L.ReduceDescriptor)
+def reduced_axes_together(descriptor: L.ReduceDescriptor, input: OutputSlot) -> Results | None:
+    """Then they merge into one, however they alternated with the others."""
+    rank = input.info.rank
+    axes = descriptor.reduced_axes(rank)
+    if len(_runs(axis in axes for axis in range(rank))) <= 4:
+        return None
+    kept = [axis for axis in range(rank) if axis not in axes]
+    rows = _merged(L.transpose(input, [*kept, *axes]), [list(range(len(kept))), list(range(len(kept), rank))], rank)
+    return _as_reduced(descriptor, L.apply(descriptor.with_changes(axes=[1]), rows), input)
+
+
+def _as_reduced(descriptor: L.ReduceDescriptor, result: OutputSlot, input: OutputSlot) -> OutputSlot:
+    axes, sizes = descriptor.reduced_axes(input.info.rank), enumerate(sizes_of(input))
+    return reshaped(result, [1 if a in axes else size for a, size in sizes if descriptor.keep_dims or a not in axes])
 
 
 def _axis_by_axis(tensor: OutputSlot, steps: Iterable[tuple[int, BaseDescriptor]], *others: Any) -> OutputSlot:

@@ -9,7 +9,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot
 from netwright.formats.writing.rewrites import Results, decomposes
-from netwright.formats.writing.sizes import reshaped, size_vector, sizes_of
+from netwright.formats.writing.sizes import reshaped, size_scalar, sizes_of
 from netwright.formats.writing.steps import (
     clipped,
     constant_like,
@@ -70,11 +70,17 @@ def mean_from_a_sum(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Results | 
     if descriptor.operation is not _R.MEAN or is_quantized(x):
         return None
     sizes = sizes_of(x)
-    count = reshaped(size_vector(x.network, [math.prod(sizes[a] for a in descriptor.reduced_axes(len(sizes)))]), [])
+    count = size_scalar(x.network, math.prod(sizes[a] for a in descriptor.reduced_axes(len(sizes))))
     wide = x if x.info.data_type.is_float else typed_like(x, count)
     if wide.info.data_type.numpy.itemsize < 4 or x.info.data_type is DataType.UINT64:
         return None
-    return typed_like(L.apply(descriptor.with_changes(operation=_R.SUM), wide) / folded(typed_like(count, wide)), x)
+    total = L.apply(descriptor.with_changes(operation=_R.SUM), wide)
+    return typed_like(L.divide(total, folded(typed_like(count, wide))), x)
+
+
+@decomposes(L.SoftmaxDescriptor)
+def scores_of_nothing(descriptor: L.SoftmaxDescriptor, x: OutputSlot) -> Results | None:
+    return x if 0 in x.info.shape and not is_quantized(x) else None
 
 
 @decomposes(L.SoftmaxDescriptor, L.LogSoftmaxDescriptor)

@@ -6,7 +6,7 @@ from netwright import layers as L
 from netwright.core import BaseDescriptor, DataType, INetwork, OutputSlot, Trait
 from netwright.core.fields import may_hold
 from netwright.formats.writing.rewrites import Results, decomposes
-from netwright.formats.writing.steps import folded, is_quantized
+from netwright.formats.writing.steps import as_type, folded, is_quantized
 from netwright.layers.composing import widened
 
 _D = DataType
@@ -42,13 +42,9 @@ _WRAPPING = (
 """Their integer results are the low bits of the wider ones."""
 
 
-def _cast(tensor: OutputSlot, data_type: DataType) -> OutputSlot:
-    return tensor if tensor.info.data_type is data_type else folded(L.cast(tensor, data_type))
-
-
 def _cast_back(descriptor: BaseDescriptor, inputs: Any, results: Any) -> list[OutputSlot]:
     infos = descriptor.output_infos([each and each.info for each in inputs])
-    return [_cast(result, info.data_type) for result, info in zip(results, infos, strict=True)]
+    return [as_type(result, info.data_type) for result, info in zip(results, infos, strict=True)]
 
 
 @decomposes(L.ArgMinMaxDescriptor, L.TopKDescriptor)
@@ -75,7 +71,7 @@ def through_wider_integers(descriptor: Any, *inputs: Any) -> Results | None:
     narrow = inputs[first].info.data_type
     if narrow not in _WIDER or is_quantized(*inputs) or (narrow is _D.BOOL and isinstance(descriptor, _WRAPPING)):
         return None
-    data = [_cast(x, _WIDER[narrow]) if x and x.info.data_type is narrow else x for x in inputs[first:]]
+    data = [as_type(x, _WIDER[narrow]) if x and x.info.data_type is narrow else x for x in inputs[first:]]
     results = L.apply_many(descriptor, *inputs[:first], *data)
     if getattr(descriptor, "operation", None) is L.ReduceOperation.MAX:  # of no elements, it is the type's lowest
         results = (L.maximum(results[0], narrow.integer_range[0]),)

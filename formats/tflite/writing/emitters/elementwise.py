@@ -24,6 +24,7 @@ from netwright.formats.tflite.writing.limits import (
 )
 from netwright.formats.tflite.writing.recognition import before_shift
 from netwright.formats.tflite.writing.registry import emits
+from netwright.formats.writing.rewrites import behind_taps
 
 _B, _U, _F = L.BinaryOperation, L.UnaryOperation, L.ActivationFunction
 _INT32 = (*FLOAT, DataType.INT32)
@@ -117,7 +118,20 @@ def binary(graph: Graph, layer: Layer, descriptor: L.ElementwiseBinaryDescriptor
 
 @emits(L.ElementwiseUnaryDescriptor)
 def unary(graph: Graph, layer: Layer, descriptor: L.ElementwiseUnaryDescriptor) -> None:
-    graph.add(_checked(_UNARY.get(descriptor.operation), layer, layer.source()), layer.sources, layer.outputs)
+    input = layer.source()
+    name = _checked(_UNARY.get(descriptor.operation), layer, input)
+    if name == "RSQRT" and input.info.data_type in FLOAT:
+        refuse_unless(_has_an_epsilon(input), "LiteRT's default kernel gives NaN for zero")
+    graph.add(name, layer.sources, layer.outputs)
+
+
+def _has_an_epsilon(slot: OutputSlot) -> bool:
+    """Whether it is kept away from zero, as the variance in a normalization is."""
+    layer = behind_taps(slot).layer
+    if not isinstance(layer.descriptor, L.ElementwiseBinaryDescriptor):
+        return False
+    constants = [source.constant for source in layer.sources if source and source.constant is not None]
+    return layer.descriptor.operation in (_B.ADD, _B.MAXIMUM) and any(np.all(each > 0) for each in constants)
 
 
 @emits(L.PreluDescriptor)

@@ -6,17 +6,28 @@ from netwright import layers as L
 from netwright.core import DataType, Layer, OutputSlot
 from netwright.formats.tflite.operators.comparisons import is_8_bit, rounding_matters
 from netwright.formats.tflite.writing.graph import Graph
-from netwright.formats.tflite.writing.limits import BYTES, FLOAT, INDICES, MOVABLE, NARROW, check_type, refuse_unless
+from netwright.formats.tflite.writing.limits import (
+    BYTES,
+    FLOAT,
+    INDICES,
+    MOVABLE,
+    NARROW,
+    check_rank,
+    check_type,
+    refuse_unless,
+)
 from netwright.formats.tflite.writing.operands import add_as, elementwise, number, widened
 from netwright.formats.tflite.writing.registry import emits, rewrites
 from netwright.formats.writing.rewrites import Results
 
 _BITS = 32
+_BROADCAST_RANK = 8
 _UP_TO_32_BITS = (*NARROW, DataType.UINT16, DataType.INT32, DataType.UINT32)
 
 
 @emits(L.ComparisonDescriptor)
 def compare(graph: Graph, layer: Layer, descriptor: L.ComparisonDescriptor) -> None:
+    check_rank(layer.output, _BROADCAST_RANK)
     name, slots = descriptor.operation.name, [layer.source(0), layer.source(1)]
     types = (*FLOAT, *INDICES, *[DataType.BOOL] * (name in ("EQUAL", "NOT_EQUAL")))
     if any(slot.info.quantization for slot in slots):
@@ -29,12 +40,14 @@ def compare(graph: Graph, layer: Layer, descriptor: L.ComparisonDescriptor) -> N
 
 @emits(L.LogicalBinaryDescriptor)
 def logical(graph: Graph, layer: Layer, descriptor: L.LogicalBinaryDescriptor) -> None:
+    check_rank(layer.output, _BROADCAST_RANK)
     name = descriptor.operation.name
     graph.add("NOT_EQUAL" if name == "XOR" else f"LOGICAL_{name}", layer.sources, layer.outputs)
 
 
 @emits(L.WhereDescriptor)
 def where(graph: Graph, layer: Layer, descriptor: L.WhereDescriptor) -> None:
+    check_rank(layer.output, _BROADCAST_RANK)
     choices = [widened(graph, layer.source(index), *MOVABLE, DataType.BOOL, DataType.UINT32) for index in (1, 2)]
     add_as(graph, "SELECT_V2", [layer.source(), *choices], layer.output, choices[0].info.data_type)
 
@@ -42,6 +55,7 @@ def where(graph: Graph, layer: Layer, descriptor: L.WhereDescriptor) -> None:
 @emits(L.BitwiseBinaryDescriptor)
 def bitwise(graph: Graph, layer: Layer, descriptor: L.BitwiseBinaryDescriptor) -> None:
     check_type(layer.source(), *_UP_TO_32_BITS)
+    check_rank(layer.output, _BROADCAST_RANK)
     if descriptor.operation is L.BitwiseOperation.XOR:
         graph.add("BITWISE_XOR", layer.sources, layer.outputs)
         return

@@ -4,7 +4,15 @@ from netwright import layers as L
 from netwright.core import DataType, Layer
 from netwright.formats.tflite.writing.arguments import check_alike
 from netwright.formats.tflite.writing.graph import Graph
-from netwright.formats.tflite.writing.limits import FLOAT, SIGNED, check_rank, check_type, refuse_unless
+from netwright.formats.tflite.writing.limits import (
+    FLOAT,
+    SIGNED,
+    XNNPACK_RANK,
+    check_filled,
+    check_rank,
+    check_type,
+    refuse_unless,
+)
 from netwright.formats.tflite.writing.registry import emits
 from netwright.formats.tflite.writing.weights import bias_of, check_weighted, weighted
 
@@ -12,7 +20,8 @@ from netwright.formats.tflite.writing.weights import bias_of, check_weighted, we
 @emits(L.FullyConnectedDescriptor)
 def fully_connected(graph: Graph, layer: Layer, descriptor: L.FullyConnectedDescriptor) -> None:
     check_weighted(layer, takes_offset=True)
-    refuse_unless(0 not in layer.source(1).info.shape, "LiteRT's kernel takes no empty weights")
+    check_filled(layer.source(1))
+    check_rank(layer.source(), XNNPACK_RANK)
     input, weights, is_asymmetric = weighted(graph, layer, (-1,), False, True)
     operands = [input, weights, layer.sources[2] and bias_of(graph, layer)]
     options = {"keep_num_dims": input.info.rank != 2, "asymmetric_quantize_inputs": is_asymmetric}
@@ -33,6 +42,7 @@ def batch_matmul(graph: Graph, layer: Layer, descriptor: L.BatchMatMulDescriptor
     for slot in (layer.source(0), layer.source(1)):
         check_type(slot, *FLOAT, quantized=SIGNED)
         check_alike(layer, slot)
+        check_filled(slot)
         check_rank(slot, 5, 2)
     left, right, is_asymmetric = weighted(graph, layer, (-2 if descriptor.transpose_left else -1,), False, True)
     flips = {"adj_x": descriptor.transpose_left, "adj_y": descriptor.transpose_right}

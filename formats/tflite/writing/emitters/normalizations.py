@@ -7,7 +7,15 @@ from netwright import layers as L
 from netwright.core import DataType, Layer, Quantization
 from netwright.formats.tflite.writing.arguments import check_alike, check_channels_last
 from netwright.formats.tflite.writing.graph import Graph
-from netwright.formats.tflite.writing.limits import FLOAT, NARROW, check_rank, check_type, refuse_unless
+from netwright.formats.tflite.writing.limits import (
+    FLOAT,
+    NARROW,
+    XNNPACK_RANK,
+    check_filled,
+    check_rank,
+    check_type,
+    refuse_unless,
+)
 from netwright.formats.tflite.writing.registry import emits
 
 _L2_EPSILON = 1e-6  # LiteRT's lower bound on the norm
@@ -37,6 +45,8 @@ def _add(graph: Graph, layer: Layer, name: str, axis: int, **options: Any) -> No
 @emits(L.SoftmaxDescriptor)
 def softmax(graph: Graph, layer: Layer, descriptor: L.SoftmaxDescriptor) -> None:
     refuse_unless(descriptor.beta > 0, "LiteRT's kernel takes a positive beta")
+    check_rank(layer.source(), XNNPACK_RANK)
+    check_filled(layer.source())
     _add(graph, layer, "SOFTMAX", descriptor.axis, beta=descriptor.beta)
 
 

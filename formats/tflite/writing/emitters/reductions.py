@@ -5,7 +5,16 @@ from netwright.core import DataType, Layer
 from netwright.formats.converting import Refusal
 from netwright.formats.tflite.writing.arguments import check_alike
 from netwright.formats.tflite.writing.graph import Graph, ints
-from netwright.formats.tflite.writing.limits import FLOAT, INDICES, MOVABLE, NARROW, SIGNED, check_type
+from netwright.formats.tflite.writing.limits import (
+    FLOAT,
+    INDICES,
+    MOVABLE,
+    NARROW,
+    SIGNED,
+    XNNPACK_RANK,
+    check_rank,
+    check_type,
+)
 from netwright.formats.tflite.writing.registry import emits
 
 _R = L.ReduceOperation
@@ -23,5 +32,6 @@ def reduce(graph: Graph, layer: Layer, descriptor: L.ReduceDescriptor) -> None:
     plain = (*MOVABLE, DataType.BOOL) if picks else (*FLOAT, *INDICES)
     check_type(input, *plain, quantized=SIGNED if operation is _R.PRODUCT else NARROW)
     check_alike(layer, input, scales=picks)
+    check_rank(input, XNNPACK_RANK)
     axes = ints(descriptor.reduced_axes(input.info.rank))
     graph.add(name, [input, axes], layer.outputs, keep_dims=descriptor.keep_dims)

@@ -15,6 +15,7 @@ from netwright.formats.tflite.writing.limits import (
     INDICES,
     MOVABLE,
     NARROW,
+    XNNPACK_RANK,
     check_rank,
     check_type,
     refuse_unless,
@@ -83,6 +84,7 @@ def _rescaled_inputs(graph: Graph, layer: Layer, *, by_kernel: bool = False) -> 
 def concat(graph: Graph, layer: Layer, descriptor: L.OriginsDescriptor) -> None:
     data_type = _check_moves(layer, *_ANY, DataType.UINT32).info.data_type
     refuse_unless(descriptor.axis is not None, "LiteRT joins along one axis")
+    check_rank(layer.output, XNNPACK_RANK)
     if data_type is DataType.INT16:
         check_type(layer.output, *NARROW)
     # The uint8 kernel reads scales even where there are none.
@@ -104,6 +106,7 @@ def split(graph: Graph, layer: Layer, descriptor: L.ViewsDescriptor) -> None:
     input, axis, count = _check_moves(layer, *MOVABLE), descriptor.axis, len(layer.outputs)
     if axis is None:
         raise Refusal("LiteRT splits along one axis")
+    check_rank(input, XNNPACK_RANK)
     sizes = [slot.info.shape[axis] for slot in layer.outputs]
     if dims.same_shape(tuple(sizes), (sizes[0],) * count) and input.info.data_type is not DataType.INT64:
         graph.add("SPLIT", [ints(axis), input], layer.outputs, num_splits=count)

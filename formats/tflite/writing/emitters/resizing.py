@@ -53,7 +53,11 @@ def _size(graph: Graph, layer: Layer, descriptor: L.ResizeDescriptor) -> Tensor:
     pair = TensorInfo((2,), DataType.INT32)
     shape = graph.shape(layer.source())
     old = graph.compute("SLICE", [shape, ints([1]), ints([2])], pair)
-    return graph.compute("MUL", [old, ints(descriptor.scales)], pair)
+    # Only the scale of an axis that varies is known to be whole.
+    fixed = [size if isinstance(size, int) else 0 for size in sizes]
+    factors = [0 if size else int(scale) for size, scale in zip(fixed, descriptor.scales, strict=True)]
+    scaled = graph.compute("MUL", [old, ints(factors)], pair)
+    return graph.compute("ADD", [scaled, ints(fixed)], pair) if any(fixed) else scaled
 
 
 def _samples_alike(layer: Layer, ours: L.ResizeDescriptor, mode: L.CoordinateMode) -> bool:

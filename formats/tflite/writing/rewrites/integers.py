@@ -1,24 +1,95 @@
 """Integer arithmetic in the types that LiteRT's kernels have."""
 
+import functools
+from typing import Any
+
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import DataType, OutputSlot
+from netwright.core import UNKNOWN, BaseDescriptor, DataType, OutputSlot, dims
+from netwright.formats.tflite.writing.bounds import bounds_of, fits
 from netwright.formats.tflite.writing.registry import rewrites
+from netwright.formats.writing.rewrites import Results
+from netwright.formats.writing.steps import as_type, folded, with_rank
 
+_B = L.BinaryOperation
 _HALF = 128
+_DIVIDING = _B.DIVIDE, _B.FLOOR_DIVIDE, _B.MOD, _B.FMOD
+_WHOLE_FROM_WHOLE = _B.ADD, _B.SUBTRACT, _B.MULTIPLY
+_LONG_AXIS = 4096
+_ESTIMATES = 3
+"""Each finds 20 bits of a quotient, which leaves a few for the last step."""
+_OVERSTATED = 1 + 2.0**-21
+"""More than the rounding errors of an estimate, so that it falls short and its product cannot overflow."""
+
+
+def _computed_in(data_type: DataType, descriptor: BaseDescriptor, *inputs: OutputSlot) -> OutputSlot:
+    return as_type(L.apply(descriptor, *(as_type(each, data_type) for each in inputs)), inputs[0].info.data_type)
 
 
 @rewrites(L.ElementwiseBinaryDescriptor)
-def sizes_in_int32(descriptor: L.ElementwiseBinaryDescriptor, *inputs: OutputSlot) -> OutputSlot | None:
-    """No kernel divides int64, but what follows from shapes fits int32, as the shapes of a file do."""
-    low, high = DataType.INT32.integer_range
-    if descriptor.operation is L.BinaryOperation.POWER or inputs[0].info.data_type is not DataType.INT64:
+def division_in_int32(descriptor: L.ElementwiseBinaryDescriptor, *inputs: OutputSlot) -> OutputSlot | None:
+    """No kernel divides int64, but most of it holds indices or sizes."""
+    if descriptor.operation not in _DIVIDING or inputs[0].info.data_type is not DataType.INT64:
         return None
-    for values in (each.info.elements for each in inputs):
-        if values is None or any(isinstance(value, int) and not low <= value <= high for value in values):
-            return None
-    return L.cast(L.apply(descriptor, *(L.cast(each, DataType.INT32) for each in inputs)), DataType.INT64)
+    return _computed_in(DataType.INT32, descriptor, *inputs) if all(map(_is_small, inputs)) else None
+
+
+def _is_small(tensor: OutputSlot) -> bool:
+    """Whether it fits int32, even when divided by -1. Sizes do, as those of a file, unless they are scaled far up."""
+    highest = DataType.INT32.integer_range[1]
+    if (values := tensor.info.elements) is not None and UNKNOWN not in values:
+        sizes: Any = [dims.substitute(each, dict.fromkeys(dims.names_in(each), _LONG_AXIS)) for each in values]
+        if all(abs(size) <= highest for size in sizes):
+            return True
+    bounds = bounds_of(tensor)
+    return bounds is not None and bounds.largest <= highest
+
+
+@rewrites(L.ElementwiseBinaryDescriptor)
+def long_division(
+    descriptor: L.ElementwiseBinaryDescriptor, rest: OutputSlot, divisor: OutputSlot
+) -> OutputSlot | None:
+    """Exact for any int64: float32 estimates the quotient, and integers keep what is left to divide."""
+    if descriptor.operation is not _B.FLOOR_DIVIDE or rest.info.data_type is not DataType.INT64:
+        return None
+    real, parts = as_type(divisor, DataType.FLOAT32), []
+    larger = folded(real * _OVERSTATED)
+    for _ in range(_ESTIMATES):
+        parts.append(L.cast(L.cast(rest, DataType.FLOAT32) / larger, DataType.INT64))
+        rest = rest - parts[-1] * divisor
+    # This is a small multiple of the divisor, so rounding finds which.
+    multiple = L.cast(rest, DataType.FLOAT32) - L.cast(rest % divisor, DataType.FLOAT32)
+    return functools.reduce(L.add, parts, L.cast(L.round_even(multiple / real), DataType.INT64))
+
+
+@rewrites(L.ElementwiseBinaryDescriptor)
+def power_by_squaring(
+    descriptor: L.ElementwiseBinaryDescriptor, base: OutputSlot, exponent: OutputSlot
+) -> Results | None:
+    stated = exponent.constant
+    if descriptor.operation is not _B.POWER or base.info.data_type is not DataType.INT64 or stated is None:
+        return None
+    if stated.size != 1 or stated.item() < 1:
+        return None
+    result = base = with_rank(base, stated.ndim)
+    for bit in f"{stated.item():b}"[1:]:
+        result = result * result * base if bit == "1" else result * result
+    return result
+
+
+@rewrites(L.ElementwiseBinaryDescriptor, L.TransposeDescriptor)
+def whole_floats_as_integers(descriptor: Any, *inputs: OutputSlot) -> OutputSlot | None:
+    """No kernel computes in float64, which ONNX's integer operators are read into because it holds their sums."""
+    if (
+        inputs[0].info.data_type is not DataType.FLOAT64
+        or getattr(descriptor, "operation", _B.ADD) not in _WHOLE_FROM_WHOLE
+    ):
+        return None
+    tensors = [*inputs, L.apply(descriptor, *inputs)]
+    kinds = (kind for kind in (DataType.INT32, DataType.INT64) if all(fits(each, kind) for each in tensors))
+    kind = next(kinds, None)
+    return kind and _computed_in(kind, descriptor, *inputs)
 
 
 @rewrites(L.IntegerMatMulDescriptor)

@@ -9,7 +9,9 @@ from netwright.formats.writing.decompositions import layouts
 from netwright.formats.writing.rewrites import Results
 
 
-@rewrites(L.WindowDescriptor, L.NormalizationDescriptor, L.RegroupingDescriptor, L.ResizeDescriptor)
+@rewrites(
+    L.WindowDescriptor, L.NormalizationDescriptor, L.RegroupingDescriptor, L.ResizeDescriptor, L.GridSampleDescriptor
+)
 def with_the_channels_last(descriptor: Any, input: OutputSlot, *others: OutputSlot | None) -> Results | None:
     if getattr(descriptor, "layout", None) is not L.DataLayout.NCHW or input.info.rank < 4:
         return None
