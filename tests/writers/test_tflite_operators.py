@@ -235,6 +235,17 @@ def test_many_axes(built, rank, is_named):
     written.check([x], [*moved, *reduced, *scores, x @ weights.T], 1e-5)
 
 
+@pytest.mark.parametrize("steps", [3, "t"])
+def test_a_loop_stacks_float16(built, steps):
+    x, start = np.float16([[1, 2], [3, 4], [5, 6]]), np.zeros(2, np.float16)
+    written = built(
+        lambda x, start: L.scan(lambda total, row: [total + row] * 2, [start], [x])[1],
+        nw.TensorInfo((steps, 2), "float16"),
+        info_of(start),
+    )
+    written.check([x, start], [x.cumsum(0)])
+
+
 def test_rsqrt_of_zero_is_infinite(built, litert):
     written = built(lambda x: [L.rsqrt(x), L.rsqrt(x + 1e-5)], nw.TensorInfo([2]))
     np.testing.assert_array_equal(litert.run(written.path, [np.float32([0, 4])])[0], [np.inf, 0.5])

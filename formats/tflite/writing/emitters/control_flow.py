@@ -10,7 +10,7 @@ from netwright import layers as L
 from netwright.core import UNKNOWN, DataType, Layer, OutputSlot, TensorInfo, dims
 from netwright.formats.tflite.writing.graph import Graph, Tensor, constant, ints
 from netwright.formats.tflite.writing.limits import MOVABLE, check_type
-from netwright.formats.tflite.writing.operands import elementwise, number, scalar, sizes
+from netwright.formats.tflite.writing.operands import add_as, elementwise, number, scalar, sizes
 from netwright.formats.tflite.writing.registry import emits
 from netwright.layers.control_flow import known_truth
 
@@ -79,8 +79,11 @@ class _Stack:
     """One result of every iteration: written in place if its size is fixed, and else appended to a flat vector."""
 
     def __init__(self, slot: OutputSlot) -> None:
-        check_type(slot, *MOVABLE, DataType.BOOL)
-        self._slot, info = slot, slot.info
+        is_narrow = slot.info.data_type in (DataType.FLOAT16, DataType.BFLOAT16)
+        if not is_narrow:
+            check_type(slot, *MOVABLE, DataType.BOOL)
+        self._slot, info = slot, slot.info.with_type(DataType.FLOAT32) if is_narrow else slot.info
+        self._type = info.data_type
         self._in_place = info.is_static
         self._varying = [axis for axis, size in enumerate(info.shape[1:]) if not isinstance(size, int)]
         self.infos = [info if self._in_place else info.with_shape((UNKNOWN,))]
@@ -88,13 +91,14 @@ class _Stack:
 
     def begin(self, graph: Graph, loop: Layer) -> list[Tensor]:
         """The sizes stay as they begin if the loop never runs."""
-        info = self._slot.info
+        info = self.infos[0]
         shape = info.static_shape if self._in_place else (0,)
         zero = constant(np.zeros((), info.data_type.numpy), info.quantization)
         empty = graph.compute("FILL", [ints(shape), zero], info.with_shape(shape))
-        return [empty, *(_size(graph, loop, dims.to_tree(info.shape[1 + axis])) for axis in self._varying)]
+        return [empty, *(_size(graph, loop, dims.to_tree(self._slot.info.shape[1 + axis])) for axis in self._varying)]
 
     def extend(self, body: Graph, held: Sequence[Tensor], result: Tensor, iteration: Tensor) -> list[Tensor]:
+        result = body.cast(result, self._type)
         info = result.info
         if self._slot.info.size == 0 and self._in_place:
             return list(held)
@@ -110,14 +114,14 @@ class _Stack:
 
     def finish(self, graph: Graph, held: Sequence[Tensor], iterations: Tensor) -> None:
         if self._in_place:
-            graph.bind(self._slot, held[0])
-            held[0].name = self._slot.name
+            graph.bind(self._slot, stack := graph.cast(held[0], self._slot.info.data_type))
+            stack.name = self._slot.name
             return
         found, shape = iter(held[1:]), self._slot.info.shape
         entries = [graph.cast(iterations, DataType.INT32)]
         entries += [ints(size) if isinstance(size, int) else next(found) for size in shape[1:]]
         vector = graph.compute("PACK", entries, TensorInfo((len(shape),), DataType.INT32), values_count=len(shape))
-        graph.add("RESHAPE", [held[0], vector], [self._slot])
+        add_as(graph, "RESHAPE", [held[0], vector], self._slot, self._type)
 
 
 def _size(graph: Graph, loop: Layer, tree: Any) -> Tensor:
