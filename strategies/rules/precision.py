@@ -11,7 +11,7 @@ from netwright.core import ConstTensor, DataType, INetwork, IRule, Layer, Output
 from netwright.core.chunks import chunks
 from netwright.core.errors import not_found
 from netwright.core.storage import read_only
-from netwright.strategies.rules.searching import is_arithmetic, moves, search
+from netwright.strategies.rules.searching import is_arithmetic, is_step, moves, search
 
 __all__ = ["to_float16"]
 
@@ -19,8 +19,6 @@ _LARGEST, _SMALLEST = 65504.0, 2.0**-14
 _INDEX_TYPES = (DataType.INT32, DataType.INT64, DataType.UINT32, DataType.UINT64)
 _POSITIONS = ("scales", "grid", "boxes", "offsets")
 """The input slots that say where to read."""
-_STEPS = ("floor", "ceil", "round_even", "sign", "floor_divide", "mod", "fmod", "thresholded_relu")
-"""The functions that jump, so that a rounded input may give quite another result."""
 _EXPONENTIALS = ("exp", "expm1", "sinh", "cosh")
 _COMPUTING = (
     L.ActivationDescriptor,
@@ -123,7 +121,7 @@ def cancel_conversions(layer: Layer) -> Proposal:
 
 def _why_float32(layer: Layer) -> str | None:
     descriptor = layer.descriptor
-    if not (isinstance(descriptor, _COMPUTING) or moves(layer)) or descriptor.default_name() in _STEPS:
+    if not (isinstance(descriptor, _COMPUTING) or moves(layer)) or is_step(layer):
         return "its kind of layer needs its precision"
     if not _float_data(layer) or any(slot.info.data_type is not DataType.FLOAT32 for slot in layer.outputs):
         return "it does not compute in float32"

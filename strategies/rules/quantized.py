@@ -138,8 +138,8 @@ def _computed(layer: Layer, inputs: list[OutputSlot | None], requantize: Requant
     if isinstance(descriptor, L.BatchMatMulDescriptor) and not descriptor.transpose_left:
         input, right = inputs
         if input and right and right.const_tensor and right.info.rank == 2:
-            weights = _transposed(right.const_tensor, (0, 1) if descriptor.transpose_right else (1, 0))
-            return L.fully_connected(input, weights, requantize=requantize, name=name)
+            matrix = _transposed(right.const_tensor, (0, 1) if descriptor.transpose_right else (1, 0))
+            return L.fully_connected(input, matrix, requantize=requantize, name=name)
     if isinstance(descriptor, WEIGHTED) and (bias := layer.inputs["bias"].source):
         input, weights = inputs
         assert input and weights

@@ -10,6 +10,7 @@ from netwright.strategies.rules.formulas import is_operation, number
 _B = L.BinaryOperation
 _MOST_SEARCHED = 64
 _MOST_SEARCHED_FOR_SIGNS = 16
+_STEPS = ("floor", "ceil", "round_even", "sign", "floor_divide", "mod", "fmod", "thresholded_relu")
 _JOINING = (L.OriginsDescriptor, L.StackDescriptor, L.PadDescriptor)
 
 
@@ -31,6 +32,11 @@ def is_arithmetic(layer: Layer) -> bool:
     """Whether it passes on its inputs' values, or combines them one by one."""
     is_elementwise = Trait.ELEMENTWISE in layer.descriptor.traits and not isinstance(layer.descriptor, L.CastDescriptor)
     return is_elementwise or moves(layer)
+
+
+def is_step(layer: Layer) -> bool:
+    """Whether it is a function that jumps, so that a rounded input may give quite another result."""
+    return layer.descriptor.default_name() in _STEPS
 
 
 def shows_sign_of_zero(layer: Layer) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from netwright.core import (
     UNKNOWN,
+    DataType,
     Dim,
     INetwork,
     Layer,
@@ -28,7 +29,7 @@ _ELEMENTS_TO_TRY = 2**15
 _MOST_TRIALS = 42
 _SIZINGS = 2
 # Exponentials overflow near the first size, and epsilons show near the others.
-_EXTREMES = 100, 1e-3, 1e-5
+_LARGE, _TINY, _TINIEST = 100, 1e-3, 1e-5
 _MOST_EXTREME_ROUNDS = 4
 
 
@@ -96,8 +97,11 @@ class Experiment:
             judge = Judge(network, self.tolerance, modest if sets_sizes else dict)
         except NetwrightError as error:
             raise Unrunnable(error) from error
+        # Products of two large values overflow float16, and a lossy rule that brings it in gives up that range.
+        narrows = self.tolerance and _has_float16(self.after) and not _has_float16(self.before)
+        extremes = [*([] if narrows else [_LARGE]), _TINY, *([] if judge.is_coarse else [_TINIEST])]
         after = None
-        for trial, expected in _runs(judge, candidates, wanted, extreme_rounds):
+        for trial, expected in _runs(judge, candidates, wanted, extremes * extreme_rounds):
             try:
                 after = after or on_cpuref(specialized(self.after, sizes, shapes))
                 symptom = judge.symptom(trial, expected, after.run(trial.inputs))
@@ -110,8 +114,12 @@ class Experiment:
         return None
 
 
+def _has_float16(network: INetwork) -> bool:
+    return any(slot.info.data_type is DataType.FLOAT16 for layer in network.layers for slot in layer.outputs)
+
+
 def _runs(
-    judge: Judge, candidates: Iterator[Trial], wanted: int, extreme_rounds: int
+    judge: Judge, candidates: Iterator[Trial], wanted: int, extremes: Sequence[float]
 ) -> Iterator[tuple[Trial, Arrays]]:
     """Trials that the old layers take, with their results: `wanted` of the candidates, and then the extreme ones."""
     obstacles: list[NetwrightError] = []
@@ -131,7 +139,7 @@ def _runs(
         yield valid, results
     if valid is None:
         raise Unrunnable(obstacles[-1])
-    rng, extremes = np.random.default_rng(0), _EXTREMES[: 2 if judge.is_coarse else None] * extreme_rounds
+    rng = np.random.default_rng(0)
     yield from taken(Trial(redrawn(judge.model.input_infos, valid.inputs, size, rng), size) for size in extremes)
 
 

@@ -11,7 +11,7 @@ from netwright.core import Array, DataType, INetwork, NetwrightError
 from netwright.strategies.execution.executor import Executor
 from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.verification.tolerance import ROUNDING, Loss, discrepancy
-from netwright.strategies.verification.trials import nudged, redrawn, thresholds_of
+from netwright.strategies.verification.trials import nudged, redrawn
 
 Arrays = Mapping[str, Array]
 
@@ -39,20 +39,20 @@ class Judge:
         self._network, self._tolerance = network, tolerance
         self._ordinary: Arrays | None = None
         kinds = {info.data_type for info in network.input_infos.values()}
-        self._step = max((ROUNDING.get(kind, 0) for kind in kinds), default=0) / 8
-        self.is_coarse = tolerance > 0 or not kinds.isdisjoint({DataType.FLOAT16, DataType.BFLOAT16})
+        self._rounding = max((ROUNDING.get(kind, 0) for kind in kinds), default=0)
+        self._has_16_bits = not kinds.isdisjoint({DataType.FLOAT16, DataType.BFLOAT16})
+        self.is_coarse = tolerance > 0 or self._has_16_bits
         """Whether the results are too imprecise to be compared far from ordinary values."""
 
     def symptom(self, trial: Trial, old: Arrays, new: Arrays) -> str | None:
         if not self._difference(trial, old, new, []):
             return None
-        size, step = trial.size or 1, self._step
+        size = trial.size or 1
         if size != 1 and ((size > 1 and self.is_coarse) or self._leaves_range(trial.inputs)):
             return self._difference(trial, old, {name: _only_overflows(old[name], new[name]) for name in old}, [])
-        if size < 1:
-            step /= 8 * size  # a tiny value is rounded coarsely once it is added to an ordinary one
-        thresholds = thresholds_of(self._network)
-        moved = (nudged(trial.inputs, step, seed, thresholds) for seed in range(_NUDGES if step else 0))
+        # A few units in the last place. A tiny value has those of an ordinary one, once it is added to that.
+        step = self._rounding / (64 * size if size < 1 else 2 if self._has_16_bits else 8)
+        moved = (nudged(self._network, trial.inputs, step, seed) for seed in range(_NUDGES if step else 0))
         return self._difference(trial, old, new, [self.model.run(each) for each in moved])
 
     def _difference(self, trial: Trial, old: Arrays, new: Arrays, others: list[Arrays]) -> str | None:
@@ -71,7 +71,7 @@ class Judge:
         """Elements of each output on standard normal inputs, or `results` if the layers do not take those."""
         if self._ordinary is None:
             rng, fewest = np.random.default_rng(0), min(max(array.size, 1) for array in results.values())
-            runs = []
+            runs: list[Arrays] = []
             for _ in range(min(_MOST_ORDINARY_RUNS, -(-_ORDINARY_ELEMENTS // fewest))):
                 with suppress(NetwrightError):
                     runs.append(self.model.run(self.tamed(redrawn(self._network.input_infos, valid, 1, rng))))

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from netwright.core import UNKNOWN, Array, Dim, INetwork, SymbolicDim, TensorInfo, dims
+from netwright.core import UNKNOWN, Array, Dim, INetwork, Layer, SymbolicDim, TensorInfo, dims
 from netwright.core.fields import held
+from netwright.strategies.rules.searching import is_step
 
 # Symbolic sizes differ from each other, so that mixed-up axes show. Windows and pyramids need the larger ones.
 _SIZES = ((3, 2, 5, 4), (19, 8, 9, 10), (4,), (32, 64), (1,))
@@ -52,7 +53,7 @@ def trials(
     network: INetwork, shapes: Mapping[str, tuple[int, ...]], sizes: Mapping[str, Dim]
 ) -> Iterator[dict[str, Array]]:
     """An endless, repeatable series of inputs."""
-    rng, infos, thresholds = np.random.default_rng(0), network.input_infos, thresholds_of(network)
+    rng, infos, thresholds = np.random.default_rng(0), network.input_infos, _thresholds_of(network)
     for number in itertools.count():
         inputs = {}
         for name, info in infos.items():
@@ -94,17 +95,26 @@ def modest(inputs: Mapping[str, Array]) -> dict[str, Array]:
     }
 
 
-def nudged(inputs: Mapping[str, Array], by: float, seed: int, thresholds: Array) -> dict[str, Array]:
-    """Floats moved as if by rounding. Ties stay ties, and thresholds and numbers that nothing rounds stay put."""
+def nudged(network: INetwork, inputs: Mapping[str, Array], by: float, seed: int) -> dict[str, Array]:
+    """Floats moved as if by rounding. Ties stay ties.
+
+    If a layer jumps, thresholds and numbers that nothing rounds stay put, since their side of the jump is certain.
+    """
+    thresholds, jumps = _thresholds_of(network), any(map(_jumps, network.layers))
 
     def nudge(array: Array) -> Array:
         values = array.astype(np.float64)
         moved = values * (1 + by * np.sin(values * 1e6 * (seed + 1)))
         stays = (values * 4 == np.rint(values * 4)) | np.isin(array, thresholds.astype(array.dtype))
-        return np.where(stays, values, moved).astype(array.dtype)
+        return np.where(stays & jumps, values, moved).astype(array.dtype)
 
     with np.errstate(all="ignore"):
         return {name: array if array.dtype.kind in "iub" else nudge(array) for name, array in inputs.items()}
+
+
+def _jumps(layer: Layer) -> bool:
+    reads_floats = any(source and source.info.data_type.is_float for source in layer.sources)
+    return is_step(layer) or (reads_floats and not all(slot.info.data_type.is_float for slot in layer.outputs))
 
 
 def _size(dim: Dim, sizes: Mapping[str, Dim]) -> int:
@@ -112,9 +122,11 @@ def _size(dim: Dim, sizes: Mapping[str, Dim]) -> int:
     return size if isinstance(size, int) else _size(sizes[_UNNAMED], {})
 
 
-def thresholds_of(network: INetwork) -> Array:
+def _thresholds_of(network: INetwork) -> Array:
     """The numbers that the layers compare or clamp with, and some on either side of each."""
-    scalars = [layer.output.info for layer in network.layers if layer.type_name == "Constant"]
+    constants = [layer.output for layer in network.layers if layer.type_name == "Constant"]
+    # What a Where fills in is compared with nothing.
+    scalars = [each.info for each in constants if any(slot.layer.type_name != "Where" for slot in each.consumers)]
     numbers = [info.elements[0] for info in scalars if info.elements and info.size == 1]
     numbers += [number for layer in network.layers for _, number in held(layer.descriptor, float)]
     plausible = [number for number in numbers if _THRESHOLD_RANGE[0] < abs(number) < _THRESHOLD_RANGE[1]]

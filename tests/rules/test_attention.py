@@ -99,3 +99,9 @@ def test_the_fill_also_replaces_scores_where_a_float_mask_is_minus_infinity(back
     k, v = (np.float32(each).reshape(1, 1, 2, 1) for each in ([1, np.nan], [2, 8]))
     network.add_output("y", L.attention(q, k, v, np.float32([0, -np.inf]), mask_fill=0.0))
     assert nw.compile(network, backends).run({"x": np.zeros((1, 1, 1, 1), np.float32)})["y"].item() == 5
+
+
+@pytest.mark.parametrize("data_type", ["float32", "float16", "bfloat16"])
+def test_verifying_does_not_blame_the_rule_for_the_rounding_of_large_scores(data_type):
+    network = attending(lambda scores, padded: L.where(padded, -1e4, scores / 1.414), (3, 2, 8, 32), data_type)
+    assert "Attention" in types(nw.optimize(network, verify=True))

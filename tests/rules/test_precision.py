@@ -60,3 +60,9 @@ def scaled(x):
 )
 def test_what_float16_would_wreck_stays_float32(build):
     assert type_of(halved(build), "kept") == "float32"
+
+
+def test_a_product_of_two_tensors_is_verified_without_inputs():
+    network, x = start(8, 32)
+    network.add_output("y", L.batch_matmul(x, x, transpose_right=True, name="scores"))
+    assert type_of(nw.optimize(network, to_float16(), verify=True), "scores") == "float16"
