@@ -10,7 +10,7 @@ from netwright.core import ConstTensor, DataType, OutputSlot, Quantization, requ
 from netwright.formats.armnn.node import Node
 from netwright.formats.armnn.registry import converts
 from netwright.formats.armnn.source import BIAS_SLOT
-from netwright.formats.armnn.tensors import Stored
+from netwright.formats.armnn.tensors import Stored, bias_quantization
 
 _AXES = {"Z": ("Front", "Back"), "Y": ("Top", "Bottom"), "X": ("Left", "Right")}
 
@@ -52,17 +52,17 @@ def _bias(node: Node, input: OutputSlot, weights: OutputSlot) -> OutputSlot | No
     is_held = node.record.has("biases")
     if not (input.info.quantization and weights.info.quantization):
         return node.held("biases") if is_held else node.input(BIAS_SLOT)
-    scales = input.info.quantization.scale * np.array(weights.info.quantization.scales)
-    wanted = Quantization(scales, axis=0 if len(scales) > 1 else None)
     stored = Stored.of(node.record.biases, is_bias=True) if is_held else node.stored(BIAS_SLOT, is_bias=True)
     if stored is None:
         bias = node.input(BIAS_SLOT)
+        wanted = bias_quantization(input.info.quantization, weights.info.quantization, bias.info.quantization)
         if bias.info.quantization is None:
             return L.reinterpret(bias, wanted)
         return bias if bias.info.quantization == wanted else L.quantize(bias, wanted)
-    given, values = stored.quantization or wanted, stored.array
+    wanted = bias_quantization(input.info.quantization, weights.info.quantization, stored.quantization)
+    given, values, scales = stored.quantization or wanted, stored.array, wanted.scales
     require(values.dtype.kind == "i" and not any(given.zero_points), "a quantized bias is Signed32, with offset 0")
-    if not np.allclose(given.scales, scales, rtol=1e-6, atol=0):
+    if given != wanted:
         values = np.rint(values * (np.array(given.scales) / scales))
         largest = np.abs(values).max()
         require(largest < 2.0**63, f"the bias's scale is out of all proportion to the sums', {scales[0]:.7g}")

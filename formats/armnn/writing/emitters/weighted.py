@@ -8,6 +8,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, Layer, Quantization
+from netwright.formats.armnn.tensors import bias_quantization
 from netwright.formats.armnn.writing.arranging import of_equal_rank, transposed
 from netwright.formats.armnn.writing.graph import Data, Graph, Tensor, origins_of
 from netwright.formats.armnn.writing.registry import constant_input, emits, output_info
@@ -32,7 +33,7 @@ def spatial_sizes(descriptor: L.WindowDescriptor, shape: Sequence[int]) -> list[
 
 
 def _parameters(graph: Graph, layer: Layer, per_channel: bool = True) -> tuple[Tensor, Tensor | None]:
-    """The weights, and any bias with exactly the scale that CpuRef wants."""
+    """The weights, and any bias with the scale of the sums, by which CpuRef multiplies it."""
     input, weights = graph.read(layer.source()).info, graph.read(layer.source(1))
     types, quantization = {input.data_type, weights.info.data_type}, weights.info.quantization
     is_usual = len(types) == 1 and not (quantization and quantization.axis is not None)
@@ -42,8 +43,7 @@ def _parameters(graph: Graph, layer: Layer, per_channel: bool = True) -> tuple[T
         return weights, None
     if not (input.quantization and quantization):
         return weights, graph.read(source)
-    scales = input.quantization.scale * np.array(quantization.scales)
-    wanted = Quantization(scales, axis=None if quantization.axis is None else 0)
+    wanted = bias_quantization(input.quantization, quantization, source.info.quantization)
     if source.info.data_type is not DataType.INT32:
         raise Refusal(f"a quantized bias is int32, not {source.info.data_type}")
     if source.info.quantization == wanted:
