@@ -8,6 +8,8 @@ from netwright.core.errors import not_found
 from netwright.core.files import PathLike, replacing
 from netwright.formats.armnn.writing.encoding import encode
 from netwright.formats.armnn.writing.graph import Graph
+from netwright.formats.armnn.writing.guards import guard_against_optimize
+from netwright.formats.armnn.writing.integers import keep_int32_exact
 from netwright.formats.armnn.writing.registry import REWRITES, emit
 from netwright.formats.armnn.writing.support import RELEASES
 from netwright.formats.writing.writer import Writer
@@ -18,7 +20,8 @@ __all__ = ["ArmnnWriter"]
 class ArmnnWriter(Writer):
     """Saves a network for the deserializer and the CpuRef of one `release` of Arm NN: "24.05" or "20.08".
 
-    Names and binding ids are kept. Every size must be fixed, and the format has no place for metadata.
+    Files for 24.05 also run in 23.08. Names and binding ids are kept. Every size must be fixed, and the format has no
+    place for metadata.
     """
 
     _rewrites = REWRITES
@@ -54,6 +57,8 @@ class ArmnnWriter(Writer):
         for layer in network.layers:
             emit(graph, layer)
         graph.bind_outputs(network.outputs)
+        keep_int32_exact(graph)
+        guard_against_optimize(graph)
         data = encode(graph)
         with replacing(self.path) as temporary:
             temporary.write_bytes(data)

@@ -2,6 +2,7 @@
 //
 // Each argument is a folder with `model.armnn`, the names in `inputs.txt` and `outputs.txt`, and the raw `input_N`.
 // It gains the raw `output_N`, and `bindings.txt` with each binding's id and shape; or else `failure.txt`.
+// It builds against 20.08 and 23.08. BACKENDS is the folder that holds CpuRef, or "" for the system's.
 #include <armnn/ArmNN.hpp>
 #include <armnnDeserializer/IDeserializer.hpp>
 
@@ -43,7 +44,9 @@ void describe(std::ostream& report, const armnnDeserializer::BindingPointInfo& b
 void run(const fs::path& folder) {
     auto reader = armnnDeserializer::IDeserializer::Create();
     auto network = reader->CreateNetworkFromBinary(contents(folder / "model.armnn"));
-    auto runtime = armnn::IRuntime::Create(armnn::IRuntime::CreationOptions());
+    armnn::IRuntime::CreationOptions options;
+    options.m_DynamicBackendsPath = BACKENDS;
+    auto runtime = armnn::IRuntime::Create(options);
     auto optimized = armnn::Optimize(*network, {armnn::Compute::CpuRef}, runtime->GetDeviceSpec());
     armnn::NetworkId loaded = 0;
     std::string complaint;
@@ -55,7 +58,7 @@ void run(const fs::path& folder) {
     std::deque<Bytes> given, results;
     armnn::InputTensors feeds;
     for (const std::string& name : lines(folder / "inputs.txt")) {
-        const auto binding = reader->GetNetworkInputBindingInfo(0, name);
+        auto binding = reader->GetNetworkInputBindingInfo(0, name);
         describe(report, binding);
         given.push_back(contents(folder / ("input_" + std::to_string(given.size()))));
         if (given.back().size() != binding.m_TensorInfo.GetNumBytes()) throw std::length_error(name);
@@ -64,6 +67,9 @@ void run(const fs::path& folder) {
         } catch (const armnn::InvalidArgumentException&) {
             continue;  // Optimize drops an input that nothing reads
         }
+#if ARMNN_MAJOR_VERSION > 22  // 20.08 has no such flag, and 23.08 demands it of an input
+        binding.m_TensorInfo.SetConstant();
+#endif
         feeds.push_back({binding.m_BindingId, armnn::ConstTensor(binding.m_TensorInfo, given.back().data())});
     }
     armnn::OutputTensors fetches;

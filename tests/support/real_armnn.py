@@ -1,4 +1,4 @@
-"""Running .armnn files in Debian's Arm NN 20.08."""
+"""Running .armnn files in the real Arm NN: Debian 12's 20.08, and Debian 13's 23.08."""
 
 import shutil
 import subprocess
@@ -9,7 +9,9 @@ import pytest
 
 from support.skipping import skip_unless_in_ci
 
-PACKAGES = "g++ libarmnn-dev libarmnn-cpuref-backend22"
+OLD, NEW = RELEASES = "20.08", "24.05"
+"""Those that we write for. Files for 24.05 run in 23.08, the latest that Debian has."""
+UNPACKED = Path(__file__).parents[2] / "build" / "armnn-23.08" / "usr"
 
 
 class Job:
@@ -37,13 +39,45 @@ class Job:
         ]
 
 
+def _installed_20_08():
+    """The compiler's options for it."""
+    if not Path("/usr/include/armnnDeserializer").is_dir():
+        skip_unless_in_ci("Arm NN 20.08 is missing; install the Debian packages libarmnn-dev libarmnn-cpuref-backend22")
+    return ['-DBACKENDS=""', "-larmnn", "-larmnnSerializer"]
+
+
+def _unpacked_23_08():
+    """The compiler's options for it. The program starts with the loader and the C library that lie beside it."""
+    loader = next(UNPACKED.glob("lib/*/ld-linux*"), None)
+    if loader is None:
+        skip_unless_in_ci("Arm NN 23.08 is missing; run .ci/unpack_armnn")
+    folder = loader.parent
+    return [
+        f'-DBACKENDS="{folder}/armnn33"',
+        f"-I{UNPACKED}/include",
+        *(folder / name for name in ("libarmnn.so", "libarmnnSerializer.so")),
+        f"-Wl,--dynamic-linker={loader},-rpath={folder}",
+        "-Wl,--disable-new-dtags",  # the path then holds for what the libraries load too
+        "-Wl,--allow-shlib-undefined",  # they need symbols that the compiler's own C library lacks
+    ]
+
+
+def build_runner(release, program):
+    if not shutil.which("g++"):
+        skip_unless_in_ci("g++ is missing; install it")
+    options = _installed_20_08() if release == OLD else _unpacked_23_08()
+    source = Path(__file__).with_name("armnn_runner.cpp")
+    subprocess.run(["g++", "-std=c++17", source, "-o", program, *options], check=True)
+
+
 @pytest.fixture(scope="session")
 def run_in_armnn(tmp_path_factory):
-    """A function that runs jobs."""
-    if not (shutil.which("g++") and Path("/usr/include/armnnDeserializer").is_dir()):
-        skip_unless_in_ci(f"Arm NN is missing; install the Debian packages {PACKAGES}")
-    program = tmp_path_factory.getbasetemp() / "armnn_runner"
-    if not program.exists():
-        source = Path(__file__).with_name("armnn_runner.cpp")
-        subprocess.run(["g++", "-std=c++17", source, "-o", program, "-larmnn", "-larmnnSerializer"], check=True)
-    return lambda *jobs: subprocess.run([program, *(job.folder for job in jobs)], check=True, timeout=600)
+    """A function that takes a release and runs jobs whose files were written for it."""
+
+    def run(release, *jobs):
+        program = tmp_path_factory.getbasetemp() / f"armnn_runner_{release}"
+        if not program.exists():
+            build_runner(release, program)
+        subprocess.run([program, *(job.folder for job in jobs)], check=True, timeout=600)
+
+    return run

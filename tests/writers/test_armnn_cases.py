@@ -1,4 +1,4 @@
-"""The shared layer cases as .armnn files: reloaded for both releases, and in the real Arm NN for 20.08.
+"""The shared layer cases as .armnn files: for both releases, reloaded and in the real Arm NN.
 
 armnn_refusals.json lists, under each reason, the cases that a release refuses. A * marks the form of a case in
 which every input but the first is constant.
@@ -14,7 +14,7 @@ import pytest
 
 import netwright as nw
 from netwright.testing import assert_same_results, layer_cases
-from support.real_armnn import Job, run_in_armnn  # noqa: F401
+from support.real_armnn import RELEASES, Job, run_in_armnn  # noqa: F401
 
 FORMS = {case.name + mark: case for case in layer_cases() for mark in ["", "*"][: max(len(case.inputs), 1)]}
 REFUSED = {
@@ -23,16 +23,14 @@ REFUSED = {
 }
 # Squares beyond float32's range. The file's epsilon cannot be 0, or zeros would give NaN.
 BEYOND_FLOAT32 = {"l2_normalization_extremes"}
-# The causes below were inferred from what Arm NN 20.08 gives for these cases.
+# The causes below were inferred from what Arm NN gives for these cases.
 WRONG_IN_ARMNN = {
     *BEYOND_FLOAT32,
     # std::max and std::min drop a NaN, and a maximum starts from the lowest finite number.
     *("relu_extremes", "relu6_extremes", "maximum_extremes", "minimum_extremes", "max_pooling2d_extremes"),
-    "reduce_max_nan",
+    *("reduce_max_nan", "reduce_min_nan"),
     # armnn::Quantize asserts that its value is not NaN.
     *("quantize", "quantize_half_even"),
-    # CpuRef has no kernel for QuantizedLstm, which is for the accelerated backends.
-    "lstm_cell_uint8",
 }
 
 
@@ -95,16 +93,22 @@ def test_a_listed_case_is_refused_for_its_reason(release, name, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def jobs(run_in_armnn, tmp_path_factory):  # noqa: F811
+def jobs(release, run_in_armnn, tmp_path_factory):  # noqa: F811
     folder, jobs = tmp_path_factory.mktemp("armnn"), {}
-    for index, name in enumerate(written("20.08", WRONG_IN_ARMNN)):
+    for index, name in enumerate(written(release, WRONG_IN_ARMNN)):
         network = network_of(name)
         jobs[name] = Job(folder / str(index), network, FORMS[name].feeds)
-        save(network, jobs[name].model, "20.08")
-    run_in_armnn(*jobs.values())
+        save(network, jobs[name].model, release)
+    run_in_armnn(release, *jobs.values())
     return jobs
 
 
-@pytest.mark.parametrize("name", written("20.08", WRONG_IN_ARMNN))
-def test_arm_nn_gives_the_same_results(name, jobs):
-    check(jobs[name].results(), name)
+@pytest.mark.parametrize("release", RELEASES, scope="module")
+def test_arm_nn_gives_the_same_results(release, jobs):
+    wrong = {}
+    for name, job in jobs.items():
+        try:
+            check(job.results(), name)
+        except AssertionError as error:
+            wrong[name] = str(error)
+    assert not wrong

@@ -6,9 +6,9 @@ import pytest
 import netwright as nw
 from netwright import layers as L
 from netwright.formats.armnn.decoding import decode
-from netwright.testing import Case, assert_same_results
+from netwright.testing import Case
 from netwright.testing.cases.case import normal
-from support.real_armnn import Job, run_in_armnn  # noqa: F401
+from support.real_armnn import RELEASES, Job, run_in_armnn  # noqa: F401
 
 IMAGE = normal(1, 5, 5, 2)
 
@@ -41,7 +41,6 @@ def test_depthwise_weights_lie_where_the_release_expects(options, scheme, tmp_pa
     ("build", "kind", "fields"),
     [
         (lambda x: x - x, "ElementwiseBinary", {"operation": "Sub"}),
-        (L.gelu, "Activation", {"activationFunction": "Gelu"}),
         (lambda x: L.bounded_relu(x, -1, 2), "Activation", {"a": 2, "b": -1}),
         (lambda x: L.softmax(x, 1), "Softmax", {"axis": 1, "beta": 1}),
         (lambda x: L.gather(x, [1, -1], 2), "Gather", {"axis": 2}),
@@ -57,7 +56,7 @@ def test_24_05_uses_its_own_layers(build, kind, fields, tmp_path):
     assert {name: layers[kind].descriptor.plain_fields()[name] for name in fields} == fields
 
 
-@pytest.mark.parametrize("release", ["24.05", "20.08"])
+@pytest.mark.parametrize("release", RELEASES)
 def test_names_and_binding_ids_are_kept_in_the_same_bytes(release, tmp_path):
     network = nw.INetwork()
     x = network.add_input("größe", nw.TensorInfo((3,)), 7)
@@ -72,21 +71,18 @@ def test_names_and_binding_ids_are_kept_in_the_same_bytes(release, tmp_path):
     assert loaded.layer("层").type_name == "Activation"
 
 
-def padded_convolution(x):
-    return L.convolution2d(L.pad(x, [(0, 0), (1, 0), (0, 2), (0, 0)], value=3), normal(2, 3, 3, 2), padding="same")
-
-
-def lstm_with_unread_states(x):
-    return L.lstm(L.reshape(x, (2, 5, 5)), normal(12, 5), normal(12, 3), normal(12))[0]
-
-
-@pytest.mark.parametrize("build", [padded_convolution, lstm_with_unread_states])
-def test_the_results_survive_arm_nns_optimizations(build, run_in_armnn, tmp_path):  # noqa: F811
-    network = network_of(build)
-    job = Job(tmp_path, network, {"x0": IMAGE})
-    nw.save(network, job.model, release="20.08")
-    run_in_armnn(job)
-    assert_same_results(job.results(), list(nw.compile(network, ["CpuRef"]).run({"x0": IMAGE}).values()))
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize(("error", "is_kept"), [(2e-7, True), (1e-3, False)])
+def test_a_bias_scale_within_rounding_of_the_product_is_kept(release, error, is_kept, tmp_path):
+    x, weights = (nw.ConstTensor(np.ones((2, 2), np.uint8), nw.Quantization(scale)) for scale in (0.5, 0.25))
+    bias = nw.ConstTensor(np.ones(2, np.int32), nw.Quantization(0.125 * (1 + error)))
+    steps = nw.Requantization(nw.Quantization(1))
+    network = network_of(lambda x: L.fully_connected(x, weights, bias, requantize=steps), x)
+    for _ in range(2):
+        _, layers = saved(network, tmp_path, release=release)
+        stored = layers["FullyConnected"].biases if release == "20.08" else layers["Constant"].input
+        assert stored.info.quantizationScale == np.float32(0.125 * (1 + error * is_kept))
+        network = nw.load(tmp_path / "model.armnn")
 
 
 def test_another_rounding_is_warned_of(tmp_path):
@@ -111,7 +107,7 @@ def test_a_file_cannot_reach_2_gib(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("release", ["24.05", "20.08"])
+@pytest.mark.parametrize("release", RELEASES)
 def test_a_stand_in_keeps_its_name_and_types(release, tmp_path):
     infos = [nw.TensorInfo((2, 3)), nw.TensorInfo((4,), "uint8", nw.Quantization(0.5, 3))]
     network = network_of(lambda x: L.stand_in([x, -x], "acme.Foo", infos, name="acme.Foo"))
@@ -127,7 +123,8 @@ def test_a_stand_in_whose_operator_would_be_lost_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("features", [(), ("peephole", "clip"), ("cifg", "peephole", "projection")])
-def test_an_int8_lstm_with_layer_normalization_agrees_with_arm_nn(features, run_in_armnn, tmp_path):  # noqa: F811
+@pytest.mark.parametrize("release", RELEASES)
+def test_an_int8_lstm_with_layer_normalization_agrees_with_arm_nn(release, features, run_in_armnn, tmp_path):  # noqa: F811
     random, units, narrow = np.random.default_rng(0), 8, nw.Quantization(1 / 128, -9)
 
     def stored(shape, dtype, limit, quantization):
@@ -156,8 +153,8 @@ def test_an_int8_lstm_with_layer_normalization_agrees_with_arm_nn(features, run_
     case = Case("case", inputs, lambda x, hidden, cell: L.lstm(x, *weights, hidden=hidden, cell=cell, **options))
     job = Job(tmp_path, case.network(), case.feeds)
     with pytest.warns(nw.RoundingWarning):
-        nw.save(case.network(), job.model, release="20.08")
-    run_in_armnn(job)
+        nw.save(case.network(), job.model, release=release)
+    run_in_armnn(release, job)
     expected = nw.compile(case.network(), ["CpuRef"]).run(case.feeds).values()
     # Arm NN computes in floats. A step of the hidden state is 16 steps of the cell, which it feeds.
     for actual, wanted, steps in zip(job.results(), expected, (2, 2, 32), strict=True):

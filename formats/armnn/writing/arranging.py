@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from netwright.core import Array, Quantization, TensorInfo
-from netwright.formats.armnn.writing.graph import Graph, Tensor
+from netwright.formats.armnn.writing.graph import Graph, Tensor, origins_of
 from netwright.formats.armnn.writing.support import MOST_AXES, takes
 
 IMAGE_RANK = 4
@@ -71,6 +71,14 @@ def sliced(graph: Graph, tensor: Tensor, ranges: Sequence[range]) -> Tensor:
     ends = [each[-1] + (1 if stride > 0 else -1) for each, stride in zip(ranges, strides, strict=True)]
     open_ends = sum(1 << axis for axis, end in enumerate(ends) if end < 0)
     return graph.add(kind, [tensor], info, begin=begin, end=ends, stride=strides, endMask=open_ends)
+
+
+def stacked(graph: Graph, tensors: Sequence[Tensor], axis: int, info: TensorInfo) -> Tensor:
+    if axis == 0 and info.data_type.numpy.itemsize < 4:  # CpuRef's Stack would copy four bytes for each element
+        rows = [graph.reshaped(each, (1, *each.shape)) for each in tensors]
+        return graph.add("Concat", rows, info, **origins_of([(n, *[0] * (info.rank - 1)) for n in range(len(rows))]))
+    tensors = [each if each.node.infos[0].shape == each.shape else graph.copied(each) for each in tensors]
+    return graph.add("Stack", tensors, info, axis=axis, numInputs=len(tensors), inputShape=tensors[0].shape)
 
 
 def relabelled(graph: Graph, tensor: Tensor, quantization: Quantization | None) -> Tensor:

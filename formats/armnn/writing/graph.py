@@ -35,6 +35,10 @@ class Node:
     is_scalar: bool = False
     """For an Output: whether it reads a tensor of shape [1] as a scalar."""
 
+    @property
+    def descriptor(self) -> Mapping[str, Any]:
+        return self.fields.get("descriptor", {})  # type: ignore[no-any-return]
+
 
 @attrs.frozen
 class Tensor:
@@ -116,11 +120,14 @@ class Graph:
         """Always a new layer."""
         info = tensor.info.with_shape(shape)
         if tensor.node.infos[0].with_type(info.data_type, info.quantization) != tensor.node.infos[0]:
-            tensor = self.on_first_slot(tensor)
+            tensor = self.copied(tensor)
         return self.add("Reshape", [tensor], info, targetShape=shape)
 
-    def on_first_slot(self, tensor: Tensor) -> Tensor:
-        """The deserializer takes the type of a layer's input from slot 0 of its producer, whichever is connected."""
+    def copied(self, tensor: Tensor) -> Tensor:
+        """The tensor on slot 0 of a new layer, which `Optimize` neither removes nor merges with another.
+
+        The deserializer takes the type of a layer's input from slot 0 of its producer, whichever is connected.
+        """
         return self.views(tensor, [[0] * len(tensor.shape)], [tensor.shape])[0]
 
     def views(self, tensor: Tensor, origins: Sequence[Any], shapes: Sequence[Any]) -> list[Tensor]:
@@ -139,7 +146,7 @@ class Graph:
             layers = sorted(layers, key=lambda layer: takes(OLD, "Splitter", sources[layer].info.data_type))
         for position, layer in enumerate(layers):
             tensor, self.stem = sources[layer], layer.name
-            if self.is_old and list(tensor.node.infos[position : position + 1]) != [tensor.info]:
+            if self.is_old and (position or tensor.node.infos[0] != tensor.info):
                 if not takes(OLD, "Splitter", tensor.info.data_type):
                     raise Refusal(
                         f"only one output can be int32 or bool, and both {layers[0].name!r} and {layer.name!r} are; "

@@ -1,4 +1,4 @@
-"""The layers and types that each release reads, and that its CpuRef runs."""
+"""The layers and types that each release reads, and that its CpuRef runs. Files for 24.05 must suit 23.08 too."""
 
 from collections.abc import Sequence
 
@@ -46,16 +46,15 @@ _TYPES = {
     OLD: _COMMON_TYPES,
     NEW: {
         **_COMMON_TYPES,
-        **_each("ElementwiseBinary Concat Stack Slice GatherNd ScatterNd ReverseV2 Tile Reduce Fill", _NUMBERS),
+        **_each("ElementwiseBinary Concat Stack Slice GatherNd ReverseV2 Tile Reduce Fill Cast", _NUMBERS),
         **_each("Reshape ElementwiseUnary", _NUMBERS | {_D.BOOL}),
-        **_each("Cast", _NUMBERS | {_D.INT64}),
         **_each("LogicalBinary", frozenset({_D.BOOL})),
         **_each("Dequantize", NARROW | {_D.FLOAT16}),
     },
 }
 _CHANGING_TYPE = {
     *("ArgMinMax", "Cast", "Comparison", "Dequantize", "DetectionPostProcess", "Fill"),
-    *("QuantizedLstm", "Quantize", "Rank", "Shape", "StandIn"),
+    *("Quantize", "Rank", "Shape", "StandIn"),
 }
 # These would saturate where plain narrow integers wrap or truncate.
 _COMPUTING = {
@@ -102,5 +101,7 @@ def check_layer(release: str, kind: str, inputs: Sequence[TensorInfo], outputs: 
     is_plain = first.data_type in NARROW and not first.quantization
     if not takes(release, kind, first.data_type) or (is_plain and kind in _COMPUTING):
         raise Refusal(f"its {kind} layer does not take {first}")
+    if kind == "Cast" and outputs[0].data_type is _D.INT64:
+        raise Refusal("its Cast layer does not give int64; use int32")
     if kind not in _CHANGING_TYPE and outputs and outputs[0].data_type is not first.data_type:
         raise Refusal(f"its {kind} layer cannot turn {first.data_type} into {outputs[0].data_type}")

@@ -19,7 +19,7 @@ from netwright.formats.armnn.writing.registry import emits, output_info
 from netwright.formats.armnn.writing.support import NARROW, NEW
 from netwright.formats.converting import Refusal
 
-# Both releases read SoftReLu as Sigmoid.
+# Every release reads SoftReLu as Sigmoid, and those up to 23.08 also Gelu.
 _ACTIVATIONS = {
     "relu": "ReLu",
     "bounded_relu": "BoundedReLu",
@@ -29,7 +29,6 @@ _ACTIVATIONS = {
     "tanh": "TanH",
     "elu": "Elu",
     "hard_swish": "HardSwish",
-    "gelu": "Gelu",
 }
 _UNARY = {
     "absolute": "Abs",
@@ -62,7 +61,7 @@ _COMPARISONS = {
 }
 _CONNECTIVES = {"and": "LogicalAnd", "or": "LogicalOr"}
 _REDUCTIONS = {"sum": "Sum", "mean": "Mean", "max": "Max", "min": "Min", "product": "Prod"}
-_SINCE_OLD = frozenset({"Gelu", "Log", "Sin", "Ceil", "LogicalNot", "SqDiff", "Power", "Sum", "Prod"})
+_SINCE_OLD = frozenset({"Log", "Sin", "Ceil", "LogicalNot", "SqDiff", "Power", "Sum", "Prod"})
 
 
 def _named(graph: Graph, names: dict[str, str], choice: str) -> str:
@@ -217,15 +216,13 @@ def arg_min_max(graph: Graph, layer: Layer, descriptor: L.ArgMinMaxDescriptor) -
     input, info = graph.read(layer.source()), output_info(layer)
     if descriptor.select_last:
         raise Refusal("it finds the first of equal elements only")
+    if graph.is_old and input.info.data_type is DataType.INT32:
+        raise Refusal(f"its ArgMinMax would round int32; cast to float32, or save for release {NEW}")
     axis = descriptor.axis % len(input.shape)
-    if len(input.shape) > IMAGE_RANK:
+    if info.data_type is DataType.INT64 and descriptor.keep_dims and len(input.shape) > 1:
+        # int64 cannot be reshaped, so the input brings the axis that remains.
+        input = graph.reshaped(input, (*input.shape[: axis + 1], 1, *input.shape[axis + 1 :]))
+    elif len(input.shape) > IMAGE_RANK and info.data_type is not DataType.INT64:
         input, axis = graph.reshaped(input, around(input.shape, axis)), 1
     found = output_info(layer, input.shape[:axis] + input.shape[axis + 1 :])
-    if found != info or info.data_type is not DataType.INT64:  # int64 cannot be reshaped
-        found = found.with_type(DataType.INT32)
-    indices = graph.add("ArgMinMax", [input], found, argMinMaxFunction=descriptor.function.capitalize(), axis=axis)
-    return (
-        indices
-        if found.data_type is info.data_type
-        else graph.add("Cast", [graph.reshaped(indices, info.static_shape)], info)
-    )
+    return graph.add("ArgMinMax", [input], found, argMinMaxFunction=descriptor.function.capitalize(), axis=axis)

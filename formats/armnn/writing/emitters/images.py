@@ -101,9 +101,6 @@ def detection(graph: Graph, layer: Layer, descriptor: L.DetectionPostProcessDesc
     check_tensor(graph.release, layer.source(2).info)
     if descriptor.max_classes_per_detection > 1:
         raise Refusal("its CpuRef mixes up the scores when a detection has several classes")
-    used = [slot.is_used for slot in layer.outputs]
-    if used != sorted(used, reverse=True):  # Arm NN lends the memory of an unread slot to the later ones
-        raise Refusal("an output that nothing reads would overwrite a later one; make all four outputs of the network")
     _, count, columns = scores.shape
     if columns == descriptor.num_classes:  # Arm NN always skips a background column
         scores = taken(graph, scores, [np.arange(1), np.arange(count), np.arange(-1, columns).clip(0)])

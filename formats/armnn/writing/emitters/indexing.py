@@ -8,12 +8,12 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import DataType, Layer
 from netwright.formats.armnn.writing.arranging import combined, gathered
-from netwright.formats.armnn.writing.graph import Graph, Tensor
+from netwright.formats.armnn.writing.graph import Graph, Tensor, origins_of
 from netwright.formats.armnn.writing.registry import emits, output_info
+from netwright.formats.armnn.writing.support import NARROW
 from netwright.formats.converting import Refusal
 
-_SCATTERING = {"update": "Update", "add": "Add", "subtract": "Sub", "maximum": "Max", "minimum": "Min"}
-_LARGEST_EXACT_FLOAT32 = 2**24
+_SCATTERING = {"update": None, "add": "Add", "subtract": "Sub", "maximum": "Maximum", "minimum": "Minimum"}
 
 
 def _indices(graph: Graph, layer: Layer, sizes: Sequence[int], may_be_negative: bool = False) -> Tensor:
@@ -25,8 +25,8 @@ def _indices(graph: Graph, layer: Layer, sizes: Sequence[int], may_be_negative: 
         return graph.constant((values % np.array(sizes)).astype(np.int32), name=source.layer.name)
     indices = graph.read(source)
     if indices.info.data_type is not DataType.INT32:
-        if max(sizes) > _LARGEST_EXACT_FLOAT32:
-            raise Refusal("its Cast would round the indices; give them as int32")
+        if indices.info.data_type is DataType.INT64:
+            raise Refusal("it takes no int64 indices that are not constant; give them as int32")
         indices = graph.add("Cast", [indices], indices.info.with_type(DataType.INT32))
     if may_be_negative:
         return indices
@@ -54,16 +54,27 @@ def gather_nd(graph: Graph, layer: Layer, descriptor: L.GatherNdDescriptor) -> T
 
 @emits(L.ScatterNdDescriptor)
 def scatter_nd(graph: Graph, layer: Layer, descriptor: L.ScatterNdDescriptor) -> Tensor:
+    """23.08 crashes on a file with a ScatterNd. So each slice is gathered from among the old and the new ones."""
     input = graph.read(layer.source())
     if descriptor.function not in _SCATTERING:
-        raise Refusal(f"its ScatterNd has no {descriptor.function}")
-    rows, shape = _coordinates(graph, layer, input)
-    if (len(np.unique(rows.data.array, axis=0)) if rows.data else 1) < shape[0]:
-        raise Refusal("its CpuRef mishandles an index that repeats; give constant indices that all differ")
-    if input.info.data_type.is_integer and not input.info.quantization and descriptor.function in ("add", "subtract"):
-        raise Refusal(f"its sums of {input.info.data_type} would round or saturate; cast to float32")
-    inputs = [input, rows, graph.reshaped(graph.read(layer.source(2)), shape)]
-    return graph.add("ScatterNd", inputs, output_info(layer), m_Function=_SCATTERING[descriptor.function])
+        raise Refusal(f"it cannot scatter by {descriptor.function}")
+    rows, (count, *rest) = _coordinates(graph, layer, input)
+    if not rows.data or len(np.unique(rows.data.array, axis=0)) < count:
+        raise Refusal("it scatters only to constant indices that all differ")
+    if input.info.data_type in NARROW and not input.info.quantization and descriptor.function in ("add", "subtract"):
+        raise Refusal(f"its sums of {input.info.data_type} would saturate; cast to int32")
+    sizes, width = input.shape[: rows.shape[1]], math.prod(rest)
+    targets, total = np.ravel_multi_index(tuple(rows.data.array.T), sizes).astype(np.int32), math.prod(sizes)
+    old, new = graph.reshaped(input, (total, width)), graph.reshaped(graph.read(layer.source(2)), (count, width))
+    if operation := _SCATTERING[descriptor.function]:
+        replaced = gathered(graph, old, 0, graph.constant(targets))
+        new = combined(graph, operation, replaced, new, output_info(layer, new.shape))
+    both = graph.add(
+        "Concat", [old, new], output_info(layer, (total + count, width)), **origins_of([(0, 0), (total, 0)])
+    )
+    positions = np.arange(total, dtype=np.int32)
+    positions[targets] = total + np.arange(count)
+    return gathered(graph, both, 0, graph.constant(positions))
 
 
 def _coordinates(graph: Graph, layer: Layer, input: Tensor) -> tuple[Tensor, tuple[int, ...]]:

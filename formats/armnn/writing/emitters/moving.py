@@ -7,7 +7,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, Layer
-from netwright.formats.armnn.writing.arranging import IMAGE_RANK, sliced, taken, transposed
+from netwright.formats.armnn.writing.arranging import IMAGE_RANK, sliced, stacked, taken, transposed
 from netwright.formats.armnn.writing.graph import Graph, Tensor, origins_of
 from netwright.formats.armnn.writing.registry import constant_input, emits, output_info, require_parameters
 from netwright.formats.armnn.writing.support import takes
@@ -42,7 +42,7 @@ def concat(graph: Graph, layer: Layer, descriptor: L.OriginsDescriptor) -> Tenso
 def splitter(graph: Graph, layer: Layer, descriptor: L.ViewsDescriptor) -> Sequence[Tensor]:
     input = graph.read(layer.source())
     views: Any = descriptor.views_of(input.shape, [slot.info.static_shape for slot in layer.outputs])
-    may_overlap = graph.is_old and descriptor.axis is None  # 20.08 then leaves parts of some views unwritten
+    may_overlap = descriptor.axis is None  # CpuRef then leaves parts of some views unwritten
     if takes(graph.release, "Splitter", input.info.data_type) and not may_overlap:
         return graph.views(input, *zip(*views, strict=True))
     return [sliced(graph, input, [range(a, a + n) for a, n in zip(*view, strict=True)]) for view in views]
@@ -53,9 +53,7 @@ def stack(graph: Graph, layer: Layer, descriptor: L.StackDescriptor) -> Tensor:
     info, inputs = output_info(layer), [graph.read(slot) for slot in layer.sources if slot]
     if info.rank == 1 or any(each.info.quantization != info.quantization for each in inputs):
         raise Refusal("its Stack takes no scalars, and does not requantize")
-    inputs = [each if each.node.infos[0].shape == each.shape else graph.on_first_slot(each) for each in inputs]
-    fields = {"axis": descriptor.axis % info.rank, "numInputs": len(inputs), "inputShape": inputs[0].shape}
-    return graph.add("Stack", inputs, info, **fields)
+    return stacked(graph, inputs, descriptor.axis % info.rank, info)
 
 
 @emits(L.StridedSliceDescriptor)
@@ -114,9 +112,7 @@ def pad(graph: Graph, layer: Layer, descriptor: L.PadDescriptor) -> Tensor:
         value = np.clip(
             np.trunc(steps + np.copysign(0.5, steps)) + quantization.zero_point, *info.data_type.integer_range
         )
-    padded = graph.add("Pad", [input], info, padList=pads, padValue=value)
-    # 20.08's Optimize would replace the padding of a following convolution with this, whatever its value and axes.
-    return graph.reshape(padded, padded.shape) if graph.is_old and info.rank == IMAGE_RANK else padded
+    return graph.add("Pad", [input], info, padList=pads, padValue=value)
 
 
 @emits(L.SpaceToDepthDescriptor, L.DepthToSpaceDescriptor)

@@ -1,4 +1,4 @@
-"""The four LSTMs. Three of them take one step, so a sequence is unrolled."""
+"""The LSTMs. Lstm and QLstm take one step, so a sequence is unrolled."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, Layer, Quantization, TensorInfo
+from netwright.formats.armnn.writing.arranging import stacked
 from netwright.formats.armnn.writing.graph import Data, Graph, Tensor
 from netwright.formats.armnn.writing.registry import constant_input, emits
 from netwright.formats.converting import Refusal
@@ -28,11 +29,11 @@ def lstm(graph: Graph, layer: Layer, descriptor: L.LstmDescriptor) -> Sequence[T
     input, (output, hidden_info, cell_info) = graph.read(layer.source()), (slot.info for slot in layer.outputs)
     if layer.inputs["sequence_lengths"].source or descriptor.gate_clip or descriptor.operand_quantization != "none":
         raise Refusal("its LSTMs have no sequence lengths, gate clip or operand quantization")
-    if layer.outputs[2].is_used and not any(slot.is_used for slot in layer.outputs[:2]):
-        raise Refusal("it would overwrite the cell state, as nothing reads the hidden one; make that an output too")
+    if input.info.data_type is DataType.UINT8:
+        raise Refusal("its CpuRef has no uint8 LSTM; use a float one")
     held = _held(layer, input.info, cell_info.static_shape[1], hidden_info.static_shape[1])
     fields: dict[str, Any] = {"inputParams": held, "descriptor": _descriptor(descriptor, held, hidden_info)}
-    if graph.is_old and not input.info.quantization and "inputGateBias" in held:  # read even without peepholes
+    if not input.info.quantization and "inputGateBias" in held:  # read even without peepholes
         held.setdefault("cellToInputWeights", Data(np.zeros_like(held["inputGateBias"].array)))
     hidden, cell = (
         graph.read(slot) if slot else graph.constant(np.zeros(info.static_shape, info.data_type.numpy))
@@ -44,7 +45,7 @@ def lstm(graph: Graph, layer: Layer, descriptor: L.LstmDescriptor) -> Sequence[T
     is_enough = not any(slot.is_used for slot in layer.outputs[1:]) and not descriptor.reverse
     if is_enough and not graph.is_old and not input.info.quantization:
         fields["descriptor"]["timeMajor"] = descriptor.time_major
-        inputs = [input if descriptor.time_major else graph.on_first_slot(input), hidden, cell]
+        inputs = [input if descriptor.time_major else graph.copied(input), hidden, cell]
         hidden, cell, whole = graph.add_node(
             "UnidirectionalSequenceLstm", inputs, [hidden_info, cell_info, output], **fields
         )
@@ -55,8 +56,7 @@ def lstm(graph: Graph, layer: Layer, descriptor: L.LstmDescriptor) -> Sequence[T
     rows = graph.views(input, origins, [np.insert([batch, features], axis, 1).tolist()] * count)
     for time in range(count)[:: -1 if descriptor.reverse else 1]:
         rows[time], hidden, cell = _step(graph, graph.reshaped(rows[time], (batch, features)), hidden, cell, fields)
-    rows = [row if row.node.infos[0].shape == row.shape else graph.on_first_slot(row) for row in rows]
-    return graph.add("Stack", rows, output, axis=axis, numInputs=count, inputShape=hidden.shape), hidden, cell
+    return stacked(graph, rows, axis, output), hidden, cell
 
 
 def _step(graph: Graph, input: Tensor, hidden: Tensor, cell: Tensor, fields: dict[str, Any]) -> Sequence[Tensor]:
@@ -65,9 +65,6 @@ def _step(graph: Graph, input: Tensor, hidden: Tensor, cell: Tensor, fields: dic
     Arm NN lends the memory of an unread slot to the layer's later slots, so the first that holds the output is read.
     """
     inputs, infos = [input, hidden, cell], [hidden.info, cell.info, hidden.info]
-    if input.info.data_type is DataType.UINT8:
-        cell, hidden = graph.add_node("QuantizedLstm", [input, cell, hidden], infos[1:], **fields)
-        return hidden, hidden, cell
     if input.info.data_type is DataType.INT8:
         hidden, cell, _ = graph.add_node("QLstm", inputs, infos, **fields)
     else:
