@@ -8,12 +8,14 @@ from hypothesis import given, settings
 
 import netwright as nw
 from netwright import layers as L
+from netwright.backends.layout import use_channels_last
 from netwright.core.backend import registered_backends
+from netwright.core.specialization import specialized
 from netwright.strategies import rules
 from support.networks import run
 from support.opencl import BACKENDS as OPENCL
 from support.opencl import Recording
-from support.random_networks import networks
+from support.random_networks import MOTIFS, after_a_convolution, networks
 
 pytestmark = pytest.mark.filterwarnings("error:.*applied unchecked")
 
@@ -79,6 +81,17 @@ def test_changing_the_layout_preserves_results(sample, layout):
     assert {each.layout for each in convolutions} <= {L.DataLayout(layout)}
 
 
+@pytest.mark.parametrize("sizes", [(1, 1, 1, 1), (0, 1, 1, 1), (1, 1, 1, 2), (2, 1, 3, 1)])
+def test_the_layout_pass_of_the_backends_takes_every_motif_at_sizes_of_0_and_1(sizes):
+    """Compiling is too slow for the tests below to meet each of these."""
+    named = dict(zip(("batch", "height", "width", "depth"), sizes, strict=True))
+    for seed, motif in enumerate(dict.fromkeys(MOTIFS)):
+        sample = after_a_convolution(motif, sizes, seed)
+        network = specialized(sample.network, named, {})
+        use_channels_last(network.layers, set(), lambda _: None)
+        assert_preserved(sample, run(network, **sample.feeds))
+
+
 @share_of_examples(0.3)
 @given(sample=networks())
 def test_saving_and_loading_preserves_results(sample, tmp_path_factory):
@@ -97,6 +110,9 @@ def test_saving_and_loading_preserves_results(sample, tmp_path_factory):
 def test_each_backend_preserves_results(sample, backend, optimize):
     model = nw.compile(sample.network, [backend, "CpuRef"], threads=1, optimize=optimize)
     assert_preserved(sample, model.run(sample.feeds).values())
+    if sample.network.input_infos["x0"].shape[0] == "batch":
+        empty = sample.with_batch(0)
+        assert_preserved(empty, model.run(empty.feeds).values())
 
 
 class Refusing(Recording):
