@@ -28,6 +28,7 @@ _READERS = {
 _REREADERS = {
     ".onnx": "netwright.formats.onnx.rereading:reread",
     ".tflite": "netwright.formats.tflite.rereading:reread",
+    ".armnn": "netwright.formats.armnn.rereading:reread",
 }
 _WRITERS = {
     ".nw": "netwright.strategies.serialization.serializer:Serializer",

@@ -1,12 +1,13 @@
 """From a FlatBuffer to plain Python values, by the schema's declaration."""
 
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 import flatbuffers
 import numpy as np
 
-from netwright.core import require
+from netwright.core import Array, require
 from netwright.core.limits import check_count
 from netwright.formats.armnn.schema import ENUMS, ROOT, STRUCTS, TABLES, UNIONS, Field
 from netwright.formats.converting import Allowance
@@ -28,9 +29,34 @@ class Record:
     def has(self, field: str) -> bool:
         return self._values.get(field) is not None
 
-    def children(self) -> list["Record"]:
-        """The tables among its fields."""
-        return [value for value in self._values.values() if isinstance(value, Record)]
+    def to_json(self, arrays: list[Array]) -> dict[str, Any]:
+        """The whole table as JSON data. The data of its constants is appended to `arrays` instead."""
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, np.ndarray) and self.table in UNIONS["ConstTensorData"]:
+                arrays.append(value)
+                return {"tensor": len(arrays) - 1}
+            if isinstance(value, np.ndarray):
+                return {"vector": value.tolist(), "type": value.dtype.name}
+            if isinstance(value, list):
+                return list(map(plain, value))
+            return value.to_json(arrays) if isinstance(value, Record) else value
+
+        return {"table": self.table, "fields": {name: plain(value) for name, value in self._values.items()}}
+
+    @classmethod
+    def from_json(cls, data: Any, arrays: Sequence[Array]) -> Any:
+        """The inverse of `to_json`, for a table or any value in it."""
+        match data:
+            case {"table": table, "fields": fields}:
+                return cls(table, {name: cls.from_json(value, arrays) for name, value in fields.items()})
+            case {"tensor": position}:
+                return arrays[position]
+            case {"vector": values, "type": dtype}:
+                return np.array(values, dtype)
+            case list():
+                return [cls.from_json(each, arrays) for each in data]
+        return data
 
     def plain_fields(self) -> dict[str, Any]:
         """The fields that are numbers, names or vectors of numbers, as JSON data."""

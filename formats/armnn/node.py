@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from netwright import layers as L
-from netwright.core import ConstTensor, OutputSlot, Quantization, Requantization, TensorInfo, require
+from netwright.core import Array, ConstTensor, INetwork, OutputSlot, Quantization, Requantization, require
 from netwright.formats.armnn.decoding import Record
 from netwright.formats.armnn.source import BIAS_SLOT, Entry
 from netwright.formats.armnn.tensors import Stored, data_type_of, info_of, quantization_of, requantization_to, shape_of
-from netwright.formats.converting import Refusal
 
 if TYPE_CHECKING:
     from netwright.formats.armnn.scope import Scope
@@ -19,7 +18,23 @@ if TYPE_CHECKING:
 class Node:
     def __init__(self, entry: Entry, scope: Scope) -> None:
         self.entry, self.scope = entry, scope
-        self.kind, self.record, self.infos = entry.kind, entry.record, entry.infos
+        self.has_old_depthwise_weights = scope.source.has_old_depthwise_weights
+
+    @property
+    def network(self) -> INetwork:
+        return self.scope.network
+
+    @property
+    def kind(self) -> str:
+        return self.entry.kind
+
+    @property
+    def record(self) -> Record:
+        return self.entry.record
+
+    @property
+    def infos(self) -> list[Record]:
+        return self.entry.infos
 
     @property
     def descriptor(self) -> Any:
@@ -37,8 +52,7 @@ class Node:
     def input(self, index: int = 0) -> OutputSlot:
         """The tensor on an input slot, under the slot's own shape and scale if it overrides its source's."""
         self._require_slot(index)
-        slot = self.scope.slot(self.entry.sources[index])
-        override = self.entry.overrides[index]
+        slot, override = self._connected(index), self.entry.overrides[index]
         if override is None or not slot.info.is_declared:
             return slot
         require(data_type_of(override) is slot.info.data_type, f"input {index} overrides the data type of {slot.info}")
@@ -65,27 +79,31 @@ class Node:
 
     def constant(self, value: Stored | ConstTensor, role: str) -> OutputSlot:
         """Add data that belongs to this layer."""
-        network = self.scope.network
-        name = network.unique_name(f"{self.entry.name}/{role}") if self.entry.name else None
-        return network.add_constant(value.tensor() if isinstance(value, Stored) else value, name)
+        name = self.network.unique_name(f"{self.entry.name}/{role}") if self.entry.name else None
+        return self.network.add_constant(value.tensor() if isinstance(value, Stored) else value, name)
 
     def held(self, field: str) -> OutputSlot:
         """A tensor that the layer embeds."""
         return self.constant(Stored.of(getattr(self.record, field)), field)
 
-    def refuse(self, variant: str) -> NoReturn:
-        raise Refusal(f"Netwright lacks {self.kind} with {variant}")
-
     def stand_in(self, operator: str, refusal: str = "") -> tuple[OutputSlot, ...]:
-        attributes = self.descriptor.plain_fields() if self.record.has("descriptor") else {}
+        """A layer that is no StandIn in the file keeps its table, so that it can be read again."""
+        kept: dict[str, Any] = {"attributes": {}, "refusal": refusal}
+        arrays: list[Array] = []
+        if self.kind != "StandIn":
+            kept["attributes"] = self.descriptor.plain_fields() if self.record.has("descriptor") else {}
+            kept |= {"layer": self.record.to_json(arrays), "has_old_depthwise_weights": self.has_old_depthwise_weights}
         descriptor = L.StandInDescriptor(
             operator=operator,
-            outputs=tuple(TensorInfo.undeclared() if shape_of(each) is None else info_of(each) for each in self.infos),
+            outputs=tuple(map(info_of, self.infos)),
             source_format=".armnn",
-            parameters=json.dumps({"attributes": {} if self.kind == "StandIn" else attributes, "refusal": refusal}),
-            tensors=tuple(Stored.of(each).tensor() for each in _held_tensors(self.record)),
+            parameters=json.dumps(kept),
+            tensors=tuple(map(ConstTensor, arrays)),
         )
-        return tuple(self.scope.network.add_layer(descriptor, self.inputs()).outputs)
+        return tuple(self.network.add_layer(descriptor, self.inputs()).outputs)
+
+    def _connected(self, index: int) -> OutputSlot:
+        return self.scope.slot(self.entry.sources[index])
 
     def _require_slot(self, index: int) -> None:
         require(index < len(self.entry.sources), f"it has {len(self.entry.sources)} input slots, but needs more")
@@ -108,9 +126,3 @@ def relabelled(slot: OutputSlot, quantization: Quantization | None) -> OutputSlo
 
 def _both_fixed(first: object, second: object) -> bool:
     return isinstance(first, int) and isinstance(second, int)
-
-
-def _held_tensors(record: Record) -> list[Record]:
-    if record.table == "ConstTensor":
-        return [record]
-    return [tensor for child in record.children() for tensor in _held_tensors(child)]

@@ -8,11 +8,12 @@ from netwright.formats.armnn.branching import Branching
 from netwright.formats.armnn.decoding import MALFORMED, Record, decode
 from netwright.formats.armnn.scope import Scope
 from netwright.formats.armnn.source import Source, blaming
+from netwright.formats.shapes import Shapes
 
 __all__ = ["read_armnn"]
 
 
-def read_armnn(path: Path) -> INetwork:
+def read_armnn(path: Path, shapes: Shapes) -> INetwork:
     """The network in an .armnn file, with the file's names and binding ids, and its inputs and outputs in id order.
 
     A variant that layers cannot express becomes a StandIn.
@@ -20,7 +21,7 @@ def read_armnn(path: Path) -> INetwork:
     root = _parse(path)
     with blaming(path, "the graph"):
         source = Source(path, root)
-        return Scope(source, Branching(source), INetwork()).read_network()
+        return Scope(source, Branching(source), INetwork()).read_network(shapes)
 
 
 def _parse(path: Path) -> Record:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import attrs
 
 from netwright import layers as L
-from netwright.core import INetwork, Layer, OutputSlot, require
+from netwright.core import INetwork, Layer, OutputSlot, TensorInfo, UnsupportedError, require
 from netwright.core.limits import nested
 from netwright.core.names import Namespace
 from netwright.core.progress import counted
@@ -18,6 +18,7 @@ from netwright.formats.armnn.registry import converters
 from netwright.formats.armnn.source import Entry, Port, Source, blaming
 from netwright.formats.armnn.tensors import Stored, data_type_of, info_of, quantization_of, shape_of
 from netwright.formats.converting import Refusal
+from netwright.formats.shapes import Shapes, with_open_sizes
 from netwright.layers.stand_ins import AWAITS_TYPES
 
 # These pass stored integers on, so another scale on the output changes their meaning and not their values.
@@ -34,10 +35,11 @@ class Scope:
     values: dict[Port, OutputSlot] = attrs.field(init=False, factory=dict)
     _named: set[Layer] = attrs.field(init=False, factory=set)
 
-    def read_network(self) -> INetwork:
+    def read_network(self, shapes: Shapes) -> INetwork:
         for entry, name in _unique_names(self.source.inputs):
             with blaming(self.source.path, entry.label):
-                info = info_of(entry.infos[0], is_bias=(entry.index, 0) in self.source.biases)
+                info = _input_info(name, entry.infos[0], (entry.index, 0) in self.source.biases, shapes)
+                info = with_open_sizes({name: info}, shapes)[name]
                 self._take((entry.index, 0), self.network.add_input(name, info, entry.binding_id))
         self._read(entry for entry in self.source.entries.values() if entry.kind not in ("Input", "Output", "Constant"))
         for entry, name in _unique_names(self.source.outputs):
@@ -75,11 +77,10 @@ class Scope:
             if self.branching.conditions(entry) <= self.assumed:
                 with blaming(self.source.path, entry.label):
                     outputs = self._convert(Node(entry, self))
-                    require(len(outputs) == len(entry.infos), f"it must have {len(outputs)} output slots")
                     if outputs:
                         self._name(outputs[-1].layer, entry.name)
-                    for index, (slot, declared) in enumerate(zip(outputs, entry.infos, strict=True)):
-                        self.values[entry.index, index] = _as_declared(slot, declared, entry.kind in _COPYING)
+                    for index, slot in enumerate(as_declared(entry, outputs)):
+                        self.values[entry.index, index] = slot
 
     def _convert(self, node: Node) -> Sequence[OutputSlot]:
         known = (self.values[port] for port in node.entry.sources if port in self.values)
@@ -104,6 +105,24 @@ def _unique_names(entries: Sequence[Entry]) -> list[tuple[Entry, str]]:
     for entry in entries:
         taken[taken.unique(entry.name or f"{entry.kind.lower()}_{entry.binding_id}")] = entry
     return [(entry, name) for name, entry in taken.items()]
+
+
+def as_declared(entry: Entry, results: OutputSlot | Sequence[OutputSlot]) -> list[OutputSlot]:
+    """What a converter gave, as the layer's output slots describe it."""
+    slots = [results] if isinstance(results, OutputSlot) else results
+    require(len(slots) == len(entry.infos), f"it must have {len(slots)} output slots")
+    return [_as_declared(slot, info, entry.kind in _COPYING) for slot, info in zip(slots, entry.infos, strict=True)]
+
+
+def _input_info(name: str, declared: Record, is_bias: bool, shapes: Shapes) -> TensorInfo:
+    if shape_of(declared) is not None:
+        return info_of(declared, is_bias)
+    if name not in shapes:
+        raise UnsupportedError(
+            f"the input {name!r} cannot be read: its rank is not stated; give its shape, whose sizes may be "
+            f"names, as in load(path, shapes={{{name!r}: ('batch', 3)}}) or --shape NAME=SIZES"
+        )
+    return TensorInfo(shapes[name], data_type_of(declared), quantization_of(declared, is_bias))
 
 
 def _as_declared(slot: OutputSlot, declared: Record, is_copy: bool) -> OutputSlot:

@@ -74,9 +74,9 @@ def bias_quantization(input: Quantization, weights: Quantization, given: Quantiz
 
 
 def info_of(info: Record, is_bias: bool = False) -> TensorInfo:
-    shape = shape_of(info)
-    require(shape is not None, "the rank of its tensor is not specified")
-    return TensorInfo(shape or (), data_type_of(info), quantization_of(info, is_bias))
+    if (shape := shape_of(info)) is None:
+        return TensorInfo.undeclared()
+    return TensorInfo(shape, data_type_of(info), quantization_of(info, is_bias))
 
 
 @attrs.frozen

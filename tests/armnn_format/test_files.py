@@ -128,9 +128,31 @@ def test_switch_and_merge_become_nested_ifs(tmp_path, outer, inner, factor):
 def test_a_variant_without_a_meaning_is_kept_and_refused_by_name(tmp_path, kind, outputs, descriptor, cause):
     network = one_layer(kind, [PAIR, info((1,))], outputs, descriptor, name="odd").load(tmp_path)
     kept = network.layer("odd").descriptor
-    assert (kept.operator, cause in kept.refusal) == (kind, True)
+    assert (kept.operator, cause in kept.refusal, "lacks" in kept.refusal) == (kind, True, False)
     with pytest.raises(nw.UnsupportedError, match="odd"):
         nw.compile(network, backends=["CpuRef"])
+
+
+def test_an_input_without_a_rank_is_given_its_shape(tmp_path):
+    path = one_layer("Floor", [OPEN], [OPEN]).write(tmp_path)
+    with pytest.raises(nw.UnsupportedError, match=r"model\.armnn.*rank is not stated.*shapes="):
+        nw.load(path)
+    assert nw.load(path, shapes={"input_0": (3, 2)}).output_infos["output_0"].shape == (3, 2)
+
+
+@pytest.mark.parametrize("is_held", [True, False])
+def test_a_layer_that_awaits_a_type_is_read_once_an_edit_gives_it(tmp_path, is_held):
+    graph, weights = Graph(), tensor(np.float32([[1, 2], [3, 5]]))
+    unknown = graph.add("StandIn", [graph.input(info((1, 2)))], [OPEN], {}, "acme.Same")
+    inputs, held = ([unknown], {"weights": weights}) if is_held else ([unknown, graph.constant(weights)], {})
+    graph.output(linear(graph, graph.add("FullyConnected", inputs, [OPEN], {}, "product", **held), 2.0))
+    nw.save(graph.load(tmp_path), tmp_path / "kept.nw")
+    network = nw.load(tmp_path / "kept.nw")
+    with network.edit():
+        network.layer("product").inputs[0].connect(network.inputs[0].output)
+        network.remove_layer(network.layer("acme.Same"))
+    assert network.layer("product").type_name == "FullyConnected"
+    assert nw.compile(network, ["CpuRef"]).run({"input_0": [[1, 10]]})["output_0"].tolist() == [62, 104]
 
 
 def test_a_stand_in_can_be_implemented_under_its_name(tmp_path, monkeypatch):

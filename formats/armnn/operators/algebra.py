@@ -6,6 +6,7 @@ from netwright import layers as L
 from netwright.core import OutputSlot, require
 from netwright.formats.armnn.node import Node
 from netwright.formats.armnn.registry import converts
+from netwright.formats.converting import Refusal
 
 
 @converts("Softmax", "LogSoftmax")
@@ -45,7 +46,7 @@ def l2_normalization(node: Node) -> OutputSlot:
 def local_response_normalization(node: Node) -> OutputSlot:
     descriptor = node.descriptor
     if descriptor.normMethodType != "LocalBrightness":
-        node.refuse(f"the method {descriptor.normMethodType}, which Arm NN never defined")
+        raise Refusal(f"it normalizes by {descriptor.normMethodType}, a method that Arm NN never defined")
     return L.local_response_normalization(
         node.input(),
         descriptor.normSize // 2 * 2 + 1,
@@ -64,7 +65,7 @@ def batch_matmul(node: Node) -> OutputSlot:
     descriptor = node.descriptor
     layout = L.DataLayout[descriptor.dataLayoutX]
     if layout is not L.DataLayout[descriptor.dataLayoutY]:
-        node.refuse("channels last in one input only")
+        raise Refusal("its inputs have different layouts, so their matrices lie on different axes")
     sides = (descriptor.transposeX, descriptor.adjointX), (descriptor.transposeY, descriptor.adjointY)
     require(not any(map(all, sides)), "an input is to be both transposed and adjoint")
     as_real = descriptor.adjointX or descriptor.adjointY

@@ -6,12 +6,13 @@ from netwright import layers as L
 from netwright.core import DataType, OutputSlot
 from netwright.formats.armnn.node import Node
 from netwright.formats.armnn.registry import converts
+from netwright.formats.converting import Refusal
 from netwright.layers.stand_ins import operator_implementation
 
 
 def _require_paired(node: Node) -> None:
     if not node.scope.branching.is_paired:
-        node.refuse("branches that do not run from Switches on a single value to a Merge of their two sides")
+        raise Refusal("the branches do not all run from Switches on a single value to a Merge of their two sides")
 
 
 @converts("Switch")

@@ -10,6 +10,7 @@ from netwright.core import Array, ConstTensor, DataType, OutputSlot, require
 from netwright.formats.armnn.node import Node
 from netwright.formats.armnn.registry import converts
 from netwright.formats.armnn.tensors import data_type_of, is_fixed, quantization_of, shape_of
+from netwright.formats.converting import Refusal
 
 _SCATTERING = {"Update": "update", "Add": "add", "Sub": "subtract", "Max": "maximum", "Min": "minimum"}
 
@@ -137,7 +138,7 @@ def gather_nd(node: Node) -> OutputSlot:
 def scatter_nd(node: Node) -> OutputSlot:
     descriptor = node.descriptor
     if descriptor.m_AxisEnabled:
-        node.refuse("an axis")
+        raise Refusal("it scatters along an axis, which Arm NN names but does not compute")
     data = node.input(0) if descriptor.m_InputEnabled else _filled(node, 0.0)
     requantize = node.requantize if descriptor.m_InputEnabled else None
     return L.scatter_nd(

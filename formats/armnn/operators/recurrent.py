@@ -11,6 +11,7 @@ from netwright.core.limits import reserve
 from netwright.formats.armnn.node import Node
 from netwright.formats.armnn.registry import converts
 from netwright.formats.armnn.tensors import Stored, data_type_of
+from netwright.formats.converting import Refusal
 
 _GATES = ("Input", "Forget", "Cell", "Output")
 _ACTIVATIONS = {0: None, 1: "relu", 3: "bounded_relu", 4: "tanh", 6: "sigmoid"}
@@ -91,7 +92,7 @@ def _integer_lstm(node: Node, **options: Any) -> Sequence[OutputSlot]:
         return L.lstm(node.input(0), **tensors, **options)
     except ValidationError as error:
         # Arm NN's reference backend works in floats, so it takes scales that integer kernels cannot.
-        node.refuse(f"these tensors: {error.faults[0].cause}")
+        raise Refusal(f"its tensors do not make an integer LSTM: {error.faults[0].cause}") from None
 
 
 @converts("QLstm")

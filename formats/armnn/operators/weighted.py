@@ -89,7 +89,7 @@ def convolution3d(node: Node) -> OutputSlot:
 
 @converts("DepthwiseConvolution2d")
 def depthwise_convolution2d(node: Node) -> OutputSlot:
-    weights = _old_depthwise_weights(node) if node.scope.source.has_old_depthwise_weights else _weights(node)
+    weights = _old_depthwise_weights(node) if node.has_old_depthwise_weights else _weights(node)
     return _apply(node, L.depthwise_convolution2d, node.input(), weights, **_window(node, 2))
 
 
