@@ -1,6 +1,7 @@
 """Which whole numbers a tensor can hold, so that a narrower type may stand in for one that LiteRT lacks."""
 
 import operator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from netwright.core import DataType, OutputSlot
 from netwright.formats.writing.rewrites import behind_taps
 
 _B = L.BinaryOperation
-_ON_ENDS = {
+_ON_ENDS: dict[L.BinaryOperation, Callable[[int, int], int]] = {
     _B.ADD: operator.add,
     _B.SUBTRACT: operator.sub,
     _B.MULTIPLY: operator.mul,

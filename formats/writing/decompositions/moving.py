@@ -45,7 +45,7 @@ def padding_by_gathering(
     for axis, (pair, size) in enumerate(zip(pads, x.info.shape, strict=True)):
         if are_fixed(pair) and not any(pair):
             continue
-        if are_fixed([size, *pair]) and min(pair) >= 0:
+        if isinstance(size, int) and are_fixed(pair) and min(pair) >= 0:
             x = picked(x, axis, np.pad(np.arange(size), pair, descriptor.mode.value))  # type: ignore[call-overload]
             continue
         before, after = (each if isinstance(each, int | OutputSlot) else size_scalar(x.network, each) for each in pair)

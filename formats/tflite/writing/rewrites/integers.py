@@ -87,9 +87,10 @@ def whole_floats_as_integers(descriptor: Any, *inputs: OutputSlot) -> OutputSlot
     ):
         return None
     tensors = [*inputs, L.apply(descriptor, *inputs)]
-    kinds = (kind for kind in (DataType.INT32, DataType.INT64) if all(fits(each, kind) for each in tensors))
-    kind = next(kinds, None)
-    return kind and _computed_in(kind, descriptor, *inputs)
+    for kind in (DataType.INT32, DataType.INT64):
+        if all(fits(each, kind) for each in tensors):
+            return _computed_in(kind, descriptor, *inputs)
+    return None
 
 
 @rewrites(L.IntegerMatMulDescriptor)
