@@ -22,9 +22,7 @@ REFUSED = {
     "roi_* max_pooling_with_indices* deformable_convolution* mel_weight_matrix "
     "unique_columns arange_bfloat16",
     "the cropping is known only while running": "transpose_convolution2d_computed_shape/fed",
-    "the expansion needs fixed sizes": "attention_plain/named attention_causal/named attention_grouped/named "
-    "attention_bool_mask/named attention_softcap/named attention_*float16/named "
-    "dft_*/named stft_*/named strided_slice_clamped/named",
+    "the expansion needs fixed sizes": "dft_*/named stft_*/named strided_slice_clamped/named",
     "the filter's width or the new sizes depend on sizes that vary": "resize_not_*/named resize_antialias*/named",
     "axes must be constant": "strided_slice_fed/fed reverse_fed/fed dft_fed_axis_and_length",
 }
