@@ -165,7 +165,7 @@ def _scaled(weights: Array, scale: Array, axis: int, data_type: DataType) -> Arr
 
 def _is_coarse(values: Array) -> bool:
     """Whether all are whole numbers or simple binary fractions, which trained weights are not."""
-    return everywhere(lambda piece: piece.astype(np.float64) % _FINEST_FRACTION == 0, values)
+    return everywhere(lambda piece: np.fmod(piece, _FINEST_FRACTION) == 0, values)
 
 
 @rule(L.ElementwiseBinaryDescriptor)
