@@ -31,7 +31,7 @@ from netwright.core import (
     ValidationError,
 )
 from netwright.core.patch import is_stateful
-from netwright.strategies.comparison.values import Value, symptom
+from netwright.strategies.comparison.values import Value, magnitude, symptom
 from netwright.strategies.editing.freed_dimension import FreedDimension
 from netwright.strategies.editing.sample_runs import (
     Operands,
@@ -45,7 +45,7 @@ from netwright.strategies.editing.sample_runs import (
 Variant = Callable[[Operands], Operands]
 """Changes a layer's operands in the same way in every run."""
 
-_TOLERANCE = 1e-4
+_TOLERANCE, _TINY = 1e-4, 0.1
 
 
 @attrs.frozen
@@ -271,7 +271,12 @@ _NOTHING = ConstTensor(np.zeros(0))
 
 
 def _difference(wanted: Array, found: Array, info: TensorInfo) -> str | None:
-    return symptom(Value(wanted, info), Value(found, info), _TOLERANCE if info.data_type.is_float else 0)
+    is_float = info.data_type.is_float
+    if is_float and wanted.itemsize >= 4 and 0 < (unit := magnitude(Value(wanted, info))) < _TINY:
+        # A tolerance is a share of at least 1, which would hide any mistake among tiny values.
+        first, second = (Value(each.astype(np.float64) / unit, info) for each in (wanted, found))
+        return symptom(first, second, _TOLERANCE) and "has other values"
+    return symptom(Value(wanted, info), Value(found, info), _TOLERANCE if is_float else 0)
 
 
 def _has_died_out(singles: Sequence[ConstTensor]) -> bool:

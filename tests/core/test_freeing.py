@@ -81,6 +81,7 @@ def lstm(x, state=None, **options):
         lambda x: L.gather(L.reshape(x, (1, 4)), largest(x), 1, batch_dims=1),
         lambda x: L.gather_elements(x, [[2, 0]], 1),
         lambda x: x + L.cast(L.gather(L.shape_of(x), 1), "float32"),
+        lambda x: L.fully_connected(x - L.reduce_mean(x, 1, keep_dims=True), np.full((3, 4), 0.3)),  # all rounding
     ],
 )
 def test_a_freed_batch_gives_the_rows_of_single_runs(build):
@@ -169,6 +170,7 @@ def first_row(x):
         lambda x: reversed_rows(x + L.random_like(x)),
         lambda x: reversed_rows(x + L.stand_in([constant(x, 1)], "acme.Table", [nw.TensorInfo((4,))])[0]),
         reversed_in_a_loop,
+        lambda x: L.convolution2d(L.expand_dims(x, (0, 3)), normal(1, 3, 1, 1) * 1e-7, padding="same", name="wrong"),
     ],
 )
 def test_a_batch_whose_rows_would_differ_is_refused(build):

@@ -126,7 +126,7 @@ def split_and_concat(m, x):
 
 
 def join(m, x):
-    others = [each for each in m.seen if each.info.shape == x.info.shape]
+    others = [each for each in m.seen if each.info.shape == x.info.shape] or [x]
     other = L.reduce_mean(x, m.spatial_axes, keep_dims=True) if m.sometimes() else m.pick(*others)
     return m.pick(L.add, L.subtract, L.maximum, L.minimum, lambda a, b: a * L.tanh(b))(x, other)
 
