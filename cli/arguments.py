@@ -83,3 +83,8 @@ def input_shapes(values: Iterable[str], inputs: Collection[str]) -> dict[str, tu
         )
         shapes[name if named else next(iter(inputs))] = tuple(map(int, sizes))
     return shapes
+
+
+def named_shapes(values: Iterable[str]) -> dict[str, tuple[int, ...]]:
+    """The shapes that can be understood before the model is read."""
+    return input_shapes([text for text in values if "=" in text], ())

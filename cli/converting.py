@@ -19,9 +19,12 @@ from netwright.cli.options import (
     Quantize,
     Scale,
     Seed,
+    Signature,
     Target,
     TargetOption,
+    fix_shapes,
     inputs_for,
+    load_model,
     preparation,
 )
 from netwright.cli.printing import complain, say, section
@@ -57,6 +60,7 @@ def convert(
     scale: Scale = None,
     quantize: Quantize = False,
     seed: Seed = 0,
+    signature: Signature = None,
     plugins: Plugins = None,
 ) -> None:
     """Write a model in another format, without optimizing it."""
@@ -67,11 +71,10 @@ def convert(
         given = {"opset": opset, "channels_last": channels_last or None, "release": release}
         options = {name: value for name, value in given.items() if value is not None}
         writer = writer_for(target, **options)
-        network = nw.load(model)
+        network = load_model(model, signature, shape)
         for name, size in arguments.dimension_sizes(dim or ()).items():
             nw.fix_dimension(network, name, size)
-        for name, sizes in arguments.input_shapes(shape or (), network.input_infos).items():
-            nw.fix_input_shape(network, name, sizes)
+        fix_shapes(network, shape)
         varies = target.suffix.lower() == ".armnn" and not all(i.is_static for i in network.input_infos.values())
         with advising("On the command line, --dim NAME=SIZE fixes a size, and --shape NAME=SIZES an input.", varies):
             if verify:

@@ -21,9 +21,11 @@ from netwright.cli.options import (
     Scale,
     Seed,
     Shapes,
+    Signature,
     TargetOption,
     Threads,
     inputs_for,
+    load_model,
     preparation,
 )
 from netwright.cli.printing import say
@@ -65,6 +67,7 @@ def draw(
     backends: Backends = None,
     device: Device = None,
     threads: Threads = None,
+    signature: Signature = None,
     plugins: Plugins = None,
 ) -> None:
     """Draw a model as an HTML page with pan, zoom and search, as SVG, or as DOT."""
@@ -78,7 +81,7 @@ def draw(
             compiles or not (backends or device or threads),
             "--backends, --device and --threads are for --color-by backend, time or error",
         )
-        network, earlier = nw.load(model), nw.load(before) if before else None
+        network, earlier = load_model(model, signature, shape), load_model(before, signature, shape) if before else None
         network.name = network.name or model.stem
         prepared = preparation(inputs, mean, scale, quantize)
         arrays = inputs_for(network, inputs, prepared, dim, shape, seed) if inputs or dim or shape else None

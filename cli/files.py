@@ -10,6 +10,10 @@ from netwright.cli.failures import command
 from netwright.cli.options import (
     Model,
     Plugins,
+    Shapes,
+    Signature,
+    fix_shapes,
+    load_model,
 )
 from netwright.cli.printing import say
 from netwright.strategies.summary import Summary
@@ -19,20 +23,26 @@ def inspect(
     context: typer.Context,
     model: Model,
     layers: Annotated[bool, typer.Option("--layers", help="List every layer too.")] = False,
+    shape: Shapes = None,
+    signature: Signature = None,
     plugins: Plugins = None,
 ) -> None:
     """Show a model's inputs, outputs, layers and size."""
     with command(context, plugins):
-        network = nw.load(model)
+        network = load_model(model, signature, shape)
+        fix_shapes(network, shape)
         reports.overview(network)
         if layers:
             say(f"\n{network}")
 
 
-def validate(context: typer.Context, model: Model, plugins: Plugins = None) -> None:
+def validate(
+    context: typer.Context, model: Model, shape: Shapes = None, signature: Signature = None, plugins: Plugins = None
+) -> None:
     """Check a model's structure, types and checksums."""
     with command(context, plugins):
-        network = nw.load(model)
+        network = load_model(model, signature, shape)
+        fix_shapes(network, shape)
         nw.validate(network)
         summary = Summary.of(network)
         summary.read_weights()

@@ -20,9 +20,11 @@ from netwright.cli.options import (
     Quantize,
     Scale,
     Shapes,
+    Signature,
     Target,
     TargetOption,
     inputs_for,
+    load_model,
     preparation,
 )
 from netwright.cli.printing import say
@@ -61,6 +63,7 @@ def optimize(
         tuple[str, str] | None,
         typer.Option(metavar="RULE LAYER", help="Say why a rule does not fire at a layer of MODEL. Needs no OUT."),
     ] = None,
+    signature: Signature = None,
     plugins: Plugins = None,
 ) -> None:
     """Write a simpler model with the same results."""
@@ -74,7 +77,7 @@ def optimize(
         passes = [list(dict.fromkeys([*own, *(nw.DEFAULT_RULES if default_rules else ())]))]
         passes += [stock.to_layout(nw.DataLayout(layout.upper()))] if layout else []
         passes += [stock.to_float16()] if float16 else []
-        network = nw.load(model)
+        network = load_model(model, signature, shape)
         if explain:
             say(nw.explain(named_rule(explain[0], itertools.chain(*passes)), network.layer(explain[1])))
             if not (out or output):

@@ -1,6 +1,7 @@
 """The arguments and options that several subcommands share."""
 
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -10,10 +11,14 @@ import netwright as nw
 from netwright.cli import arguments
 from netwright.formats.tensor_files import Preparation, read_inputs
 from netwright.strategies.sample_inputs import DEFAULT_SIZE, sample_inputs, sample_shapes
+from netwright.strategies.summary import Summary
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file. The suffix picks the format.")]
 Target = Annotated[Path | None, typer.Argument(metavar="[OUT]", help="The file to write. The suffix picks the format.")]
 TargetOption = Annotated[Path | None, typer.Option("--output", "-o", metavar="OUT", help="The same as OUT.")]
+Signature = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Use only this one of the model's signatures, and drop the others.")
+]
 Plugins = Annotated[
     list[Path] | None,
     typer.Option("--plugin", metavar="FILE.py", help="Import a file that defines layers or backends. Repeatable."),
@@ -53,10 +58,22 @@ Device = Annotated[
     typer.Option(metavar="N|NAME", help="A device's number in `netwright backends`, or a part of its name."),
 ]
 Optimize = Annotated[bool, typer.Option(help="Whether to optimize the model first.")]
-FastMath = Annotated[
-    bool, typer.Option(help="Whether to allow Winograd convolution, which spreads NaN and infinity over a tile.")
-]
+FastMath = Annotated[bool, typer.Option(help="Whether to allow Winograd convolution, which rounds a little more.")]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="One for each core by default.")]
+
+
+def load_model(model: Path, signature: str | None, shape: list[str] | None) -> nw.INetwork:
+    """The model, whose sizes stay symbolic unless some of it cannot be read without `--shape`."""
+    if shapes := arguments.named_shapes(shape or ()):
+        with suppress(nw.UnsupportedError):
+            if not Summary.of(network := nw.load(model, signature=signature)).stand_ins:
+                return network
+    return nw.load(model, signature=signature, shapes=shapes)
+
+
+def fix_shapes(network: nw.INetwork, shape: list[str] | None) -> None:
+    for name, sizes in arguments.input_shapes(shape or (), network.required_inputs).items():
+        nw.fix_input_shape(network, name, sizes)
 
 
 def preparation(files: list[str] | None, mean: str | None, scale: str | None, quantize: bool) -> Preparation:
@@ -78,7 +95,7 @@ def inputs_for(
 ) -> dict[str, nw.Array]:
     """The arrays in `files`, or else random ones."""
     infos = network.input_infos
-    sizes, shapes = arguments.dimension_sizes(dim or ()), arguments.input_shapes(shape or (), infos)
+    sizes, shapes = arguments.dimension_sizes(dim or ()), arguments.input_shapes(shape or (), network.required_inputs)
     if files:
         return read_inputs([arguments.input_source(text, infos) for text in files], network, sizes, shapes, prepared)
-    return sample_inputs(infos, sample_shapes(infos, sizes, shapes), seed)
+    return sample_inputs(network.required_inputs, sample_shapes(infos, sizes, shapes), seed)

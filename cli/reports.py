@@ -19,8 +19,12 @@ _PLACES_SHOWN = 5
 def overview(network: INetwork) -> None:
     summary = Summary.of(network)
     section("Network", [[network.name]] if network.name else [])
-    section("Inputs", network.input_infos.items())
+    defaults = network.input_defaults
+    section(
+        "Inputs", ((name, f"{info}{', optional' * (name in defaults)}") for name, info in network.input_infos.items())
+    )
     section("Outputs", network.output_infos.items())
+    section("Other signatures, which --signature picks", ([name] for name in network.other_signatures))
     section(
         "Metadata",
         (

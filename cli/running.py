@@ -24,8 +24,10 @@ from netwright.cli.options import (
     Scale,
     Seed,
     Shapes,
+    Signature,
     Threads,
     inputs_for,
+    load_model,
     preparation,
 )
 from netwright.cli.printing import say
@@ -92,11 +94,12 @@ def run(
     placement: Annotated[
         bool, typer.Option("--placement", help="Show each layer's backend, each fallback's reason and each edge.")
     ] = False,
+    signature: Signature = None,
     plugins: Plugins = None,
 ) -> None:
     """Run a model on NumPy files, images, numbers in text, or random inputs."""
     with command(context, plugins):
-        network = nw.load(model)
+        network = load_model(model, signature, shape)
         targets = _targets(outputs or [], network)
         arrays = inputs_for(network, inputs, preparation(inputs, mean, scale, quantize), dim, shape, seed)
         compiled = compiled_for(network, backends, device, threads, optimize, fast_math)
@@ -150,11 +153,12 @@ def compare(
         typer.Option("--optimize/--no-optimize", help="Whether to optimize the second side; by default not OTHER."),
     ] = None,
     every_row: Annotated[bool, typer.Option("--all", help="Show every paired tensor.")] = False,
+    signature: Signature = None,
     plugins: Plugins = None,
 ) -> None:
     """Find the first layer at which two models, or two lists of backends, give different results."""
     with command(context, plugins):
-        network, prepared = nw.load(model), preparation(inputs, mean, scale, quantize)
+        network, prepared = load_model(model, signature, shape), preparation(inputs, mean, scale, quantize)
         comparison = nw.compare(
             network,
             other,

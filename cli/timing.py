@@ -24,8 +24,10 @@ from netwright.cli.options import (
     Scale,
     Seed,
     Shapes,
+    Signature,
     Threads,
     inputs_for,
+    load_model,
     preparation,
 )
 from netwright.cli.printing import say, section
@@ -61,12 +63,13 @@ def profile(
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Write the last run as a Chrome trace.")
     ] = None,
+    signature: Signature = None,
     plugins: Plugins = None,
 ) -> None:
     """Show the time, backend, GFLOP/s and memory of each layer, and the reason for each fallback."""
     with command(context, plugins):
         nw.require(not trace or trace.suffix.lower() == ".json", f"{trace}: a trace is JSON; end its name with .json")
-        network = as_first_built(nw.load(model))
+        network = as_first_built(load_model(model, signature, shape))
         arrays = inputs_for(network, inputs, preparation(inputs, mean, scale, quantize), dim, shape, seed)
         compiled = compiled_for(network, backends, device, threads, optimize, fast_math)
         with advising_on_sizes(compiled, inputs):
@@ -96,12 +99,13 @@ def bench(
     optimize: Optimize = True,
     fast_math: FastMath = True,
     runs: Runs = None,
+    signature: Signature = None,
     plugins: Plugins = None,
 ) -> None:
     """Time a model: from loading to the first result, and then each run."""
     with command(context, plugins):
         start = time.perf_counter()
-        network = nw.load(model)
+        network = load_model(model, signature, shape)
         loading = time.perf_counter() - start
         arrays = inputs_for(network, inputs, preparation(inputs, mean, scale, quantize), dim, shape, seed)
         start = time.perf_counter()

@@ -25,10 +25,12 @@ def read_inputs(
 ) -> dict[str, Array]:
     """The inputs in `files`, each with the name of its input or None, given `sizes` by dimension and `shapes` by input.
 
-    An archive names its arrays. Files and arrays without a name go, in order, to the inputs that are left.
+    An archive names its arrays. Files and arrays without a name go, in order, to the inputs that are left,
+    and last to those that have a default.
     """
     infos = network.input_infos
-    sources, known = _matched(files, infos), given_sizes(infos, sizes, shapes)
+    defaults_last = sorted(infos, key=network.input_defaults.__contains__)
+    sources, known = _matched(files, defaults_last), given_sizes(infos, sizes, shapes)
     require(
         not preparation.normalizes or any(images.is_image(path) for path, _ in sources.values()),
         "--mean and --scale are for images, and no input is one; leave them out",

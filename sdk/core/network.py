@@ -165,6 +165,12 @@ class INetwork:
         return {name: d.default for name, d in descriptors.items() if isinstance(d, InputDescriptor) and d.default}
 
     @property
+    def required_inputs(self) -> dict[str, TensorInfo]:
+        """The types of the inputs that have no default."""
+        defaults = self.input_defaults
+        return {name: info for name, info in self.input_infos.items() if name not in defaults}
+
+    @property
     def output_infos(self) -> dict[str, TensorInfo]:
         return {layer.name: layer.source().info for layer in self.outputs}
 

@@ -53,7 +53,9 @@ class Side:
 
 def compared(first: Side, second: Side, inputs: Mapping[str, Any], tolerance: float) -> Comparison:
     infos, second_infos = first.network.input_infos, second.network.input_infos
-    arrays = checked_inputs(infos, inputs)
+    arrays = checked_inputs(infos, inputs, first.network.input_defaults)
+    left_out = second.network.input_defaults.keys() - infos.keys()
+    second_infos = {name: info for name, info in second_infos.items() if name not in left_out}
     require(
         second_infos.keys() <= infos.keys() or len(infos) == len(second_infos),
         f"the first network takes {list(infos)} and the second {list(second_infos)}; give them the same inputs",

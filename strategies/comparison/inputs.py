@@ -11,8 +11,11 @@ _SIZES = (8, 32, 64, 256)
 
 
 def seeded_inputs(network: INetwork, seed: int) -> dict[str, Array]:
-    """A symbolic first axis is 1, as for a batch. The others get the first size that fits, or else 1."""
-    infos = network.input_infos
+    """Random values for the inputs that have no default.
+
+    A symbolic first axis is 1, as for a batch. The others get the first size that fits, or else 1.
+    """
+    infos = network.required_inputs
     leading = {name for info in infos.values() for dim in info.shape[:1] for name in dims.names_in(dim)}
     names = {name for info in infos.values() for dim in info.shape for name in dims.names_in(dim)}
     for size in () if all(info.is_static for info in infos.values()) else _SIZES:
@@ -31,7 +34,7 @@ def seeded_inputs(network: INetwork, seed: int) -> dict[str, Array]:
 
 def _fits(network: INetwork, shapes: dict[str, tuple[int, ...]]) -> bool:
     try:
-        sized = specialized(network, bound_sizes(network.input_infos, shapes), shapes)
+        sized = specialized(network, bound_sizes(network.required_inputs, shapes), shapes)
         return not any(fault for layer in sized.layers for fault in rule_faults(layer))
     except NetwrightError:
         return False

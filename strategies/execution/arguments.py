@@ -5,11 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from netwright.core import Array, DataType, Dim, InvalidArgumentError, TensorInfo, dims, require
+from netwright.core import Array, ConstTensor, DataType, Dim, InvalidArgumentError, TensorInfo, dims, require
 
 
-def checked_inputs(expected: Mapping[str, TensorInfo], given: Mapping[str, Any]) -> dict[str, Array]:
+def checked_inputs(
+    expected: Mapping[str, TensorInfo], given: Mapping[str, Any], defaults: Mapping[str, ConstTensor] | None = None
+) -> dict[str, Array]:
     """The inputs as arrays of a fitting type, in the network's order. Shapes are checked when planning."""
+    if defaults and isinstance(given, Mapping):
+        given = {**{name: default.array for name, default in defaults.items()}, **given}
     if not isinstance(given, Mapping) or given.keys() != expected.keys():
         listed = ", ".join(f"{name!r}: {info}" for name, info in expected.items())
         if not isinstance(given, Mapping):

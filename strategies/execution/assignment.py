@@ -57,7 +57,7 @@ class Assignment:
         name = stand_in.operator
         if stand_in.refusal == AWAITS_TYPES:
             cause = f"it stands in for {name!r}, which follows an operator whose results have no declared type"
-            self.held_up.append(layer.fault(f"{cause}; implement that one, and load the original file again"))
+            self.held_up.append(layer.fault(f"{cause}; implement that one, or replace it"))
         elif stand_in.source_format == ".nw":
             remedy = "import the plug-in that defines it before loading, or replace the layer"
             self.blockers.append(layer.fault(f"it stands in for {name!r}, which is not defined here; {remedy}"))

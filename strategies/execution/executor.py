@@ -124,7 +124,7 @@ class Executor(IStrategy):
             remedy = "" if BackendId.CpuRef in self.backends else "; add 'CpuRef' to the backends as a fallback"
             message = bulleted(f"{len(blockers)} layer(s) cannot run on {listed}{remedy}:", blockers)
             if held_up and blockers is not held_up:
-                message += f"\n{len(held_up)} more wait for the types of those: implement them before loading the file"
+                message += f"\n{len(held_up)} more only wait for the types of those"
             raise UnsupportedError(message)
         return CompiledModel(
             self._assignment, self.create_workload, self._is_nested, self.folds_shapes, self._known, self._unstarted()

@@ -6,10 +6,12 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from netwright.core import Array, BackendId, INetwork, ITensorHandle, OutputSlot, TensorInfo, require
+from netwright.core import Array, BackendId, ConstTensor, INetwork, ITensorHandle, OutputSlot, TensorInfo, require
 from netwright.core.collector import note_dropped, weights_of
 from netwright.core.locks import Lock
+from netwright.core.nesting import with_bodies
 from netwright.core.patch import is_stateful
+from netwright.core.storage import MappedFile
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.blas import with_blas_limit
@@ -50,11 +52,14 @@ class CompiledModel:
         self._state = assignment.factories[0].options.state
         self._keeps_state = not is_nested and any(map(is_stateful, assignment.network.layers))
         self.input_infos: Mapping[str, TensorInfo] = assignment.network.input_infos
+        self.input_defaults: Mapping[str, ConstTensor] = assignment.network.input_defaults
+        """The values of the inputs that a run may leave out."""
         self.output_infos: Mapping[str, TensorInfo] = assignment.network.output_infos
         self.placement: dict[str, BackendId] = assignment.placement
         """The backend of each computing layer, fused or not. Layers in bodies are listed by their path."""
         self.refusals: dict[str, dict[BackendId, str]] = assignment.refusals
         """For each layer that fell back, the reason that each preferred backend gave."""
+        self._mapped_files = set() if is_nested else _mapped_files(assignment.network)
         self._plans: OrderedDict[tuple[tuple[int, ...], ...], Plan] = OrderedDict()
         self._latest: tuple[object, Plan | None] = None, None
         self._lock = Lock()
@@ -131,11 +136,15 @@ class CompiledModel:
         watch: Watch | None,
         finish: _Finish | None = None,
     ) -> dict[str, Array]:
-        arrays = checked_inputs(self.input_infos, inputs)
+        arrays = checked_inputs(self.input_infos, inputs, self.input_defaults)
+        for file in self._mapped_files:
+            file.check()
         plan = self._plan(tuple([array.shape for array in arrays.values()]))
 
         def run() -> dict[str, Array]:
             results = plan.run(arrays, out, watch)
+            for file in self._mapped_files:  # it may have been written to during the run
+                file.check()
             return finish(results) if finish else results
 
         limited = functools.partial(with_blas_limit, self._blas_threads, run) if self._blas_threads else run
@@ -193,6 +202,12 @@ class CompiledModel:
                 self.refusals.pop(path, None)
                 self.refusals.update({path: planned.refusals[path]} if path in planned.refusals else {})
                 self.placement[path] = backend
+
+
+def _mapped_files(network: INetwork) -> set[MappedFile]:
+    """Native kernels read weights by address, and would not notice a change."""
+    tensors = (slot.const_tensor for layer in with_bodies(network.layers) for slot in layer.outputs)
+    return {tensor.mapped_file for tensor in tensors if tensor and tensor.mapped_file}
 
 
 def _unpickled(executor: "Executor", network: INetwork) -> CompiledModel:

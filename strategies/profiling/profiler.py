@@ -104,7 +104,8 @@ def as_first_built(network: INetwork) -> INetwork:
 
 def profiled(model: CompiledModel, inputs: Mapping[str, Any] | None, runs: int | None, seed: int) -> Profile:
     network, stopwatch = model._assignment.network, _Stopwatch()
-    arrays = checked_inputs(model.input_infos, seeded_inputs(network, seed) if inputs is None else inputs)
+    given = seeded_inputs(network, seed) if inputs is None else inputs
+    arrays = checked_inputs(model.input_infos, given, model.input_defaults)
     model.run(arrays)
     whole = durations(lambda: model.run(arrays), runs, _BUDGET_SECONDS)[: runs or _MOST_DEFAULT_RUNS]
     model._run(arrays, None, _Stopwatch())  # workloads that run alone may have more to set up
