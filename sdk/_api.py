@@ -54,7 +54,8 @@ def optimize(
 def save(network: INetwork, path: PathLike, **options: Any) -> None:
     """Write `network` in the format that the suffix names. If that fails, an old file stays whole.
 
-    `options` are the writer's: `opset` for ONNX, `channels_last` for TFLite, and `release` for `.armnn`.
+    `options` are the writer's: `opset` and `signed_weights` for ONNX, `channels_last` for TFLite, and `release` for
+    `.armnn`.
     """
     _network(network, "save").execute_strategy(writer_for(_path(path), **options))
 

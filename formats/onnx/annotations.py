@@ -1,47 +1,71 @@
-"""What ONNX has no field for, as JSON in one metadata entry: quantized inputs and outputs, and data other than text."""
+"""What ONNX has no field for, as JSON in one metadata entry: quantization, state, and data other than text."""
 
-import base64
-import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import attrs
+import numpy as np
 
 from netwright import layers as L
-from netwright.core import INetwork, InputDescriptor, OutputSlot, Quantization, TensorInfo
-from netwright.formats.converting import Refusal
+from netwright.core import ConstTensor, INetwork, InputDescriptor, NetwrightError, OutputSlot, Quantization, TensorInfo
 from netwright.formats.onnx.affine import with_quantization
+from netwright.formats.onnx.metadata import GRAPH, JSON_ENTRY, from_json, split_texts, to_json
+from netwright.strategies.editing.states import CarriedState, io_to_state
 
 MODEL_FIELDS = ("ir_version", "producer_name", "producer_version", "domain", "model_version", "doc_string")
 """The fields of a model that are metadata here, each after "onnx."."""
 OPSETS = "onnx.opset_import"
 
-_KEY = "netwright"
-_BYTES = "netwright.base64"
 
-
-def metadata_props(network: INetwork) -> dict[str, str]:
-    fields = {OPSETS, *(f"onnx.{field}" for field in MODEL_FIELDS)}
-    metadata = {key: value for key, value in network.metadata.items() if key not in fields}
-    props = {key: value for key, value in metadata.items() if isinstance(value, str) and key != _KEY}
+def metadata_props(network: INetwork, carried: Sequence[CarriedState], renamed: Mapping[str, str]) -> dict[str, str]:
+    """`renamed` has the own name of each output that is written under another."""
+    fields = {OPSETS, GRAPH, *(f"onnx.{field}" for field in MODEL_FIELDS)}
+    props, others = split_texts({key: value for key, value in network.metadata.items() if key not in fields})
     parts = {
         "inputs": _quantizations(network.input_infos),
         "outputs": _quantizations(network.output_infos),
-        "metadata": {key: value for key, value in metadata.items() if key not in props},
+        "metadata": others,
+        "state": [_state_entry(each) for each in carried],
+        "renamed": renamed,
+        "optional": list(network.input_defaults),  # so that they are not taken for a list of the weights
     }
-    if any(parts.values()):
-        props[_KEY] = json.dumps(parts, default=_encoded)
-    return props
+    return props | ({JSON_ENTRY: to_json(parts)} if any(parts.values()) else {})
 
 
 def restore_annotations(network: INetwork) -> None:
     """Another tool may have edited the graph since, so what no longer fits is passed over."""
-    text = network.metadata.get(_KEY, "")
+    text = network.metadata.get(JSON_ENTRY, "")
     if not isinstance(text, str) or not text.startswith('{"inputs": '):
         return
-    del network.metadata[_KEY]
-    parts = json.loads(text, object_hook=lambda data: base64.b64decode(data[_BYTES]) if _BYTES in data else data)
+    del network.metadata[JSON_ENTRY]
+    parts = from_json(text)
     network.metadata.update(parts["metadata"])
+    _restore_quantization(network, parts)
+    for entry in parts.get("state", ()):
+        with suppress(NetwrightError, ValueError):
+            io_to_state(network, [_carried(network, entry)])
+    for name, original in parts.get("renamed", {}).items():
+        with suppress(NetwrightError):
+            network.outputs[name].name = original
+
+
+def _state_entry(state: CarriedState) -> dict[str, Any]:
+    return {
+        "variable": state.variable,
+        "input": state.input,
+        "output": state.output,
+        "initial": state.initial.array.tolist(),
+    }
+
+
+def _carried(network: INetwork, entry: dict[str, Any]) -> CarriedState:
+    info = network.inputs[entry["input"]].output.info
+    initial = ConstTensor(np.array(entry["initial"], info.data_type.numpy))
+    return CarriedState(entry["variable"], entry["input"], entry["output"], info, initial)
+
+
+def _restore_quantization(network: INetwork, parts: Mapping[str, Any]) -> None:
     for layer in network.outputs:
         if quantization := _stated(parts["outputs"], layer.name, plain := layer.source()):
             layer.inputs[0].connect(with_quantization(plain, quantization))
@@ -58,7 +82,11 @@ def _quantize_input(input: OutputSlot, quantization: Quantization) -> None:
     network, readers, layer = input.network, input.consumers, input.layer
     with network.edit():
         assert isinstance(layer.descriptor, InputDescriptor)
-        layer.descriptor = layer.descriptor.with_changes(info=input.info.with_type(input.info.data_type, quantization))
+        default = layer.descriptor.default
+        layer.descriptor = layer.descriptor.with_changes(
+            info=input.info.with_type(input.info.data_type, quantization),
+            default=default and ConstTensor(default.array, quantization),
+        )
         plain = None
         for reader in readers:
             if reader.layer.descriptor == L.ReinterpretDescriptor(quantization=quantization):
@@ -81,9 +109,3 @@ def _stated(entries: Mapping[str, Any], name: str, slot: OutputSlot) -> Quantiza
     if (entry := entries.get(name)) is None or entry["type"] != slot.info.data_type.value:
         return None
     return Quantization(entry["scales"], entry["zero_points"], entry["axis"])
-
-
-def _encoded(value: object) -> dict[str, str]:
-    if not isinstance(value, bytes):
-        raise Refusal(f"its metadata holds {value!r:.80}; use JSON data or bytes")
-    return {_BYTES: base64.b64encode(value).decode()}

@@ -1,5 +1,6 @@
 """Reading an ONNX file."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,16 @@ from google.protobuf.message import DecodeError
 
 from netwright.core import FileError, INetwork
 from netwright.core.files import reading
+from netwright.core.nesting import with_bodies
 from netwright.core.storage import file_bytes
 from netwright.formats.naming import Naming
 from netwright.formats.onnx.annotations import MODEL_FIELDS, OPSETS, restore_annotations
-from netwright.formats.onnx.scope import Scope, required_inputs
+from netwright.formats.onnx.inputs import optional_inputs, required_inputs
+from netwright.formats.onnx.metadata import GRAPH, metadata_of
+from netwright.formats.onnx.scope import Scope
 from netwright.formats.onnx.source import Source, text_of, versions_of
 from netwright.formats.shapes import Shapes, with_open_sizes
+from netwright.layers import StandInDescriptor
 
 __all__ = ["read_onnx"]
 
@@ -24,6 +29,19 @@ def read_onnx(path: Path, shapes: Shapes) -> INetwork:
     An operator or a variant that layers cannot express becomes a StandIn.
     """
     model = _parse(path)
+    optional = optional_inputs(model)
+    network = _read(path, model, shapes, optional)
+    if optional and _stand_ins(network):
+        fixed = _read(path, model, shapes, [])
+        if _stand_ins(fixed) < _stand_ins(network):
+            names = ", ".join(repr(each.name) for each in optional)
+            cause = "some operators need their values while the file is read"
+            warnings.warn(f"{path}: the optional inputs {names} keep their defaults, since {cause}", stacklevel=7)
+            return fixed
+    return network
+
+
+def _read(path: Path, model: onnx.ModelProto, shapes: Shapes, optional: list[onnx.ValueInfoProto]) -> INetwork:
     source, network = Source(path, model), INetwork(text_of(model.graph.name))
     opsets = versions_of(model.opset_import)
     with source.blaming("the graph"):
@@ -31,9 +49,13 @@ def read_onnx(path: Path, shapes: Shapes) -> INetwork:
         network.metadata.update(_metadata(model, opsets))
         scope = Scope(source, opsets, network, Naming(network))
         declared = {each.name: scope.input_type(each, shapes.get(each.name)) for each in required_inputs(model.graph)}
-        scope.read_network(model.graph, {}, list(with_open_sizes(declared, shapes).values()))
+        scope.read_network(model.graph, {}, list(with_open_sizes(declared, shapes).values()), optional)
         restore_annotations(network)
         return network
+
+
+def _stand_ins(network: INetwork) -> int:
+    return sum(isinstance(layer.descriptor, StandInDescriptor) for layer in with_bodies(network.layers))
 
 
 def _parse(path: Path) -> onnx.ModelProto:
@@ -51,4 +73,5 @@ def _parse(path: Path) -> onnx.ModelProto:
 
 def _metadata(model: onnx.ModelProto, opsets: dict[str, int]) -> dict[str, Any]:
     stated = {f"onnx.{field}": value for field in MODEL_FIELDS if (value := getattr(model, field))}
+    stated |= {GRAPH: of_graph} if (of_graph := metadata_of(model.graph)) else {}
     return {text_of(entry.key): entry.value for entry in model.metadata_props} | stated | {OPSETS: opsets}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import attrs
@@ -17,6 +17,8 @@ from netwright.core.progress import counted
 from netwright.formats.converting import Refusal
 from netwright.formats.naming import Naming
 from netwright.formats.onnx.functions import bound_nodes, standard_function
+from netwright.formats.onnx.inputs import initializers_of, required_inputs
+from netwright.formats.onnx.metadata import VALUE_INFO, metadata_of
 from netwright.formats.onnx.node import Node
 from netwright.formats.onnx.ordering import in_order, label, names_read
 from netwright.formats.onnx.registry import converters
@@ -57,15 +59,23 @@ class Scope:
         graph: GraphProto,
         outer: Mapping[str, ConstTensor | TensorInfo],
         inputs: Sequence[TensorInfo] | None = None,
+        optional: Sequence[ValueInfoProto] = (),
     ) -> INetwork:
-        """Fill the network. Of the `outer` tensors, those given as a type become further inputs."""
+        """Fill the network. Of the `outer` tensors, those given as a type become further inputs.
+
+        The `optional` inputs come last, with their initializers as defaults. Other initializers are constants.
+        """
         declared = required_inputs(graph)
         infos = list(map(self.input_type, declared)) if inputs is None else inputs
         require(len(infos) == len(declared), f"the graph takes {len(declared)} inputs, but is given {len(infos)}")
         own = {value.name for value in declared}
         with originating_from(self._origin(f"graph {graph.name!r}")):
             for value, info in zip(declared, infos, strict=True):
-                self._define(value.name, self.network.add_input(value.name, info))
+                self._add_input(value, info)
+            stored = initializers_of(graph)
+            for value in optional:
+                with self.source.blaming(f"initializer {value.name!r}"):
+                    self._add_input(value, *self._with_default(value, stored[value.name]))
             for name, given in outer.items():
                 # A sibling graph may capture a name that this one declares for itself.
                 name = f"{name}#outer" if name in own else name
@@ -74,9 +84,12 @@ class Scope:
                 else:
                     self._define(name, self.network.add_input(name, given))
             taken: Namespace[Layer] = Namespace("output")
-            for value, slot in zip(graph.output, self._read_graph(graph), strict=True):
+            for value, slot in zip(
+                graph.output, self._read_graph(graph, {each.name for each in optional}), strict=True
+            ):
                 name = taken.unique(value.name)
                 taken[name] = self.network.add_output(name, slot)
+                taken[name].metadata = metadata_of(value)
         drop_unread_sequences(self.network)
         self.naming.finish()
         return self.network
@@ -89,6 +102,7 @@ class Scope:
         inputs: Sequence[TensorInfo] | None = None,
     ) -> INetwork:
         network = INetwork(text_of(graph.name))
+        network.metadata = metadata_of(graph)
         scope = attrs.evolve(self, network=network, naming=Naming(network), keeps_names=True)
         return scope.read_network(graph, outer, inputs)
 
@@ -116,13 +130,30 @@ class Scope:
             )
         return TensorInfo(shape, data_type)
 
-    def _read_graph(self, graph: GraphProto) -> list[OutputSlot]:
+    def _add_input(self, value: ValueInfoProto, info: TensorInfo, default: ConstTensor | None = None) -> None:
+        self._define(value.name, self.network.add_input(value.name, info, default=default))
+        self.values[value.name].layer.metadata = metadata_of(value)
+
+    def _with_default(
+        self, value: ValueInfoProto, proto: TensorProto | SparseTensorProto
+    ) -> tuple[TensorInfo, ConstTensor]:
+        """Exporters are careless with the declared types of these inputs, so the initializer's may have to serve."""
+        default = self.source.tensors.read(proto)
+        with suppress(UnsupportedError):
+            if not (declared := info_of(value.type)).conflicts_with(default.info):
+                return declared, default
+        return default.info, default
+
+    def _read_graph(self, graph: GraphProto, inputs: Container[str] = ()) -> list[OutputSlot]:
         lacking = {}
-        for name, proto in _initializers(graph).items():
+        for name, proto in initializers_of(graph).items():
+            if name in inputs:
+                continue
             part = f"initializer {name!r}"
             try:
                 with self.source.blaming(part), originating_from(self._origin(part)):
                     self._define(name, self.network.add_constant(self.source.tensors.read(proto)))
+                    self.values[name].layer.metadata = metadata_of(proto) if isinstance(proto, TensorProto) else {}
             except UnsupportedError:
                 lacking[name] = proto
         self.types = {value.name: value.type for value in [*graph.value_info, *graph.output]}
@@ -130,6 +161,9 @@ class Scope:
         read = results.union(*map(names_read, graph.node)) if lacking else results
         kept = [self._as_node(name, proto) for name, proto in lacking.items() if name in read]
         self._read_nodes([*kept, *graph.node], results)
+        for value in graph.value_info if self.keeps_names else ():
+            if value.name in self.values and (metadata := metadata_of(value)):
+                self.values[value.name].layer.metadata.setdefault(VALUE_INFO, {})[value.name] = metadata
         return [self.slot(value.name) for value in graph.output]
 
     def _as_node(self, name: str, proto: TensorProto | SparseTensorProto) -> NodeProto:
@@ -153,9 +187,17 @@ class Scope:
                         for name, slot in zip(proto.output, outputs, strict=False)
                     ]
                     self.naming.name_layer(outputs, proto.name)
+                self._describe(outputs, proto)
                 for name, output in zip(proto.output, outputs, strict=False):
                     if name and output:
                         self._define(name, output)
+
+    def _describe(self, outputs: Sequence[OutputSlot | None], proto: NodeProto) -> None:
+        """A node's metadata goes to the layer behind its first new output."""
+        if metadata := metadata_of(proto):
+            inputs = [self.values.get(name) for name in proto.input]
+            if layer := next((slot.layer for slot in outputs if slot and slot not in inputs), None):
+                layer.metadata |= metadata
 
     def _convert(self, node: Node) -> Sequence[OutputSlot | None]:
         if (function := self.source.functions.get((node.domain, node.op_type, node.proto.overload))) is not None:
@@ -226,13 +268,3 @@ class Scope:
 
     def _origin(self, part: str) -> str:
         return f"{self.source.path.name}: {' > '.join([*self.calls, part])}"
-
-
-def required_inputs(graph: GraphProto) -> list[ValueInfoProto]:
-    stored = _initializers(graph)
-    return [value for value in graph.input if value.name not in stored]
-
-
-def _initializers(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto]:
-    sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
-    return {**{tensor.name: tensor for tensor in graph.initializer}, **sparse}

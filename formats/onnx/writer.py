@@ -10,16 +10,18 @@ from netwright.core.files import PathLike
 from netwright.core.nesting import bodies_first
 from netwright.core.rewriting import Rewriter
 from netwright.formats.converting import Refusal
-from netwright.formats.onnx.annotations import OPSETS
+from netwright.formats.onnx.annotations import OPSETS, metadata_props
 from netwright.formats.onnx.writing.emitters.stand_ins import opsets_for
 from netwright.formats.onnx.writing.files import save_model
 from netwright.formats.onnx.writing.models import model_of, tensor_bytes
 from netwright.formats.onnx.writing.networks import rehearse, whole_graph
-from netwright.formats.onnx.writing.protos import prune
+from netwright.formats.onnx.writing.protos import all_graphs, prune
 from netwright.formats.onnx.writing.registry import REWRITES
 from netwright.formats.onnx.writing.rounding import keeps_rounding
 from netwright.formats.onnx.writing.signatures import HIGHEST_OPSET, LOWEST_OPSET, NeedsOpset
+from netwright.formats.onnx.writing.unsigned import make_weights_unsigned
 from netwright.formats.writing.writer import Writer
+from netwright.strategies.editing.states import free_binding_name
 from netwright.strategies.rules import fold_constants, to_layout
 
 __all__ = ["OnnxWriter"]
@@ -31,20 +33,22 @@ class OnnxWriter(Writer):
     """Saves a network as ONNX. Past 2 GB, its tensors go to a second file, whose name ends in ".data".
 
     Without `opset`, it has the one that the network was loaded with, or else 17. That is raised only for a layer
-    that cannot be expressed otherwise.
+    that cannot be expressed otherwise. The int8 weights of integer products are stored as uint8, since ONNX Runtime's
+    sums would saturate on some processors; `signed_weights` is for runtimes that need int8, such as TensorRT.
     """
 
     _format = "ONNX"
     _rewrites = REWRITES
     _floats_round_otherwise = False
+    _holds_defaults = _holds_initial_state = True
 
-    def __init__(self, path: PathLike, *, opset: int | None = None) -> None:
+    def __init__(self, path: PathLike, *, opset: int | None = None, signed_weights: bool = False) -> None:
         super().__init__(path)
         require(
             opset is None or (type(opset) is int and LOWEST_OPSET <= opset <= HIGHEST_OPSET),
             f"{path}: opset is {opset!r}, but must be an integer from {LOWEST_OPSET} to {HIGHEST_OPSET}, or None",
         )
-        self.opset = opset
+        self.opset, self.signed_weights = opset, signed_weights
 
     def start_strategy(self, network: INetwork) -> None:
         super().start_strategy(network)
@@ -101,6 +105,25 @@ class OnnxWriter(Writer):
             return fold_constants.propose(layer) if is_foldable else "it is the user's, or keeps weights small"
 
         Rewriter([fold_expansions]).run(added)
+        renamed = _rename_outputs(network)
         graph = whole_graph(network, self._opset)
+        for each in [] if self.signed_weights else list(all_graphs(graph)):
+            make_weights_unsigned(each)
         prune(graph)
-        save_model(self.path, functools.partial(model_of, network, graph), tensor_bytes(graph))
+        props = metadata_props(network, self.carried, renamed)
+        build = functools.partial(model_of, network.metadata, props, graph, self.opset is None)
+        unused = save_model(self.path, build, tensor_bytes(graph))
+        for name, original in renamed.items():
+            self._warn(f"the output {original!r} is written as {name!r}, since an input has its name")
+        for file in unused:
+            self._warn(f"it no longer uses {file!r}; delete that unless a copy of the old model needs it")
+
+
+def _rename_outputs(network: INetwork) -> dict[str, str]:
+    """In ONNX, inputs and outputs share their names. Returns the old name of each output that has to give way."""
+    renamed, inputs = {}, network.inputs.names
+    for layer in network.outputs:
+        if layer.name in inputs and layer.source() is not network.inputs[layer.name].output:
+            original, layer.name = layer.name, free_binding_name(network, layer.name)
+            renamed[layer.name] = original
+    return renamed

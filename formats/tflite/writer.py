@@ -32,7 +32,7 @@ class TfliteWriter(Writer):
 
     _format = "TFLite"
     _rewrites = REWRITES
-    _holds_signatures = True
+    _holds_signatures = _holds_state = True
 
     def __init__(self, path: PathLike, *, channels_last: bool = False) -> None:
         super().__init__(path)

@@ -14,9 +14,10 @@ from netwright.core.nesting import bodies_first
 from netwright.formats.converting import Refusal
 from netwright.formats.writing.legalizer import Legalizer
 from netwright.formats.writing.rewrites import Rewrites
-from netwright.formats.writing.states import restart_each_run
 from netwright.formats.writing.steps import is_quantized
-from netwright.layers import QuantizeDescriptor, ReadStateDescriptor
+from netwright.layers import QuantizeDescriptor
+from netwright.strategies.editing.states import CarriedState, state_to_io
+from netwright.strategies.editing.wiring import rewire
 from netwright.strategies.validator import Validator
 
 _MOST_NAMED = 5
@@ -38,9 +39,16 @@ class Writer(IStrategy):
     """False for a format in which floats between Dequantize and Quantize are the way to say a quantized layer."""
     _holds_signatures: ClassVar[bool] = False
     """Whether the format has room for a network's `other_signatures`."""
+    _holds_state: ClassVar[bool] = False
+    _holds_initial_state: ClassVar[bool] = False
+    """Whether a format without state can at least record how the inputs that stand for it start."""
+    _holds_defaults: ClassVar[bool] = False
+    """Whether the format has inputs that a run may leave out."""
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
+        self.carried: list[CarriedState] = []
+        """The variables that have become inputs and outputs, in a format without state."""
 
     def start_strategy(self, network: INetwork) -> None:
         network.execute_strategy(Validator(), nested=True)
@@ -58,7 +66,20 @@ class Writer(IStrategy):
         self._needed = _needed_layers(network)
         self._legalizer = Legalizer(self._refusal, self._rewrites)
         self._rounded_otherwise: list[str] = []
-        self._restarted: list[str] = []
+        self._frozen = [] if self._holds_defaults else _freeze_defaults(self._network)
+        try:
+            self.carried = [] if self._holds_state else state_to_io(self._network)
+        except UnsupportedError as error:
+            raise UnsupportedError(f"{self.path}: {self._format} keeps nothing between runs: {error}") from None
+        if not self._holds_initial_state and (
+            lost := [each.variable for each in self.carried if not each.starts_at_zero]
+        ):
+            raise UnsupportedError(
+                f"{self.path}: {self._format} has no place for the initial value of {_listed(lost)}; start from zeros, "
+                "or read the state from an input and write it to an output"
+            )
+        copies = set(self._copies.values())
+        self._unvisited = [layer for layer in self._network.layers if layer not in copies]
 
     def execute_strategy(
         self,
@@ -73,9 +94,6 @@ class Writer(IStrategy):
             return
         if descriptor is not layer.descriptor:
             copy.descriptor = descriptor
-        if isinstance(descriptor, ReadStateDescriptor) and self._refusal(copy) and (cell := restart_each_run(copy)):
-            self._restarted.append(cell.name)
-            return
         needed, known = bodies_first([copy]) if layer in self._needed else [], len(self._legalizer.added)
         differing = [each.path for each in needed if not self._keeps_rounding(each)]
         may_differ = self._floats_round_otherwise and any(map(_reads_quantized, needed))
@@ -85,6 +103,7 @@ class Writer(IStrategy):
         self._rounded_otherwise += differing
 
     def finish_strategy(self) -> Path:
+        self._legalizer.legalize(self._unvisited)
         if faults := self._legalizer.faults:
             heading = f"{self.path}: {self._format} cannot express {len(faults)} layer(s)"
             raise UnsupportedError(bulleted(f"{heading}; replace them, or save as .nw:", faults))
@@ -93,16 +112,21 @@ class Writer(IStrategy):
         except Refusal as refusal:
             raise UnsupportedError(f"{self.path}: {self._format} cannot express the network: {refusal}") from None
         if names := self._rounded_otherwise:
-            listed = ", ".join(map(repr, names[:_MOST_NAMED])) + ", ..." * (len(names) > _MOST_NAMED)
             cause = f"{self._format} rounds {len(names)} quantized layer(s) in another way"
-            warnings.warn(
-                f"{self.path}: {cause}, so their integers may differ: {listed}", RoundingWarning, stacklevel=5
+            self._warn(f"{cause}, so their integers may differ: {_listed(names)}", RoundingWarning)
+        if self._frozen:
+            self._warn(f"{self._format} has no optional inputs, so these keep their defaults: {_listed(self._frozen)}")
+        if self.carried:
+            inputs, outputs = [each.input for each in self.carried], [each.output for each in self.carried]
+            first = "zeros" if all(each.starts_at_zero for each in self.carried) else "their initial values"
+            self._warn(
+                f"{self._format} keeps nothing between runs, so the state is now the last inputs, {_listed(inputs)}. "
+                f"Give them {first}, and then the previous run's last outputs, {_listed(outputs)}"
             )
-        if names := list(dict.fromkeys(self._restarted)):
-            cause = f"{self._format} keeps nothing between runs, so every run starts as the first does"
-            remedy = "to carry a state over, read it from an input and write it to an output"
-            warnings.warn(f"{self.path}: {cause} in {', '.join(map(repr, names))}; {remedy}", stacklevel=5)
         return self.path
+
+    def _warn(self, message: str, category: type[Warning] = UserWarning) -> None:
+        warnings.warn(f"{self.path}: {message}", category, stacklevel=7)
 
     def _refusal(self, layer: Layer) -> str | None:
         try:
@@ -122,6 +146,19 @@ class Writer(IStrategy):
     @abstractmethod
     def _write(self, network: INetwork, added: Sequence[Layer]) -> None:
         """Save a private network, none of whose layers is refused. `added` are those that expansion made."""
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:_MOST_NAMED])) + ", ..." * (len(names) > _MOST_NAMED)
+
+
+def _freeze_defaults(network: INetwork) -> list[str]:
+    """Make constants of the inputs that have defaults, and return their names."""
+    defaults = network.input_defaults
+    for name, default in defaults.items():
+        rewire(network, network.inputs[name].output, network.add_constant(default))
+        network.remove_layer(network.inputs[name])
+    return list(defaults)
 
 
 def _needed_layers(network: INetwork) -> set[Layer]:

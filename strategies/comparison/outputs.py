@@ -1,19 +1,29 @@
 """Comparing two networks by their outputs alone, for when their layers have little in common."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import attrs
+import networkx as nx
 import numpy as np
 
-from netwright.core import Array, BackendId, DataType, INetwork, TensorInfo
-from netwright.core.progress import doing
-from netwright.strategies.execution.executor import Executor
+from netwright import layers as L
+from netwright.core import Array, DataType, INetwork, Layer, TensorInfo
 from netwright.strategies.verification.tolerance import ROUNDING
 
 _ACCUMULATION = 10
 """A whole network rounds this many times more than one layer."""
 _QUANTIZED_SHARE = 0.05
 """One step in an early layer grows to about this share of an output's range."""
+_APPROXIMATION = 4 * float(np.finfo(np.float32).eps)
+"""Other runtimes' sigmoid and tanh are off by about this much, however small the result."""
+_CHOOSING = (
+    L.ArgMinMaxDescriptor,
+    L.HardmaxDescriptor,
+    L.TopKDescriptor,
+    L.NonMaxSuppressionDescriptor,
+    L.PaddedNonMaxSuppressionDescriptor,
+    L.DetectionPostProcessDescriptor,
+)
 
 
 @attrs.frozen
@@ -28,29 +38,41 @@ class OutputDifference:
         return self.error > self.allowed
 
 
-@doing("Running")
-def results_of(network: INetwork, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    """On CpuRef, as the network stands."""
-    results: dict[str, Array] = network.execute_strategy(Executor([BackendId.CpuRef])).run(inputs)
-    return results
+def differences(
+    network: INetwork, before: Sequence[Array], after: Sequence[Array], by_other_kernels: bool = False
+) -> list[OutputDifference]:
+    """`before` are the results of `network`. Its least precise tensors decide what counts as rounding.
 
-
-def differences(network: INetwork, before: Mapping[str, Array], after: Mapping[str, Array]) -> list[OutputDifference]:
-    """`before` are the results of `network`. Its least precise tensors decide what counts as rounding."""
+    `by_other_kernels` says that `after` come from another runtime, which rounds in its own way in every layer.
+    """
     infos = _computed_types(network)
     rounding = _ACCUMULATION * max(
         ROUNDING.get(info.data_type, 0) for info in (*infos, TensorInfo((), DataType.FLOAT64))
     )
     is_quantized = any(info.quantization for info in infos)
     found = []
-    for (name, old), new in zip(before.items(), after.values(), strict=True):
-        info, wide = network.output_infos[name], old.astype(np.float64)
+    for (name, info), old, new in zip(network.output_infos.items(), before, after, strict=True):
+        wide = old.astype(np.float64)
         finite = wide[np.isfinite(wide)]
         allowed = rounding * np.abs(finite).max(initial=0) if info.data_type.is_float else 0
         if is_quantized and finite.size and (info.data_type.is_float or info.quantization):
             allowed = max(allowed, _QUANTIZED_SHARE * np.ptp(finite), bool(info.quantization))
+        if by_other_kernels:
+            allowed = max(allowed, _allowed_to_other_kernels(network.outputs[name], is_quantized))
         found.append(OutputDifference(name, _error(old, new), float(allowed)))
     return found
+
+
+def _allowed_to_other_kernels(output: Layer, is_quantized: bool) -> float:
+    """Without limit after a choice among quantized values, where ties are common and one step decides them."""
+    info = output.source().info
+    if is_quantized and any(
+        isinstance(each.descriptor, _CHOOSING) for each in nx.ancestors(output.network.graph, output)
+    ):
+        return np.inf
+    if info.quantization:
+        return _QUANTIZED_SHARE * (1 << min(8 * info.data_type.numpy.itemsize, 16))
+    return _APPROXIMATION if info.data_type.is_float else 0
 
 
 def _computed_types(network: INetwork) -> list[TensorInfo]:

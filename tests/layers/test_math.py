@@ -146,3 +146,14 @@ def test_uniform_values_stay_below_one_in_a_narrow_type(data_type):
     values = nw.compile(network, ["CpuRef"]).run({"x": np.zeros(100_000, np.float32)})["y"]
     assert values.min() >= 0
     assert 0.99 < values.max() < 1
+
+
+@pytest.mark.parametrize("data_type", ["int8", "int32", "int64", "uint8", "bool"])
+def test_the_division_operator_gives_floats_for_integers(data_type):
+    network, values = nw.INetwork(), np.array([1, 7, 100]).astype(data_type)
+    x = network.add_input("x", nw.TensorInfo((3,), data_type))
+    for index, result in enumerate((x / 2, 3 / x, x / x, x / np.array([4, 4, 8]), x / 0.5)):
+        network.add_output(f"y{index}", result)
+    expected = values / 2, 3 / values, values / values, values / np.array([4, 4, 8]), values / 0.5
+    for got, want in zip(nw.compile(network, ["CpuRef"]).run({"x": values}).values(), expected, strict=True):
+        np.testing.assert_allclose(got, want.astype(np.float32), rtol=1e-6, strict=True)

@@ -33,7 +33,7 @@ def test_names_and_order(tmp_path):
         make_node("Relu", ["x"], ["r"], "same"),
         make_node("Identity", ["sum"], ["y"]),
     ]
-    model = make_model(nodes, {"z": X, "w": W, "x": X}, ["y", "r", "sum"], {"w": W, "unused": W})
+    model = make_model(nodes, {"z": X, "x": X}, ["y", "r", "sum"], {"w": W, "unused": W})
     network = load(model, tmp_path)
     np.testing.assert_array_equal(run(network, {"x": X, "z": X})[0], X.clip(0) + W)
     assert (network.inputs.names, network.outputs.names) == (("z", "x"), ("y", "r", "sum"))

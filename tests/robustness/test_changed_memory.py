@@ -53,9 +53,10 @@ def test_a_file_of_ordinary_size_can_be_written_over(name, rows, tmp_path):
 
 @pytest.mark.parametrize("rows", [300, 20])
 @pytest.mark.parametrize("name", MAPPED)
-def test_a_change_to_a_mapped_file_is_noticed(name, rows, tmp_path, every_file_is_very_large):
+@pytest.mark.parametrize("backend", ["CpuRef", "CpuAcc"])
+def test_a_change_to_a_mapped_file_is_noticed(backend, name, rows, tmp_path, every_file_is_very_large):
     network = nw.load(path := saved(tmp_path / "live", name, normal(300, 64)))
-    model = nw.compile(network, ["CpuRef"])
+    model = nw.compile(network, [backend])
     model.run({"x": X})
     copy_over(saved(tmp_path / "new", name, normal(rows, 64, seed=5)), path)
     saves = [lambda suffix=suffix: nw.save(network, tmp_path / f"out.{suffix}") for suffix in ("nw", "onnx", "tflite")]

@@ -101,7 +101,7 @@ def test_external_data_does_not_depend_on_what_the_folder_held(tmp_path):
     assert contents(tmp_path) == over_another
     restore(tmp_path, {})
     save()
-    assert contents(tmp_path) == over_another and len(over_another) == 2
+    assert contents(tmp_path).items() < over_another.items() and len(contents(tmp_path)) == 2
 
 
 def test_the_data_of_a_renamed_model_and_of_other_writers_is_kept(tmp_path):
@@ -113,4 +113,4 @@ def test_the_data_of_a_renamed_model_and_of_other_writers_is_kept(tmp_path):
     saver(path, 1)()
     saver(path, 2)()
     np.testing.assert_allclose(run(nw.load(renamed), x=x)[0], x @ weights(0).T, atol=1e-4)
-    assert foreign.read_bytes() == b"weights" and len(contents(tmp_path)) == 5
+    assert foreign.read_bytes() == b"weights" and len(list(tmp_path.glob("external.onnx.*.data"))) == 3

@@ -9,11 +9,10 @@ import onnxruntime
 import netwright as nw
 
 
-def session(path, level=onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL, optimized_path=""):
+def session(path, level=onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL, optimized_path=""):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level, options.optimized_model_filepath = level, str(optimized_path)
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    options.add_session_config_entry("session.x64quantprecision", "1")  # or 8-bit sums saturate without VNNI
     return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
 

@@ -1,5 +1,6 @@
 """`netwright convert`, and the writers as strategies."""
 
+import attrs
 import numpy as np
 import onnx
 import pytest
@@ -9,6 +10,7 @@ import netwright as nw
 from netwright import formats
 from netwright import layers as L
 from netwright.cli.commands import app
+from netwright.cli.runtimes import RUNTIMES
 from netwright.testing.cases.case import normal
 
 WRITERS = {".onnx": "OnnxWriter", ".tflite": "TfliteWriter", ".armnn": "ArmnnWriter"}
@@ -102,3 +104,60 @@ def test_a_name_that_is_not_unicode_is_refused(suffix):
     network.layer("leak").name = "a\udc80b"
     with pytest.raises(nw.UnsupportedError, match="cannot be written as UTF-8"):
         nw.save(network, f"m{suffix}")
+
+
+@pytest.mark.parametrize(("suffix", "judge"), [(".onnx", "ONNX Runtime"), (".tflite", "LiteRT")])
+def test_the_formats_own_runtime_judges_if_it_is_installed(suffix, judge, monkeypatch):
+    assert f"Judged by {judge} " in convert("model.nw", f"m{suffix}", "--verify")
+    monkeypatch.setitem(RUNTIMES, suffix, attrs.evolve(RUNTIMES[suffix], package="not-installed"))
+    assert f"Only Netwright judges, since {judge} is not installed" in convert("model.nw", f"m{suffix}", "--verify")
+
+
+def test_a_file_that_only_netwright_can_run_is_not_written(folder):
+    network = nw.INetwork()
+    network.add_output("y", L.erf(network.add_input("x", nw.TensorInfo((2,), "float64"))))
+    nw.save(network, "wide.nw")
+    assert "ONNX Runtime cannot run it" in convert("wide.nw", "wide.onnx", "--verify", status=3)
+    assert not (folder / "wide.onnx").exists()
+
+
+def save_running_sum():
+    network = nw.INetwork()
+    x = network.add_input("x", nw.TensorInfo((2,)))
+    total = L.read_state(network.add_constant(np.zeros(2, "f")), "total")
+    L.write_state(total, L.leaky_relu(total - x * x, 0.25))
+    network.add_output("y", total + x)
+    nw.save(network, "sum.nw")
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_a_model_with_state_is_run_several_times(suffix, monkeypatch):
+    save_running_sum()
+    assert "over 3 runs" in convert("sum.nw", f"m{suffix}", "--verify")
+    writer = getattr(formats, WRITERS[suffix])
+    execute = writer.execute_strategy
+
+    def wrong_after_the_first_run(self, layer, descriptor, *rest):
+        is_leak = getattr(descriptor, "alpha", None) == 0.25
+        execute(self, layer, descriptor.with_changes(alpha=0.5) if is_leak else descriptor, *rest)
+
+    monkeypatch.setattr(writer, "execute_strategy", wrong_after_the_first_run)
+    assert "DIFFERS" in convert("sum.nw", f"m{suffix}", "--verify", status=3)
+
+
+def test_a_signature_is_picked_on_request(folder):
+    network = image_network()
+    network.other_signatures["pair"] = image_network(2)
+    nw.save(network, "both.nw")
+    assert "--signature" in convert("both.nw", "m.onnx", status=1)
+    convert("both.nw", "m.onnx", "--signature", "pair")
+    assert nw.load("m.onnx").input_infos["image"].shape[0] == 2
+
+
+def test_a_shape_is_given_to_an_input_without_a_rank():
+    x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in "xy")
+    graph = onnx.helper.make_graph([onnx.helper.make_node("Relu", ["x"], ["y"])], "graph", [x], [y])
+    onnx.save(onnx.helper.make_model(graph), "open.onnx")
+    assert "--shape" in convert("open.onnx", "m.nw", status=1)
+    convert("open.onnx", "m.nw", "--shape", "x=2,3")
+    assert nw.load("m.nw").output_infos["y"].shape == (2, 3)

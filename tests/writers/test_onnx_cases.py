@@ -10,7 +10,7 @@ from support.onnx_runtime import assert_same, on_reference, saved, session
 
 REFUSED = {
     "packed_*": "ONNX cannot decode",
-    "state_*": "keeps nothing between runs",
+    "state_*": "its initial value depends on the inputs",
     "max_pooling_with_indices": "sees only padding",
 }
 REFUSED_WHEN_SYMBOLIC = {"depthwise_*": "fix the number of channels"}
@@ -25,7 +25,6 @@ BEYOND_THE_RUNTIME = {
     "reduce_mean_empty": "ONNX leaves the mean of nothing undefined",
     "resize_extremes": "it multiplies an infinity by a weight of zero",
     "l2_normalization_extremes": "its sum of squares overflows",
-    "integer_matmul_5 integer_matmul_2000": "its products of uint8 and int8 saturate on x86 without VNNI",
 }
 BEYOND_THE_RUNTIME_WHEN_SYMBOLIC = {
     "pad_reflect*": "it reflects only once, where ONNX's own example reflects again",

@@ -172,26 +172,6 @@ def test_lstm_keeps_its_operator_in_each_opset(check, shape, opset):
     assert "LSTM" in operators(model)
 
 
-def stateful_lstm(x):
-    zeros = x.network.add_constant(np.zeros((2, 4), np.float32))
-    states = L.read_state(zeros, "hidden"), L.read_state(zeros, "cell")
-    output, *last = lstm(x, *states, None)
-    for state, value in zip(states, last, strict=True):
-        L.write_state(state, value)
-    return output
-
-
-def test_a_sequence_lstm_starts_afresh_in_each_run_with_a_warning(check):
-    with pytest.warns(UserWarning, match="keeps nothing between runs.*'lstm#1';"):
-        check(stateful_lstm, normal(2, 5, 3), tolerance=1e-4)
-
-
-@pytest.mark.parametrize("shape", [(2, 3), (2, 1, 3)])
-def test_an_lstm_that_takes_one_step_in_each_run_is_refused(tmp_path, shape):
-    with pytest.raises(nw.UnsupportedError, match="ReadState"):
-        nw.save(network_of(stateful_lstm, [normal(*shape)]), tmp_path / "model.onnx")
-
-
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 @pytest.mark.parametrize("kind", ["rnn", "gru", "gru_linear"])
 def test_rnn_and_gru_with_a_state_and_lengths(check, kind, dtype):

@@ -1,5 +1,6 @@
 """What an ONNX file keeps besides the arithmetic: names, versions, metadata, StandIns and external data."""
 
+import shutil
 from collections import Counter
 
 import numpy as np
@@ -57,12 +58,13 @@ def test_names_order_and_metadata_survive(path):
     assert path.read_bytes() == first
 
 
-def test_an_output_cannot_take_the_name_of_another_input(path):
+def test_an_output_gives_way_to_an_input_of_its_name(path):
     network = nw.INetwork()
     network.add_output("x", L.relu(network.add_input("x", nw.TensorInfo((2,)))))
-    with pytest.raises(nw.UnsupportedError, match="both named 'x'; rename"):
+    with pytest.warns(UserWarning, match="the output 'x' is written as 'x_1'"):
         nw.save(network, path)
-    assert not list(path.parent.iterdir())
+    assert session(path).run(["x_1"], {"x": np.float32([-1, 2])})[0].tolist() == [0, 2]
+    assert nw.load(path).outputs.names == ("x",)
 
 
 @pytest.mark.parametrize(("opset", "ir_version"), [(7, 3), (9, 4), (11, 6), (13, 8), (21, 10)])
@@ -139,27 +141,6 @@ def test_an_integer_convolution_stays_one(path):
     assert operators(path)["ConvInteger"] == 1
 
 
-def test_state_is_refused_with_a_remedy(path):
-    network = nw.INetwork()
-    x = network.add_input("x", nw.TensorInfo((2,)))
-    network.add_output("y", x + L.apply(L.ReadStateDescriptor(variable="v"), network.add_constant(random(2))))
-    with pytest.raises(nw.UnsupportedError, match="read the state from an input"):
-        nw.save(network, path)
-
-
-def test_a_recurrent_layer_that_keeps_its_state_starts_afresh_with_a_warning(path):
-    def build(x):
-        state = L.apply(L.ReadStateDescriptor(variable="h"), x.network.add_constant(random(1, 4)))
-        output, last = L.rnn(x, random(4, 3), random(4, 4), hidden=state, name="cell")
-        x.network.add_layer(L.WriteStateDescriptor(variable="h"), [state, last])
-        return output
-
-    network, feeds = network_of(build, nw.TensorInfo((1, 5, 3))), {"x": random(1, 5, 3)}
-    with pytest.warns(UserWarning, match="'cell'"):
-        nw.save(network, path)
-    assert_same(session(path).run(None, feeds), on_reference(network, feeds))
-
-
 def test_channels_last_is_transposed_only_at_the_edges(path):
     def build(x):
         y = L.relu(L.convolution2d(x, random(4, 3, 3, 3), random(4), padding="same", strides=2))
@@ -204,11 +185,13 @@ def test_external_data_may_replace_the_files_that_it_is_mapped_from(large, path)
     assert path.stat().st_size < 2000
     assert_same(session(path).run(None, feeds), want)
     large.add_output("z", L.fully_connected(large.tensor("x"), random(20, 40)))
-    saved(large, path)
+    (old_data,), backup = path.parent.glob("*.data"), shutil.copy(path, path.with_name("backup.onnx"))
+    with pytest.warns(UserWarning, match=f"no longer uses '{old_data.name}'"):
+        nw.save(large, path)
+    assert_same(session(backup).run(None, feeds), want)
     want.append(feeds["x"] @ random(20, 40).T)
     assert_same(session(path).run(None, feeds), want)
     assert_same(on_reference(large, feeds), want)
-    assert sorted(each.suffix for each in path.parent.iterdir()) == [".data", ".onnx"]
 
 
 @pytest.mark.parametrize("failing", [".onnx", ".data"])

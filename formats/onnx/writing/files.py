@@ -1,10 +1,11 @@
 """Saving a model, with its tensors inside it or in a data file beside it."""
 
-import glob
 import hashlib
 import mmap
+import os
+import re
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
@@ -20,16 +21,19 @@ _SMALLEST_OUTSIDE = 1024  # shape inference reads small tensors, and only from i
 _ALIGNMENT = 4096  # so that runtimes can map each tensor
 _CHUNK = 1 << 20
 _DIGITS = 16
+_LOCATION = re.compile(rb"\x0a\x08location\x12([\x00-\x7f]|[\x80-\xff]\x01)")
+"""The start of the entry that names a tensor's data file, with the name's length, up to 255, as protobuf encodes it."""
 
 
-def save_model(path: Path, build: Callable[[Store], ModelProto], tensor_bytes: int) -> None:
-    """A data file is named after its content, so one rename, the model's, goes from the old pair to the new.
+def save_model(path: Path, build: Callable[[Store], ModelProto], tensor_bytes: int) -> list[str]:
+    """Write the model, and return the data files that the old one at `path` named and the new one does not.
 
-    Old files are never written into, so a network that is mapped from them stays whole.
+    A data file is named after its content, so one rename, the model's, goes from the old pair to the new. Old data
+    files are never written into or deleted, since a copy of the old model may name them too.
     """
     with writing(path):
-        ours = _data_files_of(path)
-    try:
+        unused = _data_files_of(path)
+    with ExitStack() as undo:
         with replacing(path) as file:
             if tensor_bytes <= LARGEST_INSIDE:
                 model = build(_store_inside)
@@ -37,24 +41,30 @@ def save_model(path: Path, build: Callable[[Store], ModelProto], tensor_bytes: i
                 digest = hashlib.sha256()
                 build(_OutsideStore(digest.update, ""))
                 data_path = path.with_name(f"{path.name}.{digest.hexdigest()[:_DIGITS]}.data")
+                unused.discard(data_path.name)
                 if not data_path.exists():
-                    ours.add(data_path)
+                    undo.callback(_delete_if_unused, data_path, path)
                 with replacing(data_path) as data_file, data_file.open("wb") as stream:
                     model = build(_OutsideStore(stream.write, data_path.name))
             file.write_bytes(model.SerializeToString(deterministic=True))
-    finally:
-        with suppress(OSError):  # a file too many does no harm
-            for unused in ours - _data_files_of(path):
-                unused.unlink(missing_ok=True)
+        undo.pop_all()
+    return sorted(unused)
 
 
-def _data_files_of(path: Path) -> set[Path]:
-    """Those of this writer's that the model at `path` names. Another may serve a model that has been renamed."""
-    found = list(path.parent.glob(f"{glob.escape(path.name)}.{'[0-9a-f]' * _DIGITS}.data"))
-    if not (found and path.is_file() and path.stat().st_size):
+def _delete_if_unused(data_path: Path, path: Path) -> None:
+    """For the data file of a save that failed. Ctrl-C may have come just after the model was renamed."""
+    with suppress(OSError):  # a file too many does no harm
+        if data_path.name not in _data_files_of(path):
+            data_path.unlink()
+
+
+def _data_files_of(path: Path) -> set[str]:
+    """The files beside the model at `path` that it names. Searching its bytes spares parsing up to 2 GB."""
+    if not (path.is_file() and path.stat().st_size):
         return set()
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as model:
-        return {each for each in found if model.find(each.name.encode(errors="replace")) >= 0}
+        entries = {model[found.end() : found.end() + found[1][0]] for found in _LOCATION.finditer(model)}
+    return {name for name in map(os.fsdecode, entries) if (path.parent / name).is_file()}
 
 
 def _describe(proto: TensorProto, array: Array) -> None:

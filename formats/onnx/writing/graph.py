@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import attrs
@@ -34,6 +34,9 @@ class Value:
     alias_of: Value | None = None
     cast_from: Value | None = None
     transposed_from: tuple[Value, list[int]] | None = None
+    default: Array | None = None
+    """The initializer of an input that a run may leave out."""
+    metadata: Mapping[str, Any] = attrs.Factory(dict)
 
     @property
     def origin(self) -> Value:
@@ -66,11 +69,17 @@ class Node:
     """The layer that it is a part of."""
     states_types: bool = False
     """Whether the file declares the types of its outputs, which a reader could not infer."""
+    metadata: Mapping[str, Any] = attrs.Factory(dict)
 
 
 def type_code(data_type: DataType) -> int:
     """ONNX's `TensorProto.DataType`."""
     return int(np_dtype_to_tensor_dtype(data_type.numpy))
+
+
+def without_names(info: TensorInfo) -> TensorInfo:
+    """A body's names are its own, but ONNX Runtime takes equal names for equal sizes throughout a model."""
+    return info.with_shape(size if isinstance(size, int) else None for size in info.shape)
 
 
 class Graph:
@@ -83,6 +92,9 @@ class Graph:
         self.opset, self.parent, self.name = opset, parent, name
         self.domains: dict[str, int] = parent.domains if parent else {}
         """The versions of the other domains in use."""
+        self.metadata: Mapping[str, Any] = {}
+        self.value_info: dict[str, Mapping[str, Any]] = {}
+        """The metadata of inner tensors, by the names that they ask for."""
         self.inputs: list[Value] = []
         self.outputs: list[tuple[str, Value]] = []
         self.nodes: list[Node] = []
@@ -217,6 +229,7 @@ class Graph:
             array = source.constant.transpose(order)
             info = TensorInfo(array.shape, source.data_type, quantization)
             self._shared[key] = self.initializer(array, info, source.name.removesuffix(".transposed"))
+            self._shared[key].metadata = source.origin.metadata
         return self.dequantize(self._shared[key]) if value.stored else self._shared[key]
 
     def unsqueeze(self, value: Value, axes: Iterable[int]) -> Value:

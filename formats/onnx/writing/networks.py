@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from netwright import layers as L
-from netwright.core import DataType, INetwork, Layer, OutputSlot
+from netwright.core import DataType, INetwork, Layer, OutputSlot, TensorInfo
 from netwright.formats.converting import Refusal
+from netwright.formats.onnx.metadata import GRAPH, VALUE_INFO
 from netwright.formats.onnx.writing.graph import Graph, Node, Rehearsal, Value
 from netwright.formats.onnx.writing.registry import Quantized, emitter_for
 
@@ -19,10 +20,23 @@ def rehearse(layer: Layer, opset: int) -> None:
 
 def whole_graph(network: INetwork, opset: int) -> Graph:
     graph = Graph(opset, name=network.name)
-    graph.inputs = [Value(info.data_type, info, name=name) for name, info in network.input_infos.items()]
-    results = add_network(graph, network, graph.inputs)
-    graph.outputs = [(layer.name, value) for layer, value in zip(network.outputs, results, strict=True)]
+    graph.metadata, defaults = network.metadata.get(GRAPH, {}), network.input_defaults
+    graph.inputs = [input_value(layer, layer.output.info) for layer in network.inputs]
+    for value in graph.inputs:
+        value.default = defaults[value.name].array if value.name in defaults else None
+    for layer, value in zip(network.outputs, add_network(graph, network, graph.inputs), strict=True):
+        graph.outputs.append((layer.name, output_value(layer, value, value.info)))
     return graph
+
+
+def input_value(layer: Layer, info: TensorInfo) -> Value:
+    return Value(info.data_type, info, name=layer.name, metadata=layer.metadata)
+
+
+def output_value(layer: Layer, result: Value, info: TensorInfo) -> Value:
+    value = result.seen_as(info)
+    value.metadata = layer.metadata
+    return value
 
 
 def add_network(graph: Graph, network: INetwork, inputs: Sequence[Value]) -> list[Value]:
@@ -32,6 +46,7 @@ def add_network(graph: Graph, network: INetwork, inputs: Sequence[Value]) -> lis
         values[layer.output] = value.seen_as(layer.output.info)
     graph.sized += values.values()
     for layer in network.layers:
+        graph.value_info |= layer.metadata.get(VALUE_INFO, {})
         if layer.computes:
             results = add_layer(graph, layer, [source and values[source] for source in layer.sources])
             values.update(zip(layer.outputs, results, strict=True))
@@ -61,7 +76,8 @@ def add_layer(graph: Graph, layer: Layer, inputs: Sequence[Value | None]) -> lis
     if any(node.op_type.endswith("uantizeLinear") and "axis" in node.attributes for node in own):
         graph.require(13, "quantization per axis")
     if own:
-        (main or own[-1]).name = layer.name
+        main = main or own[-1]
+        main.name, main.metadata = layer.name, layer.metadata
     fresh = {each for node in own for each in node.outputs if each}
     for value, slot in zip(results, layer.outputs, strict=True):
         if value.origin in fresh and not value.origin.name:
@@ -97,4 +113,6 @@ def _takes_over_name(reinterpreted: OutputSlot) -> bool:
 def _value_of(graph: Graph, slot: OutputSlot) -> Value:
     if slot.constant is None:
         return Value(slot.info.data_type, slot.info)
-    return graph.initializer(slot.constant, slot.info, slot.name)
+    value = graph.initializer(slot.constant, slot.info, slot.name)
+    value.metadata = slot.layer.metadata
+    return value

@@ -1,15 +1,15 @@
 """A finished graph as protobuf messages, in which every tensor has a name of its own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from netwright.core import Array
-from netwright.formats.converting import Refusal
+from netwright.formats.onnx.metadata import describe
 from netwright.formats.onnx.tensors import type_proto
-from netwright.formats.onnx.writing.graph import Graph, Node, Value
+from netwright.formats.onnx.writing.graph import Graph, Node, Value, without_names
 
 Store = Callable[[TensorProto, Array], None]
 """Gives a tensor its type, its shape and its data."""
@@ -62,9 +62,12 @@ class Encoder:
 
     def fill(self, proto: GraphProto, graph: Graph) -> None:
         proto.name = graph.name or "graph"
+        describe(proto, graph.metadata)
         for value in graph.inputs:
-            self._name(value, value.name or "input")
-            self._declare(proto.input.add(), value)
+            name = self._name(value, value.name or "input")
+            self._declare(proto.input.add(), value, value.metadata)
+            if value.default is not None:
+                self._store(proto.initializer.add(name=name), value.default)
         made = [each for node in graph.nodes for each in node.outputs if each]
         nodes = [*graph.nodes, *self._add_outputs(proto, graph, set(made))]
         for value in (*made, *graph.constants):
@@ -75,41 +78,45 @@ class Encoder:
                 self._name(value, f"{node.owner}/{node.op_type}")
         for value in graph.constants:
             self._store(proto.initializer.add(name=self._name(value, "constant")), np.asarray(value.constant))
+            describe(proto.initializer[-1], value.metadata)
         node_names = _Names()
         given = {node: node_names.unique(node.name) for node in nodes if node.name}
         for node in nodes:
             name = given.get(node) or node_names.unique(f"{node.owner}/{node.op_type}")
             self._fill_node(proto.node.add(name=name), node)
         results = {each.name for each in proto.output}
-        for value in (each for node in nodes if node.states_types for each in node.outputs if each):
-            if value.known and value.known.is_declared and self._names[value] not in results:
-                self._declare(proto.value_info.add(), value)
+        stated = {each for node in nodes if node.states_types for each in node.outputs}
+        for value in (*made, *graph.constants):
+            metadata, info = graph.value_info.get(value.name, {}), value.known
+            if (value in stated or metadata) and info and info.is_declared and self._names[value] not in results:
+                declared = value if value in stated else value.seen_as(without_names(info))
+                self._declare(proto.value_info.add(), declared, metadata)
 
     def _add_outputs(self, proto: GraphProto, graph: Graph, made: set[Value]) -> Iterator[Node]:
         """Yields an Identity for each output that cannot simply lend its name to a node's result."""
         for name, value in graph.outputs:
             result = value.origin
             if graph.parent or self._names.get(result) != name:
-                if not graph.parent and name in self._tensors.taken:
-                    raise Refusal(f"an input and another tensor's output are both named {name!r}; rename one")
                 if result in self._names or result not in made:
                     result = Value(value.data_type)
                     yield Node("Identity", [value], [result], {}, owner=name)
                 self._name(result, name or "output")
-            self._declare(proto.output.add(), Value(value.data_type, value.known, alias_of=result))
+            self._declare(proto.output.add(), Value(value.data_type, value.known, alias_of=result), value.metadata)
 
     def _name(self, value: Value, wanted: str) -> str:
         if value not in self._names:
             self._names[value] = self._tensors.unique(wanted)
         return self._names[value]
 
-    def _declare(self, proto: ValueInfoProto, value: Value) -> None:
+    def _declare(self, proto: ValueInfoProto, value: Value, metadata: Mapping[str, Any]) -> None:
         proto.name = self._names[value.origin]
         if value.known and value.known.is_declared:
             proto.type.CopyFrom(type_proto(value.known))
+        describe(proto, metadata)
 
     def _fill_node(self, proto: NodeProto, node: Node) -> None:
         proto.op_type = node.op_type
+        describe(proto, node.metadata)
         if node.domain:
             proto.domain = node.domain
         proto.input.extend(self._names[each.origin] if each else "" for each in node.inputs)

@@ -1,12 +1,11 @@
-"""Layers that hold bodies, and those that keep state."""
+"""Layers that hold bodies."""
 
 from collections.abc import Sequence
 
 from netwright import layers as L
-from netwright.core import UNKNOWN, BaseDescriptor, DataType, INetwork, TensorInfo, dims
-from netwright.formats.converting import Refusal
-from netwright.formats.onnx.writing.graph import Graph, Value
-from netwright.formats.onnx.writing.networks import add_network
+from netwright.core import UNKNOWN, DataType, INetwork, TensorInfo, dims
+from netwright.formats.onnx.writing.graph import Graph, Value, without_names
+from netwright.formats.onnx.writing.networks import add_network, input_value, output_value
 from netwright.formats.onnx.writing.registry import Quantized, emits
 from netwright.formats.writing.sizes import are_fixed
 from netwright.layers.control_flow import known_truth
@@ -15,17 +14,13 @@ from netwright.layers.control_flow import known_truth
 def body_graph(graph: Graph, body: INetwork, captured: Sequence[Value]) -> Graph:
     """A subgraph whose last inputs are not declared, but read from around it."""
     inner = graph.subgraph(body.name or "body")
-    own = list(body.input_infos.items())[: len(body.inputs) - len(captured)]
-    inner.inputs = [Value(info.data_type, _without_names(info), name=name) for name, info in own]
+    inner.metadata = body.metadata
+    own = body.inputs[: len(body.inputs) - len(captured)]
+    inner.inputs = [input_value(layer, without_names(layer.output.info)) for layer in own]
     results = add_network(inner, body, [*inner.inputs, *captured])
     for layer, value in zip(body.outputs, results, strict=True):
-        inner.outputs.append((layer.name, value.seen_as(_without_names(value.info))))
+        inner.outputs.append((layer.name, output_value(layer, value, without_names(value.info))))
     return inner
-
-
-def _without_names(info: TensorInfo) -> TensorInfo:
-    """A body's names are its own, but ONNX Runtime takes equal names for equal sizes throughout a model."""
-    return info.with_shape(size if isinstance(size, int) else None for size in info.shape)
 
 
 def _scalar(graph: Graph, value: Value, data_type: DataType) -> Value:
@@ -74,8 +69,3 @@ def _with_its_sizes(graph: Graph, stack: Value, info: TensorInfo) -> Value:
         return stack
     known = [graph.shape(stack, [axis]) if size is UNKNOWN else size for axis, size in enumerate(sizes, 1)]
     return graph.reshape(stack, [graph.shape(stack, [0]), *known])
-
-
-@emits(L.ReadStateDescriptor, L.WriteStateDescriptor, quantized=Quantized.STORED)
-def state(graph: Graph, descriptor: BaseDescriptor, *inputs: Value) -> Value:
-    raise Refusal("an ONNX model keeps nothing between runs; read the state from an input, and write it to an output")

@@ -91,7 +91,10 @@ def _resized(
     keeps_aspect = by_size and resize.aspect is not L.AspectPolicy.STRETCH
     roi = dict(zip(axes, resize.roi or (), strict=False))
     listed = list(axes) if keeps_aspect else list(range(rank))
-    if not keeps_aspect:
+    if keeps_aspect:
+        # ONNX Runtime's optimizer overlooks `axes` when it moves a Transpose past a Resize, and moves none past this.
+        x = graph.reshape(graph.op("Flatten", x), graph.shape(x))
+    else:
         target = _for_all_axes(graph, x, rank, axes, target, by_size)
     if graph.opset < 11:
         is_simple = resize.coordinates is _C.ASYMMETRIC and not (by_size or resize.antialias or resize.exclude_outside)
