@@ -58,7 +58,9 @@ Device = Annotated[
     typer.Option(metavar="N|NAME", help="A device's number in `netwright backends`, or a part of its name."),
 ]
 Optimize = Annotated[bool, typer.Option(help="Whether to optimize the model first.")]
-FastMath = Annotated[bool, typer.Option(help="Whether to allow Winograd convolution, which rounds a little more.")]
+FastMath = Annotated[
+    bool, typer.Option(help="Whether to allow Winograd convolution, which is faster but rounds a little more.")
+]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="One for each core by default.")]
 
 

@@ -95,7 +95,7 @@ def compile(
 
     The default is CpuAcc, then CpuRef, with a thread for each core that the process may use.
     The tensors named in `keep` are neither optimized nor fused away: they become further outputs.
-    `fast_math` allows Winograd convolution, which rounds a little more.
+    `fast_math` allows Winograd convolution, which is faster but rounds a little more.
     `device` is the number of an OpenCL device, or a part of its name; by default the first GPU is used.
     With `import_memory`, a device works in the arrays given to `run`, and refuses unsuitable ones. By default it does
     so where it can and that saves a copy, and with False never.

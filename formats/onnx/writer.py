@@ -13,6 +13,7 @@ from netwright.formats.converting import Refusal
 from netwright.formats.onnx.annotations import OPSETS, metadata_props
 from netwright.formats.onnx.writing.emitters.stand_ins import opsets_for
 from netwright.formats.onnx.writing.files import save_model
+from netwright.formats.onnx.writing.guards import add_guards
 from netwright.formats.onnx.writing.models import model_of, tensor_bytes
 from netwright.formats.onnx.writing.networks import rehearse, whole_graph
 from netwright.formats.onnx.writing.protos import all_graphs, prune
@@ -107,8 +108,10 @@ class OnnxWriter(Writer):
         Rewriter([fold_expansions]).run(added)
         renamed = _rename_outputs(network)
         graph = whole_graph(network, self._opset)
-        for each in [] if self.signed_weights else list(all_graphs(graph)):
-            make_weights_unsigned(each)
+        for each in list(all_graphs(graph)):
+            add_guards(each)
+            if not self.signed_weights:
+                make_weights_unsigned(each)
         prune(graph)
         props = metadata_props(network, self.carried, renamed)
         build = functools.partial(model_of, network.metadata, props, graph, self.opset is None)

@@ -51,7 +51,7 @@ class BackendOptions:
     threads: int = 1
     """The most threads that one run may keep busy."""
     fast_math: bool = True
-    """Allows algorithms, such as Winograd's, that spread a NaN or an infinity to the results around it."""
+    """Allows algorithms, such as Winograd's, that are faster but round a little more."""
     device: int | str | None = None
     """For backends with several: a device's number, or a part of its name. None leaves the choice to the backend."""
     import_memory: bool | None = None

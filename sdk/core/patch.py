@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 import attrs
 
@@ -15,6 +16,7 @@ from netwright.core.fields import may_hold
 from netwright.core.inference import Inferred
 from netwright.core.layer import Layer, Provenance
 from netwright.core.metadata import inherit_metadata
+from netwright.core.names import Namespace
 from netwright.core.network import INetwork
 from netwright.core.slots import Operand, OutputSlot
 from netwright.core.tensor import as_const_tensor
@@ -130,7 +132,7 @@ def apply_patch(patch: Patch, rule: str) -> Applied | str:
 
 def declined(patch: Patch) -> str | None:
     """Why `apply_patch` would decline, if it would. Nothing changes."""
-    namespaces = patch.target._editor.others, patch.target._editor.tensors
+    namespaces: list[Namespace[Any]] = [patch.target._editor.others, patch.target._editor.tensors]
     numbers = [dict(each._last_number) for each in namespaces]
     with suppress(_Declined), patch.target.transaction():
         outcome = apply_patch(patch, "")

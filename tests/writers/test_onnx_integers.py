@@ -71,3 +71,23 @@ def test_weights_stay_signed_on_request_or_if_they_are_small(largest, options, s
     saved(network, path := tmp_path / "m.onnx", **options)
     (found,) = (each for each in onnx.load(path).graph.initializer if len(each.dims) == 2)
     assert onnx.numpy_helper.to_array(found).dtype == stored
+
+
+@pytest.mark.parametrize(("first", "second"), [(1.0, 1 / 32), (1 / 32, 1.0)])
+def test_two_quantizations_in_a_row_stay_two(first, second, tmp_path):
+    network, x = start(64)
+    values = expected = np.linspace(-3, 3, 64, dtype=np.float32)
+    for scale in (first, second):
+        x = L.dequantize(L.quantize(x, Q(scale, 0), "int8", rounding="half_even"))
+        expected = np.round(expected / scale) * scale
+    network.add_output("y", x)
+    saved(network, path := tmp_path / "m.onnx")
+    for (y,) in (session(path).run(None, {"x": values}), on_reference(nw.load(path), {"x": values})):
+        np.testing.assert_array_equal(y, expected)
+
+
+def test_an_integer_reciprocal_is_rounded_before_it_multiplies(tmp_path):
+    network, x = start(3, data_type="int64")
+    network.add_output("y", L.divide(1, x) * (x + 10))
+    saved(network, path := tmp_path / "m.onnx")
+    assert session(path).run(None, {"x": np.array([1, 2, -1])})[0].tolist() == [11, 0, -9]

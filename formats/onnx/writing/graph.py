@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import attrs
@@ -312,6 +312,16 @@ class Graph:
         # ONNX Runtime rewrites the zero points of int8 weights in place, and fails if two share them.
         own = self.initializer(points, TensorInfo.of(points)) if is_weights else self.constant(points)
         return self.constant(scales), own
+
+    def nodes_added_again(self) -> Iterator[Node]:
+        """Each node, just before it takes its place again. What is added meanwhile goes before it."""
+        nodes, self.nodes = self.nodes, []
+        for node in nodes:
+            first = len(self.nodes)
+            yield node
+            for added in self.nodes[first:]:
+                added.owner = node.owner
+            self.nodes.append(node)
 
     def subgraph(self, name: str) -> Graph:
         """A graph to pass as an attribute. Its nodes may read this one's values."""
