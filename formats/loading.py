@@ -31,13 +31,17 @@ def read_file(path: Path, shapes: Shapes, signature: str | None, limits: Limits 
 def _picked(network: INetwork, signature: str) -> INetwork:
     """The network of one signature, without the others."""
     others, network.other_signatures = network.other_signatures, {}
-    own = network.metadata.get("tflite.signatures", {})
-    if signature in others:
-        others[signature].metadata = network.metadata | others[signature].metadata
-        return others[signature]
-    if signature not in own:
-        raise not_found("signature", signature, [*own, *others])
-    return network
+    by_key = {key: each for each in (network, *others.values()) for key in _keys_of(each)} | others
+    if signature not in by_key:
+        raise not_found("signature", signature, by_key)
+    by_key[signature].metadata = network.metadata | by_key[signature].metadata
+    return by_key[signature]
+
+
+def _keys_of(network: INetwork) -> list[str]:
+    """A `.nw` file of version 1 also lists the signatures of subgraphs that it does not hold."""
+    stated = network.metadata.get("tflite.signatures", {})
+    return [key for key, names in stated.items() if not (names and names.get("subgraph"))]
 
 
 def _read_within(path: Path, reader: Callable[[Path], INetwork], limits: Limits | None) -> INetwork:

@@ -52,7 +52,8 @@ class Writer(IStrategy):
 
     def start_strategy(self, network: INetwork) -> None:
         network.execute_strategy(Validator(), nested=True)
-        require(network.outputs, f"{self.path}: the network has no outputs; call `add_output`")
+        has_outputs = network.outputs or network.other_signatures  # one signature may only assign variables
+        require(has_outputs, f"{self.path}: the network has no outputs; call `add_output`")
         names = (name for each in bodies_first(network.layers) for name in (each.name, *(s.name for s in each.outputs)))
         if broken := next(filter(_SURROGATE.search, (network.name, *names)), None):
             raise UnsupportedError(f"{self.path}: the name {broken!r} cannot be written as UTF-8; choose another")

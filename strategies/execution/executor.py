@@ -126,6 +126,9 @@ class Executor(IStrategy):
             if held_up and blockers is not held_up:
                 message += f"\n{len(held_up)} more only wait for the types of those"
             raise UnsupportedError(message)
+        for layer in self._assignment.network.inputs:
+            if not layer.output.info.is_declared:
+                raise UnsupportedError(f"{layer} has a type that Netwright cannot run, such as strings; cut it away")
         return CompiledModel(
             self._assignment, self.create_workload, self._is_nested, self.folds_shapes, self._known, self._unstarted()
         )

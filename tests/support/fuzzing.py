@@ -57,7 +57,7 @@ def verdict(path):
             _check_refusal(path, error)
             return "refused"
         nw.validate(network)
-        encode_metadata(network.metadata)
+        encode_metadata(network.metadata, "the network")
         names = [network.name, *(each.name for layer in network.layers for each in (layer, *layer.outputs))]
         assert all(isinstance(name, str) for name in names), "a name is not text"
         str(network)

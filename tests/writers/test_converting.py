@@ -161,3 +161,11 @@ def test_a_shape_is_given_to_an_input_without_a_rank():
     assert "--shape" in convert("open.onnx", "m.nw", status=1)
     convert("open.onnx", "m.nw", "--shape", "x=2,3")
     assert nw.load("m.nw").output_infos["y"].shape == (2, 3)
+
+
+def test_an_input_of_a_type_that_netwright_lacks_is_neither_run_nor_converted():
+    network = nw.INetwork()
+    network.add_output("text", network.add_input("text", nw.TensorInfo.undeclared()))
+    for use in (nw.compile, lambda network: nw.save(network, "m.onnx"), lambda network: nw.save(network, "m.armnn")):
+        with pytest.raises(nw.UnsupportedError, match=r"'text'.*a type that Netwright"):
+            use(network)

@@ -13,6 +13,8 @@ _RESHAPINGS = L.ReshapingDescriptor, L.TransposeDescriptor, L.StridedSliceDescri
 
 
 def rehearse(layer: Layer, opset: int) -> None:
+    if layer.type_name == "Input" and not layer.output.info.is_declared and layer.path == layer.name:
+        raise Refusal("it has a type that Netwright lacks, such as strings")
     if layer.computes:
         graph = Rehearsal(opset)
         add_layer(graph, layer, [source and _value_of(graph, source) for source in layer.sources])
