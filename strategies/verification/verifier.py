@@ -33,7 +33,7 @@ class Verifier:
         self._sizes: dict[str, Dim] = {}
         if inputs is not None:
             infos = network.input_infos
-            arrays = checked_inputs(infos, inputs)
+            arrays = checked_inputs(infos, inputs, network.input_defaults)
             self._sizes = bound_sizes(infos, {name: array.shape for name, array in arrays.items()})
             self._values = {
                 layer.output: arrays[layer.name].astype(infos[layer.name].data_type.numpy) for layer in network.inputs

@@ -6,6 +6,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
+from netwright.strategies.rules import fold_constants
 from support.networks import start
 from support.onnx_runtime import on_reference, saved, session
 
@@ -91,3 +92,21 @@ def test_an_integer_reciprocal_is_rounded_before_it_multiplies(tmp_path):
     network.add_output("y", L.divide(1, x) * (x + 10))
     saved(network, path := tmp_path / "m.onnx")
     assert session(path).run(None, {"x": np.array([1, 2, -1])})[0].tolist() == [11, 0, -9]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "bias"),
+    [
+        (np.float32([1, 0.001]), 0),
+        (nw.ConstTensor(np.int8([50, 50]), Q(2.0**-30, 0)), 3),
+    ],
+)
+def test_a_float_layer_between_quantized_tensors_keeps_its_parameters(kernel, bias, tmp_path):
+    network, x = start(1, 2, 1, 1, data_type="uint8", quantization=Q(1.0, 0))
+    stored = network.add_constant(kernel)
+    real = L.dequantize(stored) if stored.info.quantization else stored
+    sums = L.convolution2d(L.dequantize(x), L.reshape(real, (1, 2, 1, 1)), np.float32([bias]), layout="NCHW")
+    network.add_output("y", L.quantize(sums, Q(0.05, 0), "uint8"))
+    saved(nw.optimize(network, [fold_constants]), path := tmp_path / "m.onnx")
+    (y,) = session(path).run(None, {"x": np.uint8([0, 200]).reshape(1, 2, 1, 1)})
+    assert y.item() == round((bias or 0.2) / 0.05)

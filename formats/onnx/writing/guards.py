@@ -1,5 +1,7 @@
 """Keeping apart the nodes that ONNX Runtime's default optimizer would merge into something with other results."""
 
+import numpy as np
+
 from netwright.formats.onnx.writing.graph import Graph, Node, Value
 from netwright.formats.onnx.writing.producers import Producers
 
@@ -21,7 +23,21 @@ def _merges(node: Node, operand: Value, producers: Producers) -> bool:
         # (1 / a) * b becomes b / a, for integers too.
         division = producers.of(operand)
         return bool(division and division.op_type == "Div" and (top := division.inputs[0]) and _is_one(top))
+    if node.op_type in ("Conv", "ConvTranspose", "Gemm") and operand is node.inputs[0]:
+        # After a DequantizeLinear, float weights are rounded to int8, and a float bias to int32, where it can wrap.
+        input, weights = map(producers.dequantizer_of, node.inputs[:2])
+        return bool(input and (not weights or _bias_may_wrap(node, input, weights, producers)))
     return False
+
+
+def _bias_may_wrap(node: Node, input: Node, weights: Node, producers: Producers) -> bool:
+    bias = node.inputs[2] if len(node.inputs) > 2 else None
+    if bias is None or producers.dequantizer_of(bias):
+        return False
+    values, *scales = (each and each.constant for each in (bias, input.inputs[1], weights.inputs[1]))
+    if values is None or scales[0] is None or scales[1] is None:
+        return True
+    return bool(np.abs(values).max(initial=0) >= 2.0**31 * float(scales[0].min()) * float(scales[1].min()))
 
 
 def _is_one(value: Value) -> bool:
