@@ -187,7 +187,9 @@ def test_saving_keeps_a_stand_in(tmp_path):
 
 @functools.cache
 def descriptors_in_use():
-    networks = [stand_in_network(), *(case.network() for case in CASES)]
+    optional = nw.INetwork()  # a case feeds every input
+    optional.add_input("gain", nw.TensorInfo(()), default=2.0)
+    networks = [stand_in_network(), optional, *(case.network() for case in CASES)]
     return [layer.descriptor for network in networks for layer in all_layers(network)]
 
 

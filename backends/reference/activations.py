@@ -40,10 +40,10 @@ FORMULAS: dict[F, Callable[[Array, float, float], Any]] = {
     F.SELU: lambda x, a, b: b * np.where(x > 0, x, a * np.expm1(x)),
     F.CELU: lambda x, a, b: np.maximum(x, 0) + np.minimum(a * np.expm1(x / a), 0),
     F.SWISH: lambda x, a, b: x * sigmoid(a * x),
-    F.HARD_SWISH: lambda x, a, b: x * np.clip(x + 3, 0, 6) / 6,
+    F.HARD_SWISH: lambda x, a, b: x * (np.clip(x + 3, 0, 6) / 6),
     F.MISH: lambda x, a, b: x * np.tanh(np.logaddexp(x, 0)),
-    F.GELU: lambda x, a, b: x * (1 + erf(x / math.sqrt(2))) / 2,
-    F.GELU_TANH: lambda x, a, b: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))) / 2,
+    F.GELU: lambda x, a, b: x * ((1 + erf(x / math.sqrt(2))) / 2),
+    F.GELU_TANH: lambda x, a, b: x * ((1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))) / 2),
 }
 
 

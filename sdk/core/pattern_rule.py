@@ -33,7 +33,8 @@ class Rule(IRule):
     ) -> None:
         """With `allow_shared` it also applies where other layers read the matched ones, which then stay.
 
-        A rule that changes results on purpose gives its `tolerance`, as a share of the largest value or of 1.
+        A rule that changes results on purpose gives its `tolerance`, as a share of each element's size plus the
+        result's usual size.
         """
         require(isinstance(name, str) and name, "a Rule's first argument is its name")
         self.name, self.tolerance, self._allow_shared = name, tolerance, allow_shared

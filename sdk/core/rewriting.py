@@ -30,7 +30,7 @@ class IRule(ABC):
     roots: tuple[type[BaseDescriptor], ...] = (BaseDescriptor,)
     """The descriptor classes of the layers that it is asked about."""
     tolerance: float = 0.0
-    """For a rule that changes results on purpose: by how much, as a share of the largest value or of 1."""
+    """For a rule that changes results on purpose: as a share of each element's size plus the result's usual size."""
 
     @abstractmethod
     def propose(self, layer: Layer) -> Proposal: ...

@@ -157,3 +157,12 @@ def test_the_division_operator_gives_floats_for_integers(data_type):
     expected = values / 2, 3 / values, values / values, values / np.array([4, 4, 8]), values / 0.5
     for got, want in zip(nw.compile(network, ["CpuRef"]).run({"x": values}).values(), expected, strict=True):
         np.testing.assert_allclose(got, want.astype(np.float32), rtol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("backend", ["CpuRef", "CpuAcc"])
+@pytest.mark.parametrize("function", ["gelu", "gelu_tanh", "hard_swish"])
+def test_a_gate_passes_the_largest_floats(function, backend):
+    network = nw.INetwork()
+    network.add_output("y", L.activation(network.add_input("x", nw.TensorInfo((2,))), function))
+    y = nw.compile(network, [backend]).run({"x": np.float32([3e38, -3e38])})["y"]
+    np.testing.assert_allclose(y, [3e38, 0], rtol=1e-6, atol=1)

@@ -13,6 +13,7 @@ from support.onnx_models import (
     one_node,
     random,
     refusals,
+    run,
 )
 
 IMAGE, SIGNAL, MATRIX = random(2, 4, 5, 6), random(2, 4, 9), random(3, 4)
@@ -134,3 +135,11 @@ def test_if_captures_outer_tensors(condition, tmp_path):
 def test_if_with_a_known_condition_is_its_branch(tmp_path):
     network = assert_matches_onnxruntime(branching({"c": True}), {"x": MATRIX}, tmp_path)
     assert layer_types(network) == ["Activation", "ElementwiseBinary"]
+
+
+@pytest.mark.parametrize("size", [1, 5])
+def test_a_crop_at_a_named_size_may_reach_into_the_padding(size, tmp_path):
+    constants = {"pads": np.array([-3, 4]), "value": np.float32(9)}
+    model = make_model([make_node("Pad", ["x", *constants], ["y"])], {"x": ("n",)}, ["y"], constants)
+    x = np.arange(size, dtype=np.float32)
+    np.testing.assert_array_equal(run(load(model, tmp_path), {"x": x})[0], np.pad(x, (0, 4), constant_values=9)[3:])

@@ -17,7 +17,8 @@ from netwright.formats.onnx.registry import converts
 Build = Callable[..., OutputSlot]
 Operands = Sequence[tuple[OutputSlot, Affine]]
 
-_REAL = DataType.FLOAT64
+_REAL = DataType.FLOAT32
+_EXACT = DataType.FLOAT64
 """Holds sums of products of integers exactly."""
 
 
@@ -73,8 +74,8 @@ def qlinear_convolution(node: Node) -> OutputSlot:
 @converts("ConvInteger")
 def integer_convolution(node: Node) -> OutputSlot:
     def steps(index: int) -> OutputSlot:
-        stored, zero_point = L.cast(node.input(index), _REAL), node.optional(index + 2)
-        return L.subtract(stored, along(L.cast(zero_point, _REAL), 0, stored.info.rank)) if zero_point else stored
+        stored, zero_point = L.cast(node.input(index), _EXACT), node.optional(index + 2)
+        return L.subtract(stored, along(L.cast(zero_point, _EXACT), 0, stored.info.rank)) if zero_point else stored
 
     return L.cast(convolution_for(node, node.input(1))(steps(0), steps(1)), DataType.INT32)
 

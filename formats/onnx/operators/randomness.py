@@ -17,9 +17,10 @@ def _seed(node: Node) -> int | None:
 def bernoulli(node: Node) -> OutputSlot:
     """ONNX's function for it gives 1 with probability `1 - p`, against its own text."""
     chances = node.input()
-    noise = L.random_like(chances, L.Distribution.UNIFORM, data_type=DataType.FLOAT64, seed=_seed(node))
+    real = DataType.FLOAT64 if chances.info.data_type is DataType.FLOAT64 else DataType.FLOAT32
+    noise = L.random_like(chances, L.Distribution.UNIFORM, data_type=real, seed=_seed(node))
     data_type = data_type_of(node.integer("dtype")) if node.has("dtype") else chances.info.data_type
-    return L.cast(L.less(noise, L.cast(chances, DataType.FLOAT64)), data_type)
+    return L.cast(L.less(noise, L.cast(chances, real)), data_type)
 
 
 @converts("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")

@@ -84,8 +84,10 @@ def pad(node: Node) -> OutputSlot:
     pairs[list(axes)] = np.reshape(pads or (), (2, len(axes))).T
     crops = np.minimum(pairs, 0)
     kept = [size + crop for size, crop in zip(input.info.shape, crops.sum(axis=1).tolist(), strict=True)]
-    if mode == "constant" and any(isinstance(size, int) and size < 0 for size in kept):
-        # The crop reaches through the data into the other side's padding.
+    is_mixed = (pairs.min(axis=1) < 0) & (pairs.max(axis=1) > 0)
+    overruns = (size < 0 if isinstance(size, int) else mixed for size, mixed in zip(kept, is_mixed, strict=True))
+    if mode == "constant" and any(overruns):
+        # The crop may reach through the data into the other side's padding.
         return L.pad(L.pad(input, np.maximum(pairs, 0), value=value), crops)
     return L.pad(input, pairs, mode=mode, value=value)
 
