@@ -36,6 +36,9 @@ class ArmnnWriter(Writer):
 
     def start_strategy(self, network: INetwork) -> None:
         super().start_strategy(network)
+        for layer in network.inputs:
+            if not layer.output.info.is_declared:
+                raise UnsupportedError(f"{self.path}: {layer} has a type that Netwright lacks, such as strings")
         if varying := [f"{name!r} is {info}" for name, info in network.input_infos.items() if not info.is_static]:
             raise UnsupportedError(
                 f"{self.path}: {self._format} needs fixed sizes, but {', '.join(varying)}; "

@@ -100,6 +100,11 @@ def test_what_outgrows_int32_is_not_divided_in_it(built):
     written.check([np.float32([0, 1, 2]), np.int64([2**50])], expected)
 
 
+def test_a_scaled_size_is_divided_rightly_on_a_long_axis(built):
+    written = built(lambda x: [L.shape_of(x) * 10**5 // 7], nw.TensorInfo(["n"]))
+    written.check([np.zeros(30_000, np.float32)], [np.int64([3 * 10**9 // 7])])
+
+
 def test_integers_that_are_widened_to_int64_are_written(built):
     a, b, c = np.uint32([2**32 - 1, 2**31, 7]), np.uint32([3, 2**32 - 1, 2]), np.int32([2**31 - 1, 2**31 - 4])
     written = built(lambda a, b, c: [a // b, a**3, L.reduce_mean(c, [0])], *map(info_of, (a, b, c)))

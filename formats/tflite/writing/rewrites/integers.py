@@ -16,7 +16,8 @@ _B = L.BinaryOperation
 _HALF = 128
 _DIVIDING = _B.DIVIDE, _B.FLOOR_DIVIDE, _B.MOD, _B.FMOD
 _WHOLE_FROM_WHOLE = _B.ADD, _B.SUBTRACT, _B.MULTIPLY
-_LONG_AXIS = 4096
+_LONG_AXIS, _LONGEST_AXIS = 2**12, 2**24
+"""How long all the named axes may be at once, and one of them alone."""
 _ESTIMATES = 3
 """Each finds 20 bits of a quotient, which leaves a few for the last step."""
 _OVERSTATED = 1 + 2.0**-21
@@ -39,7 +40,9 @@ def _is_small(tensor: OutputSlot) -> bool:
     """Whether it fits int32, even when divided by -1. Sizes do, as those of a file, unless they are scaled far up."""
     highest = DataType.INT32.integer_range[1]
     if (values := tensor.info.elements) is not None and UNKNOWN not in values:
-        sizes: Any = [dims.substitute(each, dict.fromkeys(dims.names_in(each), _LONG_AXIS)) for each in values]
+        names = set().union(*map(dims.names_in, values))
+        extremes = [dict.fromkeys(names, _LONG_AXIS), *(dict.fromkeys(names, 1) | {n: _LONGEST_AXIS} for n in names)]
+        sizes: Any = [dims.substitute(each, lengths) for each in values for lengths in extremes]
         if all(abs(size) <= highest for size in sizes):
             return True
     bounds = bounds_of(tensor)
