@@ -74,6 +74,9 @@ def discrepancy(
 def _allowance(old: Array, info: TensorInfo, tolerance: float, nudged: Sequence[Array], loss: Loss | None) -> Array:
     sizes = _finite(np.abs(old))
     allowed = ROUNDING.get(info.data_type, 0) * (sizes + _typical(sizes)) + tolerance * max(sizes.max(), 1)
+    if nudged:  # a result that cancels keeps the rounding of its terms
+        usual = sizes[sizes <= _OUTLYING * _typical(sizes)]
+        allowed += ROUNDING.get(info.data_type, 0) / 4 * float(np.quantile(usual, _LARGE_QUANTILE))
     if loss:
         allowed += loss.share * _sizes(old, info) + loss.amount
     if info.data_type is DataType.FLOAT16:

@@ -251,3 +251,13 @@ def test_a_tolerance_means_the_same_for_any_shape_and_any_unit(shape, unit):
 
     assert replaced_by(lambda x: x * L.sigmoid(1.702 * x))  # off by 0.0203 at most
     assert not replaced_by(L.relu)  # off by 0.17
+
+
+def test_results_that_cancel_are_not_blamed_on_the_rule():
+    network, gamma, report = nw.INetwork(), np.float32([1, -1]), nw.Report()
+    x = network.add_input("x", nw.TensorInfo((36, 2)))
+    mean = L.reduce_mean(x, -1, keep_dims=True)
+    factor = L.rsqrt(L.reduce_mean(L.squared_difference(x, mean), -1, keep_dims=True) + 0.1) * gamma
+    network.add_output("y", x * factor + (gamma - mean * factor))
+    nw.optimize(network, verify=True, report=report)
+    assert report.counts["recognize_distributed_normalization"] == 1 and not report.unchecked
