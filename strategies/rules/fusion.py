@@ -76,7 +76,8 @@ def fuse_batch_normalization(layer: Layer) -> Proposal:
     with np.errstate(all="ignore"):
         scale = gamma / np.sqrt(variance + layer.descriptor.epsilon)
         shift = beta - mean * scale
-    return _fused(layer, _Affine(input, scale, shift), axes[1])
+    # Dividing by a square root is never exact, so an exact sum matters only if a large mean is taken from it.
+    return _fused(layer, _Affine(input, scale, shift), axes[1], bool(np.any(np.abs(shift) > _LARGEST_SHIFT)))
 
 
 @rule(L.ElementwiseBinaryDescriptor, L.ActivationDescriptor)
@@ -123,7 +124,7 @@ def _channel_axes(tensor: OutputSlot) -> tuple[int, int] | None:
     return axes if tensor.sole_consumer and tensor.info.data_type.is_float else None
 
 
-def _fused(layer: Layer, affine: _Affine, weights_axis: int) -> Proposal:
+def _fused(layer: Layer, affine: _Affine, weights_axis: int, needs_exact_sums: bool = True) -> Proposal:
     """The layer that gives the input of `layer` does its work too."""
     input, scale, shift = affine
     producer, data_type = input.layer, input.info.data_type
@@ -144,7 +145,9 @@ def _fused(layer: Layer, affine: _Affine, weights_axis: int) -> Proposal:
         if len(fused) < len(stored):
             return f"the fused weights would be out of the range of {data_type}"
         # Such weights sum whole numbers exactly, so that `floor(sum / 9)` is right. Weights of 1 / 9 would not.
-        is_exact = all(each.constant is not None and _is_coarse(each.constant) for each in (weights, bias) if each)
+        is_exact = needs_exact_sums and all(
+            each.constant is not None and _is_coarse(each.constant) for each in (weights, bias) if each
+        )
         if is_exact and (bias or scale is not None) and not all(map(_is_coarse, fused)):
             return f"the sums of {producer} may be exact, and the fused weights would round them"
     patch = Patch(producer, layer)

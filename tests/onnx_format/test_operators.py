@@ -106,7 +106,8 @@ def test_resize_names_only_the_axes_that_change(tmp_path):
 def test_squeeze_without_axes_does_not_guess_at_a_size_that_varies(tmp_path):
     nodes = [make_node("Squeeze", ["x"], ["unused"])]
     network = load(make_model(nodes, {"x": ("n", 1)}, ["x"]), tmp_path)
-    assert refusals(network) == ["Netwright lacks Squeeze with no axes and sizes that vary"]
+    (refusal,) = refusals(network)
+    assert "needs fixed sizes" in refusal and "shapes=" in refusal
 
 
 def branching(constants):

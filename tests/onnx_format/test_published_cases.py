@@ -44,6 +44,7 @@ def collect():
             for name in list(feeds)[1:]:
                 if feeds[name].ndim < 2 and feeds[name].size <= 8:
                     graph.initializer.append(onnx.numpy_helper.from_array(feeds.pop(name), name))
+                    graph.input.remove(next(value for value in graph.input if value.name == name))
             yield case.name, case.model.SerializeToString(), feeds, outputs
 
 
@@ -51,7 +52,7 @@ def collect():
 def cases(request):
     if not hasattr(request.config, "cache"):
         return list(collect())
-    path = request.config.cache.mkdir("onnx_cases") / f"{onnx.__version__}.pickle"
+    path = request.config.cache.mkdir("onnx_published_cases") / f"{onnx.__version__}.pickle"
     if not path.exists():
         with nw.core.files.replacing(path) as temporary:
             temporary.write_bytes(pickle.dumps(list(collect())))

@@ -27,6 +27,8 @@ from support.saving import (
     writes,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*no longer uses")
+
 
 def test_a_kill_at_any_step_or_a_limit_on_size_leaves_a_whole_file(tmp_path):
     command = [sys.executable, "-m", "support.saving", tmp_path]

@@ -101,7 +101,7 @@ def test_another_shape_needs_a_reset():
 
 def test_a_failed_run_changes_no_state():
     network = accumulator("int32")
-    network.add_output("inverse", 1 / network.tensor("x") + 1 / (network.tensor("x") - 7))
+    network.add_output("inverse", 1 // network.tensor("x") + 1 // (network.tensor("x") - 7))
     model = nw.compile(network)
     step(model, 1)
     with pytest.raises(nw.ExecutionError, match="divided by zero"):

@@ -6,6 +6,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import OutputSlot, require
+from netwright.formats.converting import Refusal
 from netwright.formats.onnx.node import Node
 from netwright.formats.onnx.registry import converts
 from netwright.layers.checks import axes_of
@@ -35,7 +36,7 @@ def squeeze(node: Node) -> OutputSlot:
     # A size that varies would go whenever it is 1, unless the file states that it stays.
     declared = node.declared_output()
     if not input.info.is_static and not (declared and declared.rank == result.info.rank):
-        node.refuse("no axes and sizes that vary; fix them, by `load(path, shapes=...)` or `fix_input_shape`")
+        raise Refusal("it names no axes, so it needs fixed sizes: give them with `shapes=` or `fix_input_shape`")
     return result
 
 
