@@ -41,7 +41,7 @@ def verify_conversion(network: nw.INetwork, inputs: _Arrays, target: Path, optio
     """Exit unless the results agree. A trial file has the same bytes, since the target may be the only copy."""
     with advising("--verify has to run the model; leave it out to convert anyway.", True):
         count = _RUNS_WITH_STATE if any(map(is_stateful, network.layers)) else 1
-        expected = _on_reference(network, inputs, {}, count)
+        expected = _on_reference(network, inputs, {}, count, network.outputs.names)
     with writing(target), tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as folder:
         path = Path(folder, target.name)
         try:
@@ -52,7 +52,7 @@ def verify_conversion(network: nw.INetwork, inputs: _Arrays, target: Path, optio
         read_back = nw.load(path)
         trial = _as_written(network, inputs, expected, writer, read_back)
         still_carried = {name: array for name, array in trial.state.items() if name in read_back.input_infos}
-        results = _on_reference(read_back, trial.inputs, still_carried, count)
+        results = _on_reference(read_back, trial.inputs, still_carried, count, network.outputs.names)
         agrees = _agree("Read back by Netwright", network, trial.expected, results, by_other_kernels=False)
         if runtime := _judge(target, network):
             try:
@@ -70,9 +70,16 @@ def verify_conversion(network: nw.INetwork, inputs: _Arrays, target: Path, optio
 
 
 @doing("Running")
-def _on_reference(network: nw.INetwork, inputs: _Arrays, state: _Arrays, count: int) -> _Runs:
+def _on_reference(network: nw.INetwork, inputs: _Arrays, state: _Arrays, count: int, order: Sequence[str]) -> _Runs:
+    """The outputs named in `order` come first, since an `.armnn` file has its own order."""
     model = nw.compile(network, ["CpuRef"], optimize=False)
-    return repeated(lambda given: list(model.run(given).values()), inputs, state, count)
+    names = list(dict.fromkeys([*order, *model.output_names]))
+
+    def run(given: _Arrays) -> list[nw.Array]:
+        results = model.run(given)
+        return [results[name] for name in names]
+
+    return repeated(run, inputs, state, count)
 
 
 def _as_written(

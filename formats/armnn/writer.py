@@ -36,10 +36,12 @@ class ArmnnWriter(Writer):
 
     def start_strategy(self, network: INetwork) -> None:
         super().start_strategy(network)
-        for layer in network.inputs:
-            if not layer.output.info.is_declared:
-                raise UnsupportedError(f"{self.path}: {layer} has a type that Netwright lacks, such as strings")
-        if varying := [f"{name!r} is {info}" for name, info in network.input_infos.items() if not info.is_static]:
+        infos = network.required_inputs
+        if lacking := [name for name, info in infos.items() if not info.is_declared]:
+            raise UnsupportedError(
+                f"{self.path}: the input {lacking[0]!r} has a type that Netwright lacks; cut it away"
+            )
+        if varying := [f"{name!r} is {info}" for name, info in infos.items() if not info.is_static]:
             raise UnsupportedError(
                 f"{self.path}: {self._format} needs fixed sizes, but {', '.join(varying)}; "
                 "call `nw.fix_dimension` or `nw.fix_input_shape` first"

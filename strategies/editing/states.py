@@ -19,6 +19,7 @@ from netwright.core import (
     UnsupportedError,
     dims,
 )
+from netwright.core.boundary import BindingDescriptor
 from netwright.core.nesting import inner_layers, with_bodies
 from netwright.core.patch import remove_unused
 from netwright.strategies.editing.wiring import rewire
@@ -87,8 +88,9 @@ def _carry(network: INetwork, variable: str, layers: list[Layer]) -> CarriedStat
     if writers:
         initial = _initial_value(readers, writers)
         name = free_binding_name(network, variable)
-        current = [network.add_input(name, readers[0].output.info)] * len(readers)
-        output = network.add_output(free_binding_name(network, f"{name}.next"), writers[0].source(1))
+        current = [network.add_input(name, readers[0].output.info, _next_id(network.inputs))] * len(readers)
+        value = writers[0].source(1)
+        output = network.add_output(free_binding_name(network, f"{name}.next"), value, _next_id(network.outputs))
         carried = CarriedState(variable, name, output.name, current[0].info, initial)
     for reader, value in zip(readers, current if writers else starts, strict=True):
         rewire(network, reader.output, value)
@@ -96,6 +98,13 @@ def _carry(network: INetwork, variable: str, layers: list[Layer]) -> CarriedStat
         network.remove_layer(layer)
     remove_unused([start.layer for start in starts])
     return carried
+
+
+def _next_id(bindings: Iterable[Layer]) -> int:
+    """One that comes last in a format that orders by binding id."""
+    return 1 + max(
+        (d.binding_id for each in bindings if isinstance(d := each.descriptor, BindingDescriptor)), default=-1
+    )
 
 
 def _initial_value(readers: list[Layer], writers: list[Layer]) -> ConstTensor:

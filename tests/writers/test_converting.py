@@ -123,10 +123,11 @@ def test_a_file_that_only_netwright_can_run_is_not_written(folder):
 
 def save_running_sum():
     network = nw.INetwork()
-    x = network.add_input("x", nw.TensorInfo((2,)))
+    x = network.add_input("x", nw.TensorInfo((2,)), binding_id=5)
     total = L.read_state(network.add_constant(np.zeros(2, "f")), "total")
     L.write_state(total, L.leaky_relu(total - x * x, 0.25))
-    network.add_output("y", total + x)
+    network.add_output("y", total + x, binding_id=7)
+    network.add_output("z", x * network.add_input("gain", nw.TensorInfo(("n",)), default=[2, 3]), binding_id=3)
     nw.save(network, "sum.nw")
 
 

@@ -34,7 +34,7 @@ def _bias_may_wrap(node: Node, input: Node, weights: Node, producers: Producers)
     bias = node.inputs[2] if len(node.inputs) > 2 else None
     if bias is None or producers.dequantizer_of(bias):
         return False
-    values, *scales = (each and each.constant for each in (bias, input.inputs[1], weights.inputs[1]))
+    values, *scales = (each.constant if each else None for each in (bias, input.inputs[1], weights.inputs[1]))
     if values is None or scales[0] is None or scales[1] is None:
         return True
     return bool(np.abs(values).max(initial=0) >= 2.0**31 * float(scales[0].min()) * float(scales[1].min()))

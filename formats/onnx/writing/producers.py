@@ -13,7 +13,7 @@ class Producers:
         self._nodes = {value: node for node in graph.nodes if not node.states_types for value in node.outputs if value}
 
     def of(self, value: Value | None) -> Node | None:
-        return value and self._nodes.get(value.origin)
+        return self._nodes.get(value.origin) if value else None
 
     def dequantizer_of(self, value: Value | None) -> Node | None:
         node = self.of(value)
