@@ -2,7 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 
-from netwright.core import UNKNOWN, Dim, DimLike, INetwork, Shape, SymbolicDim, TensorInfo, dims, require
+from netwright.core import (
+    UNKNOWN,
+    Dim,
+    DimLike,
+    INetwork,
+    Shape,
+    SymbolicDim,
+    TensorInfo,
+    UnsupportedError,
+    dims,
+    require,
+)
 from netwright.core.errors import not_found
 from netwright.core.tensor import as_shape
 from netwright.strategies.editing.dimensions import fix_input_shape, free_dimension, rename_dimension
@@ -14,6 +25,16 @@ def as_shapes(shapes: Mapping[str, Iterable[DimLike]] | None) -> Shapes:
     usage = 'shapes={"image": (1, 3, 224, 224)}'
     require(isinstance(shapes, Mapping | None), f"`shapes` maps inputs to shapes, as in {usage}, not {shapes!r:.80}")
     return {name: TensorInfo(as_shape(shape)).shape for name, shape in (shapes or {}).items()}
+
+
+def given_shape(name: str, shapes: Shapes) -> Shape:
+    """The shape of an input whose rank the file does not state."""
+    if name not in shapes:
+        raise UnsupportedError(
+            f"the input {name!r} cannot be read: its rank is not stated; give its shape, whose sizes may be "
+            f"names, as in load(path, shapes={{{name!r}: ('batch', 3)}}) or --shape NAME=SIZES"
+        )
+    return shapes[name]
 
 
 def with_open_sizes(declared: Mapping[str, TensorInfo], shapes: Shapes) -> dict[str, TensorInfo]:

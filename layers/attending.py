@@ -94,10 +94,10 @@ class AttentionDescriptor(RequantizingDescriptor):
         product = batch_matmul(query, _for_each_head(key, query), transpose_right=True)
         scaled = product / sqrt(typed_like(axis_size(query, 3), query)) if self.scale is None else product * self.scale
         masked = capped = tanh(scaled / self.softcap) * self.softcap if self.softcap else scaled
-        if mask and self.mask_fill is None:
-            masked = masked + typed_like(mask, masked)
-        elif mask and self.mask_fill is not None:
-            if mask.info.data_type is DataType.BOOL:
+        if mask:
+            if self.mask_fill is None:
+                masked = masked + typed_like(mask, masked)
+            elif mask.info.data_type is DataType.BOOL:
                 masked = where(mask, masked, self.mask_fill)
             else:
                 masked = where(equal(mask, -math.inf), self.mask_fill, masked + typed_like(mask, masked))

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import attrs
 
 from netwright.core import BaseDescriptor, ConstTensor, INetwork, Operand, OutputSlot, TensorInfo, layer_type, require
+from netwright.core.nesting import with_bodies
 from netwright.layers.building import apply_many, builder
 
 __all__ = ["StandInDescriptor", "custom_operator", "stand_in"]
@@ -42,6 +43,11 @@ def custom_operator(operator: str) -> Callable[[F], F]:
 
 def operator_implementation(operator: str) -> Implementation | None:
     return _implementations.get(operator)
+
+
+def count_stand_ins(network: INetwork) -> int:
+    """Those in bodies included."""
+    return sum(isinstance(layer.descriptor, StandInDescriptor) for layer in with_bodies(network.layers))
 
 
 @layer_type("StandIn")

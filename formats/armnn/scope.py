@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import attrs
 
 from netwright import layers as L
-from netwright.core import INetwork, Layer, OutputSlot, TensorInfo, UnsupportedError, require
+from netwright.core import INetwork, Layer, OutputSlot, TensorInfo, require
 from netwright.core.limits import nested
 from netwright.core.names import Namespace
 from netwright.core.progress import counted
@@ -18,7 +18,7 @@ from netwright.formats.armnn.registry import converters
 from netwright.formats.armnn.source import Entry, Port, Source, blaming
 from netwright.formats.armnn.tensors import Stored, data_type_of, info_of, quantization_of, shape_of
 from netwright.formats.converting import Refusal
-from netwright.formats.shapes import Shapes, with_open_sizes
+from netwright.formats.shapes import Shapes, given_shape, with_open_sizes
 from netwright.layers.stand_ins import AWAITS_TYPES
 
 # These pass stored integers on, so another scale on the output changes their meaning and not their values.
@@ -117,12 +117,7 @@ def as_declared(entry: Entry, results: OutputSlot | Sequence[OutputSlot]) -> lis
 def _input_info(name: str, declared: Record, is_bias: bool, shapes: Shapes) -> TensorInfo:
     if shape_of(declared) is not None:
         return info_of(declared, is_bias)
-    if name not in shapes:
-        raise UnsupportedError(
-            f"the input {name!r} cannot be read: its rank is not stated; give its shape, whose sizes may be "
-            f"names, as in load(path, shapes={{{name!r}: ('batch', 3)}}) or --shape NAME=SIZES"
-        )
-    return TensorInfo(shapes[name], data_type_of(declared), quantization_of(declared, is_bias))
+    return TensorInfo(given_shape(name, shapes), data_type_of(declared), quantization_of(declared, is_bias))
 
 
 def _as_declared(slot: OutputSlot, declared: Record, is_copy: bool) -> OutputSlot:

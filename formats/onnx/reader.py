@@ -9,7 +9,6 @@ from google.protobuf.message import DecodeError
 
 from netwright.core import FileError, INetwork
 from netwright.core.files import reading
-from netwright.core.nesting import with_bodies
 from netwright.core.storage import file_bytes
 from netwright.formats.naming import Naming
 from netwright.formats.onnx.annotations import MODEL_FIELDS, OPSETS, restore_annotations
@@ -18,7 +17,7 @@ from netwright.formats.onnx.metadata import GRAPH, metadata_of
 from netwright.formats.onnx.scope import Scope
 from netwright.formats.onnx.source import Source, text_of, versions_of
 from netwright.formats.shapes import Shapes, with_open_sizes
-from netwright.layers import StandInDescriptor
+from netwright.layers.stand_ins import count_stand_ins
 
 __all__ = ["read_onnx"]
 
@@ -31,9 +30,9 @@ def read_onnx(path: Path, shapes: Shapes) -> INetwork:
     model = _parse(path)
     optional = optional_inputs(model)
     network = _read(path, model, shapes, optional)
-    if optional and _stand_ins(network):
+    if optional and (count := count_stand_ins(network)):
         fixed = _read(path, model, shapes, [])
-        if _stand_ins(fixed) < _stand_ins(network):
+        if count_stand_ins(fixed) < count:
             names = ", ".join(repr(each.name) for each in optional)
             cause = "some operators need their values while the file is read"
             warnings.warn(f"{path}: the optional inputs {names} keep their defaults, since {cause}", stacklevel=7)
@@ -48,14 +47,10 @@ def _read(path: Path, model: onnx.ModelProto, shapes: Shapes, optional: list[onn
         source.check_calls(model.graph)
         network.metadata.update(_metadata(model, opsets))
         scope = Scope(source, opsets, network, Naming(network))
-        declared = {each.name: scope.input_type(each, shapes.get(each.name)) for each in required_inputs(model.graph)}
+        declared = {each.name: scope.input_type(each, shapes) for each in required_inputs(model.graph)}
         scope.read_network(model.graph, {}, list(with_open_sizes(declared, shapes).values()), optional)
         restore_annotations(network)
         return network
-
-
-def _stand_ins(network: INetwork) -> int:
-    return sum(isinstance(layer.descriptor, StandInDescriptor) for layer in with_bodies(network.layers))
 
 
 def _parse(path: Path) -> onnx.ModelProto:

@@ -9,7 +9,7 @@ import attrs
 from onnx import FunctionProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, TypeProto, ValueInfoProto
 from onnx.helper import make_node
 
-from netwright.core import ConstTensor, INetwork, Layer, OutputSlot, Shape, TensorInfo, UnsupportedError, require
+from netwright.core import ConstTensor, INetwork, Layer, OutputSlot, TensorInfo, UnsupportedError, require
 from netwright.core.limits import nested
 from netwright.core.names import Namespace
 from netwright.core.origin import originating_from
@@ -25,6 +25,7 @@ from netwright.formats.onnx.registry import converters
 from netwright.formats.onnx.source import Source, text_of, versions_of
 from netwright.formats.onnx.stand_ins import add_stand_in, awaits_types, drop_unread_sequences
 from netwright.formats.onnx.tensors import data_type_of, info_of
+from netwright.formats.shapes import Shapes, given_shape
 from netwright.layers.stand_ins import AWAITS_TYPES
 
 
@@ -66,7 +67,7 @@ class Scope:
         The `optional` inputs come last, with their initializers as defaults. Other initializers are constants.
         """
         declared = required_inputs(graph)
-        infos = list(map(self.input_type, declared)) if inputs is None else inputs
+        infos = [self.input_type(each, {}) for each in declared] if inputs is None else inputs
         require(len(infos) == len(declared), f"the graph takes {len(declared)} inputs, but is given {len(infos)}")
         own = {value.name for value in declared}
         with originating_from(self._origin(f"graph {graph.name!r}")):
@@ -84,9 +85,8 @@ class Scope:
                 else:
                     self._define(name, self.network.add_input(name, given))
             taken: Namespace[Layer] = Namespace("output")
-            for value, slot in zip(
-                graph.output, self._read_graph(graph, {each.name for each in optional}), strict=True
-            ):
+            results = self._read_graph(graph, {each.name for each in optional})
+            for value, slot in zip(graph.output, results, strict=True):
                 name = taken.unique(value.name)
                 taken[name] = self.network.add_output(name, slot)
                 taken[name].metadata = metadata_of(value)
@@ -112,23 +112,17 @@ class Scope:
         scope.values.update(outer)
         return scope._read_graph(graph)
 
-    def input_type(self, value: ValueInfoProto, shape: Shape | None = None) -> TensorInfo:
-        """The type that the file declares for an input. `shape` serves if it states no rank."""
+    def input_type(self, value: ValueInfoProto, shapes: Shapes) -> TensorInfo:
+        """The type that the file declares for an input. `shapes` serves if it states no rank."""
         stated = value.type.tensor_type
-        lacks_rank = value.type.HasField("tensor_type") and not stated.HasField("shape")
         try:
-            data_type = data_type_of(stated.elem_type) if lacks_rank else info_of(value.type).data_type
+            if stated.HasField("shape") or not value.type.HasField("tensor_type"):
+                return info_of(value.type)
+            data_type = data_type_of(stated.elem_type)
         except UnsupportedError as error:
             remedy = "export the model with inputs that are tensors of numbers"
             raise UnsupportedError(f"the input {value.name!r} cannot be read: {error}; {remedy}") from None
-        if not lacks_rank:
-            return info_of(value.type)
-        if shape is None:
-            raise UnsupportedError(
-                f"the input {value.name!r} cannot be read: its rank is not stated; give its shape, whose sizes may be "
-                f"names, as in load(path, shapes={{{value.name!r}: ('batch', 3)}}) or --shape NAME=SIZES"
-            )
-        return TensorInfo(shape, data_type)
+        return TensorInfo(given_shape(value.name, shapes), data_type)
 
     def _add_input(self, value: ValueInfoProto, info: TensorInfo, default: ConstTensor | None = None) -> None:
         self._define(value.name, self.network.add_input(value.name, info, default=default))

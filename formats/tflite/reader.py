@@ -15,6 +15,7 @@ from netwright.formats.tflite.scope import Scope
 from netwright.formats.tflite.signatures import SIGNATURES, EntryPoint, borrowed_initializers, entry_points
 from netwright.formats.tflite.source import Source
 from netwright.formats.tflite.tensors import given_info_of
+from netwright.layers.stand_ins import count_stand_ins
 
 __all__ = ["read_tflite"]
 
@@ -84,11 +85,7 @@ def _best_reading(read: Callable[[Inputs], INetwork], named: Inputs, pinned: Inp
         if [info.rank for info in named] != [info.rank for info in stored] or named == stored:
             raise
         return read(stored)
-    if named != pinned and _stand_ins(network):
+    if named != pinned and count_stand_ins(network):
         with suppress(FileError):
-            return min(network, read(pinned), key=_stand_ins)
+            return min(network, read(pinned), key=count_stand_ins)
     return network
-
-
-def _stand_ins(network: INetwork) -> int:
-    return sum((layer.type_name == "StandIn") + sum(map(_stand_ins, layer.bodies.values())) for layer in network.layers)

@@ -68,17 +68,7 @@ class Writer(IStrategy):
         self._legalizer = Legalizer(self._refusal, self._rewrites)
         self._rounded_otherwise: list[str] = []
         self._frozen = [] if self._holds_defaults else _freeze_defaults(self._network)
-        try:
-            self.carried = [] if self._holds_state else state_to_io(self._network)
-        except UnsupportedError as error:
-            raise UnsupportedError(f"{self.path}: {self._format} keeps nothing between runs: {error}") from None
-        if not self._holds_initial_state and (
-            lost := [each.variable for each in self.carried if not each.starts_at_zero]
-        ):
-            raise UnsupportedError(
-                f"{self.path}: {self._format} has no place for the initial value of {_listed(lost)}; start from zeros, "
-                "or read the state from an input and write it to an output"
-            )
+        self.carried = [] if self._holds_state else self._state_as_io()
         copies = set(self._copies.values())
         self._unvisited = [layer for layer in self._network.layers if layer not in copies]
 
@@ -125,6 +115,18 @@ class Writer(IStrategy):
                 f"Give them {first}, and then the previous run's last outputs, {_listed(outputs)}"
             )
         return self.path
+
+    def _state_as_io(self) -> list[CarriedState]:
+        try:
+            carried = state_to_io(self._network)
+        except UnsupportedError as error:
+            raise UnsupportedError(f"{self.path}: {self._format} keeps nothing between runs: {error}") from None
+        if not self._holds_initial_state and (lost := [each.variable for each in carried if not each.starts_at_zero]):
+            raise UnsupportedError(
+                f"{self.path}: {self._format} has no place for the initial value of {_listed(lost)}; start from zeros, "
+                "or read the state from an input and write it to an output"
+            )
+        return carried
 
     def _warn(self, message: str, category: type[Warning] = UserWarning) -> None:
         warnings.warn(f"{self.path}: {message}", category, stacklevel=7)

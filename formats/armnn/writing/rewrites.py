@@ -3,6 +3,7 @@
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot
 from netwright.formats.armnn.writing.registry import REWRITES
+from netwright.formats.writing.steps import as_type
 
 # The coefficients of x, x^3 and so on in a minimax fit of the logit of the normal distribution function.
 # The polynomial rises everywhere, and Gelu is within 7e-8 of its true value.
@@ -25,11 +26,9 @@ def gelu_by_sigmoid(descriptor: L.ActivationDescriptor, input: OutputSlot) -> Ou
     """23.08 reads Gelu as Sigmoid, and no release has Erf."""
     if descriptor.function != "gelu" or input.info.quantization:
         return None
-    is_wide = input.info.data_type is DataType.FLOAT32
-    x = input if is_wide else L.cast(input, DataType.FLOAT32)  # float16 cannot hold the last coefficients
+    x = as_type(input, DataType.FLOAT32)  # float16 cannot hold the last coefficients
     square = L.square(x)
     factor = square * _NORMAL_LOGIT[-1] + _NORMAL_LOGIT[-2]
     for coefficient in _NORMAL_LOGIT[-3::-1]:
         factor = factor * square + coefficient
-    result = x * L.sigmoid(x * factor)
-    return result if is_wide else L.cast(result, input.info.data_type)
+    return as_type(x * L.sigmoid(x * factor), input.info.data_type)
