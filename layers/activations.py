@@ -5,7 +5,7 @@ from enum import auto
 
 import attrs
 
-from netwright.core import Choice, Operand, OutputSlot, Requantization, TensorInfo, Trait, layer_type, require
+from netwright.core import Choice, Family, Operand, OutputSlot, Requantization, TensorInfo, Trait, layer_type, require
 from netwright.layers.binary import maximum, minimum
 from netwright.layers.building import apply, builder, named_builder
 from netwright.layers.checks import broadcast_shapes, require_numeric, require_real, require_same_type
@@ -98,6 +98,7 @@ def _usual(index: int) -> float:
 class ActivationDescriptor(RequantizingDescriptor):
     """One `ActivationFunction` of each element. `alpha` and `beta` default to the function's usual values."""
 
+    family = Family.ACTIVATION
     traits = Trait.ELEMENTWISE
 
     function: ActivationFunction
@@ -211,6 +212,7 @@ def gelu(
 class PreluDescriptor(RequantizingDescriptor):
     """x if x >= 0, else alpha * x, where `alpha` is a tensor. The two broadcast as in NumPy."""
 
+    family = Family.ACTIVATION
     traits = Trait.ELEMENTWISE
 
     def infer(self, input: TensorInfo, alpha: TensorInfo) -> TensorInfo:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from netwright.core import (
     DataType,
+    Family,
     InvalidArgumentError,
     Operand,
     OutputSlot,
@@ -47,6 +48,7 @@ class AttentionDescriptor(RequantizingDescriptor):
     to [batch, query heads, queries, keys], and is either added or, as bool, true where a query may see a key.
     """
 
+    family = Family.MATRIX
     scale: float | None = None
     """None stands for `1 / sqrt(size)`."""
     causal: bool = False

@@ -14,6 +14,7 @@ from netwright.core import (
     ConstTensor,
     DataType,
     Dim,
+    Family,
     Operand,
     OutputSlot,
     Requantization,
@@ -98,6 +99,7 @@ _ON_DIMS: dict[BinaryOperation, Callable[[Any, Any], Dim]] = {
 class ElementwiseBinaryDescriptor(RequantizingDescriptor):
     """One `BinaryOperation` of two tensors of the same data type."""
 
+    family = Family.ARITHMETIC
     operation: BinaryOperation
 
     @property

@@ -9,6 +9,7 @@ from netwright.core import (
     BaseDescriptor,
     Choice,
     Dim,
+    Family,
     InvalidArgumentError,
     Operand,
     OutputSlot,
@@ -72,6 +73,8 @@ def _grown(shape: Shape, pairs: Pairs, sign: int) -> Shape:
 @layer_type()
 class RegroupingDescriptor(BaseDescriptor):
     """Splits axes into factors, and joins those in another order."""
+
+    family = Family.MOVEMENT
 
     def regrouping(self, input: TensorInfo) -> Regrouping:
         raise InvalidArgumentError(f"{type(self).__name__} must define `regrouping`")

@@ -11,6 +11,7 @@ from netwright.core import (
     Array,
     BaseDescriptor,
     DataType,
+    Family,
     Operand,
     OutputSlot,
     SymbolicDim,
@@ -32,6 +33,7 @@ class CastDescriptor(BaseDescriptor):
     Floats become integers by rounding towards zero, integers that do not fit wrap, and all but zero is true.
     """
 
+    family = Family.CONVERSION
     traits = Trait.ELEMENTWISE
 
     data_type: DataType
@@ -61,6 +63,7 @@ def cast(input: Operand, data_type: DataType | DTypeLike, *, name: str | None = 
 class BitCastDescriptor(BaseDescriptor):
     """The same bytes, read as `data_type`. A narrower type adds a last axis, and a wider one consumes it."""
 
+    family = Family.CONVERSION
     data_type: DataType
 
     def infer(self, input: TensorInfo) -> TensorInfo:

@@ -9,6 +9,7 @@ from netwright.core import (
     BaseDescriptor,
     DataType,
     Dim,
+    Family,
     INetwork,
     InvalidArgumentError,
     Operand,
@@ -109,6 +110,7 @@ class IfDescriptor(BaseDescriptor):
     Where inference knows the condition, only the branch that is taken has to fit the inputs.
     """
 
+    family = Family.CONTROL
     then_branch: INetwork
     else_branch: INetwork
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from netwright.core import (
     Dim,
+    Family,
     InvalidArgumentError,
     Operand,
     OutputSlot,
@@ -57,6 +58,7 @@ def convolved_axes(
 class ConvolutionDescriptor(WindowDescriptor):
     """Weights follow the layout: [out, *kernel, in / groups] or [out, in / groups, *kernel]."""
 
+    family = Family.CONVOLUTION
     groups: int = 1
 
     def infer(self, input: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
@@ -130,6 +132,7 @@ convolution3d = builder_for(Convolution3dDescriptor, "convolution3d", _convolve)
 class DepthwiseConvolution2dDescriptor(WindowDescriptor):
     """Each of I channels is convolved with M kernels. Weights are [1, H, W, I * M] in both layouts."""
 
+    family = Family.CONVOLUTION
     spatial_rank = 2
 
     def infer(self, input: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:

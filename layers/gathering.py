@@ -5,6 +5,7 @@ import numpy as np
 from netwright.core import (
     Array,
     BaseDescriptor,
+    Family,
     InvalidArgumentError,
     Operand,
     OutputSlot,
@@ -69,6 +70,7 @@ def check_element_indices(input: TensorInfo, indices: TensorInfo, axis: int) -> 
 class GatherDescriptor(BaseDescriptor):
     """Slices along `axis`, which the shape of `indices` replaces. Both inputs share the first `batch_dims` axes."""
 
+    family = Family.MOVEMENT
     traits = Trait.REARRANGES
 
     axis: int = 0
@@ -97,6 +99,7 @@ def gather(
 class GatherNdDescriptor(BaseDescriptor):
     """The slices at the coordinates along the last axis of `indices`, which start after `batch_dims` shared axes."""
 
+    family = Family.MOVEMENT
     traits = Trait.REARRANGES
 
     batch_dims: int = 0
@@ -115,6 +118,7 @@ def gather_nd(input: Operand, indices: Operand, *, batch_dims: int = 0, name: st
 class GatherElementsDescriptor(BaseDescriptor):
     """For axis 0, `output[i, j] = input[indices[i, j], j]`. The output has the shape of `indices`."""
 
+    family = Family.MOVEMENT
     traits = Trait.REARRANGES
 
     axis: int = 0

@@ -11,6 +11,7 @@ from netwright.core import (
     BaseDescriptor,
     Choice,
     DataType,
+    Family,
     Operand,
     OutputSlot,
     SymbolicDim,
@@ -104,6 +105,7 @@ def _possible(flag: Any) -> tuple[bool, ...]:
 class ComparisonDescriptor(BaseDescriptor):
     """Booleans from two tensors of one data type. Quantized ones compare by their real values; NaN equals nothing."""
 
+    family = Family.ARITHMETIC
     traits = Trait.ELEMENTWISE
 
     operation: ComparisonOperation
@@ -135,6 +137,7 @@ class ComparisonDescriptor(BaseDescriptor):
 class LogicalBinaryDescriptor(BaseDescriptor):
     """One `LogicalBinaryOperation` of two tensors of booleans."""
 
+    family = Family.ARITHMETIC
     traits = Trait.ELEMENTWISE | Trait.COMMUTATIVE
 
     operation: LogicalBinaryOperation
@@ -158,6 +161,7 @@ class LogicalBinaryDescriptor(BaseDescriptor):
 class BitwiseBinaryDescriptor(BaseDescriptor):
     """One `BitwiseOperation` of two tensors of the same integer type."""
 
+    family = Family.ARITHMETIC
     traits = Trait.ELEMENTWISE
 
     operation: BitwiseOperation
@@ -175,6 +179,7 @@ class BitwiseBinaryDescriptor(BaseDescriptor):
 class WhereDescriptor(BaseDescriptor):
     """Each element from `if_true` or from `if_false`, as `condition` says."""
 
+    family = Family.ARITHMETIC
     traits = Trait.ELEMENTWISE
 
     def infer(self, condition: TensorInfo, if_true: TensorInfo, if_false: TensorInfo) -> TensorInfo:

@@ -10,6 +10,7 @@ from netwright.core import (
     BaseDescriptor,
     DataType,
     Dim,
+    Family,
     INetwork,
     Operand,
     OutputSlot,
@@ -41,6 +42,7 @@ class LoopDescriptor(BaseDescriptor):
     the stacks. A carried value keeps its type and rank; its sizes may change where the body's input has a name.
     """
 
+    family = Family.CONTROL
     body: INetwork
     carried_count: int
 

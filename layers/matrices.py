@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from netwright.core import (
     Dim,
+    Family,
     InvalidArgumentError,
     Operand,
     OutputSlot,
@@ -48,6 +49,8 @@ __all__ = [
 class FullyConnectedDescriptor(RequantizingDescriptor):
     """`input @ weights.T + bias` over the last axis. Weights are [out features, in features]."""
 
+    family = Family.MATRIX
+
     def infer(self, input: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
         require_numeric("input", input)
         require_rank("weights", weights, 2, "[out features, in features]")
@@ -79,6 +82,7 @@ class BatchMatMulDescriptor(RequantizingDescriptor):
     A transpose swaps the last two axes of that input first. Arm NN's adjoint is the Adjugate layer.
     """
 
+    family = Family.MATRIX
     transpose_left: bool = False
     transpose_right: bool = False
 
@@ -123,6 +127,8 @@ def batch_matmul(
 class GroupedMatMulDescriptor(RequantizingDescriptor):
     """A mixture of experts: `output[row, i]` is `input[row] @ weights[g].T + bias[g]`, where `g = groups[row, i]`."""
 
+    family = Family.MATRIX
+
     def infer(
         self, input: TensorInfo, weights: TensorInfo, groups: TensorInfo, bias: TensorInfo | None = None
     ) -> TensorInfo:
@@ -159,6 +165,7 @@ _EQUATION = re.compile(f"{_TERM}(,{_TERM})*(->{_TERM})?")
 class EinsumDescriptor(RequantizingDescriptor):
     """Sums of products in Einstein's notation, like `np.einsum`."""
 
+    family = Family.MATRIX
     equation: str
 
     def labels(self, ranks: Sequence[int]) -> tuple[list[list[str]], list[str]]:
@@ -215,6 +222,8 @@ def _require_square(input: TensorInfo) -> None:
 class DeterminantDescriptor(RequantizingDescriptor):
     """The determinant of each square matrix in the last two axes."""
 
+    family = Family.MATRIX
+
     def infer(self, input: TensorInfo) -> TensorInfo:
         _require_square(input)
         return self.result(input.shape[:-2], input)
@@ -229,6 +238,8 @@ def determinant(input: Operand, *, requantize: Requantization | None = None, nam
 @layer_type("Adjugate")
 class AdjugateDescriptor(RequantizingDescriptor):
     """The transposed cofactors of each square matrix in the last two axes: what Arm NN calls the adjoint."""
+
+    family = Family.MATRIX
 
     def infer(self, input: TensorInfo) -> TensorInfo:
         _require_square(input)

@@ -5,6 +5,7 @@ from enum import auto
 from netwright.core import (
     Choice,
     Dim,
+    Family,
     Operand,
     OutputSlot,
     Requantization,
@@ -50,6 +51,7 @@ __all__ = [
 class BatchNormalizationDescriptor(RequantizingDescriptor):
     """`gamma * (input - mean) / sqrt(variance + epsilon) + beta`, with one of each per channel."""
 
+    family = Family.NORMALIZATION
     epsilon: float = 1e-5
     layout: DataLayout = DataLayout.NHWC
 
@@ -94,6 +96,7 @@ def batch_normalization(
 
 @layer_type()
 class _ScoresDescriptor(RequantizingDescriptor):
+    family = Family.NORMALIZATION
     axis: int = -1
     beta: float = 1.0
 
@@ -141,6 +144,7 @@ def log_softmax(
 
 @layer_type()
 class _OverAxesDescriptor(RequantizingDescriptor):
+    family = Family.NORMALIZATION
     axes: tuple[int, ...] = (-1,)
     epsilon: float = 1e-5
 
@@ -228,6 +232,7 @@ def _channels(input: TensorInfo, layout: DataLayout) -> Dim:
 
 @layer_type()
 class _PerItemDescriptor(RequantizingDescriptor):
+    family = Family.NORMALIZATION
     epsilon: float = 1e-5
     layout: DataLayout = DataLayout.NHWC
 
@@ -303,6 +308,7 @@ def group_normalization(
 class L2NormalizationDescriptor(RequantizingDescriptor):
     """`input / sqrt(max(sum(input ** 2), epsilon))` along one axis. Zeros stay zeros, even with no epsilon."""
 
+    family = Family.NORMALIZATION
     axis: int = -1
     epsilon: float = 1e-12
 
@@ -341,6 +347,7 @@ class NormalizationDescriptor(RequantizingDescriptor):
     As in Arm NN and TFLite, `alpha` is not divided by the size; ONNX's and PyTorch's is.
     """
 
+    family = Family.NORMALIZATION
     size: int
     alpha: float = 1.0
     beta: float = 0.5

@@ -8,6 +8,7 @@ import attrs
 from netwright.core import (
     Dim,
     DimLike,
+    Family,
     Operand,
     OutputSlot,
     Requantization,
@@ -53,6 +54,7 @@ class TransposeConvolutionDescriptor(WindowDescriptor):
     "same" gives `size * stride` outputs, or `output_shape`, and shares the cropping between both ends.
     """
 
+    family = Family.CONVOLUTION
     groups: int = 1
     output_padding: tuple[int, ...] = attrs.field(default=on_each_axis(0))
     """Further positions at the end of each axis."""
@@ -173,6 +175,8 @@ transpose_convolution3d = builder_for(TransposeConvolution3dDescriptor, "transpo
 @layer_type("Col2Im")
 class Col2ImDescriptor(AnyRankWindowDescriptor):
     """Adds blocks [batch, channels * block size, blocks] into an image, each where a window would have read it."""
+
+    family = Family.MOVEMENT
 
     def infer(self, input: TensorInfo, image_shape: TensorInfo, block_shape: TensorInfo) -> TensorInfo:
         require_numeric("input", input)

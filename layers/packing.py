@@ -3,7 +3,17 @@
 import math
 from enum import auto
 
-from netwright.core import BaseDescriptor, Choice, DataType, Operand, OutputSlot, TensorInfo, layer_type, require
+from netwright.core import (
+    BaseDescriptor,
+    Choice,
+    DataType,
+    Family,
+    Operand,
+    OutputSlot,
+    TensorInfo,
+    layer_type,
+    require,
+)
 from netwright.layers.building import Ints, apply, as_ints, builder
 from netwright.layers.checks import require_shape
 
@@ -64,6 +74,7 @@ _BLOCKS = {
 class DequantizePackedDescriptor(BaseDescriptor):
     """A vector of bytes, decoded block by block in float32 into a tensor of `shape`."""
 
+    family = Family.CONVERSION
     format: PackedFormat
     shape: tuple[int, ...]
     data_type: DataType = DataType.FLOAT32

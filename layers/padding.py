@@ -7,6 +7,7 @@ from netwright.core import (
     BaseDescriptor,
     Choice,
     Dim,
+    Family,
     Operand,
     OutputSlot,
     TensorInfo,
@@ -41,6 +42,7 @@ class PadDescriptor(BaseDescriptor):
     The inputs `pads` ([rank, 2]) and `value` take the place of the parameters of those names.
     """
 
+    family = Family.MOVEMENT
     pads: tuple[tuple[Dim, Dim], ...] | None = None
     mode: PaddingMode = PaddingMode.CONSTANT
     value: float = 0.0

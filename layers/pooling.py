@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from netwright.core import (
     Choice,
     DataType,
+    Family,
     Operand,
     OutputSlot,
     Requantization,
@@ -63,6 +64,7 @@ class PoolingAlgorithm(Choice):
 
 @layer_type()
 class PoolingDescriptor(WindowDescriptor):
+    family = Family.REDUCTION
     algorithm: PoolingAlgorithm = PoolingAlgorithm.MAX
     window: tuple[int, ...]
     ceil_mode: bool = False
@@ -189,6 +191,7 @@ max_pooling3d, average_pooling3d, l2_pooling3d = (_with_algorithm(pooling3d, eac
 class MaxPoolingWithIndicesDescriptor(AnyRankWindowDescriptor):
     """Each window's first maximum, and its int64 index in the flattened input, which is -1 if it sees no data."""
 
+    family = Family.REDUCTION
     window: tuple[int, ...]
     ceil_mode: bool = False
     column_major: bool = False

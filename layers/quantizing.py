@@ -5,6 +5,7 @@ import math
 from netwright.core import (
     BaseDescriptor,
     DataType,
+    Family,
     InvalidArgumentError,
     Operand,
     OutputSlot,
@@ -41,6 +42,8 @@ __all__ = [
 class QuantizeDescriptor(RequantizingDescriptor):
     """Real numbers, floating-point or already quantized, as the integers that `requantize` describes."""
 
+    family = Family.CONVERSION
+
     def infer(self, input: TensorInfo) -> TensorInfo:
         require_real("input", input)
         if self.requantize is None:
@@ -68,6 +71,7 @@ def quantize(
 class DequantizeDescriptor(BaseDescriptor):
     """The real numbers that a quantized tensor stands for. It also widens 16-bit floats."""
 
+    family = Family.CONVERSION
     data_type: DataType = DataType.FLOAT32
 
     def infer(self, input: TensorInfo) -> TensorInfo:
@@ -86,6 +90,7 @@ def dequantize(input: Operand, data_type: DataType | str = DataType.FLOAT32, *, 
 class ReinterpretDescriptor(BaseDescriptor):
     """The same stored integers under another quantization, or under none."""
 
+    family = Family.CONVERSION
     quantization: Quantization | None = None
 
     def infer(self, input: TensorInfo) -> TensorInfo:
@@ -103,6 +108,7 @@ def reinterpret(input: Operand, quantization: Quantization | None = None, *, nam
 class FakeQuantizationDescriptor(BaseDescriptor):
     """Floats rounded to a grid from `minimum` to `maximum`, which is moved so that zero lies on it."""
 
+    family = Family.CONVERSION
     traits = Trait.ELEMENTWISE
 
     minimum: float = -6.0
@@ -137,6 +143,8 @@ def fake_quantize(
 class DynamicQuantizeDescriptor(BaseDescriptor):
     """Plain uint8 values, with the scale and zero point that span this run's input and zero. Ties round to even."""
 
+    family = Family.CONVERSION
+
     def output_names(self) -> tuple[str, ...]:
         return ("output", "scale", "zero_point")
 
@@ -154,6 +162,8 @@ def dynamic_quantize(input: Operand, *, name: str | None = None) -> tuple[Output
 @layer_type("IntegerMatMul")
 class IntegerMatMulDescriptor(BaseDescriptor):
     """`(left - left_zero_point) @ (right - right_zero_point)` of plain 8-bit integers, exactly, as int32."""
+
+    family = Family.CONVERSION
 
     def infer(
         self,

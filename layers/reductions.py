@@ -12,6 +12,7 @@ from netwright.core import (
     Array,
     Choice,
     Dim,
+    Family,
     Operand,
     OutputSlot,
     Requantization,
@@ -79,6 +80,7 @@ _ON_DIMS: dict[ReduceOperation, Callable[[Any, Any], Dim]] = {
 class ReduceDescriptor(RequantizingDescriptor):
     """One `ReduceOperation` over `axes`: all of them if None. Reducing every axis gives a scalar."""
 
+    family = Family.REDUCTION
     operation: ReduceOperation
     axes: tuple[int, ...] | None = None
     keep_dims: bool = False
@@ -198,6 +200,7 @@ class SegmentReduceDescriptor(RequantizingDescriptor):
     the product 1, and as its max and min the type's lowest and highest finite values.
     """
 
+    family = Family.REDUCTION
     operation: SegmentOperation = SegmentOperation.SUM
 
     def infer(self, input: TensorInfo, segments: TensorInfo, count: TensorInfo | None = None) -> TensorInfo:

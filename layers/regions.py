@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from netwright.core import Operand, OutputSlot, Requantization, TensorInfo, layer_type, require
+from netwright.core import Family, Operand, OutputSlot, Requantization, TensorInfo, layer_type, require
 from netwright.layers.building import Ints, apply, as_ints, builder, index_operand
 from netwright.layers.checks import require_indices, require_rank, require_real, require_shape
 from netwright.layers.results import RequantizingDescriptor
@@ -15,6 +15,7 @@ __all__ = ["RoiAlignDescriptor", "RoiPoolingDescriptor", "roi_align", "roi_pooli
 class RegionDescriptor(RequantizingDescriptor):
     """Each box (left, top, right, bottom) of the image that `images` names is divided into `size` bins."""
 
+    family = Family.REDUCTION
     size: tuple[int, int]
     spatial_scale: float = 1.0
     """What turns the boxes' coordinates into the input's."""

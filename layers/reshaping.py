@@ -11,6 +11,7 @@ from netwright.core import (
     BaseDescriptor,
     Dim,
     DimLike,
+    Family,
     InvalidArgumentError,
     Operand,
     OutputSlot,
@@ -45,6 +46,7 @@ __all__ = [
 class ReshapingDescriptor(BaseDescriptor):
     """The elements of the first input, in the same order, under the shape that `infer` gives."""
 
+    family = Family.MOVEMENT
     traits = Trait.REARRANGES
 
     def propagate(self, input: Array, *_: Array | None) -> Array:
@@ -164,6 +166,7 @@ def expand_dims(input: Operand, axes: Ints, *, name: str | None = None) -> Outpu
 class TransposeDescriptor(BaseDescriptor):
     """Output axis `i` is input axis `permutation[i]`. Arm NN's Permute has the inverse mapping."""
 
+    family = Family.MOVEMENT
     traits = Trait.REARRANGES
 
     permutation: tuple[int, ...]

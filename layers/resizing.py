@@ -12,6 +12,7 @@ from netwright.core import (
     Choice,
     Dim,
     DimLike,
+    Family,
     InvalidArgumentError,
     ITensorHandle,
     Operand,
@@ -65,6 +66,7 @@ class ResizeDescriptor(SamplingDescriptor):
     Exactly one of the two is given, as a parameter or as the input of that name.
     """
 
+    family = Family.MOVEMENT
     size: tuple[Dim, ...] | None = None
     scales: tuple[float, ...] | None = None
     aspect: AspectPolicy = AspectPolicy.STRETCH

@@ -3,7 +3,7 @@
 from enum import auto
 from typing import Protocol
 
-from netwright.core import Array, Choice, Operand, OutputSlot, Requantization, TensorInfo, layer_type
+from netwright.core import Array, Choice, Family, Operand, OutputSlot, Requantization, TensorInfo, layer_type
 from netwright.layers.building import apply, named_builder
 from netwright.layers.checks import axis_of, require_indices, require_numeric, require_one_element, require_real
 from netwright.layers.results import RequantizingDescriptor
@@ -31,6 +31,7 @@ class CumulativeDescriptor(RequantizingDescriptor):
     With `exclusive`, the element itself is left out. The input `axis` takes the place of the parameter.
     """
 
+    family = Family.REDUCTION
     operation: CumulativeOperation
     axis: int = 0
     exclusive: bool = False

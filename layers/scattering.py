@@ -4,6 +4,7 @@ from enum import auto
 
 from netwright.core import (
     Choice,
+    Family,
     Operand,
     OutputSlot,
     Requantization,
@@ -43,6 +44,7 @@ class ScatterFunction(Choice):
 class ScatteringDescriptor(RequantizingDescriptor):
     """The first input, with `updates` applied where the matching gather would read."""
 
+    family = Family.MOVEMENT
     function: ScatterFunction = ScatterFunction.UPDATE
 
     def scattered(self, input: TensorInfo, updates: TensorInfo, gathered: Shape) -> TensorInfo:

@@ -9,6 +9,7 @@ from netwright.core import (
     Choice,
     DataType,
     Dim,
+    Family,
     Operand,
     OutputSlot,
     Shape,
@@ -50,6 +51,7 @@ __all__ = [
 
 @layer_type()
 class _IndexingDescriptor(BaseDescriptor):
+    family = Family.REDUCTION
     index_type: DataType = DataType.INT64
 
     def indices(self, shape: Shape, size: Dim) -> TensorInfo:
@@ -129,6 +131,7 @@ argmin = _arg(ArgMinMaxFunction.MIN, "smallest")
 class HardmaxDescriptor(BaseDescriptor):
     """1 at the first largest element over `axes`, and 0 elsewhere."""
 
+    family = Family.REDUCTION
     axes: tuple[int, ...] = (-1,)
 
     def infer(self, input: TensorInfo) -> TensorInfo:
@@ -185,6 +188,8 @@ def top_k(
 class NonZeroDescriptor(BaseDescriptor):
     """The positions of the elements that are not zero, in row-major order: int64, with one row for each axis."""
 
+    family = Family.REDUCTION
+
     def infer(self, input: TensorInfo) -> TensorInfo:
         values = input.elements
         is_known = values is not None and all(isinstance(value, int | float) for value in values)
@@ -238,6 +243,7 @@ def unique(
 class CompressDescriptor(BaseDescriptor):
     """The slices along `axis`, or elements if it is None, whose `condition` is true. A short one ends in false."""
 
+    family = Family.REDUCTION
     axis: int | None = None
 
     def infer(self, input: TensorInfo, condition: TensorInfo) -> TensorInfo:

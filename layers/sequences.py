@@ -2,7 +2,7 @@
 
 from enum import auto
 
-from netwright.core import BaseDescriptor, Choice, Dim, TensorInfo, dims, layer_type, require
+from netwright.core import BaseDescriptor, Choice, Dim, Family, TensorInfo, dims, layer_type, require
 from netwright.layers.activations import ActivationDescriptor, ActivationFunction
 from netwright.layers.checks import require_indices, require_real, require_same_type, require_shape
 
@@ -39,6 +39,7 @@ class RecurrentDescriptor(BaseDescriptor):
     and outputs zeros. Quantized weights beside a float input stand for their real values.
     """
 
+    family = Family.CONTROL
     time_major: bool = False
     """The input and the output are [time, batch, features]."""
     reverse: bool = False

@@ -11,6 +11,7 @@ from netwright.core import (
     BaseDescriptor,
     DataType,
     Dim,
+    Family,
     InvalidArgumentError,
     Operand,
     OutputSlot,
@@ -53,6 +54,7 @@ __all__ = [
 class MeasuringDescriptor(BaseDescriptor):
     """Integers that follow from the input's shape alone."""
 
+    family = Family.MOVEMENT
     data_type: DataType = DataType.INT64
 
     def __attrs_post_init__(self) -> None:
@@ -126,6 +128,8 @@ def size_of(input: Operand, data_type: DataType | str = DataType.INT64, *, name:
 class FillDescriptor(BaseDescriptor):
     """A tensor of the sizes in `shape`, with the type of `value` and its one element everywhere."""
 
+    family = Family.MOVEMENT
+
     def infer(self, shape: TensorInfo, value: TensorInfo) -> TensorInfo:
         require_one_element("value", value)
         require_per_tensor("value", value)
@@ -144,6 +148,8 @@ def fill(shape: Operand, value: Operand = 0.0, *, name: str | None = None) -> Ou
 @layer_type("Range")
 class RangeDescriptor(BaseDescriptor):
     """The vector `start + i * step`, up to but without `stop`."""
+
+    family = Family.MOVEMENT
 
     def infer(self, start: TensorInfo, stop: TensorInfo, step: TensorInfo) -> TensorInfo:
         require_numeric("start", start)
@@ -187,6 +193,7 @@ class OneHotDescriptor(BaseDescriptor):
     An index out of range gives `off_value` throughout.
     """
 
+    family = Family.MOVEMENT
     axis: int = -1
     wrap_negative: bool = False
     """Whether a negative index counts from the end, as in ONNX. In TFLite it is out of range."""

@@ -11,6 +11,7 @@ from netwright.core import (
     Array,
     BaseDescriptor,
     Dim,
+    Family,
     Operand,
     OutputSlot,
     Shape,
@@ -47,6 +48,7 @@ class StridedSliceDescriptor(BaseDescriptor):
     about entry `i` of the lists.
     """
 
+    family = Family.MOVEMENT
     traits = Trait.REARRANGES
 
     begin: tuple[Dim, ...] | None = None
@@ -184,6 +186,7 @@ def _masked(bounds: Sizes, mask: int) -> tuple[Sizes, int]:
 class ReverseDescriptor(BaseDescriptor):
     """Reverses the order along `axes`, a parameter or an input. It is Arm NN's ReverseV2."""
 
+    family = Family.MOVEMENT
     traits = Trait.REARRANGES
 
     axes: tuple[int, ...] | None = None
@@ -209,6 +212,7 @@ def reverse(input: Operand, axes: Ints | OutputSlot, *, name: str | None = None)
 class ReverseSequenceDescriptor(BaseDescriptor):
     """Reverses the first `sequence_lengths[b]` steps along `sequence_axis` of each item `b` along `batch_axis`."""
 
+    family = Family.MOVEMENT
     traits = Trait.REARRANGES
 
     sequence_axis: int = 1
@@ -240,6 +244,7 @@ class TriluDescriptor(BaseDescriptor):
     The triangle includes the `diagonal`: 0 is the main one, and a positive one lies above it.
     """
 
+    family = Family.MOVEMENT
     upper: bool = True
 
     def infer(self, input: TensorInfo, diagonal: TensorInfo) -> TensorInfo:

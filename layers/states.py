@@ -1,6 +1,15 @@
 """Values that carry over from one run to the next. They belong to the compiled model, never to a layer."""
 
-from netwright.core import BaseDescriptor, InvalidArgumentError, Operand, OutputSlot, TensorInfo, Trait, layer_type
+from netwright.core import (
+    BaseDescriptor,
+    Family,
+    InvalidArgumentError,
+    Operand,
+    OutputSlot,
+    TensorInfo,
+    Trait,
+    layer_type,
+)
 from netwright.layers.building import apply, apply_many, builder
 
 __all__ = ["ReadStateDescriptor", "WriteStateDescriptor", "read_state", "write_state"]
@@ -10,6 +19,7 @@ __all__ = ["ReadStateDescriptor", "WriteStateDescriptor", "read_state", "write_s
 class ReadStateDescriptor(BaseDescriptor):
     """The value of `variable` as the run begins: `initial` on the first run, and after `model.reset_state()`."""
 
+    family = Family.CONTROL
     traits = Trait.STATEFUL
 
     variable: str
@@ -28,6 +38,7 @@ def read_state(initial: OutputSlot, variable: str, *, name: str | None = None) -
 class WriteStateDescriptor(BaseDescriptor):
     """Sets what the next run reads from `variable`. `state` is what this run read, and fixes the type."""
 
+    family = Family.CONTROL
     traits = Trait.STATEFUL
 
     variable: str

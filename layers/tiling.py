@@ -8,6 +8,7 @@ from netwright.core import (
     Array,
     BaseDescriptor,
     Dim,
+    Family,
     InvalidArgumentError,
     Operand,
     OutputSlot,
@@ -32,6 +33,7 @@ __all__ = ["BroadcastToDescriptor", "StackDescriptor", "TileDescriptor", "broadc
 class TileDescriptor(BaseDescriptor):
     """Repeats the whole input `multiples[i]` times along each axis `i`. The list is a parameter or an input."""
 
+    family = Family.MOVEMENT
     traits = Trait.REARRANGES
 
     multiples: tuple[Dim, ...] | None = None
@@ -58,6 +60,7 @@ def tile(input: Operand, multiples: Sizes, *, name: str | None = None) -> Output
 class BroadcastToDescriptor(BaseDescriptor):
     """Broadcasts the input against `shape`, a parameter or an input. Where that has a 1, the input's size stays."""
 
+    family = Family.MOVEMENT
     traits = Trait.REARRANGES
 
     shape: tuple[Dim, ...] | None = None
@@ -82,6 +85,7 @@ def broadcast_to(input: Operand, shape: Sizes, *, name: str | None = None) -> Ou
 class StackDescriptor(RequantizingDescriptor):
     """Joins inputs of one shape along a new `axis`."""
 
+    family = Family.MOVEMENT
     axis: int = 0
 
     def infer(self, *inputs: TensorInfo) -> TensorInfo:

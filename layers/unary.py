@@ -12,6 +12,7 @@ from netwright.core import (
     Array,
     Choice,
     DataType,
+    Family,
     InvalidArgumentError,
     Operand,
     OutputSlot,
@@ -123,6 +124,7 @@ _ON_DIMS: dict[UnaryOperation, Callable[[Any], Any]] = {
 class ElementwiseUnaryDescriptor(RequantizingDescriptor):
     """One `UnaryOperation` of each element."""
 
+    family = Family.ARITHMETIC
     traits = Trait.ELEMENTWISE
 
     operation: UnaryOperation

@@ -10,6 +10,7 @@ from netwright.core import (
     Array,
     BaseDescriptor,
     Dim,
+    Family,
     InvalidArgumentError,
     ITensorHandle,
     Operand,
@@ -51,6 +52,7 @@ class OriginsDescriptor(RequantizingDescriptor):
     Quantized inputs whose parameters differ from the output's are requantized.
     """
 
+    family = Family.MOVEMENT
     axis: int | None = None
     origins: tuple[tuple[int, ...], ...] | None = None
 
@@ -147,6 +149,7 @@ class ViewsDescriptor(BaseDescriptor):
     the last being smaller if need be.
     """
 
+    family = Family.MOVEMENT
     traits = Trait.REARRANGES
 
     axis: int | None = None

@@ -6,6 +6,7 @@ from enum import auto
 from netwright.core import (
     BaseDescriptor,
     Choice,
+    Family,
     Operand,
     OutputSlot,
     Requantization,
@@ -44,6 +45,7 @@ class GridPadding(Choice):
 class GridSampleDescriptor(RequantizingDescriptor):
     """Reads the input at the points of a grid [batch, *sizes, axes], last spatial axis first, from -1 to 1."""
 
+    family = Family.MOVEMENT
     method: ResizeMethod = ResizeMethod.BILINEAR
     padding: GridPadding = GridPadding.ZEROS
     align_corners: bool = False
@@ -89,6 +91,7 @@ def grid_sample(
 class AffineGridDescriptor(BaseDescriptor):
     """A grid for GridSample: evenly spaced points, mapped by one matrix [axes, axes + 1] for each image."""
 
+    family = Family.MOVEMENT
     align_corners: bool = False
 
     def infer(self, matrices: TensorInfo, size: TensorInfo) -> TensorInfo:
@@ -117,6 +120,7 @@ class DeformableConvolutionDescriptor(AnyRankWindowDescriptor):
     positions, then spatial axes; those of `mask` count the first two.
     """
 
+    family = Family.CONVOLUTION
     groups: int = 1
     offset_groups: int = 1
 

@@ -1,6 +1,7 @@
 """Other ways to say what a layer says, for a format that lacks it."""
 
 from collections.abc import Callable, Sequence
+from enum import IntEnum, auto
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -19,16 +20,35 @@ def is_stock(descriptor: BaseDescriptor) -> bool:
     return type(descriptor).__module__.startswith(f"{L.__name__}.")
 
 
+class Priority(IntEnum):
+    """When a rewrite is tried, earliest first. Those of one priority are tried in the order of their definitions."""
+
+    DIRECT = auto()
+    """Spells a parameter otherwise, or splits a small step off."""
+    LAYOUT = auto()
+    """Keeps the layer, between transposes."""
+    PARTS = auto()
+    """Builds the layer from a few of its own kind."""
+    PARAMETERS = auto()
+    """Computes parameters while the network runs."""
+    RANK = auto()
+    """Keeps the layer, between reshapes."""
+    FORMULA = auto()
+    """Spells the layer's definition out."""
+    TYPE = auto()
+    """Keeps the layer, between conversions to another data type."""
+
+
 class Rewrites:
-    """The rewrites that the modules of one package register, in order of preference."""
+    """The rewrites that the modules of one package register."""
 
     def __init__(self, package: str) -> None:
         self._package = package
-        self._registered: list[tuple[tuple[type[BaseDescriptor], ...], Rewrite]] = []
+        self._registered: list[tuple[Priority, tuple[type[BaseDescriptor], ...], Rewrite]] = []
 
-    def of(self, *descriptors: type[BaseDescriptor]) -> Callable[[R], R]:
+    def of(self, *descriptors: type[BaseDescriptor], priority: Priority = Priority.DIRECT) -> Callable[[R], R]:
         def register(rewrite: R) -> R:
-            self._registered.append((descriptors, rewrite))
+            self._registered.append((priority, descriptors, rewrite))
             return rewrite
 
         return register
@@ -37,8 +57,8 @@ class Rewrites:
         import_package(self._package)
         if not is_stock(descriptor):
             return []
-        found = [rewrite for classes, rewrite in self._registered if isinstance(descriptor, classes)]
-        return sorted(found, key=lambda rewrite: rewrite.__module__)  # not by who happened to import what first
+        found = [entry for entry in self._registered if isinstance(descriptor, entry[1])]
+        return [rewrite for _, _, rewrite in sorted(found, key=lambda entry: entry[0])]
 
 
 PATCHES: WeakValueDictionary[INetwork, Patch] = WeakValueDictionary()

@@ -19,7 +19,7 @@ from netwright.core.boundary import (
 from netwright.core.choice import Choice
 from netwright.core.data_type import Array, DataType
 from netwright.core.deprecation import NetwrightDeprecationWarning, deprecated
-from netwright.core.descriptor import BaseDescriptor, Trait, layer_type, layer_types
+from netwright.core.descriptor import BaseDescriptor, Family, Trait, layer_type, layer_types
 from netwright.core.dims import UNKNOWN, Dim, DimLike, Shape, SymbolicDim
 from netwright.core.errors import (
     BackendUnavailableError,
@@ -77,6 +77,7 @@ __all__ = [
     "Dim",
     "DimLike",
     "ExecutionError",
+    "Family",
     "Fault",
     "FileError",
     "IAclTensorHandle",

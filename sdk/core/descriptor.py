@@ -8,7 +8,7 @@ import inspect
 import re
 import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from enum import Flag, auto
+from enum import Enum, Flag, auto
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import attrs
@@ -42,6 +42,21 @@ class Trait(Flag):
     """Output elements are copies of input elements, whatever their type."""
     STATEFUL = auto()
     """Running it has an effect, or gives another result each time: it is never folded, merged or dropped."""
+
+
+class Family(Enum):
+    """The kind of work that a layer does. Pictures give each family a colour, and show its value in their legend."""
+
+    CONVOLUTION = "convolution"
+    MATRIX = "matrix, attention"
+    NORMALIZATION = "normalization"
+    ACTIVATION = "activation"
+    ARITHMETIC = "arithmetic"
+    REDUCTION = "pooling, reduction"
+    MOVEMENT = "shape, movement"
+    CONTROL = "control, recurrence"
+    CONVERSION = "conversion"
+    OTHER = "other"
 
 
 @attrs.frozen
@@ -81,6 +96,7 @@ class BaseDescriptor:
 
     type_name: ClassVar[str]
     input_slots: ClassVar[InputSlots]
+    family: ClassVar[Family] = Family.OTHER
     reads_undeclared: ClassVar[bool] = False
     """Whether `infer` takes inputs whose type is not declared."""
     _is_placeholder: ClassVar[bool] = False

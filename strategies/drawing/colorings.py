@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from netwright.core import InvalidArgumentError, Layer
+from netwright.core import Family, InvalidArgumentError, Layer
 from netwright.core.inference import settled
 from netwright.core.nesting import with_bodies
 from netwright.strategies.comparison.pairing import origins
@@ -28,23 +28,18 @@ _LAST = 1000
 _BOUNDARY = Swatch(_LAST + 1, "input, output, constant", "#ffffff")
 _FAULTY = Swatch(-1, "invalid", RED)
 _OTHER = Swatch(_LAST, "other", GREY)
-_MODULES = {
-    ("convolution", BLUE): "convolutions",
-    ("matrix, attention", PURPLE): "matrices attending",
-    ("normalization", GREEN): "normalizations",
-    ("activation", ORANGE): "activations",
-    ("arithmetic", YELLOW): "binary commuting logic unary",
-    ("pooling, reduction", TEAL): "pooling reductions scans searching",
-    ("shape, movement", SAND): "blocks gathering overlapping padding reshaping resizing scattering shapes slicing "
-    "tiling transposing views warping",
-    ("control, recurrence", PINK): "control_flow loops lstms recurrences sequences states",
-    ("conversion", "#d5e59a"): "casting packing quantizing",
+_FAMILY_COLORS = {
+    Family.CONVOLUTION: BLUE,
+    Family.MATRIX: PURPLE,
+    Family.NORMALIZATION: GREEN,
+    Family.ACTIVATION: ORANGE,
+    Family.ARITHMETIC: YELLOW,
+    Family.REDUCTION: TEAL,
+    Family.MOVEMENT: SAND,
+    Family.CONTROL: PINK,
+    Family.CONVERSION: "#d5e59a",
 }
-_FAMILIES = {
-    f"netwright.layers.{module}": Swatch(rank, *family)
-    for rank, (family, modules) in enumerate(_MODULES.items())
-    for module in modules.split()
-}
+_FAMILIES = {family: Swatch(rank, family.value, color) for rank, (family, color) in enumerate(_FAMILY_COLORS.items())}
 _ERROR_BOUNDS = 1e-7, 1e-5, 1e-3
 _ERROR_LABELS = "below 1e-7", "1e-7 to 1e-5", "1e-5 to 1e-3", "1e-3 or more"
 _MOST_NAMES = 8
@@ -79,7 +74,7 @@ def names_text(names: Sequence[str]) -> str:
 def _family(layer: Layer) -> Mark:
     if settled(layer).causes:
         return Mark(_FAULTY)
-    return Mark(_FAMILIES.get(type(layer.descriptor).__module__, _OTHER) if layer.computes else _BOUNDARY)
+    return Mark(_FAMILIES.get(layer.descriptor.family, _OTHER) if layer.computes else _BOUNDARY)
 
 
 def _partial(title: str, absent: str, mark: Callable[[Layer], Mark | None]) -> Coloring:

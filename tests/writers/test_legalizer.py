@@ -1,10 +1,18 @@
 """Which of the decompositions the Legalizer takes, and how long it looks."""
 
+from collections import defaultdict
+
+import pytest
+
 import netwright as nw
 from netwright import layers as L
+from netwright.formats import ArmnnWriter, OnnxWriter, TfliteWriter
+from netwright.formats.converting import import_package
 from netwright.formats.writing.legalizer import Legalizer
-from netwright.formats.writing.rewrites import Rewrites
+from netwright.formats.writing.rewrites import DECOMPOSITIONS, Rewrites
 from netwright.testing.cases.case import normal
+
+WRITERS = ArmnnWriter, OnnxWriter, TfliteWriter
 
 
 def legalized(refusal):
@@ -48,3 +56,14 @@ def test_a_body_that_a_rewrite_makes_is_legalized():
     (loop,) = (layer for layer in network.layers if layer.bodies)
     kinds = {layer.type_name for layer in loop.bodies["body"].layers}
     assert not legalizer.faults and "BatchMatMul" in kinds and "FullyConnected" not in kinds
+
+
+@pytest.mark.parametrize("rewrites", [DECOMPOSITIONS, *(each._rewrites for each in WRITERS)], ids=lambda r: r._package)
+def test_the_order_of_rewrites_does_not_depend_on_which_module_loads_first(rewrites):
+    import_package(rewrites._package)
+    for name, kind in nw.layer_types().items():
+        modules = defaultdict(set)
+        for priority, classes, rewrite in rewrites._registered:
+            if issubclass(kind, classes):
+                modules[priority].add(rewrite.__module__)
+        assert all(len(each) == 1 for each in modules.values()), f"give the rewrites of {name} other priorities"

@@ -4,7 +4,7 @@ from typing import Any
 
 from netwright import layers as L
 from netwright.core import OutputSlot
-from netwright.formats.writing.rewrites import PATCHES, Results, decomposes
+from netwright.formats.writing.rewrites import PATCHES, Priority, Results, decomposes
 from netwright.formats.writing.steps import expanded, swapped, transposed
 from netwright.layers.commuting import commuted, inverse, other_layout
 from netwright.layers.transposing import rebuilt
@@ -20,6 +20,7 @@ from netwright.layers.transposing import rebuilt
     L.RegionDescriptor,
     L.GridSampleDescriptor,
     L.ResizeDescriptor,
+    priority=Priority.LAYOUT,
 )
 def in_the_other_layout(descriptor: Any, input: OutputSlot, *_: OutputSlot | None) -> Results | None:
     layout, patch = getattr(descriptor, "layout", None), PATCHES[input.network]
@@ -32,7 +33,9 @@ def in_the_other_layout(descriptor: Any, input: OutputSlot, *_: OutputSlot | Non
     return [transposed(result, inverse(order)) for result, order in results]
 
 
-@decomposes(L.SoftmaxDescriptor, L.LogSoftmaxDescriptor, L.L2NormalizationDescriptor, L.TopKDescriptor)
+@decomposes(
+    L.SoftmaxDescriptor, L.LogSoftmaxDescriptor, L.L2NormalizationDescriptor, L.TopKDescriptor, priority=Priority.LAYOUT
+)
 def along_the_last_axis(descriptor: Any, input: OutputSlot, *others: OutputSlot) -> Results | None:
     axis = descriptor.axis
     if axis in (-1, input.info.rank - 1):
@@ -41,7 +44,7 @@ def along_the_last_axis(descriptor: Any, input: OutputSlot, *others: OutputSlot)
     return [swapped(result, axis) for result in results]
 
 
-@decomposes(L.Convolution1dDescriptor)
+@decomposes(L.Convolution1dDescriptor, priority=Priority.LAYOUT)
 def convolution_of_a_row(
     descriptor: L.Convolution1dDescriptor, input: OutputSlot, weights: OutputSlot, bias: OutputSlot | None
 ) -> Results:
@@ -50,7 +53,7 @@ def convolution_of_a_row(
     return L.squeeze(L.apply(image, expanded(input, axes), expanded(weights, axes), bias), axes)
 
 
-@decomposes(L.TransposeConvolution1dDescriptor)
+@decomposes(L.TransposeConvolution1dDescriptor, priority=Priority.LAYOUT)
 def transpose_convolution_of_a_row(
     descriptor: L.TransposeConvolution1dDescriptor,
     input: OutputSlot,

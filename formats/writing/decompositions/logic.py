@@ -7,7 +7,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot
-from netwright.formats.writing.rewrites import Results, decomposes
+from netwright.formats.writing.rewrites import Priority, Results, decomposes
 from netwright.formats.writing.sizes import reshaped
 from netwright.formats.writing.steps import along, constant_like, expanded, folded, is_quantized
 from netwright.layers.checks import broadcast_shapes
@@ -50,7 +50,7 @@ def logic_by_counting(descriptor: L.LogicalBinaryDescriptor, a: OutputSlot, b: O
     return _ON_BITS[descriptor.operation](_bits(a), _bits(b))
 
 
-@decomposes(L.ElementwiseUnaryDescriptor)
+@decomposes(L.ElementwiseUnaryDescriptor, priority=Priority.PARTS)
 def negation_by_comparing(descriptor: L.ElementwiseUnaryDescriptor, x: OutputSlot) -> Results | None:
     return L.equal(_bits(x), 0) if descriptor.operation is L.UnaryOperation.LOGICAL_NOT else None
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from netwright import layers as L
 from netwright.core import OutputSlot, dims
-from netwright.formats.writing.rewrites import Results, decomposes
+from netwright.formats.writing.rewrites import Priority, Results, decomposes
 from netwright.formats.writing.sizes import reshaped, size_vector, sizes_of
 from netwright.formats.writing.steps import constant_like, expanded, is_quantized, swapped, transposed, with_rank
 from netwright.layers.checks import broadcast_shapes
 
 
-@decomposes(L.FullyConnectedDescriptor)
+@decomposes(L.FullyConnectedDescriptor, priority=Priority.PARTS)
 def fully_connected_rows(descriptor: L.FullyConnectedDescriptor, input: OutputSlot, *others: Any) -> Results | None:
     if input.info.rank == 2:
         return None
@@ -20,14 +20,14 @@ def fully_connected_rows(descriptor: L.FullyConnectedDescriptor, input: OutputSl
     return reshaped(rows, [*leading, sizes_of(rows)[1]])
 
 
-@decomposes(L.FullyConnectedDescriptor)
+@decomposes(L.FullyConnectedDescriptor, priority=Priority.PARTS)
 def as_a_matmul(
     descriptor: L.FullyConnectedDescriptor, input: OutputSlot, weights: OutputSlot, bias: OutputSlot | None
 ) -> Results | None:
     return None if bias else L.batch_matmul(input, weights, transpose_right=True, requantize=descriptor.requantize)
 
 
-@decomposes(L.BatchMatMulDescriptor)
+@decomposes(L.BatchMatMulDescriptor, priority=Priority.PARTS)
 def vectors_as_matrices(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, right: OutputSlot) -> Results | None:
     row, column = left.info.rank == 1, right.info.rank == 1
     if not row and not column:
@@ -36,7 +36,7 @@ def vectors_as_matrices(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, r
     return L.squeeze(product, [-2] * row + [-1] * column)
 
 
-@decomposes(L.BatchMatMulDescriptor)
+@decomposes(L.BatchMatMulDescriptor, priority=Priority.PARTS)
 def transposes_in_front(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, right: OutputSlot) -> Results | None:
     if not descriptor.transpose_left and not descriptor.transpose_right:
         return None
@@ -45,7 +45,7 @@ def transposes_in_front(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, r
     return L.batch_matmul(left, right, requantize=descriptor.requantize)
 
 
-@decomposes(L.BatchMatMulDescriptor)
+@decomposes(L.BatchMatMulDescriptor, priority=Priority.PARTS)
 def as_fully_connected(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, right: OutputSlot) -> Results | None:
     if right.info.rank != 2:
         return None
@@ -54,13 +54,13 @@ def as_fully_connected(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, ri
     return L.fully_connected(left, weights, requantize=descriptor.requantize)
 
 
-@decomposes(L.BatchMatMulDescriptor)
+@decomposes(L.BatchMatMulDescriptor, priority=Priority.PARTS)
 def matrices_of_one_rank(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, right: OutputSlot) -> Results | None:
     low, high = sorted((left.info.rank, right.info.rank))
     return L.apply(descriptor, with_rank(left, high), with_rank(right, high)) if 1 < low < high else None
 
 
-@decomposes(L.BatchMatMulDescriptor)
+@decomposes(L.BatchMatMulDescriptor, priority=Priority.PARTS)
 def one_batch_axis(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, right: OutputSlot) -> Results | None:
     batches = left.info.shape[:-2], right.info.shape[:-2]
     batch = broadcast_shapes(*batches)
@@ -71,7 +71,7 @@ def one_batch_axis(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, right:
     return reshaped(product, [*batch, *sizes_of(product)[1:]])
 
 
-@decomposes(L.BatchMatMulDescriptor)
+@decomposes(L.BatchMatMulDescriptor, priority=Priority.PARTS)
 def product_of_nothing(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, right: OutputSlot) -> Results | None:
     if 0 not in (*left.info.shape, *right.info.shape) or is_quantized(left):
         return None
@@ -82,7 +82,7 @@ _Term = tuple[OutputSlot, list[str]]
 """A tensor, and a label for each of its axes."""
 
 
-@decomposes(L.EinsumDescriptor)
+@decomposes(L.EinsumDescriptor, priority=Priority.PARTS)
 def einsum_as_matmuls(descriptor: L.EinsumDescriptor, *inputs: OutputSlot) -> Results | None:
     if is_quantized(*inputs):
         return None

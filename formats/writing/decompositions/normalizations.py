@@ -9,7 +9,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import OutputSlot
 from netwright.formats.writing.decompositions.pooling import window_slices
-from netwright.formats.writing.rewrites import decomposes
+from netwright.formats.writing.rewrites import Priority, decomposes
 from netwright.formats.writing.sizes import reshaped, sizes_of
 from netwright.formats.writing.steps import along, clipped, folded, in_floats, padded, scaled
 from netwright.layers.composing import typed_like
@@ -17,7 +17,7 @@ from netwright.layers.composing import typed_like
 _SCORES = L.SoftmaxDescriptor, L.LogSoftmaxDescriptor
 
 
-@decomposes(*_SCORES)
+@decomposes(*_SCORES, priority=Priority.PARTS)
 @in_floats
 def beta_in_front(descriptor: Any, x: OutputSlot) -> OutputSlot | None:
     return None if descriptor.beta == 1 else L.apply(descriptor.with_changes(beta=1.0), x * descriptor.beta)
@@ -28,7 +28,7 @@ def _affine(x: OutputSlot, axis: int, scale: OutputSlot | None, bias: OutputSlot
     return x + along(typed_like(bias, x), axis, x.info.rank) if bias else x
 
 
-@decomposes(L.BatchNormalizationDescriptor)
+@decomposes(L.BatchNormalizationDescriptor, priority=Priority.PARTS)
 @in_floats
 def statistics_of_one_type(descriptor: L.BatchNormalizationDescriptor, x: OutputSlot, *others: OutputSlot) -> Any:
     if all(each.info.data_type is x.info.data_type for each in others):
@@ -36,7 +36,7 @@ def statistics_of_one_type(descriptor: L.BatchNormalizationDescriptor, x: Output
     return L.apply(descriptor, x, *(folded(typed_like(each, x)) for each in others))
 
 
-@decomposes(L.InstanceNormalizationDescriptor)
+@decomposes(L.InstanceNormalizationDescriptor, priority=Priority.PARTS)
 @in_floats
 def instances_as_layers(descriptor: L.InstanceNormalizationDescriptor, x: OutputSlot, *affine: Any) -> OutputSlot:
     rank, layout = x.info.rank, descriptor.layout
@@ -47,7 +47,7 @@ def instances_as_layers(descriptor: L.InstanceNormalizationDescriptor, x: Output
     return _affine(normal, layout.channel_axis(rank), *affine)
 
 
-@decomposes(L.GroupNormalizationDescriptor)
+@decomposes(L.GroupNormalizationDescriptor, priority=Priority.PARTS)
 @in_floats
 def groups_as_layers(descriptor: L.GroupNormalizationDescriptor, x: OutputSlot, *affine: Any) -> OutputSlot:
     layout, groups, sizes = descriptor.layout, descriptor.groups, sizes_of(x)
@@ -61,7 +61,7 @@ def groups_as_layers(descriptor: L.GroupNormalizationDescriptor, x: OutputSlot, 
     return _affine(reshaped(normal, sizes), layout.channel_axis(len(sizes)), *affine)
 
 
-@decomposes(L.L2NormalizationDescriptor)
+@decomposes(L.L2NormalizationDescriptor, priority=Priority.PARTS)
 @in_floats
 def division_by_the_length(descriptor: L.L2NormalizationDescriptor, x: OutputSlot) -> OutputSlot:
     """In units of the largest value, so that the squares neither overflow nor vanish."""
@@ -72,7 +72,7 @@ def division_by_the_length(descriptor: L.L2NormalizationDescriptor, x: OutputSlo
     return x / L.maximum(length, math.sqrt(descriptor.epsilon) / unit if descriptor.epsilon else float(limits.tiny))
 
 
-@decomposes(L.NormalizationDescriptor)
+@decomposes(L.NormalizationDescriptor, priority=Priority.PARTS)
 @in_floats
 def response_from_slices(descriptor: L.NormalizationDescriptor, x: OutputSlot) -> OutputSlot:
     rank, layout, size = x.info.rank, descriptor.layout, descriptor.size

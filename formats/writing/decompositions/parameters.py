@@ -5,7 +5,7 @@ from typing import Any
 
 from netwright import layers as L
 from netwright.core import OutputSlot
-from netwright.formats.writing.rewrites import Results, decomposes
+from netwright.formats.writing.rewrites import Priority, Results, decomposes
 from netwright.formats.writing.sizes import are_fixed, reshaped, size_vector, sizes_of
 from netwright.formats.writing.steps import sliced
 
@@ -21,7 +21,7 @@ _LISTS: dict[type, dict[str, int]] = {
 """The parameters that an input can stand for, each with its place after the first input."""
 
 
-@decomposes(*_LISTS)
+@decomposes(*_LISTS, priority=Priority.PARAMETERS)
 def names_as_tensors(descriptor: Any, input: OutputSlot, *others: OutputSlot | None) -> Results | None:
     inputs, changes = list(others), dict[str, Any]()
     for name, place in next(lists for kind, lists in _LISTS.items() if isinstance(descriptor, kind)).items():
@@ -34,7 +34,7 @@ def names_as_tensors(descriptor: Any, input: OutputSlot, *others: OutputSlot | N
     return L.apply_many(descriptor.with_changes(**changes), input, *inputs) if changes else None
 
 
-@decomposes(L.ReshapeDescriptor)
+@decomposes(L.ReshapeDescriptor, priority=Priority.PARAMETERS)
 def reshape_to_plain_sizes(
     descriptor: L.ReshapeDescriptor, input: OutputSlot, shape: OutputSlot | None
 ) -> Results | None:
@@ -54,19 +54,19 @@ def reshape_to_plain_sizes(
     return L.reshape(input, L.where(L.equal(wide, 0), own, wide))
 
 
-@decomposes(L.FlattenDescriptor)
+@decomposes(L.FlattenDescriptor, priority=Priority.PARAMETERS)
 def flatten_as_reshape(descriptor: L.FlattenDescriptor, input: OutputSlot) -> Results:
     sizes = sizes_of(input)
     return reshaped(input, [math.prod(sizes[: descriptor.axis]), math.prod(sizes[descriptor.axis :])])
 
 
-@decomposes(L.SqueezeDescriptor)
+@decomposes(L.SqueezeDescriptor, priority=Priority.PARAMETERS)
 def squeeze_as_reshape(descriptor: L.SqueezeDescriptor, input: OutputSlot) -> Results:
     gone = {axis % input.info.rank for axis in descriptor.axes}
     return reshaped(input, [size for axis, size in enumerate(sizes_of(input)) if axis not in gone])
 
 
-@decomposes(L.ExpandDimsDescriptor)
+@decomposes(L.ExpandDimsDescriptor, priority=Priority.PARAMETERS)
 def expand_dims_as_reshape(descriptor: L.ExpandDimsDescriptor, input: OutputSlot) -> Results:
     sizes = sizes_of(input)
     rank = len(sizes) + len(descriptor.axes)
@@ -75,12 +75,12 @@ def expand_dims_as_reshape(descriptor: L.ExpandDimsDescriptor, input: OutputSlot
     return reshaped(input, sizes)
 
 
-@decomposes(L.ShapeDescriptor)
+@decomposes(L.ShapeDescriptor, priority=Priority.PARAMETERS)
 def part_of_the_whole_shape(descriptor: L.ShapeDescriptor, input: OutputSlot) -> Results | None:
     whole = descriptor.with_changes(start=0, end=None)
     return None if whole == descriptor else sliced(L.apply(whole, input), 0, descriptor.start, descriptor.end)
 
 
-@decomposes(L.SizeDescriptor)
+@decomposes(L.SizeDescriptor, priority=Priority.PARAMETERS)
 def size_from_the_shape(descriptor: L.SizeDescriptor, input: OutputSlot) -> Results:
     return L.reduce_product(L.shape_of(input, descriptor.data_type))

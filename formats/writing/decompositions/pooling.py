@@ -9,7 +9,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import Array, OutputSlot, Shape, TensorInfo, dims
 from netwright.formats.writing.decompositions.convolutions import Pairs, no_padding, padded_image, window_pads
-from netwright.formats.writing.rewrites import Results, decomposes
+from netwright.formats.writing.rewrites import Priority, Results, decomposes
 from netwright.formats.writing.sizes import are_fixed, size_vector
 from netwright.formats.writing.steps import constant_like, in_floats, is_quantized, sliced
 
@@ -66,7 +66,7 @@ def _lowest(info: TensorInfo) -> float:
     return (low - quantization.zero_point) * quantization.scale if quantization else low
 
 
-@decomposes(L.PoolingDescriptor)
+@decomposes(L.PoolingDescriptor, priority=Priority.PARTS)
 def with_the_other_divisor(pooling: L.PoolingDescriptor, input: OutputSlot) -> Results | None:
     other = pooling.with_changes(count_padding=not pooling.count_padding)
     if pooling.algorithm is _A.MAX or pooling.padding == no_padding(pooling):
@@ -76,7 +76,7 @@ def with_the_other_divisor(pooling: L.PoolingDescriptor, input: OutputSlot) -> R
     return _corrected(pooling, input, L.apply(other, input), _divisors(pooling, input, other.count_padding))
 
 
-@decomposes(L.PoolingDescriptor)
+@decomposes(L.PoolingDescriptor, priority=Priority.PARTS)
 def padding_before_pooling(pooling: L.PoolingDescriptor, input: OutputSlot) -> Results | None:
     plain = pooling.with_changes(padding=no_padding(pooling), ceil_mode=False, count_padding=False)
     if pooling.padding == plain.padding and not pooling.ceil_mode:
@@ -105,7 +105,7 @@ def padding_before_pooling(pooling: L.PoolingDescriptor, input: OutputSlot) -> R
     return result / L.maximum(share, 0.5 / math.prod(pooling.window))
 
 
-@decomposes(L.PoolingDescriptor)
+@decomposes(L.PoolingDescriptor, priority=Priority.PARTS)
 @in_floats
 def l2_from_the_average(pooling: L.PoolingDescriptor, input: OutputSlot) -> OutputSlot | None:
     if pooling.algorithm is not _A.L2:
@@ -120,7 +120,7 @@ def window_slices(tensor: OutputSlot, axis: int, size: int, stride: int = 1, dil
     return [sliced(tensor, axis, tap * dilation, (tap + 1 - size) * dilation or None, stride) for tap in range(size)]
 
 
-@decomposes(L.PoolingDescriptor)
+@decomposes(L.PoolingDescriptor, priority=Priority.PARTS)
 def pooling_of_slices(pooling: L.PoolingDescriptor, input: OutputSlot) -> Results | None:
     is_plain = pooling.padding == no_padding(pooling) and not pooling.ceil_mode and not pooling.requantize
     if not is_plain or pooling.algorithm is _A.L2 or sum(pooling.window) > _MOST_SLICES:

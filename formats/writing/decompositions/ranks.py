@@ -7,7 +7,7 @@ from typing import Any
 
 from netwright import layers as L
 from netwright.core import UNKNOWN, BaseDescriptor, OutputSlot
-from netwright.formats.writing.rewrites import Results, decomposes
+from netwright.formats.writing.rewrites import Priority, Results, decomposes
 from netwright.formats.writing.sizes import Size, reshaped, sizes_of
 from netwright.formats.writing.steps import with_rank
 from netwright.layers.checks import broadcast_shapes
@@ -29,7 +29,7 @@ _OF_ONE_TENSOR = (
 )
 
 
-@decomposes(*_BROADCASTING)
+@decomposes(*_BROADCASTING, priority=Priority.RANK)
 def operands_of_one_rank(descriptor: BaseDescriptor, *inputs: OutputSlot) -> Results | None:
     ranks = {each.info.rank for each in inputs}
     return L.apply(descriptor, *(with_rank(each, max(ranks)) for each in inputs)) if len(ranks) > 1 else None
@@ -50,7 +50,7 @@ def _has_scales_along_an_axis(descriptor: BaseDescriptor) -> bool:
     return bool(requantize and requantize.quantization.axis is not None)
 
 
-@decomposes(*_BROADCASTING, *_OF_ONE_TENSOR)
+@decomposes(*_BROADCASTING, *_OF_ONE_TENSOR, priority=Priority.RANK)
 def elementwise_on_merged_axes(descriptor: BaseDescriptor, *inputs: OutputSlot) -> Results | None:
     shape = broadcast_shapes(*(each.info.shape for each in inputs))
     shapes = [(1,) * (len(shape) - each.info.rank) + each.info.shape for each in inputs]
@@ -65,7 +65,7 @@ def elementwise_on_merged_axes(descriptor: BaseDescriptor, *inputs: OutputSlot) 
     return reshaped(L.apply(descriptor, *(_merged(each, runs, len(shape)) for each in inputs)), shape)
 
 
-@decomposes(*_BROADCASTING)
+@decomposes(*_BROADCASTING, priority=Priority.RANK)
 def operands_of_one_shape(descriptor: BaseDescriptor, *inputs: OutputSlot) -> Results | None:
     shape = broadcast_shapes(*(each.info.shape for each in inputs))
     if UNKNOWN in shape or all(each.info.shape == shape for each in inputs):
@@ -73,7 +73,7 @@ def operands_of_one_shape(descriptor: BaseDescriptor, *inputs: OutputSlot) -> Re
     return L.apply(descriptor, *(x if x.info.shape == shape else L.broadcast_to(x, shape) for x in inputs))
 
 
-@decomposes(L.TransposeDescriptor)
+@decomposes(L.TransposeDescriptor, priority=Priority.RANK)
 def transpose_of_merged_axes(descriptor: L.TransposeDescriptor, input: OutputSlot) -> Results | None:
     sizes, rank = sizes_of(input), input.info.rank
     order = [axis for axis in descriptor.permutation if sizes[axis] != 1]
@@ -86,7 +86,7 @@ def transpose_of_merged_axes(descriptor: L.TransposeDescriptor, input: OutputSlo
     return reshaped(input, [sizes[axis] for axis in descriptor.permutation])
 
 
-@decomposes(L.TransposeDescriptor)
+@decomposes(L.TransposeDescriptor, priority=Priority.RANK)
 def transpose_axis_by_axis(descriptor: L.TransposeDescriptor, input: OutputSlot) -> Results | None:
     """Each step brings one axis to its place, which takes four axes at most."""
     if input.info.rank <= 4:
@@ -112,14 +112,14 @@ def _restored(result: OutputSlot, like: OutputSlot, axis: int) -> OutputSlot:
     return reshaped(result, [*sizes[:axis], *sizes_of(result)[1:-1], *sizes[axis + 1 :]])
 
 
-@decomposes(L.OriginsDescriptor)
+@decomposes(L.OriginsDescriptor, priority=Priority.RANK)
 def concat_of_three_axes(descriptor: L.OriginsDescriptor, *inputs: OutputSlot) -> Results | None:
     if (axis := descriptor.axis) is None or inputs[0].info.rank <= 3:
         return None
     return _restored(L.apply(descriptor.with_changes(axis=1), *(_around(x, axis) for x in inputs)), inputs[0], axis)
 
 
-@decomposes(L.ViewsDescriptor, L.ArgMinMaxDescriptor, L.GatherDescriptor)
+@decomposes(L.ViewsDescriptor, L.ArgMinMaxDescriptor, L.GatherDescriptor, priority=Priority.RANK)
 def along_one_of_three_axes(descriptor: Any, input: OutputSlot, *others: OutputSlot | None) -> Results | None:
     if (axis := descriptor.axis) is None or input.info.rank <= 3 or getattr(descriptor, "batch_dims", None):
         return None
@@ -127,7 +127,7 @@ def along_one_of_three_axes(descriptor: Any, input: OutputSlot, *others: OutputS
     return [_restored(result, input, axis) for result in results]
 
 
-@decomposes(L.SoftmaxDescriptor, L.LogSoftmaxDescriptor, L.L2NormalizationDescriptor)
+@decomposes(L.SoftmaxDescriptor, L.LogSoftmaxDescriptor, L.L2NormalizationDescriptor, priority=Priority.RANK)
 def along_the_rows_of_a_matrix(descriptor: Any, input: OutputSlot) -> Results | None:
     rank = input.info.rank
     if rank == 2 or descriptor.axis % rank != rank - 1:
@@ -136,7 +136,7 @@ def along_the_rows_of_a_matrix(descriptor: Any, input: OutputSlot) -> Results | 
     return reshaped(L.apply(descriptor.with_changes(axis=-1), rows), sizes_of(input))
 
 
-@decomposes(L.ReduceDescriptor)
+@decomposes(L.ReduceDescriptor, priority=Priority.RANK)
 def reduce_of_merged_axes(descriptor: L.ReduceDescriptor, input: OutputSlot) -> Results | None:
     rank = input.info.rank
     axes = descriptor.reduced_axes(rank)
@@ -146,7 +146,7 @@ def reduce_of_merged_axes(descriptor: L.ReduceDescriptor, input: OutputSlot) -> 
     return _as_reduced(descriptor, L.apply(merged, _merged(input, runs, rank)), input)
 
 
-@decomposes(L.ReduceDescriptor)
+@decomposes(L.ReduceDescriptor, priority=Priority.RANK)
 def reduced_axes_together(descriptor: L.ReduceDescriptor, input: OutputSlot) -> Results | None:
     """Then they merge into one, however they alternated with the others."""
     rank = input.info.rank
@@ -170,7 +170,7 @@ def _axis_by_axis(tensor: OutputSlot, steps: Iterable[tuple[int, BaseDescriptor]
     return tensor
 
 
-@decomposes(L.PadDescriptor)
+@decomposes(L.PadDescriptor, priority=Priority.RANK)
 def pad_of_three_axes(descriptor: L.PadDescriptor, input: OutputSlot, *others: Any) -> Results | None:
     if input.info.rank <= 4 or descriptor.pads is None:
         return None
@@ -180,7 +180,7 @@ def pad_of_three_axes(descriptor: L.PadDescriptor, input: OutputSlot, *others: A
     )
 
 
-@decomposes(L.TileDescriptor)
+@decomposes(L.TileDescriptor, priority=Priority.RANK)
 def tile_of_three_axes(descriptor: L.TileDescriptor, input: OutputSlot, _: Any) -> Results | None:
     if input.info.rank <= 4 or descriptor.multiples is None:
         return None
@@ -188,7 +188,7 @@ def tile_of_three_axes(descriptor: L.TileDescriptor, input: OutputSlot, _: Any) 
     return _axis_by_axis(input, [(axis, L.TileDescriptor(multiples=(1, n, 1))) for axis, n in counts if n != 1])
 
 
-@decomposes(L.StridedSliceDescriptor)
+@decomposes(L.StridedSliceDescriptor, priority=Priority.RANK)
 def slice_of_three_axes(descriptor: L.StridedSliceDescriptor, input: OutputSlot, *computed: Any) -> Results | None:
     if input.info.rank <= 4 or any(computed):
         return None

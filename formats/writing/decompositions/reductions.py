@@ -8,7 +8,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot
-from netwright.formats.writing.rewrites import Results, decomposes
+from netwright.formats.writing.rewrites import Priority, Results, decomposes
 from netwright.formats.writing.sizes import reshaped, size_scalar, sizes_of
 from netwright.formats.writing.steps import (
     clipped,
@@ -28,14 +28,14 @@ from netwright.layers.composing import axis_size, typed_like, widened
 _R = L.ReduceOperation
 
 
-@decomposes(L.ReduceDescriptor)
+@decomposes(L.ReduceDescriptor, priority=Priority.FORMULA)
 def reduce_of_no_axes(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Results | None:
     if descriptor.reduced_axes(x.info.rank) or descriptor.requantize:
         return None
     return abs(x) if descriptor.operation is _R.L2_NORM else x
 
 
-@decomposes(L.ReduceDescriptor, L.ArgMinMaxDescriptor)
+@decomposes(L.ReduceDescriptor, L.ArgMinMaxDescriptor, priority=Priority.FORMULA)
 def axes_kept_or_dropped(descriptor: Any, x: OutputSlot) -> Results | None:
     rank = x.info.rank
     axes = descriptor.reduced_axes(rank) if isinstance(descriptor, L.ReduceDescriptor) else [descriptor.axis % rank]
@@ -43,7 +43,7 @@ def axes_kept_or_dropped(descriptor: Any, x: OutputSlot) -> Results | None:
     return expanded(other, axes) if descriptor.keep_dims else squeezed(other, axes)
 
 
-@decomposes(L.ReduceDescriptor)
+@decomposes(L.ReduceDescriptor, priority=Priority.FORMULA)
 def any_and_all_by_counting(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Results | None:
     if x.info.data_type is not DataType.BOOL:
         return None
@@ -52,7 +52,7 @@ def any_and_all_by_counting(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Re
     return count > 0 if is_any else L.equal(count, 0)
 
 
-@decomposes(L.ReduceDescriptor)
+@decomposes(L.ReduceDescriptor, priority=Priority.FORMULA)
 @in_floats
 def reduce_from_a_sum(descriptor: L.ReduceDescriptor, x: OutputSlot) -> OutputSlot | None:
     total, axes = descriptor.with_changes(operation=_R.SUM), descriptor.reduced_axes(x.info.rank)
@@ -65,7 +65,7 @@ def reduce_from_a_sum(descriptor: L.ReduceDescriptor, x: OutputSlot) -> OutputSl
     return L.log(L.apply(total, L.exp(x - shift))) + (shift if descriptor.keep_dims else squeezed(shift, axes))
 
 
-@decomposes(L.ReduceDescriptor)
+@decomposes(L.ReduceDescriptor, priority=Priority.FORMULA)
 def mean_from_a_sum(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Results | None:
     if descriptor.operation is not _R.MEAN or is_quantized(x):
         return None
@@ -78,12 +78,12 @@ def mean_from_a_sum(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Results | 
     return typed_like(L.divide(total, folded(typed_like(count, wide))), x)
 
 
-@decomposes(L.SoftmaxDescriptor)
+@decomposes(L.SoftmaxDescriptor, priority=Priority.FORMULA)
 def scores_of_nothing(descriptor: L.SoftmaxDescriptor, x: OutputSlot) -> Results | None:
     return x if 0 in x.info.shape and not is_quantized(x) else None
 
 
-@decomposes(L.SoftmaxDescriptor, L.LogSoftmaxDescriptor)
+@decomposes(L.SoftmaxDescriptor, L.LogSoftmaxDescriptor, priority=Priority.FORMULA)
 @in_floats
 def scores_from_a_sum(descriptor: Any, x: OutputSlot) -> OutputSlot:
     x = scaled(x, descriptor.beta)
@@ -93,7 +93,7 @@ def scores_from_a_sum(descriptor: Any, x: OutputSlot) -> OutputSlot:
     return powers / total if isinstance(descriptor, L.SoftmaxDescriptor) else shifted - L.log(total)
 
 
-@decomposes(L.ArgMinMaxDescriptor)
+@decomposes(L.ArgMinMaxDescriptor, priority=Priority.FORMULA)
 def last_as_the_first_in_reverse(descriptor: L.ArgMinMaxDescriptor, x: OutputSlot) -> Results | None:
     if not descriptor.select_last:
         return None
@@ -101,7 +101,7 @@ def last_as_the_first_in_reverse(descriptor: L.ArgMinMaxDescriptor, x: OutputSlo
     return folded(typed_like(axis_size(x, descriptor.axis) - 1, place)) - place
 
 
-@decomposes(L.HardmaxDescriptor)
+@decomposes(L.HardmaxDescriptor, priority=Priority.FORMULA)
 def hardmax_as_one_hot(descriptor: L.HardmaxDescriptor, x: OutputSlot) -> Results:
     axes = sorted(axis % x.info.rank for axis in descriptor.axes)
     order = (*(axis for axis in range(x.info.rank) if axis not in axes), *axes)
@@ -126,7 +126,7 @@ _RUNNING: dict[L.CumulativeOperation, tuple[Callable[[OutputSlot, OutputSlot], O
 }
 
 
-@decomposes(L.CumulativeDescriptor)
+@decomposes(L.CumulativeDescriptor, priority=Priority.FORMULA)
 def running_total_as_a_scan(scan: L.CumulativeDescriptor, x: OutputSlot, computed: OutputSlot | None) -> Results | None:
     stated = computed.constant if computed else np.array(scan.axis)
     if scan.operation not in _RUNNING or is_quantized(x) or stated is None:

@@ -8,7 +8,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import UNKNOWN, DataType, OutputSlot
 from netwright.formats.writing.decompositions.interpolation import filtered_taps, nearest_positions, source_coordinates
-from netwright.formats.writing.rewrites import Results, decomposes
+from netwright.formats.writing.rewrites import Priority, Results, decomposes
 from netwright.formats.writing.sizes import are_fixed, size_scalar
 from netwright.formats.writing.steps import (
     along,
@@ -27,7 +27,7 @@ _Outside = OutputSlot | None
 """Which positions of an axis take the extrapolation value."""
 
 
-@decomposes(L.ResizeDescriptor)
+@decomposes(L.ResizeDescriptor, priority=Priority.FORMULA)
 def resize_by_gathering(
     descriptor: L.ResizeDescriptor, x: OutputSlot, size: OutputSlot | None, scales: OutputSlot | None
 ) -> Results | None:

@@ -9,7 +9,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot
 from netwright.formats.writing.decompositions.interpolation import Taps, filtered_taps
-from netwright.formats.writing.rewrites import Results, decomposes
+from netwright.formats.writing.rewrites import Priority, Results, decomposes
 from netwright.formats.writing.sizes import reshaped, size_scalar, sizes_of
 from netwright.formats.writing.steps import along, as_type, clipped, expanded, folded, in_floats, padded, swapped
 from netwright.layers.composing import axis_size, typed_like, widened
@@ -19,7 +19,7 @@ _FARTHEST = 2.0**40
 """As in CpuRef, infinity is merely far outside."""
 
 
-@decomposes(L.GridSampleDescriptor)
+@decomposes(L.GridSampleDescriptor, priority=Priority.FORMULA)
 def grid_sample_by_gathering(sampling: L.GridSampleDescriptor, image: OutputSlot, grid: OutputSlot) -> Results | None:
     if sampling.layout is not L.DataLayout.NHWC or sampling.requantize or not grid.info.data_type.is_float:
         return None
@@ -69,7 +69,7 @@ def _taps(sampling: L.GridSampleDescriptor, units: OutputSlot, size: OutputSlot)
     return Taps(inside, weights if sampling.method is L.ResizeMethod.NEAREST else L.where(is_number, weights, points))
 
 
-@decomposes(L.AffineGridDescriptor)
+@decomposes(L.AffineGridDescriptor, priority=Priority.FORMULA)
 def affine_grid_as_a_product(grid: L.AffineGridDescriptor, matrices: OutputSlot, size: OutputSlot) -> Results:
     wide, rank = widened(matrices), size.info.size
     assert isinstance(rank, int)

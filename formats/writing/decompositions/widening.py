@@ -5,7 +5,7 @@ from typing import Any
 from netwright import layers as L
 from netwright.core import BaseDescriptor, DataType, INetwork, OutputSlot, Trait
 from netwright.core.fields import may_hold
-from netwright.formats.writing.rewrites import Results, decomposes
+from netwright.formats.writing.rewrites import Priority, Results, decomposes
 from netwright.formats.writing.steps import as_type, folded, is_quantized
 from netwright.layers.composing import widened
 
@@ -47,13 +47,13 @@ def _cast_back(descriptor: BaseDescriptor, inputs: Any, results: Any) -> list[Ou
     return [as_type(result, info.data_type) for result, info in zip(results, infos, strict=True)]
 
 
-@decomposes(L.ArgMinMaxDescriptor, L.TopKDescriptor)
+@decomposes(L.ArgMinMaxDescriptor, L.TopKDescriptor, priority=Priority.TYPE)
 def indices_of_a_usual_type(descriptor: Any, *inputs: OutputSlot) -> Results:
     other = descriptor.with_changes(index_type=_D.INT64 if descriptor.index_type is _D.INT32 else _D.INT32)
     return _cast_back(descriptor, inputs, L.apply_many(other, *inputs))
 
 
-@decomposes(BaseDescriptor)
+@decomposes(BaseDescriptor, priority=Priority.TYPE)
 def through_float32(descriptor: BaseDescriptor, *inputs: OutputSlot | None) -> Results | None:
     is_narrow = any(each and each.info.data_type in (_D.FLOAT16, _D.BFLOAT16) for each in inputs)
     if not is_narrow or isinstance(descriptor, _CONVERSIONS):
@@ -65,7 +65,7 @@ def through_float32(descriptor: BaseDescriptor, *inputs: OutputSlot | None) -> R
     return _cast_back(descriptor, inputs, L.apply_many(descriptor, *(x and folded(widened(x)) for x in inputs)))
 
 
-@decomposes(*_MOVING, *_WRAPPING)
+@decomposes(*_MOVING, *_WRAPPING, priority=Priority.TYPE)
 def through_wider_integers(descriptor: Any, *inputs: Any) -> Results | None:
     first = int(isinstance(descriptor, L.WhereDescriptor))
     narrow = inputs[first].info.data_type
@@ -80,7 +80,7 @@ def through_wider_integers(descriptor: Any, *inputs: Any) -> Results | None:
     return _cast_back(descriptor, inputs, results)
 
 
-@decomposes(L.CastDescriptor)
+@decomposes(L.CastDescriptor, priority=Priority.TYPE)
 def cast_in_two_steps(descriptor: L.CastDescriptor, x: OutputSlot) -> Results | None:
     source = x.info.data_type
     between = _D.FLOAT32 if source in (_D.FLOAT16, _D.BFLOAT16) else _WIDER.get(source)

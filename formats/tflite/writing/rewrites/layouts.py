@@ -6,11 +6,16 @@ from netwright import layers as L
 from netwright.core import OutputSlot
 from netwright.formats.tflite.writing.registry import rewrites
 from netwright.formats.writing.decompositions import layouts
-from netwright.formats.writing.rewrites import Results
+from netwright.formats.writing.rewrites import Priority, Results
 
 
 @rewrites(
-    L.WindowDescriptor, L.NormalizationDescriptor, L.RegroupingDescriptor, L.ResizeDescriptor, L.GridSampleDescriptor
+    L.WindowDescriptor,
+    L.NormalizationDescriptor,
+    L.RegroupingDescriptor,
+    L.ResizeDescriptor,
+    L.GridSampleDescriptor,
+    priority=Priority.LAYOUT,
 )
 def with_the_channels_last(descriptor: Any, input: OutputSlot, *others: OutputSlot | None) -> Results | None:
     if getattr(descriptor, "layout", None) is not L.DataLayout.NCHW or input.info.rank < 4:

@@ -11,7 +11,7 @@ from netwright.core import DataType, OutputSlot
 from netwright.formats.tflite.writing.bounds import Bounds, bounds_of
 from netwright.formats.tflite.writing.registry import rewrites
 from netwright.formats.writing.decompositions.convolutions import bias_behind
-from netwright.formats.writing.rewrites import Results
+from netwright.formats.writing.rewrites import Priority, Results
 from netwright.formats.writing.sizes import are_fixed
 from netwright.formats.writing.steps import as_type, folded
 
@@ -20,7 +20,11 @@ _EXACT = 2**24
 
 
 @rewrites(
-    L.ConvolutionDescriptor, L.DepthwiseConvolution2dDescriptor, L.FullyConnectedDescriptor, L.BatchMatMulDescriptor
+    L.ConvolutionDescriptor,
+    L.DepthwiseConvolution2dDescriptor,
+    L.FullyConnectedDescriptor,
+    L.BatchMatMulDescriptor,
+    priority=Priority.FORMULA,
 )
 def digit_by_digit(descriptor: Any, input: OutputSlot, weights: OutputSlot, *bias: OutputSlot | None) -> Results | None:
     """The input is cut into digits so small that no sum is rounded, and the sums are put together as integers."""

@@ -22,7 +22,7 @@ from netwright.core import (
 from netwright.formats.tflite.writing.limits import BYTES
 from netwright.formats.tflite.writing.registry import rewrites
 from netwright.formats.writing.legalizer import WhyRefused
-from netwright.formats.writing.rewrites import Results
+from netwright.formats.writing.rewrites import Priority, Results
 
 _HALF = 128
 _WEIGHTED = (
@@ -67,7 +67,7 @@ def _computed_in(data_type: DataType, descriptor: BaseDescriptor, *inputs: Outpu
     return [_as(result, info.data_type) for result, info in zip(results, wanted, strict=True)]
 
 
-@rewrites(*_WEIGHTED)
+@rewrites(*_WEIGHTED, priority=Priority.TYPE)
 def with_one_sign(
     descriptor: BaseDescriptor, input: OutputSlot, weights: OutputSlot, *others: OutputSlot | None
 ) -> Results | None:
