@@ -3,8 +3,8 @@
 from importlib import import_module
 
 from netwright.core import BackendId, BackendOptions, BackendUnavailableError, IWorkloadFactory, register_backend
-from netwright.core.backend import FactoryMaker
 from netwright.core.extras import how_to_install
+from netwright.core.runtime.backend import FactoryMaker
 
 
 def _when_used(module: str, factory: str, extra: str | None = None) -> FactoryMaker:

@@ -19,7 +19,7 @@ from peers import agree, seeded_inputs, turn, write_resnet50
 
 import netwright as nw
 from netwright.cli.printing import section
-from netwright.core.backend import registered_backends
+from netwright.core.runtime.backend import registered_backends
 
 BACKENDS = ["CpuRef", "CpuAcc", "GpuAcc", "GpuFsa"]
 # Ours, pyopencl's, and those of PoCL and of NVIDIA's driver.

@@ -1,5 +1,5 @@
 """The `netwright` command."""
 
-from netwright.cli.commands import main
+from netwright.cli.app import main
 
 __all__ = ["main"]

@@ -9,7 +9,7 @@ import typer
 
 import netwright as nw
 from netwright.cli import arguments
-from netwright.formats.tensor_files import Preparation, read_inputs
+from netwright.cli.tensor_files import Preparation, read_inputs
 from netwright.strategies.sample_inputs import DEFAULT_SIZE, sample_inputs, sample_shapes
 from netwright.strategies.summary import Summary
 

@@ -78,7 +78,7 @@ def backend_counts(model: CompiledModel) -> None:
 
 def chosen_devices(model: CompiledModel) -> None:
     """Of the backends that offer a choice."""
-    section("Devices", ((each.backend_id, each.device) for each in model._assignment.factories if each.devices))
+    section("Devices", ((each.backend_id, each.device) for each in model.assignment.factories if each.devices))
 
 
 def input_types(arrays: Mapping[str, Array]) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from netwright._plugins import load_file
 from netwright.core import FileError, InvalidArgumentError, IRule, NetwrightError, VerificationError
 from netwright.core.errors import not_found
+from netwright.plugins import load_file
 from netwright.strategies import rules as stock
 
 

@@ -18,8 +18,8 @@ from netwright import layers
 from netwright.backends.cpu import CpuWorkloadFactory
 from netwright.backends.reference import RefWorkloadFactory
 from netwright.core import BaseDescriptor, INetwork, IWorkloadFactory, Layer, OutputSlot
-from netwright.core.descriptor import layer_types
-from netwright.core.patch import expansion
+from netwright.core.graph.descriptor import layer_types
+from netwright.core.rewriting.patch import expansion
 from netwright.testing import layer_cases
 
 HERE = Path(__file__).parent
@@ -59,7 +59,7 @@ def walk(network: INetwork) -> Iterator[Layer]:
 
 
 def runs(factory: IWorkloadFactory, layer: Layer) -> bool:
-    is_static = all(slot.info.is_static for slot in [*layer.sources, *layer.outputs] if slot)
+    is_static = all(slot.info.is_static for slot in [*layer.connected_sources, *layer.outputs])
     if not layer.computes or (factory.refusal(layer) is None and (is_static or factory.runs_dynamic_shapes)):
         return True
     patch = expansion(layer)

@@ -51,7 +51,7 @@ def channel_axes(tensor):
                     | L.ReduceDescriptor(axes=(1, 2))
                 ):
                     axes |= {(slot, -1) for slot in constants if slot.constant.size > 1}
-                    pending += [layer.output, *(s for s in layer.sources if s and s.constant is None)]
+                    pending += [layer.output, *(s for s in layer.connected_sources if s.constant is None)]
                 case _:
                     raise ValueError(f"the channels reach {layer}, which cannot be pruned")
     return axes

@@ -9,32 +9,32 @@ from typing import TYPE_CHECKING, Any
 
 from netwright.core import FileError, INetwork, IStrategy
 from netwright.core.errors import not_found
-from netwright.layers.stand_ins import rereaders
+from netwright.layers.control.stand_in import rereaders
 
 if TYPE_CHECKING:
-    from netwright.formats.armnn.writer import ArmnnWriter
-    from netwright.formats.onnx.writer import OnnxWriter
-    from netwright.formats.tflite.writer import TfliteWriter
+    from netwright.formats.armnn.writing.writer import ArmnnWriter
+    from netwright.formats.onnx.writing.writer import OnnxWriter
+    from netwright.formats.tflite.writing.writer import TfliteWriter
 
 __all__ = ["ArmnnWriter", "OnnxWriter", "TfliteWriter"]
 
 # By name, so that a format's libraries are imported only when it is used.
 _READERS = {
     ".nw": "netwright.strategies.serialization.reader:read_nw",
-    ".onnx": "netwright.formats.onnx.reader:read_onnx",
-    ".tflite": "netwright.formats.tflite.reader:read_tflite",
-    ".armnn": "netwright.formats.armnn.reader:read_armnn",
+    ".onnx": "netwright.formats.onnx.reading.reader:read_onnx",
+    ".tflite": "netwright.formats.tflite.reading.reader:read_tflite",
+    ".armnn": "netwright.formats.armnn.reading.reader:read_armnn",
 }
 _REREADERS = {
-    ".onnx": "netwright.formats.onnx.rereading:reread",
-    ".tflite": "netwright.formats.tflite.rereading:reread",
-    ".armnn": "netwright.formats.armnn.rereading:reread",
+    ".onnx": "netwright.formats.onnx.reading.rereading:reread",
+    ".tflite": "netwright.formats.tflite.reading.rereading:reread",
+    ".armnn": "netwright.formats.armnn.reading.rereading:reread",
 }
 _WRITERS = {
     ".nw": "netwright.strategies.serialization.serializer:Serializer",
-    ".onnx": "netwright.formats.onnx.writer:OnnxWriter",
-    ".tflite": "netwright.formats.tflite.writer:TfliteWriter",
-    ".armnn": "netwright.formats.armnn.writer:ArmnnWriter",
+    ".onnx": "netwright.formats.onnx.writing.writer:OnnxWriter",
+    ".tflite": "netwright.formats.tflite.writing.writer:TfliteWriter",
+    ".armnn": "netwright.formats.armnn.writing.writer:ArmnnWriter",
 }
 
 

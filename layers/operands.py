@@ -6,8 +6,8 @@ from typing import SupportsIndex
 import numpy as np
 
 from netwright.core import UNKNOWN, Dim, DimLike, Operand, OutputSlot, Shape, TensorInfo, require
-from netwright.core.tensor import as_const_tensor
-from netwright.layers.building import as_sizes
+from netwright.core.types.tensor import as_const_tensor
+from netwright.layers.builders import as_sizes
 from netwright.layers.checks import require_indices, require_one_element, vector_of
 
 Sizes = Iterable[DimLike] | SupportsIndex | OutputSlot

@@ -1,9 +1,8 @@
 """The front door's names that lie outside the core. They need every layer type, so they load on first use."""
 
-from netwright._api import *  # noqa: F403
-from netwright._plugins import load_plugins as load_plugins
-from netwright.layers import DataLayout as DataLayout
+from netwright.api import *  # noqa: F403
 from netwright.layers import custom_operator as custom_operator
+from netwright.plugins import load_plugins as load_plugins
 from netwright.strategies import *  # noqa: F403
 from netwright.strategies.editing import *  # noqa: F403
 from netwright.strategies.rules import DEFAULT_RULES as DEFAULT_RULES

@@ -1,6 +1,5 @@
 """The Optimizer: rules applied to a copy of a network until none has more to do."""
 
-import gc
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -9,7 +8,6 @@ from netwright.core import (
     Applied,
     Array,
     BaseDescriptor,
-    ConstantDescriptor,
     INetwork,
     IRule,
     IStrategy,
@@ -18,25 +16,26 @@ from netwright.core import (
     apply_patch,
     require,
 )
-from netwright.core.nesting import bodies_first
-from netwright.core.patch import remove_unused
-from netwright.core.rewriting import Rewriter, as_rules
+from netwright.core.graph.editor import editor_of
+from netwright.core.graph.strategy import refuse_changed_arguments
+from netwright.core.graph.traversal import bodies_first, remove_unused
+from netwright.core.graph.weights import release_weights
+from netwright.core.rewriting.rewriter import Rewriter, as_rules
 from netwright.strategies.report import Report, Rewrite
 from netwright.strategies.rules import DEFAULT_RULES
 from netwright.strategies.validator import Validator
 from netwright.strategies.verification.verifier import Verifier
-
-_MOST_GARBAGE = 64 * 2**20
+from netwright.strategies.working_copy import WorkingCopy
 
 
 class Optimizer(IStrategy):
     """Returns a new, portable network, without the layers that no output needs. Bodies are optimized too.
 
     Visiting a layer queues it, so a subclass can leave layers alone by not calling `execute_strategy`
-    for them, and can watch or veto each patch in `apply`.
+    for them, change one by passing another descriptor, and watch or veto each patch in `apply`.
     """
 
-    _activity = "Optimizing"
+    progress_label = "Optimizing"
 
     def __init__(
         self,
@@ -55,13 +54,10 @@ class Optimizer(IStrategy):
     def start_strategy(self, network: INetwork) -> None:
         network.execute_strategy(Validator())
         for each in self.rules:
-            each._check(network)
-        self._result = network.copy()
-        self._copies = dict(zip(network.layers, self._result.layers, strict=True))
+            each.check_arguments(network)
+        self._working = WorkingCopy(network)
         self._queue: list[Layer] = []
-        self._left_alone = set(self._result.layers)
-        self._verifier = Verifier(self._result, self.inputs) if self.verify else None
-        self._garbage = 0
+        self._left_alone = set(self._working.network.layers)
         self.report.rewrites.clear()
 
     def execute_strategy(
@@ -72,29 +68,29 @@ class Optimizer(IStrategy):
         name: str,
         binding_id: int | None,
     ) -> None:
-        if copy := self._copies.get(layer):
+        refuse_changed_arguments(layer, layer.descriptor, constants, name, binding_id)
+        if copy := self._working.visit(layer, descriptor):
             self._left_alone.discard(copy)
             self._queue += bodies_first([copy])
 
     def apply(self, patch: Patch, rule: IRule, at: Layer) -> Applied | str:
         """Apply what `rule` proposes when asked about the layer `at`, or return the reason not to."""
-        if kept := next((layer for layer in patch._touched if layer in self._left_alone), None):
+        if kept := next((layer for layer in patch.touched if layer in self._left_alone), None):
             return f"{kept} is to be left alone"
-        if self._garbage > _MOST_GARBAGE:
-            gc.collect()  # layers have cycles, so weights that are rewritten twice would pile up
-            self._garbage = 0
         paths = tuple(layer.path for layer in patch.replaced)
         verifier = self._verifier
         applied, unchecked = verifier.apply(patch, rule, at) if verifier else (apply_patch(patch, rule.name), None)
         if isinstance(applied, Applied):
             self.report.rewrites.append(Rewrite(rule.name, paths, unchecked))
-            self._garbage += sum(map(_made_bytes, applied.removed))
         return applied
 
     def finish_strategy(self) -> INetwork:
-        remove_unused(self._queue)
+        self._working.validate_changes()
+        result = self._working.network
+        self._verifier = Verifier(result, self.inputs) if self.verify else None
+        release_weights(remove_unused(self._queue)[0])
         Rewriter(self.rules, self.apply).run(self._queue)
-        self._result._resolve_placeholders()
+        editor_of(result).resolve_placeholders(in_bodies=True)
         if unchecked := self.report.unchecked:
             first = unchecked[0]
             warnings.warn(
@@ -102,11 +98,5 @@ class Optimizer(IStrategy):
                 f"is {first.rule!r} at {', '.join(first.layers)}: {first.unchecked}",
                 stacklevel=5,
             )
-        self._result.execute_strategy(Validator())
-        return self._result
-
-
-def _made_bytes(layer: Layer) -> int:
-    """The size of a constant that a rule made. The others belong to the caller's network."""
-    descriptor = layer.descriptor
-    return descriptor.tensor.info.nbytes if layer.provenance and isinstance(descriptor, ConstantDescriptor) else 0
+        result.execute_strategy(Validator())
+        return result

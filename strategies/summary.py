@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import attrs
 
 from netwright.core import Array, BaseDescriptor, ConstTensor, INetwork, IStrategy, Layer
-from netwright.core.fields import held
+from netwright.core.graph.fields import held
 from netwright.core.progress import counted, doing
 from netwright.layers import StandInDescriptor
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from netwright.core import Array, BaseDescriptor, Fault, INetwork, IStrategy, Layer, ValidationError
-from netwright.core.faults import all_faults, binding_faults, cycle_faults, layer_faults
+from netwright.core.graph.strategy import refuse_changed_arguments
+from netwright.core.graph.validation import all_faults, binding_faults, cycle_faults, layer_faults
 
 
 class Validator(IStrategy):
@@ -14,7 +15,7 @@ class Validator(IStrategy):
     """
 
     visits_cycles = True
-    _activity = "Validating"
+    progress_label = "Validating"
 
     def start_strategy(self, network: INetwork) -> None:
         self.network = network
@@ -28,6 +29,7 @@ class Validator(IStrategy):
         name: str,
         binding_id: int | None,
     ) -> None:
+        refuse_changed_arguments(layer, descriptor, constants, name, binding_id)
         if layer.network is self.network:
             self.faults += layer_faults(layer)
             self.faults += (fault for body in layer.bodies.values() for fault in all_faults(body))

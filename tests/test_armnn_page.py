@@ -11,7 +11,7 @@ import typer.main
 import netwright as nw
 from netwright import layers as L
 from netwright.backends import reference
-from netwright.cli.commands import app
+from netwright.cli.app import app
 from netwright.strategies import rules
 
 PAGE = (Path(__file__).parent.parent / "docs" / "armnn.md").read_text(encoding="utf-8")

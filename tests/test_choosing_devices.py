@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import netwright as nw
 from netwright import layers as L
-from netwright.cli.commands import app
+from netwright.cli.app import app
 from support.opencl import Recording
 
 X = np.float32([[-1, 2, -3], [4, -5, 6]])

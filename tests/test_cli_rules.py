@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 import netwright as nw
 from netwright import layers as L
-from netwright.cli.commands import app
+from netwright.cli.app import app
 
 HEADER = "import netwright as nw\nfrom netwright import layers as L\n"
 RIGHT = "right = nw.Rule('twice', lambda x: L.exp(L.absolute(x)), lambda x: L.maximum(L.exp(x), L.exp(-x)))\n"

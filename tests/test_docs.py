@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import typer.main
 
-from netwright.cli.commands import app
+from netwright.cli.app import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 import netwright as nw
-from netwright.formats.tensor_files.images import read_image
-from netwright.formats.tensor_files.values import Preparation
+from netwright.cli.tensor_files.images import read_image
+from netwright.cli.tensor_files.values import Preparation
 from support.image_files import save_png, save_tiff
 
 DEEP = np.random.default_rng(0).integers(0, 65536, (6, 8, 4), np.uint16)

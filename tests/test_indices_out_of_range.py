@@ -5,7 +5,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.core.backend import registered_backends
+from netwright.core.runtime.backend import registered_backends
 from support.opencl import Recording
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)

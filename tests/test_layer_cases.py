@@ -11,8 +11,8 @@ import pytest
 import netwright as nw
 from netwright import layers
 from netwright.core import dims
-from netwright.core.backend import registered_backends
-from netwright.core.patch import expansion
+from netwright.core.rewriting.patch import expansion
+from netwright.core.runtime.backend import registered_backends
 from netwright.testing import Case, assert_same_results, check_backend, layer_cases
 from support.skipping import skip_unless_in_ci
 
@@ -138,7 +138,7 @@ def description(network):
                 layer.name,
                 type(layer.descriptor),
                 descriptor_fields(layer.descriptor),
-                [source and source.name for source in layer.sources],
+                [getattr(source, "name", None) for source in layer.sources],
                 [(slot.name, slot.info) for slot in layer.outputs],
             )
             for layer in network.layers

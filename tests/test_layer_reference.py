@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from netwright import core, layers
-from netwright.core.descriptor import layer_types
+from netwright.core.graph.descriptor import layer_types
 from netwright.formats.armnn.schema import LAYER_KINDS
 
 DOCS = Path(__file__).parent.parent / "docs"

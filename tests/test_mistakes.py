@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 import netwright as nw
 from netwright import layers as L
 from netwright.backends.reference import RefWorkload, ref_workload
-from netwright.cli.commands import app
+from netwright.cli.app import app
 from netwright.strategies.rules import to_float16
 
 
@@ -121,7 +121,7 @@ def test_a_workload_is_a_class_for_a_descriptor():
 
 
 def test_a_backend_is_a_class_with_an_id_and_workloads(x, monkeypatch):
-    monkeypatch.setattr("netwright.core.backend._backends", {})
+    monkeypatch.setattr("netwright.core.runtime.backend._backends", {})
     with pytest.raises(nw.InvalidArgumentError, match="not an instance"):
         nw.register_backend("Bare", nw.IWorkloadFactory())
     nw.register_backend("Bare", nw.IWorkloadFactory)

@@ -9,8 +9,8 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.backends.cpu import jit
-from netwright.core.backend import registered_backends
+from netwright.backends.cpu.runtime import jit
+from netwright.core.runtime.backend import registered_backends
 from netwright.formats.onnx.writing import files
 from support.commands import succeed
 from support.opencl import Recording

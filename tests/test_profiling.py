@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import netwright as nw
 from netwright import layers as L
-from netwright.cli.commands import app
+from netwright.cli.app import app
 from support.cpu import network_of, values
 
 ODD_NAME = '[bold]"</script>\n\x1b[2J'

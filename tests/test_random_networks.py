@@ -8,10 +8,10 @@ from hypothesis import given, settings
 
 import netwright as nw
 from netwright import layers as L
-from netwright.backends.layout import use_channels_last
-from netwright.core.backend import registered_backends
-from netwright.core.specialization import specialized
+from netwright.core.graph.specialization import specialized
+from netwright.core.runtime.backend import registered_backends
 from netwright.strategies import rules
+from netwright.strategies.layout.backend_layout import use_layout
 from support.networks import run
 from support.opencl import BACKENDS as OPENCL
 from support.opencl import Recording
@@ -88,7 +88,7 @@ def test_the_layout_pass_of_the_backends_takes_every_motif_at_sizes_of_0_and_1(s
     for seed, motif in enumerate(dict.fromkeys(MOTIFS)):
         sample = after_a_convolution(motif, sizes, seed)
         network = specialized(sample.network, named, {})
-        use_channels_last(network.layers, set(), lambda _: None)
+        use_layout(nw.DataLayout.NHWC, network.layers, lambda _: None)
         assert_preserved(sample, run(network, **sample.feeds))
 
 

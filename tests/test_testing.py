@@ -6,7 +6,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.core import backend
+from netwright.core.runtime import backend
 from netwright.testing import Case, check_backend, check_declines, check_rule
 from support.networks import normal, start, types
 

@@ -6,7 +6,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.formats.tensor_files.text import read_text
+from netwright.cli.tensor_files.text import read_text
 from support.commands import fail, read, reading, save_identity, succeed, warnings_of
 
 ROWS = nw.TensorInfo(("batch", 3))

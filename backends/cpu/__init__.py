@@ -2,10 +2,10 @@
 
 from netwright.backends.cpu import workloads as _workloads  # noqa: F401  (registers them)
 from netwright.backends.cpu.base import CpuWorkload, CpuWorkloadFactory, cpu_workload
-from netwright.backends.cpu.fingerprint import record_stock_code
-from netwright.backends.cpu.jit import assembly
-from netwright.backends.cpu.language import Kernel, KernelSpec
-from netwright.backends.cpu.target import Target, host_target
+from netwright.backends.cpu.codegen.language import Kernel, KernelSpec
+from netwright.backends.cpu.codegen.target import Target, host_target
+from netwright.backends.cpu.runtime.fingerprint import record_stock_code
+from netwright.backends.cpu.runtime.jit import assembly
 
 __all__ = [
     "CpuWorkload",

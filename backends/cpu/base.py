@@ -7,14 +7,14 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from netwright.backends.common.linking import linked
+from netwright.backends.common.lowering import run_passes
+from netwright.backends.common.sub_tensors import sub_tensors
+from netwright.backends.cpu.codegen.language import KernelSpec
+from netwright.backends.cpu.codegen.target import Target, host_target
 from netwright.backends.cpu.constants import Packed, PackedConstants, Packing
-from netwright.backends.cpu.language import KernelSpec
-from netwright.backends.cpu.launch import Launch, Program
 from netwright.backends.cpu.passes import PASSES
-from netwright.backends.cpu.target import Target, host_target
-from netwright.backends.linking import linked
-from netwright.backends.lowering import lower
-from netwright.backends.sharing import sub_tensors
+from netwright.backends.cpu.runtime.launch import Launch, Program
 from netwright.core import (
     Array,
     BackendId,
@@ -22,6 +22,7 @@ from netwright.core import (
     BaseDescriptor,
     BaseWorkload,
     ConstTensorHandle,
+    DataLayout,
     DataType,
     INetwork,
     ITensorHandle,
@@ -33,7 +34,7 @@ from netwright.core import (
     WorkloadRegistry,
     require,
 )
-from netwright.core.backend import SubTensor
+from netwright.core.runtime.backend import SubTensor
 
 D = TypeVar("D", bound=BaseDescriptor)
 Call = tuple[KernelSpec, Sequence[Array]]
@@ -42,6 +43,7 @@ Call = tuple[KernelSpec, Sequence[Array]]
 
 class CpuWorkloadFactory(IWorkloadFactory):
     backend_id = BackendId.CpuAcc
+    layout = DataLayout.NHWC
     workloads = WorkloadRegistry()
 
     def __init__(self, options: BackendOptions | None = None, target: Target | None = None) -> None:
@@ -51,7 +53,7 @@ class CpuWorkloadFactory(IWorkloadFactory):
         self.constants = PackedConstants()
 
     def lower(self, network: INetwork, layers: Sequence[Layer]) -> None:
-        lower(network, layers, self.refusal, PASSES)
+        run_passes(network, layers, PASSES)
 
     def sub_tensors(self, layer: Layer) -> Iterable[SubTensor]:
         return [each for each in sub_tensors(layer) if each.is_contiguous]
@@ -68,8 +70,8 @@ cpu_workload = CpuWorkloadFactory.workloads.register
 
 
 def type_refusal(tensors: Iterable[OutputSlot | None]) -> str | None:
-    other = next((each for each in tensors if each and each.info.data_type is not DataType.FLOAT32), None)
-    return other and f"it computes only in float32, and {other.name!r} is {other.info.data_type}"
+    other = next((each for each in tensors if each is not None and each.info.data_type is not DataType.FLOAT32), None)
+    return None if other is None else f"it computes only in float32, and {other.name!r} is {other.info.data_type}"
 
 
 class CpuWorkload(BaseWorkload[QueueDescriptorWithParameters[D]], Generic[D]):

@@ -7,8 +7,8 @@ import attrs
 import numpy as np
 
 from netwright.core import Array, TensorInfo
-from netwright.core.handles import HOST_MEMORY
 from netwright.core.locks import Lock, delaying_forks
+from netwright.core.runtime.handles import HOST_MEMORY
 
 Packing = Callable[[Array], Array]
 """Rearranges a constant. Packings that compare equal must give the same result."""

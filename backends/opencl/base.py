@@ -10,9 +10,10 @@ import attrs
 import numpy as np
 import pyopencl as cl
 
-from netwright.backends.formulas import Link
-from netwright.backends.linking import linked
-from netwright.backends.lowering import lower
+from netwright.backends.common.formulas import Link
+from netwright.backends.common.linking import linked
+from netwright.backends.common.lowering import run_passes
+from netwright.backends.common.sub_tensors import sub_tensors
 from netwright.backends.opencl.commands import ClCopyWorkload, Launch, QueuedWorkload, Region, compile_launches
 from netwright.backends.opencl.device import Tuning, chosen_device, name_of, usable_devices
 from netwright.backends.opencl.errors import driver_error
@@ -21,7 +22,6 @@ from netwright.backends.opencl.language import Kernel
 from netwright.backends.opencl.memory import ClMemory, Packing, Uploaded
 from netwright.backends.opencl.results import Destination
 from netwright.backends.opencl.views import View
-from netwright.backends.sharing import sub_tensors
 from netwright.core import (
     Array,
     BackendId,
@@ -29,6 +29,7 @@ from netwright.core import (
     BaseDescriptor,
     BaseWorkload,
     ConstTensorHandle,
+    DataLayout,
     DataType,
     INetwork,
     IRule,
@@ -54,6 +55,7 @@ class ClWorkloadFactory(IWorkloadFactory):
     """GpuAcc: a workload for each layer."""
 
     backend_id = BackendId.GpuAcc
+    layout = DataLayout.NHWC
     workloads = WorkloadRegistry()
     memory: ClMemory
     _handle_class: ClassVar[type[ClTensorHandle | GpuFsaTensorHandle]] = ClTensorHandle
@@ -70,7 +72,7 @@ class ClWorkloadFactory(IWorkloadFactory):
         self._lock = threading.Lock()
 
     def refusal(self, layer: Layer) -> str | None:
-        for tensor in filter(None, (*layer.sources, *layer.outputs)):
+        for tensor in (*layer.connected_sources, *layer.outputs):
             if tensor.info.quantization:
                 return f"it has no quantized kernels, and {tensor.name!r} is quantized"
             if tensor.info.is_static and tensor.info.size > _MOST_ELEMENTS:  # type: ignore[operator]
@@ -78,7 +80,7 @@ class ClWorkloadFactory(IWorkloadFactory):
         return super().refusal(layer)
 
     def lower(self, network: INetwork, layers: Sequence[Layer]) -> None:
-        lower(network, layers, self.refusal, self._passes)
+        run_passes(network, layers, self._passes)
 
     def sub_tensors(self, layer: Layer) -> Iterable[SubTensor]:
         return sub_tensors(layer)
@@ -104,8 +106,12 @@ cl_workload = ClWorkloadFactory.workloads.register
 
 
 def type_refusal(tensors: Iterable[OutputSlot | None]) -> str | None:
-    other = next((each for each in tensors if each and each.info.data_type not in FLOATS), None)
-    return other and f"it computes only on float32 and float16, and {other.name!r} is {other.info.data_type}"
+    other = next((each for each in tensors if each is not None and each.info.data_type not in FLOATS), None)
+    return (
+        None
+        if other is None
+        else f"it computes only on float32 and float16, and {other.name!r} is {other.info.data_type}"
+    )
 
 
 @attrs.frozen

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from netwright import layers as L
-from netwright.backends import chains, formulas
-from netwright.backends.formulas import Link, Value
+from netwright.backends.common import elementwise_fusion, formulas
+from netwright.backends.common.formulas import Link, Value
 from netwright.backends.opencl.language import lane, vector_type
 from netwright.backends.opencl.values import ClValue
 from netwright.core import BaseDescriptor, Layer
@@ -53,7 +53,7 @@ def formula(descriptor: BaseDescriptor) -> Callable[..., Value] | None:
 
 def links_of(layer: Layer) -> tuple[Link, ...]:
     """The layer as a chain, which is empty if it cannot be one."""
-    return chains.links_of(layer, formula)
+    return elementwise_fusion.links_of(layer, formula)
 
 
 def evaluate_chain(links: Sequence[Link], inputs: Sequence[ClValue]) -> ClValue:

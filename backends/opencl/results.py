@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from netwright.backends.formulas import Link
+from netwright.backends.common.formulas import Link
 from netwright.backends.opencl.formulas import evaluate_chain
 from netwright.backends.opencl.language import Index, Kernel
 from netwright.backends.opencl.values import ClValue

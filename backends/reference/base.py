@@ -26,10 +26,10 @@ from netwright.core import (
     Trait,
     WorkloadRegistry,
 )
-from netwright.core.dims import shapes_differ
-from netwright.core.fields import may_hold
+from netwright.core.graph.fields import may_hold
 from netwright.core.locks import delaying_forks
-from netwright.layers.results import rounding_of
+from netwright.core.types.dims import shapes_differ
+from netwright.layers.requantization import rounding_of
 
 __all__ = ["RefBaseWorkload", "RefConstantWorkload", "RefWorkload", "RefWorkloadFactory", "ref_workload"]
 

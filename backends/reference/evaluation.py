@@ -7,11 +7,12 @@ import numpy as np
 
 from netwright.backends.reference.base import RefWorkloadFactory
 from netwright.core import Array, ConstTensor, ConstTensorHandle, Layer, OutputSlot, SymbolicDim
-from netwright.core.fields import held
-from netwright.core.handles import DynamicTensorHandle
+from netwright.core.graph.fields import held
+from netwright.core.graph.traversal import is_stateful
 from netwright.core.limits import reserve
-from netwright.core.patch import is_stateful
-from netwright.core.storage import read_only
+from netwright.core.runtime.handles import DynamicTensorHandle
+from netwright.core.runtime.queue_descriptor import create_queue_descriptor
+from netwright.core.types.storage import read_only
 
 __all__ = ["constant_value", "evaluate"]
 
@@ -42,7 +43,7 @@ def evaluate(layer: Layer, inputs: Sequence[ConstTensor | None]) -> list[ConstTe
     # A user's workload might return memory that it goes on using.
     is_stock = type(layer.descriptor).__module__.startswith("netwright.")
     outputs = [(_Result if is_stock else DynamicTensorHandle)(info) for info in infos]
-    data = layer.descriptor.create_queue_descriptor([t and ConstTensorHandle(t) for t in inputs], outputs)
+    data = create_queue_descriptor(layer.descriptor, [t and ConstTensorHandle(t) for t in inputs], outputs)
     RefWorkloadFactory().create_workload(data).execute()
     _reserve(handle.map().shape for handle, info in zip(outputs, infos, strict=True) if not info.is_static)
     return [ConstTensor(read_only(handle.map()), handle.info.quantization) for handle in outputs]
@@ -84,13 +85,13 @@ def constant_value(slot: OutputSlot, varying: set[OutputSlot] | None = None) -> 
         elif tensor in varying or not can_evaluate(tensor.layer):
             varying.update(each for each in waiting if each not in fixed)
             return None
-        elif missing := [source for source in sources if source and source not in fixed]:
+        elif missing := [source for source in sources if source is not None and source not in fixed]:
             waiting.append(tensor)
             pending += [tensor, *missing]
         else:
             order.append(tensor.layer)
             fixed.update(tensor.layer.outputs)
     for layer in order:
-        results = evaluate(layer, [source and values[source] for source in layer.sources])
+        results = evaluate(layer, [None if source is None else values[source] for source in layer.sources])
         values.update(zip(layer.outputs, results, strict=True))
     return values[slot]

@@ -29,7 +29,7 @@ class Float64Workload(nw.BaseWorkload):
     @classmethod
     def refusal(cls, layer):
         """A layer that is refused goes to the next backend in the list, and the reason goes into the report."""
-        for tensor in filter(None, [*layer.sources, *layer.outputs]):
+        for tensor in [*layer.connected_sources, *layer.outputs]:
             if tensor.info.data_type not in (nw.DataType.FLOAT32, nw.DataType.FLOAT16):
                 return f"it takes only float32 and float16, and {tensor.name!r} is {tensor.info.data_type}"
         return None

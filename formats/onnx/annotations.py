@@ -9,8 +9,8 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import ConstTensor, INetwork, InputDescriptor, NetwrightError, OutputSlot, Quantization, TensorInfo
-from netwright.formats.onnx.affine import with_quantization
 from netwright.formats.onnx.metadata import GRAPH, JSON_ENTRY, from_json, split_texts, to_json
+from netwright.formats.onnx.reading.affine import with_quantization
 from netwright.strategies.editing.states import CarriedState, io_to_state
 
 MODEL_FIELDS = ("ir_version", "producer_name", "producer_version", "domain", "model_version", "doc_string")
@@ -94,7 +94,7 @@ def _quantize_input(input: OutputSlot, quantization: Quantization) -> None:
                     each.connect(input)
                 network.remove_layer(reader.layer)
             else:
-                reader.connect(plain := plain or L.reinterpret(input))
+                reader.connect(plain := L.reinterpret(input) if plain is None else plain)
 
 
 def _quantizations(infos: Mapping[str, TensorInfo]) -> dict[str, Any]:

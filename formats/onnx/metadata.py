@@ -8,8 +8,8 @@ from typing import Any
 
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
 
-from netwright.formats.converting import Refusal
-from netwright.formats.onnx.source import text_of
+from netwright.formats.common.conversion import Refusal
+from netwright.formats.onnx.reading.source import text_of
 
 JSON_ENTRY = "netwright"
 """The key in `metadata_props` of what is not text."""

@@ -11,8 +11,8 @@ from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
 from netwright.core import UNKNOWN, Array, ConstTensor, DataType, Dim, TensorInfo, UnsupportedError, dims, require
 from netwright.core.limits import check_tensor, reserve
-from netwright.core.storage import file_bytes, read_only
-from netwright.formats.identifying import is_lfs_pointer
+from netwright.core.types.storage import file_bytes, read_only
+from netwright.formats.common.identification import is_lfs_pointer
 
 _NO_NAMES = ("-1", "none", "null", "nil", "unk", "unknown", "undefined", "dyn", "dynamic", "any")
 """What exporters write, beside "?" and the like, for sizes that have nothing to do with each other."""

@@ -15,7 +15,7 @@ from flatbuffers.number_types import Int32Flags, SOffsetTFlags, Uint8Flags, Uint
 
 from netwright.core import Array, require
 from netwright.core.limits import check_count, check_rank
-from netwright.formats.converting import Allowance
+from netwright.formats.common.conversion import Allowance
 from netwright.formats.tflite import memory_plans
 
 

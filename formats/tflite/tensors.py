@@ -6,7 +6,7 @@ import numpy as np
 
 from netwright.core import Array, ConstTensor, DataType, Quantization, TensorInfo, require
 from netwright.core.limits import check_tensor, reserve
-from netwright.core.storage import read_only
+from netwright.core.types.storage import read_only
 from netwright.formats.tflite.packing import BITS, HELD_AS, packed_size, unpacked
 from netwright.formats.tflite.schema import Sparsity, Tensor
 

@@ -1,26 +1,7 @@
 """Tensor types, the network, strategies, patches, and the interfaces that backends implement."""
 
 from netwright.core import _imported as _imported
-from netwright.core import dims, patterns
-from netwright.core.backend import (
-    BackendId,
-    BackendOptions,
-    IWorkloadFactory,
-    SubTensor,
-    WorkloadRegistry,
-    register_backend,
-)
-from netwright.core.boundary import (
-    ConstantDescriptor,
-    ConstantQueueDescriptor,
-    InputDescriptor,
-    OutputDescriptor,
-)
-from netwright.core.choice import Choice
-from netwright.core.data_type import Array, DataType
 from netwright.core.deprecation import NetwrightDeprecationWarning, deprecated
-from netwright.core.descriptor import BaseDescriptor, Family, Trait, layer_type, layer_types
-from netwright.core.dims import UNKNOWN, Dim, DimLike, Shape, SymbolicDim
 from netwright.core.errors import (
     BackendUnavailableError,
     ExecutionError,
@@ -36,7 +17,26 @@ from netwright.core.errors import (
     VerificationError,
     require,
 )
-from netwright.core.handles import (
+from netwright.core.graph.boundary import ConstantDescriptor, InputDescriptor, OutputDescriptor
+from netwright.core.graph.descriptor import BaseDescriptor, Family, Trait, layer_type, layer_types
+from netwright.core.graph.layer import Layer, Provenance
+from netwright.core.graph.network import INetwork
+from netwright.core.graph.slots import InputSlot, Operand, OutputSlot
+from netwright.core.graph.strategy import IStrategy
+from netwright.core.limits import Limits
+from netwright.core.rewriting import patterns
+from netwright.core.rewriting.patch import Applied, Patch, apply_patch
+from netwright.core.rewriting.pattern_rule import Rule
+from netwright.core.rewriting.rewriter import IRule, Proposal, explain, rule
+from netwright.core.runtime.backend import (
+    BackendId,
+    BackendOptions,
+    IWorkloadFactory,
+    SubTensor,
+    WorkloadRegistry,
+    register_backend,
+)
+from netwright.core.runtime.handles import (
     ConstTensorHandle,
     IAclTensorHandle,
     IImportHandle,
@@ -46,18 +46,19 @@ from netwright.core.handles import (
     TensorHandle,
     aligned_empty,
 )
-from netwright.core.layer import Layer, Provenance
-from netwright.core.limits import Limits
-from netwright.core.network import INetwork
-from netwright.core.patch import Applied, Patch, apply_patch
-from netwright.core.pattern_rule import Rule
-from netwright.core.quantization import Quantization, Requantization, Rounding
-from netwright.core.queue_descriptor import QueueDescriptor, QueueDescriptorWithParameters
-from netwright.core.rewriting import IRule, Proposal, explain, rule
-from netwright.core.slots import InputSlot, Operand, OutputSlot
-from netwright.core.strategy import IStrategy
-from netwright.core.tensor import ConstTensor, TensorInfo
-from netwright.core.workload import BaseWorkload, IWorkload
+from netwright.core.runtime.queue_descriptor import (
+    ConstantQueueDescriptor,
+    QueueDescriptor,
+    QueueDescriptorWithParameters,
+)
+from netwright.core.runtime.workload import BaseWorkload, IWorkload
+from netwright.core.types import dims
+from netwright.core.types.choice import Choice
+from netwright.core.types.data_type import Array, DataType
+from netwright.core.types.dims import UNKNOWN, Dim, DimLike, Shape, SymbolicDim
+from netwright.core.types.layout import DataLayout
+from netwright.core.types.quantization import Quantization, Requantization, Rounding
+from netwright.core.types.tensor import ConstTensor, TensorInfo
 
 __all__ = [
     "UNKNOWN",
@@ -73,6 +74,7 @@ __all__ = [
     "ConstTensorHandle",
     "ConstantDescriptor",
     "ConstantQueueDescriptor",
+    "DataLayout",
     "DataType",
     "Dim",
     "DimLike",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 if TYPE_CHECKING:
-    from netwright.core.network import INetwork
+    from netwright.core.graph.network import INetwork
 
 
 class NetwrightError(Exception):

@@ -1,6 +1,6 @@
 """Holding a backend to CpuRef's results."""
 
-from netwright import _api
+from netwright import api
 from netwright.core import Array, BackendId, INetwork, UnsupportedError, require
 from netwright.testing.cases import Case
 from netwright.testing.results import assert_same_results
@@ -12,7 +12,7 @@ def check_backend(backend: str, case: Case) -> str | None:
     Either way the case is also run as users would run it: optimized, with symbolic sizes and CpuRef as the fallback.
     """
     require(isinstance(case, Case), f"`check_backend` takes a Case, such as one of `layer_cases()`, not {case!r:.80}")
-    expected = list(_api.compile(case.network(), [BackendId.CpuRef], optimize=False).run(case.feeds).values())
+    expected = list(api.compile(case.network(), [BackendId.CpuRef], optimize=False).run(case.feeds).values())
     try:
         _compare(case, case.network(), [backend], expected, optimize=False)
         refusal = None
@@ -23,7 +23,7 @@ def check_backend(backend: str, case: Case) -> str | None:
 
 
 def _compare(case: Case, network: INetwork, backends: list[str], expected: list[Array], optimize: bool) -> None:
-    results = list(_api.compile(network, backends, optimize=optimize).run(case.feeds).values())
+    results = list(api.compile(network, backends, optimize=optimize).run(case.feeds).values())
     try:
         if (types := [each.dtype.name for each in results]) != (wanted := [each.dtype.name for each in expected]):
             raise AssertionError(f"the results have the types {types}, but {wanted} were expected")

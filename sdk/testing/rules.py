@@ -4,10 +4,10 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from netwright import _api
+from netwright import api
 from netwright.core import DimLike, INetwork, IRule, TensorInfo, VerificationError, explain, require
 from netwright.core.errors import bulleted
-from netwright.core.nesting import with_bodies
+from netwright.core.graph.traversal import with_bodies
 from netwright.strategies import Report
 
 Subject = INetwork | Callable[..., Any]
@@ -24,7 +24,7 @@ def check_rule(rule: IRule, subject: Subject, *types: InputType, inputs: Mapping
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*applied unchecked")
-            result = _api.optimize(network, [rule], verify=True, inputs=inputs, report=report)
+            result = api.optimize(network, [rule], verify=True, inputs=inputs, report=report)
     except VerificationError as error:
         raise AssertionError(str(error)) from error
     if not report.rewrites:
@@ -39,7 +39,7 @@ def check_rule(rule: IRule, subject: Subject, *types: InputType, inputs: Mapping
 def check_declines(rule: IRule, subject: Subject, *types: InputType, because: str = "") -> None:
     """Assert that `rule` fires nowhere, and that one of its reasons contains `because`. See `check_rule`."""
     network, report = _network(rule, subject, types), Report()
-    _api.optimize(network, [rule], report=report)
+    api.optimize(network, [rule], report=report)
     if report.rewrites:
         raise AssertionError(
             f"the rule {rule.name!r} should decline, but fired at {', '.join(report.rewrites[0].layers)}"

@@ -38,7 +38,7 @@ class Side:
                 see(seen)
                 count.done += 1
 
-            outputs = model._run_watched(inputs, see_and_count)
+            outputs = model.run_watched(inputs, see_and_count)
         return {name: Value(outputs[name], info) for name, info in self.network.output_infos.items()}
 
     def values(self, inputs: Mapping[str, Array]) -> tuple[dict[str, Value], dict[str, Value]]:
@@ -119,7 +119,7 @@ class _Rerun:
 
     def row(self, name: str, tensor: OutputSlot, expected: Value, own: Value, found: Value) -> ComparisonRow:
         group = self._group(tensor)
-        types = [source.info for layer in group for source in layer.sources if source]
+        types = [source.info for layer in group for source in layer.connected_sources]
         return ComparisonRow(
             tensor=name,
             layers=tuple(layer.name for layer in group),
@@ -139,5 +139,5 @@ class _Rerun:
         while pending:
             if (layer := pending.pop()).computes and layer not in group:
                 group.add(layer)
-                pending += [source.layer for source in layer.sources if source and source.name not in self._pairs]
+                pending += [source.layer for source in layer.connected_sources if source.name not in self._pairs]
         return sorted(group, key=self._position.__getitem__)

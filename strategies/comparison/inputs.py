@@ -1,8 +1,8 @@
 """Seeded inputs at sizes that the network takes."""
 
 from netwright.core import Array, INetwork, NetwrightError, dims
-from netwright.core.inference import rule_faults
-from netwright.core.specialization import specialized
+from netwright.core.graph.inference import rule_faults
+from netwright.core.graph.specialization import specialized
 from netwright.strategies.execution.arguments import bound_sizes
 from netwright.strategies.sample_inputs import sample_inputs, sample_shapes
 

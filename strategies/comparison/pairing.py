@@ -55,7 +55,7 @@ class Pairing:
         other = self._first.tensor(tensor.name)
         if tensor.layer.provenance != other.layer.provenance:
             # A new layer may have drawn a name that had come free.
-            is_drawn = any(each.layer.provenance and not each._is_named for each in (tensor, other))
+            is_drawn = any(each.layer.provenance and not each.is_named for each in (tensor, other))
             if is_drawn or set(origins(tensor.layer)).isdisjoint(origins(other.layer)):
                 return None
             # A layer in another layout may have the name of the one that it replaced, and its tensor with it.

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from netwright.core import INetwork, Layer
-from netwright.core.listing import format_parameters
+from netwright.core.graph.editor import any_order
+from netwright.core.graph.listing import format_parameters
 from netwright.strategies.drawing import colorings
 from netwright.strategies.drawing.picture import Coloring, Mark, Swatch
 
@@ -27,7 +28,7 @@ def by_change(before: INetwork, after: INetwork) -> Coloring:
 
 
 def _keyed(network: INetwork, around: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Layer]]:
-    for layer in network._order()[0]:
+    for layer in any_order(network):
         key = (*around, layer.name, layer.type_name)
         yield key, layer
         for field, body in layer.bodies.items():
@@ -37,8 +38,8 @@ def _keyed(network: INetwork, around: tuple[str, ...] = ()) -> Iterator[tuple[tu
 def _verdict(old: Layer, new: Layer) -> Swatch:
     # Bodies compare by identity. Their own layers show what changed in them.
     same = format_parameters(old) == format_parameters(new) if old.bodies else old.descriptor == new.descriptor
-    constants = [[source and source.const_tensor for source in layer.sources] for layer in (old, new)]
+    constants = [[None if source is None else source.const_tensor for source in layer.sources] for layer in (old, new)]
     if not same or constants[0] != constants[1]:
         return _CHANGED
-    reads = [[source.name for source in layer.sources if source and not source.const_tensor] for layer in (old, new)]
+    reads = [[source.name for source in layer.connected_sources if not source.const_tensor] for layer in (old, new)]
     return _SAME if reads[0] == reads[1] else _REWIRED

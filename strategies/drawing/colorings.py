@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from netwright.core import Family, InvalidArgumentError, Layer
-from netwright.core.inference import settled
-from netwright.core.nesting import with_bodies
+from netwright.core.graph.inference import settled
+from netwright.core.graph.traversal import with_bodies
 from netwright.strategies.comparison.pairing import origins
 from netwright.strategies.comparison.result import Comparison, ComparisonRow
 from netwright.strategies.drawing.picture import Coloring, Mark, Swatch
@@ -98,7 +98,7 @@ def _categories(labels: Iterable[str]) -> dict[str, Swatch]:
 
 
 def _by_backend(model: CompiledModel) -> Coloring:
-    assignment = model._assignment
+    assignment = model.assignment
     swatches = _categories(str(factory.backend_id) for factory in assignment.factories)
     placed = {path: path for path in model.placement}
     for layer in with_bodies(assignment.network.layers):

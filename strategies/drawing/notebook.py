@@ -5,6 +5,7 @@ from html import escape
 from itertools import islice
 
 from netwright.core import INetwork
+from netwright.core.graph.editor import any_order
 from netwright.strategies.drawing.colorings import coloring_for
 from netwright.strategies.drawing.layout import can_lay_out
 from netwright.strategies.drawing.page import as_page
@@ -18,7 +19,7 @@ def mime_bundle(network: INetwork, include: Collection[str] | None, exclude: Col
     if not can_lay_out() or (include and "text/html" not in include) or "text/html" in (exclude or ()):
         return bundle
     coloring = coloring_for(None)
-    graph = graph_of("", network._order()[0], coloring)
+    graph = graph_of("", any_order(network), coloring)
     if not any(islice(graph.all_nodes(), _MOST_BOXES, None)):
         # The frame keeps the page's styles, keys and script away from the notebook.
         page = escape(as_page(Picture(network.name or "network", [graph], coloring.title)))

@@ -11,8 +11,8 @@ import attrs
 import numpy as np
 
 from netwright.core import ConstTensor, Layer, OutputSlot
-from netwright.core.inference import settled
-from netwright.core.listing import format_value
+from netwright.core.graph.inference import settled
+from netwright.core.graph.listing import format_value
 from netwright.layers import StandInDescriptor
 from netwright.strategies.drawing.colorings import names_text
 from netwright.strategies.drawing.picture import Node, Picture, shown, type_of, values_text
@@ -49,7 +49,9 @@ def _record(node: Node, numbers: dict[Layer, int]) -> dict[str, Any]:
         "Faults": (("fault", cause) for cause in settled(layer).causes),
         "Findings": node.mark.facts,
         "Parameters": _parameters(layer),
-        "Inputs": ((slot.name, _tensor(source), source.layer) for slot in layer.inputs if (source := slot.source)),
+        "Inputs": (
+            (slot.name, _tensor(source), source.layer) for slot in layer.inputs if (source := slot.source) is not None
+        ),
         "Outputs": _outputs(layer),
         "Made by": [(made.rule, names_text(made.layers))] if (made := layer.provenance) else [],
     }
@@ -57,7 +59,7 @@ def _record(node: Node, numbers: dict[Layer, int]) -> dict[str, Any]:
         title: [[shown(row[0]), _lines(row[1]), numbers.get(row[2]) if len(row) == 3 else None] for row in rows]
         for title, rows in sections.items()
     }
-    tensors = (slot.name for slot in [*layer.outputs, *layer.sources] if slot and slot.layer not in numbers)
+    tensors = (slot.name for slot in [*layer.outputs, *layer.sources] if slot is not None and slot.layer not in numbers)
     words = [layer.path, layer.type_name, node.title, node.mark.note, *(slot.name for slot in layer.outputs), *tensors]
     return {
         "name": shown(layer.path),

@@ -6,7 +6,8 @@ from enum import Enum
 import attrs
 
 from netwright.core import ConstTensor, Layer, OutputSlot, Trait
-from netwright.core.inference import settled
+from netwright.core.graph.editor import any_order
+from netwright.core.graph.inference import settled
 from netwright.layers import StandInDescriptor
 
 _MOST_CONSTANT_LINES = 5
@@ -88,7 +89,7 @@ def graph_of(title: str, layers: Iterable[Layer], coloring: Coloring) -> Graph:
     arrows, labelled = [], set()
     for layer, node in nodes.items():
         for slot in layer.inputs:
-            if (source := slot.source) and source.layer in nodes:
+            if (source := slot.source) is not None and source.layer in nodes:
                 arrows.append(
                     Arrow(nodes[source.layer], node, slot.name, "" if source in labelled else type_of(source))
                 )
@@ -127,13 +128,13 @@ def _node(layer: Layer, coloring: Coloring) -> Node:
     constants = [
         f"{slot.name} {_constant(source, tensor)}"
         for slot in layer.inputs
-        if (source := slot.source) and (tensor := source.const_tensor) and _is_folded(source.layer)
+        if (source := slot.source) is not None and (tensor := source.const_tensor) and _is_folded(source.layer)
     ]
     if len(constants) > _MOST_CONSTANT_LINES:
         constants[_MOST_CONSTANT_LINES - 1 :] = [f"and {len(constants) - _MOST_CONSTANT_LINES + 1} more constants"]
     mark = coloring.mark(layer)
     lines = [layer.name, *constants, *([mark.note] if mark.note else [])]
-    bodies = tuple(graph_of(field, body._order()[0], coloring) for field, body in layer.bodies.items())
+    bodies = tuple(graph_of(field, any_order(body), coloring) for field, body in layer.bodies.items())
     return Node(layer, _title(layer), tuple(lines), mark, bodies)
 
 

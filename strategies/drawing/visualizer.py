@@ -7,6 +7,8 @@ from pathlib import Path
 from netwright.core import Array, BaseDescriptor, INetwork, IStrategy, Layer, UnsupportedError, require
 from netwright.core.extras import how_to_install
 from netwright.core.files import PathLike, replacing
+from netwright.core.graph.editor import any_order
+from netwright.core.graph.strategy import refuse_changed_arguments
 from netwright.strategies.drawing.changes import by_change
 from netwright.strategies.drawing.colorings import ColorSource, coloring_for, is_measured
 from netwright.strategies.drawing.dot import as_dot
@@ -42,6 +44,7 @@ class Visualizer(IStrategy):
         name: str,
         binding_id: int | None,
     ) -> None:
+        refuse_changed_arguments(layer, descriptor, constants, name, binding_id)
         if layer.network is self._network:  # a body is drawn with the layer that holds it
             self._layers.append(layer)
 
@@ -58,7 +61,7 @@ class Visualizer(IStrategy):
             graphs = [graph_of("", self._layers, coloring)]
         else:
             coloring = by_change(before, network) if self._color_by is None else coloring
-            graphs = [graph_of("Before", before._order()[0], coloring), graph_of("After", self._layers, coloring)]
+            graphs = [graph_of("Before", any_order(before), coloring), graph_of("After", self._layers, coloring)]
         return Picture(network.name or self.path.stem, graphs, coloring.title)
 
     def _check_fits(self, picture: Picture) -> None:

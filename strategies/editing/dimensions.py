@@ -6,9 +6,9 @@ from typing import SupportsIndex
 
 from netwright.core import UNKNOWN, Dim, DimLike, INetwork, Layer, SymbolicDim, dims, require
 from netwright.core.errors import not_found
-from netwright.core.fields import held, replace_held
-from netwright.core.specialization import _not_bound_by
-from netwright.core.tensor import as_shape
+from netwright.core.graph.fields import held, replace_held
+from netwright.core.graph.specialization import sizes_not_bound_by
+from netwright.core.types.tensor import as_shape
 from netwright.strategies.editing.freed_dimension import FreedDimension
 from netwright.strategies.editing.freeing import Freeing, set_shape
 from netwright.strategies.editing.freeing_check import FreeingCheck
@@ -122,4 +122,4 @@ def _substitute(network: INetwork, sizes: Mapping[str, Dim]) -> None:
     for layer in network.layers:
         change_dimensions(layer, lambda dim: dims.substitute(dim, sizes))
         for body in layer.bodies.values():
-            _substitute(body, _not_bound_by(body, sizes))
+            _substitute(body, sizes_not_bound_by(body, sizes))

@@ -49,7 +49,7 @@ class FreedDimension:
 
     def track(self, layer: Layer) -> None:
         """Work out the interleaving of a layer's outputs from that of its inputs."""
-        holders = [(source, axis) for source in layer.sources if source for axis in self.axes(source.info.shape)]
+        holders = [(source, axis) for source in layer.connected_sources for axis in self.axes(source.info.shape)]
         for output in layer.outputs if self.is_batch and holders else ():
             shape = output.info.shape
             for place in self.axes(shape):

@@ -26,9 +26,9 @@ from netwright.core import (
     dims,
     require,
 )
-from netwright.core.fields import replace_held
-from netwright.core.inference import rule_faults
-from netwright.core.patch import remove_unused
+from netwright.core.graph.fields import replace_held
+from netwright.core.graph.inference import rule_faults
+from netwright.core.graph.traversal import remove_unused
 from netwright.strategies.editing.freed_dimension import FreedDimension
 
 Changes = Mapping[Layer, Mapping[int, Dim]]
@@ -117,7 +117,7 @@ class Freeing:
             case L.RecurrentDescriptor():
                 batch = descriptor.batch_size(layer.source().info, None)
                 for slot in layer.inputs:
-                    if slot.name in _PER_SEQUENCE and slot.source:
+                    if slot.name in _PER_SEQUENCE and slot.source is not None:
                         self._repeat(slot, (batch,))
             case L.GatherNdDescriptor(batch_dims=0) if freed.was_one_row:
                 self._gather_within_rows(layer)
@@ -128,7 +128,7 @@ class Freeing:
             case L.IfDescriptor():
                 for body in layer.bodies.values():
                     changes = {}
-                    for input, source in zip(body.inputs, filter(None, layer.sources[1:]), strict=True):
+                    for input, source in zip(body.inputs, layer.connected_sources[1:], strict=True):
                         freed.pass_on(source, input.output)
                         changes[input] = self._fixed_in(input.output.info.shape, source.info.shape)
                     self.free(body, changes)
@@ -142,7 +142,7 @@ class Freeing:
 
     def _follow_reshape(self, layer: Layer, descriptor: L.ReshapeDescriptor, old_output: Shape) -> None:
         shape, computed = layer.source().info.shape, layer.inputs["shape"].source
-        wanted = computed.info.elements if computed else descriptor.shape
+        wanted = computed.info.elements if computed is not None else descriptor.shape
         if wanted is None or UNKNOWN in wanted or self.freed.axes(wanted):
             return
         axes = [a for a in self.freed.axes(shape) if not (descriptor.copy_zeros and wanted[a : a + 1] == (0,))]
@@ -154,12 +154,12 @@ class Freeing:
         if tuple(target) != wanted:
             layer.inputs["shape"].disconnect()
             layer.descriptor = descriptor.with_changes(shape=tuple(target))
-            remove_unused([computed.layer] if computed else [])
+            remove_unused([computed.layer] if computed is not None else [])
 
     def _follow_slice(self, layer: Layer, descriptor: L.StridedSliceDescriptor) -> None:
         """A slice that ended exactly where the axis did goes on doing so."""
         shape = layer.source().info.shape
-        if descriptor.end is None or layer.inputs["axes"].source:
+        if descriptor.end is None or layer.inputs["axes"].source is not None:
             return
         ends, old = list(descriptor.end), self.freed.old_shape(shape)
         for index, axis in enumerate(descriptor.axes or range(len(ends))):
@@ -190,7 +190,7 @@ class Freeing:
 
     def _repeat_joined_inputs(self, layer: Layer) -> None:
         """Each item is joined to its own copy of what the one item was joined to, such as a class token."""
-        varying = next(source.info.shape for source in layer.sources if source and self._holds(source))
+        varying = next(source.info.shape for source in layer.connected_sources if self._holds(source))
         along = layer.descriptor.axis if isinstance(layer.descriptor, L.OriginsDescriptor) else None
         if along is None or along % len(varying) not in self.freed.axes(varying):
             for slot in layer.inputs:
@@ -198,9 +198,9 @@ class Freeing:
 
     def _repeat_operands(self, layer: Layer) -> None:
         """Repeat what broadcasting would not, such as a bias for each head beside [batch * heads]."""
-        varying = next(source.info.shape for source in layer.sources if source and self._holds(source))
+        varying = next(source.info.shape for source in layer.connected_sources if self._holds(source))
         for slot in layer.inputs:
-            if slot.source and (rank := slot.source.info.rank):
+            if slot.source is not None and (rank := slot.source.info.rank):
                 aligned = ((1,) * rank + varying)[-rank:]
                 if 1 not in [self.freed.at(aligned[axis], 1) for axis in self.freed.axes(aligned)]:
                     self._repeat(slot, aligned)
@@ -249,14 +249,14 @@ class Freeing:
 
         try:
             descriptor = replace_held(layer.descriptor, SymbolicDim, at)
-            descriptor.output_infos([source and sized(source.info) for source in layer.sources])
+            descriptor.output_infos([None if source is None else sized(source.info) for source in layer.sources])
         except NetwrightError as error:
             return str(error)
         return None
 
     def _keeps_items_apart(self, layer: Layer) -> bool:
         descriptor, first, freed = layer.descriptor, layer.sources[0], self.freed
-        if first and first.info.rank and not isinstance(descriptor, _OTHER_AXES):
+        if first is not None and first.info.rank and not isinstance(descriptor, _OTHER_AXES):
             along = getattr(descriptor, "axes", None) or [getattr(descriptor, "axis", None)]
             if any(axis is not None and axis % first.info.rank in freed.axes(first.info.shape) for axis in along):
                 return False

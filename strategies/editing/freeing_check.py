@@ -30,7 +30,7 @@ from netwright.core import (
     TensorInfo,
     ValidationError,
 )
-from netwright.core.patch import is_stateful
+from netwright.core.graph.traversal import is_stateful
 from netwright.strategies.comparison.values import Value, magnitude, symptom
 from netwright.strategies.editing.freed_dimension import FreedDimension
 from netwright.strategies.editing.sample_runs import (
@@ -103,8 +103,8 @@ class FreeingCheck:
     def _check_outputs_are_not_interleaved(self) -> None:
         for output in self._network.outputs:
             layer, sources = output, [output.source()]
-            while tensor := next((each for each in sources if self._freed.interleaving(each) != 1), None):
-                layer, sources = tensor.layer, list(filter(None, tensor.layer.sources))
+            while (tensor := next((each for each in sources if self._freed.interleaving(each) != 1), None)) is not None:
+                layer, sources = tensor.layer, tensor.layer.connected_sources
             if layer is not output:
                 raise self._freed.refusal(layer, f"the rows of the output {output.name!r} would be interleaved")
 
@@ -151,13 +151,13 @@ class _Comparison:
         for layer, sources in self.old_sources.items():
             self._values.update(zip(layer.outputs, self._visit(layer), strict=True))
             readers.subtract(sources)
-            for tensor in filter(None, (*sources, *layer.outputs)):
+            for tensor in (each for each in (*sources, *layer.outputs) if each is not None):
                 if not readers[tensor]:
                     self._values.pop(tensor, None)
 
     def _visit(self, layer: Layer) -> list[_Values]:
         descriptor = layer.descriptor
-        sources = [self._values[source] for source in self.old_sources[layer] if source]
+        sources = [self._values[source] for source in self.old_sources[layer] if source is not None]
         if isinstance(descriptor, ConstantDescriptor):
             return [_Values([descriptor.tensor] * self.count, descriptor.tensor)]
         if isinstance(descriptor, InputDescriptor) and not self.freed.axes(descriptor.info.shape):
@@ -175,7 +175,7 @@ class _Comparison:
 
     def _step(self, layer: Layer, variant: Variant) -> list[_Values] | None:
         """Run a layer in every run, and compare. None means that the original tells nothing on these operands."""
-        sources = [source and self._values[source] for source in self.old_sources[layer]]
+        sources = [None if source is None else self._values[source] for source in self.old_sources[layer]]
         is_data = any(each.is_data for each in sources if each)
         is_data &= not isinstance(layer.descriptor, L.MeasuringDescriptor)
         original = self.original.layers[layer]
@@ -212,7 +212,7 @@ class _Comparison:
                 return pick(self._values[tensor])
             return tensor.const_tensor or self._run_freed(tensor.layer, copy, pick)[tensor.index]  # a new layer
 
-        operands = variant([source and value(source) for source in layer.sources])
+        operands = variant([None if source is None else value(source) for source in layer.sources])
         try:
             return run_layer(copy.layers[layer], operands)
         except Exception as error:

@@ -1,7 +1,8 @@
 """Finding what an edit is about, given as an object or by name."""
 
 from netwright.core import INetwork, InvalidArgumentError, Layer, NotFoundError, OutputSlot, require
-from netwright.core.names import NamedSequence
+from netwright.core.graph.editor import editor_of
+from netwright.core.graph.names import NamedSequence
 
 LayerLike = Layer | str
 TensorLike = OutputSlot | Layer | str
@@ -32,7 +33,7 @@ def tensor_of(network: INetwork, tensor: TensorLike) -> OutputSlot:
         try:
             return checked(network).tensor(tensor)
         except NotFoundError:
-            if tensor not in network._editor.others and tensor not in network.inputs.names:
+            if tensor not in editor_of(network).others and tensor not in network.inputs.names:
                 raise
     require(isinstance(tensor, Layer | str), f"expected a tensor or its name, not {tensor!r:.80}")
     layer = layer_of(network, tensor)

@@ -14,10 +14,11 @@ from netwright.core import (
     dims,
     require,
 )
-from netwright.core.metadata import inherit_metadata
-from netwright.core.nesting import with_bodies
-from netwright.core.region import Region
-from netwright.core.specialization import specialized
+from netwright.core.graph.editor import editor_of
+from netwright.core.graph.metadata import inherit_metadata
+from netwright.core.graph.region import Region
+from netwright.core.graph.specialization import specialized
+from netwright.core.graph.traversal import with_bodies
 from netwright.layers import ReadStateDescriptor, WriteStateDescriptor
 from netwright.strategies.editing.dimensions import change_dimensions, dimension_names, listed, unused_name
 from netwright.strategies.editing.lookup import TensorLike, binding_of, checked, tensor_of
@@ -80,9 +81,9 @@ def join(
         copies = {tail.inputs[i.name].output: joined.outputs[o.name].source() for i, o in feeds.items()}
         for name in {output.name for output in feeds.values()}:
             joined.remove_layer(joined.outputs[name])
-        editor = joined._editor
+        editor = editor_of(joined)
         for layer in tail.layers:
-            sources = [source and copies[source] for source in layer.sources]
+            sources = [None if source is None else copies[source] for source in layer.sources]
             if layer.binding_id is None:
                 copy = editor.add_copy(layer, layer.descriptor)
                 for slot, source in zip(copy.inputs, sources, strict=True):
@@ -121,10 +122,10 @@ def _region(network: INetwork, inputs: list[OutputSlot], results: Iterable[Outpu
         needed = [layer for layer, written in writers.items() if written & read]
         for layer in needed:
             del writers[layer]
-            for source in filter(None, layer.sources):
+            for source in layer.connected_sources:
                 region.copy_of(source)
             if all(slot not in region.copies or slot in inputs for slot in layer.outputs):
-                region._add_layer(layer)
+                region.add_layer(layer)
         if not needed:
             break
     return region

@@ -1,6 +1,7 @@
 """Giving things other names. A name that is taken is refused."""
 
 from netwright.core import INetwork
+from netwright.core.graph.editor import editor_of
 from netwright.strategies.editing.lookup import LayerLike, TensorLike, binding_of, checked, layer_of, tensor_of
 
 
@@ -18,7 +19,7 @@ def rename_input(network: INetwork, input: TensorLike, name: str) -> None:
     """Rename an input, and its tensor if that had the same name."""
     layer = binding_of(checked(network).inputs, input)
     old, layer.name = layer.name, name
-    if layer.output.name == old and name not in network._editor.tensors:
+    if layer.output.name == old and name not in editor_of(network).tensors:
         layer.output.name = name
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import netwright.layers as L
 from netwright.backends.reference.evaluation import can_evaluate, evaluate
 from netwright.core import BackendId, ConstTensor, Dim, INetwork, Layer, NetwrightError, Shape, TensorInfo, dims
-from netwright.core.inference import rule_faults
-from netwright.core.nesting import with_bodies
-from netwright.core.specialization import specialized
+from netwright.core.graph.inference import rule_faults
+from netwright.core.graph.specialization import specialized
+from netwright.core.graph.traversal import with_bodies
 from netwright.strategies.execution.executor import Executor
 from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.sample_inputs import sample_inputs
@@ -73,7 +73,7 @@ def compile_bounded(network: INetwork) -> CompiledModel:
     for layer in list(with_bodies(network.layers)):
         if isinstance(layer.descriptor, L.LoopDescriptor):
             slot = layer.inputs["trip_count"]
-            count = slot.source and slot.source.info.elements
+            count = None if slot.source is None else slot.source.info.elements
             if slot.source is None:
                 slot.connect(np.int64(_MOST_ITERATIONS))
             elif not (count and isinstance(count[0], int) and count[0] <= _MOST_ITERATIONS):

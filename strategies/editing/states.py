@@ -19,9 +19,8 @@ from netwright.core import (
     UnsupportedError,
     dims,
 )
-from netwright.core.boundary import BindingDescriptor
-from netwright.core.nesting import inner_layers, with_bodies
-from netwright.core.patch import remove_unused
+from netwright.core.graph.boundary import BindingDescriptor
+from netwright.core.graph.traversal import inner_layers, remove_unused, with_bodies
 from netwright.strategies.editing.wiring import rewire
 
 _STATEFUL = L.ReadStateDescriptor, L.WriteStateDescriptor

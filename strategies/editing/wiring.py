@@ -13,12 +13,13 @@ from netwright.core import (
     Operand,
     OutputSlot,
     ValidationError,
-    patch,
     require,
 )
-from netwright.core.edits import hand_over, reconnect, recording_added
-from netwright.core.faults import layer_faults
-from netwright.core.tensor import as_const_tensor
+from netwright.core.graph import traversal
+from netwright.core.graph.editor import editor_of
+from netwright.core.graph.reconnection import hand_over, reconnect, recording_added
+from netwright.core.graph.validation import layer_faults
+from netwright.core.types.tensor import as_const_tensor
 from netwright.layers import WriteStateDescriptor
 from netwright.strategies.editing.lookup import LayerLike, TensorLike, checked, layer_of, tensor_of
 
@@ -84,7 +85,7 @@ def remove_unused(network: INetwork, *, inputs: bool = False) -> list[Layer]:
     Stateful layers stay, with what they read.
     """
     with checked(network).edit():
-        removed = patch.remove_unused(network.layers)[0]
+        removed = traversal.remove_unused(network.layers)[0]
         for layer in network.layers:
             for body in layer.bodies.values():
                 removed += remove_unused(body)
@@ -107,8 +108,8 @@ def _editing(network: INetwork) -> Iterator[None]:
     """A transaction, after which the StandIns that waited for its types become layers."""
     with network.transaction():
         yield
-        if not network._in_edit():
-            network._editor.resolve_placeholders()
+        if not editor_of(network).in_edit:
+            editor_of(network).resolve_placeholders()
 
 
 def _names_variable(slot: InputSlot) -> bool:
@@ -145,12 +146,12 @@ def _call(
             signature.bind(*sources)
             break
         except TypeError as error:
-            if not sources or (sources[-1] and sources[-1].const_tensor is None):
+            if not sources or (sources[-1] is not None and sources[-1].const_tensor is None):
                 raise InvalidArgumentError(f"the function must take {what}: {error}") from None
             sources.pop()
     with recording_added(network) as added:
         result = build(*sources)
-    if not network._in_edit() and (faults := [fault for layer in added for fault in layer_faults(layer)]):
+    if not editor_of(network).in_edit and (faults := [fault for layer in added for fault in layer_faults(layer)]):
         raise ValidationError(faults)
     return result, set(added)
 
@@ -164,7 +165,7 @@ def _as_slot(result: Operand | None, old: OutputSlot) -> OutputSlot:
 
 
 def _passed_through(layer: Layer) -> OutputSlot:
-    sources = list(dict.fromkeys(source for source in layer.sources if source))
+    sources = list(dict.fromkeys(source for source in layer.connected_sources))
     require(sources, f"{layer} is still read, and has no input to stand in for it; `rewire` its consumers first")
     varying = [source for source in sources if source.const_tensor is None] or sources[:1]
     names = ", ".join(map(repr, layer.inputs.names))
@@ -173,6 +174,6 @@ def _passed_through(layer: Layer) -> OutputSlot:
 
 
 def _drop(layer: Layer, keep: Sequence[Layer] = ()) -> None:
-    producers = [source.layer for source in layer.sources if source and source.layer not in keep]
+    producers = [source.layer for source in layer.connected_sources if source.layer not in keep]
     layer.network.remove_layer(layer)
-    patch.remove_unused(producers)
+    traversal.remove_unused(producers)

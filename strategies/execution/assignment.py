@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from netwright.core import Applied, BackendId, Fault, INetwork, IWorkloadFactory, Layer, apply_patch
-from netwright.core.patch import expansion
-from netwright.layers.stand_ins import AWAITS_TYPES, StandInDescriptor
+from netwright.core.rewriting.patch import expansion
+from netwright.layers.control.stand_in import AWAITS_TYPES, StandInDescriptor
 
 Refusal = Callable[[IWorkloadFactory, Layer], str | None]
 

@@ -21,7 +21,7 @@ from netwright.core import (
     OutputSlot,
     aligned_empty,
 )
-from netwright.core.handles import PassthroughTensorHandle
+from netwright.core.runtime.handles import PassthroughTensorHandle
 from netwright.strategies.execution.arguments import check_out, delivered
 
 Watch = Callable[[OutputSlot, ITensorHandle, BackendId | None], None]

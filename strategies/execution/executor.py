@@ -20,15 +20,16 @@ from netwright.core import (
     UnsupportedError,
     require,
 )
-from netwright.core.backend import registered_backends
-from netwright.core.collector import collect_dropped
-from netwright.core.entry_points import load_installed_plugins
 from netwright.core.errors import bulleted, not_found
+from netwright.core.graph.strategy import refuse_changed_arguments
+from netwright.core.importing import load_installed_plugins
+from netwright.core.runtime.backend import registered_backends
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.cores import usable_cores
 from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.execution.watching import SourceTensors, known_tensors
 from netwright.strategies.validator import Validator
+from netwright.strategies.working_copy import WorkingCopy
 
 DEFAULT_BACKENDS = (BackendId.CpuAcc, BackendId.CpuRef)
 
@@ -36,11 +37,12 @@ DEFAULT_BACKENDS = (BackendId.CpuAcc, BackendId.CpuRef)
 class Executor(IStrategy):
     """Returns a `CompiledModel` of the network as it stands; `nw.compile` optimizes first.
 
-    A subclass can set up backends in `create_factory`, steer placement in `refusal`, and wrap or replace
-    workloads in `create_workload`. Its attributes are pickled with the model, which it then compiles again.
+    A subclass can set up backends in `create_factory`, steer placement in `refusal`, wrap or replace workloads in
+    `create_workload`, and change what runs by passing another descriptor to `execute_strategy`. Its attributes are
+    pickled with the model, which it then compiles again.
     """
 
-    _activity = "Compiling"
+    progress_label = "Compiling"
 
     def __init__(
         self,
@@ -66,6 +68,7 @@ class Executor(IStrategy):
         self.threads = threads or usable_cores()
         self._default_threads = None if threads else self.threads
         self._is_nested = False
+        self._takes_descriptors = True
 
     def create_factory(self, backend: BackendId, options: BackendOptions) -> IWorkloadFactory:
         """Called for each listed backend, once for each model."""
@@ -88,11 +91,10 @@ class Executor(IStrategy):
 
     def start_strategy(self, network: INetwork) -> None:
         if not self._is_nested:
-            collect_dropped()
             network.execute_strategy(Validator())
             require(network.outputs, "the network has no outputs, so there is nothing to run; call `add_output`")
             for_bodies = copy.copy(self)  # this executor may go on to other networks
-            for_bodies._is_nested, for_bodies._source = True, None
+            for_bodies._is_nested, for_bodies._source, for_bodies._takes_descriptors = True, None, True
             options = BackendOptions(
                 threads=self.threads,
                 fast_math=self.fast_math,
@@ -103,8 +105,8 @@ class Executor(IStrategy):
             self.factories: Sequence[IWorkloadFactory] = _started(self, options)
             for_bodies.factories = self.factories
         self._known = {} if self._is_nested else known_tensors(network, self._source)
-        self._assignment = Assignment(network.copy(), self.factories, self.refusal)
-        self._copies = dict(zip(network.layers, self._assignment.network.layers, strict=True))
+        self._working = WorkingCopy(network)
+        self._assignment = Assignment(self._working.network, self.factories, self.refusal)
 
     def execute_strategy(
         self,
@@ -114,10 +116,15 @@ class Executor(IStrategy):
         name: str,
         binding_id: int | None,
     ) -> None:
-        if layer.computes and layer in self._copies:
-            self._assignment.place_with_bodies(self._copies[layer])
+        refuse_changed_arguments(layer, layer.descriptor, constants, name, binding_id)
+        if layer not in self._working.copies:
+            return  # the layers of a body are visited when the body is compiled
+        copy = self._working.visit(layer, descriptor if self._takes_descriptors else layer.descriptor)
+        if copy and copy.computes:
+            self._assignment.place_with_bodies(copy)
 
     def finish_strategy(self) -> CompiledModel:
+        self._working.validate_changes()
         held_up = self._assignment.held_up
         if blockers := self._assignment.blockers or held_up:
             listed = ", ".join(factory.backend_id for factory in self.factories)
@@ -137,7 +144,7 @@ class Executor(IStrategy):
         """A copy with the options, and without what belongs to one network or one process."""
         executor = copy.copy(self)
         executor._source = None
-        for name in ("factories", "_known", "_assignment", "_copies"):
+        for name in ("factories", "_known", "_assignment", "_working"):
             vars(executor).pop(name, None)
         return executor
 
@@ -145,6 +152,7 @@ class Executor(IStrategy):
         """For a model that was pickled, perhaps on a machine with other cores and plug-ins."""
         executor = self._unstarted()
         executor.backends = known_backends(self.backends)
+        executor._takes_descriptors = False  # the network has the changed ones already
         if self.threads == self._default_threads:
             executor.threads = executor._default_threads = usable_cores()
         result = network.execute_strategy(executor)

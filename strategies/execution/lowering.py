@@ -2,13 +2,23 @@
 
 from collections.abc import Mapping
 
-from netwright.core import Dim, InvalidArgumentError, IWorkloadFactory, Layer, Shape, UnsupportedError, ValidationError
-from netwright.core.dims import format_shape
+from netwright.core import (
+    DataLayout,
+    Dim,
+    InvalidArgumentError,
+    IWorkloadFactory,
+    Layer,
+    Shape,
+    UnsupportedError,
+    ValidationError,
+)
 from netwright.core.errors import bulleted
-from netwright.core.inference import rule_faults
-from netwright.core.rewriting import Rewriter
-from netwright.core.specialization import specialized
+from netwright.core.graph.inference import rule_faults
+from netwright.core.graph.specialization import specialized
+from netwright.core.rewriting.rewriter import Rewriter
+from netwright.core.types.dims import format_shape
 from netwright.strategies.execution.assignment import Assignment
+from netwright.strategies.layout.backend_layout import use_layout
 from netwright.strategies.rules import fold_constants
 
 
@@ -38,11 +48,14 @@ def lowered(assignment: Assignment, sizes: Mapping[str, Dim], shapes: Mapping[st
     if result.blockers:
         raise UnsupportedError(bulleted("add 'CpuRef' to the backends as a fallback for:", result.blockers))
     for factory in assignment.factories:
-        if share := [layer for layer in network.layers if result.factory_of.get(layer) is factory]:
-            factory.lower(network, share)
+        foreign = {layer for layer in network.layers if result.factory_of.get(layer) is not factory}
+        if share := [layer for layer in network.layers if layer not in foreign]:
+            if factory.layout:
+                use_layout(DataLayout(factory.layout), share, factory.refusal)
+            factory.lower(network, [layer for layer in network.layers if layer not in foreign])
             result.factory_of = {each: result.factory_of.get(each, factory) for each in network.layers if each.computes}
     return result
 
 
 def _is_static(layer: Layer) -> bool:
-    return all(slot.info.is_static for slot in [*layer.sources, *layer.outputs] if slot)
+    return all(slot.info.is_static for slot in [*layer.sources, *layer.outputs] if slot is not None)

@@ -7,11 +7,9 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from netwright.core import Array, BackendId, ConstTensor, INetwork, ITensorHandle, OutputSlot, TensorInfo, require
-from netwright.core.collector import note_dropped, weights_of
+from netwright.core.graph.traversal import is_stateful, with_bodies
 from netwright.core.locks import Lock
-from netwright.core.nesting import with_bodies
-from netwright.core.patch import is_stateful
-from netwright.core.storage import MappedFile
+from netwright.core.types.storage import MappedFile
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.blas import with_blas_limit
@@ -48,7 +46,7 @@ class CompiledModel:
     ) -> None:
         self._executor = executor
         self._known, self._is_nested = known, is_nested
-        self._assignment, self._create_workload, self._folds_shapes = assignment, create_workload, folds_shapes
+        self.assignment, self._create_workload, self._folds_shapes = assignment, create_workload, folds_shapes
         self._state = assignment.factories[0].options.state
         self._keeps_state = not is_nested and any(map(is_stateful, assignment.network.layers))
         self.input_infos: Mapping[str, TensorInfo] = assignment.network.input_infos
@@ -64,10 +62,9 @@ class CompiledModel:
         self._latest: tuple[object, Plan | None] = None, None
         self._lock = Lock()
         self._blas_threads: int | None = None
-        if not is_nested:
-            weakref.finalize(self, note_dropped, sum(weights_of(assignment.network).values()))
+        _release_with(self, assignment.network)
         if not is_nested and all(info.is_static for info in self.input_infos.values()):
-            with self._plan(tuple(info.static_shape for info in self.input_infos.values())).context():
+            with self.plan_for(tuple(info.static_shape for info in self.input_infos.values())).context():
                 pass  # so that compiling, not the first run, pays for kernels and reports errors
 
     @property
@@ -97,7 +94,7 @@ class CompiledModel:
         copy in the network's layout, and for each input and output.
         """
         if debug is None:
-            return self._run(inputs, out, None)
+            return self.run_steps(inputs, out, None)
         require(callable(debug), f"`debug` is a function of a tensor's name and its array, not {debug!r:.80}")
         reported: set[str] = set()
 
@@ -112,34 +109,35 @@ class CompiledModel:
                     debug(name, result.copy())
             return results
 
-        return self._run_watched(inputs, report, out, report_rest)
+        return self.run_watched(inputs, report, out, report_rest)
 
-    def _run_watched(
+    def run_watched(
         self,
         inputs: Mapping[str, Any],
         see: Callable[[Sighting], None],
         out: Mapping[str, Array] | None = None,
         finish: _Finish | None = None,
     ) -> dict[str, Array]:
-        """A tensor that the run holds in two layouts is seen twice."""
+        """Run, and show `see` each of the user's tensors. One that the run holds in two layouts is seen twice."""
 
         def watch(tensor: OutputSlot, handle: ITensorHandle, backend: BackendId | None) -> None:
             if seen := sighting(tensor, handle, backend, self._known):
                 see(seen)
 
-        return self._run(inputs, out, watch, finish)
+        return self.run_steps(inputs, out, watch, finish)
 
-    def _run(
+    def run_steps(
         self,
         inputs: Mapping[str, Any],
         out: Mapping[str, Array] | None,
         watch: Watch | None,
         finish: _Finish | None = None,
     ) -> dict[str, Array]:
+        """Run, and show `watch` each tensor as the backends hold it, after the workload that computes it."""
         arrays = checked_inputs(self.input_infos, inputs, self.input_defaults)
         for file in self._mapped_files:
             file.check()
-        plan = self._plan(tuple([array.shape for array in arrays.values()]))
+        plan = self.plan_for(tuple([array.shape for array in arrays.values()]))
 
         def run() -> dict[str, Array]:
             results = plan.run(arrays, out, watch)
@@ -161,12 +159,12 @@ class CompiledModel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         history = self._known, self.placement, self.refusals, self._state.snapshot()
-        return _unpickled, (self._executor, self._assignment.network), history
+        return _unpickled, (self._executor, self.assignment.network), history
 
     def __setstate__(self, history: tuple[Any, ...]) -> None:
         """The network came with some layers expanded, and the reports go on naming the user's layers."""
         self._known, placement, refusals, state = history
-        self._state._restore(state)
+        self._state.restore(state)
         moved = {path for path, backend in placement.items() if self.placement.get(path, backend) != backend}
         self.placement = placement | {path: self.placement[path] for path in moved}
         reasons = {path: (self.refusals if path in moved else refusals).get(path) for path in placement}
@@ -175,7 +173,8 @@ class CompiledModel:
     def __repr__(self) -> str:
         return f"<CompiledModel {dict(self.input_infos)} -> {dict(self.output_infos)}>"
 
-    def _plan(self, key: tuple[tuple[int, ...], ...]) -> Plan:
+    def plan_for(self, key: tuple[tuple[int, ...], ...]) -> Plan:
+        """The plan for these input shapes, which is made if it is not among the latest."""
         latest_key, latest = self._latest
         if latest and key == latest_key:
             return latest
@@ -183,8 +182,9 @@ class CompiledModel:
             if key not in self._plans:
                 shapes = dict(zip(self.input_infos, key, strict=True))
                 sizes = bound_sizes(self.input_infos, shapes)
-                assignment = lowered(self._assignment, sizes, shapes, self._folds_shapes)
+                assignment = lowered(self.assignment, sizes, shapes, self._folds_shapes)
                 plan = Plan(assignment, self._create_workload, self._is_nested)
+                _release_with(plan, assignment.network)
                 self._report_moves(assignment)
                 if any(factory.backend_id != BackendId.CpuAcc for factory in assignment.factory_of.values()):
                     self._blas_threads = assignment.factories[0].options.threads
@@ -202,6 +202,11 @@ class CompiledModel:
                 self.refusals.pop(path, None)
                 self.refusals.update({path: planned.refusals[path]} if path in planned.refusals else {})
                 self.placement[path] = backend
+
+
+def _release_with(owner: object, private: INetwork) -> None:
+    """Free the weights of a private copy as soon as its owner is dropped."""
+    weakref.finalize(owner, private.release_weights).atexit = False
 
 
 def _mapped_files(network: INetwork) -> set[MappedFile]:

@@ -20,8 +20,9 @@ from netwright.core import (
     QueueDescriptor,
     QueueDescriptorWithParameters,
 )
-from netwright.core.handles import DynamicTensorHandle, PassthroughTensorHandle
 from netwright.core.progress import counted
+from netwright.core.runtime.handles import DynamicTensorHandle, PassthroughTensorHandle
+from netwright.core.runtime.queue_descriptor import create_queue_descriptor
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.context import Loan, Place, RunContext, Step, Watch
 from netwright.strategies.execution.edges import Edge, EdgeStrategy
@@ -135,7 +136,7 @@ class Plan:
         inputs, outputs = [p and handles[p] for p in step.inputs], [handles[p] for p in step.outputs]
         if step.is_copy:
             return step.factory.create_copy(QueueDescriptor(inputs, outputs))
-        data = step.layer.descriptor.create_queue_descriptor(inputs, outputs)
+        data = create_queue_descriptor(step.layer.descriptor, inputs, outputs)
         return self._create_workload(step.factory, step.layer, data)
 
 

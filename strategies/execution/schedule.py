@@ -14,7 +14,8 @@ from netwright.core import (
     OutputSlot,
     SubTensor,
 )
-from netwright.core.handles import HOST_MEMORY
+from netwright.core.runtime.handles import HOST_MEMORY
+from netwright.core.runtime.queue_descriptor import create_queue_descriptor
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.context import Place, Step
 from netwright.strategies.execution.edges import Edge, EdgeStrategy
@@ -36,7 +37,7 @@ class Schedule:
         network = assignment.network
         for layer in network.layers:
             if factory := self._factory_of.get(layer):
-                inputs = [source and self._consume(source, factory, layer) for source in layer.sources]
+                inputs = [None if source is None else self._consume(source, factory, layer) for source in layer.sources]
                 self._add(Step(layer, factory, inputs, [self._produce(slot, factory.memory) for slot in layer.outputs]))
         self.outputs = {layer.name: self._deliver(layer) for layer in network.outputs}
         self._keep_alive(list(self.outputs.values()))
@@ -122,5 +123,5 @@ def _constant_handle(descriptor: ConstantDescriptor, memory: IMemory) -> ITensor
     """The constant where `memory`'s workloads read it, shared by all run contexts."""
     info, stays = descriptor.tensor.info, memory is HOST_MEMORY or memory.uploads_constants
     handle = ConstTensorHandle(descriptor.tensor) if stays else memory.allocate(info.nbytes, [(info, 0)])[0]
-    RefWorkloadFactory().create_workload(descriptor.create_queue_descriptor([], [handle])).execute()
+    RefWorkloadFactory().create_workload(create_queue_descriptor(descriptor, [], [handle])).execute()
     return handle

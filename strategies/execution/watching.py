@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 import attrs
 import numpy as np
 
-from netwright.backends.naming import CHANNELS_LAST
 from netwright.core import Array, BackendId, INetwork, ITensorHandle, OutputSlot, TensorInfo, require
-from netwright.core.layer import Provenance
+from netwright.core.graph.layer import Provenance
+from netwright.strategies.layout.backend_layout import CHANNELS_LAST
 
 Debug = Callable[[str, Array], object]
 KnownTensors = Mapping[str, Provenance | None]
@@ -54,7 +54,7 @@ def known_tensors(network: INetwork, source: SourceTensors | None = None) -> Kno
 
 def is_known(tensor: OutputSlot, known: KnownTensors) -> bool:
     """A name that a patch handed on counts. One that a new layer drew because it had come free does not."""
-    return tensor.name in known and (tensor._is_named or tensor.layer.provenance == known[tensor.name])
+    return tensor.name in known and (tensor.is_named or tensor.layer.provenance == known[tensor.name])
 
 
 def sighting(

@@ -4,12 +4,12 @@ import math
 
 from netwright import layers as L
 from netwright.core import Layer
-from netwright.layers.sequences import RecurrentDescriptor
+from netwright.layers.nn.recurrent import RecurrentDescriptor
 
 
 def operations(layer: Layer) -> int:
     """Two for each multiply-add of a convolution or a matrix product; 0 for other layers, and for unknown sizes."""
-    if not all(slot.info.is_static for slot in (*layer.sources, *layer.outputs) if slot):
+    if not all(slot.info.is_static for slot in (*layer.sources, *layer.outputs) if slot is not None):
         return 0
     return 2 * _multiply_adds(layer)
 
@@ -39,6 +39,6 @@ def _multiply_adds(layer: Layer) -> int:
             axes = (axis for pair in zip(terms, shapes, strict=True) for axis in zip(*pair, strict=True))
             return math.prod({label: size for label, size in axes if size != 1}.values())
         case RecurrentDescriptor():
-            matrices = [slot.name for slot in layer.inputs if slot.source and slot.name.endswith("weights")]
+            matrices = [slot.name for slot in layer.inputs if slot.source is not None and slot.name.endswith("weights")]
             return math.prod(shape(0)[:-1]) * sum(math.prod(shape(each)) for each in matrices if len(shape(each)) > 1)
     return 0

@@ -10,7 +10,7 @@ import attrs
 
 from netwright import layers as L
 from netwright.core import BackendId, INetwork, ITensorHandle, Layer, OutputSlot
-from netwright.core.specialization import specialized
+from netwright.core.graph.specialization import specialized
 from netwright.strategies.comparison.inputs import seeded_inputs
 from netwright.strategies.comparison.pairing import origins
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
@@ -103,15 +103,15 @@ def as_first_built(network: INetwork) -> INetwork:
 
 
 def profiled(model: CompiledModel, inputs: Mapping[str, Any] | None, runs: int | None, seed: int) -> Profile:
-    network, stopwatch = model._assignment.network, _Stopwatch()
+    network, stopwatch = model.assignment.network, _Stopwatch()
     given = seeded_inputs(network, seed) if inputs is None else inputs
     arrays = checked_inputs(model.input_infos, given, model.input_defaults)
     model.run(arrays)
     whole = durations(lambda: model.run(arrays), runs, _BUDGET_SECONDS)[: runs or _MOST_DEFAULT_RUNS]
-    model._run(arrays, None, _Stopwatch())  # workloads that run alone may have more to set up
+    model.run_steps(arrays, None, _Stopwatch())  # workloads that run alone may have more to set up
     for _ in whole:
         stopwatch.restart()
-        model._run(arrays, None, stopwatch)
+        model.run_steps(arrays, None, stopwatch)
     shapes = {name: array.shape for name, array in arrays.items()}
     sized = specialized(network, bound_sizes(model.input_infos, shapes), shapes)
     rows = _rows(list(stopwatch.workloads.values()), [layer for layer in sized.layers if layer.computes])
@@ -123,8 +123,8 @@ def profiled(model: CompiledModel, inputs: Mapping[str, Any] | None, runs: int |
         fallbacks=tuple(_fallbacks(model, rows)),
         seconds=statistics.median(whole),
         runs=len(whole),
-        threads=model._assignment.factories[0].options.threads,
-        tensor_bytes=sum(model._plan(tuple(shapes.values())).arena_sizes.values()),
+        threads=model.assignment.factories[0].options.threads,
+        tensor_bytes=sum(model.plan_for(tuple(shapes.values())).arena_sizes.values()),
     )
 
 
@@ -147,7 +147,7 @@ def _rows(workloads: Sequence[_Workload], layers: Sequence[Layer]) -> tuple[Prof
 
 
 def _row(group: Sequence[_Workload], is_layout: bool) -> ProfileRow:
-    weights = {source for each in group for source in each.layer.sources if source and source.const_tensor is not None}
+    weights = {source for each in group for source in each.layer.connected_sources if source.const_tensor is not None}
     return ProfileRow(
         layers=origins(group[0].layer),
         workloads=tuple(each.layer.type_name for each in group),
@@ -167,7 +167,7 @@ def _transposes(layer: Layer) -> bool:
 
 def _fallbacks(model: CompiledModel, rows: Sequence[ProfileRow]) -> Iterator[Fallback]:
     """Not those that planning folded away. Layers in bodies go by their paths."""
-    names = {layer.name: origins(layer) for layer in model._assignment.network.layers if layer.computes}
+    names = {layer.name: origins(layer) for layer in model.assignment.network.layers if layer.computes}
     ran = {name for row in rows for name in row.layers}
     for path, reasons in model.refusals.items():
         if path not in names or ran.intersection(names[path]):

@@ -61,7 +61,7 @@ def recognize_attention(layer: Layer) -> Proposal:
     ):
         return "the queries, keys and values may broadcast against each other"
     given = mask and _mask_input(patch, mask, mask_scale)
-    if given and given.info.rank == info.rank == 3:
+    if given is not None and given.info.rank == info.rank == 3:
         given = L.expand_dims(given, 1)
     result = L.attention(q, k, v, given, scale=scale, zero_blind_queries=False, mask_fill=mask.fill if mask else None)
     return patch.replace(layer.output, result if info.rank == 4 else L.squeeze(result, 1))

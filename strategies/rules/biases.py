@@ -3,7 +3,7 @@
 import numpy as np
 
 from netwright.core import Array, ConstTensor, DataType, Quantization, Requantization, TensorInfo, require
-from netwright.core.storage import read_only
+from netwright.core.types.storage import read_only
 
 # In steps of the output: about this share of the results moves when a float bias is rounded to the sum's scale.
 _BIAS_ERROR = 0.02

@@ -7,10 +7,10 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import Array, DataType, Layer, OutputSlot, Patch, Proposal, rule
-from netwright.core.chunks import everywhere
-from netwright.core.storage import read_only
+from netwright.core.types.chunks import everywhere
+from netwright.core.types.storage import read_only
 from netwright.strategies.rules.formulas import in_range, is_operation
-from netwright.strategies.rules.searching import shows_sign_of_zero
+from netwright.strategies.rules.neighbours import shows_sign_of_zero
 
 __all__ = ["fuse_batch_normalization", "fuse_bias", "fuse_scale", "merge_constant_arithmetic"]
 
@@ -131,14 +131,14 @@ def _fused(layer: Layer, affine: _Affine, weights_axis: int, needs_exact_sums: b
     weights, bias = producer.source("weights"), producer.inputs["bias"].source
     if not isinstance(channels := weights.info.shape[weights_axis], int):
         return f"the number of channels of {producer} is not fixed"
-    if (scale is not None and weights.const_tensor is None) or (bias and bias.const_tensor is None):
+    if (scale is not None and weights.const_tensor is None) or (bias is not None and bias.const_tensor is None):
         return f"the weights or the bias of {producer} are not constant"
     stored: dict[int, Array | None] = {}
     with np.errstate(all="ignore"):
         if scale is not None:
             stored[1] = _scaled(np.asarray(weights.constant), np.ravel(scale), weights_axis, data_type)
-        if bias or shift is not None:
-            old_bias = np.asarray(bias.constant, np.float64) if bias else np.zeros(channels)
+        if bias is not None or shift is not None:
+            old_bias = np.asarray(bias.constant, np.float64) if bias is not None else np.zeros(channels)
             new_bias = old_bias * (1 if scale is None else np.ravel(scale)) + (0 if shift is None else np.ravel(shift))
             stored[2] = in_range(new_bias, data_type)
         fused = [values for values in stored.values() if values is not None]
@@ -146,9 +146,9 @@ def _fused(layer: Layer, affine: _Affine, weights_axis: int, needs_exact_sums: b
             return f"the fused weights would be out of the range of {data_type}"
         # Such weights sum whole numbers exactly, so that `floor(sum / 9)` is right. Weights of 1 / 9 would not.
         is_exact = needs_exact_sums and all(
-            each.constant is not None and _is_coarse(each.constant) for each in (weights, bias) if each
+            each.constant is not None and _is_coarse(each.constant) for each in (weights, bias) if each is not None
         )
-        if is_exact and (bias or scale is not None) and not all(map(_is_coarse, fused)):
+        if is_exact and (bias is not None or scale is not None) and not all(map(_is_coarse, fused)):
             return f"the sums of {producer} may be exact, and the fused weights would round them"
     patch = Patch(producer, layer)
     inputs = [stored.get(index, tap) for index, tap in enumerate(patch.tap_inputs(producer))]

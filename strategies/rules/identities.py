@@ -4,8 +4,8 @@ import math
 
 from netwright import layers as L
 from netwright.core import UNKNOWN, Layer, NetwrightError, OutputSlot, Patch, Proposal, Trait, dims, rule
-from netwright.core.chunks import everywhere
-from netwright.strategies.rules.searching import shows_sign_of_zero
+from netwright.core.types.chunks import everywhere
+from netwright.strategies.rules.neighbours import shows_sign_of_zero
 
 __all__ = [
     "merge_clamps",
@@ -72,7 +72,7 @@ def remove_identity(layer: Layer) -> Proposal:
 def _keeps_elements(layer: Layer) -> bool:
     """For a layer whose result has its input's type, in which two unknown sizes may still differ."""
     info = layer.source().info
-    is_sized, reads_more = UNKNOWN not in info.shape, any(layer.sources[1:])
+    is_sized, reads_more = UNKNOWN not in info.shape, any(each is not None for each in layer.sources[1:])
     match descriptor := layer.descriptor:
         case L.ActivationDescriptor(function=L.ActivationFunction.LINEAR):
             return (descriptor.alpha, descriptor.beta) == (1, 0) and not (
@@ -133,7 +133,9 @@ def _joined_axis(layer: Layer) -> int | None:
     if not isinstance(descriptor, L.OriginsDescriptor) or descriptor.axis is None:
         return None
     info = layer.output.info
-    if info.quantization and any(source and source.info.quantization != info.quantization for source in layer.sources):
+    if info.quantization and any(
+        source is not None and source.info.quantization != info.quantization for source in layer.sources
+    ):
         return None
     return descriptor.axis % info.rank
 
@@ -149,7 +151,7 @@ def merge_concats(layer: Layer) -> Proposal:
     merged, parts, pending = [layer], [], layer.sources[::-1]
     while pending:
         part = pending.pop()
-        assert part
+        assert part is not None
         if part.sole_consumer and _joined_axis(part.layer) == axis:
             merged.append(part.layer)
             pending += part.layer.sources[::-1]
@@ -168,11 +170,11 @@ def remove_broadcast(layer: Layer) -> Proposal:
         return "it is not an elementwise layer of several inputs"
     sources = layer.sources
     for index, source in enumerate(sources):
-        if source and isinstance(source.layer.descriptor, L.BroadcastToDescriptor):
+        if source is not None and isinstance(source.layer.descriptor, L.BroadcastToDescriptor):
             inputs = [*sources[:index], source.layer.source(), *sources[index + 1 :]]
             patch = Patch(layer)
             try:
-                result = L.apply(layer.descriptor, *(each and patch.tap(each) for each in inputs))
+                result = L.apply(layer.descriptor, *(None if each is None else patch.tap(each) for each in inputs))
             except NetwrightError:
                 continue  # this input has to have the full shape
             if dims.same_shape(result.info.shape, layer.output.info.shape):

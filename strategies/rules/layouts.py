@@ -2,10 +2,10 @@
 
 from netwright import layers as L
 from netwright.core import ConstTensor, IRule, Layer, Patch, Proposal, dims, rule
-from netwright.core.storage import read_only
-from netwright.layers.commuting import inverse
-from netwright.layers.transposing import layout_rules, shuffle_in_any_layout
-from netwright.strategies.rules.rearranging import merge_reshapes, transpose_as_reshape
+from netwright.core.types.layout import inverse
+from netwright.core.types.storage import read_only
+from netwright.strategies.layout.propagation import layout_rules, shuffle_in_any_layout
+from netwright.strategies.rules.transposes import merge_reshapes, transpose_as_reshape
 
 __all__ = ["to_layout"]
 

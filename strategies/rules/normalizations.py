@@ -7,7 +7,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import Array, Layer, OutputSlot, Patch, Proposal, rule
 from netwright.core import patterns as P
-from netwright.core.pattern_rule import Rule
+from netwright.core.rewriting.pattern_rule import Rule
 from netwright.strategies.rules.formulas import Factor, Formula, in_range, is_operation, is_product
 
 _B = L.BinaryOperation
@@ -47,7 +47,7 @@ def recognize_normalization(layer: Layer) -> Proposal:
 def recognize_distributed_normalization(layer: Layer) -> Proposal:
     """TensorFlow's `x * factor + (beta - mean * factor)` becomes LayerNormalization."""
     reason = "it is not a normalization with the division multiplied out"
-    sources = [source.layer for source in layer.sources if source]
+    sources = [source.layer for source in layer.connected_sources]
     is_sum = is_operation(layer, _B.ADD, _B.SUBTRACT)
     if not (
         is_sum and any(map(is_product, sources)) and all(type(s.descriptor) is type(layer.descriptor) for s in sources)
@@ -74,7 +74,9 @@ def _normalized(layer: Layer, divisor: _Divisor, parts: list[Layer], bias: Outpu
         return "a constant enlarges the result"
     patch = Patch(*dict.fromkeys([*parts, *divisor.layers]))
     build = L.layer_normalization if divisor.deviation.axes else L.rms_normalization
-    result = build(patch.tap(x), scale, bias and patch.tap(bias), axes=divisor.axes, epsilon=divisor.epsilon)
+    result = build(
+        patch.tap(x), scale, None if bias is None else patch.tap(bias), axes=divisor.axes, epsilon=divisor.epsilon
+    )
     return patch.replace(layer.output, result)
 
 

@@ -62,7 +62,7 @@ def _paddings(layer: Layer, kernel: Sequence[int]) -> tuple[_Pairs, _Pairs] | st
     pad = padded.layer.descriptor
     assert isinstance(window, L.WindowDescriptor)
     assert isinstance(pad, L.PadDescriptor)
-    if pad.mode is not L.PaddingMode.CONSTANT or pad.pads is None or padded.layer.inputs["value"].source:
+    if pad.mode is not L.PaddingMode.CONSTANT or pad.pads is None or padded.layer.inputs["value"].source is not None:
         return "the Pad does not add fixed amounts of a fixed value"
     batch, pairs, channels = window.layout.unpack(pad.pads)
     added = [(a, b) for a, b in pairs if isinstance(a, int) and isinstance(b, int) and min(a, b) >= 0]

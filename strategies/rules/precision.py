@@ -8,10 +8,10 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import ConstTensor, DataType, INetwork, IRule, Layer, OutputSlot, Patch, Proposal, rule
-from netwright.core.chunks import chunks
 from netwright.core.errors import not_found
-from netwright.core.storage import read_only
-from netwright.strategies.rules.searching import is_arithmetic, is_step, moves, search
+from netwright.core.types.chunks import chunks
+from netwright.core.types.storage import read_only
+from netwright.strategies.rules.neighbours import is_arithmetic, is_step, moves, search
 
 __all__ = ["to_float16"]
 
@@ -78,7 +78,9 @@ def to_float16(keep: Iterable[str] | str = (), *, tolerance: float = 0.02) -> li
         patch = Patch(layer)
         slots = {source: narrow(patch, source) for source in _float_data(layer)}
         inputs = [
-            source and (slots[source] if source in slots and slot.name not in _POSITIONS else patch.tap(source))
+            None
+            if source is None
+            else (slots[source] if source in slots and slot.name not in _POSITIONS else patch.tap(source))
             for slot, source in zip(layer.inputs, layer.sources, strict=True)
         ]
         results = L.apply_many(layer.descriptor, *inputs, name=patch.network.unique_name(layer.name))
@@ -91,7 +93,7 @@ def to_float16(keep: Iterable[str] | str = (), *, tolerance: float = 0.02) -> li
         if unknown := sorted(kept - known.keys(), key=str):
             raise not_found("layer to keep in float32 named", unknown[0], known)
 
-    use_float16._check = check_names  # type: ignore[method-assign]
+    use_float16.check_arguments = check_names  # type: ignore[method-assign]
     return [cancel_conversions, use_float16]
 
 
@@ -125,7 +127,7 @@ def _why_float32(layer: Layer) -> str | None:
         return "its kind of layer needs its precision"
     if not _float_data(layer) or any(slot.info.data_type is not DataType.FLOAT32 for slot in layer.outputs):
         return "it does not compute in float32"
-    if any(source.info.quantization for source in layer.sources if source):
+    if any(source.info.quantization for source in layer.connected_sources):
         return "it has quantized weights"
     if any(map(_is_out_of_range, search(layer, _elementwise_producers))):
         return "it works with values that float16 cannot hold"
@@ -136,7 +138,7 @@ def _why_float32(layer: Layer) -> str | None:
 
 def _float_data(layer: Layer) -> list[OutputSlot]:
     sources = dict.fromkeys(slot.source for slot in layer.inputs if slot.name not in _POSITIONS)
-    return [source for source in sources if source and source.info.data_type is DataType.FLOAT32]
+    return [source for source in sources if source is not None and source.info.data_type is DataType.FLOAT32]
 
 
 def _elementwise_producers(layer: Layer) -> list[Layer]:

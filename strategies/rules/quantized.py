@@ -21,8 +21,8 @@ from netwright.core import (
     require,
     rule,
 )
-from netwright.core.storage import read_only
-from netwright.layers.commuting import permuted_quantization
+from netwright.core.types.layout import permuted_quantization
+from netwright.core.types.storage import read_only
 from netwright.strategies.rules.biases import integer_bias, within_32_bits
 
 __all__ = ["fuse_quantization", "fuse_quantized_weights", "merge_reinterprets", "remove_requantization"]
@@ -116,10 +116,10 @@ def _quantized(layer: Layer) -> Proposal:
     patch = Patch(layer, *(each for ending in endings for each in ending if each))
     is_weighted = isinstance(descriptor, WEIGHTED)
     sources = layer.sources[:2] if is_weighted else layer.sources
-    inputs = [source and _operand(patch, source) for source in sources]
+    inputs = [None if source is None else _operand(patch, source) for source in sources]
     if isinstance(descriptor, L.ResizeDescriptor):
-        inputs[1:] = [source and patch.tap(source) for source in sources[1:]]
-    if any(source and not slot for source, slot in zip(sources, inputs, strict=True)):
+        inputs[1:] = [None if source is None else patch.tap(source) for source in sources[1:]]
+    if any(source is not None and slot is None for source, slot in zip(sources, inputs, strict=True)):
         return f"an input of {layer} is not dequantized"
     try:
         if moves:
@@ -137,12 +137,12 @@ def _computed(layer: Layer, inputs: list[OutputSlot | None], requantize: Requant
     descriptor, name = layer.descriptor.with_changes(requantize=requantize), layer.name
     if isinstance(descriptor, L.BatchMatMulDescriptor) and not descriptor.transpose_left:
         input, right = inputs
-        if input and right and right.const_tensor and right.info.rank == 2:
+        if input is not None and right is not None and right.const_tensor and right.info.rank == 2:
             matrix = _transposed(right.const_tensor, (0, 1) if descriptor.transpose_right else (1, 0))
             return L.fully_connected(input, matrix, requantize=requantize, name=name)
-    if isinstance(descriptor, WEIGHTED) and (bias := layer.inputs["bias"].source):
+    if isinstance(descriptor, WEIGHTED) and (bias := layer.inputs["bias"].source) is not None:
         input, weights = inputs
-        assert input and weights
+        assert input is not None and weights is not None
         return L.apply(descriptor, input, *_weights_and_bias(layer, input.info, weights, bias, requantize), name=name)
     return L.apply(descriptor, *inputs, name=name)
 
@@ -174,10 +174,10 @@ def _operand(patch: Patch, tensor: OutputSlot) -> OutputSlot | None:
         return None if tensor.info.quantization else patch.tap(tensor)
     if isinstance(descriptor := tensor.layer.descriptor, L.TransposeDescriptor):
         stored = _stored(tensor.layer.source())
-        data = stored and stored.const_tensor
+        data = None if stored is None else stored.const_tensor
         return None if data is None else patch.network.add_constant(_transposed(data, descriptor.permutation))
     stored = _stored(tensor)
-    return stored and patch.tap(stored)
+    return None if stored is None else patch.tap(stored)
 
 
 def _transposed(data: ConstTensor, permutation: tuple[int, ...]) -> ConstTensor:
@@ -188,7 +188,7 @@ def _transposed(data: ConstTensor, permutation: tuple[int, ...]) -> ConstTensor:
 def _pads_with_zeros(layer: Layer) -> bool:
     """Zero is the one number that every quantization holds exactly."""
     descriptor = layer.descriptor
-    return isinstance(descriptor, L.PadDescriptor) and descriptor.value == 0 and not layer.inputs["value"].source
+    return isinstance(descriptor, L.PadDescriptor) and descriptor.value == 0 and layer.inputs["value"].source is None
 
 
 def is_clamp(layer: Layer) -> bool:

@@ -10,9 +10,9 @@ from typing import Any
 import safetensors
 
 from netwright.core import Array, ConstTensor, FileError
-from netwright.core.chunks import byte_chunks
 from netwright.core.files import PathLike, reading, replacing
-from netwright.core.storage import file_bytes
+from netwright.core.types.chunks import byte_chunks
+from netwright.core.types.storage import file_bytes
 from netwright.strategies.serialization.codec import decode_info, encode_info
 from netwright.strategies.serialization.streaming import write_safetensors
 

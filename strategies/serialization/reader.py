@@ -19,8 +19,8 @@ from netwright.core import (
     layer_types,
     require,
 )
-from netwright.core.faults import all_faults
-from netwright.core.fields import held
+from netwright.core.graph.fields import held
+from netwright.core.graph.validation import all_faults
 from netwright.core.limits import check_count, nested
 from netwright.core.origin import originating_from
 from netwright.core.progress import counted

@@ -17,6 +17,7 @@ from netwright.core import (
     UnsupportedError,
 )
 from netwright.core.files import PathLike
+from netwright.core.graph.strategy import refuse_changed_arguments
 from netwright.layers import StandInDescriptor
 from netwright.strategies.validator import Validator
 
@@ -27,7 +28,7 @@ class Serializer(IStrategy):
     A subclass can change what is saved for a layer by passing another descriptor to `execute_strategy`.
     """
 
-    _activity = "Saving"
+    progress_label = "Saving"
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
@@ -55,6 +56,7 @@ class Serializer(IStrategy):
         name: str,
         binding_id: int | None,
     ) -> None:
+        refuse_changed_arguments(layer, layer.descriptor, constants, layer.name, binding_id)
         if layer.network is not self._network:
             return  # a body is saved with the layer that holds it
         if isinstance(descriptor, StandInDescriptor) and descriptor.source_format == ".nw":
@@ -69,7 +71,7 @@ class Serializer(IStrategy):
         record = {
             "name": name,
             "type": type_name,
-            "inputs": [source and source.name for source in layer.sources],
+            "inputs": [None if source is None else source.name for source in layer.sources],
             "outputs": [{"name": slot.name, **self._encode_info(slot.info)} for slot in layer.outputs],
             "parameters": parameters,
             "tensors": list(map(self._tensors.key_of, tensors)),

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from netwright.core import Array, UnsupportedError
-from netwright.core.chunks import byte_chunks
 from netwright.core.progress import counting
+from netwright.core.types.chunks import byte_chunks
 
 # In the order in which the library stores them: wide types first, so that every tensor is aligned.
 _TYPE_CODES = {

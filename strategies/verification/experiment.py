@@ -18,9 +18,9 @@ from netwright.core import (
     Patch,
     UnsupportedError,
 )
-from netwright.core.patch import remove_unused
-from netwright.core.region import Region
-from netwright.core.specialization import specialized
+from netwright.core.graph.region import Region
+from netwright.core.graph.specialization import specialized
+from netwright.core.graph.traversal import remove_unused
 from netwright.strategies.verification.judging import Arrays, Judge, Trial, on_cpuref
 from netwright.strategies.verification.trials import modest, redrawn, shapes_for, sizings, trials
 
@@ -155,7 +155,9 @@ def cut_out(patch: Patch, inside: Collection[Layer], tolerance: float) -> tuple[
     old, new = region(list(patch.replacements)), region(list(patch.replacements))
     slots = {tap: new.copies[tensor] for tap, tensor in taps.items()}
     for draft in drafts:
-        layer = new.network.add_layer(draft.descriptor, [source and slots[source] for source in draft.sources])
+        layer = new.network.add_layer(
+            draft.descriptor, [None if source is None else slots[source] for source in draft.sources]
+        )
         slots.update(zip(draft.outputs, layer.outputs, strict=True))
     for tensor, replacement in patch.replacements.items():
         old.network.add_output(tensor.name, old.copies[tensor])

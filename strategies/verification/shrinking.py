@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from netwright.core import INetwork, IRule, NetwrightError, Patch, apply_patch
-from netwright.core.specialization import specialized
+from netwright.core.graph.specialization import specialized
 from netwright.strategies.verification.experiment import Counterexample, Experiment, Unrunnable
 
 Shapes = Mapping[str, tuple[int, ...]]

@@ -16,9 +16,10 @@ from netwright.core import (
     VerificationError,
     apply_patch,
 )
-from netwright.core.patch import declined, is_stateful
-from netwright.core.region import Region
-from netwright.core.specialization import specialized
+from netwright.core.graph.region import Region
+from netwright.core.graph.specialization import specialized
+from netwright.core.graph.traversal import is_stateful
+from netwright.core.rewriting.patch import declined
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
 from netwright.strategies.verification.experiment import Counterexample, Unrunnable, cut_out
 from netwright.strategies.verification.judging import Trial, on_cpuref
@@ -52,13 +53,13 @@ class Verifier:
         applied = apply_patch(patch, rule.name)
         if self._values is not None and not isinstance(applied, str):
             known = {old: self._values[old] for old in readers if old in self._values}
-            self._values.update({s.source: known[old] for old in known for s in readers[old] if s.source})
+            self._values.update({s.source: known[old] for old in known for s in readers[old] if s.source is not None})
             for slot in (slot for layer in applied.removed for slot in layer.outputs):
                 self._values.pop(slot, None)
         return applied, obstacle
 
     def _check(self, patch: Patch, rule: IRule, at: Layer) -> None:
-        inside = {at, *patch._touched}
+        inside = {at, *patch.touched}
         while True:
             experiment, boundary = cut_out(patch, inside, rule.tolerance)
             producers = {

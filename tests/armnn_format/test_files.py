@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import netwright as nw
-from netwright.layers import stand_ins
+from netwright.layers.control import stand_in
 from support.armnn_models import Graph, info, one_layer, tensor
 
 PAIR, X = info((2,)), np.float32([1, -2])
@@ -159,7 +159,7 @@ def test_a_stand_in_can_be_implemented_under_its_name(tmp_path, monkeypatch):
     graph = Graph()
     graph.output(linear(graph, graph.add("StandIn", [graph.input(PAIR)], [OPEN], {}, "acme.Negate"), 2.0))
     assert [layer.type_name for layer in graph.load(tmp_path).layers if layer.computes] == ["StandIn"] * 2
-    monkeypatch.setitem(stand_ins._implementations, "acme.Negate", lambda x: -x)
+    monkeypatch.setitem(stand_in._implementations, "acme.Negate", lambda x: -x)
     assert graph.run(tmp_path, X)[0].tolist() == [-2, 4]
 
 

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from netwright.formats.armnn.registry import converters
+from netwright.formats.armnn.reading.registry import converters
 from netwright.formats.armnn.schema import LAYER_KINDS
 from netwright.testing.cases.case import normal
 from support.armnn_models import info, info_of, one_layer, tensor

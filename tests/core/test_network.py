@@ -180,3 +180,14 @@ def test_the_listing_shows_every_layer_with_what_is_not_default():
         "  output z = pick",
         "  output b = halves:1",
     ]
+
+
+def test_a_boolean_tensor_has_no_truth_wherever_it_comes_from_and_any_other_is_true():
+    network = nw.INetwork()
+    x, flag = network.add_input("x", nw.TensorInfo((2,))), network.add_input("flag", nw.TensorInfo((), "bool"))
+    used, elsewhere = x > 0, eval(compile("x < 0", "another_file.py", "eval"))
+    network.add_output("y", L.where(used, x, 0))
+    for slot in flag, used, elsewhere, ~used, L.cast(x, "bool"):
+        with pytest.raises(nw.InvalidArgumentError, match="has no value yet"):
+            bool(slot)
+    assert x and L.cast(flag, "int32") and (x and -x).layer.type_name == "ElementwiseUnary"

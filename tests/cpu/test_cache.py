@@ -14,8 +14,10 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.backends.cpu import KernelSpec, cache, fingerprint, host_target, jit, language, launch
+from netwright.backends.cpu import KernelSpec, host_target
+from netwright.backends.cpu.codegen import language
 from netwright.backends.cpu.kernels.epilogue import Step
+from netwright.backends.cpu.runtime import cache, fingerprint, jit, launch
 from netwright.core import layer_type
 
 

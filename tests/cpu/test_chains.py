@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import netwright as nw
 from netwright import layers as L
-from netwright.backends.cpu import launch
+from netwright.backends.cpu.runtime import launch
 from support.cpu import WIDTHS, check, network_of, values
 
 SPECIAL = np.array([0, -0.0, np.nan, np.inf, -np.inf, 1, -1, 1e-45, 1e-39, 3e38, -3e38, -100], np.float32)

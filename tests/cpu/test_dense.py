@@ -14,7 +14,7 @@ from netwright.backends.cpu.kernels.epilogue import Operand, Step
 from netwright.backends.cpu.kernels.windows import Axis, Window
 from netwright.backends.cpu.kernels.winograd import Winograd
 from netwright.backends.cpu.kernels.winograd_outliers import channel_scales
-from netwright.backends.cpu.launch import Launch, Program
+from netwright.backends.cpu.runtime.launch import Launch, Program
 from support.cpu import WIDTHS, check, constant, guarded, network_of, values
 
 SUBTRACT_FROM = Step(L.ElementwiseBinaryDescriptor(operation=L.BinaryOperation.SUBTRACT), Operand.WHOLE, True)

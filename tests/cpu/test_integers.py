@@ -10,7 +10,8 @@ from netwright.backends.cpu.kernels.integer.convolution import IntegerConvolutio
 from netwright.backends.cpu.kernels.integer.requantization import Requantizer, Stored
 from netwright.backends.cpu.kernels.windows import Axis, Window
 from netwright.backends.reference.base import RefWorkloadFactory
-from netwright.core import ConstTensor, Quantization, Requantization, Rounding, backend
+from netwright.core import ConstTensor, Quantization, Requantization, Rounding
+from netwright.core.runtime import backend
 from support.cpu import check, network_of
 
 ROUNDINGS = list(Rounding)

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from netwright import layers as L
-from netwright.backends.formulas import formula
+from netwright.backends.common.formulas import formula
 from support.cpu import WIDTHS, check, constant, values
 
 machines = st.fixed_dictionaries(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import netwright as nw
 from netwright import layers as L
-from netwright.backends.cpu.passes import blocks
+from netwright.backends.cpu.passes import inverted_residual
 from support.cpu import WIDTHS, check, constant, network_of, values
 
 machines = st.fixed_dictionaries({"lanes": st.sampled_from(list(WIDTHS)), "at_end": st.booleans()})
@@ -30,7 +30,7 @@ def bottleneck(x):
 
 
 def always_fused():
-    return mock.patch.object(blocks, "pays", lambda block: True)
+    return mock.patch.object(inverted_residual, "pays", lambda block: True)
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,13 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.backends.cpu import CpuWorkloadFactory, Kernel, KernelSpec, Target, assembly, host_target, launch
-from netwright.backends.cpu.jit import compiled
+from netwright.backends.cpu import CpuWorkloadFactory, Kernel, KernelSpec, Target, assembly, host_target
 from netwright.backends.cpu.kernels.convolution import Convolution
 from netwright.backends.cpu.kernels.windows import Axis, Window
+from netwright.backends.cpu.runtime import launch
+from netwright.backends.cpu.runtime.jit import compiled
 from netwright.core import ConstTensor, ConstTensorHandle, TensorHandle
+from netwright.core.runtime.queue_descriptor import create_queue_descriptor
 from support.cpu import Recorder, guarded, values
 
 
@@ -36,7 +38,7 @@ def test_a_workload_can_be_made_without_a_network():
     x, weights = np.ones((1, 2, 2, 1), np.float32), ConstTensor(np.ones((1, 3, 3, 1), np.float32))
     output = TensorHandle(nw.TensorInfo(x.shape))
     inputs = [TensorHandle(nw.TensorInfo(x.shape), x), ConstTensorHandle(weights)]
-    data = L.Convolution2dDescriptor(padding="same").create_queue_descriptor(inputs, [output])
+    data = create_queue_descriptor(L.Convolution2dDescriptor(padding="same"), inputs, [output])
     CpuWorkloadFactory().create_workload(data).execute()
     assert output.read().ravel().tolist() == [4, 4, 4, 4]
 

@@ -14,7 +14,8 @@ import threadpoolctl
 
 import netwright as nw
 from netwright import layers as L
-from netwright.backends.cpu import KernelSpec, host_target, launch
+from netwright.backends.cpu import KernelSpec, host_target
+from netwright.backends.cpu.runtime import launch
 from netwright.strategies import Executor
 from netwright.strategies.execution.cores import usable_cores
 from support.cpu import network_of, values

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import netwright as nw
 from netwright import layers as L
-from netwright.backends.cpu import jit, launch
+from netwright.backends.cpu.runtime import jit, launch
 from support.cpu import WIDTHS, check, network_of, values
 
 machines = st.fixed_dictionaries(

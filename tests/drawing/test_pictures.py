@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import netwright as nw
 from netwright import layers as L
-from netwright.cli.commands import app
+from netwright.cli.app import app
 from netwright.strategies.drawing import layout, notebook
 from netwright.testing import layer_cases
 from support.pictures import AWKWARD, SVG, awkward, block, boxes, branching, colors

@@ -7,7 +7,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.core.descriptor import layer_types
+from netwright.core.graph.descriptor import layer_types
 
 BUILDERS = {name: each for name, each in inspect.getmembers(L, inspect.isfunction) if hasattr(each, "__wrapped__")}
 OPTIONS = {"name", "requantize", "layout", "padding", "dilations", "epsilon"}

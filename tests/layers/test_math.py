@@ -9,7 +9,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.backends.reference.unary import erf
+from netwright.backends.reference.math.unary import erf
 from netwright.core import UNKNOWN, SymbolicDim, dims
 
 N, M = dims.as_dim("n"), dims.as_dim("m")

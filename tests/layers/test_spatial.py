@@ -5,7 +5,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.core.patch import expansion
+from netwright.core.rewriting.patch import expansion
 
 
 def ones(*shape):

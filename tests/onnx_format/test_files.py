@@ -9,7 +9,8 @@ from onnx import helper, numpy_helper
 from onnx.helper import make_node
 
 import netwright as nw
-from netwright.core import UNKNOWN, FileError, UnsupportedError, storage
+from netwright.core import UNKNOWN, FileError, UnsupportedError
+from netwright.core.types import storage
 from support.onnx_models import (
     assert_matches_onnxruntime,
     layer_types,

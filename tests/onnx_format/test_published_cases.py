@@ -9,8 +9,8 @@ import onnx
 import pytest
 
 import netwright as nw
-from netwright.formats.onnx.ordering import subgraphs
-from netwright.formats.onnx.registry import converters
+from netwright.formats.onnx.reading.ordering import subgraphs
+from netwright.formats.onnx.reading.registry import converters
 from support.onnx_models import load, refusals, run
 
 # Variants of converted operators that no layer expresses.

@@ -6,7 +6,7 @@ from onnx import AttributeProto, TensorProto
 from onnx.helper import make_graph, make_node, make_tensor
 
 import netwright as nw
-from netwright.layers import stand_ins
+from netwright.layers.control import stand_in
 from support.onnx_models import assert_matches_onnxruntime, layer_types, load, make_model, refusals, run, value_info
 
 X = np.float32([-2, 3])
@@ -14,7 +14,7 @@ X = np.float32([-2, 3])
 
 @pytest.fixture(autouse=True)
 def no_implementations(monkeypatch):
-    monkeypatch.setattr(stand_ins, "_implementations", {})
+    monkeypatch.setattr(stand_in, "_implementations", {})
 
 
 def model(**fields):

@@ -24,7 +24,9 @@ CASES_IN_A_FILE = 40
 def features(network):
     """What of the format a network uses: types, slots, fields that are set, choices and data types."""
     for layer in network.layers:
-        yield from ((layer.type_name, slot.index) for slot in layer.inputs if slot.source and slot.index < 30)
+        yield from (
+            (layer.type_name, slot.index) for slot in layer.inputs if slot.source is not None and slot.index < 30
+        )
         yield from ((slot.info.data_type, bool(slot.info.quantization)) for slot in layer.outputs)
         for field in attrs.fields(type(layer.descriptor)):
             value = getattr(layer.descriptor, field.name)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from netwright.backends.reference import fixed_point as fp
+from netwright.backends.reference.integer import fixed_point as fp
 
 
 @pytest.mark.parametrize(("bits", "tolerance"), [(16, 1e-3), (32, 1e-6)])

@@ -11,7 +11,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.core import storage
+from netwright.core.types import storage
 from support.networks import normal, start
 
 KINDS = ["m.nw", "m.tflite", "m.onnx", "external.onnx", "m.armnn"]

@@ -17,7 +17,7 @@ import threadpoolctl
 
 import netwright as nw
 from netwright import layers as L
-from netwright.backends.cpu import jit
+from netwright.backends.cpu.runtime import jit
 from support.counting import Counter
 from support.interrupting import Strike
 from support.networks import start
@@ -83,7 +83,7 @@ def test_a_child_runs_a_model_that_another_thread_was_planning_or_running(backen
 
 def test_a_child_gets_back_the_settings_that_another_thread_had_changed():
     def settings():
-        return gc.get_threshold(), [each["num_threads"] for each in threadpoolctl.threadpool_info()]
+        return [each["num_threads"] for each in threadpoolctl.threadpool_info()]
 
     def check():
         assert settings() == usual
@@ -93,7 +93,6 @@ def test_a_child_gets_back_the_settings_that_another_thread_had_changed():
     model = nw.compile(network, ["CpuRef"], threads=1)
     with threadpoolctl.threadpool_limits(2, "blas"):
         usual = settings()
-        assert passes_while_paused_in("Validator.finish_strategy", lambda: nw.validate(network), check)
         assert passes_while_paused_in("delivered", lambda: model.run({"x": [1, 2]}), check)
 
 

@@ -11,7 +11,7 @@ import pytest
 import threadpoolctl
 
 import netwright as nw
-from netwright.backends.cpu import jit, team
+from netwright.backends.cpu.runtime import jit, thread_pool
 from support.counting import BACKENDS, Counter
 from support.interrupting import Strike, press_ctrl_c
 
@@ -27,7 +27,12 @@ def counter(request):
 
 
 def assert_nothing_is_held(counter, blas, place):
-    locks = [jit.locked, counter.model._lock, counter.model._state._lock, *(each.lock for each in team._teams.values())]
+    locks = [
+        jit.locked,
+        counter.model._lock,
+        counter.model._state._lock,
+        *(each.lock for each in thread_pool._teams.values()),
+    ]
     assert not any(lock.locked() for lock in locks), place
     assert [library.get_num_threads() for library in blas.lib_controllers] == blas.original, place
 

@@ -1,5 +1,6 @@
 """Runs and dropped models leave nothing behind. `benchmarks/leaks.py` measures resident memory at full counts."""
 
+import functools
 import gc
 import itertools
 import sys
@@ -12,7 +13,8 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.backends.cpu import jit
+from netwright.backends.cpu.runtime import jit
+from netwright.strategies.rules import fuse_scale
 from support.counting import BACKENDS, Counter, compiled_for
 from support.networks import normal, start
 from support.opencl import Recording
@@ -82,14 +84,58 @@ def test_cycles_of_differing_networks_leave_no_objects_or_threads(backend):
     assert counts[0] == counts[-1]
 
 
-def test_the_weights_of_dropped_models_do_not_wait_for_python_to_collect(without_collector):
-    held = []
-    for _ in range(12):
-        weights = np.zeros((4096, 1024), np.float32)
-        weights.flags.writeable = False  # so that the network uses this very array
-        held.append(weakref.ref(weights))
-        nw.compile(dense(weights)[0], ["CpuRef"])
-        assert 1 <= sum(each() is not None for each in held) <= 4
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_weights_of_dropped_models_do_not_wait_for_python_to_collect(backend, without_collector, tmp_path):
+    weights = normal(40, 30)
+    weights.flags.writeable = False  # so that the network uses this very array
+    held, (network, x) = weakref.ref(weights), start("batch", 30)
+    body, inner = start("batch", 30)
+    body.add_output("y", L.fully_connected(inner, weights))
+    (chosen,) = L.if_else(L.reduce_sum(x) > 0, body, lambda x: x @ np.eye(30, 40), [x])
+    network.add_output("y", L.relu(L.relu(L.fully_connected(x, weights, name="first"))) + chosen)
+    expected, feeds = 2 * weights.sum(axis=1).clip(0), {"x": np.ones((1, 30))}
+    expected += weights.sum(axis=1).clip(None, 0)
+    nw.save(network, tmp_path / "model.onnx")
+    model = nw.compile(network, [backend, "CpuRef"], keep=["first"])
+    network.release_weights()
+    body.release_weights()
+    del weights
+    np.testing.assert_allclose(model.run(feeds)["y"][0], expected, atol=1e-4)
+    del model
+    assert held() is None
+
+
+def test_released_weights_are_refused_and_a_copy_keeps_them():
+    network = dense(normal(40, 30))[0]
+    copy = network.copy()
+    network.release_weights()
+    assert str(network) == str(copy)
+    with pytest.raises(nw.NetwrightError, match="were released"):
+        nw.compile(network)
+    np.testing.assert_array_equal(copy.layers[1].output.constant, normal(40, 30))
+
+
+def test_weights_that_rules_rewrite_again_do_not_pile_up(without_collector):
+    made = []
+
+    class Watching(nw.Optimizer):
+        def apply(self, patch, rule, at):
+            applied = super().apply(patch, rule, at)
+            made.extend(weakref.ref(slot.const_tensor) for each in applied.added if (slot := each.output).const_tensor)
+            return applied
+
+    network, x = start(1, 30)
+    network.add_output("y", functools.reduce(L.multiply, [2, 3, 5], L.fully_connected(x, normal(40, 30))))
+    optimized = network.execute_strategy(Watching([fuse_scale]))
+    assert len(made) == 3 and [each() for each in made if each()] == [optimized.layers[1].output.const_tensor]
+
+
+def test_the_garbage_collector_is_left_alone(tmp_path, monkeypatch):
+    for name in "collect", "set_threshold", "disable", "freeze":
+        monkeypatch.setattr(gc, name, lambda *_: pytest.fail("it is the program's to control"))
+    network, inputs = dense(normal(40, 30))
+    nw.save(nw.optimize(network), tmp_path / "model.nw")
+    assert nw.compile(nw.load(tmp_path / "model.nw"), ["CpuRef"]).run(inputs)["y"].sum() == pytest.approx(1)
 
 
 def test_machine_code_lives_as_long_as_a_model_or_the_short_list_of_recent_kernels_holds_it():

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import netwright as nw
 from netwright import layers as L
-from netwright.cli.commands import app
+from netwright.cli.app import app
 from support import armnn_models, onnx_models, tflite_models
 from support.commands import fail, succeed
 from support.fuzzing import SUFFIXES

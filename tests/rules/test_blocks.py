@@ -1,7 +1,7 @@
 import pytest
 
 from netwright import layers as L
-from netwright.strategies.rules import blocks
+from netwright.strategies.rules import space_to_depth
 from support.stock_rules import names
 
 
@@ -16,5 +16,5 @@ from support.stock_rules import names
     ],
 )
 def test_only_one_image_with_square_blocks_becomes_depth_to_space(shape, block, fires):
-    left = names(blocks, lambda x: L.batch_to_space_nd(L.transpose(x, (3, 1, 2, 0)), block), shape)
+    left = names(space_to_depth, lambda x: L.batch_to_space_nd(L.transpose(x, (3, 1, 2, 0)), block), shape)
     assert (left == "depth_to_space") == fires

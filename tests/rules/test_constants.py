@@ -3,7 +3,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.strategies.rules import constants
+from netwright.strategies.rules import constant_folding
 from support.networks import normal, run, start, types
 from support.stock_rules import names, rewritten
 
@@ -25,8 +25,8 @@ def ints(x, values):
     ],
 )
 def test_constant_inputs_become_parameters(build):
-    (layer,) = rewritten(constants, build)
-    assert not any(layer.sources[1:])
+    (layer,) = rewritten(constant_folding, build)
+    assert not any(each is not None for each in layer.sources[1:])
 
 
 @pytest.mark.parametrize("size", [0, 4])
@@ -38,7 +38,7 @@ def test_a_computed_shape_becomes_the_plainest_parameter(shape, axes, expected, 
     def build(x):
         return L.reshape(x, L.concat([L.gather(L.shape_of(x), ints(x, axes)), ints(x, [2, 3])], 0))
 
-    (layer,) = rewritten(constants, build, shape, size=size)
+    (layer,) = rewritten(constant_folding, build, shape, size=size)
     assert layer.descriptor.shape == expected
 
 
@@ -47,7 +47,7 @@ def test_a_known_branch_is_inlined(condition, left):
     def build(x):
         return L.if_else(x.network.add_constant(np.array(condition)), lambda t: L.tanh(t * 2), lambda t: t, [x])[0]
 
-    assert names(constants, build, ("n", 3)) == left
+    assert names(constant_folding, build, ("n", 3)) == left
 
 
 @pytest.mark.parametrize("quantizes", [False, True])
@@ -59,11 +59,11 @@ def test_weights_stay_quantized_between_dequantize_and_quantize(quantizes):
         y = L.fully_connected(L.dequantize(x), L.dequantize(weights))
         return L.apply(L.QuantizeDescriptor(requantize=nw.Requantization(steps)), y) if quantizes else y
 
-    assert names(constants, build, data_type="int8", quantization=steps).count("dequantize") == 1 + quantizes
+    assert names(constant_folding, build, data_type="int8", quantization=steps).count("dequantize") == 1 + quantizes
 
 
 def test_a_result_whose_size_depends_on_data_keeps_to_the_limit():
-    assert len(rewritten(constants, lambda x: L.nonzero(x.network.add_constant(np.ones((400, 400), bool))))) == 1
+    assert len(rewritten(constant_folding, lambda x: L.nonzero(x.network.add_constant(np.ones((400, 400), bool))))) == 1
 
 
 def test_an_inlined_branch_takes_the_sizes_that_it_was_given():
@@ -71,6 +71,6 @@ def test_an_inlined_branch_takes_the_sizes_that_it_was_given():
     body.add_output("y", L.reshape(t, (3, "m")))
     network, x = start("n", 3)
     network.add_output("y", L.if_else(network.add_constant(np.array(True)), body, body.copy(), [L.tile(x, (2, 1))])[0])
-    result = nw.optimize(network, constants.RULES)
+    result = nw.optimize(network, constant_folding.RULES)
     assert types(result) == ["Tile", "Reshape"]
     np.testing.assert_array_equal(run(result, x=normal(2, 3))[0], np.tile(normal(2, 3), (2, 1)).reshape(3, 4))

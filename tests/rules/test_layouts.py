@@ -5,9 +5,9 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.core.rewriting import Rewriter
-from netwright.layers.commuting import commuted
-from netwright.layers.transposing import layout_rules, restored
+from netwright.core.rewriting.rewriter import Rewriter
+from netwright.strategies.layout.commutation import commuted
+from netwright.strategies.layout.propagation import layout_rules, restored
 from netwright.strategies.rules import to_layout
 from netwright.testing import assert_same_results
 from support.networks import normal, run, start, types

@@ -2,7 +2,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.strategies.rules import rearranging
+from netwright.strategies.rules import transposes as rearranging
 from netwright.testing import assert_same_results
 from support.networks import normal, run, start, types
 

@@ -8,8 +8,8 @@ import safetensors.numpy
 
 import netwright as nw
 from netwright import layers as L
-from netwright.core import storage
-from netwright.core.chunks import chunks
+from netwright.core.types import storage
+from netwright.core.types.chunks import chunks
 from netwright.strategies import optimizer, rules
 from netwright.strategies.serialization import container
 from netwright.strategies.serialization.streaming import write_safetensors

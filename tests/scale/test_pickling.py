@@ -16,7 +16,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.backends.cpu import launch
+from netwright.backends.cpu.runtime import launch
 from netwright.strategies.execution import executor
 from netwright.testing import layer_cases
 from support.networks import normal, run, start

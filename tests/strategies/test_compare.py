@@ -5,7 +5,7 @@ import netwright as nw
 from netwright import layers as L
 from netwright.backends.reference import RefWorkloadFactory
 from netwright.core import BackendId, IWorkload
-from netwright.core.backend import _backends
+from netwright.core.runtime.backend import _backends
 from netwright.strategies import rules
 from support.networks import normal
 

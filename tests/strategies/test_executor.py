@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import netwright as nw
 from netwright import layers as L
 from netwright.backends import reference
-from netwright.core import backend as backend_module
-from netwright.core.handles import HostMemory
+from netwright.core.runtime import backend as backend_module
+from netwright.core.runtime.handles import HostMemory
 from netwright.strategies.execution.memory import Block, assign_offsets
 from support.networks import normal, run, start
 

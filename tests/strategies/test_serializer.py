@@ -11,7 +11,7 @@ import safetensors.numpy
 
 import netwright as nw
 from netwright import layers as L
-from netwright.core import descriptor as descriptor_module
+from netwright.core.graph import descriptor as descriptor_module
 from netwright.strategies.serialization import container
 from support.networks import normal, run, start
 

@@ -4,7 +4,7 @@ import numpy as np
 from typer.testing import CliRunner
 
 import netwright as nw
-from netwright.cli.commands import app
+from netwright.cli.app import app
 
 
 def succeed(*arguments):

@@ -10,7 +10,7 @@ import numpy as np
 import netwright as nw
 from netwright.backends.cpu import CpuWorkloadFactory, host_target
 from netwright.core import IMemory, TensorHandle
-from netwright.core.handles import HOST_MEMORY
+from netwright.core.runtime.handles import HOST_MEMORY
 from netwright.strategies.execution.executor import Executor
 
 WIDTHS = {4: 32, 8: 16, 16: 32}

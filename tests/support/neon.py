@@ -10,7 +10,8 @@ from unittest import mock
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from netwright.backends.cpu import Target, jit, launch
+from netwright.backends.cpu import Target
+from netwright.backends.cpu.runtime import jit, launch
 
 TOOLS = ASSEMBLER, LINKER, EMULATOR = "aarch64-linux-gnu-as", "aarch64-linux-gnu-ld", "qemu-aarch64"
 BASELINE = Target(lanes=4, registers=32, triple="aarch64-linux-gnu", cpu="cortex-a53", features="+neon")

@@ -12,13 +12,13 @@ from pathlib import Path
 import attrs
 import typer.main
 
-from netwright.cli.commands import app
+from netwright.cli.app import app
 
 SNAPSHOT = Path(__file__).parents[1] / "promises" / "public_api.txt"
 MODULES = [
     "netwright",
-    "netwright.core.dims",
-    "netwright.core.patterns",
+    "netwright.core.types.dims",
+    "netwright.core.rewriting.patterns",
     "netwright.layers",
     "netwright.strategies.rules",
     "netwright.formats",

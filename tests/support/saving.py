@@ -12,9 +12,9 @@ from unittest import mock
 
 import netwright as nw
 from netwright import layers as L
-from netwright.backends.cpu.cache import DiskCache
+from netwright.backends.cpu.runtime.cache import DiskCache
+from netwright.cli.tensor_files import write_outputs
 from netwright.formats.onnx.writing import files
-from netwright.formats.tensor_files import write_outputs
 from support.interrupting import Strike
 from support.networks import normal, start
 

@@ -5,7 +5,7 @@ import pytest
 from flatbuffers import flexbuffers
 
 import netwright as nw
-from netwright.layers import stand_ins
+from netwright.layers.control import stand_in
 from support.tflite_models import Graph, assert_matches_litert, ints, make_model, random, run_netwright, table, write
 
 X, WEIGHTS = random(1, 6), random(8, 6)
@@ -104,7 +104,7 @@ def test_a_custom_operator_is_kept_or_implemented(tmp_path, monkeypatch):
     kept = stand_in_of(nw.load(path))
     assert (kept.operator, kept.source_format, kept.attributes) == ("Scale", ".tflite", {"factor": 3.0})
     assert kept.tensors[0].array.tobytes() == options
-    monkeypatch.setattr(stand_ins, "_implementations", {})
+    monkeypatch.setattr(stand_in, "_implementations", {})
     nw.custom_operator("Scale")(lambda x, factor: x * factor)
     assert np.array_equal(run_netwright(path, [X])[0][0], -3 * X)
 
@@ -113,7 +113,7 @@ def test_what_follows_an_output_without_a_shape_awaits_its_type(tmp_path):
     graph = Graph()
     y = graph.op("TRANSPOSE", [graph.op("FlexThing", [graph.input(X)], custom=b"\1"), ints(1, 0)])
     layer = nw.load(write(tmp_path, graph.returning(y))).outputs[0].source().layer
-    assert layer.descriptor.refusal == stand_ins.AWAITS_TYPES
+    assert layer.descriptor.refusal == stand_in.AWAITS_TYPES
 
 
 def test_a_refused_variant_is_named(tmp_path):

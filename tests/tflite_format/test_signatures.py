@@ -6,7 +6,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 import netwright as nw
 from netwright import layers as L
-from netwright.formats.tflite.source import Source
+from netwright.formats.tflite.reading.source import Source
 from support.tflite_models import Graph, ints, make_model, random, table, write
 
 X, WEIGHTS = random(1, 64), random(64, 64)

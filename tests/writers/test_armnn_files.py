@@ -5,7 +5,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.formats.armnn.decoding import decode
+from netwright.formats.armnn.reading.decoding import decode
 from netwright.testing import Case
 from netwright.testing.cases.case import normal
 from support.real_armnn import RELEASES, Job, run_in_armnn  # noqa: F401

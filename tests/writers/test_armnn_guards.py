@@ -8,7 +8,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.formats.armnn.decoding import decode
+from netwright.formats.armnn.reading.decoding import decode
 from netwright.testing import Case
 from netwright.testing.cases.case import normal
 from support.armnn_graphs import random_graph

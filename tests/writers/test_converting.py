@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import netwright as nw
 from netwright import formats
 from netwright import layers as L
-from netwright.cli.commands import app
+from netwright.cli.app import app
 from netwright.cli.runtimes import RUNTIMES
 from netwright.testing.cases.case import normal
 

@@ -10,8 +10,8 @@ import pytest
 import netwright as nw
 from netwright import layers as L
 from netwright.core import Applied, NetwrightError, apply_patch
-from netwright.formats.writing.decompositions.parameters import names_as_tensors
-from netwright.formats.writing.rewrites import DECOMPOSITIONS, rewritten
+from netwright.strategies.decompositions.parameters import names_as_tensors
+from netwright.strategies.decompositions.registry import DECOMPOSITIONS, rewritten
 from netwright.testing import Case, assert_same_results, layer_cases
 from netwright.testing.cases.case import integers, normal
 

@@ -6,10 +6,10 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
+from netwright.core.importing import import_package
 from netwright.formats import ArmnnWriter, OnnxWriter, TfliteWriter
-from netwright.formats.converting import import_package
-from netwright.formats.writing.legalizer import Legalizer
-from netwright.formats.writing.rewrites import DECOMPOSITIONS, Rewrites
+from netwright.strategies.decompositions.registry import DECOMPOSITIONS, Rewrites
+from netwright.strategies.legalizer import Legalizer
 from netwright.testing.cases.case import normal
 
 WRITERS = ArmnnWriter, OnnxWriter, TfliteWriter
@@ -20,7 +20,7 @@ def legalized(refusal):
     image = network.add_input("x", nw.TensorInfo((1, 9, 9, 4), "float32"))
     result = L.convolution2d(image, normal(4, 3, 3, 2), normal(4), padding=1, dilations=2, groups=2)
     network.add_output("y", result)
-    legalizer = Legalizer(refusal, Rewrites("netwright.formats.writing.decompositions"))
+    legalizer = Legalizer(refusal, Rewrites("netwright.strategies.decompositions"))
     legalizer.legalize([result.layer])
     return legalizer
 
@@ -51,7 +51,7 @@ def test_a_body_that_a_rewrite_makes_is_legalized():
     def refusal(layer):
         return "it lacks this" if layer.type_name in ("Rnn", "FullyConnected") else None
 
-    legalizer = Legalizer(refusal, Rewrites("netwright.formats.writing.decompositions"))
+    legalizer = Legalizer(refusal, Rewrites("netwright.strategies.decompositions"))
     legalizer.legalize([result.layer])
     (loop,) = (layer for layer in network.layers if layer.bodies)
     kinds = {layer.type_name for layer in loop.bodies["body"].layers}

@@ -8,7 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import netwright as nw
 from netwright import layers as L
-from netwright.formats.tflite.source import Source
+from netwright.formats.tflite.reading.source import Source
 from support.tflite_models import Graph, ints, random, run_litert, write
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.formats.tflite.source import Source
+from netwright.formats.tflite.reading.source import Source
 from netwright.testing.cases.case import integers, normal
 from support.litert_process import LiteRtProcess
 

@@ -13,7 +13,7 @@ from ai_edge_litert.interpreter import Interpreter
 import netwright as nw
 from netwright import layers as L
 from netwright.core import ConstTensor, DataType, Quantization, Requantization, RoundingWarning, UnsupportedError
-from netwright.formats.tflite.source import Source
+from netwright.formats.tflite.reading.source import Source
 from netwright.formats.tflite.writing import encoding
 from support.litert_process import run_file
 from support.tflite_models import Graph, ints, make_model, random, run_litert, table, write

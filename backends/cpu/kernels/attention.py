@@ -7,10 +7,10 @@ import attrs
 import numpy as np
 
 from netwright import layers as L
+from netwright.backends.common.formulas import evaluate
+from netwright.backends.cpu.codegen.language import Kernel, KernelSpec
+from netwright.backends.cpu.codegen.values import Index, Int, Mask, Pointer, Vector
 from netwright.backends.cpu.kernels.matrices import Matrix, Tile, copy_rows, copy_transposed
-from netwright.backends.cpu.language import Kernel, KernelSpec
-from netwright.backends.cpu.values import Index, Int, Mask, Pointer, Vector
-from netwright.backends.formulas import evaluate
 
 _PANELS_PER_TASK = 8  # that share one dense copy of the values
 _SOFTMAX_COST = 32

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
+from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, Variable, ceil_divide
+from netwright.backends.cpu.codegen.target import Target
+from netwright.backends.cpu.codegen.values import Index, Pointer
 from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
 from netwright.backends.cpu.kernels.register_tile import MOST_ROWS, accumulate, tile_rows, tile_time
 from netwright.backends.cpu.kernels.windows import Window
-from netwright.backends.cpu.language import Kernel, KernelSpec, Variable, ceil_divide
-from netwright.backends.cpu.target import Target
-from netwright.backends.cpu.values import Index, Pointer
 from netwright.core import Array
 
 _MOST_VECTORS = 4

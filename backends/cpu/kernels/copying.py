@@ -13,9 +13,9 @@ from typing import NamedTuple
 import attrs
 from llvmlite import ir
 
-from netwright.backends.cpu.addresses import Bytes
-from netwright.backends.cpu.language import BYTE, STREAMING_COST, Kernel, KernelSpec, ceil_divide
-from netwright.backends.cpu.values import Index, Int, shuffle, splat, transposed_square
+from netwright.backends.cpu.codegen.addresses import Bytes
+from netwright.backends.cpu.codegen.language import BYTE, STREAMING_COST, Kernel, KernelSpec, ceil_divide
+from netwright.backends.cpu.codegen.values import Index, Int, shuffle, splat, transposed_square
 
 TASK_BYTES = 8192
 _LONGEST_UNROLLED = 128

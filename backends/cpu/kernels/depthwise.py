@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import attrs
 
+from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec, Variable, ceil_divide
+from netwright.backends.cpu.codegen.values import Index, Pointer
 from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
 from netwright.backends.cpu.kernels.windows import Window, interior
-from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec, Variable, ceil_divide
-from netwright.backends.cpu.values import Index, Pointer
 from netwright.core import Array
 
 _MOST_UNROLLED_TAPS = 7

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import attrs
 
-from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
-from netwright.backends.formulas import Link, evaluate_chain
+from netwright.backends.common.formulas import Link, evaluate_chain
+from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
 
 _TASK_ELEMENTS = 4096
 

@@ -6,9 +6,9 @@ from enum import Enum, auto
 import attrs
 
 from netwright import layers as L
-from netwright.backends.cpu.language import Kernel, Variable
-from netwright.backends.cpu.values import Index, Int
-from netwright.backends.formulas import evaluate
+from netwright.backends.common.formulas import evaluate
+from netwright.backends.cpu.codegen.language import Kernel, Variable
+from netwright.backends.cpu.codegen.values import Index, Int
 from netwright.core import BaseDescriptor
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 
 import attrs
 
-from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec
-from netwright.backends.cpu.target import Target
-from netwright.backends.cpu.values import Index, Pointer, Vector
-from netwright.backends.summing import is_long_sum
+from netwright.backends.common.accumulation import is_long_sum
+from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec
+from netwright.backends.cpu.codegen.target import Target
+from netwright.backends.cpu.codegen.values import Index, Pointer, Vector
 from netwright.layers import ReduceOperation
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import attrs
 
+from netwright.backends.cpu.codegen.language import Kernel, ceil_divide
+from netwright.backends.cpu.codegen.target import Target
+from netwright.backends.cpu.codegen.values import Index, Int, Mask, Pointer, Vector, transposed_square
 from netwright.backends.cpu.kernels.register_tile import most_rows
-from netwright.backends.cpu.language import Kernel, ceil_divide
-from netwright.backends.cpu.target import Target
-from netwright.backends.cpu.values import Index, Int, Mask, Pointer, Vector, transposed_square
 
 _BUSY_SUMS = 8  # independent sums that hide the latency of a multiply-add
 _UNROLL = 4

@@ -4,10 +4,10 @@ import math
 
 import attrs
 
+from netwright.backends.common.accumulation import is_long_sum
+from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec
+from netwright.backends.cpu.codegen.values import Index, Pointer, Vector
 from netwright.backends.cpu.kernels.windows import Window, interior
-from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec
-from netwright.backends.cpu.values import Index, Pointer, Vector
-from netwright.backends.summing import is_long_sum
 from netwright.layers import PoolingAlgorithm
 
 _MOST_UNROLLED_TAPS = 4

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
+from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, ceil_divide
+from netwright.backends.cpu.codegen.target import Target
+from netwright.backends.cpu.codegen.values import Index, Int
 from netwright.backends.cpu.kernels.convolution import PanelPacking
 from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
 from netwright.backends.cpu.kernels.matrices import Matrix, Tile, copy_rows, copy_transposed
-from netwright.backends.cpu.language import Kernel, KernelSpec, ceil_divide
-from netwright.backends.cpu.target import Target
-from netwright.backends.cpu.values import Index, Int
 
 _BLOCK_ROWS = 192  # that share one reading of a panel
 _LEAST_COSTED_ROWS = 8  # fewer wait for memory instead

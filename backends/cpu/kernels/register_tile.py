@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from netwright.backends.cpu.language import Kernel, Variable, ceil_divide
-from netwright.backends.cpu.target import Target
-from netwright.backends.cpu.values import Pointer
+from netwright.backends.cpu.codegen.language import Kernel, Variable, ceil_divide
+from netwright.backends.cpu.codegen.target import Target
+from netwright.backends.cpu.codegen.values import Pointer
 
 MOST_ROWS = 8  # each takes an address register
 _BUSY_SUMS = 9  # independent sums that hide the latency of a multiply-add

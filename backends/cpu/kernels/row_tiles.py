@@ -2,9 +2,9 @@
 
 import attrs
 
+from netwright.backends.cpu.codegen.language import Kernel, Variable, ceil_divide
+from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.kernels.register_tile import tile_rows, tile_time
-from netwright.backends.cpu.language import Kernel, Variable, ceil_divide
-from netwright.backends.cpu.target import Target
 
 _MOST_VECTORS = 4
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import attrs
 
+from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec, Variable, ceil_divide
+from netwright.backends.cpu.codegen.target import Target
+from netwright.backends.cpu.codegen.values import Index, Pointer
 from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
 from netwright.backends.cpu.kernels.register_tile import accumulate
 from netwright.backends.cpu.kernels.row_tiles import RowTile
 from netwright.backends.cpu.kernels.windows import Axis, Window
-from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec, Variable, ceil_divide
-from netwright.backends.cpu.target import Target
-from netwright.backends.cpu.values import Index, Pointer
 
 
 @attrs.frozen

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import attrs
 
-from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
-from netwright.backends.cpu.values import Index
+from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
+from netwright.backends.cpu.codegen.values import Index
 from netwright.layers import WindowDescriptor
 
 

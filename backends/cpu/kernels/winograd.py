@@ -7,6 +7,9 @@ from collections.abc import Callable
 
 import attrs
 
+from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, Variable, ceil_divide
+from netwright.backends.cpu.codegen.target import Target
+from netwright.backends.cpu.codegen.values import Index, Pointer
 from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
 from netwright.backends.cpu.kernels.register_tile import accumulate, tile_rows, tile_time
 from netwright.backends.cpu.kernels.windows import Axis, Window
@@ -17,9 +20,6 @@ from netwright.backends.cpu.kernels.winograd_transforms import (
     transform_inputs,
     transform_products,
 )
-from netwright.backends.cpu.language import Kernel, KernelSpec, Variable, ceil_divide
-from netwright.backends.cpu.target import Target
-from netwright.backends.cpu.values import Index, Pointer
 
 # Times are counted in multiply-adds of vectors, of which a core does two in a cycle.
 _WEIGHT_TIME = 1.6  # to bring one weight from main memory

@@ -17,9 +17,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from netwright.backends.cpu.codegen.language import Kernel
+from netwright.backends.cpu.codegen.values import Index, Mask, Pointer, Vector
 from netwright.backends.cpu.kernels.register_tile import accumulate
-from netwright.backends.cpu.language import Kernel
-from netwright.backends.cpu.values import Index, Mask, Pointer, Vector
 from netwright.core import Array
 
 _LARGEST_RATIO = 64  # on photographs, a trained ResNet-18's tiles stay under 20

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
+from netwright.backends.cpu.codegen.values import Vector
 from netwright.backends.cpu.kernels.convolution import PanelPacking
-from netwright.backends.cpu.values import Vector
 from netwright.core import Array
 
 # These round several times less than the usual 1 and 2, and their powers are exact in float32.

@@ -1,9 +1,9 @@
 """Fusing elementwise layers into the layer with weights before them."""
 
 from netwright import layers as L
-from netwright.backends.cpu.fused import WEIGHTED, FusedDescriptor
+from netwright.backends.common.formulas import ELEMENTWISE, formula
 from netwright.backends.cpu.kernels.epilogue import Operand, Step
-from netwright.backends.formulas import ELEMENTWISE, formula
+from netwright.backends.cpu.passes.descriptors import WEIGHTED, FusedDescriptor
 from netwright.core import IRule, Layer, Patch, Proposal, rule
 
 _MOST_STEPS = 4  # each is emitted once for every register of a tile
@@ -19,7 +19,7 @@ def start_fusion(layer: Layer) -> Proposal:
 
 @rule(*ELEMENTWISE)
 def fuse_elementwise(layer: Layer) -> Proposal:
-    sources = [source for source in layer.sources if source]
+    sources = layer.connected_sources
     # The later of two producers takes it, so that the other's result is ready as it was.
     for index, source in sorted(enumerate(sources), key=lambda pair: -pair[1].layer.guid):
         fused, others = source.layer.descriptor, sources[:index] + sources[index + 1 :]

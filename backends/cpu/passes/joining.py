@@ -24,7 +24,7 @@ class JoinedResizeDescriptor(BaseDescriptor):
 @rule(L.OriginsDescriptor)
 def resize_into_concat(layer: Layer) -> Proposal:
     assert isinstance(layer.descriptor, L.OriginsDescriptor)
-    parts, info = [source for source in layer.sources if source], layer.output.info
+    parts, info = layer.connected_sources, layer.output.info
     stored = {(each.info.data_type, each.info.quantization) for each in (*parts, layer.output)}
     if layer.descriptor.axis not in (-1, info.rank - 1) or len(stored) > 1:
         return "it does not just join the last axis"

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.cpu.fused import WEIGHTED
+from netwright.backends.cpu.passes.descriptors import WEIGHTED
 from netwright.backends.reference.base import RefWorkloadFactory
 from netwright.core import (
     Array,
@@ -20,6 +20,7 @@ from netwright.core import (
     layer_type,
     rule,
 )
+from netwright.core.runtime.queue_descriptor import create_queue_descriptor
 
 BYTES = DataType.INT8, DataType.UINT8
 
@@ -58,7 +59,7 @@ def _tabulated(function: BaseDescriptor, input: TensorInfo) -> Array:
     (output,) = function.output_infos([input])
     table = np.empty(256, output.data_type.numpy)
     handles = [TensorHandle(input, _every_byte(input.data_type))], [TensorHandle(output, table)]
-    RefWorkloadFactory().create_workload(function.create_queue_descriptor(*handles)).execute()
+    RefWorkloadFactory().create_workload(create_queue_descriptor(function, *handles)).execute()
     return table
 
 

@@ -63,7 +63,9 @@ def attend_in_place(layer: Layer) -> Proposal:
         output_shape=result.info.static_shape,
     )
     patch = Patch(layer)
-    return patch.replace(result, L.apply(descriptor, *map(patch.tap, sources), mask and patch.tap(mask)))
+    return patch.replace(
+        result, L.apply(descriptor, *map(patch.tap, sources), None if mask is None else patch.tap(mask))
+    )
 
 
 RULES: tuple[IRule, ...] = (attend_in_place,)

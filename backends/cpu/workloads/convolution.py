@@ -7,7 +7,6 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
-from netwright.backends.cpu.fused import WEIGHTED, FusedDescriptor, Geometry
 from netwright.backends.cpu.kernels.convolution import Convolution
 from netwright.backends.cpu.kernels.depthwise import Depthwise, pack_taps
 from netwright.backends.cpu.kernels.epilogue import ADD_BIAS
@@ -15,6 +14,7 @@ from netwright.backends.cpu.kernels.products import PackedProduct
 from netwright.backends.cpu.kernels.windows import ZeroPad
 from netwright.backends.cpu.kernels.winograd import Winograd
 from netwright.backends.cpu.kernels.winograd_outliers import channel_scales
+from netwright.backends.cpu.passes.descriptors import WEIGHTED, FusedDescriptor, Geometry
 from netwright.core import (
     Array,
     BaseDescriptor,

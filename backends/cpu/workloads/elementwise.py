@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from netwright.backends.chains import ChainDescriptor, chain_of, links_of
+from netwright.backends.common.elementwise_fusion import ChainDescriptor, chain_of, links_of
+from netwright.backends.common.formulas import ELEMENTWISE, MOST_WHOLE_EXPONENT, is_power
 from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
 from netwright.backends.cpu.kernels.elementwise import Chain
-from netwright.backends.formulas import ELEMENTWISE, MOST_WHOLE_EXPONENT, is_power
 from netwright.core import BaseDescriptor, ConstTensorHandle, Layer, require
 
 

@@ -7,8 +7,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from netwright import layers as L
+from netwright.backends.common.accumulation import is_long_sum
 from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
-from netwright.backends.cpu.fused import WEIGHTED, Geometry
 from netwright.backends.cpu.kernels.integer import elementwise, pooling, softmax
 from netwright.backends.cpu.kernels.integer.convolution import IntegerConvolution
 from netwright.backends.cpu.kernels.integer.depthwise import MOST_TAPS, IntegerDepthwise
@@ -21,15 +21,15 @@ from netwright.backends.cpu.kernels.integer.requantization import (
 )
 from netwright.backends.cpu.kernels.windows import Axis, Window
 from netwright.backends.cpu.passes import quantized
+from netwright.backends.cpu.passes.descriptors import WEIGHTED, Geometry
 from netwright.backends.cpu.passes.quantized import BYTES
 from netwright.backends.cpu.workloads.convolution import require_channels_last
 from netwright.backends.cpu.workloads.movement import CpuConcatWorkload
-from netwright.backends.reference import fixed_point as fp
+from netwright.backends.reference.integer import fixed_point as fp
 from netwright.backends.reference.integer.arithmetic import addition_scales
 from netwright.backends.reference.integer.averages import mean_multiplier
 from netwright.backends.reference.integer.normalizations import exponentials
 from netwright.backends.reference.integer.sums import sum_scales
-from netwright.backends.summing import is_long_sum
 from netwright.core import (
     Array,
     BaseDescriptor,
@@ -42,7 +42,7 @@ from netwright.core import (
     TensorInfo,
     require,
 )
-from netwright.layers.results import rounding_of
+from netwright.layers.requantization import rounding_of
 
 D = TypeVar("D", bound=BaseDescriptor)
 Infos = Sequence[TensorInfo]
@@ -91,7 +91,7 @@ class IntegerWorkload(CpuWorkload[D], Generic[D]):
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
-        sources = [source for source in layer.sources if source]
+        sources = layer.connected_sources
         infos, constants = [each.info for each in sources], [each.constant for each in sources]
         return cls.unsupported(_head(layer.descriptor), infos, layer.output.info, constants)
 
@@ -310,7 +310,7 @@ class CpuByteConcatWorkload(CpuConcatWorkload):
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
-        infos = [source.info for source in (*layer.sources, layer.output) if source]
+        infos = [source.info for source in (*layer.sources, layer.output) if source is not None]
         return super().refusal(layer) and _byte_refusal(*infos)
 
     def calls(self) -> Iterable[Call]:

@@ -7,19 +7,25 @@ from typing import Any
 import numpy as np
 
 from netwright import layers as L
+from netwright.backends.common.parameters import (
+    crops_and_growth,
+    parameter_refusal,
+    parameter_value,
+    regrouping_refusal,
+)
 from netwright.backends.cpu.base import Call, CpuWorkload, D, cpu_workload
-from netwright.backends.cpu.copies import copies
-from netwright.backends.parameters import crops_and_growth, parameter_refusal, parameter_value, regrouping_refusal
+from netwright.backends.cpu.workloads.copies import copies
 from netwright.backends.reference import RefPadWorkload
 from netwright.core import Array, Layer, OutputSlot, TensorHandle
-from netwright.layers.views import view_slices
+from netwright.core.runtime.queue_descriptor import create_queue_descriptor
+from netwright.layers.tensor.concat import view_slices
 
 Move = tuple[Array, Array]
 """A view to fill, and the view that it is filled from."""
 
 
 def requantization_refusal(inputs: Iterable[OutputSlot | None], output: OutputSlot) -> str | None:
-    stored = {(each.info.data_type, each.info.quantization) for each in (*inputs, output) if each}
+    stored = {(each.info.data_type, each.info.quantization) for each in (*inputs, output) if each is not None}
     return "it changes the quantization" if len(stored) > 1 else None
 
 
@@ -163,7 +169,8 @@ class CpuPadWorkload(CpuMovingWorkload[L.PadDescriptor]):
             return self.input(2).reshape(())
         empty, result = TensorHandle(info.with_shape((0,))), TensorHandle(info.with_shape((1,)))
         inputs = [empty, None, given and TensorHandle(given.info, self.parameter(2))]
-        RefPadWorkload(self.parameters.with_changes(pads=((1, 0),)).create_queue_descriptor(inputs, [result])).execute()
+        one_more = self.parameters.with_changes(pads=((1, 0),))
+        RefPadWorkload(create_queue_descriptor(one_more, inputs, [result])).execute()
         return result.map().reshape(())
 
 

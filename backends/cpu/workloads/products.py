@@ -41,7 +41,7 @@ class CpuAttentionWorkload(CpuWorkload[L.AttentionDescriptor | StridedAttentionD
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
-        real = [each for each in layer.sources if each and each.info.data_type is not DataType.BOOL]
+        real = [each for each in layer.connected_sources if each.info.data_type is not DataType.BOOL]
         return type_refusal([*real, layer.output])
 
     def calls(self) -> Iterable[Call]:

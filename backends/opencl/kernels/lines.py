@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import attrs
 
+from netwright.backends.common.accumulation import is_long_sum
 from netwright.backends.opencl.language import Index, Kernel, literal, vector_type
 from netwright.backends.opencl.results import Destination
 from netwright.backends.opencl.views import View
-from netwright.backends.summing import is_long_sum
 
 Shaped = TypeVar("Shaped", View, Destination)
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from netwright import layers as L
-from netwright.backends.chains import ChainDescriptor, chain_of
-from netwright.backends.formulas import ELEMENTWISE
+from netwright.backends.common.elementwise_fusion import ChainDescriptor, chain_of
+from netwright.backends.common.formulas import ELEMENTWISE
 from netwright.backends.opencl.base import cl_workload
 from netwright.backends.opencl.formulas import formula, links_of
 from netwright.backends.opencl.kernels.elementwise import elementwise

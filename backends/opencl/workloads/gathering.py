@@ -15,7 +15,7 @@ from netwright.backends.opencl.kernels.gathering import extremes, gather, gather
 from netwright.backends.opencl.language import Kernel
 from netwright.backends.opencl.views import View
 from netwright.backends.opencl.workloads.movement import ClAnyTypeWorkload
-from netwright.backends.reference.gathering import checked
+from netwright.backends.reference.tensor.gather import checked
 from netwright.core import (
     Array,
     BaseWorkload,

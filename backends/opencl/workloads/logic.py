@@ -27,7 +27,7 @@ class ClTypedWorkload(ClWorkload[D]):
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
-        for tensor in filter(None, (*layer.sources, layer.output)):
+        for tensor in (*layer.connected_sources, layer.output):
             if tensor.info.data_type in (DataType.FLOAT64, DataType.BFLOAT16):
                 return f"it does not compute on {tensor.info.data_type}, which {tensor.name!r} is"
         return None

@@ -6,16 +6,21 @@ from collections.abc import Iterable
 import numpy as np
 
 from netwright import layers as L
+from netwright.backends.common.parameters import (
+    crops_and_growth,
+    parameter_refusal,
+    parameter_value,
+    regrouping_refusal,
+)
 from netwright.backends.opencl.base import ClWorkload, D, cl_workload
 from netwright.backends.opencl.kernels.copying import copies
 from netwright.backends.opencl.kernels.padding import pad
 from netwright.backends.opencl.language import Kernel
 from netwright.backends.opencl.results import Destination
 from netwright.backends.opencl.views import View
-from netwright.backends.parameters import crops_and_growth, parameter_refusal, parameter_value, regrouping_refusal
 from netwright.core import Array, Layer, TensorInfo
 from netwright.layers.checks import axes_of
-from netwright.layers.views import view_slices
+from netwright.layers.tensor.concat import view_slices
 
 Move = tuple[View | Destination, View]
 """What to fill, and the view that it is filled from."""

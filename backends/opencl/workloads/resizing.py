@@ -5,11 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from netwright import layers as L
+from netwright.backends.common.parameters import parameter_refusal
+from netwright.backends.common.resize import changing_samples
 from netwright.backends.opencl.base import ClWorkload, cl_workload, type_refusal
 from netwright.backends.opencl.kernels.resizing import AxisTables, resize
 from netwright.backends.opencl.language import Kernel
-from netwright.backends.parameters import parameter_refusal
-from netwright.backends.resizing import changing_samples
 from netwright.core import Layer
 
 

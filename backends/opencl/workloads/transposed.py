@@ -6,10 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from netwright import layers as L
+from netwright.backends.common.parameters import parameter_refusal
 from netwright.backends.opencl.base import ClWorkload, cl_workload, type_refusal
 from netwright.backends.opencl.kernels.transposed import Axis, PhasePacking, gathered_taps, phase_product, tiled_phases
 from netwright.backends.opencl.language import Kernel
-from netwright.backends.parameters import parameter_refusal
 from netwright.core import Layer
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.reference import fixed_point as fp
+from netwright.backends.reference.integer import fixed_point as fp
 from netwright.backends.reference.integer.registry import Call, integer_kernel
 from netwright.core import Array
 from netwright.layers import BinaryOperation as B

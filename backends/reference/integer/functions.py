@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.reference import fixed_point as fp
+from netwright.backends.reference.integer import fixed_point as fp
 from netwright.backends.reference.integer import tables
 from netwright.backends.reference.integer.registry import Call, integer_kernel
 from netwright.backends.reference.quantized import rounded

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from netwright.backends.reference import fixed_point as fp
+from netwright.backends.reference.integer import fixed_point as fp
 from netwright.backends.reference.quantized import rounded, saturate
 from netwright.core import Array, DataType, Rounding
 

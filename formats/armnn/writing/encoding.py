@@ -10,7 +10,7 @@ from netwright.core import DataType, Quantization, TensorInfo
 from netwright.formats.armnn.schema import ENUMS, ROOT, STRUCTS, TABLES, UNIONS, Field
 from netwright.formats.armnn.writing.graph import Data, Graph, Node
 from netwright.formats.armnn.writing.support import NARROW, type_name
-from netwright.formats.converting import Refusal
+from netwright.formats.common.conversion import Refusal
 
 _LARGEST_FILE = 2**31 - 1
 _SCALAR = 2

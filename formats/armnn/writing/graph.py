@@ -10,7 +10,7 @@ import numpy as np
 
 from netwright.core import Array, DataType, Layer, OutputSlot, Quantization, TensorInfo
 from netwright.formats.armnn.writing.support import NEW, OLD, check_layer, check_tensor, takes
-from netwright.formats.converting import Refusal
+from netwright.formats.common.conversion import Refusal
 
 
 @attrs.frozen(eq=False)

@@ -23,7 +23,7 @@ import numpy as np
 
 from netwright.core import DataType
 from netwright.formats.armnn.writing.graph import Graph, Node, Tensor, origins_of
-from netwright.formats.converting import Refusal
+from netwright.formats.common.conversion import Refusal
 
 _CONVOLUTIONS = "Convolution2d", "DepthwiseConvolution2d"
 _MAY_CANCEL = "Reshape", "Transpose"

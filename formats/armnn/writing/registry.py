@@ -7,8 +7,8 @@ from netwright.core import BaseDescriptor, Layer, TensorInfo
 from netwright.formats.armnn.writing import emitters
 from netwright.formats.armnn.writing.graph import Data, Graph, Tensor, with_an_axis
 from netwright.formats.armnn.writing.support import check_tensor
-from netwright.formats.converting import Refusal, Registry
-from netwright.formats.writing.rewrites import Rewrites
+from netwright.formats.common.conversion import Refusal, Registry
+from netwright.strategies.decompositions.registry import Rewrites
 
 Emitter: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
 """Takes the graph, the layer and its descriptor. The results have the right elements, under any shape."""
@@ -54,5 +54,5 @@ def constant_input(layer: Layer, slot: int | str) -> Data:
 def require_parameters(layer: Layer) -> None:
     """For a layer whose further inputs stand for parameters. The legalizer moves constant ones there."""
     for slot in layer.inputs[1:]:
-        if slot.source:
+        if slot.source is not None:
             raise Refusal(f"its {slot.name!r} must be constant")

@@ -3,7 +3,7 @@
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot
 from netwright.formats.armnn.writing.registry import REWRITES
-from netwright.formats.writing.steps import as_type
+from netwright.strategies.decompositions.helpers import as_type
 
 # The coefficients of x, x^3 and so on in a minimax fit of the logit of the normal distribution function.
 # The polynomial rises everywhere, and Gelu is within 7e-8 of its true value.

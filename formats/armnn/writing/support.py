@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from netwright.core import DataType, Quantization, TensorInfo
 from netwright.formats.armnn.schema import LAYER_KINDS
-from netwright.formats.converting import Refusal
+from netwright.formats.common.conversion import Refusal
 
 NEW, OLD = RELEASES = ("24.05", "20.08")
 MOST_AXES = 5

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from onnx.helper import np_dtype_to_tensor_dtype
 
 from netwright.core import UNKNOWN, Array, DataType, Dim, Layer, TensorInfo, dims
-from netwright.formats.converting import Refusal
+from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.signatures import NeedsOpset, signature
 
 _LARGEST_SHARED_CONSTANT = 64

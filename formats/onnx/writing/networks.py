@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from netwright import layers as L
 from netwright.core import DataType, INetwork, Layer, OutputSlot, TensorInfo
-from netwright.formats.converting import Refusal
+from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.metadata import GRAPH, VALUE_INFO
 from netwright.formats.onnx.writing.graph import Graph, Node, Rehearsal, Value
 from netwright.formats.onnx.writing.registry import Quantized, emitter_for
@@ -17,7 +17,7 @@ def rehearse(layer: Layer, opset: int) -> None:
         raise Refusal("it has a type that Netwright lacks, such as strings")
     if layer.computes:
         graph = Rehearsal(opset)
-        add_layer(graph, layer, [source and _value_of(graph, source) for source in layer.sources])
+        add_layer(graph, layer, [None if source is None else _value_of(graph, source) for source in layer.sources])
 
 
 def whole_graph(network: INetwork, opset: int) -> Graph:
@@ -50,7 +50,7 @@ def add_network(graph: Graph, network: INetwork, inputs: Sequence[Value]) -> lis
     for layer in network.layers:
         graph.value_info |= layer.metadata.get(VALUE_INFO, {})
         if layer.computes:
-            results = add_layer(graph, layer, [source and values[source] for source in layer.sources])
+            results = add_layer(graph, layer, [None if source is None else values[source] for source in layer.sources])
             values.update(zip(layer.outputs, results, strict=True))
         elif layer.type_name == "Constant":
             values[layer.output] = _value_of(graph, layer.output)
@@ -109,7 +109,7 @@ def _needed(nodes: Sequence[Node], results: Sequence[Value]) -> list[Node]:
 def _takes_over_name(reinterpreted: OutputSlot) -> bool:
     """Both sides of a Reinterpret are one tensor in ONNX, and the reader gives the file's name to the second."""
     source = reinterpreted.layer.source()
-    return reinterpreted._is_named and source.layer.computes and not source._is_named
+    return reinterpreted.is_named and source.layer.computes and not source.is_named
 
 
 def _value_of(graph: Graph, slot: OutputSlot) -> Value:

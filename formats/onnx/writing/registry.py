@@ -5,9 +5,9 @@ from enum import Enum, auto
 from typing import NamedTuple, TypeVar
 
 from netwright.core import BaseDescriptor, Trait
-from netwright.formats.converting import import_package
+from netwright.core.importing import import_package
 from netwright.formats.onnx.writing.graph import Value
-from netwright.formats.writing.rewrites import Rewrites
+from netwright.strategies.decompositions.registry import Rewrites
 
 Emitter = Callable[..., Value | Sequence[Value]]
 E = TypeVar("E", bound=Emitter)

@@ -2,7 +2,7 @@
 
 from netwright import layers as L
 from netwright.core import Layer, Rounding
-from netwright.formats.writing.rounding import only_picks
+from netwright.formats.common.rounding import only_picks
 
 
 def keeps_rounding(layer: Layer) -> bool:

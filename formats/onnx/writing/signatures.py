@@ -6,7 +6,7 @@ from onnx import TensorProto, defs
 from onnx.helper import np_dtype_to_tensor_dtype
 
 from netwright.core import DataType
-from netwright.formats.converting import Refusal
+from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.kernels import has_kernel
 
 LOWEST_OPSET = 7

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from netwright.core import DataType, TensorInfo
-from netwright.core.chunks import everywhere
+from netwright.core.types.chunks import everywhere
 from netwright.formats.onnx.writing.graph import Graph, Node, Value, type_code
 from netwright.formats.onnx.writing.producers import Producers
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, Dim, Layer, OutputSlot, Shape, TensorInfo
+from netwright.core.types.layout import permuted_quantization
 from netwright.formats.tflite.writing.graph import Graph, Tensor, Value, constant, ints
 from netwright.formats.tflite.writing.limits import refuse_unless
-from netwright.layers.commuting import permuted_quantization
 
 _LOWEST, _HIGHEST = -(2**31) + 1, 2**31 - 1
 
@@ -71,7 +71,7 @@ def padded(graph: Graph, input: Value, pads: Any, value: float = 0.0, result: Va
         return tensor
     shape = (size + int(sum(pair)) for size, pair in zip(tensor.info.shape, pads, strict=True))
     filler = [real_constant(value, tensor.info)] if value else []
-    outputs = [result or Tensor(tensor.info.with_shape(shape))]
+    outputs = [Tensor(tensor.info.with_shape(shape)) if result is None else result]
     return graph.add("PADV2" if filler else "PAD", [tensor, ints(pads), *filler], outputs).outputs[0]
 
 

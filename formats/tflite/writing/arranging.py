@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 from netwright import layers as L
 from netwright.core import INetwork, Layer, Patch, Proposal, Trait, rule
-from netwright.core.nesting import bodies_first
-from netwright.core.rewriting import Rewriter
+from netwright.core.graph.traversal import bodies_first
+from netwright.core.rewriting.rewriter import Rewriter
+from netwright.core.types.layout import inverse
 from netwright.formats.tflite.writing.bounds import fits
 from netwright.formats.tflite.writing.limits import BYTES
 from netwright.formats.tflite.writing.rewrites.signs import is_sign_change, sign_rules
-from netwright.formats.writing.legalizer import WhyRefused
-from netwright.formats.writing.steps import as_type
-from netwright.layers.commuting import commuted, inverse
+from netwright.strategies.decompositions.helpers import as_type
+from netwright.strategies.layout.commutation import commuted
+from netwright.strategies.legalizer import WhyRefused
 from netwright.strategies.rules import fold_constants, merge_reinterprets, to_layout
 
 _IMAGE_RANKS = (4, 5)
@@ -45,7 +46,7 @@ def _readers(layer: Layer) -> list[Layer]:
 
 
 def _writers(layer: Layer) -> list[Layer]:
-    return [source.layer for source in layer.sources if source]
+    return [source.layer for source in layer.connected_sources]
 
 
 def _is_image(

@@ -8,7 +8,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot
-from netwright.formats.writing.rewrites import behind_taps
+from netwright.strategies.decompositions.registry import behind_taps
 
 _B = L.BinaryOperation
 _ON_ENDS: dict[L.BinaryOperation, Callable[[int, int], int]] = {

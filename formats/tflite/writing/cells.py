@@ -5,12 +5,12 @@ from typing import Any
 from netwright import layers as L
 from netwright.backends.reference.evaluation import constant_value
 from netwright.core import DataType, Layer, OutputSlot
-from netwright.formats.converting import Refusal
-from netwright.formats.tflite.node import ACTIVATIONS, CLAMPS
+from netwright.formats.common.conversion import Refusal
+from netwright.formats.tflite.reading.node import ACTIVATIONS, CLAMPS
 from netwright.formats.tflite.tensors import zeros
 from netwright.formats.tflite.writing.graph import Graph, Tensor, constant
 from netwright.formats.tflite.writing.limits import FLOAT, check_type, refuse_unless
-from netwright.layers.sequences import as_activation
+from netwright.layers.nn.recurrent import as_activation
 
 _FUSED = {
     as_activation(None): "NONE",
@@ -27,7 +27,7 @@ _FUSED = {
 def fused_options(layer: Layer, activation: L.ActivationDescriptor) -> dict[str, Any]:
     descriptor = layer.descriptor
     assert isinstance(descriptor, L.RecurrentDescriptor)
-    plain = not (descriptor.reverse or descriptor.gate_clip or layer.inputs["sequence_lengths"].source)
+    plain = not (descriptor.reverse or descriptor.gate_clip or layer.inputs["sequence_lengths"].source is not None)
     refuse_unless(plain, "LiteRT's kernel has no `reverse`, `gate_clip` or `sequence_lengths`; dequantize the layer")
     refuse_unless(activation in _FUSED, f"LiteRT's kernel lacks the activation {activation.function}")
     return {
@@ -39,7 +39,7 @@ def fused_options(layer: Layer, activation: L.ActivationDescriptor) -> dict[str,
 def variable(layer: Layer, name: str) -> Tensor:
     """A fused operator keeps its states in variable tensors, which begin as zeros and last from run to run."""
     state, last = layer.inputs[name].source, layer.outputs[layer.descriptor.output_names().index(name)]
-    if state and isinstance(read := state.layer.descriptor, L.ReadStateDescriptor):
+    if state is not None and isinstance(read := state.layer.descriptor, L.ReadStateDescriptor):
         writer = last.sole_consumer and last.sole_consumer.layer
         is_kept = writer and isinstance(writer.descriptor, L.WriteStateDescriptor) and writer.source() is state
         initial = state.layer.source().const_tensor
@@ -53,7 +53,7 @@ def weights(graph: Graph, layer: Layer, slot: OutputSlot | None) -> Tensor | Non
     descriptor = layer.descriptor
     assert isinstance(descriptor, L.RecurrentDescriptor)
     if slot is None or layer.source().info.quantization:
-        return slot and graph.tensor(slot)
+        return None if slot is None else graph.tensor(slot)
     if descriptor.operand_quantization is L.OperandQuantization.NONE:
         return real(graph, slot)
     stored = constant_value(slot.layer.source() if isinstance(slot.layer.descriptor, L.DequantizeDescriptor) else slot)

@@ -2,7 +2,7 @@
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot
-from netwright.layers.composing import axis_size
+from netwright.layers.tensor.shorthands import axis_size
 
 
 def positions(slot: OutputSlot, axis: int) -> OutputSlot:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from netwright.core import INetwork
-from netwright.formats.converting import Refusal
+from netwright.formats.common.conversion import Refusal
 from netwright.formats.tflite import memory_plans
 from netwright.formats.tflite.annotations import BUFFER, FOREIGN_METADATA, LAYER_METADATA
 from netwright.formats.tflite.attachments import is_attachment

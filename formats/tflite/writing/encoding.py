@@ -9,7 +9,7 @@ import numpy as np
 import tflite
 
 from netwright.core import Array
-from netwright.formats.converting import Refusal
+from netwright.formats.common.conversion import Refusal
 from netwright.formats.tflite.annotations import DEBUG_INDEX
 from netwright.formats.tflite.packing import BITS, packed
 from netwright.formats.tflite.schema import TYPES

@@ -11,7 +11,7 @@ import tflite
 from numpy.typing import ArrayLike
 
 from netwright.core import UNKNOWN, Array, ConstTensor, DataType, INetwork, Layer, OutputSlot, Quantization, TensorInfo
-from netwright.core.names import Namespace
+from netwright.core.graph.names import Namespace
 from netwright.formats.tflite.annotations import DEBUG_INDEX, STATED_TYPE
 from netwright.formats.tflite.memory_plans import Extents
 from netwright.formats.tflite.writing.registry import emit

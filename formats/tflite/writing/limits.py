@@ -1,7 +1,7 @@
 """Refusing what LiteRT's kernels do not take."""
 
 from netwright.core import Array, DataType, OutputSlot
-from netwright.formats.converting import Refusal
+from netwright.formats.common.conversion import Refusal
 
 FLOAT = (DataType.FLOAT32,)
 INDICES = (DataType.INT32, DataType.INT64)

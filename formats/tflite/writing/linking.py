@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from netwright import layers as L
 from netwright.backends.reference.evaluation import constant_value
 from netwright.core import INetwork, Layer
-from netwright.formats.converting import Refusal
+from netwright.formats.common.conversion import Refusal
 from netwright.formats.tflite.signatures import names_subgraphs
 from netwright.formats.tflite.writing.graph import Graph
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from netwright.formats.converting import Refusal
+from netwright.formats.common.conversion import Refusal
 from netwright.formats.tflite.memory_plans import entry_for, extent, live_tensors
 from netwright.formats.tflite.writing.graph import Graph, Operator, Tensor
 

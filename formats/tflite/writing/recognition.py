@@ -6,7 +6,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, INetwork, Layer, OutputSlot, Quantization, Rounding, dims
-from netwright.formats.tflite.hybrid import rounded
+from netwright.formats.tflite.reading.hybrid import rounded
 from netwright.formats.tflite.writing.graph import Graph, Tensor, constant
 from netwright.formats.tflite.writing.limits import FLOAT
 
@@ -25,7 +25,9 @@ def hybrid_source(input: OutputSlot, axes: tuple[int, ...], asymmetric: bool) ->
             return found.setdefault(pattern, slot) is slot
         found[pattern] = slot
         pairs = zip(pattern.layer.sources, slot.layer.sources, strict=True)
-        return pattern.layer.descriptor == slot.layer.descriptor and all(a and b and matches(a, b) for a, b in pairs)
+        return pattern.layer.descriptor == slot.layer.descriptor and all(
+            a is not None and b is not None and matches(a, b) for a, b in pairs
+        )
 
     return found[source] if matches(rounded(source, axes, asymmetric), input) else None
 
@@ -63,7 +65,9 @@ def is_shift(layer: Layer) -> bool:
 def before_shift(graph: Graph, operand: OutputSlot, sum: Layer) -> Tensor | None:
     """The tensor that the kernel of `sum` would shift to give this operand."""
     result = sum.output.info.quantization
-    if not _is_power_of_two(result) or any(slot and slot.info.quantization != result for slot in sum.sources):
+    if not _is_power_of_two(result) or any(
+        slot is not None and slot.info.quantization != result for slot in sum.sources
+    ):
         return None
     if not dims.same_shape(sum.source(0).info.shape, sum.source(1).info.shape):
         return None  # that kernel does not broadcast

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from netwright.core import BaseDescriptor, Layer
-from netwright.formats.converting import Refusal, Registry
+from netwright.formats.common.conversion import Refusal, Registry
 from netwright.formats.tflite.writing import emitters
-from netwright.formats.writing.rewrites import Rewrites, is_stock
+from netwright.strategies.decompositions.registry import Rewrites, is_stock
 
 if TYPE_CHECKING:
     from netwright.formats.tflite.writing.graph import Graph

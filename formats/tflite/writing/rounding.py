@@ -2,16 +2,16 @@
 
 from netwright import layers as L
 from netwright.core import Layer, Rounding
+from netwright.formats.common.rounding import only_picks
 from netwright.formats.tflite.rounding import rounding_for
 from netwright.formats.tflite.writing.recognition import is_shift
-from netwright.formats.writing.rounding import only_picks
 
 
 def keeps_rounding(layer: Layer) -> bool:
     descriptor = layer.descriptor
     if not isinstance(descriptor, L.RequantizingDescriptor) or not (result := layer.outputs[0].info).quantization:
         return True
-    inputs = [slot.info for slot in layer.sources if slot and slot.info.quantization]
+    inputs = [slot.info for slot in layer.connected_sources if slot.info.quantization]
     clamps = isinstance(descriptor, L.ActivationDescriptor) and descriptor.bounds
     if only_picks(layer) or is_shift(layer) or (clamps and inputs[0].quantization == result.quantization):
         return True

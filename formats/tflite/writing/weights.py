@@ -27,7 +27,7 @@ def weighted(graph: Graph, layer: Layer, axes: tuple[int, ...], *asymmetric: boo
     input, weights = layer.source(0), layer.source(1)
     if stored := hybrid_weights(weights):
         for way in asymmetric:
-            if source := hybrid_source(input, axes, way):
+            if (source := hybrid_source(input, axes, way)) is not None:
                 return Weighted(graph.tensor(source), stored, way)
     return Weighted(graph.tensor(input), graph.tensor(weights))
 
@@ -53,18 +53,18 @@ def bias_of(graph: Graph, layer: Layer, *, wide: bool = False) -> Tensor:
     input, weights, bias = layer.source(0).info, layer.source(1).info, layer.sources[2]
     channels = fixed_size(layer.output, -1)
     if not (input.quantization and weights.quantization):
-        return graph.tensor(bias or np.zeros(channels, np.float32))
+        return graph.tensor(np.zeros(channels, np.float32) if bias is None else bias)
     is_wide = input.data_type is DataType.INT16 and (wide or bias is None or bias.info.data_type is DataType.INT64)
     data_type = DataType.INT64 if is_wide else DataType.INT32
-    if bias and bias.constant is None:
+    if bias is not None and bias.constant is None:
         refuse_unless(bias.info.data_type is data_type, f"LiteRT's kernel takes a bias of {data_type}")
         return graph.tensor(bias)
-    given: Any = bias.constant if bias else np.zeros(channels)
+    given: Any = bias.constant if bias is not None else np.zeros(channels)
     values = given.astype(data_type.numpy, copy=False)
     refuse_unless(np.array_equal(values, given), f"its bias does not fit {data_type}")
     scales = np.maximum(input.quantization.scale * np.array(weights.quantization.scales), np.finfo(np.float32).tiny)
     stated = Quantization(scales, axis=None if weights.quantization.axis is None else 0)
-    return constant(values, stated, bias.name if bias else "")
+    return constant(values, stated, bias.name if bias is not None else "")
 
 
 def by_channel(operands: Weighted, axis: int) -> Tensor:

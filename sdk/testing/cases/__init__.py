@@ -12,5 +12,5 @@ __all__ = ["Case", "layer_cases"]
 @functools.cache
 def layer_cases() -> tuple[Case, ...]:
     """What the `cases()` of each module here yields."""
-    modules = [import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__)]
+    modules = [import_module(module.name) for module in pkgutil.walk_packages(__path__, f"{__name__}.")]
     return tuple(case for module in modules if hasattr(module, "cases") for case in module.cases())

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from netwright.backends.cpu.addresses import Elements
-from netwright.backends.cpu.integers import Accumulator, Integers, products_per_lane
+from netwright.backends.cpu.codegen.addresses import Elements
+from netwright.backends.cpu.codegen.integers import Accumulator, Integers, products_per_lane
+from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, ceil_divide
+from netwright.backends.cpu.codegen.target import Target
+from netwright.backends.cpu.codegen.values import Index
 from netwright.backends.cpu.kernels.integer.requantization import Requantizer, Stored
 from netwright.backends.cpu.kernels.windows import Axis, Window
-from netwright.backends.cpu.language import Kernel, KernelSpec, ceil_divide
-from netwright.backends.cpu.target import Target
-from netwright.backends.cpu.values import Index
 from netwright.core import Array
 
 TASKS = 8

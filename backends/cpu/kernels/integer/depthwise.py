@@ -3,14 +3,14 @@
 import attrs
 import numpy as np
 
-from netwright.backends.cpu.addresses import Elements
-from netwright.backends.cpu.integers import Integers
+from netwright.backends.cpu.codegen.addresses import Elements
+from netwright.backends.cpu.codegen.integers import Integers
+from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, Variable, ceil_divide
+from netwright.backends.cpu.codegen.target import Target
+from netwright.backends.cpu.codegen.values import Index, Pointer
 from netwright.backends.cpu.kernels.integer.convolution import TASKS, best_tile, centred, existing, reach
 from netwright.backends.cpu.kernels.integer.requantization import MOST_STEPS, Requantizer, Stored
 from netwright.backends.cpu.kernels.windows import Window
-from netwright.backends.cpu.language import Kernel, KernelSpec, Variable, ceil_divide
-from netwright.backends.cpu.target import Target
-from netwright.backends.cpu.values import Index, Pointer
 from netwright.core import Array
 
 MOST_TAPS = 2**24 // MOST_STEPS**2

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from netwright.backends.cpu.addresses import Elements
-from netwright.backends.cpu.integers import Integers
+from netwright.backends.cpu.codegen.addresses import Elements
+from netwright.backends.cpu.codegen.integers import Integers
+from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
+from netwright.backends.cpu.codegen.values import Index
 from netwright.backends.cpu.kernels.integer.requantization import Stored, multiplied, rounded
-from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
-from netwright.backends.cpu.values import Index
-from netwright.backends.reference.fixed_point import Multiplier
+from netwright.backends.reference.integer.fixed_point import Multiplier
 from netwright.core import Rounding
 from netwright.layers import BinaryOperation
 

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 
 import attrs
 
-from netwright.backends.cpu.integers import Accumulator, Integers
+from netwright.backends.cpu.codegen.integers import Accumulator, Integers
+from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec
+from netwright.backends.cpu.codegen.values import Index, Vector
 from netwright.backends.cpu.kernels.integer.requantization import Stored, multiplied, rounded
 from netwright.backends.cpu.kernels.windows import Window
-from netwright.backends.cpu.language import STREAMING_COST, Kernel, KernelSpec
-from netwright.backends.cpu.values import Index, Vector
-from netwright.backends.reference.fixed_point import Multiplier
+from netwright.backends.reference.integer.fixed_point import Multiplier
 from netwright.core import Rounding
 
 _VECTORS = 4

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 import attrs
 import numpy as np
 
-from netwright.backends.cpu.addresses import Elements
-from netwright.backends.cpu.integers import Integers
-from netwright.backends.cpu.language import Kernel
-from netwright.backends.cpu.target import Target
-from netwright.backends.cpu.values import Index, Vector, intrinsic
-from netwright.backends.reference import fixed_point as fp
+from netwright.backends.cpu.codegen.addresses import Elements
+from netwright.backends.cpu.codegen.integers import Integers
+from netwright.backends.cpu.codegen.language import Kernel
+from netwright.backends.cpu.codegen.target import Target
+from netwright.backends.cpu.codegen.values import Index, Vector, intrinsic
+from netwright.backends.reference.integer import fixed_point as fp
 from netwright.backends.reference.integer.sums import rescale_sums
 from netwright.core import Array, DataType, Rounding, TensorInfo
 

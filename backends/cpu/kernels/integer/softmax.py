@@ -3,12 +3,12 @@
 import attrs
 import numpy as np
 
-from netwright.backends.cpu.addresses import Elements
-from netwright.backends.cpu.integers import Accumulator, Integers
+from netwright.backends.cpu.codegen.addresses import Elements
+from netwright.backends.cpu.codegen.integers import Accumulator, Integers
+from netwright.backends.cpu.codegen.language import Kernel, KernelSpec
+from netwright.backends.cpu.codegen.values import Index
 from netwright.backends.cpu.kernels.integer.requantization import Stored
-from netwright.backends.cpu.language import Kernel, KernelSpec
-from netwright.backends.cpu.values import Index
-from netwright.backends.reference import fixed_point as fp
+from netwright.backends.reference.integer import fixed_point as fp
 from netwright.backends.reference.integer.normalizations import SUM_BITS
 
 LONGEST = 2 ** (SUM_BITS + 1) - 1

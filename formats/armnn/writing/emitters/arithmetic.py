@@ -17,7 +17,7 @@ from netwright.formats.armnn.writing.arranging import (
 from netwright.formats.armnn.writing.graph import Graph, Tensor
 from netwright.formats.armnn.writing.registry import emits, output_info
 from netwright.formats.armnn.writing.support import NARROW, NEW
-from netwright.formats.converting import Refusal
+from netwright.formats.common.conversion import Refusal
 
 # Every release reads SoftReLu as Sigmoid, and those up to 23.08 also Gelu.
 _ACTIVATIONS = {

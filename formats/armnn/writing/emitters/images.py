@@ -12,8 +12,8 @@ from netwright.formats.armnn.writing.emitters.weighted import spatial_sizes, win
 from netwright.formats.armnn.writing.graph import Graph, Tensor
 from netwright.formats.armnn.writing.registry import constant_input, emits, output_info, require_parameters
 from netwright.formats.armnn.writing.support import check_tensor
-from netwright.formats.converting import Refusal
-from netwright.layers.sampling import AxisSamples, SamplingDescriptor
+from netwright.formats.common.conversion import Refusal
+from netwright.layers.vision.interpolation import AxisSamples, SamplingDescriptor
 
 _COORDINATES = {
     L.CoordinateMode.ASYMMETRIC: {},

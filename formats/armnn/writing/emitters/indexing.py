@@ -11,7 +11,7 @@ from netwright.formats.armnn.writing.arranging import combined, gathered
 from netwright.formats.armnn.writing.graph import Graph, Tensor, origins_of
 from netwright.formats.armnn.writing.registry import emits, output_info
 from netwright.formats.armnn.writing.support import NARROW
-from netwright.formats.converting import Refusal
+from netwright.formats.common.conversion import Refusal
 
 _SCATTERING = {"update": None, "add": "Add", "subtract": "Sub", "maximum": "Maximum", "minimum": "Minimum"}
 

@@ -10,8 +10,8 @@ from netwright.core import DataType, Layer, Quantization, TensorInfo
 from netwright.formats.armnn.writing.arranging import stacked
 from netwright.formats.armnn.writing.graph import Data, Graph, Tensor
 from netwright.formats.armnn.writing.registry import constant_input, emits
-from netwright.formats.converting import Refusal
-from netwright.layers.lstms import GATES
+from netwright.formats.common.conversion import Refusal
+from netwright.layers.nn.lstm import GATES
 
 _FIRST_HELD_SLOT = 4
 # The code 0, no activation, is left out: CpuRef then multiplies the output gate by the wrong tensor.
@@ -27,7 +27,11 @@ _SIGMOID = 6
 @emits(L.LstmDescriptor)
 def lstm(graph: Graph, layer: Layer, descriptor: L.LstmDescriptor) -> Sequence[Tensor]:
     input, (output, hidden_info, cell_info) = graph.read(layer.source()), (slot.info for slot in layer.outputs)
-    if layer.inputs["sequence_lengths"].source or descriptor.gate_clip or descriptor.operand_quantization != "none":
+    if (
+        layer.inputs["sequence_lengths"].source is not None
+        or descriptor.gate_clip
+        or descriptor.operand_quantization != "none"
+    ):
         raise Refusal("its LSTMs have no sequence lengths, gate clip or operand quantization")
     if input.info.data_type is DataType.UINT8:
         raise Refusal("its CpuRef has no uint8 LSTM; use a float one")
@@ -36,7 +40,7 @@ def lstm(graph: Graph, layer: Layer, descriptor: L.LstmDescriptor) -> Sequence[T
     if not input.info.quantization and "inputGateBias" in held:  # read even without peepholes
         held.setdefault("cellToInputWeights", Data(np.zeros_like(held["inputGateBias"].array)))
     hidden, cell = (
-        graph.read(slot) if slot else graph.constant(np.zeros(info.static_shape, info.data_type.numpy))
+        graph.read(slot) if slot is not None else graph.constant(np.zeros(info.static_shape, info.data_type.numpy))
         for slot, info in zip(layer.sources[1:3], (hidden_info, cell_info), strict=True)
     )
     if output.rank == 2:
@@ -78,7 +82,7 @@ def _held(layer: Layer, input: TensorInfo, units: int, size: int) -> dict[str, D
     """The weights and biases by their fields' names, with zeros for those that Arm NN cannot do without."""
     held = {}
     for slot in layer.inputs[_FIRST_HELD_SLOT:]:
-        if slot.source:
+        if slot.source is not None:
             first, *rest = slot.name.split("_")
             data = held[first + "".join(map(str.capitalize, rest))] = constant_input(layer, slot.name)
             if not input.quantization and data.array.dtype != input.data_type.numpy:

@@ -7,8 +7,8 @@ from netwright.core import UNKNOWN, DataType, INetwork, TensorInfo, dims
 from netwright.formats.onnx.writing.graph import Graph, Value, without_names
 from netwright.formats.onnx.writing.networks import add_network, input_value, output_value
 from netwright.formats.onnx.writing.registry import Quantized, emits
-from netwright.formats.writing.sizes import are_fixed
-from netwright.layers.control_flow import known_truth
+from netwright.layers.control.conditional import known_truth
+from netwright.strategies.decompositions.sizes import are_fixed
 
 
 def body_graph(graph: Graph, body: INetwork, captured: Sequence[Value]) -> Graph:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from netwright import layers as L
-from netwright.formats.converting import Refusal
+from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
 from netwright.formats.onnx.writing.windows import (

@@ -3,7 +3,7 @@
 from netwright import layers as L
 from netwright.core import OutputSlot
 from netwright.formats.onnx.writing.registry import REWRITES
-from netwright.layers.composing import axis_size, positions, typed_like
+from netwright.layers.tensor.shorthands import axis_size, positions, typed_like
 
 
 @REWRITES.of(L.GroupedMatMulDescriptor)
@@ -15,10 +15,10 @@ def every_group(
     bias: OutputSlot | None,
 ) -> OutputSlot | None:
     """Each row meets every group, which takes far less memory than a copy of the weights for each choice."""
-    if any(each and each.info.quantization for each in (input, weights, bias)):
+    if any(each is not None and each.info.quantization for each in (input, weights, bias)):
         return None
     products = L.transpose(L.batch_matmul(typed_like(weights, input), input, transpose_right=True), (2, 0, 1))
-    products = products + typed_like(bias, input) if bias else products
+    products = products + typed_like(bias, input) if bias is not None else products
     return L.gather_nd(products, L.expand_dims(groups, -1), batch_dims=1)
 
 

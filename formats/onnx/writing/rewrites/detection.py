@@ -5,7 +5,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import Array, DataType, OutputSlot
 from netwright.formats.onnx.writing.registry import REWRITES
-from netwright.layers.composing import axis_size, positions, typed_like, widened
+from netwright.layers.tensor.shorthands import axis_size, positions, typed_like, widened
 
 
 def _just_below(threshold: float) -> Array:
@@ -34,9 +34,12 @@ def padded_suppression(
     score_threshold: OutputSlot | None,
     soft_sigma: OutputSlot | None,
 ) -> list[OutputSlot] | None:
-    if any(each and each.info.quantization for each in (boxes, scores, iou_threshold, score_threshold, soft_sigma)):
+    if any(
+        each is not None and each.info.quantization
+        for each in (boxes, scores, iou_threshold, score_threshold, soft_sigma)
+    ):
         return None
-    if soft_sigma and (soft_sigma.constant is None or soft_sigma.constant.any()):
+    if soft_sigma is not None and (soft_sigma.constant is None or soft_sigma.constant.any()):
         return None
     overlap, count = L.cast(iou_threshold, DataType.FLOAT32), L.cast(max_boxes, DataType.INT64)
     limit = L.where(overlap > 0.0, count, L.minimum(count, 1))  # every overlap is at least 0
@@ -45,7 +48,7 @@ def padded_suppression(
         L.expand_dims(scores, (0, 1)),
         limit,
         overlap * _just_below(1),  # the float before it
-        score_threshold or np.array(-np.inf, np.float32),
+        np.array(-np.inf, np.float32) if score_threshold is None else score_threshold,
     )
     chosen = L.gather(rows, 2, axis=1)
     indices, found = (L.cast(each, DataType.INT32) for each in (chosen, axis_size(chosen, 0)))
@@ -84,11 +87,11 @@ def soft_suppression(
     max_boxes: OutputSlot,
     *limits: OutputSlot | None,
 ) -> list[OutputSlot] | None:
-    if any(each and each.info.quantization for each in (boxes, scores, *limits)):
+    if any(each is not None and each.info.quantization for each in (boxes, scores, *limits)):
         return None
     keys = widened(scores)
     overlap, floor, sigma = (
-        typed_like(L.reshape(each, ()) if each else keys.network.add_constant(np.float32(default)), keys)
+        typed_like(L.reshape(each, ()) if each is not None else keys.network.add_constant(np.float32(default)), keys)
         for each, default in zip(limits, (0, -np.inf, 0), strict=True)
     )
     first, second = L.split(typed_like(boxes, keys), 2, 1)

@@ -6,7 +6,7 @@ from netwright import layers as L
 from netwright.core import DataType, OutputSlot
 from netwright.formats.onnx.writing.registry import REWRITES
 from netwright.layers.checks import axis_of
-from netwright.layers.composing import axis_size, typed_like
+from netwright.layers.tensor.shorthands import axis_size, typed_like
 
 _SEGMENT_FUNCTIONS = {
     L.SegmentOperation.SUM: L.ScatterFunction.ADD,

@@ -12,7 +12,7 @@ from netwright.formats.tflite.writing.graph import Graph, Tensor, constant, ints
 from netwright.formats.tflite.writing.limits import MOVABLE, check_type
 from netwright.formats.tflite.writing.operands import add_as, elementwise, number, scalar, sizes
 from netwright.formats.tflite.writing.registry import emits
-from netwright.layers.control_flow import known_truth
+from netwright.layers.control.conditional import known_truth
 
 _FLAG = TensorInfo((), DataType.BOOL)
 _SIZE_OPERATORS = {
@@ -27,7 +27,7 @@ _SIZE_OPERATORS = {
 
 @emits(L.IfDescriptor)
 def if_else(graph: Graph, layer: Layer, descriptor: L.IfDescriptor) -> None:
-    condition, *inputs = (graph.tensor(slot) for slot in layer.sources if slot)
+    condition, *inputs = (graph.tensor(slot) for slot in layer.connected_sources)
     branches = descriptor.then_branch, descriptor.else_branch
     if (holds := known_truth(layer.source().info)) is not None:  # the other branch need not fit the inputs
         for slot, result in zip(layer.outputs, graph.add_layers(branches[not holds], inputs), strict=True):
@@ -42,10 +42,10 @@ def loop(graph: Graph, layer: Layer, descriptor: L.LoopDescriptor) -> None:
     """WHILE carries the iteration, whether to go on, the body's other inputs, the trip count and the stacks."""
     trips, condition, *slots = layer.sources
     changing, network = descriptor.carried_count, descriptor.body
-    limit = [graph.cast(scalar(graph, trips), DataType.INT64)] if trips else []
+    limit = [graph.cast(scalar(graph, trips), DataType.INT64)] if trips is not None else []
     stacks = [_Stack(slot) for slot in layer.outputs[changing:]]
-    first = [number(0, DataType.INT64), scalar(graph, condition or np.array(True))]
-    first += [*(graph.tensor(slot) for slot in slots if slot), *limit]
+    first = [number(0, DataType.INT64), scalar(graph, np.array(True) if condition is None else condition)]
+    first += [*(graph.tensor(slot) for slot in slots if slot is not None), *limit]
     stacked = [stack.begin(graph, layer) for stack in stacks]
     infos = [first[0].info, _FLAG, *list(network.input_infos.values())[1:], *(each.info for each in limit)]
     infos += [info for stack in stacks for info in stack.infos]
@@ -129,7 +129,7 @@ def _size(graph: Graph, loop: Layer, tree: Any) -> Tensor:
     size = dims.from_tree(tree)
     if isinstance(size, int) or size is UNKNOWN:
         return ints(size if isinstance(size, int) else 0)
-    for slot in filter(None, loop.sources):
+    for slot in loop.connected_sources:
         if size in slot.info.shape:
             return sizes(graph, slot, slot.info.shape.index(size))
     if not isinstance(tree, list):

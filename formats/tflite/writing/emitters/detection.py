@@ -12,7 +12,7 @@ from netwright.formats.tflite.writing.graph import Graph, Tensor
 from netwright.formats.tflite.writing.limits import FLOAT, check_type
 from netwright.formats.tflite.writing.operands import count, number, scalar, widened
 from netwright.formats.tflite.writing.registry import emits, rewrites
-from netwright.formats.writing.rewrites import Results
+from netwright.strategies.decompositions.registry import Results
 
 _NEXT_FLOAT = 0.75 * 2.0**-23
 """A float32 plus this share of it rounds to the next one."""
@@ -51,7 +51,9 @@ def _bytes_behind(graph: Graph, slot: OutputSlot) -> Tensor | None:
 @emits(L.PaddedNonMaxSuppressionDescriptor)
 def padded_suppression(graph: Graph, layer: Layer, descriptor: L.PaddedNonMaxSuppressionDescriptor) -> None:
     check_type(layer.source(1), *FLOAT)
-    overlap, floor, sigma = (slot and scalar(graph, widened(graph, slot, *FLOAT)) for slot in layer.sources[3:])
+    overlap, floor, sigma = (
+        None if slot is None else scalar(graph, widened(graph, slot, *FLOAT)) for slot in layer.sources[3:]
+    )
     inputs = widened(graph, layer.source(), *FLOAT), layer.source(1), count(graph, layer.source(2)), overlap
     indices, scores, found = layer.outputs
     floor = floor or number(-math.inf, DataType.FLOAT32)

@@ -7,8 +7,8 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, Layer, OutputSlot, Quantization, dims
-from netwright.formats.converting import Refusal
-from netwright.formats.tflite.node import CLAMPS
+from netwright.formats.common.conversion import Refusal
+from netwright.formats.tflite.reading.node import CLAMPS
 from netwright.formats.tflite.writing.arguments import check_alike, real_constant
 from netwright.formats.tflite.writing.graph import Graph, Value
 from netwright.formats.tflite.writing.limits import (
@@ -24,7 +24,7 @@ from netwright.formats.tflite.writing.limits import (
 )
 from netwright.formats.tflite.writing.recognition import before_shift
 from netwright.formats.tflite.writing.registry import emits
-from netwright.formats.writing.rewrites import behind_taps
+from netwright.strategies.decompositions.registry import behind_taps
 
 _B, _U, _F = L.BinaryOperation, L.UnaryOperation, L.ActivationFunction
 _INT32 = (*FLOAT, DataType.INT32)
@@ -130,7 +130,7 @@ def _has_an_epsilon(slot: OutputSlot) -> bool:
     layer = behind_taps(slot).layer
     if not isinstance(layer.descriptor, L.ElementwiseBinaryDescriptor):
         return False
-    constants = [source.constant for source in layer.sources if source and source.constant is not None]
+    constants = [source.constant for source in layer.connected_sources if source.constant is not None]
     return layer.descriptor.operation in (_B.ADD, _B.MAXIMUM) and any(np.all(each > 0) for each in constants)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, Layer, OutputSlot
-from netwright.formats.tflite.operators.comparisons import is_8_bit, rounding_matters
+from netwright.formats.tflite.reading.operators.comparison import is_8_bit, rounding_matters
 from netwright.formats.tflite.writing.graph import Graph
 from netwright.formats.tflite.writing.limits import (
     BYTES,
@@ -18,7 +18,7 @@ from netwright.formats.tflite.writing.limits import (
 )
 from netwright.formats.tflite.writing.operands import add_as, elementwise, number, widened
 from netwright.formats.tflite.writing.registry import emits, rewrites
-from netwright.formats.writing.rewrites import Results
+from netwright.strategies.decompositions.registry import Results
 
 _BITS = 32
 _BROADCAST_RANK = 8

@@ -89,7 +89,7 @@ def convolution2d(
         weights, is_depthwise = by_channel(operands, 3), True
     else:
         stored = layer.source(1).layer.sources
-        scales = stored[0].info.quantization if stored and stored[0] else None
+        scales = stored[0].info.quantization if stored and stored[0] is not None else None
         operands = weighted(graph, layer, _IMAGE_AXES, bool(scales and len(set(scales.scales)) > 1))
         is_depthwise = descriptor.groups > 1 and shape[3] == 1 and not operands.is_hybrid
         weights = permuted(graph, layer.source(1), (3, 1, 2, 0)) if is_depthwise else operands.weights
@@ -144,7 +144,7 @@ def transpose_convolution(graph: Graph, layer: Layer, descriptor: L.TransposeCon
     check_weighted(layer)
     refuse_unless(descriptor.groups == 1, "LiteRT's kernel has no groups")
     padding, shape = _transposed_geometry(graph, layer, descriptor)
-    bias = [bias_of(graph, layer)] if layer.sources[2] else []
+    bias = [bias_of(graph, layer)] if layer.sources[2] is not None else []
     if descriptor.spatial_rank == 3:
         check_type(layer.source(), *FLOAT)
         inputs: list[Value] = [shape, permuted(graph, layer.source(1), (1, 2, 3, 0, 4)), layer.source(), *bias]
@@ -162,7 +162,11 @@ def _transposed_geometry(graph: Graph, layer: Layer, window: L.TransposeConvolut
     geometry = zip(input.info.shape[1:-1], result.shape[1:-1], window.strides, strict=True)
     differences = [count - size * stride for size, count, stride in geometry]
     stated = layer.sources[3]
-    if stated and stated.info.shape == (result.rank,) and not all(isinstance(each, int) for each in differences):
+    if (
+        stated is not None
+        and stated.info.shape == (result.rank,)
+        and not all(isinstance(each, int) for each in differences)
+    ):
         is_same = window.padding is L.AutoPadding.SAME and not any(window.output_padding)
         refuse_unless(is_same or window.padding == ((0, 0),) * len(kernel), "its padding varies")
         return _SAME if is_same else _VALID, given_sizes(graph, None, stated)

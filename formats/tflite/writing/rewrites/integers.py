@@ -9,8 +9,8 @@ from netwright import layers as L
 from netwright.core import UNKNOWN, BaseDescriptor, DataType, OutputSlot, dims
 from netwright.formats.tflite.writing.bounds import bounds_of, fits
 from netwright.formats.tflite.writing.registry import rewrites
-from netwright.formats.writing.rewrites import Results
-from netwright.formats.writing.steps import as_type, folded, with_rank
+from netwright.strategies.decompositions.helpers import as_type, folded, with_rank
+from netwright.strategies.decompositions.registry import Results
 
 _B = L.BinaryOperation
 _HALF = 128
@@ -111,7 +111,7 @@ def zero_points_behind(
 def _signed(values: OutputSlot, point: OutputSlot | None) -> tuple[OutputSlot, OutputSlot]:
     """Both in int32, moved into the range of int8."""
     offset = _HALF * (values.info.data_type is DataType.UINT8)
-    given = point or values.network.add_constant(np.int32(0))
+    given = values.network.add_constant(np.int32(0)) if point is None else point
     return L.cast(values, DataType.INT32) - offset, L.cast(given, DataType.INT32) - offset
 
 

@@ -5,8 +5,8 @@ from typing import Any
 from netwright import layers as L
 from netwright.core import OutputSlot
 from netwright.formats.tflite.writing.registry import rewrites
-from netwright.formats.writing.decompositions import layouts
-from netwright.formats.writing.rewrites import Priority, Results
+from netwright.strategies.decompositions import layouts
+from netwright.strategies.decompositions.registry import Priority, Results
 
 
 @rewrites(

@@ -10,10 +10,10 @@ from netwright import layers as L
 from netwright.core import DataType, OutputSlot
 from netwright.formats.tflite.writing.bounds import Bounds, bounds_of
 from netwright.formats.tflite.writing.registry import rewrites
-from netwright.formats.writing.decompositions.convolutions import bias_behind
-from netwright.formats.writing.rewrites import Priority, Results
-from netwright.formats.writing.sizes import are_fixed
-from netwright.formats.writing.steps import as_type, folded
+from netwright.strategies.decompositions.convolution import bias_behind
+from netwright.strategies.decompositions.helpers import as_type, folded
+from netwright.strategies.decompositions.registry import Priority, Results
+from netwright.strategies.decompositions.sizes import are_fixed
 
 _EXACT = 2**24
 """Up to here, float32 holds every whole number."""
@@ -34,7 +34,7 @@ def digit_by_digit(descriptor: Any, input: OutputSlot, weights: OutputSlot, *bia
     values, gain = bounds_of(input), _gain(descriptor, weights := folded(weights))
     if not values or not values.fit(DataType.INT32) or gain is None or gain > _EXACT // 2:
         return None
-    if any(bias):
+    if any(each is not None for each in bias):
         return bias_behind(descriptor, input, weights, *bias)
     base, reals = 2 ** ((_EXACT // gain).bit_length() - 1), as_type(weights, DataType.FLOAT32)
     total = Bounds(0, (values.largest + base) * gain if values.largest > base else _EXACT)

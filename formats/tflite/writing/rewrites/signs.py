@@ -21,8 +21,8 @@ from netwright.core import (
 )
 from netwright.formats.tflite.writing.limits import BYTES
 from netwright.formats.tflite.writing.registry import rewrites
-from netwright.formats.writing.legalizer import WhyRefused
-from netwright.formats.writing.rewrites import Priority, Results
+from netwright.strategies.decompositions.registry import Priority, Results
+from netwright.strategies.legalizer import WhyRefused
 
 _HALF = 128
 _WEIGHTED = (
@@ -51,7 +51,7 @@ def _as(tensor: OutputSlot, data_type: DataType) -> OutputSlot:
 
 
 def _computed_in(data_type: DataType, descriptor: BaseDescriptor, *inputs: OutputSlot | None) -> list[OutputSlot]:
-    wanted = descriptor.output_infos([each and each.info for each in inputs])
+    wanted = descriptor.output_infos([None if each is None else each.info for each in inputs])
     if (
         isinstance(descriptor, L.RequantizingDescriptor)
         and (stated := descriptor.requantize)
@@ -63,7 +63,7 @@ def _computed_in(data_type: DataType, descriptor: BaseDescriptor, *inputs: Outpu
         descriptor = descriptor.with_changes(
             requantize=attrs.evolve(stated, quantization=quantization, data_type=data_type)
         )
-    results = L.apply_many(descriptor, *(each and _as(each, data_type) for each in inputs))
+    results = L.apply_many(descriptor, *(None if each is None else _as(each, data_type) for each in inputs))
     return [_as(result, info.data_type) for result, info in zip(results, wanted, strict=True)]
 
 
@@ -78,7 +78,7 @@ def with_one_sign(
     middle = _HALF * (weights.info.data_type is DataType.UINT8)
     is_signed = set(stated.zero_points) == {middle} or isinstance(descriptor, L.BatchMatMulDescriptor)
     data_type = DataType.INT8 if is_signed else DataType.UINT8
-    (result,) = descriptor.output_infos([each and each.info for each in given])
+    (result,) = descriptor.output_infos([None if each is None else each.info for each in given])
     types = {input.info.data_type, weights.info.data_type, result.data_type}
     is_unsigned = (
         types == {DataType.UINT8} and stated.axis is None and not isinstance(descriptor, L.BatchMatMulDescriptor)
@@ -110,7 +110,9 @@ def sign_rules(refusal: WhyRefused) -> list[IRule]:
     @rule()
     def spread_int8(layer: Layer) -> Proposal:
         descriptor = layer.descriptor
-        if not any(s and s.info.data_type is DataType.UINT8 and is_sign_change(s.layer) for s in layer.sources):
+        if not any(
+            s is not None and s.info.data_type is DataType.UINT8 and is_sign_change(s.layer) for s in layer.sources
+        ):
             return "it reads no int8 as uint8"
         if isinstance(descriptor, L.RequantizingDescriptor):
             is_blind = not (descriptor.requantize and descriptor.requantize.rounding.is_fixed_point)

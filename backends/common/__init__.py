@@ -1,0 +1,1 @@
+"""What CpuAcc and the OpenCL backends share."""

@@ -1,0 +1,1 @@
+"""The kernel language: Python objects whose operators emit LLVM instructions."""

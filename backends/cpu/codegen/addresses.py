@@ -1,0 +1,68 @@
+"""Addresses of data that is not float32."""
+
+from __future__ import annotations
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import DTypeLike
+
+from netwright.backends.cpu.codegen.integers import Integers
+from netwright.backends.cpu.codegen.language import BYTE, Kernel
+from netwright.backends.cpu.codegen.values import INT64, Emitted, Index, Int, Pointer
+
+
+class Bytes(Emitted):
+    """An address that counts in bytes."""
+
+    @staticmethod
+    def of(k: Kernel, position: int) -> Bytes:
+        pointer = k.buffer(position)
+        return Bytes(pointer.builder, pointer.value)
+
+    def __add__(self, offset: Int) -> Bytes:
+        amount = offset.value if isinstance(offset, Index) else INT64(offset)
+        return self._like(self.builder.gep(self.value, [amount], source_etype=BYTE))
+
+    def load(self, kind: ir.Type) -> ir.Value:
+        return self.builder.load(self.value, typ=kind, align=1)
+
+    def store(self, value: ir.Value) -> None:
+        self.builder.store(value, self.value, align=1)
+
+    def integer(self, size: int) -> Index:
+        """The signed integer of `size` bytes that lies here."""
+        return Index(self.builder, self.builder.sext(self.load(ir.IntType(8 * size)), INT64))
+
+
+class Elements:
+    """The address of elements of any type. `elements + n` is n of them further on."""
+
+    def __init__(self, pointer: Pointer, dtype: DTypeLike) -> None:
+        self._pointer, self._builder, self.dtype = pointer, pointer.builder, np.dtype(dtype)
+        self._element = ir.IntType(8 * self.dtype.itemsize)
+
+    def __add__(self, offset: Int) -> Elements:
+        if isinstance(offset, int) and not offset:
+            return self
+        amount = offset.value if isinstance(offset, Index) else INT64(offset)
+        address = self._builder.gep(self._pointer.value, [amount], source_etype=self._element)
+        return Elements(self._pointer._like(address), self.dtype)
+
+    def viewed(self, dtype: DTypeLike) -> Elements:
+        return Elements(self._pointer, dtype)
+
+    def load(self, lanes: int, count: int | None = None, bits: int | None = None) -> Integers:
+        """`count` elements, repeated to fill the lanes, and widened to `bits`."""
+        count = count or lanes
+        kind = ir.VectorType(self._element, count)
+        loaded = Integers(self._builder, self._builder.load(self._pointer.value, typ=kind, align=1))
+        if count < lanes:
+            loaded = loaded.shuffled([lane % count for lane in range(lanes)])
+        return loaded.resized(bits or loaded.bits, signed=self.dtype.kind == "i")
+
+    def store(self, values: Integers, count: int | None = None) -> None:
+        """The low bits of the first `count` lanes."""
+        values = values.resized(self._element.width)
+        if count and count < values.lanes:
+            values = values.shuffled(range(count))
+        self._builder.store(values.value, self._pointer.value, align=1)

@@ -1,0 +1,191 @@
+"""The integer types of the kernel language, and the few operations that depend on the instruction set."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+
+from netwright.backends.cpu.codegen.language import Kernel
+from netwright.backends.cpu.codegen.target import Target
+from netwright.backends.cpu.codegen.values import (
+    INT32,
+    Emitted,
+    Index,
+    Int,
+    Mask,
+    Vector,
+    intrinsic,
+    shuffle,
+    splat,
+)
+
+# By 32-bit lanes: the feature that has `pmaddwd`, its intrinsic, and the features that have `vpdpwssd`.
+_PAIR_INSTRUCTIONS = {
+    16: ("avx512bw", "avx512.pmaddw.d.512", ("avx512vnni",)),
+    8: ("avx2", "avx2.pmadd.wd", ("avx512vnni", "avxvnni")),
+    4: ("sse2", "sse2.pmadd.wd", ("avx512vnni", "avxvnni")),
+}
+
+
+def _has(target: Target, feature: str) -> bool:
+    return f"+{feature}" in target.features.split(",")
+
+
+def products_per_lane(target: Target) -> int:
+    """How many neighbouring 16-bit products `Integers.dot` adds to each sum."""
+    return 2 if target.lanes >= 4 and _has(target, "sse2") else 1
+
+
+class Integers(Emitted):
+    """A signed integer in each lane, with arithmetic that wraps."""
+
+    @staticmethod
+    def of(k: Kernel, value: Int, lanes: int | None = None, bits: int = 32) -> Integers:
+        index = k.index(value)
+        return Integers(index.builder, splat(index.builder, index.value, lanes or k.lanes)).resized(bits)
+
+    @staticmethod
+    def truncating(real: Vector) -> Integers:
+        """32-bit integers from floats that are in range."""
+        return Integers(real.builder, real.builder.fptosi(real.value, ir.VectorType(INT32, real.value.type.count)))
+
+    @staticmethod
+    def bits_of(real: Vector) -> Integers:
+        kind = real.value.type
+        bits = 64 if kind.element == ir.DoubleType() else 32
+        return Integers(real.builder, real.builder.bitcast(real.value, Integers._type(kind.count, bits)))
+
+    @staticmethod
+    def joined(parts: Sequence[Integers]) -> Integers:
+        """The lanes of all parts, which have one type, filled up to a power of two."""
+        if len(parts) == 1:
+            return parts[0]
+        pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
+        return Integers.joined([left.shuffled(range(2 * left.lanes), right) for left, right in pairs])
+
+    @property
+    def lanes(self) -> int:
+        return int(self.value.type.count)
+
+    @property
+    def bits(self) -> int:
+        return int(self.value.type.element.width)
+
+    def _operand(self, other: Any) -> ir.Value:
+        return other.value if isinstance(other, Emitted) else self.value.type([int(other)] * self.lanes)
+
+    def _call(self, name: str, other: Integers | int) -> Integers:
+        name = f"llvm.{name}.v{self.lanes}i{self.bits}"
+        return self._like(intrinsic(self.builder, name, self.value.type, self.value, self._operand(other)))
+
+    def __add__(self, other: Integers | int) -> Integers:
+        return self._emit("add", other) if isinstance(other, Integers) or other else self
+
+    def __sub__(self, other: Integers | int) -> Integers:
+        return self._emit("sub", other) if isinstance(other, Integers) or other else self
+
+    def __mul__(self, other: Integers | int) -> Integers:
+        return self._emit("mul", other)
+
+    def __lshift__(self, other: Integers | int) -> Integers:
+        return self._emit("shl", other)
+
+    def __rshift__(self, other: Integers | int) -> Integers:
+        return self._emit("ashr", other)
+
+    def __lt__(self, other: Integers | int) -> Mask:
+        return Mask(self.builder, self.builder.icmp_signed("<", self.value, self._operand(other)))
+
+    def filled(self, other: Integers | int) -> Integers:
+        return self._like(self._operand(other))
+
+    def maximum(self, other: Integers | int) -> Integers:
+        return self._call("smax", other)
+
+    def clip(self, low: int, high: int) -> Integers:
+        return self.maximum(low)._call("smin", high)
+
+    def saturating_add(self, other: int) -> Integers:
+        return self._call("sadd.sat", other) if other else self
+
+    def less_one_if_below(self, tested: Integers, limit: Integers | int) -> Integers:
+        return self + self._like(self.builder.sext((tested < limit).value, self.value.type))
+
+    def leading_zeros(self) -> Integers:
+        name = f"llvm.ctlz.v{self.lanes}i{self.bits}"
+        return self._like(intrinsic(self.builder, name, self.value.type, self.value, ir.IntType(1)(0)))
+
+    def resized(self, bits: int, signed: bool = True) -> Integers:
+        convert = self.builder.trunc if bits < self.bits else self.builder.sext if signed else self.builder.zext
+        return self if bits == self.bits else self._like(convert(self.value, self._type(self.lanes, bits)))
+
+    def reinterpreted(self, bits: int) -> Integers:
+        return self._like(self.builder.bitcast(self.value, self._type(self.lanes * self.bits // bits, bits)))
+
+    def shuffled(self, lanes: Sequence[int], other: Integers | None = None) -> Integers:
+        """The given lanes, where those of `other` follow this one's."""
+        return self._like(shuffle(self.builder, self.value, (self if other is None else other).value, lanes))
+
+    def real(self, wide: bool = False) -> Vector:
+        """As float32, or float64 if `wide`."""
+        kind = ir.VectorType(ir.DoubleType() if wide else ir.FloatType(), self.lanes)
+        return Vector(self.builder, self.builder.sitofp(self.value, kind))
+
+    def bits_as_real(self) -> Vector:
+        kind = ir.VectorType(ir.DoubleType() if self.bits == 64 else ir.FloatType(), self.lanes)
+        return Vector(self.builder, self.builder.bitcast(self.value, kind))
+
+    def first(self) -> Index:
+        return Index(self.builder, self.builder.extract_element(self.resized(64).value, INT32(0)))
+
+    def dot(self, left: Integers, right: Integers, target: Target) -> Integers:
+        """These 32-bit sums plus `products_per_lane` exact products each, of 16-bit integers above -32768."""
+        if products_per_lane(target) == 1:
+            return self + left.resized(32) * right.resized(32)  # one `smlal` on NEON
+        width = next(n for n, each in _PAIR_INSTRUCTIONS.items() if n <= self.lanes and _has(target, each[0]))
+        if width < self.lanes:
+            split = [(x, x.lanes // 2) for x in (self, left, right)]
+            halves = [[x.shuffled(range(n * half, (n + 1) * half)) for x, half in split] for n in range(2)]
+            return Integers.joined([sums.dot(a, b, target) for sums, a, b in halves])
+        _, name, fused = _PAIR_INSTRUCTIONS[width]
+        if any(_has(target, feature) for feature in fused):
+            name = f"llvm.x86.avx512.vpdpwssd.{32 * width}"
+            pairs = left.reinterpreted(32).value, right.reinterpreted(32).value
+            return self._like(intrinsic(self.builder, name, self.value.type, self.value, *pairs))
+        return self + self._like(intrinsic(self.builder, f"llvm.x86.{name}", self.value.type, left.value, right.value))
+
+    def high_multiply(self, factor: Integers, target: Target, rounds: bool = True) -> Integers:
+        """`self * factor / 2 ** 31` in 32 bits: rounded with ties upwards, or else down."""
+        half = rounds << 30
+        if products_per_lane(target) == 1 or self.lanes < 4:
+            return ((self.resized(64) * factor.resized(64) + half) >> 31).resized(32)
+        # x86 multiplies the even lanes to 64 bits where they stand.
+        odd = [lane | 1 for lane in range(self.lanes)]
+        low, high = (
+            ((a.reinterpreted(64) << 32) >> 32) * ((b.reinterpreted(64) << 32) >> 32) + half
+            for a, b in ((self, factor), (self.shuffled(odd), factor.shuffled(odd)))
+        )
+        alternating = [lane + lane % 2 * self.lanes for lane in range(self.lanes)]
+        return (low >> 31).reinterpreted(32).shuffled(alternating, (high << 1).reinterpreted(32))
+
+    @staticmethod
+    def _type(lanes: int, bits: int) -> ir.Type:
+        return ir.VectorType(ir.IntType(bits), lanes)
+
+
+class Accumulator:
+    """Integers that change from one iteration of a loop to the next."""
+
+    def __init__(self, k: Kernel, initial: Integers) -> None:
+        self._variable = k.variable(Vector(initial.builder, initial.value))
+
+    @property
+    def value(self) -> Integers:
+        held = self._variable.value
+        return Integers(held.builder, held.value)
+
+    @value.setter
+    def value(self, integers: Integers) -> None:
+        self._variable.value = Vector(integers.builder, integers.value)

@@ -1,0 +1,414 @@
+"""The types of the kernel language. Operators on them emit LLVM instructions."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from llvmlite import ir
+
+from netwright.backends.common.formulas import log1p_series, polynomial
+
+BIT, INT32, INT64, FLOAT, POINTER = ir.IntType(1), ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.PointerType()
+T = TypeVar("T", bound="Emitted")
+
+# Adding this to a small float32 rounds it to an integer, which then sits in the low bits.
+_ROUNDER = 1.5 * 2**23
+_FIRST_LANE = INT32(0)
+# Minimax fits within log(2) / 2 of zero: to 2 * exp(x), and to expm1(x) / x.
+_TWICE_EXP = [2 * each for each in (1, 0.9999997, 0.49999148, 0.16667637, 0.041898143, 0.008290302)]
+_EXPM1_RATIO = 1, 0.49999997, 0.16666543, 0.0416672, 0.008366545, 0.0013882534
+_FRACTION_BITS = 23
+_BITS_OF_ROOT_HALF = int(np.float32(math.sqrt(0.5)).view(np.int32))
+
+
+class Emitted:
+    """A value that exists when the kernel runs."""
+
+    def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
+        self.builder, self.value = builder, value
+
+    def __bool__(self) -> bool:
+        raise TypeError("this value is known only when the kernel runs; use `kernel.when` or `Mask.select`")
+
+    def _operand(self, other: Any) -> ir.Value:
+        return other.value if isinstance(other, Emitted) else ir.Constant(self.value.type, other)
+
+    def _like(self: T, value: ir.Value) -> T:
+        return type(self)(self.builder, value)
+
+    def _emit(self: T, instruction: str, other: Any) -> T:
+        return self._like(getattr(self.builder, instruction)(self.value, self._operand(other)))
+
+
+def intrinsic(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    if name not in builder.module.globals:
+        ir.Function(builder.module, ir.FunctionType(result, [argument.type for argument in arguments]), name)
+    return builder.call(builder.module.globals[name], arguments)
+
+
+@functools.cache
+def _zeros(element: ir.Type, lanes: int) -> ir.Value:
+    return ir.VectorType(element, lanes)(None)
+
+
+def splat(builder: ir.IRBuilder, scalar: ir.Value, lanes: int) -> ir.Value:
+    zeros = _zeros(scalar.type, lanes)
+    return builder.shuffle_vector(builder.insert_element(zeros, scalar, _FIRST_LANE), zeros, _zeros(INT32, lanes))
+
+
+def shuffle(builder: ir.IRBuilder, first: ir.Value, second: ir.Value, lanes: Sequence[int]) -> ir.Value:
+    """The chosen `lanes` of `first` followed by `second`."""
+    return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(lanes))(list(lanes)))
+
+
+def transposed_square(builder: ir.IRBuilder, lines: Sequence[ir.Value]) -> Sequence[ir.Value]:
+    """Of a power of two of vectors. Each round exchanges one bit of the line's number with that bit of the lane's."""
+    side = len(lines)
+    for bit in (side >> shift for shift in range(1, side.bit_length())):
+        lower = [side + lane - bit if lane & bit else lane for lane in range(side)]
+        upper = [lane + bit for lane in lower]
+        lines = [shuffle(builder, lines[n & ~bit], lines[n | bit], upper if n & bit else lower) for n in range(side)]
+    return lines
+
+
+class Mask(Emitted):
+    """The result of a comparison: one truth value for indices, and one per lane for vectors."""
+
+    def __and__(self, other: Mask) -> Mask:
+        return self._emit("and_", other)
+
+    def __or__(self, other: Mask) -> Mask:
+        return self._emit("or_", other)
+
+    def __invert__(self) -> Mask:
+        return self._like(self.builder.not_(self.value))
+
+    def any(self) -> Mask:
+        """Whether some lane is true, as one truth value for `Kernel.when`."""
+        name = f"llvm.vector.reduce.or.v{self.value.type.count}i1"
+        return self._like(intrinsic(self.builder, name, BIT, self.value))
+
+    def select(self, then: T, otherwise: T | float) -> T:
+        return then._like(self.builder.select(self.value, then.value, then._operand(otherwise)))
+
+
+class Index(Emitted):
+    """A signed 64-bit integer. `//` and `%` take only values that are not negative."""
+
+    def __add__(self, other: Int) -> Index:
+        return self if _is(other, 0) else self._emit("add", other)
+
+    def __sub__(self, other: Int) -> Index:
+        return self._emit("sub", other)
+
+    def __rsub__(self, other: int) -> Index:
+        return -self + other
+
+    def __neg__(self) -> Index:
+        return self._like(self.builder.neg(self.value))
+
+    def __mul__(self, other: Int) -> Index:
+        return self if _is(other, 1) else self._emit("mul", other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __floordiv__(self, other: Int) -> Index:
+        return self._divided("udiv", other)
+
+    def __mod__(self, other: Int) -> Index:
+        return self._divided("urem", other)
+
+    def _divided(self, instruction: str, divisor: Int) -> Index:
+        result = self._emit(instruction, divisor)
+        if isinstance(divisor, int):
+            return result
+        # Otherwise LLVM repeats the division, and all that follows from it, inside the innermost loop.
+        frozen = ir.Instruction(self.builder.block, INT64, "freeze", [result.value])
+        self.builder._insert(frozen)
+        return self._like(frozen)
+
+    def __lt__(self, other: Int) -> Mask:
+        return Mask(self.builder, self.builder.icmp_signed("<", self.value, self._operand(other)))
+
+    def __gt__(self, other: Int) -> Mask:
+        return Mask(self.builder, self.builder.icmp_signed(">", self.value, self._operand(other)))
+
+    def within(self, size: int) -> Mask:
+        """Whether `0 <= self < size`."""
+        return Mask(self.builder, self.builder.icmp_unsigned("<", self.value, INT64(size)))
+
+    def minimum(self, other: Int) -> Index:
+        return (self < other).select(self, other)
+
+    def maximum(self, other: Int) -> Index:
+        return (self > other).select(self, other)
+
+    def unravel(self, shape: Sequence[Int]) -> list[Index]:
+        """The coordinates of this position in a row-major array."""
+        rest, coordinates = self, []
+        for size in reversed(shape[1:]):
+            coordinates.append(rest % size)
+            rest //= size
+        return [rest, *reversed(coordinates)][: len(shape)]
+
+
+Int: TypeAlias = Index | int
+
+
+def _is(value: Int, number: int) -> bool:
+    """Leaving out what does nothing shortens compiling."""
+    return isinstance(value, int) and value == number
+
+
+class Vector(Emitted):
+    """A float in each lane, with IEEE arithmetic. It is a `formulas.Value`."""
+
+    def _operand(self, other: Any) -> ir.Value:
+        if isinstance(other, Emitted):
+            return other.value
+        with np.errstate(over="ignore"):
+            number = float(np.float32(other) if self.value.type.element == FLOAT else other)
+        return self.value.type([self.value.type.element(number)] * self.value.type.count)
+
+    def _call(self, name: str, *others: Vector | float) -> Vector:
+        kind = self.value.type
+        name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
+        return self._like(intrinsic(self.builder, name, kind, self.value, *map(self._operand, others)))
+
+    def __add__(self, other: Vector | float) -> Vector:
+        return self._emit("fadd", other)
+
+    def __sub__(self, other: Vector | float) -> Vector:
+        return self._emit("fsub", other)
+
+    def __mul__(self, other: Vector | float) -> Vector:
+        return self._emit("fmul", other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __truediv__(self, other: Vector | float) -> Vector:
+        return self._emit("fdiv", other)
+
+    def __rsub__(self, other: float) -> Vector:
+        return self.filled(other) - self
+
+    def __rtruediv__(self, other: float) -> Vector:
+        return self.filled(other) / self
+
+    def __neg__(self) -> Vector:
+        return self._like(self.builder.fneg(self.value))
+
+    def __abs__(self) -> Vector:
+        return self._call("fabs")
+
+    def __lt__(self, other: Vector | float) -> Mask:
+        return Mask(self.builder, self.builder.fcmp_ordered("<", self.value, self._operand(other)))
+
+    def __gt__(self, other: Vector | float) -> Mask:
+        return Mask(self.builder, self.builder.fcmp_ordered(">", self.value, self._operand(other)))
+
+    def filled(self, other: Vector | float) -> Vector:
+        """`other` as a vector of this type."""
+        return self._like(self._operand(other))
+
+    def is_nan(self) -> Mask:
+        return Mask(self.builder, self.builder.fcmp_unordered("uno", self.value, self.value))
+
+    def multiply_add(self, factor: Vector | float, addend: Vector | float) -> Vector:
+        """`self * factor + addend`, in one instruction where the processor has one."""
+        return self._call("fmuladd", factor, addend)
+
+    def sqrt(self) -> Vector:
+        return self._call("sqrt")
+
+    def maximum(self, other: Vector | float) -> Vector:
+        """NaN if either is, as for `minimum`."""
+        return self._yield_to(other, self < other)
+
+    def minimum(self, other: Vector | float) -> Vector:
+        return self._yield_to(other, self > other)
+
+    def unsigned_maximum(self, other: Vector) -> Vector:
+        """`maximum` in one instruction, for results of `abs`: their bits order as integers, with NaN on top."""
+        bits, name = self._bits(), f"llvm.smax.v{self.value.type.count}i32"
+        larger = intrinsic(self.builder, name, bits.value.type, bits.value, other._bits().value)
+        return self._from_bits(bits._like(larger))
+
+    def unsigned_lane_maximum(self) -> Vector:
+        """The `unsigned_maximum` of all lanes, in every lane."""
+        lanes = self.value.type.count
+        largest = intrinsic(self.builder, f"llvm.vector.reduce.smax.v{lanes}i32", INT32, self._bits().value)
+        return self._like(splat(self.builder, self.builder.bitcast(largest, FLOAT), lanes))
+
+    def _yield_to(self, other: Vector | float, loses: Mask) -> Vector:
+        rival = self.filled(other)
+        winner = loses.select(rival, self)
+        return rival.is_nan().select(rival, winner) if isinstance(other, Vector) or math.isnan(other) else winner
+
+    def if_above(self, limit: float, then: Vector | float, otherwise: Vector | float) -> Vector:
+        return (self > limit).select(self.filled(then), otherwise)
+
+    def if_below(self, limit: float, then: Vector | float, otherwise: Vector | float) -> Vector:
+        return (self < limit).select(self.filled(then), otherwise)
+
+    def floor(self) -> Vector:
+        return self._call("floor")
+
+    def ceil(self) -> Vector:
+        return self._call("ceil")
+
+    def round_even(self) -> Vector:
+        return self._call("rint")
+
+    def exp(self) -> Vector:
+        """Results under 2e-38 are zero, since subnormal numbers are slow on many processors."""
+        half_scale, rest = self._split_exponent()
+        return half_scale * polynomial(rest, _TWICE_EXP)
+
+    def expm1(self) -> Vector:
+        half_scale, rest = self._split_exponent()
+        return (half_scale * rest).multiply_add(polynomial(rest, _EXPM1_RATIO), half_scale - 0.5) * 2
+
+    def _split_exponent(self) -> tuple[Vector, Vector]:
+        """`2 ** (n - 1)` and `self - n * log(2)`, for the nearest n. `2 ** n` may overflow where `exp` does not."""
+        x = self.maximum(-87.3).minimum(89)  # these already give zero and infinity
+        biased = x.multiply_add(1 / math.log(2), _ROUNDER + 126)
+        power = biased - (_ROUNDER + 126)
+        # log(2) comes in two parts, of which the first has few enough bits for an exact product.
+        rest = power.multiply_add(355 / 512 - math.log(2), power.multiply_add(-355 / 512, x))
+        return self._from_bits(biased._bits()._emit("shl", _FRACTION_BITS)), rest
+
+    def log(self) -> Vector:
+        is_tiny = self < 2.0**-126
+        bits = is_tiny.select(self * 2.0**_FRACTION_BITS, self)._bits()
+        # Taking out a power of two leaves a factor between the roots of 1/2 and 2.
+        exponent = bits._emit("sub", _BITS_OF_ROOT_HALF)._emit("ashr", _FRACTION_BITS)
+        factor = self._from_bits(bits._emit("sub", exponent._emit("shl", _FRACTION_BITS)))
+        power = self._like(self.builder.sitofp(exponent.value, self.value.type))
+        power = is_tiny.select(power - _FRACTION_BITS, power)
+        result = self.if_below(math.inf, power.multiply_add(math.log(2), log1p_series(factor - 1, 4)), self)
+        return self.if_above(0, result, self.if_below(0, math.nan, self - math.inf))
+
+    def _bits(self) -> Emitted:
+        return Emitted(self.builder, self.builder.bitcast(self.value, ir.VectorType(INT32, self.value.type.count)))
+
+    def _from_bits(self, bits: Emitted) -> Vector:
+        return self._like(self.builder.bitcast(bits.value, self.value.type))
+
+    def widened(self) -> Vector:
+        """As float64, for long sums."""
+        return self._like(self.builder.fpext(self.value, ir.VectorType(ir.DoubleType(), self.value.type.count)))
+
+    def narrowed(self) -> Vector:
+        return self._like(self.builder.fptrunc(self.value, ir.VectorType(FLOAT, self.value.type.count)))
+
+    def converted(self, index: Index) -> Vector:
+        """`index` in every lane of a vector of this type."""
+        kind = self.value.type
+        return self._like(splat(self.builder, self.builder.sitofp(index.value, kind.element), kind.count))
+
+    def shuffled(self, other: Vector, lanes: Sequence[int]) -> Vector:
+        """The chosen `lanes` of this vector followed by `other`."""
+        return self._like(shuffle(self.builder, self.value, other.value, lanes))
+
+    def lane_numbers(self) -> Vector:
+        """0, 1, 2, ... as a vector of this type."""
+        return self._like(self.value.type([float(lane) for lane in range(self.value.type.count)]))
+
+    def lane_fold(self, combine: Callable[[Vector, Vector], Vector]) -> Vector:
+        """All lanes combined, in every lane."""
+        total, lanes = self, self.value.type.count
+        for bit in reversed(range(lanes.bit_length() - 1)):
+            total = combine(total, total.shuffled(total, [lane ^ (1 << bit) for lane in range(lanes)]))
+        return total
+
+
+class Pointer(Emitted):
+    """The address of float32 data. `pointer + n` is n elements further on.
+
+    Given a `count`, an access touches only that many leading lanes, and the others read as zero.
+    """
+
+    def __init__(self, builder: ir.IRBuilder, value: ir.Value, lanes: int) -> None:
+        super().__init__(builder, value)
+        self._type = ir.VectorType(FLOAT, lanes)
+
+    def _like(self, value: ir.Value) -> Pointer:
+        return Pointer(self.builder, value, self._type.count)
+
+    def __add__(self, offset: Int) -> Pointer:
+        if _is(offset, 0):
+            return self
+        amount = offset.value if isinstance(offset, Index) else INT64(offset)
+        return self._like(self.builder.gep(self.value, [amount], source_etype=FLOAT))
+
+    def load(self, count: int | None = None, stride: int = 1) -> Vector:
+        """Elements that lie `stride` apart. With a stride of 0, the one element fills every lane."""
+        builder, lanes = self.builder, self._type.count
+        if stride == 0:
+            return Vector(builder, splat(builder, self._scalar(), lanes))
+        if stride != 1:
+            value = self._type(None)
+            for lane in range(lanes if count is None else count):
+                value = builder.insert_element(value, (self + lane * stride)._scalar(), INT32(lane))
+            return Vector(builder, value)
+        if count is None or count == lanes:
+            return Vector(builder, builder.load(self.value, typ=self._type, align=4))
+        return self.load_where(Mask(builder, ir.VectorType(BIT, lanes)([int(lane < count) for lane in range(lanes)])))
+
+    def store(self, vector: Vector, count: int | None = None) -> None:
+        builder, lanes = self.builder, self._type.count
+        value = vector.value
+        if count is not None and count != lanes:
+            # A shorter vector becomes a few plain stores, which beat a masked one on many processors.
+            value = shuffle(builder, value, value, range(count))
+        builder.store(value, self.value, align=4)
+
+    def wider(self, factor: int) -> Pointer:
+        """For several vectors as one. Their instructions then alternate, which hides a long formula's latency."""
+        return self.with_lanes(self._type.count * factor)
+
+    def load_where(self, mask: Mask) -> Vector:
+        """Only the lanes of `mask` are touched, as for `store_where`. The others read as zero."""
+        name, arguments = f"llvm.masked.load.v{self._type.count}f32.p0", (INT32(4), mask.value, self._type(None))
+        return Vector(self.builder, intrinsic(self.builder, name, self._type, self.value, *arguments))
+
+    def store_where(self, vector: Vector, mask: Mask) -> None:
+        name = f"llvm.masked.store.v{self._type.count}f32.p0"
+        intrinsic(self.builder, name, ir.VoidType(), vector.value, self.value, INT32(4), mask.value)
+
+    def with_lanes(self, lanes: int) -> Pointer:
+        """The same address, for vectors of another length. Long ones take several registers."""
+        return Pointer(self.builder, self.value, lanes)
+
+    def filled(self, value: float) -> Vector:
+        """`value` in every lane of a vector like those that are loaded from here."""
+        return Vector(self.builder, self._type(None)).filled(value)
+
+    def gather(self, offsets: Sequence[Index], bytewise: bool = False) -> Vector:
+        """An element for each lane, or one for all. `bytewise` takes the data as uint8."""
+        builder, kind, value = self.builder, ir.IntType(8) if bytewise else FLOAT, self._type(None)
+        for lane, offset in enumerate(offsets):
+            element = builder.load(builder.gep(self.value, [offset.value], source_etype=kind), typ=kind)
+            element = builder.uitofp(element, FLOAT) if bytewise else element
+            value = builder.insert_element(value, element, INT32(lane))
+        return Vector(builder, splat(builder, element, self._type.count) if len(offsets) == 1 else value)
+
+    def scatter(self, vector: Vector, count: int, stride: int) -> None:
+        """Store `count` lanes, `stride` elements apart."""
+        if stride == 1:
+            self.store(vector, count)
+            return
+        for lane in range(count):
+            self.builder.store(self.builder.extract_element(vector.value, INT32(lane)), (self + lane * stride).value)
+
+    def prefetch(self) -> None:
+        """Ask for this cache line. The address may lie outside every buffer."""
+        intrinsic(self.builder, "llvm.prefetch.p0", ir.VoidType(), self.value, INT32(0), INT32(3), INT32(1))
+
+    def _scalar(self) -> ir.Value:
+        return self.builder.load(self.value, typ=FLOAT, align=4)

@@ -1,0 +1,119 @@
+"""A depthwise convolution with the 1x1 convolutions around it, row by row, so that the rows stay in the cache."""
+
+import attrs
+
+from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, ceil_divide
+from netwright.backends.cpu.codegen.target import Target
+from netwright.backends.cpu.codegen.values import Index, Pointer
+from netwright.backends.cpu.kernels.depthwise import DepthwiseRow
+from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
+from netwright.backends.cpu.kernels.register_tile import accumulate
+from netwright.backends.cpu.kernels.row_tiles import RowTile
+from netwright.backends.cpu.kernels.windows import Window
+
+_BAND_PER_SHARED_ROW = 4  # a thread that starts at a band repeats the rows that it shares with the band before
+
+
+@attrs.frozen
+class Stage:
+    """One convolution of a block. Its buffers are the packed weights and the operands of `steps`."""
+
+    columns: int
+    inputs: int
+    outputs: int
+    steps: tuple[Step, ...]
+
+    @property
+    def buffers(self) -> int:
+        return 1 + sum(step.operand is not None for step in self.steps)
+
+    def tile(self, target: Target) -> RowTile:
+        return RowTile.best(target, self.columns, self.outputs)
+
+
+class _RowEpilogue(Epilogue):
+    """Writes a row of scratch memory, so its steps cannot take a whole tensor."""
+
+    def __init__(self, k: Kernel, stage: Stage, first: int, output: Pointer) -> None:
+        super().__init__(k, stage.steps, stage.outputs, first)
+        self._output = output
+
+
+@attrs.frozen
+class Block(KernelSpec):
+    """Buffers: the output, the input, and those of each stage. A task is a band of output rows.
+
+    Expanded rows go round a ring that is as high as the window. A filtered row is projected at once.
+    """
+
+    window: Window
+    expand: Stage | None
+    filter: Stage
+    project: Stage | None
+    threads: int = 1
+    """Bands come in multiples of this, because they are too few to even out otherwise."""
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [stage for stage in (self.expand, self.filter, self.project) if stage]
+
+    @property
+    def products(self) -> list[Stage]:
+        return [stage for stage in (self.expand, self.project) if stage]
+
+    @property
+    def ring(self) -> int:
+        return (self.window.y.taps - 1) * self.window.y.dilation + 1
+
+    @property
+    def cost(self) -> int:
+        window = self.window
+        expanding = window.batch * window.y.size * window.x.size * self.expand.inputs if self.expand else 0
+        projecting = self.project.outputs if self.project else 0
+        return window.channels * (expanding + window.pixels * (2 * window.taps + projecting))
+
+    def emit(self, k: Kernel) -> None:
+        window, y, x = self.window, self.window.y, self.window.x
+        shared = max(0, self.ring - y.stride) if self.expand else 0
+        turns = y.count // (shared * _BAND_PER_SHARED_ROW * self.threads) if shared else y.count
+        bands = min(y.count, max(1, turns) * self.threads)
+        expanded = k.scratch(self.ring * x.size * window.channels if self.expand else 0)
+        filtered = k.scratch(x.count * window.channels if self.project else 0)
+        for task in k.tasks(window.batch * bands):
+            image, band = task.unravel((window.batch, bands))
+            top = band * y.count // bands
+            for row in k.range(top, (band + 1) * y.count // bands):
+                if self.expand:
+                    is_warm = (row > top) | (task > k.first_task()) & (row > 0)
+                    first = y.start(row) + is_warm.select(k.index(shared), 0)
+                    for at in k.range(first.maximum(0), (y.start(row) + self.ring).minimum(y.size)):
+                        input = k.buffer(1) + (image * y.size + at) * (x.size * self.expand.inputs)
+                        epilogue = _RowEpilogue(k, self.expand, 3, expanded)
+                        _pointwise(k, self.expand, input, k.buffer(2), epilogue, at % self.ring * x.size)
+                source = expanded if self.expand else k.buffer(1) + window.offset(image, k.index(0), k.index(0))
+                self._finish_row(k, source, filtered, row, (image * y.count + row) * x.count)
+
+    def _finish_row(self, k: Kernel, source: Pointer, filtered: Pointer, row: Index, pixel: Index) -> None:
+        first = 2 + (self.expand.buffers if self.expand else 0)
+        depthwise = DepthwiseRow(k, self.window, row, source, k.buffer(first), self.ring if self.expand else None)
+        if self.project is None:
+            depthwise.emit(Epilogue(k, self.filter.steps, self.filter.outputs, first + 1), pixel)
+            return
+        depthwise.emit(_RowEpilogue(k, self.filter, first + 1, filtered), k.index(0))
+        first += self.filter.buffers
+        epilogue = Epilogue(k, self.project.steps, self.project.outputs, first + 1)
+        _pointwise(k, self.project, filtered, k.buffer(first), epilogue, pixel)
+
+
+def _pointwise(k: Kernel, stage: Stage, input: Pointer, weights: Pointer, epilogue: Epilogue, pixel: Index) -> None:
+    tile = stage.tile(k.target)
+    for number in k.range(0, ceil_divide(stage.columns, tile.pixels)):
+        # A short last tile moves back, and computes some pixels twice.
+        column = (number * tile.pixels).minimum(stage.columns - tile.pixels)
+        corner = input + column * stage.inputs
+        inputs = [corner + offset * stage.inputs for offset in range(tile.pixels)]
+        for channel, length in k.tiles(stage.outputs, tile.width):
+            sums = tile.zeros(k, length)
+            accumulate(k, sums, inputs, weights + channel * stage.inputs, tile.width, stage.inputs)
+            for offset, totals in enumerate(sums):
+                epilogue.store(totals, pixel + column + offset, channel, length)

@@ -1,0 +1,86 @@
+"""Interpolation along two neighbouring axes."""
+
+import functools
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from netwright.backends.cpu.codegen.addresses import Bytes
+from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec
+from netwright.backends.cpu.codegen.values import Index, Int, Pointer, Vector
+from netwright.core import Array
+from netwright.layers.vision.interpolation import AxisSamples
+
+_MOST_UNROLLED_VECTORS = 4
+
+
+def tap_table(samples: AxisSamples, stride: int) -> Array:
+    """For each position and tap: an int32 offset, and the bits of a float32 weight.
+
+    A tap without weight must add nothing even to an infinity, so it takes a share of the heaviest tap instead.
+    """
+    heaviest = samples.weights.argmax(axis=1, keepdims=True)
+    shares = (samples.weights == 0) | (np.arange(samples.weights.shape[1]) == heaviest)
+    share = samples.weights.max(axis=1, keepdims=True) / shares.sum(axis=1, keepdims=True)
+    indices = np.where(shares, np.take_along_axis(samples.indices, heaviest, 1), samples.indices)
+    weights = np.where(shares, share, samples.weights).astype(np.float32)
+    return np.stack([(indices * stride).astype(np.int32), weights.view(np.int32)], axis=-1)
+
+
+@attrs.frozen
+class Interpolate(KernelSpec):
+    """A task blends input rows into one, and then its pixels into a row of the output.
+
+    Buffers: the output, the input, and the `tap_table`s of the rows (in rows) and the columns (in elements).
+    """
+
+    images: int = attrs.field(eq=False)
+    input_size: tuple[int, int] = attrs.field(eq=False)
+    output_size: tuple[int, int] = attrs.field(eq=False)
+    pitch: int = attrs.field(eq=False)
+    """The elements from one pixel of the output to the next."""
+    channels: int
+    taps: tuple[int, int]
+    is_narrow: bool
+    """Whether an input row is shorter than a vector."""
+
+    @property
+    def cost(self) -> int:
+        return self.images * self.output_size[0] * self.output_size[1] * self.channels * 2 * STREAMING_COST
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.images, self.input_size[0], self.input_size[1] * self.channels, *self.output_size, self.pitch
+
+    def emit(self, k: Kernel) -> None:
+        images, input_height, row_length, height, width, pitch = map(k.size, range(6))
+        blended = k.scratch(row_length + k.lanes)
+        for task in k.tasks(images * height):
+            image = k.buffer(1) + task // height * input_height * row_length
+            rows = [(image + row * row_length, weight) for row, weight in self._taps(k, 0, task % height)]
+            step = 1 if self.is_narrow else k.lanes
+            for start in k.range(0, row_length, step):
+                at = start.minimum(row_length - step)
+                (blended + at).store(_blend(rows, at, step), step)
+            for column in k.range(0, width):
+                pixels = [(blended + offset, weight) for offset, weight in self._taps(k, 1, column)]
+                self._pixel(k, k.buffer(0) + (task * width + column) * pitch, pixels)
+
+    def _pixel(self, k: Kernel, output: Pointer, pixels: Sequence[tuple[Pointer, Vector]]) -> None:
+        count = min(self.channels, k.lanes)
+        last = self.channels - count
+        is_short = self.channels <= _MOST_UNROLLED_VECTORS * k.lanes
+        for at in range(0, last, count) if is_short else k.range(0, last, count):
+            (output + at).store(_blend(pixels, at, k.lanes))
+        (output + last).store(_blend(pixels, last, k.lanes), count)
+
+    def _taps(self, k: Kernel, axis: int, position: Index) -> list[tuple[Index, Vector]]:
+        entries = [(position * self.taps[axis] + tap) * 2 for tap in range(self.taps[axis])]
+        offsets, weights = Bytes.of(k, 2 + axis), k.buffer(2 + axis) + 1
+        return [((offsets + entry * 4).integer(4), (weights + entry).load(stride=0)) for entry in entries]
+
+
+def _blend(taps: Sequence[tuple[Pointer, Vector]], at: Int, count: int) -> Vector:
+    (first, factor), *others = (((source + at).load(count), weight) for source, weight in taps)
+    return functools.reduce(lambda total, tap: tap[0].multiply_add(tap[1], total), others, first * factor)

@@ -1,0 +1,95 @@
+"""Running a depthwise convolution together with the 1x1 convolutions before and after it."""
+
+import math
+
+from netwright import layers as L
+from netwright.backends.cpu.codegen.target import host_target
+from netwright.backends.cpu.kernels.epilogue import ADD_BIAS, Operand
+from netwright.backends.cpu.kernels.inverted_residual import Block, Stage
+from netwright.backends.cpu.kernels.row_tiles import RowTile
+from netwright.backends.cpu.passes.descriptors import FusedDescriptor, Geometry
+from netwright.core import BaseDescriptor, IRule, Layer, Patch, Proposal, TensorInfo, layer_type, rule
+
+# The time to store a vector and load it in the next layer, in vector multiply-adds.
+_TRAFFIC_IN_CACHE, _TRAFFIC_BEYOND_CACHE = 2, 4
+_CROWDING = 1.03  # the stages evict each other's weights from the first-level cache
+
+
+@layer_type()
+class BlockDescriptor(BaseDescriptor):
+    """Its constants are each stage's weights, as [O, H, W, I], and then the operands of that stage's steps."""
+
+    block: Block
+
+    def infer(self, input: TensorInfo, *operands: TensorInfo) -> TensorInfo:
+        return TensorInfo((*self.block.window.output_shape, self.block.stages[-1].outputs))
+
+
+@rule(FusedDescriptor)
+def fuse_block(layer: Layer) -> Proposal:
+    geometry = _geometry(layer)
+    if geometry is None or not geometry.is_depthwise:
+        return "it is not a depthwise convolution"
+    source, reader = layer.source(), layer.outputs[0].sole_consumer
+    before, after = source.layer, reader and reader.layer
+    expand = before if source.sole_consumer and _is_pointwise(before) and _fits_a_row(before) else None
+    project = after if after and _is_pointwise(after) and after.source().layer is layer and _fits_a_row(layer) else None
+    for first, last in ((expand, project), (None, project), (expand, None)):
+        block = Block(geometry.window, _stage(first) if first else None, _stage(layer), _stage(last) if last else None)
+        if (first or last) and pays(block):
+            return _fused(block, [each for each in (first, layer, last) if each])
+    return "it has no neighbour that is faster when fused with it"
+
+
+def pays(block: Block) -> bool:
+    """Whether the traffic that fusion saves outweighs the poorer tiles of a single row."""
+    target, window = host_target(), block.window
+    row_bytes = window.x.size * window.channels * 4
+    held = (block.ring + 1) * row_bytes + sum(stage.inputs * stage.outputs * 4 for stage in block.products)
+    gain = 0.0
+    for stage in block.products:
+        rows = window.y.size if stage is block.expand else window.y.count
+        between = window.batch * rows * stage.columns * window.channels
+        traffic = _TRAFFIC_BEYOND_CACHE if between * 4 > target.cache_bytes // 2 else _TRAFFIC_IN_CACHE
+        pixels = window.batch * rows * stage.columns
+        alone = RowTile.best(target, pixels, stage.outputs).cost(target, pixels, stage.outputs)
+        fused = window.batch * rows * stage.tile(target).cost(target, stage.columns, stage.outputs)
+        gain += traffic * between / target.lanes - (fused * _CROWDING - alone) * stage.inputs
+    return gain > 0 and held <= target.cache_bytes
+
+
+def _fused(block: Block, layers: list[Layer]) -> Patch:
+    patch = Patch(*layers)
+    inputs = [layers[0].source(), *(source for layer in layers for source in layer.sources[1:] if source is not None)]
+    return patch.replace(layers[-1].outputs[0], L.apply(BlockDescriptor(block=block), *map(patch.tap, inputs)))
+
+
+def _geometry(layer: Layer) -> Geometry | None:
+    fused = layer.descriptor
+    if not isinstance(fused, FusedDescriptor) or not isinstance(fused.head, L.WindowDescriptor):
+        return None
+    input, weights, output = layer.source().info, layer.source("weights").info, layer.outputs[0].info
+    is_empty = not math.prod(input.static_shape + output.static_shape)
+    return None if is_empty else Geometry.of(fused.head, input, weights, output)
+
+
+def _is_pointwise(layer: Layer) -> bool:
+    geometry = _geometry(layer)
+    if geometry is None or geometry.groups > 1:
+        return False
+    window = geometry.window
+    return window.taps == window.y.stride == window.x.stride == 1 and not window.is_padded
+
+
+def _fits_a_row(layer: Layer) -> bool:
+    return all(step.operand is not Operand.WHOLE for step in _stage(layer).steps)
+
+
+def _stage(layer: Layer) -> Stage:
+    assert isinstance(layer.descriptor, FusedDescriptor)
+    steps = (ADD_BIAS, *layer.descriptor.steps) if layer.sources[2] is not None else layer.descriptor.steps
+    *_, columns, outputs = layer.outputs[0].info.static_shape
+    return Stage(columns, layer.source().info.static_shape[-1], outputs, steps)
+
+
+RULES: tuple[IRule, ...] = (fuse_block,)

@@ -1,0 +1,1 @@
+"""Compiling kernels to machine code, caching it, and running it on a pool of threads."""

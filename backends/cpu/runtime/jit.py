@@ -1,0 +1,117 @@
+"""From a kernel's spec to machine code, which is kept in memory and on disk."""
+
+import ctypes
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from netwright.backends.cpu.codegen.language import ENTRY_POINT, Kernel, KernelSpec
+from netwright.backends.cpu.codegen.target import Target
+from netwright.backends.cpu.runtime.cache import cached
+from netwright.backends.cpu.runtime.fingerprint import fingerprint
+from netwright.core.locks import Lock, hold_during_forks
+
+# Workloads keep their kernels alive. These few stay for the next model, at 45 KB each; the rest come back from disk.
+_MOST_KERNELS = 128
+
+locked = Lock()
+"""Held while LLVM works, since all its modules share one context."""
+# llvmlite takes this for each call into LLVM, also for those that free code when the garbage is collected.
+hold_during_forks(llvm.ffi.lib._lock)
+
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
+
+
+class NativeCode:
+    """An object file, loaded into the process for as long as this lives."""
+
+    def __init__(self, object_file: bytes, target: Target) -> None:
+        empty = llvm.parse_assembly("")
+        self._engine = llvm.create_mcjit_compiler(empty, _machine(target))
+        self._engine.remove_module(empty)  # compiling even that takes most of the time and memory of loading
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
+        self._engine.finalize_object()
+
+    @classmethod
+    def compiled(cls, source: str, target: Target) -> "NativeCode":
+        return cls.stored(source, lambda: source, target)
+
+    @classmethod
+    def stored(cls, key: str, source: Callable[[], str], target: Target) -> "NativeCode":
+        """`key` stands for the source, which is asked for only if the disk cache lacks its code."""
+        key = f"{llvmlite.__version__} {llvm.llvm_version_info} {target!r} {key}"
+        return cls(cached(key, lambda: object_code(source(), target)), target)
+
+    def address(self, name: str) -> int:
+        return int(self._engine.get_function_address(name))
+
+    def function(self, name: str, *parameters: Any) -> Callable[..., None]:
+        """Calling it releases the GIL."""
+        return ctypes.CFUNCTYPE(None, *parameters)(self.address(name))
+
+
+class CompiledKernel:
+    def __init__(self, spec: KernelSpec, target: Target) -> None:
+        if key := fingerprint(spec):
+            self._code = NativeCode.stored(key, lambda: source_of(spec, target), target)
+        else:
+            self._code = NativeCode.compiled(source_of(spec, target), target)
+        self.address = self._code.address(ENTRY_POINT)
+        self.function = self._code.function(
+            ENTRY_POINT, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p
+        )
+
+
+_alive: weakref.WeakValueDictionary[tuple[KernelSpec, Target], CompiledKernel] = weakref.WeakValueDictionary()
+
+
+@functools.lru_cache(_MOST_KERNELS)
+def _cached(spec: KernelSpec, target: Target) -> CompiledKernel:
+    if (kernel := _alive.get((spec, target))) is None:
+        kernel = _alive[spec, target] = CompiledKernel(spec, target)
+    return kernel
+
+
+def compiled(spec: KernelSpec, target: Target) -> CompiledKernel:
+    with locked:
+        return _cached(spec, target)
+
+
+def assembly(spec: KernelSpec, target: Target) -> str:
+    """The kernel's instructions, for reading. The target need not be this machine."""
+    with locked:
+        machine = _machine(target)
+        return str(machine.emit_assembly(_optimized(source_of(spec, target), machine)))
+
+
+def source_of(spec: KernelSpec, target: Target) -> str:
+    """The kernel in LLVM's assembly language."""
+    kernel = Kernel(target)
+    spec.emit(kernel)
+    return kernel.finish()
+
+
+def object_code(source: str, target: Target) -> bytes:
+    machine = _machine(target)
+    return bytes(machine.emit_object(_optimized(source, machine)))
+
+
+def _machine(target: Target) -> llvm.TargetMachine:
+    return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, opt=2, jit=True)
+
+
+def _optimized(source: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    module = llvm.parse_assembly(source)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    # Kernels are vectorized and unrolled as written, so a full pipeline would only take time.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return module

@@ -1,0 +1,1 @@
+"""CpuRef's workloads for branches, loops and state."""

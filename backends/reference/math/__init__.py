@@ -1,0 +1,1 @@
+"""CpuRef's workloads for arithmetic, logic, products, reductions and searches."""

@@ -1,0 +1,1 @@
+"""CpuRef's workloads for convolution, pooling, normalization, activation, attention and recurrence."""

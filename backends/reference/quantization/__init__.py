@@ -1,0 +1,1 @@
+"""CpuRef's workloads for quantizing, dequantizing and packed weights."""

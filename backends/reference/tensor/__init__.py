@@ -1,0 +1,1 @@
+"""CpuRef's workloads for reshaping, slicing, joining, indexing and casting."""

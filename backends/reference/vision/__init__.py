@@ -1,0 +1,1 @@
+"""CpuRef's workloads for resizing, warping, detection and moving pixels between axes."""

@@ -1,0 +1,107 @@
+"""The `draw` subcommand."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import netwright as nw
+from netwright.cli import arguments
+from netwright.cli.commands.run import advising_on_sizes, compiled_for
+from netwright.cli.errors import command
+from netwright.cli.options import (
+    Backends,
+    Device,
+    Dims,
+    Inputs,
+    Mean,
+    Model,
+    Plugins,
+    Quantize,
+    Scale,
+    Seed,
+    Shapes,
+    Signature,
+    TargetOption,
+    Threads,
+    inputs_for,
+    load_model,
+    preparation,
+)
+from netwright.cli.printing import say
+from netwright.strategies.drawing.colorings import ColorSource
+from netwright.strategies.drawing.visualizer import format_for
+
+
+class ColorBy(StrEnum):
+    FAMILY = "family"
+    BACKEND = "backend"
+    TIME = "time"
+    ERROR = "error"
+    RULE = "rule"
+
+
+def draw(
+    context: typer.Context,
+    model: Model,
+    out: Annotated[Path | None, typer.Argument(metavar="[OUT]", help="A .html, .svg or .dot file to write.")] = None,
+    output: TargetOption = None,
+    color_by: Annotated[
+        ColorBy,
+        typer.Option(
+            case_sensitive=False,
+            help="What colours stand for. `error` is against CpuRef, and `rule` is what `optimize` would rewrite.",
+        ),
+    ] = ColorBy.FAMILY,
+    before: Annotated[
+        Path | None, typer.Option(metavar="EARLIER", help="Draw an earlier model beside MODEL, and mark what changed.")
+    ] = None,
+    inputs: Inputs = None,
+    mean: Mean = None,
+    scale: Scale = None,
+    quantize: Quantize = False,
+    seed: Seed = 0,
+    dim: Dims = None,
+    shape: Shapes = None,
+    backends: Backends = None,
+    device: Device = None,
+    threads: Threads = None,
+    signature: Signature = None,
+    plugins: Plugins = None,
+) -> None:
+    """Draw a model as an HTML page with pan, zoom and search, as SVG, or as DOT."""
+    with command(context, plugins):
+        target = arguments.output_path(out, output)
+        format_for(target)  # before a model is timed for nothing
+        runs = color_by in (ColorBy.TIME, ColorBy.ERROR)
+        compiles = runs or color_by is ColorBy.BACKEND
+        nw.require(runs or not (inputs or dim or shape), "--input, --dim and --shape are for --color-by time or error")
+        nw.require(
+            compiles or not (backends or device or threads),
+            "--backends, --device and --threads are for --color-by backend, time or error",
+        )
+        network, earlier = load_model(model, signature, shape), load_model(before, signature, shape) if before else None
+        network.name = network.name or model.stem
+        prepared = preparation(inputs, mean, scale, quantize)
+        arrays = inputs_for(network, inputs, prepared, dim, shape, seed) if inputs or dim or shape else None
+        source: ColorSource | None = None
+        if color_by is ColorBy.RULE:
+            nw.optimize(earlier or network, report=(source := nw.Report()))
+        elif color_by is ColorBy.ERROR:
+            source = nw.compare(
+                earlier or network,
+                network if earlier else None,
+                arrays,
+                against=arguments.backend_list(backends) if backends else None,
+                seed=seed,
+                threads=threads,
+                device=device,
+            )
+        elif compiles:
+            source = compiled = compiled_for(network, backends, device, threads, optimize=True, fast_math=True)
+            if runs:
+                with advising_on_sizes(compiled, inputs):
+                    source = nw.profile(compiled, arrays, seed=seed)
+        nw.draw(network, target, color_by=source, before=earlier)
+        say(f"Wrote {target}")

@@ -1,0 +1,50 @@
+"""The subcommands that only read model files."""
+
+from typing import Annotated
+
+import typer
+
+import netwright as nw
+from netwright.cli import reports
+from netwright.cli.errors import command
+from netwright.cli.options import (
+    Model,
+    Plugins,
+    Shapes,
+    Signature,
+    fix_shapes,
+    load_model,
+)
+from netwright.cli.printing import say
+from netwright.strategies.summary import Summary
+
+
+def inspect(
+    context: typer.Context,
+    model: Model,
+    layers: Annotated[bool, typer.Option("--layers", help="List every layer too.")] = False,
+    shape: Shapes = None,
+    signature: Signature = None,
+    plugins: Plugins = None,
+) -> None:
+    """Show a model's inputs, outputs, layers and size."""
+    with command(context, plugins):
+        network = load_model(model, signature, shape)
+        fix_shapes(network, shape)
+        reports.overview(network)
+        if layers:
+            say(f"\n{network}")
+
+
+def validate(
+    context: typer.Context, model: Model, shape: Shapes = None, signature: Signature = None, plugins: Plugins = None
+) -> None:
+    """Check a model's structure, types and checksums."""
+    with command(context, plugins):
+        network = load_model(model, signature, shape)
+        fix_shapes(network, shape)
+        nw.validate(network)
+        summary = Summary.of(network)
+        summary.read_weights()
+        say(f"{model} is valid")
+        reports.stand_ins(summary)

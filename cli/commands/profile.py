@@ -1,0 +1,126 @@
+"""The subcommands that time models."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+import netwright as nw
+from netwright.cli import reports
+from netwright.cli.commands.run import advising_on_sizes, compiled_for
+from netwright.cli.errors import command
+from netwright.cli.options import (
+    Backends,
+    Device,
+    Dims,
+    FastMath,
+    Inputs,
+    Mean,
+    Model,
+    Optimize,
+    Plugins,
+    Quantize,
+    Scale,
+    Seed,
+    Shapes,
+    Signature,
+    Threads,
+    inputs_for,
+    load_model,
+    preparation,
+)
+from netwright.cli.printing import say, section
+from netwright.core.progress import doing
+from netwright.strategies.profiling.profiler import as_first_built
+from netwright.strategies.profiling.timing import durations
+
+_BENCH_SECONDS = 2.0
+
+Runs = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="The timed runs; by default, more for a faster model.")
+]
+
+
+def profile(
+    context: typer.Context,
+    model: Model,
+    inputs: Inputs = None,
+    mean: Mean = None,
+    scale: Scale = None,
+    quantize: Quantize = False,
+    seed: Seed = 0,
+    dim: Dims = None,
+    shape: Shapes = None,
+    backends: Backends = None,
+    device: Device = None,
+    threads: Threads = None,
+    optimize: Optimize = True,
+    fast_math: FastMath = True,
+    runs: Runs = None,
+    top: Annotated[int | None, typer.Option(min=1, metavar="N", help="Show only the N slowest rows.")] = None,
+    trace: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="Write the last run as a Chrome trace.")
+    ] = None,
+    signature: Signature = None,
+    plugins: Plugins = None,
+) -> None:
+    """Show the time, backend, GFLOP/s and memory of each layer, and the reason for each fallback."""
+    with command(context, plugins):
+        nw.require(not trace or trace.suffix.lower() == ".json", f"{trace}: a trace is JSON; end its name with .json")
+        network = as_first_built(load_model(model, signature, shape))
+        arrays = inputs_for(network, inputs, preparation(inputs, mean, scale, quantize), dim, shape, seed)
+        compiled = compiled_for(network, backends, device, threads, optimize, fast_math)
+        with advising_on_sizes(compiled, inputs):
+            result = nw.profile(compiled, arrays, runs=runs)
+        if trace:  # before any printing, which a closed pipe would end
+            result.write_trace(trace)
+        reports.input_types(arrays)
+        reports.chosen_devices(compiled)
+        say(f"{result.table(top)}\n{result.summary}")
+        if trace:
+            say(f"Wrote {trace}")
+
+
+def bench(
+    context: typer.Context,
+    model: Model,
+    inputs: Inputs = None,
+    mean: Mean = None,
+    scale: Scale = None,
+    quantize: Quantize = False,
+    seed: Seed = 0,
+    dim: Dims = None,
+    shape: Shapes = None,
+    backends: Backends = None,
+    device: Device = None,
+    threads: Threads = None,
+    optimize: Optimize = True,
+    fast_math: FastMath = True,
+    runs: Runs = None,
+    signature: Signature = None,
+    plugins: Plugins = None,
+) -> None:
+    """Time a model: from loading to the first result, and then each run."""
+    with command(context, plugins):
+        start = time.perf_counter()
+        network = load_model(model, signature, shape)
+        loading = time.perf_counter() - start
+        arrays = inputs_for(network, inputs, preparation(inputs, mean, scale, quantize), dim, shape, seed)
+        start = time.perf_counter()
+        compiled = compiled_for(network, backends, device, threads, optimize, fast_math)
+        with advising_on_sizes(compiled, inputs), doing("Running"):
+            compiled.run(arrays)
+        starting = time.perf_counter() - start
+        seconds = durations(lambda: compiled.run(arrays), runs, _BENCH_SECONDS)
+        least, low, median, high, most = np.percentile(seconds, (0, 25, 50, 75, 100)) * 1e3
+        reports.input_types(arrays)
+        reports.backend_counts(compiled)
+        rows = [
+            ("first result", f"{loading + starting:.2f} s, of which loading took {loading:.2f} s"),
+            ("median", f"{median:.3f} ms"),
+            ("middle half", f"{low:.3f} to {high:.3f} ms"),
+            ("range", f"{least:.3f} to {most:.3f} ms"),
+        ]
+        section(f"Times of {len(seconds):,} run(s) on {nw.Executor(threads=threads).threads} thread(s)", rows)

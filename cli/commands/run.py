@@ -1,0 +1,175 @@
+"""The subcommands that run models."""
+
+import os
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import netwright as nw
+from netwright.cli import arguments, reports, tensor_files
+from netwright.cli.errors import advising, command
+from netwright.cli.options import (
+    Backends,
+    Device,
+    Dims,
+    FastMath,
+    Inputs,
+    Mean,
+    Model,
+    Optimize,
+    Plugins,
+    Quantize,
+    Scale,
+    Seed,
+    Shapes,
+    Signature,
+    Threads,
+    inputs_for,
+    load_model,
+    preparation,
+)
+from netwright.cli.printing import say
+from netwright.core.progress import doing
+from netwright.strategies.sample_inputs import DEFAULT_SIZE
+from netwright.strategies.summary import Summary
+
+DIVERGED = 3
+
+
+def compiled_for(
+    network: nw.INetwork,
+    backends: list[str] | None,
+    device: str | None,
+    threads: int | None,
+    optimize: bool,
+    fast_math: bool,
+) -> nw.CompiledModel:
+    with advising(f"The model has StandIn layers. {reports.PLUGIN_HINT}", bool(Summary.of(network).stand_ins)):
+        chosen = arguments.backend_list(backends) if backends else None
+        return nw.compile(network, chosen, threads, optimize, fast_math=fast_math, device=device)
+
+
+def advising_on_sizes(model: nw.CompiledModel, files: list[str] | None) -> AbstractContextManager[None]:
+    were_chosen = not files and not all(info.is_static for info in model.input_infos.values())
+    return advising(f"Symbolic sizes are {DEFAULT_SIZE} unless --dim or --shape sets them.", were_chosen)
+
+
+def _targets(outputs: list[str], network: nw.INetwork) -> list[tuple[list[str], Path]]:
+    targets = [arguments.output_target(text, network.output_infos) for text in outputs]
+    files = [os.path.realpath(path) for _, path in targets]
+    for (names, path), file in zip(targets, files, strict=True):
+        tensor_files.check_holds(path, names)
+        nw.require(files.count(file) == 1, f"{path}: is given twice with --output; give each output its own file")
+    return targets
+
+
+def run(
+    context: typer.Context,
+    model: Model,
+    inputs: Inputs = None,
+    mean: Mean = None,
+    scale: Scale = None,
+    quantize: Quantize = False,
+    outputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="[NAME=]FILE",
+            help="Write the outputs to a .npz file, or one to .npy, .txt, .csv or .tsv. Repeatable.",
+        ),
+    ] = None,
+    dequantize: Annotated[bool, typer.Option("--dequantize", help="Give quantized outputs as real numbers.")] = False,
+    seed: Seed = 0,
+    dim: Dims = None,
+    shape: Shapes = None,
+    backends: Backends = None,
+    device: Device = None,
+    threads: Threads = None,
+    optimize: Optimize = True,
+    fast_math: FastMath = True,
+    placement: Annotated[
+        bool, typer.Option("--placement", help="Show each layer's backend, each fallback's reason and each edge.")
+    ] = False,
+    signature: Signature = None,
+    plugins: Plugins = None,
+) -> None:
+    """Run a model on NumPy files, images, numbers in text, or random inputs."""
+    with command(context, plugins):
+        network = load_model(model, signature, shape)
+        targets = _targets(outputs or [], network)
+        arrays = inputs_for(network, inputs, preparation(inputs, mean, scale, quantize), dim, shape, seed)
+        compiled = compiled_for(network, backends, device, threads, optimize, fast_math)
+        with advising_on_sizes(compiled, inputs), doing("Running"):
+            results = compiled.run(arrays)
+        if dequantize:
+            results = {
+                name: tensor_files.real_values(results[name], info) for name, info in network.output_infos.items()
+            }
+        for names, path in targets:  # before any printing, which a closed pipe would end
+            tensor_files.write_outputs(path, {name: results[name] for name in names})
+        if not inputs:
+            reports.tensors(f"Random inputs (seed {seed})", arrays)
+        if placement:
+            reports.placement(compiled)
+        for _, path in targets:
+            say(f"Wrote {path}")
+        if not targets:
+            reports.tensors("Outputs", results)
+
+
+def compare(
+    context: typer.Context,
+    model: Model,
+    other: Annotated[
+        Path | None,
+        typer.Argument(metavar="[OTHER]", help="A second model. Without it, MODEL is compared with itself."),
+    ] = None,
+    backends: Annotated[
+        list[str] | None,
+        typer.Option("--backends", "--backend", metavar="A,B", help="The first side's; CpuRef by default."),
+    ] = None,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="The second side's backends: the first's for OTHER, or else CpuAcc,CpuRef."),
+    ] = None,
+    inputs: Inputs = None,
+    mean: Mean = None,
+    scale: Scale = None,
+    quantize: Quantize = False,
+    seed: Seed = 0,
+    dim: Dims = None,
+    shape: Shapes = None,
+    tolerance: Annotated[
+        float, typer.Option(min=0, metavar="SHARE", help="A layer's allowed error, as a share of its largest value.")
+    ] = 0.0,
+    device: Device = None,
+    threads: Threads = None,
+    optimize: Annotated[
+        bool | None,
+        typer.Option("--optimize/--no-optimize", help="Whether to optimize the second side; by default not OTHER."),
+    ] = None,
+    every_row: Annotated[bool, typer.Option("--all", help="Show every paired tensor.")] = False,
+    signature: Signature = None,
+    plugins: Plugins = None,
+) -> None:
+    """Find the first layer at which two models, or two lists of backends, give different results."""
+    with command(context, plugins):
+        network, prepared = load_model(model, signature, shape), preparation(inputs, mean, scale, quantize)
+        comparison = nw.compare(
+            network,
+            other,
+            inputs_for(network, inputs, prepared, dim, shape, seed) if inputs or dim or shape else None,
+            seed=seed,
+            backends=arguments.backend_list(backends or ["CpuRef"]),
+            against=arguments.backend_list(against) if against else None,
+            tolerance=tolerance,
+            threads=threads,
+            device=device,
+            optimize=optimize,
+        )
+        say(f"{comparison.table()}\n{comparison.verdict}" if every_row else str(comparison))
+    if comparison.first_divergence:
+        raise typer.Exit(DIVERGED)

@@ -1,0 +1,131 @@
+"""`convert --verify`: do the format's own runtime, and Netwright reading the file back, give the network's results?"""
+
+import tempfile
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import attrs
+import typer
+
+import netwright as nw
+from netwright.cli.commands.run import DIVERGED
+from netwright.cli.errors import advising
+from netwright.cli.printing import complain, say, section
+from netwright.cli.runtimes import RUNTIMES, Runtime, repeated
+from netwright.core.files import writing
+from netwright.core.graph.traversal import is_stateful
+from netwright.core.progress import doing
+from netwright.formats import writer_for
+from netwright.strategies.comparison.outputs import differences
+from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
+
+_RUNS_WITH_STATE = 3
+_Arrays = Mapping[str, nw.Array]
+_Runs = Sequence[Sequence[nw.Array]]
+"""The outputs of successive runs."""
+
+
+@attrs.frozen
+class _Trial:
+    """What a written file is given, and what it has to return."""
+
+    inputs: _Arrays
+    state: _Arrays
+    """The first values of the inputs that stand for variables."""
+    expected: _Runs
+
+
+def verify_conversion(network: nw.INetwork, inputs: _Arrays, target: Path, options: Mapping[str, Any]) -> None:
+    """Exit unless the results agree. A trial file has the same bytes, since the target may be the only copy."""
+    with advising("--verify has to run the model; leave it out to convert anyway.", True):
+        count = _RUNS_WITH_STATE if any(map(is_stateful, network.layers)) else 1
+        expected = _on_reference(network, inputs, {}, count, network.outputs.names)
+    with writing(target), tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as folder:
+        path = Path(folder, target.name)
+        try:
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # the real save repeats them
+                network.execute_strategy(writer := writer_for(path, **options))
+        except (nw.UnsupportedError, nw.FileError) as error:
+            raise type(error)(str(error).replace(str(path), str(target))) from error
+        read_back = nw.load(path)
+        trial = _as_written(network, inputs, expected, writer, read_back)
+        still_carried = {name: array for name, array in trial.state.items() if name in read_back.input_infos}
+        results = _on_reference(read_back, trial.inputs, still_carried, count, network.outputs.names)
+        agrees = _agree("Read back by Netwright", network, trial.expected, results, by_other_kernels=False)
+        if runtime := _judge(target, network):
+            try:
+                with doing(f"Running in {runtime.name}"):
+                    results = runtime.results(path, trial.inputs, trial.state, count)
+            except nw.UnsupportedError as error:
+                _refuse(target, str(error).replace(str(path), str(target)))
+            judge = f"Judged by {runtime.name} {runtime.version()}"
+            agrees &= _agree(judge, network, trial.expected, results, by_other_kernels=True)
+    if network.other_signatures:
+        say(f"Not run: the signatures {list(network.other_signatures)}; --signature picks one to verify alone")
+    if not agrees:
+        remedy = "convert without --verify, and `netwright compare` finds the first layer that differs"
+        _refuse(target, f"its results would differ; {remedy}")
+
+
+@doing("Running")
+def _on_reference(network: nw.INetwork, inputs: _Arrays, state: _Arrays, count: int, order: Sequence[str]) -> _Runs:
+    """The outputs named in `order` come first, since an `.armnn` file has its own order."""
+    model = nw.compile(network, ["CpuRef"], optimize=False)
+    names = list(dict.fromkeys([*order, *model.output_names]))
+
+    def run(given: _Arrays) -> list[nw.Array]:
+        results = model.run(given)
+        return [results[name] for name in names]
+
+    return repeated(run, inputs, state, count)
+
+
+def _as_written(
+    network: nw.INetwork, inputs: _Arrays, expected: _Runs, writer: nw.IStrategy, read_back: nw.INetwork
+) -> _Trial:
+    infos = network.input_infos
+    arrays = checked_inputs(infos, inputs, network.input_defaults)
+    sizes = bound_sizes(infos, {name: array.shape for name, array in arrays.items()})
+    if frozen := [name for name in inputs if name not in read_back.input_infos]:
+        raise nw.InvalidArgumentError(f"the input {frozen[0]!r} keeps its default in this format; give it no --input")
+    given = {name: arrays[name].astype(info.data_type.numpy) for name, info in infos.items() if name in inputs}
+    outputs = [dict(zip(network.output_infos, run, strict=True)) for run in expected]
+    return _Trial(
+        _permuted(given, getattr(writer, "input_permutations", {})),
+        {each.input: each.first_value(sizes) for each in getattr(writer, "carried", ())},
+        [list(_permuted(run, getattr(writer, "output_permutations", {})).values()) for run in outputs],
+    )
+
+
+def _permuted(arrays: _Arrays, permutations: Mapping[str, tuple[int, ...]]) -> dict[str, nw.Array]:
+    return {name: each.transpose(permutations[name]) if name in permutations else each for name, each in arrays.items()}
+
+
+def _judge(target: Path, network: nw.INetwork) -> Runtime | None:
+    """The format's runtime, if it can be asked. If not, that is said."""
+    runtime, suffix = RUNTIMES.get(target.suffix.lower()), target.suffix.lower()
+    types = {info.data_type for info in (*network.input_infos.values(), *network.output_infos.values())}
+    if runtime and runtime.version() and nw.DataType.BFLOAT16 not in types:
+        return runtime
+    if runtime:
+        cause = "takes no bfloat16 arrays" if runtime.version() else f"is not installed; pip install {runtime.package}"
+        say(f"Only Netwright judges, since {runtime.name} {cause}")
+    elif suffix != ".nw":
+        say(f"Only Netwright judges, since it cannot call the runtime of {suffix} files")
+    return None
+
+
+def _agree(judge: str, network: nw.INetwork, expected: _Runs, found: _Runs, *, by_other_kernels: bool) -> bool:
+    """Print each output's worst run."""
+    by_run = [differences(network, *pair, by_other_kernels) for pair in zip(expected, found, strict=True)]
+    worst = [max(runs, key=lambda each: (each.is_too_large, each.error)) for runs in zip(*by_run, strict=True)]
+    rows = [(each.name, f"{each.error:.3g}", f"{each.allowed:.3g}", "DIFFERS" * each.is_too_large) for each in worst]
+    section(judge + f", over {len(found)} runs" * (len(found) > 1), [("output", "error", "allowed", ""), *rows])
+    return not any(each.is_too_large for each in worst)
+
+
+def _refuse(target: Path, cause: str) -> NoReturn:
+    complain("error", f"{target} was not written, as {cause}")
+    raise typer.Exit(DIVERGED)

@@ -1,0 +1,1 @@
+"""Reads `.armnn` files. `operators` has a converter for each kind of layer."""

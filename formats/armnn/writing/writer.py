@@ -1,0 +1,69 @@
+"""Writing an .armnn file."""
+
+from collections.abc import Sequence
+
+from netwright import layers as L
+from netwright.core import INetwork, Layer, Rounding, UnsupportedError
+from netwright.core.errors import not_found
+from netwright.core.files import PathLike, replacing
+from netwright.formats.armnn.writing.encoding import encode
+from netwright.formats.armnn.writing.graph import Graph
+from netwright.formats.armnn.writing.guards import guard_against_optimize
+from netwright.formats.armnn.writing.integers import keep_int32_exact
+from netwright.formats.armnn.writing.registry import REWRITES, emit
+from netwright.formats.armnn.writing.support import RELEASES
+from netwright.formats.common.writer import Writer
+
+__all__ = ["ArmnnWriter"]
+
+
+class ArmnnWriter(Writer):
+    """Saves a network for the deserializer and the CpuRef of one `release` of Arm NN: "24.05" or "20.08".
+
+    Files for 24.05 also run in 23.08. Names and binding ids are kept. Every size must be fixed, and the format has no
+    place for metadata.
+    """
+
+    _rewrites = REWRITES
+    _floats_round_otherwise = False  # CpuRef itself computes quantized layers in floats
+
+    def __init__(self, path: PathLike, *, release: str = "24.05") -> None:
+        super().__init__(path)
+        if release not in RELEASES:
+            raise not_found("Arm NN release", release, RELEASES)
+        self.release = release
+        self._format = f"Arm NN {release}"
+
+    def start_strategy(self, network: INetwork) -> None:
+        super().start_strategy(network)
+        infos = network.required_inputs
+        if lacking := [name for name, info in infos.items() if not info.is_declared]:
+            raise UnsupportedError(
+                f"{self.path}: the input {lacking[0]!r} has a type that Netwright lacks; cut it away"
+            )
+        if varying := [f"{name!r} is {info}" for name, info in infos.items() if not info.is_static]:
+            raise UnsupportedError(
+                f"{self.path}: {self._format} needs fixed sizes, but {', '.join(varying)}; "
+                "call `nw.fix_dimension` or `nw.fix_input_shape` first"
+            )
+
+    def _rehearse(self, layer: Layer) -> None:
+        emit(Graph(self.release), layer)
+
+    def _keeps_rounding(self, layer: Layer) -> bool:
+        descriptor = layer.descriptor
+        if isinstance(descriptor, L.LstmDescriptor):
+            return layer.source().info.quantization is None
+        requantize = descriptor.requantize if isinstance(descriptor, L.RequantizingDescriptor) else None
+        return requantize is None or requantize.rounding is Rounding.HALF_AWAY
+
+    def _write(self, network: INetwork, added: Sequence[Layer]) -> None:
+        graph = Graph(self.release)
+        for layer in network.layers:
+            emit(graph, layer)
+        graph.bind_outputs(network.outputs)
+        keep_int32_exact(graph)
+        guard_against_optimize(graph)
+        data = encode(graph)
+        with replacing(self.path) as temporary:
+            temporary.write_bytes(data)

@@ -1,0 +1,75 @@
+"""What a file really is. This is asked only once a reader has refused it, so a wrong guess refuses nothing."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from netwright.core import NetwrightError
+
+_HEAD = 1024
+_EXPORT = "export the model to ONNX or TFLite"
+_OWN = {
+    ".nw": "a Netwright network",
+    ".onnx": "an ONNX model",
+    ".tflite": "a TFLite model",
+    ".armnn": "an Arm NN model",
+}
+_LFS_POINTER = rb"version https://(git-lfs|hawser)\.github\.com/spec/"
+_TEXT = rb"(\xef\xbb\xbf)?\s*"
+# By the first bytes; the first that fits counts.
+_FOREIGN = {
+    rb"\Z": "is empty; download or save it again",
+    _LFS_POINTER: "is a Git LFS pointer, not the file that it points to; fetch that with `git lfs pull`",
+    rb"PK\x03\x04.{26}[^/]*/data\.pkl": f"is a PyTorch checkpoint; {_EXPORT}",
+    rb"PK\x03\x04": f"is a zip archive; unpack it, or if it is a PyTorch or Keras checkpoint, {_EXPORT}",
+    rb"\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ\0|\x28\xb5\x2f\xfd|.{257}ustar": "is compressed or an archive; unpack it",
+    rb"\x89HDF\r\n": f"is an HDF5 file, as Keras saves; {_EXPORT}",
+    rb"GGUF": f"is a GGUF file; {_EXPORT}",
+    rb"\x93NUMPY": "is a NumPy array, not a model; name the model's file",
+    rb"\x80(\x02\x8a\x0al\xfc|[\x02\x03][c}\]]|[\x04\x05]\x95)": f"is a pickle or a PyTorch checkpoint; {_EXPORT}",
+    _TEXT + rb"(?i:<(!doctype html|html|head|body))": "is an HTML page; download the file itself, not its web page",
+    rb"[^\0-\x08\x0e-\x1f]{4,}\Z": "is text, not a model; read it, as it may say why a download failed",
+}
+
+
+def is_lfs_pointer(head: bytes) -> bool:
+    return bool(re.match(_LFS_POINTER, head))
+
+
+def true_nature(path: Path) -> str | None:
+    """What the file is and what to do about it, if it is plainly not what its suffix says."""
+    with path.open("rb") as file:
+        head = file.read(_HEAD)
+    if re.match(rb'.{4}\0{4}\{\s*["}]', head, re.DOTALL):
+        suffix = ".nw"
+        if path.suffix.lower() != suffix and not _has_network(path, int.from_bytes(head[:8], "little")):
+            return "is a plain safetensors file, with weights but no network; build the network in code"
+    elif head[4:8] == b"TFL3":
+        suffix = ".tflite"
+    elif foreign := next((nature for mark, nature in _FOREIGN.items() if re.match(mark, head, re.DOTALL)), None):
+        return foreign
+    elif re.match(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", head):  # the IR version, then another field
+        suffix = ".onnx"
+    elif path.suffix.lower() != ".armnn" and _is_armnn(path):
+        suffix = ".armnn"
+    else:
+        return None
+    if suffix == path.suffix.lower():
+        return None
+    return f"is {_OWN[suffix]}, but the suffix picks the format; rename it to {path.with_suffix(suffix).name}"
+
+
+def _has_network(path: Path, header_size: int) -> bool:
+    return bool(re.search(rb'"netwright"\s*:\s*"', np.memmap(path, np.uint8, "r")[8 : 8 + header_size].data))
+
+
+def _is_armnn(path: Path) -> bool:
+    """These files have no mark, so it takes decoding."""
+    from netwright.formats.armnn.reading.decoding import MALFORMED, decode
+
+    with suppress(NetwrightError, *MALFORMED):
+        root = decode(np.memmap(path, np.uint8, "r").data)
+        return bool(root.layers) and all(each.has("layer") for each in root.layers)
+    return False

@@ -1,0 +1,74 @@
+"""Running a reader within limits, so that every way of failing names the file and the cause."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from netwright.core import FileError, INetwork, InvalidArgumentError, NetwrightError, NotFoundError, UnsupportedError
+from netwright.core.errors import not_found
+from netwright.core.files import reading
+from netwright.core.limits import Limits, OverLimit, enforcing
+from netwright.formats import reader_for
+from netwright.formats.common.identification import true_nature
+from netwright.formats.common.input_shapes import Shapes, impose_shapes
+
+
+def read_file(path: Path, shapes: Shapes, signature: str | None, limits: Limits | None) -> INetwork:
+    """The file's network. What its reader leaves undone of `shapes` and `signature` is done afterwards."""
+    network = _read_within(path, reader_for(path, shapes=shapes, signature=signature), limits)
+    try:
+        if signature is not None:
+            network = _picked(network, signature)
+        impose_shapes(network, shapes)
+    except NetwrightError as error:
+        kind = NotFoundError if isinstance(error, NotFoundError) else InvalidArgumentError
+        raise kind(f"{path}: {error}") from error
+    return network
+
+
+def _picked(network: INetwork, signature: str) -> INetwork:
+    """The network of one signature, without the others."""
+    others, network.other_signatures = network.other_signatures, {}
+    by_key = {key: each for each in (network, *others.values()) for key in _keys_of(each)} | others
+    if signature not in by_key:
+        raise not_found("signature", signature, by_key)
+    by_key[signature].metadata = network.metadata | by_key[signature].metadata
+    return by_key[signature]
+
+
+def _keys_of(network: INetwork) -> list[str]:
+    """A `.nw` file of version 1 also lists the signatures of subgraphs that it does not hold."""
+    stated = network.metadata.get("tflite.signatures", {})
+    return [key for key, names in stated.items() if not (names and names.get("subgraph"))]
+
+
+def _read_within(path: Path, reader: Callable[[Path], INetwork], limits: Limits | None) -> INetwork:
+    with reading(path):
+        if path.exists() and not path.is_file():  # opening a pipe would wait for ever
+            raise FileError(f"{path}: cannot be read: it is not a regular file; copy its content to one")
+    try:
+        with enforcing(limits), np.errstate(all="ignore"):
+            return reader(path)
+    except Exception as error:
+        refusal = _refusal(path, error)
+        with suppress(OSError, ValueError, OverLimit), enforcing(limits):
+            if nature := true_nature(path):
+                refusal = FileError(f"{path}: {nature}")
+        if refusal is error:
+            raise
+        raise refusal from error
+
+
+def _refusal(path: Path, error: Exception) -> NetwrightError:
+    match error:
+        case FileError() | UnsupportedError():
+            return error if str(path) in str(error) else type(error)(f"{path}: {error}")
+        case OverLimit():
+            return FileError(": ".join(filter(None, [str(path), error.part, str(error)])))
+        case RecursionError():
+            return FileError(f"{path}: it is nested more deeply than Python's recursion limit allows; flatten it")
+        case MemoryError():
+            return FileError(f"{path}: memory ran out while reading it; free some, or check that it is not damaged")
+    return FileError(f"{path}: cannot be read ({error!r:.200}), so it may be damaged; download or save it again")

@@ -1,0 +1,237 @@
+"""One node of a file, as a converter sees it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import onnx
+from numpy.typing import ArrayLike
+from onnx import AttributeProto, GraphProto, NodeProto
+from onnx.defs import OpSchema
+
+from netwright import layers as L
+from netwright.backends.reference.evaluation import constant_value, known_value
+from netwright.core import Array, ConstTensor, INetwork, OutputSlot, TensorInfo, UnsupportedError, require
+from netwright.formats.common.conversion import Refusal, numbers_in
+from netwright.formats.onnx.reading.ordering import captured_names
+from netwright.formats.onnx.reading.source import domain_of
+
+if TYPE_CHECKING:
+    from netwright.formats.onnx.reading.scope import Scope
+
+
+class Node:
+    """Attributes, inputs and context of a node.
+
+    An attribute that is left out has ONNX's default for the opset, or else the `default` given here. With
+    neither, the node is invalid.
+    """
+
+    def __init__(self, proto: NodeProto, scope: Scope) -> None:
+        self.proto, self.scope = proto, scope
+        self.op_type, self.domain = proto.op_type, domain_of(proto.domain)
+        require(self.op_type, "it names no operator")
+        require(self.domain in scope.opsets, f"the file imports no opset of the domain {self.domain or 'ai.onnx'!r}")
+        self.opset = scope.opsets[self.domain]
+        self.schema = _schema(self.op_type, self.domain, self.opset)
+        self.attributes = {attribute.name: attribute for attribute in proto.attribute}
+
+    def refuse(self, variant: str) -> NoReturn:
+        """Give up on a variant that we lack, named so as to follow "Netwright lacks Conv with"."""
+        raise Refusal(f"Netwright lacks {self.op_type} with {variant}")
+
+    def check_signature(self) -> None:
+        """Hold the node to ONNX's definition, so that no input or attribute is passed over unnoticed."""
+        if (schema := self.schema) is None:
+            return
+        if unknown := sorted(self.attributes.keys() - _defaults(schema).keys()):
+            require(self.opset > onnx.defs.onnx_opset_version(), f"opset {self.opset} has no attribute {unknown[0]!r}")
+            self.refuse(f"the attribute {unknown[0]!r}")
+        for kind, count, low, high in (
+            ("inputs", len(self.proto.input), schema.min_input, schema.max_input),
+            ("outputs", len(self.proto.output), schema.min_output, schema.max_output),
+        ):
+            require(count >= low, f"it has {count} {kind}, but needs {low}")
+            require(count <= high, f"it has {count} {kind}, but may have only {high}")
+
+    # Attributes
+
+    def has(self, name: str) -> bool:
+        return name in self.attributes
+
+    def integer(self, name: str, default: int | None = None) -> int:
+        return int(self._attribute(name, AttributeProto.INT, default))
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        return bool(self.integer(name, default))
+
+    def real(self, name: str, default: float | None = None) -> float:
+        return float(self._attribute(name, AttributeProto.FLOAT, default))
+
+    def text(self, name: str, default: str | None = None) -> str:
+        value = self._attribute(name, AttributeProto.STRING, default)
+        return value.decode() if isinstance(value, bytes) else str(value)
+
+    def integers(self, name: str, default: Sequence[int] | None = None) -> tuple[int, ...]:
+        return tuple(self._attribute(name, AttributeProto.INTS, default))
+
+    def reals(self, name: str, default: Sequence[float] | None = None) -> tuple[float, ...]:
+        return tuple(self._attribute(name, AttributeProto.FLOATS, default))
+
+    def choice(self, name: str, options: Mapping[str, Any], default: str | None = None) -> Any:
+        """What `options` maps a string attribute to. Any other value is refused."""
+        value = self.text(name, default)
+        return options[value] if value in options else self.refuse(f"{name}={value!r}")
+
+    def tensor(self, name: str) -> ConstTensor:
+        """A tensor attribute, dense or sparse."""
+        is_sparse = self.has(name) and self.attributes[name].type == AttributeProto.SPARSE_TENSOR
+        proto = self._attribute(name, AttributeProto.SPARSE_TENSOR if is_sparse else AttributeProto.TENSOR, None)
+        try:
+            return self.scope.source.tensors.read(proto)
+        except UnsupportedError as error:
+            self.refuse(f"this {name!r}: {error}")
+
+    def graph(self, name: str) -> GraphProto:
+        graph: GraphProto = self._attribute(name, AttributeProto.GRAPH, None)
+        return graph
+
+    def stated_or_default(self, name: str) -> AttributeProto | None:
+        return self.attributes.get(name) or (_defaults(self.schema).get(name) if self.schema else None)
+
+    def _attribute(self, name: str, kind: Any, default: object) -> Any:
+        if (attribute := self.stated_or_default(name)) is None:
+            require(default is not None, f"it lacks the attribute {name!r}")
+            return default
+        require(attribute.type == kind, f"its attribute {name!r} must be {AttributeProto.AttributeType.Name(kind)}")
+        return onnx.helper.get_attribute_value(attribute)
+
+    # Inputs
+
+    @property
+    def inputs(self) -> list[OutputSlot]:
+        """Every input, for an operator that has no optional ones."""
+        return [self.input(index) for index in range(len(self.proto.input))]
+
+    def input(self, index: int = 0) -> OutputSlot:
+        slot = self.optional(index)
+        require(slot is not None, f"it lacks input {index}")
+        assert slot is not None
+        return slot
+
+    @property
+    def reads_undeclared(self) -> bool:
+        """Whether an input comes from a StandIn whose type the file does not give."""
+        slots = [*map(self.optional, range(len(self.proto.input))), *self.outer.values()]
+        return not all(slot.info.is_declared for slot in slots if slot is not None)
+
+    def optional(self, index: int) -> OutputSlot | None:
+        name = self.proto.input[index] if index < len(self.proto.input) else ""
+        return self.scope.slot(name) if name else None
+
+    def constant(self, index: int) -> Array | None:
+        """An input's values; None if it is left out or depends on the values of the network's inputs."""
+        slot = self.optional(index)
+        tensor = None if slot is None else constant_value(slot)
+        return None if tensor is None else tensor.array
+
+    def parameter(
+        self, index: int, attribute: str = "", *, input_since: int = 0
+    ) -> tuple[Any, ...] | OutputSlot | None:
+        """Numbers for a descriptor, or the slot if the graph computes them, or None if they are left out.
+
+        Before the opset `input_since` they are the `attribute`.
+        """
+        if self.opset < input_since:
+            stated = self.stated_or_default(attribute)
+            value = None if stated is None else onnx.helper.get_attribute_value(stated)
+            return None if value is None else tuple(value if isinstance(value, list) else [value])
+        slot = self.optional(index)
+        if slot is not None and slot.info.size == 0:
+            return ()
+        # Values that inference follows stay computed, so that they also follow a change of the input's shape.
+        if slot is None or (slot.layer.computes and slot.info.elements is not None):
+            return slot
+        values = self.constant(index)
+        return slot if values is None else numbers_in(values)
+
+    def fixed(self, index: int, attribute: str, *, input_since: int = 0) -> tuple[Any, ...] | None:
+        """A `parameter` that no layer takes as an input. It is refused if it is known only while running."""
+        values = self.parameter(index, attribute, input_since=input_since)
+        if not isinstance(values, OutputSlot):
+            return values
+        if (array := self.constant(index)) is None:
+            self.refuse(f"{attribute!r} computed while running")
+        return numbers_in(array)
+
+    # Outputs
+
+    @property
+    def output_count(self) -> int:
+        return len(self.proto.output)
+
+    def uses_output(self, index: int) -> bool:
+        """Whether anything reads that output. A converter may leave out those that nothing does."""
+        return index < self.output_count and self.proto.output[index] in self.scope.used
+
+    def declared_output(self, index: int = 0) -> TensorInfo | None:
+        """The type that the file states for an output, if it does."""
+        return self.scope.declared(self.proto.output[index])
+
+    # Building
+
+    def add_constant(self, value: ConstTensor | ArrayLike) -> OutputSlot:
+        return self.scope.network.add_constant(value)
+
+    def transposed(self, slot: OutputSlot, permutation: tuple[int, ...]) -> OutputSlot:
+        """Weights in another order of axes: for a constant, a view of the same data, made once."""
+        if slot.constant is None:
+            return L.transpose(slot, permutation)
+        views, key = self.scope.naming.views, (slot, permutation)
+        if key not in views or views[key].layer not in slot.network:
+            views[key] = self.add_constant(slot.constant.transpose(permutation))
+        return views[key]
+
+    # Subgraphs
+
+    @functools.cached_property
+    def outer(self) -> dict[str, OutputSlot]:
+        """Every tensor that the node's subgraphs take from around them."""
+        return {name: self.scope.slot(name) for name in captured_names(self.proto)}
+
+    @property
+    def captured(self) -> list[OutputSlot]:
+        """The outer tensors that each `body` takes after its own inputs. Constants go inside it instead."""
+        return [slot for slot in self.outer.values() if known_value(slot) is None]
+
+    def body(self, name: str, inputs: Sequence[TensorInfo] | None = None) -> INetwork:
+        """A graph attribute as a network. `inputs` take the place of the types that it declares."""
+        outer = {key: known_value(slot) or slot.info for key, slot in self.outer.items()}
+        return self.scope.read_body(self.graph(name), outer, inputs)
+
+    def inline(self, name: str) -> Sequence[OutputSlot]:
+        """Add the nodes of a graph attribute without inputs to the node's own network."""
+        return self.scope.inline_graph(self.graph(name), self.outer)
+
+
+@functools.cache
+def _schema(op_type: str, domain: str, opset: int) -> OpSchema | None:
+    if not onnx.defs.has(op_type, domain):
+        return None
+    # Runtimes ran some operators before ONNX adopted them, so files have them under earlier opsets.
+    if not onnx.defs.has(op_type, min(opset, 2**31 - 1), domain):
+        return onnx.defs.get_schema(op_type, domain)
+    return onnx.defs.get_schema(op_type, min(opset, 2**31 - 1), domain)
+
+
+@functools.cache
+def _defaults(schema: OpSchema) -> dict[str, AttributeProto | None]:
+    defaults = {name: attribute.default_value for name, attribute in schema.attributes.items()}
+    return {name: default if default.type else None for name, default in defaults.items()}
+
+
+def given_or(value: Any, default: Any) -> Any:
+    """An optional input or parameter, or `default` if it is left out or empty."""
+    return default if value is None or (isinstance(value, tuple) and not value) else value

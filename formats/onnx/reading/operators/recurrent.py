@@ -1,0 +1,150 @@
+"""RNN, GRU and LSTM. Each direction becomes a layer of its own."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from netwright import layers as L
+from netwright.core import Operand, OutputSlot, dims, require
+from netwright.formats.onnx.reading.node import Node
+from netwright.formats.onnx.reading.registry import converts
+
+_F = L.ActivationFunction
+# Each function, with how many of alpha and beta it takes from the node's lists.
+_ACTIVATIONS = {
+    "relu": (_F.RELU, 0),
+    "tanh": (_F.TANH, 0),
+    "sigmoid": (_F.SIGMOID, 0),
+    "softsign": (_F.SOFTSIGN, 0),
+    "softplus": (_F.SOFT_RELU, 0),
+    "leakyrelu": (_F.LEAKY_RELU, 1),
+    "thresholdedrelu": (_F.THRESHOLDED_RELU, 1),
+    "elu": (_F.ELU, 1),
+    "affine": (_F.LINEAR, 2),
+    "scaledtanh": (_F.TANH, 2),
+    "hardsigmoid": (_F.HARD_SIGMOID, 2),
+}
+_DIRECTIONS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
+
+
+class _Direction:
+    """One direction's share of a node's inputs."""
+
+    def __init__(self, node: Node, index: int, activations: Sequence[L.ActivationDescriptor], reverse: bool) -> None:
+        self.node, self.index, self.activations = node, index, activations
+        self.batch_first = node.flag("layout")
+        self.options: dict[str, Any] = {
+            "hidden": self.state(5),
+            "sequence_lengths": node.optional(4),
+            "time_major": not self.batch_first,
+            "reverse": reverse,
+            "gate_clip": node.real("clip") if node.has("clip") else None,
+        }
+
+    def state(self, position: int) -> OutputSlot | None:
+        if (slot := self.node.optional(position)) is None:
+            return None
+        own = L.gather(slot, np.array(self.index), axis=int(self.batch_first))
+        lengths = self.node.optional(4)
+        # ONNX Runtime ends an empty sequence on a state of zeros.
+        return L.where(L.expand_dims(L.greater(lengths, 0), 1), own, 0.0) if lengths is not None else own
+
+    def parts(self, position: int, count: int) -> list[Any]:
+        """Weights cut into `count` equal parts. Those of a constant are views of its data."""
+        if (slot := self.node.optional(position)) is None:
+            return [None] * count
+        require(slot.info.rank > 1, f"input {position} is {slot.info}, but must begin with an axis of directions")
+        directions, rows = slot.info.shape[:2]
+        fits = not dims.differ(directions, len(self.node.choice("direction", _DIRECTIONS)))
+        require(fits and not dims.differ(rows % count, 0), f"input {position} is {slot.info}, which does not fit")
+        if slot.constant is not None:
+            return [self.node.add_constant(part) for part in np.split(slot.constant[self.index], count)]
+        own = L.gather(slot, np.array(self.index))
+        return list(L.split(own, count, 0)) if count > 1 else [own]
+
+    def stacked_operands(self) -> list[Operand]:
+        return [self.node.input(), *self.parts(1, 1), *self.parts(2, 1), *self.parts(3, 2)]
+
+
+def _activations(node: Node, usual: Sequence[str], directions: int) -> list[L.ActivationDescriptor]:
+    names = list(usual) * directions
+    if node.has("activations"):
+        stated = [name.decode() for name in helper.get_attribute_value(node.attributes["activations"])]
+        require(len(stated) >= len(names), f"it names {len(stated)} activations, but needs {len(names)}")
+        names = stated[: len(names)]
+    lists = {key: iter(node.reals(f"activation_{key}", ())) for key in ("alpha", "beta")}
+    descriptors = []
+    for name in names:
+        function, count = _ACTIVATIONS.get(name.lower()) or node.refuse(f"the activation {name!r}")
+        given = {key: value for key in list(lists)[:count] if (value := next(lists[key], None)) is not None}
+        descriptors.append(L.ActivationDescriptor(function=function).with_changes(**given))
+    return descriptors
+
+
+def _each_direction(
+    node: Node, usual: Sequence[str], build: Callable[[_Direction], Sequence[OutputSlot]]
+) -> list[OutputSlot | None]:
+    require(node.input().info.rank == 3, f"its input is {node.input().info}, but must have rank 3")
+    directions, count, layout = node.choice("direction", _DIRECTIONS), len(usual), int(node.flag("layout"))
+    activations = _activations(node, usual, len(directions))
+    results = [
+        build(_Direction(node, index, activations[index * count : (index + 1) * count], reverse))
+        for index, reverse in enumerate(directions)
+    ]
+    return [
+        _joined(slots, layout + (index == 0)) if node.uses_output(index) else None
+        for index, slots in enumerate(zip(*results, strict=True))
+    ]
+
+
+def _joined(slots: Sequence[OutputSlot], axis: int) -> OutputSlot:
+    return L.stack(list(slots), axis) if len(slots) > 1 else L.expand_dims(slots[0], axis)
+
+
+@converts("RNN")
+def rnn(node: Node) -> list[OutputSlot | None]:
+    def build(each: _Direction) -> Sequence[OutputSlot]:
+        return L.rnn(*each.stacked_operands(), activation=each.activations[0], **each.options)
+
+    return _each_direction(node, ["Tanh"], build)
+
+
+@converts("GRU")
+def gru(node: Node) -> list[OutputSlot | None]:
+    def build(each: _Direction) -> Sequence[OutputSlot]:
+        return L.gru(
+            *each.stacked_operands(),
+            gate_activation=each.activations[0],
+            activation=each.activations[1],
+            linear_before_reset=node.flag("linear_before_reset"),
+            **each.options,
+        )
+
+    return _each_direction(node, ["Sigmoid", "Tanh"], build)
+
+
+@converts("LSTM")
+def lstm(node: Node) -> list[OutputSlot | None]:
+    def in_our_order(parts: Sequence[Any]) -> list[Any]:
+        admit, output, forget, *cell = parts
+        return [admit, None if node.flag("input_forget") else forget, *cell, output]
+
+    def build(each: _Direction) -> Sequence[OutputSlot]:
+        biases = each.parts(3, 8)
+        pairs = zip(in_our_order(biases[:4]), in_our_order(biases[4:]), strict=True)
+        return L.lstm(
+            node.input(),
+            in_our_order(each.parts(1, 4)),
+            in_our_order(each.parts(2, 4)),
+            [None if first is None else L.add(first, second) for first, second in pairs],
+            peephole_weights=in_our_order(each.parts(7, 3)),
+            cell=each.state(6),
+            gate_activation=each.activations[0],
+            cell_activation=each.activations[1],
+            hidden_activation=each.activations[2],
+            **each.options,
+        )
+
+    return _each_direction(node, ["Sigmoid", "Tanh", "Tanh"], build)

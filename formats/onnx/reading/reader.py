@@ -1,0 +1,72 @@
+"""Reading an ONNX file."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from netwright.core import FileError, INetwork
+from netwright.core.files import reading
+from netwright.core.types.storage import file_bytes
+from netwright.formats.common.input_shapes import Shapes, with_open_sizes
+from netwright.formats.common.names import Naming
+from netwright.formats.onnx.annotations import MODEL_FIELDS, OPSETS, restore_annotations
+from netwright.formats.onnx.metadata import GRAPH, metadata_of
+from netwright.formats.onnx.reading.inputs import optional_inputs, required_inputs
+from netwright.formats.onnx.reading.scope import Scope
+from netwright.formats.onnx.reading.source import Source, text_of, versions_of
+from netwright.layers.control.stand_in import count_stand_ins
+
+__all__ = ["read_onnx"]
+
+
+def read_onnx(path: Path, shapes: Shapes) -> INetwork:
+    """The network in an ONNX file, in the file's layout and with its names.
+
+    An operator or a variant that layers cannot express becomes a StandIn.
+    """
+    model = _parse(path)
+    optional = optional_inputs(model)
+    network = _read(path, model, shapes, optional)
+    if optional and (count := count_stand_ins(network)):
+        fixed = _read(path, model, shapes, [])
+        if count_stand_ins(fixed) < count:
+            names = ", ".join(repr(each.name) for each in optional)
+            cause = "some operators need their values while the file is read"
+            warnings.warn(f"{path}: the optional inputs {names} keep their defaults, since {cause}", stacklevel=7)
+            return fixed
+    return network
+
+
+def _read(path: Path, model: onnx.ModelProto, shapes: Shapes, optional: list[onnx.ValueInfoProto]) -> INetwork:
+    source, network = Source(path, model), INetwork(text_of(model.graph.name))
+    opsets = versions_of(model.opset_import)
+    with source.blaming("the graph"):
+        source.check_calls(model.graph)
+        network.metadata.update(_metadata(model, opsets))
+        scope = Scope(source, opsets, network, Naming(network))
+        declared = {each.name: scope.input_type(each, shapes) for each in required_inputs(model.graph)}
+        scope.read_network(model.graph, {}, list(with_open_sizes(declared, shapes).values()), optional)
+        restore_annotations(network)
+        return network
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    remedy = "download or export it again"
+    try:
+        with reading(path):
+            model: onnx.ModelProto = onnx.ModelProto.FromString(file_bytes(path).data)
+    except DecodeError as error:
+        raise FileError(f"{path}: is cut short, damaged, nested over 32 deep or not an ONNX model; {remedy}") from error
+    if not model.graph.output or not model.opset_import:
+        lacking = "names no opset" if model.graph.output else "has no graph with outputs"
+        raise FileError(f"{path}: {lacking}, so it is empty, cut short or not an ONNX model; {remedy}")
+    return model
+
+
+def _metadata(model: onnx.ModelProto, opsets: dict[str, int]) -> dict[str, Any]:
+    stated = {f"onnx.{field}": value for field in MODEL_FIELDS if (value := getattr(model, field))}
+    stated |= {GRAPH: of_graph} if (of_graph := metadata_of(model.graph)) else {}
+    return {text_of(entry.key): entry.value for entry in model.metadata_props} | stated | {OPSETS: opsets}

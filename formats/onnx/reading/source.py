@@ -1,0 +1,64 @@
+"""What all the graphs of one file share."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import onnx
+
+from netwright.core.limits import reserve
+from netwright.formats.common.conversion import blaming, check_calls
+from netwright.formats.onnx.reading.ordering import subgraphs
+from netwright.formats.onnx.tensors import TensorReader
+
+_SYMPTOMS = (OSError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
+_FunctionKey = tuple[str, str, str]
+
+
+class Source:
+    def __init__(self, path: Path, model: onnx.ModelProto) -> None:
+        self.path = path
+        self.tensors = TensorReader(path)
+        self.functions = {(domain_of(each.domain), each.name, each.overload): each for each in model.functions}
+        self._called: set[_FunctionKey] = set()
+
+    def check_calls(self, graph: onnx.GraphProto) -> None:
+        def parts_of(key: _FunctionKey | None) -> tuple[int, list[_FunctionKey | None]]:
+            keys = list(map(_key_of, _with_inner_nodes(self.functions[key].node if key else graph.node)))
+            return len(keys), [each for each in keys if each in self.functions]
+
+        check_calls(None, parts_of, lambda key: f"the function {key and key[1]!r}")
+
+    def count_call(self, node: onnx.NodeProto) -> None:
+        """Each call copies the function, with any constants in it."""
+        if (key := _key_of(node)) in self._called:
+            reserve(self.functions[key].ByteSize(), "a copy of a function for each call")
+        self._called.add(key)
+
+    def blaming(self, part: str) -> AbstractContextManager[None]:
+        return blaming(self.path, part, *_SYMPTOMS)
+
+
+def _key_of(node: onnx.NodeProto) -> _FunctionKey:
+    return domain_of(node.domain), node.op_type, node.overload
+
+
+def _with_inner_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from _with_inner_nodes(graph.node)
+
+
+def text_of(field: str | bytes) -> str:
+    """Protobuf gives a string that is not UTF-8 as bytes."""
+    return field.decode(errors="replace") if isinstance(field, bytes) else field
+
+
+def domain_of(name: str) -> str:
+    """The standard domain has two spellings; ours is the empty one."""
+    return "" if name == "ai.onnx" else text_of(name)
+
+
+def versions_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    return {domain_of(entry.domain): entry.version for entry in imports}

@@ -1,0 +1,186 @@
+"""Keeping a node that layers cannot express, with all that a writer needs to restore it.
+
+The StandIn's parameters are a JSON object:
+
+- "domain", "op_type" and "opset" identify the operator, and "refusal" says why it has no layers.
+- "attributes" maps each name to its value, in which {"tensor": n} and {"network": n} are positions in the descriptor,
+  and {"proto": n} is that of a uint8 tensor that holds the AttributeProto. "attribute_types" has ONNX's types.
+- "captured" names the outer tensors that subgraphs read. They are the last inputs of the layer and of each network.
+- "unread" has the positions of the outputs that nothing in the file read.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, helper, numpy_helper
+
+from netwright.backends.reference.evaluation import known_value
+from netwright.core import ConstTensor, Dim, INetwork, Layer, OutputSlot, TensorInfo, UnsupportedError, dims
+from netwright.formats.onnx.reading.node import Node
+from netwright.formats.onnx.tensors import info_of, type_proto
+from netwright.layers import StandInDescriptor
+
+# Inference reads the values of shapes, axes and the like, never of weights.
+_LARGEST_VALUE_FOR_INFERENCE = 1024
+MAKE_SEQUENCES = ("SequenceConstruct", "SequenceEmpty")
+_TAKE_SEQUENCES = ("ConcatFromSequence", "Identity", "SequenceAt", "SequenceErase", "SequenceInsert", "SequenceLength")
+
+
+def add_stand_in(node: Node, refusal: str) -> Sequence[OutputSlot]:
+    """The outputs of a StandIn for the node, or of the user's implementation of its operator."""
+    inputs = [*map(node.optional, range(len(node.proto.input))), *node.outer.values()]
+    kept = _Attributes(node)
+    parameters = {
+        "domain": node.domain,
+        "op_type": node.op_type,
+        "opset": node.opset,
+        "attributes": {name: kept.encode(attribute) for name, attribute in node.attributes.items()},
+        "attribute_types": {name: AttributeProto.AttributeType.Name(a.type) for name, a in node.attributes.items()},
+        "captured": list(node.outer),
+        "unread": [index for index in range(node.output_count) if not node.uses_output(index)],
+        "refusal": refusal,
+    }
+    descriptor = StandInDescriptor(
+        operator=f"{node.domain}.{node.op_type}" if node.domain else node.op_type,
+        outputs=tuple(_with_bound_names(info, node) for info in _output_types(node)),
+        source_format=".onnx",
+        parameters=json.dumps(parameters),
+        tensors=tuple(kept.tensors),
+        networks=tuple(kept.networks),
+    )
+    if (built := descriptor.implemented(*inputs)) is not None:
+        return [built] if isinstance(built, OutputSlot) else built
+    return node.scope.network.add_layer(descriptor, inputs).outputs
+
+
+def attribute_proto(stand_in: StandInDescriptor, name: str, value: Any, kind: str) -> AttributeProto:
+    """ONNX's form of one of a StandIn's `attributes`. Any graphs and dense tensors in `value` are protos already."""
+    if isinstance(value, dict):
+        whole: AttributeProto = AttributeProto.FromString(stand_in.tensors[value["proto"]].array.tobytes())
+        return whole
+    items = list(map(_item_proto, value)) if isinstance(value, list) else _item_proto(value)
+    return helper.make_attribute(name, items, attr_type=getattr(AttributeProto, kind))
+
+
+def _item_proto(item: Any) -> Any:
+    if isinstance(item, np.ndarray):
+        indices = np.flatnonzero(item)
+        values = numpy_helper.from_array(item.ravel()[indices])
+        return helper.make_sparse_tensor(values, numpy_helper.from_array(indices), item.shape)
+    return item.encode(errors="surrogateescape") if isinstance(item, str) else item
+
+
+def add_sequence(node: Node, items: Sequence[OutputSlot]) -> OutputSlot:
+    """A StandIn that gathers tensors. Converters look through it, so it stays only if something else reads it."""
+    parameters = {"domain": "", "op_type": "SequenceConstruct", "opset": node.opset, "captured": []}
+    refusal = "Netwright lacks sequences as outputs, in subgraphs and at positions computed while running"
+    descriptor = StandInDescriptor(
+        operator="SequenceConstruct",
+        outputs=(TensorInfo.undeclared(),),
+        source_format=".onnx",
+        parameters=json.dumps(parameters | {"attributes": {}, "attribute_types": {}, "refusal": refusal}),
+    )
+    return node.scope.network.add_layer(descriptor, items).output
+
+
+def items_of(slot: OutputSlot) -> list[OutputSlot] | None:
+    """The tensors of a sequence, if they are known."""
+    return slot.layer.connected_sources if _is_sequence(slot.layer) else None
+
+
+def awaits_types(node: Node) -> bool:
+    """Whether an input has no type, other than a known sequence for an operator that takes one."""
+    if not node.reads_undeclared:
+        return False
+    items = items_of(node.input()) if not node.domain and node.op_type in _TAKE_SEQUENCES else None
+    others = [each for each in map(node.optional, range(1, len(node.proto.input))) if each is not None]
+    return items is None or not all(slot.info.is_declared for slot in [*items, *others])
+
+
+def drop_unread_sequences(network: INetwork) -> None:
+    for layer in list(filter(_is_sequence, network.graph)):
+        if not layer.output.is_used:
+            network.remove_layer(layer)
+
+
+def _is_sequence(layer: Layer) -> bool:
+    return isinstance(layer.descriptor, StandInDescriptor) and layer.descriptor.operator in MAKE_SEQUENCES
+
+
+def _with_bound_names(info: TensorInfo, node: Node) -> TensorInfo:
+    """Only an input can give a name a size, so the names that exporters invent along the way are unknown sizes."""
+    inputs = node.scope.network.input_infos.values()
+    bound = {name for each in inputs for dim in each.shape for name in dims.names_in(dim)}
+    return info.with_shape(dim if dims.names_in(dim) <= bound else None for dim in info.shape)
+
+
+def _output_types(node: Node) -> list[TensorInfo]:
+    declared = [node.declared_output(index) for index in range(node.output_count)]
+    if all(declared):
+        return [info for info in declared if info]
+    slots = {name: node.scope.slot(name) for name in node.proto.input if name} | node.outer
+    inferred = {} if node.reads_undeclared else _inferred(node, slots)
+    sizes = {str(dim): dim for slot in slots.values() for dim in slot.info.shape if not isinstance(dim, int)}
+    types: list[TensorInfo] = []
+    for name, info in zip(node.proto.output, declared, strict=True):
+        types.append(info or _declared_or_not(inferred.get(name, onnx.TypeProto()), sizes))
+    return types
+
+
+def _declared_or_not(proto: onnx.TypeProto, sizes: Mapping[str, Dim]) -> TensorInfo:
+    try:
+        return info_of(proto, sizes)
+    except UnsupportedError:
+        return TensorInfo.undeclared()
+
+
+def _inferred(node: Node, slots: dict[str, OutputSlot]) -> dict[str, onnx.TypeProto]:
+    if node.schema is None or node.schema.since_version > node.opset or node.schema.deprecated:
+        return {}
+    values = {
+        name: numpy_helper.from_array(value.array, name)
+        for name, slot in slots.items()
+        if (value := known_value(slot)) and value.array.size <= _LARGEST_VALUE_FOR_INFERENCE
+    }
+    return onnx.shape_inference.infer_node_outputs(
+        node.schema,
+        node.proto,
+        {name: type_proto(slot.info) for name, slot in slots.items()},
+        values,
+        opset_imports=[helper.make_opsetid(*entry) for entry in node.scope.opsets.items()],
+    )
+
+
+class _Attributes:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self.tensors: list[ConstTensor] = []
+        self.networks: list[INetwork] = []
+
+    def encode(self, attribute: AttributeProto) -> Any:
+        value = helper.get_attribute_value(attribute)
+        with suppress(UnsupportedError):
+            return list(map(self._item, value)) if isinstance(value, list) else self._item(value)
+        return {"proto": _append(self.tensors, ConstTensor(np.frombuffer(attribute.SerializeToString(), np.uint8)))}
+
+    def _item(self, item: Any) -> Any:
+        scope = self._node.scope
+        if isinstance(item, int | float | bytes):
+            return item.decode(errors="surrogateescape") if isinstance(item, bytes) else item
+        if isinstance(item, TensorProto | SparseTensorProto):
+            return {"tensor": _append(self.tensors, scope.source.tensors.read(item))}
+        if isinstance(item, GraphProto):
+            outer = {name: slot.info for name, slot in self._node.outer.items()}
+            stored = {tensor.name for tensor in item.initializer}
+            inputs = [_declared_or_not(value.type, {}) for value in item.input if value.name not in stored]
+            return {"network": _append(self.networks, scope.read_body(item, outer, inputs))}
+        raise UnsupportedError("it has no form of ours")
+
+
+def _append(store: list[Any], item: Any) -> int:
+    store.append(item)
+    return len(store) - 1

@@ -1,0 +1,120 @@
+"""Matrix products and attention."""
+
+import math
+import string
+
+from netwright import layers as L
+from netwright.core import DataType, Dim, TensorInfo, dims
+from netwright.formats.common.conversion import Refusal
+from netwright.formats.onnx.writing.graph import Graph, Value
+from netwright.formats.onnx.writing.registry import emits
+
+
+@emits(L.FullyConnectedDescriptor)
+def fully_connected(
+    graph: Graph, descriptor: L.FullyConnectedDescriptor, input: Value, weights: Value, bias: Value | None
+) -> Value:
+    if bias and input.data_type.is_float and input.info.rank == 2:
+        if weights.origin.transposed_from:
+            return graph.op("Gemm", input, graph.transpose(weights, (1, 0)), bias)
+        return graph.op("Gemm", input, weights, bias, transB=1)
+    if bias and input.stored and weights.info.is_static and 0 not in weights.info.shape:
+        # Only as a Gemm does ONNX Runtime add an integer bias to integer sums.
+        outputs, features = weights.info.shape
+        rows = _requantized(graph, graph.reshape(input, (-1, features)), input.stored.info)
+        shape = graph.integers([graph.shape(input, range(input.info.rank - 1)), outputs])
+        sums = graph.op("Gemm", rows, weights, bias, transB=1)
+        return graph.reshape(_requantized(graph, sums, graph.layer.output.info), shape)
+    product = graph.op("MatMul", input, graph.transpose(weights, (1, 0)))
+    return graph.op("Add", product, bias) if bias else product
+
+
+def _requantized(graph: Graph, real: Value, info: TensorInfo) -> Value:
+    is_per_tensor = info.quantization and info.quantization.axis is None
+    return graph.dequantize(graph.quantize(real, info).seen_as(info)) if is_per_tensor else real
+
+
+@emits(L.BatchMatMulDescriptor)
+def batch_matmul(graph: Graph, descriptor: L.BatchMatMulDescriptor, left: Value, right: Value) -> Value:
+    def oriented(value: Value, is_transposed: bool) -> Value:
+        rank = value.info.rank
+        return graph.transpose(value, (*range(rank - 2), rank - 1, rank - 2)) if is_transposed and rank > 1 else value
+
+    return graph.op("MatMul", oriented(left, descriptor.transpose_left), oriented(right, descriptor.transpose_right))
+
+
+@emits(L.IntegerMatMulDescriptor)
+def integer_matmul(
+    graph: Graph, descriptor: L.IntegerMatMulDescriptor, left: Value, right: Value, *zero_points: Value | None
+) -> Value:
+    # ONNX Runtime takes one zero point on the left, and one or a row of them on the right.
+    counts: tuple[list[Dim], ...] = [1], [1, right.info.shape[-1]]
+    is_usual = all(
+        each is None or (each.info.rank <= 1 and each.data_type is operand.data_type and each.info.size in sizes)
+        for each, operand, sizes in zip(zero_points, (left, right), counts, strict=True)
+    )
+    if is_usual and (right.info.rank == 2 or not zero_points[1] or zero_points[1].info.size == 1):
+        return graph.ops("MatMulInteger", left, right, *zero_points, outputs=[DataType.INT32])[0]
+    steps = [
+        graph.op("Sub", graph.cast(operand, DataType.INT32), graph.cast(point, DataType.INT32))
+        if point
+        else graph.cast(operand, DataType.INT32)
+        for operand, point in zip((left, right), zero_points, strict=True)
+    ]
+    return graph.op("MatMul", *steps)
+
+
+@emits(L.AttentionDescriptor)
+def attention(
+    graph: Graph, descriptor: L.AttentionDescriptor, query: Value, key: Value, value: Value, mask: Value | None
+) -> Value:
+    graph.require(23, "Attention")
+    if query.data_type is DataType.FLOAT64 or not query.data_type is key.data_type is value.data_type:
+        raise Refusal("ONNX Runtime has no Attention for these types")
+    if mask:
+        # The operator pads a short mask rather than broadcast it, and a query that sees nothing gives zeros.
+        covers = dims.same_shape(mask.info.shape[-2:], (query.info.shape[2], key.info.shape[2]))
+        hides = descriptor.zero_blind_queries and descriptor.mask_fill == -math.inf
+        if not (covers and hides and mask.data_type in (DataType.BOOL, query.data_type)):
+            raise Refusal("ONNX's Attention reads this mask in another way")
+    if descriptor.scale is not None and descriptor.scale <= 0:
+        raise Refusal("ONNX's Attention takes the root of its scale")
+    return graph.op(
+        "Attention",
+        query,
+        key,
+        value,
+        mask,
+        scale=descriptor.scale,
+        softcap=descriptor.softcap,
+        is_causal=int(descriptor.causal) or None,
+    )
+
+
+def _sized(term: list[str], value: Value) -> list[tuple[str, Dim]]:
+    return list(zip(term, value.info.shape, strict=True))
+
+
+@emits(L.EinsumDescriptor)
+def einsum(graph: Graph, descriptor: L.EinsumDescriptor, *inputs: Value) -> Value:
+    """Every axis gets a letter, since ONNX wants each `...` to stand for equally many."""
+    terms, output = descriptor.labels([each.info.rank for each in inputs])
+    # ONNX does not broadcast, so an axis of size 1 that meets a longer one is left out.
+    long = {label for term, x in zip(terms, inputs, strict=True) for label, size in _sized(term, x) if size != 1}
+    operands = []
+    for term, each in zip(terms, inputs, strict=True):
+        units = [axis for axis, (label, size) in enumerate(_sized(term, each)) if size == 1 and label in long]
+        operands.append(graph.squeeze(each, units))
+        term[:] = [label for axis, label in enumerate(term) if axis not in units]
+    labels = dict.fromkeys(label for term in terms for label in term)
+    spare = (letter for letter in string.ascii_letters if letter not in labels)
+    letters = {label: label if label.isalpha() else next(spare, "") for label in labels}
+    if not all(letters.values()):
+        raise Refusal("it has more axes than there are letters; merge some")
+    *left, right = ("".join(letters[label] for label in term) for term in (*terms, output))
+    return graph.op("Einsum", *operands, equation=f"{','.join(left)}->{right}")
+
+
+@emits(L.DeterminantDescriptor)
+def determinant(graph: Graph, descriptor: L.DeterminantDescriptor, input: Value) -> Value:
+    return graph.op("Det", input)

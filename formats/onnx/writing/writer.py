@@ -1,0 +1,132 @@
+"""Writing an ONNX file."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+from netwright import layers as L
+from netwright.core import INetwork, Layer, Proposal, require, rule
+from netwright.core.files import PathLike
+from netwright.core.graph.traversal import bodies_first
+from netwright.core.rewriting.rewriter import Rewriter
+from netwright.formats.common.conversion import Refusal
+from netwright.formats.common.writer import Writer
+from netwright.formats.onnx.annotations import OPSETS, metadata_props
+from netwright.formats.onnx.writing.emitters.stand_in import opsets_for
+from netwright.formats.onnx.writing.files import save_model
+from netwright.formats.onnx.writing.guards import add_guards
+from netwright.formats.onnx.writing.models import model_of, tensor_bytes
+from netwright.formats.onnx.writing.networks import rehearse, whole_graph
+from netwright.formats.onnx.writing.protos import all_graphs, prune
+from netwright.formats.onnx.writing.registry import REWRITES
+from netwright.formats.onnx.writing.rounding import keeps_rounding
+from netwright.formats.onnx.writing.signatures import HIGHEST_OPSET, LOWEST_OPSET, NeedsOpset
+from netwright.formats.onnx.writing.unsigned import make_weights_unsigned
+from netwright.strategies.editing.states import free_binding_name
+from netwright.strategies.rules import fold_constants, to_layout
+
+__all__ = ["OnnxWriter"]
+
+_USUAL_OPSET = 17
+
+
+class OnnxWriter(Writer):
+    """Saves a network as ONNX. Past 2 GB, its tensors go to a second file, whose name ends in ".data".
+
+    Without `opset`, it has the one that the network was loaded with, or else 17. That is raised only for a layer
+    that cannot be expressed otherwise. The int8 weights of integer products are stored as uint8, since ONNX Runtime's
+    sums would saturate on some processors; `signed_weights` is for runtimes that need int8, such as TensorRT.
+    """
+
+    _format = "ONNX"
+    _rewrites = REWRITES
+    _floats_round_otherwise = False
+    _holds_defaults = _holds_initial_state = True
+
+    def __init__(self, path: PathLike, *, opset: int | None = None, signed_weights: bool = False) -> None:
+        super().__init__(path)
+        require(
+            opset is None or (type(opset) is int and LOWEST_OPSET <= opset <= HIGHEST_OPSET),
+            f"{path}: opset is {opset!r}, but must be an integer from {LOWEST_OPSET} to {HIGHEST_OPSET}, or None",
+        )
+        self.opset, self.signed_weights = opset, signed_weights
+
+    def start_strategy(self, network: INetwork) -> None:
+        super().start_strategy(network)
+        self._wanted: set[int] = set()
+        if self.opset:
+            self._opset = self._highest = self.opset
+            self._pinned_by = f"the option opset={self.opset} rules out; raise it or leave it out"
+            return
+        lowest, self._highest, self._pinned_by = LOWEST_OPSET, HIGHEST_OPSET, "this release of onnx lacks"
+        for layer in bodies_first(network.layers):
+            if isinstance(layer.descriptor, L.StandInDescriptor) and (valid := opsets_for(layer.descriptor)):
+                lowest = max(lowest, valid[0])
+                if valid[-1] < self._highest:
+                    self._highest = valid[-1]
+                    self._pinned_by = f"the {layer} rules out, since its operator changes after opset {valid[-1]}"
+        loaded = network.metadata.get(OPSETS, {}).get("", _USUAL_OPSET)
+        self._opset = max(lowest, min(loaded, self._highest))
+
+    def finish_strategy(self) -> Path:
+        self._raise_opset()
+        layouts = (getattr(layer.descriptor, "layout", None) for layer in bodies_first(self._network.layers))
+        if not self._legalizer.faults and L.DataLayout.NHWC in layouts:
+            Rewriter(to_layout(L.DataLayout.NCHW)).run(bodies_first(self._network.layers))
+            self._legalize_again()
+            self._raise_opset()
+        return super().finish_strategy()
+
+    def _raise_opset(self) -> None:
+        """Step by step, until no layer is left that a higher one would help."""
+        while self._legalizer.faults and (higher := [n for n in self._wanted if self._opset < n <= self._highest]):
+            self._opset = min(higher)
+            self._legalize_again()
+
+    def _legalize_again(self) -> None:
+        self._legalizer.faults.clear()
+        self._legalizer.legalize(self._network.layers)
+
+    def _rehearse(self, layer: Layer) -> None:
+        try:
+            rehearse(layer, self._opset)
+        except NeedsOpset as need:
+            self._wanted.add(need.opset)
+            raise Refusal(f"{need}, which {self._pinned_by}" if need.opset > self._highest else str(need)) from None
+
+    def _keeps_rounding(self, layer: Layer) -> bool:
+        return keeps_rounding(layer)
+
+    def _write(self, network: INetwork, added: Sequence[Layer]) -> None:
+        foldable = set(added)
+
+        @rule()
+        def fold_expansions(layer: Layer) -> Proposal:
+            is_foldable = layer in foldable and not isinstance(layer.descriptor, L.DequantizeDescriptor)
+            return fold_constants.propose(layer) if is_foldable else "it is the user's, or keeps weights small"
+
+        Rewriter([fold_expansions]).run(added)
+        renamed = _rename_outputs(network)
+        graph = whole_graph(network, self._opset)
+        for each in list(all_graphs(graph)):
+            add_guards(each)
+            if not self.signed_weights:
+                make_weights_unsigned(each)
+        prune(graph)
+        props = metadata_props(network, self.carried, renamed)
+        build = functools.partial(model_of, network.metadata, props, graph, self.opset is None)
+        unused = save_model(self.path, build, tensor_bytes(graph))
+        for name, original in renamed.items():
+            self._warn(f"the output {original!r} is written as {name!r}, since an input has its name")
+        for file in unused:
+            self._warn(f"it no longer uses {file!r}; delete that unless a copy of the old model needs it")
+
+
+def _rename_outputs(network: INetwork) -> dict[str, str]:
+    """In ONNX, inputs and outputs share their names. Returns the old name of each output that has to give way."""
+    renamed, inputs = {}, network.inputs.names
+    for layer in network.outputs:
+        if layer.name in inputs and layer.source() is not network.inputs[layer.name].output:
+            original, layer.name = layer.name, free_binding_name(network, layer.name)
+            renamed[layer.name] = original
+    return renamed

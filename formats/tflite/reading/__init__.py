@@ -1,0 +1,1 @@
+"""Reads TFLite files. `operators` has a converter for each operator that layers can express."""

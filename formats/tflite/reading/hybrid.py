@@ -1,0 +1,60 @@
+"""Operators with float inputs and integer weights.
+
+LiteRT rounds such an operator's input to 8 bits on each run. Layers do the same here, and then compute in floats.
+"""
+
+from netwright import layers as L
+from netwright.core import DataType, OutputSlot, Quantization, Requantization
+from netwright.formats.tflite.reading.node import Node
+
+
+def weighted_operands(
+    node: Node, input: OutputSlot, axes: tuple[int, ...], *, asymmetric: bool, bias: int = 2
+) -> tuple[OutputSlot, OutputSlot, OutputSlot | None, Requantization | None]:
+    """The input, weights, bias and requantization of a layer. Along `axes`, a hybrid input shares one scale."""
+    input, weights = hybrid_operands(input, node.input(1), axes, asymmetric=asymmetric)
+    offsets = node.bias(bias, input, weights)
+    if offsets is not None and input.info.data_type.is_float and offsets.info.data_type != input.info.data_type:
+        node.refuse(f"a float input and a bias of {offsets.info.data_type}")
+    return input, weights, offsets, node.requantization(input)
+
+
+def hybrid_operands(
+    input: OutputSlot, weights: OutputSlot, axes: tuple[int, ...], *, asymmetric: bool
+) -> tuple[OutputSlot, OutputSlot]:
+    """Two floats if the input is one, or else both as they are."""
+    if not input.info.data_type.is_float:
+        return input, weights
+    operand = rounded(input, axes, asymmetric) if weights.info.quantization else input
+    return operand, real_weights(weights, input.info.data_type)
+
+
+def real_weights(weights: OutputSlot, data_type: DataType = DataType.FLOAT32) -> OutputSlot:
+    """Weights as floats. Hybrid kernels take them to be symmetric, and read those of old converters as int8."""
+    if (stated := weights.info.quantization) is None:
+        return weights if weights.info.data_type == data_type else L.cast(weights, data_type)
+    if weights.info.data_type is DataType.UINT8:
+        weights = L.bit_cast(weights, DataType.INT8)
+    if weights.info.quantization != (symmetric := Quantization(stated.scales, axis=stated.axis)):
+        weights = L.reinterpret(weights, symmetric)
+    return L.dequantize(weights, data_type)
+
+
+def rounded(input: OutputSlot, axes: tuple[int, ...], asymmetric: bool) -> OutputSlot:
+    if not asymmetric:
+        extent = _nonzero(L.reduce_max(abs(input), axes, keep_dims=True))
+        return _nearest(input * (127.0 / extent)) * (extent / 127.0)
+    low = L.minimum(L.reduce_min(input, axes, keep_dims=True), 0.0)
+    high = L.maximum(L.reduce_max(input, axes, keep_dims=True), 0.0)
+    scale = _nonzero(high - low) / 255.0
+    zero_point = _nearest(-128.0 - low / scale)
+    return (L.bounded_relu(_nearest(input * (1.0 / scale) + zero_point), -128, 127) - zero_point) * scale
+
+
+def _nonzero(extent: OutputSlot) -> OutputSlot:
+    return L.where(L.equal(extent, 0.0), 1.0, extent)
+
+
+def _nearest(values: OutputSlot) -> OutputSlot:
+    """Ties go away from zero."""
+    return L.sign(values) * L.floor(abs(values) + 0.5)

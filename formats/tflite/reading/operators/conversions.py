@@ -1,0 +1,53 @@
+"""Operators that change how values are stored."""
+
+from netwright import layers as L
+from netwright.core import OutputSlot, require
+from netwright.formats.tflite.reading.node import Node
+from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.rounding import rounding_for
+from netwright.formats.tflite.tensors import quantization_of
+
+
+@converts("CAST")
+def cast(node: Node) -> OutputSlot:
+    return L.cast(node.input(), node.declared_output().data_type)
+
+
+@converts("BITCAST")
+def bit_cast(node: Node) -> OutputSlot:
+    return L.bit_cast(node.input(), node.declared_output().data_type)
+
+
+@converts("DENSIFY")
+def densify(node: Node) -> OutputSlot:
+    """Every constant is made dense as it is read."""
+    return node.input()
+
+
+@converts("QUANTIZE")
+def quantize(node: Node) -> OutputSlot:
+    input, data_type = _with_stated_scale(node), node.declared_output().data_type
+    quantization = quantization_of(node.operator.outputs[0])
+    require(quantization, "its output has no scale")
+    assert quantization
+    return L.quantize(input, quantization, data_type, rounding=rounding_for(node.name, input.info.data_type))
+
+
+@converts("DEQUANTIZE")
+def dequantize(node: Node) -> OutputSlot:
+    input = _with_stated_scale(node)
+    return (L.cast if input.info.data_type.is_float else L.dequantize)(input, node.declared_output().data_type)
+
+
+@converts("FAKE_QUANT")
+def fake_quantize(node: Node) -> OutputSlot:
+    low, high, narrow = node.option("min"), node.option("max"), bool(node.option("narrow_range"))
+    return L.fake_quantize(node.input(), low, high, bits=node.option("num_bits"), narrow_range=narrow)
+
+
+def _with_stated_scale(node: Node) -> OutputSlot:
+    """Only these operators heed the scale of a wide integer."""
+    input, tensor = node.input(), node.operator.inputs[0]
+    if tensor is None or input.info.quantization or not input.info.data_type.is_integer:
+        return input
+    return node.scope.relabelled(input, quantization_of(tensor))

@@ -1,0 +1,175 @@
+"""Operators that pick or place elements by their positions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from netwright import layers as L
+from netwright.core import DataType, OutputSlot, require
+from netwright.core.limits import reserve
+from netwright.formats.tflite.packing import BITS
+from netwright.formats.tflite.reading.node import Node
+from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.tensors import zeros
+
+
+@converts("GATHER")
+def gather(node: Node) -> OutputSlot:
+    indices, batch_dims = node.input(1), node.option("batch_dims")
+    batch_dims += indices.info.rank if batch_dims < 0 else 0
+    return L.gather(node.input(), indices, node.option("axis"), batch_dims=batch_dims)
+
+
+@converts("GATHER_ND")
+def gather_nd(node: Node) -> OutputSlot:
+    return L.gather_nd(node.input(), node.input(1))
+
+
+@converts("EMBEDDING_LOOKUP")
+def embedding_lookup(node: Node) -> OutputSlot:
+    rows, table = node.input(0), node.input(1)
+    stated = table.info.quantization
+    if stated is None or not node.declared_output().data_type.is_float:
+        if (tensor := node.operator.inputs[1]) and tensor.type in BITS:
+            node.refuse(f"rows of {tensor.type} that stay integers")
+        return L.gather(table, rows)
+    if stated.axis:
+        node.refuse("scales that are not for rows")
+    # Only the chosen rows become floats. The kernel reads int8 without a zero point, whatever the file states.
+    stored = L.bit_cast(L.gather(node.scope.relabelled(table, None), rows), DataType.INT8)
+    scales = node.add_constant(stated.arrays(table.info.rank)[0])
+    return L.cast(stored, DataType.FLOAT32) * (scales if stated.axis is None else L.gather(scales, rows))
+
+
+@converts("HASHTABLE_LOOKUP")
+def hashtable_lookup(node: Node) -> Sequence[OutputSlot]:
+    wanted, keys, table = node.input(0), node.input(1), node.scope.relabelled(node.input(2), None)
+    matches = L.equal(L.expand_dims(wanted, 1), keys)
+    rows, hits = L.gather(table, L.argmax(L.cast(matches, DataType.UINT8), 1)), L.reduce_any(matches, 1)
+    found = L.where(L.expand_dims(hits, range(1, table.info.rank)), rows, zeros(table.info.with_shape(())))
+    return found, L.cast(hits, DataType.UINT8)
+
+
+@converts("SLICE")
+def slice_(node: Node) -> OutputSlot:
+    begin, size = node.parameter(1), node.parameter(2)
+    if isinstance(size, OutputSlot) or isinstance(begin, OutputSlot):
+        start, count = node.input(1), node.input(2)
+        whole = L.shape_of(node.input(), start.info.data_type)
+        return L.strided_slice(node.input(), start, L.where(L.equal(count, -1), whole, start + count))
+    end: Any = [None if count == -1 else start + count for start, count in zip(begin, size, strict=True)]
+    return L.strided_slice(node.input(), begin, end)
+
+
+@converts("STRIDED_SLICE")
+def strided_slice(node: Node) -> OutputSlot:
+    input, count = node.input(), node.size(node.input(1), 0)
+    ellipses = [entry for entry in range(count) if node.option("ellipsis_mask") >> entry & 1]
+    require(len(ellipses) <= 1, "it has several ellipses")
+    plain = [entry for entry in range(count) if entry not in ellipses]
+    added = [entry for entry in plain if node.option("new_axis_mask") >> entry & 1]
+    # A new axis is an axis of size 1 that is taken whole. Entries after the ellipsis count from the end.
+    rank = input.info.rank + len(added)
+    axes = {entry: entry + rank - count if ellipses and entry > ellipses[0] else entry for entry in plain}
+    if added:
+        input = L.expand_dims(input, [axes[entry] for entry in added])
+    if not (sliced := [entry for entry in plain if entry not in added]):
+        return input
+
+    def entries(values: Any) -> Any:
+        if not isinstance(values, OutputSlot):
+            return [values[entry] for entry in sliced]
+        return values if len(sliced) == count else L.gather(values, np.array(sliced))
+
+    masks = {
+        mask: sum((node.option(mask) >> entry & 1) << bit for bit, entry in enumerate(sliced))
+        for mask in ("begin_mask", "end_mask", "shrink_axis_mask")
+    }
+    end = node.input(1) + node.input(2) if node.option("offset") else node.parameter(2)
+    begin, end, strides = map(entries, (node.parameter(1), end, node.parameter(3)))
+    options: dict[str, Any] = masks | {"axes": [axes[entry] for entry in sliced]}
+    return L.strided_slice(input, begin, end, strides, **options)
+
+
+@converts("REVERSE_V2")
+def reverse(node: Node) -> OutputSlot:
+    return L.reverse(node.input(), node.fixed(1, "axes"))
+
+
+@converts("REVERSE_SEQUENCE")
+def reverse_sequence(node: Node) -> OutputSlot:
+    sequence, batch = node.option("seq_dim"), node.option("batch_dim")
+    return L.reverse_sequence(node.input(), node.input(1), sequence_axis=sequence, batch_axis=batch)
+
+
+@converts("SCATTER_ND")
+def scatter_nd(node: Node) -> OutputSlot:
+    updates = node.scope.relabelled(node.input(1), None)
+    empty = L.fill(node.input(2), node.add_constant(zeros(updates.info.with_shape(()))))
+    return L.scatter_nd(
+        empty, node.input(), updates, function="maximum" if updates.info.data_type is DataType.BOOL else "add"
+    )
+
+
+@converts("SPARSE_TO_DENSE")
+def sparse_to_dense(node: Node) -> OutputSlot:
+    indices = node.input() if node.input().info.rank == 2 else L.reshape(node.input(), (-1, 1))
+    values = L.broadcast_to(node.input(2), L.shape_of(indices, end=1))
+    return L.scatter_nd(L.fill(node.input(1), node.scalar(3)), indices, values)
+
+
+@converts("DYNAMIC_UPDATE_SLICE")
+def dynamic_update_slice(node: Node) -> OutputSlot:
+    input, update = node.alike(node.inputs[:2])
+    sizes, rank = L.shape_of(update), input.info.rank
+    # The start moves so that the whole update fits.
+    start = L.minimum(L.maximum(L.cast(node.input(2), DataType.INT64), 0), L.shape_of(input) - sizes)
+    ranges = [L.arange(0, size) for size in L.unstack(sizes)]
+    grids = [L.expand_dims(each, [a for a in range(rank) if a != axis]) for axis, each in enumerate(ranges)]
+    return L.scatter_nd(input, L.stack([L.broadcast_to(grid, sizes) for grid in grids], -1) + start, update)
+
+
+def _diagonal_mask(node: Node, rows: int, columns: int) -> OutputSlot:
+    reserve(2 * rows * columns, "the mask of a diagonal")  # a constant copies it
+    return node.add_constant(np.eye(rows, columns, dtype=bool))
+
+
+@converts("MATRIX_DIAG")
+def matrix_diag(node: Node) -> OutputSlot:
+    diagonal = node.scope.relabelled(node.input(), None)
+    mask = _diagonal_mask(node, node.size(diagonal, -1), node.size(diagonal, -1))
+    return L.where(mask, L.expand_dims(diagonal, -1), zeros(diagonal.info.with_shape(())))
+
+
+@converts("MATRIX_SET_DIAG")
+def matrix_set_diag(node: Node) -> OutputSlot:
+    input, diagonal = node.alike(node.inputs)
+    rows, columns = node.size(input, -2), node.size(input, -1)
+    mask = _diagonal_mask(node, rows, columns)
+    return L.where(mask, L.expand_dims(diagonal, -1 if rows <= columns else -2), input)
+
+
+@converts("DILATE")
+def dilate(node: Node) -> OutputSlot:
+    return _dilated(node.input(), node.fixed(1, "dilations"), node.scalar(2))
+
+
+@converts("STABLEHLO_PAD")
+def pad_edges_and_interior(node: Node) -> OutputSlot:
+    low, high, interior = (
+        node.option(name, []) for name in ("edge_padding_low", "edge_padding_high", "interior_padding")
+    )
+    spread = _dilated(node.input(), [gap + 1 for gap in interior], node.scalar(1))
+    return L.pad(spread, np.transpose([low, high]), value=node.scalar(1))
+
+
+def _dilated(spread: OutputSlot, steps: Sequence[int], value: OutputSlot) -> OutputSlot:
+    for axis, step in enumerate(steps):
+        if step != 1:
+            shape = list(spread.info.shape)
+            pads = np.zeros((len(shape) + 1, 2), np.int64)
+            pads[axis + 1, 1], shape[axis] = step - 1, -1
+            spread = L.reshape(L.pad(L.expand_dims(spread, axis + 1), pads, value=value), shape)
+            spread = L.strided_slice(spread, [0], [1 - step], axes=[axis])
+    return spread

@@ -1,0 +1,1 @@
+"""The layers for branches, loops and state."""

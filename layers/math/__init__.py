@@ -1,0 +1,1 @@
+"""The layers for arithmetic, logic, products, reductions and searches."""

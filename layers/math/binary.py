@@ -1,0 +1,190 @@
+"""Arithmetic on two tensors, with NumPy's broadcasting."""
+
+import operator
+from collections.abc import Callable
+from enum import auto
+from typing import Any, Protocol
+
+import numpy as np
+
+from netwright.core import (
+    UNKNOWN,
+    Array,
+    Choice,
+    ConstTensor,
+    DataType,
+    Dim,
+    Family,
+    Operand,
+    OutputSlot,
+    Requantization,
+    TensorInfo,
+    Trait,
+    dims,
+    layer_type,
+)
+from netwright.layers.builders import apply, builder, named_builder
+from netwright.layers.checks import (
+    broadcast_shapes,
+    require_numeric,
+    require_per_tensor,
+    require_real,
+    require_same_type,
+)
+from netwright.layers.math.unary import each_known
+from netwright.layers.requantization import RequantizingDescriptor
+from netwright.layers.tensor.cast import cast
+
+__all__ = [
+    "BinaryOperation",
+    "ElementwiseBinaryDescriptor",
+    "add",
+    "atan2",
+    "divide",
+    "elementwise_binary",
+    "floor_divide",
+    "fmod",
+    "maximum",
+    "minimum",
+    "mod",
+    "multiply",
+    "power",
+    "squared_difference",
+    "subtract",
+    "true_divide",
+]
+
+
+class BinaryOperation(Choice):
+    ADD = auto()
+    SUBTRACT = auto()
+    MULTIPLY = auto()
+    DIVIDE = auto()
+    """Integer division rounds towards zero."""
+    FLOOR_DIVIDE = auto()
+    MAXIMUM = auto()
+    MINIMUM = auto()
+    SQUARED_DIFFERENCE = auto()
+    POWER = auto()
+    MOD = auto()
+    """The remainder of FLOOR_DIVIDE, which has the divisor's sign."""
+    FMOD = auto()
+    """The remainder of a division that rounds towards zero, which has the dividend's sign."""
+    ATAN2 = auto()
+
+
+def _divide_dims(a: Dim, b: Dim) -> Dim:
+    if isinstance(a, int) and isinstance(b, int):
+        return abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1)
+    return a // b if dims.is_nonnegative(a) and dims.is_nonnegative(b) and b != 0 else UNKNOWN
+
+
+_B = BinaryOperation
+_COMMUTATIVE = {_B.ADD, _B.MULTIPLY, _B.MAXIMUM, _B.MINIMUM, _B.SQUARED_DIFFERENCE}
+_COMMUTING = Trait.ELEMENTWISE | Trait.COMMUTATIVE
+_ON_DIMS: dict[BinaryOperation, Callable[[Any, Any], Dim]] = {
+    _B.ADD: operator.add,
+    _B.SUBTRACT: operator.sub,
+    _B.MULTIPLY: operator.mul,
+    _B.DIVIDE: _divide_dims,
+    _B.FLOOR_DIVIDE: operator.floordiv,
+    _B.MAXIMUM: dims.maximum,
+    _B.MINIMUM: dims.minimum,
+    _B.MOD: operator.mod,
+    _B.FMOD: lambda a, b: a - _divide_dims(a, b) * b,
+}
+
+
+@layer_type("ElementwiseBinary")
+class ElementwiseBinaryDescriptor(RequantizingDescriptor):
+    """One `BinaryOperation` of two tensors of the same data type."""
+
+    family = Family.ARITHMETIC
+    operation: BinaryOperation
+
+    @property
+    def traits(self) -> Trait:
+        return _COMMUTING if self.operation in _COMMUTATIVE else Trait.ELEMENTWISE
+
+    def default_name(self) -> str:
+        return self.operation.value
+
+    def infer(self, left: TensorInfo, right: TensorInfo) -> TensorInfo:
+        (require_real if self.operation is _B.ATAN2 else require_numeric)("left", left)
+        require_same_type(left, right)
+        require_per_tensor("right", right)
+        selects = self.operation in (_B.MAXIMUM, _B.MINIMUM) and left.quantization == right.quantization
+        return self.result(broadcast_shapes(left.shape, right.shape), left, keeps_range=selects)
+
+    def propagate(self, left: Array, right: Array) -> Array | None:
+        return each_known(_ON_DIMS.get(self.operation), left, right)
+
+
+@builder
+def elementwise_binary(
+    left: Operand,
+    right: Operand,
+    operation: BinaryOperation | str,
+    *,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """Apply any `BinaryOperation`."""
+    descriptor = ElementwiseBinaryDescriptor(operation=BinaryOperation(operation), requantize=requantize)
+    return apply(descriptor, left, right, name=name)
+
+
+class BinaryBuilder(Protocol):
+    def __call__(
+        self,
+        left: Operand,
+        right: Operand,
+        *,
+        requantize: Requantization | None = None,
+        name: str | None = None,
+    ) -> OutputSlot: ...
+
+
+def _binary(operation: BinaryOperation, doc: str) -> BinaryBuilder:
+    def build(
+        left: Operand, right: Operand, *, requantize: Requantization | None = None, name: str | None = None
+    ) -> OutputSlot:
+        return apply(ElementwiseBinaryDescriptor(operation=operation, requantize=requantize), left, right, name=name)
+
+    return named_builder(operation.value, doc, build)
+
+
+add = _binary(_B.ADD, "`left + right`.")
+subtract = _binary(_B.SUBTRACT, "`left - right`.")
+multiply = _binary(_B.MULTIPLY, "`left * right`.")
+divide = _binary(_B.DIVIDE, "The quotient, in the operands' type. Integers stay integers, rounded towards zero.")
+floor_divide = _binary(_B.FLOOR_DIVIDE, "`left // right`.")
+maximum = _binary(_B.MAXIMUM, "The larger of each pair, or NaN if either is.")
+minimum = _binary(_B.MINIMUM, "The smaller of each pair, or NaN if either is.")
+squared_difference = _binary(_B.SQUARED_DIFFERENCE, "`(left - right) ** 2`.")
+power = _binary(_B.POWER, "`left ** right`.")
+mod = _binary(_B.MOD, "`left % right`, with the sign of `right` as in Python.")
+fmod = _binary(_B.FMOD, "The remainder with the sign of `left`, as in C.")
+atan2 = _binary(_B.ATAN2, "The angle of the point whose y is `left` and whose x is `right`, from -pi to pi.")
+
+
+@builder
+def true_divide(left: Operand, right: Operand, *, name: str | None = None) -> OutputSlot:
+    """`left / right`. Integers are cast first: to the other operand's type if that is floating, or else to float32."""
+    slots = [each for each in (left, right) if isinstance(each, OutputSlot)]
+    if not slots or not slots[0].network.has_types:  # a pattern's tensors have no types
+        return divide(left, right, name=name)
+    real = next((slot.info.data_type for slot in slots if slot.info.data_type.is_float), DataType.FLOAT32)
+
+    def as_real(operand: Operand) -> Operand:
+        if isinstance(operand, np.ndarray | np.generic):
+            return operand.astype(real.numpy) if operand.dtype.kind in "iub" else operand
+        if (
+            not isinstance(operand, OutputSlot | ConstTensor)
+            or operand.info.data_type.is_float
+            or operand.info.quantization
+        ):
+            return operand
+        return cast(operand, real) if isinstance(operand, OutputSlot) else operand.array.astype(real.numpy)
+
+    return divide(as_real(left), as_real(right), name=name)

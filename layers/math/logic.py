@@ -1,0 +1,260 @@
+"""Comparisons, logic, bit operations and selection, with NumPy's broadcasting."""
+
+import operator
+from collections.abc import Callable
+from enum import auto
+from typing import Any, Protocol
+
+from netwright.core import (
+    UNKNOWN,
+    Array,
+    BaseDescriptor,
+    Choice,
+    DataType,
+    Family,
+    Operand,
+    OutputSlot,
+    SymbolicDim,
+    TensorInfo,
+    Trait,
+    dims,
+    layer_type,
+    require,
+)
+from netwright.core.types.tensor import as_const_tensor
+from netwright.layers.builders import apply, builder, named_builder
+from netwright.layers.checks import broadcast_shapes, require_indices, require_per_tensor, require_same_type
+from netwright.layers.math.unary import each_known, is_boolean, require_boolean
+
+__all__ = [
+    "BitwiseBinaryDescriptor",
+    "BitwiseOperation",
+    "ComparisonDescriptor",
+    "ComparisonOperation",
+    "LogicalBinaryDescriptor",
+    "LogicalBinaryOperation",
+    "WhereDescriptor",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "equal",
+    "greater",
+    "greater_equal",
+    "less",
+    "less_equal",
+    "logical_and",
+    "logical_or",
+    "logical_xor",
+    "not_equal",
+    "shift_left",
+    "shift_right",
+    "where",
+]
+
+
+class ComparisonOperation(Choice):
+    EQUAL = auto()
+    NOT_EQUAL = auto()
+    GREATER = auto()
+    GREATER_EQUAL = auto()
+    LESS = auto()
+    LESS_EQUAL = auto()
+
+
+class LogicalBinaryOperation(Choice):
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+
+
+class BitwiseOperation(Choice):
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    SHIFT_LEFT = auto()
+    """A shift by a negative amount, or by the type's width or more, shifts every bit out."""
+    SHIFT_RIGHT = auto()
+    """Signed integers keep their sign."""
+
+
+_C, _L, _B = ComparisonOperation, LogicalBinaryOperation, BitwiseOperation
+COMPARISONS: dict[ComparisonOperation, Callable[[Any, Any], Any]] = {
+    _C.EQUAL: operator.eq,
+    _C.NOT_EQUAL: operator.ne,
+    _C.GREATER: operator.gt,
+    _C.GREATER_EQUAL: operator.ge,
+    _C.LESS: operator.lt,
+    _C.LESS_EQUAL: operator.le,
+}
+CONNECTIVES: dict[LogicalBinaryOperation, Callable[[Any, Any], Any]] = {
+    _L.AND: operator.and_,
+    _L.OR: operator.or_,
+    _L.XOR: operator.xor,
+}
+
+
+def _certain(outcomes: set[Any]) -> Any:
+    return outcomes.pop() if len(outcomes) == 1 else UNKNOWN
+
+
+def _possible(flag: Any) -> tuple[bool, ...]:
+    return (False, True) if isinstance(flag, SymbolicDim) else (bool(flag),)
+
+
+@layer_type("Comparison")
+class ComparisonDescriptor(BaseDescriptor):
+    """Booleans from two tensors of one data type. Quantized ones compare by their real values; NaN equals nothing."""
+
+    family = Family.ARITHMETIC
+    traits = Trait.ELEMENTWISE
+
+    operation: ComparisonOperation
+
+    def default_name(self) -> str:
+        return self.operation.value
+
+    def infer(self, left: TensorInfo, right: TensorInfo) -> TensorInfo:
+        require_same_type(left, right)
+        require_per_tensor("left", left)
+        require_per_tensor("right", right)
+        return TensorInfo(broadcast_shapes(left.shape, right.shape), DataType.BOOL)
+
+    def propagate(self, left: Array, right: Array) -> Array | None:
+        return each_known(self._decide, left, right)
+
+    def _decide(self, a: Any, b: Any) -> Any:
+        compare = COMPARISONS[self.operation]
+        if not isinstance(a, SymbolicDim) and not isinstance(b, SymbolicDim):
+            return compare(a, b)
+        if a is UNKNOWN or b is UNKNOWN:
+            return UNKNOWN
+        lowest = 1 if dims.is_nonnegative(a - b - 1) else 0 if dims.is_nonnegative(a - b) else -1
+        highest = -1 if dims.is_nonnegative(b - a - 1) else 0 if dims.is_nonnegative(b - a) else 1
+        return _certain({compare(sign, 0) for sign in range(lowest, highest + 1)})
+
+
+@layer_type("LogicalBinary")
+class LogicalBinaryDescriptor(BaseDescriptor):
+    """One `LogicalBinaryOperation` of two tensors of booleans."""
+
+    family = Family.ARITHMETIC
+    traits = Trait.ELEMENTWISE | Trait.COMMUTATIVE
+
+    operation: LogicalBinaryOperation
+
+    def default_name(self) -> str:
+        return f"logical_{self.operation}"
+
+    def infer(self, left: TensorInfo, right: TensorInfo) -> TensorInfo:
+        require_boolean("left", left)
+        require_boolean("right", right)
+        return left.with_shape(broadcast_shapes(left.shape, right.shape))
+
+    def propagate(self, left: Array, right: Array) -> Array | None:
+        return each_known(self._decide, left, right)
+
+    def _decide(self, a: Any, b: Any) -> Any:
+        return _certain({CONNECTIVES[self.operation](x, y) for x in _possible(a) for y in _possible(b)})
+
+
+@layer_type("BitwiseBinary")
+class BitwiseBinaryDescriptor(BaseDescriptor):
+    """One `BitwiseOperation` of two tensors of the same integer type."""
+
+    family = Family.ARITHMETIC
+    traits = Trait.ELEMENTWISE
+
+    operation: BitwiseOperation
+
+    def default_name(self) -> str:
+        return f"bitwise_{self.operation}"
+
+    def infer(self, left: TensorInfo, right: TensorInfo) -> TensorInfo:
+        require_indices("left", left)
+        require_same_type(left, right)
+        return left.with_shape(broadcast_shapes(left.shape, right.shape))
+
+
+@layer_type("Where")
+class WhereDescriptor(BaseDescriptor):
+    """Each element from `if_true` or from `if_false`, as `condition` says."""
+
+    family = Family.ARITHMETIC
+    traits = Trait.ELEMENTWISE
+
+    def infer(self, condition: TensorInfo, if_true: TensorInfo, if_false: TensorInfo) -> TensorInfo:
+        require_boolean("condition", condition)
+        require_same_type(if_true, if_false)
+        require_per_tensor("if_true", if_true)
+        require(
+            if_true.quantization == if_false.quantization,
+            f"the choices {if_true} and {if_false} are quantized differently; requantize one",
+        )
+        return if_true.with_shape(broadcast_shapes(condition.shape, if_true.shape, if_false.shape))
+
+    def propagate(self, condition: Array, if_true: Array, if_false: Array) -> Array | None:
+        def choose(flag: Any, a: Any, b: Any) -> Any:
+            return _certain({a if each else b for each in _possible(flag)})
+
+        return each_known(choose, condition, if_true, if_false)
+
+
+@builder
+def where(condition: Operand, if_true: Operand, if_false: Operand, *, name: str | None = None) -> OutputSlot:
+    """`if_true` where `condition` holds, and `if_false` elsewhere. A number takes the other choice's type."""
+    remedy = "`==` and `!=` on a slot test its identity, so use `equal` or `not_equal`"
+    require(not isinstance(condition, bool), f"the condition is a Python bool, not a tensor; {remedy}")
+    choices = [if_true, if_false]
+    infos = [each.info for each in choices if isinstance(each, OutputSlot) and each.network.has_types]
+    infos = infos or [as_const_tensor(each).info for each in choices if not isinstance(each, OutputSlot)]
+    beside = max(infos, key=lambda info: info.data_type.is_float, default=None)
+    typed = [each if isinstance(each, OutputSlot) else as_const_tensor(each, beside) for each in choices]
+    return apply(WhereDescriptor(), condition, *typed, name=name)
+
+
+class _PairBuilder(Protocol):
+    def __call__(self, left: Operand, right: Operand, *, name: str | None = None) -> OutputSlot: ...
+
+
+def _pair(title: str, doc: str, descriptor: BaseDescriptor, for_booleans: BaseDescriptor | None = None) -> _PairBuilder:
+    def build(left: Operand, right: Operand, *, name: str | None = None) -> OutputSlot:
+        return apply(for_booleans if for_booleans and is_boolean(left, right) else descriptor, left, right, name=name)
+
+    return named_builder(title, doc, build)
+
+
+def _comparison(operation: ComparisonOperation, symbol: str) -> _PairBuilder:
+    return _pair(operation.value, f"Whether left {symbol} right.", ComparisonDescriptor(operation=operation))
+
+
+def _logical(operation: LogicalBinaryOperation, doc: str) -> _PairBuilder:
+    return _pair(f"logical_{operation}", doc, LogicalBinaryDescriptor(operation=operation))
+
+
+def _bitwise(operation: BitwiseOperation, symbol: str) -> _PairBuilder:
+    return _pair(
+        f"bitwise_{operation}",
+        f"`left {symbol} right`, of integers or of booleans.",
+        BitwiseBinaryDescriptor(operation=operation),
+        LogicalBinaryDescriptor(operation=_L(operation.value)),
+    )
+
+
+def _shift(operation: BitwiseOperation, doc: str) -> _PairBuilder:
+    return _pair(operation.value, doc, BitwiseBinaryDescriptor(operation=operation))
+
+
+equal = _comparison(_C.EQUAL, "==")
+not_equal = _comparison(_C.NOT_EQUAL, "!=")
+greater = _comparison(_C.GREATER, ">")
+greater_equal = _comparison(_C.GREATER_EQUAL, ">=")
+less = _comparison(_C.LESS, "<")
+less_equal = _comparison(_C.LESS_EQUAL, "<=")
+logical_and = _logical(_L.AND, "Whether both booleans are true.")
+logical_or = _logical(_L.OR, "Whether either boolean is true.")
+logical_xor = _logical(_L.XOR, "Whether the booleans differ.")
+bitwise_and = _bitwise(_B.AND, "&")
+bitwise_or = _bitwise(_B.OR, "|")
+bitwise_xor = _bitwise(_B.XOR, "^")
+shift_left = _shift(_B.SHIFT_LEFT, "The bits of `left` moved up by `right` places.")
+shift_right = _shift(_B.SHIFT_RIGHT, "The bits of `left` moved down by `right` places, keeping the sign.")

@@ -1,0 +1,258 @@
+"""Finding elements by their values. NaN counts as the largest value, and as both extremes in ArgMinMax."""
+
+from enum import auto
+from typing import Protocol
+
+from netwright.core import (
+    UNKNOWN,
+    BaseDescriptor,
+    Choice,
+    DataType,
+    Dim,
+    Family,
+    Operand,
+    OutputSlot,
+    Shape,
+    TensorInfo,
+    dims,
+    layer_type,
+    require,
+)
+from netwright.layers.builders import Ints, apply, apply_many, as_ints, builder, index_operand, named_builder
+from netwright.layers.checks import (
+    axes_of,
+    axis_of,
+    require_numeric,
+    require_per_tensor,
+    require_rank,
+    require_real,
+    with_sizes,
+)
+from netwright.layers.math.unary import require_boolean
+from netwright.layers.operands import count_of
+
+__all__ = [
+    "ArgMinMaxDescriptor",
+    "ArgMinMaxFunction",
+    "CompressDescriptor",
+    "HardmaxDescriptor",
+    "NonZeroDescriptor",
+    "TopKDescriptor",
+    "UniqueDescriptor",
+    "argmax",
+    "argmin",
+    "compress",
+    "hardmax",
+    "nonzero",
+    "top_k",
+    "unique",
+]
+
+
+@layer_type()
+class _IndexingDescriptor(BaseDescriptor):
+    family = Family.REDUCTION
+    index_type: DataType = DataType.INT64
+
+    def indices(self, shape: Shape, size: Dim) -> TensorInfo:
+        """The type of positions among `size` elements."""
+        require(self.index_type.is_integer, f"index_type is {self.index_type}, but must be an integer type")
+        require(
+            not isinstance(size, int) or size - 1 <= self.index_type.integer_range[1],
+            f"{self.index_type} cannot number {size} elements; use a wider index_type",
+        )
+        return TensorInfo(shape, self.index_type)
+
+
+class ArgMinMaxFunction(Choice):
+    MIN = auto()
+    MAX = auto()
+
+
+@layer_type("ArgMinMax")
+class ArgMinMaxDescriptor(_IndexingDescriptor):
+    """The position of the smallest or largest element along `axis`. Of equals, the first unless `select_last`."""
+
+    function: ArgMinMaxFunction
+    axis: int = -1
+    keep_dims: bool = False
+    select_last: bool = False
+
+    def default_name(self) -> str:
+        return f"arg{self.function}"
+
+    def infer(self, input: TensorInfo) -> TensorInfo:
+        axis = axis_of(self.axis, input.rank)
+        require(input.shape[axis] != 0, f"axis {self.axis} of {input} is empty, so it has no {self.function}")
+        shape = (*input.shape[:axis], *[1] * self.keep_dims, *input.shape[axis + 1 :])
+        return self.indices(shape, input.shape[axis])
+
+
+class _ArgBuilder(Protocol):
+    def __call__(
+        self,
+        input: Operand,
+        axis: int = -1,
+        *,
+        keep_dims: bool = False,
+        select_last: bool = False,
+        index_type: DataType | str = "int64",
+        name: str | None = None,
+    ) -> OutputSlot: ...
+
+
+def _arg(function: ArgMinMaxFunction, extreme: str) -> _ArgBuilder:
+    def build(
+        input: Operand,
+        axis: int = -1,
+        *,
+        keep_dims: bool = False,
+        select_last: bool = False,
+        index_type: DataType | str = "int64",
+        name: str | None = None,
+    ) -> OutputSlot:
+        descriptor = ArgMinMaxDescriptor(
+            function=function,
+            axis=axis,
+            keep_dims=keep_dims,
+            select_last=select_last,
+            index_type=DataType.of(index_type),
+        )
+        return apply(descriptor, input, name=name)
+
+    return named_builder(f"arg{function}", f"The position of the {extreme} element along `axis`.", build)
+
+
+argmax = _arg(ArgMinMaxFunction.MAX, "largest")
+argmin = _arg(ArgMinMaxFunction.MIN, "smallest")
+
+
+@layer_type("Hardmax")
+class HardmaxDescriptor(BaseDescriptor):
+    """1 at the first largest element over `axes`, and 0 elsewhere."""
+
+    family = Family.REDUCTION
+    axes: tuple[int, ...] = (-1,)
+
+    def infer(self, input: TensorInfo) -> TensorInfo:
+        require(not input.quantization, f"'input' is {input}, but must be floating-point; dequantize it first")
+        require_real("input", input)
+        axes_of(self.axes, input.rank)
+        return input
+
+
+@builder
+def hardmax(input: Operand, axes: Ints = -1, *, name: str | None = None) -> OutputSlot:
+    """1 at the first largest element over `axes`, and 0 elsewhere."""
+    return apply(HardmaxDescriptor(axes=as_ints("axes", axes)), input, name=name)
+
+
+@layer_type("TopK")
+class TopKDescriptor(_IndexingDescriptor):
+    """The `k` largest or smallest elements along `axis`, best first. Equals stay in their order."""
+
+    axis: int = -1
+    largest: bool = True
+
+    def output_names(self) -> tuple[str, ...]:
+        return "values", "indices"
+
+    def infer(self, input: TensorInfo, k: TensorInfo) -> tuple[TensorInfo, TensorInfo]:
+        require_numeric("input", input)
+        require_per_tensor("input", input)
+        axis, count = axis_of(self.axis, input.rank), count_of("k", k)
+        size = input.shape[axis]
+        require(
+            not dims.is_nonnegative(count - size - 1), f"k is {count}, but axis {axis} has {size} elements; lower k"
+        )
+        shape = with_sizes(input.shape, {axis: count})
+        return input.with_shape(shape), self.indices(shape, size)
+
+
+@builder
+def top_k(
+    input: Operand,
+    k: Operand,
+    axis: int = -1,
+    *,
+    largest: bool = True,
+    index_type: DataType | str = "int64",
+    name: str | None = None,
+) -> tuple[OutputSlot, ...]:
+    """The `k` largest (or smallest) elements along `axis`, best first, and their positions. `k` may be computed."""
+    descriptor = TopKDescriptor(axis=axis, largest=largest, index_type=DataType.of(index_type))
+    return apply_many(descriptor, input, index_operand(k), name=name)
+
+
+@layer_type("NonZero")
+class NonZeroDescriptor(BaseDescriptor):
+    """The positions of the elements that are not zero, in row-major order: int64, with one row for each axis."""
+
+    family = Family.REDUCTION
+
+    def infer(self, input: TensorInfo) -> TensorInfo:
+        values = input.elements
+        is_known = values is not None and all(isinstance(value, int | float) for value in values)
+        return TensorInfo((input.rank, sum(map(bool, values or ())) if is_known else UNKNOWN), DataType.INT64)
+
+
+@builder
+def nonzero(input: Operand, *, name: str | None = None) -> OutputSlot:
+    """The positions of the elements that are not zero, with the shape [rank, count]."""
+    return apply(NonZeroDescriptor(), input, name=name)
+
+
+def _selection(input: TensorInfo, axis: int | None) -> tuple[TensorInfo, Dim]:
+    """The type of some slices along `axis` (elements if it is None), and how many there are to choose from."""
+    require_per_tensor("input", input)
+    if axis is None:
+        return input.with_shape((UNKNOWN,)), input.size
+    axis = axis_of(axis, input.rank)
+    return input.with_shape(with_sizes(input.shape, {axis: UNKNOWN})), input.shape[axis]
+
+
+@layer_type("Unique")
+class UniqueDescriptor(_IndexingDescriptor):
+    """The distinct elements, or slices along `axis`: ascending if `sorted`, or else in order of first appearance."""
+
+    axis: int | None = None
+    sorted: bool = True
+
+    def output_names(self) -> tuple[str, ...]:
+        return "values", "indices", "inverse", "counts"
+
+    def infer(self, input: TensorInfo) -> tuple[TensorInfo, ...]:
+        values, size = _selection(input, self.axis)
+        return values, self.indices((UNKNOWN,), size), self.indices((size,), size), self.indices((UNKNOWN,), size + 1)
+
+
+@builder
+def unique(
+    input: Operand,
+    axis: int | None = None,
+    *,
+    sorted: bool = True,
+    index_type: DataType | str = "int64",
+    name: str | None = None,
+) -> tuple[OutputSlot, ...]:
+    """The distinct values, where each first appears, which of them each input element is, and how often each occurs."""
+    return apply_many(UniqueDescriptor(axis=axis, sorted=sorted, index_type=DataType.of(index_type)), input, name=name)
+
+
+@layer_type("Compress")
+class CompressDescriptor(BaseDescriptor):
+    """The slices along `axis`, or elements if it is None, whose `condition` is true. A short one ends in false."""
+
+    family = Family.REDUCTION
+    axis: int | None = None
+
+    def infer(self, input: TensorInfo, condition: TensorInfo) -> TensorInfo:
+        require_boolean("condition", condition)
+        require_rank("condition", condition, 1, "one boolean for each slice")
+        return _selection(input, self.axis)[0]
+
+
+@builder
+def compress(input: Operand, condition: Operand, axis: int | None = None, *, name: str | None = None) -> OutputSlot:
+    """Keep the slices along `axis` whose `condition` is true; by default, the elements of the flattened input."""
+    return apply(CompressDescriptor(axis=axis), input, condition, name=name)

@@ -1,0 +1,146 @@
+"""Scaled dot-product attention."""
+
+import math
+from typing import NamedTuple
+
+from netwright.core import (
+    DataType,
+    Family,
+    InvalidArgumentError,
+    Operand,
+    OutputSlot,
+    Requantization,
+    TensorInfo,
+    dims,
+    layer_type,
+    require,
+)
+from netwright.layers.builders import apply, builder
+from netwright.layers.checks import require_broadcasts_to, require_rank, require_real, require_shape
+from netwright.layers.math.linalg import batch_matmul
+from netwright.layers.math.logic import equal, less_equal, where
+from netwright.layers.math.reduction import reduce_max
+from netwright.layers.math.unary import sqrt
+from netwright.layers.nn.activation import tanh
+from netwright.layers.nn.normalization import softmax
+from netwright.layers.requantization import RequantizingDescriptor
+from netwright.layers.tensor.gather import gather
+from netwright.layers.tensor.reshape import expand_dims
+from netwright.layers.tensor.shorthands import axis_size, positions, typed_like, widened
+
+__all__ = ["AttentionDescriptor", "attention"]
+
+
+class AttentionStages(NamedTuple):
+    """Each is [batch, query heads, queries, keys]."""
+
+    scaled: OutputSlot
+    capped: OutputSlot
+    masked: OutputSlot
+    weights: OutputSlot
+
+
+@layer_type("Attention")
+class AttentionDescriptor(RequantizingDescriptor):
+    """`softmax(scale * query @ key.T + mask) @ value`, on inputs of [batch, heads, sequence, size].
+
+    The key and the value may have fewer heads; each then serves a run of adjacent query heads. The mask broadcasts
+    to [batch, query heads, queries, keys], and is either added or, as bool, true where a query may see a key.
+    """
+
+    family = Family.MATRIX
+    scale: float | None = None
+    """None stands for `1 / sqrt(size)`."""
+    causal: bool = False
+    """Whether query `i` sees only the keys up to `i`. Queries that follow cached keys need a mask instead."""
+    softcap: float | None = None
+    """Scores become `softcap * tanh(scores / softcap)`, before any masking."""
+    zero_blind_queries: bool = True
+    """Whether a query that may see no key gives zeros, as in ONNX, or NaN, as a plain softmax does."""
+    mask_fill: float | None = -math.inf
+    """What replaces a score, even a NaN, where the mask is false or -inf. With None, the mask is only added."""
+
+    def infer(
+        self, query: TensorInfo, key: TensorInfo, value: TensorInfo, mask: TensorInfo | None = None
+    ) -> TensorInfo:
+        for slot, info in (("query", query), ("key", key), ("value", value)):
+            require_real(slot, info)
+            require_rank(slot, info, 4, "[batch, heads, sequence, size]")
+        require(self.softcap is None or self.softcap > 0, f"softcap is {self.softcap}, but must be positive or None")
+        (batch, heads, queries, size), (_, key_heads, keys, _) = query.shape, key.shape
+        require_shape("key", key, (batch, key_heads, keys, size), "the query's batch and size")
+        require_shape("value", value, (*key.shape[:3], value.shape[3]), "the key's batch, heads and sequence")
+        if dims.differ(heads if key_heads == 0 else heads % key_heads, 0):
+            raise InvalidArgumentError(
+                f"the query has {heads} heads, which must be a multiple of the key's {key_heads}"
+            )
+        if mask:
+            if mask.data_type is DataType.BOOL:
+                require(self.mask_fill is not None, "a bool mask cannot be added; give `mask_fill` a number")
+            else:
+                require_real("mask", mask)
+            require_broadcasts_to("mask", mask, (batch, heads, queries, keys))
+        return self.result((batch, heads, queries, value.shape[3]), query)
+
+    def expand(
+        self, query: OutputSlot, key: OutputSlot, value: OutputSlot, mask: OutputSlot | None
+    ) -> OutputSlot | None:
+        if any(slot is not None and slot.info.quantization for slot in (query, key, value, mask)):
+            return None
+        weights = self.stages(query, key, mask).weights
+        return typed_like(batch_matmul(weights, _for_each_head(value, weights)), query)
+
+    def stages(self, query: OutputSlot, key: OutputSlot, mask: OutputSlot | None) -> AttentionStages:
+        """Build the attention weights from other layers, in float32 or wider."""
+        query = widened(query)
+        product = batch_matmul(query, _for_each_head(key, query), transpose_right=True)
+        scaled = product / sqrt(typed_like(axis_size(query, 3), query)) if self.scale is None else product * self.scale
+        masked = capped = tanh(scaled / self.softcap) * self.softcap if self.softcap else scaled
+        if mask is not None:
+            if self.mask_fill is None:
+                masked = masked + typed_like(mask, masked)
+            elif mask.info.data_type is DataType.BOOL:
+                masked = where(mask, masked, self.mask_fill)
+            else:
+                masked = where(equal(mask, -math.inf), self.mask_fill, masked + typed_like(mask, masked))
+        if self.causal:
+            masked = where(less_equal(positions(key, 2), expand_dims(positions(query, 2), 1)), masked, -math.inf)
+        weights = softmax(masked)
+        if mask is not None and self.zero_blind_queries:
+            weights = where(equal(reduce_max(masked, -1, keep_dims=True), -math.inf), 0.0, weights)
+        return AttentionStages(scaled, capped, masked, weights)
+
+
+def _for_each_head(shared: OutputSlot, query: OutputSlot) -> OutputSlot:
+    """A key or a value with the query's type, and with heads that broadcast to the query's."""
+    shared, heads = typed_like(shared, query), shared.info.shape[1:2]
+    if heads == (1,) or dims.same_shape(heads, query.info.shape[1:2]):
+        return shared
+    return gather(shared, positions(query, 1) // (axis_size(query, 1) // axis_size(shared, 1)), 1)
+
+
+@builder
+def attention(
+    query: Operand,
+    key: Operand,
+    value: Operand,
+    mask: Operand | None = None,
+    *,
+    scale: float | None = None,
+    causal: bool = False,
+    softcap: float | None = None,
+    zero_blind_queries: bool = True,
+    mask_fill: float | None = -math.inf,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """Average the values by how well their keys match each query. Inputs are [batch, heads, sequence, size]."""
+    descriptor = AttentionDescriptor(
+        scale=scale,
+        causal=causal,
+        softcap=softcap,
+        zero_blind_queries=zero_blind_queries,
+        mask_fill=mask_fill,
+        requantize=requantize,
+    )
+    return apply(descriptor, query, key, value, mask, name=name)

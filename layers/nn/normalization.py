@@ -1,0 +1,387 @@
+"""Layers that rescale values by statistics, given or measured."""
+
+from enum import auto
+
+from netwright.core import (
+    Choice,
+    DataLayout,
+    Dim,
+    Family,
+    Operand,
+    OutputSlot,
+    Requantization,
+    TensorInfo,
+    dims,
+    layer_type,
+    require,
+)
+from netwright.layers.builders import Ints, apply, as_ints, builder
+from netwright.layers.checks import axes_of, axis_of, require_broadcasts_to, require_real, require_shape
+from netwright.layers.math.binary import add, divide, multiply, subtract
+from netwright.layers.math.reduction import reduce_mean
+from netwright.layers.math.unary import sqrt
+from netwright.layers.requantization import RequantizingDescriptor
+from netwright.layers.tensor.reshape import expand_dims
+from netwright.layers.tensor.shorthands import typed_like, widened
+
+__all__ = [
+    "BatchNormalizationDescriptor",
+    "GroupNormalizationDescriptor",
+    "InstanceNormalizationDescriptor",
+    "L2NormalizationDescriptor",
+    "LayerNormalizationDescriptor",
+    "LogSoftmaxDescriptor",
+    "NormalizationAlgorithmChannel",
+    "NormalizationDescriptor",
+    "RmsNormalizationDescriptor",
+    "SoftmaxDescriptor",
+    "batch_normalization",
+    "group_normalization",
+    "instance_normalization",
+    "l2_normalization",
+    "layer_normalization",
+    "local_response_normalization",
+    "log_softmax",
+    "rms_normalization",
+    "softmax",
+]
+
+
+@layer_type("BatchNormalization")
+class BatchNormalizationDescriptor(RequantizingDescriptor):
+    """`gamma * (input - mean) / sqrt(variance + epsilon) + beta`, with one of each per channel."""
+
+    family = Family.NORMALIZATION
+    epsilon: float = 1e-5
+    layout: DataLayout = DataLayout.NHWC
+
+    def infer(
+        self, input: TensorInfo, mean: TensorInfo, variance: TensorInfo, beta: TensorInfo, gamma: TensorInfo
+    ) -> TensorInfo:
+        channels = _channels(input, self.layout)
+        for slot, info in (("mean", mean), ("variance", variance), ("beta", beta), ("gamma", gamma)):
+            require_real(slot, info)
+            require_shape(slot, info, (channels,), f"one value for each channel of the {self.layout} input")
+        return self.result(input.shape, input)
+
+    def expand(
+        self, input: OutputSlot, mean: OutputSlot, variance: OutputSlot, beta: OutputSlot, gamma: OutputSlot
+    ) -> OutputSlot | None:
+        types = {slot.info.data_type for slot in (input, mean, variance, beta, gamma)}
+        if input.info.quantization or len(types) > 1:
+            return None
+        scale = divide(gamma, sqrt(add(variance, self.epsilon)))
+        if self.layout is DataLayout.NCHW and (spatial := range(1, input.info.rank - 1)):
+            mean, scale, beta = (expand_dims(slot, spatial) for slot in (mean, scale, beta))
+        return add(multiply(subtract(input, mean), scale), beta)
+
+
+@builder
+def batch_normalization(
+    input: Operand,
+    mean: Operand,
+    variance: Operand,
+    beta: Operand,
+    gamma: Operand,
+    *,
+    epsilon: float = 1e-5,
+    layout: DataLayout | str = DataLayout.NHWC,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """Normalize each channel with stored statistics. As in Arm NN, the shift `beta` precedes the scale `gamma`."""
+    descriptor = BatchNormalizationDescriptor(epsilon=epsilon, layout=DataLayout(layout), requantize=requantize)
+    return apply(descriptor, input, mean, variance, beta, gamma, name=name)
+
+
+@layer_type()
+class _ScoresDescriptor(RequantizingDescriptor):
+    family = Family.NORMALIZATION
+    axis: int = -1
+    beta: float = 1.0
+
+    def infer(self, input: TensorInfo) -> TensorInfo:
+        require_real("input", input)
+        axis_of(self.axis, input.rank)
+        return self.result(input.shape, input)
+
+
+@layer_type("Softmax")
+class SoftmaxDescriptor(_ScoresDescriptor):
+    """`exp(beta * input)`, divided by its sum along one axis."""
+
+
+@builder
+def softmax(
+    input: Operand,
+    axis: int = -1,
+    *,
+    beta: float = 1.0,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """Turn scores along `axis` into probabilities."""
+    return apply(SoftmaxDescriptor(axis=axis, beta=beta, requantize=requantize), input, name=name)
+
+
+@layer_type("LogSoftmax")
+class LogSoftmaxDescriptor(_ScoresDescriptor):
+    """The logarithm of Softmax, computed without its underflow."""
+
+
+@builder
+def log_softmax(
+    input: Operand,
+    axis: int = -1,
+    *,
+    beta: float = 1.0,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """Turn scores along `axis` into the logarithms of probabilities."""
+    return apply(LogSoftmaxDescriptor(axis=axis, beta=beta, requantize=requantize), input, name=name)
+
+
+@layer_type()
+class _OverAxesDescriptor(RequantizingDescriptor):
+    family = Family.NORMALIZATION
+    axes: tuple[int, ...] = (-1,)
+    epsilon: float = 1e-5
+
+    def infer(self, input: TensorInfo, scale: TensorInfo | None = None, bias: TensorInfo | None = None) -> TensorInfo:
+        require_real("input", input)
+        require(axes_of(self.axes, input.rank), "`axes` is empty; name at least one axis to normalize over")
+        for slot, info in (("scale", scale), ("bias", bias)):
+            if info:
+                require_real(slot, info)
+                require_broadcasts_to(slot, info, input.shape)
+        return self.result(input.shape, input)
+
+    def _expanded(
+        self, input: OutputSlot, scale: OutputSlot | None, bias: OutputSlot | None, *, centered: bool
+    ) -> OutputSlot | None:
+        if any(slot is not None and slot.info.quantization for slot in (input, scale, bias)):
+            return None
+        x = widened(input)
+        if centered:
+            x = subtract(x, reduce_mean(x, self.axes, keep_dims=True))
+        x = divide(x, sqrt(add(reduce_mean(multiply(x, x), self.axes, keep_dims=True), self.epsilon)))
+        x = multiply(x, typed_like(scale, x)) if scale is not None else x
+        return typed_like(add(x, typed_like(bias, x)) if bias is not None else x, input)
+
+
+@layer_type("LayerNormalization")
+class LayerNormalizationDescriptor(_OverAxesDescriptor):
+    """`(input - mean) / sqrt(variance + epsilon) * scale + bias`, measured over `axes`.
+
+    The scale and the bias broadcast to the input.
+    """
+
+    def expand(self, input: OutputSlot, scale: OutputSlot | None, bias: OutputSlot | None) -> OutputSlot | None:
+        return self._expanded(input, scale, bias, centered=True)
+
+
+@builder
+def layer_normalization(
+    input: Operand,
+    scale: Operand | None = None,
+    bias: Operand | None = None,
+    *,
+    axes: Ints = -1,
+    epsilon: float = 1e-5,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """Bring the values along `axes` to mean 0 and variance 1, then scale and shift them."""
+    descriptor = LayerNormalizationDescriptor(axes=as_ints("axes", axes), epsilon=epsilon, requantize=requantize)
+    return apply(descriptor, input, scale, bias, name=name)
+
+
+@layer_type("RmsNormalization")
+class RmsNormalizationDescriptor(_OverAxesDescriptor):
+    """`input / sqrt(mean(input ** 2) + epsilon) * scale + bias`, measured over `axes`.
+
+    The scale and the bias broadcast to the input.
+    """
+
+    def expand(self, input: OutputSlot, scale: OutputSlot | None, bias: OutputSlot | None) -> OutputSlot | None:
+        return self._expanded(input, scale, bias, centered=False)
+
+
+@builder
+def rms_normalization(
+    input: Operand,
+    scale: Operand | None = None,
+    bias: Operand | None = None,
+    *,
+    axes: Ints = -1,
+    epsilon: float = 1e-5,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """Divide the values along `axes` by their root mean square, then scale and shift them."""
+    descriptor = RmsNormalizationDescriptor(axes=as_ints("axes", axes), epsilon=epsilon, requantize=requantize)
+    return apply(descriptor, input, scale, bias, name=name)
+
+
+def _channels(input: TensorInfo, layout: DataLayout) -> Dim:
+    require_real("input", input)
+    require(input.rank >= 2, "the input needs a batch axis and a channel axis; reshape it first")
+    return input.shape[layout.channel_axis(input.rank)]
+
+
+@layer_type()
+class _PerItemDescriptor(RequantizingDescriptor):
+    family = Family.NORMALIZATION
+    epsilon: float = 1e-5
+    layout: DataLayout = DataLayout.NHWC
+
+    def infer(self, input: TensorInfo, scale: TensorInfo | None = None, bias: TensorInfo | None = None) -> TensorInfo:
+        channels = _channels(input, self.layout)
+        for slot, info in (("scale", scale), ("bias", bias)):
+            if info:
+                require_real(slot, info)
+                meaning = f"one value for each channel of the {self.layout} input, or else a scalar"
+                require_shape(slot, info, (channels,) if info.rank else (), meaning)
+        return self.result(input.shape, input)
+
+
+@layer_type("InstanceNormalization")
+class InstanceNormalizationDescriptor(_PerItemDescriptor):
+    """`(input - mean) / sqrt(variance + epsilon) * scale + bias`, measured over each channel of each item.
+
+    The scale and the bias are per channel, or scalars as Arm NN's gamma and beta are.
+    """
+
+
+@builder
+def instance_normalization(
+    input: Operand,
+    scale: Operand | None = None,
+    bias: Operand | None = None,
+    *,
+    epsilon: float = 1e-5,
+    layout: DataLayout | str = DataLayout.NHWC,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """Normalize each channel of each item over its spatial axes."""
+    descriptor = InstanceNormalizationDescriptor(epsilon=epsilon, layout=DataLayout(layout), requantize=requantize)
+    return apply(descriptor, input, scale, bias, name=name)
+
+
+@layer_type("GroupNormalization")
+class GroupNormalizationDescriptor(_PerItemDescriptor):
+    """InstanceNormalization with one mean and variance for each of `groups` runs of adjacent channels."""
+
+    groups: int
+
+    def infer(self, input: TensorInfo, scale: TensorInfo | None = None, bias: TensorInfo | None = None) -> TensorInfo:
+        channels = _channels(input, self.layout)
+        require(
+            self.groups > 0 and not dims.differ(channels % self.groups, 0),
+            f"{channels} channels do not make {self.groups} equal groups; choose a number that divides them",
+        )
+        return super().infer(input, scale, bias)
+
+
+@builder
+def group_normalization(
+    input: Operand,
+    scale: Operand | None = None,
+    bias: Operand | None = None,
+    *,
+    groups: int,
+    epsilon: float = 1e-5,
+    layout: DataLayout | str = DataLayout.NHWC,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """Normalize each group of channels of each item. The scale and the bias are per channel."""
+    descriptor = GroupNormalizationDescriptor(
+        groups=groups, epsilon=epsilon, layout=DataLayout(layout), requantize=requantize
+    )
+    return apply(descriptor, input, scale, bias, name=name)
+
+
+@layer_type("L2Normalization")
+class L2NormalizationDescriptor(RequantizingDescriptor):
+    """`input / sqrt(max(sum(input ** 2), epsilon))` along one axis. Zeros stay zeros, even with no epsilon."""
+
+    family = Family.NORMALIZATION
+    axis: int = -1
+    epsilon: float = 1e-12
+
+    def infer(self, input: TensorInfo) -> TensorInfo:
+        require_real("input", input)
+        axis_of(self.axis, input.rank)
+        require(self.epsilon >= 0, f"epsilon is {self.epsilon}, but must not be negative")
+        return self.result(input.shape, input)
+
+
+@builder
+def l2_normalization(
+    input: Operand,
+    axis: int = -1,
+    *,
+    epsilon: float = 1e-12,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """Scale the vectors along `axis` to length 1."""
+    return apply(L2NormalizationDescriptor(axis=axis, epsilon=epsilon, requantize=requantize), input, name=name)
+
+
+class NormalizationAlgorithmChannel(Choice):
+    ACROSS = auto()
+    """The window runs over neighbouring channels."""
+    WITHIN = auto()
+    """The window runs over every spatial axis of one channel."""
+
+
+@layer_type("Normalization")
+class NormalizationDescriptor(RequantizingDescriptor):
+    """Local response normalization: `input * (k + alpha * sum(input ** 2)) ** -beta`, summed over a window.
+
+    The window reaches `(size - 1) // 2` back and `size // 2` forward, so a radius is a size of `2 * radius + 1`.
+    As in Arm NN and TFLite, `alpha` is not divided by the size; ONNX's and PyTorch's is.
+    """
+
+    family = Family.NORMALIZATION
+    size: int
+    alpha: float = 1.0
+    beta: float = 0.5
+    k: float = 1.0
+    channel: NormalizationAlgorithmChannel = NormalizationAlgorithmChannel.ACROSS
+    layout: DataLayout = DataLayout.NHWC
+
+    def infer(self, input: TensorInfo) -> TensorInfo:
+        _channels(input, self.layout)
+        require(self.size > 0, f"the window's size is {self.size}, but must be at least 1")
+        return self.result(input.shape, input)
+
+
+@builder
+def local_response_normalization(
+    input: Operand,
+    size: int,
+    *,
+    alpha: float = 1.0,
+    beta: float = 0.5,
+    k: float = 1.0,
+    channel: NormalizationAlgorithmChannel | str = NormalizationAlgorithmChannel.ACROSS,
+    layout: DataLayout | str = DataLayout.NHWC,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """Divide by `(k + alpha * sum) ** beta`, where the sum is of the squares in a window of `size`."""
+    descriptor = NormalizationDescriptor(
+        size=size,
+        alpha=alpha,
+        beta=beta,
+        k=k,
+        channel=NormalizationAlgorithmChannel(channel),
+        layout=DataLayout(layout),
+        requantize=requantize,
+    )
+    return apply(descriptor, input, name=name)

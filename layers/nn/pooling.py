@@ -1,0 +1,253 @@
+"""Pooling. Padding never contributes a value, and a window that lies wholly in it gives 0."""
+
+from collections.abc import Callable
+from enum import auto
+from typing import Any, Protocol
+
+from netwright.core import (
+    Choice,
+    DataLayout,
+    DataType,
+    Family,
+    Operand,
+    OutputSlot,
+    Requantization,
+    Shape,
+    TensorInfo,
+    dims,
+    layer_type,
+)
+from netwright.layers.builders import Ints, apply, apply_many, as_ints, builder, copy_signature, named_builder
+from netwright.layers.checks import require_numeric, require_rank, require_real
+from netwright.layers.math.reduction import reduce_mean
+from netwright.layers.nn.window import (
+    AnyRankWindowDescriptor,
+    AutoPadding,
+    PaddingLike,
+    WindowDescriptor,
+    builder_for,
+    spatial_rank_of,
+    window_fields,
+)
+from netwright.layers.tensor.reshape import expand_dims, squeeze
+
+__all__ = [
+    "MaxPoolingWithIndicesDescriptor",
+    "Pooling1dDescriptor",
+    "Pooling2dDescriptor",
+    "Pooling3dDescriptor",
+    "PoolingAlgorithm",
+    "PoolingDescriptor",
+    "average_pooling1d",
+    "average_pooling2d",
+    "average_pooling3d",
+    "global_average_pooling2d",
+    "l2_pooling1d",
+    "l2_pooling2d",
+    "l2_pooling3d",
+    "max_pooling1d",
+    "max_pooling2d",
+    "max_pooling3d",
+    "max_pooling_with_indices",
+    "pooling1d",
+    "pooling2d",
+    "pooling3d",
+]
+
+
+class PoolingAlgorithm(Choice):
+    MAX = auto()
+    AVERAGE = auto()
+    L2 = auto()
+    """The root of the average square."""
+
+
+@layer_type()
+class PoolingDescriptor(WindowDescriptor):
+    family = Family.REDUCTION
+    algorithm: PoolingAlgorithm = PoolingAlgorithm.MAX
+    window: tuple[int, ...]
+    ceil_mode: bool = False
+    """Whether a last window may overhang the padding."""
+    count_padding: bool = False
+    """Whether an average's divisor counts the padding (never the overhang): Arm NN's IgnoreValue."""
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        self.require_positive("window", self.window)
+
+    def infer(self, input: TensorInfo) -> TensorInfo:
+        (require_numeric if self.algorithm is PoolingAlgorithm.MAX else require_real)("input", input)
+        batch, sizes, channels = self.unpack_input(input)
+        counts = _pooled_sizes(self, sizes, self.window, self.ceil_mode)
+        return self.result(self.layout.pack(batch, counts, channels), input, keeps_range=True)
+
+
+def _pooled_sizes(pooling: WindowDescriptor, sizes: Shape, window: tuple[int, ...], ceil_mode: bool) -> Shape:
+    counts = list(pooling.output_sizes(sizes, window, ceil_mode))
+    if not isinstance(pooling.padding, AutoPadding):
+        geometry = zip(sizes, pooling.padding, pooling.strides, pooling.spans(window), strict=True)
+        for axis, (size, (before, after), stride, span) in enumerate(geometry):
+            # A last window that would start after the data is dropped.
+            if after + (stride - 1 if ceil_mode else 0) >= span:
+                starts_in_data = dims.ceil_divide(size + before, stride)
+                counts[axis] = dims.maximum(counts[axis] - 1, dims.minimum(counts[axis], starts_in_data))
+    return tuple(counts)
+
+
+@layer_type("Pooling1d")
+class Pooling1dDescriptor(PoolingDescriptor):
+    """The maximum, average or L2 mean of each stretch of each channel."""
+
+    spatial_rank = 1
+
+    def expand(self, input: OutputSlot) -> OutputSlot:
+        (axis,) = self.layout.spatial_axes(3)
+        fields: dict[str, Any] = self.fields_for_a_row() | {
+            "ceil_mode": self.ceil_mode,
+            "count_padding": self.count_padding,
+        }
+        return squeeze(pooling2d(expand_dims(input, axis), self.algorithm, (1, *self.window), **fields), axis)
+
+
+@layer_type("Pooling2d")
+class Pooling2dDescriptor(PoolingDescriptor):
+    """The maximum, average or L2 mean of each window of each channel."""
+
+    spatial_rank = 2
+
+
+@layer_type("Pooling3d")
+class Pooling3dDescriptor(PoolingDescriptor):
+    """The maximum, average or L2 mean of each block of each channel."""
+
+    spatial_rank = 3
+
+
+def _pool(
+    kind: type[PoolingDescriptor],
+    input: Operand,
+    algorithm: PoolingAlgorithm | str,
+    window: Ints,
+    *,
+    strides: Ints | None = None,
+    padding: PaddingLike = "valid",
+    dilations: Ints = 1,
+    ceil_mode: bool = False,
+    count_padding: bool = False,
+    layout: DataLayout | str = DataLayout.NHWC,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """Pool with "max", "average" or "l2". `strides` defaults to the window."""
+    descriptor = kind(
+        algorithm=PoolingAlgorithm(algorithm),
+        window=as_ints("window", window, kind.spatial_rank),
+        ceil_mode=ceil_mode,
+        count_padding=count_padding,
+        requantize=requantize,
+        **window_fields(kind.spatial_rank, window if strides is None else strides, padding, dilations, layout),
+    )
+    return apply(descriptor, input, name=name)
+
+
+pooling1d = builder_for(Pooling1dDescriptor, "pooling1d", _pool)
+pooling2d = builder_for(Pooling2dDescriptor, "pooling2d", _pool)
+pooling3d = builder_for(Pooling3dDescriptor, "pooling3d", _pool)
+
+
+class _PoolingBuilder(Protocol):
+    def __call__(
+        self,
+        input: Operand,
+        window: Ints,
+        *,
+        strides: Ints | None = None,
+        padding: PaddingLike = "valid",
+        dilations: Ints = 1,
+        ceil_mode: bool = False,
+        count_padding: bool = False,
+        layout: DataLayout | str = DataLayout.NHWC,
+        requantize: Requantization | None = None,
+        name: str | None = None,
+    ) -> OutputSlot: ...
+
+
+def _with_algorithm(pooling: Callable[..., OutputSlot], algorithm: PoolingAlgorithm) -> _PoolingBuilder:
+    def build(input: Operand, window: Ints, **options: Any) -> OutputSlot:
+        return pooling(input, algorithm, window, **options)
+
+    copy_signature(pooling, build, without="algorithm")
+    doc = f'`{pooling.__name__}` with "{algorithm}"; it takes the same options.'
+    return named_builder(f"{algorithm}_{pooling.__name__}", doc, build)
+
+
+max_pooling1d, average_pooling1d, l2_pooling1d = (_with_algorithm(pooling1d, each) for each in PoolingAlgorithm)
+max_pooling2d, average_pooling2d, l2_pooling2d = (_with_algorithm(pooling2d, each) for each in PoolingAlgorithm)
+max_pooling3d, average_pooling3d, l2_pooling3d = (_with_algorithm(pooling3d, each) for each in PoolingAlgorithm)
+
+
+@layer_type("MaxPoolingWithIndices")
+class MaxPoolingWithIndicesDescriptor(AnyRankWindowDescriptor):
+    """Each window's first maximum, and its int64 index in the flattened input, which is -1 if it sees no data."""
+
+    family = Family.REDUCTION
+    window: tuple[int, ...]
+    ceil_mode: bool = False
+    column_major: bool = False
+    """Whether the index counts the spatial axes in reverse order: ONNX's storage_order."""
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        self.require_positive("window", self.window)
+
+    def output_names(self) -> tuple[str, ...]:
+        return "output", "indices"
+
+    def infer(self, input: TensorInfo) -> tuple[TensorInfo, TensorInfo]:
+        require_numeric("input", input)
+        batch, sizes, channels = self.unpack_input(input)
+        shape = self.layout.pack(batch, _pooled_sizes(self, sizes, self.window, self.ceil_mode), channels)
+        return self.result(shape, input, keeps_range=True), TensorInfo(shape, DataType.INT64)
+
+
+@builder
+def max_pooling_with_indices(
+    input: OutputSlot,
+    window: Ints,
+    *,
+    strides: Ints | None = None,
+    padding: PaddingLike = "valid",
+    dilations: Ints = 1,
+    ceil_mode: bool = False,
+    column_major: bool = False,
+    layout: DataLayout | str = DataLayout.NHWC,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> tuple[OutputSlot, ...]:
+    """Max pooling over any number of spatial axes, and where in the flattened input each maximum lies."""
+    rank = spatial_rank_of(input)
+    descriptor = MaxPoolingWithIndicesDescriptor(
+        window=as_ints("window", window, rank),
+        ceil_mode=ceil_mode,
+        column_major=column_major,
+        requantize=requantize,
+        **window_fields(rank, window if strides is None else strides, padding, dilations, layout),
+    )
+    return apply_many(descriptor, input, name=name)
+
+
+@builder
+def global_average_pooling2d(
+    input: Operand,
+    *,
+    keep_dims: bool = False,
+    layout: DataLayout | str = DataLayout.NHWC,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """The mean over height and width, which is a Reduce layer."""
+    if isinstance(input, OutputSlot):
+        require_rank("input", input.info, 4, "a batch of images; `reduce_mean` takes any axes")
+    axes = DataLayout(layout).spatial_axes(4)
+    return reduce_mean(input, axes, keep_dims=keep_dims, requantize=requantize, name=name)

@@ -1,0 +1,176 @@
+"""The geometry of a window that slides over the spatial axes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from enum import auto
+from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
+
+import attrs
+import numpy as np
+
+from netwright.core import (
+    Choice,
+    DataLayout,
+    Dim,
+    InvalidArgumentError,
+    Operand,
+    OutputSlot,
+    Shape,
+    TensorInfo,
+    dims,
+    layer_type,
+    require,
+)
+from netwright.layers.builders import Ints, as_ints, copy_signature, named_builder
+from netwright.layers.checks import require_rank
+from netwright.layers.requantization import RequantizingDescriptor
+
+__all__ = ["AutoPadding", "WindowDescriptor"]
+
+T = TypeVar("T")
+P = ParamSpec("P")
+Pads = tuple[tuple[int, int], ...]
+
+
+class AutoPadding(Choice):
+    """Padding that gives `ceil(size / stride)` outputs, whatever the size turns out to be."""
+
+    SAME = auto()
+    """An odd amount puts the extra element at the end, as in TFLite and ONNX's SAME_UPPER."""
+    SAME_LOWER = auto()
+
+
+PaddingLike = AutoPadding | str | Ints | Iterable[tuple[int, int]]
+""""valid", "same", "same_lower", one amount, one for each axis, or a (before, after) pair for each axis."""
+
+
+def as_padding(padding: PaddingLike, spatial_rank: int) -> AutoPadding | Pads:
+    if isinstance(padding, str):
+        known = padding.lower() in ("valid", *AutoPadding)
+        require(known, f"padding is 'valid', 'same', 'same_lower' or numbers, not {padding!r}")
+        return ((0, 0),) * spatial_rank if padding.lower() == "valid" else AutoPadding(padding)
+    given: Any = padding
+    amounts = given if np.iterable(given) else [given] * spatial_rank
+    return tuple(as_ints("padding", amount, 2) for amount in amounts)  # type: ignore[misc]
+
+
+def spatial_rank_of(input: Operand) -> int:
+    if not isinstance(input, OutputSlot):
+        raise InvalidArgumentError(f"the input must be an output slot, not {input!r:.80}")
+    return input.info.rank - 2
+
+
+def window_fields(
+    spatial_rank: int, strides: Ints, padding: PaddingLike, dilations: Ints, layout: DataLayout | str
+) -> dict[str, Any]:
+    """A builder's arguments as the fields of a `WindowDescriptor`."""
+    return {
+        "strides": as_ints("strides", strides, spatial_rank),
+        "padding": as_padding(padding, spatial_rank),
+        "dilations": as_ints("dilations", dilations, spatial_rank),
+        "layout": DataLayout(layout),
+    }
+
+
+def builder_for(kind: T, name: str, build: Callable[Concatenate[T, P], OutputSlot]) -> Callable[P, OutputSlot]:
+    """The builder of one descriptor class, from a function that serves every spatial rank."""
+
+    def bound(*args: P.args, **kwargs: P.kwargs) -> OutputSlot:
+        return build(kind, *args, **kwargs)
+
+    copy_signature(build, bound, without="kind")
+    return named_builder(name, build.__doc__ or "", bound)
+
+
+def on_each_axis(value: object) -> Any:
+    return attrs.Factory(lambda self: (value,) * self.spatial_rank, takes_self=True)
+
+
+@layer_type()
+class WindowDescriptor(RequantizingDescriptor):
+    """A convolution's or a pooling's window. Each tuple has an entry per spatial axis."""
+
+    spatial_rank: ClassVar[int]
+
+    strides: tuple[int, ...] = attrs.field(default=on_each_axis(1))
+    dilations: tuple[int, ...] = attrs.field(default=on_each_axis(1))
+    padding: AutoPadding | tuple[tuple[int, int], ...] = attrs.field(default=on_each_axis((0, 0)))
+    layout: DataLayout = DataLayout.NHWC
+
+    def __attrs_post_init__(self) -> None:
+        self.require_positive("strides", self.strides)
+        self.require_positive("dilations", self.dilations)
+        if not isinstance(self.padding, AutoPadding):
+            require(
+                len(self.padding) == self.spatial_rank,
+                f"padding needs {self.spatial_rank} (before, after) pairs",
+            )
+            require(
+                min(map(min, self.padding)) >= 0,
+                f"the padding {self.padding} is negative; crop with `pad` first",
+            )
+
+    def require_positive(self, field: str, values: tuple[int, ...]) -> None:
+        require(
+            len(values) == self.spatial_rank and min(values) > 0,
+            f"{field} must be {self.spatial_rank} positive integers, not {values}",
+        )
+
+    def unpack_input(self, input: TensorInfo) -> tuple[Dim, Shape, Dim]:
+        names = ("size",) * self.spatial_rank + ("depth", "height", "width")
+        axes = self.layout.pack("batch", names[-self.spatial_rank :], "channels")
+        require_rank("input", input, len(axes), dims.format_shape(axes))
+        return self.layout.unpack(input.shape)
+
+    def fields_for_a_row(self) -> dict[str, Any]:
+        """The fields of this 1-D window, for the same data as an image of height 1."""
+        return {
+            "strides": (1, *self.strides),
+            "dilations": (1, *self.dilations),
+            "padding": self.padding if isinstance(self.padding, AutoPadding) else ((0, 0), *self.padding),
+            "layout": self.layout,
+            "requantize": self.requantize,
+        }
+
+    def spans(self, kernel: Sequence[int]) -> tuple[int, ...]:
+        """How far the window reaches along each axis, holes included."""
+        return tuple((size - 1) * dilation + 1 for size, dilation in zip(kernel, self.dilations, strict=True))
+
+    def pads(self, sizes: Sequence[int], kernel: Sequence[int]) -> Pads:
+        """The (before, after) padding of each spatial axis, for an input of these sizes."""
+        if not isinstance(self.padding, AutoPadding):
+            return self.padding
+        pairs = []
+        for size, span, stride in zip(sizes, self.spans(kernel), self.strides, strict=True):
+            total = max(0, (-(-size // stride) - 1) * stride + span - size)
+            before = total // 2 if self.padding is AutoPadding.SAME else total - total // 2
+            pairs.append((before, total - before))
+        return tuple(pairs)
+
+    def output_sizes(self, sizes: Shape, kernel: Sequence[int], ceil: bool = False) -> Shape:
+        """How many positions the window takes. With `ceil`, the last may overhang the padding."""
+        if isinstance(self.padding, AutoPadding):
+            return tuple(map(dims.ceil_divide, sizes, self.strides))
+        counts = []
+        for size, span, stride, pad in zip(sizes, self.spans(kernel), self.strides, self.padding, strict=True):
+            room = size + sum(pad) - span + (stride - 1 if ceil else 0)
+            if isinstance(room, int) and room < 0:
+                raise InvalidArgumentError(
+                    f"the window spans {dims.format_shape(self.spans(kernel))}, more than the {self.layout} input's "
+                    f"{dims.format_shape(sizes)} with its padding; pad it, or check the layout",
+                )
+            counts.append(room // stride + 1)
+        return tuple(counts)
+
+
+@layer_type()
+class AnyRankWindowDescriptor(WindowDescriptor):
+    """A window over as many spatial axes as it has strides."""
+
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...] = attrs.field(default=on_each_axis(1))
+    padding: AutoPadding | tuple[tuple[int, int], ...] = attrs.field(default=on_each_axis((0, 0)))
+
+    @property
+    def spatial_rank(self) -> int:  # type: ignore[override]
+        require(self.strides, "there is no spatial axis; the input needs a batch, channels and at least one more")
+        return len(self.strides)

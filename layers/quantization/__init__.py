@@ -1,0 +1,1 @@
+"""The layers for quantizing, dequantizing and packed weights."""

@@ -1,0 +1,1 @@
+"""The layers for reshaping, slicing, joining, indexing and casting."""

@@ -1,0 +1,103 @@
+"""Growing or cropping a tensor at its edges."""
+
+from collections.abc import Iterable, Sequence
+from enum import auto
+
+from netwright.core import (
+    BaseDescriptor,
+    Choice,
+    Dim,
+    Family,
+    Operand,
+    OutputSlot,
+    TensorInfo,
+    dims,
+    layer_type,
+    require,
+)
+from netwright.layers.builders import apply, as_sizes, builder
+from netwright.layers.checks import require_indices, require_one_element, require_per_tensor, require_shape
+
+__all__ = ["PadDescriptor", "PaddingMode", "pad"]
+
+
+class PaddingMode(Choice):
+    """What surrounds 1 2 3. The names are NumPy's."""
+
+    CONSTANT = auto()
+    REFLECT = auto()
+    """3 2 | 1 2 3 | 2 1"""
+    SYMMETRIC = auto()
+    """2 1 | 1 2 3 | 3 2"""
+    EDGE = auto()
+    """1 1 | 1 2 3 | 3 3"""
+    WRAP = auto()
+    """2 3 | 1 2 3 | 1 2"""
+
+
+@layer_type("Pad")
+class PadDescriptor(BaseDescriptor):
+    """Adds (before, after) elements on each axis. Negative amounts crop, before anything is added.
+
+    The inputs `pads` ([rank, 2]) and `value` take the place of the parameters of those names.
+    """
+
+    family = Family.MOVEMENT
+    pads: tuple[tuple[Dim, Dim], ...] | None = None
+    mode: PaddingMode = PaddingMode.CONSTANT
+    value: float = 0.0
+    """A real number, even for a quantized tensor, where Arm NN takes the stored integer."""
+
+    def __attrs_post_init__(self) -> None:
+        for pair in self.pads or ():
+            as_sizes("pads", pair)
+
+    def infer(self, input: TensorInfo, pads: TensorInfo | None = None, value: TensorInfo | None = None) -> TensorInfo:
+        require((self.pads is None) != (pads is None), "give the pads as a parameter or as an input, but not both")
+        require_per_tensor("input", input)
+        pairs: Sequence[Sequence[Dim]] = self.pads or ()
+        if pads:
+            require_indices("pads", pads)
+            require_shape("pads", pads, (input.rank, 2), "a (before, after) pair for each axis")
+            pairs = pads.known_values().tolist() if pads.is_small else [(dims.UNKNOWN, 0)] * input.rank
+        require(len(pairs) == input.rank, f"{input} needs {input.rank} (before, after) pairs, not {len(pairs)}")
+        self._check_value(input, value)
+        for axis, (size, (before, after)) in enumerate(zip(input.shape, pairs, strict=True)):
+            kept = size + dims.minimum(before, 0) + dims.minimum(after, 0)
+            require(
+                not isinstance(kept, int) or kept >= 0,
+                f"axis {axis} of {input} is too short to crop that much",
+            )
+            require(
+                kept != 0 or self.mode is PaddingMode.CONSTANT or size + before + after == 0,
+                f"axis {axis} has no elements to repeat; use the constant mode",
+            )
+        return input.with_shape(size + before + after for size, (before, after) in zip(input.shape, pairs, strict=True))
+
+    def _check_value(self, input: TensorInfo, value: TensorInfo | None) -> None:
+        if value:
+            require_one_element("value", value)
+            require(value.data_type is input.data_type, f"'value' is {value}, but the input is {input}")
+        elif input.data_type.is_integer and not input.quantization:
+            low, high = input.data_type.integer_range
+            fits = low <= self.value <= high and self.value.is_integer()
+            require(fits, f"the value {self.value} is not one of {input.data_type}")
+
+
+@builder
+def pad(
+    input: Operand,
+    pads: Iterable[tuple[Dim, Dim]] | OutputSlot,
+    *,
+    mode: PaddingMode | str = PaddingMode.CONSTANT,
+    value: float | OutputSlot = 0.0,
+    name: str | None = None,
+) -> OutputSlot:
+    """Pad with one (before, after) pair for each axis, like `np.pad`. Negative amounts crop."""
+    descriptor = PadDescriptor(
+        pads=None if isinstance(pads, OutputSlot) else pads,  # type: ignore[arg-type]
+        mode=PaddingMode(mode),
+        value=0.0 if isinstance(value, OutputSlot) else value,
+    )
+    computed = [operand if isinstance(operand, OutputSlot) else None for operand in (pads, value)]
+    return apply(descriptor, input, *computed, name=name)

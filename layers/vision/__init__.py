@@ -1,0 +1,1 @@
+"""The layers for resizing, warping, detection and moving pixels between axes."""

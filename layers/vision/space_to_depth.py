@@ -1,0 +1,268 @@
+"""Moving blocks of elements between the spatial axes, the channels and the batch."""
+
+from collections.abc import Iterable
+from enum import auto
+from typing import NamedTuple
+
+from netwright.core import (
+    UNKNOWN,
+    BaseDescriptor,
+    Choice,
+    DataLayout,
+    Dim,
+    Family,
+    InvalidArgumentError,
+    Operand,
+    OutputSlot,
+    Shape,
+    TensorInfo,
+    Trait,
+    dims,
+    layer_type,
+    require,
+)
+from netwright.layers.builders import Ints, apply, as_ints, builder
+from netwright.layers.checks import axis_of, require_per_tensor, require_rank, with_sizes
+from netwright.layers.tensor.pad import pad
+from netwright.layers.tensor.reshape import reshape, transpose
+
+__all__ = [
+    "BatchToSpaceNdDescriptor",
+    "BlockOrder",
+    "ChannelShuffleDescriptor",
+    "DepthToSpaceDescriptor",
+    "SpaceToBatchNdDescriptor",
+    "SpaceToDepthDescriptor",
+    "batch_to_space_nd",
+    "channel_shuffle",
+    "depth_to_space",
+    "space_to_batch_nd",
+    "space_to_depth",
+]
+
+Pairs = tuple[tuple[int, int], ...]
+Groups = list[list[str]]
+"""For each axis, the names of the factors that make it up, outermost first."""
+
+
+class Regrouping(NamedTuple):
+    """Add `pads`, reshape to `factors`, transpose by `permutation`, reshape to `shape`, and remove `crops`."""
+
+    factors: Shape
+    permutation: tuple[int, ...]
+    shape: Shape
+    pads: Pairs = ()
+    crops: Pairs = ()
+
+
+def _regrouping(shape: Shape, before: Groups, after: Groups, blocks: dict[str, int]) -> Regrouping:
+    """`blocks` gives the size of all factors but one on each axis."""
+    sizes: dict[str, Dim] = {}
+    for axis, (size, group) in enumerate(zip(shape, before, strict=True)):
+        block = dims.product(blocks.get(factor, 1) for factor in group)
+        require(not dims.differ(size % block, 0), f"axis {axis} has size {size}, which is not a multiple of {block}")
+        sizes |= {factor: blocks.get(factor, size // block) for factor in group}
+    permutation = tuple(list(sizes).index(factor) for group in after for factor in group)
+    return Regrouping(tuple(sizes.values()), permutation, tuple(dims.product(map(sizes.__getitem__, g)) for g in after))
+
+
+def _grown(shape: Shape, pairs: Pairs, sign: int) -> Shape:
+    return with_sizes(shape, {axis: shape[axis] + sign * sum(pair) for axis, pair in enumerate(pairs)})
+
+
+@layer_type()
+class RegroupingDescriptor(BaseDescriptor):
+    """Splits axes into factors, and joins those in another order."""
+
+    family = Family.MOVEMENT
+
+    def regrouping(self, input: TensorInfo) -> Regrouping:
+        raise InvalidArgumentError(f"{type(self).__name__} must define `regrouping`")
+
+    def infer(self, input: TensorInfo) -> TensorInfo:
+        require_per_tensor("input", input)
+        steps = self.regrouping(input)
+        return input.with_shape(_grown(steps.shape, steps.crops, -1))
+
+    def expand(self, input: OutputSlot) -> OutputSlot | None:
+        steps = self.regrouping(input.info)
+        if UNKNOWN in steps.factors:
+            return None
+        padded = pad(input, steps.pads) if steps.pads else input
+        moved = reshape(transpose(reshape(padded, steps.factors), steps.permutation), steps.shape)
+        return pad(moved, [(-before, -after) for before, after in steps.crops]) if steps.crops else moved
+
+
+class BlockOrder(Choice):
+    """Where the position `(y, x)` in a block and the channel `c` lie in the deeper tensor's channels."""
+
+    DCR = auto()
+    """At `(y * block_size + x) * channels + c`, as in Arm NN and TFLite."""
+    CRD = auto()
+    """At `(c * block_size + y) * block_size + x`, as in PyTorch's pixel shuffle."""
+
+
+@layer_type()
+class _DepthDescriptor(RegroupingDescriptor):
+    traits = Trait.REARRANGES
+
+    block_size: int
+    order: BlockOrder = BlockOrder.DCR
+    layout: DataLayout = DataLayout.NHWC
+
+    def __attrs_post_init__(self) -> None:
+        require(self.block_size > 0, f"block_size must be at least 1, not {self.block_size}")
+
+    def _regrouped(self, input: TensorInfo, *, to_depth: bool) -> Regrouping:
+        require_rank("input", input, 4, "a batch of images")
+        wide = [["n"], ["h", "y"], ["w", "x"], ["c"]]
+        deep = [["n"], ["h"], ["w"], ["y", "x", "c"] if self.order is BlockOrder.DCR else ["c", "y", "x"]]
+        if self.layout is DataLayout.NCHW:
+            wide, deep = ([n, c, h, w] for n, h, w, c in (wide, deep))
+        before, after = (wide, deep) if to_depth else (deep, wide)
+        return _regrouping(input.shape, before, after, dict.fromkeys("yx", self.block_size))
+
+
+@layer_type("SpaceToDepth")
+class SpaceToDepthDescriptor(_DepthDescriptor):
+    """Moves each square of `block_size` pixels a side into the channels of one pixel."""
+
+    def regrouping(self, input: TensorInfo) -> Regrouping:
+        return self._regrouped(input, to_depth=True)
+
+
+@builder
+def space_to_depth(
+    input: Operand,
+    block_size: int,
+    *,
+    order: BlockOrder | str = BlockOrder.DCR,
+    layout: DataLayout | str = DataLayout.NHWC,
+    name: str | None = None,
+) -> OutputSlot:
+    """Make images `block_size` times smaller on each side, and deeper in return."""
+    descriptor = SpaceToDepthDescriptor(block_size=block_size, order=BlockOrder(order), layout=DataLayout(layout))
+    return apply(descriptor, input, name=name)
+
+
+@layer_type("DepthToSpace")
+class DepthToSpaceDescriptor(_DepthDescriptor):
+    """The inverse of SpaceToDepth."""
+
+    def regrouping(self, input: TensorInfo) -> Regrouping:
+        return self._regrouped(input, to_depth=False)
+
+
+@builder
+def depth_to_space(
+    input: Operand,
+    block_size: int,
+    *,
+    order: BlockOrder | str = BlockOrder.DCR,
+    layout: DataLayout | str = DataLayout.NHWC,
+    name: str | None = None,
+) -> OutputSlot:
+    """Spread each pixel's channels over a square of `block_size` pixels a side."""
+    descriptor = DepthToSpaceDescriptor(block_size=block_size, order=BlockOrder(order), layout=DataLayout(layout))
+    return apply(descriptor, input, name=name)
+
+
+@layer_type()
+class _BatchDescriptor(RegroupingDescriptor):
+    block_shape: tuple[int, ...]
+    """One size for each of the first spatial axes."""
+    layout: DataLayout = DataLayout.NHWC
+
+    def _regrouped(self, input: TensorInfo, margins: Pairs, *, to_batch: bool) -> Regrouping:
+        count, first = len(self.block_shape), 2 if self.layout is DataLayout.NCHW else 1
+        require(min(self.block_shape, default=0) > 0, f"block_shape needs sizes of at least 1, not {self.block_shape}")
+        require(first + count <= input.rank, f"{input} has too few spatial axes for blocks of {self.block_shape}")
+        if margins:
+            fits = len(margins) == count and min(map(min, margins)) >= 0
+            require(fits, f"{margins} must be {count} (before, after) pairs, none negative")
+            margins = ((0, 0),) * first + margins + ((0, 0),) * (input.rank - first - count)
+        blocks = {f"block {axis}": size for axis, size in enumerate(self.block_shape, first)}
+        batched = [[*blocks, "0"], *([str(axis)] for axis in range(1, input.rank))]
+        wide = [[str(axis), *({f"block {axis}"} & blocks.keys())] for axis in range(input.rank)]
+        if to_batch:
+            return _regrouping(_grown(input.shape, margins, 1), wide, batched, blocks)._replace(pads=margins)
+        return _regrouping(input.shape, batched, wide, blocks)._replace(crops=margins)
+
+
+@layer_type("SpaceToBatchNd")
+class SpaceToBatchNdDescriptor(_BatchDescriptor):
+    """Pads with zeros, and makes a whole batch of each position in a block: item `(y * width + x) * batch + n`."""
+
+    pads: tuple[tuple[int, int], ...] = ()
+
+    def regrouping(self, input: TensorInfo) -> Regrouping:
+        return self._regrouped(input, self.pads, to_batch=True)
+
+
+@builder
+def space_to_batch_nd(
+    input: Operand,
+    block_shape: Ints,
+    pads: Iterable[tuple[int, int]] = (),
+    *,
+    layout: DataLayout | str = DataLayout.NHWC,
+    name: str | None = None,
+) -> OutputSlot:
+    """Pad each axis of `block_shape` by (before, after), and move the positions in a block to the batch."""
+    descriptor = SpaceToBatchNdDescriptor(
+        block_shape=as_ints("block_shape", block_shape),
+        pads=pads,  # type: ignore[arg-type]
+        layout=DataLayout(layout),
+    )
+    return apply(descriptor, input, name=name)
+
+
+@layer_type("BatchToSpaceNd")
+class BatchToSpaceNdDescriptor(_BatchDescriptor):
+    """The inverse of SpaceToBatchNd."""
+
+    crops: tuple[tuple[int, int], ...] = ()
+
+    def regrouping(self, input: TensorInfo) -> Regrouping:
+        return self._regrouped(input, self.crops, to_batch=False)
+
+
+@builder
+def batch_to_space_nd(
+    input: Operand,
+    block_shape: Ints,
+    crops: Iterable[tuple[int, int]] = (),
+    *,
+    layout: DataLayout | str = DataLayout.NHWC,
+    name: str | None = None,
+) -> OutputSlot:
+    """Interleave items of the batch into blocks, and crop each axis of `block_shape` by (before, after)."""
+    descriptor = BatchToSpaceNdDescriptor(
+        block_shape=as_ints("block_shape", block_shape),
+        crops=crops,  # type: ignore[arg-type]
+        layout=DataLayout(layout),
+    )
+    return apply(descriptor, input, name=name)
+
+
+@layer_type("ChannelShuffle")
+class ChannelShuffleDescriptor(RegroupingDescriptor):
+    """Views `axis` as `groups` rows, and reads them column by column."""
+
+    traits = Trait.REARRANGES
+
+    groups: int
+    axis: int = -1
+
+    def regrouping(self, input: TensorInfo) -> Regrouping:
+        require(self.groups > 0, f"groups must be at least 1, not {self.groups}")
+        axis = axis_of(self.axis, input.rank)
+        before = [["group", str(each)] if each == axis else [str(each)] for each in range(input.rank)]
+        steps = _regrouping(input.shape, before, [group[::-1] for group in before], {"group": self.groups})
+        return steps._replace(shape=input.shape)
+
+
+@builder
+def channel_shuffle(input: Operand, groups: int, axis: int = -1, *, name: str | None = None) -> OutputSlot:
+    """Interleave `groups` equal runs of channels, as in ShuffleNet."""
+    return apply(ChannelShuffleDescriptor(groups=groups, axis=axis), input, name=name)

@@ -1,0 +1,171 @@
+"""Layers that read an image at positions which are themselves data."""
+
+from collections.abc import Iterable
+from enum import auto
+
+from netwright.core import (
+    BaseDescriptor,
+    Choice,
+    DataLayout,
+    Family,
+    Operand,
+    OutputSlot,
+    Requantization,
+    TensorInfo,
+    dims,
+    layer_type,
+    require,
+)
+from netwright.layers.builders import Ints, apply, as_ints, builder, index_operand
+from netwright.layers.checks import require_float, require_real, require_shape, vector_of
+from netwright.layers.nn.convolution import convolved_axes
+from netwright.layers.nn.window import AnyRankWindowDescriptor, PaddingLike, spatial_rank_of, window_fields
+from netwright.layers.requantization import RequantizingDescriptor
+from netwright.layers.vision.interpolation import ResizeMethod
+
+__all__ = [
+    "AffineGridDescriptor",
+    "DeformableConvolutionDescriptor",
+    "GridPadding",
+    "GridSampleDescriptor",
+    "affine_grid",
+    "deformable_convolution",
+    "grid_sample",
+]
+
+
+class GridPadding(Choice):
+    """What lies outside the image."""
+
+    ZEROS = auto()
+    BORDER = auto()
+    REFLECTION = auto()
+
+
+@layer_type("GridSample")
+class GridSampleDescriptor(RequantizingDescriptor):
+    """Reads the input at the points of a grid [batch, *sizes, axes], last spatial axis first, from -1 to 1."""
+
+    family = Family.MOVEMENT
+    method: ResizeMethod = ResizeMethod.BILINEAR
+    padding: GridPadding = GridPadding.ZEROS
+    align_corners: bool = False
+    """Whether -1 and 1 are the centres of the outermost pixels, rather than their outer edges."""
+    layout: DataLayout = DataLayout.NHWC
+
+    def infer(self, input: TensorInfo, grid: TensorInfo) -> TensorInfo:
+        if self.method is not ResizeMethod.NEAREST:
+            require_real("input", input)
+        require_real("grid", grid)
+        require(input.rank > 2, f"the input is {input}, but needs a batch, channels and spatial axes")
+        batch, sizes, channels = self.layout.unpack(input.shape)
+        require(0 not in sizes, f"the input {input} has no pixel to read")
+        counts = grid.shape[1:-1] if grid.rank == input.rank else sizes
+        require_shape("grid", grid, (batch, *counts, len(sizes)), "a point for each output position")
+        return self.result(self.layout.pack(batch, counts, channels), input, keeps_range=True)
+
+
+@builder
+def grid_sample(
+    input: Operand,
+    grid: Operand,
+    *,
+    method: ResizeMethod | str = ResizeMethod.BILINEAR,
+    padding: GridPadding | str = GridPadding.ZEROS,
+    align_corners: bool = False,
+    layout: DataLayout | str = DataLayout.NHWC,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """Read an image at the points (x, y) of a grid [batch, H, W, 2], from -1 to 1. Other ranks work alike."""
+    descriptor = GridSampleDescriptor(
+        method=ResizeMethod(method),
+        padding=GridPadding(padding),
+        align_corners=align_corners,
+        layout=DataLayout(layout),
+        requantize=requantize,
+    )
+    return apply(descriptor, input, grid, name=name)
+
+
+@layer_type("AffineGrid")
+class AffineGridDescriptor(BaseDescriptor):
+    """A grid for GridSample: evenly spaced points, mapped by one matrix [axes, axes + 1] for each image."""
+
+    family = Family.MOVEMENT
+    align_corners: bool = False
+
+    def infer(self, matrices: TensorInfo, size: TensorInfo) -> TensorInfo:
+        require_float("matrices", matrices)
+        counts = vector_of("size", size)
+        require(counts and matrices.rank, "it needs a batch of matrices, and a size for each spatial axis")
+        batch = matrices.shape[0]
+        require_shape("matrices", matrices, (batch, len(counts), len(counts) + 1), "a row for each spatial axis")
+        return matrices.with_shape((batch, *counts, len(counts)))
+
+
+@builder
+def affine_grid(
+    matrices: Operand, size: Operand | Iterable[int], *, align_corners: bool = False, name: str | None = None
+) -> OutputSlot:
+    """The grid [batch, H, W, 2] with which `grid_sample` applies matrices [batch, 2, 3]; `size` is (H, W)."""
+    counts = size if isinstance(size, OutputSlot) else index_operand(as_ints("size", size))  # type: ignore[arg-type]
+    return apply(AffineGridDescriptor(align_corners=align_corners), matrices, counts, name=name)
+
+
+@layer_type("DeformableConvolution")
+class DeformableConvolutionDescriptor(AnyRankWindowDescriptor):
+    """A convolution whose taps are moved by `offsets`, read with linear interpolation, and scaled by `mask`.
+
+    Both have the output's sizes and layout. The channels of `offsets` count offset groups, then kernel
+    positions, then spatial axes; those of `mask` count the first two.
+    """
+
+    family = Family.CONVOLUTION
+    groups: int = 1
+    offset_groups: int = 1
+
+    def infer(
+        self,
+        input: TensorInfo,
+        weights: TensorInfo,
+        offsets: TensorInfo,
+        bias: TensorInfo | None = None,
+        mask: TensorInfo | None = None,
+    ) -> TensorInfo:
+        batch, sizes, kernel, out_channels = convolved_axes(self, self.groups, input, weights)
+        _, _, channels = self.unpack_input(input)
+        require(
+            self.offset_groups > 0 and not dims.differ(channels % self.offset_groups, 0),
+            f"offset_groups={self.offset_groups} must be positive and divide the {channels} input channels",
+        )
+        counts, taps = self.output_sizes(sizes, kernel), self.offset_groups * dims.product(kernel)
+        for slot, info, each in (("offsets", offsets, len(kernel)), ("mask", mask, 1)):
+            require_real(slot, info or input)
+            require_shape(slot, info, self.layout.pack(batch, counts, taps * each), f"{each} for each tap")
+        return self.weighted_result(self.layout.pack(batch, counts, out_channels), input, weights, bias, channel_axis=0)
+
+
+@builder
+def deformable_convolution(
+    input: OutputSlot,
+    weights: Operand,
+    offsets: Operand,
+    bias: Operand | None = None,
+    mask: Operand | None = None,
+    *,
+    strides: Ints = 1,
+    padding: PaddingLike = "valid",
+    dilations: Ints = 1,
+    groups: int = 1,
+    offset_groups: int = 1,
+    layout: DataLayout | str = DataLayout.NHWC,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """Convolve over any number of spatial axes, moving each tap by its offset and scaling it by its mask."""
+    window = window_fields(spatial_rank_of(input), strides, padding, dilations, layout)
+    descriptor = DeformableConvolutionDescriptor(
+        groups=groups, offset_groups=offset_groups, requantize=requantize, **window
+    )
+    return apply(descriptor, input, weights, offsets, bias, mask, name=name)

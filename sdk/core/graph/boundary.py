@@ -1,0 +1,56 @@
+"""Where data enters and leaves a network: the Input, Output and Constant layers."""
+
+from netwright.core.errors import InvalidArgumentError
+from netwright.core.graph.descriptor import BaseDescriptor, layer_type
+from netwright.core.types.data_type import Array
+from netwright.core.types.tensor import ConstTensor, TensorInfo
+
+
+@layer_type()
+class BindingDescriptor(BaseDescriptor):
+    """Inputs and outputs each number their own binding ids."""
+
+    binding_id: int
+
+
+@layer_type("Input")
+class InputDescriptor(BindingDescriptor):
+    """A tensor that the caller provides."""
+
+    info: TensorInfo
+    default: ConstTensor | None = None
+    """Its value in a run that gives none."""
+
+    def infer(self) -> TensorInfo:
+        if self.default is not None and self.default.info.conflicts_with(self.info):
+            raise InvalidArgumentError(
+                f"it is {self.info}, but its default is {self.default.info}; change or drop that"
+            )
+        return self.info
+
+
+@layer_type("Output")
+class OutputDescriptor(BindingDescriptor):
+    """A tensor that the caller receives."""
+
+    reads_undeclared = True
+
+    def output_names(self) -> tuple[str, ...]:
+        return ()
+
+    def infer(self, input: TensorInfo) -> tuple[()]:
+        return ()
+
+
+@layer_type("Constant")
+class ConstantDescriptor(BaseDescriptor):
+    """Read-only data, such as weights."""
+
+    tensor: ConstTensor
+
+    @property
+    def value(self) -> Array:
+        return self.tensor.array
+
+    def infer(self) -> TensorInfo:
+        return self.tensor.info

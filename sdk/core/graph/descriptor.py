@@ -1,0 +1,238 @@
+"""The one declaration of a layer type: parameters, slots, traits and the rule for its output types."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import re
+import types
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import Enum, Flag, auto
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
+
+import attrs
+import numpy as np
+
+from netwright.core.errors import InvalidArgumentError, not_found, require
+from netwright.core.graph.fields import with_converters
+from netwright.core.types.data_type import Array, DataType
+from netwright.core.types.dims import UNKNOWN
+from netwright.core.types.tensor import TensorInfo
+
+if TYPE_CHECKING:
+    from netwright.core.graph.slots import OutputSlot
+
+D = TypeVar("D", bound="BaseDescriptor")
+
+_registered: dict[str, type[BaseDescriptor]] = {}
+
+
+class Trait(Flag):
+    """What rules and backends may assume about a layer without knowing its type."""
+
+    NONE = 0
+    ELEMENTWISE = auto()
+    """Each output element depends only on the input elements at the same place, after broadcasting."""
+    COMMUTATIVE = auto()
+    """The two inputs may be swapped."""
+    REARRANGES = auto()
+    """Output elements are copies of input elements, whatever their type."""
+    STATEFUL = auto()
+    """Running it has an effect, or gives another result each time: it is never folded, merged or dropped."""
+
+
+class Family(Enum):
+    """The kind of work that a layer does. Pictures give each family a colour, and show its value in their legend."""
+
+    CONVOLUTION = "convolution"
+    MATRIX = "matrix, attention"
+    NORMALIZATION = "normalization"
+    ACTIVATION = "activation"
+    ARITHMETIC = "arithmetic"
+    REDUCTION = "pooling, reduction"
+    MOVEMENT = "shape, movement"
+    CONTROL = "control, recurrence"
+    CONVERSION = "conversion"
+    OTHER = "other"
+
+
+@attrs.frozen
+class InputSlots:
+    """A layer type's input slots, read from the signature of its `infer`."""
+
+    names: tuple[str, ...]
+    required: int
+    variadic: str | None
+    variadic_optional: bool
+
+    @classmethod
+    def of(cls, infer: Callable[..., Any]) -> InputSlots:
+        parameters = list(inspect.signature(infer).parameters.values())[1:]
+        named = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+        rest = next((p for p in parameters if p.kind is p.VAR_POSITIONAL), None)
+        return cls(
+            tuple(p.name for p in named),
+            sum(p.default is p.empty for p in named),
+            rest.name if rest else None,
+            rest is not None and "None" in str(rest.annotation),
+        )
+
+    def names_for(self, count: int) -> tuple[str, ...]:
+        """The names of the slots of a layer that is given `count` inputs."""
+        extra = count - len(self.names)
+        if extra > 0 and not self.variadic:
+            raise InvalidArgumentError(f"it takes the inputs ({', '.join(self.names)}), but was given {count}")
+        return self.names + tuple(f"{self.variadic}_{index}" for index in range(extra))
+
+    def is_optional(self, index: int) -> bool:
+        return self.required <= index if index < len(self.names) else self.variadic_optional
+
+
+class BaseDescriptor:
+    """The parameters of a layer. Subclass it under `@layer_type`, declare fields, and write `infer`."""
+
+    type_name: ClassVar[str]
+    input_slots: ClassVar[InputSlots]
+    family: ClassVar[Family] = Family.OTHER
+    reads_undeclared: ClassVar[bool] = False
+    """Whether `infer` takes inputs whose type is not declared."""
+    is_placeholder: ClassVar[bool] = False
+    """Whether edits ask `resolve_placeholder` for the layers that it holds the place of."""
+    __attrs_attrs__: ClassVar[Any]
+
+    @property
+    def traits(self) -> Trait:
+        return Trait.NONE
+
+    def output_names(self) -> tuple[str, ...]:
+        return ("output",)
+
+    def default_name(self) -> str:
+        """What a layer is called, with a number, when it is given no name."""
+        return _snake_case(self.type_name)
+
+    def infer(self, *args: Any, **kwargs: Any) -> TensorInfo | Sequence[TensorInfo]:
+        """The output types for these input types; a `NetwrightError` if they do not fit.
+
+        The parameters name the input slots. One that defaults to None is optional, and `*name` takes
+        any number. Sizes may be symbolic: refuse only what is certainly wrong.
+        """
+        raise InvalidArgumentError(f"{type(self).__name__} has no rule for its output types; define `infer`")
+
+    def propagate(self, *args: Any, **kwargs: Any) -> Array | Sequence[Array] | None:
+        """The values of small integer outputs, from object arrays of the inputs' ints and dimensions.
+
+        This is how a shape that the network computes stays known. None means that it does not.
+        """
+        return None
+
+    def expand(self, *args: Any, **kwargs: Any) -> OutputSlot | Sequence[OutputSlot] | None:
+        """Build the same result from other layers, given the input slots' sources; None if it cannot."""
+        return None
+
+    def resolve_placeholder(self, *inputs: OutputSlot | None) -> Sequence[OutputSlot | None] | None:
+        """Build the layers that a placeholder waits to become. If it cannot yet, add none and return None."""
+        return None
+
+    def with_changes(self, **changes: Any) -> Self:
+        """A copy with other values for some fields."""
+        fields = {field.alias: getattr(self, field.name) for field in attrs.fields(type(self))}
+        if unknown := sorted(changes.keys() - fields.keys()):
+            raise not_found(f"field of {type(self).__name__} called", unknown[0], fields)
+        return type(self)(**fields | changes)
+
+    @property
+    def is_registered(self) -> bool:
+        """Whether a file can name this descriptor's class."""
+        return type(self).__qualname__ == getattr(_registered.get(self.type_name), "__qualname__", None)
+
+    def output_infos(self, inputs: Sequence[TensorInfo | None]) -> tuple[TensorInfo, ...]:
+        """`infer` and `propagate` together. Call this one; override those."""
+        require(
+            self.reads_undeclared or all(info.is_declared for info in inputs if info),
+            "an input comes from a StandIn without a declared type; give that layer's descriptor its `outputs`",
+        )
+        result = self.infer(*inputs)
+        infos = [result] if isinstance(result, TensorInfo) else list(result or ())
+        if len(infos) != len(self.output_names()) or not all(isinstance(info, TensorInfo) for info in infos):
+            raise InvalidArgumentError(f"`infer` must return a TensorInfo for each of {self.output_names()}")
+        known = [info.elements for info in inputs if info and info.elements is not None]
+        if not known:
+            return tuple(infos)
+        # A rule that hands back its input's type says nothing about the output's values.
+        infos = [i.without_elements() if any(i.elements is each for each in known) else i for i in infos]
+        return tuple(self._propagated(inputs, infos))
+
+    def _propagated(self, inputs: Sequence[TensorInfo | None], outputs: list[TensorInfo]) -> Iterable[TensorInfo]:
+        if any(info.data_type.is_float for info in outputs) or not all(
+            info is None or (info.is_small and not info.quantization) for info in [*inputs, *outputs]
+        ):
+            return outputs
+        try:
+            result = self.propagate(*(info and info.known_values() for info in inputs))
+        except (TypeError, ValueError, IndexError, ArithmeticError):
+            return outputs  # a symbolic index, say: the values are then found by running
+        if result is None:
+            return outputs
+        return map(_with_values, outputs, [result] if len(outputs) == 1 and not isinstance(result, list) else result)
+
+
+@functools.cache
+def _snake_case(type_name: str) -> str:
+    return re.sub("(?<=[a-z])(?=[A-Z])", "_", type_name.rpartition(".")[2]).lower()
+
+
+def _with_values(info: TensorInfo, values: Any) -> TensorInfo:
+    low, high = (0, 1) if info.data_type is DataType.BOOL else info.data_type.integer_range
+    elements = tuple(
+        UNKNOWN if isinstance(value, int) and not low <= value <= high else value
+        for value in np.asarray(values, object).ravel().tolist()
+    )
+    return info if all(value is UNKNOWN for value in elements) else attrs.evolve(info, elements=elements)
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(attrs.field,))
+def layer_type(name: str | None = None) -> Callable[[type[D]], type[D]]:
+    """Make a `BaseDescriptor` subclass a frozen, keyword-only attrs class, saved under `name`.
+
+    Your own types take a namespace: "acme.Swish". Without a name the class is not registered and cannot
+    be saved, which suits base classes and the private layers of a backend.
+    """
+    require(name is None or isinstance(name, str), 'layer_type takes a name: write @layer_type("acme.Swish")')
+
+    def declare(cls: type[D]) -> type[D]:
+        require(issubclass(cls, BaseDescriptor), f"{cls.__name__} must subclass BaseDescriptor")
+        require(not callable(cls.traits), f"`traits` of {cls.__name__} must be a Trait or a property, not a method")
+        require(callable(cls.output_names), f"`output_names` of {cls.__name__} must be a method that returns a tuple")
+        cls = attrs.frozen(cls, kw_only=True, slots=False, field_transformer=with_converters)
+        cls.type_name = name or cls.__name__.removesuffix("Descriptor")
+        cls.input_slots = InputSlots.of(cls.infer)
+        if name:
+            _register(name, cls)
+        return cls
+
+    return declare
+
+
+def _register(name: str, cls: type[BaseDescriptor]) -> None:
+    require(
+        "." in name or cls.__module__.startswith("netwright."),
+        f"the layer type {name!r} needs a namespace, as in 'acme.{name}'; plain names are Netwright's",
+    )
+    # Rules and backends match by class, and would take it for its parent.
+    parent = next((base for base in cls.__mro__[1:] if base in _registered.values()), None)
+    require(not parent, f"the layer type {name!r} cannot extend {parent}; subclass BaseDescriptor, and use `expand`")
+    earlier = _registered.get(name, cls)
+    # The same class may be defined again, as when a notebook cell is run twice.
+    require(
+        earlier.__qualname__ == cls.__qualname__,
+        f"the layer type {name!r} is already {earlier.__module__}.{earlier.__qualname__}; choose another name",
+    )
+    _registered[name] = cls
+
+
+def layer_types() -> Mapping[str, type[BaseDescriptor]]:
+    """Every registered descriptor class, by type name."""
+    importlib.import_module("netwright.layers")  # the stock types load on first use
+    return types.MappingProxyType(_registered)

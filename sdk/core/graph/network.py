@@ -1,0 +1,308 @@
+"""The network: typed layers on a networkx graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, ClassVar
+
+import networkx as nx
+from numpy.typing import ArrayLike
+
+from netwright.core.errors import Fault, InvalidArgumentError, ValidationError, not_found, require
+from netwright.core.graph.boundary import ConstantDescriptor, InputDescriptor, OutputDescriptor
+from netwright.core.graph.descriptor import BaseDescriptor
+from netwright.core.graph.editor import Editor
+from netwright.core.graph.fields import held, may_hold, replace_held
+from netwright.core.graph.inference import adopt_types, rule_faults
+from netwright.core.graph.layer import Layer
+from netwright.core.graph.listing import listing
+from netwright.core.graph.metadata import copy_metadata
+from netwright.core.graph.names import NamedSequence
+from netwright.core.graph.pickling import LayerRecord, records_of, restore_layers
+from netwright.core.graph.slots import Operand, OutputSlot
+from netwright.core.graph.strategy import IStrategy, LayerConstants
+from netwright.core.graph.validation import all_faults, cycle_faults
+from netwright.core.graph.weights import release_weights
+from netwright.core.limits import count_layer
+from netwright.core.origin import current_origin
+from netwright.core.progress import counted, doing
+from netwright.core.types.tensor import ConstTensor, TensorInfo, as_const_tensor
+
+
+class INetwork:
+    """A neural network. Add inputs, apply the functions of `netwright.layers` to them, and add outputs."""
+
+    has_types: ClassVar[bool] = True
+    """False for a rule's pattern, whose tensors stand for any."""
+
+    def __init__(self, name: str = "") -> None:
+        self.name = name
+        self.metadata: dict[str, Any] = {}
+        """Saved with the network. Values are JSON data or bytes."""
+        self.other_signatures: dict[str, INetwork] = {}
+        """The model's other entry points by name, as a TFLite file may have. They are only copied and saved."""
+        self.owner: Layer | None = None
+        """The layer that this network is a body of."""
+        self._editor = Editor(self)
+        self._graph = self._editor.graph
+
+    # Building
+
+    def add_input(
+        self,
+        name: str,
+        info: TensorInfo,
+        binding_id: int | None = None,
+        *,
+        default: ConstTensor | ArrayLike | None = None,
+    ) -> OutputSlot:
+        """Add a tensor that the caller provides. With a `default`, a run may leave it out."""
+        usage = 'write add_input("image", TensorInfo((1, 224, 224, 3)))'
+        require(isinstance(info, TensorInfo), f"the input {name!r} needs a TensorInfo, not {info!r:.80}; {usage}")
+        binding_id = self._editor.inputs.free_id(name, binding_id)
+        value = None if default is None else as_const_tensor(default, info)
+        descriptor = InputDescriptor(info=info.without_elements(), default=value, binding_id=binding_id)
+        return self.add_layer(descriptor, name=name).output
+
+    def add_output(self, name: str, source: Operand, binding_id: int | None = None) -> Layer:
+        require(source is not None, f"the output {name!r} needs an output slot, not None")
+        require(
+            not (isinstance(source, Sequence) and any(isinstance(item, OutputSlot) for item in source)),
+            f"the output {name!r} is given several slots; add an output for each",
+        )
+        binding_id = self._editor.outputs.free_id(name, binding_id)
+        return self.add_layer(OutputDescriptor(binding_id=binding_id), [source], name)
+
+    def add_constant(self, value: ConstTensor | ArrayLike, name: str | None = None) -> OutputSlot:
+        return self.add_layer(ConstantDescriptor(tensor=as_const_tensor(value)), name=name).output
+
+    def add_layer(
+        self, descriptor: BaseDescriptor, inputs: Sequence[Operand | None] = (), name: str | None = None
+    ) -> Layer:
+        """Add a layer and infer its types. If they do not fit, raise and leave nothing behind.
+
+        Inputs that are None or left out stay unconnected until you connect them. The layer gets its own
+        copy of any nested network.
+        """
+        if not (isinstance(descriptor, BaseDescriptor) and "type_name" in vars(type(descriptor))):
+            raise InvalidArgumentError(
+                f"add_layer needs an instance of a class declared with @layer_type, not {descriptor!r:.80}"
+            )
+        require(isinstance(inputs, Sequence), "add_layer takes its inputs as a list, such as [slot]")
+        count_layer()
+        origin = current_origin()
+        with self.transaction():
+            try:
+                layer = self._editor.add(descriptor, inputs, name, origin)
+            except InvalidArgumentError as error:
+                label = name or descriptor.default_name()
+                raise ValidationError([Fault(label, descriptor.type_name, origin, str(error))]) from None
+            faults = rule_faults(layer)
+            if (
+                faults
+                and not self._editor.in_edit
+                and all(slot.is_optional or slot.source is not None for slot in layer.inputs)
+            ):
+                raise ValidationError(faults)
+        return layer
+
+    def remove_layer(self, layer: Layer | str) -> None:
+        """Remove a layer. The input slots that it fed are left unconnected."""
+        layer = self.layer(layer) if isinstance(layer, str) else layer
+        if layer not in self:
+            raise InvalidArgumentError(f"{layer} is not in this network")
+        self._editor.remove(layer)
+
+    def unique_name(self, name: str) -> str:
+        """`name` if no layer has it, or else `name` with a number."""
+        return self._editor.others.unique(name)
+
+    @contextmanager
+    def edit(self) -> Iterator[INetwork]:
+        """Group edits that may pass through invalid states: all of them hold afterwards, or none."""
+        editor, before = self._editor, (self.name, dict(self.metadata))
+        nested, was_open, editor.has_open_edit = editor.in_edit, editor.has_open_edit, True
+        try:
+            with self.transaction():
+                editor.journal.record(lambda: self._restore(*before))
+                yield self
+                if not nested:
+                    editor.outermost.resolve_placeholders(in_bodies=True)
+                    if faults := list(all_faults(editor.outermost.network)):
+                        raise ValidationError(faults)
+        finally:
+            editor.has_open_edit = was_open
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Undo the edits inside if an exception leaves. Unlike `edit`, it validates nothing."""
+        return self._editor.journal
+
+    # Reading
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        """Every layer in topological order: inputs first and outputs last, each in the order added."""
+        layers, cyclic = self._editor.order()
+        if cyclic:
+            raise ValidationError(cycle_faults(self))
+        return layers
+
+    @property
+    def inputs(self) -> NamedSequence[Layer]:
+        """The Input layers, by position or name."""
+        return self._editor.inputs.in_order
+
+    @property
+    def outputs(self) -> NamedSequence[Layer]:
+        """The Output layers, by position or name."""
+        return self._editor.outputs.in_order
+
+    @property
+    def input_infos(self) -> dict[str, TensorInfo]:
+        return {layer.name: layer.output.info for layer in self.inputs}
+
+    @property
+    def input_defaults(self) -> dict[str, ConstTensor]:
+        """The values of the inputs that a run may leave out."""
+        descriptors = {layer.name: layer.descriptor for layer in self.inputs}
+        return {name: d.default for name, d in descriptors.items() if isinstance(d, InputDescriptor) and d.default}
+
+    @property
+    def required_inputs(self) -> dict[str, TensorInfo]:
+        """The types of the inputs that have no default."""
+        defaults = self.input_defaults
+        return {name: info for name, info in self.input_infos.items() if name not in defaults}
+
+    @property
+    def output_infos(self) -> dict[str, TensorInfo]:
+        return {layer.name: layer.source().info for layer in self.outputs}
+
+    @property
+    def graph(self) -> nx.MultiDiGraph[Layer]:
+        """A live, read-only view. Nodes are layers; an edge's key is the input slot that it feeds."""
+        view: nx.MultiDiGraph[Layer] = nx.graphviews.generic_graph_view(self._graph, nx.MultiDiGraph)
+        return view
+
+    def layer(self, name: str) -> Layer:
+        """The layer called `name`, or else the input, or else the output."""
+        namespaces = self._editor.others, self._editor.inputs, self._editor.outputs
+        for namespace in namespaces:
+            if name in namespace:
+                return namespace[name]
+        raise not_found("layer", name, (known for namespace in namespaces for known in namespace))
+
+    def tensor(self, name: str) -> OutputSlot:
+        """The tensor called `name`, or else the one behind that output."""
+        if name in self._editor.tensors:
+            return self._editor.tensors[name]
+        if name in self._editor.outputs:
+            return self._editor.outputs[name].source()
+        raise not_found("tensor", name, self._editor.tensors)
+
+    def execute_strategy(self, strategy: IStrategy, nested: bool = False) -> Any:
+        """Visit every layer in topological order, and return the strategy's result.
+
+        With `nested`, the layers of each body follow the layer that holds it. Layers that the strategy
+        adds are not visited, nor are those that it has removed.
+        """
+        require(isinstance(strategy, IStrategy), f"expected an instance of an IStrategy, not {strategy!r:.80}")
+        with doing(strategy.progress_label):
+            strategy.start_strategy(self)
+            self._visit(strategy, nested)
+            return strategy.finish_strategy()
+
+    def copy(self) -> INetwork:
+        """An independent network with the same names. Constant data is shared, never duplicated."""
+        network = self._copy(lambda layer: layer.descriptor)
+        network.other_signatures = {name: other.copy() for name, other in self.other_signatures.items()}
+        return network
+
+    def release_weights(self) -> None:
+        """Free the weights of a network that you have finished with. Its copies and compiled models keep theirs.
+
+        Layers refer to each other, so a network that is merely dropped waits for Python's cycle collector, which
+        knows nothing of the weights' size. Reading a released weight raises an error.
+        """
+        release_weights(self._graph)
+        for other in self.other_signatures.values():
+            other.release_weights()
+
+    def __contains__(self, layer: object) -> bool:
+        return layer in self._graph
+
+    def __str__(self) -> str:
+        return listing(self)
+
+    def __repr__(self) -> str:
+        label = f" {self.name!r}" if self.name else ""
+        return f"<INetwork{label} of {len(self._graph)} layers>"
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
+        """Jupyter calls this, whether or not anything has imported the strategies."""
+        from netwright.strategies.drawing.notebook import mime_bundle
+
+        return mime_bundle(self, include, exclude)
+
+    def __copy__(self) -> INetwork:
+        return self.copy()
+
+    def __deepcopy__(self, memo: dict[int, object]) -> INetwork:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A body that is pickled without the layer that holds it becomes a network of its own."""
+        rebuilt = ("owner", "_editor", "_graph")
+        attributes = {name: value for name, value in vars(self).items() if name not in rebuilt}
+        return _unpickled, (type(self), records_of(self)), attributes
+
+    # For the rest of the core
+
+    def _visit(self, strategy: IStrategy, nested: bool) -> None:
+        for layer in counted(self._editor.order()[0] if strategy.visits_cycles else self.layers, "layers"):
+            if layer in self:
+                strategy.execute_strategy(layer, layer.descriptor, LayerConstants(layer), layer.name, layer.binding_id)
+            if nested and layer in self:
+                for body in layer.bodies.values():
+                    body._visit(strategy, nested)
+
+    def _copy(self, describe: Callable[[Layer], BaseDescriptor]) -> INetwork:
+        """Types that do not carry over are inferred when first read, so an invalid network can be copied too."""
+        network = INetwork(self.name)
+        network.metadata = copy_metadata(self.metadata)
+        editor, copies = network._editor, {}
+        layers, cyclic = self._editor.order()
+        for layer in layers:
+            copies[layer] = editor.add_copy(layer, describe(layer))
+        for layer, copy in copies.items():
+            for slot, source in zip(copy.inputs, layer.sources, strict=True):
+                editor.link(slot, None if source is None else copies[source.layer].outputs[source.index])
+            adopt_types(copy, layer)
+        if not cyclic:
+            editor._order = tuple(copies.values()), False
+        return network
+
+    def _restore(self, name: str, metadata: dict[str, Any]) -> None:
+        self.name = name
+        self.metadata.clear()
+        self.metadata.update(metadata)
+
+    @staticmethod
+    def _bodies_in(descriptor: BaseDescriptor) -> dict[str, INetwork]:
+        return dict(held(descriptor, INetwork)) if may_hold(descriptor, INetwork) else {}
+
+    @staticmethod
+    def _with_own_bodies(descriptor: BaseDescriptor, owner: Layer) -> BaseDescriptor:
+        def adopted(body: INetwork) -> INetwork:
+            body = body.copy()
+            body.owner = owner
+            return body
+
+        return replace_held(descriptor, INetwork, adopted)
+
+
+def _unpickled(cls: type[INetwork], records: list[LayerRecord]) -> INetwork:
+    network = cls.__new__(cls)
+    INetwork.__init__(network)
+    restore_layers(network, records)
+    return network

@@ -1,0 +1,95 @@
+"""Strategies: visitors that walk a network layer by layer."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from netwright.core.errors import InvalidArgumentError
+from netwright.core.graph.boundary import ConstantDescriptor
+from netwright.core.graph.descriptor import BaseDescriptor
+from netwright.core.graph.layer import Layer
+from netwright.core.types.data_type import Array
+
+if TYPE_CHECKING:
+    from netwright.core.graph.network import INetwork
+
+
+class IStrategy(ABC):
+    """Pass an instance to `network.execute_strategy`. Only `execute_strategy` has to be written."""
+
+    visits_cycles: ClassVar[bool] = False
+    """Whether to visit a network with a cycle, in the best order there is, rather than refuse it."""
+    progress_label: ClassVar[str] = ""
+    """What a display of progress calls the work."""
+
+    def start_strategy(self, network: INetwork) -> None:  # noqa: B027  (optional)
+        """Called once, before the first layer."""
+
+    @abstractmethod
+    def execute_strategy(
+        self,
+        layer: Layer,
+        descriptor: BaseDescriptor,
+        constants: Mapping[str, Array],
+        name: str,
+        binding_id: int | None,
+    ) -> None:
+        """Called for each layer, after the layers that feed it.
+
+        `constants` maps the names of input slots to the arrays of constant inputs; a Constant layer has
+        its own under "value". `binding_id` is None except for Input and Output layers.
+        """
+
+    def finish_strategy(self) -> Any:
+        """Called once, after the last layer. `network.execute_strategy` returns its result."""
+        return None
+
+
+def refuse_changed_arguments(
+    layer: Layer, descriptor: BaseDescriptor, constants: Mapping[str, Array], name: str, binding_id: int | None
+) -> None:
+    """Raise if a subclass has passed on something other than the layer's own, which the strategy would ignore.
+
+    A strategy that honours an argument passes the layer's own here.
+    """
+    if descriptor is not layer.descriptor and descriptor != layer.descriptor:
+        changed = "descriptor"
+    elif (name, binding_id) != (layer.name, layer.binding_id):
+        changed = "name" if name != layer.name else "binding_id"
+    elif not isinstance(constants, LayerConstants) and _has_other_arrays(constants, LayerConstants(layer)):
+        changed = "constants"
+    else:
+        return
+    raise InvalidArgumentError(
+        f"{layer}: this strategy cannot take another `{changed}` for a layer; edit a `copy()` of the network, and "
+        "give it that"
+    )
+
+
+def _has_other_arrays(given: Mapping[str, Array], own: Mapping[str, Array]) -> bool:
+    return any(array is not own.get(slot) for slot, array in given.items())
+
+
+class LayerConstants(Mapping[str, Array]):
+    """A layer's constant inputs. Weights in a file are read only if a strategy asks for them."""
+
+    def __init__(self, layer: Layer) -> None:
+        if isinstance(layer.descriptor, ConstantDescriptor):
+            self._tensors = {"value": layer.descriptor.tensor}
+        else:
+            inputs = zip(layer.inputs, layer.sources, strict=True)
+            self._tensors = {slot.name: t for slot, s in inputs if s is not None and (t := s.const_tensor) is not None}
+
+    def __getitem__(self, name: str) -> Array:
+        return self._tensors[name].array
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tensors)
+
+    def __len__(self) -> int:
+        return len(self._tensors)
+
+    def __repr__(self) -> str:
+        return repr(self._tensors)

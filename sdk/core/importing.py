@@ -1,0 +1,49 @@
+"""Imports modules for what they register: installed plug-ins, and our own packages of converters and workloads."""
+
+import functools
+import inspect
+import pkgutil
+import traceback
+import warnings
+from importlib import import_module
+
+ENTRY_POINT_GROUP = "netwright.plugins"
+
+_tried_entry_points: set[str] = set()
+
+
+def load_installed_plugins() -> None:
+    from importlib.metadata import entry_points  # slow to import
+
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        if entry.value in _tried_entry_points:
+            continue
+        _tried_entry_points.add(entry.value)
+        try:
+            if inspect.isfunction(register := entry.load()):
+                register()
+        except (Exception, SystemExit) as error:
+            warnings.warn(
+                f"skipping the installed plug-in {entry.name!r} ({entry.value}), which failed"
+                f"{plugin_failure(error, entry.value.partition(':')[0].strip())}; repair or uninstall its package",
+                stacklevel=3,
+            )
+
+
+def plugin_failure(error: BaseException, module: str) -> str:
+    """The plug-in's own last line before `error`, and the cause."""
+    places = [
+        f" at line {line} of {frame.f_code.co_filename}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0] == module.partition(".")[0]
+    ]
+    if isinstance(error, SyntaxError) and error.filename:
+        return f" at line {error.lineno} of {error.filename}: {type(error).__name__}: {error.msg}"
+    return f"{places[-1] if places else ''}: {type(error).__name__}: {error}"
+
+
+@functools.cache
+def import_package(name: str) -> None:
+    """Import a module, or a package with its modules, so that what they define is registered."""
+    for module in pkgutil.iter_modules(getattr(import_module(name), "__path__", ()), f"{name}."):
+        import_module(module.name)

@@ -1,0 +1,1 @@
+"""Rules, patterns and patches, and the worklist that applies them."""

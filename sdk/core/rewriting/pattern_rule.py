@@ -1,0 +1,146 @@
+"""A rule made of a pattern, a condition and a replacement."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from netwright.core.errors import InvalidArgumentError, NetwrightError, require
+from netwright.core.graph.layer import Layer
+from netwright.core.graph.slots import Operand, OutputSlot
+from netwright.core.rewriting.matching import Match, Matcher
+from netwright.core.rewriting.patch import Patch
+from netwright.core.rewriting.patterns import Pattern
+from netwright.core.rewriting.rewriter import IRule, Proposal
+
+
+class Rule(IRule):
+    """Replaces what `pattern` builds with what `replacement` builds, where `condition` holds.
+
+    The pattern's parameters stand for any tensors: one that defaults to None may be absent, and `*name` is any
+    number. The other two functions take those parameters, by name or in order, and by name any layer that the
+    pattern names. A condition returns True, or else False or its reason. A replacement may return a reason too.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        pattern: Callable[..., OutputSlot | Sequence[OutputSlot]],
+        replacement: Callable[..., Operand | Sequence[OutputSlot] | None],
+        condition: Callable[..., object] | None = None,
+        *,
+        allow_shared: bool = False,
+        tolerance: float = 0.0,
+    ) -> None:
+        """With `allow_shared` it also applies where other layers read the matched ones, which then stay.
+
+        A rule that changes results on purpose gives its `tolerance`, as a share of each element's size plus the
+        result's usual size.
+        """
+        require(isinstance(name, str) and name, "a Rule's first argument is its name")
+        self.name, self.tolerance, self._allow_shared = name, tolerance, allow_shared
+        try:
+            functions = [pattern, replacement, *([condition] if condition else [])]
+            require(all(map(callable, functions)), "the pattern, the replacement and the condition must be functions")
+            self._pattern = Pattern(pattern)
+            self.roots = tuple(kind for slot in self._pattern.results for kind in self._pattern.kinds_behind(slot))
+            require(self.roots, "the pattern must build at least one layer")
+            self._producers = [self._pattern.producers_needed(slot.layer) for slot in self._pattern.results]
+            self._replacement = _Call("replacement", replacement, self._pattern)
+            self._condition = _Call("condition", condition, self._pattern) if condition else None
+        except NetwrightError as error:
+            raise InvalidArgumentError(f"the rule {name!r} cannot be made: {error}") from None
+
+    def propose(self, layer: Layer) -> Proposal:
+        matcher, reason = Matcher(self._pattern), None
+        for match in matcher.matches(layer):
+            proposal = self._obstacle(match) or self._patch(match)
+            if isinstance(proposal, Patch):
+                return proposal
+            reason = reason or proposal
+        return reason or matcher.reason
+
+    def may_start_at(self, kind: type, default_name: str) -> bool:
+        pattern = self._pattern
+        return any(
+            issubclass(kind, pattern.kinds_behind(result))
+            and (not pattern.is_exact(result.layer) or result.layer.descriptor.default_name() == default_name)
+            for result in pattern.results
+        )
+
+    def may_fire_at(self, layer: Layer) -> bool:
+        present = {source.layer.descriptor.default_name() for source in layer.connected_sources}
+        return any(needed <= present for needed in self._producers)
+
+    def _obstacle(self, match: Match) -> str | None:
+        if not self._allow_shared and (reason := _shared(match)):
+            return reason
+        verdict = self._condition(match, lambda tensor: tensor) if self._condition else True
+        return verdict if isinstance(verdict, str) else None if verdict else "the condition does not hold"
+
+    def _patch(self, match: Match) -> Proposal:
+        roots = list(dict.fromkeys(tensor.layer for tensor in match.results))
+        patch = Patch(*(roots if self._allow_shared else reversed(match.layers)))
+        built = self._replacement(match, patch.tap)
+        if built is None or isinstance(built, str):
+            return built or "the replacement declined"
+        results = built if len(match.results) > 1 or _is_slots(built) else [built]
+        if not isinstance(results, Sequence) or len(results) != len(match.results):
+            raise InvalidArgumentError(f"the replacement must give {len(match.results)} result(s), as the pattern does")
+        for old, new in zip(match.results, results, strict=True):
+            patch.replace(old, new)
+        return patch
+
+
+def _is_slots(value: object) -> bool:
+    return isinstance(value, list | tuple) and any(isinstance(item, OutputSlot) for item in value)
+
+
+def _shared(match: Match) -> str | None:
+    """`apply_patch` would refuse these too, but then no other way to match would be tried."""
+    inside = set(match.layers)
+    for tensor in (slot for layer in match.layers for slot in layer.outputs if slot not in match.results):
+        for reader in tensor.consumers:
+            if reader.layer not in inside:
+                return f"the result of {tensor.layer} is also read by {reader.layer}"
+    return None
+
+
+class _Call:
+    """A condition or a replacement, with what each of its parameters receives."""
+
+    def __init__(self, role: str, function: Callable[..., Any], pattern: Pattern) -> None:
+        self._function, self._pattern = function, pattern
+        known: Mapping[str, Layer] = {name: slot.layer for name, slot in pattern.variables.items()} | pattern.named
+        in_order = [slot.layer for slot in pattern.variables.values()]
+        self._parameters: list[tuple[inspect.Parameter, Layer]] = []
+        for index, parameter in enumerate(inspect.signature(function).parameters.values()):
+            is_positional = parameter.kind not in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD)
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                self._parameters += [(parameter, layer) for layer in in_order[index:]]
+            elif is_positional and index < len(in_order) and parameter.name not in known:
+                self._parameters.append((parameter, in_order[index]))
+            elif parameter.name in known and not (parameter.name == "name" and not is_positional):
+                self._parameters.append((parameter, known[parameter.name]))
+            elif parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD:
+                raise InvalidArgumentError(
+                    f"the {role} takes {parameter.name!r}, which is not among the pattern's parameters and named "
+                    f"layers: {', '.join(known)}"
+                )
+
+    def __call__(self, match: Match, stand_in: Callable[[OutputSlot], OutputSlot]) -> Any:
+        def given(found: Any) -> Any:
+            if isinstance(found, tuple):
+                return tuple(map(given, found))
+            return stand_in(found) if isinstance(found, OutputSlot) else found
+
+        args: list[Any] = []
+        kwargs = {}
+        for parameter, layer in self._parameters:
+            value = given(match.of(self._pattern, layer))
+            if parameter.kind is parameter.VAR_POSITIONAL and isinstance(value, tuple):
+                args += value
+            elif parameter.kind is parameter.KEYWORD_ONLY or parameter.default is not parameter.empty:
+                kwargs[parameter.name] = value
+            else:
+                args.append(value)
+        return self._function(*args, **kwargs)

@@ -1,0 +1,202 @@
+"""Rules, and the worklist that applies them until none has more to do."""
+
+from abc import ABC, abstractmethod
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+
+from netwright.core.errors import InvalidArgumentError, NetwrightError, require
+from netwright.core.graph.descriptor import BaseDescriptor
+from netwright.core.graph.editor import editor_of
+from netwright.core.graph.journal import Journal
+from netwright.core.graph.layer import Layer
+from netwright.core.graph.network import INetwork
+from netwright.core.graph.weights import release_weights
+from netwright.core.progress import Count, counting
+from netwright.core.rewriting.patch import Applied, Patch, apply_patch, declined
+
+Proposal = Patch | str | None
+"""A patch, or the reason to decline."""
+
+# Rules that undo each other would never stop. No useful set comes near this many patches per layer.
+_PATCHES_PER_LAYER = 20
+_PATCHES_ALWAYS_ALLOWED = 500
+_PATCHES_PER_SITE = 40
+# Looking at a layer takes time for each slot, so one with more waits until the patches around it are done.
+_MOST_SLOTS_TO_REVISIT_AT_ONCE = 32
+
+
+class IRule(ABC):
+    """Looks at one layer and its surroundings, and proposes a patch. It never edits the network."""
+
+    name: str
+    roots: tuple[type[BaseDescriptor], ...] = (BaseDescriptor,)
+    """The descriptor classes of the layers that it is asked about."""
+    tolerance: float = 0.0
+    """For a rule that changes results on purpose: as a share of each element's size plus the result's usual size."""
+
+    @abstractmethod
+    def propose(self, layer: Layer) -> Proposal: ...
+
+    def check_arguments(self, network: INetwork) -> None:  # noqa: B027
+        """Refuse a network that the rule's own arguments do not fit, before anything is rewritten."""
+
+    def may_start_at(self, kind: type, default_name: str) -> bool:
+        """The default name tells an Add from a Multiply, which spares most rules most layers."""
+        return issubclass(kind, self.roots)
+
+    def may_fire_at(self, layer: Layer) -> bool:
+        """A test that is quicker than `propose`, since it owes no reason."""
+        return True
+
+    def __repr__(self) -> str:
+        return f"<rule {self.name}>"
+
+
+class _FunctionRule(IRule):
+    def __init__(
+        self, function: Callable[[Layer], Proposal], roots: tuple[type[BaseDescriptor], ...], tolerance: float
+    ) -> None:
+        self.tolerance = tolerance
+        self._function, self.name, self.__doc__ = function, function.__name__, function.__doc__
+        self.roots = roots or self.roots
+
+    def propose(self, layer: Layer) -> Proposal:
+        return self._function(layer)
+
+
+def rule(*roots: type[BaseDescriptor], tolerance: float = 0.0) -> Callable[[Callable[[Layer], Proposal]], IRule]:
+    """Make a rule of a function that takes a layer with one of these descriptors; by default, any."""
+    require(
+        all(isinstance(root, type) and issubclass(root, BaseDescriptor) for root in roots),
+        "rule takes descriptor classes: write @rule(ActivationDescriptor), or @rule() for every layer",
+    )
+    return lambda function: _FunctionRule(function, roots, tolerance)
+
+
+def as_rules(rules: Iterable[IRule]) -> tuple[IRule, ...]:
+    if isinstance(rules, str) or not isinstance(rules, Iterable):
+        raise InvalidArgumentError(f"give the rules as a list: rules=[my_rule], not {rules!r:.80}")
+    listed = tuple(rules)
+    for each in listed:
+        if not isinstance(each, IRule):
+            raise InvalidArgumentError(f"{each!r:.80} is not a rule; {_to_make_a_rule(each)}")
+    return listed
+
+
+def _to_make_a_rule(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return "unpack a list of them with `*`: rules=[my_rule, *DEFAULT_RULES]"
+    if isinstance(value, str):
+        return "give the rule itself, such as one from `netwright.strategies.rules`"
+    return "decorate the function with @rule(), or call it if it returns rules"
+
+
+class Rewriter:
+    """Offers each queued layer to the rules in order. After a patch, only its surroundings are queued."""
+
+    def __init__(
+        self, rules: Iterable[IRule], apply: Callable[[Patch, IRule, Layer], Applied | str] | None = None
+    ) -> None:
+        self._rules = as_rules(rules)
+        self._apply = apply or (lambda patch, rule, _: apply_patch(patch, rule.name))
+        self._rules_for: dict[tuple[type, str], list[IRule]] = {}
+
+    def run(self, layers: Iterable[Layer]) -> Counter[str]:
+        """Rewrite in place, starting from `layers`. Returns how often each rule was applied."""
+        pending = deque(layers)
+        with counting("layers", len(pending)) as count:
+            return self._run(pending, count)
+
+    def _run(self, pending: deque[Layer], count: Count) -> Counter[str]:
+        unseen = set(pending)
+        queued = set(pending)
+        budget = _PATCHES_ALWAYS_ALLOWED + _PATCHES_PER_LAYER * len(pending)
+        history: list[str] = []
+        stalls: Counter[frozenset[Layer]] = Counter()
+        postponed: dict[Layer, None] = {}
+
+        def revisit(layers: Iterable[Layer]) -> None:
+            fresh = [each for each in dict.fromkeys(layers) if each not in queued]
+            queued.update(fresh)
+            pending.extendleft(reversed(fresh))
+
+        while pending or postponed:
+            if not pending:
+                revisit(_surroundings(postponed))
+                postponed.clear()
+            layer = pending.popleft()
+            queued.discard(layer)
+            count.done += layer in unseen
+            unseen.discard(layer)
+            if layer not in layer.network or (outcome := self._rewrite(layer)) is None:
+                continue
+            name, applied = outcome
+            history.append(name)
+            # Between the same neighbours, rules that are getting somewhere shrink what lies there.
+            if len(applied.added) >= len(applied.removed):
+                stalls[site := frozenset(applied.neighbours)] += 1
+                budget = 0 if stalls[site] > _PATCHES_PER_SITE else budget
+            if len(history) > budget:
+                culprits = ", ".join(map(repr, sorted(set(history[-_PATCHES_PER_SITE:]))))
+                raise InvalidArgumentError(
+                    f"rewriting does not end near {layer}: {culprits} keep applying. A rule must decline a "
+                    "layer that it made, and no rule may undo another"
+                )
+            postponed.update(dict.fromkeys(filter(_is_wide, applied.neighbours)))
+            revisit([*applied.added, *_surroundings(each for each in applied.neighbours if each not in postponed)])
+        return Counter(history)
+
+    def _rewrite(self, layer: Layer) -> tuple[str, Applied] | None:
+        kind = type(layer.descriptor), layer.descriptor.default_name()
+        if kind not in self._rules_for:
+            self._rules_for[kind] = [each for each in self._rules if each.may_start_at(*kind)]
+        journal = editor_of(layer.network).journal
+        for each in self._rules_for[kind]:
+            proposal = each.may_fire_at(layer) and _proposal(each, layer, journal)
+            if not isinstance(proposal, Patch):
+                continue
+            applied = self._apply(proposal, each, layer)
+            proposal.release_weights()  # or weights that are rewritten again and again would pile up
+            if isinstance(applied, Applied):
+                release_weights(() if journal.is_open else applied.removed)  # an open transaction may bring them back
+                return each.name, applied
+        return None
+
+
+def explain(rule: IRule, layer: Layer) -> str:
+    """Why `rule` does not fire at `layer`, or that it does. Nothing changes."""
+    require(isinstance(rule, IRule) and isinstance(layer, Layer), "`explain` takes a rule and a layer")
+    if not isinstance(layer.descriptor, rule.roots):
+        kinds = " or ".join(dict.fromkeys(getattr(root, "type_name", root.__name__) for root in rule.roots))
+        reason: str | None = f"it starts from the last layer that it replaces, which is a {kinds}"
+    else:
+        proposal = _proposal(rule, layer, editor_of(layer.network).journal)
+        reason = declined(proposal) if isinstance(proposal, Patch) else proposal or "it declined without a reason"
+    return f"{rule.name!r} does not fire at {layer}: {reason}" if reason else f"{rule.name!r} fires at {layer}"
+
+
+def _proposal(rule: IRule, layer: Layer, journal: Journal) -> Proposal:
+    revision = journal.revision
+    try:
+        proposal = rule.propose(layer)
+        if not isinstance(proposal, Proposal):
+            raise InvalidArgumentError(f"it must return a Patch or a reason to decline, not {proposal!r:.80}")
+        if journal.revision != revision:
+            raise InvalidArgumentError("it changed the network; build on `patch.tap(tensor)`, not on the tensor")
+    except NetwrightError as error:
+        raise InvalidArgumentError(f"the rule {rule.name!r} failed at {layer}: {error}") from error
+    except Exception as error:
+        error.add_note(f"raised by the rule {rule.name!r} at {layer}")
+        raise
+    return proposal
+
+
+def _is_wide(layer: Layer) -> bool:
+    return len(layer.inputs) + len(layer.outputs) > _MOST_SLOTS_TO_REVISIT_AT_ONCE
+
+
+def _surroundings(neighbours: Iterable[Layer]) -> Iterable[Layer]:
+    for layer in neighbours:
+        yield layer
+        # A tensor that has lost its other readers may now be absorbed by the last one.
+        yield from (slot.layer for output in layer.outputs if (slot := output.sole_consumer))

@@ -1,0 +1,1 @@
+"""The interfaces that a backend implements: factories, workloads and tensor handles."""

@@ -1,0 +1,65 @@
+"""What a compiled model remembers from one run to the next."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from netwright.core.errors import require
+from netwright.core.locks import Lock
+from netwright.core.types.data_type import Array
+
+
+class State:
+    """Arrays by variable name. A run reads the values that it began with, and its writes hold only if it ends."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, Array] = {}
+        self._written: dict[str, Array] = {}
+        self._lock = Lock()
+
+    def read(self, variable: str) -> Array | None:
+        """None until a run has written the variable, and again after a reset."""
+        return self._values.get(variable)
+
+    def write(self, variable: str, value: Array) -> None:
+        require(variable not in self._written, f"the variable {variable!r} is written twice in one run; write it once")
+        self._written[variable] = np.array(value)
+
+    def advance(self, run: Callable[[], dict[str, Array]]) -> dict[str, Array]:
+        """One run at a time, since each begins where the last ended.
+
+        It is no context manager, because Ctrl-C can strike inside one, and would leave the lock held.
+        """
+        self._require_no_run()
+        after = None
+        try:
+            with self._lock:
+                before, self._written = self._values, {}
+                results = run()
+                self._values = after = before | self._written
+            return results
+        except BaseException:
+            if after is not None:  # Ctrl-C came as the lock was released
+                with self._lock:
+                    if self._values is after:
+                        self._values = before
+            raise
+
+    def snapshot(self) -> dict[str, Array]:
+        with self._lock:
+            return {variable: value.copy() for variable, value in self._values.items()}
+
+    def restore(self, snapshot: dict[str, Array]) -> None:
+        with self._lock:
+            self._values = snapshot
+
+    def reset(self) -> None:
+        self._require_no_run()
+        with self._lock:
+            self._values = {}
+
+    def _require_no_run(self) -> None:
+        require(
+            not self._lock.is_held_by_this_thread(),
+            "a model with state cannot be run or reset from inside one of its own runs; wait until `run` returns",
+        )

@@ -1,0 +1,52 @@
+"""Workloads: a layer, or several fused, made ready to run on fixed handles."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from netwright.core.errors import require
+from netwright.core.runtime.queue_descriptor import QueueDescriptor
+
+if TYPE_CHECKING:
+    from netwright.core.graph.layer import Layer
+    from netwright.core.runtime.backend import IWorkloadFactory
+
+Q = TypeVar("Q", bound=QueueDescriptor)
+
+
+class IWorkload(ABC):
+    @abstractmethod
+    def execute(self) -> None:
+        """Read the input handles and fill the output handles."""
+
+
+class BaseWorkload(IWorkload, Generic[Q]):
+    """A workload with its validated queue descriptor, `data`.
+
+    It belongs to one run at a time. What runs can share, such as code, belongs on the `factory`.
+    """
+
+    def __init__(self, data: Q, factory: IWorkloadFactory | None = None) -> None:
+        data.validate()
+        self.data = data
+        self.factory = factory
+
+    @classmethod
+    def refusal(cls, layer: Layer) -> str | None:
+        """Why this class cannot run `layer`, or None if it can. Sizes may still be symbolic."""
+        return None
+
+
+class MemCopyWorkload(BaseWorkload[QueueDescriptor]):
+    """Carries a tensor from one backend's memory to another's."""
+
+    def __init__(self, data: QueueDescriptor) -> None:
+        super().__init__(data)
+        (source,), (self._target,) = data.inputs, data.outputs
+        assert source is not None
+        require(not source.info.conflicts_with(self._target.info), "a copy needs two handles of one type")
+        self._source = source
+
+    def execute(self) -> None:
+        self._target.write(self._source.read())

@@ -1,0 +1,1 @@
+"""Tensor types: shapes, data types, layouts and quantization, and constant data."""

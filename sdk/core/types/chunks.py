@@ -1,0 +1,34 @@
+"""Working through weights a piece at a time, since they may be mapped from a file that is larger than memory."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from netwright.core.types.data_type import Array
+
+_MOST_ELEMENTS = 1 << 18
+
+
+def chunks(array: Array) -> Iterator[Array]:
+    """Views that hold the elements in C order. Arrays of one shape are cut alike, whatever their strides."""
+    if array.size <= _MOST_ELEMENTS:
+        yield array
+    elif rows := _MOST_ELEMENTS // (array.size // len(array)):
+        yield from (array[start : start + rows] for start in range(0, len(array), rows))
+    else:
+        for row in array:
+            yield from chunks(row)
+
+
+def byte_chunks(array: Array) -> Iterator[memoryview]:
+    """The bytes in C order."""
+    for chunk in chunks(array):
+        # Gathered in its own order first, so that transposing it stays within the cache.
+        compact = chunk if chunk.flags.c_contiguous else chunk.copy("K")
+        yield np.ascontiguousarray(compact).reshape(-1).view(np.uint8).data
+
+
+def everywhere(test: Callable[..., Any], *arrays: Array) -> bool:
+    """Whether an elementwise test holds throughout arrays of one shape. It stops soon after the first failure."""
+    return all(np.all(test(*pieces)) for pieces in zip(*map(chunks, arrays), strict=True))

@@ -1,0 +1,113 @@
+"""How integers stand for real numbers: `real = (stored - zero_point) * scale`."""
+
+import operator
+from collections.abc import Sequence
+from enum import auto
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from netwright.core.errors import require
+from netwright.core.types.choice import Choice
+from netwright.core.types.data_type import Array, DataType
+from netwright.core.types.dims import Dim, differ
+
+
+def _scales(values: ArrayLike) -> tuple[float, ...]:
+    return tuple(np.asarray(values, np.float32).ravel().tolist())
+
+
+def _zero_points(values: ArrayLike) -> tuple[int, ...]:
+    array = np.asarray(values)
+    require(array.dtype.kind in "iu", f"zero points are integers, not {array.dtype}")
+    return tuple(array.ravel().tolist())
+
+
+@attrs.frozen
+class Quantization:
+    """One scale and zero point for a tensor, or one for each index of `axis`.
+
+    Scales are float32 values, as in every model format. One zero point may serve all the scales.
+    """
+
+    scales: tuple[float, ...] = attrs.field(converter=_scales)
+    zero_points: tuple[int, ...] = attrs.field(default=(0,), converter=_zero_points)
+    axis: int | None = attrs.field(default=None, converter=attrs.converters.optional(operator.index))
+
+    def __attrs_post_init__(self) -> None:
+        count = len(self.scales)
+        require(all(0 < scale < np.inf for scale in self.scales), "every scale must be positive and finite")
+        if self.axis is None:
+            require(count == 1, f"{count} scales need the axis that they belong to; pass axis=")
+        if len(self.zero_points) == 1:
+            object.__setattr__(self, "zero_points", self.zero_points * count)
+        require(len(self.zero_points) == count, f"{len(self.zero_points)} zero points do not match {count} scales")
+
+    @property
+    def scale(self) -> float:
+        require(self.axis is None, "the tensor is quantized per axis; read `scales`")
+        return self.scales[0]
+
+    @property
+    def zero_point(self) -> int:
+        require(self.axis is None, "the tensor is quantized per axis; read `zero_points`")
+        return self.zero_points[0]
+
+    def arrays(self, rank: int) -> tuple[Array, Array]:
+        """The float32 scales and int64 zero points, shaped to broadcast against a tensor of `rank`."""
+        shape = [-1 if axis == self.axis else 1 for axis in range(rank)]
+        return np.array(self.scales, np.float32).reshape(shape), np.array(self.zero_points).reshape(shape)
+
+    def check(self, shape: Sequence[Dim], data_type: DataType) -> None:
+        """Refuse a tensor that these parameters cannot describe."""
+        require(data_type.is_integer, f"only integer types are quantized, not {data_type}")
+        low, high = data_type.integer_range
+        require(
+            all(low <= point <= high for point in self.zero_points),
+            f"a zero point lies outside the range of {data_type}, {low} to {high}",
+        )
+        if self.axis is not None:
+            require(0 <= self.axis < len(shape), f"the quantization axis must be from 0 to {len(shape) - 1}")
+            require(
+                not differ(shape[self.axis], len(self.scales)),
+                f"axis {self.axis} has size {shape[self.axis]}, but {len(self.scales)} scales",
+            )
+
+    def __str__(self) -> str:
+        if self.axis is None:
+            return f"scale {self.scale:.7g}, zero point {self.zero_point}"
+        return f"{len(self.scales)} scales on axis {self.axis}"
+
+
+class Rounding(Choice):
+    """How a layer turns its real result into a stored integer."""
+
+    HALF_AWAY = auto()
+    """Ties go away from zero, as in Arm NN."""
+    HALF_EVEN = auto()
+    """Ties go to the even neighbour, as in ONNX."""
+    FIXED_POINT = auto()
+    """LiteRT's integer arithmetic for the layer. Scales become 32-bit multipliers, whose products round twice.
+
+    Where LiteRT has no such kernel, this is `HALF_AWAY`.
+    """
+    FIXED_POINT_ONCE = auto()
+    """As `FIXED_POINT`, except that a weighted sum's product with its multiplier rounds once, ties upwards."""
+
+    @property
+    def is_fixed_point(self) -> bool:
+        return self in (Rounding.FIXED_POINT, Rounding.FIXED_POINT_ONCE)
+
+
+@attrs.frozen
+class Requantization:
+    """The quantization of a layer's output, and the rounding that leads there."""
+
+    quantization: Quantization
+    data_type: DataType | None = attrs.field(default=None, converter=attrs.converters.optional(DataType))
+    """By default, the input's."""
+    rounding: Rounding = attrs.field(default=Rounding.HALF_AWAY, converter=Rounding)
+
+    def __str__(self) -> str:
+        return f"({self.data_type or 'same type'}, {self.quantization}, {self.rounding})"

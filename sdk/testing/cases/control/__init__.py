@@ -1,0 +1,1 @@
+"""The cases for branches, loops and state."""

@@ -1,0 +1,1 @@
+"""The cases for arithmetic, logic, products, reductions and searches."""

@@ -1,0 +1,1 @@
+"""The cases for convolution, pooling, normalization, activation, attention and recurrence."""

@@ -1,0 +1,1 @@
+"""The cases for reshaping, slicing, joining, indexing and casting."""

@@ -1,0 +1,1 @@
+"""The cases for resizing, warping, detection and moving pixels between axes."""

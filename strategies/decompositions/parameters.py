@@ -1,0 +1,86 @@
+"""Parameters that hold names, as numbers or as tensors that the network computes."""
+
+import math
+from typing import Any
+
+from netwright import layers as L
+from netwright.core import OutputSlot
+from netwright.strategies.decompositions.helpers import sliced
+from netwright.strategies.decompositions.registry import Priority, Results, decomposes
+from netwright.strategies.decompositions.sizes import are_fixed, reshaped, size_vector, sizes_of
+
+_LISTS: dict[type, dict[str, int]] = {
+    L.TileDescriptor: {"multiples": 0},
+    L.BroadcastToDescriptor: {"shape": 0},
+    L.ResizeDescriptor: {"size": 0},
+    L.PadDescriptor: {"pads": 0},
+    L.StridedSliceDescriptor: {"begin": 0, "end": 1, "strides": 2},
+    L.TransposeConvolutionDescriptor: {"output_shape": 2},
+    L.ViewsDescriptor: {"sizes": 0},
+}
+"""The parameters that an input can stand for, each with its place after the first input."""
+
+
+@decomposes(*_LISTS, priority=Priority.PARAMETERS)
+def names_as_tensors(descriptor: Any, input: OutputSlot, *others: OutputSlot | None) -> Results | None:
+    inputs, changes = list(others), dict[str, Any]()
+    for name, place in next(lists for kind, lists in _LISTS.items() if isinstance(descriptor, kind)).items():
+        values = getattr(descriptor, name) or ()
+        sizes = [size for pair in values for size in pair] if name == "pads" else values
+        if not are_fixed(sizes):
+            vector = size_vector(input.network, sizes)
+            inputs[place] = L.reshape(vector, (len(values), 2)) if name == "pads" else vector
+            changes |= {name: None, "parts": len(values)} if name == "sizes" else {name: None}
+    return L.apply_many(descriptor.with_changes(**changes), input, *inputs) if changes else None
+
+
+@decomposes(L.ReshapeDescriptor, priority=Priority.PARAMETERS)
+def reshape_to_plain_sizes(
+    descriptor: L.ReshapeDescriptor, input: OutputSlot, shape: OutputSlot | None
+) -> Results | None:
+    """Without names or copied zeros, and without a computed shape where numbers and -1 suffice."""
+    if shape is None and not descriptor.copy_zeros and are_fixed(descriptor.shape or ()):
+        return None
+    target = descriptor.infer(input.info, None if shape is None else shape.info).shape
+    if sum(not isinstance(size, int) for size in target) <= (0 not in target):
+        return reshaped(input, target)
+    if shape is None:
+        wanted = enumerate(descriptor.shape or ())
+        return reshaped(input, [sizes_of(input)[axis] if descriptor.copy_zeros and n == 0 else n for axis, n in wanted])
+    if not descriptor.copy_zeros:
+        return None
+    own = size_vector(input.network, [*sizes_of(input), *[0] * len(target)][: len(target)])
+    wide = L.cast(shape, "int64") if shape.info.data_type is not own.info.data_type else shape
+    return L.reshape(input, L.where(L.equal(wide, 0), own, wide))
+
+
+@decomposes(L.FlattenDescriptor, priority=Priority.PARAMETERS)
+def flatten_as_reshape(descriptor: L.FlattenDescriptor, input: OutputSlot) -> Results:
+    sizes = sizes_of(input)
+    return reshaped(input, [math.prod(sizes[: descriptor.axis]), math.prod(sizes[descriptor.axis :])])
+
+
+@decomposes(L.SqueezeDescriptor, priority=Priority.PARAMETERS)
+def squeeze_as_reshape(descriptor: L.SqueezeDescriptor, input: OutputSlot) -> Results:
+    gone = {axis % input.info.rank for axis in descriptor.axes}
+    return reshaped(input, [size for axis, size in enumerate(sizes_of(input)) if axis not in gone])
+
+
+@decomposes(L.ExpandDimsDescriptor, priority=Priority.PARAMETERS)
+def expand_dims_as_reshape(descriptor: L.ExpandDimsDescriptor, input: OutputSlot) -> Results:
+    sizes = sizes_of(input)
+    rank = len(sizes) + len(descriptor.axes)
+    for axis in sorted(axis % rank for axis in descriptor.axes):
+        sizes.insert(axis, 1)
+    return reshaped(input, sizes)
+
+
+@decomposes(L.ShapeDescriptor, priority=Priority.PARAMETERS)
+def part_of_the_whole_shape(descriptor: L.ShapeDescriptor, input: OutputSlot) -> Results | None:
+    whole = descriptor.with_changes(start=0, end=None)
+    return None if whole == descriptor else sliced(L.apply(whole, input), 0, descriptor.start, descriptor.end)
+
+
+@decomposes(L.SizeDescriptor, priority=Priority.PARAMETERS)
+def size_from_the_shape(descriptor: L.SizeDescriptor, input: OutputSlot) -> Results:
+    return L.reduce_product(L.shape_of(input, descriptor.data_type))

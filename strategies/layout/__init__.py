@@ -1,0 +1,1 @@
+"""Changing the order of axes: moving transposes through layers until they cancel."""

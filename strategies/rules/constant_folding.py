@@ -1,0 +1,189 @@
+"""Computing ahead of time what does not depend on the values of the inputs."""
+
+from typing import Any
+
+from netwright import layers as L
+from netwright.backends.reference.evaluation import can_evaluate, evaluate, known_value
+from netwright.core import (
+    UNKNOWN,
+    BaseDescriptor,
+    ConstTensor,
+    Layer,
+    NetwrightError,
+    OutputSlot,
+    Patch,
+    Proposal,
+    Shape,
+    dims,
+    rule,
+)
+from netwright.core.graph.specialization import specialized
+from netwright.core.graph.traversal import is_stateful
+from netwright.layers.control.conditional import body_sizes
+from netwright.strategies.rules.quantized import WEIGHTED, is_clamp
+
+__all__ = ["fold_constants", "inline_known_branch", "inputs_as_parameters", "resolve_reshape"]
+
+# Folding may enlarge the data by this factor (int8 weights to float32), or up to this size.
+_GROWTH_FACTOR = 4
+_ALWAYS_FOLDED_BYTES = 1 << 20
+_TOO_LARGE = "its results are much larger than its inputs"
+
+_PRODUCTS = (*WEIGHTED, L.BatchMatMulDescriptor)
+# The inputs that a field can stand for.
+_PARAMETER_INPUTS: dict[type[BaseDescriptor], tuple[str, ...]] = {
+    L.BroadcastToDescriptor: ("shape",),
+    L.CumulativeDescriptor: ("axis",),
+    L.PadDescriptor: ("pads", "value"),
+    L.ReshapeDescriptor: ("shape",),
+    L.ResizeDescriptor: ("size", "scales"),
+    L.ReverseDescriptor: ("axes",),
+    L.StridedSliceDescriptor: ("begin", "end", "strides", "axes"),
+    L.TileDescriptor: ("multiples",),
+    L.TransposeConvolutionDescriptor: ("output_shape",),
+    L.ViewsDescriptor: ("sizes",),
+}
+
+
+@rule()
+def fold_constants(layer: Layer) -> Proposal:
+    """A layer whose results are known becomes constants, unless they are much larger than its inputs."""
+    if not layer.computes or not layer.outputs or is_stateful(layer):
+        return "it has no results that could be constant"
+    results = [tensor for slot in layer.outputs if (tensor := known_value(slot)) is not None]
+    if len(results) < len(layer.outputs):
+        computed = _computed(layer)
+        if isinstance(computed, str):
+            return computed
+        results = computed
+    patch = Patch(layer)
+    for slot, result in zip(layer.outputs, results, strict=True):
+        patch.replace(slot, result)
+    return patch
+
+
+def _computed(layer: Layer) -> list[ConstTensor] | str:
+    sources = layer.sources
+    if any(source is not None and source.const_tensor is None for source in sources):
+        return "an input is not constant"
+    if _dequantizes(layer.outputs[0]) and any(map(_stands_for_integers, layer.network.graph.successors(layer))):
+        return "its reader can compute on the quantized values"
+    if not can_evaluate(layer):
+        return "CpuRef cannot run it ahead of time"
+    limit = max(
+        _ALWAYS_FOLDED_BYTES, _GROWTH_FACTOR * sum(source.info.nbytes for source in sources if source is not None)
+    )
+    if sum(slot.info.nbytes for slot in layer.outputs if slot.info.is_static) > limit:
+        return _TOO_LARGE
+    try:
+        results = evaluate(layer, [None if source is None else source.const_tensor for source in sources])
+    except (NetwrightError, MemoryError) as error:
+        return f"it fails: {error}"  # in a branch that is never taken, that is no fault
+    return _TOO_LARGE if sum(result.info.nbytes for result in results) > limit else results
+
+
+def _dequantizes(tensor: OutputSlot) -> bool:
+    return isinstance(tensor.layer.descriptor, L.DequantizeDescriptor) and bool(tensor.layer.source().info.quantization)
+
+
+def _stands_for_integers(layer: Layer) -> bool:
+    """Whether it multiplies two dequantized tensors, and its result is quantized, perhaps after a clamp."""
+    if not isinstance(layer.descriptor, _PRODUCTS) or not all(_dequantizes(layer.source(index)) for index in (0, 1)):
+        return False
+    for reader in (slot.layer for slot in layer.output.consumers):
+        readers = [slot.layer for slot in reader.output.consumers] if is_clamp(reader) else [reader]
+        if any(isinstance(each.descriptor, L.QuantizeDescriptor) for each in readers):
+            return True
+    return False
+
+
+@rule(*_PARAMETER_INPUTS)
+def inputs_as_parameters(layer: Layer) -> Proposal:
+    """Constant shapes, pads, bounds and axes move from a layer's inputs into its descriptor."""
+    names = next(names for kind, names in _PARAMETER_INPUTS.items() if isinstance(layer.descriptor, kind))
+    moved = {
+        name: fields
+        for name in names
+        if (source := layer.inputs[name].source) is not None and (fields := _as_fields(name, source)) is not None
+    }
+    if not moved:
+        return "it has no constant input that a parameter can stand for"
+    changes = {field: value for fields in moved.values() for field, value in fields.items()}
+    patch = Patch(layer)
+    inputs = [
+        None if slot.name in moved else tap for slot, tap in zip(layer.inputs, patch.tap_inputs(layer), strict=True)
+    ]
+    for old, new in zip(layer.outputs, L.apply_many(layer.descriptor.with_changes(**changes), *inputs), strict=True):
+        patch.replace(old, new)
+    return patch
+
+
+def _as_fields(name: str, source: OutputSlot) -> dict[str, Any] | None:
+    values = source.constant
+    if values is None or source.info.quantization:
+        return None
+    match name:
+        case "value":  # the field is a float, which not every int64 is
+            return {name: float(values.item())} if float(values.item()) == values.item() else None
+        case "axis":
+            return {name: values.item()}
+        case "sizes":
+            return {name: values.ravel().tolist(), "parts": None}
+    return {name: (values if name == "pads" else values.ravel()).tolist()}
+
+
+@rule(L.ReshapeDescriptor)
+def resolve_reshape(layer: Layer) -> Proposal:
+    """A Reshape to a shape that the network computes from sizes gets that shape as its parameter."""
+    assert isinstance(layer.descriptor, L.ReshapeDescriptor)
+    computed = layer.inputs["shape"].source
+    if computed is None or computed.info.elements is None:
+        return "it has no computed shape that inference knows"
+    descriptor = _plain_reshape(layer.source().info.shape, computed.info.elements, layer.descriptor.copy_zeros)
+    if descriptor is None:
+        return "the shape depends on data"
+    if names := {name for dim in descriptor.shape or () for name in dims.names_in(dim)}:
+        given = {str(dim) for info in layer.network.input_infos.values() for dim in info.shape}
+        if not names <= given:
+            return "the shape has a size that no input of the network gives"
+    patch = Patch(layer)
+    return patch.replace(layer.output, L.apply(descriptor, patch.tap(layer.source())))
+
+
+def _plain_reshape(sizes: Shape, wanted: Shape, copy_zeros: bool) -> L.ReshapeDescriptor | None:
+    """Without names if it can be, since every format holds those. A -1 beside a size that may be 0 is ambiguous."""
+    varying = [axis for axis, dim in enumerate(wanted) if not isinstance(dim, int)]
+    if len(varying) == 1 and all(dim > 0 for dim in wanted if isinstance(dim, int)):
+        return L.ReshapeDescriptor(shape=tuple(dim if isinstance(dim, int) else -1 for dim in wanted))
+    if UNKNOWN in wanted:
+        return None
+    if (copy_zeros or 0 not in wanted) and all(axis < len(sizes) and wanted[axis] == sizes[axis] for axis in varying):
+        return L.ReshapeDescriptor(shape=tuple(dim if isinstance(dim, int) else 0 for dim in wanted), copy_zeros=True)
+    return L.ReshapeDescriptor(shape=wanted, copy_zeros=copy_zeros)
+
+
+@rule(L.IfDescriptor)
+def inline_known_branch(layer: Layer) -> Proposal:
+    """An If whose condition is known becomes the layers of the branch that it takes."""
+    condition = known_value(layer.source())
+    if condition is None or is_stateful(layer):
+        return "its condition is not known, or a branch is stateful"
+    body = layer.bodies["then_branch" if condition.array.item() else "else_branch"]
+    patch = Patch(layer)
+    given = [patch.tap(source) for source in layer.sources[1:] if source is not None]
+    shapes = {name: tap.info.shape for name, tap in zip(body.input_infos, given, strict=True)}
+    sizes = body_sizes("the branch", body, [tap.info for tap in given])
+    if UNKNOWN in sizes.values():
+        return "the branch names a size that is known only while running"
+    body = specialized(body, sizes, shapes)
+    tensors = {inner.output: tap for inner, tap in zip(body.inputs, given, strict=True)}
+    for inner in (each for each in body.layers if each.binding_id is None):
+        sources = [None if source is None else tensors[source] for source in inner.sources]
+        copy = patch.network.add_layer(inner.descriptor, sources, f"{layer.name}.{inner.name}")
+        tensors.update(zip(inner.outputs, copy.outputs, strict=True))
+    for old, result in zip(layer.outputs, body.outputs, strict=True):
+        patch.replace(old, tensors[result.source()])
+    return patch
+
+
+RULES = (fold_constants, inputs_as_parameters, resolve_reshape, inline_known_branch)
