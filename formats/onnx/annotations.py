@@ -10,7 +10,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import ConstTensor, INetwork, InputDescriptor, NetwrightError, OutputSlot, Quantization, TensorInfo
 from netwright.formats.onnx.metadata import GRAPH, JSON_ENTRY, from_json, split_texts, to_json
-from netwright.formats.onnx.reading.affine import with_quantization
+from netwright.formats.onnx.tensors import with_quantization
 from netwright.strategies.editing.states import CarriedState, io_to_state
 
 MODEL_FIELDS = ("ir_version", "producer_name", "producer_version", "domain", "model_version", "doc_string")

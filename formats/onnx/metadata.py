@@ -9,7 +9,6 @@ from typing import Any
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
 
 from netwright.formats.common.conversion import Refusal
-from netwright.formats.onnx.reading.source import text_of
 
 JSON_ENTRY = "netwright"
 """The key in `metadata_props` of what is not text."""
@@ -75,3 +74,8 @@ def _encoded(value: object) -> dict[str, str]:
     if not isinstance(value, bytes):
         raise Refusal(f"its metadata holds {value!r:.80}; use JSON data or bytes")
     return {_BYTES: base64.b64encode(value).decode()}
+
+
+def text_of(field: str | bytes) -> str:
+    """Protobuf gives a string that is not UTF-8 as bytes."""
+    return field.decode(errors="replace") if isinstance(field, bytes) else field

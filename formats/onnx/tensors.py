@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,10 +10,23 @@ import numpy as np
 import onnx
 from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
-from netwright.core import UNKNOWN, Array, ConstTensor, DataType, Dim, TensorInfo, UnsupportedError, dims, require
+from netwright import layers as L
+from netwright.core import (
+    UNKNOWN,
+    Array,
+    ConstTensor,
+    DataType,
+    Dim,
+    OutputSlot,
+    Quantization,
+    TensorInfo,
+    UnsupportedError,
+    dims,
+    require,
+)
 from netwright.core.limits import check_tensor, reserve
 from netwright.core.types.storage import file_bytes, read_only
-from netwright.formats.common.identification import is_lfs_pointer
+from netwright.formats.common.errors import LFS_POINTER
 
 _NO_NAMES = ("-1", "none", "null", "nil", "unk", "unknown", "undefined", "dyn", "dynamic", "any")
 """What exporters write, beside "?" and the like, for sizes that have nothing to do with each other."""
@@ -116,7 +130,7 @@ class TensorReader:
     def _read_data_file(self, location: str) -> Array:
         data = file_bytes(self._beside_model(location))
         require(data.size, f"its data file {location!r} is empty")
-        is_pointer = is_lfs_pointer(data[:64].tobytes())
+        is_pointer = re.match(LFS_POINTER, data[:64].tobytes())
         require(not is_pointer, f"its data file {location!r} is a Git LFS pointer, which `git lfs pull` replaces")
         return data
 
@@ -128,3 +142,13 @@ class TensorReader:
         require(target.is_relative_to(folder) or is_cached, f"its data file {location!r} is outside the model's folder")
         require(target.is_file(), f"its data file {location!r} is missing from the model's folder")
         return target
+
+
+def with_quantization(slot: OutputSlot, quantization: Quantization) -> OutputSlot:
+    """Plain integers as a quantized tensor. A chain of quantized layers stays unbroken."""
+    if slot.constant is not None:
+        return slot.network.add_constant(ConstTensor(slot.constant, quantization))
+    source = slot.layer.inputs[0].source if isinstance(slot.layer.descriptor, L.ReinterpretDescriptor) else None
+    return (
+        source if source is not None and source.info.quantization == quantization else L.reinterpret(slot, quantization)
+    )

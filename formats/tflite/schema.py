@@ -15,8 +15,12 @@ from flatbuffers.number_types import Int32Flags, SOffsetTFlags, Uint8Flags, Uint
 
 from netwright.core import Array, require
 from netwright.core.limits import check_count, check_rank
-from netwright.formats.common.conversion import Allowance
+from netwright.formats.common.limits import Allowance
 from netwright.formats.tflite import memory_plans
+
+ACTIVATIONS = ("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH")
+"""The values of a `fused_activation_function`, in the schema's order."""
+CLAMPS = {"RELU_N1_TO_1": (-1.0, 1.0), "RELU6": (0.0, 6.0), "RELU_0_TO_1": (0.0, 1.0)}
 
 
 def names_of(enumeration: type) -> dict[int, str]:

@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 
 import netwright as nw
 from netwright.core.limits import OverLimit
-from netwright.formats.common.loading import read_file
+from netwright.formats.loading import read_file
 from netwright.strategies.serialization.codec import encode_metadata
 from netwright.testing import layer_cases
 from support import tflite_models

@@ -10,7 +10,7 @@ import numpy as np
 from netwright.core import Array, require
 from netwright.core.limits import check_count
 from netwright.formats.armnn.schema import ENUMS, ROOT, STRUCTS, TABLES, UNIONS, Field
-from netwright.formats.common.conversion import Allowance
+from netwright.formats.common.limits import Allowance
 
 MALFORMED = (ValueError, TypeError, OverflowError, struct.error)
 """What an offset that leads outside the data raises."""

@@ -10,7 +10,8 @@ from netwright.formats.armnn.reading.registry import converters
 from netwright.formats.armnn.reading.scope import as_declared
 from netwright.formats.armnn.reading.source import Entry
 from netwright.formats.armnn.reading.tensors import Stored
-from netwright.formats.common.conversion import SYMPTOMS, Refusal
+from netwright.formats.common.conversion import Refusal
+from netwright.formats.common.errors import SYMPTOMS
 from netwright.layers import StandInDescriptor
 
 _NEED_THE_FILE = "Switch", "Merge"

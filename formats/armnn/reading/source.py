@@ -10,7 +10,7 @@ import networkx as nx
 from netwright.core import require
 from netwright.core.origin import originating_from
 from netwright.formats.armnn.reading.decoding import Record
-from netwright.formats.common import conversion
+from netwright.formats.common import errors
 
 Port: TypeAlias = tuple[int, int]
 """A tensor: the index of its layer, and its output slot there."""
@@ -22,7 +22,7 @@ _WEIGHTED = ("Convolution2d", "Convolution3d", "DepthwiseConvolution2d", "FullyC
 @contextmanager
 def blaming(path: Path, part: str) -> Iterator[None]:
     """Attribute new layers to this part of the file, and report whatever goes wrong as a fault in it."""
-    with conversion.blaming(path, part), originating_from(f"{path.name}: {part}"):
+    with errors.blaming(path, part), originating_from(f"{path.name}: {part}"):
         yield
 
 

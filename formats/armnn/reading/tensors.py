@@ -23,7 +23,6 @@ _DATA_TYPES = {
     "QuantisedSymm16": DataType.INT16,
 }
 _UNKNOWN_RANK, _SCALAR = 0, 2
-_ROUNDING = 1e-6
 
 
 def data_type_of(info: Record) -> DataType:
@@ -61,16 +60,6 @@ def quantization_of(info: Record, is_bias: bool = False) -> Quantization | None:
 def requantization_to(info: Record) -> Requantization | None:
     quantization = quantization_of(info)
     return Requantization(quantization, data_type_of(info), Rounding.HALF_AWAY) if quantization else None
-
-
-def bias_quantization(input: Quantization, weights: Quantization, given: Quantization | None) -> Quantization:
-    """The input's scale times the weights', or the `given` one if it differs only by rounding.
-
-    CpuRef sums floats, so the last bit of a bias's scale can change a deep network's results by several steps.
-    """
-    product = Quantization(input.scale * np.array(weights.scales), axis=None if weights.axis is None else 0)
-    is_alike = given and given.axis == product.axis and len(given.scales) == len(product.scales)
-    return given if given and is_alike and np.allclose(given.scales, product.scales, _ROUNDING, 0) else product
 
 
 def info_of(info: Record, is_bias: bool = False) -> TensorInfo:

@@ -16,16 +16,6 @@ from netwright.formats.onnx.reading.node import Node
 from netwright.layers.checks import axis_of
 
 
-def with_quantization(slot: OutputSlot, quantization: Quantization) -> OutputSlot:
-    """Plain integers as a quantized tensor. A chain of quantized layers stays unbroken."""
-    if slot.constant is not None:
-        return slot.network.add_constant(ConstTensor(slot.constant, quantization))
-    source = slot.layer.inputs[0].source if isinstance(slot.layer.descriptor, L.ReinterpretDescriptor) else None
-    return (
-        source if source is not None and source.info.quantization == quantization else L.reinterpret(slot, quantization)
-    )
-
-
 def as_type(slot: OutputSlot, data_type: DataType) -> OutputSlot:
     return slot if slot.info.data_type is data_type else L.cast(slot, data_type)
 

@@ -14,7 +14,8 @@ from onnx.defs import OpSchema
 from netwright import layers as L
 from netwright.backends.reference.evaluation import constant_value, known_value
 from netwright.core import Array, ConstTensor, INetwork, OutputSlot, TensorInfo, UnsupportedError, require
-from netwright.formats.common.conversion import Refusal, numbers_in
+from netwright.formats.common.conversion import Refusal
+from netwright.formats.common.limits import numbers_in
 from netwright.formats.onnx.reading.ordering import captured_names
 from netwright.formats.onnx.reading.source import domain_of
 

@@ -13,10 +13,10 @@ from netwright.core.types.storage import file_bytes
 from netwright.formats.common.input_shapes import Shapes, with_open_sizes
 from netwright.formats.common.names import Naming
 from netwright.formats.onnx.annotations import MODEL_FIELDS, OPSETS, restore_annotations
-from netwright.formats.onnx.metadata import GRAPH, metadata_of
+from netwright.formats.onnx.metadata import GRAPH, metadata_of, text_of
 from netwright.formats.onnx.reading.inputs import optional_inputs, required_inputs
 from netwright.formats.onnx.reading.scope import Scope
-from netwright.formats.onnx.reading.source import Source, text_of, versions_of
+from netwright.formats.onnx.reading.source import Source, versions_of
 from netwright.layers.control.stand_in import count_stand_ins
 
 __all__ = ["read_onnx"]

@@ -15,10 +15,11 @@ from netwright.core.graph.editor import editor_of
 from netwright.core.graph.specialization import specialized
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.common.names import Naming
+from netwright.formats.onnx.attributes import attribute_proto
 from netwright.formats.onnx.reading.node import Node
 from netwright.formats.onnx.reading.scope import Scope
 from netwright.formats.onnx.reading.source import Source
-from netwright.formats.onnx.reading.stand_ins import MAKE_SEQUENCES, attribute_proto, awaits_types
+from netwright.formats.onnx.reading.stand_ins import MAKE_SEQUENCES, awaits_types
 from netwright.formats.onnx.tensors import type_proto
 from netwright.layers import StandInDescriptor
 from netwright.layers.control.conditional import called

@@ -17,13 +17,13 @@ from netwright.core.progress import counted
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.common.input_shapes import Shapes, given_shape
 from netwright.formats.common.names import Naming
-from netwright.formats.onnx.metadata import VALUE_INFO, metadata_of
+from netwright.formats.onnx.metadata import VALUE_INFO, metadata_of, text_of
 from netwright.formats.onnx.reading.functions import bound_nodes, standard_function
 from netwright.formats.onnx.reading.inputs import initializers_of, required_inputs
 from netwright.formats.onnx.reading.node import Node
 from netwright.formats.onnx.reading.ordering import in_order, label, names_read
 from netwright.formats.onnx.reading.registry import converters
-from netwright.formats.onnx.reading.source import Source, text_of, versions_of
+from netwright.formats.onnx.reading.source import Source, versions_of
 from netwright.formats.onnx.reading.stand_ins import add_stand_in, awaits_types, drop_unread_sequences
 from netwright.formats.onnx.tensors import data_type_of, info_of
 from netwright.layers.control.stand_in import AWAITS_TYPES

@@ -7,7 +7,9 @@ from pathlib import Path
 import onnx
 
 from netwright.core.limits import reserve
-from netwright.formats.common.conversion import blaming, check_calls
+from netwright.formats.common.errors import blaming
+from netwright.formats.common.limits import check_calls
+from netwright.formats.onnx.metadata import text_of
 from netwright.formats.onnx.reading.ordering import subgraphs
 from netwright.formats.onnx.tensors import TensorReader
 
@@ -48,11 +50,6 @@ def _with_inner_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProt
         yield node
         for graph in subgraphs(node):
             yield from _with_inner_nodes(graph.node)
-
-
-def text_of(field: str | bytes) -> str:
-    """Protobuf gives a string that is not UTF-8 as bytes."""
-    return field.decode(errors="replace") if isinstance(field, bytes) else field
 
 
 def domain_of(name: str) -> str:

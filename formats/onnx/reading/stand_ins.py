@@ -57,23 +57,6 @@ def add_stand_in(node: Node, refusal: str) -> Sequence[OutputSlot]:
     return node.scope.network.add_layer(descriptor, inputs).outputs
 
 
-def attribute_proto(stand_in: StandInDescriptor, name: str, value: Any, kind: str) -> AttributeProto:
-    """ONNX's form of one of a StandIn's `attributes`. Any graphs and dense tensors in `value` are protos already."""
-    if isinstance(value, dict):
-        whole: AttributeProto = AttributeProto.FromString(stand_in.tensors[value["proto"]].array.tobytes())
-        return whole
-    items = list(map(_item_proto, value)) if isinstance(value, list) else _item_proto(value)
-    return helper.make_attribute(name, items, attr_type=getattr(AttributeProto, kind))
-
-
-def _item_proto(item: Any) -> Any:
-    if isinstance(item, np.ndarray):
-        indices = np.flatnonzero(item)
-        values = numpy_helper.from_array(item.ravel()[indices])
-        return helper.make_sparse_tensor(values, numpy_helper.from_array(indices), item.shape)
-    return item.encode(errors="surrogateescape") if isinstance(item, str) else item
-
-
 def add_sequence(node: Node, items: Sequence[OutputSlot]) -> OutputSlot:
     """A StandIn that gathers tensors. Converters look through it, so it stays only if something else reads it."""
     parameters = {"domain": "", "op_type": "SequenceConstruct", "opset": node.opset, "captured": []}

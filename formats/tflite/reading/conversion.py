@@ -7,7 +7,8 @@ import attrs
 
 from netwright.backends.reference.evaluation import known_value
 from netwright.core import InvalidArgumentError, OutputSlot, TensorInfo, ValidationError, require
-from netwright.formats.common.conversion import SYMPTOMS, Refusal
+from netwright.formats.common.conversion import Refusal
+from netwright.formats.common.errors import SYMPTOMS
 from netwright.formats.tflite.packing import BITS, MOVERS
 from netwright.formats.tflite.reading.node import Node, Resource, Value
 from netwright.formats.tflite.reading.registry import converters

@@ -6,6 +6,7 @@ LiteRT rounds such an operator's input to 8 bits on each run. Layers do the same
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot, Quantization, Requantization
 from netwright.formats.tflite.reading.node import Node
+from netwright.formats.tflite.rounding import rounded
 
 
 def weighted_operands(
@@ -38,23 +39,3 @@ def real_weights(weights: OutputSlot, data_type: DataType = DataType.FLOAT32) ->
     if weights.info.quantization != (symmetric := Quantization(stated.scales, axis=stated.axis)):
         weights = L.reinterpret(weights, symmetric)
     return L.dequantize(weights, data_type)
-
-
-def rounded(input: OutputSlot, axes: tuple[int, ...], asymmetric: bool) -> OutputSlot:
-    if not asymmetric:
-        extent = _nonzero(L.reduce_max(abs(input), axes, keep_dims=True))
-        return _nearest(input * (127.0 / extent)) * (extent / 127.0)
-    low = L.minimum(L.reduce_min(input, axes, keep_dims=True), 0.0)
-    high = L.maximum(L.reduce_max(input, axes, keep_dims=True), 0.0)
-    scale = _nonzero(high - low) / 255.0
-    zero_point = _nearest(-128.0 - low / scale)
-    return (L.bounded_relu(_nearest(input * (1.0 / scale) + zero_point), -128, 127) - zero_point) * scale
-
-
-def _nonzero(extent: OutputSlot) -> OutputSlot:
-    return L.where(L.equal(extent, 0.0), 1.0, extent)
-
-
-def _nearest(values: OutputSlot) -> OutputSlot:
-    """Ties go away from zero."""
-    return L.sign(values) * L.floor(abs(values) + 0.5)

@@ -12,19 +12,16 @@ from numpy.typing import ArrayLike
 from netwright import layers as L
 from netwright.backends.reference.evaluation import constant_value
 from netwright.core import Array, ConstTensor, OutputSlot, Quantization, Requantization, TensorInfo, require
-from netwright.formats.common.conversion import Refusal, numbers_in
+from netwright.formats.common.conversion import Refusal
+from netwright.formats.common.limits import numbers_in
 from netwright.formats.tflite.rounding import rounding_for
-from netwright.formats.tflite.schema import Operator, Tensor
+from netwright.formats.tflite.schema import ACTIVATIONS, CLAMPS, Operator, Tensor
 from netwright.formats.tflite.tensors import info_of, quantization_of
 
 if TYPE_CHECKING:
     from netwright.formats.tflite.reading.scope import Scope
 
 T = TypeVar("T")
-
-ACTIVATIONS = ("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH")
-"""The values of a `fused_activation_function`, in the schema's order."""
-CLAMPS = {"RELU_N1_TO_1": (-1.0, 1.0), "RELU6": (0.0, 6.0), "RELU_0_TO_1": (0.0, 1.0)}
 
 
 @attrs.frozen

@@ -8,7 +8,8 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import InvalidArgumentError, NetwrightError, OutputSlot
-from netwright.formats.common.conversion import SYMPTOMS, Refusal
+from netwright.formats.common.conversion import Refusal
+from netwright.formats.common.errors import SYMPTOMS
 from netwright.formats.tflite.packing import BITS
 from netwright.formats.tflite.reading.conversion import converted
 from netwright.formats.tflite.reading.node import Node

@@ -8,7 +8,8 @@ from pathlib import Path
 from netwright.core import ConstTensor, FileError, NetwrightError, UnsupportedError
 from netwright.core.files import reading
 from netwright.core.types.storage import file_bytes
-from netwright.formats.common.conversion import SYMPTOMS, blaming, check_calls
+from netwright.formats.common.errors import SYMPTOMS, blaming
+from netwright.formats.common.limits import check_calls
 from netwright.formats.tflite.annotations import LayerMetadata
 from netwright.formats.tflite.schema import File, Tensor
 from netwright.formats.tflite.signatures import subgraphs_of

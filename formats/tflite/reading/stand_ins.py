@@ -25,7 +25,7 @@ import numpy as np
 from flatbuffers import flexbuffers
 
 from netwright.core import ConstTensor, OutputSlot, require
-from netwright.formats.common.conversion import Allowance
+from netwright.formats.common.limits import Allowance
 from netwright.formats.tflite.memory_plans import Extents
 from netwright.formats.tflite.reading.node import Node, Resource
 from netwright.formats.tflite.schema import Operator, Tensor

@@ -6,7 +6,7 @@ from netwright import layers as L
 from netwright.backends.reference.evaluation import constant_value
 from netwright.core import DataType, Layer, OutputSlot
 from netwright.formats.common.conversion import Refusal
-from netwright.formats.tflite.reading.node import ACTIVATIONS, CLAMPS
+from netwright.formats.tflite.schema import ACTIVATIONS, CLAMPS
 from netwright.formats.tflite.tensors import zeros
 from netwright.formats.tflite.writing.graph import Graph, Tensor, constant
 from netwright.formats.tflite.writing.limits import FLOAT, check_type, refuse_unless

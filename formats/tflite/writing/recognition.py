@@ -6,7 +6,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, INetwork, Layer, OutputSlot, Quantization, Rounding, dims
-from netwright.formats.tflite.reading.hybrid import rounded
+from netwright.formats.tflite.rounding import rounded
 from netwright.formats.tflite.writing.graph import Graph, Tensor, constant
 from netwright.formats.tflite.writing.limits import FLOAT
 

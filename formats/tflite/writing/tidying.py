@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from netwright.formats.tflite.reading.node import ACTIVATIONS
+from netwright.formats.tflite.schema import ACTIVATIONS
 from netwright.formats.tflite.writing.graph import Graph, Operator
 
 _FUSED = ("RELU", "RELU_N1_TO_1", "RELU6")

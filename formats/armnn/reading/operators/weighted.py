@@ -7,10 +7,11 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import ConstTensor, DataType, OutputSlot, Quantization, require
+from netwright.formats.armnn.biases import bias_quantization
 from netwright.formats.armnn.reading.node import Node
 from netwright.formats.armnn.reading.registry import converts
 from netwright.formats.armnn.reading.source import BIAS_SLOT
-from netwright.formats.armnn.reading.tensors import Stored, bias_quantization
+from netwright.formats.armnn.reading.tensors import Stored
 
 _AXES = {"Z": ("Front", "Back"), "Y": ("Top", "Bottom"), "X": ("Left", "Right")}
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, Layer, Quantization
-from netwright.formats.armnn.reading.tensors import bias_quantization
+from netwright.formats.armnn.biases import bias_quantization
 from netwright.formats.armnn.writing.arranging import of_equal_rank, transposed
 from netwright.formats.armnn.writing.graph import Data, Graph, Tensor, origins_of
 from netwright.formats.armnn.writing.registry import constant_input, emits, output_info

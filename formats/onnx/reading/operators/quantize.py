@@ -2,10 +2,11 @@
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot, Rounding
-from netwright.formats.onnx.reading.affine import Affine, along, as_type, with_quantization
+from netwright.formats.onnx.reading.affine import Affine, along, as_type
 from netwright.formats.onnx.reading.node import Node
 from netwright.formats.onnx.reading.operators.shape import stated_type
 from netwright.formats.onnx.reading.registry import converts
+from netwright.formats.onnx.tensors import with_quantization
 
 MICROSOFT = "com.microsoft"
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot, Quantization, require
-from netwright.formats.onnx.reading.affine import Affine, along, as_type, with_quantization
+from netwright.formats.onnx.reading.affine import Affine, along, as_type
 from netwright.formats.onnx.reading.node import Node
 from netwright.formats.onnx.reading.operators.quantize import MICROSOFT, integer_product
 from netwright.formats.onnx.reading.operators.windows import convolution_for, window_options
 from netwright.formats.onnx.reading.registry import converts
+from netwright.formats.onnx.tensors import with_quantization
 
 Build = Callable[..., OutputSlot]
 Operands = Sequence[tuple[OutputSlot, Affine]]

@@ -6,7 +6,7 @@ from typing import Any
 from netwright import layers as L
 from netwright.core import INetwork
 from netwright.formats.common.conversion import Refusal
-from netwright.formats.onnx.reading.stand_ins import attribute_proto
+from netwright.formats.onnx.attributes import attribute_proto
 from netwright.formats.onnx.writing.emitters.control_flow import body_graph
 from netwright.formats.onnx.writing.graph import Graph, Node, Value
 from netwright.formats.onnx.writing.registry import Quantized, emits

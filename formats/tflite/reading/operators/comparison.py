@@ -3,11 +3,10 @@
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.reference.integer import fixed_point
-from netwright.backends.reference.quantized import dequantize
-from netwright.core import Array, DataType, OutputSlot, TensorInfo
+from netwright.core import DataType, OutputSlot
 from netwright.formats.tflite.reading.node import Node
 from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.rounding import comparison_table, is_8_bit, rounding_matters
 
 _COMPARISONS = {
     "EQUAL": L.equal,
@@ -27,26 +26,6 @@ def compare(node: Node) -> OutputSlot:
     return _COMPARISONS[node.name](left, right)
 
 
-def is_8_bit(info: TensorInfo) -> bool:
-    return info.data_type.numpy.itemsize == 1 and info.quantization is not None and info.quantization.axis is None
-
-
-def _every_value(info: TensorInfo) -> Array:
-    low, high = info.data_type.integer_range
-    return np.arange(low, high + 1)
-
-
-def _table(info: TensorInfo) -> Array:
-    assert info.quantization
-    steps = _every_value(info) - info.quantization.zero_point
-    return fixed_point.rescale(steps << 8, info.quantization.scale)
-
-
-def rounding_matters(left: TensorInfo, right: TensorInfo) -> bool:
-    exact = np.subtract.outer(*(dequantize(_every_value(info), info) for info in (left, right)))
-    return not np.array_equal(np.sign(exact), np.sign(np.subtract.outer(_table(left), _table(right))))
-
-
 def _in_256ths(slot: OutputSlot) -> OutputSlot:
     positions = L.cast(L.reinterpret(slot), DataType.INT32) - slot.info.data_type.integer_range[0]
-    return L.gather(_table(slot.info).astype(np.int32), positions)
+    return L.gather(comparison_table(slot.info).astype(np.int32), positions)

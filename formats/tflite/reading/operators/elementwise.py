@@ -7,8 +7,9 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot, Quantization, Rounding
-from netwright.formats.tflite.reading.node import CLAMPS, Node
+from netwright.formats.tflite.reading.node import Node
 from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.schema import CLAMPS
 
 _Builders = dict[str, Callable[..., OutputSlot]]
 

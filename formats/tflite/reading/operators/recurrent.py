@@ -6,8 +6,9 @@ from typing import Any
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot, Quantization, Requantization, require
 from netwright.formats.tflite.reading.hybrid import real_weights
-from netwright.formats.tflite.reading.node import ACTIVATIONS, CLAMPS, Node
+from netwright.formats.tflite.reading.node import Node
 from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.schema import ACTIVATIONS, CLAMPS
 from netwright.formats.tflite.tensors import quantization_of
 
 _INT16_GATE_INTERMEDIATES = 5

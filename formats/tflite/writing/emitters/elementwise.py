@@ -8,7 +8,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import DataType, Layer, OutputSlot, Quantization, dims
 from netwright.formats.common.conversion import Refusal
-from netwright.formats.tflite.reading.node import CLAMPS
+from netwright.formats.tflite.schema import CLAMPS
 from netwright.formats.tflite.writing.arguments import check_alike, real_constant
 from netwright.formats.tflite.writing.graph import Graph, Value
 from netwright.formats.tflite.writing.limits import (

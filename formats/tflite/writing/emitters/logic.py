@@ -4,7 +4,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, Layer, OutputSlot
-from netwright.formats.tflite.reading.operators.comparison import is_8_bit, rounding_matters
+from netwright.formats.tflite.rounding import is_8_bit, rounding_matters
 from netwright.formats.tflite.writing.graph import Graph
 from netwright.formats.tflite.writing.limits import (
     BYTES,

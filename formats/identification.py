@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from netwright.core import NetwrightError
+from netwright.formats.common.errors import LFS_POINTER
 
 _HEAD = 1024
 _EXPORT = "export the model to ONNX or TFLite"
@@ -16,12 +17,11 @@ _OWN = {
     ".tflite": "a TFLite model",
     ".armnn": "an Arm NN model",
 }
-_LFS_POINTER = rb"version https://(git-lfs|hawser)\.github\.com/spec/"
 _TEXT = rb"(\xef\xbb\xbf)?\s*"
 # By the first bytes; the first that fits counts.
 _FOREIGN = {
     rb"\Z": "is empty; download or save it again",
-    _LFS_POINTER: "is a Git LFS pointer, not the file that it points to; fetch that with `git lfs pull`",
+    LFS_POINTER: "is a Git LFS pointer, not the file that it points to; fetch that with `git lfs pull`",
     rb"PK\x03\x04.{26}[^/]*/data\.pkl": f"is a PyTorch checkpoint; {_EXPORT}",
     rb"PK\x03\x04": f"is a zip archive; unpack it, or if it is a PyTorch or Keras checkpoint, {_EXPORT}",
     rb"\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ\0|\x28\xb5\x2f\xfd|.{257}ustar": "is compressed or an archive; unpack it",
@@ -32,10 +32,6 @@ _FOREIGN = {
     _TEXT + rb"(?i:<(!doctype html|html|head|body))": "is an HTML page; download the file itself, not its web page",
     rb"[^\0-\x08\x0e-\x1f]{4,}\Z": "is text, not a model; read it, as it may say why a download failed",
 }
-
-
-def is_lfs_pointer(head: bytes) -> bool:
-    return bool(re.match(_LFS_POINTER, head))
 
 
 def true_nature(path: Path) -> str | None:

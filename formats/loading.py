@@ -11,8 +11,8 @@ from netwright.core.errors import not_found
 from netwright.core.files import reading
 from netwright.core.limits import Limits, OverLimit, enforcing
 from netwright.formats import reader_for
-from netwright.formats.common.identification import true_nature
 from netwright.formats.common.input_shapes import Shapes, impose_shapes
+from netwright.formats.identification import true_nature
 
 
 def read_file(path: Path, shapes: Shapes, signature: str | None, limits: Limits | None) -> INetwork:

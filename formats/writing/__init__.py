@@ -1,1 +1,0 @@
-"""What the writers of other projects' formats share."""
