@@ -4,7 +4,6 @@ from netwright.backends.cpu import workloads as _workloads  # noqa: F401  (regis
 from netwright.backends.cpu.base import CpuWorkload, CpuWorkloadFactory, cpu_workload
 from netwright.backends.cpu.codegen.language import Kernel, KernelSpec
 from netwright.backends.cpu.codegen.target import Target, host_target
-from netwright.backends.cpu.runtime.fingerprint import record_stock_code
 from netwright.backends.cpu.runtime.jit import assembly
 
 __all__ = [
@@ -17,5 +16,3 @@ __all__ = [
     "cpu_workload",
     "host_target",
 ]
-
-record_stock_code()

@@ -1,6 +1,7 @@
 """Tensor types, the network, strategies, patches, and the interfaces that backends implement."""
 
-from netwright.core import _imported as _imported
+import time
+
 from netwright.core.deprecation import NetwrightDeprecationWarning, deprecated
 from netwright.core.errors import (
     BackendUnavailableError,
@@ -59,6 +60,9 @@ from netwright.core.types.dims import UNKNOWN, Dim, DimLike, Shape, SymbolicDim
 from netwright.core.types.layout import DataLayout
 from netwright.core.types.quantization import Quantization, Requantization, Rounding
 from netwright.core.types.tensor import ConstTensor, TensorInfo
+
+IMPORT_TIME = time.time()
+"""When this process read the package. A source file that has changed since may differ from the code that runs."""
 
 __all__ = [
     "UNKNOWN",

@@ -15,7 +15,6 @@ import pytest
 import netwright as nw
 from netwright import layers as L
 from netwright.backends.cpu import KernelSpec, host_target
-from netwright.backends.cpu.codegen import language
 from netwright.backends.cpu.kernels.epilogue import Step
 from netwright.backends.cpu.runtime import cache, fingerprint, jit, launch
 from netwright.core import layer_type
@@ -129,21 +128,28 @@ def test_each_target_has_its_own_entry(folder):
     assert len(list(folder.iterdir())) == 2
 
 
-def test_only_untouched_stock_code_has_fingerprints(monkeypatch):
+def test_only_stock_classes_have_fingerprints(monkeypatch):
     @layer_type()
     class OwnDescriptor(L.ActivationDescriptor):
         pass
+
+    class Namesake(Step):
+        __module__, __qualname__ = Step.__module__, Step.__qualname__
 
     def of(kind, alpha):
         return fingerprint.fingerprint(Step(kind(function="leaky_relu", alpha=alpha)))
 
     monkeypatch.setattr(fingerprint, "_source_digest", lambda: "digest")
-    monkeypatch.setattr(fingerprint, "_namespaces", [])
-    fingerprint.record_stock_code()
     assert len({None, *(of(L.ActivationDescriptor, alpha) for alpha in (0.1, 0.1, 0.1 + 1e-12))}) == 3
     assert of(OwnDescriptor, 0.1) is None
-    monkeypatch.setattr(language.Kernel, "tasks", None)
-    assert of(L.ActivationDescriptor, 0.1) is None
+    assert fingerprint.fingerprint(Namesake(L.ActivationDescriptor(function="relu"))) is None
+
+
+def test_without_source_files_nothing_has_a_fingerprint(tmp_path, monkeypatch):
+    monkeypatch.setattr(nw.core, "IMPORT_TIME", float("inf"))
+    assert fingerprint._source_digest.__wrapped__()
+    monkeypatch.setattr(L, "__path__", [str(tmp_path)])
+    assert fingerprint._source_digest.__wrapped__() is None
 
 
 _SCRIPT = """
@@ -155,9 +161,9 @@ import numpy as np
 from llvmlite import ir
 
 import netwright as nw
-from netwright.backends.cpu import fingerprint
+from netwright.backends.cpu.runtime import fingerprint
 
-nw.core._imported.AT += fingerprint._CLOCK_SECONDS - 0.02  # in place of waiting
+nw.core.IMPORT_TIME += fingerprint._CLOCK_SECONDS - 0.02  # in place of waiting
 exec(sys.argv[1])
 network = nw.INetwork()
 network.add_output("y", nw.layers.relu(network.add_input("x", nw.TensorInfo((1,)))))
@@ -165,7 +171,7 @@ with mock.patch.object(ir, "Module", wraps=ir.Module) as emitted:
     print(nw.compile(network, ["CpuAcc"]).run({"x": np.float32([-3])})["y"].item(), emitted.called)
 """
 _EDIT = """
-with Path("netwright/backends/formulas.py").open("a") as file:
+with Path("netwright/backends/common/formulas.py").open("a") as file:
     file.write("\\n_ACTIVATIONS[F.RELU] = lambda x, *rest: -x")
 """
 

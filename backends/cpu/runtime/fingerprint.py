@@ -1,62 +1,47 @@
-"""Naming a stock kernel's code without emitting it: by its spec, and by the source that would emit it.
+"""Names a stock kernel's code without emitting it, since emitting would take most of a warm start.
 
-Where there is any doubt that the files on disk are the code that runs, a kernel has no fingerprint.
+    fingerprint = the spec as text + a digest of the source files that could take part in emitting it
+
+A kernel has no fingerprint, and is known by its emitted IR instead, if its spec holds any class of the user's, or if
+the files on disk may not be the ones that this process read. Code that is replaced in memory is not noticed.
 """
 
 import enum
 import functools
 import hashlib
-import operator
 import sys
-from collections.abc import Mapping
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import attrs
 import numpy as np
 
-from netwright.core import _imported
+from netwright import backends, core, layers
 
-_PACKAGES = ("netwright.core.", "netwright.layers.", "netwright.backends.")
-_EMITTERS = ("netwright.backends.cpu.", "netwright.backends.common.formulas")
+_PACKAGES = backends, layers, core  # all that a backend can import
 _CLOCK_SECONDS = 2  # the coarsest time stamps of a file system
-
-_modules: dict[str, ModuleType] = {}
-_namespaces: list[tuple[Mapping[Any, Any], tuple[Any, ...]]] = []
 
 
 class _NotStockError(Exception):
     pass
 
 
-def record_stock_code() -> None:
-    """Call it once the kernels are imported, so that anything replaced later is noticed."""
-    _modules.update({name: module for name, module in sys.modules.copy().items() if name.startswith(_PACKAGES)})
-    for name, module in _modules.items():
-        if name.startswith(_EMITTERS):
-            members = [value for key, value in vars(module).items() if not key.startswith("__")]
-            classes = [vars(each) for each in members if isinstance(each, type) and each.__module__ == name]
-            tables = [each for each in members if isinstance(each, dict)]
-            _namespaces.extend((each, tuple(each.values())) for each in (vars(module), *classes, *tables))
-
-
 def fingerprint(spec: object) -> str | None:
-    is_untouched = all(all(map(operator.is_, now.values(), before)) for now, before in _namespaces)
+    """The key of a stock kernel in the disk cache, or None if only its IR can tell what it is."""
     try:
-        return f"{_stable(spec)} {_source_digest()}" if is_untouched and _source_digest() else None
+        return (digest := _source_digest()) and f"{_as_text(spec)} {digest}"
     except _NotStockError:
         return None
 
 
-def _stable(value: Any) -> str:
-    """The same text in every process, and another for any value that could give other code."""
+def _as_text(value: Any) -> str:
+    """Spell out what takes part in a value's equality. Unlike `repr`, it is exact, and the same in every process."""
     kind = type(value)
     if value is None or kind in (bool, int, float, str, bytes):
         return repr(value)
     if isinstance(value, np.number | np.bool_):
         return f"{value.dtype}:{value.tobytes().hex()}"
-    if kind is not tuple and getattr(_modules.get(kind.__module__), kind.__qualname__, None) is not kind:
+    if kind is not tuple and not _is_stock(kind):
         raise _NotStockError
     if isinstance(value, enum.Enum):
         parts = [value.name]
@@ -66,7 +51,7 @@ def _stable(value: Any) -> str:
         parts = [_compared(value, field) for field in attrs.fields(kind) if field.eq]
     else:
         raise _NotStockError
-    return f"{kind.__module__}.{kind.__qualname__}({','.join(map(_stable, parts))})"
+    return f"{kind.__module__}.{kind.__qualname__}({','.join(map(_as_text, parts))})"
 
 
 def _compared(value: Any, field: Any) -> Any:
@@ -74,16 +59,24 @@ def _compared(value: Any, field: Any) -> Any:
     return field.eq_key(part) if field.eq_key else part
 
 
+def _is_stock(kind: type) -> bool:
+    """Whether the digested source defines this very class. A subclass may bear its parent's names."""
+    is_digested = any(kind.__module__.startswith(f"{package.__name__}.") for package in _PACKAGES)
+    return is_digested and getattr(sys.modules.get(kind.__module__), kind.__qualname__, None) is kind
+
+
 @functools.cache
 def _source_digest() -> str | None:
+    """Hash the packages' source files. It is None if they cannot be read, or one has changed since the import."""
     digest = hashlib.sha256()
-    for name, module in sorted(_modules.items()):
-        path = Path(module.__file__ or "")
-        try:
-            source, status = path.read_bytes(), path.stat()
-        except OSError:
-            return None
-        if max(status.st_mtime, status.st_ctime) > _imported.AT - _CLOCK_SECONDS:
-            return None
-        digest.update(f"{name} {len(source)} ".encode() + source)
+    for package in _PACKAGES:
+        folder = Path(package.__path__[0])
+        for path in sorted({folder / "__init__.py", *folder.rglob("*.py")}, key=str):  # a frozen program has none
+            try:
+                source, status = path.read_bytes(), path.stat()
+            except OSError:
+                return None
+            if max(status.st_mtime, status.st_ctime) > core.IMPORT_TIME - _CLOCK_SECONDS:
+                return None  # the old code would be stored under the new source's name
+            digest.update(f"{path.name} {len(source)} ".encode() + source)
     return digest.hexdigest()
