@@ -1,3 +1,5 @@
+"""Runs the `netwright` command as `python -m netwright`."""
+
 from netwright.cli import main
 
 main()

@@ -1,4 +1,4 @@
-"""The functions of the front door. Each runs one or two strategies."""
+"""The functions that users call as `nw.load`, `nw.optimize` and so on. Each runs one or two strategies."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -25,7 +25,11 @@ __all__ = ["Comparison", "Profile", "compare", "compile", "draw", "load", "optim
 
 
 def validate(network: INetwork) -> None:
-    """Raise one `ValidationError` that lists every fault of `network`, if it has any."""
+    """Check a network and its bodies, and raise one `ValidationError` that lists every fault.
+
+    Args:
+        network: The network to check. It is not changed.
+    """
     _network(network, "validate").execute_strategy(Validator(), nested=True)
 
 
@@ -37,10 +41,21 @@ def optimize(
     inputs: Mapping[str, Any] | None = None,
     report: Report | None = None,
 ) -> INetwork:
-    """A new, portable network with the same results. `rules` replaces the default set.
+    """Return a simpler network with the same results. It suits any backend or format, and `network` is not changed.
 
-    With `verify`, each rewrite is run before and after on CpuRef, on generated values or on those that `inputs`
-    lead to, and a wrong one raises `VerificationError`. A `report` is filled with what fired.
+    Args:
+        network: A valid network.
+        rules: The rules to apply until none has more to do. By default, `DEFAULT_RULES`.
+        verify: Run each rewrite before and after on CpuRef, and raise `VerificationError` at a wrong one.
+        inputs: With `verify`, the network's inputs to check on. By default, values are generated for each rewrite.
+        report: A `Report` to fill with the rewrites that were applied.
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> x = network.add_input("x", nw.TensorInfo((4,)))
+        >>> _ = network.add_output("y", L.relu(L.relu(x)))
+        >>> [layer.type_name for layer in nw.optimize(network).layers]
+        ['Input', 'Activation', 'Output']
     """
     optimizer = Optimizer(rules, verify, inputs=inputs, report=report)
     optimized: INetwork = _network(network, "optimize").execute_strategy(optimizer)
@@ -48,10 +63,13 @@ def optimize(
 
 
 def save(network: INetwork, path: PathLike, **options: Any) -> None:
-    """Write `network` in the format that the suffix names. If that fails, an old file stays whole.
+    """Write a network to a file. If that fails, an old file stays whole.
 
-    `options` are the writer's: `opset` and `signed_weights` for ONNX, `channels_last` for TFLite, and `release` for
-    `.armnn`.
+    Args:
+        network: A valid network.
+        path: The file, whose suffix picks the format: `.nw`, `.onnx`, `.tflite`, `.armnn` or a registered one.
+        options: The writer's own: `opset` and `signed_weights` for ONNX, `channels_last` for TFLite, and `release`
+            for `.armnn`.
     """
     _network(network, "save").execute_strategy(writer_for(_path(path), **options))
 
@@ -64,11 +82,15 @@ def load(
     signature: str | None = None,
     limits: Limits | None = None,
 ) -> INetwork:
-    """Read a network in the format that the suffix names. A file that is over the `limits` is refused.
+    """Read a network from a file.
 
-    `shapes` gives inputs their shapes while the operators are read, as in `shapes={"image": ("batch", 3, 224, 224)}`;
-    None leaves an axis as the file has it. `signature` picks one entry point of a model that has several. By default
-    the first is loaded, with the rest in `network.other_signatures`.
+    Args:
+        path: The file, whose suffix picks the format: `.nw`, `.onnx`, `.tflite`, `.armnn` or a registered one.
+        shapes: Shapes that inputs have while the operators are read, such as `{"image": ("batch", 3, 224, 224)}`.
+            None leaves an axis as the file has it.
+        signature: One entry point of a model that has several. By default the first is loaded, with the rest in
+            `network.other_signatures`.
+        limits: The most that the file may ask for. By default, `Limits()`.
     """
     require(isinstance(signature, str | None), f"`signature` takes the name of one, not {signature!r:.80}")
     require(isinstance(limits, Limits | None), f"`limits` takes a Limits, as in Limits(rank=40), not {limits!r:.80}")
@@ -86,14 +108,24 @@ def compile(
     device: int | str | None = None,
     import_memory: bool | None = None,
 ) -> CompiledModel:
-    """Make `network` ready to run. Each layer goes to the first of `backends` that supports it.
+    """Make a model that is ready to run. Later edits to the network do not affect it.
 
-    The default is CpuAcc, then CpuRef, with a thread for each core that the process may use.
-    The tensors named in `keep` are neither optimized nor fused away: they become further outputs.
-    `fast_math` allows Winograd convolution, which is faster but rounds a little more.
-    `device` is the number of an OpenCL device, or a part of its name; by default the first GPU is used.
-    With `import_memory`, a device works in the arrays given to `run`, and refuses unsuitable ones. By default it does
-    so where it can and that saves a copy, and with False never.
+    Args:
+        network: A valid network.
+        backends: Each layer goes to the first of these that supports it. By default, CpuAcc and then CpuRef.
+        threads: The most that one run keeps busy. By default, one for each core that the process may use.
+        optimize: Apply the default rules first.
+        keep: Names of tensors that become further outputs, so that they are neither optimized nor fused away.
+        fast_math: Allow Winograd convolution, which is faster but rounds a little more.
+        device: The number of an OpenCL device, or a part of its name. By default, the first GPU.
+        import_memory: Whether a device works in the arrays given to `run`. True refuses unsuitable arrays. By
+            default it does so where it can and that saves a copy.
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> _ = network.add_output("y", network.add_input("x", nw.TensorInfo(("n",))) * 2)
+        >>> nw.compile(network).run({"x": [1, 2, 3]})["y"].tolist()
+        [2.0, 4.0, 6.0]
     """
     source = keeping(_network(network, "compile"), keep)
     executor = Executor(
@@ -126,12 +158,19 @@ def compare(
     optimize: bool | None = None,
     device: int | str | None = None,
 ) -> Comparison:
-    """Run two networks or files, or one on two lists of backends, and find the first layer at which they part.
+    """Run two networks, or one on two lists of backends, and find the first layer at which their results part.
 
-    `first` runs as it is on `backends`. `second` runs on `against`, by default the same list. Without `second`,
-    `first` takes its place as `compile` would run it: optimized unless `optimize` is False, and by default on CpuAcc
-    and CpuRef. Without `inputs`, they are drawn from `seed`. `tolerance` allows each layer an error beyond
-    rounding, as a share of its largest value. Both sides use `device`, which is as for `compile`.
+    Args:
+        first: A network or a file. It runs as it is, on `backends`.
+        second: Another, to run on `against`. By default, `first` as `compile` would run it.
+        inputs: The arrays that both are given. By default they are drawn from `seed`.
+        backends: Those of the first side.
+        against: Those of the second side. By default `backends` with a `second`, and CpuAcc and CpuRef without.
+        tolerance: The error that each layer may have beyond rounding, as a share of its largest value.
+        seed: For the inputs that are drawn.
+        threads: As for `compile`.
+        optimize: Whether to optimize the second side. By default, only when there is no `second`.
+        device: As for `compile`. Both sides use it.
     """
     require(tolerance >= 0, f"`tolerance` is a share of a tensor's largest value, 0 or more, not {tolerance!r}")
     require(not isinstance(second, Mapping), "give the inputs by keyword: compare(network, inputs={...})")
@@ -157,10 +196,16 @@ def profile(
     threads: int | None = None,
     device: int | str | None = None,
 ) -> Profile:
-    """Time each layer of a compiled model, or of a network or file compiled for `backends`, `threads` and `device`.
+    """Time each layer of a model. These are ordinary runs, so they advance the state of a model that has any.
 
-    Without `inputs`, they are drawn from `seed`. Without `runs`, a faster model is run more often.
-    These are ordinary runs, so they advance the state of a model that has any.
+    Args:
+        model: A compiled model, or a network or a file to compile.
+        inputs: The arrays to run on. By default they are drawn from `seed`.
+        runs: How many to time. By default, a faster model is run more often.
+        seed: For the inputs that are drawn.
+        backends: As for `compile`, if `model` is not compiled yet.
+        threads: Likewise.
+        device: Likewise.
     """
     require(runs is None or (isinstance(runs, int) and runs > 0), f"`runs` must be a positive integer, not {runs!r}")
     if isinstance(model, CompiledModel):
@@ -180,11 +225,14 @@ def draw(
     color_by: CompiledModel | Profile | Comparison | Report | None = None,
     before: INetwork | None = None,
 ) -> None:
-    """Write a picture of `network`, as the suffix says: a `.html` page to explore, `.svg`, or Graphviz's `.dot`.
+    """Write a picture of a network, valid or not.
 
-    Colours stand for families of layers, or with `color_by` for the backends of a compiled model, the times of a
-    profile, the errors of a comparison or the rules of a report. `before` is an earlier network to draw beside
-    this one; without `color_by`, colours then show what changed.
+    Args:
+        network: The network to draw, with its bodies.
+        path: A `.html` page to explore, an `.svg`, or Graphviz's `.dot`.
+        color_by: What colours stand for: the backends of a compiled model, the times of a profile, the errors of a
+            comparison or the rules of a report. By default, families of layers.
+        before: An earlier network to draw beside this one. Without `color_by`, colours then show what changed.
     """
     _network(network, "draw").execute_strategy(Visualizer(_path(path), color_by=color_by, before=before))
 

@@ -16,9 +16,12 @@ _loaded_files: dict[Path, ModuleType] = {}
 
 
 def load_plugins(*files: PathLike) -> None:
-    """Import the installed plug-ins (the entry-point group "netwright.plugins") and then `files`, each once.
+    """Import the installed plug-ins, and then some Python files, each once.
 
-    A file that fails raises `FileError`. An installed plug-in that fails is skipped with a warning.
+    Installed plug-ins are those in the entry-point group "netwright.plugins". One that fails is skipped with a warning.
+
+    Args:
+        files: Python files that register layers, workloads, backends or formats. One that fails raises `FileError`.
     """
     load_installed_plugins()
     for file in files:
@@ -26,6 +29,7 @@ def load_plugins(*files: PathLike) -> None:
 
 
 def load_file(path: Path) -> ModuleType:
+    """Import a Python file as a module, unless that has been done, and return the module."""
     with reading(path), path.open("rb"):
         location = path.resolve()
     if location in _loaded_files:

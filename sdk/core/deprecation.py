@@ -1,4 +1,4 @@
-"""Retiring a public name without breaking the programs that use it."""
+"""Lets a plug-in's function warn its callers that it has a replacement."""
 
 import functools
 import warnings
@@ -14,7 +14,12 @@ class NetwrightDeprecationWarning(DeprecationWarning):
 
 
 def deprecated(*, replacement: str, since: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Make a function, a method or a class's `__init__` warn its caller and name `replacement`."""
+    """Make a function, a method or a class's `__init__` warn its caller.
+
+    Args:
+        replacement: What to use instead.
+        since: The version of Netwright since which that is so.
+    """
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         name = function.__qualname__.removesuffix(".__init__")

@@ -1,4 +1,4 @@
-"""Every error that Netwright raises."""
+"""The errors and warnings that Netwright raises, and helpers that word them."""
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -51,6 +51,7 @@ class Fault:
     """One thing that is wrong with one layer."""
 
     layer: str
+    """The layer's path."""
     layer_type: str
     origin: str
     """The line of user code, or the node of a file, that made the layer."""
@@ -65,6 +66,7 @@ class ValidationError(NetwrightError):
 
     def __init__(self, faults: Iterable[Fault]) -> None:
         self.faults = tuple(faults)
+        """Each thing that is wrong."""
         super().__init__(self.faults)
 
     def __str__(self) -> str:
@@ -74,7 +76,11 @@ class ValidationError(NetwrightError):
 
 
 class VerificationError(NetwrightError):
-    """A rule changed a result. On `inputs`, `reproducer` gives other values once the rule is applied to it."""
+    """A rule changed a result.
+
+    `rule` is its name, and `layers` the paths of those that it replaced. On `inputs`, the small network `reproducer`
+    gives other values once the rule is applied to it.
+    """
 
     def __init__(
         self, message: str, rule: str, layers: Iterable[str], reproducer: "INetwork", inputs: Mapping[str, Any]
@@ -87,17 +93,23 @@ class VerificationError(NetwrightError):
 
 
 def require(condition: object, cause: str) -> None:
-    """Refuse a parameter or an input type. Callers add the layer's name and origin to `cause`."""
+    """Raise an `InvalidArgumentError` unless a condition holds. In `infer`, the layer's name and origin are added.
+
+    Args:
+        condition: What must be true.
+        cause: What is wrong otherwise, and how to mend it.
+    """
     if not condition:
         raise InvalidArgumentError(cause)
 
 
 def bulleted(heading: str, items: Iterable[object]) -> str:
+    """Format a heading with one item on each line below it."""
     return "\n  - ".join([heading, *map(str, items)])
 
 
 def not_found(kind: str, name: object, known: Iterable[str]) -> NotFoundError:
-    """An error that offers the names there are, or the nearest of many."""
+    """Make the error for an unknown name. It offers the names there are, or the nearest of many."""
     names = list(known)
     if len(names) <= 8:
         hint = f"choose from {', '.join(map(repr, names))}" if names else "there are none"

@@ -1,4 +1,4 @@
-"""The optional parts of an installation."""
+"""Words the remedy for a missing optional dependency."""
 
 
 def how_to_install(extra: str) -> str:

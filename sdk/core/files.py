@@ -1,4 +1,4 @@
-"""Writing files so that a failure leaves the old one whole."""
+"""Writes files so that a failure leaves the old one whole, and reports the operating system's errors as ours."""
 
 import os
 import secrets
@@ -14,7 +14,7 @@ PathLike = str | os.PathLike[str]
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """A temporary file to write, which takes the place of `path` if the block succeeds.
+    """Give a temporary file to write, which takes the place of `path` if the block succeeds.
 
     A new file's mode honours the umask and an old file keeps its own. A symbolic link is followed.
     """

@@ -13,6 +13,7 @@ _tried_entry_points: set[str] = set()
 
 
 def load_installed_plugins() -> None:
+    """Import each installed plug-in that has not been tried yet. One that fails is skipped with a warning."""
     from importlib.metadata import entry_points  # slow to import
 
     for entry in entry_points(group=ENTRY_POINT_GROUP):
@@ -31,7 +32,7 @@ def load_installed_plugins() -> None:
 
 
 def plugin_failure(error: BaseException, module: str) -> str:
-    """The plug-in's own last line before `error`, and the cause."""
+    """Describe `error` for a message: the last line of the plug-in `module` that ran, and the cause."""
     places = [
         f" at line {line} of {frame.f_code.co_filename}"
         for frame, line in traceback.walk_tb(error.__traceback__)

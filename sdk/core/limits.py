@@ -1,4 +1,4 @@
-"""What a file may ask of a reader. The checks here do nothing unless a file is being loaded."""
+"""Limits what a file may ask of a reader. The checks here do nothing unless a file is being loaded."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -31,7 +31,7 @@ class Limits:
 
 
 class OverLimit(Exception):
-    """Not a `NetwrightError`, so that no reader takes it for a fault to work round. `load` reports it."""
+    """A file asks for too much. It is no `NetwrightError`, so that no reader works round it; `load` reports it."""
 
     part = ""
     """The innermost part of the file that was being read."""
@@ -60,7 +60,7 @@ _default: ContextVar[Limits | None] = ContextVar("limits", default=None)
 
 @contextmanager
 def by_default(limits: Limits) -> Iterator[None]:
-    """The limits of each `load` inside that states none."""
+    """Set the limits of each `load` inside the block that states none."""
     token = _default.set(limits)
     try:
         yield
@@ -70,6 +70,7 @@ def by_default(limits: Limits) -> Iterator[None]:
 
 @contextmanager
 def enforcing(limits: Limits | None) -> Iterator[None]:
+    """Count what is read inside the block against `limits`, from zero."""
     token = _usage.set(_Usage(limits or _default.get() or Limits()))
     try:
         yield
@@ -79,7 +80,7 @@ def enforcing(limits: Limits | None) -> Iterator[None]:
 
 @contextmanager
 def counted_apart() -> Iterator[None]:
-    """One of several readings of the same part of a file, of which only one is kept."""
+    """Forget what is counted inside the block: one of several readings of a part of a file, of which one is kept."""
     usage = _usage.get()
     token = _usage.set(usage and attrs.evolve(usage))
     try:
@@ -90,7 +91,7 @@ def counted_apart() -> Iterator[None]:
 
 @contextmanager
 def nested() -> Iterator[None]:
-    """A body or a call. They are counted too, since those without layers can still multiply."""
+    """Count the block as a body or a call, one level deeper. Even those without layers can multiply."""
     usage = _usage.get() or _Usage(Limits())
     usage.calls += 1
     check_count(usage.calls, "bodies and calls")
@@ -103,6 +104,7 @@ def nested() -> Iterator[None]:
 
 
 def check_nesting(depth: int) -> None:
+    """Refuse bodies and calls that are nested too deeply."""
     if usage := _usage.get():
         usage.check("nesting", depth, "bodies and calls are nested {} deep")
 
@@ -114,11 +116,13 @@ def check_count(count: int, things: str = "layers") -> None:
 
 
 def check_rank(rank: int) -> None:
+    """Refuse a tensor with too many axes."""
     if usage := _usage.get():
         usage.check("rank", rank, "a tensor has {} axes")
 
 
 def check_tensor(shape: Iterable[object], itemsize: int) -> None:
+    """Refuse a shape with too many axes or bytes."""
     if usage := _usage.get():
         sizes = [size if isinstance(size, int) and size > 0 else 1 for size in shape]
         check_rank(len(sizes))
@@ -126,6 +130,7 @@ def check_tensor(shape: Iterable[object], itemsize: int) -> None:
 
 
 def count_layer() -> None:
+    """Count one more layer, and refuse it if there are too many."""
     if usage := _usage.get():
         usage.layers += 1
         usage.check("layers", usage.layers, "it has at least {} layers")

@@ -37,9 +37,11 @@ class Lock(_thread.RLock):  # type: ignore[misc]
         _locks.add(self)
 
     def is_held_by_this_thread(self) -> bool:
+        """Whether the calling thread has acquired the lock."""
         return bool(self._is_owned())  # type: ignore[attr-defined]
 
     def locked(self) -> bool:
+        """Whether any thread has acquired the lock."""
         if self.is_held_by_this_thread() or not self.acquire(blocking=False):
             return True
         self.release()
@@ -61,7 +63,7 @@ _forking = Lock()
 
 
 def delaying_forks() -> Lock:
-    """Use it in a `with` around native work that a fork would break. Any number of threads may be inside at once.
+    """Make forks wait while native work runs: `with delaying_forks(): ...`. Many threads may be inside at once.
 
     OpenBLAS is such work: a fork during one of its threaded products hangs even the parent.
     """

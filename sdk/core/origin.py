@@ -1,4 +1,4 @@
-"""Where a layer came from, for error messages."""
+"""Finds the line of user code, or the node of a file, that makes a layer, for error messages."""
 
 import sys
 from collections.abc import Iterator

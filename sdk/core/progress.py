@@ -1,4 +1,4 @@
-"""What long work is doing, for a display to show. Without a display this costs nothing, and nothing is printed."""
+"""Tells a display what long work is doing. Without a display this costs nothing, and nothing is printed."""
 
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import AbstractContextManager, contextmanager
@@ -12,6 +12,8 @@ T = TypeVar("T")
 
 @attrs.define
 class Count:
+    """How many units of some work are done, out of a total that may be unknown."""
+
     unit: str
     total: int | None
     done: int = 0
@@ -19,7 +21,7 @@ class Count:
 
 @attrs.define
 class Activity:
-    """A display may read it from another thread."""
+    """The work in progress, with its count if it has one. A display may read it from another thread."""
 
     label: str
     count: Count | None = None
@@ -34,6 +36,7 @@ _activity: ContextVar[Activity | None] = ContextVar("activity", default=None)
 
 @contextmanager
 def displaying(display: Display | None) -> Iterator[None]:
+    """Show the activities inside the block on `display`."""
     token = _display.set(display)
     try:
         yield
@@ -43,7 +46,7 @@ def displaying(display: Display | None) -> Iterator[None]:
 
 @contextmanager
 def doing(label: str) -> Iterator[None]:
-    """Only the outermost activity is shown: compiling is a part of verifying."""
+    """Announce an activity. Only the outermost is shown, since compiling may be a part of verifying."""
     display = _display.get()
     if display is None or not label or _activity.get():
         yield
@@ -58,7 +61,7 @@ def doing(label: str) -> Iterator[None]:
 
 @contextmanager
 def counting(unit: str, total: int | None = None) -> Iterator[Count]:
-    """A count to advance. Only the outermost is shown."""
+    """Give the current activity a count, for the block to advance. Only the outermost is shown."""
     count, activity = Count(unit, total), _activity.get()
     if activity is None or activity.count:
         yield count
@@ -71,7 +74,7 @@ def counting(unit: str, total: int | None = None) -> Iterator[Count]:
 
 
 def counted(items: Iterable[T], unit: str) -> Iterable[T]:
-    """`items`, each counted once the loop over them has dealt with it."""
+    """Iterate over `items`, and count each once the loop has dealt with it."""
     return _counted(items, unit) if _activity.get() else items
 
 

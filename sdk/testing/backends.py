@@ -1,4 +1,4 @@
-"""Holding a backend to CpuRef's results."""
+"""Checks a backend against CpuRef's results."""
 
 from netwright import api
 from netwright.core import Array, BackendId, INetwork, UnsupportedError, require
@@ -7,9 +7,13 @@ from netwright.testing.results import assert_same_results
 
 
 def check_backend(backend: str, case: Case) -> str | None:
-    """Assert that `backend`, with no fallback, gives CpuRef's results on `case`, or else return why it declines.
+    """Assert that a backend gives CpuRef's results on a case with no fallback, or else return why it declines.
 
     Either way the case is also run as users would run it: optimized, with symbolic sizes and CpuRef as the fallback.
+
+    Args:
+        backend: A registered backend's id.
+        case: One of `layer_cases()`, or your own.
     """
     require(isinstance(case, Case), f"`check_backend` takes a Case, such as one of `layer_cases()`, not {case!r:.80}")
     expected = list(api.compile(case.network(), [BackendId.CpuRef], optimize=False).run(case.feeds).values())

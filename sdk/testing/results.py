@@ -1,4 +1,4 @@
-"""Comparing what two implementations give."""
+"""Compares the results of two implementations."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,14 @@ _LEAST_TOLERANCE = {DataType.FLOAT16: 2e-3, DataType.BFLOAT16: 2e-2}
 
 
 def assert_same_results(actual: Sequence[Array], expected: Sequence[Any], tolerance: float = 1e-5) -> None:
-    """Equal shapes; equal integers; floats within `tolerance` of the largest value, with NaN and infinity in place."""
+    """Assert equal shapes, equal integers and close floats, with NaN and infinity in the same places.
+
+    Args:
+        actual: The arrays to check.
+        expected: One for each of those.
+        tolerance: The error allowed in floats, as a share of the largest expected value. 16-bit floats get at least
+            their own precision.
+    """
     if len(actual) != len(expected):
         raise AssertionError(f"there are {len(actual)} results, but {len(expected)} were expected")
     for index, (got, wanted) in enumerate(zip(actual, map(np.asarray, expected), strict=True)):

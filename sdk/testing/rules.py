@@ -1,4 +1,4 @@
-"""The optimizer's check of each rewrite, as assertions."""
+"""Turns the optimizer's check of each rewrite into assertions."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -15,10 +15,18 @@ InputType = TensorInfo | Sequence[DimLike]
 
 
 def check_rule(rule: IRule, subject: Subject, *types: InputType, inputs: Mapping[str, Any] | None = None) -> INetwork:
-    """Assert that `rule` fires, and that each of its rewrites was run and kept the results. Returns the new network.
+    """Assert that a rule fires, and that each of its rewrites was run and kept the results. Returns the new network.
 
-    `subject` is a network, or a function that builds one: it is given a slot for each of `types` (a `TensorInfo`, or
-    a shape for float32), named x0, x1, ..., and returns the outputs y0, y1, .... `inputs` replace generated values.
+    Args:
+        rule: The rule to check.
+        subject: A network, or a function that builds one. It is given the inputs x0, x1 and so on, and returns the
+            outputs y0, y1 and so on.
+        types: For each parameter of that function, a `TensorInfo`, or a shape for float32.
+        inputs: The arrays to check on, in place of generated values.
+
+    Example:
+        >>> rule = nw.Rule("double", lambda x: x + x, lambda x: x * 2)
+        >>> _ = nw.testing.check_rule(rule, lambda x: x + x, (2, 3))
     """
     network, report = _network(rule, subject, types), Report()
     try:
@@ -37,7 +45,14 @@ def check_rule(rule: IRule, subject: Subject, *types: InputType, inputs: Mapping
 
 
 def check_declines(rule: IRule, subject: Subject, *types: InputType, because: str = "") -> None:
-    """Assert that `rule` fires nowhere, and that one of its reasons contains `because`. See `check_rule`."""
+    """Assert that a rule fires nowhere.
+
+    Args:
+        rule: The rule to check.
+        subject: As for `check_rule`.
+        types: Likewise.
+        because: Text that one of the rule's reasons must contain.
+    """
     network, report = _network(rule, subject, types), Report()
     api.optimize(network, [rule], report=report)
     if report.rewrites:

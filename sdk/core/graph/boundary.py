@@ -1,4 +1,4 @@
-"""Where data enters and leaves a network: the Input, Output and Constant layers."""
+"""The Input, Output and Constant layers, where data enters and leaves a network."""
 
 from netwright.core.errors import InvalidArgumentError
 from netwright.core.graph.descriptor import BaseDescriptor, layer_type
@@ -8,7 +8,7 @@ from netwright.core.types.tensor import ConstTensor, TensorInfo
 
 @layer_type()
 class BindingDescriptor(BaseDescriptor):
-    """Inputs and outputs each number their own binding ids."""
+    """The base of Input and Output layers. The inputs and the outputs each number their own binding ids."""
 
     binding_id: int
 
@@ -50,6 +50,7 @@ class ConstantDescriptor(BaseDescriptor):
 
     @property
     def value(self) -> Array:
+        """The data, as a read-only array."""
         return self.tensor.array
 
     def infer(self) -> TensorInfo:

@@ -1,4 +1,4 @@
-"""Every change to a network's graph and names. Each one records how to undo itself."""
+"""Makes every change to a network's graph and names. Each change records how to undo itself."""
 
 from __future__ import annotations
 
@@ -73,9 +73,11 @@ class Editor:
         return self._order
 
     def namespace(self, descriptor: BaseDescriptor) -> Namespace[Layer]:
+        """Where layers with this descriptor have their names: among the inputs, the outputs or the others."""
         return self._bindings(descriptor) if isinstance(descriptor, BindingDescriptor) else self.others
 
     def add(self, descriptor: BaseDescriptor, inputs: Sequence[Operand | None], name: str | None, origin: str) -> Layer:
+        """Add a layer and connect its inputs. Arrays and numbers among them become Constant layers."""
         namespace = self.namespace(descriptor)
         if name is not None:
             namespace.check_free(name)
@@ -98,7 +100,7 @@ class Editor:
         return layer
 
     def add_copy(self, original: Layer, descriptor: BaseDescriptor) -> Layer:
-        """An unconnected layer with the names and history of `original`, as far as they are free."""
+        """Add an unconnected layer with the names and history of `original`, as far as the names are free."""
         layer = Layer(self.network, descriptor, len(original.inputs), original.origin)
         layer._descriptor = self.network._with_own_bodies(descriptor, layer)
         layer._name, layer.is_named = original.name, original.is_named
@@ -115,11 +117,13 @@ class Editor:
         return layer.output
 
     def remove(self, layer: Layer) -> None:
+        """Disconnect a layer on both sides, and remove it."""
         for slot in [*layer.inputs, *(consumer for output in layer.outputs for consumer in output.consumers)]:
             self.link(slot, None, retype=slot.layer is not layer)
         self._detach(layer)
 
     def connect(self, slot: InputSlot, source: Operand, origin: str | None = None) -> None:
+        """Connect `slot` to a tensor, or to a new Constant, which replaces one that nothing else reads."""
         with self.journal:
             if isinstance(source, OutputSlot):
                 self._check_own(source)
@@ -139,6 +143,7 @@ class Editor:
             self.link(slot, constant.output)
 
     def link(self, slot: InputSlot, source: OutputSlot | None, retype: bool = True) -> None:
+        """Set the source of `slot`, with no checks. With `retype`, the types downstream are marked as stale."""
         old = slot.source
         if old is source:
             return
@@ -149,6 +154,7 @@ class Editor:
         self.journal.record(lambda: self.link(slot, old))
 
     def describe(self, layer: Layer, descriptor: BaseDescriptor) -> None:
+        """Give a layer another descriptor with the same slots."""
         require(isinstance(descriptor, BaseDescriptor), f"{layer} needs a descriptor, not {descriptor!r:.80}")
         if (
             self.namespace(descriptor) is not self.namespace(layer.descriptor)
@@ -171,13 +177,13 @@ class Editor:
                 body._editor.resolve_placeholders(in_bodies=True)
 
     def finish_unchecked_edit(self) -> None:
-        """After a lone `connect` or a new descriptor, which raise for no fault: a placeholder that has one stays."""
+        """Resolve placeholders after a lone `connect` or a new descriptor. Like those, it raises for no fault."""
         if self.placeholders and not self.journal.is_open:
             with suppress(ValidationError), self.journal:
                 self.resolve_placeholders()
 
     def name_layer(self, layer: Layer, name: str) -> None:
-        """Tensors that have only their default names follow."""
+        """Rename a layer. Its tensors follow if they have only their default names."""
         if name != layer.name:
             self.namespace(layer.descriptor).check_free(name)
         self.set_layer_name(layer, name, is_named=True)
@@ -186,7 +192,7 @@ class Editor:
                 self._set_tensor_name(slot, self.tensors.unique(default), is_named=False)
 
     def name_tensor(self, slot: OutputSlot, name: str) -> None:
-        """A tensor that only has `name` by default gives it up."""
+        """Rename a tensor. Another that has `name` only by default gives it up."""
         holder = self.tensors.get(name)
         if holder is not None and holder is not slot and not holder.is_named:
             self._set_tensor_name(holder, self.tensors.numbered(name), is_named=False)
@@ -237,7 +243,7 @@ class Editor:
         return self.inputs if isinstance(descriptor, InputDescriptor) else self.outputs
 
     def _count(self, layer: Layer, descriptor: BaseDescriptor, change: int) -> None:
-        """The layer has come (1) or gone (-1) with this descriptor."""
+        """Update the indexes for a layer that has come (1) or gone (-1) with this descriptor."""
         self._order = None
         if descriptor.is_placeholder and change > 0:
             self.placeholders[layer] = None

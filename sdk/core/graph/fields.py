@@ -1,4 +1,4 @@
-"""What a descriptor's annotations say about its fields: how to normalize them, and what they hold."""
+"""Reads a descriptor's annotations, to convert the values of its fields and to find what they hold."""
 
 import functools
 import numbers
@@ -35,7 +35,7 @@ def may_hold(owner: object, kind: type) -> bool:
 
 
 def held(owner: object, kind: type[V]) -> Iterator[tuple[str, V]]:
-    """Each `kind` inside the fields of `owner`, with its path."""
+    """Yield each `kind` inside the fields of `owner`, with its path."""
     for name in _fields_holding(type(owner), kind):  # type: ignore[arg-type]
         yield from _held_in(getattr(owner, name), kind, name)
 

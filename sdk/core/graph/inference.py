@@ -1,4 +1,4 @@
-"""Keeping every tensor's type current: an edit marks what lies downstream, and reading a type settles it."""
+"""Keeps every tensor's type current. An edit marks what lies downstream as stale, and reading a type infers it."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ class Inferred:
 
 
 def invalidate(layer: Layer) -> None:
+    """Mark the types of `layer`, and of everything downstream, as stale."""
     pending = [layer]
     while pending:
         layer = pending.pop()
@@ -60,6 +61,7 @@ def adopt_types(copy: Layer, original: Layer) -> None:
 
 
 def settled(layer: Layer) -> Inferred:
+    """What inference finds for `layer`, after inferring it and any stale layers upstream. It raises for no fault."""
     if layer._inferred.stale:
         graph = layer.network._graph
         if any(producer._inferred.stale for producer in graph.producers_of(layer)):
@@ -71,6 +73,7 @@ def settled(layer: Layer) -> Inferred:
 
 
 def sound_infos(layer: Layer) -> tuple[TensorInfo, ...]:
+    """The types of a layer's outputs, or a `ValidationError` with the faults that hide them."""
     inferred = settled(layer) if layer._inferred.stale else layer._inferred
     if not inferred.sound or inferred.infos is None:
         require(layer.network.has_types, "a pattern's tensors have no types; test `.info` in the rule's condition")

@@ -1,10 +1,10 @@
-"""Undoing a group of edits at a cost that follows the edits, not the size of the network."""
+"""Undoes a group of edits, at a cost that follows the edits and not the size of the network."""
 
 from collections.abc import Callable
 
 
 class Journal:
-    """Entering it opens a transaction: what is recorded inside is undone if an exception leaves. They nest."""
+    """An undo log. `with journal:` opens a transaction, which is undone if an exception leaves it. They nest."""
 
     def __init__(self) -> None:
         self._undo: list[Callable[[], object]] = []
@@ -14,9 +14,11 @@ class Journal:
 
     @property
     def is_open(self) -> bool:
+        """Whether a transaction is in progress."""
         return bool(self._marks)
 
     def record(self, undo: Callable[[], object]) -> None:
+        """Note an edit, with the call that undoes it."""
         self.revision += 1
         if self._marks:
             self._undo.append(undo)

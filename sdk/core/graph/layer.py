@@ -45,25 +45,33 @@ class _OutputSlots(NamedSequence[OutputSlot]):
 
 
 class Layer:
-    """A descriptor with its slots. Layers compare by identity; `INetwork.add_layer` makes them."""
+    """One node of a network: a descriptor with its input and output slots. Layers compare by identity.
+
+    Builders and `INetwork.add_layer` make them.
+    """
 
     def __init__(self, network: INetwork, descriptor: BaseDescriptor, input_count: int, origin: str) -> None:
         self.network = network
+        """The network that it belongs to."""
         self.guid = next(_guids)
         """Unique in the process, and higher for newer layers. It is neither copied nor saved."""
         self.origin = origin
         """The line of user code, or the node of a file, that made the layer."""
         self.provenance: Provenance | None = None
+        """For a layer that a rule made: which rule, and from which layers."""
         self.metadata: dict[str, Any] = {}
         """Your notes on the layer: JSON data or bytes. They are copied and saved, and go to whatever replaces it."""
         self._descriptor = descriptor
         self._name, self.is_named = "", False
+        """Whether someone chose the name. Otherwise it was made up from the type."""
         self._inferred = Inferred()
         names = descriptor.input_slots.names_for(input_count)
         self.inputs: NamedSequence[InputSlot] = _InputSlots([InputSlot(self, *each) for each in enumerate(names)])
+        """The input slots, by position or name."""
         self.outputs: NamedSequence[OutputSlot] = _OutputSlots(
             [OutputSlot(self, index) for index in range(len(descriptor.output_names()))]
         )
+        """The tensors that it produces, by position or by the name of the output slot."""
 
     @property
     def name(self) -> str:
@@ -87,6 +95,7 @@ class Layer:
 
     @property
     def type_name(self) -> str:
+        """The name of the layer's type, such as "Convolution2d" or "acme.Swish"."""
         return self._descriptor.type_name
 
     @property
@@ -96,7 +105,7 @@ class Layer:
 
     @property
     def computes(self) -> bool:
-        """False for Input, Output and Constant layers."""
+        """Whether it does any work: False for Input, Output and Constant layers."""
         return not isinstance(self._descriptor, (BindingDescriptor, ConstantDescriptor))
 
     @property
@@ -118,7 +127,11 @@ class Layer:
         return [slot._source for slot in self.inputs if slot._source is not None]
 
     def source(self, slot: int | str = 0) -> OutputSlot:
-        """The source of an input slot that must be connected."""
+        """The tensor that an input slot reads. It raises if the slot is not connected.
+
+        Args:
+            slot: The input slot's position or name.
+        """
         source = self.inputs[slot]._source
         if source is None:
             raise InvalidArgumentError(f"the input {self.inputs[slot].name!r} of {self} is not connected")
@@ -139,6 +152,7 @@ class Layer:
         return f"{owner.path}/{field}/{self._name}"
 
     def fault(self, cause: str) -> Fault:
+        """Make a `Fault` that names this layer and its origin, with a `cause`."""
         return Fault(self.path, self.type_name, self.origin, cause)
 
     def _editor(self) -> Editor:

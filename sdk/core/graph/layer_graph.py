@@ -17,13 +17,14 @@ else:
 
 
 class LayerGraph(_Base):
-    """Nodes are layers. An edge's key is the input slot, and its "source" is the output slot.
+    """A network's connections. Nodes are layers; an edge's key is the input slot, and its "source" the output slot.
 
     Edges change through `set_source` alone. It indexes them on their slots, because networkx finds an edge
     only by searching the layer's neighbours, of which there may be thousands.
     """
 
     def set_source(self, slot: InputSlot, source: OutputSlot | None) -> None:
+        """Replace the edge into `slot`, or with None remove it."""
         if (old := slot._source) is not None:
             self.remove_edge(old.layer, slot.layer, slot)
             del old._consumers[slot]
@@ -39,9 +40,10 @@ class LayerGraph(_Base):
     def producers_first(
         self, roots: Iterable[Layer], include: Callable[[Layer], bool] = lambda _: True
     ) -> tuple[list[Layer], bool]:
-        """`roots` and their ancestors, each after its producers, and whether a cycle prevented that.
+        """Sort `roots` and their ancestors so that each follows its producers, and tell whether a cycle prevented that.
 
-        The order depends only on the order of `roots` and of input slots, never on the history of edits.
+        The search stops at layers that `include` refuses. Unlike networkx's sorts, the order depends only on that of
+        `roots` and of input slots, never on the history of edits.
         """
         order: list[Layer] = []
         finished: dict[Layer, bool] = {}

@@ -1,4 +1,4 @@
-"""A network as text: one line per layer, the same for the same network."""
+"""Prints a network as text: one line for each layer, the same for the same network."""
 
 from __future__ import annotations
 
@@ -18,11 +18,12 @@ if TYPE_CHECKING:
 
 
 def listing(network: INetwork) -> str:
+    """The text of `str(network)`."""
     return "\n".join([f"network {_name(network.name)}".rstrip(), *_lines(network, "  ")])
 
 
 def format_parameters(layer: Layer) -> list[str]:
-    """`name=value` for each parameter that is not at its default."""
+    """Format `name=value` for each parameter that is not at its default."""
     descriptor, bodies = layer.descriptor, layer.bodies
     return [
         f"{field.name}={format_value(value)}"
@@ -73,6 +74,7 @@ def _name(name: str) -> str:
 
 
 def format_value(value: object) -> str:
+    """Format a parameter briefly: floats to seven digits, and options without quotes."""
     if isinstance(value, tuple):
         return f"({', '.join(map(format_value, value))})"
     if isinstance(value, float):

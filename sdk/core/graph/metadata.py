@@ -1,4 +1,4 @@
-"""How the metadata of networks and layers is copied and handed on."""
+"""Copies the metadata of networks and layers, and hands it on when layers are replaced."""
 
 from __future__ import annotations
 

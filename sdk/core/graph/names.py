@@ -6,6 +6,8 @@ from netwright.core.errors import InvalidArgumentError, NotFoundError, not_found
 
 
 class Named(Protocol):
+    """Anything that has a name."""
+
     @property
     def name(self) -> str: ...
 
@@ -14,7 +16,7 @@ N = TypeVar("N", bound=Named)
 
 
 class Namespace(dict[str, N], Generic[N]):
-    """Things by their unique names."""
+    """A dict of things by their unique names, which can also make up a free name."""
 
     def __init__(self, kind: str) -> None:
         super().__init__()
@@ -22,6 +24,7 @@ class Namespace(dict[str, N], Generic[N]):
         self.last_number: dict[str, int] = {}
 
     def check_free(self, name: str) -> None:
+        """Refuse a name that is empty or taken."""
         if not isinstance(name, str) or not name:
             raise InvalidArgumentError(f"a name must be a string that is not empty, not {name!r:.80}")
         if name in self:
@@ -36,6 +39,7 @@ class Namespace(dict[str, N], Generic[N]):
         return f"{stem}#{number}"
 
     def unique(self, name: str) -> str:
+        """`name` if it is free, or else `name` with a number."""
         return self.numbered(name) if name in self else name
 
 
@@ -50,6 +54,7 @@ class NamedSequence(tuple[N, ...]):
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The items' names, in order."""
         return tuple(map(self._key, self))
 
     @overload

@@ -31,7 +31,21 @@ from netwright.core.types.tensor import ConstTensor, TensorInfo, as_const_tensor
 
 
 class INetwork:
-    """A neural network. Add inputs, apply the functions of `netwright.layers` to them, and add outputs."""
+    """A neural network. Add inputs, apply the functions of `netwright.layers` to them, and add outputs.
+
+    Args:
+        name: Shown in listings and pictures, and saved.
+
+    Example:
+        >>> network = nw.INetwork("tiny")
+        >>> x = network.add_input("x", nw.TensorInfo(("batch", 3)))
+        >>> _ = network.add_output("y", L.softmax(x, name="scores"))
+        >>> print(network)
+        network tiny
+          input x: float32[batch, 3]
+          scores = Softmax(x): float32[batch, 3]
+          output y = scores
+    """
 
     has_types: ClassVar[bool] = True
     """False for a rule's pattern, whose tensors stand for any."""
@@ -57,7 +71,14 @@ class INetwork:
         *,
         default: ConstTensor | ArrayLike | None = None,
     ) -> OutputSlot:
-        """Add a tensor that the caller provides. With a `default`, a run may leave it out."""
+        """Add a tensor that the caller provides, and return its slot.
+
+        Args:
+            name: Its key in `model.run`.
+            info: Its type.
+            binding_id: Its number among the inputs. By default, the lowest that is free.
+            default: Its value in a run that leaves it out. Without one, every run must give it.
+        """
         usage = 'write add_input("image", TensorInfo((1, 224, 224, 3)))'
         require(isinstance(info, TensorInfo), f"the input {name!r} needs a TensorInfo, not {info!r:.80}; {usage}")
         binding_id = self._editor.inputs.free_id(name, binding_id)
@@ -66,6 +87,13 @@ class INetwork:
         return self.add_layer(descriptor, name=name).output
 
     def add_output(self, name: str, source: Operand, binding_id: int | None = None) -> Layer:
+        """Make a tensor a result of the network, and return the Output layer.
+
+        Args:
+            name: Its key in the results of `model.run`.
+            source: A slot of this network, or an array.
+            binding_id: Its number among the outputs. By default, the lowest that is free.
+        """
         require(source is not None, f"the output {name!r} needs an output slot, not None")
         require(
             not (isinstance(source, Sequence) and any(isinstance(item, OutputSlot) for item in source)),
@@ -75,6 +103,12 @@ class INetwork:
         return self.add_layer(OutputDescriptor(binding_id=binding_id), [source], name)
 
     def add_constant(self, value: ConstTensor | ArrayLike, name: str | None = None) -> OutputSlot:
+        """Add read-only data, and return its slot. Builders do this for any array that they are given.
+
+        Args:
+            value: An array, numbers, or a `ConstTensor` for quantized data. Python's numbers become float32 or int64.
+            name: The layer's. By default it is made up.
+        """
         return self.add_layer(ConstantDescriptor(tensor=as_const_tensor(value)), name=name).output
 
     def add_layer(
@@ -82,8 +116,10 @@ class INetwork:
     ) -> Layer:
         """Add a layer and infer its types. If they do not fit, raise and leave nothing behind.
 
-        Inputs that are None or left out stay unconnected until you connect them. The layer gets its own
-        copy of any nested network.
+        Args:
+            descriptor: The layer's type and parameters. The layer gets its own copy of any network in it.
+            inputs: A slot or an array for each input. Those that are None or left out stay unconnected.
+            name: The layer's. By default it is made up from the type.
         """
         if not (isinstance(descriptor, BaseDescriptor) and "type_name" in vars(type(descriptor))):
             raise InvalidArgumentError(
@@ -108,7 +144,7 @@ class INetwork:
         return layer
 
     def remove_layer(self, layer: Layer | str) -> None:
-        """Remove a layer. The input slots that it fed are left unconnected."""
+        """Remove `layer`, given as itself or by name. The input slots that it fed are left unconnected."""
         layer = self.layer(layer) if isinstance(layer, str) else layer
         if layer not in self:
             raise InvalidArgumentError(f"{layer} is not in this network")
@@ -120,7 +156,10 @@ class INetwork:
 
     @contextmanager
     def edit(self) -> Iterator[INetwork]:
-        """Group edits that may pass through invalid states: all of them hold afterwards, or none."""
+        """Group edits that may pass through invalid states: all of them hold afterwards, or none.
+
+        The network is validated at the end of the outermost `with` block. A fault or an exception undoes everything.
+        """
         editor, before = self._editor, (self.name, dict(self.metadata))
         nested, was_open, editor.has_open_edit = editor.in_edit, editor.has_open_edit, True
         try:
@@ -160,6 +199,7 @@ class INetwork:
 
     @property
     def input_infos(self) -> dict[str, TensorInfo]:
+        """The type of each input by name, in order."""
         return {layer.name: layer.output.info for layer in self.inputs}
 
     @property
@@ -176,16 +216,17 @@ class INetwork:
 
     @property
     def output_infos(self) -> dict[str, TensorInfo]:
+        """The type of each output by name, in order."""
         return {layer.name: layer.source().info for layer in self.outputs}
 
     @property
     def graph(self) -> nx.MultiDiGraph[Layer]:
-        """A live, read-only view. Nodes are layers; an edge's key is the input slot that it feeds."""
+        """The connections as a live, read-only networkx graph. Nodes are layers; an edge's key is the input slot."""
         view: nx.MultiDiGraph[Layer] = nx.graphviews.generic_graph_view(self._graph, nx.MultiDiGraph)
         return view
 
     def layer(self, name: str) -> Layer:
-        """The layer called `name`, or else the input, or else the output."""
+        """Find the layer called `name`, or else the input, or else the output."""
         namespaces = self._editor.others, self._editor.inputs, self._editor.outputs
         for namespace in namespaces:
             if name in namespace:
@@ -193,7 +234,7 @@ class INetwork:
         raise not_found("layer", name, (known for namespace in namespaces for known in namespace))
 
     def tensor(self, name: str) -> OutputSlot:
-        """The tensor called `name`, or else the one behind that output."""
+        """Find the tensor called `name`, or else the one behind the output of that name."""
         if name in self._editor.tensors:
             return self._editor.tensors[name]
         if name in self._editor.outputs:
@@ -201,10 +242,11 @@ class INetwork:
         raise not_found("tensor", name, self._editor.tensors)
 
     def execute_strategy(self, strategy: IStrategy, nested: bool = False) -> Any:
-        """Visit every layer in topological order, and return the strategy's result.
+        """Show a strategy every layer in topological order, and return what its `finish_strategy` returns.
 
-        With `nested`, the layers of each body follow the layer that holds it. Layers that the strategy
-        adds are not visited, nor are those that it has removed.
+        Args:
+            strategy: The visitor. Layers that it adds are not visited, nor are those that it has removed.
+            nested: Visit the layers of each body too, after the layer that holds it.
         """
         require(isinstance(strategy, IStrategy), f"expected an instance of an IStrategy, not {strategy!r:.80}")
         with doing(strategy.progress_label):
@@ -213,7 +255,7 @@ class INetwork:
             return strategy.finish_strategy()
 
     def copy(self) -> INetwork:
-        """An independent network with the same names. Constant data is shared, never duplicated."""
+        """Make an independent network with the same names. Constant data is shared, never duplicated."""
         network = self._copy(lambda layer: layer.descriptor)
         network.other_signatures = {name: other.copy() for name, other in self.other_signatures.items()}
         return network
@@ -267,7 +309,7 @@ class INetwork:
                     body._visit(strategy, nested)
 
     def _copy(self, describe: Callable[[Layer], BaseDescriptor]) -> INetwork:
-        """Types that do not carry over are inferred when first read, so an invalid network can be copied too."""
+        """Copy the network, valid or not, with the descriptors that `describe` gives. Types are inferred when read."""
         network = INetwork(self.name)
         network.metadata = copy_metadata(self.metadata)
         editor, copies = network._editor, {}

@@ -1,4 +1,4 @@
-"""Python's operators on output slots: the one place where the core calls `layers`."""
+"""Gives output slots Python's operators. It is the one place where the core calls `layers`."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ def _build(function: str, *operands: object) -> OutputSlot:
 
 
 class SlotOperators:
+    """The operators of `OutputSlot`. Each calls the builder that does the same."""
+
     __slots__ = ()
     __array_ufunc__ = None  # so that `array * slot` comes here, not to NumPy
 

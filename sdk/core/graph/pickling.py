@@ -1,4 +1,4 @@
-"""A network as a flat list, since pickle would follow its connections by recursion and run out of stack."""
+"""Pickles a network as a flat list, since pickle would follow its connections by recursion and run out of stack."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ PLUGIN_MODULE_PREFIX = "_netwright_plugin_"
 
 
 class LayerRecord(NamedTuple):
+    """One layer of a pickled network, with its connections as positions in the list."""
+
     descriptor: Any
     name: tuple[str, bool]
     """With whether the user chose it."""
@@ -31,7 +33,7 @@ class LayerRecord(NamedTuple):
 
 
 def records_of(network: INetwork) -> list[LayerRecord]:
-    """Oldest first, since the order of a network's layers follows from their ages."""
+    """List a network's layers for pickling. The oldest come first, since their order follows from their ages."""
     layers = sorted(network._graph, key=lambda layer: layer.guid)
     positions = {layer: position for position, layer in enumerate(layers)}
     return [
@@ -50,7 +52,7 @@ def records_of(network: INetwork) -> list[LayerRecord]:
 
 
 def restore_layers(network: INetwork, records: list[LayerRecord]) -> None:
-    """Nothing is inferred or checked, so an invalid network comes back with the same faults."""
+    """Add pickled layers to an empty network. Nothing is checked, so an invalid one comes back with the same faults."""
     layers = [Layer(network, each.descriptor, len(each.sources), each.origin) for each in records]
     for layer, record in zip(layers, records, strict=True):
         (layer._name, layer.is_named), layer.provenance = record.name, record.provenance
@@ -72,7 +74,10 @@ def _portable(descriptor: BaseDescriptor) -> object:
 
 
 class _CustomDescriptor:
-    """Comes back as the class that has its type's name there, since backends and rules match by class."""
+    """Pickles a user's descriptor so that it comes back as the class that is registered under its type's name there.
+
+    Backends and rules match by class, so an equal class of another identity would not do.
+    """
 
     def __init__(self, descriptor: BaseDescriptor) -> None:
         self._descriptor = descriptor

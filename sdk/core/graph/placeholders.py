@@ -1,4 +1,4 @@
-"""Replacing a layer that only waited for a type or a size, once an edit has supplied it."""
+"""Replaces a layer that only waited for a type or a size, once an edit has supplied it."""
 
 from collections.abc import Sequence
 

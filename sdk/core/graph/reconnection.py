@@ -1,4 +1,4 @@
-"""Moving connections, with a check that costs what changes rather than the size of the network."""
+"""Moves connections, with a check that costs what changes and not the size of the network."""
 
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -40,7 +40,7 @@ def reconnect(moves: Iterable[Move]) -> None:
 
 @contextmanager
 def recording_added(network: INetwork) -> Iterator[list[Layer]]:
-    """A list that afterwards holds the layers added inside, newest first, without inputs and outputs."""
+    """Give a list that afterwards holds the layers added inside the block, newest first, without inputs and outputs."""
     start, added = next(_guids), list[Layer]()
     yield added
     added += takewhile(lambda layer: layer.guid > start, reversed(network._editor.others.values()))

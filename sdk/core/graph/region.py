@@ -1,4 +1,4 @@
-"""Copying part of a network into one of its own."""
+"""Copies part of a network into one of its own."""
 
 from collections.abc import Callable, Iterable
 
@@ -10,7 +10,7 @@ from netwright.core.graph.slots import OutputSlot
 
 
 class Region:
-    """The layers behind `results`, back to the tensors for which `is_input` holds or the network's own inputs."""
+    """A new network of the layers behind `results`, back to the tensors for which `is_input` holds or to inputs."""
 
     def __init__(self, results: Iterable[OutputSlot], is_input: Callable[[OutputSlot], bool]) -> None:
         self.network = INetwork()
@@ -23,7 +23,7 @@ class Region:
             self.copy_of(tensor)
 
     def copy_of(self, tensor: OutputSlot) -> OutputSlot:
-        """Adds `tensor` and whatever it needs, unless it is there."""
+        """The copy of `tensor`. It is added with whatever it needs, unless it is there."""
         pending = [tensor]
         while pending:
             wanted = pending.pop()

@@ -20,12 +20,24 @@ if TYPE_CHECKING:
 
 @final
 class OutputSlot(SlotOperators):
-    """A tensor that a layer produces. Arithmetic on it adds layers."""
+    """A tensor that a layer produces. Builders take and return these, and Python's operators on them add layers.
+
+    `==` tests identity. A slot is true, so that `if bias:` tests for an optional input, but a boolean tensor raises
+    there: compare one that may be boolean with None.
+
+    Example:
+        >>> x = nw.INetwork().add_input("x", nw.TensorInfo((2, 3)))
+        >>> (2 * x + 1 > 0).info
+        bool[2, 3]
+    """
 
     __slots__ = ("_consumers", "_name", "index", "is_named", "layer")
 
     def __init__(self, layer: Layer, index: int) -> None:
-        self.layer, self.index = layer, index
+        self.layer = layer
+        """The layer that produces it."""
+        self.index = index
+        """Its position among that layer's outputs."""
         self._name, self.is_named = "", False
         self._consumers: dict[InputSlot, None] = {}
 
@@ -40,6 +52,7 @@ class OutputSlot(SlotOperators):
 
     @property
     def network(self) -> INetwork:
+        """The network that the tensor belongs to."""
         return self.layer.network
 
     @property
@@ -54,26 +67,28 @@ class OutputSlot(SlotOperators):
 
     @property
     def sole_consumer(self) -> InputSlot | None:
-        """The consumer, if there is exactly one."""
+        """The input slot that reads this tensor, if exactly one does, or else None."""
         return next(iter(self._consumers)) if len(self._consumers) == 1 else None
 
     @property
     def consumer_count(self) -> int:
+        """How many input slots read this tensor."""
         return len(self._consumers)
 
     @property
     def is_used(self) -> bool:
+        """Whether any layer or output reads this tensor."""
         return bool(self._consumers)
 
     @property
     def const_tensor(self) -> ConstTensor | None:
-        """The data of a Constant layer, without reading it."""
+        """The data of a Constant layer, without reading it from its file. None for any other layer."""
         descriptor = self.layer._descriptor
         return descriptor.tensor if isinstance(descriptor, ConstantDescriptor) else None
 
     @property
     def constant(self) -> Array | None:
-        """The read-only array of a Constant layer."""
+        """The read-only array of a Constant layer. None for any other layer."""
         tensor = self.const_tensor
         return None if tensor is None else tensor.array
 
@@ -104,15 +119,22 @@ class InputSlot:
     __slots__ = ("_source", "index", "layer", "name")
 
     def __init__(self, layer: Layer, index: int, name: str) -> None:
-        self.layer, self.index, self.name = layer, index, name
+        self.layer = layer
+        """The layer that reads through it."""
+        self.index = index
+        """Its position among that layer's inputs."""
+        self.name = name
+        """What the layer's type calls it, such as "weights"."""
         self._source: OutputSlot | None = None
 
     @property
     def is_optional(self) -> bool:
+        """Whether the layer is valid with this slot unconnected."""
         return self.layer.descriptor.input_slots.is_optional(self.index)
 
     @property
     def source(self) -> OutputSlot | None:
+        """The tensor that it reads, or None."""
         return self._source
 
     @property
@@ -122,12 +144,13 @@ class InputSlot:
         return None if source is None else source.constant
 
     def connect(self, source: Operand) -> None:
-        """Read `source` from now on. An array replaces a Constant that nothing else reads."""
+        """Read `source` from now on: a slot or an array. An array replaces a Constant that nothing else reads."""
         editor = self.layer._editor()
         editor.connect(self, source)
         editor.finish_unchecked_edit()
 
     def disconnect(self) -> None:
+        """Read nothing. Unless the slot is optional, the network is invalid until it is connected again."""
         self.layer._editor().link(self, None)
 
     def __reduce__(self) -> tuple[Any, ...]:

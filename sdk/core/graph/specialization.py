@@ -1,4 +1,4 @@
-"""Giving sizes to a network's symbolic dimensions."""
+"""Gives sizes to a network's symbolic dimensions."""
 
 from collections.abc import Mapping
 
@@ -35,6 +35,6 @@ def specialized(network: INetwork, sizes: Mapping[str, Dim], input_shapes: Mappi
 
 
 def sizes_not_bound_by(body: INetwork, sizes: Mapping[str, Dim]) -> dict[str, Dim]:
-    """A name in the shape of a body's input is the body's own, like a function's parameter."""
+    """The `sizes` that reach into a body. A name in the shape of its inputs is its own, like a function's parameter."""
     own = {dim for info in body.input_infos.values() for dim in info.shape}
     return {name: size for name, size in sizes.items() if as_dim(name) not in own}

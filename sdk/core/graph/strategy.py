@@ -17,7 +17,20 @@ if TYPE_CHECKING:
 
 
 class IStrategy(ABC):
-    """Pass an instance to `network.execute_strategy`. Only `execute_strategy` has to be written."""
+    """A visitor of layers. Pass an instance to `network.execute_strategy`. Only `execute_strategy` has to be written.
+
+    Example:
+        >>> class Printer(nw.IStrategy):
+        ...     def execute_strategy(self, layer, descriptor, constants, name, binding_id):
+        ...         print(layer.type_name, list(constants))
+        >>> network = nw.INetwork()
+        >>> _ = network.add_output("y", L.fully_connected(network.add_input("x", nw.TensorInfo((1, 3))), np.eye(3)))
+        >>> network.execute_strategy(Printer())
+        Input []
+        Constant ['value']
+        FullyConnected ['weights']
+        Output []
+    """
 
     visits_cycles: ClassVar[bool] = False
     """Whether to visit a network with a cycle, in the best order there is, rather than refuse it."""
@@ -25,7 +38,7 @@ class IStrategy(ABC):
     """What a display of progress calls the work."""
 
     def start_strategy(self, network: INetwork) -> None:  # noqa: B027  (optional)
-        """Called once, before the first layer."""
+        """Prepare to visit `network`. It is called once, before the first layer."""
 
     @abstractmethod
     def execute_strategy(
@@ -36,14 +49,18 @@ class IStrategy(ABC):
         name: str,
         binding_id: int | None,
     ) -> None:
-        """Called for each layer, after the layers that feed it.
+        """Visit one layer. It is called for each, after the layers that feed it.
 
-        `constants` maps the names of input slots to the arrays of constant inputs; a Constant layer has
-        its own under "value". `binding_id` is None except for Input and Output layers.
+        Args:
+            layer: The layer, in its graph.
+            descriptor: Its type and parameters.
+            constants: The arrays of its constant inputs, by slot name. A Constant layer has its own under "value".
+            name: The layer's name.
+            binding_id: The number of an Input or Output layer, and None for any other.
         """
 
     def finish_strategy(self) -> Any:
-        """Called once, after the last layer. `network.execute_strategy` returns its result."""
+        """Give the result of `network.execute_strategy`. It is called once, after the last layer."""
         return None
 
 

@@ -10,18 +10,19 @@ from netwright.core.graph.layer import Layer
 
 
 def inner_layers(layer: Layer) -> list[Layer]:
+    """The layers of a layer's bodies, one level down."""
     return [each for body in layer.bodies.values() for each in body.layers]
 
 
 def with_bodies(layers: Iterable[Layer]) -> Iterator[Layer]:
-    """Each layer, before all those inside it."""
+    """Yield each layer, and after it all those in its bodies."""
     for layer in layers:
         yield layer
         yield from with_bodies(inner_layers(layer))
 
 
 def bodies_first(layers: Iterable[Layer]) -> list[Layer]:
-    """Each layer, after all those inside it."""
+    """List each layer after all those in its bodies."""
     return [each for layer in layers for each in (*bodies_first(inner_layers(layer)), layer)]
 
 

@@ -1,4 +1,4 @@
-"""What makes a network invalid. The Validator and `network.edit()` both ask here."""
+"""Finds what makes a network invalid. The Validator and `network.edit()` both ask here."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 def cycle_faults(network: INetwork) -> Iterator[Fault]:
+    """Yield one fault for each group of layers that feed each other."""
     layers, cyclic = network._editor.order()
     if not cyclic:
         return
@@ -32,6 +33,7 @@ def cycle_faults(network: INetwork) -> Iterator[Fault]:
 
 
 def binding_faults(network: INetwork) -> Iterator[Fault]:
+    """Yield a fault for each input or output whose binding id another has."""
     for layers in (network.inputs, network.outputs):
         holders: dict[int | None, Layer] = {}
         for layer in layers:
@@ -40,6 +42,7 @@ def binding_faults(network: INetwork) -> Iterator[Fault]:
 
 
 def layer_faults(layer: Layer) -> Iterator[Fault]:
+    """Yield a layer's own faults: inputs that are missing or do not fit, and dimensions that no input has."""
     yield from rule_faults(layer)
     if isinstance(layer.descriptor, InputDescriptor) or not may_hold(layer.descriptor, SymbolicDim):
         return
@@ -49,6 +52,7 @@ def layer_faults(layer: Layer) -> Iterator[Fault]:
 
 
 def all_faults(network: INetwork) -> Iterator[Fault]:
+    """Yield every fault of a network and of its bodies."""
     yield from cycle_faults(network)
     yield from binding_faults(network)
     for layer in network._editor.order()[0]:

@@ -1,4 +1,8 @@
-"""Finding a pattern in a network, by backtracking upstream from the layer that gives its result."""
+"""Finds a pattern in a network, by backtracking upstream from the layer that gives its result.
+
+In this module `wanted` is a slot of the pattern and `node` its layer, while `tensor` and `layer` are the network's.
+Each step yields every way to extend `bound`, the record of what has been matched so far.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,11 +29,14 @@ _Pair: TypeAlias = tuple[OutputSlot | None, OutputSlot | None, int]
 
 @attrs.frozen
 class Match:
+    """One place where a pattern was found: the tensors that are its results, and what each part of it matched."""
+
     results: Sequence[OutputSlot]
     bound: Bound
 
     @property
     def layers(self) -> list[Layer]:
+        """The network's layers that the pattern's layers matched."""
         return list(dict.fromkeys(each for each in self.bound.values() if isinstance(each, Layer)))
 
     def of(self, pattern: Pattern, layer: Layer) -> Any:
@@ -40,13 +47,13 @@ class Match:
 
 
 class Matcher:
-    """One search. If it finds nothing, `reason` is the obstacle of the attempt that came furthest."""
+    """One search for a pattern. If it finds nothing, `reason` is the obstacle of the attempt that came furthest."""
 
     def __init__(self, pattern: Pattern) -> None:
         self._pattern, self._progress, self.reason = pattern, -1, "the pattern does not match"
 
     def matches(self, layer: Layer) -> Iterator[Match]:
-        """Each way in which `layer` gives one of the pattern's results."""
+        """Yield each way in which `layer` gives one of the pattern's results."""
         results = self._pattern.results
         for anchor in results:
             for tensor in layer.outputs:
@@ -54,6 +61,7 @@ class Matcher:
                     yield from self._others({anchor: tensor}, bound)
 
     def _others(self, found: dict[OutputSlot, OutputSlot], bound: Bound) -> Iterator[Match]:
+        """Match the results that are not `found` yet, for a pattern with several."""
         wanted = next((slot for slot in self._pattern.results if slot not in found), None)
         if wanted is None:
             yield Match([found[slot] for slot in self._pattern.results], bound)
@@ -78,6 +86,7 @@ class Matcher:
         return [each.outputs[wanted.index] for each in fitting]
 
     def _tensor(self, wanted: OutputSlot, tensor: OutputSlot, bound: Bound, repetition: int) -> Iterator[Bound]:
+        """Match one slot of the pattern, and all that feeds it, to one tensor."""
         node = wanted.layer
         key = node, repetition if node in self._pattern.repeating else 0
         if isinstance(node.descriptor, Either):
@@ -108,6 +117,7 @@ class Matcher:
             yield from self._inputs(node, tensor.layer, {**bound, key: tensor.layer}, repetition)
 
     def _inputs(self, node: Layer, layer: Layer, bound: Bound, repetition: int) -> Iterator[Bound]:
+        """Match a layer's inputs: in both orders if they commute, and with a `*` parameter taking the surplus."""
         wanted, sources = [(source, repetition) for source in node.sources], layer.sources
         for index, (source, _) in enumerate(wanted):
             if source is not None and source.layer in self._pattern.repeating and node not in self._pattern.repeating:
@@ -158,12 +168,8 @@ class Matcher:
             wanted, actual = getattr(node.descriptor, field.name), getattr(layer.descriptor, field.name)
             if wanted == actual or field.name in self._pattern.ignored.get(node, ()):
                 continue
-            counts_axes = field.name in ("axis", "axes")
-            rank = (
-                max(slot.info.rank for slot in [*layer.sources, *layer.outputs] if slot is not None)
-                if counts_axes
-                else 0
-            )
+            tensors = [*layer.connected_sources, *layer.outputs] if field.name in ("axis", "axes") else []
+            rank = max((tensor.info.rank for tensor in tensors), default=0)
             if not _is_same_parameter(wanted, actual, rank):
                 return f"{layer} has {field.name}={actual}, not {wanted}"
         return None
@@ -202,11 +208,9 @@ def _is_same_number(actual: Array, literal: Array) -> object:
 
 
 def _literal_broadcasts(layer: Layer, pairs: Sequence[_Pair]) -> bool:
-    others = [
-        t
-        for wanted, t, _ in pairs
-        if t is not None and not (wanted is not None and wanted.const_tensor and not wanted.const_tensor.info.rank)
-    ]
+    """Whether a constant that matches a plain number of the pattern also enlarges the layer's result."""
+    numbers = {w for w, _, _ in pairs if w is not None and w.const_tensor and not w.const_tensor.info.rank}
+    others = [tensor for wanted, tensor, _ in pairs if tensor is not None and wanted not in numbers]
     if Trait.ELEMENTWISE not in layer.descriptor.traits or len(others) != 1:
         return False
     return others[0].info.shape != layer.outputs[0].info.shape

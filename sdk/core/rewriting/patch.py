@@ -21,20 +21,33 @@ _MOST_ANCESTORS = 64
 
 
 class Patch:
-    """New layers that stand in for some tensors of a network.
+    """New layers that stand in for some tensors of a network. Nothing changes until the patch is applied.
 
-    `tap` the tensors that the new layers read, build on the taps with the ordinary builder functions,
-    and `replace` each old tensor. Nothing changes until the patch is applied.
+    `tap` the tensors that the new layers read, build on the taps with the ordinary builders, and `replace` each old
+    tensor.
+
+    Args:
+        replaced: The layers that are to go. The patch applies only if they all can.
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> y = network.add_input("x", nw.TensorInfo((4,))) * 2
+        >>> _ = network.add_output("y", y)
+        >>> patch = nw.Patch(y.layer)
+        >>> x = patch.tap(y.layer.source())
+        >>> applied = nw.apply_patch(patch.replace(y, x + x), "double_by_adding")
+        >>> [layer.descriptor.operation.value for layer in applied.added]
+        ['add']
     """
 
     def __init__(self, *replaced: Layer) -> None:
-        """The patch applies only if all the `replaced` layers can then go."""
         require(
             replaced and all(isinstance(layer, Layer) for layer in replaced),
             "a Patch takes the layers that it replaces, as in Patch(layer)",
         )
         self.replaced = replaced
         self.target = replaced[0].network
+        """The network that the patch is for."""
         self.taps: dict[OutputSlot, OutputSlot] = {}
         """For each tensor of the target that is read, its stand-in."""
         self.replacements: dict[OutputSlot, OutputSlot] = {}
@@ -42,11 +55,11 @@ class Patch:
 
     @functools.cached_property
     def network(self) -> INetwork:
-        """Where the new layers are built."""
+        """The scratch network in which the new layers are built."""
         return INetwork()
 
     def tap(self, tensor: OutputSlot) -> OutputSlot:
-        """A stand-in for a tensor of the target. That of a constant is constant too."""
+        """Give a stand-in for `tensor` of the target, to build on. That of a constant is constant too."""
         self._check_in_target(tensor)
         if tensor not in self.taps:
             data = tensor.const_tensor
@@ -60,10 +73,16 @@ class Patch:
         return self.taps[tensor]
 
     def tap_inputs(self, layer: Layer) -> list[OutputSlot | None]:
+        """Tap each input of `layer`, with None where it is not connected."""
         return [None if source is None else self.tap(source) for source in layer.sources]
 
     def replace(self, old: OutputSlot, new: Operand) -> "Patch":
-        """Have the consumers of `old` read `new`: a slot of this patch, a tensor of the target or an array."""
+        """Have the consumers of a tensor read another, and return the patch.
+
+        Args:
+            old: A tensor of the target.
+            new: A slot of this patch, a tensor of the target or an array. It must fit the type of `old`.
+        """
         self._check_in_target(old)
         if not isinstance(new, OutputSlot):
             new = self.network.add_constant(as_const_tensor(new, old.info))
@@ -107,7 +126,9 @@ class Applied:
     """What a patch changed."""
 
     added: Sequence[Layer]
+    """The new layers, in topological order."""
     removed: Sequence[Layer]
+    """The layers that have gone. In an Optimizer, their weights are released once `apply` has returned."""
     neighbours: Sequence[Layer]
     """The layers that stay, and have other sources or consumers now."""
 
@@ -117,9 +138,13 @@ class _Declined(Exception):
 
 
 def apply_patch(patch: Patch, rule: str) -> Applied | str:
-    """Apply `patch`, or return why it cannot be and change nothing.
+    """Apply a patch and return what it changed, or return why it cannot be applied and change nothing.
 
     Replacements inherit the old names and metadata. Layers that nothing reads any more are removed.
+
+    Args:
+        patch: The change.
+        rule: The name that the new layers' `provenance` records.
     """
     require(patch.replacements, "the patch replaces nothing; call `patch.replace(old, new)`")
     try:
@@ -130,7 +155,7 @@ def apply_patch(patch: Patch, rule: str) -> Applied | str:
 
 
 def declined(patch: Patch) -> str | None:
-    """Why `apply_patch` would decline, if it would. Nothing changes."""
+    """Tell why `apply_patch` would decline, if it would. Nothing changes."""
     editor = editor_of(patch.target)
     numbers = dict(editor.others.last_number), dict(editor.tensors.last_number)
     with suppress(_Declined), editor.journal:
@@ -213,7 +238,7 @@ def _why_needed(layer: Layer, patch: Patch) -> str:
 
 
 def _inherit_names(added: dict[Layer, Layer], replaced: dict[OutputSlot, OutputSlot], freed: set[str]) -> None:
-    """Names are handed on only now, because the layers that had them have just gone."""
+    """Hand the old names on to the new layers. That waits until now, when the layers that had them have gone."""
     for layer, draft in sorted(added.items(), key=lambda pair: not pair[1].is_named):
         network = layer.network
         gone = [

@@ -14,11 +14,25 @@ from netwright.core.rewriting.rewriter import IRule, Proposal
 
 
 class Rule(IRule):
-    """Replaces what `pattern` builds with what `replacement` builds, where `condition` holds.
+    """A rule that replaces what one function builds with what another builds, where a condition holds.
 
-    The pattern's parameters stand for any tensors: one that defaults to None may be absent, and `*name` is any
-    number. The other two functions take those parameters, by name or in order, and by name any layer that the
-    pattern names. A condition returns True, or else False or its reason. A replacement may return a reason too.
+    Args:
+        name: What reports and errors call the rule.
+        pattern: Builds the layers to look for. Its parameters stand for any tensors: one that defaults to None may
+            be absent, and `*name` is any number.
+        replacement: Builds what takes their place, or returns a reason to decline. It takes the pattern's
+            parameters, by name or in order, and by name any layer that the pattern names.
+        condition: Takes the same, and returns True, or else False or its reason.
+        allow_shared: Also apply where other layers read the matched ones, which then stay.
+        tolerance: For a rule that changes results on purpose: the error that `verify=True` allows, as a share of
+            each element's size plus the result's usual size.
+
+    Example:
+        >>> rule = nw.Rule("negate_twice", lambda x: L.negative(L.negative(x)), lambda x: x)
+        >>> network = nw.INetwork()
+        >>> _ = network.add_output("y", L.exp(-(-network.add_input("x", nw.TensorInfo((4,))))))
+        >>> len(network.layers), len(nw.optimize(network, [rule], verify=True).layers)
+        (5, 3)
     """
 
     def __init__(
@@ -31,11 +45,6 @@ class Rule(IRule):
         allow_shared: bool = False,
         tolerance: float = 0.0,
     ) -> None:
-        """With `allow_shared` it also applies where other layers read the matched ones, which then stay.
-
-        A rule that changes results on purpose gives its `tolerance`, as a share of each element's size plus the
-        result's usual size.
-        """
         require(isinstance(name, str) and name, "a Rule's first argument is its name")
         self.name, self.tolerance, self._allow_shared = name, tolerance, allow_shared
         try:
@@ -96,7 +105,7 @@ def _is_slots(value: object) -> bool:
 
 
 def _shared(match: Match) -> str | None:
-    """`apply_patch` would refuse these too, but then no other way to match would be tried."""
+    """Tell which matched result is also read from outside. `apply_patch` would refuse it too, but end the search."""
     inside = set(match.layers)
     for tensor in (slot for layer in match.layers for slot in layer.outputs if slot not in match.results):
         for reader in tensor.consumers:

@@ -1,4 +1,4 @@
-"""What a pattern can say beyond the builder functions. Each function here takes and returns a pattern's slots."""
+"""Lets a pattern say more than the builders can. Each function here takes and returns a pattern's slots."""
 
 from __future__ import annotations
 
@@ -28,11 +28,15 @@ class Variable(BaseDescriptor):
 
 @layer_type()
 class Either(BaseDescriptor):
+    """A choice in a pattern: whatever matches one of its inputs."""
+
     def infer(self, *options: Any) -> Any: ...
 
 
 @layer_type()
 class AnyLayer(BaseDescriptor):
+    """A layer in a pattern that is given by its descriptor's class alone."""
+
     def infer(self, *inputs: Any | None) -> Any: ...
 
 
@@ -82,6 +86,7 @@ class Pattern(INetwork):
         )
 
     def takes_any_number(self, layer: Layer, index: int) -> bool:
+        """Whether input `index` of a pattern's layer is one of a list, as a Concat's are."""
         if isinstance(layer.descriptor, Either):
             return False
         slots = self.kinds[layer][0].input_slots if layer in self.kinds else layer.descriptor.input_slots
@@ -106,14 +111,14 @@ class Pattern(INetwork):
 
 
 def constant(tensor: OutputSlot) -> OutputSlot:
-    """Match this parameter only to a constant. The condition and the replacement can read its `.constant`."""
+    """Match `tensor`, a parameter of the pattern, only to a constant. The replacement can read its `.constant`."""
     require(isinstance(tensor.layer.descriptor, Variable), "`constant` takes a parameter of the pattern")
     _pattern_of(tensor).constants.add(tensor)
     return tensor
 
 
 def either(*options: OutputSlot) -> OutputSlot:
-    """Match the first of several patterns that fits. What only the others bind is None."""
+    """Match the first of the `options` that fits. What only the others bind is None."""
     return _pattern_of(*options).add_layer(Either(), options).output
 
 
@@ -124,7 +129,7 @@ def optional(tensor: OutputSlot) -> OutputSlot:
 
 
 def ignoring(tensor: OutputSlot, *fields: str) -> OutputSlot:
-    """Let these descriptor fields of the layer that gives `tensor` have any value. Name the layer to read them."""
+    """Let these `fields` of the layer that gives `tensor` have any value. Name the layer to read them."""
     known = attrs.fields_dict(type(tensor.layer.descriptor))
     for field in fields:
         if field not in known:
@@ -136,7 +141,13 @@ def ignoring(tensor: OutputSlot, *fields: str) -> OutputSlot:
 def any_layer(
     kind: type[BaseDescriptor] | tuple[type[BaseDescriptor], ...], *inputs: Operand | None, name: str | None = None
 ) -> OutputSlot:
-    """Match the first output of a layer of this descriptor class, whatever its parameters. Name it to read them."""
+    """Match the first output of a layer of some class, whatever its parameters.
+
+    Args:
+        kind: A descriptor class, or a tuple of them.
+        inputs: What the layer must read, in order.
+        name: Under which the condition and the replacement can take the layer, to read its parameters.
+    """
     kinds = kind if isinstance(kind, tuple) else (kind,)
     require(
         kinds and all(isinstance(each, type) and hasattr(each, "input_slots") for each in kinds),

@@ -26,26 +26,31 @@ _MOST_SLOTS_TO_REVISIT_AT_ONCE = 32
 
 
 class IRule(ABC):
-    """Looks at one layer and its surroundings, and proposes a patch. It never edits the network."""
+    """A rewrite rule: it looks at one layer and its surroundings, and proposes a patch. It never edits the network.
+
+    `Rule` and `@rule` make one from functions. A subclass sets `name` and `roots`, and writes `propose`.
+    """
 
     name: str
+    """What reports, errors and `provenance` call it."""
     roots: tuple[type[BaseDescriptor], ...] = (BaseDescriptor,)
     """The descriptor classes of the layers that it is asked about."""
     tolerance: float = 0.0
     """For a rule that changes results on purpose: as a share of each element's size plus the result's usual size."""
 
     @abstractmethod
-    def propose(self, layer: Layer) -> Proposal: ...
+    def propose(self, layer: Layer) -> Proposal:
+        """Return a `Patch` for `layer`, or else the reason to decline."""
 
     def check_arguments(self, network: INetwork) -> None:  # noqa: B027
         """Refuse a network that the rule's own arguments do not fit, before anything is rewritten."""
 
     def may_start_at(self, kind: type, default_name: str) -> bool:
-        """The default name tells an Add from a Multiply, which spares most rules most layers."""
+        """Whether to ask about layers of this class and default name. The name tells an Add from a Multiply."""
         return issubclass(kind, self.roots)
 
     def may_fire_at(self, layer: Layer) -> bool:
-        """A test that is quicker than `propose`, since it owes no reason."""
+        """Whether to call `propose` for `layer`. This test is quicker, since it owes no reason."""
         return True
 
     def __repr__(self) -> str:
@@ -65,7 +70,12 @@ class _FunctionRule(IRule):
 
 
 def rule(*roots: type[BaseDescriptor], tolerance: float = 0.0) -> Callable[[Callable[[Layer], Proposal]], IRule]:
-    """Make a rule of a function that takes a layer with one of these descriptors; by default, any."""
+    """Make a rule of a function that takes a layer, and returns a `Patch` or the reason to decline.
+
+    Args:
+        roots: The descriptor classes of the layers that it is asked about. By default, all.
+        tolerance: As for `Rule`.
+    """
     require(
         all(isinstance(root, type) and issubclass(root, BaseDescriptor) for root in roots),
         "rule takes descriptor classes: write @rule(ActivationDescriptor), or @rule() for every layer",
@@ -74,6 +84,7 @@ def rule(*roots: type[BaseDescriptor], tolerance: float = 0.0) -> Callable[[Call
 
 
 def as_rules(rules: Iterable[IRule]) -> tuple[IRule, ...]:
+    """Check that the caller has given a list of rules, and return it as a tuple."""
     if isinstance(rules, str) or not isinstance(rules, Iterable):
         raise InvalidArgumentError(f"give the rules as a list: rules=[my_rule], not {rules!r:.80}")
     listed = tuple(rules)
@@ -164,7 +175,7 @@ class Rewriter:
 
 
 def explain(rule: IRule, layer: Layer) -> str:
-    """Why `rule` does not fire at `layer`, or that it does. Nothing changes."""
+    """Tell why `rule` does not fire at `layer`, or that it does. Nothing changes."""
     require(isinstance(rule, IRule) and isinstance(layer, Layer), "`explain` takes a rule and a layer")
     if not isinstance(layer.descriptor, rule.roots):
         kinds = " or ".join(dict.fromkeys(getattr(root, "type_name", root.__name__) for root in rule.roots))

@@ -1,4 +1,4 @@
-"""What a backend is: a workload factory, registered under an id."""
+"""Defines a backend: a workload factory, registered under an id."""
 
 from __future__ import annotations
 
@@ -49,6 +49,8 @@ class Runnable(Protocol):
 
 @attrs.frozen(kw_only=True)
 class BackendOptions:
+    """What `compile` tells each backend's factory."""
+
     threads: int = 1
     """The most threads that one run may keep busy."""
     fast_math: bool = True
@@ -65,7 +67,10 @@ class BackendOptions:
 
 @attrs.frozen
 class SubTensor:
-    """`part` has the values of a window of `whole`. One is a layer's input, and the other its output."""
+    """An offer to share memory: `part` has the values of a window of `whole`.
+
+    One is a layer's input and the other its output, so the layer has nothing to copy if the offer is taken.
+    """
 
     part: OutputSlot
     whole: OutputSlot
@@ -89,9 +94,11 @@ class WorkloadRegistry:
         self._workloads: dict[tuple[type, DataType | None], type[BaseWorkload[Any]]] = {}
 
     def register(self, *descriptors: type[BaseDescriptor], data_types: Sequence[DataType] = ()) -> Callable[[W], W]:
-        """Decorate the workload class that runs these descriptors and their subclasses, in place of an earlier one.
+        """Decorate the workload class that runs some layers. It takes the place of an earlier one.
 
-        With `data_types`, it takes only the layers whose first input has one of them.
+        Args:
+            descriptors: The classes of the layers. Their subclasses count too.
+            data_types: Take only the layers whose first input has one of these. By default, any.
         """
         require(
             descriptors and all(isinstance(each, type) and issubclass(each, BaseDescriptor) for each in descriptors),
@@ -112,24 +119,32 @@ class WorkloadRegistry:
     def find(
         self, descriptor: type[BaseDescriptor], data_type: DataType | None = None
     ) -> type[BaseWorkload[Any]] | None:
+        """The workload class for a `descriptor` class whose first input has `data_type`, or None."""
         keys = ((cls, each) for cls in descriptor.__mro__ for each in (data_type, None))
         return next((self._workloads[key] for key in keys if key in self._workloads), None)
 
     def refusal(self, layer: Layer) -> str | None:
+        """Tell why no registered workload runs `layer`, or return None if one does."""
         workload = self.find(type(layer.descriptor), next((s.info.data_type for s in layer.connected_sources), None))
         return workload.refusal(layer) if workload else f"it has no workload for {layer.type_name}"
 
 
 class IWorkloadFactory:
-    """A backend. Each compiled model has its own instance, which all its runs share.
+    """A backend: it says which layers it runs, and creates their workloads. Each compiled model has its own.
 
-    A subclass sets `backend_id` and `workloads`, and raises `BackendUnavailableError` from `__init__`
-    if the machine lacks what it needs.
+    A subclass sets `backend_id` and `workloads`, and raises `BackendUnavailableError` from `__init__` if the machine
+    lacks what it needs.
+
+    Args:
+        options: What `compile` was asked for. By default, `BackendOptions()`.
     """
 
     backend_id: ClassVar[BackendId]
+    """The name that it is registered under."""
     workloads: ClassVar[WorkloadRegistry]
+    """Its workload classes."""
     memory: IMemory = HOST_MEMORY
+    """Where its tensors live. By default, on the host."""
     layout: ClassVar[DataLayout | None] = None
     """The layout that its layers are converted to before `lower`, as far as it accepts them so. None leaves them."""
     runs_dynamic_shapes: ClassVar[bool] = False
@@ -143,31 +158,34 @@ class IWorkloadFactory:
         self.options = options or BackendOptions()
 
     def refusal(self, layer: Layer) -> str | None:
-        """Why this backend cannot run `layer`, or None if it can."""
+        """Tell why this backend cannot run `layer`, or return None if it can. Sizes may still be symbolic."""
         return self.workloads.refusal(layer)
 
     def lower(self, network: INetwork, layers: Sequence[Layer]) -> None:
-        """Rewrite `layers`, this backend's share of a private copy with concrete shapes, to fuse them.
+        """Rewrite this backend's share of a network before workloads are made, to fuse layers, say.
 
-        Every layer added here goes to this backend. Other backends' layers must be left alone.
+        Args:
+            network: A private copy with concrete shapes. Every layer that is added to it goes to this backend.
+            layers: The share, in the backend's `layout` already. Other layers must be left alone.
         """
 
     def sub_tensors(self, layer: Layer) -> Iterable[SubTensor]:
-        """The tensors of a lowered layer that may share memory, so that it has nothing to copy.
+        """Offer the tensors of a lowered `layer` that may share memory, so that it has nothing to copy.
 
-        The planner need not grant them, so the workload copies unless it finds the addresses equal.
+        The planner need not take them, so the workload copies unless it finds the addresses equal.
         """
         return ()
 
     def link(self, workloads: Sequence[IWorkload]) -> Sequence[IWorkload]:
-        """What runs in place of consecutive workloads of this backend: fewer, if some can go as one."""
+        """Give what runs in place of consecutive `workloads` of this backend: fewer, if some can go as one."""
         return workloads
 
     def create_copy(self, data: QueueDescriptor) -> IWorkload:
-        """The workload that carries a tensor between the host and this backend's own memory, either way."""
+        """Create the workload that carries the tensor in `data` between the host and this backend's memory."""
         return MemCopyWorkload(data)
 
     def create_workload(self, data: QueueDescriptorWithParameters[Any]) -> IWorkload:
+        """Create the workload for the parameters and handles in `data`, with the class that `workloads` has."""
         data_type = next((handle.info.data_type for handle in data.inputs if handle), None)
         workload = self.workloads.find(type(data.parameters), data_type)
         if workload is None:
@@ -180,7 +198,12 @@ _backends: dict[BackendId, FactoryMaker] = {}
 
 
 def register_backend(backend_id: str, factory: FactoryMaker) -> None:
-    """Make `backend_id` usable in `compile`. `factory` is an `IWorkloadFactory` class, or returns one's instance."""
+    """Make a backend usable in `compile`.
+
+    Args:
+        backend_id: The name to list it by.
+        factory: An `IWorkloadFactory` class, or a function from `BackendOptions` to an instance of one.
+    """
     require(
         isinstance(backend_id, str) and callable(factory),
         'register_backend takes an id and then the class, not an instance: register_backend("Acme", AcmeFactory)',
@@ -190,4 +213,5 @@ def register_backend(backend_id: str, factory: FactoryMaker) -> None:
 
 
 def registered_backends() -> Mapping[BackendId, FactoryMaker]:
+    """What makes each backend's factory, by its id."""
     return types.MappingProxyType(_backends)

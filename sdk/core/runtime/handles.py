@@ -19,44 +19,49 @@ PAGE = 4096
 
 
 class ITensorHandle(ABC):
-    """The storage of one tensor, on the host or on a device."""
+    """The storage of one tensor, on the host or on a device. A subclass writes `map`.
+
+    Args:
+        info: The tensor's type.
+        parent: The handle that this one is a window of.
+    """
 
     def __init__(self, info: TensorInfo, parent: ITensorHandle | None = None) -> None:
         self.info = info
         self.parent = parent
-        """The handle that this one is a window of."""
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The tensor's sizes, which must be fixed."""
         return self.info.static_shape
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """In bytes, outermost first. A window has its parent's."""
+        """The bytes from one index to the next on each axis. A window has its parent's."""
         if self.parent:
             return self.parent.strides
         itemsize = self.info.data_type.numpy.itemsize
         return tuple(itemsize * math.prod(self.shape[axis + 1 :]) for axis in range(self.info.rank))
 
     def sub_tensor(self, info: TensorInfo, origin: Sequence[int]) -> ITensorHandle:
-        """A window of this handle's memory, which starts at the index `origin`."""
+        """Make a window of this handle's memory, of the type `info`, which starts at the index `origin`."""
         raise UnsupportedError(f"{type(self).__name__} has no windows; offer none in the backend's `sub_tensors`")
 
     def decorated(self, info: TensorInfo) -> ITensorHandle:
-        """This handle's memory, which has no gaps, as another type of the same size."""
+        """Make a handle of this one's memory, which has no gaps, as another type `info` of the same size."""
         raise UnsupportedError(
             f"{type(self).__name__} has only one type; offer no other in the backend's `sub_tensors`"
         )
 
     @abstractmethod
     def map(self) -> Array:
-        """The data as a host array, valid until `unmap`."""
+        """Give the data as a host array, which is valid until `unmap`."""
 
     def unmap(self) -> None:  # noqa: B027  (host memory has nothing to release)
         """End the access that `map` began."""
 
     def read(self) -> Array:
-        """The data on the host. It may be a view of the storage, so copy what has to last."""
+        """Give the data on the host. It may be a view of the storage, so copy what has to last."""
         try:
             return self.map().copy()
         finally:
@@ -85,6 +90,7 @@ class IAclTensorHandle(ITensorHandle):
 
     @property
     def data_type(self) -> DataType:
+        """The type of the elements."""
         return self.info.data_type
 
 
@@ -96,11 +102,25 @@ class IImportHandle(ITensorHandle):
         """Use `array` in place until `unimport`. If it is unsuitable, keep to the device's memory and say why."""
 
     @abstractmethod
-    def unimport(self) -> None: ...
+    def unimport(self) -> None:
+        """Let go of the caller's array, with the results in it."""
 
 
-class TensorHandle(ITensorHandle):
-    """Writeable host memory whose address never changes."""
+class _HostHandle(ITensorHandle):
+    """A handle whose data is on the host already, so that reading it copies nothing."""
+
+    def read(self) -> Array:
+        return self.map()
+
+
+class TensorHandle(_HostHandle):
+    """Writeable host memory whose address never changes.
+
+    Args:
+        info: The tensor's type.
+        array: The memory to use. By default it is allocated.
+        parent: The handle that this one is a window of.
+    """
 
     def __init__(self, info: TensorInfo, array: Array | None = None, parent: ITensorHandle | None = None) -> None:
         super().__init__(info, parent)
@@ -116,12 +136,9 @@ class TensorHandle(ITensorHandle):
     def map(self) -> Array:
         return self._array
 
-    def read(self) -> Array:
-        return self._array
 
-
-class ConstTensorHandle(ITensorHandle):
-    """Read-only host data. It is not read, nor copied, until a workload asks for it."""
+class ConstTensorHandle(_HostHandle):
+    """The read-only data of `tensor`. It is not read, nor copied, until a workload asks for it."""
 
     def __init__(self, tensor: ConstTensor) -> None:
         super().__init__(tensor.info)
@@ -130,14 +147,11 @@ class ConstTensorHandle(ITensorHandle):
     def map(self) -> Array:
         return self.tensor.array
 
-    def read(self) -> Array:
-        return self.tensor.array
-
     def write(self, array: Array) -> None:
         raise ExecutionError("a constant tensor cannot be written; write to the workload's outputs")
 
 
-class DynamicTensorHandle(ITensorHandle):
+class DynamicTensorHandle(_HostHandle):
     """Host memory for a tensor whose shape depends on data. Each `write` sets the shape."""
 
     _array: Array | None = None
@@ -147,14 +161,11 @@ class DynamicTensorHandle(ITensorHandle):
             raise ExecutionError("the tensor's shape depends on data, so `write` must come before `map`")
         return self._array
 
-    def read(self) -> Array:
-        return self.map()
-
     def write(self, array: Array) -> None:
         self._array = np.array(array, self.info.data_type.numpy, order="C")
 
 
-class PassthroughTensorHandle(ITensorHandle):
+class PassthroughTensorHandle(_HostHandle):
     """The caller's own array, for as long as a run lasts."""
 
     array: Array | None = None
@@ -164,14 +175,12 @@ class PassthroughTensorHandle(ITensorHandle):
             raise ExecutionError("the caller's array is there only during a run")
         return self.array
 
-    def read(self) -> Array:
-        return self.map()
-
 
 class IMemory(ABC):
     """A place where tensors live. Backends that share one pass tensors without copying."""
 
     alignment: int = 64
+    """The bytes that each tensor's offset is a multiple of."""
     uploads_constants: bool = False
     """Whether its workloads take constants as `ConstTensorHandle`s, and lay them out for themselves."""
 
@@ -180,15 +189,17 @@ class IMemory(ABC):
         return other is self
 
     def import_handle(self, info: TensorInfo) -> IImportHandle | None:
-        """A handle for one of the network's inputs or outputs, if the caller's array may be used in place."""
+        """Make a handle for an input or output of the type `info`, or None if the caller's array cannot be used."""
         return None
 
     @abstractmethod
     def allocate(self, size: int, tensors: Sequence[tuple[TensorInfo, int]]) -> Sequence[ITensorHandle]:
-        """One arena of `size` bytes, and a handle for each (type, byte offset) inside it."""
+        """Allocate one arena of `size` bytes, and return a handle for each (type, byte offset) in `tensors`."""
 
 
 class HostMemory(IMemory):
+    """Ordinary memory, which the CPU backends share."""
+
     def allocate(self, size: int, tensors: Sequence[tuple[TensorInfo, int]]) -> Sequence[ITensorHandle]:
         arena = _aligned_bytes(size, self.alignment)
         return [
@@ -201,7 +212,7 @@ HOST_MEMORY = HostMemory()
 
 
 def aligned_empty(shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> Array:
-    """Like `numpy.empty`, at an address from which a device can import it."""
+    """Allocate an array of `shape` and `dtype`, like `numpy.empty`, at an address that a device can import."""
     size = int(np.prod(shape, dtype=np.int64)) * np.dtype(dtype).itemsize
     return _aligned_bytes(size, PAGE).view(dtype).reshape(shape)
 

@@ -1,4 +1,4 @@
-"""What a workload is given: tensor handles, and the layer's parameters."""
+"""Queue descriptors: the tensor handles and the parameters that a workload is given."""
 
 from __future__ import annotations
 
@@ -15,7 +15,12 @@ _classes: dict[type[BaseDescriptor], type[QueueDescriptorWithParameters[Any]]] =
 
 
 class QueueDescriptor:
-    """The handles of one workload. An optional input that is not connected is None."""
+    """The handles of one workload.
+
+    Args:
+        inputs: One for each input slot, or None for an optional one that is not connected.
+        outputs: One for each output slot.
+    """
 
     def __init__(self, inputs: Sequence[ITensorHandle | None], outputs: Sequence[ITensorHandle]) -> None:
         self.inputs = tuple(inputs)
@@ -30,7 +35,13 @@ class QueueDescriptor:
 
 
 class QueueDescriptorWithParameters(QueueDescriptor, Generic[D_co]):
-    """Handles with the layer's descriptor, whose rule they must obey."""
+    """The handles of one workload, with the layer's descriptor, whose shape rule they must obey.
+
+    Args:
+        inputs: As for `QueueDescriptor`.
+        outputs: Likewise.
+        parameters: The layer's descriptor.
+    """
 
     def __init_subclass__(cls, describes: type[BaseDescriptor] | None = None) -> None:
         """A subclass that `describes` a descriptor class is what the workloads of those layers are given."""
@@ -57,6 +68,8 @@ class QueueDescriptorWithParameters(QueueDescriptor, Generic[D_co]):
 
 
 class ConstantQueueDescriptor(QueueDescriptorWithParameters[ConstantDescriptor], describes=ConstantDescriptor):
+    """What the workload of a Constant layer is given."""
+
     @property
     def layer_output(self) -> ConstTensorHandle:
         """The data on the host, which the workload puts wherever its consumers read."""

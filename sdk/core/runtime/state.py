@@ -1,4 +1,4 @@
-"""What a compiled model remembers from one run to the next."""
+"""Keeps what a compiled model remembers from one run to the next."""
 
 from collections.abc import Callable
 
@@ -18,15 +18,16 @@ class State:
         self._lock = Lock()
 
     def read(self, variable: str) -> Array | None:
-        """None until a run has written the variable, and again after a reset."""
+        """The value that `variable` had when the run began. None until a run has written it, and after a reset."""
         return self._values.get(variable)
 
     def write(self, variable: str, value: Array) -> None:
+        """Copy `value` as what `variable` is in the next run."""
         require(variable not in self._written, f"the variable {variable!r} is written twice in one run; write it once")
         self._written[variable] = np.array(value)
 
     def advance(self, run: Callable[[], dict[str, Array]]) -> dict[str, Array]:
-        """One run at a time, since each begins where the last ended.
+        """Call `run`, and keep its writes if it returns. Runs take turns, since each begins where the last ended.
 
         It is no context manager, because Ctrl-C can strike inside one, and would leave the lock held.
         """
@@ -46,14 +47,17 @@ class State:
             raise
 
     def snapshot(self) -> dict[str, Array]:
+        """Copy the variables that runs have written."""
         with self._lock:
             return {variable: value.copy() for variable, value in self._values.items()}
 
     def restore(self, snapshot: dict[str, Array]) -> None:
+        """Go on from a `snapshot`."""
         with self._lock:
             self._values = snapshot
 
     def reset(self) -> None:
+        """Forget every variable, so that each starts from its initial value."""
         self._require_no_run()
         with self._lock:
             self._values = {}

@@ -16,15 +16,19 @@ Q = TypeVar("Q", bound=QueueDescriptor)
 
 
 class IWorkload(ABC):
+    """A layer, or several fused, made ready to run on fixed handles."""
+
     @abstractmethod
     def execute(self) -> None:
         """Read the input handles and fill the output handles."""
 
 
 class BaseWorkload(IWorkload, Generic[Q]):
-    """A workload with its validated queue descriptor, `data`.
+    """The usual base of a workload. It belongs to one run at a time, so what runs share belongs on the factory.
 
-    It belongs to one run at a time. What runs can share, such as code, belongs on the `factory`.
+    Args:
+        data: Its handles and parameters, which are validated here.
+        factory: The backend that creates it.
     """
 
     def __init__(self, data: Q, factory: IWorkloadFactory | None = None) -> None:
@@ -34,7 +38,7 @@ class BaseWorkload(IWorkload, Generic[Q]):
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
-        """Why this class cannot run `layer`, or None if it can. Sizes may still be symbolic."""
+        """Tell why this class cannot run `layer`, or return None if it can. Sizes may still be symbolic."""
         return None
 
 

@@ -13,7 +13,12 @@ class _ChoiceType(EnumType):
 
 
 class Choice(StrEnum, metaclass=_ChoiceType):
-    """A closed set of options. `Method("nearest")` ignores case, and lists the options when it fails."""
+    """The base of a closed set of options. Calling it with a string ignores case, and a failure lists the options.
+
+    Example:
+        >>> nw.DataLayout("nchw") is nw.DataLayout.NCHW
+        True
+    """
 
     @classmethod
     def _missing_(cls, value: object) -> Self:

@@ -1,4 +1,4 @@
-"""Working through weights a piece at a time, since they may be mapped from a file that is larger than memory."""
+"""Works through weights a piece at a time, since they may be mapped from a file that is larger than memory."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,7 +11,7 @@ _MOST_ELEMENTS = 1 << 18
 
 
 def chunks(array: Array) -> Iterator[Array]:
-    """Views that hold the elements in C order. Arrays of one shape are cut alike, whatever their strides."""
+    """Cut an array into views that hold its elements in C order. One shape is cut alike, whatever the strides."""
     if array.size <= _MOST_ELEMENTS:
         yield array
     elif rows := _MOST_ELEMENTS // (array.size // len(array)):
@@ -22,7 +22,7 @@ def chunks(array: Array) -> Iterator[Array]:
 
 
 def byte_chunks(array: Array) -> Iterator[memoryview]:
-    """The bytes in C order."""
+    """Yield an array's bytes in C order, a piece at a time."""
     for chunk in chunks(array):
         # Gathered in its own order first, so that transposing it stays within the cache.
         compact = chunk if chunk.flags.c_contiguous else chunk.copy("K")

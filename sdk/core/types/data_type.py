@@ -1,4 +1,4 @@
-"""How the elements of a tensor are stored."""
+"""The element types of tensors."""
 
 import functools
 from enum import auto
@@ -31,13 +31,18 @@ class DataType(Choice):
 
     @classmethod
     def of(cls, value: "DataType | DTypeLike") -> "DataType":
-        """The member for a name, a NumPy dtype or a NumPy scalar type."""
+        """Find the member for a value.
+
+        Args:
+            value: A name, a NumPy dtype or a NumPy scalar type.
+        """
         if isinstance(value, np.dtype):
             return _for_dtype(value)
         return cls(np.dtype(value).name if isinstance(value, type) else str(value))
 
     @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
+        """The NumPy dtype. That of bfloat16 comes from `ml_dtypes`."""
         if self is DataType.BFLOAT16:
             import ml_dtypes
 
@@ -47,10 +52,12 @@ class DataType(Choice):
 
     @property
     def is_float(self) -> bool:
+        """Whether it is a floating-point type."""
         return "float" in self
 
     @property
     def is_integer(self) -> bool:
+        """Whether it is a signed or unsigned integer type. `bool` is not."""
         return "int" in self
 
     @functools.cached_property

@@ -1,4 +1,4 @@
-"""Dimensions: an int, an expression over names, or `UNKNOWN` until the network runs.
+"""Arithmetic on dimensions. A dimension is an int, an expression over names, or `UNKNOWN` until the network runs.
 
 An expression is an integer polynomial over names and calls (`//`, min, max, broadcast), kept in a
 normal form so that equal sizes usually compare equal: `(h - 1) // 2 + 1 == (h + 1) // 2`.
@@ -32,6 +32,8 @@ _LONGEST_EXPRESSION = 400
 
 
 class _Atom(NamedTuple):
+    """A factor that the polynomial cannot look into: a name, or a call on other dimensions."""
+
     text: str
     operation: str
     """"name", or a key of `_CALLS`."""
@@ -42,7 +44,13 @@ _Terms: TypeAlias = dict[tuple[_Atom, ...], int]
 
 
 class SymbolicDim:
-    """A dimension that is not a plain int. It supports `+ - * // %`, and a name equals its string."""
+    """A dimension that is not a plain int. It supports `+ - * // %`, and one that is a name equals its string.
+
+    Example:
+        >>> height = nw.TensorInfo(("height",)).shape[0]
+        >>> (height - 1) // 2 + 1
+        (height + 1)//2
+    """
 
     __slots__ = ("_terms", "_text", "name")
 
@@ -50,6 +58,7 @@ class SymbolicDim:
         self._terms, self._text = terms, text
         atom = _sole_atom(terms)
         self.name: str | None = atom.operands[0] if atom and atom.operation == "name" else None
+        """The name, if that is all it is, or else None."""
 
     def __add__(self, other: Dim) -> Dim:
         return _add(self, other)
@@ -101,7 +110,7 @@ Shape: TypeAlias = tuple[Dim, ...]
 
 
 def as_dim(value: DimLike) -> Dim:
-    """A string is a name, and None is `UNKNOWN`."""
+    """Convert what a user gives to a dimension. A string is a name, and None is `UNKNOWN`."""
     if isinstance(value, SymbolicDim):
         return value
     if value is None:
@@ -116,6 +125,7 @@ def as_dim(value: DimLike) -> Dim:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
+    """Multiply `dims`, which gives the number of elements of a shape."""
     total: Dim = 1
     for dim in dims:
         total = total * dim
@@ -123,23 +133,26 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def ceil_divide(dim: Dim, divisor: int) -> Dim:
+    """Divide `dim` by a positive `divisor`, rounding up."""
     return (dim + (divisor - 1)) // divisor
 
 
 def minimum(a: Dim, b: Dim) -> Dim:
+    """The smaller of `a` and `b`, as an expression if that is not certain."""
     if is_nonnegative(b - a):
         return a
     return b if is_nonnegative(a - b) else _associative_call("min", a, b)
 
 
 def maximum(a: Dim, b: Dim) -> Dim:
+    """The larger of `a` and `b`, as an expression if that is not certain."""
     if is_nonnegative(a - b):
         return a
     return b if is_nonnegative(b - a) else _associative_call("max", a, b)
 
 
 def broadcast(a: Dim, b: Dim) -> Dim:
-    """The size that NumPy's broadcasting gives, provided that the two sizes are compatible."""
+    """The size that NumPy's broadcasting gives for `a` and `b`, provided that they are compatible."""
     if a == 1 or b == 1 or a == b:
         return b if a == 1 else a
     if isinstance(a, int) or isinstance(b, int):
@@ -163,17 +176,18 @@ def is_nonnegative(dim: Dim) -> bool:
 
 
 def differ(a: Dim, b: Dim) -> bool:
-    """Whether two sizes are certainly unequal. Shape rules refuse only these."""
+    """Whether the sizes `a` and `b` are certainly unequal. Shape rules refuse only these."""
     difference = a - b
     return isinstance(difference, int) and difference != 0
 
 
 def shapes_differ(a: Shape, b: Shape) -> bool:
+    """Whether the shapes `a` and `b` are certainly unequal, in rank or in some size."""
     return len(a) != len(b) or any(map(differ, a, b))
 
 
 def same_shape(a: Shape, b: Shape) -> bool:
-    """Whether two shapes are certainly equal. Rewrite rules need this: two `UNKNOWN`s may differ."""
+    """Whether the shapes `a` and `b` are certainly equal. Rewrite rules need this: two `UNKNOWN`s may differ."""
     return a == b and not any(dim is UNKNOWN for dim in a)
 
 
@@ -183,21 +197,23 @@ def most_specific(a: Dim, b: Dim) -> Dim:
 
 
 def names_in(dim: Dim) -> set[str]:
+    """The names that `dim` depends on."""
     atoms = [atom for atoms in _terms_of(dim) for atom in atoms]
     return set().union(*({a.operands[0]} if a.operation == "name" else _names_in_call(a) for a in atoms))
 
 
 def substitute(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:
-    """`dim` with the names in `sizes` replaced."""
+    """Replace the names in `dim` that `sizes` has, and simplify."""
     return dim if isinstance(dim, int) else from_tree(to_tree(dim), sizes)
 
 
 def format_shape(shape: Iterable[object]) -> str:
+    """Format a shape as messages show it: `[batch, 3, ?]`."""
     return f"[{', '.join(map(str, shape))}]"
 
 
 def to_tree(dim: Dim) -> Any:
-    """`dim` as JSON data: an int, a name, `["?"]`, or `[operation, operand, ...]`."""
+    """Encode a dimension as JSON data: an int, a name, `["?"]`, or `[operation, operand, ...]`."""
     if isinstance(dim, int):
         return dim
     if dim is UNKNOWN or dim.name:
@@ -210,6 +226,7 @@ def to_tree(dim: Dim) -> Any:
 
 
 def from_tree(tree: Any, sizes: Mapping[str, Dim] | None = None) -> Dim:
+    """Decode what `to_tree` gives, replacing the names that `sizes` has."""
     if not isinstance(tree, list):
         return sizes[tree] if sizes and tree in sizes else as_dim(tree)
     if tree == ["?"]:
@@ -279,6 +296,7 @@ def _multiply(a: Dim, b: Dim) -> Dim:
 
 
 def _floor_divide(a: Dim, b: Dim) -> Dim:
+    """Take out of `a // b` the terms that divide exactly, and leave the rest as a call, in lowest terms."""
     require(b != 0, "a dimension is divided by zero")
     if a is UNKNOWN or b is UNKNOWN:
         return UNKNOWN

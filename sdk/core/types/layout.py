@@ -15,7 +15,7 @@ Permutation = tuple[int, ...]
 
 
 class DataLayout(Choice):
-    """Channels last or second, with any number of spatial axes."""
+    """Where the channels are: last (NHWC) or second (NCHW), with any number of spatial axes."""
 
     NHWC = "NHWC"
     NCHW = "NCHW"
@@ -23,13 +23,15 @@ class DataLayout(Choice):
     NCW = NCDHW = "NCHW"
 
     def channel_axis(self, rank: int) -> int:
+        """The axis of the channels in a tensor of `rank`."""
         return rank - 1 if self is DataLayout.NHWC else 1
 
     def spatial_axes(self, rank: int) -> tuple[int, ...]:
+        """The axes other than the batch and the channels, in a tensor of `rank`."""
         return tuple(range(1, rank - 1) if self is DataLayout.NHWC else range(2, rank))
 
     def unpack(self, shape: Sequence[T]) -> tuple[T, tuple[T, ...], T]:
-        """The batch, the spatial sizes and the channels; of weights, the outputs, kernel and inputs."""
+        """Split `shape` into the batch, the spatial sizes and the channels; for weights, outputs, kernel and inputs."""
         return (
             shape[0],
             tuple(shape[a] for a in self.spatial_axes(len(shape))),
@@ -37,10 +39,11 @@ class DataLayout(Choice):
         )
 
     def pack(self, batch: T, spatial: Iterable[T], channels: T) -> tuple[T, ...]:
+        """Join `batch`, the `spatial` sizes and `channels` into a shape in this layout."""
         return (batch, *spatial, channels) if self is DataLayout.NHWC else (batch, channels, *spatial)
 
     def permutation_to(self, other: "DataLayout", rank: int) -> tuple[int, ...]:
-        """What `transpose` needs to turn a tensor in this layout into one in `other`."""
+        """The permutation that takes a tensor of `rank` from this layout to `other`."""
         return other.pack(*self.unpack(range(rank)))
 
 

@@ -1,4 +1,4 @@
-"""How integers stand for real numbers: `real = (stored - zero_point) * scale`."""
+"""Describes how integers stand for real numbers: `real = (stored - zero_point) * scale`."""
 
 import operator
 from collections.abc import Sequence
@@ -26,9 +26,16 @@ def _zero_points(values: ArrayLike) -> tuple[int, ...]:
 
 @attrs.frozen
 class Quantization:
-    """One scale and zero point for a tensor, or one for each index of `axis`.
+    """Says which real numbers a tensor's integers stand for: `(stored - zero_point) * scale`.
 
-    Scales are float32 values, as in every model format. One zero point may serve all the scales.
+    Args:
+        scales: One positive number, or one for each index of `axis`. They are rounded to float32, as in every format.
+        zero_points: The stored integer for zero: one for all the scales, or one for each.
+        axis: The axis along which the scales differ, counted from the front. None for a single scale.
+
+    Example:
+        >>> nw.TensorInfo((8, 3), "int8", nw.Quantization(0.5, -3))
+        int8[8, 3] (scale 0.5, zero point -3)
     """
 
     scales: tuple[float, ...] = attrs.field(converter=_scales)
@@ -46,11 +53,13 @@ class Quantization:
 
     @property
     def scale(self) -> float:
+        """The only scale. It raises for a tensor that is quantized per axis."""
         require(self.axis is None, "the tensor is quantized per axis; read `scales`")
         return self.scales[0]
 
     @property
     def zero_point(self) -> int:
+        """The only zero point. It raises for a tensor that is quantized per axis."""
         require(self.axis is None, "the tensor is quantized per axis; read `zero_points`")
         return self.zero_points[0]
 
@@ -97,16 +106,22 @@ class Rounding(Choice):
 
     @property
     def is_fixed_point(self) -> bool:
+        """Whether it follows LiteRT's integer arithmetic."""
         return self in (Rounding.FIXED_POINT, Rounding.FIXED_POINT_ONCE)
 
 
 @attrs.frozen
 class Requantization:
-    """The quantization of a layer's output, and the rounding that leads there."""
+    """Says how a layer's real result becomes stored integers. Builders take it as `requantize`.
+
+    Args:
+        quantization: That of the output.
+        data_type: The output's integer type. By default, the input's.
+        rounding: Which runtime's rounding to follow.
+    """
 
     quantization: Quantization
     data_type: DataType | None = attrs.field(default=None, converter=attrs.converters.optional(DataType))
-    """By default, the input's."""
     rounding: Rounding = attrs.field(default=Rounding.HALF_AWAY, converter=Rounding)
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""The memory behind constants: reading it from files, and making sure that nobody changes it afterwards."""
+"""Provides the memory behind constants: reads it from files, and makes sure that nobody changes it afterwards."""
 
 import mmap
 import os
@@ -53,7 +53,7 @@ _mapped_files: weakref.WeakKeyDictionary[mmap.mmap, MappedFile] = weakref.WeakKe
 
 
 def file_bytes(path: PathLike) -> Array:
-    """The content of a file, read-only. Constants can be views of it without being copied."""
+    """Read or map a file as read-only bytes. Constants can be views of them without being copied."""
     if Path(path).stat().st_size <= LARGEST_READ_WHOLE:
         return read_only(np.fromfile(path, np.uint8))
     content = np.asarray(np.memmap(path, np.uint8, "r"))

@@ -23,6 +23,7 @@ SMALL_TENSOR = 32
 
 
 def as_shape(dims: Iterable[DimLike]) -> Shape:
+    """Convert a sequence of ints, names and Nones to a shape."""
     if isinstance(dims, str) or not isinstance(dims, Iterable):
         raise InvalidArgumentError(f"a shape is a sequence of dimensions, such as ({dims!r},), not {dims!r}")
     return tuple(dim if type(dim) is int else as_dim(dim) for dim in dims)
@@ -35,15 +36,26 @@ def _as_data_type(value: DataType | DTypeLike) -> DataType:
 @final
 @attrs.frozen(repr=False)
 class TensorInfo:
-    """A shape, a data type and any quantization. A dimension is an int, a name or None (unknown)."""
+    """The type of a tensor: its shape, its data type and any quantization.
+
+    Args:
+        shape: For each axis an int, a name for a size that varies, or None for one that is unknown.
+        data_type: A `DataType`, its name or a NumPy dtype.
+        quantization: What the integers stand for, if they stand for real numbers.
+        elements: The flattened values of a small tensor, where inference knows them. Comparisons ignore them.
+        is_declared: False for a StandIn's result whose file gives no type. The other fields then mean nothing.
+
+    Example:
+        >>> info = nw.TensorInfo(("batch", 28, 28), "uint8")
+        >>> info, info.size
+        (uint8[batch, 28, 28], 784*batch)
+    """
 
     shape: Shape = attrs.field(converter=as_shape)
     data_type: DataType = attrs.field(default=DataType.FLOAT32, converter=_as_data_type)
     quantization: Quantization | None = None
     elements: tuple[Any, ...] | None = attrs.field(default=None, kw_only=True, eq=False)
-    """The flattened values of a small tensor, where inference knows them: numbers or dimensions."""
     is_declared: bool = attrs.field(default=True, kw_only=True)
-    """False for the result of a StandIn whose file does not give its type. The other fields then mean nothing."""
 
     def __attrs_post_init__(self) -> None:
         check_rank(len(self.shape))
@@ -57,38 +69,45 @@ class TensorInfo:
 
     @classmethod
     def undeclared(cls) -> TensorInfo:
+        """The stand-in for a type that a file does not give."""
         return cls((UNKNOWN,), DataType.UINT8, is_declared=False)
 
     @classmethod
     def of(cls, array: Array, quantization: Quantization | None = None) -> TensorInfo:
-        """The type of `array`, with its elements if it is small."""
+        """The type of `array` with `quantization`, and with its elements if it is small."""
         known = array.size <= SMALL_TENSOR and quantization is None
         return cls(array.shape, array.dtype, quantization, elements=tuple(array.ravel().tolist()) if known else None)
 
     @property
     def rank(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> Dim:
+        """The number of elements, which may be symbolic."""
         return product(self.shape)
 
     @property
     def is_static(self) -> bool:
+        """Whether every size is an int."""
         return all(isinstance(dim, int) for dim in self.shape)
 
     @property
     def static_shape(self) -> tuple[int, ...]:
+        """The shape as ints. It raises unless `is_static`."""
         if not self.is_static:
             raise InvalidArgumentError(f"the shape {format_shape(self.shape)} is not fixed")
         return cast("tuple[int, ...]", self.shape)
 
     @property
     def nbytes(self) -> int:
+        """The size of the data in bytes. It raises unless `is_static`."""
         return math.prod(self.static_shape) * self.data_type.numpy.itemsize
 
     @property
     def is_small(self) -> bool:
+        """Whether it has so few elements that inference follows their values."""
         return self.is_static and math.prod(self.static_shape) <= SMALL_TENSOR
 
     def known_values(self) -> Array:
@@ -99,16 +118,19 @@ class TensorInfo:
         return values.reshape(self.static_shape)
 
     def with_shape(self, shape: Iterable[DimLike]) -> TensorInfo:
+        """The same data type and quantization, with another `shape`."""
         return TensorInfo(shape, self.data_type, self.quantization, is_declared=self.is_declared)
 
     def with_type(self, data_type: DataType, quantization: Quantization | None = None) -> TensorInfo:
+        """The same shape, with another `data_type` and `quantization`."""
         return TensorInfo(self.shape, data_type, quantization)
 
     def without_elements(self) -> TensorInfo:
+        """The same type, without the values that inference knows."""
         return self if self.elements is None else self.with_shape(self.shape)
 
     def conflicts_with(self, other: TensorInfo) -> bool:
-        """Whether no tensor can have both types."""
+        """Whether no tensor can have both this type and `other`."""
         if not (self.is_declared and other.is_declared):
             return False
         same_elements = (self.data_type, self.quantization) == (other.data_type, other.quantization)
@@ -124,7 +146,10 @@ class TensorInfo:
 class ConstTensor:
     """Read-only data with its type, shared between the copies of a network.
 
-    The array is copied unless its memory is read-only throughout, so that later changes do not reach the network.
+    Args:
+        array: The data. It is copied unless its memory is read-only throughout, so later changes do not reach it.
+        quantization: What the integers stand for, if they stand for real numbers.
+        check: Called with the data before it is first read, to verify a file's checksum, say.
     """
 
     def __init__(
@@ -134,15 +159,16 @@ class ConstTensor:
         *,
         check: Callable[[Array], None] | None = None,
     ) -> None:
-        """`check` runs before the data is first read: a file's checksum, say."""
         data = frozen(np.asarray(array))
         self._array, self._check = data, check
         self.mapped_file = mapped_file_of(data)
         """The very large file that the data is mapped from, if any."""
         self.info = TensorInfo.of(self.array if data.size <= SMALL_TENSOR else data, quantization)
+        """The type of the data."""
 
     @property
     def array(self) -> Array:
+        """The data, as a read-only array."""
         if self.mapped_file:
             self.mapped_file.check()
         if (check := self._check) is not None:
@@ -172,7 +198,7 @@ def _unpickled(array: Array, quantization: Quantization | None) -> ConstTensor:
 
 
 def as_const_tensor(value: ConstTensor | ArrayLike, beside: TensorInfo | None = None) -> ConstTensor:
-    """An operand as constant data. Python numbers and float64 arrays take the type of `beside`.
+    """Convert an operand to constant data. Python numbers and float64 arrays take the type of `beside`.
 
     Alone they become float32 or int64. Other arrays keep their type, so a mismatch is reported.
     """
