@@ -12,12 +12,12 @@ import netwright as nw
 from netwright import layers
 from netwright.core import dims
 from netwright.core.rewriting.patch import expansion
-from netwright.core.runtime.backend import registered_backends
 from netwright.testing import Case, assert_same_results, check_backend, layer_cases
+from support import supported_cases
 from support.skipping import skip_unless_in_ci
 
 CASES = layer_cases()
-OTHER_BACKENDS = [backend for backend in registered_backends() if backend != "CpuRef"]
+SUPPORTED = supported_cases.pinned()
 STOCK_TYPES = {name: cls for name, cls in nw.layer_types().items() if "." not in name}
 
 
@@ -95,13 +95,21 @@ def test_constant_inputs_give_the_same_results(case):
     assert_matches_reference(case, network, optimize=True)
 
 
-@pytest.mark.parametrize("backend", OTHER_BACKENDS)
+@pytest.mark.parametrize("backend", supported_cases.BACKENDS)
 @for_each(CASES)
 def test_other_backends_agree_with_cpuref(case, backend):
     try:
-        check_backend(backend, case)
+        refusal = check_backend(backend, case)
     except nw.BackendUnavailableError as error:
         skip_unless_in_ci(error)
+    if (backend, case.name) in SUPPORTED:
+        assert refusal is None, f"{backend} no longer takes this case; {supported_cases.REMEDY}"
+    else:
+        assert refusal is not None, f"{backend} now takes this case; {supported_cases.REMEDY}"
+
+
+def test_every_supported_case_exists():
+    assert {name for _, name in SUPPORTED} <= {case.name for case in CASES}, supported_cases.REMEDY
 
 
 def expandable(network):
