@@ -31,17 +31,12 @@ def read_file(path: Path, shapes: Shapes, signature: str | None, limits: Limits 
 def _picked(network: INetwork, signature: str) -> INetwork:
     """The network of one signature, without the others."""
     others, network.other_signatures = network.other_signatures, {}
-    by_key = {key: each for each in (network, *others.values()) for key in _keys_of(each)} | others
+    networks = network, *others.values()
+    by_key = {key: each for each in networks for key in each.metadata.get("tflite.signatures", ())} | others
     if signature not in by_key:
         raise not_found("signature", signature, by_key)
     by_key[signature].metadata = network.metadata | by_key[signature].metadata
     return by_key[signature]
-
-
-def _keys_of(network: INetwork) -> list[str]:
-    """A `.nw` file of version 1 also lists the signatures of subgraphs that it does not hold."""
-    stated = network.metadata.get("tflite.signatures", {})
-    return [key for key, names in stated.items() if not (names and names.get("subgraph"))]
 
 
 def _read_within(path: Path, reader: Callable[[Path], INetwork], limits: Limits | None) -> INetwork:

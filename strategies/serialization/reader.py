@@ -36,6 +36,7 @@ def read_nw(path: Path) -> INetwork:
         record, tensors = container.read(path)
         reader = _Reader(path, tensors)
         network = reader.network(record)
+        _drop_absent_signatures(network.metadata)
         network.other_signatures = {
             key: reader.network(each) for key, each in record.get("other_signatures", {}).items()
         }
@@ -50,6 +51,13 @@ def read_nw(path: Path) -> INetwork:
         raise FileError(
             f"{path}: the graph is malformed ({error!r:.200}); restore the file or save it again"
         ) from error
+
+
+def _drop_absent_signatures(metadata: dict[str, Any]) -> None:
+    """Migrate from version 1, which also listed the signatures of the TFLite subgraphs that it did not hold."""
+    if isinstance(stated := metadata.get("tflite.signatures"), dict):
+        for key in [key for key, names in stated.items() if isinstance(names, dict) and names.get("subgraph")]:
+            del stated[key]
 
 
 class _Reader:

@@ -159,3 +159,13 @@ def test_what_cannot_be_joined_is_refused(tmp_path):
         network.other_signatures[key] = other
         with pytest.raises(nw.UnsupportedError, match=cause):
             nw.save(network, tmp_path / "joined.tflite")
+
+
+def test_an_old_nw_file_forgets_the_signatures_that_it_does_not_hold(tmp_path):
+    network, names = built(L.negative), {"inputs": {"x": "x"}, "outputs": {"y": "y"}}
+    network.metadata["tflite.signatures"] = {"held": {"subgraph": 0, **names}, "absent": {"subgraph": 1, **names}}
+    nw.save(network, old := tmp_path / "old.nw")
+    with pytest.raises(nw.NotFoundError, match=r"choose from 'held'$"):
+        nw.load(old, signature="absent")
+    nw.save(nw.load(old), path := tmp_path / "new.tflite")
+    assert list(Interpreter(str(path)).get_signature_list()) == ["held"]

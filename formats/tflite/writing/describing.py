@@ -57,8 +57,7 @@ def _signatures(subgraphs: Sequence[Graph], network: INetwork) -> dict[str, Sign
     signatures = {}
     for index, (graph, own) in enumerate(zip(subgraphs, stated, strict=False)):
         for key, names in own.items():
-            # A `.nw` file of version 1 also lists the signatures of subgraphs that it does not hold.
-            if names is None or names.get("subgraph"):
+            if names is None:
                 continue
             if key in signatures:
                 raise Refusal(f"two of its signatures are called {key!r}; rename the one in `other_signatures`")
