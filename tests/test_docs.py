@@ -42,7 +42,7 @@ def test_the_code_of_a_page_runs_in_order(page, tmp_path):
 def test_no_block_escapes_by_its_label(page):
     text = page.read_text(encoding="utf-8")
     assert text.count("```") == 2 * len(BLOCK.findall(text))
-    assert {kind for kind, _ in BLOCK.findall(text)} <= {"python", "sh", "text", "toml"}
+    assert {kind for kind, _ in BLOCK.findall(text)} <= {"python", "pycon", "sh", "text", "toml"}
 
 
 @each_page

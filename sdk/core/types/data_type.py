@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from netwright.core.types.choice import Choice
 
 Array: TypeAlias = NDArray[Any]
+"""A NumPy array of any type."""
 
 
 class DataType(Choice):

@@ -105,8 +105,11 @@ class SymbolicDim:
 
 
 Dim: TypeAlias = int | SymbolicDim
+"""The size of one axis: an int or a `SymbolicDim`."""
 DimLike: TypeAlias = SupportsIndex | SymbolicDim | str | None
+"""What can be given for a `Dim`: also a string for a name, or None for `UNKNOWN`."""
 Shape: TypeAlias = tuple[Dim, ...]
+"""A tuple with a `Dim` for each axis."""
 
 
 def as_dim(value: DimLike) -> Dim:

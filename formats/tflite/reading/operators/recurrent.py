@@ -126,7 +126,7 @@ def _lstm(
         node.refuse("diagonal recurrent weights")
     arguments = _direction(node, tensors[:4], auxiliary, reverse)
     if node.input().info.quantization:
-        arguments |= _integer_options(node, any(norm_weights), bool(tensors[15]))
+        arguments |= _integer_options(node, any(each is not None for each in norm_weights), tensors[15] is not None)
     else:
         activation = _activation(node) or node.refuse("no activation, where LiteRT departs from the definition")
         arguments |= {"cell_activation": activation, "hidden_activation": activation}
