@@ -28,8 +28,9 @@ HERE = Path(__file__).parent
 PAGE, PIN = HERE / "api.md", HERE.parent / "tests" / "promises" / "public_api.txt"
 INTRODUCTION = """# API reference
 
-These names are public, and no others. `python docs/generate_api.py` writes this page from `api.toml` and the docstrings.
-`nw` is `netwright`, `L` is `netwright.layers` and `np` is NumPy. [Layers](layers.md) has the descriptors and their fields."""
+These names are public, and no others. `python docs/generate_api.py` writes this page from `api.toml` and the
+docstrings. `nw` is `netwright`, `L` is `netwright.layers` and `np` is NumPy. [Layers](layers.md) has the descriptors
+and their fields."""
 
 
 class Entry(NamedTuple):
