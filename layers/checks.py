@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import zip_longest
 
 from netwright.core import Dim, InvalidArgumentError, Shape, TensorInfo, dims, require
+from netwright.core.types.layout import Permutation
 
 
 def axis_of(axis: int, rank: int) -> int:
@@ -18,6 +19,11 @@ def axes_of(axes: Iterable[int], rank: int) -> tuple[int, ...]:
     counted = tuple(axis_of(axis, rank) for axis in given)
     require(len(set(counted)) == len(counted), f"the axes {given} name an axis twice; list each once")
     return counted
+
+
+def moved_axes(axes: Iterable[int], permutation: Permutation) -> tuple[int, ...]:
+    """Where `axes` are after a transpose by `permutation`, counted from the front."""
+    return tuple(permutation.index(axis % len(permutation)) for axis in axes)
 
 
 def with_sizes(shape: Shape, sizes: dict[int, Dim]) -> Shape:

@@ -46,9 +46,12 @@ class RequantizingDescriptor(BaseDescriptor):
         return input.with_shape(shape)
 
     def weighted_result(
-        self, shape: Shape, input: TensorInfo, weights: TensorInfo, bias: TensorInfo | None, channel_axis: int
+        self, shape: Shape, input: TensorInfo, weights: TensorInfo, bias: TensorInfo | None
     ) -> TensorInfo:
-        """The type of sums of `input` times `weights`, whose `channel_axis` counts output channels."""
+        """The output's type for a `weighted_sum`, once the bias and any scales are seen to fit the weights."""
+        if self.weighted_sum is None:
+            raise InvalidArgumentError(f"{type(self).__name__} must declare `weighted_sum` to use `weighted_result`")
+        channel_axis = self.weighted_sum.output_axis % weights.rank
         channels: Dim = weights.shape[channel_axis]
         require_shape("bias", bias, (channels,), "one value for each output channel")
         if not (input.quantization and weights.quantization):

@@ -15,14 +15,19 @@ from netwright.layers.builders import apply, apply_many, builder
 __all__ = ["ReadStateDescriptor", "WriteStateDescriptor", "read_state", "write_state"]
 
 
-@layer_type("ReadState")
-class ReadStateDescriptor(BaseDescriptor):
-    """The value of `variable` as the run begins: `initial` on the first run, and after `model.reset_state()`."""
+@layer_type()
+class VariableDescriptor(BaseDescriptor):
+    """A layer that reads or writes the variable of this name."""
 
     family = Family.CONTROL
     traits = Trait.STATEFUL
 
     variable: str
+
+
+@layer_type("ReadState")
+class ReadStateDescriptor(VariableDescriptor):
+    """The value of `variable` as the run begins: `initial` on the first run, and after `model.reset_state()`."""
 
     def infer(self, initial: TensorInfo) -> TensorInfo:
         return initial
@@ -35,13 +40,8 @@ def read_state(initial: OutputSlot, variable: str, *, name: str | None = None) -
 
 
 @layer_type("WriteState")
-class WriteStateDescriptor(BaseDescriptor):
+class WriteStateDescriptor(VariableDescriptor):
     """Sets what the next run reads from `variable`. `state` is what this run read, and fixes the type."""
-
-    family = Family.CONTROL
-    traits = Trait.STATEFUL
-
-    variable: str
 
     def output_names(self) -> tuple[str, ...]:
         return ()

@@ -80,8 +80,10 @@ def _divide_dims(a: Dim, b: Dim) -> Dim:
 
 
 _B = BinaryOperation
-_COMMUTATIVE = {_B.ADD, _B.MULTIPLY, _B.MAXIMUM, _B.MINIMUM, _B.SQUARED_DIFFERENCE}
-_COMMUTING = Trait.ELEMENTWISE | Trait.COMMUTATIVE
+_USUAL_TRAITS = Trait.ELEMENTWISE | Trait.QUANTIZABLE | Trait.TOLERATES_FLOAT16
+_COMMUTATIVE = _B.ADD, _B.MULTIPLY, _B.MAXIMUM, _B.MINIMUM, _B.SQUARED_DIFFERENCE
+_TRAITS = dict.fromkeys(_COMMUTATIVE, _USUAL_TRAITS | Trait.COMMUTATIVE)
+_TRAITS |= dict.fromkeys((_B.FLOOR_DIVIDE, _B.MOD, _B.FMOD), _USUAL_TRAITS | Trait.DISCONTINUOUS)
 _ON_DIMS: dict[BinaryOperation, Callable[[Any, Any], Dim]] = {
     _B.ADD: operator.add,
     _B.SUBTRACT: operator.sub,
@@ -104,7 +106,7 @@ class ElementwiseBinaryDescriptor(RequantizingDescriptor):
 
     @property
     def traits(self) -> Trait:
-        return _COMMUTING if self.operation in _COMMUTATIVE else Trait.ELEMENTWISE
+        return _TRAITS.get(self.operation, _USUAL_TRAITS)
 
     def default_name(self) -> str:
         return self.operation.value

@@ -3,9 +3,26 @@
 from enum import auto
 from typing import Protocol
 
-from netwright.core import Array, Choice, Family, Operand, OutputSlot, Requantization, TensorInfo, layer_type
+from netwright.core import (
+    Array,
+    Choice,
+    Counterpart,
+    Family,
+    Operand,
+    OutputSlot,
+    Requantization,
+    TensorInfo,
+    layer_type,
+)
+from netwright.core.types.layout import Permutation, inverse
 from netwright.layers.builders import apply, named_builder
-from netwright.layers.checks import axis_of, require_indices, require_numeric, require_one_element, require_real
+from netwright.layers.checks import (
+    axis_of,
+    require_indices,
+    require_numeric,
+    require_one_element,
+    require_real,
+)
 from netwright.layers.requantization import RequantizingDescriptor
 
 __all__ = [
@@ -32,6 +49,7 @@ class CumulativeDescriptor(RequantizingDescriptor):
     """
 
     family = Family.REDUCTION
+    parameter_inputs = ("axis",)
     operation: CumulativeOperation
     axis: int = 0
     exclusive: bool = False
@@ -52,6 +70,9 @@ class CumulativeDescriptor(RequantizingDescriptor):
         if axis is not None or self.exclusive or self.reverse:
             return None
         return (input.cumsum if self.operation is CumulativeOperation.SUM else input.cumprod)(self.axis)
+
+    def commute(self, permutation: Permutation, input: TensorInfo, axis: TensorInfo | None) -> Counterpart | None:
+        return None if axis else Counterpart(self.with_changes(axis=inverse(permutation)[self.axis]))
 
 
 class _CumulativeBuilder(Protocol):

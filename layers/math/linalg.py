@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from netwright.core import (
     Dim,
@@ -13,6 +14,8 @@ from netwright.core import (
     Requantization,
     Shape,
     TensorInfo,
+    Trait,
+    WeightedSum,
     dims,
     layer_type,
     require,
@@ -50,6 +53,8 @@ class FullyConnectedDescriptor(RequantizingDescriptor):
     """`input @ weights.T + bias` over the last axis. Weights are [out features, in features]."""
 
     family = Family.MATRIX
+    traits = Trait.QUANTIZABLE | Trait.TOLERATES_FLOAT16
+    weighted_sum = WeightedSum(output_axis=0, input_axis=1)
 
     def infer(self, input: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
         require_numeric("input", input)
@@ -59,7 +64,7 @@ class FullyConnectedDescriptor(RequantizingDescriptor):
                 f"the weights {weights} take {weights.shape[1]} features, which must be the last axis of the "
                 f"input {input}; weights are [out features, in features], and an image needs `flatten` first",
             )
-        return self.weighted_result((*input.shape[:-1], weights.shape[0]), input, weights, bias, channel_axis=0)
+        return self.weighted_result((*input.shape[:-1], weights.shape[0]), input, weights, bias)
 
 
 @builder
@@ -83,6 +88,7 @@ class BatchMatMulDescriptor(RequantizingDescriptor):
     """
 
     family = Family.MATRIX
+    traits = Trait.QUANTIZABLE | Trait.TOLERATES_FLOAT16
     transpose_left: bool = False
     transpose_right: bool = False
 
@@ -97,6 +103,9 @@ class BatchMatMulDescriptor(RequantizingDescriptor):
                 f"{left} cannot multiply {right}: {first[-1]} columns meet {depth} rows; check the transposes"
             )
         return self.result((*broadcast_shapes(first[:-2], second[:-2]), *first[-2:-1], *columns), left)
+
+    def multiply_adds(self, left: TensorInfo, right: TensorInfo) -> Dim:
+        return self.infer(left, right).size * left.shape[-2 if self.transpose_left else -1]
 
 
 def _oriented(slot: str, info: TensorInfo, transposed: bool) -> Shape:
@@ -128,6 +137,7 @@ class GroupedMatMulDescriptor(RequantizingDescriptor):
     """A mixture of experts: `output[row, i]` is `input[row] @ weights[g].T + bias[g]`, where `g = groups[row, i]`."""
 
     family = Family.MATRIX
+    traits = Trait.TOLERATES_FLOAT16
 
     def infer(
         self, input: TensorInfo, weights: TensorInfo, groups: TensorInfo, bias: TensorInfo | None = None
@@ -141,6 +151,9 @@ class GroupedMatMulDescriptor(RequantizingDescriptor):
         require_shape("input", input, (groups.shape[0], weights.shape[2]), "[rows, in features]")
         require_shape("bias", bias, weights.shape[:2], "[groups, out features]")
         return self.result((*groups.shape, weights.shape[1]), input)
+
+    def multiply_adds(self, input: TensorInfo, *others: Any) -> Dim:
+        return self.infer(input, *others).size * input.shape[-1]
 
 
 @builder
@@ -166,6 +179,7 @@ class EinsumDescriptor(RequantizingDescriptor):
     """Sums of products in Einstein's notation, like `np.einsum`."""
 
     family = Family.MATRIX
+    traits = Trait.TOLERATES_FLOAT16
     equation: str
 
     def labels(self, ranks: Sequence[int]) -> tuple[list[list[str]], list[str]]:
@@ -197,6 +211,12 @@ class EinsumDescriptor(RequantizingDescriptor):
                 require(not dims.differ(own[label], size), f"the axes {label!r} of {info} must have one size")
                 (sizes[label],) = broadcast_shapes((sizes.get(label, 1),), (size,))
         return self.result(tuple(sizes[label] for label in output), inputs[0])
+
+    def multiply_adds(self, *inputs: TensorInfo) -> Dim:
+        """One for each combination of the labels, if there are several inputs to multiply."""
+        terms, _ = self.labels([info.rank for info in inputs])
+        axes = (axis for term, info in zip(terms, inputs, strict=True) for axis in zip(term, info.shape, strict=True))
+        return dims.product({label: size for label, size in axes if size != 1}.values()) if len(inputs) > 1 else 0
 
 
 def _term_labels(term: str, spare: int) -> list[str]:

@@ -180,7 +180,7 @@ class WhereDescriptor(BaseDescriptor):
     """Each element from `if_true` or from `if_false`, as `condition` says."""
 
     family = Family.ARITHMETIC
-    traits = Trait.ELEMENTWISE
+    traits = Trait.ELEMENTWISE | Trait.TOLERATES_FLOAT16
 
     def infer(self, condition: TensorInfo, if_true: TensorInfo, if_false: TensorInfo) -> TensorInfo:
         require_boolean("condition", condition)

@@ -11,18 +11,22 @@ from netwright.core import (
     UNKNOWN,
     Array,
     Choice,
+    Counterpart,
     Dim,
     Family,
     Operand,
     OutputSlot,
     Requantization,
     TensorInfo,
+    Trait,
     dims,
     layer_type,
 )
+from netwright.core.types.layout import Permutation
 from netwright.layers.builders import Ints, apply, as_ints, builder, index_operand, named_builder
 from netwright.layers.checks import (
     axes_of,
+    moved_axes,
     require_indices,
     require_numeric,
     require_real,
@@ -81,6 +85,7 @@ class ReduceDescriptor(RequantizingDescriptor):
     """One `ReduceOperation` over `axes`: all of them if None. Reducing every axis gives a scalar."""
 
     family = Family.REDUCTION
+    traits = Trait.QUANTIZABLE | Trait.TOLERATES_FLOAT16
     operation: ReduceOperation
     axes: tuple[int, ...] | None = None
     keep_dims: bool = False
@@ -107,6 +112,11 @@ class ReduceDescriptor(RequantizingDescriptor):
         for axis in self.reduced_axes(input.ndim):
             input = np.frompyfunc(function, 2, 1).reduce(input, axis, keepdims=True)
         return input
+
+    def commute(self, permutation: Permutation, *_: TensorInfo | None) -> Counterpart:
+        axes = self.reduced_axes(len(permutation))
+        moved = self.with_changes(axes=moved_axes(axes, permutation))
+        return Counterpart(moved, removed_axes=() if self.keep_dims else axes)
 
 
 @builder

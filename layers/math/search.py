@@ -7,6 +7,7 @@ from netwright.core import (
     UNKNOWN,
     BaseDescriptor,
     Choice,
+    Counterpart,
     DataType,
     Dim,
     Family,
@@ -14,10 +15,12 @@ from netwright.core import (
     OutputSlot,
     Shape,
     TensorInfo,
+    Trait,
     dims,
     layer_type,
     require,
 )
+from netwright.core.types.layout import Permutation, inverse
 from netwright.layers.builders import Ints, apply, apply_many, as_ints, builder, index_operand, named_builder
 from netwright.layers.checks import (
     axes_of,
@@ -73,6 +76,7 @@ class ArgMinMaxFunction(Choice):
 class ArgMinMaxDescriptor(_IndexingDescriptor):
     """The position of the smallest or largest element along `axis`. Of equals, the first unless `select_last`."""
 
+    traits = Trait.CHOOSES
     function: ArgMinMaxFunction
     axis: int = -1
     keep_dims: bool = False
@@ -86,6 +90,10 @@ class ArgMinMaxDescriptor(_IndexingDescriptor):
         require(input.shape[axis] != 0, f"axis {self.axis} of {input} is empty, so it has no {self.function}")
         shape = (*input.shape[:axis], *[1] * self.keep_dims, *input.shape[axis + 1 :])
         return self.indices(shape, input.shape[axis])
+
+    def commute(self, permutation: Permutation, *_: TensorInfo | None) -> Counterpart:
+        moved = self.with_changes(axis=inverse(permutation)[self.axis])
+        return Counterpart(moved, removed_axes=() if self.keep_dims else [self.axis])
 
 
 class _ArgBuilder(Protocol):
@@ -132,6 +140,7 @@ class HardmaxDescriptor(BaseDescriptor):
     """1 at the first largest element over `axes`, and 0 elsewhere."""
 
     family = Family.REDUCTION
+    traits = Trait.CHOOSES
     axes: tuple[int, ...] = (-1,)
 
     def infer(self, input: TensorInfo) -> TensorInfo:
@@ -151,6 +160,7 @@ def hardmax(input: Operand, axes: Ints = -1, *, name: str | None = None) -> Outp
 class TopKDescriptor(_IndexingDescriptor):
     """The `k` largest or smallest elements along `axis`, best first. Equals stay in their order."""
 
+    traits = Trait.CHOOSES | Trait.ALONG_AXIS
     axis: int = -1
     largest: bool = True
 

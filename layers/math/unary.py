@@ -106,6 +106,8 @@ def each_known(function: Callable[..., Any] | None, *inputs: Array) -> Array | N
 
 
 _U = UnaryOperation
+_TRAITS = Trait.ELEMENTWISE | Trait.TOLERATES_FLOAT16
+_STEPS = _U.FLOOR, _U.CEIL, _U.ROUND_EVEN, _U.SIGN
 _INPUT_CHECKS = {
     **dict.fromkeys((_U.ABSOLUTE, _U.NEGATIVE, _U.SQUARE, _U.SIGN), require_numeric),
     _U.LOGICAL_NOT: require_boolean,
@@ -125,9 +127,11 @@ class ElementwiseUnaryDescriptor(RequantizingDescriptor):
     """One `UnaryOperation` of each element."""
 
     family = Family.ARITHMETIC
-    traits = Trait.ELEMENTWISE
-
     operation: UnaryOperation
+
+    @property
+    def traits(self) -> Trait:
+        return _TRAITS | Trait.DISCONTINUOUS if self.operation in _STEPS else _TRAITS
 
     def default_name(self) -> str:
         return self.operation.value

@@ -76,6 +76,7 @@ class ActivationFunction(Choice):
 
 
 _F = ActivationFunction
+_TRAITS = Trait.ELEMENTWISE | Trait.QUANTIZABLE | Trait.TOLERATES_FLOAT16
 _DEFAULT_ALPHA_BETA = {
     _F.BOUNDED_RELU: (0.0, 6.0),
     _F.LEAKY_RELU: (0.01, 0.0),
@@ -99,11 +100,13 @@ class ActivationDescriptor(RequantizingDescriptor):
     """One `ActivationFunction` of each element. `alpha` and `beta` default to the function's usual values."""
 
     family = Family.ACTIVATION
-    traits = Trait.ELEMENTWISE
-
     function: ActivationFunction
     alpha: float = attrs.field(default=_usual(0))
     beta: float = attrs.field(default=_usual(1))
+
+    @property
+    def traits(self) -> Trait:
+        return _TRAITS | Trait.DISCONTINUOUS if self.function is _F.THRESHOLDED_RELU else _TRAITS
 
     @property
     def bounds(self) -> tuple[float, float] | None:
@@ -213,7 +216,7 @@ class PreluDescriptor(RequantizingDescriptor):
     """x if x >= 0, else alpha * x, where `alpha` is a tensor. The two broadcast as in NumPy."""
 
     family = Family.ACTIVATION
-    traits = Trait.ELEMENTWISE
+    traits = _TRAITS
 
     def infer(self, input: TensorInfo, alpha: TensorInfo) -> TensorInfo:
         require_numeric("input", input)

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 from netwright.core import (
     DataType,
+    Dim,
     Family,
     InvalidArgumentError,
     Operand,
     OutputSlot,
     Requantization,
     TensorInfo,
+    Trait,
     dims,
     layer_type,
     require,
@@ -49,6 +51,7 @@ class AttentionDescriptor(RequantizingDescriptor):
     """
 
     family = Family.MATRIX
+    traits = Trait.TOLERATES_FLOAT16
     scale: float | None = None
     """None stands for `1 / sqrt(size)`."""
     causal: bool = False
@@ -109,6 +112,9 @@ class AttentionDescriptor(RequantizingDescriptor):
         if mask is not None and self.zero_blind_queries:
             weights = where(equal(reduce_max(masked, -1, keep_dims=True), -math.inf), 0.0, weights)
         return AttentionStages(scaled, capped, masked, weights)
+
+    def multiply_adds(self, query: TensorInfo, key: TensorInfo, value: TensorInfo, *_: TensorInfo | None) -> Dim:
+        return dims.product(query.shape[:3]) * key.shape[2] * (key.shape[3] + value.shape[3])
 
 
 def _for_each_head(shared: OutputSlot, query: OutputSlot) -> OutputSlot:

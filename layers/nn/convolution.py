@@ -3,6 +3,7 @@
 import numpy as np
 
 from netwright.core import (
+    Counterpart,
     DataLayout,
     Dim,
     Family,
@@ -12,10 +13,13 @@ from netwright.core import (
     Requantization,
     Shape,
     TensorInfo,
+    Trait,
+    WeightedSum,
     dims,
     layer_type,
     require,
 )
+from netwright.core.types.layout import Permutation
 from netwright.layers.builders import Ints, apply, builder
 from netwright.layers.checks import require_rank, require_real
 from netwright.layers.nn.window import PaddingLike, WindowDescriptor, builder_for, window_fields
@@ -60,12 +64,21 @@ class ConvolutionDescriptor(WindowDescriptor):
     """Weights follow the layout: [out, *kernel, in / groups] or [out, in / groups, *kernel]."""
 
     family = Family.CONVOLUTION
+    traits = Trait.HAS_LAYOUT | Trait.QUANTIZABLE | Trait.TOLERATES_FLOAT16
     groups: int = 1
 
     def infer(self, input: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
         batch, sizes, kernel, out_channels = convolved_axes(self, self.groups, input, weights)
         shape = self.layout.pack(batch, self.output_sizes(sizes, kernel), out_channels)
-        return self.weighted_result(shape, input, weights, bias, channel_axis=0)
+        return self.weighted_result(shape, input, weights, bias)
+
+    @property
+    def weighted_sum(self) -> WeightedSum:
+        return self.convolution_sum(self.groups)
+
+    def commute(self, permutation: Permutation, *_: TensorInfo | None) -> Counterpart | None:
+        found = super().commute(permutation)
+        return found and found._replace(inputs=(0, 1))
 
 
 @layer_type("Convolution1d")
@@ -134,6 +147,7 @@ class DepthwiseConvolution2dDescriptor(WindowDescriptor):
     """Each of I channels is convolved with M kernels. Weights are [1, H, W, I * M] in both layouts."""
 
     family = Family.CONVOLUTION
+    traits = Trait.HAS_LAYOUT | Trait.QUANTIZABLE | Trait.TOLERATES_FLOAT16
     spatial_rank = 2
 
     def infer(self, input: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
@@ -145,7 +159,7 @@ class DepthwiseConvolution2dDescriptor(WindowDescriptor):
         if one != 1 or (isinstance(channels, int) and (not channels or out_channels % channels)):
             raise InvalidArgumentError(f"the weights {weights} must be {order}, for an input of {channels} channels")
         shape = self.layout.pack(batch, self.output_sizes(sizes, kernel), out_channels)
-        return self.weighted_result(shape, input, weights, bias, channel_axis=3)
+        return self.weighted_result(shape, input, weights, bias)
 
     def expand(self, input: OutputSlot, weights: OutputSlot, bias: OutputSlot | None) -> OutputSlot | None:
         _, _, channels = self.unpack_input(input.info)
@@ -162,6 +176,10 @@ class DepthwiseConvolution2dDescriptor(WindowDescriptor):
             layout=self.layout,
             requantize=self.requantize,
         )
+
+    @property
+    def weighted_sum(self) -> WeightedSum:
+        return WeightedSum(output_axis=3, input_axis=None, channel_axis=self.layout.channel_axis(4))
 
 
 @builder

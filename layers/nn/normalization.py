@@ -4,6 +4,7 @@ from enum import auto
 
 from netwright.core import (
     Choice,
+    Counterpart,
     DataLayout,
     Dim,
     Family,
@@ -11,12 +12,14 @@ from netwright.core import (
     OutputSlot,
     Requantization,
     TensorInfo,
+    Trait,
     dims,
     layer_type,
     require,
 )
+from netwright.core.types.layout import Permutation
 from netwright.layers.builders import Ints, apply, as_ints, builder
-from netwright.layers.checks import axes_of, axis_of, require_broadcasts_to, require_real, require_shape
+from netwright.layers.checks import axes_of, axis_of, moved_axes, require_broadcasts_to, require_real, require_shape
 from netwright.layers.math.binary import add, divide, multiply, subtract
 from netwright.layers.math.reduction import reduce_mean
 from netwright.layers.math.unary import sqrt
@@ -52,6 +55,7 @@ class BatchNormalizationDescriptor(RequantizingDescriptor):
     """`gamma * (input - mean) / sqrt(variance + epsilon) + beta`, with one of each per channel."""
 
     family = Family.NORMALIZATION
+    traits = Trait.HAS_LAYOUT | Trait.TOLERATES_FLOAT16
     epsilon: float = 1e-5
     layout: DataLayout = DataLayout.NHWC
 
@@ -97,6 +101,7 @@ def batch_normalization(
 @layer_type()
 class _ScoresDescriptor(RequantizingDescriptor):
     family = Family.NORMALIZATION
+    traits = Trait.ALONG_AXIS | Trait.QUANTIZABLE | Trait.TOLERATES_FLOAT16
     axis: int = -1
     beta: float = 1.0
 
@@ -145,6 +150,7 @@ def log_softmax(
 @layer_type()
 class _OverAxesDescriptor(RequantizingDescriptor):
     family = Family.NORMALIZATION
+    traits = Trait.TOLERATES_FLOAT16
     axes: tuple[int, ...] = (-1,)
     epsilon: float = 1e-5
 
@@ -168,6 +174,9 @@ class _OverAxesDescriptor(RequantizingDescriptor):
         x = divide(x, sqrt(add(reduce_mean(multiply(x, x), self.axes, keep_dims=True), self.epsilon)))
         x = multiply(x, typed_like(scale, x)) if scale is not None else x
         return typed_like(add(x, typed_like(bias, x)) if bias is not None else x, input)
+
+    def commute(self, permutation: Permutation, *_: TensorInfo | None) -> Counterpart:
+        return Counterpart(self.with_changes(axes=moved_axes(self.axes, permutation)), inputs=(0, 1, 2))
 
 
 @layer_type("LayerNormalization")
@@ -233,6 +242,7 @@ def _channels(input: TensorInfo, layout: DataLayout) -> Dim:
 @layer_type()
 class _PerItemDescriptor(RequantizingDescriptor):
     family = Family.NORMALIZATION
+    traits = Trait.HAS_LAYOUT | Trait.TOLERATES_FLOAT16
     epsilon: float = 1e-5
     layout: DataLayout = DataLayout.NHWC
 
@@ -309,6 +319,7 @@ class L2NormalizationDescriptor(RequantizingDescriptor):
     """`input / sqrt(max(sum(input ** 2), epsilon))` along one axis. Zeros stay zeros, even with no epsilon."""
 
     family = Family.NORMALIZATION
+    traits = Trait.ALONG_AXIS | Trait.TOLERATES_FLOAT16
     axis: int = -1
     epsilon: float = 1e-12
 
@@ -348,6 +359,7 @@ class NormalizationDescriptor(RequantizingDescriptor):
     """
 
     family = Family.NORMALIZATION
+    traits = Trait.HAS_LAYOUT | Trait.TOLERATES_FLOAT16
     size: int
     alpha: float = 1.0
     beta: float = 0.5

@@ -14,6 +14,7 @@ from netwright.core import (
     Requantization,
     Shape,
     TensorInfo,
+    Trait,
     dims,
     layer_type,
 )
@@ -65,6 +66,7 @@ class PoolingAlgorithm(Choice):
 @layer_type()
 class PoolingDescriptor(WindowDescriptor):
     family = Family.REDUCTION
+    traits = Trait.HAS_LAYOUT | Trait.QUANTIZABLE | Trait.TOLERATES_FLOAT16
     algorithm: PoolingAlgorithm = PoolingAlgorithm.MAX
     window: tuple[int, ...]
     ceil_mode: bool = False

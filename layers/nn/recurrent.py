@@ -2,7 +2,17 @@
 
 from enum import auto
 
-from netwright.core import BaseDescriptor, Choice, Dim, Family, TensorInfo, dims, layer_type, require
+from netwright.core import (
+    BaseDescriptor,
+    Choice,
+    Dim,
+    Family,
+    TensorInfo,
+    Trait,
+    dims,
+    layer_type,
+    require,
+)
 from netwright.layers.checks import require_indices, require_real, require_same_type, require_shape
 from netwright.layers.nn.activation import ActivationDescriptor, ActivationFunction
 
@@ -40,6 +50,7 @@ class RecurrentDescriptor(BaseDescriptor):
     """
 
     family = Family.CONTROL
+    traits = Trait.TOLERATES_FLOAT16
     time_major: bool = False
     """The input and the output are [time, batch, features]."""
     reverse: bool = False
@@ -58,6 +69,12 @@ class RecurrentDescriptor(BaseDescriptor):
             require_indices("sequence_lengths", sequence_lengths)
             require_shape("sequence_lengths", sequence_lengths, (batch,), "one length for each sequence")
         return batch
+
+    def multiply_adds(self, input: TensorInfo, *others: TensorInfo | None) -> Dim:
+        """Each matrix is used once for each step of each sequence."""
+        named = zip(self.input_slots.names[1:], others, strict=True)
+        matrices = [info for name, info in named if info and name.endswith("weights") and info.rank > 1]
+        return dims.product(input.shape[:-1]) * sum(info.size for info in matrices)
 
 
 def require_positive(field: str, bound: float | None) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 
 from netwright.core import (
+    Counterpart,
     DataLayout,
     Dim,
     DimLike,
@@ -15,10 +16,13 @@ from netwright.core import (
     Requantization,
     Shape,
     TensorInfo,
+    Trait,
+    WeightedSum,
     dims,
     layer_type,
     require,
 )
+from netwright.core.types.layout import Permutation, permuted
 from netwright.core.types.tensor import as_const_tensor
 from netwright.layers.builders import Ints, apply, as_ints, as_sizes, builder, index_operand
 from netwright.layers.checks import require_numeric, require_rank, vector_of
@@ -55,6 +59,8 @@ class TransposeConvolutionDescriptor(WindowDescriptor):
     """
 
     family = Family.CONVOLUTION
+    traits = Trait.HAS_LAYOUT | Trait.QUANTIZABLE | Trait.TOLERATES_FLOAT16
+    parameter_inputs = ("output_shape",)
     groups: int = 1
     output_padding: tuple[int, ...] = attrs.field(default=on_each_axis(0))
     """Further positions at the end of each axis."""
@@ -88,7 +94,7 @@ class TransposeConvolutionDescriptor(WindowDescriptor):
             not any(isinstance(count, int) and count < 0 for count in counts),
             f"the output would have the sizes {dims.format_shape(counts)}; use less padding or a larger output_shape",
         )
-        return self.weighted_result(self.layout.pack(batch, counts, channels), input, weights, bias, channel_axis=0)
+        return self.weighted_result(self.layout.pack(batch, counts, channels), input, weights, bias)
 
     def cropped_before(self, sizes: Sequence[int], kernel: Sequence[int], counts: Sequence[int]) -> list[int]:
         """How many positions each axis loses at its start, for an input of `sizes` and an output of `counts`."""
@@ -113,6 +119,22 @@ class TransposeConvolutionDescriptor(WindowDescriptor):
         _, sizes, _ = self.layout.unpack(shape)
         require(not dims.shapes_differ(shape, self.layout.pack(batch, sizes, channels)), problem)
         return sizes
+
+    @property
+    def weighted_sum(self) -> WeightedSum:
+        return self.convolution_sum(self.groups)
+
+    def multiply_adds(self, input: TensorInfo, weights: TensorInfo, *_: TensorInfo | None) -> Dim:
+        batch, sizes, _channels = self.layout.unpack(input.shape)
+        return batch * dims.product(sizes) * weights.size
+
+    def commute(self, permutation: Permutation, *inputs: TensorInfo | None) -> Counterpart | None:
+        if (found := super().commute(permutation)) is None:
+            return None
+        shape, computed, rank = self.output_shape, inputs[3], len(permutation)
+        shape = permuted(shape, permutation) if shape and len(shape) == rank else shape
+        lists = [3] if computed and computed.shape == (rank,) else []
+        return Counterpart(found.descriptor.with_changes(output_shape=shape), (0, 1), lists=lists)
 
 
 @layer_type("TransposeConvolution1d")

@@ -16,6 +16,7 @@ from netwright.core import (
     OutputSlot,
     Shape,
     TensorInfo,
+    WeightedSum,
     dims,
     layer_type,
     require,
@@ -120,6 +121,11 @@ class WindowDescriptor(RequantizingDescriptor):
         axes = self.layout.pack("batch", names[-self.spatial_rank :], "channels")
         require_rank("input", input, len(axes), dims.format_shape(axes))
         return self.layout.unpack(input.shape)
+
+    def convolution_sum(self, groups: int) -> WeightedSum:
+        """The `weighted_sum` of a convolution whose weights follow the layout, with the output channels first."""
+        axis = self.layout.channel_axis(self.spatial_rank + 2)
+        return WeightedSum(output_axis=0, input_axis=axis, groups=groups, channel_axis=axis)
 
     def fields_for_a_row(self) -> dict[str, Any]:
         """The fields of this 1-D window, for the same data as an image of height 1."""

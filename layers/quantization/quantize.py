@@ -4,7 +4,9 @@ import math
 
 from netwright.core import (
     BaseDescriptor,
+    Counterpart,
     DataType,
+    Dim,
     Family,
     InvalidArgumentError,
     Operand,
@@ -18,6 +20,7 @@ from netwright.core import (
     layer_type,
     require,
 )
+from netwright.core.types.layout import Permutation, permuted_quantization
 from netwright.layers.builders import apply, apply_many, builder
 from netwright.layers.checks import broadcast_shapes, require_float, require_indices, require_real
 from netwright.layers.requantization import RequantizingDescriptor
@@ -43,6 +46,7 @@ class QuantizeDescriptor(RequantizingDescriptor):
     """Real numbers, floating-point or already quantized, as the integers that `requantize` describes."""
 
     family = Family.CONVERSION
+    traits = Trait.CONVERTS_QUANTIZATION
 
     def infer(self, input: TensorInfo) -> TensorInfo:
         require_real("input", input)
@@ -72,6 +76,7 @@ class DequantizeDescriptor(BaseDescriptor):
     """The real numbers that a quantized tensor stands for. It also widens 16-bit floats."""
 
     family = Family.CONVERSION
+    traits = Trait.CONVERTS_QUANTIZATION
     data_type: DataType = DataType.FLOAT32
 
     def infer(self, input: TensorInfo) -> TensorInfo:
@@ -91,11 +96,16 @@ class ReinterpretDescriptor(BaseDescriptor):
     """The same stored integers under another quantization, or under none."""
 
     family = Family.CONVERSION
+    traits = Trait.CONVERTS_QUANTIZATION
     quantization: Quantization | None = None
 
     def infer(self, input: TensorInfo) -> TensorInfo:
         require(input.data_type.is_integer, f"the input is {input}, but must hold integers; use `quantize`")
         return input.with_type(input.data_type, self.quantization)
+
+    def commute(self, permutation: Permutation, *_: TensorInfo | None) -> Counterpart:
+        quantization = self.quantization and permuted_quantization(self.quantization, permutation)
+        return Counterpart(self.with_changes(quantization=quantization))
 
 
 @builder
@@ -186,6 +196,9 @@ class IntegerMatMulDescriptor(BaseDescriptor):
             raise InvalidArgumentError(f"{left} must have as many columns as {right} has rows")
         batch = broadcast_shapes(left.shape[:-2], right.shape[:-2])
         return TensorInfo((*batch, left.shape[-2], right.shape[-1]), DataType.INT32)
+
+    def multiply_adds(self, left: TensorInfo, right: TensorInfo, *_: TensorInfo | None) -> Dim:
+        return self.infer(left, right).size * left.shape[-1]
 
 
 @builder

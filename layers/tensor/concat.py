@@ -9,6 +9,7 @@ import numpy as np
 from netwright.core import (
     Array,
     BaseDescriptor,
+    Counterpart,
     Dim,
     Family,
     InvalidArgumentError,
@@ -24,6 +25,7 @@ from netwright.core import (
     require,
 )
 from netwright.core.limits import check_count
+from netwright.core.types.layout import Permutation, inverse, permuted
 from netwright.layers.builders import apply, apply_many, as_sizes, builder
 from netwright.layers.checks import axis_of, require_per_tensor, require_same_type, vector_of, with_sizes
 from netwright.layers.operands import is_negative
@@ -52,6 +54,7 @@ class OriginsDescriptor(RequantizingDescriptor):
     """
 
     family = Family.MOVEMENT
+    traits = Trait.JOINS | Trait.QUANTIZABLE
     axis: int | None = None
     origins: tuple[tuple[int, ...], ...] | None = None
 
@@ -87,6 +90,12 @@ class OriginsDescriptor(RequantizingDescriptor):
 
     def propagate(self, *inputs: Array) -> Array | None:
         return None if self.axis is None else np.concatenate(inputs, self.axis)
+
+    def commute(self, permutation: Permutation, *inputs: TensorInfo) -> Counterpart | None:
+        if self.axis is not None:
+            return Counterpart(self.with_changes(axis=inverse(permutation)[self.axis]), range(len(inputs)))
+        origins = [permuted(origin, permutation) for origin in self.origins or ()]
+        return Counterpart(self.with_changes(origins=origins), range(len(inputs)))
 
 
 def _tiled_sizes(origins: Sequence[tuple[int, ...]], shapes: Sequence[Shape]) -> dict[int, Dim]:
@@ -145,6 +154,7 @@ class ViewsDescriptor(BaseDescriptor):
 
     family = Family.MOVEMENT
     traits = Trait.REARRANGES
+    parameter_inputs = ("sizes",)
 
     axis: int | None = None
     parts: int | None = None
@@ -197,6 +207,12 @@ class ViewsDescriptor(BaseDescriptor):
 
     def propagate(self, input: Array, sizes: Array | None) -> list[Array]:
         return [input[view_slices(view)] for view in self.views(input.shape, None if sizes is None else tuple(sizes))]
+
+    def commute(self, permutation: Permutation, *_: TensorInfo | None) -> Counterpart | None:
+        if self.axis is not None:
+            return Counterpart(self.with_changes(axis=inverse(permutation)[self.axis]))
+        origins, shapes = ([permuted(row, permutation) for row in rows or ()] for rows in (self.origins, self.shapes))
+        return Counterpart(self.with_changes(origins=origins, shapes=shapes))
 
 
 @builder

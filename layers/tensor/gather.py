@@ -5,6 +5,7 @@ import numpy as np
 from netwright.core import (
     Array,
     BaseDescriptor,
+    Counterpart,
     Family,
     InvalidArgumentError,
     Operand,
@@ -16,6 +17,7 @@ from netwright.core import (
     layer_type,
     require,
 )
+from netwright.core.types.layout import Permutation, inverse
 from netwright.layers.builders import apply, builder, index_operand
 from netwright.layers.checks import axis_of, require_indices, require_per_tensor
 from netwright.layers.operands import data_operand, is_negative
@@ -84,6 +86,12 @@ class GatherDescriptor(BaseDescriptor):
 
     def propagate(self, input: Array, indices: Array) -> Array | None:
         return None if self.batch_dims else np.asarray(input.take(indices.astype(np.int64), self.axis), object)
+
+    def commute(self, permutation: Permutation, input: TensorInfo, indices: TensorInfo) -> Counterpart | None:
+        if self.batch_dims or indices.rank > 1:
+            return None
+        moved = self.with_changes(axis=inverse(permutation)[self.axis])
+        return Counterpart(moved, removed_axes=() if indices.rank else [self.axis])
 
 
 @builder

@@ -6,15 +6,18 @@ from enum import auto
 from netwright.core import (
     BaseDescriptor,
     Choice,
+    Counterpart,
     Dim,
     Family,
     Operand,
     OutputSlot,
     TensorInfo,
+    Trait,
     dims,
     layer_type,
     require,
 )
+from netwright.core.types.layout import Permutation, permuted
 from netwright.layers.builders import apply, as_sizes, builder
 from netwright.layers.checks import require_indices, require_one_element, require_per_tensor, require_shape
 
@@ -43,6 +46,8 @@ class PadDescriptor(BaseDescriptor):
     """
 
     family = Family.MOVEMENT
+    traits = Trait.JOINS
+    parameter_inputs = ("pads", "value")
     pads: tuple[tuple[Dim, Dim], ...] | None = None
     mode: PaddingMode = PaddingMode.CONSTANT
     value: float = 0.0
@@ -82,6 +87,11 @@ class PadDescriptor(BaseDescriptor):
             low, high = input.data_type.integer_range
             fits = low <= self.value <= high and self.value.is_integer()
             require(fits, f"the value {self.value} is not one of {input.data_type}")
+
+    def commute(self, permutation: Permutation, *_: TensorInfo | None) -> Counterpart:
+        if self.pads is None:
+            return Counterpart(self, lists=[1])
+        return Counterpart(self.with_changes(pads=permuted(self.pads, permutation)))
 
 
 @builder

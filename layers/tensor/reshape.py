@@ -62,6 +62,7 @@ class ReshapingDescriptor(BaseDescriptor):
 class ReshapeDescriptor(ReshapingDescriptor):
     """To `shape`, or if that is None to the values of the second input. One size may be -1: what remains."""
 
+    parameter_inputs = ("shape",)
     shape: tuple[Dim, ...] | None = None
     copy_zeros: bool = False
     """Whether a 0 stands for the input's size on that axis, as in ONNX."""

@@ -10,6 +10,7 @@ from netwright.core import (
     UNKNOWN,
     Array,
     BaseDescriptor,
+    Counterpart,
     Dim,
     Family,
     Operand,
@@ -21,8 +22,9 @@ from netwright.core import (
     layer_type,
     require,
 )
+from netwright.core.types.layout import Permutation
 from netwright.layers.builders import Ints, apply, as_ints, builder, index_operand
-from netwright.layers.checks import axes_of, require_indices, require_per_tensor, require_shape
+from netwright.layers.checks import axes_of, moved_axes, require_indices, require_per_tensor, require_shape
 from netwright.layers.operands import Sizes, data_operand, given_once, integer_of, parameter_or_input
 
 __all__ = [
@@ -50,6 +52,7 @@ class StridedSliceDescriptor(BaseDescriptor):
 
     family = Family.MOVEMENT
     traits = Trait.REARRANGES
+    parameter_inputs = ("begin", "end", "strides", "axes")
 
     begin: tuple[Dim, ...] | None = None
     end: tuple[Dim, ...] | None = None
@@ -128,6 +131,12 @@ class StridedSliceDescriptor(BaseDescriptor):
     def propagate(self, input: Array, *others: Array | None) -> Array:
         return np.asarray(input[self.index(input.shape, *others)])
 
+    def commute(self, permutation: Permutation, input: TensorInfo, *lists: TensorInfo | None) -> Counterpart | None:
+        if (entries := self._entries(input.rank, lists)) is None:
+            return None
+        gone = [axis for axis, entry in entries.items() if not isinstance(entry, slice)]
+        return Counterpart(self.with_changes(axes=moved_axes(entries, permutation)), removed_axes=gone, dropped=[4])
+
 
 def _given_or(name: str, parameter: Shape | None, input: TensorInfo | None, default: Shape) -> Shape:
     return default if parameter is None and input is None else given_once(name, parameter, input)
@@ -188,6 +197,7 @@ class ReverseDescriptor(BaseDescriptor):
 
     family = Family.MOVEMENT
     traits = Trait.REARRANGES
+    parameter_inputs = ("axes",)
 
     axes: tuple[int, ...] | None = None
 
@@ -198,6 +208,12 @@ class ReverseDescriptor(BaseDescriptor):
 
     def propagate(self, input: Array, axes: Array | None) -> Array:
         return np.flip(input, self.axes if axes is None else tuple(axes))
+
+    def commute(self, permutation: Permutation, input: TensorInfo, axes: TensorInfo | None) -> Counterpart | None:
+        given = given_once("axes", self.axes, axes)
+        if len(known := [axis for axis in given if isinstance(axis, int)]) < len(given):
+            return None
+        return Counterpart(self.with_changes(axes=moved_axes(known, permutation)), dropped=[1])
 
 
 @builder

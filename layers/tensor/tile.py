@@ -7,6 +7,7 @@ import numpy as np
 from netwright.core import (
     Array,
     BaseDescriptor,
+    Counterpart,
     Dim,
     Family,
     InvalidArgumentError,
@@ -19,8 +20,15 @@ from netwright.core import (
     layer_type,
     require,
 )
+from netwright.core.types.layout import Permutation, permuted
 from netwright.layers.builders import apply, as_ints, builder
-from netwright.layers.checks import axis_of, broadcast_shapes, require_per_tensor, require_same_type, require_shape
+from netwright.layers.checks import (
+    axis_of,
+    broadcast_shapes,
+    require_per_tensor,
+    require_same_type,
+    require_shape,
+)
 from netwright.layers.operands import Sizes, data_operand, given_once, is_negative, parameter_or_input
 from netwright.layers.requantization import RequantizingDescriptor
 from netwright.layers.tensor.concat import concat, split
@@ -35,6 +43,7 @@ class TileDescriptor(BaseDescriptor):
 
     family = Family.MOVEMENT
     traits = Trait.REARRANGES
+    parameter_inputs = ("multiples",)
 
     multiples: tuple[Dim, ...] | None = None
 
@@ -47,6 +56,11 @@ class TileDescriptor(BaseDescriptor):
 
     def propagate(self, input: Array, multiples: Array | None) -> Array:
         return np.tile(input, np.array(self.multiples if multiples is None else multiples, np.int64))
+
+    def commute(self, permutation: Permutation, *_: TensorInfo | None) -> Counterpart:
+        if self.multiples is None:
+            return Counterpart(self, lists=[1])
+        return Counterpart(self.with_changes(multiples=permuted(self.multiples, permutation)))
 
 
 @builder
@@ -62,6 +76,7 @@ class BroadcastToDescriptor(BaseDescriptor):
 
     family = Family.MOVEMENT
     traits = Trait.REARRANGES
+    parameter_inputs = ("shape",)
 
     shape: tuple[Dim, ...] | None = None
 
@@ -86,6 +101,7 @@ class StackDescriptor(RequantizingDescriptor):
     """Joins inputs of one shape along a new `axis`."""
 
     family = Family.MOVEMENT
+    traits = Trait.JOINS | Trait.QUANTIZABLE
     axis: int = 0
 
     def infer(self, *inputs: TensorInfo) -> TensorInfo:

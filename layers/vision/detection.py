@@ -7,6 +7,7 @@ from netwright.core import (
     Operand,
     OutputSlot,
     TensorInfo,
+    Trait,
     dims,
     layer_type,
     require,
@@ -41,6 +42,8 @@ class NonMaxSuppressionDescriptor(BaseDescriptor):
     The output has an int64 row (image, class, box) for each.
     """
 
+    traits = Trait.CHOOSES
+    position_inputs = ("boxes",)
     center_boxes: bool = False
     """Whether a box is its centre and size, rather than two opposite corners."""
 
@@ -83,6 +86,9 @@ class PaddedNonMaxSuppressionDescriptor(BaseDescriptor):
     An overlap that equals `iou_threshold` already suppresses a box. With a positive `soft_sigma`, a smaller
     one multiplies its score by `exp(-iou**2 / (2 * soft_sigma))`.
     """
+
+    traits = Trait.CHOOSES
+    position_inputs = ("boxes",)
 
     def output_names(self) -> tuple[str, ...]:
         return "indices", "scores", "count"
@@ -130,6 +136,7 @@ class DetectionPostProcessDescriptor(BaseDescriptor):
     where unused; boxes are (top, left, bottom, right).
     """
 
+    traits = Trait.CHOOSES
     num_classes: int
     """Without the background."""
     max_detections: int

@@ -10,6 +10,7 @@ import numpy as np
 from netwright.core import (
     UNKNOWN,
     Choice,
+    Counterpart,
     DataLayout,
     Dim,
     DimLike,
@@ -22,11 +23,13 @@ from netwright.core import (
     Shape,
     SymbolicDim,
     TensorInfo,
+    Trait,
     layer_type,
     require,
 )
+from netwright.core.types.layout import Permutation
 from netwright.layers.builders import Ints, apply, as_ints, as_sizes, builder
-from netwright.layers.checks import axes_of, require_numeric, require_shape, vector_of, with_sizes
+from netwright.layers.checks import axes_of, moved_axes, require_numeric, require_shape, vector_of, with_sizes
 from netwright.layers.nn.window import spatial_rank_of
 from netwright.layers.vision.interpolation import (
     AxisSamples,
@@ -67,6 +70,9 @@ class ResizeDescriptor(SamplingDescriptor):
     """
 
     family = Family.MOVEMENT
+    traits = Trait.HAS_LAYOUT | Trait.QUANTIZABLE | Trait.TOLERATES_FLOAT16
+    parameter_inputs = ("size", "scales")
+    position_inputs = ("scales",)
     size: tuple[Dim, ...] | None = None
     scales: tuple[float, ...] | None = None
     aspect: AspectPolicy = AspectPolicy.STRETCH
@@ -110,6 +116,11 @@ class ResizeDescriptor(SamplingDescriptor):
             return (UNKNOWN,) * len(sizes), [None] * len(sizes)
         scale = (min if self.aspect is AspectPolicy.NOT_LARGER else max)(new / old for old, new in fixed)
         return tuple(int(old * scale + 0.5) for old, _ in fixed), [scale] * len(sizes)
+
+    def commute(self, permutation: Permutation, *_: TensorInfo | None) -> Counterpart:
+        if self.axes is None and (found := super().commute(permutation)):
+            return found
+        return Counterpart(self.with_changes(axes=moved_axes(self.resized_axes(len(permutation)), permutation)))
 
 
 def _scaled(size: Dim, scale: float | SymbolicDim) -> Dim:

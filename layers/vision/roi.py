@@ -2,7 +2,17 @@
 
 from typing import Any
 
-from netwright.core import DataLayout, Family, Operand, OutputSlot, Requantization, TensorInfo, layer_type, require
+from netwright.core import (
+    DataLayout,
+    Family,
+    Operand,
+    OutputSlot,
+    Requantization,
+    TensorInfo,
+    Trait,
+    layer_type,
+    require,
+)
 from netwright.layers.builders import Ints, apply, as_ints, builder, index_operand
 from netwright.layers.checks import require_indices, require_rank, require_real, require_shape
 from netwright.layers.requantization import RequantizingDescriptor
@@ -15,6 +25,8 @@ class RegionDescriptor(RequantizingDescriptor):
     """Each box (left, top, right, bottom) of the image that `images` names is divided into `size` bins."""
 
     family = Family.REDUCTION
+    traits = Trait.HAS_LAYOUT
+    position_inputs = ("boxes",)
     size: tuple[int, int]
     spatial_scale: float = 1.0
     """What turns the boxes' coordinates into the input's."""

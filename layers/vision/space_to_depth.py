@@ -104,7 +104,7 @@ class BlockOrder(Choice):
 
 @layer_type()
 class _DepthDescriptor(RegroupingDescriptor):
-    traits = Trait.REARRANGES
+    traits = Trait.REARRANGES | Trait.HAS_LAYOUT
 
     block_size: int
     order: BlockOrder = BlockOrder.DCR
@@ -169,6 +169,7 @@ def depth_to_space(
 
 @layer_type()
 class _BatchDescriptor(RegroupingDescriptor):
+    traits = Trait.HAS_LAYOUT | Trait.TOLERATES_FLOAT16
     block_shape: tuple[int, ...]
     """One size for each of the first spatial axes."""
     layout: DataLayout = DataLayout.NHWC
@@ -249,7 +250,7 @@ def batch_to_space_nd(
 class ChannelShuffleDescriptor(RegroupingDescriptor):
     """Views `axis` as `groups` rows, and reads them column by column."""
 
-    traits = Trait.REARRANGES
+    traits = Trait.REARRANGES | Trait.ALONG_AXIS
 
     groups: int
     axis: int = -1

@@ -6,16 +6,20 @@ from enum import auto
 from netwright.core import (
     BaseDescriptor,
     Choice,
+    Counterpart,
     DataLayout,
     Family,
     Operand,
     OutputSlot,
     Requantization,
     TensorInfo,
+    Trait,
+    WeightedSum,
     dims,
     layer_type,
     require,
 )
+from netwright.core.types.layout import Permutation
 from netwright.layers.builders import Ints, apply, as_ints, builder, index_operand
 from netwright.layers.checks import require_float, require_real, require_shape, vector_of
 from netwright.layers.nn.convolution import convolved_axes
@@ -47,6 +51,8 @@ class GridSampleDescriptor(RequantizingDescriptor):
     """Reads the input at the points of a grid [batch, *sizes, axes], last spatial axis first, from -1 to 1."""
 
     family = Family.MOVEMENT
+    traits = Trait.HAS_LAYOUT
+    position_inputs = ("grid",)
     method: ResizeMethod = ResizeMethod.BILINEAR
     padding: GridPadding = GridPadding.ZEROS
     align_corners: bool = False
@@ -122,6 +128,8 @@ class DeformableConvolutionDescriptor(AnyRankWindowDescriptor):
     """
 
     family = Family.CONVOLUTION
+    traits = Trait.HAS_LAYOUT
+    position_inputs = ("offsets",)
     groups: int = 1
     offset_groups: int = 1
 
@@ -143,7 +151,15 @@ class DeformableConvolutionDescriptor(AnyRankWindowDescriptor):
         for slot, info, each in (("offsets", offsets, len(kernel)), ("mask", mask, 1)):
             require_real(slot, info or input)
             require_shape(slot, info, self.layout.pack(batch, counts, taps * each), f"{each} for each tap")
-        return self.weighted_result(self.layout.pack(batch, counts, out_channels), input, weights, bias, channel_axis=0)
+        return self.weighted_result(self.layout.pack(batch, counts, out_channels), input, weights, bias)
+
+    @property
+    def weighted_sum(self) -> WeightedSum:
+        return self.convolution_sum(self.groups)
+
+    def commute(self, permutation: Permutation, *_: TensorInfo | None) -> Counterpart | None:
+        found = super().commute(permutation)
+        return found and found._replace(inputs=(0, 1, 2, 4))  # all but the bias
 
 
 @builder

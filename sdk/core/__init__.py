@@ -19,7 +19,15 @@ from netwright.core.errors import (
     require,
 )
 from netwright.core.graph.boundary import ConstantDescriptor, InputDescriptor, OutputDescriptor
-from netwright.core.graph.descriptor import BaseDescriptor, Family, Trait, layer_type, layer_types
+from netwright.core.graph.descriptor import (
+    BaseDescriptor,
+    Counterpart,
+    Family,
+    Trait,
+    WeightedSum,
+    layer_type,
+    layer_types,
+)
 from netwright.core.graph.layer import Layer, Provenance
 from netwright.core.graph.network import INetwork
 from netwright.core.graph.slots import InputSlot, Operand, OutputSlot
@@ -78,6 +86,7 @@ __all__ = [
     "ConstTensorHandle",
     "ConstantDescriptor",
     "ConstantQueueDescriptor",
+    "Counterpart",
     "DataLayout",
     "DataType",
     "Dim",
@@ -127,6 +136,7 @@ __all__ = [
     "UnsupportedError",
     "ValidationError",
     "VerificationError",
+    "WeightedSum",
     "WorkloadRegistry",
     "aligned_empty",
     "apply_patch",

@@ -6,8 +6,7 @@ import attrs
 import networkx as nx
 import numpy as np
 
-from netwright import layers as L
-from netwright.core import Array, DataType, INetwork, Layer, TensorInfo
+from netwright.core import Array, DataType, INetwork, Layer, TensorInfo, Trait
 from netwright.strategies.verification.tolerance import ROUNDING
 
 _ACCUMULATION = 10
@@ -16,14 +15,6 @@ _QUANTIZED_SHARE = 0.05
 """One step in an early layer grows to about this share of an output's range."""
 _APPROXIMATION = 4 * float(np.finfo(np.float32).eps)
 """Other runtimes' sigmoid and tanh are off by about this much, however small the result."""
-_CHOOSING = (
-    L.ArgMinMaxDescriptor,
-    L.HardmaxDescriptor,
-    L.TopKDescriptor,
-    L.NonMaxSuppressionDescriptor,
-    L.PaddedNonMaxSuppressionDescriptor,
-    L.DetectionPostProcessDescriptor,
-)
 
 
 @attrs.frozen
@@ -67,7 +58,7 @@ def _allowed_to_other_kernels(output: Layer, is_quantized: bool) -> float:
     """Without limit after a choice among quantized values, where ties are common and one step decides them."""
     info = output.source().info
     if is_quantized and any(
-        isinstance(each.descriptor, _CHOOSING) for each in nx.ancestors(output.network.graph, output)
+        Trait.CHOOSES in each.descriptor.traits for each in nx.ancestors(output.network.graph, output)
     ):
         return np.inf
     if info.quantization:

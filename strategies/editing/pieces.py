@@ -20,10 +20,9 @@ from netwright.core.graph.region import Region
 from netwright.core.graph.specialization import specialized
 from netwright.core.graph.traversal import with_bodies
 from netwright.layers import ReadStateDescriptor, WriteStateDescriptor
+from netwright.layers.control.state import VariableDescriptor
 from netwright.strategies.editing.dimensions import change_dimensions, dimension_names, listed, unused_name
 from netwright.strategies.editing.lookup import TensorLike, binding_of, checked, tensor_of
-
-_STATE = (ReadStateDescriptor, WriteStateDescriptor)
 
 
 def extract(
@@ -108,7 +107,7 @@ def _by_name(network: INetwork, things: Iterable[TensorLike] | TensorLike) -> di
     return tensors
 
 
-def _variables(layers: Iterable[Layer], kind: type[ReadStateDescriptor | WriteStateDescriptor]) -> set[str]:
+def _variables(layers: Iterable[Layer], kind: type[VariableDescriptor]) -> set[str]:
     descriptors = (each.descriptor for each in with_bodies(layers))
     return {each.variable for each in descriptors if isinstance(each, kind)}
 
@@ -194,5 +193,5 @@ def _separate_variables(first: INetwork, second: INetwork) -> None:
     for variable in sorted(ours & theirs):
         theirs.add(name := unused_name(variable, ours | theirs))
         for layer in list(with_bodies(second.layers)):
-            if isinstance(layer.descriptor, _STATE) and layer.descriptor.variable == variable:
+            if isinstance(layer.descriptor, VariableDescriptor) and layer.descriptor.variable == variable:
                 layer.descriptor = layer.descriptor.with_changes(variable=name)

@@ -16,15 +16,14 @@ from netwright.core import (
     Layer,
     OutputSlot,
     TensorInfo,
+    Trait,
     UnsupportedError,
     dims,
 )
 from netwright.core.graph.boundary import BindingDescriptor
 from netwright.core.graph.traversal import inner_layers, remove_unused, with_bodies
+from netwright.layers.control.state import VariableDescriptor
 from netwright.strategies.editing.wiring import rewire
-
-_STATEFUL = L.ReadStateDescriptor, L.WriteStateDescriptor
-_REPEATING = L.BroadcastToDescriptor, L.TileDescriptor, L.ReshapingDescriptor, L.TransposeDescriptor
 
 
 @attrs.frozen
@@ -53,11 +52,11 @@ class CarriedState:
 def state_to_io(network: INetwork) -> list[CarriedState]:
     """Give each variable that is written a last input and a last output. Any other keeps its initial value."""
     for layer in with_bodies(each for outer in network.layers for each in inner_layers(outer)):
-        if isinstance(layer.descriptor, _STATEFUL):
+        if isinstance(layer.descriptor, VariableDescriptor):
             raise UnsupportedError(str(layer.fault("it keeps state inside a body; pass the value in and out instead")))
     variables: dict[str, list[Layer]] = {}
     for layer in network.layers:
-        if isinstance(layer.descriptor, _STATEFUL):
+        if isinstance(layer.descriptor, VariableDescriptor):
             variables.setdefault(layer.descriptor.variable, []).append(layer)
     with network.transaction():
         carried = [_carry(network, variable, layers) for variable, layers in variables.items()]
@@ -125,7 +124,7 @@ def _fixed_value(slot: OutputSlot) -> ConstTensor | None:
     while (value := constant_value(source)) is None:
         if isinstance(source.layer.descriptor, L.FillDescriptor):
             source = source.layer.source(1)
-        elif isinstance(source.layer.descriptor, _REPEATING):
+        elif Trait.REARRANGES in source.layer.descriptor.traits:
             source = source.layer.source()
         else:
             return None

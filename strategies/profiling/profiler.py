@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from netwright import layers as L
-from netwright.core import BackendId, INetwork, ITensorHandle, Layer, OutputSlot
+from netwright.core import BackendId, INetwork, ITensorHandle, Layer, OutputSlot, SymbolicDim
 from netwright.core.graph.specialization import specialized
 from netwright.strategies.comparison.inputs import seeded_inputs
 from netwright.strategies.comparison.pairing import origins
@@ -17,7 +17,6 @@ from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
 from netwright.strategies.execution.context import Step
 from netwright.strategies.execution.edges import Edge, EdgeStrategy
 from netwright.strategies.execution.model import CompiledModel
-from netwright.strategies.profiling.arithmetic import operations
 from netwright.strategies.profiling.result import Fallback, Profile, ProfileRow
 from netwright.strategies.profiling.timing import durations
 
@@ -142,8 +141,16 @@ def _rows(workloads: Sequence[_Workload], layers: Sequence[Layer]) -> tuple[Prof
     counts: Counter[int] = Counter()
     for layer in layers:
         if homes := Counter(row_of[name] for name in origins(layer) if name in row_of):
-            counts[homes.most_common(1)[0][0]] += operations(layer)
+            counts[homes.most_common(1)[0][0]] += _operations(layer)
     return tuple(attrs.evolve(row, operations=counts[index]) for index, row in enumerate(rows))
+
+
+def _operations(layer: Layer) -> int:
+    """Two for each multiply-add that the layer declares, whatever algorithm runs it; 0 if a size is unknown."""
+    if not all(slot.info.is_static for slot in (*layer.connected_sources, *layer.outputs)):
+        return 0
+    count = layer.descriptor.multiply_adds(*(None if each is None else each.info for each in layer.sources))
+    return 0 if isinstance(count, SymbolicDim) else 2 * count
 
 
 def _row(group: Sequence[_Workload], is_layout: bool) -> ProfileRow:

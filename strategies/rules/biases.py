@@ -16,16 +16,17 @@ _LARGEST = 2**31 + 2**10
 _TOO_LARGE = "its bias is too large for a 32-bit sum"
 
 
-def integer_bias(data: ConstTensor, input: TensorInfo, weights: TensorInfo, output: Requantization) -> ConstTensor:
+def integer_bias(
+    data: ConstTensor, input: TensorInfo, weights: TensorInfo, axis: int, output: Requantization
+) -> ConstTensor:
     """The bias in steps of the sum, whether it was given in those, in others or as floats. A large one is int64."""
+    require(input.quantization and weights.quantization, "its input or its weights are plain integers")
     assert input.quantization and weights.quantization
     real = data.array.astype(np.float64)
     if data.info.quantization:
         scales, zero_points = data.info.quantization.arrays(real.ndim)
         real = (real - zero_points) * scales
-    require(
-        len(weights.quantization.scales) in (1, real.size), "its weights do not have a scale for each output channel"
-    )
+    require(weights.quantization.axis in (None, axis), "its weights do not have a scale for each output channel")
     quantization = _sum_quantization(input.quantization, weights.quantization)
     steps = np.rint(real / quantization.scales)
     require(np.all(np.abs(steps) <= _LARGEST), _TOO_LARGE)

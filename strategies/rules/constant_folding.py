@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import attrs
+
 from netwright import layers as L
 from netwright.backends.reference.evaluation import can_evaluate, evaluate, known_value
 from netwright.core import (
     UNKNOWN,
-    BaseDescriptor,
     ConstTensor,
     Layer,
     NetwrightError,
@@ -14,13 +15,14 @@ from netwright.core import (
     Patch,
     Proposal,
     Shape,
+    Trait,
     dims,
     rule,
 )
 from netwright.core.graph.specialization import specialized
 from netwright.core.graph.traversal import is_stateful
 from netwright.layers.control.conditional import body_sizes
-from netwright.strategies.rules.quantized import WEIGHTED, is_clamp
+from netwright.strategies.rules.quantized import is_clamp
 
 __all__ = ["fold_constants", "inline_known_branch", "inputs_as_parameters", "resolve_reshape"]
 
@@ -28,21 +30,6 @@ __all__ = ["fold_constants", "inline_known_branch", "inputs_as_parameters", "res
 _GROWTH_FACTOR = 4
 _ALWAYS_FOLDED_BYTES = 1 << 20
 _TOO_LARGE = "its results are much larger than its inputs"
-
-_PRODUCTS = (*WEIGHTED, L.BatchMatMulDescriptor)
-# The inputs that a field can stand for.
-_PARAMETER_INPUTS: dict[type[BaseDescriptor], tuple[str, ...]] = {
-    L.BroadcastToDescriptor: ("shape",),
-    L.CumulativeDescriptor: ("axis",),
-    L.PadDescriptor: ("pads", "value"),
-    L.ReshapeDescriptor: ("shape",),
-    L.ResizeDescriptor: ("size", "scales"),
-    L.ReverseDescriptor: ("axes",),
-    L.StridedSliceDescriptor: ("begin", "end", "strides", "axes"),
-    L.TileDescriptor: ("multiples",),
-    L.TransposeConvolutionDescriptor: ("output_shape",),
-    L.ViewsDescriptor: ("sizes",),
-}
 
 
 @rule()
@@ -88,7 +75,10 @@ def _dequantizes(tensor: OutputSlot) -> bool:
 
 def _stands_for_integers(layer: Layer) -> bool:
     """Whether it multiplies two dequantized tensors, and its result is quantized, perhaps after a clamp."""
-    if not isinstance(layer.descriptor, _PRODUCTS) or not all(_dequantizes(layer.source(index)) for index in (0, 1)):
+    descriptor, weighted = layer.descriptor, layer.descriptor.weighted_sum
+    if Trait.QUANTIZABLE not in descriptor.traits or not (weighted or isinstance(descriptor, L.BatchMatMulDescriptor)):
+        return False
+    if not (_dequantizes(layer.source()) and _dequantizes(layer.source(weighted.weights if weighted else 1))):
         return False
     for reader in (slot.layer for slot in layer.output.consumers):
         readers = [slot.layer for slot in reader.output.consumers] if is_clamp(reader) else [reader]
@@ -97,39 +87,33 @@ def _stands_for_integers(layer: Layer) -> bool:
     return False
 
 
-@rule(*_PARAMETER_INPUTS)
+@rule()
 def inputs_as_parameters(layer: Layer) -> Proposal:
     """Constant shapes, pads, bounds and axes move from a layer's inputs into its descriptor."""
-    names = next(names for kind, names in _PARAMETER_INPUTS.items() if isinstance(layer.descriptor, kind))
-    moved = {
-        name: fields
-        for name in names
-        if (source := layer.inputs[name].source) is not None and (fields := _as_fields(name, source)) is not None
-    }
+    descriptor = layer.descriptor
+    moved = {name: value for name in descriptor.parameter_inputs if (value := _as_parameter(layer, name)) is not None}
     if not moved:
         return "it has no constant input that a parameter can stand for"
-    changes = {field: value for fields in moved.values() for field, value in fields.items()}
+    if isinstance(descriptor, L.ViewsDescriptor):
+        moved["parts"] = None  # which only counted the sizes
     patch = Patch(layer)
     inputs = [
         None if slot.name in moved else tap for slot, tap in zip(layer.inputs, patch.tap_inputs(layer), strict=True)
     ]
-    for old, new in zip(layer.outputs, L.apply_many(layer.descriptor.with_changes(**changes), *inputs), strict=True):
+    for old, new in zip(layer.outputs, L.apply_many(descriptor.with_changes(**moved), *inputs), strict=True):
         patch.replace(old, new)
     return patch
 
 
-def _as_fields(name: str, source: OutputSlot) -> dict[str, Any] | None:
-    values = source.constant
-    if values is None or source.info.quantization:
+def _as_parameter(layer: Layer, name: str) -> Any:
+    """The value of the input `name` as the field of that name holds it. None if it is not such a constant."""
+    source = layer.inputs[name].source
+    if source is None or (values := source.constant) is None or source.info.quantization:
         return None
-    match name:
-        case "value":  # the field is a float, which not every int64 is
-            return {name: float(values.item())} if float(values.item()) == values.item() else None
-        case "axis":
-            return {name: values.item()}
-        case "sizes":
-            return {name: values.ravel().tolist(), "parts": None}
-    return {name: (values if name == "pads" else values.ravel()).tolist()}
+    kind = attrs.fields_dict(type(layer.descriptor))[name].type
+    if kind in (float, float | None):
+        return float(values.item()) if float(values.item()) == values.item() else None  # not every int64 is a float
+    return values.item() if kind in (int, int | None) else values.tolist()
 
 
 @rule(L.ReshapeDescriptor)

@@ -66,9 +66,9 @@ def fuse_batch_normalization(layer: Layer) -> Proposal:
     """Batch normalization goes into the convolution or fully connected layer that feeds it."""
     assert isinstance(layer.descriptor, L.BatchNormalizationDescriptor)
     input, *statistics = (layer.source(index) for index in range(5))
-    if (axes := _channel_axes(input)) is None:
+    if (axis := _channel_axis(input)) is None:
         return _NO_WEIGHTS
-    if axes[0] != layer.descriptor.layout.channel_axis(input.info.rank):
+    if axis != layer.descriptor.layout.channel_axis(input.info.rank):
         return f"{input.layer} has its channels on another axis"
     if not all(slot.const_tensor and slot.info.data_type.is_float for slot in statistics):
         return "its statistics are not floating-point constants"
@@ -77,7 +77,7 @@ def fuse_batch_normalization(layer: Layer) -> Proposal:
         scale = gamma / np.sqrt(variance + layer.descriptor.epsilon)
         shift = beta - mean * scale
     # Dividing by a square root is never exact, so an exact sum matters only if a large mean is taken from it.
-    return _fused(layer, _Affine(input, scale, shift), axes[1], bool(np.any(np.abs(shift) > _LARGEST_SHIFT)))
+    return _fused(layer, _Affine(input, scale, shift), bool(np.any(np.abs(shift) > _LARGEST_SHIFT)))
 
 
 @rule(L.ElementwiseBinaryDescriptor, L.ActivationDescriptor)
@@ -93,54 +93,54 @@ def fuse_scale(layer: Layer) -> Proposal:
 
 
 def _fused_arithmetic(layer: Layer, *, scales: bool) -> Proposal:
-    if (axes := _channel_axes(_varying_input(layer))) is None:
+    if (axis := _channel_axis(_varying_input(layer))) is None:
         return _NO_WEIGHTS
     if (affine := _as_affine(layer)) is None or (affine.scale is not None) != scales:
         return "it does not scale by a constant" if scales else "it does not just add a constant"
-    rank, channels = affine.input.info.rank, affine.input.info.shape[axes[0]]
+    rank, channels = affine.input.info.rank, affine.input.info.shape[axis]
     for values in (each for each in (affine.scale, affine.shift) if each is not None):
         shape = (1,) * (rank - values.ndim) + values.shape
-        if len(shape) != rank or values.size != shape[axes[0]] or values.size not in (1, channels):
+        if len(shape) != rank or values.size != shape[axis] or values.size not in (1, channels):
             return "the constant is not one value for each channel"
     largest = _LARGEST_SHIFT if affine.input.info.data_type.numpy.itemsize > 2 else _LARGEST_16_BIT_SHIFT
     if affine.shift is not None and np.any(np.abs(affine.shift) > largest):
         return "the constant is so large that the order of the additions would show"
     if affine.scale is not None and np.any(affine.scale <= 0) and shows_sign_of_zero(layer):
         return "it changes the sign of a zero, which a later layer reads"
-    return _fused(layer, affine, axes[1])
+    return _fused(layer, affine)
 
 
-def _channel_axes(tensor: OutputSlot) -> tuple[int, int] | None:
-    """The axis of output channels in `tensor` and in the weights that made it, if those may be changed."""
-    match descriptor := tensor.layer.descriptor:
-        case L.ConvolutionDescriptor() | L.TransposeConvolutionDescriptor():
-            axes = descriptor.layout.channel_axis(tensor.info.rank), 0
-        case L.DepthwiseConvolution2dDescriptor():
-            axes = descriptor.layout.channel_axis(4), 3
-        case L.FullyConnectedDescriptor():
-            axes = tensor.info.rank - 1, 0
-        case _:
-            return None
-    return axes if tensor.sole_consumer and tensor.info.data_type.is_float else None
+def _channel_axis(tensor: OutputSlot) -> int | None:
+    """The axis of the channels of `tensor`, if it is a floating-point weighted sum that only one layer reads."""
+    weighted = tensor.layer.descriptor.weighted_sum
+    if weighted is None or not tensor.sole_consumer or not tensor.info.data_type.is_float:
+        return None
+    return weighted.channel_axis % tensor.info.rank
 
 
-def _fused(layer: Layer, affine: _Affine, weights_axis: int, needs_exact_sums: bool = True) -> Proposal:
-    """The layer that gives the input of `layer` does its work too."""
+def _fused(layer: Layer, affine: _Affine, needs_exact_sums: bool = True) -> Proposal:
+    """A patch in which the weighted sum before `layer` does that layer's work, `affine`, too."""
     input, scale, shift = affine
-    producer, data_type = input.layer, input.info.data_type
-    weights, bias = producer.source("weights"), producer.inputs["bias"].source
+    producer, data_type, weighted = input.layer, input.info.data_type, input.layer.descriptor.weighted_sum
+    assert weighted
+    weights, bias = producer.source(weighted.weights), producer.inputs[weighted.bias].source if weighted.bias else None
+    weights_axis = weighted.output_axis % weights.info.rank
+    if shift is not None and not weighted.bias:
+        return f"{producer} has no input for a bias"
+    if any(each is not None and each.info.data_type is not data_type for each in (weights, bias)):
+        return f"the weights or the bias of {producer} are not {data_type}"
     if not isinstance(channels := weights.info.shape[weights_axis], int):
         return f"the number of channels of {producer} is not fixed"
     if (scale is not None and weights.const_tensor is None) or (bias is not None and bias.const_tensor is None):
         return f"the weights or the bias of {producer} are not constant"
-    stored: dict[int, Array | None] = {}
+    stored: dict[str | None, Array | None] = {}
     with np.errstate(all="ignore"):
         if scale is not None:
-            stored[1] = _scaled(np.asarray(weights.constant), np.ravel(scale), weights_axis, data_type)
+            stored[weighted.weights] = _scaled(np.asarray(weights.constant), np.ravel(scale), weights_axis, data_type)
         if bias is not None or shift is not None:
             old_bias = np.asarray(bias.constant, np.float64) if bias is not None else np.zeros(channels)
             new_bias = old_bias * (1 if scale is None else np.ravel(scale)) + (0 if shift is None else np.ravel(shift))
-            stored[2] = in_range(new_bias, data_type)
+            stored[weighted.bias] = in_range(new_bias, data_type)
         fused = [values for values in stored.values() if values is not None]
         if len(fused) < len(stored):
             return f"the fused weights would be out of the range of {data_type}"
@@ -151,7 +151,7 @@ def _fused(layer: Layer, affine: _Affine, weights_axis: int, needs_exact_sums: b
         if is_exact and (bias is not None or scale is not None) and not all(map(_is_coarse, fused)):
             return f"the sums of {producer} may be exact, and the fused weights would round them"
     patch = Patch(producer, layer)
-    inputs = [stored.get(index, tap) for index, tap in enumerate(patch.tap_inputs(producer))]
+    inputs = [stored.get(slot.name, tap) for slot, tap in zip(producer.inputs, patch.tap_inputs(producer), strict=True)]
     return patch.replace(layer.output, L.apply(producer.descriptor, *inputs, name=producer.name))
 
 

@@ -10,8 +10,6 @@ from netwright.strategies.rules.formulas import is_operation, number
 _B = L.BinaryOperation
 _MOST_SEARCHED = 64
 _MOST_SEARCHED_FOR_SIGNS = 16
-_STEPS = ("floor", "ceil", "round_even", "sign", "floor_divide", "mod", "fmod", "thresholded_relu")
-_JOINING = (L.OriginsDescriptor, L.StackDescriptor, L.PadDescriptor)
 
 
 def search(start: Layer, step: Callable[[Layer], Iterable[Layer]]) -> Iterator[Layer]:
@@ -23,20 +21,15 @@ def search(start: Layer, step: Callable[[Layer], Iterable[Layer]]) -> Iterator[L
         found += islice(fresh, _MOST_SEARCHED - len(found))
 
 
-def moves(layer: Layer) -> bool:
-    descriptor = layer.descriptor
-    return isinstance(descriptor, _JOINING) or (Trait.REARRANGES in descriptor.traits and "." not in layer.type_name)
+def moves_data(layer: Layer) -> bool:
+    """Whether `layer` only copies values to other places, as a reshape, a Concat or a Pad does."""
+    return Trait.REARRANGES in layer.descriptor.traits or Trait.JOINS in layer.descriptor.traits
 
 
 def is_arithmetic(layer: Layer) -> bool:
     """Whether it passes on its inputs' values, or combines them one by one."""
     is_elementwise = Trait.ELEMENTWISE in layer.descriptor.traits and not isinstance(layer.descriptor, L.CastDescriptor)
-    return is_elementwise or moves(layer)
-
-
-def is_step(layer: Layer) -> bool:
-    """Whether it is a function that jumps, so that a rounded input may give quite another result."""
-    return layer.descriptor.default_name() in _STEPS
+    return is_elementwise or moves_data(layer)
 
 
 def shows_sign_of_zero(layer: Layer) -> bool:

@@ -7,48 +7,31 @@ import attrs
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import ConstTensor, DataType, INetwork, IRule, Layer, OutputSlot, Patch, Proposal, rule
+from netwright.core import (
+    ConstTensor,
+    DataType,
+    INetwork,
+    InputSlot,
+    IRule,
+    Layer,
+    NetwrightError,
+    OutputSlot,
+    Patch,
+    Proposal,
+    Trait,
+    rule,
+)
 from netwright.core.errors import not_found
 from netwright.core.types.chunks import chunks
 from netwright.core.types.storage import read_only
-from netwright.strategies.rules.neighbours import is_arithmetic, is_step, moves, search
+from netwright.strategies.rules.formulas import is_operation
+from netwright.strategies.rules.neighbours import is_arithmetic, moves_data, search
 
 __all__ = ["to_float16"]
 
 _LARGEST, _SMALLEST = 65504.0, 2.0**-14
 _INDEX_TYPES = (DataType.INT32, DataType.INT64, DataType.UINT32, DataType.UINT64)
-_POSITIONS = ("scales", "grid", "boxes", "offsets")
-"""The input slots that say where to read."""
-_EXPONENTIALS = ("exp", "expm1", "sinh", "cosh")
-_COMPUTING = (
-    L.ActivationDescriptor,
-    L.AttentionDescriptor,
-    L.BatchMatMulDescriptor,
-    L.BatchNormalizationDescriptor,
-    L.ConvolutionDescriptor,
-    L.DepthwiseConvolution2dDescriptor,
-    L.EinsumDescriptor,
-    L.ElementwiseBinaryDescriptor,
-    L.ElementwiseUnaryDescriptor,
-    L.FullyConnectedDescriptor,
-    L.GroupedMatMulDescriptor,
-    L.GroupNormalizationDescriptor,
-    L.InstanceNormalizationDescriptor,
-    L.L2NormalizationDescriptor,
-    L.LayerNormalizationDescriptor,
-    L.LogSoftmaxDescriptor,
-    L.NormalizationDescriptor,
-    L.PoolingDescriptor,
-    L.PreluDescriptor,
-    L.RecurrentDescriptor,
-    L.ReduceDescriptor,
-    L.RegroupingDescriptor,
-    L.ResizeDescriptor,
-    L.RmsNormalizationDescriptor,
-    L.SoftmaxDescriptor,
-    L.TransposeConvolutionDescriptor,
-    L.WhereDescriptor,
-)
+_U = L.UnaryOperation
 
 
 def to_float16(keep: Iterable[str] | str = (), *, tolerance: float = 0.02) -> list[IRule]:
@@ -58,43 +41,50 @@ def to_float16(keep: Iterable[str] | str = (), *, tolerance: float = 0.02) -> li
     positions, exponentials, functions that jump, state and StandIns.
     `verify=True` lets each layer's result move by `tolerance`.
     """
-    kept = {keep} if isinstance(keep, str) else set(keep)
-    narrowed: WeakKeyDictionary[Layer, ConstTensor] = WeakKeyDictionary()
+    return [cancel_conversions, _UseFloat16({keep} if isinstance(keep, str) else set(keep), tolerance)]
 
-    def narrow(patch: Patch, source: OutputSlot) -> OutputSlot:
-        if (constant := source.constant) is None:
-            return L.cast(patch.tap(source), DataType.FLOAT16)
-        if source.layer not in narrowed:  # so that shared weights stay shared
-            narrowed[source.layer] = ConstTensor(read_only(constant.astype(np.float16)))
-        return patch.network.add_constant(narrowed[source.layer])
 
-    @rule(tolerance=tolerance)
-    def use_float16(layer: Layer) -> Proposal:
-        """A float32 layer becomes a float16 one between Casts."""
-        if not kept.isdisjoint(_names_of(layer)):
+class _UseFloat16(IRule):
+    """A float32 layer becomes a float16 one between Casts."""
+
+    name = "use_float16"
+
+    def __init__(self, keep: set[str], tolerance: float) -> None:
+        self._keep, self.tolerance = keep, tolerance
+        self._narrowed: WeakKeyDictionary[Layer, ConstTensor] = WeakKeyDictionary()
+
+    def check_arguments(self, network: INetwork) -> None:
+        known = dict.fromkeys(_names_in(network) if self._keep else ())
+        if unknown := sorted(self._keep - known.keys(), key=str):
+            raise not_found("layer to keep in float32 named", unknown[0], known)
+
+    def propose(self, layer: Layer) -> Proposal:
+        if not self._keep.isdisjoint(_names_of(layer)):
             return "it is named in `keep`"
         if reason := _why_float32(layer):
             return reason
         patch = Patch(layer)
-        slots = {source: narrow(patch, source) for source in _float_data(layer)}
-        inputs = [
-            None
-            if source is None
-            else (slots[source] if source in slots and slot.name not in _POSITIONS else patch.tap(source))
-            for slot, source in zip(layer.inputs, layer.sources, strict=True)
-        ]
-        results = L.apply_many(layer.descriptor, *inputs, name=patch.network.unique_name(layer.name))
+        narrowed = {source: self._narrow(patch, source) for source in _float_data(layer)}
+        inputs: list[OutputSlot | None] = []
+        for slot, source in zip(layer.inputs, layer.sources, strict=True):
+            if source is None:
+                inputs.append(None)
+            else:
+                inputs.append(narrowed[source] if source in narrowed and not _is_position(slot) else patch.tap(source))
+        try:
+            results = L.apply_many(layer.descriptor, *inputs, name=patch.network.unique_name(layer.name))
+        except NetwrightError as error:
+            return f"it takes no float16: {error}"
         for old, new in zip(layer.outputs, results, strict=True):
             patch.replace(old, L.cast(new, DataType.FLOAT32))
         return patch
 
-    def check_names(network: INetwork) -> None:
-        known = dict.fromkeys(_names_in(network) if kept else ())
-        if unknown := sorted(kept - known.keys(), key=str):
-            raise not_found("layer to keep in float32 named", unknown[0], known)
-
-    use_float16.check_arguments = check_names  # type: ignore[method-assign]
-    return [cancel_conversions, use_float16]
+    def _narrow(self, patch: Patch, source: OutputSlot) -> OutputSlot:
+        if (constant := source.constant) is None:
+            return L.cast(patch.tap(source), DataType.FLOAT16)
+        if source.layer not in self._narrowed:  # so that shared weights stay shared
+            self._narrowed[source.layer] = ConstTensor(read_only(constant.astype(np.float16)))
+        return patch.network.add_constant(self._narrowed[source.layer])
 
 
 def _names_of(layer: Layer) -> list[str]:
@@ -122,8 +112,9 @@ def cancel_conversions(layer: Layer) -> Proposal:
 
 
 def _why_float32(layer: Layer) -> str | None:
-    descriptor = layer.descriptor
-    if not (isinstance(descriptor, _COMPUTING) or moves(layer)) or is_step(layer):
+    """The reason to leave `layer` as it is, or None if it may compute in float16."""
+    traits = layer.descriptor.traits
+    if not (Trait.TOLERATES_FLOAT16 in traits or moves_data(layer)) or Trait.DISCONTINUOUS in traits:
         return "its kind of layer needs its precision"
     if not _float_data(layer) or any(slot.info.data_type is not DataType.FLOAT32 for slot in layer.outputs):
         return "it does not compute in float32"
@@ -136,8 +127,13 @@ def _why_float32(layer: Layer) -> str | None:
     return None
 
 
+def _is_position(slot: InputSlot) -> bool:
+    return slot.name in slot.layer.descriptor.position_inputs
+
+
 def _float_data(layer: Layer) -> list[OutputSlot]:
-    sources = dict.fromkeys(slot.source for slot in layer.inputs if slot.name not in _POSITIONS)
+    """The float32 tensors that `layer` reads as values, rather than as positions."""
+    sources = dict.fromkeys(slot.source for slot in layer.inputs if not _is_position(slot))
     return [source for source in sources if source is not None and source.info.data_type is DataType.FLOAT32]
 
 
@@ -152,7 +148,7 @@ def _simple_readers(layer: Layer) -> list[Layer]:
 def _is_out_of_range(layer: Layer) -> bool:
     """Whether it overflows on ordinary inputs, or has a constant that is too large or too small."""
     descriptor = layer.descriptor
-    if descriptor.default_name() in _EXPONENTIALS:
+    if is_operation(layer, _U.EXP, _U.EXPM1, _U.SINH, _U.COSH):
         return True
     if not (isinstance(descriptor, L.ActivationDescriptor) and descriptor.bounds):
         parameters = attrs.astuple(descriptor, recurse=False)
@@ -179,7 +175,7 @@ def _follows_from_indices(layer: Layer) -> bool:
 
 def _gives_positions(layer: Layer) -> bool:
     return any(
-        slot.name in _POSITIONS
+        _is_position(slot)
         or isinstance(slot.layer.descriptor, L.RangeDescriptor)
         or (isinstance(slot.layer.descriptor, L.CastDescriptor) and slot.layer.descriptor.data_type in _INDEX_TYPES)
         for output in layer.outputs

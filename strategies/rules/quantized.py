@@ -1,6 +1,6 @@
 """Float layers between Dequantize and Quantize, as ONNX's QDQ format has them, become quantized layers."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,27 +26,6 @@ from netwright.core.types.storage import read_only
 from netwright.strategies.rules.biases import integer_bias, within_32_bits
 
 __all__ = ["fuse_quantization", "fuse_quantized_weights", "merge_reinterprets", "remove_requantization"]
-
-WEIGHTED = (
-    L.ConvolutionDescriptor,
-    L.DepthwiseConvolution2dDescriptor,
-    L.TransposeConvolutionDescriptor,
-    L.FullyConnectedDescriptor,
-)
-_COMPUTING = (
-    *WEIGHTED,
-    L.ActivationDescriptor,
-    L.BatchMatMulDescriptor,
-    L.ElementwiseBinaryDescriptor,
-    L.LogSoftmaxDescriptor,
-    L.OriginsDescriptor,
-    L.PoolingDescriptor,
-    L.PreluDescriptor,
-    L.ReduceDescriptor,
-    L.ResizeDescriptor,
-    L.SoftmaxDescriptor,
-    L.StackDescriptor,
-)
 
 
 class _Ending(NamedTuple):
@@ -108,22 +87,22 @@ def fuse_quantized_weights(layer: Layer) -> Proposal:
 def _quantized(layer: Layer) -> Proposal:
     descriptor = layer.descriptor
     moves = Trait.REARRANGES in descriptor.traits or _pads_with_zeros(layer)
-    if not (moves or isinstance(descriptor, _COMPUTING)):
+    if not (moves or Trait.QUANTIZABLE in descriptor.traits):
         return f"{layer} has no quantized form"
     endings = [ending for slot in layer.outputs if (ending := _ending(slot))]
     if len(endings) != len(layer.outputs):
         return f"a result of {layer} is read by something other than one Quantize"
     patch = Patch(layer, *(each for ending in endings for each in ending if each))
-    is_weighted = isinstance(descriptor, WEIGHTED)
-    sources = layer.sources[:2] if is_weighted else layer.sources
-    inputs = [None if source is None else _operand(patch, source) for source in sources]
-    if isinstance(descriptor, L.ResizeDescriptor):
-        inputs[1:] = [None if source is None else patch.tap(source) for source in sources[1:]]
-    if any(source is not None and slot is None for source, slot in zip(sources, inputs, strict=True)):
-        return f"an input of {layer} is not dequantized"
+    bias = descriptor.weighted_sum and descriptor.weighted_sum.bias
+    inputs: dict[str, Any] = dict.fromkeys(layer.inputs.names)
+    for name, source in zip(inputs, layer.sources, strict=True):
+        if source is not None and name != bias:
+            inputs[name] = patch.tap(source) if name in descriptor.position_inputs else _operand(patch, source)
+            if inputs[name] is None:
+                return f"an input of {layer} is not dequantized"
     try:
         if moves:
-            results = L.apply_many(descriptor, *inputs)
+            results = L.apply_many(descriptor, *inputs.values())
         else:
             results = (_computed(layer, inputs, _requantization(endings[0].quantize)),)
         for result, ending in zip(results, endings, strict=True):
@@ -133,30 +112,33 @@ def _quantized(layer: Layer) -> Proposal:
     return patch
 
 
-def _computed(layer: Layer, inputs: list[OutputSlot | None], requantize: Requantization) -> OutputSlot:
-    descriptor, name = layer.descriptor.with_changes(requantize=requantize), layer.name
+def _computed(layer: Layer, inputs: dict[str, Any], requantize: Requantization) -> OutputSlot:
+    """Add the quantized form of `layer`. `inputs` has its quantized operands by slot name, except for a bias."""
+    descriptor = layer.descriptor.with_changes(requantize=requantize)
     if isinstance(descriptor, L.BatchMatMulDescriptor) and not descriptor.transpose_left:
-        input, right = inputs
-        if input is not None and right is not None and right.const_tensor and right.info.rank == 2:
+        left, right = inputs.values()
+        if right.const_tensor and right.info.rank == 2:
             matrix = _transposed(right.const_tensor, (0, 1) if descriptor.transpose_right else (1, 0))
-            return L.fully_connected(input, matrix, requantize=requantize, name=name)
-    if isinstance(descriptor, WEIGHTED) and (bias := layer.inputs["bias"].source) is not None:
-        input, weights = inputs
-        assert input is not None and weights is not None
-        return L.apply(descriptor, input, *_weights_and_bias(layer, input.info, weights, bias, requantize), name=name)
-    return L.apply(descriptor, *inputs, name=name)
+            return L.fully_connected(left, matrix, requantize=requantize, name=layer.name)
+    weighted = descriptor.weighted_sum
+    if weighted and weighted.bias and (bias := layer.inputs[weighted.bias].source) is not None:
+        input, weights = inputs[layer.inputs[0].name].info, inputs[weighted.weights]
+        inputs[weighted.weights], inputs[weighted.bias] = _weights_and_bias(
+            input, weights, weighted.output_axis % weights.info.rank, bias, requantize
+        )
+    return L.apply(descriptor, *inputs.values(), name=layer.name)
 
 
 def _weights_and_bias(
-    layer: Layer, input: TensorInfo, weights: OutputSlot, bias: OutputSlot, requantize: Requantization
+    input: TensorInfo, weights: OutputSlot, axis: int, bias: OutputSlot, requantize: Requantization
 ) -> tuple[OutputSlot | ConstTensor, ConstTensor]:
+    """The weights, whose output channels are on `axis`, and an int32 bias. The weights change if the bias is huge."""
     data = (bias.layer.source() if isinstance(bias.layer.descriptor, L.DequantizeDescriptor) else bias).const_tensor
     require(data is not None, "its bias is not constant")
     assert data is not None
-    steps = integer_bias(data, input, weights.info, requantize)
+    steps = integer_bias(data, input, weights.info, axis, requantize)
     if steps.info.data_type is DataType.INT32:
         return weights, steps
-    axis = 3 if isinstance(layer.descriptor, L.DepthwiseConvolution2dDescriptor) else 0
     return within_32_bits(weights.const_tensor, axis, steps, input, requantize)
 
 

@@ -8,9 +8,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from netwright.core import UNKNOWN, Array, Dim, INetwork, Layer, SymbolicDim, TensorInfo, dims
+from netwright.core import UNKNOWN, Array, Dim, INetwork, Layer, SymbolicDim, TensorInfo, Trait, dims
 from netwright.core.graph.fields import held
-from netwright.strategies.rules.neighbours import is_step
 
 # Symbolic sizes differ from each other, so that mixed-up axes show. Windows and pyramids need the larger ones.
 _SIZES = ((3, 2, 5, 4), (19, 8, 9, 10), (4,), (32, 64), (1,))
@@ -114,7 +113,8 @@ def nudged(network: INetwork, inputs: Mapping[str, Array], by: float, seed: int)
 
 def _jumps(layer: Layer) -> bool:
     reads_floats = any(source is not None and source.info.data_type.is_float for source in layer.sources)
-    return is_step(layer) or (reads_floats and not all(slot.info.data_type.is_float for slot in layer.outputs))
+    gives_floats = all(slot.info.data_type.is_float for slot in layer.outputs)
+    return Trait.DISCONTINUOUS in layer.descriptor.traits or (reads_floats and not gives_floats)
 
 
 def _size(dim: Dim, sizes: Mapping[str, Dim]) -> int:

@@ -9,7 +9,7 @@ import re
 import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum, Flag, auto
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
 import attrs
 import numpy as np
@@ -17,7 +17,8 @@ import numpy as np
 from netwright.core.errors import InvalidArgumentError, not_found, require
 from netwright.core.graph.fields import with_converters
 from netwright.core.types.data_type import Array, DataType
-from netwright.core.types.dims import UNKNOWN
+from netwright.core.types.dims import UNKNOWN, Dim, product
+from netwright.core.types.layout import Permutation, inverse, other_layout
 from netwright.core.types.tensor import TensorInfo
 
 if TYPE_CHECKING:
@@ -37,9 +38,25 @@ class Trait(Flag):
     COMMUTATIVE = auto()
     """The two inputs may be swapped."""
     REARRANGES = auto()
-    """Output elements are copies of input elements, whatever their type."""
+    """Output elements are copies of elements of the first input, whatever their type. It needs no `requantize`."""
+    JOINS = auto()
+    """It sets its inputs side by side, or beside a fill value, and changes no real number: Concat, Stack, Pad."""
     STATEFUL = auto()
     """Running it has an effect, or gives another result each time: it is never folded, merged or dropped."""
+    ALONG_AXIS = auto()
+    """It works along the axis of its first input that its field `axis` names, and treats all other axes alike."""
+    HAS_LAYOUT = auto()
+    """Its field `layout` tells where the channels of its first input and its outputs are. Either layout will do."""
+    QUANTIZABLE = auto()
+    """Given quantized inputs and its field `requantize`, it does the work of Dequantize, itself and Quantize."""
+    CONVERTS_QUANTIZATION = auto()
+    """It only adds, drops or changes a quantization. That is elementwise, but for scales that differ along an axis."""
+    TOLERATES_FLOAT16 = auto()
+    """Its results stay useful in float16. A layer that `REARRANGES` or `JOINS` need not say so."""
+    DISCONTINUOUS = auto()
+    """It is a function that jumps, as `floor` does, so that a rounded input may give quite another result."""
+    CHOOSES = auto()
+    """It picks among values by their rank, as ArgMinMax does, so that a near tie may go either way."""
 
 
 class Family(Enum):
@@ -55,6 +72,42 @@ class Family(Enum):
     CONTROL = "control, recurrence"
     CONVERSION = "conversion"
     OTHER = "other"
+
+
+@attrs.frozen(kw_only=True)
+class WeightedSum:
+    """Declares that a layer's one output is a sum of its first input times weights, plus a bias.
+
+    Channel `c` of the output is `bias[c]` plus a linear function of slice `c` of the weights, with no activation after
+    it. So scaling that slice and `bias[c]` scales the channel. Negative axes count from the end.
+    """
+
+    output_axis: int
+    """The axis of the weights that has a slice for each output channel."""
+    input_axis: int | None
+    """The axis of the weights that runs over a group's input channels. None if each input channel is a group."""
+    groups: int = 1
+    """With an `input_axis`: input and output channels form this many runs, and each run reads only its own."""
+    channel_axis: int = -1
+    """The axis of the channels in the first input and in the output."""
+    weights: str = "weights"
+    """The input slot that holds the weights."""
+    bias: str | None = "bias"
+    """The input slot that holds a value for each output channel. None if the layer has no such slot."""
+
+
+class Counterpart(NamedTuple):
+    """What `commute` returns: a layer that does the same work on transposed data. Inputs go by their index."""
+
+    descriptor: BaseDescriptor
+    inputs: Sequence[int] = (0,)
+    """The inputs that are transposed, after broadcasting to the permutation's rank. Others are read as they are."""
+    removed_axes: Sequence[int] = ()
+    """The axes of the original's data that its outputs lack. What remains of them is transposed alike."""
+    lists: Sequence[int] = ()
+    """The inputs that have an entry for each axis of the data, and are reordered with it."""
+    dropped: Sequence[int] = ()
+    """The constant inputs whose values are now among the fields of `descriptor`."""
 
 
 @attrs.frozen
@@ -95,6 +148,10 @@ class BaseDescriptor:
     type_name: ClassVar[str]
     input_slots: ClassVar[InputSlots]
     family: ClassVar[Family] = Family.OTHER
+    parameter_inputs: ClassVar[tuple[str, ...]] = ()
+    """The optional inputs that a field of the same name can stand for. A constant there moves into the field."""
+    position_inputs: ClassVar[tuple[str, ...]] = ()
+    """The floating-point inputs that say where to read. They are never quantized, or narrowed to float16."""
     reads_undeclared: ClassVar[bool] = False
     """Whether `infer` takes inputs whose type is not declared."""
     is_placeholder: ClassVar[bool] = False
@@ -103,7 +160,13 @@ class BaseDescriptor:
 
     @property
     def traits(self) -> Trait:
+        """What may be assumed about the layer. Override it with a class attribute, or with a property."""
         return Trait.NONE
+
+    @property
+    def weighted_sum(self) -> WeightedSum | None:
+        """Where the weights and their channels are, if the layer is such a sum. Override it like `traits`."""
+        return None
 
     def output_names(self) -> tuple[str, ...]:
         return ("output",)
@@ -129,6 +192,33 @@ class BaseDescriptor:
 
     def expand(self, *args: Any, **kwargs: Any) -> OutputSlot | Sequence[OutputSlot] | None:
         """Build the same result from other layers, given the input slots' sources; None if it cannot."""
+        return None
+
+    def multiply_adds(self, *inputs: Any, **kwargs: Any) -> Dim:
+        """How many multiply-adds the layer's definition calls for, given the same input types as `infer`.
+
+        By default a `weighted_sum` uses a slice of its weights once for each output element, and others count 0.
+        """
+        if (weighted := self.weighted_sum) is None:
+            return 0
+        sizes = list(inputs[self.input_slots.names.index(weighted.weights)].shape)
+        del sizes[weighted.output_axis]
+        return self.output_infos(inputs)[0].size * product(sizes)
+
+    def commute(self, permutation: Permutation, *inputs: Any, **kwargs: Any) -> Counterpart | None:
+        """The layer that does the same on data transposed by `permutation`, or None if there is none.
+
+        `inputs` are the types that `infer` gets, before the transpose. By default the answer follows from the traits.
+        """
+        fields: Any = self
+        if self.traits & (Trait.ELEMENTWISE | Trait.CONVERTS_QUANTIZATION):
+            return Counterpart(self, range(len(inputs)))
+        if Trait.ALONG_AXIS in self.traits:
+            return Counterpart(self.with_changes(axis=inverse(permutation)[fields.axis]))
+        if Trait.HAS_LAYOUT in self.traits and len(permutation) >= 2:
+            other = other_layout(fields.layout)
+            if permutation == fields.layout.permutation_to(other, len(permutation)):
+                return Counterpart(self.with_changes(layout=other))
         return None
 
     def resolve_placeholder(self, *inputs: OutputSlot | None) -> Sequence[OutputSlot | None] | None:
@@ -209,10 +299,27 @@ def layer_type(name: str | None = None) -> Callable[[type[D]], type[D]]:
         cls.type_name = name or cls.__name__.removesuffix("Descriptor")
         cls.input_slots = InputSlots.of(cls.infer)
         if name:
+            _check_declarations(cls)
             _register(name, cls)
         return cls
 
     return declare
+
+
+def _check_declarations(cls: Any) -> None:
+    """Refuse a declaration that names a slot or a field that the class lacks. Properties cannot be checked here."""
+    weighted, traits = cls.weighted_sum, cls.traits if isinstance(cls.traits, Trait) else Trait.NONE
+    require(
+        isinstance(weighted, WeightedSum | property | None),
+        f"`weighted_sum` of {cls.__name__} must be a WeightedSum or a property",
+    )
+    slots = [*cls.parameter_inputs, *cls.position_inputs]
+    slots += filter(None, [weighted.weights, weighted.bias]) if isinstance(weighted, WeightedSum) else []
+    needs = {Trait.ALONG_AXIS: "axis", Trait.HAS_LAYOUT: "layout", Trait.QUANTIZABLE: "requantize"}
+    fields = [*cls.parameter_inputs, *(field for trait, field in needs.items() if trait in traits)]
+    for kind, wanted, known in (("input", slots, cls.input_slots.names), ("field", fields, attrs.fields_dict(cls))):
+        for name in wanted:
+            require(name in known, f"what {cls.__name__} declares needs the {kind} {name!r}; add it, or declare less")
 
 
 def _register(name: str, cls: type[BaseDescriptor]) -> None:
