@@ -1,6 +1,5 @@
 """The Optimizer: rules applied to a copy of a network until none has more to do."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -20,6 +19,7 @@ from netwright.core.graph.editor import editor_of
 from netwright.core.graph.strategy import refuse_changed_arguments
 from netwright.core.graph.traversal import bodies_first, remove_unused
 from netwright.core.graph.weights import release_weights
+from netwright.core.origin import warn
 from netwright.core.rewriting.rewriter import Rewriter, as_rules
 from netwright.strategies.report import Report, Rewrite
 from netwright.strategies.rules import DEFAULT_RULES
@@ -93,10 +93,9 @@ class Optimizer(IStrategy):
         editor_of(result).resolve_placeholders(in_bodies=True)
         if unchecked := self.report.unchecked:
             first = unchecked[0]
-            warnings.warn(
+            warn(
                 f"{len(unchecked)} rewrite(s) were applied unchecked, since their layers could not be run; the first "
-                f"is {first.rule!r} at {', '.join(first.layers)}: {first.unchecked}",
-                stacklevel=5,
+                f"is {first.rule!r} at {', '.join(first.layers)}: {first.unchecked}"
             )
         result.execute_strategy(Validator())
         return result

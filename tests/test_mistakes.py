@@ -31,7 +31,6 @@ def test_a_comparison_is_still_an_optional_input(x):
     mask = L.transpose(x, (0, 3, 1, 2)) > 0
     heads = L.transpose(x, (0, 3, 1, 2))
     network = ending_in(L.attention(heads, heads, heads, mask))
-    assert x and mask
     assert nw.compile(network, ["CpuRef"]).run({"x": np.ones((1, 4, 4, 1))})["y"].tolist() == [[[[1] * 4] * 4]]
 
 

@@ -1,7 +1,6 @@
 """The strategy behind every writer of another project's format."""
 
 import re
-import warnings
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from netwright.core.errors import bulleted
 from netwright.core.files import PathLike
 from netwright.core.graph.strategy import refuse_changed_arguments
 from netwright.core.graph.traversal import bodies_first
+from netwright.core.origin import warn
 from netwright.formats.common.conversion import Refusal
 from netwright.layers import QuantizeDescriptor
 from netwright.strategies.decompositions.helpers import is_quantized
@@ -131,7 +131,7 @@ class Writer(IStrategy):
         return carried
 
     def _warn(self, message: str, category: type[Warning] = UserWarning) -> None:
-        warnings.warn(f"{self.path}: {message}", category, stacklevel=7)
+        warn(f"{self.path}: {message}", category)
 
     def _refusal(self, layer: Layer) -> str | None:
         try:

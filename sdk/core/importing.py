@@ -4,8 +4,9 @@ import functools
 import inspect
 import pkgutil
 import traceback
-import warnings
 from importlib import import_module
+
+from netwright.core.origin import warn
 
 ENTRY_POINT_GROUP = "netwright.plugins"
 
@@ -24,10 +25,9 @@ def load_installed_plugins() -> None:
             if inspect.isfunction(register := entry.load()):
                 register()
         except (Exception, SystemExit) as error:
-            warnings.warn(
+            warn(
                 f"skipping the installed plug-in {entry.name!r} ({entry.value}), which failed"
-                f"{plugin_failure(error, entry.value.partition(':')[0].strip())}; repair or uninstall its package",
-                stacklevel=3,
+                f"{plugin_failure(error, entry.value.partition(':')[0].strip())}; repair or uninstall its package"
             )
 
 

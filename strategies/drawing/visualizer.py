@@ -1,6 +1,5 @@
 """The Visualizer: writes a picture of a network."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from netwright.core.extras import how_to_install
 from netwright.core.files import PathLike, replacing
 from netwright.core.graph.editor import any_order
 from netwright.core.graph.strategy import refuse_changed_arguments
+from netwright.core.origin import warn
 from netwright.strategies.drawing.changes import by_change
 from netwright.strategies.drawing.colorings import ColorSource, coloring_for, is_measured
 from netwright.strategies.drawing.dot import as_dot
@@ -70,10 +70,9 @@ class Visualizer(IStrategy):
             return
         marks = [node.mark for node in picture.numbers if node.layer.computes]
         if marks and not any(map(is_measured, marks)):
-            warnings.warn(
+            warn(
                 f"the {type(self._color_by).__name__} names none of the layers in {self.path}; "
-                "was it made from another network?",
-                stacklevel=5,
+                "was it made from another network?"
             )
 
 

@@ -1,7 +1,6 @@
 """The Executor: gives each layer a backend, and makes the model."""
 
 import copy
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -23,6 +22,7 @@ from netwright.core import (
 from netwright.core.errors import bulleted, not_found
 from netwright.core.graph.strategy import refuse_changed_arguments
 from netwright.core.importing import load_installed_plugins
+from netwright.core.origin import warn
 from netwright.core.runtime.backend import registered_backends
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.cores import usable_cores
@@ -183,5 +183,5 @@ def _started(executor: Executor, options: BackendOptions) -> list[IWorkloadFacto
     if not factories:
         raise BackendUnavailableError(bulleted("no listed backend can start; add 'CpuRef' as a fallback:", unavailable))
     if unavailable:
-        warnings.warn(bulleted("skipping the backends that cannot start:", unavailable), stacklevel=5)
+        warn(bulleted("skipping the backends that cannot start:", unavailable))
     return factories

@@ -95,7 +95,7 @@ def test_the_weights_of_dropped_models_do_not_wait_for_python_to_collect(backend
     network.add_output("y", L.relu(L.relu(L.fully_connected(x, weights, name="first"))) + chosen)
     expected, feeds = 2 * weights.sum(axis=1).clip(0), {"x": np.ones((1, 30))}
     expected += weights.sum(axis=1).clip(None, 0)
-    nw.save(network, tmp_path / "model.onnx")
+    nw.save(network, tmp_path / "model.nw")
     model = nw.compile(network, [backend, "CpuRef"], keep=["first"])
     network.release_weights()
     body.release_weights()

@@ -10,7 +10,7 @@ import netwright as nw
 from netwright import layers as L
 from netwright.core.types import storage
 from netwright.core.types.chunks import chunks
-from netwright.strategies import optimizer, rules
+from netwright.strategies import rules
 from netwright.strategies.serialization import container
 from netwright.strategies.serialization.streaming import write_safetensors
 from support.networks import normal, start, types
@@ -120,13 +120,12 @@ def test_narrowing_takes_the_memory_of_its_result_alone(weights):
     assert peak < weights.nbytes // 2 + SLACK
 
 
-def test_weights_that_are_rewritten_again_do_not_pile_up(weights, monkeypatch):
+def test_weights_that_are_rewritten_again_do_not_pile_up(weights):
     def build(x):
         for matrix in weights.reshape(-1, 1024, 1024)[:8]:
             x = L.relu(L.fully_connected(x, L.transpose(x.network.add_constant(matrix), (1, 0))) * 0.3)
         return x
 
-    monkeypatch.setattr(optimizer, "_MOST_GARBAGE", 2**20)
     network, peak = with_peak(nw.optimize, network_of(build, 1, 1024))
     assert types(network) == ["FullyConnected", "Activation"] * 8
     matrix_bytes = 4 * 1024 * 1024

@@ -16,7 +16,7 @@ from netwright.testing import Case, assert_same_results, layer_cases
 from netwright.testing.cases.case import integers, normal
 
 DECOMPOSITIONS.matching(L.ReshapeDescriptor())
-REWRITES = [rewrite for _, rewrite in DECOMPOSITIONS._registered]
+REWRITES = [rewrite for *_, rewrite in DECOMPOSITIONS._registered]
 
 
 def run(network, feeds):

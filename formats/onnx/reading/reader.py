@@ -1,6 +1,5 @@
 """Reading an ONNX file."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from google.protobuf.message import DecodeError
 
 from netwright.core import FileError, INetwork
 from netwright.core.files import reading
+from netwright.core.origin import warn
 from netwright.core.types.storage import file_bytes
 from netwright.formats.common.input_shapes import Shapes, with_open_sizes
 from netwright.formats.common.names import Naming
@@ -35,7 +35,7 @@ def read_onnx(path: Path, shapes: Shapes) -> INetwork:
         if count_stand_ins(fixed) < count:
             names = ", ".join(repr(each.name) for each in optional)
             cause = "some operators need their values while the file is read"
-            warnings.warn(f"{path}: the optional inputs {names} keep their defaults, since {cause}", stacklevel=7)
+            warn(f"{path}: the optional inputs {names} keep their defaults, since {cause}")
             return fixed
     return network
 

@@ -87,7 +87,7 @@ def _basic_lstm(graph: Graph, layer: Layer, options: dict[str, Any]) -> None:
         return tensor.array
 
     matrix = np.block([[values(each.input_weights), values(each.recurrent_weights)] for each in gates])
-    bias = np.concatenate([values(each.bias) if each.bias else np.zeros(units, np.int32) for each in gates])
+    bias = np.concatenate([np.zeros(units, np.int32) if each.bias is None else values(each.bias) for each in gates])
     quantization, batch = gates[0].input_weights.info.quantization, input.info.shape[0]
     assert input.info.quantization
     steps = Quantization(input.info.quantization.scale * quantization.scale)
