@@ -34,7 +34,8 @@ def test_dense_and_grouped(gpu_like):
     ]
     executor = check_on_device(finish(network, results), {"x": normal(2, 9, 11, 18)}, gpu_like=gpu_like)
     assert executor.kernels == ["convolution"] * len(results)
-    assert all(("__local" in launch.source.text) == gpu_like for launch in launches(executor))
+    stages = executor.factories[0].tuning.stages
+    assert all(("__local" in launch.source.text) == stages for launch in launches(executor))
 
 
 def test_the_largest_staged_tile():
