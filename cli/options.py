@@ -21,7 +21,9 @@ Signature = Annotated[
 ]
 Plugins = Annotated[
     list[Path] | None,
-    typer.Option("--plugin", metavar="FILE.py", help="Import a file that defines layers or backends. Repeatable."),
+    typer.Option(
+        "--plugin", metavar="FILE.py", help="Import a file that adds layers, backends or formats. Repeatable."
+    ),
 ]
 Inputs = Annotated[
     list[str] | None,

@@ -1,4 +1,4 @@
-"""What a file really is. This is asked only once a reader has refused it, so a wrong guess refuses nothing."""
+"""Finds out what a file really is. It is asked only once a reader has failed, so a wrong guess refuses nothing."""
 
 import re
 from contextlib import suppress
@@ -18,10 +18,12 @@ _OWN = {
     ".armnn": "an Arm NN model",
 }
 _TEXT = rb"(\xef\xbb\xbf)?\s*"
-# By the first bytes; the first that fits counts.
-_FOREIGN = {
+# Patterns of a file's first bytes. The first that fits counts.
+_NOT_DOWNLOADED = {
     rb"\Z": "is empty; download or save it again",
     LFS_POINTER: "is a Git LFS pointer, not the file that it points to; fetch that with `git lfs pull`",
+}
+_FOREIGN = _NOT_DOWNLOADED | {
     rb"PK\x03\x04.{26}[^/]*/data\.pkl": f"is a PyTorch checkpoint; {_EXPORT}",
     rb"PK\x03\x04": f"is a zip archive; unpack it, or if it is a PyTorch or Keras checkpoint, {_EXPORT}",
     rb"\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ\0|\x28\xb5\x2f\xfd|.{257}ustar": "is compressed or an archive; unpack it",
@@ -34,17 +36,19 @@ _FOREIGN = {
 }
 
 
-def true_nature(path: Path) -> str | None:
-    """What the file is and what to do about it, if it is plainly not what its suffix says."""
+def diagnose(path: Path) -> str | None:
+    """Say what the file is and what to do about it, if it is plainly not what its suffix says."""
     with path.open("rb") as file:
         head = file.read(_HEAD)
+    if path.suffix.lower() not in _OWN:  # a user's format may well be text, an archive or one of ours
+        return _first_match(_NOT_DOWNLOADED, head)
     if re.match(rb'.{4}\0{4}\{\s*["}]', head, re.DOTALL):
         suffix = ".nw"
         if path.suffix.lower() != suffix and not _has_network(path, int.from_bytes(head[:8], "little")):
             return "is a plain safetensors file, with weights but no network; build the network in code"
     elif head[4:8] == b"TFL3":
         suffix = ".tflite"
-    elif foreign := next((nature for mark, nature in _FOREIGN.items() if re.match(mark, head, re.DOTALL)), None):
+    elif foreign := _first_match(_FOREIGN, head):
         return foreign
     elif re.match(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", head):  # the IR version, then another field
         suffix = ".onnx"
@@ -57,13 +61,18 @@ def true_nature(path: Path) -> str | None:
     return f"is {_OWN[suffix]}, but the suffix picks the format; rename it to {path.with_suffix(suffix).name}"
 
 
+def _first_match(diagnoses: dict[bytes, str], head: bytes) -> str | None:
+    return next((text for pattern, text in diagnoses.items() if re.match(pattern, head, re.DOTALL)), None)
+
+
 def _has_network(path: Path, header_size: int) -> bool:
+    """Whether a safetensors file has the entry that makes it a `.nw` file."""
     return bool(re.search(rb'"netwright"\s*:\s*"', np.memmap(path, np.uint8, "r")[8 : 8 + header_size].data))
 
 
 def _is_armnn(path: Path) -> bool:
-    """These files have no mark, so it takes decoding."""
-    from netwright.formats.armnn.reading.decoding import MALFORMED, decode
+    """Whether the file decodes as an Arm NN model. These have no mark to look for."""
+    from netwright.formats.armnn.reading.decoding import MALFORMED, decode  # loads flatbuffers
 
     with suppress(NetwrightError, *MALFORMED):
         root = decode(np.memmap(path, np.uint8, "r").data)

@@ -1,4 +1,4 @@
-"""Running a reader within limits, so that every way of failing names the file and the cause."""
+"""Runs a format's reader within the limits, so that every way of failing names the file and the cause."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,17 +6,25 @@ from pathlib import Path
 
 import numpy as np
 
-from netwright.core import FileError, INetwork, InvalidArgumentError, NetwrightError, NotFoundError, UnsupportedError
+from netwright.core import (
+    FileError,
+    INetwork,
+    InvalidArgumentError,
+    NetwrightError,
+    NotFoundError,
+    UnsupportedError,
+    require,
+)
 from netwright.core.errors import not_found
 from netwright.core.files import reading
 from netwright.core.limits import Limits, OverLimit, enforcing
-from netwright.formats import reader_for
 from netwright.formats.common.input_shapes import Shapes, impose_shapes
-from netwright.formats.identification import true_nature
+from netwright.formats.identification import diagnose
+from netwright.formats.registry import reader_for
 
 
 def read_file(path: Path, shapes: Shapes, signature: str | None, limits: Limits | None) -> INetwork:
-    """The file's network. What its reader leaves undone of `shapes` and `signature` is done afterwards."""
+    """Read the network in a file. What its reader leaves undone of `shapes` and `signature` is done afterwards."""
     network = _read_within(path, reader_for(path, shapes=shapes, signature=signature), limits)
     try:
         if signature is not None:
@@ -29,7 +37,7 @@ def read_file(path: Path, shapes: Shapes, signature: str | None, limits: Limits 
 
 
 def _picked(network: INetwork, signature: str) -> INetwork:
-    """The network of one signature, without the others."""
+    """Take the network of one signature, without the others."""
     others, network.other_signatures = network.other_signatures, {}
     networks = network, *others.values()
     by_key = {key: each for each in networks for key in each.metadata.get("tflite.signatures", ())} | others
@@ -39,24 +47,28 @@ def _picked(network: INetwork, signature: str) -> INetwork:
     return by_key[signature]
 
 
-def _read_within(path: Path, reader: Callable[[Path], INetwork], limits: Limits | None) -> INetwork:
+def _read_within(path: Path, reader: Callable[[], INetwork], limits: Limits | None) -> INetwork:
     with reading(path):
         if path.exists() and not path.is_file():  # opening a pipe would wait for ever
             raise FileError(f"{path}: cannot be read: it is not a regular file; copy its content to one")
+        path.open("rb").close()
     try:
         with enforcing(limits), np.errstate(all="ignore"):
-            return reader(path)
+            network = reader()
     except Exception as error:
         refusal = _refusal(path, error)
         with suppress(OSError, ValueError, OverLimit), enforcing(limits):
-            if nature := true_nature(path):
-                refusal = FileError(f"{path}: {nature}")
+            if diagnosis := diagnose(path):
+                refusal = FileError(f"{path}: {diagnosis}")
         if refusal is error:
             raise
         raise refusal from error
+    require(isinstance(network, INetwork), f"{path}: its format's reader must return an INetwork, not {network!r:.80}")
+    return network
 
 
 def _refusal(path: Path, error: Exception) -> NetwrightError:
+    """Turn any exception from a reader into an error that names the file."""
     match error:
         case FileError() | UnsupportedError():
             return error if str(path) in str(error) else type(error)(f"{path}: {error}")

@@ -1,6 +1,7 @@
 """The front door's names that lie outside the core. They need every layer type, so they load on first use."""
 
 from netwright.api import *  # noqa: F403
+from netwright.formats.registry import register_format as register_format
 from netwright.layers import custom_operator as custom_operator
 from netwright.plugins import load_plugins as load_plugins
 from netwright.strategies import *  # noqa: F403

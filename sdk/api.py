@@ -9,9 +9,9 @@ from netwright.core import DimLike, INetwork, IRule, require
 from netwright.core.files import PathLike
 from netwright.core.limits import Limits
 from netwright.core.progress import doing
-from netwright.formats import writer_for
 from netwright.formats.common.input_shapes import as_shapes
 from netwright.formats.loading import read_file
+from netwright.formats.registry import writer_for
 from netwright.strategies import CompiledModel, Executor, Optimizer, Report, Validator, Visualizer
 from netwright.strategies.comparison.comparer import Side, compared
 from netwright.strategies.comparison.inputs import seeded_inputs

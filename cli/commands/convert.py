@@ -25,7 +25,7 @@ from netwright.cli.options import (
     preparation,
 )
 from netwright.cli.printing import say
-from netwright.formats import writer_for
+from netwright.formats.registry import writer_for
 from netwright.strategies.comparison.inputs import seeded_inputs
 from netwright.strategies.summary import Summary
 

@@ -29,7 +29,7 @@ from netwright.cli.options import (
 )
 from netwright.cli.printing import say
 from netwright.cli.rule_files import blaming, named_rule, rules_in
-from netwright.formats import writer_for
+from netwright.formats.registry import writer_for
 from netwright.strategies import rules as stock
 from netwright.strategies.summary import Summary
 

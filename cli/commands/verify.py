@@ -17,7 +17,7 @@ from netwright.cli.runtimes import RUNTIMES, Runtime, repeated
 from netwright.core.files import writing
 from netwright.core.graph.traversal import is_stateful
 from netwright.core.progress import doing
-from netwright.formats import writer_for
+from netwright.formats.registry import writer_for
 from netwright.strategies.comparison.outputs import differences
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
 

@@ -3,15 +3,13 @@
 import json
 from collections.abc import Sequence
 
-from netwright.core import INetwork, InvalidArgumentError, NetwrightError, OutputSlot
+from netwright.core import INetwork, OutputSlot
 from netwright.formats.armnn.reading.decoding import Record
 from netwright.formats.armnn.reading.node import Node
 from netwright.formats.armnn.reading.registry import converters
 from netwright.formats.armnn.reading.scope import as_declared
 from netwright.formats.armnn.reading.source import Entry
 from netwright.formats.armnn.reading.tensors import Stored
-from netwright.formats.common.conversion import Refusal
-from netwright.formats.common.errors import SYMPTOMS
 from netwright.layers import StandInDescriptor
 
 _NEED_THE_FILE = "Switch", "Merge"
@@ -19,23 +17,14 @@ _NEED_THE_FILE = "Switch", "Merge"
 
 def reread(stand_in: StandInDescriptor, inputs: Sequence[OutputSlot | None]) -> Sequence[OutputSlot] | None:
     """Add the layers for the table that `stand_in` keeps, and return its outputs; None if it is still refused."""
-    kept, slots = (
-        json.loads(stand_in.parameters),
-        [slot for slot in inputs if slot is not None and slot.info.is_declared],
-    )
+    kept = json.loads(stand_in.parameters)
+    slots = [slot for slot in inputs if slot is not None and slot.info.is_declared]
     if "layer" not in kept or stand_in.operator in _NEED_THE_FILE or len(slots) < len(inputs):
         return None
-    try:
-        entry = Entry(Record.from_json(kept["layer"], [each.array for each in stand_in.tensors]))
-        node = _KeptNode(entry, slots, kept["has_old_depthwise_weights"])
-        with node.network.transaction():
-            return as_declared(entry, converters()[entry.kind](node))
-    except Refusal:
-        return None
-    except (*SYMPTOMS, AttributeError) as error:
-        if isinstance(error, NetwrightError):
-            raise
-        raise InvalidArgumentError(f"{stand_in.operator} does not take these inputs: {error}") from error
+    entry = Entry(Record.from_json(kept["layer"], [each.array for each in stand_in.tensors]))
+    node = _KeptNode(entry, slots, kept["has_old_depthwise_weights"])
+    with node.network.transaction():
+        return as_declared(entry, converters()[entry.kind](node))
 
 
 class _KeptNode(Node):

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import InvalidArgumentError, NetwrightError, OutputSlot
-from netwright.formats.common.conversion import Refusal
-from netwright.formats.common.errors import SYMPTOMS
+from netwright.core import OutputSlot
 from netwright.formats.tflite.packing import BITS
 from netwright.formats.tflite.reading.conversion import converted
 from netwright.formats.tflite.reading.node import Node
@@ -31,17 +29,10 @@ def reread(stand_in: L.StandInDescriptor, inputs: Sequence[OutputSlot | None]) -
     scope = Scope.empty(next(each.network for each in inputs if each is not None))
     scope.give(given)
     node = Node(operator, scope)
-    try:
-        with scope.network.transaction():
-            outputs = converted(node, exposed=operator.outputs)
-            for tensor, value in node.written.items():
-                L.write_state(given[tensor], value)
-    except Refusal:
-        return None
-    except SYMPTOMS as error:
-        if isinstance(error, NetwrightError):
-            raise
-        raise InvalidArgumentError(f"{operator.name} does not take these inputs: {error}") from error
+    with scope.network.transaction():
+        outputs = converted(node, exposed=operator.outputs)
+        for tensor, value in node.written.items():
+            L.write_state(given[tensor], value)
     return [value if isinstance(value, OutputSlot) else None for value in outputs]
 
 
