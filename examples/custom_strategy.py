@@ -16,10 +16,10 @@ class MultiplyAccumulates(nw.IStrategy):
         self.counts = {}
 
     def execute_strategy(self, layer, descriptor, constants, name, binding_id):
-        if isinstance(descriptor, L.Convolution2dDescriptor | L.FullyConnectedDescriptor):
-            # Each element of the output takes the weights of one output channel. Sizes may be symbolic.
-            per_element = nw.dims.product(layer.source("weights").info.shape[1:])
-            self.counts[name] = layer.output.info.size * per_element
+        # Each descriptor knows its arithmetic, given the types of its inputs. Sizes may be symbolic.
+        count = descriptor.multiply_adds(*(None if source is None else source.info for source in layer.sources))
+        if count != 0:
+            self.counts[name] = count
 
     def finish_strategy(self):
         return self.counts
@@ -29,6 +29,7 @@ def small_network():
     network = nw.INetwork()
     image = network.add_input("image", nw.TensorInfo(("batch", 32, 32, 3)))
     x = L.relu(L.convolution2d(image, np.ones((8, 3, 3, 3)), strides=2, padding="same", name="conv"))
+    x = L.depthwise_convolution2d(x, np.ones((1, 3, 3, 8)), padding="same", name="depthwise")
     network.add_output("scores", L.fully_connected(L.global_average_pooling2d(x), np.ones((10, 8)), name="classes"))
     return network
 

@@ -1,6 +1,6 @@
 """Build ResNet-18 layer by layer from pretrained weights, and classify an image.
 
-    pip install "netwright[examples]"
+    pip install ".[examples]"    # in your clone of Netwright
     python examples/resnet18.py photo.jpg
 
 It prints ImageNet-1k class numbers, counted from 0. The first run downloads 47 MB of weights.

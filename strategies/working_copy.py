@@ -11,13 +11,14 @@ class WorkingCopy:
         self.network = original.copy()
         self.copies = dict(zip(original.layers, self.network.layers, strict=True))
         self._copied = {layer: layer.descriptor for layer in self.copies}
+        """The descriptors as they were copied, until each is visited: they hold weights."""
         self._is_changed = False
 
     def visit(self, layer: Layer, descriptor: BaseDescriptor) -> Layer | None:
         """The copy of `layer`, now with `descriptor`. None if it is in a body, or has left the copy."""
         copy = self.copies.get(layer)
         is_there = copy is not None and copy in self.network
-        if descriptor is not self._copied.get(layer, layer.descriptor):
+        if descriptor is not self._copied.pop(layer, layer.descriptor):
             if copy is None:
                 remedy = "pass a descriptor with the changed body for the layer that holds it"
                 raise InvalidArgumentError(f"{layer.path!r} is in a body, and cannot be changed on its own; {remedy}")

@@ -58,8 +58,8 @@ def test_quickstart():
 
 
 def test_custom_strategy():
-    conv, dense = 16 * 16 * 8 * 27, 10 * 8
-    expected = f"conv: {conv}*batch\nclasses: {dense}*batch\ntotal: {conv + dense}*batch\n"
+    counts = {"conv": 16 * 16 * 8 * 27, "depthwise": 16 * 16 * 8 * 9, "classes": 10 * 8}
+    expected = "".join(f"{name}: {n}*batch\n" for name, n in (counts | {"total": sum(counts.values())}).items())
     assert python(EXAMPLES / "custom_strategy.py") == expected
 
 
