@@ -7,6 +7,7 @@ import math
 import types
 import typing
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import attrs
@@ -25,46 +26,57 @@ from netwright.core import (
 
 T = TypeVar("T")
 
+# The converter is shared, since it compiles a function for each class. Its hooks find the current layer's lists here.
+_lists: ContextVar[tuple[list[ConstTensor], list[INetwork]]] = ContextVar("lists")
 
-class Codec:
-    """Converts one layer's parameters at a time. Tensors and networks in them become list positions."""
 
-    def __init__(self) -> None:
-        self.tensors: list[ConstTensor] = []
-        self.networks: list[INetwork] = []
-        converter = self._converter = cattrs.Converter(forbid_extra_keys=True, detailed_validation=False)
-        hooks: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
-            ConstTensor: (lambda tensor: _appended(self.tensors, tensor), lambda index: self.tensors[index]),
-            INetwork: (lambda network: _appended(self.networks, network), lambda index: self.networks[index]),
-            TensorInfo: (encode_info, decode_info),
-            SymbolicDim: (dims.to_tree, dims.from_tree),
-            bytes: (_encode_bytes, base64.b64decode),
-            float: (lambda value: value if math.isfinite(value) else str(value), float),
-            int: (int, functools.partial(_exactly, int)),
-            bool: (bool, functools.partial(_exactly, bool)),
-            str: (str, functools.partial(_exactly, str)),
-        }
-        for kind, (encode, decode) in hooks.items():
-            converter.register_unstructure_hook(kind, encode)
-            converter.register_structure_hook(kind, _ignoring_type(decode))
-        converter.register_structure_hook_func(_is_union, self._decode_union)
+def encode_parameters(descriptor: object) -> tuple[Any, list[ConstTensor], list[INetwork]]:
+    """Return a descriptor as JSON data, with its tensors and networks. The data has their positions in these lists."""
+    token = _lists.set(([], []))
+    try:
+        return _converter().unstructure(descriptor), *_lists.get()
+    finally:
+        _lists.reset(token)
 
-    def encode(self, value: object) -> Any:
-        self.tensors, self.networks = [], []
-        return self._converter.unstructure(value)
 
-    def decode(self, data: Any, kind: type[T], tensors: list[ConstTensor], networks: list[INetwork]) -> T:
-        self.tensors, self.networks = tensors, networks
-        return self._converter.structure(data, kind)
+def decode_parameters(data: Any, kind: type[T], tensors: list[ConstTensor], networks: list[INetwork]) -> T:
+    """Make a descriptor of the class `kind` from what `encode_parameters` returned."""
+    token = _lists.set((tensors, networks))
+    try:
+        return _converter().structure(data, kind)
+    finally:
+        _lists.reset(token)
 
-    def _decode_union(self, data: Any, union: Any) -> Any:
-        if data is None:
-            return None
-        *others, last = (option for option in typing.get_args(union) if option is not types.NoneType)
-        for option in others:
-            with contextlib.suppress(TypeError, ValueError):
-                return self._converter.structure(data, option)
-        return self._converter.structure(data, last)
+
+@functools.cache
+def _converter() -> cattrs.Converter:
+    converter = cattrs.Converter(forbid_extra_keys=True, detailed_validation=False)
+    hooks: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+        ConstTensor: (lambda tensor: _appended(_lists.get()[0], tensor), lambda index: _lists.get()[0][index]),
+        INetwork: (lambda network: _appended(_lists.get()[1], network), lambda index: _lists.get()[1][index]),
+        TensorInfo: (encode_info, decode_info),
+        SymbolicDim: (dims.to_tree, dims.from_tree),
+        bytes: (_encode_bytes, base64.b64decode),
+        float: (lambda value: value if math.isfinite(value) else str(value), float),
+        int: (int, functools.partial(_exactly, int)),
+        bool: (bool, functools.partial(_exactly, bool)),
+        str: (str, functools.partial(_exactly, str)),
+    }
+    for kind, (encode, decode) in hooks.items():
+        converter.register_unstructure_hook(kind, encode)
+        converter.register_structure_hook(kind, _ignoring_type(decode))
+    converter.register_structure_hook_func(_is_union, _decode_union)
+    return converter
+
+
+def _decode_union(data: Any, union: Any) -> Any:
+    if data is None:
+        return None
+    *others, last = (option for option in typing.get_args(union) if option is not types.NoneType)
+    for option in others:
+        with contextlib.suppress(TypeError, ValueError):
+            return _converter().structure(data, option)
+    return _converter().structure(data, last)
 
 
 def encode_info(info: TensorInfo) -> dict[str, Any]:

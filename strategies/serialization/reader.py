@@ -26,7 +26,7 @@ from netwright.core.origin import originating_from
 from netwright.core.progress import counted
 from netwright.layers import StandInDescriptor
 from netwright.strategies.serialization import container
-from netwright.strategies.serialization.codec import Codec, decode_info, decode_metadata
+from netwright.strategies.serialization.codec import decode_info, decode_metadata, decode_parameters
 
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
@@ -62,7 +62,7 @@ def _drop_absent_signatures(metadata: dict[str, Any]) -> None:
 
 class _Reader:
     def __init__(self, path: Path, tensors: Mapping[str, ConstTensor]) -> None:
-        self._path, self._tensors, self._codec = path, tensors, Codec()
+        self._path, self._tensors = path, tensors
 
     def network(self, record: Mapping[str, Any]) -> INetwork:
         check_count(len(record["layers"]))
@@ -109,7 +109,7 @@ class _Reader:
                 networks=tuple(networks),
             )
         try:
-            return self._codec.decode(parameters, kind, tensors, networks)
+            return decode_parameters(parameters, kind, tensors, networks)
         except (ForbiddenExtraKeysError, *_MALFORMED) as error:
             raise FileError(
                 f"{self._path}: the parameters of {entry['type']} {entry['name']!r} do not fit that type as it is "

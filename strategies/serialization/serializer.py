@@ -40,8 +40,8 @@ class Serializer(IStrategy):
 
         if not self._is_nested:
             network.execute_strategy(Validator())
-            self._codec, self._tensors = codec.Codec(), container.TensorTable()
-        self._network, self._encode_info, self._encode_metadata = network, codec.encode_info, codec.encode_metadata
+            self._tensors = container.TensorTable()
+        self._network = network
         self._record: dict[str, Any] = {
             "name": str(network.name),
             "metadata": codec.encode_metadata(network.metadata, "the network"),
@@ -56,6 +56,8 @@ class Serializer(IStrategy):
         name: str,
         binding_id: int | None,
     ) -> None:
+        from netwright.strategies.serialization import codec
+
         refuse_changed_arguments(layer, layer.descriptor, constants, layer.name, binding_id)
         if layer.network is not self._network:
             return  # a body is saved with the layer that holds it
@@ -63,8 +65,8 @@ class Serializer(IStrategy):
             type_name, parameters = descriptor.operator, json.loads(descriptor.parameters)
             tensors, networks = list(descriptor.tensors), list(descriptor.networks)
         elif descriptor.is_registered:
-            type_name, parameters = descriptor.type_name, self._codec.encode(descriptor)
-            tensors, networks = self._codec.tensors, self._codec.networks
+            type_name = descriptor.type_name
+            parameters, tensors, networks = codec.encode_parameters(descriptor)
         else:
             cause = 'its type has no name to be saved under; declare it with @layer_type("namespace.Name")'
             raise UnsupportedError(str(layer.fault(cause)))
@@ -72,12 +74,12 @@ class Serializer(IStrategy):
             "name": name,
             "type": type_name,
             "inputs": [None if source is None else source.name for source in layer.sources],
-            "outputs": [{"name": slot.name, **self._encode_info(slot.info)} for slot in layer.outputs],
+            "outputs": [{"name": slot.name, **codec.encode_info(slot.info)} for slot in layer.outputs],
             "parameters": parameters,
             "tensors": list(map(self._tensors.key_of, tensors)),
             "networks": list(map(self._body_record, networks)),
             "provenance": layer.provenance and attrs.asdict(layer.provenance),
-            "metadata": self._encode_metadata(layer.metadata, layer),
+            "metadata": codec.encode_metadata(layer.metadata, layer),
         }
         self._record["layers"].append({key: value for key, value in record.items() if value})
 

@@ -4,8 +4,10 @@ armnn_refusals.json lists, under each reason, the cases that a release refuses. 
 which every input but the first is constant.
 """
 
+import functools
 import json
 import re
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -52,9 +54,15 @@ def run(network, name):
     return list(nw.compile(network, ["CpuRef"], optimize=False).run(feeds).values())
 
 
-def check(results, name):
+@functools.cache
+def reference(name):
+    """CpuRef's results, and their types."""
     network = network_of(name)
-    for got, wanted, info in zip(results, run(network, name), network.output_infos.values(), strict=True):
+    return run(network, name), list(network.output_infos.values())
+
+
+def check(results, name):
+    for got, wanted, info in zip(results, *reference(name), strict=True):
         assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
         if info.quantization:  # Arm NN computes in float32, and rounds once
             assert np.abs(got.astype(int) - wanted).max() <= 1
@@ -68,13 +76,21 @@ def save(network, path, release):
         nw.save(network, path, release=release)
 
 
+@functools.cache
+def file_of(release, name):
+    """The same bytes are loaded again, and run in Arm NN."""
+    with tempfile.TemporaryDirectory() as folder:
+        save(network_of(name), path := Path(folder, "model.armnn"), release)
+        return path.read_bytes()
+
+
 def written(release, but):
     return [name for name in FORMS if name not in REFUSED[release] and FORMS[name].name not in but]
 
 
 @pytest.mark.parametrize(("release", "name"), [(r, name) for r in REFUSED for name in written(r, BEYOND_FLOAT32)])
 def test_the_reloaded_file_gives_the_same_results(release, name, tmp_path):
-    save(network_of(name), tmp_path / "model.armnn", release)
+    (tmp_path / "model.armnn").write_bytes(file_of(release, name))
     check(run(nw.load(tmp_path / "model.armnn"), name), name)
 
 
@@ -96,9 +112,8 @@ def test_a_listed_case_is_refused_for_its_reason(release, name, tmp_path):
 def jobs(release, run_in_armnn, tmp_path_factory):  # noqa: F811
     folder, jobs = tmp_path_factory.mktemp("armnn"), {}
     for index, name in enumerate(written(release, WRONG_IN_ARMNN)):
-        network = network_of(name)
-        jobs[name] = Job(folder / str(index), network, FORMS[name].feeds)
-        save(network, jobs[name].model, release)
+        jobs[name] = Job(folder / str(index), network_of(name), FORMS[name].feeds)
+        jobs[name].model.write_bytes(file_of(release, name))
     run_in_armnn(release, *jobs.values())
     return jobs
 
