@@ -19,7 +19,9 @@ from netwright.backends.cpu import CpuWorkloadFactory
 from netwright.backends.reference import RefWorkloadFactory
 from netwright.core import BaseDescriptor, INetwork, IWorkloadFactory, Layer, OutputSlot
 from netwright.core.graph.descriptor import layer_types
-from netwright.core.rewriting.patch import expansion
+from netwright.strategies.execution.assignment import faster_candidates
+from netwright.strategies.execution.lowering import refusal_at_real_sizes
+from netwright.strategies.legalizer import Decomposer
 from netwright.testing import layer_cases
 
 HERE = Path(__file__).parent
@@ -33,8 +35,9 @@ INTRODUCTION = """# Layers
 `python docs/generate_layers.py` writes this page. Builders are functions of `netwright.layers`.
 
 Support comes from asking each backend about every layer in `netwright.testing.layer_cases()`: **full** if it runs all
-the cases of a type, whole or expanded into other layers, **partial** if it runs some, and **none** otherwise. A layer
-that a backend lacks goes to the next backend in the list, and `model.placement` shows where each one went."""
+the cases of a type, whole or in parts, **partial** if it runs some, and **none** otherwise. A layer
+that a backend lacks goes to the next backend in the list, and `model.placement` shows where each one went. With no
+fallback, a backend runs [more layers in parts](strategies.md#executor)."""
 
 
 def is_ours(thing: object) -> bool:
@@ -59,11 +62,12 @@ def walk(network: INetwork) -> Iterator[Layer]:
 
 
 def runs(factory: IWorkloadFactory, layer: Layer) -> bool:
-    is_static = all(slot.info.is_static for slot in [*layer.connected_sources, *layer.outputs])
-    if not layer.computes or (factory.refusal(layer) is None and (is_static or factory.runs_dynamic_shapes)):
-        return True
-    patch = expansion(layer)
-    return patch is not None and all(runs(factory, part) for part in patch.new_layers)
+    """Whether the backend takes the layer, whole or in parts, rather than leave it to a fallback."""
+
+    def refusal(part: Layer) -> str | None:
+        return refusal_at_real_sizes(type(factory).refusal, factory, part) if part.computes else None
+
+    return not refusal(layer) or Decomposer(refusal, faster_candidates, folds=False).can_replace(layer)
 
 
 class Survey:

@@ -1,18 +1,18 @@
 """The functions that users call as `nw.load`, `nw.optimize` and so on. Each runs one or two strategies."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from netwright.core import DimLike, INetwork, IRule, require
+from netwright.core import BaseDescriptor, DimLike, INetwork, IRule, Layer, require
 from netwright.core.files import PathLike
 from netwright.core.limits import Limits
 from netwright.core.progress import doing
 from netwright.formats.common.input_shapes import as_shapes
 from netwright.formats.loading import read_file
 from netwright.formats.registry import writer_for
-from netwright.strategies import CompiledModel, Executor, Optimizer, Report, Validator, Visualizer
+from netwright.strategies import CompiledModel, Executor, Legalizer, Optimizer, Report, Validator, Visualizer
 from netwright.strategies.comparison.comparer import Side, compared
 from netwright.strategies.comparison.inputs import seeded_inputs
 from netwright.strategies.comparison.result import Comparison
@@ -21,7 +21,19 @@ from netwright.strategies.execution.watching import keeping
 from netwright.strategies.profiling.profiler import as_first_built, profiled
 from netwright.strategies.profiling.result import Profile
 
-__all__ = ["Comparison", "Profile", "compare", "compile", "draw", "load", "optimize", "profile", "save", "validate"]
+__all__ = [
+    "Comparison",
+    "Profile",
+    "compare",
+    "compile",
+    "draw",
+    "legalize",
+    "load",
+    "optimize",
+    "profile",
+    "save",
+    "validate",
+]
 
 
 def validate(network: INetwork) -> None:
@@ -60,6 +72,26 @@ def optimize(
     optimizer = Optimizer(rules, verify, inputs=inputs, report=report)
     optimized: INetwork = _network(network, "optimize").execute_strategy(optimizer)
     return optimized
+
+
+def legalize(
+    network: INetwork,
+    refusal: Callable[[Layer], str | None],
+    decompositions: Mapping[type[BaseDescriptor], Callable[..., Any]] | None = None,
+    *,
+    exact: bool = False,
+) -> INetwork:
+    """Return a new network with the same results, in which `refusal(layer)` is None for every layer that computes.
+
+    `refusal` gives the reason why a layer is not wanted. Such a layer is replaced with others, as the writers do it,
+    and one `UnsupportedError` lists those that cannot be.
+
+    `decompositions` are tried before the stock ones. Each is a function of a descriptor and the layer's inputs, under
+    the descriptor's class, that builds the same results or returns None. With `exact`, no stock one is used that could
+    change a quantized layer's integers, or what becomes of NaN, infinity, huge values or long sums.
+    """
+    legal: INetwork = _network(network, "legalize").execute_strategy(Legalizer(refusal, decompositions, exact=exact))
+    return legal
 
 
 def save(network: INetwork, path: PathLike, **options: Any) -> None:

@@ -4,6 +4,7 @@ from netwright.strategies.drawing.visualizer import Visualizer
 from netwright.strategies.execution.edges import Edge, EdgeStrategy
 from netwright.strategies.execution.executor import Executor
 from netwright.strategies.execution.model import CompiledModel
+from netwright.strategies.legalizer import Legalizer
 from netwright.strategies.optimizer import Optimizer
 from netwright.strategies.report import Report
 from netwright.strategies.serialization.serializer import Serializer
@@ -14,6 +15,7 @@ __all__ = [
     "Edge",
     "EdgeStrategy",
     "Executor",
+    "Legalizer",
     "Optimizer",
     "Report",
     "Serializer",

@@ -13,12 +13,10 @@ from netwright.core.graph.strategy import refuse_changed_arguments
 from netwright.core.graph.traversal import bodies_first
 from netwright.core.origin import warn
 from netwright.formats.common.conversion import Refusal
-from netwright.layers import QuantizeDescriptor
-from netwright.strategies.decompositions.helpers import is_quantized
-from netwright.strategies.decompositions.registry import Rewrites
+from netwright.strategies.decompositions.registry import Decompositions
 from netwright.strategies.editing.states import CarriedState, state_to_io
 from netwright.strategies.editing.wiring import rewire
-from netwright.strategies.legalizer import Legalizer
+from netwright.strategies.legalizer import Decomposer, stock_decompositions
 from netwright.strategies.validator import Validator
 from netwright.strategies.working_copy import WorkingCopy
 
@@ -36,7 +34,7 @@ class Writer(IStrategy):
     progress_label = "Converting"
     _format: str
     """Its name in messages."""
-    _rewrites: ClassVar[Rewrites]
+    _rewrites: ClassVar[Decompositions]
     _floats_round_otherwise: ClassVar[bool] = True
     """False for a format in which floats between Dequantize and Quantize are the way to say a quantized layer."""
     _holds_signatures: ClassVar[bool] = False
@@ -67,7 +65,7 @@ class Writer(IStrategy):
         self._working = WorkingCopy(network)
         self._network = self._working.network
         self._needed = _needed_layers(network)
-        self._legalizer = Legalizer(self._refusal, self._rewrites)
+        self._decomposer = self._new_decomposer()
         self._rounded_otherwise: list[str] = []
         self._frozen = [] if self._holds_defaults else _freeze_defaults(self._network)
         self.carried = [] if self._holds_state else self._state_as_io()
@@ -85,22 +83,21 @@ class Writer(IStrategy):
         refuse_changed_arguments(layer, layer.descriptor, constants, name, binding_id)
         if (copy := self._working.visit(layer, descriptor)) is None:
             return  # a body is written with the layer that holds it
-        needed, known = bodies_first([copy]) if layer in self._needed else [], len(self._legalizer.added)
+        needed, known = bodies_first([copy]) if layer in self._needed else [], len(self._decomposer.requantized)
         differing = [each.path for each in needed if not self._keeps_rounding(each)]
-        may_differ = self._floats_round_otherwise and any(map(_reads_quantized, needed))
-        self._legalizer.legalize([copy])
-        if not differing and may_differ and any(map(_quantizes_floats, self._legalizer.added[known:])):
+        self._decomposer.legalize([copy])
+        if needed and not differing and self._floats_round_otherwise and self._decomposer.requantized[known:]:
             differing = [name]
         self._rounded_otherwise += differing
 
     def finish_strategy(self) -> Path:
         self._working.validate_changes()
-        self._legalizer.legalize(self._unvisited)
-        if faults := self._legalizer.faults:
+        self._decomposer.legalize(self._unvisited)
+        if faults := self._decomposer.faults:
             heading = f"{self.path}: {self._format} cannot express {len(faults)} layer(s)"
             raise UnsupportedError(bulleted(f"{heading}; replace them, or save as .nw:", faults))
         try:
-            self._write(self._network, [layer for layer in self._legalizer.added if layer in layer.network])
+            self._write(self._network, [layer for layer in self._decomposer.added if layer in layer.network])
         except Refusal as refusal:
             raise UnsupportedError(f"{self.path}: {self._format} cannot express the network: {refusal}") from None
         self._network.release_weights()
@@ -132,6 +129,10 @@ class Writer(IStrategy):
 
     def _warn(self, message: str, category: type[Warning] = UserWarning) -> None:
         warn(f"{self.path}: {message}", category)
+
+    def _new_decomposer(self) -> Decomposer:
+        """Make one that tries the format's own rewrites before the stock decompositions."""
+        return Decomposer(self._refusal, lambda each: [*self._rewrites.matching(each), *stock_decompositions(each)])
 
     def _refusal(self, layer: Layer) -> str | None:
         try:
@@ -173,11 +174,3 @@ def _needed_layers(network: INetwork) -> set[Layer]:
         if not layer.outputs or layer in needed:
             needed.update([layer], (source.layer for source in layer.connected_sources))
     return needed
-
-
-def _reads_quantized(layer: Layer) -> bool:
-    return is_quantized(*layer.sources)
-
-
-def _quantizes_floats(layer: Layer) -> bool:
-    return isinstance(layer.descriptor, QuantizeDescriptor) and layer in layer.network and not _reads_quantized(layer)

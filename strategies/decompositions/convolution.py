@@ -22,6 +22,7 @@ from netwright.strategies.decompositions.registry import Results, decomposes
 from netwright.strategies.decompositions.sizes import are_fixed, reshaped, sizes_of
 
 Pairs = tuple[tuple[Dim, Dim], ...]
+_ZEROS = "it multiplies inserted zeros, and zero times infinity is NaN"
 _FORWARD = L.ConvolutionDescriptor, L.DepthwiseConvolution2dDescriptor
 
 
@@ -115,7 +116,7 @@ def cropping_as_numbers(window: L.TransposeConvolutionDescriptor, *inputs: Any) 
     return None if plain == window and inputs[3] is None else L.apply(plain, *inputs[:3])
 
 
-@decomposes(L.TransposeConvolutionDescriptor)
+@decomposes(L.TransposeConvolutionDescriptor, inexact=_ZEROS)
 def cropping_behind(window: L.TransposeConvolutionDescriptor, *inputs: Any) -> Results | None:
     input, weights, bias, computed = inputs
     whole = window.with_changes(
@@ -188,7 +189,7 @@ def _on_stored(weights: OutputSlot, change: Any) -> OutputSlot | None:
     return folded(L.reinterpret(change(L.reinterpret(weights)), quantization))
 
 
-@decomposes(*_FORWARD, L.TransposeConvolutionDescriptor)
+@decomposes(*_FORWARD, L.TransposeConvolutionDescriptor, inexact=_ZEROS)
 def dilation_in_the_weights(window: Any, input: OutputSlot, weights: OutputSlot, *rest: Any) -> Results | None:
     if max(window.dilations) == 1:
         return None
@@ -208,7 +209,7 @@ def bias_behind(
     return L.apply(descriptor, input, weights, None, *rest) + along(bias, axis, rank)
 
 
-@decomposes(L.TransposeConvolutionDescriptor)
+@decomposes(L.TransposeConvolutionDescriptor, inexact=_ZEROS)
 def as_a_forward_convolution(window: L.TransposeConvolutionDescriptor, *inputs: Any) -> Results | None:
     input, weights, bias, _ = inputs
     axes, spans = window.layout.spatial_axes(input.info.rank), window.spans(_geometry(window, input, weights)[1])

@@ -13,14 +13,14 @@ from netwright.backends.reference.evaluation import constant_value
 from netwright.core import ConstTensor, DataType, OutputSlot
 from netwright.core.types.layout import is_identity, permuted_quantization
 from netwright.layers.tensor.shorthands import typed_like, widened
-from netwright.strategies.decompositions.registry import Rewrite
+from netwright.strategies.decompositions.registry import Builder
 
 
 def is_quantized(*tensors: OutputSlot | None) -> bool:
     return any(each is not None and each.info.quantization for each in tensors)
 
 
-def in_floats(rewrite: Callable[..., OutputSlot | None]) -> Rewrite:
+def in_floats(rewrite: Callable[..., OutputSlot | None]) -> Builder:
     """For a rewrite of floats alone. It gets 16-bit ones as float32, so that its result is rounded only once."""
 
     @functools.wraps(rewrite)

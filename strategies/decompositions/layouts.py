@@ -45,7 +45,9 @@ def along_the_last_axis(descriptor: Any, input: OutputSlot, *others: OutputSlot)
     return [swapped(result, axis) for result in results]
 
 
-@decomposes(L.Convolution1dDescriptor, priority=Priority.LAYOUT)
+@decomposes(
+    L.Convolution1dDescriptor, priority=Priority.LAYOUT, faster="4 times, for the quantized ones that `expand` leaves"
+)
 def convolution_of_a_row(
     descriptor: L.Convolution1dDescriptor, input: OutputSlot, weights: OutputSlot, bias: OutputSlot | None
 ) -> Results:
@@ -54,7 +56,11 @@ def convolution_of_a_row(
     return L.squeeze(L.apply(image, expanded(input, axes), expanded(weights, axes), bias), axes)
 
 
-@decomposes(L.TransposeConvolution1dDescriptor, priority=Priority.LAYOUT)
+@decomposes(
+    L.TransposeConvolution1dDescriptor,
+    priority=Priority.LAYOUT,
+    faster="2 to 5 times, since the reshapes launch nothing",
+)
 def transpose_convolution_of_a_row(
     descriptor: L.TransposeConvolution1dDescriptor,
     input: OutputSlot,

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from netwright import layers as L
-from netwright.core import OutputSlot, dims
+from netwright.core import Layer, OutputSlot, dims
 from netwright.layers.checks import broadcast_shapes
 from netwright.strategies.decompositions.helpers import (
     constant_like,
@@ -17,6 +17,13 @@ from netwright.strategies.decompositions.helpers import (
 from netwright.strategies.decompositions.registry import Priority, Results, decomposes
 from netwright.strategies.decompositions.sizes import reshaped, size_vector, sizes_of
 
+_ROUNDS_OTHERWISE = "FullyConnected sums integers, where BatchMatMul with scales along an axis sums floats"
+
+
+def _has_many_scales(layer: Layer) -> bool:
+    quantization = layer.source(1).info.quantization
+    return quantization is not None and quantization.axis is not None
+
 
 @decomposes(L.FullyConnectedDescriptor, priority=Priority.PARTS)
 def fully_connected_rows(descriptor: L.FullyConnectedDescriptor, input: OutputSlot, *others: Any) -> Results | None:
@@ -27,7 +34,7 @@ def fully_connected_rows(descriptor: L.FullyConnectedDescriptor, input: OutputSl
     return reshaped(rows, [*leading, sizes_of(rows)[1]])
 
 
-@decomposes(L.FullyConnectedDescriptor, priority=Priority.PARTS)
+@decomposes(L.FullyConnectedDescriptor, priority=Priority.PARTS, inexact=_ROUNDS_OTHERWISE, inexact_if=_has_many_scales)
 def as_a_matmul(
     descriptor: L.FullyConnectedDescriptor, input: OutputSlot, weights: OutputSlot, bias: OutputSlot | None
 ) -> Results | None:
@@ -56,7 +63,13 @@ def transposes_in_front(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, r
     return L.batch_matmul(left, right, requantize=descriptor.requantize)
 
 
-@decomposes(L.BatchMatMulDescriptor, priority=Priority.PARTS)
+@decomposes(
+    L.BatchMatMulDescriptor,
+    priority=Priority.PARTS,
+    inexact=_ROUNDS_OTHERWISE,
+    inexact_if=_has_many_scales,
+    faster="5 times, for quantized constant weights, which only FullyConnected has a kernel for",
+)
 def as_fully_connected(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, right: OutputSlot) -> Results | None:
     if right.info.rank != 2:
         return None
@@ -93,7 +106,11 @@ _Term = tuple[OutputSlot, list[str]]
 """A tensor, and a label for each of its axes."""
 
 
-@decomposes(L.EinsumDescriptor, priority=Priority.PARTS)
+@decomposes(
+    L.EinsumDescriptor,
+    priority=Priority.PARTS,
+    inexact="it sums and multiplies in another order, which can turn NaN into infinity",
+)
 def einsum_as_matmuls(descriptor: L.EinsumDescriptor, *inputs: OutputSlot) -> Results | None:
     if is_quantized(*inputs):
         return None

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import DataType, OutputSlot, dims
+from netwright.core import DataType, Layer, OutputSlot, dims
+from netwright.layers.requantization import rounding_of
 from netwright.layers.tensor.shorthands import axis_size, typed_like
 from netwright.strategies.decompositions.helpers import (
     constant_like,
@@ -31,6 +32,11 @@ from netwright.strategies.decompositions.sizes import (
 
 _M = L.PaddingMode
 _MOST_COPIES = 64
+_ROUNDS_OTHERWISE = "in fixed point, Quantize rounds otherwise than Concat"
+
+
+def _is_fixed_point(layer: Layer) -> bool:
+    return rounding_of(layer.descriptor).is_fixed_point
 
 
 def _fixed_pads(descriptor: L.PadDescriptor) -> Any:
@@ -167,7 +173,7 @@ def views_as_slices(descriptor: L.ViewsDescriptor, x: OutputSlot, computed: Outp
     return parts
 
 
-@decomposes(L.OriginsDescriptor)
+@decomposes(L.OriginsDescriptor, inexact=_ROUNDS_OTHERWISE, inexact_if=_is_fixed_point)
 def origins_as_nested_joins(descriptor: L.OriginsDescriptor, *inputs: OutputSlot) -> Results | None:
     if (origins := descriptor.origins) is None:
         return None
@@ -194,7 +200,7 @@ def _joined(descriptor: L.OriginsDescriptor, tiles: list[Any], axes: list[int]) 
     return L.concat(layers, axis, requantize=descriptor.requantize)
 
 
-@decomposes(L.OriginsDescriptor)
+@decomposes(L.OriginsDescriptor, inexact=_ROUNDS_OTHERWISE, inexact_if=_is_fixed_point)
 def inputs_requantized_first(descriptor: L.OriginsDescriptor, *inputs: OutputSlot) -> Results | None:
     if (wanted := descriptor.requantize) is None:
         return None

@@ -36,7 +36,11 @@ def statistics_of_one_type(descriptor: L.BatchNormalizationDescriptor, x: Output
     return L.apply(descriptor, x, *(folded(typed_like(each, x)) for each in others))
 
 
-@decomposes(L.InstanceNormalizationDescriptor, priority=Priority.PARTS)
+@decomposes(
+    L.InstanceNormalizationDescriptor,
+    priority=Priority.PARTS,
+    faster="2 to 3 times: two kernels for NumPy's many passes",
+)
 @in_floats
 def instances_as_layers(descriptor: L.InstanceNormalizationDescriptor, x: OutputSlot, *affine: Any) -> OutputSlot:
     rank, layout = x.info.rank, descriptor.layout
@@ -47,7 +51,9 @@ def instances_as_layers(descriptor: L.InstanceNormalizationDescriptor, x: Output
     return _affine(normal, layout.channel_axis(rank), *affine)
 
 
-@decomposes(L.GroupNormalizationDescriptor, priority=Priority.PARTS)
+@decomposes(
+    L.GroupNormalizationDescriptor, priority=Priority.PARTS, faster="3 times: a few kernels for NumPy's many passes"
+)
 @in_floats
 def groups_as_layers(descriptor: L.GroupNormalizationDescriptor, x: OutputSlot, *affine: Any) -> OutputSlot:
     layout, groups, sizes = descriptor.layout, descriptor.groups, sizes_of(x)
@@ -72,7 +78,7 @@ def division_by_the_length(descriptor: L.L2NormalizationDescriptor, x: OutputSlo
     return x / L.maximum(length, math.sqrt(descriptor.epsilon) / unit if descriptor.epsilon else float(limits.tiny))
 
 
-@decomposes(L.NormalizationDescriptor, priority=Priority.PARTS)
+@decomposes(L.NormalizationDescriptor, priority=Priority.PARTS, inexact="a wide window is a long sum in float32")
 @in_floats
 def response_from_slices(descriptor: L.NormalizationDescriptor, x: OutputSlot) -> OutputSlot:
     rank, layout, size = x.info.rank, descriptor.layout, descriptor.size

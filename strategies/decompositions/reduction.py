@@ -52,20 +52,26 @@ def any_and_all_by_counting(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Re
     return count > 0 if is_any else L.equal(count, 0)
 
 
+@decomposes(L.ReduceDescriptor, priority=Priority.FORMULA, inexact="the squares can overflow or vanish")
+@in_floats
+def l2_norm_from_a_sum(descriptor: L.ReduceDescriptor, x: OutputSlot) -> OutputSlot | None:
+    if descriptor.operation is not _R.L2_NORM:
+        return None
+    return L.sqrt(L.apply(descriptor.with_changes(operation=_R.SUM), x * x))
+
+
 @decomposes(L.ReduceDescriptor, priority=Priority.FORMULA)
 @in_floats
-def reduce_from_a_sum(descriptor: L.ReduceDescriptor, x: OutputSlot) -> OutputSlot | None:
-    total, axes = descriptor.with_changes(operation=_R.SUM), descriptor.reduced_axes(x.info.rank)
-    if descriptor.operation is _R.L2_NORM:
-        return L.sqrt(L.apply(total, x * x))
+def log_sum_exp_from_a_sum(descriptor: L.ReduceDescriptor, x: OutputSlot) -> OutputSlot | None:
     if descriptor.operation is not _R.LOG_SUM_EXP:
         return None
+    total, axes = descriptor.with_changes(operation=_R.SUM), descriptor.reduced_axes(x.info.rank)
     largest = float(np.finfo(x.info.data_type.numpy).max)
     shift = clipped(L.reduce_max(x, axes, keep_dims=True), -largest, largest)  # infinity less itself is NaN
     return L.log(L.apply(total, L.exp(x - shift))) + (shift if descriptor.keep_dims else squeezed(shift, axes))
 
 
-@decomposes(L.ReduceDescriptor, priority=Priority.FORMULA)
+@decomposes(L.ReduceDescriptor, priority=Priority.FORMULA, inexact="the sum can overflow where the mean does not")
 def mean_from_a_sum(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Results | None:
     if descriptor.operation is not _R.MEAN or is_quantized(x):
         return None
@@ -126,7 +132,7 @@ _RUNNING: dict[L.CumulativeOperation, tuple[Callable[[OutputSlot, OutputSlot], O
 }
 
 
-@decomposes(L.CumulativeDescriptor, priority=Priority.FORMULA)
+@decomposes(L.CumulativeDescriptor, priority=Priority.FORMULA, inexact="a long total is rounded at every step")
 def running_total_as_a_scan(scan: L.CumulativeDescriptor, x: OutputSlot, computed: OutputSlot | None) -> Results | None:
     stated = computed.constant if computed is not None else np.array(scan.axis)
     if scan.operation not in _RUNNING or is_quantized(x) or stated is None:

@@ -1,27 +1,30 @@
-"""Other ways to say what a layer says, for a format that lacks it."""
+"""Records each decomposition, with the layers that it takes, when it is tried, and whether backends may use it.
+
+A decomposition is a function that builds a layer's results from other layers. It takes the descriptor and a slot,
+or None, for each input, and returns a slot for each output. It declines by returning None.
+"""
 
 from collections.abc import Callable, Sequence
 from enum import IntEnum, auto
-from typing import Any, TypeVar
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from netwright import layers as L
-from netwright.core import BaseDescriptor, INetwork, Layer, OutputSlot, Patch
+import attrs
+
+from netwright.core import BaseDescriptor, INetwork, Layer, NetwrightError, OutputSlot, Patch, require
+from netwright.core.graph.descriptor import layer_types
 from netwright.core.importing import import_package
 
 Results = OutputSlot | Sequence[OutputSlot]
-Rewrite = Callable[..., Results | None]
-"""Takes the descriptor and a slot, or None, for each input. It builds the same results, or declines with None."""
-R = TypeVar("R", bound=Rewrite)
+Builder = Callable[..., Results | None]
+B = TypeVar("B", bound=Builder)
 
-
-def is_stock(descriptor: BaseDescriptor) -> bool:
-    """A user's subclass of one of our descriptors may mean anything, so only its own `expand` can rewrite it."""
-    return type(descriptor).__module__.startswith(f"{L.__name__}.")
+PATCHES: WeakValueDictionary[INetwork, Patch] = WeakValueDictionary()
+"""The patch that each decomposition builds in, through which it can tap more than the layer's inputs."""
 
 
 class Priority(IntEnum):
-    """When a rewrite is tried, earliest first. Those of one priority are tried in the order of their definitions."""
+    """When a decomposition is tried, earliest first. Those of one priority go in the order of their definitions."""
 
     DIRECT = auto()
     """Spells a parameter otherwise, or splits a small step off."""
@@ -39,50 +42,90 @@ class Priority(IntEnum):
     """Keeps the layer, between conversions to another data type."""
 
 
-class Rewrites:
-    """The rewrites that the modules of one package register."""
+@attrs.frozen
+class Decomposition:
+    """A function that builds a layer's results from other layers, and what is declared about it."""
+
+    build: Builder
+    descriptors: tuple[type[BaseDescriptor], ...] = attrs.field(default=(BaseDescriptor,), eq=False)
+    priority: Priority = attrs.field(default=Priority.DIRECT, eq=False)
+    inexact: str = attrs.field(default="", eq=False)
+    """How its results can differ from CpuRef's by more than the rounding of floats. Backends never use such a one."""
+    inexact_if: Callable[[Layer], bool] | None = attrs.field(default=None, eq=False)
+    """Which layers `inexact` holds for. With None it holds for all."""
+    faster: str = attrs.field(default="", eq=False)
+    """By how much, and why, its parts on CpuAcc beat the whole layer on CpuRef. Only such a one precedes a fallback.
+
+    Declare it if, at realistic sizes, they run at least twice as fast and repay their compiling within about 60 runs.
+    """
+
+    def is_exact_for(self, layer: Layer) -> bool:
+        """Tell whether it keeps the layer's integers, its NaNs and infinities, and the accuracy of its sums."""
+        return not self.inexact or (self.inexact_if is not None and not self.inexact_if(layer))
+
+    def __call__(self, layer: Layer) -> Patch | None:
+        """Return the patch that replaces `layer`, or None if this decomposition declines it."""
+        try:
+            return patch_from(self.build, layer)
+        except NetwrightError:
+            return None  # its layers do not take these types
+
+
+class Decompositions:
+    """The decompositions that the modules of one package register. The package is imported on first use."""
 
     def __init__(self, package: str) -> None:
-        self._package = package
-        self._registered: list[tuple[Priority, tuple[type[BaseDescriptor], ...], Rewrite]] = []
+        self.package = package
+        self.registered: list[Decomposition] = []
 
-    def of(self, *descriptors: type[BaseDescriptor], priority: Priority = Priority.DIRECT) -> Callable[[R], R]:
-        def register(rewrite: R) -> R:
-            self._registered.append((priority, descriptors, rewrite))
-            return rewrite
+    def of(
+        self,
+        *descriptors: type[BaseDescriptor],
+        priority: Priority = Priority.DIRECT,
+        inexact: str = "",
+        inexact_if: Callable[[Layer], bool] | None = None,
+        faster: str = "",
+    ) -> Callable[[B], B]:
+        """Decorate a decomposition of these descriptor classes. `Decomposition` explains the options."""
+
+        def register(build: B) -> B:
+            self.registered.append(Decomposition(build, descriptors, priority, inexact, inexact_if, faster))
+            return build
 
         return register
 
-    def matching(self, descriptor: BaseDescriptor) -> list[Rewrite]:
-        import_package(self._package)
-        if not is_stock(descriptor):
-            return []
-        found = [entry for entry in self._registered if isinstance(descriptor, entry[1])]
-        return [rewrite for _, _, rewrite in sorted(found, key=lambda entry: entry[0])]
+    def matching(self, layer: Layer) -> list[Decomposition]:
+        """List those that are registered for a layer's type, in the order in which to try them."""
+        import_package(self.package)
+        found = [each for each in self.registered if isinstance(layer.descriptor, each.descriptors)]
+        return sorted(found, key=lambda each: each.priority) if is_stock(layer.descriptor) else []
 
 
-PATCHES: WeakValueDictionary[INetwork, Patch] = WeakValueDictionary()
-"""The patch that each rewrite builds in, through which it can tap more than the layer's inputs."""
+DECOMPOSITIONS = Decompositions("netwright.strategies.decompositions")
+"""Those that serve every writer, backend and user."""
+decomposes = DECOMPOSITIONS.of
 
 
-def behind_taps(tensor: OutputSlot) -> OutputSlot:
-    """The tensor that a rewrite's input stands for, to see what computes it."""
-    while (patch := PATCHES.get(tensor.network)) and (source := patch.sources.get(tensor)) is not None:
-        tensor = source
-    return tensor
+def is_stock(descriptor: BaseDescriptor) -> bool:
+    """Tell whether a descriptor is of one of Netwright's own types. A user's subclass of one may mean anything."""
+    return "." not in descriptor.type_name and layer_types().get(descriptor.type_name) is type(descriptor)
 
 
-def rewritten(layer: Layer, rewrite: Rewrite) -> Patch | None:
+def patch_from(build: Builder, layer: Layer) -> Patch | None:
+    """Call `build` on taps of the layer's inputs, and return the patch that puts its results in the layer's place."""
     patch = Patch(layer)
     PATCHES[patch.network] = patch
-    results: Any = rewrite(layer.descriptor, *patch.tap_inputs(layer))
-    if results is None:
+    if (built := build(layer.descriptor, *patch.tap_inputs(layer))) is None:
         return None
-    for old, new in zip(layer.outputs, [results] if isinstance(results, OutputSlot) else results, strict=True):
+    results = built if isinstance(built, Sequence) else [built]
+    require(len(results) == len(layer.outputs), f"a decomposition of {layer} must return a slot for each output")
+    for old, new in zip(layer.outputs, results, strict=True):
         patch.replace(old, new)
     return patch
 
 
-DECOMPOSITIONS = Rewrites("netwright.strategies.decompositions")
-"""Those that serve every format."""
-decomposes = DECOMPOSITIONS.of
+def behind_taps(tensor: OutputSlot) -> OutputSlot:
+    """Find the tensor of the real network that a decomposition's input stands for, to see what computes it."""
+    while (patch := PATCHES.get(tensor.network)) and (source := patch.sources.get(tensor)) is not None:
+        tensor = source
+    return tensor

@@ -27,7 +27,7 @@ _Outside = OutputSlot | None
 """Which positions of an axis take the extrapolation value."""
 
 
-@decomposes(L.ResizeDescriptor, priority=Priority.FORMULA)
+@decomposes(L.ResizeDescriptor, priority=Priority.FORMULA, inexact="a wide filter is a long sum in float32")
 def resize_by_gathering(
     descriptor: L.ResizeDescriptor, x: OutputSlot, size: OutputSlot | None, scales: OutputSlot | None
 ) -> Results | None:

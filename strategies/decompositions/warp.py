@@ -28,7 +28,9 @@ _FARTHEST = 2.0**40
 """As in CpuRef, infinity is merely far outside."""
 
 
-@decomposes(L.GridSampleDescriptor, priority=Priority.FORMULA)
+@decomposes(
+    L.GridSampleDescriptor, priority=Priority.FORMULA, inexact="cubic sampling at a point that is NaN can differ"
+)
 def grid_sample_by_gathering(sampling: L.GridSampleDescriptor, image: OutputSlot, grid: OutputSlot) -> Results | None:
     if sampling.layout is not L.DataLayout.NHWC or sampling.requantize or not grid.info.data_type.is_float:
         return None

@@ -1,5 +1,6 @@
 """From a placed network and concrete input shapes to the layers that backends really run."""
 
+import functools
 from collections.abc import Mapping
 
 from netwright.core import (
@@ -17,7 +18,7 @@ from netwright.core.graph.inference import rule_faults
 from netwright.core.graph.specialization import specialized
 from netwright.core.rewriting.rewriter import Rewriter
 from netwright.core.types.dims import format_shape
-from netwright.strategies.execution.assignment import Assignment
+from netwright.strategies.execution.assignment import Assignment, Refusal
 from netwright.strategies.layout.backend_layout import use_layout
 from netwright.strategies.rules import fold_constants
 
@@ -37,11 +38,7 @@ def lowered(assignment: Assignment, sizes: Mapping[str, Dim], shapes: Mapping[st
         listed = ", ".join(f"{name!r} {format_shape(shape)}" for name, shape in shapes.items())
         raise InvalidArgumentError(f"the network cannot take the shapes {listed}: {error}") from None
 
-    def refusal(factory: IWorkloadFactory, layer: Layer) -> str | None:
-        reason = assignment.refusal(factory, layer)
-        return reason or (None if factory.runs_dynamic_shapes or _is_static(layer) else "its shapes depend on data")
-
-    result = Assignment(network, assignment.factories, refusal)
+    result = Assignment(network, assignment.factories, functools.partial(refusal_at_real_sizes, assignment.refusal))
     for layer in network.layers:
         if layer.computes and layer in network:
             result.place(layer)
@@ -57,5 +54,7 @@ def lowered(assignment: Assignment, sizes: Mapping[str, Dim], shapes: Mapping[st
     return result
 
 
-def _is_static(layer: Layer) -> bool:
-    return all(slot.info.is_static for slot in [*layer.sources, *layer.outputs] if slot is not None)
+def refusal_at_real_sizes(refusal: Refusal, factory: IWorkloadFactory, layer: Layer) -> str | None:
+    """Return what `refusal` says, or else refuse shapes that are still unknown, unless the backend takes such."""
+    suits = factory.runs_dynamic_shapes or all(s.info.is_static for s in [*layer.connected_sources, *layer.outputs])
+    return refusal(factory, layer) or (None if suits else "its shapes depend on data")

@@ -165,10 +165,8 @@ class CompiledModel:
         """The network came with some layers expanded, and the reports go on naming the user's layers."""
         self._known, placement, refusals, state = history
         self._state.restore(state)
-        moved = {path for path, backend in placement.items() if self.placement.get(path, backend) != backend}
-        self.placement = placement | {path: self.placement[path] for path in moved}
-        reasons = {path: (self.refusals if path in moved else refusals).get(path) for path in placement}
-        self.refusals = {path: each for path, each in reasons.items() if each}
+        self.placement, self.refusals = dict(placement), dict(refusals)
+        self._report_moves(self.assignment)
 
     def __repr__(self) -> str:
         return f"<CompiledModel {dict(self.input_infos)} -> {dict(self.output_infos)}>"
@@ -196,9 +194,13 @@ class CompiledModel:
             return self._plans[key]
 
     def _report_moves(self, planned: Assignment) -> None:
-        """Real sizes can move a layer: one whose shapes turn out to depend on data, say."""
+        """Update `placement` and `refusals`. Real sizes can move a layer, as when its shapes depend on data."""
+        layers = with_bodies(self.assignment.network.layers)
+        parts = {layer.path for layer in layers if layer.provenance and layer.provenance.rule == "expand"}
         for path, backend in planned.placement.items():
-            if self.placement.get(path, backend) != backend:
+            # The last part has the whole layer's name, and may suit a backend that refused the rest.
+            is_only_a_part = path in parts and backend in self.refusals.get(path, ())
+            if self.placement.get(path, backend) != backend and not is_only_a_part:
                 self.refusals.pop(path, None)
                 self.refusals.update({path: planned.refusals[path]} if path in planned.refusals else {})
                 self.placement[path] = backend

@@ -60,10 +60,13 @@ class Spy(nw.Executor):
         return self.made[-1]
 
 
-def mixed():
+def mixed(activation=L.relu):
     network, x = start("n")
     network.add_output(
-        "y", L.multiply(L.divide(L.relu(L.add(x, 1, name="add"), name="relu"), 2, name="div"), x, name="mul")
+        "y",
+        L.multiply(
+            L.divide(activation(L.add(x, 1, name="add"), name=activation.__name__), 2, name="div"), x, name="mul"
+        ),
     )
     return network
 
@@ -80,8 +83,8 @@ def test_each_layer_goes_to_the_first_backend_that_takes_it(adder):
 
 
 def test_without_a_fallback_every_blocker_is_named(adder):
-    with pytest.raises(nw.UnsupportedError, match=r"(?s)add 'CpuRef'.*'relu'.*no workload.*'div'.*cannot divide"):
-        nw.compile(mixed(), ["Adder"])
+    with pytest.raises(nw.UnsupportedError, match=r"(?s)add 'CpuRef'.*'tanh'.*no workload.*'div'.*cannot divide"):
+        nw.compile(mixed(L.tanh), ["Adder"])
 
 
 def test_a_layer_that_no_backend_has_runs_as_its_expansion(adder):

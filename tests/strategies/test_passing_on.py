@@ -49,7 +49,7 @@ def result(network):
 
 def stock(folder):
     arguments = {nw.Validator: (), nw.Optimizer: (), nw.Executor: (), nw.Visualizer: (folder / "picture.dot",)}
-    return arguments | {writer: (folder / f"model{suffix}",) for suffix, writer in WRITERS.items()}
+    return arguments | {nw.Legalizer: ()} | {writer: (folder / f"model{suffix}",) for suffix, writer in WRITERS.items()}
 
 
 def test_the_optimizer_takes_another_descriptor_and_leaves_the_original():
@@ -76,7 +76,7 @@ def test_a_layer_in_a_body_is_not_changed_on_its_own():
         branching().execute_strategy(DoublingOptimizer(), nested=True)
 
 
-@pytest.mark.parametrize("base", [nw.Optimizer, nw.Executor])
+@pytest.mark.parametrize("base", [nw.Optimizer, nw.Executor, nw.Legalizer])
 def test_a_descriptor_that_does_not_fit_is_a_fault_of_the_layer(base):
     class Widening(base):
         def execute_strategy(self, layer, descriptor, *rest):

@@ -10,13 +10,14 @@ import pytest
 import netwright as nw
 from netwright import layers as L
 from netwright.core import Applied, NetwrightError, apply_patch
+from netwright.core.importing import import_package
 from netwright.strategies.decompositions.parameters import names_as_tensors
-from netwright.strategies.decompositions.registry import DECOMPOSITIONS, rewritten
+from netwright.strategies.decompositions.registry import DECOMPOSITIONS, Decomposition
 from netwright.testing import Case, assert_same_results, layer_cases
 from netwright.testing.cases.case import integers, normal
 
-DECOMPOSITIONS.matching(L.ReshapeDescriptor())
-REWRITES = [rewrite for *_, rewrite in DECOMPOSITIONS._registered]
+import_package(DECOMPOSITIONS.package)
+REWRITES = DECOMPOSITIONS.registered
 
 
 def run(network, feeds):
@@ -76,15 +77,12 @@ def reference(case):
 
 
 def proposal(layer, rewrite):
-    try:
-        return rewritten(layer, rewrite) if rewrite in matching(layer) else None
-    except NetwrightError:
-        return None
+    return rewrite(layer) if rewrite in matching(layer) else None
 
 
 @functools.cache
 def matching(layer):
-    return DECOMPOSITIONS.matching(layer.descriptor)
+    return set(DECOMPOSITIONS.matching(layer))
 
 
 def decomposed(network, rewrite):
@@ -98,7 +96,7 @@ def decomposed(network, rewrite):
     return network if fired else None
 
 
-@pytest.mark.parametrize("rewrite", REWRITES, ids=lambda rewrite: rewrite.__name__)
+@pytest.mark.parametrize("rewrite", REWRITES, ids=lambda rewrite: rewrite.build.__name__)
 def test_a_decomposition_fires_and_keeps_the_results(rewrite):
     fired, faults = 0, []
     for case, original in networks():
@@ -114,6 +112,16 @@ def test_a_decomposition_fires_and_keeps_the_results(rewrite):
             faults.append(f"{case.name}: {' '.join(str(error).split())[:300]}")
     assert not faults, "\n".join(faults)
     assert fired
+
+
+@pytest.mark.parametrize("rewrite", [each for each in REWRITES if each.faster], ids=lambda each: each.build.__name__)
+def test_a_decomposition_that_replaces_a_fallback_keeps_nan_and_infinity_in_place(rewrite):
+    for case, original in networks():
+        if (network := decomposed(original, rewrite)) and case.inputs[0].dtype == np.float32 and case.feeds["x0"].size:
+            for odd in np.nan, np.inf, -np.inf:
+                feeds = case.feeds | {"x0": case.feeds["x0"].copy()}
+                feeds["x0"].flat[feeds["x0"].size // 2] = odd
+                assert_same_results(run(network, feeds), run(original, feeds), case.tolerance)
 
 
 SIZES = np.float32(
@@ -137,5 +145,5 @@ def test_a_name_is_measured_on_a_distant_input():
         return L.broadcast_to(L.relu(y), [x.info.shape[0] * 2 + 1, 3])
 
     case = Case("distant", [normal(4), normal(3)], build)
-    network = decomposed(case.network(symbolic=True), names_as_tensors)
+    network = decomposed(case.network(symbolic=True), Decomposition(names_as_tensors))
     assert run(network, case.feeds | {"x0": normal(5)})[0].shape == (11, 3)

@@ -8,14 +8,14 @@ from netwright.formats.armnn.writing import emitters
 from netwright.formats.armnn.writing.graph import Data, Graph, Tensor, with_an_axis
 from netwright.formats.armnn.writing.support import check_tensor
 from netwright.formats.common.conversion import Refusal, Registry
-from netwright.strategies.decompositions.registry import Rewrites
+from netwright.strategies.decompositions.registry import Decompositions
 
 Emitter: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
 """Takes the graph, the layer and its descriptor. The results have the right elements, under any shape."""
 
 _registry: Registry[type[BaseDescriptor], Emitter] = Registry(emitters)
 emits = _registry.converts
-REWRITES = Rewrites("netwright.formats.armnn.writing.rewrites")
+REWRITES = Decompositions("netwright.formats.armnn.writing.rewrites")
 
 
 def emit(graph: Graph, layer: Layer) -> None:

@@ -7,12 +7,12 @@ from typing import NamedTuple, TypeVar
 from netwright.core import BaseDescriptor, Trait
 from netwright.core.importing import import_package
 from netwright.formats.onnx.writing.graph import Value
-from netwright.strategies.decompositions.registry import Rewrites
+from netwright.strategies.decompositions.registry import Decompositions
 
 Emitter = Callable[..., Value | Sequence[Value]]
 E = TypeVar("E", bound=Emitter)
 
-REWRITES = Rewrites("netwright.formats.onnx.writing.rewrites")
+REWRITES = Decompositions("netwright.formats.onnx.writing.rewrites")
 
 
 class Quantized(Enum):

@@ -71,7 +71,7 @@ class OnnxWriter(Writer):
     def finish_strategy(self) -> Path:
         self._raise_opset()
         layouts = (getattr(layer.descriptor, "layout", None) for layer in bodies_first(self._network.layers))
-        if not self._legalizer.faults and L.DataLayout.NHWC in layouts:
+        if not self._decomposer.faults and L.DataLayout.NHWC in layouts:
             Rewriter(to_layout(L.DataLayout.NCHW)).run(bodies_first(self._network.layers))
             self._legalize_again()
             self._raise_opset()
@@ -79,13 +79,13 @@ class OnnxWriter(Writer):
 
     def _raise_opset(self) -> None:
         """Step by step, until no layer is left that a higher one would help."""
-        while self._legalizer.faults and (higher := [n for n in self._wanted if self._opset < n <= self._highest]):
+        while self._decomposer.faults and (higher := [n for n in self._wanted if self._opset < n <= self._highest]):
             self._opset = min(higher)
             self._legalize_again()
 
     def _legalize_again(self) -> None:
-        self._legalizer.faults.clear()
-        self._legalizer.legalize(self._network.layers)
+        self._decomposer.faults.clear()
+        self._decomposer.legalize(self._network.layers)
 
     def _rehearse(self, layer: Layer) -> None:
         try:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from netwright.core import BaseDescriptor, Layer
 from netwright.formats.common.conversion import Refusal, Registry
 from netwright.formats.tflite.writing import emitters
-from netwright.strategies.decompositions.registry import Rewrites, is_stock
+from netwright.strategies.decompositions.registry import Decompositions, is_stock
 
 if TYPE_CHECKING:
     from netwright.formats.tflite.writing.graph import Graph
@@ -18,7 +18,7 @@ Emitter: TypeAlias = Callable[["Graph", Layer, Any], object]
 _registry: Registry[type[BaseDescriptor], Emitter] = Registry(emitters)
 emits = _registry.converts
 
-REWRITES = Rewrites("netwright.formats.tflite.writing.rewrites")
+REWRITES = Decompositions("netwright.formats.tflite.writing.rewrites")
 rewrites = REWRITES.of
 """For use in the modules of `rewrites`, and in those of `emitters` too."""
 

@@ -17,7 +17,6 @@ from netwright.formats.tflite.writing.narrowing import narrow, packings_of, requ
 from netwright.formats.tflite.writing.registry import REWRITES, emit
 from netwright.formats.tflite.writing.rounding import keeps_rounding
 from netwright.formats.tflite.writing.tidying import tidy
-from netwright.strategies.legalizer import Legalizer
 
 __all__ = ["TfliteWriter"]
 
@@ -70,10 +69,10 @@ class TfliteWriter(Writer):
             append_attachments(temporary, network.metadata)
 
     def _graph(self, network: INetwork, added: Sequence[Layer]) -> Graph:
-        legalizer = Legalizer(self._refusal, self._rewrites)
-        legalizer.legalize(arrange(network, added, self._images, self._refusal))
-        if legalizer.faults:
-            raise Refusal(f"with the channels last, {legalizer.faults[0]}")
+        decomposer = self._new_decomposer()
+        decomposer.legalize(arrange(network, added, self._images, self._refusal))
+        if decomposer.faults:
+            raise Refusal(f"with the channels last, {decomposer.faults[0]}")
         graph = Graph(network.name).add_network(network)
         if untyped := [tensor.name for tensor in graph.inputs if not (tensor.info.is_declared or tensor.type)]:
             raise Refusal(f"the input {untyped[0]!r} has no declared type; give it one, or remove it")

@@ -1,14 +1,26 @@
-"""A quantized layer as the float layer between Dequantize and Quantize."""
+"""Replaces quantized layers with float ones, and packed weights with plain ones."""
 
 from netwright import layers as L
+from netwright.backends.reference.evaluation import evaluate
 from netwright.core import BaseDescriptor, OutputSlot, Requantization, Rounding, TensorInfo
-from netwright.strategies.decompositions.registry import Results
+from netwright.strategies.decompositions.helpers import is_quantized
+from netwright.strategies.decompositions.registry import PATCHES, Decomposition, Results, decomposes
 
 _CONVERSIONS = L.QuantizeDescriptor, L.DequantizeDescriptor, L.ReinterpretDescriptor, L.StandInDescriptor
 
 
+@decomposes(L.DequantizePackedDescriptor)
+def decoded(descriptor: L.DequantizePackedDescriptor, input: OutputSlot) -> OutputSlot | None:
+    """Decode constant packed weights. Unlike `fold_constants`, it does so however much they grow."""
+    if input.const_tensor is None:
+        return None
+    (layer,) = PATCHES[input.network].replaced
+    return input.network.add_constant(evaluate(layer, [input.const_tensor])[0])
+
+
 def through_floats(descriptor: BaseDescriptor, *inputs: OutputSlot | None) -> Results | None:
-    if isinstance(descriptor, _CONVERSIONS) or not any(each is not None and each.info.quantization for each in inputs):
+    """Put the float form of a quantized layer between Dequantize and Quantize."""
+    if isinstance(descriptor, _CONVERSIONS) or not is_quantized(*inputs):
         return None
     infos = descriptor.output_infos([None if each is None else each.info for each in inputs])
     rounding = Rounding.HALF_AWAY
@@ -17,6 +29,10 @@ def through_floats(descriptor: BaseDescriptor, *inputs: OutputSlot | None) -> Re
     reals = {each: L.dequantize(each) for each in dict.fromkeys(inputs) if each is not None and each.info.quantization}
     results = L.apply_many(descriptor, *(None if each is None else reals.get(each, each) for each in inputs))
     return [_stored(result, info, rounding) for result, info in zip(results, infos, strict=True)]
+
+
+THROUGH_FLOATS = Decomposition(through_floats, inexact="floats round otherwise than the layer's integers")
+"""It is not registered, since it takes users' types too, and comes after all others."""
 
 
 def _stored(real: OutputSlot, info: TensorInfo, rounding: Rounding) -> OutputSlot:
