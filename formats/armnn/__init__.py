@@ -1,1 +1,1 @@
-"""Arm NN's own file format."""
+"""Reads and writes Arm NN's `.armnn` files. The modules beside `reading` and `writing` serve both."""

@@ -8,7 +8,7 @@ _ROUNDING = 1e-6
 
 
 def bias_quantization(input: Quantization, weights: Quantization, given: Quantization | None) -> Quantization:
-    """The input's scale times the weights', or the `given` one if it differs only by rounding.
+    """Return the input's scale times the weights', or the `given` one if it differs only by rounding.
 
     CpuRef sums floats, so the last bit of a bias's scale can change a deep network's results by several steps.
     """

@@ -1,4 +1,4 @@
-"""The layout of an .armnn file, as of Arm NN's mainline of 2024. Older files use a part of it.
+"""Declares the layout of an `.armnn` file, as of Arm NN's mainline of 2024. Older files use a part of it.
 
 A table is its fields in slot order, each `name:type` or `name:type=default`. `[type]` is a vector, and a union takes
 two slots, its tag first. The members of an enum or a union are numbered by position.
@@ -235,6 +235,8 @@ _TENSOR_TABLES = {
 
 @attrs.frozen
 class Field:
+    """One field of a table."""
+
     name: str
     slot: int
     type: str

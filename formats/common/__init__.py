@@ -1,1 +1,1 @@
-"""What the readers and writers of all formats share."""
+"""Holds what the readers and writers of all formats share."""

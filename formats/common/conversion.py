@@ -1,4 +1,4 @@
-"""What the readers share: finding an operator's converter, refusing a variant, and blaming a part of the file."""
+"""Holds what converting needs in both directions: a table of converters, and a way for one to decline."""
 
 from collections.abc import Callable, Mapping
 from types import ModuleType
@@ -12,18 +12,21 @@ Converter = TypeVar("Converter")
 
 
 class Refusal(Exception):
-    """One side cannot express what the other has. An operator then loads as a StandIn, and a layer is expanded."""
+    """Says that one side cannot express what the other has.
+
+    A reader then keeps the operator as a StandIn, and a writer decomposes the layer.
+    """
 
 
 class Registry(Generic[Key, Converter]):
-    """The converters of one format, which the modules of its `operators` package register."""
+    """Maps each operator or layer type of one format to the function that converts it."""
 
-    def __init__(self, operators: ModuleType) -> None:
-        self._operators = operators
+    def __init__(self, package: ModuleType | None = None) -> None:
+        self._package = package
         self._converters: dict[Key, Converter] = {}
 
     def converts(self, *keys: Key) -> Callable[[Converter], Converter]:
-        """Register a function that adds the layers for one of these operators, and returns its outputs."""
+        """Return a decorator that registers a function for these keys."""
 
         def register(converter: Converter) -> Converter:
             for key in keys:
@@ -33,5 +36,7 @@ class Registry(Generic[Key, Converter]):
         return register
 
     def converters(self) -> Mapping[Key, Converter]:
-        import_package(self._operators.__name__)
+        """Return the table, once the modules of the `package` that fills it have been imported."""
+        if self._package:
+            import_package(self._package.__name__)
         return self._converters

@@ -1,33 +1,31 @@
 """Turns whatever goes wrong while reading a file into an error that names the file and the part at fault."""
 
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from netwright.core import FileError, NetwrightError, UnsupportedError, ValidationError
 from netwright.core.limits import OverLimit
+from netwright.core.origin import originating_from
 
-SYMPTOMS = (NetwrightError, ValueError, TypeError, LookupError, ArithmeticError)
+SYMPTOMS = (NetwrightError, ValueError, TypeError, LookupError, ArithmeticError, struct.error)
 """What NumPy and our own checks raise when a file's numbers make no sense."""
 LFS_POINTER = rb"version https://(git-lfs|hawser)\.github\.com/spec/"
 """Matches the start of the small text that Git LFS leaves in place of a file that it has not fetched."""
 
 
-def invalid(path: Path, part: str, cause: object) -> FileError:
-    return FileError(f"{path}: {part}: {cause}; repair the file, or export the model again")
-
-
 @contextmanager
-def blaming(path: Path, part: str, *more_symptoms: type[Exception]) -> Iterator[None]:
-    """Report whatever goes wrong inside as a fault in this part of the file."""
+def reading_part(path: Path, part: str, *more_symptoms: type[Exception]) -> Iterator[None]:
+    """Make this part of the file the origin of the layers added inside, and report any error as a fault in it."""
     try:
-        yield
+        with originating_from(f"{path.name}: {part}"):
+            yield
     except (FileError, UnsupportedError):
         raise
     except OverLimit as error:
         error.part = error.part or part
         raise
-    except ValidationError as error:
-        raise invalid(path, part, "; ".join(fault.cause for fault in error.faults)) from error
     except SYMPTOMS + more_symptoms as error:
-        raise invalid(path, part, error) from error
+        cause = "; ".join(fault.cause for fault in error.faults) if isinstance(error, ValidationError) else error
+        raise FileError(f"{path}: {part}: {cause}; repair the file, or export the model again") from error

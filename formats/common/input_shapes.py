@@ -1,4 +1,4 @@
-"""The input shapes that the caller of `load` gives."""
+"""Applies the input shapes that the caller of `load` gives, partly while a file is read and partly afterwards."""
 
 from collections.abc import Iterable, Mapping
 
@@ -22,13 +22,14 @@ Shapes = Mapping[str, Shape]
 
 
 def as_shapes(shapes: Mapping[str, Iterable[DimLike]] | None) -> Shapes:
+    """Check the `shapes` argument of `load`, and convert each of its values to a shape."""
     usage = 'shapes={"image": (1, 3, 224, 224)}'
     require(isinstance(shapes, Mapping | None), f"`shapes` maps inputs to shapes, as in {usage}, not {shapes!r:.80}")
     return {name: TensorInfo(as_shape(shape)).shape for name, shape in (shapes or {}).items()}
 
 
 def given_shape(name: str, shapes: Shapes) -> Shape:
-    """The shape of an input whose rank the file does not state."""
+    """Look up the shape of an input whose rank the file does not state, or say how to give one."""
     if name not in shapes:
         raise UnsupportedError(
             f"the input {name!r} cannot be read: its rank is not stated; give its shape, whose sizes may be "
@@ -38,7 +39,7 @@ def given_shape(name: str, shapes: Shapes) -> Shape:
 
 
 def with_open_sizes(declared: Mapping[str, TensorInfo], shapes: Shapes) -> dict[str, TensorInfo]:
-    """The inputs' types for a reader: `shapes` fills in the sizes that the file leaves open.
+    """Fill in, from `shapes`, the sizes that the declared types of the inputs leave open.
 
     A name that gets one size has it in the other inputs too. Sizes that the file fixes are left to `impose_shapes`,
     since its operators may rely on them.

@@ -9,8 +9,8 @@ from netwright.core.limits import check_count, check_nesting
 Key = TypeVar("Key")
 
 
-class Allowance:
-    """Bounds the decoding of a FlatBuffer by its size. Tables that point to the same data could multiply it."""
+class Budget:
+    """Bounds the work of decoding a FlatBuffer by its size. Tables that point to the same data could multiply it."""
 
     _TABLE = 16
 
@@ -18,6 +18,7 @@ class Allowance:
         self._left = 4 * file_size + 2**16
 
     def take(self, items: int = 0, *, tables: int = 0) -> None:
+        """Count bytes, numbers or tables that are about to be decoded, and raise if they are too many."""
         self._left -= items + tables * self._TABLE
         require(self._left >= 0, "its tables declare more than a file of its size can hold")
 
@@ -42,6 +43,9 @@ def check_calls(root: Key, parts_of: Callable[[Key], tuple[int, Iterable[Key]]],
 
 
 def numbers_in(values: Array) -> tuple[Any, ...]:
-    """The elements of a tensor that is a layer's parameter. Python's numbers take many times the room."""
+    """List the elements of a tensor that is a layer's parameter.
+
+    Their count is limited, since Python's numbers take many times the room.
+    """
     check_count(values.size, "numbers in one parameter")
     return tuple(values.ravel().tolist())

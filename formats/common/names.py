@@ -1,13 +1,15 @@
-"""Giving the file's names to the layers and tensors of one network."""
+"""Gives the names in a file to the layers and tensors of the network that is read from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from netwright import layers as L
 from netwright.core import INetwork, Layer, OutputSlot
+from netwright.core.graph.names import Namespace
 
 
 class Naming:
-    """A layer or a tensor keeps the first name that it is given."""
+    """Names the layers and tensors of one network. Each keeps the first name that it is given."""
 
     def __init__(self, network: INetwork) -> None:
         self._network = network
@@ -17,12 +19,13 @@ class Naming:
         """Transposed constants, by their original and permutation."""
 
     def nameless(self, slot: OutputSlot) -> OutputSlot:
-        """The same values as a tensor that is free to take a name, as the output of an Identity must be."""
+        """Return the same values as a tensor that is free to take a name, as the output of an Identity must be."""
         if slot not in self._named or not slot.info.is_declared:
             return slot
         return L.expand_dims(slot, ()) if slot.const_tensor is None else self._network.add_constant(slot.const_tensor)
 
     def name_tensor(self, slot: OutputSlot, name: str) -> None:
+        """Name a tensor, unless it has a name from the file already or that name is taken."""
         if slot not in self._named and name not in self._tensor_names:
             slot.name = name
             self._named.add(slot)
@@ -48,3 +51,11 @@ class Naming:
 
     def _rename(self, layer: Layer, name: str) -> None:
         layer.name = name if name == layer.name else self._network.unique_name(name)
+
+
+def unique_names(names: Iterable[str]) -> list[str]:
+    """Number the names that recur, so that "x", "x" become "x", "x#1"."""
+    taken: Namespace[Any] = Namespace("name")
+    for name in names:
+        taken[taken.unique(name)] = None
+    return list(taken)

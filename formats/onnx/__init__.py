@@ -1,1 +1,1 @@
-"""The ONNX format. `operators` holds a converter for each operator that layers can express."""
+"""Reads and writes ONNX files. The modules beside `reading` and `writing` serve both."""

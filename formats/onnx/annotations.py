@@ -1,4 +1,4 @@
-"""What ONNX has no field for, as JSON in one metadata entry: quantization, state, and data other than text."""
+"""Keeps what ONNX has no field for as JSON in one metadata entry: quantization, state, and data other than text."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -19,7 +19,10 @@ OPSETS = "onnx.opset_import"
 
 
 def metadata_props(network: INetwork, carried: Sequence[CarriedState], renamed: Mapping[str, str]) -> dict[str, str]:
-    """`renamed` has the own name of each output that is written under another."""
+    """Build a model's `metadata_props` from a network.
+
+    `renamed` has the own name of each output that is written under another.
+    """
     fields = {OPSETS, GRAPH, *(f"onnx.{field}" for field in MODEL_FIELDS)}
     props, others = split_texts({key: value for key, value in network.metadata.items() if key not in fields})
     parts = {
@@ -34,7 +37,10 @@ def metadata_props(network: INetwork, carried: Sequence[CarriedState], renamed: 
 
 
 def restore_annotations(network: INetwork) -> None:
-    """Another tool may have edited the graph since, so what no longer fits is passed over."""
+    """Apply what `metadata_props` recorded to the network that was read.
+
+    Another tool may have edited the graph since, so what no longer fits is passed over.
+    """
     text = network.metadata.get(JSON_ENTRY, "")
     if not isinstance(text, str) or not text.startswith('{"inputs": '):
         return
@@ -66,6 +72,7 @@ def _carried(network: INetwork, entry: dict[str, Any]) -> CarriedState:
 
 
 def _restore_quantization(network: INetwork, parts: Mapping[str, Any]) -> None:
+    """Make the inputs and outputs, which the file has as plain integers, quantized again."""
     for layer in network.outputs:
         if quantization := _stated(parts["outputs"], layer.name, plain := layer.source()):
             layer.inputs[0].connect(with_quantization(plain, quantization))
@@ -79,6 +86,7 @@ def _restore_quantization(network: INetwork, parts: Mapping[str, Any]) -> None:
 
 
 def _quantize_input(input: OutputSlot, quantization: Quantization) -> None:
+    """Give an input its quantization. Readers that did not attach the same one still get plain integers."""
     network, readers, layer = input.network, input.consumers, input.layer
     with network.edit():
         assert isinstance(layer.descriptor, InputDescriptor)
@@ -106,6 +114,7 @@ def _quantizations(infos: Mapping[str, TensorInfo]) -> dict[str, Any]:
 
 
 def _stated(entries: Mapping[str, Any], name: str, slot: OutputSlot) -> Quantization | None:
+    """Return the quantization recorded for a tensor, unless its data type has changed since."""
     if (entry := entries.get(name)) is None or entry["type"] != slot.info.data_type.value:
         return None
     return Quantization(entry["scales"], entry["zero_points"], entry["axis"])

@@ -9,7 +9,10 @@ from netwright.layers import StandInDescriptor
 
 
 def attribute_proto(stand_in: StandInDescriptor, name: str, value: Any, kind: str) -> AttributeProto:
-    """ONNX's form of one of a StandIn's `attributes`. Any graphs and dense tensors in `value` are protos already."""
+    """Build ONNX's form of one of a StandIn's `attributes`.
+
+    Any graphs and dense tensors in `value` are protos already.
+    """
     if isinstance(value, dict):
         whole: AttributeProto = AttributeProto.FromString(stand_in.tensors[value["proto"]].array.tobytes())
         return whole
@@ -18,6 +21,7 @@ def attribute_proto(stand_in: StandInDescriptor, name: str, value: Any, kind: st
 
 
 def _item_proto(item: Any) -> Any:
+    """Convert one value of an attribute. An array that is still left stands for a sparse tensor."""
     if isinstance(item, np.ndarray):
         indices = np.flatnonzero(item)
         values = numpy_helper.from_array(item.ravel()[indices])

@@ -1,4 +1,4 @@
-"""The doc strings, denotations and `metadata_props` of a graph and of its parts, as metadata."""
+"""Converts between our metadata and the doc strings, denotations and `metadata_props` of a graph and its parts."""
 
 import base64
 import json
@@ -24,6 +24,7 @@ Described = GraphProto | NodeProto | TensorProto | ValueInfoProto
 
 
 def metadata_of(proto: Described) -> dict[str, Any]:
+    """Collect all that describes a graph, a node, a tensor or a value in one dict."""
     metadata: dict[str, Any] = {text_of(entry.key): text_of(entry.value) for entry in proto.metadata_props}
     if metadata.get(JSON_ENTRY, "").startswith("{"):
         with suppress(ValueError):  # it is somebody else's text
@@ -41,7 +42,7 @@ def metadata_of(proto: Described) -> dict[str, Any]:
 
 
 def describe(proto: Described, metadata: Mapping[str, Any]) -> None:
-    """The inverse of `metadata_of`."""
+    """Store metadata in a proto. This is the inverse of `metadata_of`."""
     texts, others = split_texts({key: value for key, value in metadata.items() if key != VALUE_INFO})
     if _DOC_STRING in texts:
         proto.doc_string = texts.pop(_DOC_STRING)
@@ -57,16 +58,18 @@ def describe(proto: Described, metadata: Mapping[str, Any]) -> None:
 
 
 def split_texts(metadata: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:
-    """The entries that `metadata_props` holds as they are, and those that go to the JSON entry."""
+    """Split metadata into the entries that `metadata_props` holds as they are, and those for the JSON entry."""
     texts = {key: value for key, value in metadata.items() if isinstance(value, str) and key != JSON_ENTRY}
     return texts, {key: value for key, value in metadata.items() if key not in texts}
 
 
 def to_json(data: Mapping[str, Any]) -> str:
+    """Encode metadata as JSON, with any bytes in base64."""
     return json.dumps(data, default=_encoded)
 
 
 def from_json(text: str) -> Any:
+    """Decode what `to_json` made."""
     return json.loads(text, object_hook=lambda data: base64.b64decode(data[_BYTES]) if _BYTES in data else data)
 
 
@@ -77,5 +80,5 @@ def _encoded(value: object) -> dict[str, str]:
 
 
 def text_of(field: str | bytes) -> str:
-    """Protobuf gives a string that is not UTF-8 as bytes."""
+    """Return a string field as text. Protobuf gives a string that is not UTF-8 as bytes."""
     return field.decode(errors="replace") if isinstance(field, bytes) else field

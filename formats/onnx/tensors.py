@@ -1,4 +1,4 @@
-"""ONNX's types and stored tensors, as ours."""
+"""Converts ONNX's types and stored tensors to ours, and our types back."""
 
 import math
 import os
@@ -33,7 +33,7 @@ _NO_NAMES = ("-1", "none", "null", "nil", "unk", "unknown", "undefined", "dyn", 
 
 
 def data_type_of(element_type: int) -> DataType:
-    """Our type for a `TensorProto.DataType`; an `UnsupportedError` if there is none."""
+    """Return our type for a `TensorProto.DataType`, or raise `UnsupportedError`."""
     if element_type not in helper.get_all_tensor_dtypes():
         raise UnsupportedError("its element type is not stated")
     name = helper.tensor_dtype_to_np_dtype(element_type).name
@@ -45,7 +45,7 @@ def data_type_of(element_type: int) -> DataType:
 
 
 def info_of(proto: TypeProto, known: Mapping[str, Dim] | None = None) -> TensorInfo:
-    """Our form of a declared type; an `UnsupportedError` if there is none. `known` resolves dimension names."""
+    """Return our form of a declared type, or raise `UnsupportedError`. `known` resolves the names of dimensions."""
     kind = proto.WhichOneof("value")
     if kind != "tensor_type":
         raise UnsupportedError(f"it is of {kind.replace('_', ' ')}, not a tensor" if kind else "its type is not stated")
@@ -64,7 +64,7 @@ def _dim_of(dim: onnx.TensorShapeProto.Dimension, known: Mapping[str, Dim]) -> D
 
 
 def type_proto(info: TensorInfo) -> TypeProto:
-    """ONNX's form of a type. An expression over names becomes one name."""
+    """Return ONNX's form of a type. An expression over names becomes one name."""
     shape = [dim if isinstance(dim, int) else None if dim is UNKNOWN else dim.name or str(dim) for dim in info.shape]
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(info.data_type.numpy), shape)
 
@@ -77,11 +77,12 @@ class TensorReader:
         self._data_files: dict[str, Array] = {}
 
     def read(self, proto: TensorProto | SparseTensorProto) -> ConstTensor:
+        """Read a tensor, wherever its data is stored. A sparse one is made dense."""
         array = self._sparse(proto) if isinstance(proto, SparseTensorProto) else self._dense(proto)
         return ConstTensor(read_only(array))
 
     def with_own_data(self, proto: TensorProto) -> TensorProto:
-        """The tensor with any external data inside it, whatever its type."""
+        """Return the proto with any external data inside it, whatever its type."""
         if proto.data_location != TensorProto.EXTERNAL:
             return proto
         data = self._external(proto, None).tobytes()
@@ -114,7 +115,7 @@ class TensorReader:
         return dense
 
     def _external(self, proto: TensorProto, size: int | None) -> Array:
-        """Without a stated length or a `size`, the data runs to the end of its file."""
+        """Return a tensor's bytes from its data file. Without a stated length or a `size`, they run to its end."""
         entries = {entry.key: entry.value for entry in proto.external_data}
         location = entries.get("location", "")
         offset, length = int(entries.get("offset") or 0), int(entries.get("length") or size or 0)
@@ -135,6 +136,7 @@ class TensorReader:
         return data
 
     def _beside_model(self, location: str) -> Path:
+        """Find a data file, and refuse one that lies outside the model's folder."""
         folder = Path(os.path.realpath(self._path.parent))
         named, target = Path(os.path.normpath(folder / location)), Path(os.path.realpath(folder / location))
         # A download cache links both the model and its data to files in one other folder.
@@ -145,10 +147,14 @@ class TensorReader:
 
 
 def with_quantization(slot: OutputSlot, quantization: Quantization) -> OutputSlot:
-    """Plain integers as a quantized tensor. A chain of quantized layers stays unbroken."""
+    """Attach a quantization to plain integers, which is all that ONNX has.
+
+    If they come from a Reinterpret that dropped the same one, its input is returned, so that a chain of quantized
+    layers stays unbroken.
+    """
     if slot.constant is not None:
         return slot.network.add_constant(ConstTensor(slot.constant, quantization))
     source = slot.layer.inputs[0].source if isinstance(slot.layer.descriptor, L.ReinterpretDescriptor) else None
-    return (
-        source if source is not None and source.info.quantization == quantization else L.reinterpret(slot, quantization)
-    )
+    if source is not None and source.info.quantization == quantization:
+        return source
+    return L.reinterpret(slot, quantization)

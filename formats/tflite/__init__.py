@@ -1,1 +1,1 @@
-"""The TFLite (LiteRT) format."""
+"""Reads and writes TFLite (LiteRT) files. The modules beside `reading` and `writing` serve both."""

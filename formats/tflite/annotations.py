@@ -1,4 +1,4 @@
-"""A file's description and metadata entries, as the metadata of networks and layers."""
+"""Converts a file's description and metadata entries to the metadata of networks and layers."""
 
 import json
 from contextlib import suppress
@@ -22,8 +22,9 @@ STATED_TYPE = "tflite.tensor"
 
 
 class LayerMetadata:
-    """The JSON of that entry has the distinct "values", encoded as in a `.nw` file, and "subgraphs".
+    """Looks up the metadata that our writer has stored for layers, in the entry `LAYER_METADATA`.
 
+    That entry's JSON has the distinct "values", encoded as in a `.nw` file, and "subgraphs".
     Each subgraph maps a kind of place, and then a name, to the position of a value. The kinds are "input", "output",
     "tensor", "operator" (by its first output, if the tensor's differs), "ReadState" and "WriteState" (by the
     variable), and "network". Names outlast a tool that changes the file; positions would not.
@@ -44,7 +45,7 @@ class LayerMetadata:
             self.is_read = True
 
     def find(self, subgraph: int, name: str, *kinds: str) -> dict[str, Any]:
-        """A new dict from the first of these kinds that has the name."""
+        """Return a new dict of metadata, from the first of these kinds that has the name."""
         for kind in kinds:
             if text := self._places.get((subgraph, kind, name)):
                 reserve(len(text), "the metadata of its layers")
@@ -53,6 +54,7 @@ class LayerMetadata:
 
 
 def file_metadata(file: File, layers: LayerMetadata) -> dict[str, Any]:
+    """Collect a file's version, description and metadata entries as the metadata of its network."""
     stated = {"version": file.version, "description": file.description}
     entries = dict(file.metadata)
     entries.pop(memory_plans.ENTRY, None)
@@ -67,4 +69,5 @@ def file_metadata(file: File, layers: LayerMetadata) -> dict[str, Any]:
 
 
 def debug_entry(index: int) -> dict[str, int]:
+    """Return the metadata that records a debug index, or none if the file states none."""
     return {DEBUG_INDEX: index} if index >= 0 else {}

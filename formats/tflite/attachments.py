@@ -1,4 +1,4 @@
-"""The files, such as labels, that TFLite's metadata tools append to a model as a zip archive."""
+"""Reads and writes the files, such as labels, that TFLite's metadata tools append to a model as a zip archive."""
 
 import zipfile
 import zlib
@@ -14,6 +14,7 @@ PREFIX = "tflite.file."
 
 
 def read_attachments(path: Path) -> dict[str, bytes]:
+    """Read the appended files as entries of `network.metadata`."""
     try:
         if not zipfile.is_zipfile(path):
             return {}
@@ -26,7 +27,7 @@ def read_attachments(path: Path) -> dict[str, bytes]:
 
 
 def _content(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
-    """Unpacks no more than the entry declares. With other methods than TFLite's two, Python cannot stop there."""
+    """Unpack no more than the entry declares. With other methods than TFLite's two, Python cannot stop there."""
     is_known = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
     require(is_known, f"{entry.filename!r} is neither stored nor deflated")
     with archive.open(entry) as file:
@@ -34,6 +35,7 @@ def _content(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
 
 
 def append_attachments(path: Path, metadata: Mapping[str, Any]) -> None:
+    """Append the files in a network's metadata to a written model."""
     if files := {key.removeprefix(PREFIX): value for key, value in metadata.items() if is_attachment(key, value)}:
         with path.open("rb+") as file:
             file.seek(0, 2)
@@ -43,4 +45,5 @@ def append_attachments(path: Path, metadata: Mapping[str, Any]) -> None:
 
 
 def is_attachment(key: str, value: Any) -> bool:
+    """Whether an entry of `network.metadata` is an appended file."""
     return key.startswith(PREFIX) and isinstance(value, bytes | str)

@@ -1,4 +1,4 @@
-"""The plan by which LiteRT for Microcontrollers places tensors in its arena.
+"""Reads and writes the plan by which LiteRT for Microcontrollers places tensors in its arena.
 
 Arm's Vela compiler writes one. The commands of its operators have those places built in, and overwrite the rest of a
 scratch tensor that covers them, so each such StandIn keeps its part of the plan.
@@ -27,21 +27,23 @@ _WIDEST = 16  # bytes of a complex128
 
 
 def offsets_in(entry: bytes) -> list[int]:
+    """Decode the offsets in a plan's metadata entry."""
     return list(np.frombuffer(entry, "<i4", len(entry) // 4)[_HEADER:].tolist())
 
 
 def entry_for(subgraph_count: int, offsets: Sequence[int]) -> bytes:
+    """Encode offsets as a plan's metadata entry."""
     return np.array([0, subgraph_count, len(offsets), *offsets], "<i4").tobytes()
 
 
 def extent(offset: int, shape: Sequence[int], type: str) -> list[int]:
-    """Where a tensor begins and ends."""
+    """Return the offsets at which a tensor begins and ends."""
     width = DataType[type].numpy.itemsize if type in DataType.__members__ else _WIDEST
     return [offset, offset + math.prod(shape) * width]
 
 
 def spared_extents(graph: Any) -> Iterator[Extents | None]:
-    """For each operator that is read: if it has placed scratch space, the places of the other tensors in use."""
+    """Yield, for each operator with placed scratch space, the extents of the other tensors in use, and else None."""
     pinned = [any(tensor.offset >= 0 for tensor in operator.unfilled) for operator in graph.operators]
     if not any(pinned):
         yield from [None] * len(pinned)
@@ -53,7 +55,7 @@ def spared_extents(graph: Any) -> Iterator[Extents | None]:
 
 
 def live_tensors(graph: Any) -> Iterator[list[Any]]:
-    """For each operator of a subgraph that is read or written, the placed tensors that are in use while it runs."""
+    """Yield the placed tensors that are in use while each operator runs, for a subgraph that is read or written."""
     last = {t: step for step, each in enumerate(graph.operators) for t in (*each.inputs, *each.outputs) if t}
     variables = [tensor for tensor in last if tensor.is_variable]
     last |= dict.fromkeys([*graph.outputs, *variables], len(graph.operators))

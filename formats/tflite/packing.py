@@ -1,4 +1,4 @@
-"""Integers of 4 and 2 bits. A file packs them, lowest bits first; a network holds each in a byte."""
+"""Packs and unpacks integers of 4 and 2 bits. A file packs them, lowest bits first; a network has a byte for each."""
 
 import numpy as np
 
@@ -19,10 +19,12 @@ MOVERS = ("GATHER", "RESHAPE", "SLICE", "TRANSPOSE")
 
 
 def packed_size(type: str, count: int) -> int:
+    """Return the bytes that `count` packed values take."""
     return -(-count * BITS[type] // 8)
 
 
 def unpacked(data: Array, type: str, count: int) -> Array:
+    """Unpack `count` values to a flat array with a byte for each."""
     bits = BITS[type]
     # Each value moves to the top of a byte, so that the shift back extends its sign.
     tops = data[: packed_size(type, count), None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
@@ -32,6 +34,7 @@ def unpacked(data: Array, type: str, count: int) -> Array:
 
 
 def packed(values: Array, type: str) -> Array:
+    """Pack values that `fits` has accepted into bytes."""
     bits, flat = BITS[type], values.reshape(-1).view(np.uint8)
     data = np.zeros(packed_size(type, flat.size), np.uint8)
     for place in range(8 // bits):
@@ -41,6 +44,7 @@ def packed(values: Array, type: str) -> Array:
 
 
 def fits(values: Array, type: str) -> bool:
+    """Whether the values have the data type that holds this narrow type, and lie in its range."""
     low = 0 if HELD_AS[type] is DataType.UINT8 else -(2 ** (BITS[type] - 1))
     is_held = values.dtype == HELD_AS[type].numpy
     return is_held and low <= values.min(initial=0) and bool(values.max(initial=0) < low + 2 ** BITS[type])

@@ -1,4 +1,4 @@
-"""How LiteRT's reference kernels round."""
+"""Describes how LiteRT's reference kernels round: results, the inputs of hybrid operators, and compared values."""
 
 import numpy as np
 
@@ -9,13 +9,17 @@ from netwright.core import Array, DataType, OutputSlot, Rounding, TensorInfo
 
 
 def rounding_for(operator: str, data_type: DataType) -> Rounding:
-    """The rounding of a builtin operator, such as "CONV_2D", whose input has `data_type`."""
+    """Return the rounding of a builtin operator, such as "CONV_2D", whose input has `data_type`."""
     if data_type.is_float or operator == "FULLY_CONNECTED":
         return Rounding.HALF_AWAY
     return Rounding.FIXED_POINT
 
 
 def rounded(input: OutputSlot, axes: tuple[int, ...], asymmetric: bool) -> OutputSlot:
+    """Add the layers that round floats to 8 bits and back, as a hybrid kernel does.
+
+    The scale comes from the range of the values along `axes`.
+    """
     if not asymmetric:
         extent = _nonzero(L.reduce_max(abs(input), axes, keep_dims=True))
         return _nearest(input * (127.0 / extent)) * (extent / 127.0)
@@ -31,15 +35,17 @@ def _nonzero(extent: OutputSlot) -> OutputSlot:
 
 
 def _nearest(values: OutputSlot) -> OutputSlot:
-    """Ties go away from zero."""
+    """Round to whole numbers, with ties away from zero."""
     return L.sign(values) * L.floor(abs(values) + 0.5)
 
 
 def is_8_bit(info: TensorInfo) -> bool:
+    """Whether a tensor holds quantized bytes with a single scale."""
     return info.data_type.numpy.itemsize == 1 and info.quantization is not None and info.quantization.axis is None
 
 
 def rounding_matters(left: TensorInfo, right: TensorInfo) -> bool:
+    """Whether any two values of these 8-bit types compare otherwise after LiteRT's rounding than exactly."""
     exact = np.subtract.outer(*(dequantize(_every_value(info), info) for info in (left, right)))
     return not np.array_equal(
         np.sign(exact), np.sign(np.subtract.outer(comparison_table(left), comparison_table(right)))
@@ -47,6 +53,7 @@ def rounding_matters(left: TensorInfo, right: TensorInfo) -> bool:
 
 
 def comparison_table(info: TensorInfo) -> Array:
+    """Return what LiteRT compares for each stored value of an 8-bit type: its real value, rounded to 256ths."""
     assert info.quantization
     steps = _every_value(info) - info.quantization.zero_point
     return fixed_point.rescale(steps << 8, info.quantization.scale)

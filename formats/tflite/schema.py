@@ -1,4 +1,4 @@
-"""The tables of a file as plain data. Buffers stay in the mapped file."""
+"""Decodes the FlatBuffer tables of a TFLite file to plain data. Buffers stay in the mapped file."""
 
 import functools
 import itertools
@@ -15,7 +15,7 @@ from flatbuffers.number_types import Int32Flags, SOffsetTFlags, Uint8Flags, Uint
 
 from netwright.core import Array, require
 from netwright.core.limits import check_count, check_rank
-from netwright.formats.common.limits import Allowance
+from netwright.formats.common.limits import Budget
 from netwright.formats.tflite import memory_plans
 
 ACTIVATIONS = ("NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH")
@@ -24,6 +24,7 @@ CLAMPS = {"RELU_N1_TO_1": (-1.0, 1.0), "RELU6": (0.0, 6.0), "RELU_0_TO_1": (0.0,
 
 
 def names_of(enumeration: type) -> dict[int, str]:
+    """Map the numbers of one of the schema's enumerations to their names."""
     return {number: name for name, number in vars(enumeration).items() if not name.startswith("_")}
 
 
@@ -41,6 +42,8 @@ _BUILTIN_CODE_FIELD = 10
 
 @attrs.frozen(eq=False)
 class Sparsity:
+    """Describes how the values of a sparse tensor are stored."""
+
     traversal_order: list[int]
     block_map: list[int]
     levels: list[int | tuple[Array, Array]]
@@ -49,6 +52,8 @@ class Sparsity:
 
 @attrs.frozen(eq=False)
 class Tensor:
+    """A tensor as the file states it."""
+
     name: str
     type: str
     shape: tuple[int, ...]
@@ -72,11 +77,14 @@ class Tensor:
 
     @property
     def is_stored(self) -> bool:
+        """Whether the file gives its values, which makes it a constant."""
         return bool(self.data.size or self.sparsity or self.is_external or 0 in self.shape)
 
 
 @attrs.frozen(eq=False)
 class Operator:
+    """An operator as the file states it, with its code looked up."""
+
     name: str
     """That of a builtin operator, or a custom code."""
     is_custom: bool
@@ -96,6 +104,8 @@ class Operator:
 
 @attrs.frozen(eq=False)
 class Subgraph:
+    """A subgraph as the file states it, with its operators in running order."""
+
     name: str
     inputs: list[Tensor]
     outputs: list[Tensor]
@@ -105,11 +115,11 @@ class Subgraph:
 
 
 class File:
-    """Reads every table at once, so that a damaged one is found before anything is built."""
+    """A decoded file. Every table is read at once, so that a damaged one is found before anything is built."""
 
     def __init__(self, content: memoryview) -> None:
         model = tflite.Model.GetRootAs(content, 0)
-        self._bytes, self._allowance = np.frombuffer(content, np.uint8), Allowance(len(content))
+        self._bytes, self._budget = np.frombuffer(content, np.uint8), Budget(len(content))
         self._buffers = [self._stored(b, "Data", b.Offset(), b.Size()) for b in self._items(model, "Buffers")]
         self._codes = list(self._items(model, "OperatorCodes"))
         graphs = list(self._items(model, "Subgraphs"))
@@ -131,11 +141,15 @@ class File:
         }
 
     def subgraph(self, index: int) -> Subgraph:
+        """Return the subgraph at an index that the file gives, which may be out of range."""
         graph: Subgraph = _at(self.subgraphs, index, "subgraph")
         return graph
 
     def _stored(self, table: Any, field: str, offset: int, size: int) -> Array:
-        """Bytes in the flatbuffer, or after it as in files of over 2 GB. Offsets of 0 and 1 mean the former."""
+        """Return bytes that lie in the FlatBuffer, or after it as in files of over 2 GB.
+
+        Offsets of 0 and 1 mean the former.
+        """
         if offset <= 1:
             return self._vector(table, field)
         require(offset + size <= self._bytes.size, "a buffer lies beyond the end of the file")
@@ -199,16 +213,16 @@ class File:
 
     def _items(self, table: Any, field: str) -> Iterator[Any]:
         count = getattr(table, f"{field}Length")()
-        self._allowance.take(tables=count)
+        self._budget.take(tables=count)
         return map(getattr(table, field), range(count))
 
     def _numbers(self, table: Any, field: str) -> list[Any]:
         vector = self._vector(table, field)
-        self._allowance.take(vector.size)
+        self._budget.take(vector.size)
         return list(vector.tolist())
 
     def _copied(self, data: Array) -> bytes:
-        self._allowance.take(data.size)
+        self._budget.take(data.size)
         return data.tobytes()
 
     def _vector(self, table: Any, field: str) -> Array:
@@ -218,14 +232,14 @@ class File:
         return vector
 
     def _text(self, value: bytes | None) -> str:
-        self._allowance.take(len(value or b""))
+        self._budget.take(len(value or b""))
         return (value or b"").decode(errors="replace")
 
     def _listed(self, table: Any, field: str, tensors: list[Tensor]) -> list[Tensor]:
         return [_at(tensors, index, "tensor") for index in self._numbers(table, field)]
 
     def _signature(self, table: Any, tensors: list[Tensor]) -> tuple[int, dict[str, Any]]:
-        """The index of its subgraph, and the tensors' names by its own."""
+        """Return the index of a signature's subgraph, and the tensors' names by the signature's own."""
         names = {
             field.lower(): {
                 self._text(m.Name()): _at(tensors, m.TensorIndex(), "tensor").name for m in self._items(table, field)
@@ -259,21 +273,21 @@ class File:
         return options
 
     def _has_unknown_fields(self, kind: str, table: Any) -> bool:
-        """Such a field may change what the operator computes."""
+        """Whether options have a field from a later schema, which may change what the operator computes."""
         end = table.Get(VOffsetTFlags, table.Pos - table.Get(SOffsetTFlags, table.Pos))
         further = range(_field_at(slot_count(kind)), end, 2)
-        self._allowance.take(len(further))
+        self._budget.take(len(further))
         return any(map(table.Offset, further))
 
 
 def _field_at(slot: int) -> int:
-    """The position in a table's vtable, which begins with two sizes."""
+    """Return a slot's position in a table's vtable, which begins with two sizes."""
     return 2 * (slot + 2)
 
 
 @functools.cache
 def slot_count(kind: str) -> int:
-    """How many fields of that table are known, with the deprecated ones."""
+    """Count the known fields of a table of options, with the deprecated ones."""
     builder = flatbuffers.Builder(0)
     sys.modules[f"tflite.{kind}"].Start(builder)
     return max([len(builder.current_vtable), *(slot + 1 for slot in NEWER_OPTIONS.get(kind, {}).values())])
@@ -292,7 +306,7 @@ def _as(kind: str, union: Any) -> Any:
 
 @functools.cache
 def _fields(kind: type) -> dict[str, str]:
-    """The accessor of each field of a table, by the schema's name for it."""
+    """Map the schema's name of each field of a table to the name of its accessor."""
     accessors = [name for name in vars(kind) if not re.search("^_|^GetRootAs|^Init$|Identifier$", name)]
     vectors = [name for name in accessors if f"{name}IsNone" in accessors]
     helpers = {name + suffix for name in vectors for suffix in ("AsNumpy", "Length", "IsNone")}

@@ -1,4 +1,4 @@
-"""The entry points of a file: the subgraphs that are run from outside, each of which becomes a network."""
+"""Finds the entry points of a file: the subgraphs that are run from outside, each of which becomes a network."""
 
 import re
 from collections.abc import Iterator
@@ -14,13 +14,15 @@ SIGNATURES = "tflite.signatures"
 
 @attrs.frozen
 class EntryPoint:
+    """A subgraph that is run from outside, with the signatures that name it."""
+
     subgraph: int
     signatures: dict[str, Any]
     """By key, the names that each gives to the inputs and outputs. A name that only Netwright gives has None."""
 
 
 def entry_points(file: File) -> list[EntryPoint]:
-    """The first subgraph, those with a signature, and those that no operator calls."""
+    """List the first subgraph, those with a signature, and those that no operator calls."""
     found: dict[int, dict[str, Any]] = {0: {}}
     for key, (index, names) in file.signatures.items():
         found.setdefault(index, {})[key] = names
@@ -40,17 +42,19 @@ def entry_points(file: File) -> list[EntryPoint]:
 
 
 def names_subgraphs(option: str) -> bool:
+    """Whether the option of that name holds indices of subgraphs."""
     return bool(re.search("subgraph|computation", option))
 
 
 def subgraphs_of(operator: Operator) -> Iterator[int]:
+    """Yield the index of each subgraph that an operator calls."""
     for name, value in operator.options.items():
         if names_subgraphs(name):
             yield from value if isinstance(value, list) else [value]
 
 
 def borrowed_initializers(file: File, index: int) -> list[int]:
-    """The subgraphs that give first values to the resources of an entry point that leaves that to the others."""
+    """List the subgraphs that initialize resources, for an entry point that uses some but leaves that to the others."""
     reached, pending, names = {index}, [index], set()
     while pending:
         for operator in file.subgraph(pending.pop()).operators:

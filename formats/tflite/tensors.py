@@ -1,4 +1,4 @@
-"""The types and the data of a file's tensors."""
+"""Converts the types and the data of a TFLite file's tensors to ours."""
 
 import math
 
@@ -15,8 +15,8 @@ _DATA_TYPES = {member.name: member for member in DataType} | HELD_AS
 _QUANTIZED = (DataType.INT8, DataType.UINT8, DataType.INT16)
 
 
-def lack_in(tensor: Tensor) -> str | None:
-    """What keeps a `TensorInfo` from describing the tensor, if anything does."""
+def unsupported_feature(tensor: Tensor) -> str | None:
+    """Name what keeps a `TensorInfo` from describing the tensor, if anything does."""
     if tensor.type not in _DATA_TYPES:
         return f"tensors of type {tensor.type}"
     if tensor.has_custom_quantization:
@@ -31,7 +31,7 @@ def lack_in(tensor: Tensor) -> str | None:
 
 
 def quantization_of(tensor: Tensor) -> Quantization | None:
-    """The stated scales and zero points, whatever the tensor's type."""
+    """Return the stated scales and zero points, whatever the tensor's type."""
     if not tensor.scales.any():
         return None
     points = tensor.zero_points if tensor.zero_points.size else 0
@@ -43,20 +43,20 @@ def quantization_of(tensor: Tensor) -> Quantization | None:
 
 
 def info_of(tensor: Tensor) -> TensorInfo:
-    """The tensor's type at its stored shape."""
-    if lack_in(tensor):
+    """Return the tensor's type at its stored shape. It is undeclared if we lack that type."""
+    if unsupported_feature(tensor):
         return TensorInfo.undeclared()
     data_type = _DATA_TYPES[tensor.type]
     return TensorInfo(tensor.shape, data_type, quantization_of(tensor) if data_type in _QUANTIZED else None)
 
 
 def given_info_of(tensor: Tensor) -> TensorInfo:
-    """The type of a tensor that no layer makes. Its maker would pack a narrow type."""
+    """Return the type of a tensor that no layer makes. A narrow type is undeclared, since its maker would pack it."""
     return TensorInfo.undeclared() if tensor.type in BITS else info_of(tensor)
 
 
 def varying_info_of(tensor: Tensor) -> TensorInfo:
-    """The tensor's type as far as the file alone tells it, with the sizes that may change unknown."""
+    """Return the tensor's type as far as the file alone tells it, with the sizes that may change unknown."""
     info = given_info_of(tensor)
     if not info.is_declared or not tensor.has_rank:
         return TensorInfo.undeclared()
@@ -64,7 +64,7 @@ def varying_info_of(tensor: Tensor) -> TensorInfo:
 
 
 def zeros(info: TensorInfo) -> ConstTensor:
-    """What a variable holds before the first run."""
+    """Make a tensor of real zeros, as a variable holds before the first run."""
     reserve(info.nbytes, "the first value of a variable")
     points = info.quantization.arrays(info.rank)[1] if info.quantization else 0
     values = np.full(info.static_shape, points, info.data_type.numpy)
@@ -72,8 +72,8 @@ def zeros(info: TensorInfo) -> ConstTensor:
 
 
 def constant_of(tensor: Tensor) -> ConstTensor:
-    """The tensor's data; for a type that we lack, its bytes."""
-    if lack_in(tensor):
+    """Read the tensor's data, unpacked and dense. For a type that we lack, the result is its bytes."""
+    if unsupported_feature(tensor):
         return ConstTensor(tensor.data)
     info = info_of(tensor)
     check_tensor(tensor.shape, info.data_type.numpy.itemsize)
@@ -94,7 +94,7 @@ def constant_of(tensor: Tensor) -> ConstTensor:
 
 
 def _positions(sparsity: Sparsity, shape: tuple[int, ...], most_values: int) -> Array:
-    """Where in the flat, dense tensor each stored value belongs."""
+    """Compute where in the flat, dense tensor each stored value of a sparse one belongs."""
     rows = np.zeros((1, 0), np.int64)
     require(len(sparsity.levels) <= 2 * len(shape), "a sparse tensor has more levels than its axes allow")
     # Each row that a dense level makes ends as a stored value or as a segment of a later level.

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from netwright.formats.armnn.reading.registry import converters
+from netwright.formats.armnn.reading.operators import converters
 from netwright.formats.armnn.schema import LAYER_KINDS
 from netwright.testing.cases.case import normal
 from support.armnn_models import info, info_of, one_layer, tensor
@@ -192,7 +192,7 @@ CASES = list(itertools.chain(elementwise_cases(), moving_cases(), computing_case
 
 
 def test_every_kind_of_layer_has_a_converter():
-    assert set(LAYER_KINDS) - set(converters()) == {"Input", "Output", "Constant"}
+    assert set(LAYER_KINDS) - set(converters) == {"Input", "Output", "Constant"}
 
 
 @pytest.mark.parametrize(("kind", "descriptor", "inputs", "want"), CASES, ids=[case[0] for case in CASES])

@@ -9,8 +9,8 @@ import onnx
 import pytest
 
 import netwright as nw
+from netwright.formats.onnx.reading.operators import converters
 from netwright.formats.onnx.reading.ordering import subgraphs
-from netwright.formats.onnx.reading.registry import converters
 from support.onnx_models import load, refusals, run
 
 # Variants of converted operators that no layer expresses.
@@ -61,7 +61,7 @@ def cases(request):
 
 def is_converted(graph):
     return all(
-        (node.domain, node.op_type) in converters() and all(map(is_converted, subgraphs(node))) for node in graph.node
+        (node.domain, node.op_type) in converters and all(map(is_converted, subgraphs(node))) for node in graph.node
     )
 
 

@@ -1,1 +1,6 @@
-"""Reads `.armnn` files. `operators` has a converter for each kind of layer."""
+"""Reads `.armnn` files.
+
+`reader` opens the file (`source`) and starts a `graph.GraphReader`, which walks over the layers. It hands each, as a
+`node.Node`, to its converter in `operators`, and keeps the resulting tensors in its `scope.Scope`. What has no layers
+becomes a StandIn, which `rereading` tries again after an edit.
+"""

@@ -1,4 +1,4 @@
-"""Which layers run under which condition, where a file has Switch and Merge layers.
+"""Works out which layers run under which condition, where a file has Switch and Merge layers.
 
 As in TensorFlow, a Switch passes its data to output 0 if its predicate is false and to output 1 if it is true.
 A Merge passes on whichever input has a value.
@@ -14,6 +14,8 @@ Conditions: TypeAlias = frozenset[tuple[Port, bool]]
 
 
 class Branching:
+    """Follows the predicates from each Switch to the Merge that ends its branches."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
         self._conditions: dict[int, Conditions] = {}
@@ -23,11 +25,11 @@ class Branching:
         """Whether every Merge joins the two sides of one predicate, and no output is left on one side."""
 
     def conditions(self, entry: Entry) -> Conditions:
-        """What must hold for a layer to run."""
+        """Return what must hold for a layer to run."""
         return self._conditions[entry.index] if self.is_paired else frozenset()
 
     def region(self, result: Port, assumed: Conditions) -> tuple[list[Entry], list[Port]]:
-        """The layers behind `result` that need more than `assumed`, and the computed tensors that they take."""
+        """Return the layers behind `result` that need more than `assumed`, and the computed tensors that they take."""
         inside, taken, pending = set(), set(), [result]
         while pending:
             port = pending.pop()
@@ -40,6 +42,7 @@ class Branching:
         return [entry for entry in self._source.entries.values() if entry.index in inside], sorted(taken)
 
     def _follow(self, entry: Entry) -> bool:
+        """Record the conditions of a layer, and return whether the branches can still be paired."""
         given = [self._of_tensor(port) for port in entry.sources]
         conditions: Conditions = frozenset().union(*given)
         if entry.kind == "Merge":

@@ -1,4 +1,4 @@
-"""From a FlatBuffer to plain Python values, by the schema's declaration."""
+"""Decodes a FlatBuffer to plain Python values, by the schema's declaration."""
 
 import struct
 from collections.abc import Sequence
@@ -10,14 +10,14 @@ import numpy as np
 from netwright.core import Array, require
 from netwright.core.limits import check_count
 from netwright.formats.armnn.schema import ENUMS, ROOT, STRUCTS, TABLES, UNIONS, Field
-from netwright.formats.common.limits import Allowance
+from netwright.formats.common.limits import Budget
 
 MALFORMED = (ValueError, TypeError, OverflowError, struct.error)
 """What an offset that leads outside the data raises."""
 
 
 class Record:
-    """A table's fields as attributes. Enums are their members' names, and vectors of scalars are arrays.
+    """A decoded table, whose fields are attributes. Enums are their members' names, and vectors of scalars are arrays.
 
     An absent vector or string is empty. Reading an absent table raises, so ask `has` about an optional one.
     """
@@ -27,10 +27,11 @@ class Record:
         self._values = values
 
     def has(self, field: str) -> bool:
+        """Whether the table has such a field, and it is not an absent table."""
         return self._values.get(field) is not None
 
     def to_json(self, arrays: list[Array]) -> dict[str, Any]:
-        """The whole table as JSON data. The data of its constants is appended to `arrays` instead."""
+        """Encode the whole table as JSON data. The data of its constants is appended to `arrays` instead."""
 
         def plain(value: Any) -> Any:
             if isinstance(value, np.ndarray) and self.table in UNIONS["ConstTensorData"]:
@@ -46,7 +47,7 @@ class Record:
 
     @classmethod
     def from_json(cls, data: Any, arrays: Sequence[Array]) -> Any:
-        """The inverse of `to_json`, for a table or any value in it."""
+        """Decode what `to_json` made, for a table or any value in it."""
         match data:
             case {"table": table, "fields": fields}:
                 return cls(table, {name: cls.from_json(value, arrays) for name, value in fields.items()})
@@ -59,7 +60,7 @@ class Record:
         return data
 
     def plain_fields(self) -> dict[str, Any]:
-        """The fields that are numbers, names or vectors of numbers, as JSON data."""
+        """Return the fields that are numbers, names or vectors of numbers, as JSON data."""
         plain = (item for item in self._values.items() if isinstance(item[1], int | float | str | np.ndarray))
         return {name: np.asarray(value).tolist() for name, value in plain}
 
@@ -70,16 +71,16 @@ class Record:
 
 
 def decode(data: bytes | memoryview) -> Record:
-    """The root table."""
-    return _record(ROOT, data, 0, Allowance(len(data)))
+    """Decode a whole file, and return its root table."""
+    return _record(ROOT, data, 0, Budget(len(data)))
 
 
-def _record(name: str, data: bytes | memoryview, offset_at: int, allowance: Allowance) -> Record:
+def _record(name: str, data: bytes | memoryview, offset_at: int, budget: Budget) -> Record:
     table = flatbuffers.Table(data, offset_at + struct.unpack_from("<I", data, offset_at)[0])
-    return Record(name, {field.name: _value(table, field, allowance) for field in TABLES[name]})
+    return Record(name, {field.name: _value(table, field, budget) for field in TABLES[name]})
 
 
-def _value(table: flatbuffers.Table, field: Field, allowance: Allowance) -> Any:
+def _value(table: flatbuffers.Table, field: Field, budget: Budget) -> Any:
     offset = table.Offset(4 + 2 * field.slot)
     at, data = table.Pos + offset, table.Bytes
     if field.type in UNIONS:
@@ -87,21 +88,21 @@ def _value(table: flatbuffers.Table, field: Field, allowance: Allowance) -> Any:
         offset = table.Offset(6 + 2 * field.slot)
         if (field.type, member) == ("ConstTensorData", "NONE"):
             member = "ByteData"  # Arm NN 20.08 writes the data of a QAsymmS8 tensor without its tag
-        return _record(member, data, table.Pos + offset, allowance) if offset and member != "NONE" else None
+        return _record(member, data, table.Pos + offset, budget) if offset and member != "NONE" else None
     if field.is_vector or field.type == "string":
         start, count = (table.Vector(offset), table.VectorLen(offset)) if offset else (0, 0)
         if start + count > len(data):
             raise ValueError("a vector ends beyond the data")
         if field.type in TABLES:
-            allowance.take(tables=count)
+            budget.take(tables=count)
             check_count(count if field.name == "layers" else 0)
-            return [_record(field.type, data, start + 4 * index, allowance) for index in range(count)]
-        allowance.take(0 if field.name == "data" else count)  # weights are not copied
+            return [_record(field.type, data, start + 4 * index, budget) for index in range(count)]
+        budget.take(0 if field.name == "data" else count)  # weights are not copied
         if field.type == "string":
             return np.frombuffer(data, np.uint8, count, start).tobytes().decode(errors="replace")
         return np.frombuffer(data, np.dtype(field.type).newbyteorder("<"), count, start)
     if field.type in TABLES:
-        return _record(field.type, data, at, allowance) if offset else None
+        return _record(field.type, data, at, budget) if offset else None
     if field.type in STRUCTS:
         return struct.unpack_from(STRUCTS[field.type], data, at) if offset else None
     value = _scalar(table, offset, field.scalar_type, field.default)

@@ -1,4 +1,4 @@
-"""Reading an .armnn file."""
+"""Opens an `.armnn` file and reads it as a network."""
 
 from pathlib import Path
 
@@ -6,22 +6,21 @@ from netwright.core import FileError, INetwork, NetwrightError
 from netwright.core.files import reading
 from netwright.formats.armnn.reading.branching import Branching
 from netwright.formats.armnn.reading.decoding import MALFORMED, Record, decode
-from netwright.formats.armnn.reading.scope import Scope
-from netwright.formats.armnn.reading.source import Source, blaming
+from netwright.formats.armnn.reading.graph import GraphReader
+from netwright.formats.armnn.reading.source import Source
+from netwright.formats.common.errors import reading_part
 from netwright.formats.common.input_shapes import Shapes
-
-__all__ = ["read_armnn"]
 
 
 def read_armnn(path: Path, shapes: Shapes) -> INetwork:
-    """The network in an .armnn file, with the file's names and binding ids, and its inputs and outputs in id order.
+    """Read the network in a file, with the file's names and binding ids, and its inputs and outputs in id order.
 
     A variant that layers cannot express becomes a StandIn.
     """
     root = _parse(path)
-    with blaming(path, "the graph"):
+    with reading_part(path, "the graph"):
         source = Source(path, root)
-        return Scope(source, Branching(source), INetwork()).read_network(shapes)
+        return GraphReader(source, Branching(source), INetwork()).read_network(shapes)
 
 
 def _parse(path: Path) -> Record:

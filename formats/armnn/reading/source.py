@@ -1,16 +1,12 @@
-"""The layers of one file, with their connections checked and put in order."""
+"""Checks the connections among the layers of an `.armnn` file, and puts the layers in order."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
 import networkx as nx
 
 from netwright.core import require
-from netwright.core.origin import originating_from
 from netwright.formats.armnn.reading.decoding import Record
-from netwright.formats.common import errors
 
 Port: TypeAlias = tuple[int, int]
 """A tensor: the index of its layer, and its output slot there."""
@@ -19,15 +15,8 @@ BIAS_SLOT = 2
 _WEIGHTED = ("Convolution2d", "Convolution3d", "DepthwiseConvolution2d", "FullyConnected")
 
 
-@contextmanager
-def blaming(path: Path, part: str) -> Iterator[None]:
-    """Attribute new layers to this part of the file, and report whatever goes wrong as a fault in it."""
-    with errors.blaming(path, part), originating_from(f"{path.name}: {part}"):
-        yield
-
-
 class Entry:
-    """One layer of the file."""
+    """One layer of the file: its table, its kind, the tensors that it reads and the types of its outputs."""
 
     def __init__(self, record: Record) -> None:
         self.record = record
@@ -45,6 +34,7 @@ class Entry:
 
     @property
     def binding_id(self) -> int:
+        """The binding id of an Input or Output layer."""
         return int(self.record.base.layerBindingId)
 
     def _by_index(self, slots: list[Record]) -> list[Record]:
@@ -54,6 +44,8 @@ class Entry:
 
 
 class Source:
+    """The file that is being read: its layers in order, and its inputs and outputs."""
+
     def __init__(self, path: Path, root: Record) -> None:
         self.path = path
         versions = root.featureVersions if root.has("featureVersions") else None
@@ -68,11 +60,15 @@ class Source:
         self.biases = {port for entry in weighted for port in entry.sources[BIAS_SLOT:]}
 
     def declared(self, port: Port) -> Record:
+        """Return the type that the file states for a tensor."""
         index, slot = port
         return self.entries[index].infos[slot]
 
     def _bound(self, kind: str, ids: list[int], by_binding_id: bool) -> list[Entry]:
-        """The listed layers by rising binding id. The order of `ids` is only that of a graph traversal."""
+        """Sort the listed Input or Output layers by binding id.
+
+        The order of `ids` is only that of a graph traversal.
+        """
         layers = [entry for entry in self.entries.values() if entry.kind == kind]
         keys = [entry.binding_id if by_binding_id else entry.index for entry in layers]
         missing = sorted(set(ids) - set(keys))

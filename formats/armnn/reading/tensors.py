@@ -1,4 +1,4 @@
-"""The file's tensor types and constant data."""
+"""Converts the tensor types and the constant data of an `.armnn` file to ours."""
 
 import math
 
@@ -26,11 +26,12 @@ _UNKNOWN_RANK, _SCALAR = 0, 2
 
 
 def data_type_of(info: Record) -> DataType:
+    """Return our data type for a TensorInfo table."""
     return _DATA_TYPES[info.dataType]
 
 
 def shape_of(info: Record) -> tuple[int | None, ...] | None:
-    """None stands for a size, or a whole shape, that the file leaves open."""
+    """Return the stated shape. None stands for a size, or a whole shape, that the file leaves open."""
     if info.dimensionality in (_UNKNOWN_RANK, _SCALAR):
         return () if info.dimensionality == _SCALAR else None
     check_rank(info.dimensions.size)
@@ -41,12 +42,16 @@ def shape_of(info: Record) -> tuple[int | None, ...] | None:
 
 
 def is_fixed(info: Record) -> bool:
+    """Whether the file states the rank and every size."""
     shape = shape_of(info)
     return shape is not None and None not in shape
 
 
 def quantization_of(info: Record, is_bias: bool = False) -> Quantization | None:
-    """Every tensor stores a scale. It counts for the 8- and 16-bit integers and for a bias, unless it is 0."""
+    """Return the stated quantization, if it counts.
+
+    Every tensor stores a scale. It counts for the 8- and 16-bit integers and for a bias, unless it is 0.
+    """
     data_type = data_type_of(info)
     if not data_type.is_integer or (data_type.numpy.itemsize > 2 and not is_bias):
         return None
@@ -58,26 +63,31 @@ def quantization_of(info: Record, is_bias: bool = False) -> Quantization | None:
 
 
 def requantization_to(info: Record) -> Requantization | None:
+    """Return the `requantize` that makes a layer's result have this type, if it is quantized."""
     quantization = quantization_of(info)
     return Requantization(quantization, data_type_of(info), Rounding.HALF_AWAY) if quantization else None
 
 
 def info_of(info: Record, is_bias: bool = False) -> TensorInfo:
+    """Return our form of a TensorInfo table. It is undeclared if the rank is open."""
     if (shape := shape_of(info)) is None:
         return TensorInfo.undeclared()
     return TensorInfo(shape, data_type_of(info), quantization_of(info, is_bias))
 
 
 @attrs.frozen
-class Stored:
+class StoredTensor:
     """Constant data whose scales may not fit its shape yet, as with old depthwise weights."""
 
     array: Array
     quantization: Quantization | None
 
     @classmethod
-    def of(cls, tensor: Record, is_bias: bool = False, slot: Record | None = None) -> "Stored":
-        """Consumers see the info of the `slot` that carries the tensor, unless that leaves the shape open."""
+    def of(cls, tensor: Record, is_bias: bool = False, slot: Record | None = None) -> "StoredTensor":
+        """Read a ConstTensor table.
+
+        Consumers see the info of the `slot` that carries the tensor, unless that leaves the shape open.
+        """
         info = slot if slot and is_fixed(slot) else tensor.info
         bits, dtype = tensor.data.data, data_type_of(info).numpy
         check_rank(info.dimensions.size)
@@ -90,11 +100,13 @@ class Stored:
         return cls(array.reshape(shape), quantization_of(info, is_bias))
 
     def tensor(self) -> ConstTensor:
+        """Return the data as a constant, whose scales must fit its shape by now."""
         return ConstTensor(self.array, self.quantization)
 
-    def transposed(self, permutation: tuple[int, ...]) -> "Stored":
+    def transposed(self, permutation: tuple[int, ...]) -> "StoredTensor":
+        """Reorder the axes, and move the axis of the scales with them."""
         require(self.array.ndim == len(permutation), f"the weights must have {len(permutation)} axes")
         quantization = self.quantization
         if quantization and quantization.axis is not None:
             quantization = attrs.evolve(quantization, axis=permutation.index(quantization.axis))
-        return Stored(np.ascontiguousarray(self.array.transpose(permutation)), quantization)
+        return StoredTensor(np.ascontiguousarray(self.array.transpose(permutation)), quantization)

@@ -1,4 +1,4 @@
-"""Operators that are defined by a function: one of the file's, or one of ONNX's."""
+"""Prepares the function that defines an operator for inlining: one of the file's, or one of ONNX's own."""
 
 from collections.abc import Iterator, Mapping
 
@@ -10,7 +10,7 @@ from netwright.formats.onnx.tensors import type_proto
 
 
 def standard_function(node: Node) -> FunctionProto | None:
-    """ONNX's definition of the node in other operators, if it has one."""
+    """Return ONNX's definition of the node in other operators, if it has one."""
     if (schema := node.schema) is None:
         return None
     plain, dependent = schema.function_opset_versions, schema.context_dependent_function_opset_versions  # type: ignore[attr-defined]
@@ -20,14 +20,13 @@ def standard_function(node: Node) -> FunctionProto | None:
     if version in plain:
         data = schema.get_function_with_opset_version(version)  # type: ignore[attr-defined]
     else:
-        slots = map(node.optional, range(len(node.proto.input)))
-        types = [(type_proto(slot.info) if slot is not None else TypeProto()).SerializeToString() for slot in slots]
+        types = [(TypeProto() if s is None else type_proto(s.info)).SerializeToString() for s in node.sources]
         data = schema.get_context_dependent_function_with_opset_version(version, node.proto.SerializeToString(), types)  # type: ignore[attr-defined]
     return FunctionProto.FromString(data) if data else None
 
 
 def bound_nodes(function: FunctionProto, call: Node) -> Iterator[NodeProto]:
-    """The function's nodes, with the call's attributes in place of references and without omitted inputs."""
+    """Copy the function's nodes, with the call's attributes in place of references and without omitted inputs."""
     stated = {name: call.stated_or_default(name) for name in [*function.attribute, *call.attributes]}
     attributes = {each.name: each for each in function.attribute_proto}
     attributes.update({name: value for name, value in stated.items() if value is not None})

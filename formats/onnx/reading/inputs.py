@@ -1,4 +1,4 @@
-"""Which of a graph's inputs a run must give, and which it may."""
+"""Decides which of a graph's inputs a run must give, and which it may."""
 
 import math
 from contextlib import suppress
@@ -11,17 +11,19 @@ from netwright.formats.onnx.tensors import data_type_of
 
 
 def required_inputs(graph: GraphProto) -> list[ValueInfoProto]:
+    """List the inputs that have no initializer."""
     stored = initializers_of(graph)
     return [value for value in graph.input if value.name not in stored]
 
 
 def initializers_of(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto]:
+    """Map the name of each initializer, dense or sparse, to its proto."""
     sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
     return {**{tensor.name: tensor for tensor in graph.initializer}, **sparse}
 
 
 def optional_inputs(model: ModelProto) -> list[ValueInfoProto]:
-    """The inputs that have an initializer, unless the file simply lists its weights as inputs.
+    """List the inputs that have an initializer, unless the file simply lists its weights as inputs.
 
     Before IR version 4 it had to, and some exporters still do. Weights that may change could not be packed or folded.
     """

@@ -1,36 +1,33 @@
-"""One node of a file, as a converter sees it."""
-
-from __future__ import annotations
+"""Defines what a converter sees of an ONNX node, and the decorator `converts` that registers a converter."""
 
 import functools
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import onnx
-from numpy.typing import ArrayLike
 from onnx import AttributeProto, GraphProto, NodeProto
 from onnx.defs import OpSchema
 
 from netwright import layers as L
-from netwright.backends.reference.evaluation import constant_value, known_value
-from netwright.core import Array, ConstTensor, INetwork, OutputSlot, TensorInfo, UnsupportedError, require
-from netwright.formats.common.conversion import Refusal
+from netwright.backends.reference.evaluation import known_value
+from netwright.core import ConstTensor, INetwork, OutputSlot, TensorInfo, UnsupportedError, require
+from netwright.formats.common.conversion import Registry
 from netwright.formats.common.limits import numbers_in
+from netwright.formats.common.node import BaseNode, numbers_or_slot
 from netwright.formats.onnx.reading.ordering import captured_names
+from netwright.formats.onnx.reading.scope import Scope
 from netwright.formats.onnx.reading.source import domain_of
 
-if TYPE_CHECKING:
-    from netwright.formats.onnx.reading.scope import Scope
 
-
-class Node:
-    """Attributes, inputs and context of a node.
+class Node(BaseNode):
+    """Gives a converter the attributes, inputs and subgraphs of a node.
 
     An attribute that is left out has ONNX's default for the opset, or else the `default` given here. With
     neither, the node is invalid.
     """
 
     def __init__(self, proto: NodeProto, scope: Scope) -> None:
+        super().__init__(proto.op_type, len(proto.input), scope.network)
         self.proto, self.scope = proto, scope
         self.op_type, self.domain = proto.op_type, domain_of(proto.domain)
         require(self.op_type, "it names no operator")
@@ -38,10 +35,6 @@ class Node:
         self.opset = scope.opsets[self.domain]
         self.schema = _schema(self.op_type, self.domain, self.opset)
         self.attributes = {attribute.name: attribute for attribute in proto.attribute}
-
-    def refuse(self, variant: str) -> NoReturn:
-        """Give up on a variant that we lack, named so as to follow "Netwright lacks Conv with"."""
-        raise Refusal(f"Netwright lacks {self.op_type} with {variant}")
 
     def check_signature(self) -> None:
         """Hold the node to ONNX's definition, so that no input or attribute is passed over unnoticed."""
@@ -51,7 +44,7 @@ class Node:
             require(self.opset > onnx.defs.onnx_opset_version(), f"opset {self.opset} has no attribute {unknown[0]!r}")
             self.refuse(f"the attribute {unknown[0]!r}")
         for kind, count, low, high in (
-            ("inputs", len(self.proto.input), schema.min_input, schema.max_input),
+            ("inputs", self.input_count, schema.min_input, schema.max_input),
             ("outputs", len(self.proto.output), schema.min_output, schema.max_output),
         ):
             require(count >= low, f"it has {count} {kind}, but needs {low}")
@@ -60,34 +53,41 @@ class Node:
     # Attributes
 
     def has(self, name: str) -> bool:
+        """Whether the node states that attribute."""
         return name in self.attributes
 
     def integer(self, name: str, default: int | None = None) -> int:
+        """Return an INT attribute."""
         return int(self._attribute(name, AttributeProto.INT, default))
 
     def flag(self, name: str, default: bool = False) -> bool:
+        """Return an INT attribute as a bool."""
         return bool(self.integer(name, default))
 
     def real(self, name: str, default: float | None = None) -> float:
+        """Return a FLOAT attribute."""
         return float(self._attribute(name, AttributeProto.FLOAT, default))
 
     def text(self, name: str, default: str | None = None) -> str:
+        """Return a STRING attribute."""
         value = self._attribute(name, AttributeProto.STRING, default)
         return value.decode() if isinstance(value, bytes) else str(value)
 
     def integers(self, name: str, default: Sequence[int] | None = None) -> tuple[int, ...]:
+        """Return an INTS attribute."""
         return tuple(self._attribute(name, AttributeProto.INTS, default))
 
     def reals(self, name: str, default: Sequence[float] | None = None) -> tuple[float, ...]:
+        """Return a FLOATS attribute."""
         return tuple(self._attribute(name, AttributeProto.FLOATS, default))
 
     def choice(self, name: str, options: Mapping[str, Any], default: str | None = None) -> Any:
-        """What `options` maps a string attribute to. Any other value is refused."""
+        """Look a STRING attribute up in `options`. Any other value is refused."""
         value = self.text(name, default)
         return options[value] if value in options else self.refuse(f"{name}={value!r}")
 
     def tensor(self, name: str) -> ConstTensor:
-        """A tensor attribute, dense or sparse."""
+        """Read a tensor attribute, dense or sparse."""
         is_sparse = self.has(name) and self.attributes[name].type == AttributeProto.SPARSE_TENSOR
         proto = self._attribute(name, AttributeProto.SPARSE_TENSOR if is_sparse else AttributeProto.TENSOR, None)
         try:
@@ -96,10 +96,12 @@ class Node:
             self.refuse(f"this {name!r}: {error}")
 
     def graph(self, name: str) -> GraphProto:
+        """Return a GRAPH attribute as it is in the file."""
         graph: GraphProto = self._attribute(name, AttributeProto.GRAPH, None)
         return graph
 
     def stated_or_default(self, name: str) -> AttributeProto | None:
+        """Return an attribute's proto: the node's own, or else ONNX's default, or else None."""
         return self.attributes.get(name) or (_defaults(self.schema).get(name) if self.schema else None)
 
     def _attribute(self, name: str, kind: Any, default: object) -> Any:
@@ -112,36 +114,20 @@ class Node:
     # Inputs
 
     @property
-    def inputs(self) -> list[OutputSlot]:
-        """Every input, for an operator that has no optional ones."""
-        return [self.input(index) for index in range(len(self.proto.input))]
-
-    def input(self, index: int = 0) -> OutputSlot:
-        slot = self.optional(index)
-        require(slot is not None, f"it lacks input {index}")
-        assert slot is not None
-        return slot
-
-    @property
     def reads_undeclared(self) -> bool:
         """Whether an input comes from a StandIn whose type the file does not give."""
-        slots = [*map(self.optional, range(len(self.proto.input))), *self.outer.values()]
+        slots = [*self.sources, *self.outer.values()]
         return not all(slot.info.is_declared for slot in slots if slot is not None)
 
     def optional(self, index: int) -> OutputSlot | None:
-        name = self.proto.input[index] if index < len(self.proto.input) else ""
+        name = self.proto.input[index] if index < self.input_count else ""
         return self.scope.slot(name) if name else None
-
-    def constant(self, index: int) -> Array | None:
-        """An input's values; None if it is left out or depends on the values of the network's inputs."""
-        slot = self.optional(index)
-        tensor = None if slot is None else constant_value(slot)
-        return None if tensor is None else tensor.array
 
     def parameter(
         self, index: int, attribute: str = "", *, input_since: int = 0
     ) -> tuple[Any, ...] | OutputSlot | None:
-        """Numbers for a descriptor, or the slot if the graph computes them, or None if they are left out.
+        """Return an input's numbers for a descriptor, or its slot if the graph computes them, or None if it is left
+        out.
 
         Before the opset `input_since` they are the `attribute`.
         """
@@ -149,17 +135,12 @@ class Node:
             stated = self.stated_or_default(attribute)
             value = None if stated is None else onnx.helper.get_attribute_value(stated)
             return None if value is None else tuple(value if isinstance(value, list) else [value])
-        slot = self.optional(index)
-        if slot is not None and slot.info.size == 0:
-            return ()
-        # Values that inference follows stay computed, so that they also follow a change of the input's shape.
-        if slot is None or (slot.layer.computes and slot.info.elements is not None):
-            return slot
-        values = self.constant(index)
-        return slot if values is None else numbers_in(values)
+        if (slot := self.optional(index)) is None:
+            return None
+        return () if slot.info.size == 0 else numbers_or_slot(slot)
 
     def fixed(self, index: int, attribute: str, *, input_since: int = 0) -> tuple[Any, ...] | None:
-        """A `parameter` that no layer takes as an input. It is refused if it is known only while running."""
+        """Return a `parameter` that no layer takes as an input. It is refused if it is known only while running."""
         values = self.parameter(index, attribute, input_since=input_since)
         if not isinstance(values, OutputSlot):
             return values
@@ -171,6 +152,7 @@ class Node:
 
     @property
     def output_count(self) -> int:
+        """How many outputs the node lists, with those that have no name."""
         return len(self.proto.output)
 
     def uses_output(self, index: int) -> bool:
@@ -178,16 +160,13 @@ class Node:
         return index < self.output_count and self.proto.output[index] in self.scope.used
 
     def declared_output(self, index: int = 0) -> TensorInfo | None:
-        """The type that the file states for an output, if it does."""
+        """Return the type that the file states for an output, if it does."""
         return self.scope.declared(self.proto.output[index])
 
     # Building
 
-    def add_constant(self, value: ConstTensor | ArrayLike) -> OutputSlot:
-        return self.scope.network.add_constant(value)
-
     def transposed(self, slot: OutputSlot, permutation: tuple[int, ...]) -> OutputSlot:
-        """Weights in another order of axes: for a constant, a view of the same data, made once."""
+        """Reorder the axes of weights. For a constant, the result is a view of the same data, made once."""
         if slot.constant is None:
             return L.transpose(slot, permutation)
         views, key = self.scope.naming.views, (slot, permutation)
@@ -208,7 +187,7 @@ class Node:
         return [slot for slot in self.outer.values() if known_value(slot) is None]
 
     def body(self, name: str, inputs: Sequence[TensorInfo] | None = None) -> INetwork:
-        """A graph attribute as a network. `inputs` take the place of the types that it declares."""
+        """Read a graph attribute as a network. `inputs` take the place of the types that it declares."""
         outer = {key: known_value(slot) or slot.info for key, slot in self.outer.items()}
         return self.scope.read_body(self.graph(name), outer, inputs)
 
@@ -217,8 +196,20 @@ class Node:
         return self.scope.inline_graph(self.graph(name), self.outer)
 
 
+Converter: TypeAlias = Callable[[Node], OutputSlot | Sequence[OutputSlot | None]]
+"""Adds the layers for a node, and returns its output or a sequence of them."""
+
+registry: Registry[tuple[str, str], Converter] = Registry()
+
+
+def converts(*op_types: str, domain: str = "") -> Callable[[Converter], Converter]:
+    """Return a decorator that registers the converter of these operators."""
+    return registry.converts(*((domain, op_type) for op_type in op_types))
+
+
 @functools.cache
 def _schema(op_type: str, domain: str, opset: int) -> OpSchema | None:
+    """Return ONNX's definition of an operator in that opset, if it has one in any."""
     if not onnx.defs.has(op_type, domain):
         return None
     # Runtimes ran some operators before ONNX adopted them, so files have them under earlier opsets.
@@ -234,5 +225,5 @@ def _defaults(schema: OpSchema) -> dict[str, AttributeProto | None]:
 
 
 def given_or(value: Any, default: Any) -> Any:
-    """An optional input or parameter, or `default` if it is left out or empty."""
+    """Return an optional input or parameter, or `default` if it is left out or empty."""
     return default if value is None or (isinstance(value, tuple) and not value) else value

@@ -1,4 +1,4 @@
-"""Reading an ONNX file."""
+"""Opens an ONNX file and reads its model as a network."""
 
 from pathlib import Path
 from typing import Any
@@ -14,16 +14,14 @@ from netwright.formats.common.input_shapes import Shapes, with_open_sizes
 from netwright.formats.common.names import Naming
 from netwright.formats.onnx.annotations import MODEL_FIELDS, OPSETS, restore_annotations
 from netwright.formats.onnx.metadata import GRAPH, metadata_of, text_of
+from netwright.formats.onnx.reading.graph import GraphReader
 from netwright.formats.onnx.reading.inputs import optional_inputs, required_inputs
-from netwright.formats.onnx.reading.scope import Scope
 from netwright.formats.onnx.reading.source import Source, versions_of
 from netwright.layers.control.stand_in import count_stand_ins
 
-__all__ = ["read_onnx"]
-
 
 def read_onnx(path: Path, shapes: Shapes) -> INetwork:
-    """The network in an ONNX file, in the file's layout and with its names.
+    """Read the network in an ONNX file, in the file's layout and with its names.
 
     An operator or a variant that layers cannot express becomes a StandIn.
     """
@@ -43,10 +41,10 @@ def read_onnx(path: Path, shapes: Shapes) -> INetwork:
 def _read(path: Path, model: onnx.ModelProto, shapes: Shapes, optional: list[onnx.ValueInfoProto]) -> INetwork:
     source, network = Source(path, model), INetwork(text_of(model.graph.name))
     opsets = versions_of(model.opset_import)
-    with source.blaming("the graph"):
+    with source.reading("the graph"):
         source.check_calls(model.graph)
         network.metadata.update(_metadata(model, opsets))
-        scope = Scope(source, opsets, network, Naming(network))
+        scope = GraphReader(source, opsets, network, Naming(network))
         declared = {each.name: scope.input_type(each, shapes) for each in required_inputs(model.graph)}
         scope.read_network(model.graph, {}, list(with_open_sizes(declared, shapes).values()), optional)
         restore_annotations(network)

@@ -1,4 +1,4 @@
-"""Reading a StandIn's node again, now that its inputs may have the types or sizes that it lacked."""
+"""Reads a StandIn's node again, now that its inputs may have the types or sizes that it lacked."""
 
 import json
 from collections.abc import Sequence
@@ -16,8 +16,8 @@ from netwright.core.graph.specialization import specialized
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.common.names import Naming
 from netwright.formats.onnx.attributes import attribute_proto
+from netwright.formats.onnx.reading.graph import GraphReader
 from netwright.formats.onnx.reading.node import Node
-from netwright.formats.onnx.reading.scope import Scope
 from netwright.formats.onnx.reading.source import Source
 from netwright.formats.onnx.reading.stand_ins import MAKE_SEQUENCES, awaits_types
 from netwright.formats.onnx.tensors import type_proto
@@ -31,10 +31,8 @@ def reread(stand_in: StandInDescriptor, inputs: Sequence[OutputSlot | None]) -> 
     if "op_type" not in kept or stand_in.operator in MAKE_SEQUENCES:
         return None
     network = next(each.network for each in inputs if each is not None)
-    scope = Scope(
-        Source(Path(stand_in.operator), ModelProto()), {kept["domain"]: kept["opset"]}, network, Naming(network)
-    )
-    scope.keeps_names = False
+    no_file, opsets = Source(Path(stand_in.operator), ModelProto()), {kept["domain"]: kept["opset"]}
+    scope = GraphReader(no_file, opsets, network, Naming(network), keeps_names=False)
     node = _KeptNode(stand_in, kept, inputs, scope)
     if awaits_types(node):
         return None
@@ -50,7 +48,7 @@ class _KeptNode(Node):
     """A node made from a StandIn. Its subgraphs are networks already, whose last inputs are all that it captures."""
 
     def __init__(
-        self, stand_in: StandInDescriptor, kept: dict[str, Any], inputs: Sequence[OutputSlot | None], scope: Scope
+        self, stand_in: StandInDescriptor, kept: dict[str, Any], inputs: Sequence[OutputSlot | None], scope: GraphReader
     ) -> None:
         count = len(inputs) - len(kept["captured"])
         self.outer = {
@@ -73,7 +71,7 @@ class _KeptNode(Node):
         return _fitted(body, [*own, *(known_value(slot) or slot.info for slot in self.outer.values())])
 
     def inline(self, name: str) -> Sequence[OutputSlot]:
-        return called(self.body(name), self.captured, self.scope.network)
+        return called(self.body(name), self.captured, self.network)
 
     def _own_inputs(self, body: INetwork) -> dict[str, TensorInfo]:
         return dict(list(body.input_infos.items())[: len(body.inputs) - len(self.outer)])
@@ -96,7 +94,7 @@ class _KeptNode(Node):
 
 
 def _fitted(body: INetwork, given: Sequence[ConstTensor | TensorInfo]) -> INetwork:
-    """A copy of `body` whose inputs have the `given` types. Those that are given data become constants."""
+    """Copy `body`, with inputs of the `given` types. Those that are given data become constants."""
     infos = [each.info if isinstance(each, ConstTensor) else each for each in given]
     sizes: dict[str, Dim] = {}
     for old, new in zip(body.input_infos.values(), infos, strict=True):

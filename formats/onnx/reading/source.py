@@ -1,4 +1,4 @@
-"""What all the graphs of one file share."""
+"""Holds what all the graphs of one ONNX file share."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 
 from netwright.core.limits import reserve
-from netwright.formats.common.errors import blaming
+from netwright.formats.common.errors import reading_part
 from netwright.formats.common.limits import check_calls
 from netwright.formats.onnx.metadata import text_of
 from netwright.formats.onnx.reading.ordering import subgraphs
@@ -18,6 +18,8 @@ _FunctionKey = tuple[str, str, str]
 
 
 class Source:
+    """The file that is being read: its path, its functions and a reader of its tensors."""
+
     def __init__(self, path: Path, model: onnx.ModelProto) -> None:
         self.path = path
         self.tensors = TensorReader(path)
@@ -25,6 +27,8 @@ class Source:
         self._called: set[_FunctionKey] = set()
 
     def check_calls(self, graph: onnx.GraphProto) -> None:
+        """Refuse functions that recur, nest too deeply or multiply into too many nodes."""
+
         def parts_of(key: _FunctionKey | None) -> tuple[int, list[_FunctionKey | None]]:
             keys = list(map(_key_of, _with_inner_nodes(self.functions[key].node if key else graph.node)))
             return len(keys), [each for each in keys if each in self.functions]
@@ -32,13 +36,14 @@ class Source:
         check_calls(None, parts_of, lambda key: f"the function {key and key[1]!r}")
 
     def count_call(self, node: onnx.NodeProto) -> None:
-        """Each call copies the function, with any constants in it."""
+        """Count a call against the limits. Each after the first copies the function, with any constants in it."""
         if (key := _key_of(node)) in self._called:
             reserve(self.functions[key].ByteSize(), "a copy of a function for each call")
         self._called.add(key)
 
-    def blaming(self, part: str) -> AbstractContextManager[None]:
-        return blaming(self.path, part, *_SYMPTOMS)
+    def reading(self, part: str) -> AbstractContextManager[None]:
+        """Return `reading_part` for a part of this file."""
+        return reading_part(self.path, part, *_SYMPTOMS)
 
 
 def _key_of(node: onnx.NodeProto) -> _FunctionKey:
@@ -53,9 +58,10 @@ def _with_inner_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProt
 
 
 def domain_of(name: str) -> str:
-    """The standard domain has two spellings; ours is the empty one."""
+    """Normalize the name of a domain. The standard domain has two spellings; ours is the empty one."""
     return "" if name == "ai.onnx" else text_of(name)
 
 
 def versions_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    """Map each imported domain to the version of its opset."""
     return {domain_of(entry.domain): entry.version for entry in imports}

@@ -1,4 +1,4 @@
-"""Keeping a node that layers cannot express, with all that a writer needs to restore it.
+"""Keeps a node that layers cannot express as a StandIn, with all that a writer needs to restore it.
 
 The StandIn's parameters are a JSON object:
 
@@ -31,8 +31,8 @@ _TAKE_SEQUENCES = ("ConcatFromSequence", "Identity", "SequenceAt", "SequenceEras
 
 
 def add_stand_in(node: Node, refusal: str) -> Sequence[OutputSlot]:
-    """The outputs of a StandIn for the node, or of the user's implementation of its operator."""
-    inputs = [*map(node.optional, range(len(node.proto.input))), *node.outer.values()]
+    """Add a StandIn for the node, or the user's implementation of its operator, and return the outputs."""
+    inputs = [*node.sources, *node.outer.values()]
     kept = _Attributes(node)
     parameters = {
         "domain": node.domain,
@@ -54,11 +54,14 @@ def add_stand_in(node: Node, refusal: str) -> Sequence[OutputSlot]:
     )
     if (built := descriptor.implemented(*inputs)) is not None:
         return [built] if isinstance(built, OutputSlot) else built
-    return node.scope.network.add_layer(descriptor, inputs).outputs
+    return node.network.add_layer(descriptor, inputs).outputs
 
 
 def add_sequence(node: Node, items: Sequence[OutputSlot]) -> OutputSlot:
-    """A StandIn that gathers tensors. Converters look through it, so it stays only if something else reads it."""
+    """Add a StandIn for a sequence of tensors.
+
+    Converters look through it, so it stays only if something else reads it.
+    """
     parameters = {"domain": "", "op_type": "SequenceConstruct", "opset": node.opset, "captured": []}
     refusal = "Netwright lacks sequences as outputs, in subgraphs and at positions computed while running"
     descriptor = StandInDescriptor(
@@ -67,11 +70,11 @@ def add_sequence(node: Node, items: Sequence[OutputSlot]) -> OutputSlot:
         source_format=".onnx",
         parameters=json.dumps(parameters | {"attributes": {}, "attribute_types": {}, "refusal": refusal}),
     )
-    return node.scope.network.add_layer(descriptor, items).output
+    return node.network.add_layer(descriptor, items).output
 
 
 def items_of(slot: OutputSlot) -> list[OutputSlot] | None:
-    """The tensors of a sequence, if they are known."""
+    """List the tensors of a sequence, if they are known."""
     return slot.layer.connected_sources if _is_sequence(slot.layer) else None
 
 
@@ -80,11 +83,12 @@ def awaits_types(node: Node) -> bool:
     if not node.reads_undeclared:
         return False
     items = items_of(node.input()) if not node.domain and node.op_type in _TAKE_SEQUENCES else None
-    others = [each for each in map(node.optional, range(1, len(node.proto.input))) if each is not None]
+    others = [each for each in node.sources[1:] if each is not None]
     return items is None or not all(slot.info.is_declared for slot in [*items, *others])
 
 
 def drop_unread_sequences(network: INetwork) -> None:
+    """Remove the StandIns of the sequences that only converters have looked at."""
     for layer in list(filter(_is_sequence, network.graph)):
         if not layer.output.is_used:
             network.remove_layer(layer)
@@ -95,23 +99,25 @@ def _is_sequence(layer: Layer) -> bool:
 
 
 def _with_bound_names(info: TensorInfo, node: Node) -> TensorInfo:
-    """Only an input can give a name a size, so the names that exporters invent along the way are unknown sizes."""
-    inputs = node.scope.network.input_infos.values()
+    """Make unknown the sizes whose names no input has.
+
+    Only an input can give a name a size, but exporters invent names along the way.
+    """
+    inputs = node.network.input_infos.values()
     bound = {name for each in inputs for dim in each.shape for name in dims.names_in(dim)}
     return info.with_shape(dim if dims.names_in(dim) <= bound else None for dim in info.shape)
 
 
 def _output_types(node: Node) -> list[TensorInfo]:
+    """Return each output's type: as the file declares it, or else as ONNX infers it, or else undeclared."""
     declared = [node.declared_output(index) for index in range(node.output_count)]
     if all(declared):
         return [info for info in declared if info]
     slots = {name: node.scope.slot(name) for name in node.proto.input if name} | node.outer
     inferred = {} if node.reads_undeclared else _inferred(node, slots)
     sizes = {str(dim): dim for slot in slots.values() for dim in slot.info.shape if not isinstance(dim, int)}
-    types: list[TensorInfo] = []
-    for name, info in zip(node.proto.output, declared, strict=True):
-        types.append(info or _declared_or_not(inferred.get(name, onnx.TypeProto()), sizes))
-    return types
+    outputs = zip(node.proto.output, declared, strict=True)
+    return [info or _declared_or_not(inferred.get(name, onnx.TypeProto()), sizes) for name, info in outputs]
 
 
 def _declared_or_not(proto: onnx.TypeProto, sizes: Mapping[str, Dim]) -> TensorInfo:
@@ -139,6 +145,8 @@ def _inferred(node: Node, slots: dict[str, OutputSlot]) -> dict[str, onnx.TypePr
 
 
 class _Attributes:
+    """Encodes a node's attributes as JSON data, and collects the tensors and networks that this refers to."""
+
     def __init__(self, node: Node) -> None:
         self._node = node
         self.tensors: list[ConstTensor] = []

@@ -1,1 +1,6 @@
-"""Reads TFLite files. `operators` has a converter for each operator that layers can express."""
+"""Reads TFLite files.
+
+`reader` opens the file (`source`) and starts a `graph.GraphReader`, which walks over the operators. It hands each, as a
+`node.Node`, to its converter in `operators`, and keeps the resulting tensors in its `scope.Scope`. What has no layers
+becomes a StandIn, which `rereading` tries again after an edit.
+"""

@@ -1,4 +1,4 @@
-"""Turning one operator into layers, or saying why it has none."""
+"""Turns one operator into layers by its converter, or says why it has none."""
 
 from collections.abc import Container, Sequence
 from contextlib import suppress
@@ -6,14 +6,15 @@ from contextlib import suppress
 import attrs
 
 from netwright.backends.reference.evaluation import known_value
-from netwright.core import InvalidArgumentError, OutputSlot, TensorInfo, ValidationError, require
+from netwright.core import INetwork, InvalidArgumentError, OutputSlot, TensorInfo, ValidationError, require
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.common.errors import SYMPTOMS
 from netwright.formats.tflite.packing import BITS, MOVERS
-from netwright.formats.tflite.reading.node import Node, Resource, Value
-from netwright.formats.tflite.reading.registry import converters
+from netwright.formats.tflite.reading.node import Node
+from netwright.formats.tflite.reading.operators import converters
+from netwright.formats.tflite.reading.scope import Resource, Scope, Value
 from netwright.formats.tflite.schema import Tensor
-from netwright.formats.tflite.tensors import info_of, lack_in
+from netwright.formats.tflite.tensors import info_of, unsupported_feature
 from netwright.layers.control.stand_in import AWAITS_TYPES
 
 _TAKES_COMPLEX = ("RFFT2D", "REAL", "IMAG", "COMPLEX_ABS", "RESHAPE", "SQUEEZE")
@@ -25,9 +26,12 @@ _TAKES_PACKED = {
 
 
 def converted(node: Node, exposed: Container[Tensor]) -> list[Value]:
-    """The operator's outputs, or a `Refusal`. The `exposed` tensors must have the very type that the file states."""
+    """Add the operator's layers and return its outputs, or raise `Refusal`.
+
+    The `exposed` tensors must have the very type that the file states.
+    """
     operator = node.operator
-    if (converter := converters().get(node.name)) is None:
+    if (converter := converters.get(node.name)) is None:
         raise Refusal(f"Netwright lacks the operator {node.name}")
     if operator.has_unknown_options:
         node.refuse("options that are newer than its schema")
@@ -52,12 +56,15 @@ def converted(node: Node, exposed: Container[Tensor]) -> list[Value]:
 
 
 def _holds_for_floats(node: Node) -> bool:
-    """Whether only its types were at fault. LiteRT takes some that layers do not, so the file may well be valid."""
+    """Whether the operator converts with floats in place of its unusual types, so that only those were at fault.
+
+    LiteRT takes some that layers do not, so the file may well be valid.
+    """
 
     def is_usual(tensor: Tensor) -> bool:
         return tensor.type == "FLOAT32" or (tensor.type in ("INT32", "INT64") and not tensor.scales.any())
 
-    operator, scope = node.operator, node.scope.empty()
+    operator, scope = node.operator, Scope(None, INetwork(), keeps_names=False)
     twins = {
         tensor: tensor if is_usual(tensor) else attrs.evolve(tensor, type="FLOAT32", scales=tensor.scales[:0])
         for tensor in filter(None, [*operator.inputs, *operator.outputs])
@@ -68,9 +75,8 @@ def _holds_for_floats(node: Node) -> bool:
         if not (tensor and isinstance(slot, OutputSlot)):
             continue
         info, known = (slot.info, known_value(slot)) if is_usual(tensor) else (TensorInfo(slot.info.shape), None)
-        scope.give(
-            {twins[tensor]: scope.network.add_constant(known) if known else scope.network.add_input(str(index), info)}
-        )
+        twin = scope.network.add_constant(known) if known else scope.network.add_input(str(index), info)
+        scope.values[twins[tensor]] = twin
     inputs, outputs = [tensor and twins[tensor] for tensor in operator.inputs], [twins[t] for t in operator.outputs]
     with suppress(Refusal, *SYMPTOMS):
         return bool(converted(Node(attrs.evolve(operator, inputs=inputs, outputs=outputs), scope), ()))
@@ -85,7 +91,7 @@ def _lack_in_input(node: Node, tensor: Tensor, value: Value | None) -> str | Non
     is_taken = node.name in _TAKES_PACKED.get(tensor.type, [node.name])
     if tensor.type in BITS and not (is_taken and value.info.is_declared):
         return f"{'an input' if value.info.is_declared else 'a computed input'} of type {tensor.type}"
-    return lack_in(tensor)
+    return unsupported_feature(tensor)
 
 
 def _lack_in_output(node: Node, tensor: Tensor, is_exposed: bool) -> str | None:
@@ -93,12 +99,15 @@ def _lack_in_output(node: Node, tensor: Tensor, is_exposed: bool) -> str | None:
         return None
     if tensor.type in BITS and (is_exposed or node.name not in MOVERS):
         return f"an output of type {tensor.type}"
-    return lack_in(tensor)
+    return unsupported_feature(tensor)
 
 
 def _conformed(node: Node, value: Value, tensor: Tensor) -> Value:
-    """Kernels that only move data copy it as it is, even where the file states another quantization."""
-    if isinstance(value, Resource) or lack_in(tensor):
+    """Give a result the quantization that the file states for it.
+
+    Kernels that only move data copy it as it is, even where the file states another quantization.
+    """
+    if isinstance(value, Resource) or unsupported_feature(tensor):
         return value
     stated = info_of(tensor)
     if value.info.data_type != stated.data_type:

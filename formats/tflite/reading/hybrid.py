@@ -1,4 +1,4 @@
-"""Operators with float inputs and integer weights.
+"""Prepares the operands of hybrid operators, which have float inputs and integer weights.
 
 LiteRT rounds such an operator's input to 8 bits on each run. Layers do the same here, and then compute in floats.
 """
@@ -12,7 +12,7 @@ from netwright.formats.tflite.rounding import rounded
 def weighted_operands(
     node: Node, input: OutputSlot, axes: tuple[int, ...], *, asymmetric: bool, bias: int = 2
 ) -> tuple[OutputSlot, OutputSlot, OutputSlot | None, Requantization | None]:
-    """The input, weights, bias and requantization of a layer. Along `axes`, a hybrid input shares one scale."""
+    """Return the input, weights, bias and requantization of a layer. Along `axes`, a hybrid input shares one scale."""
     input, weights = hybrid_operands(input, node.input(1), axes, asymmetric=asymmetric)
     offsets = node.bias(bias, input, weights)
     if offsets is not None and input.info.data_type.is_float and offsets.info.data_type != input.info.data_type:
@@ -23,7 +23,7 @@ def weighted_operands(
 def hybrid_operands(
     input: OutputSlot, weights: OutputSlot, axes: tuple[int, ...], *, asymmetric: bool
 ) -> tuple[OutputSlot, OutputSlot]:
-    """Two floats if the input is one, or else both as they are."""
+    """Return the input and the weights as floats if the input is one, or else both as they are."""
     if not input.info.data_type.is_float:
         return input, weights
     operand = rounded(input, axes, asymmetric) if weights.info.quantization else input
@@ -31,7 +31,7 @@ def hybrid_operands(
 
 
 def real_weights(weights: OutputSlot, data_type: DataType = DataType.FLOAT32) -> OutputSlot:
-    """Weights as floats. Hybrid kernels take them to be symmetric, and read those of old converters as int8."""
+    """Convert weights to floats. Hybrid kernels take them to be symmetric, and read those of old converters as int8."""
     if (stated := weights.info.quantization) is None:
         return weights if weights.info.data_type == data_type else L.cast(weights, data_type)
     if weights.info.data_type is DataType.UINT8:

@@ -1,8 +1,8 @@
-"""The types with which a subgraph's inputs are read."""
+"""Chooses the names and the types with which a subgraph's inputs are read."""
 
 from netwright.core import UNKNOWN, DimLike, TensorInfo
-from netwright.core.graph.names import Namespace
 from netwright.formats.common.input_shapes import Shapes, with_open_sizes
+from netwright.formats.common.names import unique_names
 from netwright.formats.tflite.schema import Subgraph, Tensor
 from netwright.formats.tflite.tensors import given_info_of
 
@@ -10,15 +10,12 @@ Inputs = list[TensorInfo]
 
 
 def named_inputs(graph: Subgraph) -> dict[str, Tensor]:
-    """The inputs by the names that the network gives them."""
-    named: Namespace[Tensor] = Namespace("input")
-    for tensor in graph.inputs:
-        named[named.unique(tensor.name or "input")] = tensor
-    return named
+    """Map the names that the network gives the inputs to their tensors."""
+    return dict(zip(unique_names(tensor.name or "input" for tensor in graph.inputs), graph.inputs, strict=True))
 
 
 def input_types(graph: Subgraph, shapes: Shapes) -> tuple[Inputs, Inputs]:
-    """The types with the sizes that `shapes` leaves open as names, and with those as the file stores them."""
+    """Return the types twice: with names for the sizes that `shapes` leaves open, and with their stored values."""
     tensors = named_inputs(graph)
     varying = {
         name: _with_named_sizes(tensor, index, len(shapes.get(name, ())))
@@ -36,7 +33,10 @@ def input_types(graph: Subgraph, shapes: Shapes) -> tuple[Inputs, Inputs]:
 
 
 def _with_named_sizes(tensor: Tensor, index: int, given_rank: int) -> TensorInfo:
-    """Nothing in a file ties one input's size to another's, so each has a name of its own."""
+    """Name the sizes of an input that may change.
+
+    Nothing in a file ties one input's size to another's, so each has a name of its own.
+    """
     info, suffix = given_info_of(tensor), f"_{index}" if index else ""
     sizes = tensor.signature if tensor.has_rank else (-1,) * given_rank
     names = [f"axis{axis}{suffix}" if axis else f"batch{suffix}" for axis in range(len(sizes))]

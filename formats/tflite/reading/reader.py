@@ -1,4 +1,4 @@
-"""Reading a TFLite file."""
+"""Reads each entry point of a TFLite file as a network."""
 
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
@@ -10,18 +10,16 @@ from netwright.formats.common.input_shapes import Shapes
 from netwright.formats.tflite.annotations import debug_entry, file_metadata
 from netwright.formats.tflite.attachments import read_attachments
 from netwright.formats.tflite.memory_plans import PLAN
+from netwright.formats.tflite.reading.graph import GraphReader
 from netwright.formats.tflite.reading.inputs import Inputs, input_types, named_inputs
-from netwright.formats.tflite.reading.scope import Scope
 from netwright.formats.tflite.reading.source import Source
 from netwright.formats.tflite.signatures import SIGNATURES, EntryPoint, borrowed_initializers, entry_points
 from netwright.formats.tflite.tensors import given_info_of
 from netwright.layers.control.stand_in import count_stand_ins
 
-__all__ = ["read_tflite"]
-
 
 def read_tflite(path: Path, shapes: Shapes | None = None, signature: str | None = None) -> INetwork:
-    """The network of that signature, or else that of the first subgraph with the others in `other_signatures`.
+    """Read the network of that signature, or else that of the first subgraph with the others in `other_signatures`.
 
     An operator or a variant that layers cannot express becomes a StandIn. A size that the file lets vary
     gets a name, unless the operators hold only for the stored shapes.
@@ -29,7 +27,7 @@ def read_tflite(path: Path, shapes: Shapes | None = None, signature: str | None 
     source = Source(path)
     entries = entry_points(source.file)
     first, *others = [entry for entry in entries if signature in entry.signatures] or entries
-    with source.blaming("the graph"):
+    with source.reading("the graph"):
         source.check_calls([entry.subgraph for entry in (first, *others)])
     if not others and not source.file.subgraph(first.subgraph).outputs:
         raise FileError(f"{path}: the graph has no outputs, so there is nothing to compute; export one with outputs")
@@ -45,18 +43,18 @@ def read_tflite(path: Path, shapes: Shapes | None = None, signature: str | None 
 
 
 def _read_entry_point(source: Source, entry: EntryPoint, shapes: Shapes, other: str | None = None) -> INetwork:
-    """`other` is the name of one that is not the first."""
+    """Read one entry point as a network. `other` is the name of one that is not the first."""
     graph = source.file.subgraph(entry.subgraph)
 
     def read(inputs: Inputs) -> INetwork:
         # The other signatures all count against the limits together.
-        with source.blaming("the graph"), counted_apart() if other is None else nullcontext():
-            scope = Scope(source, INetwork(graph.name), variable_prefix="" if other is None else f"{other}/")
+        with source.reading("the graph"), counted_apart() if other is None else nullcontext():
+            scope = GraphReader(source, INetwork(graph.name), variable_prefix="" if other is None else f"{other}/")
             for index in borrowed_initializers(source.file, entry.subgraph):
                 scope.inline(index, [], initializing=True)
             return scope.read_network(graph, inputs)
 
-    with source.blaming("the graph"):
+    with source.reading("the graph"):
         (named, pinned), stored = input_types(graph, shapes), list(map(given_info_of, graph.inputs))
     try:
         network = _best_reading(read, named, pinned, stored)
@@ -76,7 +74,10 @@ def _read_entry_point(source: Source, entry: EntryPoint, shapes: Shapes, other: 
 
 
 def _best_reading(read: Callable[[Inputs], INetwork], named: Inputs, pinned: Inputs, stored: Inputs) -> INetwork:
-    """Sizes stay open unless that costs layers. If the caller's shapes do not fit, it is for `load` to say so."""
+    """Read with named sizes, unless that fails or leaves more StandIns than the stored sizes do.
+
+    If the caller's shapes do not fit, the file's own are used, and it is for `load` to say so.
+    """
     try:
         network = read(named)
     except FileError:

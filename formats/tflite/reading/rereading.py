@@ -1,4 +1,4 @@
-"""Reading a StandIn's operator again, now that its inputs may have the types or sizes that it lacked."""
+"""Reads a StandIn's operator again, now that its inputs may have the types or sizes that it lacked."""
 
 import json
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _NO_DATA = np.empty(0, np.uint8)
 
 
 def reread(stand_in: L.StandInDescriptor, inputs: Sequence[OutputSlot | None]) -> Sequence[OutputSlot | None] | None:
-    """Add the layers for the operator that `stand_in` keeps, and return its outputs; None if it is still refused."""
+    """Add the layers for the operator that `stand_in` keeps, and return its outputs, or else None or a `Refusal`."""
     kept = json.loads(stand_in.parameters)
     if "lost" in kept:
         return None
@@ -26,8 +26,8 @@ def reread(stand_in: L.StandInDescriptor, inputs: Sequence[OutputSlot | None]) -
     given = {tensor: slot for tensor, slot in zip(operator.inputs, inputs, strict=False) if tensor and slot is not None}
     if len(given) < sum(map(bool, operator.inputs)) or not all(map(_can_serve, given, given.values())):
         return None
-    scope = Scope.empty(next(each.network for each in inputs if each is not None))
-    scope.give(given)
+    scope = Scope(None, next(each.network for each in inputs if each is not None), keeps_names=False)
+    scope.values.update(given)
     node = Node(operator, scope)
     with scope.network.transaction():
         outputs = converted(node, exposed=operator.outputs)

@@ -1,4 +1,4 @@
-"""Keeping an operator that layers cannot express, with all that a writer needs to restore it.
+"""Keeps an operator that layers cannot express as a StandIn, with all that a writer needs to restore it.
 
 The StandIn's parameters are a JSON object:
 
@@ -16,7 +16,6 @@ The bytes of any custom options are the descriptor's one tensor.
 
 import json
 import re
-import struct
 from collections.abc import Sequence, Sized
 from contextlib import suppress
 from typing import Any
@@ -25,40 +24,45 @@ import numpy as np
 from flatbuffers import flexbuffers
 
 from netwright.core import ConstTensor, OutputSlot, require
-from netwright.formats.common.limits import Allowance
+from netwright.formats.common.errors import SYMPTOMS
+from netwright.formats.common.limits import Budget
 from netwright.formats.tflite.memory_plans import Extents
-from netwright.formats.tflite.reading.node import Node, Resource
+from netwright.formats.tflite.reading.node import Node
+from netwright.formats.tflite.reading.scope import Resource
 from netwright.formats.tflite.schema import Operator, Tensor
 from netwright.formats.tflite.signatures import names_subgraphs
 from netwright.formats.tflite.tensors import varying_info_of
-from netwright.layers.control.stand_in import StandInDescriptor, operator_implementation
+from netwright.layers.control.stand_in import StandInDescriptor
 
 
 def custom_attributes(operator: Operator) -> dict[str, Any]:
-    """The entries of custom options. There are none if the bytes have a format of the operator's own."""
-    with suppress(ArithmeticError, ValueError, TypeError, LookupError, AssertionError, RecursionError, struct.error):
+    """Decode an operator's custom options. There are none if the bytes have a format of the operator's own."""
+    with suppress(*SYMPTOMS, AssertionError, RecursionError):
         root = flexbuffers.GetRoot(operator.custom_options)
         if root.IsMap:
-            return dict(_flexible_value(root, Allowance(len(operator.custom_options))))
+            return dict(_flexible_value(root, Budget(len(operator.custom_options))))
     return {}
 
 
-def _flexible_value(reference: Any, allowance: Allowance) -> Any:
-    """`reference.Value`, which alone would follow shared and circular entries without end."""
+def _flexible_value(reference: Any, budget: Budget) -> Any:
+    """Decode a FlexBuffers value within a budget.
+
+    `reference.Value` would follow shared and circular entries without end.
+    """
     if reference.IsMap:
         entries = zip(reference.AsMap.Keys, reference.AsMap.Values, strict=False)
-        allowance.take(len(reference.AsMap))
-        return {str(key.Value): _flexible_value(value, allowance) for key, value in entries}
+        budget.take(len(reference.AsMap))
+        return {str(key.Value): _flexible_value(value, budget) for key, value in entries}
     if reference.IsVector:
-        allowance.take(len(reference.AsVector))
-        return [_flexible_value(item, allowance) for item in reference.AsVector]
+        budget.take(len(reference.AsVector))
+        return [_flexible_value(item, budget) for item in reference.AsVector]
     value = reference.Value
-    allowance.take(len(value) if isinstance(value, Sized) else 0)
+    budget.take(len(value) if isinstance(value, Sized) else 0)
     return value
 
 
 def add_stand_in(node: Node, refusal: str, spared: Extents | None) -> Sequence[OutputSlot]:
-    """The operator's outputs: from the user's implementation if there is one, or else from a StandIn."""
+    """Add a StandIn for the operator, or the user's implementation of it, and return the outputs."""
     operator = node.operator
     parameters = {
         "is_custom": operator.is_custom,
@@ -85,15 +89,15 @@ def add_stand_in(node: Node, refusal: str, spared: Extents | None) -> Sequence[O
         tensors=(ConstTensor(np.frombuffer(operator.custom_options, np.uint8)),) if operator.custom_options else (),
     )
     inputs = [None if isinstance(value, Resource) else value for value in node.values]
-    if not operator_implementation(operator.name) or (result := descriptor.expand(*inputs)) is None:
-        return tuple(node.scope.network.add_layer(descriptor, inputs).outputs)
+    if (result := descriptor.implemented(*inputs)) is None:
+        return tuple(node.network.add_layer(descriptor, inputs).outputs)
     outputs = [result] if isinstance(result, OutputSlot) else result
     require(len(outputs) == len(operator.outputs), f"its implementation must return {len(operator.outputs)} slots")
     return outputs
 
 
 def stated(tensor: Tensor, is_scratch: bool = False) -> dict[str, Any]:
-    """What the file states of a tensor, as JSON data."""
+    """Return what the file states of a tensor, as JSON data."""
     return ({"scratch": [tensor.name, tensor.index]} if is_scratch else {}) | {
         "type": tensor.type,
         "shape": list(tensor.signature),
@@ -105,6 +109,7 @@ def stated(tensor: Tensor, is_scratch: bool = False) -> dict[str, Any]:
 
 
 def _lost(node: Node) -> str | None:
+    """Name what the operator needs and a StandIn cannot keep, if there is anything."""
     operator = node.operator
     indices = [
         name for name, value in custom_attributes(operator).items() if re.search("subgraph.*ind", name) and value

@@ -1,4 +1,4 @@
-"""The four LSTMs. Their tensors are found by name, and the descriptor's flags say which of them count."""
+"""Converts the four LSTMs. Their tensors are found by name, and the descriptor's flags say which of them count."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,9 +8,8 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import ConstTensor, OutputSlot, Quantization, ValidationError, require
 from netwright.core.limits import reserve
-from netwright.formats.armnn.reading.node import Node
-from netwright.formats.armnn.reading.registry import converts
-from netwright.formats.armnn.reading.tensors import Stored, data_type_of
+from netwright.formats.armnn.reading.node import Node, converts
+from netwright.formats.armnn.reading.tensors import StoredTensor, data_type_of
 from netwright.formats.common.conversion import Refusal
 
 _GATES = ("Input", "Forget", "Cell", "Output")
@@ -18,14 +17,14 @@ _ACTIVATIONS = {0: None, 1: "relu", 3: "bounded_relu", 4: "tanh", 6: "sigmoid"}
 
 
 def _tensors(node: Node, as_real: bool) -> dict[str, Any]:
-    """The `lstm` builder's weights and biases."""
-    held = node.record.inputParams
+    """Add the embedded weights and biases, and return them as arguments of `L.lstm`."""
+    held = node.entry.record.inputParams
 
     def enabled(feature: str) -> bool:
-        return node.record.has("descriptor") and bool(getattr(node.descriptor, f"{feature}Enabled"))
+        return node.entry.record.has("descriptor") and bool(getattr(node.descriptor, f"{feature}Enabled"))
 
     def tensor(field: str) -> OutputSlot:
-        slot = node.constant(Stored.of(getattr(held, field), is_bias=field.endswith("Bias")), field)
+        slot = node.constant(StoredTensor.of(getattr(held, field), is_bias=field.endswith("Bias")), field)
         return L.dequantize(slot) if as_real and slot.info.quantization else slot
 
     def per_gate(pattern: str, gates: Sequence[str] = _GATES) -> list[OutputSlot | None]:
@@ -48,7 +47,10 @@ def _tensors(node: Node, as_real: bool) -> dict[str, Any]:
 
 
 def _real_lstm(node: Node, time_major: bool = False) -> Sequence[OutputSlot]:
-    """Files hold no scales for the values inside, so quantized tensors stand for their real numbers."""
+    """Add an LSTM in floats.
+
+    Files hold no scales for the values inside, so quantized tensors stand for their real numbers.
+    """
     descriptor = node.descriptor
     require(descriptor.activationFunc in _ACTIVATIONS, f"{descriptor.activationFunc} is not an LSTM's activation")
     return L.lstm(
@@ -66,10 +68,10 @@ def _real_lstm(node: Node, time_major: bool = False) -> Sequence[OutputSlot]:
 
 @converts("Lstm")
 def lstm(node: Node) -> Sequence[OutputSlot]:
-    """The first output is working memory in Arm NN, and zeros here."""
+    """Convert one step of an LSTM. The first output is working memory in Arm NN, and zeros here."""
     output, hidden, cell = _real_lstm(node)
     gates = 3 if node.descriptor.cifgEnabled else 4
-    zero = np.zeros((), data_type_of(node.infos[0]).numpy if not node.requantize else np.float32)
+    zero = np.zeros((), data_type_of(node.entry.infos[0]).numpy if not node.requantize else np.float32)
     if cell.info.is_static:
         batch, units = cell.info.static_shape
         reserve(2 * gates * batch * units * zero.itemsize, "the scratch output of an LSTM")  # a constant copies it
@@ -81,9 +83,9 @@ def lstm(node: Node) -> Sequence[OutputSlot]:
 
 @converts("UnidirectionalSequenceLstm")
 def sequence_lstm(node: Node) -> Sequence[OutputSlot]:
-    """The first releases with this layer gave it one output."""
+    """Convert an LSTM over a sequence. The first releases with this layer gave it one output."""
     output, hidden, cell = _real_lstm(node, node.descriptor.timeMajor)
-    return [output] if len(node.infos) == 1 else [hidden, cell, output]
+    return [output] if len(node.entry.infos) == 1 else [hidden, cell, output]
 
 
 def _integer_lstm(node: Node, **options: Any) -> Sequence[OutputSlot]:

@@ -1,12 +1,11 @@
-"""Activation functions."""
+"""Converts activation functions."""
 
 import math
 
 from netwright import layers as L
 from netwright.core import OutputSlot
-from netwright.formats.onnx.reading.node import Node
-from netwright.formats.onnx.reading.operators.arithmetic import on_reals
-from netwright.formats.onnx.reading.registry import converts
+from netwright.formats.onnx.reading.node import Node, converts
+from netwright.formats.onnx.reading.operators.elementwise import on_reals
 
 _F = L.ActivationFunction
 

@@ -1,4 +1,4 @@
-"""Attention, and the fused activations of optimized transformers.
+"""Converts Attention, and the fused activations of optimized transformers.
 
 RotaryEmbedding and LinearAttention are read through ONNX's functions.
 """
@@ -10,8 +10,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot, dims, require
-from netwright.formats.onnx.reading.node import Node
-from netwright.formats.onnx.reading.registry import converts
+from netwright.formats.onnx.reading.node import Node, converts
 from netwright.layers.tensor.shorthands import axis_size, positions, typed_like
 
 
@@ -21,13 +20,13 @@ def attention(node: Node) -> list[OutputSlot]:
     key, value = _with_heads(node, 1, "kv_num_heads"), _with_heads(node, 2, "kv_num_heads")
     past_key, past_value, lengths = node.optional(4), node.optional(5), node.optional(6)
     require((past_key is None) == (past_value is None), "it needs both past_key and past_value, or neither")
-    require(not (past_key is not None and lengths is not None), "it cannot have both past_key and nonpad_kv_seqlen")
+    require(past_key is None or lengths is None, "it cannot have both past_key and nonpad_kv_seqlen")
     if past_key is not None and past_value is not None:
         key, value = L.concat([past_key, key], 2), L.concat([past_value, value], 2)
 
     descriptor = L.AttentionDescriptor(
         scale=node.real("scale") if node.has("scale") else None,
-        causal=node.flag("is_causal") and not (past_key is not None or lengths is not None),
+        causal=node.flag("is_causal") and past_key is None and lengths is None,
         softcap=max(node.real("softcap"), 0) or None,
     )
     mask = _mask(node, query, key, causal=node.flag("is_causal") and not descriptor.causal)
@@ -44,7 +43,7 @@ def attention(node: Node) -> list[OutputSlot]:
 
 
 def _with_heads(node: Node, index: int, attribute: str) -> OutputSlot:
-    """An input as [batch, heads, sequence, size]."""
+    """Return an input as [batch, heads, sequence, size]."""
     slot = node.input(index)
     require(slot.info.rank in (3, 4), f"input {index} is {slot.info}, but must have rank 3 or 4")
     if slot.info.rank == 4:
@@ -56,7 +55,7 @@ def _with_heads(node: Node, index: int, attribute: str) -> OutputSlot:
 
 
 def _mask(node: Node, query: OutputSlot, key: OutputSlot, *, causal: bool) -> OutputSlot | None:
-    """The node's mask, joined with the limits that positions set."""
+    """Join the node's mask with the limits that positions set."""
     mask, limits = node.optional(3), _limits(node, query, key, causal=causal)
     if mask is not None and mask.info.data_type.is_integer:
         mask = typed_like(mask, query)
@@ -72,7 +71,7 @@ def _mask(node: Node, query: OutputSlot, key: OutputSlot, *, causal: bool) -> Ou
 
 
 def _covering(mask: OutputSlot, key: OutputSlot) -> OutputSlot:
-    """The keys beyond the end of a short mask are hidden."""
+    """Pad a short mask to the number of keys. Those beyond its end are hidden."""
     if dims.same_shape(mask.info.shape[-1:], key.info.shape[2:3]):
         return mask
     missing = L.maximum(axis_size(key, 2) - axis_size(mask, -1), 0)
@@ -82,7 +81,7 @@ def _covering(mask: OutputSlot, key: OutputSlot) -> OutputSlot:
 
 
 def _limits(node: Node, query: OutputSlot, key: OutputSlot, *, causal: bool) -> list[OutputSlot]:
-    """Where a query may see a key, by each of the padding, the causal order and the sliding window."""
+    """List where a query may see a key: a mask for each of the padding, the causal order and the sliding window."""
     back, ahead = node.integer("left_window_size", -1), node.integer("right_window_size", -1)
     require(min(back, ahead) >= -1, "a window size must be -1, for no limit, or else at least 0")
     past_key, lengths, ahead = node.optional(4), node.optional(6), 0 if causal else ahead

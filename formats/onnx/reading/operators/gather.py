@@ -1,9 +1,8 @@
-"""Operators that read or write elements by index."""
+"""Converts the operators that read or write elements by index."""
 
 from netwright import layers as L
 from netwright.core import OutputSlot, require
-from netwright.formats.onnx.reading.node import Node
-from netwright.formats.onnx.reading.registry import converts
+from netwright.formats.onnx.reading.node import Node, converts
 from netwright.layers.checks import axis_of
 
 _REDUCTIONS = {"none": "update", "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum", "mean": "mean"}
@@ -26,9 +25,8 @@ def gather_elements(node: Node) -> OutputSlot:
 
 @converts("ScatterND")
 def scatter_nd(node: Node) -> OutputSlot:
-    return L.scatter_nd(
-        node.input(0), _coordinates(node), node.input(2), function=node.choice("reduction", _REDUCTIONS, "none")
-    )
+    operands = node.input(0), _coordinates(node), node.input(2)
+    return L.scatter_nd(*operands, function=node.choice("reduction", _REDUCTIONS, "none"))
 
 
 @converts("Scatter", "ScatterElements")

@@ -1,9 +1,8 @@
-"""Matrix products and determinants."""
+"""Converts matrix products and determinants."""
 
 from netwright import layers as L
 from netwright.core import OutputSlot, require
-from netwright.formats.onnx.reading.node import Node
-from netwright.formats.onnx.reading.registry import converts
+from netwright.formats.onnx.reading.node import Node, converts
 
 
 @converts("MatMul")

@@ -1,9 +1,8 @@
-"""Normalizations and Softmax."""
+"""Converts normalizations and Softmax."""
 
 from netwright import layers as L
 from netwright.core import OutputSlot, dims, require
-from netwright.formats.onnx.reading.node import Node
-from netwright.formats.onnx.reading.registry import converts
+from netwright.formats.onnx.reading.node import Node, converts
 from netwright.formats.onnx.tensors import data_type_of
 from netwright.layers.checks import axis_of
 from netwright.layers.tensor.shorthands import axis_size, positions, typed_like, widened
@@ -23,8 +22,8 @@ def batch_normalization(node: Node) -> OutputSlot:
     return result if image is input else L.squeeze(result, 1)
 
 
-def softmax_axes(node: Node) -> tuple[int, ...]:
-    """The axes that Softmax and its kin normalize together: before opset 13, `axis` and all after it."""
+def _softmax_axes(node: Node) -> tuple[int, ...]:
+    """Return the axes that Softmax and its kin normalize together: before opset 13, `axis` and all after it."""
     shape = node.input().info.shape
     first = axis_of(node.integer("axis"), len(shape))
     if node.opset >= 13:
@@ -38,7 +37,7 @@ def _below_maximum(input: OutputSlot, axes: tuple[int, ...]) -> OutputSlot:
 
 @converts("Softmax")
 def softmax(node: Node) -> OutputSlot:
-    input, axes = node.input(), softmax_axes(node)
+    input, axes = node.input(), _softmax_axes(node)
     if len(axes) == 1:
         return L.softmax(input, axes[0])
     kept, merged = (0,) * axes[0], input.info.shape[axes[0] :]
@@ -51,7 +50,7 @@ def softmax(node: Node) -> OutputSlot:
 
 @converts("LogSoftmax")
 def log_softmax(node: Node) -> OutputSlot:
-    axes = softmax_axes(node)
+    axes = _softmax_axes(node)
     if len(axes) == 1:
         return L.log_softmax(node.input(), axes[0])
     shifted = _below_maximum(node.input(), axes)
@@ -132,7 +131,10 @@ def lp_normalization(node: Node) -> OutputSlot:
 
 @converts("MeanVarianceNormalization")
 def mean_variance_normalization(node: Node) -> OutputSlot:
-    """ONNX's function subtracts the squared mean from the mean square, which cancels badly."""
+    """Subtract the mean before squaring.
+
+    ONNX's function subtracts the squared mean from the mean square, which cancels badly.
+    """
     x, axes = widened(node.input()), node.integers("axes") or None
     deviations = x - L.reduce_mean(x, axes, keep_dims=True)
     spread = L.sqrt(L.reduce_mean(deviations * deviations, axes, keep_dims=True))

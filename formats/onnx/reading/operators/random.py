@@ -1,11 +1,10 @@
-"""ONNX leaves the generator open, so only the distributions agree between runtimes."""
+"""Converts the random operators. ONNX leaves the generator open, so only the distributions agree between runtimes."""
 
 import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot
-from netwright.formats.onnx.reading.node import Node
-from netwright.formats.onnx.reading.registry import converts
+from netwright.formats.onnx.reading.node import Node, converts
 from netwright.formats.onnx.tensors import data_type_of
 
 
@@ -15,7 +14,7 @@ def _seed(node: Node) -> int | None:
 
 @converts("Bernoulli")
 def bernoulli(node: Node) -> OutputSlot:
-    """ONNX's function for it gives 1 with probability `1 - p`, against its own text."""
+    """Give 1 with probability `p`. ONNX's function for it gives `1 - p`, against its own text."""
     chances = node.input()
     real = DataType.FLOAT64 if chances.info.data_type is DataType.FLOAT64 else DataType.FLOAT32
     noise = L.random_like(chances, L.Distribution.UNIFORM, data_type=real, seed=_seed(node))
@@ -24,7 +23,7 @@ def bernoulli(node: Node) -> OutputSlot:
 
 
 @converts("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
-def _random(node: Node) -> OutputSlot:
+def random(node: Node) -> OutputSlot:
     is_like = node.op_type.endswith("Like")
     like = node.input() if is_like else L.broadcast_to(node.add_constant(np.False_), node.integers("shape"))
     data_type = like.info.data_type if is_like and not node.has("dtype") else data_type_of(node.integer("dtype"))

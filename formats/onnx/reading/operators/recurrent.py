@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM. Each direction becomes a layer of its own."""
+"""Converts RNN, GRU and LSTM. Each direction becomes a layer of its own."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,8 +8,7 @@ from onnx import helper
 
 from netwright import layers as L
 from netwright.core import Operand, OutputSlot, dims, require
-from netwright.formats.onnx.reading.node import Node
-from netwright.formats.onnx.reading.registry import converts
+from netwright.formats.onnx.reading.node import Node, converts
 
 _F = L.ActivationFunction
 # Each function, with how many of alpha and beta it takes from the node's lists.
@@ -44,6 +43,7 @@ class _Direction:
         }
 
     def state(self, position: int) -> OutputSlot | None:
+        """Return this direction's initial state from that input, if it is given."""
         if (slot := self.node.optional(position)) is None:
             return None
         own = L.gather(slot, np.array(self.index), axis=int(self.batch_first))
@@ -52,7 +52,7 @@ class _Direction:
         return L.where(L.expand_dims(L.greater(lengths, 0), 1), own, 0.0) if lengths is not None else own
 
     def parts(self, position: int, count: int) -> list[Any]:
-        """Weights cut into `count` equal parts. Those of a constant are views of its data."""
+        """Cut this direction's weights into `count` equal parts. Those of a constant are views of its data."""
         if (slot := self.node.optional(position)) is None:
             return [None] * count
         require(slot.info.rank > 1, f"input {position} is {slot.info}, but must begin with an axis of directions")
@@ -65,6 +65,7 @@ class _Direction:
         return list(L.split(own, count, 0)) if count > 1 else [own]
 
     def stacked_operands(self) -> list[Operand]:
+        """List the input, both weights and both biases, as `L.rnn` and `L.gru` take them."""
         return [self.node.input(), *self.parts(1, 1), *self.parts(2, 1), *self.parts(3, 2)]
 
 

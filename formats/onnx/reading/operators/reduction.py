@@ -1,12 +1,11 @@
-"""Reductions."""
+"""Converts reductions, and cumulative sums and products."""
 
 import numpy as np
 
 from netwright import layers as L
 from netwright.core import OutputSlot
-from netwright.formats.onnx.reading.node import Node
-from netwright.formats.onnx.reading.operators.arithmetic import on_reals
-from netwright.formats.onnx.reading.registry import converts
+from netwright.formats.onnx.reading.node import Node, converts
+from netwright.formats.onnx.reading.operators.elementwise import on_reals
 
 # What is applied to each element, the reduction, and what is applied to its result.
 _REDUCTIONS = {
@@ -33,7 +32,10 @@ def _reduced(node: Node, input: OutputSlot, operation: str) -> OutputSlot:
 
 
 def _over_computed_axes(input: OutputSlot, operation: str, axes: OutputSlot) -> OutputSlot:
-    """Each axis becomes two, (size, 1) if it stays and (1, size) if not, and every second one is reduced."""
+    """Reduce over axes that are known only while running, and keep them with size 1.
+
+    Each axis becomes two, (size, 1) if it stays and (1, size) if not, and every second one is reduced.
+    """
     rank, shape = input.info.rank, L.shape_of(input)
     numbers = np.arange(rank)[:, None]
     is_reduced = L.reduce_any(L.logical_or(L.equal(axes, numbers), L.equal(axes, numbers - rank)), 1)

@@ -1,4 +1,4 @@
-"""Operators that rearrange, join, cut or pad."""
+"""Converts the operators that reshape, transpose, join, split or pad."""
 
 from collections.abc import Sequence
 
@@ -7,8 +7,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import OutputSlot, require
 from netwright.formats.common.conversion import Refusal
-from netwright.formats.onnx.reading.node import Node, given_or
-from netwright.formats.onnx.reading.registry import converts
+from netwright.formats.onnx.reading.node import Node, converts, given_or
 from netwright.layers.checks import axes_of
 
 
@@ -102,7 +101,10 @@ def _pad_value(node: Node) -> float | OutputSlot:
 
 
 def _computed_pairs(pads: OutputSlot, axes: tuple[int, ...], rank: int) -> OutputSlot:
-    """ONNX lists every `before` and then every `after`, for `axes` only."""
+    """Turn computed pads into a (before, after) pair for each axis.
+
+    ONNX lists every `before` and then every `after`, for `axes` only.
+    """
     pairs = L.transpose(L.reshape(pads, (2, len(axes))), (1, 0))
     if axes == tuple(range(rank)):
         return pairs

@@ -1,9 +1,8 @@
-"""Operators that find elements by their values."""
+"""Converts the operators that find elements by their values."""
 
 from netwright import layers as L
 from netwright.core import OutputSlot
-from netwright.formats.onnx.reading.node import Node
-from netwright.formats.onnx.reading.registry import converts
+from netwright.formats.onnx.reading.node import Node, converts
 from netwright.layers.checks import axis_of
 
 
@@ -29,7 +28,7 @@ def hardmax(node: Node) -> OutputSlot:
 
 @converts("TopK")
 def top_k(node: Node) -> tuple[OutputSlot, ...]:
-    """Without `sorted`, any order is right."""
+    """Sort the results always, since without `sorted` any order is right."""
     k = node.integer("k") if node.opset < 10 else node.input(1)
     return L.top_k(node.input(), k, node.integer("axis"), largest=node.flag("largest", True))
 

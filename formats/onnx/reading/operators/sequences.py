@@ -1,12 +1,11 @@
-"""Sequences whose lengths and positions are known while loading. Only the tensors in them reach the network."""
+"""Converts sequences whose lengths and positions are known while loading. Only their tensors reach the network."""
 
 import numpy as np
 
 from netwright import layers as L
 from netwright.core import OutputSlot, require
 from netwright.core.limits import check_count
-from netwright.formats.onnx.reading.node import Node
-from netwright.formats.onnx.reading.registry import converts
+from netwright.formats.onnx.reading.node import Node, converts
 from netwright.formats.onnx.reading.stand_ins import add_sequence, items_of
 from netwright.layers.checks import axis_of
 
@@ -18,7 +17,7 @@ def _items(node: Node) -> list[OutputSlot]:
 
 
 def _position(node: Node, index: int, length: int, last: int) -> int:
-    """From 0 to `last`, which is also the default."""
+    """Read a position in a sequence, from 0 to `last`, which is also the default."""
     (position,) = node.fixed(index, "position") or (last,)
     require(-length <= position <= last, f"position {position} is outside a sequence of {length} tensors")
     return int(position + length if position < 0 else position)

@@ -1,23 +1,22 @@
-"""Operators that measure a tensor, change its type, or make one to size."""
+"""Converts constants, Identity and Dropout, and the operators that measure a tensor, cast it or make one to size."""
 
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import ConstTensor, DataType, OutputSlot, UnsupportedError
-from netwright.formats.onnx.reading.node import Node
-from netwright.formats.onnx.reading.registry import converts
+from netwright.core import ConstTensor, DataType, OutputSlot, UnsupportedError, require
+from netwright.formats.onnx.reading.node import Node, converts
 from netwright.formats.onnx.tensors import data_type_of
 
 
 def short_vector(node: Node, slot: OutputSlot) -> OutputSlot:
-    """An input that has an entry for each axis."""
+    """Return an input that has an entry for each axis. It is refused if its length varies."""
     if not slot.info.is_static:
         node.refuse("a list of sizes whose length varies")
     return slot
 
 
 def stated_type(node: Node, attribute: str, default: DataType | None = None) -> DataType:
-    """The type that an attribute names. `default` serves if that is absent or 0."""
+    """Return the type that an attribute names. `default` serves if that is absent or 0."""
     if default and not node.integer(attribute, 0):
         return default
     try:
@@ -33,9 +32,8 @@ def _converted(input: OutputSlot, data_type: DataType) -> OutputSlot:
 
 @converts("Shape")
 def shape(node: Node) -> OutputSlot:
-    return L.shape_of(
-        node.input(), start=node.integer("start", 0), end=node.integer("end") if node.has("end") else None
-    )
+    end = node.integer("end") if node.has("end") else None
+    return L.shape_of(node.input(), start=node.integer("start", 0), end=end)
 
 
 @converts("Size")
@@ -85,3 +83,31 @@ def eye_like(node: Node) -> OutputSlot:
     data_type = stated_type(node, "dtype", input.info.data_type)
     ones = L.fill(L.shape_of(input), ConstTensor(np.ones((), data_type.numpy)))
     return L.trilu(L.trilu(ones, diagonal, upper=True), diagonal, upper=False)
+
+
+@converts("Constant")
+def constant(node: Node) -> OutputSlot:
+    require(len(node.attributes) == 1, "it must have exactly one attribute")
+    (name,) = node.attributes
+    if name.startswith("value_string"):
+        node.refuse("strings")
+    if name.startswith("value_int"):
+        return node.add_constant(np.array(node.integers(name) if name.endswith("s") else node.integer(name), np.int64))
+    if name.startswith("value_float"):
+        return node.add_constant(np.array(node.reals(name) if name.endswith("s") else node.real(name), np.float32))
+    return node.add_constant(node.tensor(name))
+
+
+@converts("Identity")
+def identity(node: Node) -> OutputSlot:
+    return node.input()
+
+
+@converts("Dropout")
+def dropout(node: Node) -> list[OutputSlot]:
+    input = node.input()
+    if any(node.fixed(2, "training_mode") or ()) and node.parameter(1) != (0,):
+        node.refuse("training_mode set")
+    if not node.uses_output(1) or node.opset < 12:
+        return [input]
+    return [input, L.fill(L.shape_of(input), True)]

@@ -1,9 +1,9 @@
-"""Fourier transforms and filter banks. The window operators are read through ONNX's functions."""
+"""Converts Fourier transforms and filter banks. The window operators are read through ONNX's functions."""
 
 from netwright import layers as L
 from netwright.core import OutputSlot
-from netwright.formats.onnx.reading.node import Node, given_or
-from netwright.formats.onnx.reading.registry import converts
+from netwright.formats.onnx.reading.affine import as_type
+from netwright.formats.onnx.reading.node import Node, converts, given_or
 from netwright.formats.onnx.tensors import data_type_of
 
 
@@ -23,5 +23,4 @@ def stft(node: Node) -> OutputSlot:
 
 @converts("MelWeightMatrix")
 def mel_weight_matrix(node: Node) -> OutputSlot:
-    matrix, data_type = L.mel_weight_matrix(*node.inputs), data_type_of(node.integer("output_datatype"))
-    return matrix if matrix.info.data_type is data_type else L.cast(matrix, data_type)
+    return as_type(L.mel_weight_matrix(*node.inputs), data_type_of(node.integer("output_datatype")))

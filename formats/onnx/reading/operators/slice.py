@@ -1,12 +1,11 @@
-"""Operators that cut, reverse, repeat or regroup."""
+"""Converts the operators that cut, reverse, repeat or regroup."""
 
 from typing import Any
 
 from netwright import layers as L
 from netwright.core import OutputSlot, require
-from netwright.formats.onnx.reading.node import Node, given_or
+from netwright.formats.onnx.reading.node import Node, converts, given_or
 from netwright.formats.onnx.reading.operators.shape import short_vector
-from netwright.formats.onnx.reading.registry import converts
 
 
 def _per_axis(node: Node, index: int, name: str, *, input_since: int = 0, required: bool = True) -> Any:
@@ -18,10 +17,8 @@ def _per_axis(node: Node, index: int, name: str, *, input_since: int = 0, requir
 @converts("Slice")
 def strided_slice(node: Node) -> OutputSlot:
     starts, ends = _per_axis(node, 1, "starts", input_since=10), _per_axis(node, 2, "ends", input_since=10)
-    axes, steps = (
-        _per_axis(node, 3, "axes", input_since=10, required=False),
-        _per_axis(node, 4, "steps", required=False),
-    )
+    axes = _per_axis(node, 3, "axes", input_since=10, required=False)
+    steps = _per_axis(node, 4, "steps", required=False)
     may_go_backwards = isinstance(steps, OutputSlot) or any(step < 0 for step in steps or ())
     return L.strided_slice(node.input(), starts, ends, steps, axes=axes, clamp_begin=may_go_backwards)
 

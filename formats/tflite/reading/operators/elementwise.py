@@ -1,4 +1,4 @@
-"""Arithmetic, activations and logic on single elements."""
+"""Converts arithmetic, activations and logic on single elements."""
 
 import functools
 from collections.abc import Callable
@@ -7,8 +7,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot, Quantization, Rounding
-from netwright.formats.tflite.reading.node import Node
-from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.reading.node import Node, converts
 from netwright.formats.tflite.schema import CLAMPS
 
 _Builders = dict[str, Callable[..., OutputSlot]]
@@ -68,7 +67,10 @@ def binary(node: Node) -> OutputSlot:
 
 
 def _shifted_to_output(node: Node) -> list[OutputSlot] | None:
-    """With `pot_scale_int16` and scales that are powers of two, operands are rounded before they are added."""
+    """Round int16 operands to the output's scale before they are added, or return None.
+
+    LiteRT does so with `pot_scale_int16` and scales that are powers of two.
+    """
     infos = [node.input(0).info, node.input(1).info, node.declared_output()]
     scales = [info.quantization.scale for info in infos if info.quantization and info.data_type is DataType.INT16]
     if not node.option("pot_scale_int16") or len(scales) < len(infos):
@@ -117,15 +119,6 @@ def leaky_relu(node: Node) -> OutputSlot:
 @converts("GELU")
 def gelu(node: Node) -> OutputSlot:
     return L.gelu(node.input(), approximate=bool(node.option("approximate")), requantize=node.requantization())
-
-
-@converts("SELECT", "SELECT_V2")
-def select(node: Node) -> OutputSlot:
-    condition, (if_true, if_false) = node.input(), node.alike(node.inputs[1:])
-    # The older operator applies a vector of conditions to the first axis.
-    if node.name == "SELECT" and condition.info.rank == 1 and if_true.info.rank > 1:
-        condition = L.expand_dims(condition, range(1, if_true.info.rank))
-    return L.where(condition, if_true, if_false)
 
 
 @converts("BUCKETIZE")

@@ -1,10 +1,9 @@
-"""Products of matrices."""
+"""Converts matrix products, and SVDF."""
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot, dims, require
 from netwright.formats.tflite.reading.hybrid import hybrid_operands, real_weights, weighted_operands
-from netwright.formats.tflite.reading.node import Node
-from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.reading.node import Node, converts
 
 
 @converts("FULLY_CONNECTED")
@@ -34,8 +33,8 @@ def batch_matmul(node: Node) -> OutputSlot:
 
 
 @converts("SVDF")
-def filtered_features(node: Node) -> OutputSlot:
-    """Each filter remembers its latest features, oldest first, and weighs them over time."""
+def svdf(node: Node) -> OutputSlot:
+    """Compute features, and filter each over time. A filter remembers its latest features, oldest first."""
     if node.input().info.quantization:
         node.refuse("a quantized input")
     asymmetric, rank = bool(node.option("asymmetric_quantize_inputs")), node.option("rank")

@@ -1,9 +1,8 @@
-"""Softmax and other normalizations over the last axis."""
+"""Converts Softmax and the other normalizations over the last axis."""
 
 from netwright import layers as L
 from netwright.core import OutputSlot
-from netwright.formats.tflite.reading.node import Node
-from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.reading.node import Node, converts
 
 
 @converts("SOFTMAX")

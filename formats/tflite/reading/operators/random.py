@@ -1,11 +1,10 @@
-"""Noise. Its distribution is LiteRT's, but not its values, even with a seed."""
+"""Converts the random operators. Their distributions are LiteRT's, but not their values, even with a seed."""
 
 import numpy as np
 
 from netwright import layers as L
 from netwright.core import OutputSlot
-from netwright.formats.tflite.reading.node import Node
-from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.reading.node import Node, converts
 
 
 def _noise(node: Node, shape: OutputSlot | tuple[int, ...], distribution: L.Distribution) -> OutputSlot:
@@ -23,7 +22,10 @@ def random(node: Node) -> OutputSlot:
 
 @converts("MULTINOMIAL")
 def multinomial(node: Node) -> OutputSlot:
-    """The largest of the logits plus Gumbel noise falls on each class as often as the softmax says."""
+    """Draw classes by the Gumbel-max trick.
+
+    The largest of the logits plus Gumbel noise falls on each class as often as the softmax says.
+    """
     logits = node.input()
     batch, classes = L.split(L.shape_of(logits, node.input(1).info.data_type), 2, 0)
     uniform = _noise(node, L.concat([batch, L.reshape(node.input(1), 1), classes], 0), L.Distribution.UNIFORM)

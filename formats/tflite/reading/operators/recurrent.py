@@ -1,4 +1,4 @@
-"""LSTMs and RNNs: float, hybrid and integer. Their variable tensors carry state from run to run."""
+"""Converts LSTMs and RNNs: float, hybrid and integer. Their variable tensors carry state from run to run."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -6,8 +6,7 @@ from typing import Any
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot, Quantization, Requantization, require
 from netwright.formats.tflite.reading.hybrid import real_weights
-from netwright.formats.tflite.reading.node import Node
-from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.reading.node import Node, converts
 from netwright.formats.tflite.schema import ACTIVATIONS, CLAMPS
 from netwright.formats.tflite.tensors import quantization_of
 
@@ -28,14 +27,12 @@ def _weights(node: Node, indices: Iterable[int]) -> list[Any]:
 
 
 def _is_hybrid(node: Node) -> bool:
-    operands = map(node.optional, range(len(node.values)))
-    return node.input().info.data_type.is_float and any(
-        slot is not None and slot.info.quantization for slot in operands
-    )
+    is_float = node.input().info.data_type.is_float
+    return is_float and any(slot is not None and slot.info.quantization for slot in node.sources)
 
 
 def _direction(node: Node, weights: list[Any], auxiliary: Sequence[int], reverse: bool) -> dict[str, Any]:
-    """The input, its weights and the options that every cell takes.
+    """Return one direction's input, its weights and the options that every cell takes.
 
     `auxiliary` is the position of a second input, then those of its weights. With weights it extends the input;
     without, it is what the backward direction reads.
@@ -61,7 +58,7 @@ def _direction(node: Node, weights: list[Any], auxiliary: Sequence[int], reverse
 
 
 def _state(node: Node, index: int, arguments: dict[str, Any]) -> OutputSlot:
-    """Kernels ask only that a state has the right number of elements."""
+    """Return a state as a matrix. Kernels ask only that a state has the right number of elements."""
     state, batch = node.input(index), arguments["input"].info.shape[arguments["time_major"]]
     return state if state.info.rank == 2 else L.reshape(state, (batch, -1))
 
@@ -76,6 +73,7 @@ def _merged(node: Node, forward: OutputSlot, backward: OutputSlot) -> list[Outpu
 
 
 def _rnn(node: Node, first: int, auxiliary: Sequence[int] = (), reverse: bool = False) -> OutputSlot:
+    """Add one direction of an RNN, whose two weights, bias and state begin at input `first`."""
     if node.input().info.quantization:
         node.refuse("a quantized input")
     weights, recurrent_weights = _weights(node, (first, first + 1))
@@ -103,12 +101,12 @@ def bidirectional_rnn(node: Node) -> list[OutputSlot]:
 
 
 def _integer_options(node: Node, has_norm: bool, has_projection: bool) -> dict[str, Any]:
-    """The integer kernel takes tanh, whatever the options say."""
+    """Return the scales inside an integer LSTM. The integer kernel takes tanh, whatever the options say."""
     if node.input().info.data_type is not DataType.INT8:
         node.refuse(f"an input of {node.input().info.data_type}")
-    if len(node.intermediates) != _INT16_GATE_INTERMEDIATES:
-        node.refuse(f"{len(node.intermediates)} intermediate tensors")
-    *gates, hidden = map(quantization_of, node.intermediates)
+    if len(node.operator.intermediates) != _INT16_GATE_INTERMEDIATES:
+        node.refuse(f"{len(node.operator.intermediates)} intermediate tensors")
+    *gates, hidden = map(quantization_of, node.operator.intermediates)
     if hidden and has_projection:
         # LiteRT subtracts this zero point and adds it back, which moves the values at which it saturates.
         hidden = Quantization(hidden.scale, -hidden.zero_point)
@@ -119,10 +117,12 @@ def _integer_options(node: Node, has_norm: bool, has_projection: bool) -> dict[s
 def _lstm(
     node: Node, first: int, states: int, norms: Iterable[int] = (), auxiliary: Sequence[int] = (), reverse: bool = False
 ) -> OutputSlot:
+    """Add one direction of an LSTM, whose 17 weights and biases begin at input `first` and whose two states at
+    `states`.
+    """
     tensors, norm_weights = _weights(node, range(first, first + 17)), _weights(node, norms)
-    if node.option("diagonal_recurrent_tensors") or any(
-        each is not None and each.info.rank == 1 for each in tensors[4:8]
-    ):
+    has_vector = any(each is not None and each.info.rank == 1 for each in tensors[4:8])
+    if node.option("diagonal_recurrent_tensors") or has_vector:
         node.refuse("diagonal recurrent weights")
     arguments = _direction(node, tensors[:4], auxiliary, reverse)
     if node.input().info.quantization:
@@ -149,7 +149,10 @@ def _lstm(
 
 
 def _basic_lstm(node: Node) -> Sequence[OutputSlot]:
-    """One matrix covers the input and the hidden state, and stacks the gates (input, cell, forget, output)."""
+    """Convert an LSTM with the basic kernel.
+
+    One matrix covers the input and the hidden state, and stacks the gates (input, cell, forget, output).
+    """
     input, hidden, weights, cell = (node.input(index) for index in (0, 1, 2, 4))
     require(input.info.rank == weights.info.rank == 2, "its input and its weights must have rank 2")
     if node.option("cell_clip") or node.option("proj_clip") or _activation(node) != "tanh":

@@ -1,11 +1,10 @@
-"""Operators that reduce, accumulate or search along axes."""
+"""Converts the operators that reduce, accumulate or search along axes."""
 
 from collections.abc import Sequence
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot
-from netwright.formats.tflite.reading.node import Node
-from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.reading.node import Node, converts
 from netwright.layers.checks import axes_of
 
 _OPERATIONS = {"SUM": "sum", "MEAN": "mean", "PROD": "product", "MAX": "max", "MIN": "min"}

@@ -1,4 +1,4 @@
-"""Operators that rearrange, join, cut or pad tensors."""
+"""Converts the operators that rearrange, join, split or pad tensors."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +7,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot, require
-from netwright.formats.tflite.reading.node import Node
-from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.reading.node import Node, converts
 from netwright.layers.checks import axes_of
 
 
@@ -118,9 +117,35 @@ def regroup_batch(node: Node) -> OutputSlot:
 
 
 def _complex_parts(node: Node) -> list[int]:
-    """The size of the further axis that a complex tensor has."""
+    """Return the size of the further axis that a complex tensor has, or nothing for a real one."""
     return [2] if node.operator.outputs[0].type == "COMPLEX64" else []
 
 
 def _pairs(values: Sequence[int]) -> Any:
     return np.reshape(np.array(values, np.int64), (-1, 2))
+
+
+@converts("DILATE")
+def dilate(node: Node) -> OutputSlot:
+    return _dilated(node.input(), node.fixed(1, "dilations"), node.scalar(2))
+
+
+@converts("STABLEHLO_PAD")
+def pad_edges_and_interior(node: Node) -> OutputSlot:
+    low, high, interior = (
+        node.option(name, []) for name in ("edge_padding_low", "edge_padding_high", "interior_padding")
+    )
+    spread = _dilated(node.input(), [gap + 1 for gap in interior], node.scalar(1))
+    return L.pad(spread, np.transpose([low, high]), value=node.scalar(1))
+
+
+def _dilated(spread: OutputSlot, steps: Sequence[int], value: OutputSlot) -> OutputSlot:
+    """Put `step - 1` copies of `value` between neighbours along each axis."""
+    for axis, step in enumerate(steps):
+        if step != 1:
+            shape = list(spread.info.shape)
+            pads = np.zeros((len(shape) + 1, 2), np.int64)
+            pads[axis + 1, 1], shape[axis] = step - 1, -1
+            spread = L.reshape(L.pad(L.expand_dims(spread, axis + 1), pads, value=value), shape)
+            spread = L.strided_slice(spread, [0], [1 - step], axes=[axis])
+    return spread

@@ -1,11 +1,10 @@
-"""Operators that read shapes, or make tensors from them."""
+"""Converts the operators that measure a tensor, cast it or make one to size."""
 
 import numpy as np
 
 from netwright import layers as L
 from netwright.core import OutputSlot
-from netwright.formats.tflite.reading.node import Node
-from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.reading.node import Node, converts
 from netwright.formats.tflite.tensors import zeros
 
 
@@ -42,3 +41,19 @@ def broadcast_shapes(node: Node) -> OutputSlot:
         for slot, length in zip(node.inputs, lengths, strict=True)
     )
     return L.where(L.equal(first, 1), second, first)
+
+
+@converts("CAST")
+def cast(node: Node) -> OutputSlot:
+    return L.cast(node.input(), node.declared_output().data_type)
+
+
+@converts("BITCAST")
+def bit_cast(node: Node) -> OutputSlot:
+    return L.bit_cast(node.input(), node.declared_output().data_type)
+
+
+@converts("DENSIFY")
+def densify(node: Node) -> OutputSlot:
+    """Pass the input on, since every constant is made dense as it is read."""
+    return node.input()

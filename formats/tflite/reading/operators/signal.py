@@ -1,9 +1,8 @@
-"""Fourier transforms. Inside a network, a complex tensor is real, with a last axis for its two parts."""
+"""Converts Fourier transforms. Inside a network, a complex tensor is real, with a last axis for its two parts."""
 
 from netwright import layers as L
 from netwright.core import OutputSlot
-from netwright.formats.tflite.reading.node import Node
-from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.reading.node import Node, converts
 
 
 @converts("RFFT2D")

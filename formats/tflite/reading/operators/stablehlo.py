@@ -1,4 +1,4 @@
-"""StableHLO operators that map onto a layer or two. Their meaning is the StableHLO specification's."""
+"""Converts the StableHLO operators that map onto a layer or two. Their meaning is the StableHLO specification's."""
 
 from collections.abc import Callable
 
@@ -6,8 +6,7 @@ import tflite
 
 from netwright import layers as L
 from netwright.core import OutputSlot
-from netwright.formats.tflite.reading.node import Node
-from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.reading.node import Node, converts
 
 _ELEMENTWISE: dict[str, Callable[..., OutputSlot]] = {
     "ABS": L.absolute,

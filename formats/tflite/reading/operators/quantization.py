@@ -1,27 +1,10 @@
-"""Operators that change how values are stored."""
+"""Converts the operators that quantize and dequantize."""
 
 from netwright import layers as L
 from netwright.core import OutputSlot, require
-from netwright.formats.tflite.reading.node import Node
-from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.reading.node import Node, converts
 from netwright.formats.tflite.rounding import rounding_for
 from netwright.formats.tflite.tensors import quantization_of
-
-
-@converts("CAST")
-def cast(node: Node) -> OutputSlot:
-    return L.cast(node.input(), node.declared_output().data_type)
-
-
-@converts("BITCAST")
-def bit_cast(node: Node) -> OutputSlot:
-    return L.bit_cast(node.input(), node.declared_output().data_type)
-
-
-@converts("DENSIFY")
-def densify(node: Node) -> OutputSlot:
-    """Every constant is made dense as it is read."""
-    return node.input()
 
 
 @converts("QUANTIZE")
@@ -46,7 +29,7 @@ def fake_quantize(node: Node) -> OutputSlot:
 
 
 def _with_stated_scale(node: Node) -> OutputSlot:
-    """Only these operators heed the scale of a wide integer."""
+    """Return the input with the scale that the file states. Only these operators heed the scale of a wide integer."""
     input, tensor = node.input(), node.operator.inputs[0]
     if tensor is None or input.info.quantization or not input.info.data_type.is_integer:
         return input

@@ -1,17 +1,14 @@
-"""Normalizations and matrix products."""
-
-import numpy as np
+"""Converts normalizations and Softmax."""
 
 from netwright import layers as L
-from netwright.core import OutputSlot, require
-from netwright.formats.armnn.reading.node import Node
-from netwright.formats.armnn.reading.registry import converts
+from netwright.core import OutputSlot
+from netwright.formats.armnn.reading.node import Node, converts
 from netwright.formats.common.conversion import Refusal
 
 
 @converts("Softmax", "LogSoftmax")
 def softmax(node: Node) -> OutputSlot:
-    build = L.softmax if node.kind == "Softmax" else L.log_softmax
+    build = L.softmax if node.entry.kind == "Softmax" else L.log_softmax
     return build(node.input(), node.descriptor.axis, beta=node.descriptor.beta, requantize=node.requantize)
 
 
@@ -34,7 +31,7 @@ def instance_normalization(node: Node) -> OutputSlot:
 
 @converts("L2Normalization")
 def l2_normalization(node: Node) -> OutputSlot:
-    """The channels are those of an image: a lower rank counts as having leading axes of size 1."""
+    """Normalize along the channels of an image. A lower rank counts as having leading axes of size 1."""
     input, axis = node.input(), node.layout.channel_axis(4) - 4
     if input.info.rank < -axis:
         input = L.expand_dims(input, 0)
@@ -57,35 +54,3 @@ def local_response_normalization(node: Node) -> OutputSlot:
         layout=node.layout,
         requantize=node.requantize,
     )
-
-
-@converts("BatchMatMul")
-def batch_matmul(node: Node) -> OutputSlot:
-    """With channels last, the matrices lie on the two axes before the channels."""
-    descriptor = node.descriptor
-    layout = L.DataLayout[descriptor.dataLayoutX]
-    if layout is not L.DataLayout[descriptor.dataLayoutY]:
-        raise Refusal("its inputs have different layouts, so their matrices lie on different axes")
-    sides = (descriptor.transposeX, descriptor.adjointX), (descriptor.transposeY, descriptor.adjointY)
-    require(not any(map(all, sides)), "an input is to be both transposed and adjoint")
-    as_real = descriptor.adjointX or descriptor.adjointY
-    operands = []
-    for index, (_, is_adjoint) in enumerate(sides):
-        operand = node.real(index) if as_real else node.input(index)
-        if layout is L.DataLayout.NHWC:
-            operand = _rolled(operand, 1)
-        operands.append(L.adjugate(operand) if is_adjoint else operand)
-    product = L.batch_matmul(
-        operands[0],
-        operands[1],
-        transpose_left=descriptor.transposeX,
-        transpose_right=descriptor.transposeY,
-        requantize=None if as_real else node.requantize,
-    )
-    return _rolled(product, -1) if layout is L.DataLayout.NHWC else product
-
-
-def _rolled(slot: OutputSlot, shift: int) -> OutputSlot:
-    """Rotate the last three axes."""
-    axes = np.arange(slot.info.rank)
-    return L.transpose(slot, [*axes[:-3], *np.roll(axes[-3:], shift)])

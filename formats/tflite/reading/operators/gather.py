@@ -1,16 +1,14 @@
-"""Operators that pick or place elements by their positions."""
+"""Converts the operators that gather or scatter elements by their positions."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import DataType, OutputSlot, require
+from netwright.core import DataType, OutputSlot
 from netwright.core.limits import reserve
 from netwright.formats.tflite.packing import BITS
-from netwright.formats.tflite.reading.node import Node
-from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.reading.node import Node, converts
 from netwright.formats.tflite.tensors import zeros
 
 
@@ -49,58 +47,6 @@ def hashtable_lookup(node: Node) -> Sequence[OutputSlot]:
     rows, hits = L.gather(table, L.argmax(L.cast(matches, DataType.UINT8), 1)), L.reduce_any(matches, 1)
     found = L.where(L.expand_dims(hits, range(1, table.info.rank)), rows, zeros(table.info.with_shape(())))
     return found, L.cast(hits, DataType.UINT8)
-
-
-@converts("SLICE")
-def slice_(node: Node) -> OutputSlot:
-    begin, size = node.parameter(1), node.parameter(2)
-    if isinstance(size, OutputSlot) or isinstance(begin, OutputSlot):
-        start, count = node.input(1), node.input(2)
-        whole = L.shape_of(node.input(), start.info.data_type)
-        return L.strided_slice(node.input(), start, L.where(L.equal(count, -1), whole, start + count))
-    end: Any = [None if count == -1 else start + count for start, count in zip(begin, size, strict=True)]
-    return L.strided_slice(node.input(), begin, end)
-
-
-@converts("STRIDED_SLICE")
-def strided_slice(node: Node) -> OutputSlot:
-    input, count = node.input(), node.size(node.input(1), 0)
-    ellipses = [entry for entry in range(count) if node.option("ellipsis_mask") >> entry & 1]
-    require(len(ellipses) <= 1, "it has several ellipses")
-    plain = [entry for entry in range(count) if entry not in ellipses]
-    added = [entry for entry in plain if node.option("new_axis_mask") >> entry & 1]
-    # A new axis is an axis of size 1 that is taken whole. Entries after the ellipsis count from the end.
-    rank = input.info.rank + len(added)
-    axes = {entry: entry + rank - count if ellipses and entry > ellipses[0] else entry for entry in plain}
-    if added:
-        input = L.expand_dims(input, [axes[entry] for entry in added])
-    if not (sliced := [entry for entry in plain if entry not in added]):
-        return input
-
-    def entries(values: Any) -> Any:
-        if not isinstance(values, OutputSlot):
-            return [values[entry] for entry in sliced]
-        return values if len(sliced) == count else L.gather(values, np.array(sliced))
-
-    masks = {
-        mask: sum((node.option(mask) >> entry & 1) << bit for bit, entry in enumerate(sliced))
-        for mask in ("begin_mask", "end_mask", "shrink_axis_mask")
-    }
-    end = node.input(1) + node.input(2) if node.option("offset") else node.parameter(2)
-    begin, end, strides = map(entries, (node.parameter(1), end, node.parameter(3)))
-    options: dict[str, Any] = masks | {"axes": [axes[entry] for entry in sliced]}
-    return L.strided_slice(input, begin, end, strides, **options)
-
-
-@converts("REVERSE_V2")
-def reverse(node: Node) -> OutputSlot:
-    return L.reverse(node.input(), node.fixed(1, "axes"))
-
-
-@converts("REVERSE_SEQUENCE")
-def reverse_sequence(node: Node) -> OutputSlot:
-    sequence, batch = node.option("seq_dim"), node.option("batch_dim")
-    return L.reverse_sequence(node.input(), node.input(1), sequence_axis=sequence, batch_axis=batch)
 
 
 @converts("SCATTER_ND")
@@ -148,28 +94,3 @@ def matrix_set_diag(node: Node) -> OutputSlot:
     rows, columns = node.size(input, -2), node.size(input, -1)
     mask = _diagonal_mask(node, rows, columns)
     return L.where(mask, L.expand_dims(diagonal, -1 if rows <= columns else -2), input)
-
-
-@converts("DILATE")
-def dilate(node: Node) -> OutputSlot:
-    return _dilated(node.input(), node.fixed(1, "dilations"), node.scalar(2))
-
-
-@converts("STABLEHLO_PAD")
-def pad_edges_and_interior(node: Node) -> OutputSlot:
-    low, high, interior = (
-        node.option(name, []) for name in ("edge_padding_low", "edge_padding_high", "interior_padding")
-    )
-    spread = _dilated(node.input(), [gap + 1 for gap in interior], node.scalar(1))
-    return L.pad(spread, np.transpose([low, high]), value=node.scalar(1))
-
-
-def _dilated(spread: OutputSlot, steps: Sequence[int], value: OutputSlot) -> OutputSlot:
-    for axis, step in enumerate(steps):
-        if step != 1:
-            shape = list(spread.info.shape)
-            pads = np.zeros((len(shape) + 1, 2), np.int64)
-            pads[axis + 1, 1], shape[axis] = step - 1, -1
-            spread = L.reshape(L.pad(L.expand_dims(spread, axis + 1), pads, value=value), shape)
-            spread = L.strided_slice(spread, [0], [1 - step], axes=[axis])
-    return spread

@@ -1,4 +1,4 @@
-"""Operators that call subgraphs, and the resource variables that subgraphs share.
+"""Converts the operators that call subgraphs, and the resource variables that subgraphs share.
 
 A body takes the variables after its own inputs, and returns them after its own outputs.
 """
@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from netwright import layers as L
 from netwright.core import INetwork, OutputSlot, TensorInfo, dims, require
-from netwright.formats.tflite.reading.node import Node, Resource, Value
-from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.reading.node import Node, converts
+from netwright.formats.tflite.reading.scope import Resource, Value
 from netwright.formats.tflite.tensors import zeros
 
 
@@ -41,7 +41,7 @@ def _name(node: Node) -> str:
 
 
 def _variable(node: Node, info: TensorInfo) -> str:
-    """The name of the node's variable, which starts as zeros of this type if nothing has initialized it."""
+    """Return the name of the node's variable, which starts as zeros of this type if nothing has initialized it."""
     if (name := _name(node)) not in node.scope.variables:
         if node.scope.is_body or not info.is_static:
             node.refuse("a variable that is not initialized")
@@ -105,7 +105,7 @@ def _given(node: Node) -> list[Value]:
 
 
 def _shared(node: Node, indices: Sequence[int]) -> list[str]:
-    """The variables to pass in and out: all of them, if these subgraphs may touch one."""
+    """List the variables to pass in and out: all of them, if these subgraphs may touch one."""
     graphs = node.scope.source.file.subgraphs
     reaches = any(op.name in ("IF", "WHILE") or "VARIABLE" in op.name for i in indices for op in graphs[i].operators)
     return list(node.scope.variables) if reaches else []
@@ -116,7 +116,7 @@ def _slots(node: Node, given: Sequence[Value], names: Sequence[str]) -> list[Out
 
 
 def _for_body(node: Node, position: int, info: TensorInfo, returned: TensorInfo | None = None) -> TensorInfo:
-    """The type of a body's input, with a name of its own for each size that is not fixed."""
+    """Return the type of a body's input, with a name of its own for each size that is not fixed."""
     pairs = enumerate(zip(info.shape, (returned or info).shape, strict=True))
     return info.with_shape(
         a if isinstance(a, int) and dims.same_shape((a,), (b,)) else f"size{node.scope.depth}_{position}_{axis}"
@@ -134,6 +134,7 @@ def _body(node: Node, index: int, given: Sequence[Value], infos: list[TensorInfo
 
 
 def _without_variables(node: Node, outputs: Sequence[OutputSlot], names: Sequence[str]) -> Sequence[OutputSlot]:
+    """Update the variables from the last outputs, and return the others."""
     count = len(outputs) - len(names)
     node.scope.variables.update(zip(names, outputs[count:], strict=True))
     return outputs[:count]

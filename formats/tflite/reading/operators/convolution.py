@@ -1,18 +1,17 @@
-"""Convolutions, pooling and resizing."""
+"""Converts convolutions and pooling."""
 
 from typing import Any
 
 from netwright import layers as L
-from netwright.core import OutputSlot, require
+from netwright.core import OutputSlot
 from netwright.formats.tflite.reading.hybrid import weighted_operands
-from netwright.formats.tflite.reading.node import Node
-from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.reading.node import Node, converts
 
 _POOLS = {"AVERAGE_POOL_2D": "average", "MAX_POOL_2D": "max", "L2_POOL_2D": "l2"}
 _IMAGE_AXES = (1, 2, 3)
 
 
-def window(node: Node, axes: str = "hw") -> dict[str, Any]:
+def _window(node: Node, axes: str = "hw") -> dict[str, Any]:
     return {
         "strides": [node.option(f"stride_{axis}") for axis in axes],
         "dilations": [node.option(f"dilation_{axis}_factor", 1) for axis in axes],
@@ -27,21 +26,21 @@ def convolution2d(node: Node) -> OutputSlot:
     input, weights, bias, requantize = weighted_operands(node, node.input(), _IMAGE_AXES, asymmetric=per_channel)
     channels, per_group = input.info.shape[-1], weights.info.shape[-1]
     groups = channels // per_group if isinstance(channels, int) and isinstance(per_group, int) else 1
-    return node.activated(L.convolution2d(input, weights, bias, groups=groups, requantize=requantize, **window(node)))
+    return node.activated(L.convolution2d(input, weights, bias, groups=groups, requantize=requantize, **_window(node)))
 
 
 @converts("DEPTHWISE_CONV_2D")
 def depthwise_convolution2d(node: Node) -> OutputSlot:
-    """The shapes give the depth multiplier; the option is wrong in some files, and LiteRT ignores it."""
+    """Take the depth multiplier from the shapes. The option is wrong in some files, and LiteRT ignores it."""
     input, weights, bias, requantize = weighted_operands(node, node.input(), _IMAGE_AXES, asymmetric=True)
-    return node.activated(L.depthwise_convolution2d(input, weights, bias, requantize=requantize, **window(node)))
+    return node.activated(L.depthwise_convolution2d(input, weights, bias, requantize=requantize, **_window(node)))
 
 
 @converts("CONV_3D")
 def convolution3d(node: Node) -> OutputSlot:
     input, weights = node.input(), L.transpose(node.input(1), (4, 0, 1, 2, 3))
     bias, requantize = node.bias(2, input, weights), node.requantization()
-    return node.activated(L.convolution3d(input, weights, bias, requantize=requantize, **window(node, "dhw")))
+    return node.activated(L.convolution3d(input, weights, bias, requantize=requantize, **_window(node, "dhw")))
 
 
 @converts(*_POOLS)
@@ -50,32 +49,21 @@ def pooling2d(node: Node) -> OutputSlot:
     # The kernels work on stored values, whatever scale the input states.
     (input,) = node.alike([input])
     return node.activated(
-        L.pooling2d(input, _POOLS[node.name], size, requantize=node.requantization(input), **window(node))
+        L.pooling2d(input, _POOLS[node.name], size, requantize=node.requantization(input), **_window(node))
     )
-
-
-@converts("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
-def resize(node: Node) -> OutputSlot:
-    corners, centers = node.option("align_corners"), node.option("half_pixel_centers")
-    method = "bilinear" if node.name == "RESIZE_BILINEAR" else "nearest"
-    require(not (corners and centers and method == "bilinear"), "it has both align_corners and half_pixel_centers")
-    modes = ("asymmetric", "half_pixel"), ("align_corners", "align_corners_half_pixel")
-    (input,) = node.alike([node.input()])
-    requantize = node.requantization(input) if method == "bilinear" else None
-    return L.resize(input, node.parameter(1), method=method, coordinates=modes[corners][centers], requantize=requantize)
 
 
 @converts("TRANSPOSE_CONV")
 def transpose_convolution2d(node: Node) -> OutputSlot:
     input, weights, bias, requantize = weighted_operands(node, node.input(2), _IMAGE_AXES, asymmetric=True, bias=3)
-    options = {"output_shape": _spatial_sizes(node), "requantize": requantize, **window(node)}
+    options = {"output_shape": _spatial_sizes(node), "requantize": requantize, **_window(node)}
     return node.activated(L.transpose_convolution2d(input, weights, bias, **options))
 
 
 @converts("CONV_3D_TRANSPOSE")
 def transpose_convolution3d(node: Node) -> OutputSlot:
     input, weights = node.input(2), L.transpose(node.input(1), (3, 0, 1, 2, 4))
-    options = {"output_shape": _spatial_sizes(node), **window(node, "dhw")}
+    options = {"output_shape": _spatial_sizes(node), **_window(node, "dhw")}
     return node.activated(L.transpose_convolution3d(input, weights, node.bias(3, input, weights), **options))
 
 

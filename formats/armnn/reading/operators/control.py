@@ -1,11 +1,10 @@
-"""Switch and Merge, which together become an If, and StandIn."""
+"""Converts Switch and Merge, which together become an If, and StandIn."""
 
 from collections.abc import Sequence
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot
-from netwright.formats.armnn.reading.node import Node
-from netwright.formats.armnn.reading.registry import converts
+from netwright.formats.armnn.reading.node import Node, converts
 from netwright.formats.common.conversion import Refusal
 from netwright.layers.control.stand_in import operator_implementation
 
@@ -17,7 +16,7 @@ def _require_paired(node: Node) -> None:
 
 @converts("Switch")
 def switch(node: Node) -> Sequence[OutputSlot]:
-    """Only the bodies that a Merge makes read its outputs."""
+    """Pass the data on to both outputs. Only the bodies that a Merge makes read them."""
     _require_paired(node)
     return [node.input()] * 2
 
@@ -37,7 +36,10 @@ def merge(node: Node) -> Sequence[OutputSlot]:
 
 @converts("StandIn")
 def stand_in(node: Node) -> OutputSlot | Sequence[OutputSlot]:
-    """The file keeps nothing of the operator, so the layer's name serves as its name."""
+    """Add a StandIn or its implementation.
+
+    The file keeps nothing of the operator, so the layer's name serves as its name.
+    """
     operator = node.entry.name or "StandIn"
     if function := operator_implementation(operator):
         return function(*node.inputs())

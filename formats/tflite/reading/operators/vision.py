@@ -1,11 +1,10 @@
-"""Choosing among boxes."""
+"""Converts resizing, detection post-processing and non-maximum suppression."""
 
 from collections.abc import Sequence
 
 from netwright import layers as L
 from netwright.core import OutputSlot, require
-from netwright.formats.tflite.reading.node import Node
-from netwright.formats.tflite.reading.registry import converts
+from netwright.formats.tflite.reading.node import Node, converts
 from netwright.formats.tflite.reading.stand_ins import custom_attributes
 
 
@@ -35,3 +34,14 @@ def non_max_suppression(node: Node) -> Sequence[OutputSlot]:
     boxes, scores, limit, overlap, threshold = map(node.input, range(5))
     indices, scores, count = L.padded_non_max_suppression(boxes, scores, limit, overlap, threshold, node.optional(5))
     return (indices, scores, count) if node.name.endswith("V5") else (indices, count)
+
+
+@converts("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
+def resize(node: Node) -> OutputSlot:
+    corners, centers = node.option("align_corners"), node.option("half_pixel_centers")
+    method = "bilinear" if node.name == "RESIZE_BILINEAR" else "nearest"
+    require(not (corners and centers and method == "bilinear"), "it has both align_corners and half_pixel_centers")
+    modes = ("asymmetric", "half_pixel"), ("align_corners", "align_corners_half_pixel")
+    (input,) = node.alike([node.input()])
+    requantize = node.requantization(input) if method == "bilinear" else None
+    return L.resize(input, node.parameter(1), method=method, coordinates=modes[corners][centers], requantize=requantize)

@@ -1,4 +1,4 @@
-"""Layers that move, pick or repeat elements."""
+"""Converts the layers that move, pick, repeat or cast elements."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +7,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import Array, ConstTensor, DataType, OutputSlot, require
-from netwright.formats.armnn.reading.node import Node
-from netwright.formats.armnn.reading.registry import converts
+from netwright.formats.armnn.reading.node import Node, converts
 from netwright.formats.armnn.reading.tensors import data_type_of, is_fixed, quantization_of, shape_of
 from netwright.formats.common.conversion import Refusal
 
@@ -33,12 +32,15 @@ def reshape(node: Node) -> OutputSlot:
 def transpose(node: Node) -> OutputSlot:
     mappings = node.descriptor.dimMappings.tolist()
     require(sorted(mappings) == list(range(len(mappings))), f"{mappings} is not a permutation")
-    return L.transpose(node.input(), np.argsort(mappings) if node.kind == "Permute" else mappings)
+    return L.transpose(node.input(), np.argsort(mappings) if node.entry.kind == "Permute" else mappings)
 
 
 @converts("Concat", "Merger")
 def concat(node: Node) -> OutputSlot:
-    """The origins decide. Where they merely follow one axis, naming that axis lets the other sizes vary."""
+    """Join the inputs at their origins.
+
+    Where these merely follow one axis, naming that axis lets the other sizes vary.
+    """
     inputs, origins = node.inputs(), _rows(node.descriptor.viewOrigins)
     axes = {axis for origin in origins for axis, start in enumerate(origin) if start} or {node.descriptor.concatAxis}
     if len(axes) == 1 and len(origins) == len(inputs) and max(axes) < node.input().info.rank:
@@ -62,13 +64,13 @@ def stack(node: Node) -> OutputSlot:
 
 @converts("Pad")
 def pad(node: Node) -> OutputSlot:
-    """For integers the value is the stored one, cut to a whole number."""
+    """Pad a tensor. For integers the value is the stored one, cut to a whole number."""
     input, descriptor = node.input(), node.descriptor
     value = descriptor.padValue if descriptor.paddingMode == "Constant" else 0.0
     if input.info.data_type.is_integer:
         value = float(np.clip(np.trunc(value), *input.info.data_type.integer_range))
     if quantization := input.info.quantization:
-        if (output := quantization_of(node.infos[0])) and output != quantization:
+        if (output := quantization_of(node.entry.infos[0])) and output != quantization:
             input, quantization = L.quantize(input, output), output
         value = (value - quantization.zero_point) * quantization.scale
     return L.pad(input, _pairs(descriptor.padList), mode=descriptor.paddingMode.lower(), value=value)
@@ -85,7 +87,7 @@ def slice_(node: Node) -> OutputSlot:
 
 @converts("StridedSlice")
 def strided_slice(node: Node) -> OutputSlot:
-    """Unlike Python, it never starts outside an axis. Arm NN gives the ellipsis and new-axis masks no effect."""
+    """Slice as Arm NN does: never from outside an axis, and with no effect of the ellipsis and new-axis masks."""
     input, descriptor = node.input(), node.descriptor
     starts = zip(descriptor.begin.tolist(), input.info.shape, strict=False)
     used = (1 << len(descriptor.begin)) - 1
@@ -102,7 +104,7 @@ def strided_slice(node: Node) -> OutputSlot:
 
 @converts("SpaceToDepth", "DepthToSpace")
 def depth_blocks(node: Node) -> OutputSlot:
-    build = L.space_to_depth if node.kind == "SpaceToDepth" else L.depth_to_space
+    build = L.space_to_depth if node.entry.kind == "SpaceToDepth" else L.depth_to_space
     return build(node.input(), node.descriptor.blockSize, layout=node.layout)
 
 
@@ -125,8 +127,8 @@ def channel_shuffle(node: Node) -> OutputSlot:
 
 @converts("Gather")
 def gather(node: Node) -> OutputSlot:
-    """The first files with this layer had no descriptor for it."""
-    return L.gather(node.input(0), node.input(1), node.descriptor.axis if node.record.has("descriptor") else 0)
+    """Gather along the stated axis, or 0 in the first files with this layer, which had no descriptor for it."""
+    return L.gather(node.input(0), node.input(1), node.descriptor.axis if node.entry.record.has("descriptor") else 0)
 
 
 @converts("GatherNd")
@@ -162,8 +164,11 @@ def fill(node: Node) -> OutputSlot:
 
 
 def _filled(node: Node, value: float) -> OutputSlot:
-    """As in Arm NN, the output slot's shape counts rather than the sizes in input 0, unless it is open."""
-    declared = node.infos[0]
+    """Make a tensor of one value.
+
+    As in Arm NN, the output slot's shape counts rather than the sizes in input 0, unless it is open.
+    """
+    declared = node.entry.infos[0]
     data_type, quantization = data_type_of(declared), quantization_of(declared)
     sizes = (
         node.constant(ConstTensor(np.array(shape_of(declared), int)), "shape") if is_fixed(declared) else node.input()
@@ -175,4 +180,11 @@ def _filled(node: Node, value: float) -> OutputSlot:
 
 @converts("Shape", "Rank")
 def shape(node: Node) -> OutputSlot:
-    return (L.shape_of if node.kind == "Shape" else L.rank_of)(node.input(), DataType.INT32)
+    return (L.shape_of if node.entry.kind == "Shape" else L.rank_of)(node.input(), DataType.INT32)
+
+
+@converts("Cast")
+def cast(node: Node) -> OutputSlot:
+    """Cast the stored values. Scales play no part on either side."""
+    input = node.input()
+    return L.cast(L.reinterpret(input) if input.info.quantization else input, data_type_of(node.entry.infos[0]))

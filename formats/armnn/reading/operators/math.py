@@ -1,12 +1,12 @@
-"""Layers that work element by element, and reductions."""
+"""Converts the layers that work element by element, reductions, matrix products and quantization."""
 
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import InvalidArgumentError, OutputSlot
-from netwright.formats.armnn.reading.node import Node
-from netwright.formats.armnn.reading.registry import converts
+from netwright.core import InvalidArgumentError, OutputSlot, require
+from netwright.formats.armnn.reading.node import Node, converts
 from netwright.formats.armnn.reading.tensors import data_type_of, quantization_of
+from netwright.formats.common.conversion import Refusal
 
 # By the name of an operation, or of a layer that had it built in.
 _BINARY = {
@@ -36,7 +36,7 @@ _ACTIVATIONS = {"SoftReLu": "soft_relu", "HardSwish": "hard_swish", "LeakyReLu":
 
 
 def _operation(node: Node) -> str:
-    return str(node.descriptor.operation) if node.record.has("descriptor") else node.kind
+    return str(node.descriptor.operation) if node.entry.record.has("descriptor") else node.entry.kind
 
 
 @converts("ElementwiseBinary", "Addition", "Subtraction", "Multiplication", "Division", "Maximum", "Minimum", "Prelu")
@@ -72,7 +72,7 @@ def activation(node: Node) -> OutputSlot:
 @converts("Reduce", "Mean")
 def reduce(node: Node) -> OutputSlot:
     descriptor = node.descriptor
-    operation = descriptor.reduceOperation if node.kind == "Reduce" else "Mean"
+    operation = descriptor.reduceOperation if node.entry.kind == "Reduce" else "Mean"
     return L.reduce(
         node.input(),
         "product" if operation == "Prod" else operation.lower(),
@@ -85,24 +85,49 @@ def reduce(node: Node) -> OutputSlot:
 @converts("ArgMinMax")
 def arg_min_max(node: Node) -> OutputSlot:
     search = L.argmax if node.descriptor.argMinMaxFunction == "Max" else L.argmin
-    return search(node.input(), node.descriptor.axis, index_type=data_type_of(node.infos[0]))
+    return search(node.input(), node.descriptor.axis, index_type=data_type_of(node.entry.infos[0]))
 
 
 @converts("Quantize")
 def quantize(node: Node) -> OutputSlot:
-    quantization = quantization_of(node.infos[0])
+    quantization = quantization_of(node.entry.infos[0])
     if quantization is None:
         raise InvalidArgumentError("its output slot has no quantization")
-    return L.quantize(node.input(), quantization, data_type_of(node.infos[0]))
+    return L.quantize(node.input(), quantization, data_type_of(node.entry.infos[0]))
 
 
 @converts("Dequantize")
 def dequantize(node: Node) -> OutputSlot:
-    return L.dequantize(node.input(), data_type_of(node.infos[0]))
+    return L.dequantize(node.input(), data_type_of(node.entry.infos[0]))
 
 
-@converts("Cast")
-def cast(node: Node) -> OutputSlot:
-    """Scales play no part on either side."""
-    input = node.input()
-    return L.cast(L.reinterpret(input) if input.info.quantization else input, data_type_of(node.infos[0]))
+@converts("BatchMatMul")
+def batch_matmul(node: Node) -> OutputSlot:
+    """Multiply matrices. With channels last, they lie on the two axes before the channels."""
+    descriptor = node.descriptor
+    layout = L.DataLayout[descriptor.dataLayoutX]
+    if layout is not L.DataLayout[descriptor.dataLayoutY]:
+        raise Refusal("its inputs have different layouts, so their matrices lie on different axes")
+    sides = (descriptor.transposeX, descriptor.adjointX), (descriptor.transposeY, descriptor.adjointY)
+    require(not any(map(all, sides)), "an input is to be both transposed and adjoint")
+    as_real = descriptor.adjointX or descriptor.adjointY
+    operands = []
+    for index, (_, is_adjoint) in enumerate(sides):
+        operand = node.real(index) if as_real else node.input(index)
+        if layout is L.DataLayout.NHWC:
+            operand = _rolled(operand, 1)
+        operands.append(L.adjugate(operand) if is_adjoint else operand)
+    product = L.batch_matmul(
+        operands[0],
+        operands[1],
+        transpose_left=descriptor.transposeX,
+        transpose_right=descriptor.transposeY,
+        requantize=None if as_real else node.requantize,
+    )
+    return _rolled(product, -1) if layout is L.DataLayout.NHWC else product
+
+
+def _rolled(slot: OutputSlot, shift: int) -> OutputSlot:
+    """Rotate the last three axes."""
+    axes = np.arange(slot.info.rank)
+    return L.transpose(slot, [*axes[:-3], *np.roll(axes[-3:], shift)])

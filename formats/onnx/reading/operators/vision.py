@@ -1,13 +1,14 @@
-"""Resize, and Upsample before it."""
+"""Converts resizing, sampling at computed positions, regions of interest and non-maximum suppression."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from netwright import layers as L
 from netwright.core import OutputSlot, dims, require
-from netwright.formats.onnx.reading.node import Node, given_or
-from netwright.formats.onnx.reading.registry import converts
-from netwright.layers.checks import axes_of
+from netwright.formats.onnx.reading.node import Node, converts, given_or
+from netwright.layers.checks import axes_of, require_rank
 
 _METHODS = {"nearest": "nearest", "linear": "bilinear", "bilinear": "bilinear", "cubic": "cubic"}
 _ROUNDINGS = {"round_prefer_floor": "half_down", "round_prefer_ceil": "half_up", "floor": "floor", "ceil": "ceil"}
@@ -15,6 +16,15 @@ _COORDINATES = {mode.value: mode for mode in L.CoordinateMode}
 _ASPECTS = {policy.value: policy for policy in L.AspectPolicy}
 
 _Target = tuple[Any, ...] | OutputSlot
+_GRID_METHODS = {
+    "nearest": "nearest",
+    "linear": "bilinear",
+    "bilinear": "bilinear",
+    "cubic": "cubic",
+    "bicubic": "cubic",
+}
+_PADDINGS = {padding.value: padding for padding in L.GridPadding}
+_HALF_PIXEL = {"half_pixel": True, "output_half_pixel": False}
 
 
 @converts("Resize", "Upsample")
@@ -85,3 +95,53 @@ def _resize(input: OutputSlot, kind: str, target: _Target, axes: Sequence[int], 
     options |= {kind: target, "roi": [roi[index] for index in changing] if roi else None}
     is_image = resized == tuple(range(2, input.info.rank))
     return L.resize(input, axes=None if is_image else resized, layout="NCHW", divide_by_scale=True, **options)
+
+
+@converts("GridSample")
+def grid_sample(node: Node) -> OutputSlot:
+    method, padding = node.choice("mode", _GRID_METHODS), node.choice("padding_mode", _PADDINGS)
+    if method != "nearest" and not node.input().info.data_type.is_float:
+        node.refuse("interpolation between integers")
+    options = {"method": method, "padding": padding, "align_corners": node.flag("align_corners")}
+    return L.grid_sample(node.input(), node.input(1), layout="NCHW", **options)
+
+
+@converts("AffineGrid")
+def affine_grid(node: Node) -> OutputSlot:
+    matrices, shape = node.inputs
+    require_rank("theta", matrices.info, 3, "a matrix for each image")
+    axes = dims.most_specific(matrices.info.shape[1], shape.info.size - 2)
+    if not isinstance(axes, int):
+        node.refuse("a number of axes that varies")
+    sizes = L.gather(shape, np.arange(2, 2 + axes))
+    return L.affine_grid(matrices, sizes, align_corners=node.flag("align_corners"))
+
+
+@converts("RoiAlign")
+def roi_align(node: Node) -> OutputSlot:
+    input, boxes, images = node.inputs
+    return L.roi_align(
+        input,
+        boxes,
+        images,
+        (node.integer("output_height"), node.integer("output_width")),
+        spatial_scale=node.real("spatial_scale"),
+        samples=node.integer("sampling_ratio"),
+        half_pixel=node.choice("coordinate_transformation_mode", _HALF_PIXEL, "output_half_pixel"),
+        take_max=node.choice("mode", {"avg": False, "max": True}),
+        layout="NCHW",
+    )
+
+
+@converts("MaxRoiPool")
+def roi_pooling(node: Node) -> OutputSlot:
+    input, rows = node.inputs
+    boxes, images = L.gather(rows, np.arange(1, 5), axis=1), L.cast(L.gather(rows, 0, axis=1), "int64")
+    size, scale = node.integers("pooled_shape"), node.real("spatial_scale")
+    return L.roi_pooling(input, boxes, images, size, spatial_scale=scale, layout="NCHW")
+
+
+@converts("NonMaxSuppression")
+def non_max_suppression(node: Node) -> OutputSlot:
+    limits: list[Any] = [given_or(node.optional(2), 0), given_or(node.optional(3), 0.0), node.optional(4)]
+    return L.non_max_suppression(node.input(), node.input(1), *limits, center_boxes=node.flag("center_point_box"))

@@ -1,4 +1,4 @@
-"""Operators that hold graphs."""
+"""Converts If, Loop and Scan, the operators that hold graphs."""
 
 from collections.abc import Sequence
 
@@ -6,8 +6,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import OutputSlot, dims, require
-from netwright.formats.onnx.reading.node import Node
-from netwright.formats.onnx.reading.registry import converts
+from netwright.formats.onnx.reading.node import Node, converts
 from netwright.layers.control.conditional import called
 
 
@@ -26,7 +25,7 @@ def if_else(node: Node) -> Sequence[OutputSlot]:
 
 
 def _sizes_behind(condition: OutputSlot) -> set[str]:
-    """The named sizes that a condition is computed from."""
+    """Find the named sizes that a condition is computed from."""
     names: set[str] = set()
     pending, seen = [condition], {condition}
     while pending:
@@ -41,14 +40,14 @@ def _sizes_behind(condition: OutputSlot) -> set[str]:
 
 
 def _body_on(node: Node, slots: Sequence[OutputSlot]) -> list[OutputSlot]:
-    """`slots` end with the tensors that the body captures."""
+    """Add the node's body, applied to `slots`. They end with the tensors that it captures."""
     own = slots[: len(slots) - len(node.captured)]
     return called(node.body("body", [slot.info for slot in own]), slots)
 
 
 @converts("Loop")
 def loop(node: Node) -> Sequence[OutputSlot]:
-    values = [node.input(index) for index in range(2, len(node.proto.input))]
+    values = [node.input(index) for index in range(2, node.input_count)]
     require(len(node.graph("body").input) >= 2, "its body must take the iteration's number and the condition")
     counter_shape, condition_shape = (
         (1,) * len(value.type.tensor_type.shape.dim) for value in node.graph("body").input[:2]
@@ -69,7 +68,7 @@ def loop(node: Node) -> Sequence[OutputSlot]:
 @converts("Scan")
 def scan(node: Node) -> Sequence[OutputSlot]:
     count = node.integer("num_scan_inputs")
-    operands = [node.input(index) for index in range(node.opset < 9, len(node.proto.input))]
+    operands = [node.input(index) for index in range(node.opset < 9, node.input_count)]
     require(0 < count <= len(operands), f"num_scan_inputs is {count}, but it has {len(operands)} inputs")
 
     def backwards(attribute: str) -> list[int]:
