@@ -17,7 +17,7 @@ from netwright.strategies.comparison.comparer import Side, compared
 from netwright.strategies.comparison.inputs import seeded_inputs
 from netwright.strategies.comparison.result import Comparison
 from netwright.strategies.execution.executor import known_backends
-from netwright.strategies.execution.watching import keeping
+from netwright.strategies.execution.observation import with_kept_outputs
 from netwright.strategies.profiling.profiler import as_first_built, profiled
 from netwright.strategies.profiling.result import Profile
 
@@ -159,7 +159,7 @@ def compile(
         >>> nw.compile(network).run({"x": [1, 2, 3]})["y"].tolist()
         [2.0, 4.0, 6.0]
     """
-    source = keeping(_network(network, "compile"), keep)
+    source = with_kept_outputs(_network(network, "compile"), keep)
     executor = Executor(
         backends,
         threads,

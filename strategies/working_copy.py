@@ -1,4 +1,4 @@
-"""The private copy of a network on which the Optimizer, the Executor and the writers do their work."""
+"""Keeps the private copy of a network on which the stock strategies that change one do their work."""
 
 from netwright.core import BaseDescriptor, INetwork, InvalidArgumentError, Layer
 from netwright.strategies.validator import Validator
@@ -15,7 +15,7 @@ class WorkingCopy:
         self._is_changed = False
 
     def visit(self, layer: Layer, descriptor: BaseDescriptor) -> Layer | None:
-        """The copy of `layer`, now with `descriptor`. None if it is in a body, or has left the copy."""
+        """Give the copy of `layer` this descriptor, and return it. None if it is in a body, or has left the copy."""
         copy = self.copies.get(layer)
         is_there = copy is not None and copy in self.network
         if descriptor is not self._copied.pop(layer, layer.descriptor):

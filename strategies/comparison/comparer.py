@@ -16,7 +16,7 @@ from netwright.strategies.comparison.values import Value, distance, magnitude, s
 from netwright.strategies.execution.arguments import checked_inputs
 from netwright.strategies.execution.executor import Executor
 from netwright.strategies.execution.model import CompiledModel
-from netwright.strategies.execution.watching import Sighting
+from netwright.strategies.execution.observation import ObservedTensor
 
 
 @attrs.define
@@ -26,7 +26,7 @@ class Side:
     threads: int | None
     device: int | str | None = None
 
-    def run(self, inputs: Mapping[str, Array], see: Callable[[Sighting], None]) -> dict[str, Value]:
+    def run(self, inputs: Mapping[str, Array], see: Callable[[ObservedTensor], None]) -> dict[str, Value]:
         """Each run has a new model, so that state and random generators start alike."""
         executor = Executor(self.backends, self.threads, device=self.device)
         model: CompiledModel = self.network.execute_strategy(executor)
@@ -34,18 +34,18 @@ class Side:
         self.backends = [name for name in executor.backends if name in started] or self.backends  # warn only once
         with counting("tensors") as count:
 
-            def see_and_count(seen: Sighting) -> None:
+            def see_and_count(seen: ObservedTensor) -> None:
                 see(seen)
                 count.done += 1
 
-            outputs = model.run_watched(inputs, see_and_count)
+            outputs = model.run_observed(inputs, see_and_count)
         return {name: Value(outputs[name], info) for name, info in self.network.output_infos.items()}
 
     def values(self, inputs: Mapping[str, Array]) -> tuple[dict[str, Value], dict[str, Value]]:
         """The tensors that a run computes, and its outputs."""
         tensors: dict[str, Value] = {}
 
-        def record(seen: Sighting) -> None:
+        def record(seen: ObservedTensor) -> None:
             tensors[seen.name] = Value(seen.read(), self.network.tensor(seen.name).info)
 
         return tensors, self.run(inputs, record)
@@ -104,7 +104,7 @@ class _Rerun:
         self._backends: dict[str, str | None] = {}
         self.rows: dict[str, ComparisonRow] = {}
 
-    def see(self, seen: Sighting) -> None:
+    def see(self, seen: ObservedTensor) -> None:
         self._backends[seen.name] = seen.backend
         if (pair := self._pairs.get(seen.name)) is None:
             return

@@ -1,4 +1,4 @@
-"""Activations from simpler functions."""
+"""Builds activations from simpler functions. In the tables, `a` and `b` are `alpha` and `beta`."""
 
 import math
 from collections.abc import Callable
@@ -37,6 +37,7 @@ _FORMULAS: dict[L.ActivationFunction, _Formula] = {
 
 @decomposes(L.ActivationDescriptor)
 def clamp_by_extremes(descriptor: L.ActivationDescriptor, x: OutputSlot) -> Results | None:
+    """Clamp with Maximum and Minimum, leaving out a bound that the type cannot pass."""
     if descriptor.bounds is None or is_quantized(x):
         return None
     low, high = descriptor.bounds
@@ -50,6 +51,7 @@ def clamp_by_extremes(descriptor: L.ActivationDescriptor, x: OutputSlot) -> Resu
 @decomposes(L.ActivationDescriptor)
 @in_floats
 def activation_from_a_relative(descriptor: L.ActivationDescriptor, x: OutputSlot) -> OutputSlot | None:
+    """Build an activation from a closely related one, such as Selu from Elu."""
     formula = _FROM_A_RELATIVE.get(descriptor.function)
     return formula and formula(x, descriptor.alpha, descriptor.beta)
 
@@ -57,5 +59,6 @@ def activation_from_a_relative(descriptor: L.ActivationDescriptor, x: OutputSlot
 @decomposes(L.ActivationDescriptor)
 @in_floats
 def activation_by_its_formula(descriptor: L.ActivationDescriptor, x: OutputSlot) -> OutputSlot | None:
+    """Spell an activation's definition out."""
     formula = _FORMULAS.get(descriptor.function)
     return formula and formula(x, descriptor.alpha, descriptor.beta)

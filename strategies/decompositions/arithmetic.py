@@ -1,4 +1,4 @@
-"""Unary and binary operations from simpler ones, in forms that stay accurate near zero and at infinity."""
+"""Builds unary and binary operations from simpler ones, in forms that stay accurate near zero and at infinity."""
 
 import math
 from collections.abc import Callable
@@ -29,6 +29,7 @@ def _cosh(x: OutputSlot) -> OutputSlot:
 
 
 def _log_of_the_excess(x: OutputSlot) -> OutputSlot:
+    """Compute log(x) - log(_HUGE) where that is positive: what capping `x` takes from asinh and acosh."""
     return L.log(L.maximum(x, _HUGE) / _HUGE)
 
 
@@ -45,6 +46,7 @@ def _acosh(x: OutputSlot) -> OutputSlot:
 
 
 def _other_leg(x: OutputSlot) -> OutputSlot:
+    """Compute sqrt(1 - x * x), without cancelling near 1."""
     return L.sqrt((1 - x) * (1 + x))
 
 
@@ -55,7 +57,7 @@ def _round_even(x: OutputSlot) -> OutputSlot:
 
 
 def _erf(x: OutputSlot) -> OutputSlot:
-    """From Gelu, but for small values, where that would cancel."""
+    """Compute erf from Gelu. Small values, where that would cancel, take the Taylor series."""
     size, terms = abs(x), 9 if x.info.data_type is DataType.FLOAT64 else 5
     far = clipped(size, _ERF_SERIES_END, _ERF_IS_ONE) * math.sqrt(2)
     *factors, last = [(-1) ** n / math.factorial(n) / (2 * n + 1) * 2 / math.sqrt(math.pi) for n in range(terms)]
@@ -112,18 +114,20 @@ def _holds_integers(x: OutputSlot) -> bool:
 @decomposes(L.ElementwiseUnaryDescriptor)
 @in_floats
 def function_of_floats(descriptor: L.ElementwiseUnaryDescriptor, x: OutputSlot) -> OutputSlot | None:
+    """Build a unary function of floats from others."""
     formula = _OF_A_FLOAT.get(descriptor.operation)
     return formula and formula(x)
 
 
 @decomposes(L.ElementwiseUnaryDescriptor)
 def function_of_integers(descriptor: L.ElementwiseUnaryDescriptor, x: OutputSlot) -> Results | None:
+    """Build a unary function of plain integers from arithmetic."""
     formula = _OF_AN_INTEGER.get(descriptor.operation)
     return formula(x) if formula and _holds_integers(x) else None
 
 
 def _has_a_minus(x: OutputSlot) -> OutputSlot:
-    """True of -0 too."""
+    """Test the sign bit, which -0 has too."""
     return x + 1 / x < 0
 
 
@@ -144,7 +148,7 @@ def _mod(a: OutputSlot, b: OutputSlot) -> OutputSlot:
 
 
 def _floor_divide_floats(a: OutputSlot, b: OutputSlot) -> OutputSlot:
-    """A narrower quotient could round up to a whole number."""
+    """Floor the quotient in float64, since a narrower one could round up to a whole number."""
     wide = [x if x.info.data_type is DataType.FLOAT64 else L.cast(x, DataType.FLOAT64) for x in (a, b)]
     return L.floor(L.divide(*wide))
 
@@ -180,12 +184,14 @@ _OF_TWO_INTEGERS: dict[L.BinaryOperation, _Pair] = {
 @decomposes(L.ElementwiseBinaryDescriptor)
 @in_floats
 def operation_on_floats(descriptor: L.ElementwiseBinaryDescriptor, a: OutputSlot, b: OutputSlot) -> OutputSlot | None:
+    """Build a binary operation on floats from others."""
     formula = _OF_TWO_FLOATS.get(descriptor.operation)
     return formula and formula(a, b)
 
 
 @decomposes(L.ElementwiseBinaryDescriptor)
 def operation_on_integers(descriptor: L.ElementwiseBinaryDescriptor, a: OutputSlot, b: OutputSlot) -> Results | None:
+    """Build a binary operation on plain integers from others."""
     formula = _OF_TWO_INTEGERS.get(descriptor.operation)
     return formula(a, b) if formula and _holds_integers(a) else None
 
@@ -193,6 +199,7 @@ def operation_on_integers(descriptor: L.ElementwiseBinaryDescriptor, a: OutputSl
 @decomposes(L.FakeQuantizationDescriptor)
 @in_floats
 def rounding_to_the_grid(grid: L.FakeQuantizationDescriptor, x: OutputSlot) -> OutputSlot:
+    """Spell out fake quantization: clamp, count the steps from the low end, round, and scale back."""
     real, first, last = x.info.data_type.numpy.type, int(grid.narrow_range), 2**grid.bits - 1
     scale = (real(grid.maximum) - real(grid.minimum)) / real(last - first)
     zero_point = min(max(math.floor(float(first - real(grid.minimum) / scale) + 0.5), first), last)

@@ -1,4 +1,4 @@
-"""Convolutions without their padding, groups, dilation or bias."""
+"""Rids convolutions of padding, groups, dilation or bias, and builds transposed ones from forward ones."""
 
 import functools
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ _FORWARD = L.ConvolutionDescriptor, L.DepthwiseConvolution2dDescriptor
 
 
 def window_pads(window: L.WindowDescriptor, sizes: Shape, kernel: tuple[int, ...]) -> Pairs:
-    """As `WindowDescriptor.pads`, for sizes that may be names."""
+    """Work out the padding of each spatial axis, as `WindowDescriptor.pads` does, for sizes that may be names."""
     if not isinstance(window.padding, L.AutoPadding):
         return window.padding
     pairs = []
@@ -41,15 +41,17 @@ def window_pads(window: L.WindowDescriptor, sizes: Shape, kernel: tuple[int, ...
 
 
 def no_padding(window: L.WindowDescriptor) -> Pairs:
+    """Return the value of `padding` that adds nothing."""
     return ((0, 0),) * window.spatial_rank
 
 
 def padded_image(window: L.WindowDescriptor, image: OutputSlot, pairs: Pairs, value: float = 0.0) -> OutputSlot:
+    """Pad the spatial axes of an image in the window's layout. Negative amounts crop."""
     return padded(image, window.layout.pack((0, 0), pairs, (0, 0)), value)
 
 
 def _geometry(window: Any, input: OutputSlot, weights: OutputSlot | None) -> tuple[Shape, tuple[int, ...]]:
-    """The input's spatial sizes, and the kernel's."""
+    """Return the input's spatial sizes, and the kernel's."""
     layout = L.DataLayout.NHWC if isinstance(window, L.DepthwiseConvolution2dDescriptor) else window.layout
     kernel = layout.unpack(weights.info.static_shape)[1] if weights is not None else window.window
     return window.layout.unpack(input.info.shape)[1], kernel
@@ -57,7 +59,7 @@ def _geometry(window: Any, input: OutputSlot, weights: OutputSlot | None) -> tup
 
 @decomposes(*_FORWARD, L.PoolingDescriptor)
 def padding_spelled_otherwise(window: Any, input: OutputSlot, *others: OutputSlot | None) -> Results | None:
-    """Numbers for "same", and the reverse."""
+    """Write "same" padding as numbers, or numbers as "same"."""
     geometry = _geometry(window, input, others[0] if others else None)
     pads = window_pads(window, *geometry)
     if not all(map(are_fixed, pads)) or getattr(window, "ceil_mode", False):
@@ -70,6 +72,7 @@ def padding_spelled_otherwise(window: Any, input: OutputSlot, *others: OutputSlo
 
 @decomposes(*_FORWARD)
 def padding_in_front(window: Any, input: OutputSlot, weights: OutputSlot, bias: OutputSlot | None) -> Results | None:
+    """Move a convolution's padding into a Pad before it."""
     if window.padding == no_padding(window):
         return None
     image = padded_image(window, input, window_pads(window, *_geometry(window, input, weights)))
@@ -79,9 +82,10 @@ def padding_in_front(window: Any, input: OutputSlot, weights: OutputSlot, bias: 
 def gained_positions(
     window: L.TransposeConvolutionDescriptor, sizes: Shape, kernel: Sequence[int], counts: Shape, is_free: bool
 ) -> Pairs | None:
-    """What each end of each axis gains, beside the positions that the kernel reaches; None if that is unknown.
+    """Count what a transposed convolution gains at each end, beside the positions that the kernel reaches.
 
-    `counts` are the result's spatial sizes, and `is_free` says that no output shape was asked for.
+    A negative count is a crop, and None means that it is unknown. `counts` are the result's spatial sizes, and
+    `is_free` says that no output shape was asked for.
     """
     pairs = []
     for axis, (size, stride, span) in enumerate(zip(sizes, window.strides, window.spans(kernel), strict=True)):
@@ -106,6 +110,7 @@ def _growth(window: L.TransposeConvolutionDescriptor, input: OutputSlot, weights
 
 @decomposes(L.TransposeConvolutionDescriptor)
 def cropping_as_numbers(window: L.TransposeConvolutionDescriptor, *inputs: Any) -> Results | None:
+    """Write a transposed convolution's output shape or "same" padding as `padding` and `output_padding`."""
     if (growth := _growth(window, *inputs)) is None or not all(map(are_fixed, growth)):
         return None
     plain = window.with_changes(
@@ -118,6 +123,7 @@ def cropping_as_numbers(window: L.TransposeConvolutionDescriptor, *inputs: Any) 
 
 @decomposes(L.TransposeConvolutionDescriptor, inexact=_ZEROS)
 def cropping_behind(window: L.TransposeConvolutionDescriptor, *inputs: Any) -> Results | None:
+    """Compute a transposed convolution whole, and crop its result with a Pad."""
     input, weights, bias, computed = inputs
     whole = window.with_changes(
         padding=no_padding(window), output_padding=(0,) * window.spatial_rank, output_shape=None
@@ -135,6 +141,7 @@ def cropping_behind(window: L.TransposeConvolutionDescriptor, *inputs: Any) -> R
 def as_depthwise(
     descriptor: L.Convolution2dDescriptor, input: OutputSlot, weights: OutputSlot, bias: OutputSlot | None
 ) -> Results | None:
+    """Write a convolution whose groups have one input channel each as a depthwise one."""
     _, kernel_axes, depth_axis = descriptor.layout.unpack(range(4))
     if descriptor.groups == 1 or weights.info.shape[depth_axis] != 1:
         return None
@@ -144,7 +151,7 @@ def as_depthwise(
 
 
 def _rows(tensor: OutputSlot, count: int) -> list[OutputSlot]:
-    """Equal parts of the first axis, each with its own scales."""
+    """Split the first axis into equal parts, each with its own scales."""
     if (constant := tensor.constant) is None:
         return list(L.split(tensor, count, 0))
     parts, size, whole = [], len(constant) // count, tensor.info.quantization
@@ -160,6 +167,7 @@ def _rows(tensor: OutputSlot, count: int) -> list[OutputSlot]:
 def group_by_group(
     window: Any, input: OutputSlot, weights: OutputSlot, bias: OutputSlot | None, computed: OutputSlot | None = None
 ) -> Results | None:
+    """Convolve each group of channels on its own, and join the results."""
     count, axis = window.groups, window.layout.channel_axis(input.info.rank)
     if count == 1 or computed is not None or getattr(window, "output_shape", None):
         return None
@@ -169,7 +177,7 @@ def group_by_group(
 
 
 def _spread(tensor: OutputSlot, axis_and_step: tuple[int, int]) -> OutputSlot:
-    """With `step - 1` zeros between neighbours."""
+    """Put `step - 1` zeros between neighbours along an axis."""
     axis, step = axis_and_step
     if step == 1:
         return tensor
@@ -180,7 +188,10 @@ def _spread(tensor: OutputSlot, axis_and_step: tuple[int, int]) -> OutputSlot:
 
 
 def _on_stored(weights: OutputSlot, change: Any) -> OutputSlot | None:
-    """`change` keeps the axis of the scales, which few layers would take along."""
+    """Apply `change` to the stored weights, and give them their scales back.
+
+    It must keep the axis of the scales, which few layers would take along.
+    """
     quantization = weights.info.quantization
     if not quantization or quantization.axis is None:
         return folded(change(weights))
@@ -191,6 +202,7 @@ def _on_stored(weights: OutputSlot, change: Any) -> OutputSlot | None:
 
 @decomposes(*_FORWARD, L.TransposeConvolutionDescriptor, inexact=_ZEROS)
 def dilation_in_the_weights(window: Any, input: OutputSlot, weights: OutputSlot, *rest: Any) -> Results | None:
+    """Replace dilation with zeros between the weights."""
     if max(window.dilations) == 1:
         return None
     axes = (1, 2) if isinstance(window, _FORWARD[1]) else window.layout.spatial_axes(input.info.rank)
@@ -202,6 +214,7 @@ def dilation_in_the_weights(window: Any, input: OutputSlot, weights: OutputSlot,
 def bias_behind(
     descriptor: Any, input: OutputSlot, weights: OutputSlot, bias: OutputSlot | None, *rest: Any
 ) -> Results | None:
+    """Add the bias of a float layer in a layer of its own."""
     if bias is None or is_quantized(input):
         return None
     rank = input.info.rank
@@ -211,6 +224,7 @@ def bias_behind(
 
 @decomposes(L.TransposeConvolutionDescriptor, inexact=_ZEROS)
 def as_a_forward_convolution(window: L.TransposeConvolutionDescriptor, *inputs: Any) -> Results | None:
+    """Build a transposed convolution from a forward one, with the kernel flipped and zeros between the pixels."""
     input, weights, bias, _ = inputs
     axes, spans = window.layout.spatial_axes(input.info.rank), window.spans(_geometry(window, input, weights)[1])
     if (growth := _growth(window, *inputs)) is None or (

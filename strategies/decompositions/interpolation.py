@@ -1,4 +1,4 @@
-"""What `SamplingDescriptor.sample_axis` tabulates, as layers, for sizes or points that are known only while running."""
+"""Computes in layers what `SamplingDescriptor.sample_axis` tabulates, for sizes or points known only in a run."""
 
 import math
 from typing import NamedTuple
@@ -22,7 +22,10 @@ class Taps(NamedTuple):
 
 
 def filtered_taps(sampling: SamplingDescriptor, points: OutputSlot, shrink: float = 1) -> Taps:
-    """`points` have a last axis of size 1. A `shrink` below 1 widens the filter."""
+    """Find the taps of a linear or cubic filter at `points`, whose last axis has size 1.
+
+    A `shrink` below 1 widens the filter.
+    """
     is_linear = sampling.method is L.ResizeMethod.BILINEAR
     reach = math.ceil((1 if is_linear else 2) / shrink)
     below, steps = L.floor(points), constant_like(points, np.arange(1 - reach, reach + 1))
@@ -36,6 +39,7 @@ def filtered_taps(sampling: SamplingDescriptor, points: OutputSlot, shrink: floa
 
 
 def nearest_positions(sampling: SamplingDescriptor, points: OutputSlot) -> OutputSlot:
+    """Round points to the positions that nearest-neighbour sampling reads."""
     rounding = sampling.nearest_rounding
     if rounding in (_R.FLOOR, _R.CEIL):
         return L.floor(points) if rounding is _R.FLOOR else L.ceil(points)
@@ -53,7 +57,10 @@ def source_coordinates(
     new: OutputSlot,
     scale: OutputSlot | None,
 ) -> OutputSlot:
-    """Of the `index`th resized axis. The float32 steps are those of the tables, since their rounding decides ties."""
+    """Map the output positions `places` of the `index`th resized axis to coordinates in the input.
+
+    The float32 steps are those of the tables, since their rounding decides ties.
+    """
     divides, factor = sampling.divide_by_scale or scale is not None, new / old if scale is None else scale
 
     def stepped(values: OutputSlot) -> OutputSlot:

@@ -1,4 +1,4 @@
-"""A layer in the other data layout, along another axis, or with another number of axes."""
+"""Runs a layer in the other data layout, along another axis, or with another number of spatial axes."""
 
 from typing import Any
 
@@ -24,6 +24,7 @@ from netwright.strategies.layout.propagation import rebuilt
     priority=Priority.LAYOUT,
 )
 def in_the_other_layout(descriptor: Any, input: OutputSlot, *_: OutputSlot | None) -> Results | None:
+    """Run an NCHW layer as NHWC between transposes, or the reverse."""
     layout, patch = getattr(descriptor, "layout", None), PATCHES[input.network]
     if layout is None or input.info.rank < 2:
         return None
@@ -38,6 +39,7 @@ def in_the_other_layout(descriptor: Any, input: OutputSlot, *_: OutputSlot | Non
     L.SoftmaxDescriptor, L.LogSoftmaxDescriptor, L.L2NormalizationDescriptor, L.TopKDescriptor, priority=Priority.LAYOUT
 )
 def along_the_last_axis(descriptor: Any, input: OutputSlot, *others: OutputSlot) -> Results | None:
+    """Swap the layer's axis with the last one, and back afterwards."""
     axis = descriptor.axis
     if axis in (-1, input.info.rank - 1):
         return None
@@ -51,6 +53,7 @@ def along_the_last_axis(descriptor: Any, input: OutputSlot, *others: OutputSlot)
 def convolution_of_a_row(
     descriptor: L.Convolution1dDescriptor, input: OutputSlot, weights: OutputSlot, bias: OutputSlot | None
 ) -> Results:
+    """Run a 1-D convolution as a 2-D one, on an image that is one pixel high."""
     axes = descriptor.layout.spatial_axes(3)
     image = L.Convolution2dDescriptor(groups=descriptor.groups, **descriptor.fields_for_a_row())
     return L.squeeze(L.apply(image, expanded(input, axes), expanded(weights, axes), bias), axes)
@@ -68,6 +71,7 @@ def transpose_convolution_of_a_row(
     bias: OutputSlot | None,
     computed: OutputSlot | None,
 ) -> Results:
+    """Run a 1-D transposed convolution as a 2-D one, on an image that is one pixel high."""
     (axis,), shape = descriptor.layout.spatial_axes(3), descriptor.output_shape
     if computed is not None:
         computed = L.concat([[1], computed if computed.info.size == 1 else L.gather(computed, [axis])], 0)

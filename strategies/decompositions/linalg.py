@@ -1,4 +1,4 @@
-"""Matrix products from each other."""
+"""Builds matrix products from each other."""
 
 import math
 from typing import Any
@@ -27,6 +27,7 @@ def _has_many_scales(layer: Layer) -> bool:
 
 @decomposes(L.FullyConnectedDescriptor, priority=Priority.PARTS)
 def fully_connected_rows(descriptor: L.FullyConnectedDescriptor, input: OutputSlot, *others: Any) -> Results | None:
+    """Flatten the leading axes of a FullyConnected's input into rows."""
     if input.info.rank == 2:
         return None
     *leading, features = sizes_of(input)
@@ -38,6 +39,7 @@ def fully_connected_rows(descriptor: L.FullyConnectedDescriptor, input: OutputSl
 def as_a_matmul(
     descriptor: L.FullyConnectedDescriptor, input: OutputSlot, weights: OutputSlot, bias: OutputSlot | None
 ) -> Results | None:
+    """Write a FullyConnected without bias as a BatchMatMul."""
     return (
         None
         if bias is not None
@@ -47,6 +49,7 @@ def as_a_matmul(
 
 @decomposes(L.BatchMatMulDescriptor, priority=Priority.PARTS)
 def vectors_as_matrices(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, right: OutputSlot) -> Results | None:
+    """Make a vector on the left a row, and one on the right a column."""
     row, column = left.info.rank == 1, right.info.rank == 1
     if not row and not column:
         return None
@@ -56,6 +59,7 @@ def vectors_as_matrices(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, r
 
 @decomposes(L.BatchMatMulDescriptor, priority=Priority.PARTS)
 def transposes_in_front(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, right: OutputSlot) -> Results | None:
+    """Replace a BatchMatMul's flags with Transposes."""
     if not descriptor.transpose_left and not descriptor.transpose_right:
         return None
     left = swapped(left) if descriptor.transpose_left else left
@@ -71,6 +75,7 @@ def transposes_in_front(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, r
     faster="5 times, for quantized constant weights, which only FullyConnected has a kernel for",
 )
 def as_fully_connected(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, right: OutputSlot) -> Results | None:
+    """Write a product with one matrix on the right as a FullyConnected."""
     if right.info.rank != 2:
         return None
     left = swapped(left) if descriptor.transpose_left else left
@@ -80,12 +85,14 @@ def as_fully_connected(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, ri
 
 @decomposes(L.BatchMatMulDescriptor, priority=Priority.PARTS)
 def matrices_of_one_rank(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, right: OutputSlot) -> Results | None:
+    """Give both factors the higher of their ranks."""
     low, high = sorted((left.info.rank, right.info.rank))
     return L.apply(descriptor, with_rank(left, high), with_rank(right, high)) if 1 < low < high else None
 
 
 @decomposes(L.BatchMatMulDescriptor, priority=Priority.PARTS)
 def one_batch_axis(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, right: OutputSlot) -> Results | None:
+    """Broadcast the factors' batch axes, and merge them into one."""
     batches = left.info.shape[:-2], right.info.shape[:-2]
     batch = broadcast_shapes(*batches)
     if min(left.info.rank, right.info.rank) < 2 or (batches[0] == batches[1] and len(batch) < 2):
@@ -97,6 +104,7 @@ def one_batch_axis(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, right:
 
 @decomposes(L.BatchMatMulDescriptor, priority=Priority.PARTS)
 def product_of_nothing(descriptor: L.BatchMatMulDescriptor, left: OutputSlot, right: OutputSlot) -> Results | None:
+    """Fill the result with zeros if a factor is empty."""
     if 0 not in (*left.info.shape, *right.info.shape) or is_quantized(left):
         return None
     return L.fill(size_vector(left.network, descriptor.infer(left.info, right.info).shape), constant_like(left, 0))
@@ -112,6 +120,7 @@ _Term = tuple[OutputSlot, list[str]]
     inexact="it sums and multiplies in another order, which can turn NaN into infinity",
 )
 def einsum_as_matmuls(descriptor: L.EinsumDescriptor, *inputs: OutputSlot) -> Results | None:
+    """Contract an Einsum's inputs from left to right, with one matrix product for each pair."""
     if is_quantized(*inputs):
         return None
     labels, output = descriptor.labels([each.info.rank for each in inputs])
@@ -122,7 +131,7 @@ def einsum_as_matmuls(descriptor: L.EinsumDescriptor, *inputs: OutputSlot) -> Re
 
 
 def _diagonal(term: _Term) -> _Term:
-    """Without repeated labels."""
+    """Take diagonals until no label is repeated."""
     tensor, labels = term
     label = next((each for each in labels if labels.count(each) > 1), None)
     if label is None:
@@ -137,6 +146,7 @@ def _diagonal(term: _Term) -> _Term:
 
 
 def _summed(term: _Term, kept: set[str]) -> _Term:
+    """Sum over the axes whose labels are not `kept`."""
     tensor, labels = term
     axes = [axis for axis, label in enumerate(labels) if label not in kept]
     return (L.reduce_sum(tensor, axes), [label for label in labels if label in kept]) if axes else term
@@ -147,6 +157,7 @@ def _ordered(term: _Term, order: list[str]) -> OutputSlot:
 
 
 def _contracted(first: _Term, second: _Term, kept: set[str]) -> _Term:
+    """Multiply two terms as [batch, rows, inner] @ [batch, inner, columns], summing the labels that are not `kept`."""
     first, second = _stretched(first, second, kept), _stretched(second, first, kept)
     first, second = _summed(first, kept | set(second[1])), _summed(second, kept | set(first[1]))
     shared = [label for label in first[1] if label in second[1]]
@@ -160,7 +171,7 @@ def _contracted(first: _Term, second: _Term, kept: set[str]) -> _Term:
 
 
 def _stretched(term: _Term, other: _Term, kept: set[str]) -> _Term:
-    """A summed axis of size 1 broadcasts, which a matrix product would not do."""
+    """Broadcast a summed axis of size 1 to the other term's size, which a matrix product would not do."""
     (tensor, labels), theirs = term, dict(zip(other[1], sizes_of(other[0]), strict=True))
     sizes = [
         1
@@ -172,7 +183,7 @@ def _stretched(term: _Term, other: _Term, kept: set[str]) -> _Term:
 
 
 def _as_matrices(term: _Term, batch: list[str], rows: list[str], columns: list[str]) -> tuple[OutputSlot, list[Any]]:
-    """Also gives the sizes that were merged."""
+    """Arrange a term as [*batch, rows, columns]. Also return the sizes that were merged."""
     tensor = _ordered(term, batch + rows + columns)
     sizes = sizes_of(tensor)
     merged = sizes[len(batch) :]

@@ -1,4 +1,4 @@
-"""Comparisons, logic and selection from each other."""
+"""Builds comparisons, logic and selection from each other."""
 
 import math
 from collections.abc import Callable
@@ -36,27 +36,32 @@ def _bits(flags: OutputSlot) -> OutputSlot:
 
 @decomposes(L.ComparisonDescriptor)
 def comparison_from_others(descriptor: L.ComparisonDescriptor, a: OutputSlot, b: OutputSlot) -> Results | None:
+    """Build a comparison of numbers from other ones, with the same answer for NaN."""
     formula = _COMPARISONS.get(descriptor.operation)
     return formula(a, b) if formula and a.info.data_type is not DataType.BOOL else None
 
 
 @decomposes(L.LogicalBinaryDescriptor)
 def exclusive_or(descriptor: L.LogicalBinaryDescriptor, a: OutputSlot, b: OutputSlot) -> Results | None:
+    """Build Xor from And, Or and Not."""
     return (a | b) & ~(a & b) if descriptor.operation is _L.XOR else None
 
 
 @decomposes(L.LogicalBinaryDescriptor)
 def logic_by_counting(descriptor: L.LogicalBinaryDescriptor, a: OutputSlot, b: OutputSlot) -> Results:
+    """Compute And, Or or Xor on zeros and ones."""
     return _ON_BITS[descriptor.operation](_bits(a), _bits(b))
 
 
 @decomposes(L.ElementwiseUnaryDescriptor, priority=Priority.PARTS)
 def negation_by_comparing(descriptor: L.ElementwiseUnaryDescriptor, x: OutputSlot) -> Results | None:
+    """Compute Not as equality with 0."""
     return L.equal(_bits(x), 0) if descriptor.operation is L.UnaryOperation.LOGICAL_NOT else None
 
 
 @decomposes(L.CastDescriptor)
 def cast_by_comparing(descriptor: L.CastDescriptor, x: OutputSlot) -> Results | None:
+    """Drop a cast to the same type, and write one to bool as inequality with 0."""
     if x.info.data_type is descriptor.data_type and not is_quantized(x):
         return x
     return L.not_equal(x, 0) if descriptor.data_type is DataType.BOOL and not is_quantized(x) else None
@@ -64,12 +69,16 @@ def cast_by_comparing(descriptor: L.CastDescriptor, x: OutputSlot) -> Results | 
 
 @decomposes(L.WhereDescriptor)
 def selection_of_booleans(_: L.WhereDescriptor, condition: OutputSlot, a: OutputSlot, b: OutputSlot) -> Results | None:
+    """Build a Where of booleans from And, Or and Not."""
     return (condition & a) | (~condition & b) if a.info.data_type is DataType.BOOL else None
 
 
 @decomposes(L.WhereDescriptor)
 def selection_by_gathering(_: L.WhereDescriptor, *inputs: OutputSlot) -> Results | None:
-    """Multiplying by a mask would spread the infinities and NaNs that were not chosen."""
+    """Build a Where as a Gather from both choices, laid end to end.
+
+    Multiplying by a mask would spread the infinities and NaNs that were not chosen.
+    """
     if not all(each.info.is_static for each in inputs):
         return None
     condition, if_true, if_false = inputs
@@ -84,6 +93,7 @@ def selection_by_gathering(_: L.WhereDescriptor, *inputs: OutputSlot) -> Results
 
 @decomposes(L.OneHotDescriptor)
 def indices_from_the_front(descriptor: L.OneHotDescriptor, indices: OutputSlot, *others: OutputSlot) -> Results | None:
+    """Add the depth to a OneHot's negative indices beforehand."""
     if not descriptor.wrap_negative:
         return None
     depth = folded(reshaped(others[0], []))
@@ -94,6 +104,7 @@ def indices_from_the_front(descriptor: L.OneHotDescriptor, indices: OutputSlot, 
 
 @decomposes(L.OneHotDescriptor)
 def one_hot_by_comparing(descriptor: L.OneHotDescriptor, indices: OutputSlot, *others: OutputSlot) -> Results | None:
+    """Build a OneHot by comparing the indices with every class."""
     if descriptor.wrap_negative:
         return None
     depth, on, off = (folded(reshaped(each, [])) for each in others)
@@ -105,6 +116,7 @@ def one_hot_by_comparing(descriptor: L.OneHotDescriptor, indices: OutputSlot, *o
 
 @decomposes(L.TriluDescriptor)
 def triangle_by_a_mask(descriptor: L.TriluDescriptor, x: OutputSlot, diagonal: OutputSlot) -> Results | None:
+    """Build a Trilu by comparing the numbers of rows and columns."""
     if is_quantized(x):
         return None
     rows, columns = (positions(x, axis) for axis in (-2, -1))

@@ -1,4 +1,4 @@
-"""Layers that move elements, from slices, gathers and joins."""
+"""Builds the layers that move elements from slices, gathers and joins."""
 
 import itertools
 import math
@@ -45,6 +45,7 @@ def _fixed_pads(descriptor: L.PadDescriptor) -> Any:
 
 @decomposes(L.PadDescriptor)
 def crops_as_slices(descriptor: L.PadDescriptor, x: OutputSlot, _: Any, value: OutputSlot | None) -> Results | None:
+    """Cut a Pad's negative amounts off with slices."""
     if all(map(dims.is_nonnegative, itertools.chain(*descriptor.pads or ()))):
         return None
     grown, pads = [], descriptor.pads or ()
@@ -60,6 +61,7 @@ def crops_as_slices(descriptor: L.PadDescriptor, x: OutputSlot, _: Any, value: O
 def padding_by_gathering(
     descriptor: L.PadDescriptor, x: OutputSlot, computed: OutputSlot | None, _: Any
 ) -> Results | None:
+    """Pad with the input's own elements, by a Gather for each padded axis."""
     if descriptor.mode is _M.CONSTANT:
         return None
     pads: Any = descriptor.pads if computed is None else _pairs(computed)
@@ -77,7 +79,7 @@ def padding_by_gathering(
 
 
 def _pairs(pads: OutputSlot) -> list[list[Any]]:
-    """Each amount as a number if it is known, or else as a scalar."""
+    """List computed pads in pairs: each amount as a number if it is known, or else as a scalar."""
     flat = reshaped(L.cast(pads, DataType.INT64), [pads.info.size])
     known = pads.info.elements or [None] * math.prod(pads.info.static_shape)
     amounts = [each if isinstance(each, int) else L.gather(flat, index) for index, each in enumerate(known)]
@@ -89,7 +91,7 @@ def _cropped(amount: int | OutputSlot) -> Any:
 
 
 def _sources(mode: L.PaddingMode, size: OutputSlot, before: Any, after: Any) -> OutputSlot:
-    """Where each padded position reads, however often the padding goes round."""
+    """Compute where each padded position reads, however often the padding goes round."""
     places = L.arange(-before, size + after)
     if mode is _M.EDGE:
         return L.minimum(L.maximum(places, 0), size - 1)
@@ -102,6 +104,7 @@ def _sources(mode: L.PaddingMode, size: OutputSlot, before: Any, after: Any) -> 
 
 @decomposes(L.PadDescriptor)
 def padding_by_joining(descriptor: L.PadDescriptor, x: OutputSlot, _: Any, value: OutputSlot | None) -> Results | None:
+    """Pad with a constant by joining filled blocks to each axis."""
     if descriptor.mode is not _M.CONSTANT or (pads := _fixed_pads(descriptor)) is None or is_quantized(x):
         return None
     if min(itertools.chain(*pads), default=0) < 0:
@@ -117,7 +120,7 @@ def padding_by_joining(descriptor: L.PadDescriptor, x: OutputSlot, _: Any, value
 
 @decomposes(L.StridedSliceDescriptor)
 def slice_in_plain_numbers(descriptor: L.StridedSliceDescriptor, x: OutputSlot, *computed: Any) -> Results | None:
-    """Every axis listed, no masks, and only bounds that lie inside their axes. Going backwards is a Reverse."""
+    """List every axis of a slice, with no masks and only bounds inside the axes. Going backwards is a Reverse."""
     if (ranges := _ranges(descriptor, x, computed)) is None:
         return None
     backwards = [axis for axis, each in enumerate(ranges) if len(each) > 1 and each.step < 0]
@@ -135,6 +138,7 @@ def slice_in_plain_numbers(descriptor: L.StridedSliceDescriptor, x: OutputSlot, 
 
 @decomposes(L.StridedSliceDescriptor)
 def slice_by_gathering(descriptor: L.StridedSliceDescriptor, x: OutputSlot, *computed: Any) -> Results | None:
+    """Slice with a Gather for each axis."""
     if (ranges := _ranges(descriptor, x, computed)) is None:
         return None
     shape = descriptor.infer(x.info).shape
@@ -144,7 +148,7 @@ def slice_by_gathering(descriptor: L.StridedSliceDescriptor, x: OutputSlot, *com
 
 
 def _ranges(descriptor: L.StridedSliceDescriptor, x: OutputSlot, computed: Sequence[Any]) -> list[range] | None:
-    """The positions taken on each axis, if they are known."""
+    """List the positions that a slice takes on each axis, if they are known."""
     lists = descriptor.begin, descriptor.end, descriptor.strides
     if any(computed) or not x.info.is_static or not all(are_fixed(each or ()) for each in lists):
         return None
@@ -153,6 +157,7 @@ def _ranges(descriptor: L.StridedSliceDescriptor, x: OutputSlot, computed: Seque
 
 @decomposes(L.ReverseDescriptor)
 def reverse_by_gathering(descriptor: L.ReverseDescriptor, x: OutputSlot, computed: OutputSlot | None) -> Results | None:
+    """Reverse with a Gather for each axis."""
     if computed is not None:
         return None
     for axis in descriptor.axes or ():
@@ -163,6 +168,7 @@ def reverse_by_gathering(descriptor: L.ReverseDescriptor, x: OutputSlot, compute
 
 @decomposes(L.ViewsDescriptor)
 def views_as_slices(descriptor: L.ViewsDescriptor, x: OutputSlot, computed: OutputSlot | None) -> Results | None:
+    """Split with a slice for each part."""
     if computed is not None:
         return None
     parts = []
@@ -175,6 +181,7 @@ def views_as_slices(descriptor: L.ViewsDescriptor, x: OutputSlot, computed: Outp
 
 @decomposes(L.OriginsDescriptor, inexact=_ROUNDS_OTHERWISE, inexact_if=_is_fixed_point)
 def origins_as_nested_joins(descriptor: L.OriginsDescriptor, *inputs: OutputSlot) -> Results | None:
+    """Build a Concat that places tiles by their origins from Concats along one axis each."""
     if (origins := descriptor.origins) is None:
         return None
     axes = [axis for axis in range(inputs[0].info.rank) if any(origin[axis] for origin in origins)]
@@ -185,7 +192,7 @@ def origins_as_nested_joins(descriptor: L.OriginsDescriptor, *inputs: OutputSlot
 
 
 def _joined(descriptor: L.OriginsDescriptor, tiles: list[Any], axes: list[int]) -> OutputSlot:
-    """Cuts the tiles into layers at every edge on the first axis, and joins each layer over the other axes."""
+    """Cut the tiles into slabs at every edge on the first of `axes`, and join each slab over the other axes."""
     if not axes:
         return tiles[0][1]  # type: ignore[no-any-return]
     axis, layers = axes[0], []
@@ -202,6 +209,7 @@ def _joined(descriptor: L.OriginsDescriptor, tiles: list[Any], axes: list[int]) 
 
 @decomposes(L.OriginsDescriptor, inexact=_ROUNDS_OTHERWISE, inexact_if=_is_fixed_point)
 def inputs_requantized_first(descriptor: L.OriginsDescriptor, *inputs: OutputSlot) -> Results | None:
+    """Give each input of a Concat the output's quantization before joining them."""
     if (wanted := descriptor.requantize) is None:
         return None
     kind = wanted.data_type or inputs[0].info.data_type, wanted.quantization
@@ -214,6 +222,7 @@ def inputs_requantized_first(descriptor: L.OriginsDescriptor, *inputs: OutputSlo
 
 @decomposes(L.BroadcastToDescriptor)
 def broadcast_as_tile(descriptor: L.BroadcastToDescriptor, x: OutputSlot, shape: OutputSlot | None) -> Results | None:
+    """Broadcast by tiling the axes of size 1."""
     target = descriptor.infer(x.info, None if shape is None else shape.info).shape
     x = with_rank(x, len(target))
     pairs = list(zip(x.info.shape, target, strict=True))
@@ -229,6 +238,7 @@ def broadcast_as_tile(descriptor: L.BroadcastToDescriptor, x: OutputSlot, shape:
 
 @decomposes(L.TileDescriptor)
 def tile_by_joining(descriptor: L.TileDescriptor, x: OutputSlot, _: OutputSlot | None) -> Results | None:
+    """Tile by joining a few copies along each axis."""
     if descriptor.multiples is None:
         return None
     for axis, count in enumerate(descriptor.multiples):
@@ -240,11 +250,13 @@ def tile_by_joining(descriptor: L.TileDescriptor, x: OutputSlot, _: OutputSlot |
 
 @decomposes(L.FillDescriptor)
 def fill_as_broadcast(_: L.FillDescriptor, shape: OutputSlot, value: OutputSlot) -> Results:
+    """Fill by broadcasting the value."""
     return L.broadcast_to(folded(reshaped(value, [])), shape)
 
 
 @decomposes(L.GatherDescriptor)
 def gather_of_a_vector(descriptor: L.GatherDescriptor, x: OutputSlot, indices: OutputSlot) -> Results | None:
+    """Gather with flattened indices, and restore their shape in the result."""
     if descriptor.batch_dims or indices.info.rank == 1:
         return None
     axis, sizes = descriptor.axis % x.info.rank, sizes_of(x)

@@ -1,4 +1,4 @@
-"""Normalizations from reductions and arithmetic."""
+"""Builds normalizations from each other, and from reductions and arithmetic."""
 
 import functools
 import math
@@ -20,6 +20,7 @@ _SCORES = L.SoftmaxDescriptor, L.LogSoftmaxDescriptor
 @decomposes(*_SCORES, priority=Priority.PARTS)
 @in_floats
 def beta_in_front(descriptor: Any, x: OutputSlot) -> OutputSlot | None:
+    """Multiply by a softmax's `beta` beforehand."""
     return None if descriptor.beta == 1 else L.apply(descriptor.with_changes(beta=1.0), x * descriptor.beta)
 
 
@@ -31,6 +32,7 @@ def _affine(x: OutputSlot, axis: int, scale: OutputSlot | None, bias: OutputSlot
 @decomposes(L.BatchNormalizationDescriptor, priority=Priority.PARTS)
 @in_floats
 def statistics_of_one_type(descriptor: L.BatchNormalizationDescriptor, x: OutputSlot, *others: OutputSlot) -> Any:
+    """Cast a batch normalization's statistics to its input's type, or else expand it in at least float32."""
     if all(each.info.data_type is x.info.data_type for each in others):
         return descriptor.expand(x, *others)
     return L.apply(descriptor, x, *(folded(typed_like(each, x)) for each in others))
@@ -43,6 +45,7 @@ def statistics_of_one_type(descriptor: L.BatchNormalizationDescriptor, x: Output
 )
 @in_floats
 def instances_as_layers(descriptor: L.InstanceNormalizationDescriptor, x: OutputSlot, *affine: Any) -> OutputSlot:
+    """Normalize each instance with a LayerNormalization over the spatial axes, and then scale its channels."""
     rank, layout = x.info.rank, descriptor.layout
     if axes := layout.spatial_axes(rank):
         normal = L.layer_normalization(x, axes=axes, epsilon=descriptor.epsilon)
@@ -56,6 +59,7 @@ def instances_as_layers(descriptor: L.InstanceNormalizationDescriptor, x: Output
 )
 @in_floats
 def groups_as_layers(descriptor: L.GroupNormalizationDescriptor, x: OutputSlot, *affine: Any) -> OutputSlot:
+    """Give the groups an axis, normalize each with a LayerNormalization, and then scale the channels."""
     layout, groups, sizes = descriptor.layout, descriptor.groups, sizes_of(x)
     batch, spatial, channels = layout.unpack(sizes)
     area = math.prod(spatial)
@@ -70,7 +74,7 @@ def groups_as_layers(descriptor: L.GroupNormalizationDescriptor, x: OutputSlot, 
 @decomposes(L.L2NormalizationDescriptor, priority=Priority.PARTS)
 @in_floats
 def division_by_the_length(descriptor: L.L2NormalizationDescriptor, x: OutputSlot) -> OutputSlot:
-    """In units of the largest value, so that the squares neither overflow nor vanish."""
+    """Divide by the L2 norm, in units of the largest value so that the squares neither overflow nor vanish."""
     limits = np.finfo(x.info.data_type.numpy)
     unit = clipped(L.reduce_max(abs(x), descriptor.axis, keep_dims=True), float(limits.tiny), float(limits.max))
     x = x / unit
@@ -81,6 +85,7 @@ def division_by_the_length(descriptor: L.L2NormalizationDescriptor, x: OutputSlo
 @decomposes(L.NormalizationDescriptor, priority=Priority.PARTS, inexact="a wide window is a long sum in float32")
 @in_floats
 def response_from_slices(descriptor: L.NormalizationDescriptor, x: OutputSlot) -> OutputSlot:
+    """Compute x * (k + alpha * sums) ** -beta, where the sums of squares add shifted slices."""
     rank, layout, size = x.info.rank, descriptor.layout, descriptor.size
     is_across = descriptor.channel is L.NormalizationAlgorithmChannel.ACROSS
     axes = [layout.channel_axis(rank)] if is_across else layout.spatial_axes(rank)

@@ -1,4 +1,4 @@
-"""Parameters that hold names, as numbers or as tensors that the network computes."""
+"""Replaces parameters that hold named sizes with numbers, or with tensors that the network computes."""
 
 import math
 from typing import Any
@@ -23,6 +23,7 @@ _LISTS: dict[type, dict[str, int]] = {
 
 @decomposes(*_LISTS, priority=Priority.PARAMETERS)
 def names_as_tensors(descriptor: Any, input: OutputSlot, *others: OutputSlot | None) -> Results | None:
+    """Move each parameter that holds a named size to the input that stands for it."""
     inputs, changes = list(others), dict[str, Any]()
     for name, place in next(lists for kind, lists in _LISTS.items() if isinstance(descriptor, kind)).items():
         values = getattr(descriptor, name) or ()
@@ -38,7 +39,7 @@ def names_as_tensors(descriptor: Any, input: OutputSlot, *others: OutputSlot | N
 def reshape_to_plain_sizes(
     descriptor: L.ReshapeDescriptor, input: OutputSlot, shape: OutputSlot | None
 ) -> Results | None:
-    """Without names or copied zeros, and without a computed shape where numbers and -1 suffice."""
+    """Rid a Reshape of names and copied zeros, and of a computed shape where numbers and -1 suffice."""
     if shape is None and not descriptor.copy_zeros and are_fixed(descriptor.shape or ()):
         return None
     target = descriptor.infer(input.info, None if shape is None else shape.info).shape
@@ -56,18 +57,21 @@ def reshape_to_plain_sizes(
 
 @decomposes(L.FlattenDescriptor, priority=Priority.PARAMETERS)
 def flatten_as_reshape(descriptor: L.FlattenDescriptor, input: OutputSlot) -> Results:
+    """Write a Flatten as a Reshape."""
     sizes = sizes_of(input)
     return reshaped(input, [math.prod(sizes[: descriptor.axis]), math.prod(sizes[descriptor.axis :])])
 
 
 @decomposes(L.SqueezeDescriptor, priority=Priority.PARAMETERS)
 def squeeze_as_reshape(descriptor: L.SqueezeDescriptor, input: OutputSlot) -> Results:
+    """Write a Squeeze as a Reshape."""
     gone = {axis % input.info.rank for axis in descriptor.axes}
     return reshaped(input, [size for axis, size in enumerate(sizes_of(input)) if axis not in gone])
 
 
 @decomposes(L.ExpandDimsDescriptor, priority=Priority.PARAMETERS)
 def expand_dims_as_reshape(descriptor: L.ExpandDimsDescriptor, input: OutputSlot) -> Results:
+    """Write an ExpandDims as a Reshape."""
     sizes = sizes_of(input)
     rank = len(sizes) + len(descriptor.axes)
     for axis in sorted(axis % rank for axis in descriptor.axes):
@@ -77,10 +81,12 @@ def expand_dims_as_reshape(descriptor: L.ExpandDimsDescriptor, input: OutputSlot
 
 @decomposes(L.ShapeDescriptor, priority=Priority.PARAMETERS)
 def part_of_the_whole_shape(descriptor: L.ShapeDescriptor, input: OutputSlot) -> Results | None:
+    """Slice a range of axes out of the whole shape."""
     whole = descriptor.with_changes(start=0, end=None)
     return None if whole == descriptor else sliced(L.apply(whole, input), 0, descriptor.start, descriptor.end)
 
 
 @decomposes(L.SizeDescriptor, priority=Priority.PARAMETERS)
 def size_from_the_shape(descriptor: L.SizeDescriptor, input: OutputSlot) -> Results:
+    """Count the elements as the product of the shape."""
     return L.reduce_product(L.shape_of(input, descriptor.data_type))

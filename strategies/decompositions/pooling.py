@@ -1,4 +1,4 @@
-"""Pooling without its padding, ceil mode, divisor or dilation."""
+"""Rids pooling of its padding, ceil mode, divisor or dilation."""
 
 import functools
 import math
@@ -22,7 +22,7 @@ def _sizes(pooling: L.PoolingDescriptor, input: OutputSlot) -> Shape:
 
 
 def _reach(pooling: L.PoolingDescriptor, input: OutputSlot) -> Pairs:
-    """The padding that gives the same windows without ceil mode."""
+    """Work out the padding that gives the same windows without ceil mode."""
     pads, spans = window_pads(pooling, _sizes(pooling, input), pooling.window), pooling.spans(pooling.window)
     if isinstance(pooling.padding, L.AutoPadding) or (not pooling.ceil_mode and _pads_are_short(pooling)):
         return pads
@@ -38,7 +38,7 @@ def _pads_are_short(pooling: L.PoolingDescriptor) -> bool:
 
 
 def _divisors(pooling: L.PoolingDescriptor, input: OutputSlot, count_padding: bool) -> Array:
-    """How many elements each window sees, ready to broadcast. The spatial sizes are fixed."""
+    """Count the elements that each window sees, ready to broadcast. The spatial sizes are fixed."""
     sizes: Any = _sizes(pooling, input)
     counts: Any = pooling.layout.unpack(pooling.infer(input.info).shape)[1]
     seen = []
@@ -50,7 +50,7 @@ def _divisors(pooling: L.PoolingDescriptor, input: OutputSlot, count_padding: bo
 
 
 def _corrected(pooling: L.PoolingDescriptor, input: OutputSlot, average: OutputSlot, used: Any) -> OutputSlot | None:
-    """From an average whose divisors were `used`."""
+    """Rescale an average whose divisors were `used` to those that `pooling` asks for."""
     factors = used / np.maximum(_divisors(pooling, input, pooling.count_padding), 1)
     if np.all(factors == 1):
         return average
@@ -68,6 +68,7 @@ def _lowest(info: TensorInfo) -> float:
 
 @decomposes(L.PoolingDescriptor, priority=Priority.PARTS)
 def with_the_other_divisor(pooling: L.PoolingDescriptor, input: OutputSlot) -> Results | None:
+    """Pool with the opposite `count_padding`, and correct the averages at the edges."""
     other = pooling.with_changes(count_padding=not pooling.count_padding)
     if pooling.algorithm is _A.MAX or pooling.padding == no_padding(pooling):
         return L.apply(other, input) if pooling.count_padding else None
@@ -78,6 +79,7 @@ def with_the_other_divisor(pooling: L.PoolingDescriptor, input: OutputSlot) -> R
 
 @decomposes(L.PoolingDescriptor, priority=Priority.PARTS)
 def padding_before_pooling(pooling: L.PoolingDescriptor, input: OutputSlot) -> Results | None:
+    """Move padding and ceil mode into a Pad, and correct the windows that reach into it."""
     plain = pooling.with_changes(padding=no_padding(pooling), ceil_mode=False, count_padding=False)
     if pooling.padding == plain.padding and not pooling.ceil_mode:
         return None
@@ -108,13 +110,14 @@ def padding_before_pooling(pooling: L.PoolingDescriptor, input: OutputSlot) -> R
 @decomposes(L.PoolingDescriptor, priority=Priority.PARTS)
 @in_floats
 def l2_from_the_average(pooling: L.PoolingDescriptor, input: OutputSlot) -> OutputSlot | None:
+    """Compute L2 pooling as sqrt(average(x * x))."""
     if pooling.algorithm is not _A.L2:
         return None
     return L.sqrt(L.apply(pooling.with_changes(algorithm=_A.AVERAGE), input * input))
 
 
 def window_slices(tensor: OutputSlot, axis: int, size: int, stride: int = 1, dilation: int = 1) -> list[OutputSlot]:
-    """What each position of an unpadded window sees as it slides along one axis."""
+    """Slice out what each position of an unpadded window sees as it slides along one axis."""
     if size == stride == 1:
         return [tensor]
     return [sliced(tensor, axis, tap * dilation, (tap + 1 - size) * dilation or None, stride) for tap in range(size)]
@@ -122,6 +125,7 @@ def window_slices(tensor: OutputSlot, axis: int, size: int, stride: int = 1, dil
 
 @decomposes(L.PoolingDescriptor, priority=Priority.PARTS)
 def pooling_of_slices(pooling: L.PoolingDescriptor, input: OutputSlot) -> Results | None:
+    """Pool without padding by combining shifted slices, one axis at a time."""
     is_plain = pooling.padding == no_padding(pooling) and not pooling.ceil_mode and not pooling.requantize
     if not is_plain or pooling.algorithm is _A.L2 or sum(pooling.window) > _MOST_SLICES:
         return None

@@ -1,4 +1,4 @@
-"""Operands of one rank or one shape, and fewer axes for formats that limit them."""
+"""Gives operands one rank or one shape, and layers fewer axes, for consumers that limit those."""
 
 import itertools
 import math
@@ -31,16 +31,18 @@ _OF_ONE_TENSOR = (
 
 @decomposes(*_BROADCASTING, priority=Priority.RANK)
 def operands_of_one_rank(descriptor: BaseDescriptor, *inputs: OutputSlot) -> Results | None:
+    """Give every operand the highest of their ranks."""
     ranks = {each.info.rank for each in inputs}
     return L.apply(descriptor, *(with_rank(each, max(ranks)) for each in inputs)) if len(ranks) > 1 else None
 
 
 def _runs(kinds: Iterable[Any]) -> list[list[int]]:
-    """Neighbouring axes of the same kind."""
+    """Group neighbouring axes of the same kind."""
     return [[axis for axis, _ in run] for _, run in itertools.groupby(enumerate(kinds), lambda pair: pair[1])]
 
 
 def _merged(tensor: OutputSlot, runs: list[list[int]], rank: int) -> OutputSlot:
+    """Reshape each run of axes into one axis, counting them as if the tensor had this rank."""
     sizes = [1] * (rank - tensor.info.rank) + sizes_of(tensor)
     return reshaped(tensor, [math.prod(sizes[axis] for axis in run) for run in runs])
 
@@ -52,6 +54,7 @@ def _has_scales_along_an_axis(descriptor: BaseDescriptor) -> bool:
 
 @decomposes(*_BROADCASTING, *_OF_ONE_TENSOR, priority=Priority.RANK)
 def elementwise_on_merged_axes(descriptor: BaseDescriptor, *inputs: OutputSlot) -> Results | None:
+    """Merge the neighbouring axes along which the same operands broadcast."""
     shape = broadcast_shapes(*(each.info.shape for each in inputs))
     shapes = [(1,) * (len(shape) - each.info.rank) + each.info.shape for each in inputs]
     if UNKNOWN in shape or _has_scales_along_an_axis(descriptor):
@@ -67,6 +70,7 @@ def elementwise_on_merged_axes(descriptor: BaseDescriptor, *inputs: OutputSlot) 
 
 @decomposes(*_BROADCASTING, priority=Priority.RANK)
 def operands_of_one_shape(descriptor: BaseDescriptor, *inputs: OutputSlot) -> Results | None:
+    """Broadcast every operand to the result's shape beforehand."""
     shape = broadcast_shapes(*(each.info.shape for each in inputs))
     if UNKNOWN in shape or all(each.info.shape == shape for each in inputs):
         return None
@@ -75,6 +79,7 @@ def operands_of_one_shape(descriptor: BaseDescriptor, *inputs: OutputSlot) -> Re
 
 @decomposes(L.TransposeDescriptor, priority=Priority.RANK)
 def transpose_of_merged_axes(descriptor: L.TransposeDescriptor, input: OutputSlot) -> Results | None:
+    """Drop the axes of size 1, and merge those that stay neighbours."""
     sizes, rank = sizes_of(input), input.info.rank
     order = [axis for axis in descriptor.permutation if sizes[axis] != 1]
     places = [sorted(order).index(axis) for axis in order]
@@ -88,7 +93,7 @@ def transpose_of_merged_axes(descriptor: L.TransposeDescriptor, input: OutputSlo
 
 @decomposes(L.TransposeDescriptor, priority=Priority.RANK)
 def transpose_axis_by_axis(descriptor: L.TransposeDescriptor, input: OutputSlot) -> Results | None:
-    """Each step brings one axis to its place, which takes four axes at most."""
+    """Bring one axis at a time to its place, which takes a Transpose of four axes."""
     if input.info.rank <= 4:
         return None
     sizes, order = sizes_of(input), list(range(input.info.rank))
@@ -101,12 +106,13 @@ def transpose_axis_by_axis(descriptor: L.TransposeDescriptor, input: OutputSlot)
 
 
 def _around(tensor: OutputSlot, axis: int) -> OutputSlot:
-    """With one axis before `axis` and one after it."""
+    """Reshape to three axes: those before `axis`, that one, and those after it."""
     axis, rank = axis % tensor.info.rank, tensor.info.rank
     return _merged(tensor, [list(range(axis)), [axis], list(range(axis + 1, rank))], rank)
 
 
 def _restored(result: OutputSlot, like: OutputSlot, axis: int) -> OutputSlot:
+    """Undo `_around(like, axis)` on a result, whatever became of its middle axis."""
     sizes: list[Size] = sizes_of(like)
     axis %= len(sizes)
     return reshaped(result, [*sizes[:axis], *sizes_of(result)[1:-1], *sizes[axis + 1 :]])
@@ -114,6 +120,7 @@ def _restored(result: OutputSlot, like: OutputSlot, axis: int) -> OutputSlot:
 
 @decomposes(L.OriginsDescriptor, priority=Priority.RANK)
 def concat_of_three_axes(descriptor: L.OriginsDescriptor, *inputs: OutputSlot) -> Results | None:
+    """Join along the middle one of three axes."""
     if (axis := descriptor.axis) is None or inputs[0].info.rank <= 3:
         return None
     return _restored(L.apply(descriptor.with_changes(axis=1), *(_around(x, axis) for x in inputs)), inputs[0], axis)
@@ -121,6 +128,7 @@ def concat_of_three_axes(descriptor: L.OriginsDescriptor, *inputs: OutputSlot) -
 
 @decomposes(L.ViewsDescriptor, L.ArgMinMaxDescriptor, L.GatherDescriptor, priority=Priority.RANK)
 def along_one_of_three_axes(descriptor: Any, input: OutputSlot, *others: OutputSlot | None) -> Results | None:
+    """Split, search or gather along the middle one of three axes."""
     if (axis := descriptor.axis) is None or input.info.rank <= 3 or getattr(descriptor, "batch_dims", None):
         return None
     results = L.apply_many(descriptor.with_changes(axis=1), _around(input, axis), *others)
@@ -129,6 +137,7 @@ def along_one_of_three_axes(descriptor: Any, input: OutputSlot, *others: OutputS
 
 @decomposes(L.SoftmaxDescriptor, L.LogSoftmaxDescriptor, L.L2NormalizationDescriptor, priority=Priority.RANK)
 def along_the_rows_of_a_matrix(descriptor: Any, input: OutputSlot) -> Results | None:
+    """Merge all the axes before the last, along which the layer works."""
     rank = input.info.rank
     if rank == 2 or descriptor.axis % rank != rank - 1:
         return None
@@ -138,6 +147,7 @@ def along_the_rows_of_a_matrix(descriptor: Any, input: OutputSlot) -> Results | 
 
 @decomposes(L.ReduceDescriptor, priority=Priority.RANK)
 def reduce_of_merged_axes(descriptor: L.ReduceDescriptor, input: OutputSlot) -> Results | None:
+    """Merge neighbouring axes that are both reduced, or both kept."""
     rank = input.info.rank
     axes = descriptor.reduced_axes(rank)
     if len(runs := _runs(axis in axes for axis in range(rank))) == rank:
@@ -148,7 +158,7 @@ def reduce_of_merged_axes(descriptor: L.ReduceDescriptor, input: OutputSlot) -> 
 
 @decomposes(L.ReduceDescriptor, priority=Priority.RANK)
 def reduced_axes_together(descriptor: L.ReduceDescriptor, input: OutputSlot) -> Results | None:
-    """Then they merge into one, however they alternated with the others."""
+    """Move the reduced axes to the end, where they merge into one however they alternated with the others."""
     rank = input.info.rank
     axes = descriptor.reduced_axes(rank)
     if len(_runs(axis in axes for axis in range(rank))) <= 4:
@@ -164,7 +174,7 @@ def _as_reduced(descriptor: L.ReduceDescriptor, result: OutputSlot, input: Outpu
 
 
 def _axis_by_axis(tensor: OutputSlot, steps: Iterable[tuple[int, BaseDescriptor]], *others: Any) -> OutputSlot:
-    """Each descriptor changes the middle one of three axes."""
+    """Apply a descriptor along each axis of `steps` in turn, as the middle one of three."""
     for axis, descriptor in steps:
         tensor = _restored(L.apply(descriptor, _around(tensor, axis), *others), tensor, axis)
     return tensor
@@ -172,6 +182,7 @@ def _axis_by_axis(tensor: OutputSlot, steps: Iterable[tuple[int, BaseDescriptor]
 
 @decomposes(L.PadDescriptor, priority=Priority.RANK)
 def pad_of_three_axes(descriptor: L.PadDescriptor, input: OutputSlot, *others: Any) -> Results | None:
+    """Pad one axis at a time, as the middle one of three."""
     if input.info.rank <= 4 or descriptor.pads is None:
         return None
     pairs = [(axis, pair) for axis, pair in enumerate(descriptor.pads) if pair != (0, 0)]
@@ -182,6 +193,7 @@ def pad_of_three_axes(descriptor: L.PadDescriptor, input: OutputSlot, *others: A
 
 @decomposes(L.TileDescriptor, priority=Priority.RANK)
 def tile_of_three_axes(descriptor: L.TileDescriptor, input: OutputSlot, _: Any) -> Results | None:
+    """Tile one axis at a time, as the middle one of three."""
     if input.info.rank <= 4 or descriptor.multiples is None:
         return None
     counts = enumerate(descriptor.multiples)
@@ -190,6 +202,7 @@ def tile_of_three_axes(descriptor: L.TileDescriptor, input: OutputSlot, _: Any) 
 
 @decomposes(L.StridedSliceDescriptor, priority=Priority.RANK)
 def slice_of_three_axes(descriptor: L.StridedSliceDescriptor, input: OutputSlot, *computed: Any) -> Results | None:
+    """Slice one axis at a time, as the middle one of three."""
     if input.info.rank <= 4 or any(computed):
         return None
     begin, end, steps, gone = descriptor.begin or (), descriptor.end or (), [], list[int]()

@@ -1,4 +1,4 @@
-"""Recurrent layers as loops, for the variants that a format's own lack."""
+"""Builds recurrent layers as a Scan over their cell, or as the cell alone if they take one step."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -26,7 +26,7 @@ def _walked(
     states: Sequence[OutputSlot],
     **given: OutputSlot | None,
 ) -> Sequence[OutputSlot]:
-    """The first state at every step, then the last states."""
+    """Run `step` along the sequence. Return the first state at every step, and then the last states."""
     tensors = {name: slot for name, slot in given.items() if slot is not None and slot.constant is None}
     constants = {name: slot.constant for name, slot in given.items() if slot is not None and slot.constant is not None}
 
@@ -69,12 +69,14 @@ def _real(slot: OutputSlot | None, data_type: DataType) -> Any:
 
 
 def _nearest(values: OutputSlot) -> OutputSlot:
+    """Round to whole numbers, with ties away from zero."""
     return L.sign(values) * L.floor(abs(values) + 0.5)
 
 
 def _linear(
     cell: L.RecurrentDescriptor, rows: OutputSlot, weights: OutputSlot, bias: OutputSlot | None = None
 ) -> OutputSlot:
+    """Multiply rows by weights. A hybrid cell first rounds each row to 8 bits, with a scale of its own."""
     if cell.operand_quantization is not L.OperandQuantization.NONE:
         low = L.minimum(L.reduce_min(rows, -1, keep_dims=True), 0.0)
         high = L.maximum(L.reduce_max(rows, -1, keep_dims=True), 0.0)
@@ -98,6 +100,7 @@ def _gate(cell: L.RecurrentDescriptor, activation: L.ActivationDescriptor, total
 def stacked_gates_as_loop(
     cell: L.RnnDescriptor | L.GruDescriptor, input: OutputSlot, *others: OutputSlot | None
 ) -> Sequence[OutputSlot]:
+    """Spell out an RNN or a GRU. The input's share of the gates is computed for all steps at once."""
     input_weights, weights, bias, recurrent_bias, hidden, lengths = (_real(s, input.info.data_type) for s in others)
     count = cell.gate_count
 
@@ -125,7 +128,7 @@ def stacked_gates_as_loop(
 
 
 def _on_grid(values: OutputSlot, quantization: Quantization | None, data_type: DataType) -> OutputSlot:
-    """Rounded and saturated as an integer cell would hold them."""
+    """Round and saturate values as an integer cell would hold them."""
     if quantization is None:
         return values
     low, high = (limit - quantization.zero_point for limit in data_type.integer_range)
@@ -139,11 +142,12 @@ def _stacked(slots: Sequence[OutputSlot]) -> OutputSlot:
 
 @decomposes(L.LstmDescriptor)
 def lstm_as_loop(lstm: L.LstmDescriptor, *inputs: OutputSlot | None) -> Sequence[OutputSlot] | None:
+    """Spell out an LSTM whose input is not quantized."""
     return None if is_quantized(inputs[0]) else lstm_in_floats(lstm, *inputs)
 
 
 def lstm_in_floats(lstm: L.LstmDescriptor, *inputs: OutputSlot | None) -> Sequence[OutputSlot] | None:
-    """An integer LSTM's states are rounded at every step. Its sums are not, so its results may differ a little."""
+    """Spell out an LSTM in floats. An integer one's states are rounded at every step, but its sums are not."""
     hidden_info, _, cell_info = infos = lstm.output_infos([None if each is None else each.info for each in inputs])
     real_type = DataType.FLOAT32 if hidden_info.quantization else hidden_info.data_type
     input, hidden, cell, lengths, projection, projection_bias, *rest = reals = [_real(s, real_type) for s in inputs]

@@ -1,4 +1,4 @@
-"""Reductions, and searches along an axis, from other ones."""
+"""Builds reductions, and searches along an axis, from other ones."""
 
 import math
 from collections.abc import Callable
@@ -30,6 +30,7 @@ _R = L.ReduceOperation
 
 @decomposes(L.ReduceDescriptor, priority=Priority.FORMULA)
 def reduce_of_no_axes(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Results | None:
+    """Drop a reduction over no axes. An L2 norm leaves the absolute value."""
     if descriptor.reduced_axes(x.info.rank) or descriptor.requantize:
         return None
     return abs(x) if descriptor.operation is _R.L2_NORM else x
@@ -37,6 +38,7 @@ def reduce_of_no_axes(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Results 
 
 @decomposes(L.ReduceDescriptor, L.ArgMinMaxDescriptor, priority=Priority.FORMULA)
 def axes_kept_or_dropped(descriptor: Any, x: OutputSlot) -> Results | None:
+    """Use the opposite `keep_dims`, and add or drop the axes afterwards."""
     rank = x.info.rank
     axes = descriptor.reduced_axes(rank) if isinstance(descriptor, L.ReduceDescriptor) else [descriptor.axis % rank]
     other = L.apply(descriptor.with_changes(keep_dims=not descriptor.keep_dims), x)
@@ -45,6 +47,7 @@ def axes_kept_or_dropped(descriptor: Any, x: OutputSlot) -> Results | None:
 
 @decomposes(L.ReduceDescriptor, priority=Priority.FORMULA)
 def any_and_all_by_counting(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Results | None:
+    """Reduce booleans by counting the true ones, or the false ones."""
     if x.info.data_type is not DataType.BOOL:
         return None
     is_any = descriptor.operation is _R.MAX
@@ -55,6 +58,7 @@ def any_and_all_by_counting(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Re
 @decomposes(L.ReduceDescriptor, priority=Priority.FORMULA, inexact="the squares can overflow or vanish")
 @in_floats
 def l2_norm_from_a_sum(descriptor: L.ReduceDescriptor, x: OutputSlot) -> OutputSlot | None:
+    """Compute the L2 norm as sqrt(sum(x * x))."""
     if descriptor.operation is not _R.L2_NORM:
         return None
     return L.sqrt(L.apply(descriptor.with_changes(operation=_R.SUM), x * x))
@@ -63,6 +67,7 @@ def l2_norm_from_a_sum(descriptor: L.ReduceDescriptor, x: OutputSlot) -> OutputS
 @decomposes(L.ReduceDescriptor, priority=Priority.FORMULA)
 @in_floats
 def log_sum_exp_from_a_sum(descriptor: L.ReduceDescriptor, x: OutputSlot) -> OutputSlot | None:
+    """Compute log(sum(exp(x - m))) + m, where m is the maximum."""
     if descriptor.operation is not _R.LOG_SUM_EXP:
         return None
     total, axes = descriptor.with_changes(operation=_R.SUM), descriptor.reduced_axes(x.info.rank)
@@ -73,6 +78,7 @@ def log_sum_exp_from_a_sum(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Out
 
 @decomposes(L.ReduceDescriptor, priority=Priority.FORMULA, inexact="the sum can overflow where the mean does not")
 def mean_from_a_sum(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Results | None:
+    """Divide the sum by the count."""
     if descriptor.operation is not _R.MEAN or is_quantized(x):
         return None
     sizes = sizes_of(x)
@@ -86,12 +92,14 @@ def mean_from_a_sum(descriptor: L.ReduceDescriptor, x: OutputSlot) -> Results | 
 
 @decomposes(L.SoftmaxDescriptor, priority=Priority.FORMULA)
 def scores_of_nothing(descriptor: L.SoftmaxDescriptor, x: OutputSlot) -> Results | None:
+    """Drop the Softmax of an empty tensor."""
     return x if 0 in x.info.shape and not is_quantized(x) else None
 
 
 @decomposes(L.SoftmaxDescriptor, L.LogSoftmaxDescriptor, priority=Priority.FORMULA)
 @in_floats
 def scores_from_a_sum(descriptor: Any, x: OutputSlot) -> OutputSlot:
+    """Spell out Softmax or LogSoftmax, with the maximum taken off first."""
     x = scaled(x, descriptor.beta)
     shifted = x - L.reduce_max(x, descriptor.axis, keep_dims=True)
     powers = L.exp(shifted)
@@ -101,6 +109,7 @@ def scores_from_a_sum(descriptor: Any, x: OutputSlot) -> OutputSlot:
 
 @decomposes(L.ArgMinMaxDescriptor, priority=Priority.FORMULA)
 def last_as_the_first_in_reverse(descriptor: L.ArgMinMaxDescriptor, x: OutputSlot) -> Results | None:
+    """Find the last extreme as the first one of the reversed axis."""
     if not descriptor.select_last:
         return None
     place = L.apply(descriptor.with_changes(select_last=False), L.reverse(x, descriptor.axis))
@@ -109,6 +118,7 @@ def last_as_the_first_in_reverse(descriptor: L.ArgMinMaxDescriptor, x: OutputSlo
 
 @decomposes(L.HardmaxDescriptor, priority=Priority.FORMULA)
 def hardmax_as_one_hot(descriptor: L.HardmaxDescriptor, x: OutputSlot) -> Results:
+    """Build Hardmax as the OneHot of an ArgMax, over its axes merged into one."""
     axes = sorted(axis % x.info.rank for axis in descriptor.axes)
     order = (*(axis for axis in range(x.info.rank) if axis not in axes), *axes)
     moved = transposed(x, order)
@@ -134,6 +144,7 @@ _RUNNING: dict[L.CumulativeOperation, tuple[Callable[[OutputSlot, OutputSlot], O
 
 @decomposes(L.CumulativeDescriptor, priority=Priority.FORMULA, inexact="a long total is rounded at every step")
 def running_total_as_a_scan(scan: L.CumulativeDescriptor, x: OutputSlot, computed: OutputSlot | None) -> Results | None:
+    """Build a cumulative product or log-sum-exp as a Scan."""
     stated = computed.constant if computed is not None else np.array(scan.axis)
     if scan.operation not in _RUNNING or is_quantized(x) or stated is None:
         return None

@@ -1,4 +1,4 @@
-"""Resize as weighted sums of gathers, from the tables that the backends use or from computed ones."""
+"""Builds Resize from weighted sums of gathers, by the tables that the backends use or by computed ones."""
 
 import functools
 from typing import Any
@@ -31,6 +31,7 @@ _Outside = OutputSlot | None
 def resize_by_gathering(
     descriptor: L.ResizeDescriptor, x: OutputSlot, size: OutputSlot | None, scales: OutputSlot | None
 ) -> Results | None:
+    """Resample one axis at a time, by gathering the taps of each output position."""
     if descriptor.requantize:
         return None
     if descriptor.method is L.ResizeMethod.NEAREST:
@@ -78,7 +79,11 @@ def _resampled(
 
 
 def _can_be_computed(descriptor: L.ResizeDescriptor, scale: float | None, *, has_scales: bool) -> bool:
-    """Not what the tables work out in float64, where it decides a size or a tie, nor a filter of varying width."""
+    """Tell whether layers can compute the taps in a run.
+
+    They cannot do what the tables work out in float64, where that decides a size or a tie, nor a filter of varying
+    width.
+    """
     is_nearest = descriptor.method is L.ResizeMethod.NEAREST
     if is_nearest and descriptor.coordinates is L.CoordinateMode.HALF_PIXEL_SYMMETRIC:
         return False
@@ -101,7 +106,10 @@ def _along_a_varying_axis(
     factor: OutputSlot | None,
     scale: float | None,
 ) -> tuple[OutputSlot, _Outside]:
-    """`factor` is the scale as a tensor, and `scale` as a number if it is constant."""
+    """Resample an axis whose sizes are known only in a run.
+
+    `factor` is the scale as a tensor, and `scale` as a number if it is constant.
+    """
     axis, rank = descriptor.resized_axes(x.info.rank)[index], x.info.rank
     places, old, new = (as_type(each, DataType.FLOAT32) for each in (L.arange(0, count), axis_size(x, axis), count))
     points, last = source_coordinates(descriptor, index, places, old, new, factor), folded(old - 1)
@@ -124,6 +132,7 @@ def _along_a_varying_axis(
 
 
 def _along_one_axis(x: OutputSlot, axis: int, samples: AxisSamples) -> OutputSlot:
+    """Resample an axis by its table, with a Gather for each tap."""
     indices, weights = samples.indices.astype(np.int32), samples.weights.copy()
     # A tap without weight would turn an infinity into NaN, so it shares the work of the heaviest one.
     heaviest, unused = weights.argmax(1)[:, None], weights == 0

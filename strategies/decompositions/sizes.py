@@ -1,4 +1,4 @@
-"""Symbolic sizes as tensors, which formats compute from the shape of a tensor that has them."""
+"""Turns named sizes into tensors, which the network computes from the shape of an input that has them."""
 
 import functools
 import itertools
@@ -26,11 +26,12 @@ _CALLS: dict[str, Callable[[Size, Size], Size]] = {
 
 
 def measured(tensor: OutputSlot, axis: int) -> OutputSlot:
+    """Read the size of one axis in a run, as a vector of one element."""
     return L.gather(L.shape_of(tensor), [axis])
 
 
 def sizes_of(tensor: OutputSlot) -> list[Size]:
-    """Its shape, in a form that allows arithmetic even if a size is unknown."""
+    """Return a tensor's shape, in a form that allows arithmetic even if a size is unknown."""
     shape = tensor.info.shape
     if UNKNOWN not in shape:
         return list(shape)
@@ -38,7 +39,7 @@ def sizes_of(tensor: OutputSlot) -> list[Size]:
 
 
 def size_vector(network: INetwork, sizes: Iterable[Size]) -> OutputSlot:
-    """An int64 vector in the network of a rewrite."""
+    """Build an int64 vector of these sizes in a decomposition's network."""
     parts = []
     for is_fixed, run in itertools.groupby(sizes, lambda size: isinstance(size, int)):
         if is_fixed:
@@ -51,21 +52,23 @@ def size_vector(network: INetwork, sizes: Iterable[Size]) -> OutputSlot:
 
 
 def size_scalar(network: INetwork, size: Size) -> OutputSlot:
+    """Build an int64 scalar of this size in a decomposition's network."""
     return reshaped(size_vector(network, [size]), [])
 
 
 def are_fixed(sizes: Iterable[Size]) -> bool:
+    """Tell whether all the sizes are plain numbers."""
     return all(isinstance(size, int) for size in sizes)
 
 
 def positions_taken(shape: Sequence[int], index: Sequence[Any]) -> list[range]:
-    """What a NumPy index of slices and numbers takes from each axis."""
+    """List what a NumPy index of slices and numbers takes from each axis."""
     taken = [range(size)[entry] for size, entry in zip(shape, index, strict=False)]
     return [each if isinstance(each, range) else range(each, each + 1) for each in taken]
 
 
 def reshaped(tensor: OutputSlot, sizes: Sequence[Size]) -> OutputSlot:
-    """A Reshape whose parameters hold no names."""
+    """Reshape to these sizes, by a layer whose parameters hold no names."""
     if are_fixed(sizes):
         return tensor if tuple(sizes) == tensor.info.shape else L.reshape(tensor, sizes)
     with_rest = [size if isinstance(size, int) else -1 for size in sizes]
@@ -95,7 +98,7 @@ def _evaluated(network: INetwork, tree: Any) -> Size:
 
 
 def _holder(network: INetwork, size: Dim) -> OutputSlot | None:
-    """An input with an axis of this size: the rewritten layer's if possible, or else the network's."""
+    """Find an input with an axis of this size: the decomposed layer's if possible, or else the network's."""
     for layer in network.layers:
         if isinstance(layer.descriptor, L.InputDescriptor) and size in layer.output.info.shape:
             return layer.output

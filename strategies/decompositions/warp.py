@@ -1,4 +1,4 @@
-"""Reading an image at computed points, with one Gather for all the pixels around them."""
+"""Reads an image at computed points, with one Gather for all the pixels around them."""
 
 import functools
 import math
@@ -32,6 +32,7 @@ _FARTHEST = 2.0**40
     L.GridSampleDescriptor, priority=Priority.FORMULA, inexact="cubic sampling at a point that is NaN can differ"
 )
 def grid_sample_by_gathering(sampling: L.GridSampleDescriptor, image: OutputSlot, grid: OutputSlot) -> Results | None:
+    """Build an NHWC GridSample as a weighted sum of gathered pixels."""
     if sampling.layout is not L.DataLayout.NHWC or sampling.requantize or not grid.info.data_type.is_float:
         return None
     if sampling.method is L.ResizeMethod.NEAREST:
@@ -62,7 +63,7 @@ def _sampled(sampling: L.GridSampleDescriptor, image: OutputSlot, grid: OutputSl
 
 
 def _taps(sampling: L.GridSampleDescriptor, units: OutputSlot, size: OutputSlot) -> Taps:
-    """The pixels that points from -1 to 1 read along one axis."""
+    """Find the pixels that points from -1 to 1 read along one axis, and their weights."""
     points = (units + 1) / 2 * (size - 1) if sampling.align_corners else ((units + 1) * size - 1) / 2
     is_number = L.equal(points, points)
     near = L.where(is_number, clipped(points, -_FARTHEST, _FARTHEST), 0)
@@ -82,6 +83,7 @@ def _taps(sampling: L.GridSampleDescriptor, units: OutputSlot, size: OutputSlot)
 
 @decomposes(L.AffineGridDescriptor, priority=Priority.FORMULA)
 def affine_grid_as_a_product(grid: L.AffineGridDescriptor, matrices: OutputSlot, size: OutputSlot) -> Results:
+    """Multiply the homogeneous coordinates of every pixel by the matrices."""
     wide, rank = widened(matrices), size.info.size
     assert isinstance(rank, int)
     shape = as_type(size, DataType.INT64)

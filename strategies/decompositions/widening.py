@@ -1,4 +1,4 @@
-"""A layer on a wider type between Casts, where that gives the same results. It is tried last."""
+"""Runs a layer on a wider type between Casts, where that gives the same results. These are tried last."""
 
 from typing import Any
 
@@ -49,12 +49,14 @@ def _cast_back(descriptor: BaseDescriptor, inputs: Any, results: Any) -> list[Ou
 
 @decomposes(L.ArgMinMaxDescriptor, L.TopKDescriptor, priority=Priority.TYPE)
 def indices_of_a_usual_type(descriptor: Any, *inputs: OutputSlot) -> Results:
+    """Find int32 indices as int64, and any others as int32."""
     other = descriptor.with_changes(index_type=_D.INT64 if descriptor.index_type is _D.INT32 else _D.INT32)
     return _cast_back(descriptor, inputs, L.apply_many(other, *inputs))
 
 
 @decomposes(BaseDescriptor, priority=Priority.TYPE)
 def through_float32(descriptor: BaseDescriptor, *inputs: OutputSlot | None) -> Results | None:
+    """Compute a layer of 16-bit floats in float32."""
     is_narrow = any(each is not None and each.info.data_type in (_D.FLOAT16, _D.BFLOAT16) for each in inputs)
     if not is_narrow or isinstance(descriptor, _CONVERSIONS):
         return None
@@ -69,6 +71,7 @@ def through_float32(descriptor: BaseDescriptor, *inputs: OutputSlot | None) -> R
 
 @decomposes(*_MOVING, *_WRAPPING, priority=Priority.TYPE)
 def through_wider_integers(descriptor: Any, *inputs: Any) -> Results | None:
+    """Compute a layer of narrow integers, or move booleans, in int32 or int64."""
     first = int(isinstance(descriptor, L.WhereDescriptor))
     narrow = inputs[first].info.data_type
     if narrow not in _WIDER or is_quantized(*inputs) or (narrow is _D.BOOL and isinstance(descriptor, _WRAPPING)):
@@ -84,6 +87,7 @@ def through_wider_integers(descriptor: Any, *inputs: Any) -> Results | None:
 
 @decomposes(L.CastDescriptor, priority=Priority.TYPE)
 def cast_in_two_steps(descriptor: L.CastDescriptor, x: OutputSlot) -> Results | None:
+    """Cast a narrow type by way of a wider one of its kind."""
     source = x.info.data_type
     between = _D.FLOAT32 if source in (_D.FLOAT16, _D.BFLOAT16) else _WIDER.get(source)
     return None if between in (None, descriptor.data_type) else L.apply(descriptor, L.cast(x, between))

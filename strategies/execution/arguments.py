@@ -1,4 +1,4 @@
-"""Checking what the caller passes to `run`."""
+"""Checks the arrays that the caller passes to `run`, and hands the results back."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,7 @@ from netwright.core import Array, ConstTensor, DataType, Dim, InvalidArgumentErr
 def checked_inputs(
     expected: Mapping[str, TensorInfo], given: Mapping[str, Any], defaults: Mapping[str, ConstTensor] | None = None
 ) -> dict[str, Array]:
-    """The inputs as arrays of a fitting type, in the network's order. Shapes are checked when planning."""
+    """Return the inputs as arrays of a fitting type, in the network's order. Shapes are checked when planning."""
     if defaults and isinstance(given, Mapping):
         given = {**{name: default.array for name, default in defaults.items()}, **given}
     if not isinstance(given, Mapping) or given.keys() != expected.keys():
@@ -49,7 +49,7 @@ def _as_array(name: str, info: TensorInfo, value: Any) -> Array:
 
 
 def bound_sizes(expected: Mapping[str, TensorInfo], shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Dim]:
-    """The size that each named dimension has in `shapes`, which must fit the inputs' types."""
+    """Find the size that each named dimension has in `shapes`. Raise if they do not fit the inputs' types."""
     sizes: dict[str, Dim] = {}
     seen_in: dict[str, str] = {}
     for name, info in expected.items():
@@ -67,7 +67,7 @@ def bound_sizes(expected: Mapping[str, TensorInfo], shapes: Mapping[str, tuple[i
 
 
 def check_out(out: Mapping[str, Array], outputs: Mapping[str, TensorInfo]) -> None:
-    """Shapes that depend on data are checked as far as they are known."""
+    """Raise unless each array of `out` can take its output. Shapes that depend on data are checked as far as known."""
     require(isinstance(out, Mapping), "`out` is a dict of arrays by output name")
     for name, target in out.items():
         require(name in outputs, f"`out` has {name!r}, but the outputs are {list(outputs)}")
@@ -79,7 +79,7 @@ def check_out(out: Mapping[str, Array], outputs: Mapping[str, TensorInfo]) -> No
 
 
 def delivered(results: Mapping[str, Array], out: Mapping[str, Array] | None) -> dict[str, Array]:
-    """Fresh copies of `results`, or the arrays of `out` filled with them. A bad `out` is left untouched."""
+    """Return fresh copies of `results`, or the arrays of `out` filled with them. A bad `out` is left untouched."""
     if out is None:
         return {name: result.copy() for name, result in results.items()}
     check_out(out, {name: TensorInfo(result.shape, result.dtype) for name, result in results.items()})

@@ -32,7 +32,10 @@ class Assignment:
         """Layers that cannot run only because of a blocker before them."""
 
     def place(self, layer: Layer, tries_faster: bool = False) -> None:
-        """Give `layer` to the first backend that runs it, whole or in parts; failing that, to several."""
+        """Give `layer` to the first backend that runs it, whole or in parts; failing that, to several.
+
+        `tries_faster` lets a backend take it by a `faster` decomposition, and not only by `expand`.
+        """
         path, reasons, willing = layer.path, {}, []
         chosen: IWorkloadFactory | None
         for factory in self.factories:

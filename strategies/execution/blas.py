@@ -1,4 +1,4 @@
-"""Holding NumPy's BLAS to a model's number of threads."""
+"""Holds NumPy's BLAS to a model's number of threads while the model runs."""
 
 import functools
 from collections.abc import Callable
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class _Limits:
-    """BLAS has one setting for the process, so the least limit of the runs in progress applies to them all."""
+    """The thread limits of the runs in progress. BLAS has one setting for the process, so the least applies to all."""
 
     def __init__(self) -> None:
         self._lock = Lock()
@@ -18,6 +18,7 @@ class _Limits:
         self._original: list[int] | None = None
 
     def add(self, run: object, threads: int) -> None:
+        """Count in the limit of a run that begins."""
         with self._lock, delaying_forks():
             if self._original is None:
                 self._original = [library.get_num_threads() or 1 for library in _libraries()]
@@ -25,12 +26,13 @@ class _Limits:
             self._apply()
 
     def remove(self, run: object) -> None:
-        """It may be repeated, and may follow an `add` that was cut short."""
+        """Drop the limit of a run that has ended. It may be repeated, and may follow an `add` that was cut short."""
         with self._lock, delaying_forks():
             self._active.pop(run, None)
             self._apply()
 
     def forget_runs(self) -> None:
+        """Drop every limit, as a forked child must, since it has none of its parent's runs."""
         self._active.clear()
         self._apply()
 
@@ -62,7 +64,10 @@ def with_blas_limit(threads: int, run: Callable[[], T]) -> T:
 
 
 def _set_threads(library: Any, threads: int) -> None:
-    """Recent threadpoolctl heeds only the thread that set OpenBLAS first, but runs begin and end on any."""
+    """Set a BLAS library's number of threads from any thread.
+
+    Recent threadpoolctl heeds only the thread that set OpenBLAS first, but runs begin and end on any.
+    """
     give_up_control = getattr(library, "clear_controlling_thread", lambda force: None)
     give_up_control(force=True)
     library.set_num_threads(threads)

@@ -1,4 +1,4 @@
-"""A run context: buffers and the workloads bound to them. One run uses it at a time."""
+"""Runs the workloads of a plan on one set of buffers, which one run uses at a time."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, runtime_checkable
@@ -24,32 +24,34 @@ from netwright.core import (
 from netwright.core.runtime.handles import PassthroughTensorHandle
 from netwright.strategies.execution.arguments import check_out, delivered
 
-Watch = Callable[[OutputSlot, ITensorHandle, BackendId | None], None]
-"""Told of each tensor as soon as it has its value."""
-Place = tuple[OutputSlot, IMemory | None]
-"""A tensor in one memory, or with None in the caller's array. A tensor that crosses has several places."""
+Observer = Callable[[OutputSlot, ITensorHandle, BackendId | None], None]
+"""A function that is told of each tensor as soon as it has its value."""
+Location = tuple[OutputSlot, IMemory | None]
+"""A tensor in one memory, or with None in the caller's array. A tensor that crosses has several locations."""
 
 
 @attrs.frozen
 class Step:
+    """One workload of a run: a layer or a copy, with its backend and the tensors that it reads and writes."""
+
     layer: Layer
     factory: IWorkloadFactory
-    inputs: Sequence[Place | None]
-    outputs: Sequence[Place]
+    inputs: Sequence[Location | None]
+    outputs: Sequence[Location]
     is_copy: bool = False
     """Whether it only carries a tensor to or from the factory's memory, for `layer`."""
 
 
 @runtime_checkable
-class CopyWatch(Protocol):
-    """A `Watch` that is also told of each copy between memories."""
+class CopyObserver(Protocol):
+    """An `Observer` that is also told of each copy between memories."""
 
     def copied(self, step: Step) -> None: ...
 
 
 @attrs.frozen(eq=False)
-class Loan:
-    """An input or output that goes straight between the caller's array and a device."""
+class IoBinding:
+    """An input or output that goes straight between the caller's array and a device, imported or copied."""
 
     tensor: OutputSlot
     name: str
@@ -60,89 +62,94 @@ class Loan:
 
 @attrs.frozen
 class RunContext:
+    """The buffers of a run, and the workloads that are bound to them."""
+
     inputs: Mapping[str, tuple[OutputSlot, ITensorHandle]]
-    """Those that the host's backends read."""
+    """The inputs that the host's backends read."""
     outputs: Mapping[str, ITensorHandle]
-    loans: Sequence[Loan]
+    bindings: Sequence[IoBinding]
     workloads: Sequence[tuple[Step, IWorkload]]
-    handles: Mapping[Place, ITensorHandle]
+    handles: Mapping[Location, ITensorHandle]
     linked: Sequence[tuple[Step, IWorkload]]
-    """The same work in as few calls as the backends can make it, for runs that nobody watches."""
+    """The same work in as few calls as the backends can make it, for runs that nobody observes."""
 
     def run(
-        self, inputs: Mapping[str, Array], out: Mapping[str, Array] | None, watch: Watch | None
+        self, inputs: Mapping[str, Array], out: Mapping[str, Array] | None, observer: Observer | None
     ) -> dict[str, Array]:
-        self._execute(inputs, watch)
+        """Run a plan whose inputs and outputs all lie in the host's memory."""
+        self._execute(inputs, observer)
         return delivered({name: handle.read() for name, handle in self.outputs.items()}, out)
 
-    def run_on_loan(
-        self, inputs: Mapping[str, Array], out: Mapping[str, Array] | None, watch: Watch | None, must_import: bool
-    ) -> tuple[dict[str, Array], list[Loan]]:
-        """Also returns the loans whose arrays were not imported."""
+    def run_bound(
+        self, inputs: Mapping[str, Array], out: Mapping[str, Array] | None, observer: Observer | None, must_import: bool
+    ) -> tuple[dict[str, Array], list[IoBinding]]:
+        """Run with the caller's arrays bound to devices. Also return the bindings that were copied, not imported."""
         out = {} if out is None else out
         check_out(out, {name: handle.info for name, handle in self.outputs.items()})
         try:
-            copied = self._borrow(inputs, out, must_import)
-            for loan in self.loans if watch else ():
-                if watch and loan.is_input:
-                    watch(loan.tensor, loan.caller, None)
-            self._execute(inputs, watch)
-            lent = {loan.name: loan.caller.map() for loan in self.loans if not loan.is_input}
-            ready = {name: array for name, array in lent.items() if out.get(name, array) is array}
+            copied = self._bind(inputs, out, must_import)
+            for binding in self.bindings:
+                if observer and binding.is_input:
+                    observer(binding.tensor, binding.caller, None)
+            self._execute(inputs, observer)
+            bound = {binding.name: binding.caller.map() for binding in self.bindings if not binding.is_input}
+            ready = {name: array for name, array in bound.items() if out.get(name, array) is array}
             rest = {name: handle.read() for name, handle in self.outputs.items() if name not in ready}
             ready |= delivered(rest, {name: array for name, array in out.items() if name in rest})
-            self._give_back()
-        except BaseException:  # unlike `finally`, this also covers Ctrl-C while giving back
-            self._give_back()
+            self._unbind()
+        except BaseException:  # unlike `finally`, this also covers Ctrl-C while unbinding
+            self._unbind()
             raise
         return {name: ready[name] for name in self.outputs}, copied
 
-    def _give_back(self) -> None:
-        for loan in self.loans:
-            loan.caller.array = None
-            if isinstance(loan.device, IImportHandle):
-                loan.device.unimport()
+    def _unbind(self) -> None:
+        for binding in self.bindings:
+            binding.caller.array = None
+            if isinstance(binding.device, IImportHandle):
+                binding.device.unimport()
 
-    def _borrow(self, inputs: Mapping[str, Array], out: Mapping[str, Array], must_import: bool) -> list[Loan]:
-        lent: list[Array] = []
+    def _bind(self, inputs: Mapping[str, Array], out: Mapping[str, Array], must_import: bool) -> list[IoBinding]:
+        """Give each binding its array, and import that where it can be. Return the bindings that need a copy."""
+        bound: list[Array] = []
         copied = []
-        for loan in self.loans:
-            info, reason = loan.device.info, None
-            array = inputs[loan.name] if loan.is_input else out.get(loan.name)
+        for binding in self.bindings:
+            info, reason = binding.device.info, None
+            array = inputs[binding.name] if binding.is_input else out.get(binding.name)
             # OpenCL leaves buffers that overlap undefined, and a kernel could overwrite what it has yet to read.
-            if array is not None and any(np.may_share_memory(array, other) for other in lent):
+            if array is not None and any(np.may_share_memory(array, other) for other in bound):
                 reason = "it overlaps another input or output"
             elif array is not None and not array.flags.c_contiguous:
                 reason = "it is not C-contiguous"
-            if array is None or (reason and not loan.is_input):
+            if array is None or (reason and not binding.is_input):
                 array = aligned_empty(info.static_shape, info.data_type.numpy)
-            loan.caller.array = array
-            lent.append(array)
-            if not isinstance(loan.device, IImportHandle):
-                copied.append(loan)
-            elif reason := reason or loan.device.import_memory(array):
+            binding.caller.array = array
+            bound.append(array)
+            if not isinstance(binding.device, IImportHandle):
+                copied.append(binding)
+            elif reason := reason or binding.device.import_memory(array):
                 if must_import:
+                    role = "input" if binding.is_input else "output"
                     raise MemoryImportError(
-                        f"the {'input' if loan.is_input else 'output'} {loan.name!r} cannot be imported: {reason}; "
+                        f"the {role} {binding.name!r} cannot be imported: {reason}; "
                         "give it an array of its own from `nw.aligned_empty`, or compile without `import_memory=True`"
                     )
-                copied.append(loan)
+                copied.append(binding)
         return copied
 
-    def _execute(self, inputs: Mapping[str, Array], watch: Watch | None) -> None:
+    def _execute(self, inputs: Mapping[str, Array], observer: Observer | None) -> None:
         for name, (tensor, handle) in self.inputs.items():
             handle.write(inputs[name])
-            if watch:
-                watch(tensor, handle, None)
-        for step, workload in self.workloads if watch else self.linked:
+            if observer:
+                observer(tensor, handle, None)
+        for step, workload in self.workloads if observer else self.linked:
             try:
                 workload.execute()
             except FileError:
                 raise  # damaged weights, found as they are first read
             except Exception as error:
                 raise ExecutionError(str(step.layer.fault(f"failed while running: {error}"))) from error
-            if watch and not step.is_copy:
-                for place in step.outputs:
-                    watch(place[0], self.handles[place], step.factory.backend_id)
-            elif watch and isinstance(watch, CopyWatch):
-                watch.copied(step)
+            if observer and not step.is_copy:
+                for location in step.outputs:
+                    observer(location[0], self.handles[location], step.factory.backend_id)
+            elif observer and isinstance(observer, CopyObserver):
+                observer.copied(step)

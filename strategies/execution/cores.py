@@ -1,4 +1,4 @@
-"""How many cores this process can keep busy."""
+"""Counts the cores that this process can keep busy."""
 
 import math
 import os
@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 
 def usable_cores(root: Path = Path("/")) -> int:
-    """The cores that the process may run on, or fewer if a container's CPU quota pays for fewer.
+    """Count the cores that the process may run on, or fewer if a container's CPU quota pays for fewer.
 
     `root` is the folder that holds `proc` and `sys`.
     """
@@ -17,7 +17,7 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 
 def _cpu_groups(root: Path) -> Iterator[Path]:
-    """The folders of this process's Linux control groups and of their ancestors, whose quotas apply as well."""
+    """Yield the folders of this process's Linux control groups and of their ancestors, whose quotas apply too."""
     try:
         groups, mounts = (os.fsdecode((root / "proc/self" / name).read_bytes()) for name in ("cgroup", "mountinfo"))
     except OSError:
@@ -38,12 +38,15 @@ def _cpu_groups(root: Path) -> Iterator[Path]:
 
 
 def _unescaped(field: str) -> str:
-    """The list of mounts has octal escapes for spaces and backslashes."""
+    """Decode a field of the list of mounts, which has octal escapes for spaces and backslashes."""
     return re.sub(r"\\([0-7]{3})", lambda escape: chr(int(escape[1], 8)), field)
 
 
 def _quota_in_cores(group: Path) -> int | None:
-    """A group may compute for `quota` microseconds in each `period`. Part of a core counts as one."""
+    """Read how many cores a group's quota pays for, or None.
+
+    It may compute for `quota` microseconds in each `period`, and part of a core counts as one.
+    """
     try:
         if (group / "cpu.max").exists():
             quota, period = map(int, (group / "cpu.max").read_bytes().split())

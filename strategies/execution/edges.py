@@ -1,4 +1,4 @@
-"""How tensors cross between backends."""
+"""Describes how tensors cross between backends, for `model.edges`."""
 
 from enum import auto
 
@@ -8,6 +8,8 @@ from netwright.core import BackendId, Choice
 
 
 class EdgeStrategy(Choice):
+    """How a tensor gets across an `Edge`: read where it lies, imported, or copied."""
+
     DIRECT = auto()
     """The reader takes the tensor where it lies."""
     IMPORTED = auto()

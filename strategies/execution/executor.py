@@ -1,4 +1,4 @@
-"""The Executor: gives each layer a backend, and makes the model."""
+"""Gives each layer of a network a backend, and makes the `CompiledModel`."""
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,7 +27,7 @@ from netwright.core.runtime.backend import registered_backends
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.cores import usable_cores
 from netwright.strategies.execution.model import CompiledModel
-from netwright.strategies.execution.watching import SourceTensors, known_tensors
+from netwright.strategies.execution.observation import SourceTensors, known_tensors
 from netwright.strategies.validator import Validator
 from netwright.strategies.working_copy import WorkingCopy
 
@@ -71,7 +71,7 @@ class Executor(IStrategy):
         self._takes_descriptors = True
 
     def create_factory(self, backend: BackendId, options: BackendOptions) -> IWorkloadFactory:
-        """Called for each listed backend, once for each model."""
+        """Start a backend. It is called for each listed one, once for each model."""
         factory = registered_backends()[backend](options)
         require(
             hasattr(factory, "backend_id") and hasattr(factory, "workloads"),
@@ -80,13 +80,16 @@ class Executor(IStrategy):
         return factory
 
     def refusal(self, factory: IWorkloadFactory, layer: Layer) -> str | None:
-        """Why `layer` must not go to this backend, or None."""
+        """Return why `layer` must not go to this backend, or None.
+
+        With the backend's own reason, the layer may still go there in parts. Any other reason rules that out too.
+        """
         return factory.refusal(layer)
 
     def create_workload(
         self, factory: IWorkloadFactory, layer: Layer, data: QueueDescriptorWithParameters[Any]
     ) -> IWorkload:
-        """Called for each layer that the backends' lowering leaves, once for each run context."""
+        """Make what runs a layer. It is called for each layer that lowering leaves, once for each run context."""
         return factory.create_workload(data)
 
     def start_strategy(self, network: INetwork) -> None:
@@ -141,7 +144,7 @@ class Executor(IStrategy):
         )
 
     def _unstarted(self) -> "Executor":
-        """A copy with the options, and without what belongs to one network or one process."""
+        """Copy this executor with its options, and without what belongs to one network or one process."""
         executor = copy.copy(self)
         executor._source = None
         for name in ("factories", "_known", "_assignment", "_working"):
@@ -149,7 +152,7 @@ class Executor(IStrategy):
         return executor
 
     def _compile_again(self, network: INetwork) -> CompiledModel:
-        """For a model that was pickled, perhaps on a machine with other cores and plug-ins."""
+        """Compile the network of a pickled model, perhaps on a machine with other cores and plug-ins."""
         executor = self._unstarted()
         executor.backends = known_backends(self.backends)
         executor._takes_descriptors = False  # the network has the changed ones already
@@ -161,6 +164,7 @@ class Executor(IStrategy):
 
 
 def known_backends(backends: Iterable[str] | None) -> list[BackendId]:
+    """Check a list of backends' names, loading plug-ins if need be. None gives the default list."""
     backends = DEFAULT_BACKENDS if backends is None else backends
     names = [BackendId(name) for name in dict.fromkeys([backends] if isinstance(backends, str) else backends)]
     require(names, "the list of backends is empty; leave it out for the default, or name one such as 'CpuRef'")
@@ -173,7 +177,7 @@ def known_backends(backends: Iterable[str] | None) -> list[BackendId]:
 
 
 def _started(executor: Executor, options: BackendOptions) -> list[IWorkloadFactory]:
-    """The listed backends that this machine has. One that cannot start is skipped with a warning."""
+    """Start the listed backends that this machine has. One that cannot start is skipped with a warning."""
     factories, unavailable = [], []
     for name in executor.backends:
         try:

@@ -1,4 +1,4 @@
-"""From a placed network and concrete input shapes to the layers that backends really run."""
+"""Turns a placed network and real input shapes into the layers that the backends run."""
 
 import functools
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ from netwright.strategies.rules import fold_constants
 
 
 def lowered(assignment: Assignment, sizes: Mapping[str, Dim], shapes: Mapping[str, Shape], folds: bool) -> Assignment:
-    """A private copy for these input shapes, placed again now that sizes are known, and rewritten by each backend.
+    """Make a private copy for these input shapes, place it again with its real sizes, and let each backend lower it.
 
     With `folds`, what follows from the shapes alone is computed here, and not in every run.
     """

@@ -1,4 +1,4 @@
-"""Sharing one arena among tensors whose lifetimes do not overlap."""
+"""Packs tensors into one arena, where those whose lifetimes do not overlap share bytes."""
 
 import bisect
 import heapq
@@ -41,6 +41,7 @@ def assign_offsets(blocks: Sequence[Block], alignment: int) -> int:
 
 
 def _release(gaps: list[tuple[int, int]], start: int, end: int) -> None:
+    """Add a range to the sorted `gaps`, merged with those that it touches."""
     if start == end:
         return
     index = bisect.bisect(gaps, (start, end))

@@ -1,4 +1,4 @@
-"""The compiled model."""
+"""Holds a compiled network, plans it for each set of input shapes, and runs it."""
 
 import functools
 import weakref
@@ -13,12 +13,12 @@ from netwright.core.types.storage import MappedFile
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.blas import with_blas_limit
-from netwright.strategies.execution.context import Watch
+from netwright.strategies.execution.context import Observer
 from netwright.strategies.execution.edges import Edge
 from netwright.strategies.execution.lowering import lowered
+from netwright.strategies.execution.observation import Debug, KnownTensors, ObservedTensor, user_tensor
 from netwright.strategies.execution.plan import CreateWorkload, Plan
 from netwright.strategies.execution.state_view import StateView
-from netwright.strategies.execution.watching import Debug, KnownTensors, Sighting, sighting
 
 if TYPE_CHECKING:
     from netwright.strategies.execution.executor import Executor
@@ -69,10 +69,12 @@ class CompiledModel:
 
     @property
     def input_names(self) -> list[str]:
+        """The names of the inputs, in order."""
         return list(self.input_infos)
 
     @property
     def output_names(self) -> list[str]:
+        """The names of the outputs, in order."""
         return list(self.output_infos)
 
     @property
@@ -87,7 +89,7 @@ class CompiledModel:
     def run(
         self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None = None, *, debug: Debug | None = None
     ) -> dict[str, Array]:
-        """The outputs by name, in order: fresh arrays, except for those given in `out`.
+        """Run the network, and return its outputs by name, in order: fresh arrays, except for those given in `out`.
 
         Inputs may have any strides. Float64 arrays and Python numbers are converted; other types must match.
         `debug(name, array)` is called once for each of the network's tensors that the run really computes, with a
@@ -98,7 +100,7 @@ class CompiledModel:
         require(callable(debug), f"`debug` is a function of a tensor's name and its array, not {debug!r:.80}")
         reported: set[str] = set()
 
-        def report(seen: Sighting) -> None:
+        def report(seen: ObservedTensor) -> None:
             if seen.name not in reported:
                 reported.add(seen.name)
                 debug(seen.name, seen.read())
@@ -109,38 +111,38 @@ class CompiledModel:
                     debug(name, result.copy())
             return results
 
-        return self.run_watched(inputs, report, out, report_rest)
+        return self.run_observed(inputs, report, out, report_rest)
 
-    def run_watched(
+    def run_observed(
         self,
         inputs: Mapping[str, Any],
-        see: Callable[[Sighting], None],
+        see: Callable[[ObservedTensor], None],
         out: Mapping[str, Array] | None = None,
         finish: _Finish | None = None,
     ) -> dict[str, Array]:
         """Run, and show `see` each of the user's tensors. One that the run holds in two layouts is seen twice."""
 
-        def watch(tensor: OutputSlot, handle: ITensorHandle, backend: BackendId | None) -> None:
-            if seen := sighting(tensor, handle, backend, self._known):
+        def observer(tensor: OutputSlot, handle: ITensorHandle, backend: BackendId | None) -> None:
+            if seen := user_tensor(tensor, handle, backend, self._known):
                 see(seen)
 
-        return self.run_steps(inputs, out, watch, finish)
+        return self.run_steps(inputs, out, observer, finish)
 
     def run_steps(
         self,
         inputs: Mapping[str, Any],
         out: Mapping[str, Array] | None,
-        watch: Watch | None,
+        observer: Observer | None,
         finish: _Finish | None = None,
     ) -> dict[str, Array]:
-        """Run, and show `watch` each tensor as the backends hold it, after the workload that computes it."""
+        """Run, and show `observer` each tensor as the backends hold it, after the workload that computes it."""
         arrays = checked_inputs(self.input_infos, inputs, self.input_defaults)
         for file in self._mapped_files:
             file.check()
         plan = self.plan_for(tuple([array.shape for array in arrays.values()]))
 
         def run() -> dict[str, Array]:
-            results = plan.run(arrays, out, watch)
+            results = plan.run(arrays, out, observer)
             for file in self._mapped_files:  # it may have been written to during the run
                 file.check()
             return finish(results) if finish else results
@@ -162,7 +164,7 @@ class CompiledModel:
         return _unpickled, (self._executor, self.assignment.network), history
 
     def __setstate__(self, history: tuple[Any, ...]) -> None:
-        """The network came with some layers expanded, and the reports go on naming the user's layers."""
+        """Restore the state and the reports. They go on naming the user's layers, though some came in parts."""
         self._known, placement, refusals, state = history
         self._state.restore(state)
         self.placement, self.refusals = dict(placement), dict(refusals)
@@ -172,7 +174,7 @@ class CompiledModel:
         return f"<CompiledModel {dict(self.input_infos)} -> {dict(self.output_infos)}>"
 
     def plan_for(self, key: tuple[tuple[int, ...], ...]) -> Plan:
-        """The plan for these input shapes, which is made if it is not among the latest."""
+        """Return the plan for these input shapes, and make it if it is not among the latest."""
         latest_key, latest = self._latest
         if latest and key == latest_key:
             return latest
@@ -212,7 +214,7 @@ def _release_with(owner: object, private: INetwork) -> None:
 
 
 def _mapped_files(network: INetwork) -> set[MappedFile]:
-    """Native kernels read weights by address, and would not notice a change."""
+    """Find the files that hold the weights. Native kernels read those by address, and would not notice a change."""
     tensors = (slot.const_tensor for layer in with_bodies(network.layers) for slot in layer.outputs)
     return {tensor.mapped_file for tensor in tensors if tensor and tensor.mapped_file}
 

@@ -1,4 +1,4 @@
-"""What `model.state` returns: a copy that refuses changes, since they would never reach the model."""
+"""Provides what `model.state` returns: a copy that refuses changes, since they would never reach the model."""
 
 from collections.abc import Mapping
 from typing import Any, NoReturn

@@ -1,4 +1,4 @@
-"""Finding the user's tensors among those that really run, after rewriting, fusion and changes of layout."""
+"""Finds the user's tensors among those that really run, after rewriting, fusion and changes of layout."""
 
 from collections.abc import Callable, Iterable, Mapping
 
@@ -15,7 +15,7 @@ KnownTensors = Mapping[str, Provenance | None]
 
 
 @attrs.frozen
-class Sighting:
+class ObservedTensor:
     """A user's tensor just after it was computed, in the user's layout. It is valid until the next workload runs."""
 
     name: str
@@ -25,10 +25,12 @@ class Sighting:
     _is_channels_last: bool
 
     def read(self) -> Array:
+        """Return a copy of its values."""
         array = self._handle.read()
         return np.array(np.moveaxis(array, -1, 1) if self._is_channels_last else array, order="C")
 
     def write(self, array: Array) -> None:
+        """Replace its values, so that the rest of the run goes on from these."""
         self._handle.write(np.moveaxis(array, 1, -1) if self._is_channels_last else array)
 
 
@@ -41,11 +43,12 @@ class SourceTensors:
 
     @classmethod
     def of(cls, network: INetwork) -> "SourceTensors":
+        """Record the names, provenance and types of a network's tensors."""
         return cls(known_tensors(network), {slot.name: slot.info for layer in network.layers for slot in layer.outputs})
 
 
 def known_tensors(network: INetwork, source: SourceTensors | None = None) -> KnownTensors:
-    """The tensors of `network`; with `source`, those that it has kept from there."""
+    """List the tensors of `network` to look for; with `source`, only those that it has kept from there."""
     slots = [slot for layer in network.layers for slot in layer.outputs]
     if source is not None:
         slots = [s for s in slots if is_known(s, source.known) and not s.info.conflicts_with(source.infos[s.name])]
@@ -53,21 +56,25 @@ def known_tensors(network: INetwork, source: SourceTensors | None = None) -> Kno
 
 
 def is_known(tensor: OutputSlot, known: KnownTensors) -> bool:
-    """A name that a patch handed on counts. One that a new layer drew because it had come free does not."""
+    """Tell whether a tensor is one of the user's.
+
+    A name that a patch handed on counts. One that a new layer drew because it had come free does not.
+    """
     return tensor.name in known and (tensor.is_named or tensor.layer.provenance == known[tensor.name])
 
 
-def sighting(
+def user_tensor(
     tensor: OutputSlot, handle: ITensorHandle, backend: BackendId | None, known: KnownTensors
-) -> Sighting | None:
+) -> ObservedTensor | None:
+    """Wrap a tensor of a run if it is one of the user's, in either layout; otherwise return None."""
     if is_known(tensor, known):
-        return Sighting(tensor.name, backend, handle, False)
+        return ObservedTensor(tensor.name, backend, handle, False)
     name = tensor.name.removesuffix(CHANNELS_LAST)
-    return Sighting(name, backend, handle, True) if name != tensor.name and name in known else None
+    return ObservedTensor(name, backend, handle, True) if name != tensor.name and name in known else None
 
 
-def keeping(network: INetwork, names: Iterable[str]) -> INetwork:
-    """A copy in which the named tensors are outputs too, which no rule or backend may remove."""
+def with_kept_outputs(network: INetwork, names: Iterable[str]) -> INetwork:
+    """Return a copy in which the named tensors are outputs too, which no rule or backend may remove."""
     require(not isinstance(names, str), f"give the tensors to keep as a list: keep=[{names!r}]")
     if not (names := list(names)):
         return network

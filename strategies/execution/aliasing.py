@@ -1,4 +1,4 @@
-"""Which tensors live inside others. Each is written once, so two that hold the same values can share them."""
+"""Decides which tensors live inside others. Each is written once, so two with the same values can share bytes."""
 
 from collections.abc import Hashable, Iterable, Mapping, MutableMapping, Set
 from typing import Generic, TypeVar
@@ -9,11 +9,14 @@ from netwright.strategies.execution.memory import Block
 P = TypeVar("P", bound=Hashable)
 
 
-class Sharing(Generic[P]):
-    """A forest of places. Only the roots get memory, which lasts for as long as any place inside it is needed."""
+class Aliasing(Generic[P]):
+    """A forest of locations. Only the roots get memory, which lasts while any location inside it is needed."""
 
     def __init__(self, blocks: Mapping[P, Block], pinned: Set[P], offers: Iterable[tuple[P, P, SubTensor]]) -> None:
-        """`offers` are a part's place, the whole's, and their relation. The `pinned` places stay roots."""
+        """Take up each offer that can be: a part's location, the whole's, and their relation.
+
+        The `pinned` stay roots.
+        """
         self._blocks, self._pinned = blocks, pinned
         self._parents: dict[P, tuple[P, tuple[int, ...] | None]] = {}
         self._gapped: set[P] = set()
@@ -29,13 +32,14 @@ class Sharing(Generic[P]):
                 if blocks[inner].size == blocks[part].size and self._is_dense(whole) and self._attach(inner, whole):
                     break
 
-    def is_root(self, place: P) -> bool:
-        return place not in self._parents
+    def is_root(self, location: P) -> bool:
+        """Tell whether a location needs memory of its own."""
+        return location not in self._parents
 
     def derive_handles(self, handles: MutableMapping[P, ITensorHandle], infos: Mapping[P, TensorInfo]) -> None:
-        """Add the other places to the `handles` of the roots."""
-        for place in self._parents:
-            chain = [place]
+        """Add the other locations to the `handles` of the roots."""
+        for location in self._parents:
+            chain = [location]
             while chain[-1] not in handles:
                 chain.append(self._parents[chain[-1]][0])
             for each in reversed(chain[:-1]):
@@ -44,6 +48,7 @@ class Sharing(Generic[P]):
                 handles[each] = whole.decorated(info) if origin is None else whole.sub_tensor(info, origin)
 
     def _attach(self, part: P, whole: P, origin: tuple[int, ...] | None = None) -> bool:
+        """Put `part` inside `whole`, at `origin` or as the same bytes, unless it has to stay where it is."""
         root = self._root(whole)
         if part in self._parents or part in self._pinned or part == root:
             return False
@@ -52,16 +57,17 @@ class Sharing(Generic[P]):
         outer.first, outer.last = min(outer.first, inner.first), max(outer.last, inner.last)
         return True
 
-    def _root(self, place: P) -> P:
-        while (above := self._above.get(place)) is not None:
-            self._above[place] = self._above.get(above, above)  # halves the path for next time
-            place = above
-        return place
+    def _root(self, location: P) -> P:
+        while (above := self._above.get(location)) is not None:
+            self._above[location] = self._above.get(above, above)  # halves the path for next time
+            location = above
+        return location
 
-    def _is_dense(self, place: P) -> bool:
-        while place not in self._gapped:
-            parent, origin = self._parents.get(place, (place, None))
+    def _is_dense(self, location: P) -> bool:
+        """Tell whether a location's elements lie side by side, with no gaps."""
+        while location not in self._gapped:
+            parent, origin = self._parents.get(location, (location, None))
             if origin is None:
                 return True
-            place = parent
+            location = parent
         return False
