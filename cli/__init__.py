@@ -1,4 +1,4 @@
-"""The `netwright` command."""
+"""Implements the `netwright` command."""
 
 from netwright.cli.app import main
 

@@ -1,4 +1,4 @@
-"""The program and its list of subcommands."""
+"""Builds the program from its subcommands, and handles the options that come before one."""
 
 import io
 import sys
@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import netwright as nw
-from netwright.cli import arguments
+from netwright.cli import arguments, options
 from netwright.cli.commands.backends import backends
 from netwright.cli.commands.convert import convert
 from netwright.cli.commands.draw import draw
@@ -15,9 +15,6 @@ from netwright.cli.commands.inspect import inspect, validate
 from netwright.cli.commands.optimize import optimize
 from netwright.cli.commands.profile import bench, profile
 from netwright.cli.commands.run import compare, run
-from netwright.cli.options import (
-    Plugins,
-)
 from netwright.cli.printing import say
 from netwright.core.limits import by_default
 
@@ -34,6 +31,7 @@ for subcommand in (inspect, validate, optimize, convert, run, compare, profile, 
 
 
 def main() -> None:
+    """Run the command with the process's arguments."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="netwright")
@@ -48,7 +46,7 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def _before_any_command(
     context: typer.Context,
-    plugins: Plugins = None,
+    plugins: options.Plugins = None,
     limit: Annotated[
         list[str] | None,
         typer.Option(

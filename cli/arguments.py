@@ -1,4 +1,4 @@
-"""Options whose values have a syntax of their own."""
+"""Parses the options whose values have a syntax of their own."""
 
 import math
 import os
@@ -12,18 +12,23 @@ from netwright.core.errors import not_found
 
 
 def output_path(positional: Path | None, option: Path | None) -> Path:
+    """Return the file to write, which is given either as an argument or with -o."""
     require(not (positional and option), f"the output is given twice, as {positional} and {option}; give it once")
     if (path := positional or option) is None:
         raise InvalidArgumentError("name the file to write, after the model or with -o")
     return path
 
 
-def backend_list(values: Iterable[str]) -> list[str]:
-    return [name.strip() for value in values for name in value.split(",") if name.strip()]
+def backend_list(values: list[str] | None) -> list[str] | None:
+    """Join repeated and comma-separated names of backends into one list. None means that none was given."""
+    return [name.strip() for value in values for name in value.split(",") if name.strip()] if values else None
 
 
 def input_source(text: str, inputs: Collection[str]) -> tuple[str | None, Path]:
-    """FILE or NAME=FILE. Both may hold "=", so the likeliest reading whose file exists wins."""
+    """Split FILE or NAME=FILE into a name, or None, and a path.
+
+    Both may hold "=", so the likeliest reading whose file exists wins.
+    """
     splits = [(text[:at], text[at + 1 :]) for at, char in enumerate(text) if char == "="]
     readings: list[tuple[str | None, str]] = [
         *(split for split in reversed(splits) if split[0] in inputs),
@@ -35,12 +40,16 @@ def input_source(text: str, inputs: Collection[str]) -> tuple[str | None, Path]:
 
 
 def output_target(text: str, outputs: Collection[str]) -> tuple[list[str], Path]:
-    """FILE for all the outputs, or NAME=FILE for one. The longest name that fits wins."""
+    """Split FILE, for all the outputs, or NAME=FILE, for one, into names and a path.
+
+    The longest name that fits wins.
+    """
     name = max((name for name in outputs if text.startswith(f"{name}=")), key=len, default=None)
     return (list(outputs), Path(text)) if name is None else ([name], Path(text[len(name) + 1 :]))
 
 
 def per_channel(flag: str, text: str | None) -> tuple[float, ...]:
+    """Parse one number, or one for each channel, as in 124,116,104."""
     try:
         values = () if text is None else tuple(map(float, text.strip("[]() ").split(",")))
     except ValueError:
@@ -52,6 +61,7 @@ def per_channel(flag: str, text: str | None) -> tuple[float, ...]:
 
 
 def dimension_sizes(values: Iterable[str]) -> dict[str, int]:
+    """Parse each NAME=SIZE of --dim."""
     sizes = {}
     for text in values:
         name, _, size = text.rpartition("=")
@@ -61,6 +71,7 @@ def dimension_sizes(values: Iterable[str]) -> dict[str, int]:
 
 
 def limits(values: Iterable[str]) -> Limits:
+    """Parse each NAME=N of --limit."""
     stated = {}
     for text in values:
         name, _, number = text.partition("=")
@@ -72,7 +83,7 @@ def limits(values: Iterable[str]) -> Limits:
 
 
 def input_shapes(values: Iterable[str], inputs: Collection[str]) -> dict[str, tuple[int, ...]]:
-    """NAME=1,3,224,224; a model's only input needs no name."""
+    """Parse each NAME=1,3,224,224 of --shape. A model's only input needs no name."""
     shapes = {}
     for text in values:
         name, named, listed = text.rpartition("=")
@@ -86,5 +97,5 @@ def input_shapes(values: Iterable[str], inputs: Collection[str]) -> dict[str, tu
 
 
 def named_shapes(values: Iterable[str]) -> dict[str, tuple[int, ...]]:
-    """The shapes that can be understood before the model is read."""
+    """Parse the shapes that name their input, and so can be understood before the model is read."""
     return input_shapes([text for text in values if "=" in text], ())

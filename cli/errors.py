@@ -1,4 +1,4 @@
-"""The one place where a mistake becomes a message and an exit status."""
+"""Turns a mistake into a message and an exit status."""
 
 import warnings
 from collections.abc import Iterator
@@ -11,10 +11,13 @@ import netwright as nw
 from netwright.cli.printing import complain
 from netwright.cli.progress import showing_progress
 
+DIVERGED = 3
+"""The exit status when results differ."""
+
 
 @contextmanager
 def command(context: typer.Context, plugins: list[Path] | None) -> Iterator[None]:
-    """Load the plug-ins, and report what goes wrong."""
+    """Wrap the work of a subcommand: load the plug-ins, show progress, and print warnings and errors."""
     try:
         with warnings.catch_warnings(), showing_progress():
             warnings.showwarning = lambda message, *_, **__: complain("warning", message)

@@ -1,4 +1,4 @@
-"""A line on the terminal that shows what a long command is doing, and goes when that is done."""
+"""Draws a line on the terminal that shows what a long command is doing, and removes it when that is done."""
 
 import sys
 import threading
@@ -13,19 +13,19 @@ _FRAME_SECONDS = 0.2
 
 
 def showing_progress() -> AbstractContextManager[None]:
-    """On standard error if that is a terminal, once the command has run for long enough to need it."""
+    """Show progress on standard error if that is a terminal, once the command has run for long enough to need it."""
     first_frame = time.monotonic() + _DELAY_SECONDS
 
     @contextmanager
     def display(activity: Activity) -> Iterator[None]:
         finished = threading.Event()
-        artist = threading.Thread(target=_draw, args=(activity, first_frame, finished), daemon=True)
-        artist.start()
+        drawer = threading.Thread(target=_draw, args=(activity, first_frame, finished), daemon=True)
+        drawer.start()
         try:
             yield
         finally:
             finished.set()
-            artist.join()
+            drawer.join()
 
     return displaying(display if sys.stderr and sys.stderr.isatty() else None)
 

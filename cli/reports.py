@@ -1,4 +1,4 @@
-"""What the commands print."""
+"""Prints the tables that the subcommands show."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -17,21 +17,16 @@ _PLACES_SHOWN = 5
 
 
 def overview(network: INetwork) -> None:
+    """Print a network's inputs, outputs, metadata, layer types and size."""
     summary = Summary.of(network)
     section("Network", [[network.name]] if network.name else [])
     defaults = network.input_defaults
-    section(
-        "Inputs", ((name, f"{info}{', optional' * (name in defaults)}") for name, info in network.input_infos.items())
-    )
+    inputs = network.input_infos.items()
+    section("Inputs", ((name, f"{info}, optional" if name in defaults else info) for name, info in inputs))
     section("Outputs", network.output_infos.items())
     section("Other signatures, which --signature picks", ([name] for name in network.other_signatures))
-    section(
-        "Metadata",
-        (
-            (key, f"{len(value):,} bytes" if isinstance(value, bytes) else value)
-            for key, value in network.metadata.items()
-        ),
-    )
+    entries = network.metadata.items()
+    section("Metadata", ((key, f"{len(each):,} bytes" if isinstance(each, bytes) else each) for key, each in entries))
     say(f"Layers: {summary.layer_types.total():,}")
     section("Layer types", summary.layer_types.most_common())
     say(f"Parameters: {summary.parameters:,} ({summary.parameter_bytes:,} bytes)")
@@ -39,10 +34,12 @@ def overview(network: INetwork) -> None:
 
 
 def stand_ins(summary: Summary) -> None:
+    """Print the operators of any StandIns, with their counts."""
     section(f"StandIns, which cannot run. {PLUGIN_HINT}", summary.stand_ins.most_common())
 
 
 def optimization(before: Summary, after: Summary, applied: Counter[str]) -> None:
+    """Print which rules fired, and the counts of layers before and after."""
     section("Rules applied", applied.most_common())
     if not applied:
         say("No rule applied")
@@ -52,7 +49,7 @@ def optimization(before: Summary, after: Summary, applied: Counter[str]) -> None
 
 
 def own_rules(rules: Iterable[IRule], report: Report) -> None:
-    """Where each of the user's rules fired."""
+    """Print where each of the user's rules fired."""
 
     def places(rule: IRule) -> str:
         found = [" + ".join(rewrite.layers) for rewrite in report.rewrites if rewrite.rule == rule.name]
@@ -63,6 +60,8 @@ def own_rules(rules: Iterable[IRule], report: Report) -> None:
 
 
 def placement(model: CompiledModel) -> None:
+    """Print each layer's backend, why earlier ones refused it, and the edges between backends."""
+
     def reasons(path: str) -> str:
         return "; ".join(f"not {backend}: {why}" for backend, why in model.refusals.get(path, {}).items())
 
@@ -72,20 +71,23 @@ def placement(model: CompiledModel) -> None:
 
 
 def backend_counts(model: CompiledModel) -> None:
+    """Print how many layers each backend runs, and on which device."""
     section("Layers by backend", Counter(model.placement.values()).most_common())
     chosen_devices(model)
 
 
 def chosen_devices(model: CompiledModel) -> None:
-    """Of the backends that offer a choice."""
+    """Print the device of each backend that offers a choice."""
     section("Devices", ((each.backend_id, each.device) for each in model.assignment.factories if each.devices))
 
 
 def input_types(arrays: Mapping[str, Array]) -> None:
+    """Print the shape and the data type of each input."""
     section("Inputs", ((name, TensorInfo(array.shape, array.dtype)) for name, array in arrays.items()))
 
 
 def tensors(title: str, arrays: Mapping[str, Array]) -> None:
+    """Print the type of each array, with its values if they are few, or else with their range and mean."""
     section(title, ((name, TensorInfo(array.shape, array.dtype), _values(array)) for name, array in arrays.items()))
 
 

@@ -1,4 +1,4 @@
-"""Users' files of rules."""
+"""Loads users' files of rules, and reports errors in them."""
 
 import traceback
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,7 @@ from netwright.strategies import rules as stock
 
 
 def rules_in(path: Path) -> list[IRule]:
-    """The file's `RULES`, or else the rules at its top level, bar the stock ones that it imports."""
+    """Return the file's `RULES`, or else the rules at its top level, bar the stock ones that it imports."""
     names = vars(load_file(path))
     if "RULES" in names:
         listed = names["RULES"]
@@ -26,6 +26,7 @@ def rules_in(path: Path) -> list[IRule]:
 
 
 def named_rule(name: str, chosen: Iterable[IRule]) -> IRule:
+    """Find a rule by name, among the `chosen` ones first and then among the stock ones."""
     rules = {rule.name: rule for rule in reversed([*chosen, *_stock_rules()])}
     if name not in rules:
         raise not_found("rule", name, rules)
@@ -33,7 +34,7 @@ def named_rule(name: str, chosen: Iterable[IRule]) -> IRule:
 
 
 @contextmanager
-def blaming(files: Iterable[Path]) -> Iterator[None]:
+def locating_errors(files: Iterable[Path]) -> Iterator[None]:
     """Turn an exception from the code in `files` into one message, with the last of its lines that ran."""
     try:
         yield

@@ -1,4 +1,4 @@
-"""Running a written file in its format's own runtime, at that runtime's default settings."""
+"""Runs a written file in its format's own runtime, at that runtime's default settings."""
 
 import importlib
 import importlib.metadata
@@ -13,12 +13,18 @@ import attrs
 
 from netwright.core import Array, UnsupportedError
 
-Run = Callable[[Mapping[str, Array]], Sequence[Array]]
+Arrays = Mapping[str, Array]
+Runs = Sequence[Sequence[Array]]
+"""The outputs of successive runs."""
+Run = Callable[[Arrays], Sequence[Array]]
 """From inputs by name, in the file's order, to the outputs in order."""
 
 
-def repeated(run: Run, inputs: Mapping[str, Array], state: Mapping[str, Array], count: int) -> list[Sequence[Array]]:
-    """The outputs of each run. `state` starts the last inputs, which the last outputs then feed."""
+def repeated(run: Run, inputs: Arrays, state: Arrays, count: int) -> Runs:
+    """Run `count` times, and return the outputs of each run.
+
+    `state` starts the last inputs, which the last outputs then feed.
+    """
     runs = []
     for _ in range(count):
         results = run({**inputs, **state})
@@ -30,30 +36,31 @@ def repeated(run: Run, inputs: Mapping[str, Array], state: Mapping[str, Array], 
 
 @attrs.frozen
 class Runtime:
+    """Another project's runtime: its name, its package on PyPI, and a function that opens a file in it."""
+
     name: str
     package: str
     open: Callable[[Path], Run]
 
     def version(self) -> str | None:
-        """None if it is not installed."""
+        """Return the installed version, or None if it is not installed."""
         try:
             return importlib.metadata.version(self.package)
         except importlib.metadata.PackageNotFoundError:
             return None
 
-    def results(
-        self, path: Path, inputs: Mapping[str, Array], state: Mapping[str, Array], count: int
-    ) -> list[Sequence[Array]]:
-        """In a process of its own, since a runtime may abort on a file that it does not like."""
+    def results(self, path: Path, inputs: Arrays, state: Arrays, count: int) -> Runs:
+        """Run a file as `repeated` does.
+
+        That happens in a process of its own, since a runtime may abort on a file that it does not like.
+        """
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             try:
                 return pool.submit(self._run_here, path, inputs, state, count).result()
             except BrokenProcessPool:
                 raise UnsupportedError(f"{self.name} crashes on it") from None
 
-    def _run_here(
-        self, path: Path, inputs: Mapping[str, Array], state: Mapping[str, Array], count: int
-    ) -> list[Sequence[Array]]:
+    def _run_here(self, path: Path, inputs: Arrays, state: Arrays, count: int) -> Runs:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # both log to it, and say the same in their exceptions
         try:
             return repeated(self.open(path), inputs, state, count)
@@ -69,7 +76,7 @@ def _open_onnx(path: Path) -> Run:
 def _open_tflite(path: Path) -> Run:
     interpreter = importlib.import_module("ai_edge_litert.interpreter").Interpreter(str(path))
 
-    def run(inputs: Mapping[str, Array]) -> list[Array]:
+    def run(inputs: Arrays) -> list[Array]:
         pairs = list(zip(interpreter.get_input_details(), inputs.values(), strict=True))
         for details, array in pairs:
             if tuple(details["shape"]) != array.shape:

@@ -1,1 +1,1 @@
-"""The subcommands of `netwright`."""
+"""Holds the subcommands of `netwright`. Each is a function, whose docstring is its help."""

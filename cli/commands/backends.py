@@ -1,15 +1,15 @@
-"""The subcommand that lists backends and their devices."""
+"""Implements `backends`, which lists the backends and their devices."""
 
 import typer
 
+from netwright.cli import options
 from netwright.cli.errors import command
-from netwright.cli.options import Plugins
 from netwright.cli.printing import section
 from netwright.core import BackendOptions, BackendUnavailableError
 from netwright.core.runtime.backend import FactoryMaker, registered_backends
 
 
-def backends(context: typer.Context, plugins: Plugins = None) -> None:
+def backends(context: typer.Context, plugins: options.Plugins = None) -> None:
     """List each backend with its devices, numbered as --device takes them, or say why it is unavailable."""
     with command(context, plugins):
         makers = list(registered_backends().items())

@@ -1,30 +1,15 @@
-"""The `convert` subcommand."""
+"""Implements `convert`, which writes a model in another format."""
 
 from typing import Annotated
 
 import typer
 
 import netwright as nw
-from netwright.cli import arguments, reports
-from netwright.cli.commands.verify import verify_conversion
+from netwright.cli import arguments, options, reports
 from netwright.cli.errors import advising, command
-from netwright.cli.options import (
-    Inputs,
-    Mean,
-    Model,
-    Plugins,
-    Quantize,
-    Scale,
-    Seed,
-    Signature,
-    Target,
-    TargetOption,
-    fix_shapes,
-    inputs_for,
-    load_model,
-    preparation,
-)
+from netwright.cli.models import fix_shapes, inputs_for, load_model, preparation
 from netwright.cli.printing import say
+from netwright.cli.verification import verify_conversion
 from netwright.formats.registry import writer_for
 from netwright.strategies.comparison.inputs import seeded_inputs
 from netwright.strategies.summary import Summary
@@ -32,9 +17,9 @@ from netwright.strategies.summary import Summary
 
 def convert(
     context: typer.Context,
-    model: Model,
-    out: Target = None,
-    output: TargetOption = None,
+    model: options.Model,
+    out: options.Target = None,
+    output: options.TargetOption = None,
     opset: Annotated[int | None, typer.Option(metavar="N", help="ONNX: the opset to write.")] = None,
     signed_weights: Annotated[
         bool, typer.Option("--signed-weights", help="ONNX: keep int8 weights, which ONNX Runtime may saturate.")
@@ -52,13 +37,13 @@ def convert(
     verify: Annotated[
         bool, typer.Option("--verify", help="Keep the new file only if its runtime gives the same results.")
     ] = False,
-    inputs: Inputs = None,
-    mean: Mean = None,
-    scale: Scale = None,
-    quantize: Quantize = False,
-    seed: Seed = 0,
-    signature: Signature = None,
-    plugins: Plugins = None,
+    inputs: options.Inputs = None,
+    mean: options.Mean = None,
+    scale: options.Scale = None,
+    quantize: options.Quantize = False,
+    seed: options.Seed = 0,
+    signature: options.Signature = None,
+    plugins: options.Plugins = None,
 ) -> None:
     """Write a model in another format, without optimizing it."""
     with command(context, plugins):
@@ -67,8 +52,8 @@ def convert(
         target = arguments.output_path(out, output)
         flags = {"signed_weights": signed_weights or None, "channels_last": channels_last or None}
         given = {"opset": opset, "release": release, **flags}
-        options = {name: value for name, value in given.items() if value is not None}
-        writer = writer_for(target, **options)
+        writer_options = {name: value for name, value in given.items() if value is not None}
+        writer = writer_for(target, **writer_options)
         network = load_model(model, signature, shape)
         for name, size in arguments.dimension_sizes(dim or ()).items():
             nw.fix_dimension(network, name, size)
@@ -77,7 +62,7 @@ def convert(
         with advising("On the command line, --dim NAME=SIZE fixes a size, and --shape NAME=SIZES an input.", varies):
             if verify:
                 arrays = inputs_for(network, inputs, prepared) if inputs else seeded_inputs(network, seed)
-                verify_conversion(network, arrays, target, options)
+                verify_conversion(network, arrays, target, writer_options)
             network.execute_strategy(writer)
         say(f"Wrote {target}")
         reports.stand_ins(Summary.of(network))

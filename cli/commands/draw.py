@@ -1,4 +1,4 @@
-"""The `draw` subcommand."""
+"""Implements `draw`, which writes a picture of a model."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -7,34 +7,17 @@ from typing import Annotated
 import typer
 
 import netwright as nw
-from netwright.cli import arguments
-from netwright.cli.commands.run import advising_on_sizes, compiled_for
+from netwright.cli import arguments, options
 from netwright.cli.errors import command
-from netwright.cli.options import (
-    Backends,
-    Device,
-    Dims,
-    Inputs,
-    Mean,
-    Model,
-    Plugins,
-    Quantize,
-    Scale,
-    Seed,
-    Shapes,
-    Signature,
-    TargetOption,
-    Threads,
-    inputs_for,
-    load_model,
-    preparation,
-)
+from netwright.cli.models import advising_on_sizes, compiled_for, inputs_for, load_model, preparation
 from netwright.cli.printing import say
 from netwright.strategies.drawing.colorings import ColorSource
 from netwright.strategies.drawing.visualizer import format_for
 
 
 class ColorBy(StrEnum):
+    """The choices of `--color-by`."""
+
     FAMILY = "family"
     BACKEND = "backend"
     TIME = "time"
@@ -44,9 +27,9 @@ class ColorBy(StrEnum):
 
 def draw(
     context: typer.Context,
-    model: Model,
+    model: options.Model,
     out: Annotated[Path | None, typer.Argument(metavar="[OUT]", help="A .html, .svg or .dot file to write.")] = None,
-    output: TargetOption = None,
+    output: options.TargetOption = None,
     color_by: Annotated[
         ColorBy,
         typer.Option(
@@ -57,18 +40,18 @@ def draw(
     before: Annotated[
         Path | None, typer.Option(metavar="EARLIER", help="Draw an earlier model beside MODEL, and mark what changed.")
     ] = None,
-    inputs: Inputs = None,
-    mean: Mean = None,
-    scale: Scale = None,
-    quantize: Quantize = False,
-    seed: Seed = 0,
-    dim: Dims = None,
-    shape: Shapes = None,
-    backends: Backends = None,
-    device: Device = None,
-    threads: Threads = None,
-    signature: Signature = None,
-    plugins: Plugins = None,
+    inputs: options.Inputs = None,
+    mean: options.Mean = None,
+    scale: options.Scale = None,
+    quantize: options.Quantize = False,
+    seed: options.Seed = 0,
+    dim: options.Dims = None,
+    shape: options.Shapes = None,
+    backends: options.Backends = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
+    signature: options.Signature = None,
+    plugins: options.Plugins = None,
 ) -> None:
     """Draw a model as an HTML page with pan, zoom and search, as SVG, or as DOT."""
     with command(context, plugins):
@@ -93,7 +76,7 @@ def draw(
                 earlier or network,
                 network if earlier else None,
                 arrays,
-                against=arguments.backend_list(backends) if backends else None,
+                against=arguments.backend_list(backends),
                 seed=seed,
                 threads=threads,
                 device=device,

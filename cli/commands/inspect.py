@@ -1,31 +1,24 @@
-"""The subcommands that only read model files."""
+"""Implements `inspect` and `validate`, which only read model files."""
 
 from typing import Annotated
 
 import typer
 
 import netwright as nw
-from netwright.cli import reports
+from netwright.cli import options, reports
 from netwright.cli.errors import command
-from netwright.cli.options import (
-    Model,
-    Plugins,
-    Shapes,
-    Signature,
-    fix_shapes,
-    load_model,
-)
+from netwright.cli.models import fix_shapes, load_model
 from netwright.cli.printing import say
 from netwright.strategies.summary import Summary
 
 
 def inspect(
     context: typer.Context,
-    model: Model,
+    model: options.Model,
     layers: Annotated[bool, typer.Option("--layers", help="List every layer too.")] = False,
-    shape: Shapes = None,
-    signature: Signature = None,
-    plugins: Plugins = None,
+    shape: options.Shapes = None,
+    signature: options.Signature = None,
+    plugins: options.Plugins = None,
 ) -> None:
     """Show a model's inputs, outputs, layers and size."""
     with command(context, plugins):
@@ -37,7 +30,11 @@ def inspect(
 
 
 def validate(
-    context: typer.Context, model: Model, shape: Shapes = None, signature: Signature = None, plugins: Plugins = None
+    context: typer.Context,
+    model: options.Model,
+    shape: options.Shapes = None,
+    signature: options.Signature = None,
+    plugins: options.Plugins = None,
 ) -> None:
     """Check a model's structure, types and checksums."""
     with command(context, plugins):

@@ -1,4 +1,4 @@
-"""The `optimize` subcommand."""
+"""Implements `optimize`, which applies rules to a model."""
 
 import itertools
 import os
@@ -9,26 +9,11 @@ from typing import Annotated
 import typer
 
 import netwright as nw
-from netwright.cli import arguments, reports, tensor_files
+from netwright.cli import arguments, options, reports, tensor_files
 from netwright.cli.errors import command
-from netwright.cli.options import (
-    Dims,
-    Inputs,
-    Mean,
-    Model,
-    Plugins,
-    Quantize,
-    Scale,
-    Shapes,
-    Signature,
-    Target,
-    TargetOption,
-    inputs_for,
-    load_model,
-    preparation,
-)
+from netwright.cli.models import inputs_for, load_model, preparation
 from netwright.cli.printing import say
-from netwright.cli.rule_files import blaming, named_rule, rules_in
+from netwright.cli.rule_files import locating_errors, named_rule, rules_in
 from netwright.formats.registry import writer_for
 from netwright.strategies import rules as stock
 from netwright.strategies.summary import Summary
@@ -36,9 +21,9 @@ from netwright.strategies.summary import Summary
 
 def optimize(
     context: typer.Context,
-    model: Model,
-    out: Target = None,
-    output: TargetOption = None,
+    model: options.Model,
+    out: options.Target = None,
+    output: options.TargetOption = None,
     rules: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE.py", help="Apply the rules that this file defines, or its RULES. Repeatable."),
@@ -49,12 +34,12 @@ def optimize(
     ] = None,
     float16: Annotated[bool, typer.Option("--float16", help="Compute in float16 instead of float32.")] = False,
     verify: Annotated[bool, typer.Option("--verify", help="Run each rewrite, and stop at a wrong one.")] = False,
-    inputs: Inputs = None,
-    mean: Mean = None,
-    scale: Scale = None,
-    quantize: Quantize = False,
-    dim: Dims = None,
-    shape: Shapes = None,
+    inputs: options.Inputs = None,
+    mean: options.Mean = None,
+    scale: options.Scale = None,
+    quantize: options.Quantize = False,
+    dim: options.Dims = None,
+    shape: options.Shapes = None,
     reproducer: Annotated[
         Path | None,
         typer.Option(metavar="FILE.nw", help="Where --verify saves a wrong rewrite's layers; beside OUT by default."),
@@ -63,11 +48,11 @@ def optimize(
         tuple[str, str] | None,
         typer.Option(metavar="RULE LAYER", help="Say why a rule does not fire at a layer of MODEL. Needs no OUT."),
     ] = None,
-    signature: Signature = None,
-    plugins: Plugins = None,
+    signature: options.Signature = None,
+    plugins: options.Plugins = None,
 ) -> None:
     """Write a simpler model with the same results."""
-    with command(context, plugins), blaming(rules or ()):
+    with command(context, plugins), locating_errors(rules or ()):
         nw.require(verify or not (inputs or reproducer), "--input and --reproducer are for --verify; add it")
         nw.require(inputs or not (dim or shape), "--dim and --shape size the --input files; add one")
         prepared = preparation(inputs, mean, scale, quantize)
@@ -110,7 +95,7 @@ def _optimized(
 
 
 def _save_reproducer(error: nw.VerificationError, wanted: Path) -> str:
-    """Saves it under the first name that is free for both files, and says where."""
+    """Save a wrong rewrite's layers and inputs under the first name that is free for both files, and say where."""
     names = itertools.chain([wanted], (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2)))
     path = next(name for name in names if not any(map(os.path.lexists, (name, name.with_suffix(".npz")))))
     try:

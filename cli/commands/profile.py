@@ -1,4 +1,4 @@
-"""The subcommands that time models."""
+"""Implements `profile` and `bench`, which time models."""
 
 import time
 from pathlib import Path
@@ -8,29 +8,9 @@ import numpy as np
 import typer
 
 import netwright as nw
-from netwright.cli import reports
-from netwright.cli.commands.run import advising_on_sizes, compiled_for
+from netwright.cli import options, reports
 from netwright.cli.errors import command
-from netwright.cli.options import (
-    Backends,
-    Device,
-    Dims,
-    FastMath,
-    Inputs,
-    Mean,
-    Model,
-    Optimize,
-    Plugins,
-    Quantize,
-    Scale,
-    Seed,
-    Shapes,
-    Signature,
-    Threads,
-    inputs_for,
-    load_model,
-    preparation,
-)
+from netwright.cli.models import advising_on_sizes, compiled_for, inputs_for, load_model, preparation
 from netwright.cli.printing import say, section
 from netwright.core.progress import doing
 from netwright.strategies.profiling.profiler import as_first_built
@@ -38,33 +18,29 @@ from netwright.strategies.profiling.timing import durations
 
 _BENCH_SECONDS = 2.0
 
-Runs = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="The timed runs; by default, more for a faster model.")
-]
-
 
 def profile(
     context: typer.Context,
-    model: Model,
-    inputs: Inputs = None,
-    mean: Mean = None,
-    scale: Scale = None,
-    quantize: Quantize = False,
-    seed: Seed = 0,
-    dim: Dims = None,
-    shape: Shapes = None,
-    backends: Backends = None,
-    device: Device = None,
-    threads: Threads = None,
-    optimize: Optimize = True,
-    fast_math: FastMath = True,
-    runs: Runs = None,
+    model: options.Model,
+    inputs: options.Inputs = None,
+    mean: options.Mean = None,
+    scale: options.Scale = None,
+    quantize: options.Quantize = False,
+    seed: options.Seed = 0,
+    dim: options.Dims = None,
+    shape: options.Shapes = None,
+    backends: options.Backends = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
+    optimize: options.Optimize = True,
+    fast_math: options.FastMath = True,
+    runs: options.Runs = None,
     top: Annotated[int | None, typer.Option(min=1, metavar="N", help="Show only the N slowest rows.")] = None,
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Write the last run as a Chrome trace.")
     ] = None,
-    signature: Signature = None,
-    plugins: Plugins = None,
+    signature: options.Signature = None,
+    plugins: options.Plugins = None,
 ) -> None:
     """Show the time, backend, GFLOP/s and memory of each layer, and the reason for each fallback."""
     with command(context, plugins):
@@ -85,22 +61,22 @@ def profile(
 
 def bench(
     context: typer.Context,
-    model: Model,
-    inputs: Inputs = None,
-    mean: Mean = None,
-    scale: Scale = None,
-    quantize: Quantize = False,
-    seed: Seed = 0,
-    dim: Dims = None,
-    shape: Shapes = None,
-    backends: Backends = None,
-    device: Device = None,
-    threads: Threads = None,
-    optimize: Optimize = True,
-    fast_math: FastMath = True,
-    runs: Runs = None,
-    signature: Signature = None,
-    plugins: Plugins = None,
+    model: options.Model,
+    inputs: options.Inputs = None,
+    mean: options.Mean = None,
+    scale: options.Scale = None,
+    quantize: options.Quantize = False,
+    seed: options.Seed = 0,
+    dim: options.Dims = None,
+    shape: options.Shapes = None,
+    backends: options.Backends = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
+    optimize: options.Optimize = True,
+    fast_math: options.FastMath = True,
+    runs: options.Runs = None,
+    signature: options.Signature = None,
+    plugins: options.Plugins = None,
 ) -> None:
     """Time a model: from loading to the first result, and then each run."""
     with command(context, plugins):

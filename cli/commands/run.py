@@ -1,62 +1,21 @@
-"""The subcommands that run models."""
+"""Implements `run` and `compare`, which run models."""
 
 import os
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import netwright as nw
-from netwright.cli import arguments, reports, tensor_files
-from netwright.cli.errors import advising, command
-from netwright.cli.options import (
-    Backends,
-    Device,
-    Dims,
-    FastMath,
-    Inputs,
-    Mean,
-    Model,
-    Optimize,
-    Plugins,
-    Quantize,
-    Scale,
-    Seed,
-    Shapes,
-    Signature,
-    Threads,
-    inputs_for,
-    load_model,
-    preparation,
-)
+from netwright.cli import arguments, options, reports, tensor_files
+from netwright.cli.errors import DIVERGED, command
+from netwright.cli.models import advising_on_sizes, compiled_for, inputs_for, load_model, preparation
 from netwright.cli.printing import say
 from netwright.core.progress import doing
-from netwright.strategies.sample_inputs import DEFAULT_SIZE
-from netwright.strategies.summary import Summary
-
-DIVERGED = 3
-
-
-def compiled_for(
-    network: nw.INetwork,
-    backends: list[str] | None,
-    device: str | None,
-    threads: int | None,
-    optimize: bool,
-    fast_math: bool,
-) -> nw.CompiledModel:
-    with advising(f"The model has StandIn layers. {reports.PLUGIN_HINT}", bool(Summary.of(network).stand_ins)):
-        chosen = arguments.backend_list(backends) if backends else None
-        return nw.compile(network, chosen, threads, optimize, fast_math=fast_math, device=device)
-
-
-def advising_on_sizes(model: nw.CompiledModel, files: list[str] | None) -> AbstractContextManager[None]:
-    were_chosen = not files and not all(info.is_static for info in model.input_infos.values())
-    return advising(f"Symbolic sizes are {DEFAULT_SIZE} unless --dim or --shape sets them.", were_chosen)
 
 
 def _targets(outputs: list[str], network: nw.INetwork) -> list[tuple[list[str], Path]]:
+    """Pair each `--output` file with the names of its outputs, and refuse any that could not hold them."""
     targets = [arguments.output_target(text, network.output_infos) for text in outputs]
     files = [os.path.realpath(path) for _, path in targets]
     for (names, path), file in zip(targets, files, strict=True):
@@ -67,11 +26,11 @@ def _targets(outputs: list[str], network: nw.INetwork) -> list[tuple[list[str], 
 
 def run(
     context: typer.Context,
-    model: Model,
-    inputs: Inputs = None,
-    mean: Mean = None,
-    scale: Scale = None,
-    quantize: Quantize = False,
+    model: options.Model,
+    inputs: options.Inputs = None,
+    mean: options.Mean = None,
+    scale: options.Scale = None,
+    quantize: options.Quantize = False,
     outputs: Annotated[
         list[str] | None,
         typer.Option(
@@ -82,19 +41,19 @@ def run(
         ),
     ] = None,
     dequantize: Annotated[bool, typer.Option("--dequantize", help="Give quantized outputs as real numbers.")] = False,
-    seed: Seed = 0,
-    dim: Dims = None,
-    shape: Shapes = None,
-    backends: Backends = None,
-    device: Device = None,
-    threads: Threads = None,
-    optimize: Optimize = True,
-    fast_math: FastMath = True,
+    seed: options.Seed = 0,
+    dim: options.Dims = None,
+    shape: options.Shapes = None,
+    backends: options.Backends = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
+    optimize: options.Optimize = True,
+    fast_math: options.FastMath = True,
     placement: Annotated[
         bool, typer.Option("--placement", help="Show each layer's backend, each fallback's reason and each edge.")
     ] = False,
-    signature: Signature = None,
-    plugins: Plugins = None,
+    signature: options.Signature = None,
+    plugins: options.Plugins = None,
 ) -> None:
     """Run a model on NumPy files, images, numbers in text, or random inputs."""
     with command(context, plugins):
@@ -105,9 +64,8 @@ def run(
         with advising_on_sizes(compiled, inputs), doing("Running"):
             results = compiled.run(arrays)
         if dequantize:
-            results = {
-                name: tensor_files.real_values(results[name], info) for name, info in network.output_infos.items()
-            }
+            infos = network.output_infos
+            results = {name: tensor_files.real_values(results[name], info) for name, info in infos.items()}
         for names, path in targets:  # before any printing, which a closed pipe would end
             tensor_files.write_outputs(path, {name: results[name] for name in names})
         if not inputs:
@@ -122,7 +80,7 @@ def run(
 
 def compare(
     context: typer.Context,
-    model: Model,
+    model: options.Model,
     other: Annotated[
         Path | None,
         typer.Argument(metavar="[OTHER]", help="A second model. Without it, MODEL is compared with itself."),
@@ -135,25 +93,25 @@ def compare(
         list[str] | None,
         typer.Option(metavar="A,B", help="The second side's backends: the first's for OTHER, or else CpuAcc,CpuRef."),
     ] = None,
-    inputs: Inputs = None,
-    mean: Mean = None,
-    scale: Scale = None,
-    quantize: Quantize = False,
-    seed: Seed = 0,
-    dim: Dims = None,
-    shape: Shapes = None,
+    inputs: options.Inputs = None,
+    mean: options.Mean = None,
+    scale: options.Scale = None,
+    quantize: options.Quantize = False,
+    seed: options.Seed = 0,
+    dim: options.Dims = None,
+    shape: options.Shapes = None,
     tolerance: Annotated[
         float, typer.Option(min=0, metavar="SHARE", help="A layer's allowed error, as a share of its largest value.")
     ] = 0.0,
-    device: Device = None,
-    threads: Threads = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
     optimize: Annotated[
         bool | None,
         typer.Option("--optimize/--no-optimize", help="Whether to optimize the second side; by default not OTHER."),
     ] = None,
     every_row: Annotated[bool, typer.Option("--all", help="Show every paired tensor.")] = False,
-    signature: Signature = None,
-    plugins: Plugins = None,
+    signature: options.Signature = None,
+    plugins: options.Plugins = None,
 ) -> None:
     """Find the first layer at which two models, or two lists of backends, give different results."""
     with command(context, plugins):
@@ -163,8 +121,8 @@ def compare(
             other,
             inputs_for(network, inputs, prepared, dim, shape, seed) if inputs or dim or shape else None,
             seed=seed,
-            backends=arguments.backend_list(backends or ["CpuRef"]),
-            against=arguments.backend_list(against) if against else None,
+            backends=arguments.backend_list(backends or ["CpuRef"]) or (),
+            against=arguments.backend_list(against),
             tolerance=tolerance,
             threads=threads,
             device=device,

@@ -1,4 +1,4 @@
-"""A model's inputs and outputs as files: NumPy's, images, and numbers in text."""
+"""Reads a model's inputs from files and writes its outputs to them: NumPy's, images, and numbers in text."""
 
 from netwright.cli.tensor_files.inputs import read_inputs
 from netwright.cli.tensor_files.outputs import check_holds, write_outputs

@@ -1,4 +1,4 @@
-"""Which axes of an input hold an image's rows, columns and channels."""
+"""Works out which axes of an input hold an image's rows, columns and channels."""
 
 from netwright import layers as L
 from netwright.core import OutputSlot, Shape, Trait, dims
@@ -9,7 +9,7 @@ _TRANSPOSED_FROM = {(0, 2, 3, 1): DataLayout.NCHW, (0, 3, 1, 2): DataLayout.NHWC
 
 
 def layout_read_by(tensor: OutputSlot) -> DataLayout | None:
-    """The layout in which the first layer that has one reads `tensor`."""
+    """Return the layout in which the first layer that has one reads `tensor`, looking through elementwise layers."""
     waiting, seen = [tensor], {tensor}
     for slot in waiting:
         for reader in slot.consumers:
@@ -25,7 +25,7 @@ def layout_read_by(tensor: OutputSlot) -> DataLayout | None:
 
 
 def likeliest_orders(shape: Shape, layout: DataLayout | None) -> list[str]:
-    """The orders of axes, such as "NCHW", that suit `shape` best: none if it is no image's, several if in doubt."""
+    """List the orders of axes, such as "NCHW", that suit `shape` best: none for no image, several if in doubt."""
 
     def likelihood(order: str) -> tuple[bool, ...]:
         sizes = dict(zip(order, shape, strict=True))

@@ -1,4 +1,4 @@
-"""The true pixels of an image file. Pillow decodes them, and this module makes up for what it drops or mistakes."""
+"""Decodes the true pixels of an image file. Pillow does the work, and this makes up for what it drops or mistakes."""
 
 import sys
 from pathlib import Path
@@ -23,7 +23,7 @@ _OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" e
 
 @attrs.frozen
 class Pixels:
-    """An upright image."""
+    """The values of a decoded image, turned upright."""
 
     colour: Array
     """[height, width, 1 or 3]: grey or RGB, not multiplied by alpha."""
@@ -38,15 +38,17 @@ class Pixels:
 
     @property
     def height(self) -> int:
+        """The number of rows."""
         return int(self.colour.shape[0])
 
     @property
     def width(self) -> int:
+        """The number of columns."""
         return int(self.colour.shape[1])
 
 
 def decode(path: Path, formats: list[str]) -> Pixels:
-    """`formats` are Pillow's names of those to try."""
+    """Decode an image file. `formats` are Pillow's names of those to try."""
     Image.init()
     with reading(path), path.open("rb") as file:
         try:
@@ -105,7 +107,10 @@ def _pixels(file: IO[bytes], kind: str) -> Pixels:
 
 
 def _require_one_page(tiff: Any) -> None:
-    """Previews, masks and the smaller levels of a pyramid belong to the first page."""
+    """Refuse a TIFF with several pages.
+
+    Previews, masks and the smaller levels of a pyramid belong to the first page.
+    """
     width, pages = tiff.width, 1
     for index in range(1, tiff.n_frames):
         tiff.seek(index)
@@ -115,13 +120,13 @@ def _require_one_page(tiff: Any) -> None:
 
 
 def _raw_mode(image: Any) -> str:
-    """Pillow's name for the way that the file stores a pixel: "RGB;16B" is three big-endian 16-bit values."""
+    """Return Pillow's name for how the file stores a pixel: "RGB;16B" is three big-endian 16-bit values."""
     arguments = image.tile[0].args
     return str(arguments if isinstance(arguments, str) else arguments[0])
 
 
 def _upright(image: Any, raw_mode: str | None = None) -> Image.Image:
-    """Decodes the image, with `raw_mode` in place of its own if one is given."""
+    """Decode the image and turn it upright, with `raw_mode` in place of its own if one is given."""
     if raw_mode:
         image.tile = [
             tile._replace(args=raw_mode if isinstance(tile.args, str) else (raw_mode, *tile.args[1:]))
@@ -141,7 +146,7 @@ def _eight_bits(image: Any, raw_mode: str) -> Pixels:
 
 
 def _deep_grey(image: Any, raw_mode: str, tags: dict[int, Any]) -> Pixels:
-    """Grey of more than 8 bits, or of signed numbers."""
+    """Decode grey of more than 8 bits, or of signed numbers."""
     # libtiff hands over the machine's byte order, which Pillow would swap again.
     native = {"I;16BS": "I;16NS", "I;32BS": "I;32NS", "F;32BF": "F;32NF"}.get(raw_mode)
     values = np.asarray(_upright(image, native if getattr(image, "use_load_libtiff", False) else None))[..., None]
@@ -158,7 +163,10 @@ def _deep_grey(image: Any, raw_mode: str, tags: dict[int, Any]) -> Pixels:
 
 
 def _deep_colour(file: IO[bytes], kind: str, raw_mode: str) -> Pixels:
-    """Pillow keeps the high byte of each 16-bit colour. Told the other byte order, it gives the low one."""
+    """Decode 16-bit colour, in two passes.
+
+    Pillow keeps the high byte of each 16-bit colour. Told the other byte order, it gives the low one.
+    """
 
     def bytes_as(mode: str) -> Array:
         return np.asarray(_upright(_opened(file, kind), mode), np.uint16)

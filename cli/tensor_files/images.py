@@ -1,4 +1,4 @@
-"""An image as an input: upright, resized, and in the input's layout and type."""
+"""Turns an image file into an input: upright, resized, and in the input's layout and type."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,11 +30,15 @@ _LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601's weights, which Pillow 
 
 
 def is_image(path: Path) -> bool:
+    """Whether the suffix is that of an image format that is read."""
     return any(path.suffix.lower() in suffixes for suffixes in _FORMATS.values())
 
 
 def read_image(path: Path, name: str, info: TensorInfo, layout: DataLayout | None, preparation: Preparation) -> Array:
-    """`layout` settles a shape that suits both. A batch repeats the image."""
+    """Read an image for the input `name` of type `info`.
+
+    `layout` settles a shape that suits both. A batch repeats the image.
+    """
     image, subject = _decoded(path), f"{path}: the input {name!r} is {info}"
     is_row = info.rank == 1 or (info.rank == 2 and isinstance(info.shape[1], int) and _size(info.shape[0], 1) == 1)
     if is_row:
@@ -97,7 +101,10 @@ def _sizes(image: "Pixels", axes: dict[str, Dim]) -> dict[str, int]:
 
 
 def _row_sizes(image: "Pixels", info: TensorInfo, subject: str) -> dict[str, int]:
-    """A row of features does not say what to resize to, so the image has to fill it as it is."""
+    """Return the sizes with which an image fills a row of features.
+
+    A row does not say what to resize to, so the image has to fill it as it is.
+    """
     area = image.width * image.height
     channels, rest = divmod(_size(info.shape[-1], area), area)
     require(
@@ -109,7 +116,7 @@ def _row_sizes(image: "Pixels", info: TensorInfo, subject: str) -> dict[str, int
 
 
 def _channels(image: "Pixels", count: int) -> Array:
-    """Grey, grey and alpha, RGB or RGBA, by `count`, on the image's own scale. Bytes stay bytes."""
+    """Convert to grey, grey and alpha, RGB or RGBA, by `count`, on the image's own scale. Bytes stay bytes."""
     from PIL import Image
 
     colour, white = image.colour, image.white or 255
@@ -127,7 +134,7 @@ def _channels(image: "Pixels", count: int) -> Array:
 
 
 def _resized(pixels: Array, height: int, width: int) -> Array:
-    """Channels are resized one by one, or else alpha would weigh the colours."""
+    """Resize each channel by itself, or else alpha would weigh the colours."""
     from PIL import Image
 
     if pixels.shape[:2] == (height, width):

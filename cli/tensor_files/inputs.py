@@ -1,4 +1,4 @@
-"""Matching files to a model's inputs."""
+"""Matches files to a model's inputs, and reads each by its kind."""
 
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
@@ -23,7 +23,7 @@ def read_inputs(
     shapes: Mapping[str, tuple[int, ...]],
     preparation: Preparation,
 ) -> dict[str, Array]:
-    """The inputs in `files`, each with the name of its input or None, given `sizes` by dimension and `shapes` by input.
+    """Read `files`, each with the name of its input or None, given `sizes` by dimension and `shapes` by input.
 
     An archive names its arrays. Files and arrays without a name go, in order, to the inputs that are left,
     and last to those that have a default.
@@ -39,14 +39,14 @@ def read_inputs(
     def sized(name: str, sizes: Mapping[str, Dim]) -> TensorInfo:
         return infos[name].with_shape(shapes.get(name, (dims.substitute(dim, sizes) for dim in infos[name].shape)))
 
-    def guesswork(name: str) -> tuple[bool, bool, int]:
-        """Files that say more about their shape go first, and set the named sizes of the rest."""
+    def uncertainty(name: str) -> tuple[bool, bool, int]:
+        """Rank a file by how little it says of its shape. Those that say more set the named sizes of the rest."""
         path, array = sources[name]
         return array is None, not images.is_image(path), sum(not isinstance(d, int) for d in sized(name, known).shape)
 
     inputs: dict[str, Array] = {}
     while sources:
-        name = min(sources, key=guesswork)
+        name = min(sources, key=uncertainty)
         (path, array), info = sources.pop(name), sized(name, known)
         if array is not None:
             bound_sizes({name: sized(name, sizes)}, {name: array.shape})

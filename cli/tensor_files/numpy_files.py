@@ -1,4 +1,4 @@
-"""NumPy's `.npy` and `.npz` files. Nothing is ever pickled or unpickled."""
+"""Reads and writes NumPy's `.npy` and `.npz` files. Nothing is ever pickled or unpickled."""
 
 import zipfile
 from collections.abc import Mapping
@@ -15,10 +15,12 @@ SUFFIXES = (".npy", ".npz")
 
 
 def is_archive(path: Path) -> bool:
+    """Whether the file is a `.npz`, which holds arrays by name."""
     return path.suffix.lower() == ".npz"
 
 
 def read_arrays(path: Path) -> dict[str | None, Array]:
+    """Read the arrays of a `.npz` file by name, or the one of a `.npy` file under None."""
     with reading(path), path.open("rb") as file:
         try:
             if not is_archive(path):
@@ -36,6 +38,7 @@ def read_arrays(path: Path) -> dict[str | None, Array]:
 
 
 def write_archive(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
+    """Write arrays as a `.npz` file, whatever their names."""
     # `np.savez` takes names as keywords, where "file" and "allow_pickle" mean something else.
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
@@ -44,11 +47,12 @@ def write_archive(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
 
 
 def storable(array: Array) -> Array:
-    """The format has no bfloat16, and float32 holds every such value."""
+    """Widen bfloat16, which the format lacks, to float32, which holds every such value."""
     return array.astype(np.float32) if array.dtype.name == DataType.BFLOAT16 else array
 
 
 def restored(array: Array, info: TensorInfo) -> Array:
+    """Turn an array back into bfloat16 if the input has that type. This undoes `storable`."""
     if info.data_type is not DataType.BFLOAT16:
         return array
     if array.dtype == np.dtype("V2"):  # what `np.save` makes of bfloat16

@@ -1,4 +1,4 @@
-"""Writing a model's outputs."""
+"""Writes a model's outputs as NumPy files or as text."""
 
 import zipfile
 from collections.abc import Collection, Mapping
@@ -35,7 +35,7 @@ def check_holds(path: Path, names: Collection[str]) -> None:
 
 
 def write_outputs(path: Path, outputs: Mapping[str, Array]) -> None:
-    """If writing fails, an old file stays whole."""
+    """Write arrays in the format that the suffix names. If writing fails, an old file stays whole."""
     check_holds(path, outputs)
     arrays = {name: numpy_files.storable(array) for name, array in outputs.items()}
     with replacing(path) as temporary, temporary.open("wb") as file:

@@ -1,4 +1,4 @@
-"""Numbers in text as an input, which they fill in row-major order."""
+"""Turns the numbers in a text file into an input, which they fill in row-major order."""
 
 import math
 from decimal import Decimal
@@ -12,7 +12,10 @@ from netwright.core import Array, FileError, Shape, TensorInfo, dims
 
 
 def read_text(path: Path, name: str, info: TensorInfo, quantize: bool) -> Array:
-    """A quantized input takes its stored integers, or with `quantize` real numbers."""
+    """Read a text file for the input `name` of type `info`.
+
+    A quantized input takes its stored integers, or with `quantize` real numbers.
+    """
     file, subject = NumberFile(path), f"the input {name!r} is {info}"
     quantizes = quantize and info.quantization is not None
     is_real = quantizes or info.data_type.is_float

@@ -1,4 +1,4 @@
-"""Finding the numbers in a text file, as people, programs and spreadsheets write them."""
+"""Finds the numbers in a text file, as people, programs and spreadsheets write them."""
 
 import re
 import warnings
@@ -32,7 +32,10 @@ class Row:
 
 
 class NumberFile:
-    """`fields` has each number's line and text. Whatever could be read in two ways is refused."""
+    """A text file of numbers.
+
+    `fields` has each number's line and text; whatever could be read in two ways is refused.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -64,11 +67,15 @@ class NumberFile:
             )
 
     def fault(self, line: int, cause: str) -> FileError:
+        """Make the error for a line of the file."""
         return FileError(f"{self._path}: line {line}: {cause}")
 
     @property
     def rows(self) -> list[Row]:
-        """One row only, if commas carry a list on from line to line and its last line shows that it is no table."""
+        """The rows of the table.
+
+        There is one only, if commas carry a list on from line to line and its last line shows that it is no table.
+        """
         rows = list(self._rows.values())
         continued = [content.rstrip().endswith(",") for _, content in self._lines]
         if len(rows) > 1 and all(continued[:-1]) and (not continued[-1] or rows[-1].width < rows[0].width):
@@ -82,7 +89,7 @@ class NumberFile:
         return bool(names and self._rows) and self.rows[0].width in (len(names), len(self._last_heading.split()))
 
     def count_with_inner_commas(self, is_real: bool) -> int | None:
-        """How many numbers there are if each line is one, as `1,5` or `1,500` may be. None if that cannot be."""
+        """Count the numbers if each line is one, as `1,5` or `1,500` may be. Return None if that cannot be."""
         with_comma = _INNER_COMMA if is_real else _THOUSANDS
         values = [_bare(content) for _, content in self._lines]
         is_column = all((with_comma if "," in value else _NUMBER).fullmatch(value) for value in values)
@@ -92,6 +99,7 @@ class NumberFile:
         return len(values) if is_column and has_commas and not (is_table or self._is_list) else None
 
     def doubtful_comma(self) -> FileError:
+        """Make the error for the first line whose comma may be part of a number."""
         line, value = next((line, _bare(content)) for line, content in self._lines if "," in _bare(content))
         return self._ambiguous(line, value)
 
@@ -103,7 +111,10 @@ class NumberFile:
         )
 
     def _take_headings(self) -> list[tuple[int, str]]:
-        """Titles and the names of columns come first. A line that starts with a number is data."""
+        """Remove and return the titles and the names of columns, which come first.
+
+        A line that starts with a number is data.
+        """
         for count, (line, content) in enumerate(self._lines):
             cells = _cells(content)
             if not any(cells) or any(
@@ -122,7 +133,7 @@ class NumberFile:
         return headings
 
     def _check_commas(self, line: int, content: str) -> None:
-        """Where something else separates numbers, a comma between digits may be part of one."""
+        """Refuse a comma between digits where something else separates numbers, as it may be part of one."""
         if "," not in content:
             return
         quoted = [each.strip('" ') for each in _QUOTED.findall(content)]
@@ -132,7 +143,7 @@ class NumberFile:
                 raise self._ambiguous(line, value)
 
     def _check_gaps(self, rows: list[_Row], names: list[_Row]) -> None:
-        """An empty cell would shift all later numbers, unless it is a margin or follows a last separator."""
+        """Refuse an empty cell, which would shift later numbers, unless it is a margin or follows a last separator."""
         starts, ends = ({len(cells) for _, cells in names + rows if cells[side]} for side in (0, -1))
         for line, cells in rows:
             filled = [index for index, cell in enumerate(cells) if cell]
@@ -154,7 +165,10 @@ class NumberFile:
 
 
 def _pieces(text: str) -> Iterator[tuple[int, str, int]]:
-    """The text between line ends and brackets, with its line and its row. Inside brackets, a row may span lines."""
+    """Yield the text between line ends and brackets, with its line and its row.
+
+    Inside brackets, a row may span lines.
+    """
     depth = row = 0
     for line, whole in enumerate(text.replace("\N{MINUS SIGN}", "-").split("\n"), 1):
         row += not depth
@@ -166,7 +180,7 @@ def _pieces(text: str) -> Iterator[tuple[int, str, int]]:
 
 
 def _numbers_the_columns(first: list[str], second: list[str]) -> bool:
-    """pandas heads nameless columns with 0, 1, 2 and so on."""
+    """Whether the first row looks like the 0, 1, 2 and so on with which pandas heads nameless columns."""
     return first == list(map(str, range(len(second)))) and all("." in cell for cell in second)
 
 
@@ -180,6 +194,6 @@ def _plain(word: str) -> str:
 
 
 def _cells(content: str) -> list[str]:
-    """Tabs separate cells where nothing else does, and otherwise only align them."""
+    """Split a line into cells. Tabs separate cells where nothing else does, and otherwise only align them."""
     cells = re.split("[,;|]", content) if re.search("[,;|]", content) else content.split("\t")
     return [cell.strip().strip('"').strip() for cell in cells]

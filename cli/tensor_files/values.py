@@ -1,4 +1,4 @@
-"""Between the numbers in files and the values that tensors store."""
+"""Converts between the numbers in files and the values that tensors store."""
 
 import warnings
 from pathlib import Path
@@ -12,7 +12,10 @@ from netwright.core import Array, DataType, Rounding, TensorInfo
 
 @attrs.frozen
 class Preparation:
-    """A pixel becomes `(pixel - mean) / scale`. Each has no value, one, or one for each channel."""
+    """How the numbers in input files are prepared.
+
+    A pixel becomes `(pixel - mean) / scale`. Each has no value, one, or one for each channel.
+    """
 
     mean: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
@@ -21,19 +24,22 @@ class Preparation:
 
     @property
     def normalizes(self) -> bool:
+        """Whether a mean or a scale is given."""
         return bool(self.mean or self.scale)
 
 
 def whole_range(data_type: DataType) -> tuple[int, int]:
+    """Return the least and the greatest value of an integer type, or 0 and 1 for booleans."""
     return (0, 1) if data_type is DataType.BOOL else data_type.integer_range
 
 
 def real_values(stored: Array, info: TensorInfo) -> Array:
+    """Dequantize an array if its type is quantized."""
     return dequantize(stored, info) if info.quantization else stored
 
 
 def quantized(real: Array, info: TensorInfo, path: Path) -> Array:
-    """Rounded as Arm NN rounds. Values beyond the input's range saturate, with a warning."""
+    """Quantize real numbers for an input, rounding as Arm NN does. Values beyond its range saturate, with a warning."""
     assert info.quantization
     scales, zero_points = info.quantization.arrays(real.ndim)
     stored = quantize(real, info, Rounding.HALF_AWAY)

@@ -1,4 +1,4 @@
-"""`convert --verify`: do the format's own runtime, and Netwright reading the file back, give the network's results?"""
+"""Checks for `convert --verify` that a written file gives the network's results, read back and in its runtime."""
 
 import tempfile
 import warnings
@@ -10,10 +10,9 @@ import attrs
 import typer
 
 import netwright as nw
-from netwright.cli.commands.run import DIVERGED
-from netwright.cli.errors import advising
+from netwright.cli.errors import DIVERGED, advising
 from netwright.cli.printing import complain, say, section
-from netwright.cli.runtimes import RUNTIMES, Runtime, repeated
+from netwright.cli.runtimes import RUNTIMES, Arrays, Runs, Runtime, repeated
 from netwright.core.files import writing
 from netwright.core.graph.traversal import is_stateful
 from netwright.core.progress import doing
@@ -22,23 +21,23 @@ from netwright.strategies.comparison.outputs import differences
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
 
 _RUNS_WITH_STATE = 3
-_Arrays = Mapping[str, nw.Array]
-_Runs = Sequence[Sequence[nw.Array]]
-"""The outputs of successive runs."""
 
 
 @attrs.frozen
 class _Trial:
     """What a written file is given, and what it has to return."""
 
-    inputs: _Arrays
-    state: _Arrays
+    inputs: Arrays
+    state: Arrays
     """The first values of the inputs that stand for variables."""
-    expected: _Runs
+    expected: Runs
 
 
-def verify_conversion(network: nw.INetwork, inputs: _Arrays, target: Path, options: Mapping[str, Any]) -> None:
-    """Exit unless the results agree. A trial file has the same bytes, since the target may be the only copy."""
+def verify_conversion(network: nw.INetwork, inputs: Arrays, target: Path, options: Mapping[str, Any]) -> None:
+    """Write a trial file beside `target`, and exit unless its results agree with the network's.
+
+    The target itself is left alone, since it may be the only copy of the model; the trial has the same bytes.
+    """
     with advising("--verify has to run the model; leave it out to convert anyway.", True):
         count = _RUNS_WITH_STATE if any(map(is_stateful, network.layers)) else 1
         expected = _on_reference(network, inputs, {}, count, network.outputs.names)
@@ -70,12 +69,12 @@ def verify_conversion(network: nw.INetwork, inputs: _Arrays, target: Path, optio
 
 
 @doing("Running")
-def _on_reference(network: nw.INetwork, inputs: _Arrays, state: _Arrays, count: int, order: Sequence[str]) -> _Runs:
-    """The outputs named in `order` come first, since an `.armnn` file has its own order."""
+def _on_reference(network: nw.INetwork, inputs: Arrays, state: Arrays, count: int, order: Sequence[str]) -> Runs:
+    """Run a network on CpuRef. The outputs named in `order` come first, since an `.armnn` file has its own order."""
     model = nw.compile(network, ["CpuRef"], optimize=False)
     names = list(dict.fromkeys([*order, *model.output_names]))
 
-    def run(given: _Arrays) -> list[nw.Array]:
+    def run(given: Arrays) -> list[nw.Array]:
         results = model.run(given)
         return [results[name] for name in names]
 
@@ -83,8 +82,9 @@ def _on_reference(network: nw.INetwork, inputs: _Arrays, state: _Arrays, count: 
 
 
 def _as_written(
-    network: nw.INetwork, inputs: _Arrays, expected: _Runs, writer: nw.IStrategy, read_back: nw.INetwork
+    network: nw.INetwork, inputs: Arrays, expected: Runs, writer: nw.IStrategy, read_back: nw.INetwork
 ) -> _Trial:
+    """Adapt the inputs and the expected outputs to the writer's changes: permuted axes, and state as inputs."""
     infos = network.input_infos
     arrays = checked_inputs(infos, inputs, network.input_defaults)
     sizes = bound_sizes(infos, {name: array.shape for name, array in arrays.items()})
@@ -99,12 +99,12 @@ def _as_written(
     )
 
 
-def _permuted(arrays: _Arrays, permutations: Mapping[str, tuple[int, ...]]) -> dict[str, nw.Array]:
+def _permuted(arrays: Arrays, permutations: Mapping[str, tuple[int, ...]]) -> dict[str, nw.Array]:
     return {name: each.transpose(permutations[name]) if name in permutations else each for name, each in arrays.items()}
 
 
 def _judge(target: Path, network: nw.INetwork) -> Runtime | None:
-    """The format's runtime, if it can be asked. If not, that is said."""
+    """Return the format's runtime if it can be asked, or else say why only Netwright judges."""
     runtime, suffix = RUNTIMES.get(target.suffix.lower()), target.suffix.lower()
     types = {info.data_type for info in (*network.input_infos.values(), *network.output_infos.values())}
     if runtime and runtime.version() and nw.DataType.BFLOAT16 not in types:
@@ -117,8 +117,8 @@ def _judge(target: Path, network: nw.INetwork) -> Runtime | None:
     return None
 
 
-def _agree(judge: str, network: nw.INetwork, expected: _Runs, found: _Runs, *, by_other_kernels: bool) -> bool:
-    """Print each output's worst run."""
+def _agree(judge: str, network: nw.INetwork, expected: Runs, found: Runs, *, by_other_kernels: bool) -> bool:
+    """Print each output's worst run, and return whether all are within what is allowed."""
     by_run = [differences(network, *pair, by_other_kernels) for pair in zip(expected, found, strict=True)]
     worst = [max(runs, key=lambda each: (each.is_too_large, each.error)) for runs in zip(*by_run, strict=True)]
     rows = [(each.name, f"{each.error:.3g}", f"{each.allowed:.3g}", "DIFFERS" * each.is_too_large) for each in worst]
