@@ -1,1 +1,1 @@
-"""What CpuAcc and the OpenCL backends share."""
+"""Holds what several backends share: formulas, fusion, the cache of constants, and sizes worked out before a run."""

@@ -1,4 +1,4 @@
-"""When a sum is too long for float32.
+"""Decides when a sum is too long for float32.
 
 Each addition rounds to the size of the total so far, and with terms that are alike the errors all lean one way.
 """

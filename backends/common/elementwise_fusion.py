@@ -1,6 +1,6 @@
-"""Joining the elementwise layers that no other kernel took, so that only the last result goes to memory."""
+"""Joins elementwise layers into chains, so that only the last result goes to memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import attrs
 
@@ -12,7 +12,6 @@ from netwright.core import (
     DataType,
     IRule,
     Layer,
-    OutputSlot,
     Patch,
     Proposal,
     TensorInfo,
@@ -24,6 +23,8 @@ from netwright.layers.checks import broadcast_shapes
 
 @layer_type()
 class ChainDescriptor(BaseDescriptor):
+    """Several elementwise layers as one. Its inputs broadcast against each other."""
+
     links: tuple[Link, ...]
 
     def infer(self, *inputs: TensorInfo) -> TensorInfo:
@@ -31,12 +32,12 @@ class ChainDescriptor(BaseDescriptor):
 
 
 def links_of(layer: Layer, formulas: Formulas = formula) -> tuple[Link, ...]:
-    """The layer as a chain, which is empty if it cannot be one."""
+    """Express a layer as a chain. The result is empty unless it is elementwise, on floats, and has a formula."""
     if isinstance(layer.descriptor, ChainDescriptor):
         return layer.descriptor.links
     if not isinstance(layer.descriptor, ELEMENTWISE):
         return ()
-    sources = _sources(layer)
+    sources = layer.connected_sources
     is_float = {each.info.data_type for each in (*sources, layer.output)} in ({DataType.FLOAT32}, {DataType.FLOAT16})
     return chain_of(layer.descriptor, [each.constant for each in sources], formulas) if is_float else ()
 
@@ -44,7 +45,7 @@ def links_of(layer: Layer, formulas: Formulas = formula) -> tuple[Link, ...]:
 def chain_of(
     descriptor: BaseDescriptor, constants: Sequence[Array | None], formulas: Formulas = formula
 ) -> tuple[Link, ...]:
-    """As `links_of`, for a workload on floats. `constants` has an entry for each input."""
+    """Express a workload's descriptor as a chain, or as an empty one. `constants` has an entry for each input."""
     if isinstance(descriptor, ChainDescriptor):
         return descriptor.links
     link = Link.of(descriptor, constants, formulas)
@@ -52,22 +53,25 @@ def chain_of(
 
 
 def chain_rule(most_links: int, most_inputs: int, as_links: Callable[[Layer], tuple[Link, ...]] = links_of) -> IRule:
+    """Make the rule that joins an elementwise layer to the one before it, within the limits of a backend's kernel."""
+
     @rule(*ELEMENTWISE, ChainDescriptor)
     def extend_chain(layer: Layer) -> Proposal:
         if not (later := as_links(layer)):
             return "it has no floating-point formula"
-        for joint in dict.fromkeys(_sources(layer)):
+        sources = layer.connected_sources
+        for joint in dict.fromkeys(sources):
             # A result that is broadcast would be computed many times over.
             if joint.info.size != layer.output.info.size or any(slot.layer is not layer for slot in joint.consumers):
                 continue
             earlier = as_links(joint.layer)
-            inputs = [each for each in dict.fromkeys([*_sources(joint.layer), *_sources(layer)]) if each is not joint]
+            inputs = [each for each in dict.fromkeys([*joint.layer.connected_sources, *sources]) if each is not joint]
             if not earlier or len(earlier) + len(later) > most_links or len(inputs) > most_inputs:
                 continue
             places = {each: place for place, each in enumerate(inputs)}
-            first = renumbered(earlier, [places[each] for each in _sources(joint.layer)], len(inputs))
+            first = renumbered(earlier, [places[each] for each in joint.layer.connected_sources], len(inputs))
             places[joint] = len(inputs) + len(earlier) - 1
-            second = renumbered(later, [places[each] for each in _sources(layer)], places[joint] + 1)
+            second = renumbered(later, [places[each] for each in sources], places[joint] + 1)
             patch = Patch(joint.layer, layer)
             return patch.replace(layer.output, L.apply(ChainDescriptor(links=first + second), *map(patch.tap, inputs)))
         return "it is not the only reader of an elementwise result of its own size"
@@ -75,11 +79,7 @@ def chain_rule(most_links: int, most_inputs: int, as_links: Callable[[Layer], tu
     return extend_chain
 
 
-def _sources(layer: Layer) -> list[OutputSlot]:
-    return layer.connected_sources
-
-
-def renumbered(links: tuple[Link, ...], inputs: list[int], first_result: int) -> tuple[Link, ...]:
-    """The links as part of another chain, where their inputs and results have these numbers."""
+def renumbered(links: tuple[Link, ...], inputs: Iterable[int], first_result: int) -> tuple[Link, ...]:
+    """Renumber links to be part of another chain, where their inputs and their first result have these numbers."""
     places = [*inputs, *range(first_result, first_result + len(links))]
     return tuple(attrs.evolve(link, operands=tuple(places[each] for each in link.operands)) for link in links)

@@ -1,4 +1,4 @@
-"""Each elementwise formula, written once for any backend that generates code.
+"""Writes each elementwise formula once, for any backend that generates code.
 
 A backend supplies a `Value` whose operators emit its instructions. NaN and infinity behave as in CpuRef.
 """
@@ -19,7 +19,7 @@ from netwright.layers import UnaryOperation as U
 
 
 class Value(Protocol):
-    """One or more floats in generated code."""
+    """One or more floats in generated code: what a formula may use. `netwright.backends.cpu.Vector` explains each."""
 
     def __add__(self, other: Self | float, /) -> Self: ...
     def __sub__(self, other: Self | float, /) -> Self: ...
@@ -40,7 +40,7 @@ class Value(Protocol):
     def minimum(self, other: Self | float, /) -> Self: ...
 
     def exp(self) -> Self:
-        """Results under 2e-38 may be zero."""
+        """The exponential. Results under 2e-38 may be zero."""
 
     def if_below(self, limit: float, then: Self | float, otherwise: Self | float, /) -> Self: ...
     def if_above(self, limit: float, then: Self | float, otherwise: Self | float, /) -> Self:
@@ -61,7 +61,7 @@ _GELU_SLOPE = math.sqrt(8 / math.pi)
 
 
 def polynomial(x: V, coefficients: Sequence[float]) -> V:
-    """`c[0] + c[1] * x + c[2] * x**2 + ...`"""
+    """Emit `c[0] + c[1] * x + c[2] * x**2 + ...`, by Horner's rule."""
     total = x.filled(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = total.multiply_add(x, coefficient)
@@ -69,13 +69,16 @@ def polynomial(x: V, coefficients: Sequence[float]) -> V:
 
 
 def log1p_series(x: V, terms: int) -> V:
-    """Float32 needs 4 terms from -0.3 to 0.42, and 7 up to 1."""
+    """Emit `log(1 + x)` as `2 * (r + r**3 / 3 + r**5 / 5 + ...)`, where `r = x / (x + 2)`.
+
+    Float32 needs 4 terms from -0.3 to 0.42, and 7 up to 1.
+    """
     ratio = x / (x + 2)
     return ratio * polynomial(ratio * ratio, [2 / (2 * n + 1) for n in range(terms)])
 
 
 def power(x: V, exponent: float) -> V:
-    """`exponent` is finite, and no further from 0 than `MOST_WHOLE_EXPONENT` if it is whole."""
+    """Emit `x ** exponent`. The exponent is finite, and within `MOST_WHOLE_EXPONENT` of 0 if it is whole."""
     if exponent % 1:
         base = x.if_above(-math.inf, x, -x)  # of the negative numbers, only infinity has such powers
         return power(base.sqrt(), 2 * exponent) if abs(exponent) in (0.5, 1.5) else _exp(base.log() * exponent)
@@ -88,7 +91,7 @@ def power(x: V, exponent: float) -> V:
 
 
 def _exp(x: V) -> V:
-    """Down to the least subnormal number."""
+    """The exponential, right down to the least subnormal number."""
     root = (x * 0.5).exp()
     return root * root
 
@@ -202,6 +205,7 @@ def evaluate(descriptor: BaseDescriptor, *inputs: V, formulas: Formulas = formul
 
 
 def is_power(descriptor: BaseDescriptor) -> bool:
+    """Whether the layer raises one input to the power of the other."""
     return isinstance(descriptor, L.ElementwiseBinaryDescriptor) and descriptor.operation is B.POWER
 
 
@@ -224,12 +228,20 @@ class Link:
         return Link(descriptor, tuple(range(len(constants)))) if formulas(descriptor) else None
 
 
-def evaluate_chain(links: Sequence[Link], inputs: Sequence[V], formulas: Formulas = formula) -> V:
+def evaluate_chain(links: Sequence[Link], inputs: Sequence[V | Callable[[], V]], formulas: Formulas = formula) -> V:
+    """Emit a chain, and return its last value.
+
+    An input may be a function that loads it. That is called where a link reads it, so it takes no register before.
+    """
     values = list(inputs)
+
+    def read(number: int) -> V:
+        return value() if callable(value := values[number]) else value
+
     for link in links:
-        operands = [values[each] for each in link.operands]
+        operands = list(map(read, link.operands))
         if link.exponent is None:
             values.append(evaluate(link.descriptor, *operands, formulas=formulas))
         else:
             values.append(power(operands[0], link.exponent))
-    return values[-1]
+    return read(-1)

@@ -1,4 +1,4 @@
-"""Joining a backend's consecutive workloads into one call."""
+"""Joins a backend's consecutive workloads into one call."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -8,6 +8,8 @@ from netwright.core import IWorkload
 
 
 class Joinable(Protocol):
+    """A workload that can run as part of a larger one. Its `check` then runs after that, to raise a noted error."""
+
     check: IWorkload | None
 
     def execute(self) -> None: ...
@@ -17,7 +19,10 @@ W = TypeVar("W", bound=Joinable)
 
 
 def linked(workloads: Sequence[IWorkload], kind: type[W], join: Callable[[list[W]], IWorkload]) -> list[IWorkload]:
-    """Each run of `kind` as one workload, and then their checks. One that overrides `execute` stays apart."""
+    """Replace each run of workloads of `kind` by `join` of them, followed by their checks.
+
+    A subclass that overrides `execute` stays apart, since joining would skip its code.
+    """
     result: list[IWorkload] = []
     usual: object = kind.execute
     for joins, group in itertools.groupby(workloads, lambda each: type(each).execute is usual):

@@ -1,4 +1,4 @@
-"""What a Resize has to do, worked out before it runs."""
+"""Works out, before a Resize runs, which input positions and weights make each output position."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from netwright.layers.vision.interpolation import AxisSamples
 def changing_samples(
     resize: ResizeDescriptor, inputs: Sequence[ITensorHandle | None], outputs: Sequence[ITensorHandle]
 ) -> dict[int, AxisSamples]:
-    """The samples of each axis that changes, in the order of the axes."""
+    """Return the samples of each axis that the Resize changes, in the order of the axes."""
     input, *targets = inputs
     assert input is not None
     known = [each and TensorHandle(each.info, parameter_value(each)) for each in targets]

@@ -1,4 +1,4 @@
-"""Which of a layer's tensors can be the same memory, so that it has nothing to copy."""
+"""Finds the tensors of a layer that can be the same memory, so that it has nothing to copy."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,6 +9,7 @@ from netwright.layers.tensor.concat import View
 
 
 def sub_tensors(layer: Layer) -> Iterator[SubTensor]:
+    """Yield the result of a reshape as a view of its input, and the parts of a Concat or Splitter as windows."""
     descriptor = layer.descriptor
     if isinstance(descriptor, L.ReshapingDescriptor | L.ReinterpretDescriptor) or (
         isinstance(descriptor, L.TransposeDescriptor) and keeps_order(layer.source().info.shape, descriptor.permutation)

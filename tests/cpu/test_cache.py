@@ -14,8 +14,8 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
+from netwright.backends.common.formulas import Link
 from netwright.backends.cpu import KernelSpec, host_target
-from netwright.backends.cpu.kernels.epilogue import Step
 from netwright.backends.cpu.runtime import cache, fingerprint, jit, launch
 from netwright.core import layer_type
 
@@ -124,7 +124,7 @@ def test_a_users_kernel_is_known_by_its_code(folder):
 def test_each_target_has_its_own_entry(folder):
     for cache_bytes in (1, 2, 1):
         with jit.locked:
-            jit.NativeCode.compiled("", attrs.evolve(host_target(), cache_bytes=cache_bytes))
+            jit.NativeCode("", lambda: "", attrs.evolve(host_target(), cache_bytes=cache_bytes))
     assert len(list(folder.iterdir())) == 2
 
 
@@ -133,16 +133,16 @@ def test_only_stock_classes_have_fingerprints(monkeypatch):
     class OwnDescriptor(L.ActivationDescriptor):
         pass
 
-    class Namesake(Step):
-        __module__, __qualname__ = Step.__module__, Step.__qualname__
+    class Namesake(Link):
+        __module__, __qualname__ = Link.__module__, Link.__qualname__
 
     def of(kind, alpha):
-        return fingerprint.fingerprint(Step(kind(function="leaky_relu", alpha=alpha)))
+        return fingerprint.fingerprint(Link(kind(function="leaky_relu", alpha=alpha), (0,)))
 
     monkeypatch.setattr(fingerprint, "_source_digest", lambda: "digest")
     assert len({None, *(of(L.ActivationDescriptor, alpha) for alpha in (0.1, 0.1, 0.1 + 1e-12))}) == 3
     assert of(OwnDescriptor, 0.1) is None
-    assert fingerprint.fingerprint(Namesake(L.ActivationDescriptor(function="relu"))) is None
+    assert fingerprint.fingerprint(Namesake(L.ActivationDescriptor(function="relu"), (0,))) is None
 
 
 def test_without_source_files_nothing_has_a_fingerprint(tmp_path, monkeypatch):

@@ -9,15 +9,16 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
+from netwright.backends.common.epilogue import Broadcast, Epilogue
+from netwright.backends.common.formulas import Link
 from netwright.backends.cpu import host_target
-from netwright.backends.cpu.kernels.epilogue import Operand, Step
-from netwright.backends.cpu.kernels.windows import Axis, Window
+from netwright.backends.cpu.kernels.window import Axis, Window
 from netwright.backends.cpu.kernels.winograd import Winograd
 from netwright.backends.cpu.kernels.winograd_outliers import channel_scales
 from netwright.backends.cpu.runtime.launch import Launch, Program
 from support.cpu import WIDTHS, check, constant, guarded, network_of, values
 
-SUBTRACT_FROM = Step(L.ElementwiseBinaryDescriptor(operation=L.BinaryOperation.SUBTRACT), Operand.WHOLE, True)
+SUBTRACT_FROM = Epilogue((Link(L.ElementwiseBinaryDescriptor(operation="subtract"), (1, 0)),), (Broadcast.WHOLE,))
 
 
 def target_of(lanes, **changes):
@@ -73,7 +74,7 @@ def test_winograd_handles_any_shape_within_its_buffers(
     side, taps, lanes, vectors, bands, shape, outputs, pads, dilations
 ):
     target, weights = target_of(lanes), values(outputs, taps, taps, shape[3])
-    kernel = Winograd(window_of(shape, pads, taps, dilations), outputs, (SUBTRACT_FROM,), side, vectors, bands)
+    kernel = Winograd(window_of(shape, pads, taps, dilations), outputs, SUBTRACT_FROM, side, vectors, bands)
     image = values(*shape)
     holed = image.copy()
     holed[0, 0, 0, 0] = holed[-1, -1, -1, -1] = np.nan
@@ -110,7 +111,7 @@ def test_winograd_gives_the_same_bits_on_any_number_of_threads():
 def plain_winograd(side, taps):
     """For images of 21 by 22 pixels and 20 channels, with their padding."""
     pads = ((taps // 2,) * 2,) * 2
-    return Winograd(window_of((1, 21, 22, 20), pads, taps), 19, (), side, vectors=2), pads
+    return Winograd(window_of((1, 21, 22, 20), pads, taps), 19, Epilogue(), side, vectors=2), pads
 
 
 def assert_rounded_as_a_direct_sum(result, image, weights, pads):

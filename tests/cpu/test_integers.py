@@ -7,8 +7,8 @@ import netwright as nw
 from netwright import layers as L
 from netwright.backends.cpu import Target, assembly
 from netwright.backends.cpu.kernels.integer.convolution import IntegerConvolution
-from netwright.backends.cpu.kernels.integer.requantization import Requantizer, Stored
-from netwright.backends.cpu.kernels.windows import Axis, Window
+from netwright.backends.cpu.kernels.integer.requantization import Encoding, Requantizer
+from netwright.backends.cpu.kernels.window import Axis, Window
 from netwright.backends.reference.base import RefWorkloadFactory
 from netwright.core import ConstTensor, Quantization, Requantization, Rounding
 from netwright.core.runtime import backend
@@ -211,7 +211,7 @@ def test_sums_that_could_overflow_are_refused():
     ],
 )
 def test_each_instruction_set_uses_its_own_products(lanes, triple, features, instruction):
-    byte, point = Stored.of(nw.TensorInfo((), "int8")), Axis(size=1, count=1)
+    byte, point = Encoding.of(nw.TensorInfo((), "int8")), Axis(size=1, count=1)
     kernel = IntegerConvolution(
         Window(12, point, point, 32), 1, byte, Requantizer(byte, 32, Rounding.FIXED_POINT, False)
     )

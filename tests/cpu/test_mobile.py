@@ -30,7 +30,7 @@ def bottleneck(x):
 
 
 def always_fused():
-    return mock.patch.object(inverted_residual, "pays", lambda block: True)
+    return mock.patch.object(inverted_residual, "fusion_pays", lambda block: True)
 
 
 @pytest.mark.parametrize(
@@ -52,17 +52,19 @@ def test_blocks(kernel, strides, dilations, sizes, channels, neighbours, machine
         return L.relu(pointwise(x, channels + 2)) if neighbours & 2 else x
 
     with always_fused():
-        assert check(build, values(2, *sizes, 5), **machine) == ["Block"]
+        assert check(build, values(2, *sizes, 5), **machine) == ["InvertedResidual"]
 
 
 def test_a_block_with_more_padding_than_its_window():
     with always_fused():
-        assert check(lambda x: depthwise(pointwise(x, 9), padding=((5, 4), (4, 6))), values(1, 20, 3, 4)) == ["Block"]
+        assert check(lambda x: depthwise(pointwise(x, 9), padding=((5, 4), (4, 6))), values(1, 20, 3, 4)) == [
+            "InvertedResidual"
+        ]
 
 
 def test_a_block_gives_the_same_on_any_number_of_threads():
     x = values(2, 50, 40, 8)
-    assert check(bottleneck, x) == ["Block"]
+    assert check(bottleneck, x) == ["InvertedResidual"]
     network, feeds = network_of(bottleneck, [x])
     alone, shared = (nw.compile(network, backends=["CpuAcc"], threads=n) for n in (1, 3))
     for _ in range(5):
@@ -75,7 +77,7 @@ def test_a_block_gives_the_same_on_any_number_of_threads():
         (lambda x: (depthwise(wide := pointwise(x, 8)), wide), ["Fused", "Fused"]),
         (lambda x: (pointwise(filtered := depthwise(x), 8), filtered), ["Fused", "Fused"]),
         (lambda x: depthwise(pointwise(x, 8) + x), ["Fused", "Fused"]),
-        (lambda x: pointwise(depthwise(pointwise(x, 8)) + x, 4), ["Block", "Fused"]),
+        (lambda x: pointwise(depthwise(pointwise(x, 8)) + x, 4), ["InvertedResidual", "Fused"]),
         (lambda x: L.convolution2d(depthwise(x), values(4, 1, 1, 8), strides=2), ["Fused", "Fused"]),
     ],
 )
@@ -85,7 +87,7 @@ def test_a_block_leaves_out_what_needs_a_whole_tensor(build, expected):
 
 
 def test_short_rows_with_large_weights_are_not_fused():
-    assert "Block" not in check(lambda x: pointwise(depthwise(x), 512), values(1, 7, 7, 512))
+    assert "InvertedResidual" not in check(lambda x: pointwise(depthwise(x), 512), values(1, 7, 7, 512))
 
 
 @settings(max_examples=30)

@@ -7,9 +7,10 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
+from netwright.backends.common.epilogue import Epilogue
 from netwright.backends.cpu import CpuWorkloadFactory, Kernel, KernelSpec, Target, assembly, host_target
 from netwright.backends.cpu.kernels.convolution import Convolution
-from netwright.backends.cpu.kernels.windows import Axis, Window
+from netwright.backends.cpu.kernels.window import Axis, Window
 from netwright.backends.cpu.runtime import launch
 from netwright.backends.cpu.runtime.jit import compiled
 from netwright.core import ConstTensor, ConstTensorHandle, TensorHandle
@@ -85,5 +86,5 @@ def test_pythons_if_cannot_take_a_run_time_value():
 )
 def test_one_source_serves_every_instruction_set(target, words):
     axis = Axis(size=9, count=7, taps=3)
-    text = assembly(Convolution(Window(1, axis, axis, 16), outputs=67, groups=1, steps=()), target)
+    text = assembly(Convolution(Window(1, axis, axis, 16), outputs=67, groups=1, epilogue=Epilogue()), target)
     assert all(word in text for word in words)

@@ -1,1 +1,1 @@
-"""The kernel language: Python objects whose operators emit LLVM instructions."""
+"""Defines the language that kernels are written in: Python objects whose operations emit LLVM IR."""

@@ -1,4 +1,4 @@
-"""Addresses of data that is not float32."""
+"""Defines addresses of data that is not float32: raw bytes for copying, and typed elements for integer kernels."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from netwright.backends.cpu.codegen.integers import Integers
 from netwright.backends.cpu.codegen.language import BYTE, Kernel
-from netwright.backends.cpu.codegen.values import INT64, Emitted, Index, Int, Pointer
+from netwright.backends.cpu.codegen.values import INT64, Emitted, Index, Int, Pointer, advanced
 
 
 class Bytes(Emitted):
@@ -16,21 +16,23 @@ class Bytes(Emitted):
 
     @staticmethod
     def of(k: Kernel, position: int) -> Bytes:
+        """The address of one of the kernel's buffers."""
         pointer = k.buffer(position)
         return Bytes(pointer.builder, pointer.value)
 
     def __add__(self, offset: Int) -> Bytes:
-        amount = offset.value if isinstance(offset, Index) else INT64(offset)
-        return self._like(self.builder.gep(self.value, [amount], source_etype=BYTE))
+        return self._like(advanced(self, offset, BYTE))
 
     def load(self, kind: ir.Type) -> ir.Value:
+        """Read a value of the LLVM type `kind`, which need not be aligned."""
         return self.builder.load(self.value, typ=kind, align=1)
 
     def store(self, value: ir.Value) -> None:
+        """Write an LLVM value, which need not be aligned."""
         self.builder.store(value, self.value, align=1)
 
     def integer(self, size: int) -> Index:
-        """The signed integer of `size` bytes that lies here."""
+        """Read the signed integer of `size` bytes that lies here."""
         return Index(self.builder, self.builder.sext(self.load(ir.IntType(8 * size)), INT64))
 
 
@@ -42,17 +44,14 @@ class Elements:
         self._element = ir.IntType(8 * self.dtype.itemsize)
 
     def __add__(self, offset: Int) -> Elements:
-        if isinstance(offset, int) and not offset:
-            return self
-        amount = offset.value if isinstance(offset, Index) else INT64(offset)
-        address = self._builder.gep(self._pointer.value, [amount], source_etype=self._element)
-        return Elements(self._pointer._like(address), self.dtype)
+        return Elements(self._pointer._like(advanced(self._pointer, offset, self._element)), self.dtype)
 
     def viewed(self, dtype: DTypeLike) -> Elements:
+        """The same address, for elements of another type."""
         return Elements(self._pointer, dtype)
 
     def load(self, lanes: int, count: int | None = None, bits: int | None = None) -> Integers:
-        """`count` elements, repeated to fill the lanes, and widened to `bits`."""
+        """Read `count` elements, repeat them to fill `lanes`, and widen them to `bits`."""
         count = count or lanes
         kind = ir.VectorType(self._element, count)
         loaded = Integers(self._builder, self._builder.load(self._pointer.value, typ=kind, align=1))
@@ -61,7 +60,7 @@ class Elements:
         return loaded.resized(bits or loaded.bits, signed=self.dtype.kind == "i")
 
     def store(self, values: Integers, count: int | None = None) -> None:
-        """The low bits of the first `count` lanes."""
+        """Write the low bits of the first `count` lanes, or by default of all."""
         values = values.resized(self._element.width)
         if count and count < values.lanes:
             values = values.shuffled(range(count))

@@ -1,4 +1,4 @@
-"""The integer types of the kernel language, and the few operations that depend on the instruction set."""
+"""Defines the integer vectors of the kernel language, with the few operations that depend on the instruction set."""
 
 from __future__ import annotations
 
@@ -43,23 +43,25 @@ class Integers(Emitted):
 
     @staticmethod
     def of(k: Kernel, value: Int, lanes: int | None = None, bits: int = 32) -> Integers:
+        """A vector with `value` in every lane. By default it has as many lanes as a vector of floats."""
         index = k.index(value)
         return Integers(index.builder, splat(index.builder, index.value, lanes or k.lanes)).resized(bits)
 
     @staticmethod
     def truncating(real: Vector) -> Integers:
-        """32-bit integers from floats that are in range."""
+        """Convert floats that are in range to 32-bit integers, rounding towards zero."""
         return Integers(real.builder, real.builder.fptosi(real.value, ir.VectorType(INT32, real.value.type.count)))
 
     @staticmethod
     def bits_of(real: Vector) -> Integers:
+        """The bit patterns of floats, as integers of the same width."""
         kind = real.value.type
         bits = 64 if kind.element == ir.DoubleType() else 32
         return Integers(real.builder, real.builder.bitcast(real.value, Integers._type(kind.count, bits)))
 
     @staticmethod
     def joined(parts: Sequence[Integers]) -> Integers:
-        """The lanes of all parts, which have one type, filled up to a power of two."""
+        """Concatenate vectors of one type. The result is filled up to a power of two of them."""
         if len(parts) == 1:
             return parts[0]
         pairs = zip(parts[::2], [*parts[1::2], parts[-1]], strict=False)
@@ -67,10 +69,12 @@ class Integers(Emitted):
 
     @property
     def lanes(self) -> int:
+        """The number of integers."""
         return int(self.value.type.count)
 
     @property
     def bits(self) -> int:
+        """The width of each integer."""
         return int(self.value.type.element.width)
 
     def _operand(self, other: Any) -> ir.Value:
@@ -99,49 +103,62 @@ class Integers(Emitted):
         return Mask(self.builder, self.builder.icmp_signed("<", self.value, self._operand(other)))
 
     def filled(self, other: Integers | int) -> Integers:
+        """A vector of this type with `other` in every lane."""
         return self._like(self._operand(other))
 
     def maximum(self, other: Integers | int) -> Integers:
+        """The larger of the two, in each lane."""
         return self._call("smax", other)
 
     def clip(self, low: int, high: int) -> Integers:
+        """Limit each lane to `low` and `high`, both included."""
         return self.maximum(low)._call("smin", high)
 
     def saturating_add(self, other: int) -> Integers:
+        """Add, stopping at the ends of the type instead of wrapping."""
         return self._call("sadd.sat", other) if other else self
 
     def less_one_if_below(self, tested: Integers, limit: Integers | int) -> Integers:
+        """Subtract 1 in the lanes where `tested < limit`."""
         return self + self._like(self.builder.sext((tested < limit).value, self.value.type))
 
     def leading_zeros(self) -> Integers:
+        """Count the zero bits above each lane's highest one."""
         name = f"llvm.ctlz.v{self.lanes}i{self.bits}"
         return self._like(intrinsic(self.builder, name, self.value.type, self.value, ir.IntType(1)(0)))
 
     def resized(self, bits: int, signed: bool = True) -> Integers:
+        """Each lane cut to its low `bits`, or extended to them: with its sign if `signed`, or else with zeros."""
         convert = self.builder.trunc if bits < self.bits else self.builder.sext if signed else self.builder.zext
         return self if bits == self.bits else self._like(convert(self.value, self._type(self.lanes, bits)))
 
     def reinterpreted(self, bits: int) -> Integers:
+        """The same bytes, divided into lanes of `bits`."""
         return self._like(self.builder.bitcast(self.value, self._type(self.lanes * self.bits // bits, bits)))
 
     def shuffled(self, lanes: Sequence[int], other: Integers | None = None) -> Integers:
-        """The given lanes, where those of `other` follow this one's."""
+        """A vector of the chosen `lanes`, where those of `other` are numbered after this one's."""
         return self._like(shuffle(self.builder, self.value, (self if other is None else other).value, lanes))
 
     def real(self, wide: bool = False) -> Vector:
-        """As float32, or float64 if `wide`."""
+        """Convert to float32, or to float64 if `wide`."""
         kind = ir.VectorType(ir.DoubleType() if wide else ir.FloatType(), self.lanes)
         return Vector(self.builder, self.builder.sitofp(self.value, kind))
 
     def bits_as_real(self) -> Vector:
+        """The floats that have these bit patterns. It undoes `bits_of`."""
         kind = ir.VectorType(ir.DoubleType() if self.bits == 64 else ir.FloatType(), self.lanes)
         return Vector(self.builder, self.builder.bitcast(self.value, kind))
 
     def first(self) -> Index:
+        """The first lane, as an index."""
         return Index(self.builder, self.builder.extract_element(self.resized(64).value, INT32(0)))
 
     def dot(self, left: Integers, right: Integers, target: Target) -> Integers:
-        """These 32-bit sums plus `products_per_lane` exact products each, of 16-bit integers above -32768."""
+        """Add `products_per_lane` neighbouring products of `left` and `right` to each of these 32-bit sums.
+
+        The factors are 16-bit integers above -32768, so the products are exact.
+        """
         if products_per_lane(target) == 1:
             return self + left.resized(32) * right.resized(32)  # one `smlal` on NEON
         width = next(n for n, each in _PAIR_INSTRUCTIONS.items() if n <= self.lanes and _has(target, each[0]))
@@ -176,13 +193,14 @@ class Integers(Emitted):
 
 
 class Accumulator:
-    """Integers that change from one iteration of a loop to the next."""
+    """An integer vector that changes from one iteration of a loop to the next, as a `Variable` does for floats."""
 
     def __init__(self, k: Kernel, initial: Integers) -> None:
         self._variable = k.variable(Vector(initial.builder, initial.value))
 
     @property
     def value(self) -> Integers:
+        """The integers that it holds at this point of the kernel. Assign to it to change them."""
         held = self._variable.value
         return Integers(held.builder, held.value)
 

@@ -1,17 +1,18 @@
-"""The statements of the kernel language.
+"""Defines the statements of the kernel language: loops, branches, variables and memory.
 
 A kernel is Python that runs once, to write a function. A `for` over one of `Kernel`'s iterators becomes a
 loop in that function (so never `break` out of one); any other `for` is unrolled.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from llvmlite import ir
 
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import FLOAT, INT64, POINTER, Index, Int, Mask, Pointer, Vector, splat
+from netwright.core import Array
 
 ENTRY_POINT = "kernel"
 BYTE = ir.IntType(8)
@@ -19,7 +20,10 @@ _ALIGNMENT = 128
 
 
 class Variable:
-    """A vector that changes from one iteration of a loop to the next. It lives in a register."""
+    """A vector that changes from one iteration of a loop to the next, and lives in a register.
+
+    Make one with `Kernel.variable`, and update it with `total.value += x`.
+    """
 
     def __init__(self, slot: ir.Value, initial: Vector) -> None:
         self._slot, self._builder = slot, initial.builder
@@ -27,6 +31,7 @@ class Variable:
 
     @property
     def value(self) -> Vector:
+        """The vector that it holds at this point of the kernel. Assign to it to change that."""
         return Vector(self._builder, self._builder.load(self._slot))
 
     @value.setter
@@ -35,9 +40,13 @@ class Variable:
 
 
 class Kernel:
-    """The function being written: `void kernel(void **buffers, int64 begin, int64 end, void *scratch)`.
+    """The function that `KernelSpec.emit` writes: its arguments, its loops and its branches.
 
-    Called with `begin == end`, it only writes its number of tasks and its bytes of scratch memory to `scratch`.
+    In C it would be `void kernel(void **buffers, int64 begin, int64 end, void *scratch)`, which runs the tasks from
+    `begin` to `end`. Called with the two equal, it only writes to `scratch` how many tasks and bytes it needs.
+
+    Where a method takes an `Int`, that is a Python integer or an `Index`. `target` is the processor, and `lanes` the
+    number of floats in its vectors.
     """
 
     def __init__(self, target: Target) -> None:
@@ -52,49 +61,55 @@ class Kernel:
         self._builder = ir.IRBuilder(self._body)
 
     def buffer(self, position: int) -> Pointer:
-        """One of the arrays that the kernel is launched with."""
+        """The address of one of the arrays that the kernel is launched with, counted from 0."""
         entry = self._prologue.gep(self._function.args[0], [INT64(position)], source_etype=POINTER)
         return Pointer(self._builder, self._prologue.load(entry, typ=POINTER), self.lanes)
 
     def size(self, position: int) -> Index:
-        """One of the spec's `sizes`: a number that the code does not depend on, so that many shapes share it."""
+        """Read one of the spec's `sizes` at run time. The code does not depend on it, so many shapes share the code."""
         entry = self._prologue.gep(self._function.args[0], [INT64(-1 - position)], source_etype=INT64)
         return Index(self._builder, self._prologue.load(entry, typ=INT64))
 
     def scratch(self, floats: Int) -> Pointer:
-        """Aligned memory that belongs to the calling thread, and lasts for one task. Ask before `tasks`."""
+        """Reserve aligned memory for so many floats, which belongs to the calling thread. Ask before `tasks`."""
         start = self._builder.gep(self._function.args[3], [self.index(self._scratch_bytes).value], source_etype=BYTE)
         self._scratch_bytes += (floats * 4 + (_ALIGNMENT - 1)) // _ALIGNMENT * _ALIGNMENT
         return Pointer(self._builder, start, self.lanes)
 
     def index(self, value: Int) -> Index:
+        """A Python integer as an `Index`. An `Index` is returned as it is."""
         return value if isinstance(value, Index) else Index(self._builder, INT64(value))
 
     def vector(self, value: float | Index) -> Vector:
-        """`value` as a float in every lane."""
+        """A vector with `value`, as a float, in every lane."""
         if isinstance(value, Index):
             return Vector(self._builder, splat(self._builder, self._builder.sitofp(value.value, FLOAT), self.lanes))
         return Vector(self._builder, ir.VectorType(FLOAT, self.lanes)(None)).filled(value)
 
     def leading_lanes(self, count: Index) -> Mask:
-        """True in the first `count` lanes."""
+        """A mask that is true in the first `count` lanes, for `Pointer.load_where` and `store_where`."""
         return self.vector(0).lane_numbers() < self.vector(count)
 
     def variable(self, initial: Vector | float) -> Variable:
+        """Make a vector that a loop can update. It starts as `initial`, each time that this point is reached."""
         vector = initial if isinstance(initial, Vector) else self.vector(initial)
         return Variable(self._prologue.alloca(vector.value.type), vector)
 
     def tasks(self, count: Int) -> Iterator[Index]:
-        """The outermost loop, over this call's share of `count` tasks. No two may write the same element."""
+        """Loop over this call's share of `count` tasks. It is the outermost loop, which threads divide among them.
+
+        No two tasks may write the same element.
+        """
         self._task_count = count
         _, begin, end, _ = self._function.args
         return self.range(Index(self._builder, begin), Index(self._builder, end))
 
     def first_task(self) -> Index:
-        """Where this call starts. Each later task finds the scratch memory as the task before it left it."""
+        """The task at which this call starts. Each later task finds the scratch memory as the one before left it."""
         return Index(self._builder, self._function.args[1])
 
     def range(self, start: Int, stop: Int, step: int = 1) -> Iterator[Index]:
+        """Loop from `start` up to `stop`, at run time. `step` is positive."""
         builder = self._builder
         if isinstance(start, int) and isinstance(stop, int) and stop - start <= step:
             yield from map(self.index, range(start, stop, step))
@@ -112,7 +127,10 @@ class Kernel:
         builder.position_at_end(after)
 
     def tiles(self, total: int, size: int) -> Iterator[tuple[Index, int]]:
-        """The start and the length of each tile: a loop over the whole ones, and then the remainder."""
+        """Loop over `total` elements in tiles of `size`, giving each tile's start and length.
+
+        The body is emitted once for the whole tiles and once for the remainder, so the length is a Python integer.
+        """
         whole = total - total % size
         for start in self.range(0, whole, size):
             yield start, size
@@ -120,7 +138,13 @@ class Kernel:
             yield self.index(whole), total - whole
 
     def tile_length(self, start: Index, total: int, size: int) -> Iterator[int]:
-        """Branch on the length of the tile at `start`, a multiple of `size`, so that the body knows it."""
+        """Branch on the length of one tile, so that the body knows it as a Python integer.
+
+        Args:
+            start: where the tile starts, a multiple of `size`.
+            total: the number of elements that the tiles cover. The last tile may be short.
+            size: the length of a whole tile.
+        """
         whole = total - total % size
         if whole in (0, total):
             yield min(size, total)
@@ -132,16 +156,17 @@ class Kernel:
                 yield total - whole
 
     def vectors(self, length: int) -> list[tuple[int, int]]:
-        """The offset and the lane count of each vector in `length` elements."""
+        """List the offset and the lane count of each vector in `length` elements. A loop over these is unrolled."""
         return [(offset, min(self.lanes, length - offset)) for offset in range(0, length, self.lanes)]
 
     @contextmanager
     def when(self, condition: Mask) -> Iterator[None]:
+        """Run the body of a `with` only if `condition` holds. For a mask of lanes, pass `mask.any()`."""
         with self._builder.if_then(condition.value):
             yield
 
     def finish(self) -> str:
-        """The function as LLVM assembly."""
+        """End the function, and return it as LLVM assembly. `emit` does not call this."""
         builder, (_, begin, end, scratch) = self._builder, self._function.args
         with builder.if_then(builder.icmp_signed("==", begin, end)):
             for position, need in enumerate((self._task_count, self._scratch_bytes)):
@@ -152,26 +177,32 @@ class Kernel:
 
 
 class KernelSpec(ABC):
-    """All that a kernel's code depends on besides the target. Equal specs share code, so make it frozen."""
+    """Describes a kernel by all that its code depends on besides the target, and writes that code.
+
+    Equal specs share their machine code, so make a subclass with `attrs.frozen`. It defines `emit` and `cost`.
+    """
 
     @abstractmethod
     def emit(self, k: Kernel) -> None:
-        """Write the kernel, as a loop over `k.tasks(...)`."""
+        """Write the kernel into `k`, as a loop over `k.tasks(...)`."""
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        """What `k.size(n)` reads at run time. Declare those fields with `attrs.field(eq=False)`."""
+        """The numbers that `k.size(n)` reads at run time. Declare their fields with `attrs.field(eq=False)`."""
         return ()
 
     @property
     @abstractmethod
     def cost(self) -> int:
-        """About how many multiply-adds would take as long. It decides whether threads pay."""
+        """The kernel's time, as about how many multiply-adds would take as long. It decides whether threads pay."""
 
 
+Call = tuple[KernelSpec, Sequence[Array]]
+"""A kernel and its buffers, in the order in which `Kernel.buffer` numbers them."""
 STREAMING_COST = 8
 """The cost of an element that is loaded for a single use."""
 
 
 def ceil_divide(size: int, divisor: int) -> int:
+    """Divide, rounding up."""
     return -(-size // divisor)

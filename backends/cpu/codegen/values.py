@@ -1,4 +1,7 @@
-"""The types of the kernel language. Operators on them emit LLVM instructions."""
+"""Defines the types of the kernel language: indices, float vectors, masks and pointers.
+
+Each object stands for a value that will exist when the kernel runs, and its operators emit LLVM instructions.
+"""
 
 from __future__ import annotations
 
@@ -45,6 +48,7 @@ class Emitted:
 
 
 def intrinsic(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    """Emit a call to one of LLVM's built-in functions, which is declared at its first use."""
     if name not in builder.module.globals:
         ir.Function(builder.module, ir.FunctionType(result, [argument.type for argument in arguments]), name)
     return builder.call(builder.module.globals[name], arguments)
@@ -56,17 +60,21 @@ def _zeros(element: ir.Type, lanes: int) -> ir.Value:
 
 
 def splat(builder: ir.IRBuilder, scalar: ir.Value, lanes: int) -> ir.Value:
+    """Emit a vector with `scalar` in every lane."""
     zeros = _zeros(scalar.type, lanes)
     return builder.shuffle_vector(builder.insert_element(zeros, scalar, _FIRST_LANE), zeros, _zeros(INT32, lanes))
 
 
 def shuffle(builder: ir.IRBuilder, first: ir.Value, second: ir.Value, lanes: Sequence[int]) -> ir.Value:
-    """The chosen `lanes` of `first` followed by `second`."""
+    """Emit a vector of the chosen `lanes`, where those of `second` are numbered after those of `first`."""
     return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(lanes))(list(lanes)))
 
 
 def transposed_square(builder: ir.IRBuilder, lines: Sequence[ir.Value]) -> Sequence[ir.Value]:
-    """Of a power of two of vectors. Each round exchanges one bit of the line's number with that bit of the lane's."""
+    """Transpose, in registers, a square of vectors whose side is a power of two.
+
+    Each round exchanges one bit of the line's number with that bit of the lane's.
+    """
     side = len(lines)
     for bit in (side >> shift for shift in range(1, side.bit_length())):
         lower = [side + lane - bit if lane & bit else lane for lane in range(side)]
@@ -76,7 +84,10 @@ def transposed_square(builder: ir.IRBuilder, lines: Sequence[ir.Value]) -> Seque
 
 
 class Mask(Emitted):
-    """The result of a comparison: one truth value for indices, and one per lane for vectors."""
+    """The result of a comparison: one truth value for indices, and one in each lane for vectors.
+
+    Masks combine with `&`, `|` and `~`. Use one with `select` or `Kernel.when`; Python's `if` cannot test it.
+    """
 
     def __and__(self, other: Mask) -> Mask:
         return self._emit("and_", other)
@@ -93,11 +104,21 @@ class Mask(Emitted):
         return self._like(intrinsic(self.builder, name, BIT, self.value))
 
     def select(self, then: T, otherwise: T | float) -> T:
+        """Choose `then` where the mask is true, and `otherwise` elsewhere. Both are computed.
+
+        Args:
+            then: a `Vector`; or an `Index` or a `Pointer`, if the mask is one truth value.
+            otherwise: a value of the same type, or a Python number.
+        """
         return then._like(self.builder.select(self.value, then.value, then._operand(otherwise)))
 
 
 class Index(Emitted):
-    """A signed 64-bit integer. `//` and `%` take only values that are not negative."""
+    """A signed 64-bit integer that is known when the kernel runs, such as a loop's counter.
+
+    It has `+`, `-`, `*`, `//` and `%`, with another `Index` or a Python integer, and `<` and `>`, which give a `Mask`.
+    `//` and `%` take only values that are not negative. There is no `==`: use `within`.
+    """
 
     def __add__(self, other: Int) -> Index:
         return self if _is(other, 0) else self._emit("add", other)
@@ -142,13 +163,15 @@ class Index(Emitted):
         return Mask(self.builder, self.builder.icmp_unsigned("<", self.value, INT64(size)))
 
     def minimum(self, other: Int) -> Index:
+        """The smaller of the two."""
         return (self < other).select(self, other)
 
     def maximum(self, other: Int) -> Index:
+        """The larger of the two."""
         return (self > other).select(self, other)
 
     def unravel(self, shape: Sequence[Int]) -> list[Index]:
-        """The coordinates of this position in a row-major array."""
+        """The coordinates of this flat position in a row-major array of `shape`."""
         rest, coordinates = self, []
         for size in reversed(shape[1:]):
             coordinates.append(rest % size)
@@ -160,12 +183,24 @@ Int: TypeAlias = Index | int
 
 
 def _is(value: Int, number: int) -> bool:
-    """Leaving out what does nothing shortens compiling."""
+    """Whether `value` is this very constant. Leaving out what does nothing shortens compiling."""
     return isinstance(value, int) and value == number
 
 
+def advanced(address: Emitted, offset: Int, element: ir.Type) -> ir.Value:
+    """Emit the address that lies `offset` elements of the type `element` after `address`."""
+    if _is(offset, 0):
+        return address.value
+    amount = offset.value if isinstance(offset, Index) else INT64(offset)
+    return address.builder.gep(address.value, [amount], source_etype=element)
+
+
 class Vector(Emitted):
-    """A float in each lane, with IEEE arithmetic. It is a `formulas.Value`."""
+    """A float in each lane, with IEEE arithmetic. Get one from `Pointer.load` or `Kernel.vector`.
+
+    It has `+`, `-`, `*` and `/`, with another `Vector` or a Python number, and `abs`. `<` and `>` give a `Mask`, which
+    is false where either side is NaN. Every operation works lane by lane, unless it says otherwise.
+    """
 
     def _operand(self, other: Any) -> ir.Value:
         if isinstance(other, Emitted):
@@ -212,10 +247,11 @@ class Vector(Emitted):
         return Mask(self.builder, self.builder.fcmp_ordered(">", self.value, self._operand(other)))
 
     def filled(self, other: Vector | float) -> Vector:
-        """`other` as a vector of this type."""
+        """A vector of this type with the number `other` in every lane. A `Vector` is returned as it is."""
         return self._like(self._operand(other))
 
     def is_nan(self) -> Mask:
+        """The mask of the lanes that hold NaN."""
         return Mask(self.builder, self.builder.fcmp_unordered("uno", self.value, self.value))
 
     def multiply_add(self, factor: Vector | float, addend: Vector | float) -> Vector:
@@ -223,13 +259,15 @@ class Vector(Emitted):
         return self._call("fmuladd", factor, addend)
 
     def sqrt(self) -> Vector:
+        """The square root."""
         return self._call("sqrt")
 
     def maximum(self, other: Vector | float) -> Vector:
-        """NaN if either is, as for `minimum`."""
+        """The larger of the two, or NaN if either is."""
         return self._yield_to(other, self < other)
 
     def minimum(self, other: Vector | float) -> Vector:
+        """The smaller of the two, or NaN if either is."""
         return self._yield_to(other, self > other)
 
     def unsigned_maximum(self, other: Vector) -> Vector:
@@ -245,31 +283,38 @@ class Vector(Emitted):
         return self._like(splat(self.builder, self.builder.bitcast(largest, FLOAT), lanes))
 
     def _yield_to(self, other: Vector | float, loses: Mask) -> Vector:
+        """Take `other` where this one `loses`, or where `other` is NaN."""
         rival = self.filled(other)
         winner = loses.select(rival, self)
         return rival.is_nan().select(rival, winner) if isinstance(other, Vector) or math.isnan(other) else winner
 
     def if_above(self, limit: float, then: Vector | float, otherwise: Vector | float) -> Vector:
+        """`then` where the value exceeds `limit`, and `otherwise` elsewhere, NaN included."""
         return (self > limit).select(self.filled(then), otherwise)
 
     def if_below(self, limit: float, then: Vector | float, otherwise: Vector | float) -> Vector:
+        """`then` where the value is under `limit`, and `otherwise` elsewhere, NaN included."""
         return (self < limit).select(self.filled(then), otherwise)
 
     def floor(self) -> Vector:
+        """Round down to a whole number."""
         return self._call("floor")
 
     def ceil(self) -> Vector:
+        """Round up to a whole number."""
         return self._call("ceil")
 
     def round_even(self) -> Vector:
+        """Round to the nearest whole number, with ties to the even one."""
         return self._call("rint")
 
     def exp(self) -> Vector:
-        """Results under 2e-38 are zero, since subnormal numbers are slow on many processors."""
+        """The exponential. Results under 2e-38 are zero, since subnormal numbers are slow on many processors."""
         half_scale, rest = self._split_exponent()
         return half_scale * polynomial(rest, _TWICE_EXP)
 
     def expm1(self) -> Vector:
+        """`exp(x) - 1`, which stays accurate near zero."""
         half_scale, rest = self._split_exponent()
         return (half_scale * rest).multiply_add(polynomial(rest, _EXPM1_RATIO), half_scale - 0.5) * 2
 
@@ -283,6 +328,7 @@ class Vector(Emitted):
         return self._from_bits(biased._bits()._emit("shl", _FRACTION_BITS)), rest
 
     def log(self) -> Vector:
+        """The natural logarithm: minus infinity at zero, and NaN below it."""
         is_tiny = self < 2.0**-126
         bits = is_tiny.select(self * 2.0**_FRACTION_BITS, self)._bits()
         # Taking out a power of two leaves a factor between the roots of 1/2 and 2.
@@ -300,27 +346,28 @@ class Vector(Emitted):
         return self._like(self.builder.bitcast(bits.value, self.value.type))
 
     def widened(self) -> Vector:
-        """As float64, for long sums."""
+        """The same numbers as float64, for long sums. `exp`, `expm1`, `log` and the unsigned maxima need float32."""
         return self._like(self.builder.fpext(self.value, ir.VectorType(ir.DoubleType(), self.value.type.count)))
 
     def narrowed(self) -> Vector:
+        """Float64 numbers rounded to float32."""
         return self._like(self.builder.fptrunc(self.value, ir.VectorType(FLOAT, self.value.type.count)))
 
     def converted(self, index: Index) -> Vector:
-        """`index` in every lane of a vector of this type."""
+        """A vector of this type with `index` in every lane."""
         kind = self.value.type
         return self._like(splat(self.builder, self.builder.sitofp(index.value, kind.element), kind.count))
 
     def shuffled(self, other: Vector, lanes: Sequence[int]) -> Vector:
-        """The chosen `lanes` of this vector followed by `other`."""
+        """A vector of the chosen `lanes`, where those of `other` are numbered after this one's."""
         return self._like(shuffle(self.builder, self.value, other.value, lanes))
 
     def lane_numbers(self) -> Vector:
-        """0, 1, 2, ... as a vector of this type."""
+        """A vector of this type that holds 0, 1, 2, ..."""
         return self._like(self.value.type([float(lane) for lane in range(self.value.type.count)]))
 
     def lane_fold(self, combine: Callable[[Vector, Vector], Vector]) -> Vector:
-        """All lanes combined, in every lane."""
+        """Combine all lanes into one number, which fills every lane. `x.lane_fold(Vector.maximum)` is the largest."""
         total, lanes = self, self.value.type.count
         for bit in reversed(range(lanes.bit_length() - 1)):
             total = combine(total, total.shuffled(total, [lane ^ (1 << bit) for lane in range(lanes)]))
@@ -328,9 +375,9 @@ class Vector(Emitted):
 
 
 class Pointer(Emitted):
-    """The address of float32 data. `pointer + n` is n elements further on.
+    """The address of float32 data. Get one from `Kernel.buffer` or `Kernel.scratch`.
 
-    Given a `count`, an access touches only that many leading lanes, and the others read as zero.
+    `pointer + n` is n elements further on, where n is an `Index` or a Python integer. Nothing checks an address.
     """
 
     def __init__(self, builder: ir.IRBuilder, value: ir.Value, lanes: int) -> None:
@@ -341,13 +388,15 @@ class Pointer(Emitted):
         return Pointer(self.builder, value, self._type.count)
 
     def __add__(self, offset: Int) -> Pointer:
-        if _is(offset, 0):
-            return self
-        amount = offset.value if isinstance(offset, Index) else INT64(offset)
-        return self._like(self.builder.gep(self.value, [amount], source_etype=FLOAT))
+        return self._like(advanced(self, offset, FLOAT))
 
     def load(self, count: int | None = None, stride: int = 1) -> Vector:
-        """Elements that lie `stride` apart. With a stride of 0, the one element fills every lane."""
+        """Read a vector.
+
+        Args:
+            count: how many leading lanes to read; the others are zero. By default all.
+            stride: how many elements apart the lanes lie. With 0, one element fills every lane.
+        """
         builder, lanes = self.builder, self._type.count
         if stride == 0:
             return Vector(builder, splat(builder, self._scalar(), lanes))
@@ -361,6 +410,7 @@ class Pointer(Emitted):
         return self.load_where(Mask(builder, ir.VectorType(BIT, lanes)([int(lane < count) for lane in range(lanes)])))
 
     def store(self, vector: Vector, count: int | None = None) -> None:
+        """Write `vector` to neighbouring elements: its first `count` lanes, or by default all."""
         builder, lanes = self.builder, self._type.count
         value = vector.value
         if count is not None and count != lanes:
@@ -368,16 +418,13 @@ class Pointer(Emitted):
             value = shuffle(builder, value, value, range(count))
         builder.store(value, self.value, align=4)
 
-    def wider(self, factor: int) -> Pointer:
-        """For several vectors as one. Their instructions then alternate, which hides a long formula's latency."""
-        return self.with_lanes(self._type.count * factor)
-
     def load_where(self, mask: Mask) -> Vector:
-        """Only the lanes of `mask` are touched, as for `store_where`. The others read as zero."""
+        """Read only the lanes of `mask`. The others are zero."""
         name, arguments = f"llvm.masked.load.v{self._type.count}f32.p0", (INT32(4), mask.value, self._type(None))
         return Vector(self.builder, intrinsic(self.builder, name, self._type, self.value, *arguments))
 
     def store_where(self, vector: Vector, mask: Mask) -> None:
+        """Write only the lanes of `mask`."""
         name = f"llvm.masked.store.v{self._type.count}f32.p0"
         intrinsic(self.builder, name, ir.VoidType(), vector.value, self.value, INT32(4), mask.value)
 
@@ -386,20 +433,25 @@ class Pointer(Emitted):
         return Pointer(self.builder, self.value, lanes)
 
     def filled(self, value: float) -> Vector:
-        """`value` in every lane of a vector like those that are loaded from here."""
+        """A vector like those that are loaded from here, with `value` in every lane."""
         return Vector(self.builder, self._type(None)).filled(value)
 
     def gather(self, offsets: Sequence[Index], bytewise: bool = False) -> Vector:
-        """An element for each lane, or one for all. `bytewise` takes the data as uint8."""
+        """Read a vector from scattered elements.
+
+        Args:
+            offsets: each lane's distance from here, in elements. A single offset fills every lane.
+            bytewise: whether the data is uint8, which is then converted to float.
+        """
         builder, kind, value = self.builder, ir.IntType(8) if bytewise else FLOAT, self._type(None)
         for lane, offset in enumerate(offsets):
-            element = builder.load(builder.gep(self.value, [offset.value], source_etype=kind), typ=kind)
+            element = builder.load(advanced(self, offset, kind), typ=kind)
             element = builder.uitofp(element, FLOAT) if bytewise else element
             value = builder.insert_element(value, element, INT32(lane))
         return Vector(builder, splat(builder, element, self._type.count) if len(offsets) == 1 else value)
 
     def scatter(self, vector: Vector, count: int, stride: int) -> None:
-        """Store `count` lanes, `stride` elements apart."""
+        """Write the first `count` lanes of `vector`, `stride` elements apart."""
         if stride == 1:
             self.store(vector, count)
             return
@@ -407,7 +459,7 @@ class Pointer(Emitted):
             self.builder.store(self.builder.extract_element(vector.value, INT32(lane)), (self + lane * stride).value)
 
     def prefetch(self) -> None:
-        """Ask for this cache line. The address may lie outside every buffer."""
+        """Ask the processor to bring this cache line closer. The address may lie outside every buffer."""
         intrinsic(self.builder, "llvm.prefetch.p0", ir.VoidType(), self.value, INT32(0), INT32(3), INT32(1))
 
     def _scalar(self) -> ir.Value:

@@ -1,4 +1,12 @@
-"""Attention as one kernel. Each lane holds one query, so the softmax needs no sum across lanes and no tail."""
+"""Computes attention as one kernel. Each lane holds one query, so the softmax needs no sum across lanes and no tail.
+
+for image, for head, for block of queries:       the tasks
+    for panel of queries in the block:
+        packed [size, queries]       = scale * the queries, transposed
+        scores [keys, queries]       = key @ packed, then capped and masked
+        scores                       = softmax down each column
+        mixed [value size, queries]  = value transposed @ scores, which is transposed into the output
+"""
 
 import math
 from collections.abc import Sequence
@@ -19,13 +27,18 @@ _TANH = L.ActivationDescriptor(function=L.ActivationFunction.TANH, alpha=1.0, be
 
 @attrs.frozen
 class MaskKind:
+    """What the code must know of a mask: whether it is boolean or added, and whether it differs between queries."""
+
     is_bool: bool
     is_per_query: bool
 
 
 @attrs.frozen
 class Attention(KernelSpec):
-    """Buffers: the output, the query, the key, the value, and the mask if there is one."""
+    """Scaled dot-product attention.
+
+    Buffers: the output, the query, the key, the value, and the mask if there is one.
+    """
 
     counts: tuple[int, int, int, int, int] = attrs.field(eq=False)
     """The batch, the query heads, the query heads for each key head, the queries and the keys."""

@@ -1,4 +1,4 @@
-"""Integers and truth values as float32, or as integers of another width."""
+"""Converts integers and truth values to float32, or to integers of another width."""
 
 import attrs
 from llvmlite import ir
@@ -13,7 +13,7 @@ _STRIP = 2048
 
 @attrs.frozen
 class Cast(KernelSpec):
-    """Buffers: the output, the input."""
+    """Converts `size` elements from `source` to `target`. Buffers: the output, the input. A task is a strip of them."""
 
     size: int = attrs.field(eq=False)
     source: DataType

@@ -1,19 +1,26 @@
-"""Convolution as a matrix product, of output pixels by output channels, that reads the image in place."""
+"""Computes a convolution as a matrix product, of output pixels by output channels, that reads the image in place.
+
+for band of panels, for tile of pixels:          the tasks; a band's weights stay in the cache
+    for panel in the band:
+        for tap_y, for run of neighbouring taps, for element of the run:
+            sums[pixel, channel] += input[pixel's window, element] * panel[element, channel]
+        store the sums through the epilogue
+"""
 
 from collections.abc import Iterator
 
 import attrs
 import numpy as np
 
+from netwright.backends.common.epilogue import Epilogue
 from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, Variable, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Pointer
-from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
-from netwright.backends.cpu.kernels.register_tile import MOST_ROWS, accumulate, tile_rows, tile_time
-from netwright.backends.cpu.kernels.windows import Window
+from netwright.backends.cpu.kernels.epilogue import ResultWriter
+from netwright.backends.cpu.kernels.register_tile import MOST_ROWS, MOST_VECTORS, accumulate, tile_rows, tile_time
+from netwright.backends.cpu.kernels.window import Window
 from netwright.core import Array
 
-_MOST_VECTORS = 4
 _NARROW_PANEL_PENALTY = 1.05  # a narrower last panel doubles the code to compile
 _PREFETCH_FLOATS = 512
 _LEAST_PREFETCHED_DEPTH = 256  # shallower panels are read from the cache
@@ -23,7 +30,7 @@ _MOST_OVERLAP = 0.04
 
 @attrs.frozen
 class PanelPacking:
-    """Weights [O, ...] as [group, panel, tap and input channel, `width` output channels], filled up with zeros."""
+    """Packs weights [O, ...] as [group, panel, tap and input channel, `width` output channels], padded with zeros."""
 
     groups: int
     width: int
@@ -39,20 +46,19 @@ class PanelPacking:
 
 @attrs.frozen
 class Convolution(KernelSpec):
-    """Buffers: the output, the input with its padding, the packed weights, the epilogue's operands.
+    """The direct convolution, with any groups, strides and dilations.
 
-    A tile of pixels by one panel of output channels stays in registers. A task is a few tiles of pixels by as
-    many panels as stay in the cache, and the next task takes the next pixels.
+    Buffers: the output, the input with its padding, the packed weights, the epilogue's operands.
     """
 
     window: Window
     outputs: int
     groups: int
-    steps: tuple[Step, ...]
+    epilogue: Epilogue
 
     @property
     def depth(self) -> int:
-        """The products in each sum."""
+        """The number of products in each sum."""
         return self.window.taps * self.window.channels // self.groups
 
     @property
@@ -60,6 +66,7 @@ class Convolution(KernelSpec):
         return max(self.window.pixels, MOST_ROWS) * self.outputs * self.depth
 
     def packing(self, target: Target) -> PanelPacking:
+        """How the weights must be packed: in the panels whose width gives the least time on this target."""
         pixels, needed = self.window.pixels, ceil_divide(self.outputs // self.groups, target.lanes)
 
         def time(vectors: int) -> float:
@@ -68,14 +75,14 @@ class Convolution(KernelSpec):
             penalty = _NARROW_PANEL_PENALTY if needed % vectors else 1
             return penalty * ceil_divide(pixels, rows) * sum(tile_time(rows, panel) for panel in panels)
 
-        return PanelPacking(self.groups, min(range(1, min(_MOST_VECTORS, needed) + 1), key=time) * target.lanes)
+        return PanelPacking(self.groups, min(range(1, min(MOST_VECTORS, needed) + 1), key=time) * target.lanes)
 
     def emit(self, k: Kernel) -> None:
         width, pixels, group_outputs = self.packing(k.target).width, self.window.pixels, self.outputs // self.groups
         rows, group_panels = tile_rows(k.target, pixels, width // k.lanes), ceil_divide(group_outputs, width)
         tiles, panels = ceil_divide(pixels, rows), self.groups * group_panels
         bands = ceil_divide(panels, max(1, k.target.cache_bytes // 3 // max(1, self.depth * width * 4)))
-        epilogue = Epilogue(k, self.steps, self.outputs, first=3)
+        writer = ResultWriter(k, self.epilogue, self.outputs, first=3)
         for band, tile_pixels, corners in self._tiles(k, bands, rows):
             first = band * panels // bands
             next_input, pace = self._unread_input(k, tile_pixels[0] + rows, rows, self.depth * (panels // bands))
@@ -93,10 +100,10 @@ class Convolution(KernelSpec):
                     streams.append((weights + (panels // bands * width + tile * share) * self.depth, share))
                 for length in k.tile_length(within * width, group_outputs, width):
                     for pixel in tile_pixels:
-                        epilogue.prefetch(pixel, channel, length)
+                        writer.prefetch(pixel, channel, length)
                     sums = self._products(k, inputs, weights, ceil_divide(length, k.lanes), streams)
                     for pixel, row in zip(tile_pixels, sums, strict=True):
-                        epilogue.store(row, pixel, channel, length)
+                        writer.store(row, pixel, channel, length)
 
     def _tiles(self, k: Kernel, bands: int, rows: int) -> Iterator[tuple[Index, list[Index], list[Pointer]]]:
         """Loop over this call's tiles: the band, the pixels, and where their windows start."""
@@ -145,11 +152,9 @@ class Convolution(KernelSpec):
     def _products(
         self, k: Kernel, inputs: list[Pointer], panel: Pointer, vectors: int, streams: list[tuple[Pointer, int]]
     ) -> list[list[Variable]]:
-        """A tile's sums. `streams` are prefetched meanwhile."""
+        """Emit the loops that give a tile's sums. `streams` are prefetched meanwhile."""
         y, x, channels = self.window.y, self.window.x, self.window.channels
-        width = self.packing(k.target).width
-        # Where the taps of a row lie side by side in memory, they are one run.
-        runs, run = (1, x.taps * channels) if x.dilation == self.groups == 1 else (x.taps, channels // self.groups)
+        width, (runs, run) = self.packing(k.target).width, self.window.runs(self.groups)
         sums = [[k.variable(0) for _ in range(vectors)] for _ in inputs]
         for tap_y in k.range(0, y.taps):
             for tap_x in k.range(0, runs):

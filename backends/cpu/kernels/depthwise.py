@@ -1,13 +1,21 @@
-"""Convolution of each channel with its own kernel."""
+"""Convolves each channel with a window of its own. A vector holds neighbouring channels of one pixel.
+
+for output row:                                  the tasks
+    for tile of columns, for vector of channels:
+        for tap_y, for input column under the tile:
+            load it once, and add it times a tap to the sum of each column whose window holds it
+        store the sums through the epilogue
+"""
 
 from collections.abc import Iterator
 
 import attrs
 
+from netwright.backends.common.epilogue import Epilogue
 from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec, Variable, ceil_divide
 from netwright.backends.cpu.codegen.values import Index, Pointer
-from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
-from netwright.backends.cpu.kernels.windows import Window, interior
+from netwright.backends.cpu.kernels.epilogue import ResultWriter
+from netwright.backends.cpu.kernels.window import Window
 from netwright.core import Array
 
 _MOST_UNROLLED_TAPS = 7
@@ -16,16 +24,16 @@ _MOST_BORDER_TILES = 6  # each has code of its own
 
 
 def pack_taps(weights: Array) -> Array:
-    """Weights [C, H, W, 1] as a row of channels for each tap."""
+    """Pack weights [C, H, W, 1] as a row of channels for each tap."""
     return weights.reshape(len(weights), -1).T
 
 
 @attrs.frozen
 class Depthwise(KernelSpec):
-    """Buffers: the output, the input, the packed weights, the epilogue's operands. A task is one output row."""
+    """The depthwise convolution. Buffers: the output, the input, the packed weights, the epilogue's operands."""
 
     window: Window
-    steps: tuple[Step, ...]
+    epilogue: Epilogue
 
     @property
     def cost(self) -> int:
@@ -33,16 +41,16 @@ class Depthwise(KernelSpec):
 
     def emit(self, k: Kernel) -> None:
         window = self.window
-        epilogue = Epilogue(k, self.steps, window.channels, first=3)
+        writer = ResultWriter(k, self.epilogue, window.channels, first=3)
         for task in k.tasks(window.batch * window.y.count):
             image, row = task.unravel((window.batch, window.y.count))
             input = k.buffer(1) + window.offset(image, k.index(0), k.index(0))
-            DepthwiseRow(k, window, row, input, k.buffer(2)).emit(epilogue, task * window.x.count)
+            DepthwiseRow(k, window, row, input, k.buffer(2)).emit(writer, task * window.x.count)
 
 
 @attrs.frozen
 class DepthwiseRow:
-    """One row of results. A tile is one vector of channels at neighbouring columns, which share what they load.
+    """Emits one output row of a depthwise convolution.
 
     Padding is multiplied like data, because an infinite weight makes NaN of it.
     """
@@ -55,7 +63,8 @@ class DepthwiseRow:
     ring: int | None = None
     """Given this, `image` holds only so many rows, each at its number modulo `ring`."""
 
-    def emit(self, epilogue: Epilogue, first_pixel: Index) -> None:
+    def emit(self, writer: ResultWriter, first_pixel: Index) -> None:
+        """Compute the row, and store it from `first_pixel` on."""
         k, channels = self.k, self.window.channels
         count = min(channels, k.lanes)
         for column, length, known in self._tiles():
@@ -63,13 +72,16 @@ class DepthwiseRow:
                 # A short last vector moves back, and computes some channels twice.
                 channel = start.minimum(channels - count) if channels % count else start
                 for offset, total in enumerate(self._sums(column, length, known, channel, count)):
-                    epilogue.store([total], first_pixel + column + offset, channel, count)
+                    writer.store([total], first_pixel + column + offset, channel, count)
 
     def _tiles(self) -> Iterator[tuple[Index, int, int | None]]:
-        """Each tile's column and length, and a column that meets the same padding, unless taps must be tested."""
+        """Loop over the row's tiles: the column, the length, and a fixed column that meets the same padding.
+
+        That last is None if the taps must be tested at run time.
+        """
         k, x = self.k, self.window.x
         most = max(1, min(_MOST_COLUMNS, k.target.registers - x.taps - 2))
-        length, inside = ceil_divide(x.count, ceil_divide(x.count, most)), interior(x)
+        length, inside = ceil_divide(x.count, ceil_divide(x.count, most)), x.interior
         plain = range(ceil_divide(inside.start, length) * length, inside.stop - length + 1, length)
         borders = [start for start in range(0, x.count, length) if start not in plain]
         if x.taps > _MOST_UNROLLED_TAPS or len(borders) > _MOST_BORDER_TILES:
@@ -102,6 +114,7 @@ class DepthwiseRow:
         return sums
 
     def _add_unrolled(self, sums: list[Variable], source: Pointer, weights: Pointer, column: int, count: int) -> None:
+        """Add one row of taps to a tile that meets the padding as the tile at `column` does."""
         x, channels = self.window.x, self.window.channels
         factors = [(weights + tap * channels).load(count) for tap in range(x.taps)]
         readers: dict[int, list[tuple[int, int]]] = {}
@@ -118,6 +131,7 @@ class DepthwiseRow:
             total.value = value
 
     def _add_tested(self, sums: list[Variable], source: Pointer, weights: Pointer, column: Index, count: int) -> None:
+        """Add one row of taps to a tile, testing at run time which of them lie in the padding."""
         k, x, channels = self.k, self.window.x, self.window.channels
         for tap in k.range(0, x.taps):
             factor = (weights + tap * channels).load(count)

@@ -1,4 +1,8 @@
-"""Elementwise layers in one loop. No size is part of the code, so it serves every shape that broadcasts alike."""
+"""Runs elementwise layers in one loop. No size is part of the code, so it serves every shape that broadcasts alike.
+
+for the outer axes, for band of short rows or strip of a long one:          the tasks
+    for row:  two vectors at a time, then one, then a masked tail
+"""
 
 import math
 from collections.abc import Sequence
@@ -17,10 +21,13 @@ def dense_strides(shape: Sequence[int], rank: int) -> tuple[int, ...]:
     return (0,) * (rank - len(shape)) + tuple(strides)
 
 
-def _merged_axes(
+def merged_axes(
     shape: Sequence[int], inputs: Sequence[Sequence[int]]
 ) -> tuple[tuple[int, ...], tuple[tuple[int, ...], ...]]:
-    """From each input's strides: the sizes once axes that all walk as one are merged, and the strides by axis."""
+    """Merge the neighbouring axes that every array walks as one, and drop those of size 1. At least one remains.
+
+    `inputs` has each array's strides. Returns the new sizes, and for each new axis the arrays' strides along it.
+    """
     sizes: list[int] = []
     strides: list[tuple[int, ...]] = []
     for axis, size in enumerate(shape):
@@ -37,7 +44,7 @@ def _merged_axes(
 
 @attrs.frozen
 class Chain(KernelSpec):
-    """Buffers: the output, the inputs; all are dense. A task is a few short rows, or a strip of a long one."""
+    """Evaluates a chain of elementwise layers. Buffers: the output, the inputs; all are dense."""
 
     links: tuple[Link, ...]
     rank: int
@@ -49,8 +56,8 @@ class Chain(KernelSpec):
 
     @staticmethod
     def of(links: tuple[Link, ...], shape: Sequence[int], inputs: Sequence[Sequence[int]]) -> "Chain":
-        """From the shapes of the output and of the inputs that broadcast to it."""
-        sizes, strides = _merged_axes(shape, [dense_strides(each, len(shape)) for each in inputs])
+        """The kernel for an output of `shape`, and inputs of shapes that broadcast to it."""
+        sizes, strides = merged_axes(shape, [dense_strides(each, len(shape)) for each in inputs])
         if len(sizes) == 1:
             sizes, strides = (1, *sizes), ((0,) * len(inputs), *strides)
         return Chain(links, len(sizes), strides[-1], sizes, strides[:-1])
@@ -82,10 +89,11 @@ class Chain(KernelSpec):
                 for axis, coordinate in enumerate([*coordinates, row]):
                     sources = [each + coordinate * strides[axis * count + n] for n, each in enumerate(sources)]
                 inputs = list(zip(sources, self.steps, strict=True))
-                for start, stop, factor in (left, unpaired, 2), (unpaired, tail, 1):
-                    for at in k.range(start, stop, factor * k.lanes):
-                        values = [(each + at * step).wider(factor).load(stride=step) for each, step in inputs]
-                        (output + at).wider(factor).store(evaluate_chain(self.links, values))
+                # Two vectors go as one. Their instructions then alternate, which hides a long formula's latency.
+                for start, stop, lanes in (left, unpaired, 2 * k.lanes), (unpaired, tail, k.lanes):
+                    for at in k.range(start, stop, lanes):
+                        values = [(each + at * step).with_lanes(lanes).load(stride=step) for each, step in inputs]
+                        (output + at).with_lanes(lanes).store(evaluate_chain(self.links, values))
                 with k.when(tail < right):
                     mask = k.leading_lanes(right - tail)
                     values = [(each + tail).load_where(mask) if step else each.load(stride=0) for each, step in inputs]

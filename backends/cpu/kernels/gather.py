@@ -1,4 +1,4 @@
-"""Slices picked by a list of indices."""
+"""Copies the slices that a list of indices picks, for Gather and for nearest Resize."""
 
 import math
 
@@ -6,15 +6,15 @@ import attrs
 
 from netwright.backends.cpu.codegen.addresses import Bytes
 from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
-from netwright.backends.cpu.kernels.copying import TASK_BYTES, Run
+from netwright.backends.cpu.kernels.movement import TASK_BYTES, Run
 from netwright.core import Array
 
 
 @attrs.frozen
 class Gather(KernelSpec):
-    """`output[batch, item, n] = input[batch, item, indices[batch, n]]`, where each is one `run`.
+    """Does `output[batch, item, n] = input[batch, item, indices[batch, n]]`, where each is one `run` of bytes.
 
-    Buffers: the output, the input, the indices, and two int64: 1 and the index, if one is out of range.
+    Buffers: the output, the input, the indices, and two int64 that become 1 and the index if one is out of range.
     """
 
     batches: int = attrs.field(eq=False)
@@ -28,7 +28,7 @@ class Gather(KernelSpec):
 
     @staticmethod
     def of(input: Array, indices: Array, axes: range, batch_dims: int = 0) -> "Gather":
-        """For a dense output. `indices` count along the neighbouring `axes` as one."""
+        """The kernel for a dense output. `indices` count along the neighbouring `axes` as one."""
         cuts = 0, batch_dims, axes.start, axes.stop, input.ndim
         batches, items, limit, length = (math.prod(input.shape[cuts[n] : cuts[n + 1]]) for n in range(4))
         length *= input.itemsize
@@ -46,7 +46,7 @@ class Gather(KernelSpec):
 
     def emit(self, k: Kernel) -> None:
         batches, items, count, limit, pitch, length, stretch, stretches = map(k.size, range(8))
-        output, input, indices, alarm = (Bytes.of(k, n) for n in range(4))
+        output, input, indices, bad_index = (Bytes.of(k, n) for n in range(4))
         for task in k.tasks(batches * items * stretches):
             item, start = task // stretches, task % stretches * stretch
             own = indices + item // items * count * self.index_bytes
@@ -58,5 +58,5 @@ class Gather(KernelSpec):
                     target, source = output + (item * count + n) * pitch, input + (item * limit + index) * length
                     self.run.copy(k, target, source, length)
                 with k.when(~is_inside):
-                    alarm.store(k.index(1).value)
-                    (alarm + 8).store(given.value)
+                    bad_index.store(k.index(1).value)
+                    (bad_index + 8).store(given.value)

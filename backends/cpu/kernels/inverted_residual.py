@@ -1,49 +1,54 @@
-"""A depthwise convolution with the 1x1 convolutions around it, row by row, so that the rows stay in the cache."""
+"""Runs a depthwise convolution with the 1x1 convolutions around it, row by row, so that the rows stay in the cache.
+
+for band of output rows:                         the tasks
+    for row in the band:
+        expand (1x1) the input rows that are new to the window, into a ring of scratch rows
+        filter (depthwise) the ring into one scratch row
+        project (1x1) that row into the output
+"""
 
 import attrs
 
+from netwright.backends.common.epilogue import Epilogue
 from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Pointer
 from netwright.backends.cpu.kernels.depthwise import DepthwiseRow
-from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
-from netwright.backends.cpu.kernels.register_tile import accumulate
-from netwright.backends.cpu.kernels.row_tiles import RowTile
-from netwright.backends.cpu.kernels.windows import Window
+from netwright.backends.cpu.kernels.epilogue import ResultWriter
+from netwright.backends.cpu.kernels.register_tile import RowTile, accumulate
+from netwright.backends.cpu.kernels.window import Window
 
 _BAND_PER_SHARED_ROW = 4  # a thread that starts at a band repeats the rows that it shares with the band before
 
 
 @attrs.frozen
 class Stage:
-    """One convolution of a block. Its buffers are the packed weights and the operands of `steps`."""
+    """One convolution of a block, whose output rows have `columns` pixels. `inputs` and `outputs` count channels."""
 
     columns: int
     inputs: int
     outputs: int
-    steps: tuple[Step, ...]
+    epilogue: Epilogue
 
     @property
     def buffers(self) -> int:
-        return 1 + sum(step.operand is not None for step in self.steps)
+        """How many of the kernel's buffers it takes: the packed weights, and then the epilogue's operands."""
+        return 1 + len(self.epilogue.operands)
 
     def tile(self, target: Target) -> RowTile:
+        """The register tile of a 1x1 stage."""
         return RowTile.best(target, self.columns, self.outputs)
 
-
-class _RowEpilogue(Epilogue):
-    """Writes a row of scratch memory, so its steps cannot take a whole tensor."""
-
-    def __init__(self, k: Kernel, stage: Stage, first: int, output: Pointer) -> None:
-        super().__init__(k, stage.steps, stage.outputs, first)
-        self._output = output
+    def writer(self, k: Kernel, first: int, output: Pointer | None = None) -> ResultWriter:
+        """What stores its results, in the kernel's output or a scratch row. Its buffers start at number `first`."""
+        return ResultWriter(k, self.epilogue, self.outputs, first + 1, output)
 
 
 @attrs.frozen
-class Block(KernelSpec):
-    """Buffers: the output, the input, and those of each stage. A task is a band of output rows.
+class InvertedResidual(KernelSpec):
+    """The fused block, which may lack `expand` or `project`.
 
-    Expanded rows go round a ring that is as high as the window. A filtered row is projected at once.
+    Buffers: the output, the input, and those of each stage.
     """
 
     window: Window
@@ -55,15 +60,18 @@ class Block(KernelSpec):
 
     @property
     def stages(self) -> list[Stage]:
+        """The convolutions that it has, in order."""
         return [stage for stage in (self.expand, self.filter, self.project) if stage]
 
     @property
     def products(self) -> list[Stage]:
+        """The 1x1 convolutions that it has."""
         return [stage for stage in (self.expand, self.project) if stage]
 
     @property
     def ring(self) -> int:
-        return (self.window.y.taps - 1) * self.window.y.dilation + 1
+        """How many expanded rows are kept: the height of the window."""
+        return self.window.y.span()
 
     @property
     def cost(self) -> int:
@@ -88,8 +96,8 @@ class Block(KernelSpec):
                     first = y.start(row) + is_warm.select(k.index(shared), 0)
                     for at in k.range(first.maximum(0), (y.start(row) + self.ring).minimum(y.size)):
                         input = k.buffer(1) + (image * y.size + at) * (x.size * self.expand.inputs)
-                        epilogue = _RowEpilogue(k, self.expand, 3, expanded)
-                        _pointwise(k, self.expand, input, k.buffer(2), epilogue, at % self.ring * x.size)
+                        writer = self.expand.writer(k, 2, expanded)
+                        _pointwise(k, self.expand, input, k.buffer(2), writer, at % self.ring * x.size)
                 source = expanded if self.expand else k.buffer(1) + window.offset(image, k.index(0), k.index(0))
                 self._finish_row(k, source, filtered, row, (image * y.count + row) * x.count)
 
@@ -97,15 +105,16 @@ class Block(KernelSpec):
         first = 2 + (self.expand.buffers if self.expand else 0)
         depthwise = DepthwiseRow(k, self.window, row, source, k.buffer(first), self.ring if self.expand else None)
         if self.project is None:
-            depthwise.emit(Epilogue(k, self.filter.steps, self.filter.outputs, first + 1), pixel)
+            depthwise.emit(self.filter.writer(k, first), pixel)
             return
-        depthwise.emit(_RowEpilogue(k, self.filter, first + 1, filtered), k.index(0))
+        depthwise.emit(self.filter.writer(k, first, filtered), k.index(0))
         first += self.filter.buffers
-        epilogue = Epilogue(k, self.project.steps, self.project.outputs, first + 1)
-        _pointwise(k, self.project, filtered, k.buffer(first), epilogue, pixel)
+        writer = self.project.writer(k, first)
+        _pointwise(k, self.project, filtered, k.buffer(first), writer, pixel)
 
 
-def _pointwise(k: Kernel, stage: Stage, input: Pointer, weights: Pointer, epilogue: Epilogue, pixel: Index) -> None:
+def _pointwise(k: Kernel, stage: Stage, input: Pointer, weights: Pointer, writer: ResultWriter, pixel: Index) -> None:
+    """Emit a 1x1 convolution of one row, whose results are stored from `pixel` on."""
     tile = stage.tile(k.target)
     for number in k.range(0, ceil_divide(stage.columns, tile.pixels)):
         # A short last tile moves back, and computes some pixels twice.
@@ -116,4 +125,4 @@ def _pointwise(k: Kernel, stage: Stage, input: Pointer, weights: Pointer, epilog
             sums = tile.zeros(k, length)
             accumulate(k, sums, inputs, weights + channel * stage.inputs, tile.width, stage.inputs)
             for offset, totals in enumerate(sums):
-                epilogue.store(totals, pixel + column + offset, channel, length)
+                writer.store(totals, pixel + column + offset, channel, length)

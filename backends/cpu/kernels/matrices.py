@@ -1,4 +1,4 @@
-"""What matrix products and attention share: strided matrices, copies of them, and the tile of registers."""
+"""Emits what matrix products and attention share: strided matrices, copies of them, and a tile of run-time depth."""
 
 from collections.abc import Iterator
 
@@ -16,25 +16,29 @@ _PREFETCH_LINES = 32
 
 @attrs.frozen(eq=False)
 class Matrix:
+    """A matrix in memory, whose element [i, j] lies at `start + i * row_step + j * column_step`."""
+
     start: Pointer
     row_step: Int
     column_step: Int = 1
 
     @staticmethod
     def dense(start: Pointer, rows: Int, columns: Int, is_stored_transposed: bool) -> "Matrix":
+        """A matrix without gaps, stored row by row, or column by column if `is_stored_transposed`."""
         return Matrix(start, 1, rows) if is_stored_transposed else Matrix(start, columns)
 
     @property
     def transposed(self) -> "Matrix":
+        """The same memory, with rows and columns exchanged."""
         return Matrix(self.start, self.column_step, self.row_step)
 
     def at(self, row: Int, column: Int = 0) -> "Matrix":
-        """The part from that element on."""
+        """The part of the matrix from that element on."""
         return attrs.evolve(self, start=self.start + row * self.row_step + column * self.column_step)
 
 
 def _runs(k: Kernel, total: Int, size: int) -> Iterator[tuple[Index, int]]:
-    """Like `k.tiles`, but the remainder of a run-time total comes one by one."""
+    """Loop like `k.tiles`, but over a total that may be known only at run time. Its remainder then comes one by one."""
     if isinstance(total, int):
         yield from k.tiles(total, size)
         return
@@ -73,11 +77,15 @@ class Tile:
 
     @staticmethod
     def tallest(target: Target, vectors: int) -> "Tile":
+        """The tile of so many vectors that fills the registers."""
         return Tile(most_rows(target, vectors), vectors * target.lanes)
 
     @staticmethod
     def fitting(target: Target, rows: int, columns: int) -> "Tile":
-        """Its width does not depend on `rows`, so neither do packed weights."""
+        """The best tile for a product of this size.
+
+        Its width does not depend on `rows`, so neither do packed weights.
+        """
         tiles = [Tile.tallest(target, vectors) for vectors in range(4 if target.registers >= 32 else 3, 0, -1)]
         # Of equals the widest wins. A single vector needs a load for every multiply-add.
         best = min(tiles, key=lambda tile: ceil_divide(columns, tile.width) * max(tile.width, 1.5 * target.lanes))
@@ -90,6 +98,7 @@ class Tile:
         return attrs.evolve(self, height=height)
 
     def clear(self, k: Kernel, panel: Pointer, rows: Int) -> None:
+        """Fill `rows` rows of a panel with zeros."""
         for at in k.range(0, rows * self.width, k.lanes):
             (panel + at).store(k.vector(0))
 

@@ -1,4 +1,9 @@
-"""Pooling, which visits only the taps that lie in the data."""
+"""Pools windows of floats, visiting only the taps that lie in the data.
+
+for output row:                                  the tasks
+    for column, first those whose windows meet no padding, for a few vectors of channels:
+        for tap_y, for tap_x:  fold the pixel into the totals
+"""
 
 import math
 
@@ -7,7 +12,7 @@ import attrs
 from netwright.backends.common.accumulation import is_long_sum
 from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec
 from netwright.backends.cpu.codegen.values import Index, Pointer, Vector
-from netwright.backends.cpu.kernels.windows import Window, interior
+from netwright.backends.cpu.kernels.window import Window
 from netwright.layers import PoolingAlgorithm
 
 _MOST_UNROLLED_TAPS = 4
@@ -18,7 +23,7 @@ Taps = tuple[Index, Index]
 
 @attrs.frozen
 class Pooling(KernelSpec):
-    """Buffers: the output, the input. A task is one output row."""
+    """Takes the maximum, the mean or the root mean square of each window. Buffers: the output, the input."""
 
     window: Window
     algorithm: PoolingAlgorithm
@@ -30,7 +35,7 @@ class Pooling(KernelSpec):
 
     def emit(self, k: Kernel) -> None:
         window, y, x = self.window, self.window.y, self.window.x
-        inside = interior(x) if x.taps <= _MOST_UNROLLED_TAPS else range(0)
+        inside = x.interior if x.taps <= _MOST_UNROLLED_TAPS else range(0)
         for task in k.tasks(window.batch * y.count):
             image, row = task.unravel((window.batch, y.count))
             rows = y.taps_below(row, 0), y.taps_below(row, y.size)
@@ -48,7 +53,10 @@ class Pooling(KernelSpec):
     def _pool(
         self, k: Kernel, output: Pointer, input: Pointer, column: Index, rows: Taps, columns: Taps | None, size: Index
     ) -> None:
-        """One pixel of a row. Without `columns`, every tap along the row lies in the data."""
+        """Emit one pixel of a row, whose divisor is `size`.
+
+        Without `columns`, every tap along the row lies in the data.
+        """
         y, x, channels = self.window.y, self.window.x, self.window.channels
         has_data = rows[0] < rows[1]
         if columns:

@@ -1,23 +1,32 @@
-"""The register tile at the heart of dense convolution: a few rows by one panel of columns."""
+"""Sizes and emits the register tile at the heart of dense convolution: a few rows by one panel of columns.
+
+for step in depth:
+    factors = the vectors of panel[step]
+    for row in rows:
+        sums[row] += broadcast(row[step]) * factors
+"""
 
 from collections.abc import Sequence
+
+import attrs
 
 from netwright.backends.cpu.codegen.language import Kernel, Variable, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Pointer
 
 MOST_ROWS = 8  # each takes an address register
+MOST_VECTORS = 4
 _BUSY_SUMS = 9  # independent sums that hide the latency of a multiply-add
 _UNROLL = 4
 
 
 def tile_time(rows: int, vectors: int) -> float:
-    """One step of a tile, counted in multiply-adds of vectors. Its loads are nearly free."""
+    """The time of one step of a tile, counted in multiply-adds of vectors. Its loads are nearly free."""
     return max(rows * vectors, _BUSY_SUMS) + (rows + vectors) / 8
 
 
 def most_rows(target: Target, vectors: int) -> int:
-    """Beside the sums, registers hold a row of the panel and one factor."""
+    """The most rows that a tile of this width can have. Registers also hold a row of the panel and one factor."""
     return max(1, min(MOST_ROWS, (target.registers - vectors - 1) // vectors))
 
 
@@ -52,3 +61,31 @@ def accumulate(
                 value = (input + step).load(stride=0)
                 for factor, total in zip(factors, totals, strict=True):
                     total.value = value.multiply_add(factor, total.value)
+
+
+@attrs.frozen
+class RowTile:
+    """The size of a tile that keeps to one row of an image: so many `pixels` by one panel."""
+
+    pixels: int
+    width: int
+    """The output channels of a panel."""
+
+    @staticmethod
+    def best(target: Target, pixels: int, outputs: int) -> "RowTile":
+        """The fastest tile for a row of so many pixels and output channels."""
+        tiles = [
+            RowTile(tile_rows(target, pixels, vectors), vectors * target.lanes)
+            for vectors in range(1, min(MOST_VECTORS, ceil_divide(outputs, target.lanes)) + 1)
+        ]
+        return min(tiles, key=lambda tile: tile.cost(target, pixels, outputs))
+
+    def cost(self, target: Target, pixels: int, outputs: int) -> float:
+        """The time of a whole row for each input channel, in vector multiply-adds."""
+        panels = [ceil_divide(min(self.width, outputs - at), target.lanes) for at in range(0, outputs, self.width)]
+        each = sum(tile_time(self.pixels, vectors) for vectors in panels)
+        return ceil_divide(pixels, self.pixels) * each
+
+    def zeros(self, k: Kernel, length: int) -> list[list[Variable]]:
+        """Start the sums of each pixel, for `length` output channels."""
+        return [[k.variable(0) for _ in k.vectors(length)] for _ in range(self.pixels)]

@@ -1,4 +1,9 @@
-"""Interpolation along two neighbouring axes."""
+"""Interpolates along two neighbouring axes, with taps and weights that come from tables.
+
+for output row:                                  the tasks
+    blend its input rows into one scratch row
+    for column:  blend pixels of the scratch row into the output
+"""
 
 import functools
 from collections.abc import Sequence
@@ -16,7 +21,7 @@ _MOST_UNROLLED_VECTORS = 4
 
 
 def tap_table(samples: AxisSamples, stride: int) -> Array:
-    """For each position and tap: an int32 offset, and the bits of a float32 weight.
+    """Tabulate an axis's samples: for each position and tap, an int32 offset and the bits of a float32 weight.
 
     A tap without weight must add nothing even to an infinity, so it takes a share of the heaviest tap instead.
     """
@@ -30,7 +35,7 @@ def tap_table(samples: AxisSamples, stride: int) -> Array:
 
 @attrs.frozen
 class Interpolate(KernelSpec):
-    """A task blends input rows into one, and then its pixels into a row of the output.
+    """Resizes images [images, height, width, channels].
 
     Buffers: the output, the input, and the `tap_table`s of the rows (in rows) and the columns (in elements).
     """

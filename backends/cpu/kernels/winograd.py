@@ -1,4 +1,16 @@
-"""3x3 and 5x5 convolution with as little as a quarter of the multiplications."""
+"""Computes 3x3 and 5x5 convolutions by Winograd's method, with as little as a quarter of the multiplications.
+
+The output is cut into tiles of `side` by `side` pixels, which lie a dilation apart. A tile's input `d` and the weights
+`g` are transformed to squares of `side + taps - 1` cells, in which convolving is multiplying cell by cell:
+
+    tile = At @ (sum over input channels of (G @ g @ Gt) * (Bt @ d @ B)) @ A
+
+    for block of tiles, for band of panels:          the tasks
+        for tile in the block:  transform its input into scratch memory, and check it for outliers
+        for panel in the band:
+            for cell:  products[cell] = inputs[cell] @ weights[panel, cell], of tiles by output channels
+            for tile:  transform its products back, or compute it directly if it has an outlier; store it
+"""
 
 import contextlib
 import functools
@@ -7,12 +19,13 @@ from collections.abc import Callable
 
 import attrs
 
+from netwright.backends.common.epilogue import Epilogue
 from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, Variable, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Pointer
-from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
+from netwright.backends.cpu.kernels.epilogue import ResultWriter
 from netwright.backends.cpu.kernels.register_tile import accumulate, tile_rows, tile_time
-from netwright.backends.cpu.kernels.windows import Axis, Window
+from netwright.backends.cpu.kernels.window import Axis, Window
 from netwright.backends.cpu.kernels.winograd_outliers import DirectTile, OutlierCheck
 from netwright.backends.cpu.kernels.winograd_transforms import (
     TILE_SIDES,
@@ -31,37 +44,32 @@ _PREFETCH_FLOATS = 1024
 
 @attrs.frozen
 class Winograd(KernelSpec):
-    """Buffers: the output, the input without padding, the packed weights, their `channel_scales`, the first of the
+    """The convolution by Winograd's method, for one group and a stride of 1.
+
+    Buffers: the output, the input without padding, the packed weights, their `channel_scales`, the first of the
     weights as the layer has them, the epilogue's operands.
-
-    The output is cut into tiles of `side` by `side` pixels, which lie a dilation apart.
-
-    A task transforms the input of a block of tiles into scratch memory. Then, for each panel in its band of output
-    channels, it does one matrix product for each cell of a transformed tile, and transforms the products back.
-    Each of the `bands` repeats the first transform. A tile with an outlier is computed directly instead.
     """
 
     window: Window
     outputs: int
-    steps: tuple[Step, ...]
+    epilogue: Epilogue
     side: int
     vectors: int
-    """The width of a panel."""
+    """The width of a panel, in vectors."""
     bands: int = 1
+    """The panels are divided into so many, and each repeats the transform of the input."""
     weight_strides: tuple[int, ...] = attrs.field(default=(), eq=False)
     """Of the layer's own weights, in elements."""
 
     @staticmethod
-    def fastest(
-        window: Window, outputs: int, steps: tuple[Step, ...], target: Target, threads: int
-    ) -> "Winograd | None":
-        """The best kernel for an ungrouped convolution, if any should beat the direct one."""
+    def fastest(window: Window, outputs: int, epilogue: Epilogue, target: Target, threads: int) -> "Winograd | None":
+        """The best kernel for an ungrouped convolution, or None if none should beat the direct one."""
         y, x = window.y, window.x
         if not (window.channels and y.taps == x.taps and y.taps in TILE_SIDES and y.stride == x.stride == 1):
             return None
         widths = range(4 if target.registers >= 32 else 3, 0, -1)
         candidates = [
-            Winograd(window, outputs, steps, side, vectors) for side in TILE_SIDES[x.taps] for vectors in widths
+            Winograd(window, outputs, epilogue, side, vectors) for side in TILE_SIDES[x.taps] for vectors in widths
         ]
         best = min(candidates, key=lambda each: each._time(target))
         direct_step = max(window.pixels * ceil_divide(outputs, target.lanes), outputs * _WEIGHT_TIME)
@@ -81,6 +89,7 @@ class Winograd(KernelSpec):
         return self._tiles * self._span**2 * self.window.channels * self.outputs
 
     def packing(self, target: Target) -> WinogradPacking:
+        """How the weights must be transformed and packed."""
         return WinogradPacking(self.side, self.vectors * target.lanes)
 
     @property
@@ -107,13 +116,14 @@ class Winograd(KernelSpec):
         return tile_rows(target, self._tiles, self.vectors)
 
     def _block(self, target: Target) -> int:
-        """The tiles in a task: whole register tiles, spread evenly over the tasks."""
+        """The number of tiles in a task: whole register tiles, spread evenly over the tasks."""
         floats = self._span**2 * (self.window.channels + self.vectors * target.lanes)
         wanted = min(_MOST_BLOCK, max(_LEAST_BLOCK, target.cache_bytes // 2 // (4 * floats)))
         rows, blocks = self._rows(target), max(1, round(self._tiles / wanted))
         return ceil_divide(self._tiles, blocks * rows) * rows
 
     def _time(self, target: Target) -> float:
+        """Estimate the kernel's time, in multiply-adds of vectors."""
         rows, channels, lanes = self._rows(target), self.window.channels, target.lanes
         products = ceil_divide(self._tiles, rows) * tile_time(rows, self.vectors)
         fetching = self.vectors * lanes * _WEIGHT_TIME
@@ -131,7 +141,7 @@ class Winograd(KernelSpec):
         input_plane, product_plane = ((ceil_divide(block * size, line) | 1) * line for size in (pitch, width))
         inputs, products = k.scratch(cells * input_plane), k.scratch(cells * product_plane)
         patch, halfway = k.scratch(cells * channels), k.scratch(cells * k.lanes)
-        epilogue = Epilogue(k, self.steps, self.outputs, first=5)
+        writer = ResultWriter(k, self.epilogue, self.outputs, first=5)
         check = OutlierCheck(k, k.buffer(3), channels, self.side, self.window.x.taps, block)
         direct = DirectTile(k, k.buffer(4), self.outputs, channels, self.side, self.window.x.taps, width)
 
@@ -155,7 +165,7 @@ class Winograd(KernelSpec):
                 check.measure(source, stride)
                 for at, length in k.tiles(channels, k.lanes):
                     self._forward(k, source + at, stride, length, halfway, inputs + (n * pitch + at), input_plane)
-                check.judge(n)
+                check.classify(n)
                 outliers.value = check.has_outlier(n).select(k.vector(1), outliers.value)
             for panel in k.range(band * panels // self.bands, (band + 1) * panels // self.bands):
                 for cell in k.range(0, cells):
@@ -179,7 +189,7 @@ class Winograd(KernelSpec):
                         direct.compute(*self._source(k, first + n, patch))
                     for at in k.range(0, (self.outputs - panel * width).minimum(width), k.lanes):
                         self._backward_columns(k, products + (n * width + at), product_plane, halfway)
-                        self._store(k, functools.partial(sums_of_row, n, at), corner, panel * width + at, epilogue)
+                        self._store(k, functools.partial(sums_of_row, n, at), corner, panel * width + at, writer)
 
     def _corner(self, tile: Index) -> tuple[Index, Index, Index]:
         """The image, row and column of a tile's first output."""
@@ -232,6 +242,7 @@ class Winograd(KernelSpec):
                 (column + cell * span * plane).store(value)
 
     def _backward_columns(self, k: Kernel, products: Pointer, plane: int, halfway: Pointer) -> None:
+        """Transform one vector of a tile's products back, down its columns. Its rows follow as each is stored."""
         span = self._span
         for x in k.range(0, span):
             column, half = products + x * plane, halfway + x * k.lanes
@@ -245,7 +256,7 @@ class Winograd(KernelSpec):
         sums_of_row: Callable[[Index], list[Variable]],
         corner: tuple[Index, Index, Index],
         channel: Index,
-        epilogue: Epilogue,
+        writer: ResultWriter,
     ) -> None:
         """Finish one vector of channels, for those of a tile's pixels that the output has."""
         (image, top, left), (_, height, width) = corner, self.window.output_shape
@@ -257,4 +268,4 @@ class Winograd(KernelSpec):
                 for x, total in enumerate(sums_of_row(y)):
                     is_certain = (x + 1) * across - 1 <= rightmost
                     with contextlib.nullcontext() if is_certain else k.when(left < width - x * across):
-                        epilogue.store([total], pixel + x * across, channel, length)
+                        writer.store([total], pixel + x * across, channel, length)

@@ -1,4 +1,4 @@
-"""Finding the tiles that Winograd's method would spoil, and computing them directly.
+"""Finds the tiles that Winograd's method would spoil, and computes them directly.
 
 The transforms mix all the pixels of a tile's input, and rely on the unwanted ones cancelling afterwards. So every
 output of the tile inherits a NaN or an infinity, and a rounding error in proportion to the tile's largest pixel,
@@ -42,7 +42,7 @@ class OutlierCheck:
         self._k, self._scales, self._channels, self._side, self._taps = k, scales, channels, side, taps
         self._span = side + taps - 1
         self._magnitudes = k.scratch(self._span**2)
-        self._verdicts = k.scratch(block).with_lanes(1)
+        self._flags = k.scratch(block).with_lanes(1)
         self._masks = k.scratch(block * side**2)
 
     def measure(self, source: Pointer, stride: Index) -> None:
@@ -58,7 +58,7 @@ class OutlierCheck:
             for x, peak in enumerate(peaks):
                 (magnitudes + x).store(peak.value.unsigned_lane_maximum(), 1)
 
-    def judge(self, tile: Index) -> None:
+    def classify(self, tile: Index) -> None:
         """Record the findings for the tile that was measured last, under its number in the block."""
         k, span, side, quads = self._k, self._span, self._side, self._magnitudes.with_lanes(_QUAD)
         largest, limit = k.variable(quads.filled(0)), k.variable(quads.filled(_LARGEST_MAGNITUDE))
@@ -67,7 +67,7 @@ class OutlierCheck:
             largest.value = largest.value.unsigned_maximum(quad)
             limit.value = limit.value.minimum(quad.if_above(0, quad * _LARGEST_RATIO, math.inf))
         has_outlier = (~(largest.value.unsigned_lane_maximum() < limit.value)).any()
-        (self._verdicts + tile).store(has_outlier.select(self._verdicts.filled(1), 0))
+        (self._flags + tile).store(has_outlier.select(self._flags.filled(1), 0))
         for y in k.range(0, side):
             corners = self._magnitudes.with_lanes(side) + y * span
             seen = k.variable(corners.filled(0))
@@ -77,7 +77,8 @@ class OutlierCheck:
             (self._masks.with_lanes(side) + (tile * side + y) * side).store(seen.value.if_above(0, 1, 0))
 
     def has_outlier(self, tile: Index) -> Mask:
-        return ((self._verdicts + tile).load() > 0).any()
+        """Whether the tile with this number in the block must be computed directly."""
+        return ((self._flags + tile).load() > 0).any()
 
     def masked(self, sums: Sequence[Vector], tile: Index, y: Index) -> list[Vector]:
         """The sums of a row of outputs, with zero for each whose window holds only zeros."""

@@ -1,6 +1,7 @@
-"""The transforms of Winograd's F(2, 3), F(4, 3) and F(2, 5) along one axis (Lavin and Gray, 2015).
+"""Emits the transforms of Winograd's F(2, 3), F(4, 3) and F(2, 5) along one axis (Lavin and Gray, 2015).
 
-Each evaluates polynomials at zero, at pairs of opposite points and at infinity, in that order.
+F(m, r) gives m outputs of a window of r taps. Each transform evaluates polynomials at zero, at pairs of opposite
+points and at infinity, in that order.
 """
 
 import math
@@ -21,6 +22,7 @@ TILE_SIDES = {3: (2, 4), 5: (2,)}
 
 
 def transform_inputs(d: Sequence[Vector]) -> list[Vector]:
+    """Transform a line of 4 or 6 input pixels to as many cells. It is `Bt @ d`."""
     if len(d) == 4:
         return [d[2] - d[0], d[2] + d[1], d[2] - d[1], d[3] - d[1]]
     first, last = (d[n].multiply_add((_A * _B) ** 2, d[n + 2].multiply_add(-(_A**2) - _B**2, d[n + 4])) for n in (0, 1))
@@ -32,6 +34,7 @@ def transform_inputs(d: Sequence[Vector]) -> list[Vector]:
 
 
 def transform_products(m: Sequence[Vector], side: int) -> list[Vector]:
+    """Transform a line of 4 or 6 cells of products to `side` outputs. It is `At @ m`."""
     even_a, odd_a = m[1] + m[2], m[1] - m[2]
     if len(m) == 4:
         return [m[0] + even_a, odd_a + m[3]]
@@ -48,7 +51,7 @@ def transform_products(m: Sequence[Vector], side: int) -> list[Vector]:
 
 @attrs.frozen
 class WinogradPacking:
-    """Weights [O, taps, taps, I], transformed for tiles of `side`, as [panel, cell, I and `width` output channels]."""
+    """Transforms weights [O, taps, taps, I] for tiles of `side`, into [panel, cell, I and `width` output channels]."""
 
     side: int
     width: int

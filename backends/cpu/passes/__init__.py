@@ -1,7 +1,13 @@
-"""CpuAcc's rewrites, in the order in which they run."""
+"""Lowers CpuAcc's share of a network to fused layers. Each pass runs to its end before the next begins."""
 
 from netwright.backends.common.elementwise_fusion import chain_rule
-from netwright.backends.cpu.passes import fusion, inverted_residual, joining, quantized, transformer
+from netwright.backends.cpu.passes import attention, convolution, integer, inverted_residual, resize
 
-_CHAINS = (chain_rule(most_links=16, most_inputs=8),)  # more addresses and values would not stay in registers
-PASSES = quantized.RULES, transformer.RULES, joining.RULES, fusion.RULES, inverted_residual.RULES, _CHAINS
+PASSES = (
+    (integer.fuse_clamp, integer.keep_unclamped),
+    (attention.attend_in_place,),
+    (resize.resize_into_concat,),
+    (convolution.start_fusion, convolution.fuse_epilogue),
+    (inverted_residual.fuse_inverted_residual,),
+    (chain_rule(most_links=16, most_inputs=8),),  # more addresses and values would not stay in registers
+)

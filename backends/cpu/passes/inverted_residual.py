@@ -1,14 +1,14 @@
-"""Running a depthwise convolution together with the 1x1 convolutions before and after it."""
+"""Fuses a depthwise convolution with the 1x1 convolutions before and after it, as in MobileNetV2's blocks."""
 
 import math
 
 from netwright import layers as L
+from netwright.backends.common.epilogue import Broadcast
 from netwright.backends.cpu.codegen.target import host_target
-from netwright.backends.cpu.kernels.epilogue import ADD_BIAS, Operand
-from netwright.backends.cpu.kernels.inverted_residual import Block, Stage
-from netwright.backends.cpu.kernels.row_tiles import RowTile
-from netwright.backends.cpu.passes.descriptors import FusedDescriptor, Geometry
-from netwright.core import BaseDescriptor, IRule, Layer, Patch, Proposal, TensorInfo, layer_type, rule
+from netwright.backends.cpu.kernels.inverted_residual import InvertedResidual, Stage
+from netwright.backends.cpu.kernels.register_tile import RowTile
+from netwright.backends.cpu.passes.convolution import FusedDescriptor, Geometry
+from netwright.core import BaseDescriptor, Layer, Patch, Proposal, TensorInfo, layer_type, rule
 
 # The time to store a vector and load it in the next layer, in vector multiply-adds.
 _TRAFFIC_IN_CACHE, _TRAFFIC_BEYOND_CACHE = 2, 4
@@ -16,17 +16,18 @@ _CROWDING = 1.03  # the stages evict each other's weights from the first-level c
 
 
 @layer_type()
-class BlockDescriptor(BaseDescriptor):
-    """Its constants are each stage's weights, as [O, H, W, I], and then the operands of that stage's steps."""
+class InvertedResidualDescriptor(BaseDescriptor):
+    """Up to three convolutions as one layer. After the image come each stage's weights and its epilogue's operands."""
 
-    block: Block
+    block: InvertedResidual
 
     def infer(self, input: TensorInfo, *operands: TensorInfo) -> TensorInfo:
         return TensorInfo((*self.block.window.output_shape, self.block.stages[-1].outputs))
 
 
 @rule(FusedDescriptor)
-def fuse_block(layer: Layer) -> Proposal:
+def fuse_inverted_residual(layer: Layer) -> Proposal:
+    """Merge a depthwise convolution with both of its 1x1 neighbours if that pays, or else with one."""
     geometry = _geometry(layer)
     if geometry is None or not geometry.is_depthwise:
         return "it is not a depthwise convolution"
@@ -35,13 +36,15 @@ def fuse_block(layer: Layer) -> Proposal:
     expand = before if source.sole_consumer and _is_pointwise(before) and _fits_a_row(before) else None
     project = after if after and _is_pointwise(after) and after.source().layer is layer and _fits_a_row(layer) else None
     for first, last in ((expand, project), (None, project), (expand, None)):
-        block = Block(geometry.window, _stage(first) if first else None, _stage(layer), _stage(last) if last else None)
-        if (first or last) and pays(block):
+        block = InvertedResidual(
+            geometry.window, _stage(first) if first else None, _stage(layer), _stage(last) if last else None
+        )
+        if (first or last) and fusion_pays(block):
             return _fused(block, [each for each in (first, layer, last) if each])
     return "it has no neighbour that is faster when fused with it"
 
 
-def pays(block: Block) -> bool:
+def fusion_pays(block: InvertedResidual) -> bool:
     """Whether the traffic that fusion saves outweighs the poorer tiles of a single row."""
     target, window = host_target(), block.window
     row_bytes = window.x.size * window.channels * 4
@@ -58,10 +61,12 @@ def pays(block: Block) -> bool:
     return gain > 0 and held <= target.cache_bytes
 
 
-def _fused(block: Block, layers: list[Layer]) -> Patch:
+def _fused(block: InvertedResidual, layers: list[Layer]) -> Patch:
     patch = Patch(*layers)
     inputs = [layers[0].source(), *(source for layer in layers for source in layer.sources[1:] if source is not None)]
-    return patch.replace(layers[-1].outputs[0], L.apply(BlockDescriptor(block=block), *map(patch.tap, inputs)))
+    return patch.replace(
+        layers[-1].outputs[0], L.apply(InvertedResidualDescriptor(block=block), *map(patch.tap, inputs))
+    )
 
 
 def _geometry(layer: Layer) -> Geometry | None:
@@ -82,14 +87,12 @@ def _is_pointwise(layer: Layer) -> bool:
 
 
 def _fits_a_row(layer: Layer) -> bool:
-    return all(step.operand is not Operand.WHOLE for step in _stage(layer).steps)
+    """Whether the layer's result can go to a row of scratch memory, where no whole operand lines up with it."""
+    return Broadcast.WHOLE not in _stage(layer).epilogue.operands
 
 
 def _stage(layer: Layer) -> Stage:
     assert isinstance(layer.descriptor, FusedDescriptor)
-    steps = (ADD_BIAS, *layer.descriptor.steps) if layer.sources[2] is not None else layer.descriptor.steps
+    epilogue = layer.descriptor.whole_epilogue(has_bias=layer.sources[2] is not None)
     *_, columns, outputs = layer.outputs[0].info.static_shape
-    return Stage(columns, layer.source().info.static_shape[-1], outputs, steps)
-
-
-RULES: tuple[IRule, ...] = (fuse_block,)
+    return Stage(columns, layer.source().info.static_shape[-1], outputs, epilogue)

@@ -1,1 +1,1 @@
-"""Compiling kernels to machine code, caching it, and running it on a pool of threads."""
+"""Compiles kernels to machine code, caches it, and runs it on a pool of threads."""

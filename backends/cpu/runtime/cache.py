@@ -1,4 +1,4 @@
-"""Compiled code on disk. Whatever goes wrong here only means that it is compiled again."""
+"""Keeps compiled code on disk. Whatever goes wrong here only means that it is compiled again."""
 
 import contextlib
 import functools
@@ -18,13 +18,14 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 class DiskCache:
-    """A file for each key, which starts with a checksum. Those unused for longest go first."""
+    """A bounded folder with a file for each key, which starts with a checksum. Those unused for longest go first."""
 
     def __init__(self, folder: Path, most_bytes: int = _MOST_BYTES) -> None:
         self._folder, self._most_bytes = folder, most_bytes
         self._room = 0  # what this process may write before it measures the folder again
 
     def get(self, key: str, make: Callable[[], bytes]) -> bytes:
+        """Return what is stored under `key`. If that is missing or doubtful, call `make` and store its result."""
         path = self._folder / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
         with contextlib.suppress(OSError):
             if (stored := _read(path)) is not None:
@@ -63,14 +64,17 @@ class DiskCache:
 
 
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
-    """What `make` returns, or did return in any process of this user's that gave the same key."""
+    """Return what `make` gives, or gave in any process of this user's that used the same key."""
     cache = _cache_at(os.environ.get(VARIABLE))
     return cache.get(key, make) if cache else make()
 
 
 @functools.cache
 def _cache_at(setting: str | None) -> DiskCache | None:
-    """A user without a home folder gets no cache. A shared folder is no substitute, since the code will be run."""
+    """The cache that the environment asks for, or None if it is turned off or the user has no home folder.
+
+    A shared folder is no substitute for a home, since the code will be run.
+    """
     try:
         if setting is not None:
             return DiskCache(Path(setting).absolute() / "kernels") if setting else None
@@ -97,5 +101,5 @@ def _checksum(path: Path, data: bytes) -> bytes:
 
 
 def _is_private(status: os.stat_result) -> bool:
-    """The code will be run, so nobody else may have been able to write it."""
+    """Whether nobody else could have written the file or folder. It matters because the code will be run."""
     return not hasattr(os, "geteuid") or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)

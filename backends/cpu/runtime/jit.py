@@ -1,4 +1,7 @@
-"""From a kernel's spec to machine code, which is kept in memory and on disk."""
+"""Compiles a kernel's spec to machine code, which is kept in memory and on disk.
+
+spec --emit--> LLVM IR --object_code--> object file (the disk cache) --NativeCode--> a function in this process
+"""
 
 import ctypes
 import functools
@@ -28,39 +31,35 @@ llvm.initialize_all_asmprinters()
 
 
 class NativeCode:
-    """An object file, loaded into the process for as long as this lives."""
+    """An object file, loaded into the process for as long as this lives.
 
-    def __init__(self, object_file: bytes, target: Target) -> None:
+    `key` stands for the LLVM IR that `source` returns, which is asked for only if the disk cache lacks its code.
+    """
+
+    def __init__(self, key: str, source: Callable[[], str], target: Target) -> None:
+        key = f"{llvmlite.__version__} {llvm.llvm_version_info} {target!r} {key}"
+        object_file = cached(key, lambda: object_code(source(), target))
         empty = llvm.parse_assembly("")
         self._engine = llvm.create_mcjit_compiler(empty, _machine(target))
         self._engine.remove_module(empty)  # compiling even that takes most of the time and memory of loading
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
         self._engine.finalize_object()
 
-    @classmethod
-    def compiled(cls, source: str, target: Target) -> "NativeCode":
-        return cls.stored(source, lambda: source, target)
-
-    @classmethod
-    def stored(cls, key: str, source: Callable[[], str], target: Target) -> "NativeCode":
-        """`key` stands for the source, which is asked for only if the disk cache lacks its code."""
-        key = f"{llvmlite.__version__} {llvm.llvm_version_info} {target!r} {key}"
-        return cls(cached(key, lambda: object_code(source(), target)), target)
-
     def address(self, name: str) -> int:
+        """Where the function `name` lies in memory."""
         return int(self._engine.get_function_address(name))
 
     def function(self, name: str, *parameters: Any) -> Callable[..., None]:
-        """Calling it releases the GIL."""
+        """Wrap the function `name`, whose `parameters` are ctypes types. Calling it releases the GIL."""
         return ctypes.CFUNCTYPE(None, *parameters)(self.address(name))
 
 
 class CompiledKernel:
+    """A kernel's machine code: its `address` for the scheduler, and the same code as a Python `function`."""
+
     def __init__(self, spec: KernelSpec, target: Target) -> None:
-        if key := fingerprint(spec):
-            self._code = NativeCode.stored(key, lambda: source_of(spec, target), target)
-        else:
-            self._code = NativeCode.compiled(source_of(spec, target), target)
+        source = functools.cache(lambda: source_of(spec, target))
+        self._code = NativeCode(fingerprint(spec) or source(), source, target)
         self.address = self._code.address(ENTRY_POINT)
         self.function = self._code.function(
             ENTRY_POINT, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p
@@ -78,25 +77,32 @@ def _cached(spec: KernelSpec, target: Target) -> CompiledKernel:
 
 
 def compiled(spec: KernelSpec, target: Target) -> CompiledKernel:
+    """Return the kernel's machine code, which equal specs share."""
     with locked:
         return _cached(spec, target)
 
 
 def assembly(spec: KernelSpec, target: Target) -> str:
-    """The kernel's instructions, for reading. The target need not be this machine."""
+    """Return a kernel's instructions as text, for reading.
+
+    Args:
+        spec: the kernel.
+        target: the processor to compile for, which need not be this machine's.
+    """
     with locked:
         machine = _machine(target)
         return str(machine.emit_assembly(_optimized(source_of(spec, target), machine)))
 
 
 def source_of(spec: KernelSpec, target: Target) -> str:
-    """The kernel in LLVM's assembly language."""
+    """Emit the kernel, and return it in LLVM's assembly language."""
     kernel = Kernel(target)
     spec.emit(kernel)
     return kernel.finish()
 
 
 def object_code(source: str, target: Target) -> bytes:
+    """Compile LLVM IR to the bytes of an object file. Call it with `locked` held."""
     machine = _machine(target)
     return bytes(machine.emit_object(_optimized(source, machine)))
 

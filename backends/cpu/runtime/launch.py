@@ -1,6 +1,7 @@
-"""Kernels bound to their buffers, and running a list of them with no Python in between."""
+"""Binds kernels to their buffers, and runs a list of them with no Python in between."""
 
 import ctypes
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,8 +18,13 @@ LEAST_COST_PER_THREAD = 100_000
 _MOST_SHARED_TASKS = 2**31  # the scheduler packs two task numbers into one word
 
 
+def aligned_buffer(info: TensorInfo) -> Array:
+    """Allocate an array that is aligned as the tensors of a plan are."""
+    return HOST_MEMORY.allocate(info.nbytes, [(info, 0)])[0].map()
+
+
 class Launch:
-    """A kernel with its buffers."""
+    """A compiled kernel bound to its buffers, which it keeps alive. It knows its `tasks` and its `scratch_bytes`."""
 
     def __init__(self, spec: KernelSpec, buffers: Sequence[Array], target: Target) -> None:
         require(
@@ -35,21 +41,20 @@ class Launch:
         self.tasks, self.scratch_bytes = needs
 
     def step(self, threads: int) -> tuple[int, int, int, int]:
-        """The scheduler's record of it."""
+        """The record that `scheduler.ll` reads: the code, the arguments, the tasks, and how many threads pay."""
         members = min(threads, self.tasks, self.spec.cost // LEAST_COST_PER_THREAD)
         return self._kernel.address, self._address, self.tasks, members if self.tasks < _MOST_SHARED_TASKS else 1
 
 
 class Program(IWorkload):
-    """Launches in order, as one native call that releases the GIL."""
+    """Runs launches in order, as one native call that releases the GIL."""
 
     def __init__(self, launches: Sequence[Launch], threads: int = 1) -> None:
         self._launches = [launch for launch in launches if launch.tasks]
         self._steps = np.array([launch.step(threads) for launch in self._launches], np.int64).reshape(-1, 4)
         self._threads = threads if self._steps[:, 3].max(initial=1) > 1 else 1
         each = max((launch.scratch_bytes for launch in self._launches), default=0)
-        info = TensorInfo((self._threads, each), "uint8")
-        self._scratch = HOST_MEMORY.allocate(info.nbytes, [(info, 0)])[0].map()
+        self._scratch = aligned_buffer(TensorInfo((self._threads, each), "uint8"))
         self._arguments = self._steps.ctypes.data, len(self._steps), self._scratch.ctypes.data, each
         self._lead = scheduler().lead
 
@@ -62,3 +67,21 @@ class Program(IWorkload):
         with team.lock:
             team.wake()
             self._lead(*self._arguments, team.address)
+
+
+class NativeWorkload(IWorkload):
+    """A workload that is a list of launches, so that the factory can join it with its neighbours into one `Program`."""
+
+    launches: list[Launch]
+    threads: int
+    check: IWorkload | None = None
+    """Runs after the native call, to raise the error that a kernel has noted."""
+
+    def execute(self) -> None:
+        self._program.execute()
+        if self.check:
+            self.check.execute()
+
+    @functools.cached_property
+    def _program(self) -> Program:
+        return Program(self.launches, self.threads)

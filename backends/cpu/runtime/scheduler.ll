@@ -1,4 +1,4 @@
-; The native side of `team.py`: it runs a list of kernels, sharing each one's tasks among a team of threads.
+; The native side of `thread_pool.py`: it runs a list of kernels, sharing each one's tasks among a team of threads.
 ;
 ; Every member has a range of tasks, packed as (first << 32 | end). It takes from the front of its own, and then
 ; from the back of the others'. Neighbouring layers thus keep a part of the image in the same core's cache, and

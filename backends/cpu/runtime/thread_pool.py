@@ -1,4 +1,4 @@
-"""The threads that share a run. They work in native code (`scheduler.ll`), and come back to Python only to sleep."""
+"""Keeps the threads that share a run. They work in native code (`scheduler.ll`), and return to Python only to sleep."""
 
 import ctypes
 import functools
@@ -22,12 +22,14 @@ _PAUSES = {
 
 
 class Scheduler:
+    """The compiled `scheduler.ll`. The calling thread runs a program in `lead`, and workers take tasks in `assist`."""
+
     def __init__(self) -> None:
         target, pointer, integer = host_target(), ctypes.c_void_p, ctypes.c_int64
         pause = _PAUSES.get(target.triple.partition("-")[0], "")
         source = resources.files(__package__).joinpath("scheduler.ll").read_text(encoding="utf-8")
         source = source.replace("declare void @relax()", f"define internal void @relax() {{\n{pause}\nret void\n}}")
-        self._code = NativeCode.compiled(source, target)
+        self._code = NativeCode(source, lambda: source, target)
         self.lead = self._code.function("lead", pointer, integer, pointer, integer, pointer)
         self.assist = self._code.function("assist", pointer, integer, integer)
 
@@ -36,12 +38,13 @@ _only_scheduler = functools.cache(Scheduler)
 
 
 def scheduler() -> Scheduler:
+    """Return the process's one scheduler, which is compiled at its first use."""
     with locked:  # a second one would be dropped, and its code unloaded under its caller
         return _only_scheduler()
 
 
 class Team:
-    """`size - 1` workers, and whichever thread holds `lock`."""
+    """The threads that work on one run: `size - 1` workers, and whichever thread holds `lock`."""
 
     def __init__(self, size: int, native: Scheduler) -> None:
         self.lock = threading.Lock()
@@ -53,7 +56,7 @@ class Team:
             threading.Thread(target=self._work, args=(native, member, alarm), name="netwright", daemon=True).start()
 
     def wake(self) -> None:
-        """Call it with `lock` held."""
+        """Wake the workers that sleep. Call it with `lock` held."""
         for alarm in self._alarms:
             if alarm.locked():
                 alarm.release()
@@ -67,7 +70,7 @@ _teams: dict[int, Team] = {}
 
 
 def team_of(size: int) -> Team:
-    """The process's team of this size. A run that finds it taken goes alone, so cores are not oversubscribed."""
+    """Return the process's team of this size. A run that finds it taken goes alone, so cores are not oversubscribed."""
     if size not in _teams:
         with locked:
             if size not in _teams:

@@ -1,7 +1,1 @@
-"""What CpuAcc supports, and the kernels that each layer runs. Importing a module registers its workloads."""
-
-import pkgutil
-from importlib import import_module
-
-for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
-    import_module(_module.name)
+"""Says what CpuAcc supports, and picks the kernels of each layer. Importing a module registers its workloads."""

@@ -1,16 +1,19 @@
-"""The casts that masks and indices need."""
+"""Runs the casts that masks and indices need: from integers or bool, to integers or float32."""
 
 from collections.abc import Iterable
 
 from netwright import layers as L
-from netwright.backends.cpu.base import Call, cpu_workload
+from netwright.backends.cpu.codegen.language import Call
+from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.cast import Cast
-from netwright.backends.cpu.workloads.movement import CpuAnyTypeWorkload
+from netwright.backends.cpu.workloads.base import CpuWorkload
 from netwright.core import DataType, Layer
 
 
 @cpu_workload(L.CastDescriptor)
-class CpuCastWorkload(CpuAnyTypeWorkload[L.CastDescriptor]):
+class CpuCastWorkload(CpuWorkload[L.CastDescriptor]):
+    only_float32 = False
+
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
         source, target = layer.source().info.data_type, layer.output.info.data_type

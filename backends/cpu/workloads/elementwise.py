@@ -1,12 +1,15 @@
-"""Elementwise layers, alone and in chains."""
+"""Runs elementwise layers on floats, alone or as a fused chain."""
 
 from collections.abc import Iterable
 
 from netwright.backends.common.elementwise_fusion import ChainDescriptor, chain_of, links_of
 from netwright.backends.common.formulas import ELEMENTWISE, MOST_WHOLE_EXPONENT, is_power
-from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
+from netwright.backends.common.parameters import constant_value
+from netwright.backends.cpu.codegen.language import Call
+from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.elementwise import Chain
-from netwright.core import BaseDescriptor, ConstTensorHandle, Layer, require
+from netwright.backends.cpu.workloads.base import CpuWorkload
+from netwright.core import BaseDescriptor, Layer, require
 
 
 def _missing(descriptor: BaseDescriptor) -> str:
@@ -21,8 +24,6 @@ class CpuElementwiseWorkload(CpuWorkload[BaseDescriptor]):
         return super().refusal(layer) or (None if links_of(layer) else f"it has {_missing(layer.descriptor)}")
 
     def calls(self) -> Iterable[Call]:
-        inputs = [self.input(index) for index in range(len(self.data.inputs))]
-        constants = [each.map() if isinstance(each, ConstTensorHandle) else None for each in self.data.inputs]
-        links = chain_of(self.parameters, constants)
+        inputs, links = self.inputs_from(0), chain_of(self.parameters, list(map(constant_value, self.data.inputs)))
         require(links, f"CpuAcc has {_missing(self.parameters)}")
         yield Chain.of(links, self.output.shape, [each.shape for each in inputs]), [self.output, *inputs]

@@ -1,33 +1,36 @@
-"""Gather."""
+"""Runs Gather, and reports an index that is out of range."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.cpu.base import Call, cpu_workload
+from netwright.backends.cpu.codegen.language import Call
+from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.gather import Gather
-from netwright.backends.cpu.workloads.copies import copies
-from netwright.backends.cpu.workloads.movement import CpuAnyTypeWorkload
+from netwright.backends.cpu.kernels.movement import copies
+from netwright.backends.cpu.workloads.base import CpuWorkload
 from netwright.backends.reference.tensor.gather import checked
 from netwright.core import BaseWorkload, DataType, Layer, QueueDescriptorWithParameters
 
 
 class IndexCheck(BaseWorkload[QueueDescriptorWithParameters[L.GatherDescriptor]]):
-    """Reports the index that the kernel skipped, if any."""
+    """Raises the error for the index that the kernel skipped, if there is one."""
 
     def __init__(self, data: QueueDescriptorWithParameters[L.GatherDescriptor], shape: tuple[int, ...]) -> None:
         super().__init__(data)
         self.axis = data.parameters.axis % len(shape)
-        self.shape, self.alarm = shape, np.zeros(2, np.int64)
+        self.shape, self.bad_index = shape, np.zeros(2, np.int64)
 
     def execute(self) -> None:
-        if self.alarm[0]:
-            checked(self.alarm[1:], self.shape, self.axis)
+        if self.bad_index[0]:
+            checked(self.bad_index[1:], self.shape, self.axis)
 
 
 @cpu_workload(L.GatherDescriptor)
-class CpuGatherWorkload(CpuAnyTypeWorkload[L.GatherDescriptor]):
+class CpuGatherWorkload(CpuWorkload[L.GatherDescriptor]):
+    only_float32 = False
+
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
         kind = layer.source(1).info.data_type
@@ -44,5 +47,5 @@ class CpuGatherWorkload(CpuAnyTypeWorkload[L.GatherDescriptor]):
         if not output.size:  # the indices are checked all the same
             output, input = np.empty(indices.size, np.uint8), np.zeros(input.shape[check.axis], np.uint8)
             kernel = Gather.of(input, indices, range(1))
-        yield from copies(check.alarm, np.zeros_like(check.alarm), self.target.lanes)
-        yield kernel, [output, input, indices, check.alarm]
+        yield from copies(check.bad_index, np.zeros_like(check.bad_index), self.target.lanes)
+        yield kernel, [output, input, indices, check.bad_index]

@@ -1,4 +1,4 @@
-"""Layers that move elements of any type from one strided view to another."""
+"""Runs the layers that only move elements, of any type. Each says what it does as assignments between NumPy views."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,8 +13,10 @@ from netwright.backends.common.parameters import (
     parameter_value,
     regrouping_refusal,
 )
-from netwright.backends.cpu.base import Call, CpuWorkload, D, cpu_workload
-from netwright.backends.cpu.workloads.copies import copies
+from netwright.backends.cpu.codegen.language import Call
+from netwright.backends.cpu.factory import cpu_workload
+from netwright.backends.cpu.kernels.movement import copies
+from netwright.backends.cpu.workloads.base import CpuWorkload, D
 from netwright.backends.reference import RefPadWorkload
 from netwright.core import Array, Layer, OutputSlot, TensorHandle
 from netwright.core.runtime.queue_descriptor import create_queue_descriptor
@@ -25,22 +27,23 @@ Move = tuple[Array, Array]
 
 
 def requantization_refusal(inputs: Iterable[OutputSlot | None], output: OutputSlot) -> str | None:
+    """Refuse a layer whose inputs and output are not all stored alike, since a plain copy would be wrong."""
     stored = {(each.info.data_type, each.info.quantization) for each in (*inputs, output) if each is not None}
     return "it changes the quantization" if len(stored) > 1 else None
 
 
-class CpuAnyTypeWorkload(CpuWorkload[D]):
+class CpuMovingWorkload(CpuWorkload[D]):
+    """The base of the workloads that only copy. A subclass defines `moves`."""
+
     only_float32 = False
 
     def parameter(self, index: int) -> Array | None:
+        """The value of an input that is constant or follows from the shapes, or None if it is absent."""
         return parameter_value(self.data.inputs[index])
 
-
-class CpuMovingWorkload(CpuAnyTypeWorkload[D]):
-    """Write `moves`."""
-
     @abstractmethod
-    def moves(self) -> Iterable[Move]: ...
+    def moves(self) -> Iterable[Move]:
+        """Yield each `target[...] = source` that the layer does, in order, as the two views."""
 
     def calls(self) -> Iterable[Call]:
         return [call for move in self.moves() for call in copies(*move, self.target.lanes)]
@@ -65,7 +68,7 @@ class CpuConcatWorkload(CpuMovingWorkload[L.OriginsDescriptor]):
         return requantization_refusal(layer.sources, layer.output)
 
     def moves(self) -> Iterable[Move]:
-        inputs = [self.input(index) for index in range(len(self.data.inputs))]
+        inputs = self.inputs_from(0)
         for view, input in zip(self.parameters.views([each.shape for each in inputs]), inputs, strict=True):
             yield _window(self.output, view_slices(view)), input
 
@@ -78,9 +81,8 @@ class CpuSplitterWorkload(CpuMovingWorkload[L.ViewsDescriptor]):
 
     def moves(self) -> Iterable[Move]:
         input, outputs = self.input(0), [handle.map() for handle in self.data.outputs]
-        for view, output in zip(
-            self.parameters.views_of(input.shape, [each.shape for each in outputs]), outputs, strict=True
-        ):
+        views = self.parameters.views_of(input.shape, [each.shape for each in outputs])
+        for view, output in zip(views, outputs, strict=True):
             yield output, _window(input, view_slices(view))
 
 
@@ -123,7 +125,7 @@ class CpuTileWorkload(CpuMovingWorkload[L.TileDescriptor]):
 
 @cpu_workload(L.RegroupingDescriptor)
 class CpuRegroupingWorkload(CpuMovingWorkload[L.RegroupingDescriptor]):
-    """ChannelShuffle, and the moves between space and depth or the batch."""
+    """Runs ChannelShuffle, and the moves between space and depth or the batch, each as one transpose."""
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
@@ -138,6 +140,8 @@ class CpuRegroupingWorkload(CpuMovingWorkload[L.RegroupingDescriptor]):
 
 @cpu_workload(L.PadDescriptor)
 class CpuPadWorkload(CpuMovingWorkload[L.PadDescriptor]):
+    """Copies the data, and then fills the borders from the last axis to the first, from a value or from the output."""
+
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
         _, pads, value = layer.sources
@@ -163,7 +167,7 @@ class CpuPadWorkload(CpuMovingWorkload[L.PadDescriptor]):
                     yield slab[*whole, to], slab[*whole, of]
 
     def _value(self) -> Array:
-        """The stored value. CpuRef rounds it, by padding an empty vector."""
+        """The fill value as it is stored. CpuRef rounds it, by padding an empty vector."""
         info, given = self.handle(0).info, self.data.inputs[2]
         if given and not info.quantization:
             return self.input(2).reshape(())
@@ -181,7 +185,10 @@ def _window(array: Array, slices: Iterable[slice]) -> Array:
 
 
 def _progressions(origins: Sequence[int], offset: int) -> Iterator[tuple[slice, slice]]:
-    """Stretches of positions, counted from `offset`, and the slices that their origins form."""
+    """Split a border into stretches whose `origins` are evenly spaced, and yield each as a target and a source slice.
+
+    The border starts at `offset`.
+    """
     start = 0
     while start < len(origins):
         first, stop = origins[start], start + 1

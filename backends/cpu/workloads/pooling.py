@@ -1,11 +1,13 @@
-"""Pooling."""
+"""Runs Pooling2d on floats."""
 
 from collections.abc import Iterable
 
 from netwright import layers as L
-from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
+from netwright.backends.cpu.codegen.language import Call
+from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.pooling import Pooling
-from netwright.backends.cpu.kernels.windows import Window
+from netwright.backends.cpu.kernels.window import Window
+from netwright.backends.cpu.workloads.base import CpuWorkload
 from netwright.backends.cpu.workloads.convolution import require_channels_last
 
 

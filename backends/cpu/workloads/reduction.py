@@ -1,4 +1,4 @@
-"""Layers that work along some axes: reductions, softmax and normalizations."""
+"""Runs the float layers that work along some axes: reductions, softmax and normalizations."""
 
 import math
 from collections.abc import Collection, Iterable, Sequence
@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
+from netwright.backends.cpu.codegen.language import Call
 from netwright.backends.cpu.codegen.target import Target
-from netwright.backends.cpu.kernels.lines import Lines, Normalization, Reduce, Softmax
+from netwright.backends.cpu.factory import cpu_workload
+from netwright.backends.cpu.kernels.reduction import Lines, Normalization, Reduce, Softmax
+from netwright.backends.cpu.workloads.base import CpuWorkload
 from netwright.core import Layer, TensorInfo, require
 from netwright.layers.checks import axes_of
 
@@ -17,7 +19,7 @@ _Normalizing = L.LayerNormalizationDescriptor | L.RmsNormalizationDescriptor
 
 
 def _neighbours(axes: Collection[int]) -> list[slice]:
-    """Each run of adjacent axes, in order."""
+    """Group axes into runs of adjacent ones, in order."""
     starts = sorted(axis for axis in axes if axis - 1 not in axes)
     return list(map(slice, starts, sorted(axis + 1 for axis in axes if axis + 1 not in axes)))
 
@@ -61,7 +63,7 @@ class CpuSoftmaxWorkload(CpuWorkload[L.SoftmaxDescriptor | L.LogSoftmaxDescripto
 
 @cpu_workload(L.LayerNormalizationDescriptor, L.RmsNormalizationDescriptor)
 class CpuNormalizationWorkload(CpuWorkload[_Normalizing]):
-    """What it refuses runs as reductions and elementwise layers."""
+    """Runs a normalization over neighbouring axes. What it refuses runs as reductions and elementwise layers."""
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
@@ -83,9 +85,7 @@ class CpuNormalizationWorkload(CpuWorkload[_Normalizing]):
         reason = self._unsupported(layer, *(each.info for each in handles if each))
         require(not reason, f"CpuAcc cannot run this layer: {reason}")
         (axes,) = _neighbours(axes_of(layer.axes, self.output.ndim))
-        is_centered, lines = (
-            isinstance(layer, L.LayerNormalizationDescriptor),
-            _lines(self.output.shape, axes, self.target),
-        )
+        lines = _lines(self.output.shape, axes, self.target)
+        is_centered = isinstance(layer, L.LayerNormalizationDescriptor)
         kernel = Normalization(lines, layer.epsilon, is_centered, bool(handles[1]), bool(handles[2]))
-        yield kernel, [self.output, *(self.input(n) for n, each in enumerate(handles) if each)]
+        yield kernel, [self.output, *self.inputs_from(0)]

@@ -1,4 +1,4 @@
-"""Resize, alone or into its window of a Concat."""
+"""Runs Resize, alone or into its window of a Concat. Nearest is a gather, and the other methods blend."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -7,20 +7,24 @@ import attrs
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.common.parameters import parameter_refusal
+from netwright.backends.common.parameters import parameter_refusal, type_refusal
 from netwright.backends.common.resize import changing_samples
-from netwright.backends.cpu.base import Call, cpu_workload, type_refusal
+from netwright.backends.cpu.codegen.language import Call
+from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.gather import Gather
+from netwright.backends.cpu.kernels.movement import copies, element_at
 from netwright.backends.cpu.kernels.resize import Interpolate, tap_table
-from netwright.backends.cpu.passes.joining import JoinedResizeDescriptor
-from netwright.backends.cpu.workloads.copies import copies, element_at
-from netwright.backends.cpu.workloads.movement import CpuAnyTypeWorkload, requantization_refusal
+from netwright.backends.cpu.passes.resize import JoinedResizeDescriptor
+from netwright.backends.cpu.workloads.base import CpuWorkload
+from netwright.backends.cpu.workloads.movement import requantization_refusal
 from netwright.core import Array, Layer
 from netwright.layers.vision.interpolation import AxisSamples
 
 
 @cpu_workload(L.ResizeDescriptor, JoinedResizeDescriptor)
-class CpuResizeWorkload(CpuAnyTypeWorkload[L.ResizeDescriptor | JoinedResizeDescriptor]):
+class CpuResizeWorkload(CpuWorkload[L.ResizeDescriptor | JoinedResizeDescriptor]):
+    only_float32 = False
+
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
         descriptor = layer.descriptor
@@ -36,8 +40,7 @@ class CpuResizeWorkload(CpuAnyTypeWorkload[L.ResizeDescriptor | JoinedResizeDesc
         if isinstance(self.parameters, L.ResizeDescriptor):
             yield from self._resized(self.parameters, self.output)
             return
-        position = self.parameters.position
-        parts = [self.input(index) for index in range(3, len(self.data.inputs))]
+        position, parts = self.parameters.position, self.inputs_from(3)
         widths = [part.shape[-1] for part in parts]
         widths.insert(position, self.input(0).shape[-1])
         windows = np.split(self.output, np.cumsum(widths[:-1]), axis=-1)
@@ -63,7 +66,7 @@ def _nearest(window: Array, input: Array, samples: Mapping[int, AxisSamples]) ->
 
 
 def _blended(window: Array, input: Array, samples: dict[int, AxisSamples], lanes: int) -> Iterable[Call]:
-    """Interpolation is separable, so each pass takes one axis, and the next too if that is resized."""
+    """Interpolate in passes. The axes are separable, so each pass takes one, and the next too if that is resized."""
     while samples:
         axis = min(samples)
         rows = samples.pop(axis)

@@ -1,4 +1,11 @@
-"""Convolution of bytes: a band of the image is widened to 16-bit steps, whose padding is then zero."""
+"""Convolves bytes, with exact 32-bit sums of 16-bit products.
+
+for band of output rows, for share of the panels:          the tasks
+    widen the band's input to 16-bit steps in scratch memory, where padding is zero
+    for panel, for row, for tile of pixels:
+        sums = bias + the products over the window, two at a time where the processor can
+        requantize the sums, and store them as bytes
+"""
 
 from collections.abc import Iterator
 
@@ -10,8 +17,8 @@ from netwright.backends.cpu.codegen.integers import Accumulator, Integers, produ
 from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index
-from netwright.backends.cpu.kernels.integer.requantization import Requantizer, Stored
-from netwright.backends.cpu.kernels.windows import Axis, Window
+from netwright.backends.cpu.kernels.integer.requantization import Encoding, Requantizer
+from netwright.backends.cpu.kernels.window import Axis, Window
 from netwright.core import Array
 
 TASKS = 8
@@ -21,24 +28,19 @@ _UNROLL = 2
 _FIRST_CACHE_SHARE = 12 * 1024
 
 
-def reach(axis: Axis, positions: int) -> int:
-    """How many elements the windows at neighbouring positions cover."""
-    return (positions - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1
-
-
 def best_tile(total: int, most: int) -> int:
     """The length of tile that wastes least on `total` pixels, if each tile costs about one more."""
     return min(range(most, 0, -1), key=lambda size: ceil_divide(total, size) * (size + 1))
 
 
-def centred(weights: Array, zero_points: tuple[int, ...]) -> Array:
-    """Weights [O, ...] as 16-bit steps [O, all the rest]."""
+def weight_steps(weights: Array, zero_points: tuple[int, ...]) -> Array:
+    """Subtract the zero points from weights [O, ...], giving 16-bit steps [O, all the rest]."""
     return weights.reshape(len(weights), -1) - np.array(zero_points, np.int16)[:, None]
 
 
 @attrs.frozen
 class PairPacking:
-    """Weights [O, ...] as [group, panel, run, step, `width` outputs, `products`], filled up with zeros."""
+    """Packs weights [O, ...] as [group, panel, run, step, `width` outputs, `products`], filled up with zeros."""
 
     zero_points: tuple[int, ...]
     groups: int
@@ -47,7 +49,7 @@ class PairPacking:
     products: int
 
     def __call__(self, weights: Array) -> Array:
-        steps = centred(weights, self.zero_points).reshape(self.groups, len(weights) // self.groups, self.runs, -1)
+        steps = weight_steps(weights, self.zero_points).reshape(self.groups, len(weights) // self.groups, self.runs, -1)
         _, outputs, _, run = steps.shape
         filled = np.pad(steps, [(0, 0), (0, -outputs % self.width), (0, 0), (0, -run % self.products)])
         split = filled.reshape(self.groups, -1, self.width, self.runs, ceil_divide(run, self.products), self.products)
@@ -56,15 +58,14 @@ class PairPacking:
 
 @attrs.frozen
 class IntegerConvolution(KernelSpec):
-    """Buffers: the output, the input, the packed weights, the requantizer's table.
+    """The convolution of bytes. Buffers: the output, the input, the packed weights, the requantizer's table.
 
-    A task is a band of output rows by a share of the panels of output channels. Without a window to speak of,
-    the pixels of all images are laid out in rows of one tile.
+    If the window is a single pixel, the pixels of all images are laid out in rows of one tile.
     """
 
     window: Window
     groups: int
-    input: Stored
+    input: Encoding
     requantizer: Requantizer
 
     @property
@@ -79,18 +80,13 @@ class IntegerConvolution(KernelSpec):
     def _is_pointwise(self) -> bool:
         return all(axis.taps == axis.stride == 1 and axis.size == axis.count for axis in (self.window.y, self.window.x))
 
-    @property
-    def _runs(self) -> tuple[int, int]:
-        """The number and length of the stretches of neighbouring elements in a row of a window."""
-        x, channels = self.window.x, self.window.channels
-        return (1, x.taps * channels) if x.dilation == self.groups == 1 else (x.taps, channels // self.groups)
-
     def _width(self, target: Target) -> int:
         most = 4 if target.registers >= 32 or self.window.pixels <= 2 else 2
         return min(most, ceil_divide(self.requantizer.channels // self.groups, target.lanes)) * target.lanes
 
     def packing(self, target: Target, zero_points: tuple[int, ...]) -> PairPacking:
-        runs = self.window.y.taps * self._runs[0]
+        """How weights with these zero points must be packed."""
+        runs = self.window.y.taps * self.window.runs(self.groups)[0]
         return PairPacking(zero_points, self.groups, runs, self._width(target), products_per_lane(target))
 
     def emit(self, k: Kernel) -> None:
@@ -103,12 +99,12 @@ class IntegerConvolution(KernelSpec):
             height = ceil_divide(window.pixels, tile)
             window = Window(1, Axis(size=height, count=height), Axis(size=tile, count=tile), window.channels)
         y, x = window.y, window.x
-        pitch = reach(x, ceil_divide(x.count, tile) * tile) * window.channels
+        pitch = x.span(ceil_divide(x.count, tile) * tile) * window.channels
         group_panels = ceil_divide(group_outputs, width)
         panels = self.groups * group_panels
         rows, shares = self._division(k.target, window, pitch, panels)
         bands = ceil_divide(y.count, rows)
-        band = Elements(k.scratch(reach(y, rows) * pitch // 2 + 2), np.int16)
+        band = Elements(k.scratch(y.span(rows) * pitch // 2 + 2), np.int16)
         table = Elements(k.buffer(3), np.int32)
         for task in k.tasks(window.batch * bands * shares):
             image, number, share = task.unravel((window.batch, bands, shares))
@@ -117,7 +113,7 @@ class IntegerConvolution(KernelSpec):
             if self._is_pointwise:
                 self._widen_pixels(k, band, top * tile, rows * tile)
             else:
-                self._widen_rows(k, band, image, y.start(top), (height_here - 1) * y.stride + reach(y, 1), pitch)
+                self._widen_rows(k, band, image, y.start(top), (height_here - 1) * y.stride + y.span(), pitch)
             for panel in k.range(share * panels // shares, (share + 1) * panels // shares):
                 group, within = panel.unravel((self.groups, group_panels)) if self.groups > 1 else (k.index(0), panel)
                 channel, first = group * group_outputs + within * width, band + group * (window.channels // self.groups)
@@ -133,7 +129,7 @@ class IntegerConvolution(KernelSpec):
                             rescalers = [self.requantizer.rescaler(k, table, each) for each in channels]
                             output = self.requantizer.output.buffer(k, 0) + (pixel + column) * outputs + channel
                             start, total = (pixel, self.window.pixels) if self._is_pointwise else (column, x.count)
-                            for n in existing(k, start, total, tile):
+                            for n in positions_below(k, start, total, tile):
                                 steps = [rescale(each.value) for rescale, each in zip(rescalers, sums[n], strict=True)]
                                 self.requantizer.output.store(output + n * outputs, steps, length)
 
@@ -141,7 +137,7 @@ class IntegerConvolution(KernelSpec):
         """The rows in a band, and the shares of panels. Each band reads all weights, so many want tall bands."""
         is_heavy = 2 * self._weight_count > target.cache_bytes // 4
         room = target.cache_bytes // 8 if is_heavy else _FIRST_CACHE_SHARE
-        rows = max(room // (2 * pitch * window.y.stride), reach(window.y, 1) // window.y.stride, 1)
+        rows = max(room // (2 * pitch * window.y.stride), window.y.span() // window.y.stride, 1)
         bands = max(ceil_divide(window.y.count, rows), 1 if is_heavy else min(window.y.count, TASKS // window.batch))
         shares = min(ceil_divide(TASKS, bands * window.batch), panels // 4)
         return ceil_divide(window.y.count, bands), max(shares, 1)
@@ -181,7 +177,7 @@ class IntegerConvolution(KernelSpec):
         self, k: Kernel, sums: list[list[Accumulator]], corner: Elements, pitch: int, panel: Index
     ) -> None:
         y, x, channels = self.window.y, self.window.x, self.window.channels
-        (runs, run), products = self._runs, products_per_lane(k.target)
+        (runs, run), products = self.window.runs(self.groups), products_per_lane(k.target)
         # An odd run's last pair reads one element too many, whose weight is zero.
         steps, lanes, stride = ceil_divide(run, products), k.lanes * products, self._width(k.target) * products
         for tap_y in k.range(0, y.taps):
@@ -199,8 +195,8 @@ class IntegerConvolution(KernelSpec):
                                 total.value = total.value.dot(value, factor, k.target)
 
 
-def existing(k: Kernel, start: Index, total: int, tile: int) -> Iterator[int]:
-    """The positions in the tile at `start` that lie before `total`."""
+def positions_below(k: Kernel, start: Index, total: int, tile: int) -> Iterator[int]:
+    """Yield the positions in the tile at `start` that lie before `total`. Those in doubt come under a condition."""
     certain = total % tile or tile
     yield from range(certain)
     if certain < tile < total:

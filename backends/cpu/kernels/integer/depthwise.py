@@ -1,4 +1,10 @@
-"""Depthwise convolution of bytes. Its short sums are exact in float32, whose multiply-add is one instruction."""
+"""Convolves each channel of bytes on its own. Short sums are exact in float32, whose multiply-add is one instruction.
+
+for band of output rows, for share of the channels:        the tasks
+    for block of channels:
+        convert the band's input to float32 steps in scratch memory, where padding is zero
+        for row, for tile of columns:  sum the taps, add the bias, requantize, and store bytes
+"""
 
 import attrs
 import numpy as np
@@ -8,9 +14,9 @@ from netwright.backends.cpu.codegen.integers import Integers
 from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, Variable, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Pointer
-from netwright.backends.cpu.kernels.integer.convolution import TASKS, best_tile, centred, existing, reach
-from netwright.backends.cpu.kernels.integer.requantization import MOST_STEPS, Requantizer, Stored
-from netwright.backends.cpu.kernels.windows import Window
+from netwright.backends.cpu.kernels.integer.convolution import TASKS, best_tile, positions_below, weight_steps
+from netwright.backends.cpu.kernels.integer.requantization import MOST_STEPS, Encoding, Requantizer
+from netwright.backends.cpu.kernels.window import Window
 from netwright.core import Array
 
 MOST_TAPS = 2**24 // MOST_STEPS**2
@@ -20,25 +26,25 @@ _MOST_UNROLLED_TAPS = 9
 
 @attrs.frozen
 class BlockPacking:
-    """Weights [C, ...] as float32 steps [block, tap, `width` channels], filled up with zeros."""
+    """Packs weights [C, ...] as float32 steps [block, tap, `width` channels], filled up with zeros."""
 
     zero_points: tuple[int, ...]
     width: int
 
     def __call__(self, weights: Array) -> Array:
-        steps = np.pad(centred(weights, self.zero_points), [(0, -len(weights) % self.width), (0, 0)])
+        steps = np.pad(weight_steps(weights, self.zero_points), [(0, -len(weights) % self.width), (0, 0)])
         return steps.reshape(-1, self.width, steps.shape[1]).swapaxes(1, 2).astype(np.float32)
 
 
 @attrs.frozen
 class IntegerDepthwise(KernelSpec):
-    """Buffers: the output, the input, the packed weights, the requantizer's table.
+    """The depthwise convolution of bytes.
 
-    A task is a band of output rows by a share of the channels. It converts and sums one block of them at a time.
+    Buffers: the output, the input, the packed weights, the requantizer's table.
     """
 
     window: Window
-    input: Stored
+    input: Encoding
     requantizer: Requantizer
 
     @property
@@ -49,17 +55,18 @@ class IntegerDepthwise(KernelSpec):
         return min(2, ceil_divide(self.window.channels, target.lanes)) * target.lanes
 
     def packing(self, target: Target, zero_points: tuple[int, ...]) -> BlockPacking:
+        """How weights with these zero points must be packed."""
         return BlockPacking(zero_points, self._width(target))
 
     def emit(self, k: Kernel) -> None:
         window, y, x, width = self.window, self.window.y, self.window.x, self._width(k.target)
         tile, blocks = best_tile(x.count, 4), ceil_divide(window.channels, width)
-        columns = reach(x, ceil_divide(x.count, tile) * tile)
+        columns = x.span(ceil_divide(x.count, tile) * tile)
         bands = ceil_divide(y.count, _LEAST_ROWS * y.dilation)
         rows = ceil_divide(y.count, bands)
         bands = ceil_divide(y.count, rows)
         shares = max(1, min(TASKS // (bands * window.batch), window.channels // k.target.line_bytes, blocks))
-        band, table = k.scratch(reach(y, rows) * columns * width), Elements(k.buffer(3), np.int32)
+        band, table = k.scratch(y.span(rows) * columns * width), Elements(k.buffer(3), np.int32)
         for task in k.tasks(window.batch * bands * shares):
             image, number, share = task.unravel((window.batch, bands, shares))
             top = number * rows
@@ -68,7 +75,7 @@ class IntegerDepthwise(KernelSpec):
                 channel, weights = block * width, k.buffer(2) + block * (window.taps * width)
                 for length in k.tile_length(channel, window.channels, width):
                     channels = [channel + offset for offset, _ in k.vectors(length)]
-                    for row in k.range(0, (height - 1) * y.stride + reach(y, 1)):
+                    for row in k.range(0, (height - 1) * y.stride + y.span()):
                         line = band + row * (columns * width)
                         self._convert(k, line, columns, image, y.start(top) + row, channel, length)
                     for row in k.range(0, height):
@@ -80,7 +87,7 @@ class IntegerDepthwise(KernelSpec):
                             rescalers = [self.requantizer.rescaler(k, table, each) for each in channels]
                             pixel = (image * y.count + top + row) * x.count + column
                             output = self.requantizer.output.buffer(k, 0) + pixel * window.channels + channel
-                            for n in existing(k, column, x.count, tile):
+                            for n in positions_below(k, column, x.count, tile):
                                 steps = [
                                     rescale(Integers.truncating(each[n].value) + bias)
                                     for rescale, bias, each in zip(rescalers, biases, sums, strict=True)
@@ -90,7 +97,7 @@ class IntegerDepthwise(KernelSpec):
     def _convert(
         self, k: Kernel, line: Pointer, columns: int, image: Index, row: Index, channel: Index, length: int
     ) -> None:
-        """One padded row of a block of channels, as steps."""
+        """Write one padded row of a block of channels to `line`, as steps."""
         window, width = self.window, self._width(k.target)
         start = min(window.x.before, columns)
         stop = min(start + window.x.size, columns)

@@ -1,4 +1,4 @@
-"""Conversions, functions and arithmetic on bytes, element by element."""
+"""Converts bytes to and from floats, and applies functions and arithmetic to them, element by element."""
 
 import math
 import operator
@@ -11,7 +11,7 @@ from netwright.backends.cpu.codegen.addresses import Elements
 from netwright.backends.cpu.codegen.integers import Integers
 from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
 from netwright.backends.cpu.codegen.values import Index
-from netwright.backends.cpu.kernels.integer.requantization import Stored, multiplied, rounded
+from netwright.backends.cpu.kernels.integer.requantization import Encoding, multiplied, rounded
 from netwright.backends.reference.integer.fixed_point import Multiplier
 from netwright.core import Rounding
 from netwright.layers import BinaryOperation
@@ -25,7 +25,7 @@ _TASK_ELEMENTS = 4096
 
 
 def _stretches(k: Kernel, rows: int, size: int, width: int) -> Iterator[tuple[Index, Index, int]]:
-    """The tasks' loop over rows of `size` elements: the row, and the start and length of up to `width` in it."""
+    """Loop over this call's tasks in rows of `size` elements: the row, and the start and length of up to `width`."""
     parts = ceil_divide(size, _TASK_ELEMENTS)
     for task in k.tasks(rows * parts):
         row, part = task.unravel((rows, parts))
@@ -36,7 +36,7 @@ def _stretches(k: Kernel, rows: int, size: int, width: int) -> Iterator[tuple[In
 
 @attrs.frozen
 class _Stream(KernelSpec):
-    """Buffers: the output, and the input of the same `size`."""
+    """The base of the kernels that map `size` elements one to one. Buffers: the output, the input."""
 
     size: int
 
@@ -47,7 +47,9 @@ class _Stream(KernelSpec):
 
 @attrs.frozen
 class Quantize(_Stream):
-    output: Stored
+    """Stores floats as bytes: `round(x / scale) + zero point`, clamped. NaN gives the zero point."""
+
+    output: Encoding
     scale: float
     rounding: Rounding
 
@@ -60,7 +62,9 @@ class Quantize(_Stream):
 
 @attrs.frozen
 class Dequantize(_Stream):
-    input: Stored
+    """Turns bytes into floats: `(byte - zero point) * scale`."""
+
+    input: Encoding
     scale: float
 
     def emit(self, k: Kernel) -> None:
@@ -71,7 +75,9 @@ class Dequantize(_Stream):
 
 @attrs.frozen
 class Clamp(_Stream):
-    stored: Stored
+    """Limits bytes to the bounds of `stored`."""
+
+    stored: Encoding
 
     def emit(self, k: Kernel) -> None:
         for _, at, count in _stretches(k, 1, self.size, 2 * k.lanes):
@@ -81,7 +87,7 @@ class Clamp(_Stream):
 
 @attrs.frozen
 class LookUp(_Stream):
-    """The third buffer holds the result for each of the 256 bytes."""
+    """Replaces each byte by its entry in the third buffer, a table of 256."""
 
     def emit(self, k: Kernel) -> None:
         output, input, table = (Elements(k.buffer(n), np.uint8) for n in range(3))
@@ -92,13 +98,17 @@ class LookUp(_Stream):
 
 @attrs.frozen
 class FixedPointScaling:
-    """The result is multiplied. Addends are first shifted left, and brought to a common scale."""
+    """Combines two inputs' steps in fixed point, as LiteRT does, and multiplies the outcome by `result`.
+
+    For a sum or a difference, each is first shifted left and multiplied by its entry of `addends`, to share a scale.
+    """
 
     result: Multiplier
     addends: tuple[Multiplier, ...] = ()
     shift: int = 0
 
     def apply(self, k: Kernel, operation: BinaryOperation, steps: list[Integers]) -> Integers:
+        """Emit the operation, from the inputs' steps to the output's."""
         if self.addends:
             steps = [multiplied(x << self.shift, by, k.target) for x, by in zip(steps, self.addends, strict=True)]
         return multiplied(OPERATORS[operation](*steps), self.result, k.target)
@@ -106,23 +116,29 @@ class FixedPointScaling:
 
 @attrs.frozen
 class RealScaling:
+    """Combines two inputs as the float32 numbers that their steps stand for, and rounds the outcome."""
+
     scales: tuple[float, ...]
     output_scale: float
     rounding: Rounding
 
     def apply(self, k: Kernel, operation: BinaryOperation, steps: list[Integers]) -> Integers:
+        """Emit the operation, from the inputs' steps to the output's."""
         real = OPERATORS[operation](*(x.real() * scale for x, scale in zip(steps, self.scales, strict=True)))
         return rounded(real.is_nan().select(k.vector(0), real) / self.output_scale, self.rounding)
 
 
 @attrs.frozen
 class IntegerBinary(KernelSpec):
-    """Buffers: the output, and two inputs with `strides` along the output's axes. The last are 0 or 1."""
+    """Adds, subtracts or multiplies two tensors of bytes, with broadcasting.
+
+    Buffers: the output, and two inputs with `strides` along the output's axes. The last stride of each is 0 or 1.
+    """
 
     shape: tuple[int, ...]
     strides: tuple[tuple[int, ...], ...]
-    inputs: tuple[Stored, ...]
-    output: Stored
+    inputs: tuple[Encoding, ...]
+    output: Encoding
     operation: BinaryOperation
     scaling: FixedPointScaling | RealScaling
 

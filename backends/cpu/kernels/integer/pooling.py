@@ -1,4 +1,9 @@
-"""Maxima and averages of windows of bytes."""
+"""Takes maxima and averages of windows of bytes. A `Reducer` supplies the arithmetic.
+
+for output row:                                  the tasks
+    for column, for a few vectors of channels:
+        for each tap in the data:  add its steps to the totals
+"""
 
 from abc import ABC, abstractmethod
 
@@ -7,30 +12,34 @@ import attrs
 from netwright.backends.cpu.codegen.integers import Accumulator, Integers
 from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec
 from netwright.backends.cpu.codegen.values import Index, Vector
-from netwright.backends.cpu.kernels.integer.requantization import Stored, multiplied, rounded
-from netwright.backends.cpu.kernels.windows import Window
+from netwright.backends.cpu.kernels.integer.requantization import Encoding, multiplied, rounded
+from netwright.backends.cpu.kernels.window import Window
 from netwright.backends.reference.integer.fixed_point import Multiplier
 from netwright.core import Rounding
 
 _VECTORS = 4
 
 
-class Fold(ABC):
-    """What becomes of the steps in a window. By default, their exact sum is kept."""
+class Reducer(ABC):
+    """Says what becomes of the steps in a window. By default, their exact sum is kept."""
 
     def start(self, k: Kernel) -> Accumulator:
+        """Make the total of an empty window."""
         return Accumulator(k, Integers.of(k, 0))
 
     def add(self, total: Accumulator, steps: Integers) -> None:
+        """Take one tap into the total."""
         total.value += steps
 
     @abstractmethod
     def result(self, k: Kernel, total: Accumulator, divisor: Index) -> Integers:
-        """In output steps."""
+        """Turn the total into output steps. An average is over `divisor` taps."""
 
 
 @attrs.frozen
-class Maximum(Fold):
+class Maximum(Reducer):
+    """Keeps the largest step, for an output with the input's quantization."""
+
     def start(self, k: Kernel) -> Accumulator:
         return Accumulator(k, Integers.of(k, -256))
 
@@ -42,8 +51,8 @@ class Maximum(Fold):
 
 
 @attrs.frozen
-class StoredAverage(Fold):
-    """Ties go away from 0, and not from the zero point."""
+class StoredAverage(Reducer):
+    """Averages the stored bytes, as LiteRT does. So ties go away from 0, and not from the zero point."""
 
     zero_point: int
 
@@ -53,7 +62,9 @@ class StoredAverage(Fold):
 
 
 @attrs.frozen
-class ScaledSum(Fold):
+class ScaledSum(Reducer):
+    """Multiplies the sum by a fixed-point number, which includes the division of a mean."""
+
     multiplier: Multiplier
 
     def result(self, k: Kernel, total: Accumulator, divisor: Index) -> Integers:
@@ -61,8 +72,8 @@ class ScaledSum(Fold):
 
 
 @attrs.frozen
-class RealAverage(Fold):
-    """Of the float32 numbers that the steps stand for, summed in order, and in float64 if `wide`."""
+class RealAverage(Reducer):
+    """Averages the float32 numbers that the steps stand for. They are summed in order, and in float64 if `wide`."""
 
     scale: float
     output_scale: float
@@ -83,13 +94,13 @@ class RealAverage(Fold):
 
 @attrs.frozen
 class IntegerPooling(KernelSpec):
-    """Buffers: the output, the input. A task is one output row. A window without data gives the zero point."""
+    """Pools bytes. Buffers: the output, the input. A window without data gives the zero point."""
 
     window: Window
-    fold: Fold
+    reducer: Reducer
     count_padding: bool
-    input: Stored
-    output: Stored
+    input: Encoding
+    output: Encoding
 
     @property
     def cost(self) -> int:
@@ -107,13 +118,13 @@ class IntegerPooling(KernelSpec):
                     divisor = y.taps_below(row, y.size + y.after) * x.taps_below(column, x.size + x.after)
                 output = self.output.buffer(k, 0) + (task * x.count + column) * window.channels
                 for channel, length in k.tiles(window.channels, _VECTORS * k.lanes):
-                    totals = [self.fold.start(k) for _ in k.vectors(length)]
+                    totals = [self.reducer.start(k) for _ in k.vectors(length)]
                     for tap_y in k.range(top, bottom):
                         for tap_x in k.range(left, right):
                             at = y.start(row) + tap_y * y.dilation, x.start(column) + tap_x * x.dilation
                             source = self.input.buffer(k, 1) + channel + window.offset(image, *at)
                             for (offset, count), total in zip(k.vectors(length), totals, strict=True):
-                                self.fold.add(total, self.input.steps(source + offset, k.lanes, count))
-                    results = [self.fold.result(k, total, divisor.maximum(1)) for total in totals]
+                                self.reducer.add(total, self.input.steps(source + offset, k.lanes, count))
+                    results = [self.reducer.result(k, total, divisor.maximum(1)) for total in totals]
                     steps = [(seen > 0).select(each, each.filled(0)) for each in results]
                     self.output.store(output + channel, steps, length)

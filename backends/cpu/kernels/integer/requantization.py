@@ -1,4 +1,9 @@
-"""The steps between stored bytes, exact sums and real numbers."""
+"""Converts between stored bytes, exact sums and real numbers.
+
+    output byte = clamp(round((sum + bias) * input scale * weight scale / output scale) + zero point)
+
+A fixed-point rounding has that ratio of scales as a 31-bit significand and a shift. The others have it as a float.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -23,7 +28,7 @@ _TABLE_MARGIN = 32  # the widest vector may start at the last channel
 
 
 @attrs.frozen
-class Stored:
+class Encoding:
     """How a tensor's bytes stand for numbers. A result is clamped to `low` and `high`."""
 
     data_type: DataType
@@ -32,25 +37,28 @@ class Stored:
     high: int
 
     @staticmethod
-    def of(info: TensorInfo, bounds: tuple[int, int] | None = None) -> "Stored":
+    def of(info: TensorInfo, bounds: tuple[int, int] | None = None) -> "Encoding":
+        """The encoding of a tensor. It clamps to `bounds`, or by default to the range of the type."""
         zero_point = info.quantization.zero_point if info.quantization else 0
-        return Stored(info.data_type, zero_point, *(bounds or info.data_type.integer_range))
+        return Encoding(info.data_type, zero_point, *(bounds or info.data_type.integer_range))
 
     def buffer(self, k: Kernel, position: int) -> Elements:
+        """One of the kernel's buffers, as bytes of this type."""
         return Elements(k.buffer(position), self.data_type.numpy)
 
     def steps(self, source: Elements, lanes: int, count: int | None = None, bits: int = 32) -> Integers:
-        """Elements as steps from the zero point."""
+        """Read elements as steps from the zero point, in integers of `bits`."""
         return source.load(lanes, count, bits) - self.zero_point
 
     def store(self, destination: Elements, steps: Sequence[Integers], count: int) -> None:
+        """Add the zero point to some vectors of steps, clamp them, and write the first `count` as bytes."""
         # Saturating to 16 bits and then to 8 is what packing instructions do.
         narrow = Integers.joined(steps).clip(*DataType.INT16.integer_range).resized(16)
         destination.store(narrow.saturating_add(self.zero_point).clip(self.low, self.high), count)
 
 
 def rounded(real: Vector, rounding: Rounding) -> Integers:
-    """Floats that are not NaN as steps, which are exact as far as a byte can tell."""
+    """Round floats that are not NaN to integers. Those far beyond the range of a byte are limited first."""
     real, kind = real.maximum(-_SATURATED).minimum(_SATURATED), real.value.type
     suffix = f"v{kind.count}{kind.element.intrinsic_name}"
     is_wide = suffix.endswith("64")
@@ -64,7 +72,7 @@ def rounded(real: Vector, rounding: Rounding) -> Integers:
 
 
 def multiplied(x: Integers, multiplier: fp.Multiplier, target: Target) -> Integers:
-    """`fixed_point.multiply`, where nothing leaves 32 bits."""
+    """Emit `fixed_point.multiply`, for numbers that pass `fits_32_bits`."""
     significand, shift = map(int, multiplier)
     high = (x << max(shift, 0)).high_multiply(x.filled(significand), target)
     return high if shift >= 0 else (high + (1 << (-shift - 1))).less_one_if_below(high, 0) >> -shift
@@ -78,7 +86,10 @@ def fits_32_bits(largest: Array | int, multiplier: fp.Multiplier) -> bool:
 
 
 def narrowed_bias(bias: Array, products: int, scales: Array, rounding: Rounding) -> Array:
-    """Quantizers give dead channels a bias that fills 32 bits. A smaller one serves where no result can tell."""
+    """Shrink each huge bias where no result can tell, so that sums of so many `products` stay in 32 bits.
+
+    Quantizers give dead channels a bias that fills 32 bits.
+    """
     reach, bias = products * MOST_STEPS**2, bias.astype(np.int64)
     limit = max(2**30 - 2 * reach, 0)
     near = bias.clip(-limit, limit)
@@ -91,17 +102,17 @@ def narrowed_bias(bias: Array, products: int, scales: Array, rounding: Rounding)
 
 @attrs.frozen
 class Requantizer:
-    """From sums to bytes, with a bias and a scale for each channel, which kernels read from a table."""
+    """Turns sums into bytes, with a bias and a scale for each channel, which kernels read from a table."""
 
-    output: Stored
+    output: Encoding
     channels: int
     rounding: Rounding
     amplifies: bool
     """Whether some multiplier is above a half."""
 
     @staticmethod
-    def of(output: Stored, scales: Array, bias: Array, rounding: Rounding) -> tuple["Requantizer", Array]:
-        """With its table, whose rows have room for 8 bytes a channel."""
+    def of(output: Encoding, scales: Array, bias: Array, rounding: Rounding) -> tuple["Requantizer", Array]:
+        """Make a requantizer and its table, whose rows have room for 8 bytes a channel."""
         rows = {_BIAS: bias.astype(np.int32), _FACTOR: scales}
         amplifies = False
         if rounding.is_fixed_point:
@@ -122,10 +133,11 @@ class Requantizer:
         return table.viewed(np.int32) + row * 2 * (self.channels + _TABLE_MARGIN)
 
     def bias(self, k: Kernel, table: Elements, channel: Index) -> Integers:
+        """Load the bias of one vector of channels."""
         return (self._row(table, _BIAS) + channel).load(k.lanes)
 
     def rescaler(self, k: Kernel, table: Elements, channel: Index) -> Callable[[Integers], Integers]:
-        """Loads what one vector of channels needs. The result turns their sums into output steps."""
+        """Load what one vector of channels needs, and return the function that turns their sums into output steps."""
         if not self.rounding.is_fixed_point:
             is_wide = self.rounding is Rounding.HALF_AWAY
             row = self._row(table, _FACTOR).viewed(np.float64 if is_wide else np.float32)

@@ -1,4 +1,8 @@
-"""LiteRT's softmax from bytes to bytes, one element at a time in 64 bits."""
+"""Computes LiteRT's softmax from bytes to bytes, one element at a time in 64 bits.
+
+for line:                                        the tasks
+    find the top score; sum the exponentials, which a table has; invert the sum; scale each exponential
+"""
 
 import attrs
 import numpy as np
@@ -7,7 +11,7 @@ from netwright.backends.cpu.codegen.addresses import Elements
 from netwright.backends.cpu.codegen.integers import Accumulator, Integers
 from netwright.backends.cpu.codegen.language import Kernel, KernelSpec
 from netwright.backends.cpu.codegen.values import Index
-from netwright.backends.cpu.kernels.integer.requantization import Stored
+from netwright.backends.cpu.kernels.integer.requantization import Encoding
 from netwright.backends.reference.integer import fixed_point as fp
 from netwright.backends.reference.integer.normalizations import SUM_BITS
 
@@ -21,7 +25,7 @@ def _high_multiply(a: Integers, b: Integers | int) -> Integers:
 
 
 def _one_over_one_plus(x: Integers) -> Integers:
-    """As in `fixed_point`."""
+    """Emit `1 / (1 + x)` for x from 0 to 1, by three steps of Newton's method, as `fixed_point` does."""
     half = (x + 2**31) >> 1
     result = _high_multiply(half, fp.constant(-32 / 17, 2)) + fp.constant(48 / 17, 2)
     for _ in range(3):
@@ -31,13 +35,16 @@ def _one_over_one_plus(x: Integers) -> Integers:
 
 @attrs.frozen
 class IntegerSoftmax(KernelSpec):
-    """Buffers: the output and the input, [outer, size, inner], and the exponential of each distance from the top."""
+    """The softmax along the middle axis of [outer, size, inner].
+
+    Buffers: the output, the input, and the exponential of each distance from the top score.
+    """
 
     outer: int
     size: int
     inner: int
-    input: Stored
-    output: Stored
+    input: Encoding
+    output: Encoding
 
     @property
     def cost(self) -> int:

@@ -1,17 +1,16 @@
-"""Quantized layers take the clamp after them. Under descriptors of their own, the float rules leave them alone."""
+"""Fuses a clamp into the 8-bit layer before it, and wraps such layers so that the float passes leave them alone."""
 
 import functools
 
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.cpu.passes.descriptors import WEIGHTED
+from netwright.backends.cpu.passes.convolution import WEIGHTED
 from netwright.backends.reference.base import RefWorkloadFactory
 from netwright.core import (
     Array,
     BaseDescriptor,
     DataType,
-    IRule,
     Layer,
     Patch,
     Proposal,
@@ -27,7 +26,7 @@ BYTES = DataType.INT8, DataType.UINT8
 
 @layer_type()
 class ClampedDescriptor(BaseDescriptor):
-    """`head`, whose stored results are clamped to `bounds`."""
+    """The 8-bit layer `head`, whose stored results are clamped to `bounds`."""
 
     head: BaseDescriptor
     bounds: tuple[int, int] | None = None
@@ -35,12 +34,16 @@ class ClampedDescriptor(BaseDescriptor):
 
 @layer_type()
 class ClampedSumDescriptor(ClampedDescriptor):
+    """A clamped convolution or FullyConnected."""
+
     def infer(self, input: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
         return self.head.output_infos([input, weights, bias])[0]
 
 
 @layer_type()
 class ClampedBinaryDescriptor(ClampedDescriptor):
+    """A clamped ElementwiseBinary."""
+
     def infer(self, left: TensorInfo, right: TensorInfo) -> TensorInfo:
         return self.head.output_infos([left, right])[0]
 
@@ -50,7 +53,7 @@ def _every_byte(data_type: DataType) -> Array:
 
 
 def byte_table(function: BaseDescriptor, input: TensorInfo) -> Array:
-    """What CpuRef makes of each byte, in the order of their bit patterns."""
+    """Tabulate what CpuRef's `function` makes of each byte, in the order of their bit patterns."""
     return _tabulated(function, input.with_shape((256,)))
 
 
@@ -64,7 +67,7 @@ def _tabulated(function: BaseDescriptor, input: TensorInfo) -> Array:
 
 
 def stored_bounds(function: BaseDescriptor, input: TensorInfo) -> tuple[int, int] | None:
-    """The lowest and the highest byte, if the function does nothing but clamp the stored bytes."""
+    """The lowest and the highest byte that `function` gives, or None if it does more than clamp the stored bytes."""
     table, every = byte_table(function, input), _every_byte(input.data_type)
     low, high = int(table.min()), int(table.max())
     return (low, high) if table.dtype == every.dtype and np.array_equal(table, every.clip(low, high)) else None
@@ -77,7 +80,8 @@ def _clamped(layer: Layer, last: Layer, bounds: tuple[int, int] | None) -> Patch
 
 
 @rule(*WEIGHTED, L.ElementwiseBinaryDescriptor)
-def take_clamp(layer: Layer) -> Proposal:
+def fuse_clamp(layer: Layer) -> Proposal:
+    """Merge an 8-bit layer with the activation after it, if that only clamps the stored bytes."""
     info = layer.output.info
     if info.data_type not in BYTES or not layer.output.sole_consumer:
         return "it does not give bytes to a single reader"
@@ -90,7 +94,5 @@ def take_clamp(layer: Layer) -> Proposal:
 
 @rule(*WEIGHTED, L.ElementwiseBinaryDescriptor)
 def keep_unclamped(layer: Layer) -> Proposal:
+    """Wrap an 8-bit layer that has no clamp to take."""
     return _clamped(layer, layer, None) if layer.output.info.data_type in BYTES else "it does not give bytes"
-
-
-RULES: tuple[IRule, ...] = take_clamp, keep_unclamped

@@ -1,43 +1,53 @@
-"""Transposed convolution, as an ordinary one for each phase of the output."""
+"""Computes a transposed convolution as an ordinary one for each phase of the output.
+
+Output position `o` gets input `i` through tap `t` where `o + before = i * stride + t * dilation`. So columns that lie a
+stride apart, a phase, meet the same taps, and make a tile.
+
+    for output row:                                  the tasks
+        for group, for panel, for phase, for tile of the phase's columns:
+            for each tap that reaches them:  sums += input * panel[tap], with zeros beyond the image
+            store the sums through the epilogue
+"""
 
 from collections.abc import Iterator
 
 import attrs
 
+from netwright.backends.common.epilogue import Epilogue
 from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec, Variable, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Pointer
-from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
-from netwright.backends.cpu.kernels.register_tile import accumulate
-from netwright.backends.cpu.kernels.row_tiles import RowTile
-from netwright.backends.cpu.kernels.windows import Axis, Window
+from netwright.backends.cpu.kernels.epilogue import ResultWriter
+from netwright.backends.cpu.kernels.register_tile import RowTile, accumulate
+from netwright.backends.cpu.kernels.window import Axis, Window
 
 
 @attrs.frozen
 class TransposedConvolution(KernelSpec):
-    """Buffers: the output, the input, the packed weights, a pixel of zeros, the epilogue's operands.
+    """The transposed convolution, with any groups, strides and dilations.
 
-    An axis has the input's `size` and the output's `count`, and `before` is what the output loses at its start.
-    Columns that lie a stride apart meet the same taps, so they make a tile. A task is one output row.
+    Buffers: the output, the input, the packed weights, a pixel of zeros, the epilogue's operands. An axis of `window`
+    has the input's `size` and the output's `count`, and `before` is what the output loses at its start.
     """
 
     window: Window
     outputs: int
     groups: int
-    steps: tuple[Step, ...]
+    epilogue: Epilogue
 
     @property
     def is_depthwise(self) -> bool:
+        """Whether each channel is a group of its own."""
         return self.groups == self.window.channels == self.outputs
 
     @property
     def panel_groups(self) -> int:
-        """Depthwise channels lie side by side in a panel, as those of a single group do."""
+        """The groups that weights are packed in. Depthwise channels lie side by side, as those of a single group do."""
         return 1 if self.is_depthwise else self.groups
 
     @property
     def depth(self) -> int:
-        """The products for each tap."""
+        """The number of products for each tap."""
         return self.window.channels // self.groups
 
     @property
@@ -47,6 +57,7 @@ class TransposedConvolution(KernelSpec):
         return window.pixels * self.outputs * (taps * self.depth + STREAMING_COST)
 
     def tile(self, target: Target) -> RowTile:
+        """The register tile for the columns of one phase."""
         x = self.window.x
         return RowTile.best(target, ceil_divide(x.count, x.stride), self.outputs // self.panel_groups)
 
@@ -54,7 +65,7 @@ class TransposedConvolution(KernelSpec):
         window, x, tile = self.window, self.window.x, self.tile(k.target)
         outputs = self.outputs // self.panel_groups
         filled = ceil_divide(outputs, tile.width) * tile.width
-        epilogue = Epilogue(k, self.steps, self.outputs, first=4)
+        writer = ResultWriter(k, self.epilogue, self.outputs, first=4)
         for task in k.tasks(window.batch * window.y.count):
             image, row = task.unravel((window.batch, window.y.count))
             for group in k.range(0, self.panel_groups):
@@ -68,7 +79,7 @@ class TransposedConvolution(KernelSpec):
                             for offset, totals in enumerate(sums):
                                 at = column + offset * x.stride
                                 with k.when(at < x.count):
-                                    epilogue.store(totals, task * x.count + at, group * outputs + within, length)
+                                    writer.store(totals, task * x.count + at, group * outputs + within, length)
 
     def _sums(
         self, k: Kernel, tile: RowTile, input: Pointer, panel: Pointer, row: Index, column: Index, length: int
@@ -98,7 +109,7 @@ def _add_channelwise(k: Kernel, sums: list[list[Variable]], inputs: list[Pointer
 
 
 def _taps(k: Kernel, axis: Axis, position: Index) -> Iterator[tuple[Index, Index]]:
-    """A loop over the taps that reach an output position, each with its input position, which may lie outside."""
+    """Loop over the taps that reach an output position, each with its input position, which may lie outside."""
     margin = axis.taps * axis.dilation + abs(axis.before)  # whole strides, which keep the dividend from being negative
     shifted = position + (axis.before + margin * axis.stride)
     taps = k.range(shifted % axis.stride, axis.taps, axis.stride) if axis.dilation == 1 else k.range(0, axis.taps)

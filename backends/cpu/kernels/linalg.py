@@ -1,15 +1,22 @@
-"""Matrix products whose row counts are run-time sizes, so that every sequence length shares their code."""
+"""Computes matrix products whose row counts are run-time sizes, so that every sequence length shares their code.
+
+for block of rows, for panel of columns:         the tasks
+    for slice of the depth that fits the cache:
+        scratch[block, panel] += left[block, slice] @ right[slice, panel], tile by tile
+    store the scratch sums in the output
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 
 import attrs
 
+from netwright.backends.common.epilogue import Epilogue
 from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Int
 from netwright.backends.cpu.kernels.convolution import PanelPacking
-from netwright.backends.cpu.kernels.epilogue import Epilogue, Step
+from netwright.backends.cpu.kernels.epilogue import ResultWriter
 from netwright.backends.cpu.kernels.matrices import Matrix, Tile, copy_rows, copy_transposed
 
 _BLOCK_ROWS = 192  # that share one reading of a panel
@@ -25,7 +32,7 @@ def _blocks(rows: Index, height: int) -> tuple[Index, Index]:
 
 
 def _slices(k: Kernel, depth: Int, most: int) -> Iterator[tuple[Index, Int]]:
-    """The start and the length of each part of the sums. An empty sum has one, which gives the zeros."""
+    """Loop over the parts of the depth: the start and the length. An empty sum has one, which gives the zeros."""
     if isinstance(depth, int) and depth <= most:
         yield k.index(0), depth
         return
@@ -34,27 +41,28 @@ def _slices(k: Kernel, depth: Int, most: int) -> Iterator[tuple[Index, Int]]:
 
 
 def _slice_depth(k: Kernel, tile: Tile) -> int:
-    """So much of a panel, and the part that is fetched meanwhile, leave most of the cache to the rows."""
+    """The most steps in a slice. So much of a panel, and what is fetched meanwhile, leave most of the cache to rows."""
     return max(4, k.target.cache_bytes // 8 // (tile.width * 4) // 16 * 16)
 
 
 @attrs.frozen
 class PackedProduct(KernelSpec):
-    """Buffers: the output, the input [rows, depth], the packed weights, the epilogue's operands.
+    """Multiplies rows by constant weights, as FullyConnected does.
 
-    A task is a block of rows by one panel of columns.
+    Buffers: the output, the input [rows, depth], the packed weights, the epilogue's operands.
     """
 
     rows: int = attrs.field(eq=False)
     depth: int
     columns: int
     tile: Tile
-    steps: tuple[Step, ...]
+    epilogue: Epilogue
 
     @staticmethod
-    def of(rows: int, weights_shape: Sequence[int], steps: tuple[Step, ...], target: Target) -> "PackedProduct":
+    def of(rows: int, weights_shape: Sequence[int], epilogue: Epilogue, target: Target) -> "PackedProduct":
+        """The kernel for weights [columns, depth], with the tile that suits them."""
         columns, depth = weights_shape
-        return PackedProduct(rows, depth, columns, Tile.fitting(target, rows, columns), steps)
+        return PackedProduct(rows, depth, columns, Tile.fitting(target, rows, columns), epilogue)
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -66,13 +74,14 @@ class PackedProduct(KernelSpec):
 
     @property
     def packing(self) -> PanelPacking:
+        """How the weights must be packed."""
         return PanelPacking(1, self.tile.width)
 
     def emit(self, k: Kernel) -> None:
         tile, width, panels = self.tile, self.tile.width, ceil_divide(self.columns, self.tile.width)
         blocks, block_rows = _blocks(k.size(0), tile.height)
         sums = k.scratch(_BLOCK_ROWS * width)
-        epilogue = Epilogue(k, self.steps, self.columns, first=3)
+        writer = ResultWriter(k, self.epilogue, self.columns, first=3)
         for task in k.tasks(blocks * panels):
             first, panel = task // panels * block_rows, task % panels
             rows = (k.size(0) - first).minimum(block_rows)
@@ -83,14 +92,14 @@ class PackedProduct(KernelSpec):
             for length in k.tile_length(panel * width, self.columns, width):
                 for row in k.range(0, rows):
                     totals = [k.variable((sums + (row * width + at)).load()) for at, _ in k.vectors(length)]
-                    epilogue.store(totals, first + row, panel * width, length)
+                    writer.store(totals, first + row, panel * width, length)
 
 
 @attrs.frozen
 class BatchProduct(KernelSpec):
-    """Buffers: the output [*batch, rows, columns], the left matrices, the right ones.
+    """Multiplies batches of computed matrices. Each task packs its panel of the right one for itself.
 
-    A task is a block of rows by one panel of columns, which it packs for itself.
+    Buffers: the output [*batch, rows, columns], the left matrices, the right ones.
     """
 
     rows: int = attrs.field(eq=False)
@@ -138,6 +147,7 @@ class BatchProduct(KernelSpec):
 
 
 def _operand_positions(k: Kernel, matrix: Index, batch: Sequence[Index]) -> tuple[Index, Index]:
+    """The numbers of the left and the right matrix that give the output's `matrix`, with broadcasting."""
     left = right = k.index(0)
     for axis in reversed(range(0, len(batch), 3)):
         size, left_step, right_step = batch[axis : axis + 3]

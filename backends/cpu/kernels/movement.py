@@ -1,4 +1,8 @@
-"""Copies between strided views, for elements of any size.
+"""Copies between strided views, for elements of any size. `copies` picks the kernels for an assignment.
+
+    the innermost axis is contiguous in both views, or repeats one element      Copy, of whole runs
+    the target is contiguous along it, and the source along another axis        Transpose, in blocks of registers
+    anything else                                                               Copy, an element at a time
 
 Sizes and strides are run-time values, in bytes, so that a few small kernels serve every shape.
 """
@@ -7,31 +11,35 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import attrs
+import numpy as np
 from llvmlite import ir
 
 from netwright.backends.cpu.codegen.addresses import Bytes
-from netwright.backends.cpu.codegen.language import BYTE, STREAMING_COST, Kernel, KernelSpec, ceil_divide
+from netwright.backends.cpu.codegen.language import BYTE, STREAMING_COST, Call, Kernel, KernelSpec, ceil_divide
 from netwright.backends.cpu.codegen.values import Index, Int, shuffle, splat, transposed_square
+from netwright.backends.cpu.kernels.elementwise import merged_axes
+from netwright.core import Array
 
 TASK_BYTES = 8192
 _LONGEST_UNROLLED = 128
 _MOST_INTERLEAVED = 4  # with more, LLVM's shuffles cost more than a square block's
+_LEAST_STRIP = 32  # whole cache lines of the side that is cut, and at least one block
 
 
 @attrs.frozen
 class Run:
-    """Neighbouring bytes of the target. The code depends on the length only if that is short."""
+    """A stretch of neighbouring bytes of the target. The code depends on its length only if that is short."""
 
     length: int = attrs.field(eq=lambda length: min(length, _LONGEST_UNROLLED + 1))
     repeated: int = 0
     """The size of the one element that fills them; 0 if they are neighbours in the source too."""
 
     def copy(self, k: Kernel, target: Bytes, source: Bytes, length: Index) -> None:
-        """The last piece overlaps the one before it, so there is no remainder."""
+        """Emit the copy, in pieces of up to a vector. The last overlaps the one before it, so there is no remainder."""
         width = min(4 * k.lanes, 1 << self.length.bit_length() - 1)
         kind = ir.VectorType(BYTE, width)
         element = self.repeated and source.load(ir.IntType(8 * self.repeated))
@@ -52,20 +60,28 @@ class Run:
 
 
 class Axis(NamedTuple):
+    """An axis of a copy: its size, and its strides in the target and the source, in bytes."""
+
     size: int
     target: int
     source: int
 
 
+_ONCE = Axis(1, 0, 0)
+
+
 @attrs.frozen
-class _Walking(KernelSpec):
-    """Buffers: the first elements of the target and the source. A task is a stretch of the last of `axes`."""
+class _StridedKernel(KernelSpec):
+    """Visits each position of `axes`. A task is a stretch of the last of them.
+
+    Buffers: the first elements of the target and the source.
+    """
 
     axes: tuple[Axis, ...] = attrs.field(eq=len)
 
     @property
     def item_bytes(self) -> int:
-        """What is moved at each position of `axes`."""
+        """How many bytes are moved at each position of `axes`."""
         raise NotImplementedError
 
     @property
@@ -78,7 +94,7 @@ class _Walking(KernelSpec):
         return math.prod(counts), stretch, counts[-1], *(number for axis in self.axes for number in axis)
 
     def _walk(self, k: Kernel, first: int) -> Iterator[tuple[Bytes, Bytes]]:
-        """`_walk_sizes` are the spec's sizes from position `first` on."""
+        """Loop over the positions, as two addresses. It reads `_walk_sizes` from the spec's size number `first` on."""
         tasks, stretch, stretches, *numbers = (k.size(first + n) for n in range(3 + 3 * len(self.axes)))
         *outer, (size, target_step, source_step) = (numbers[n : n + 3] for n in range(0, len(numbers), 3))
         for task in k.tasks(tasks):
@@ -92,8 +108,8 @@ class _Walking(KernelSpec):
 
 
 @attrs.frozen
-class Copy(_Walking):
-    """One run at each position."""
+class Copy(_StridedKernel):
+    """Copies one run at each position."""
 
     run: Run
 
@@ -112,7 +128,7 @@ class Copy(_Walking):
 
 @attrs.frozen
 class Block:
-    """Source `rows` by `columns`, transposed in registers. A dense side is moved as one long vector."""
+    """A part of the source, `rows` by `columns`, that is transposed in registers. A dense side moves as one vector."""
 
     element: int
     rows: int
@@ -122,6 +138,7 @@ class Block:
 
     @staticmethod
     def of(element: int, rows: Axis, columns: Axis, lanes: int) -> Block:
+        """The largest block of elements of `element` bytes that fits both these axes and a vector."""
         side = lanes * 4 // max(element, 4)
         height, width = min(rows.size, side), min(columns.size, side)
         dense_target = height <= _MOST_INTERLEAVED and columns.target == height * element
@@ -129,6 +146,7 @@ class Block:
         return Block(element, height, width, dense_target, dense_source)
 
     def move(self, target: Bytes, source: Bytes, target_stride: Index, source_stride: Index) -> None:
+        """Emit the transpose of one block. The strides lead to the target's next column and the source's next row."""
         builder, rows, columns = target.builder, self.rows, self.columns
         kind = ir.IntType(8 * self.element)
         shuffled = functools.partial(shuffle, builder)
@@ -153,8 +171,8 @@ class Block:
 
 
 @attrs.frozen
-class Transpose(_Walking):
-    """One matrix at each position. `rows` are neighbours in the target, and `columns` in the source."""
+class Transpose(_StridedKernel):
+    """Transposes one matrix at each position. `rows` are neighbours in the target, and `columns` in the source."""
 
     rows: Axis = attrs.field(eq=False)
     columns: Axis = attrs.field(eq=False)
@@ -187,3 +205,55 @@ class Transpose(_Walking):
                         target_stride,
                         source_stride,
                     )
+
+
+def copies(target: Array, source: Array, lanes: int) -> Iterator[Call]:
+    """Yield the kernels that do `target[...] = source`: none, if the memory planner has made them the same bytes."""
+    if not target.size:
+        return
+    sizes, strides = merged_axes(target.shape, [target.strides, np.broadcast_to(source, target.shape).strides])
+    axes, element = [Axis(size, *steps) for size, steps in zip(sizes, strides, strict=True)], target.itemsize
+    if target.ctypes.data == source.ctypes.data and all(axis.target == axis.source for axis in axes):
+        return
+    *outer, inner = axes
+
+    def buffers(axis: Axis, start: int) -> list[Array]:
+        return [element_at(target, start * axis.target), element_at(source, start * axis.source)]
+
+    columns = next((axis for axis in outer if axis.source == element), None)
+    if inner.target == element and inner.source in (0, element):
+        for start, strips, part in _strips(inner, TASK_BYTES // element):
+            run = Run(part.size * element, 0 if inner.source else element)
+            yield Copy(_walked([*outer, strips]), run), buffers(inner, start)
+    elif inner.target == element and columns:
+        outer.remove(columns)
+        block, rows_first = Block.of(element, inner, columns, lanes), inner.size > columns.size
+        long, short = (inner, columns) if rows_first else (columns, inner)
+        length = max(TASK_BYTES // element // short.size // _LEAST_STRIP, 1) * _LEAST_STRIP
+        for start, strips, part in _strips(long, length):
+            sides = (part, short) if rows_first else (short, part)
+            yield Transpose(_walked([*outer, strips]), *sides, block, rows_first), buffers(long, start)
+    else:
+        yield Copy(_walked(axes), Run(element)), buffers(inner, 0)
+
+
+def _strips(axis: Axis, length: int) -> Iterator[tuple[int, Axis, Axis]]:
+    """Cut a long axis into equal strips and a longer last one.
+
+    For each of those two kinds it yields the start, the axis across the strips, and the axis along one.
+    """
+    count = axis.size // length - bool(axis.size % length)
+    if count > 0:
+        yield 0, Axis(count, axis.target * length, axis.source * length), axis._replace(size=length)
+    if (done := max(count, 0) * length) < axis.size:
+        yield done, _ONCE, axis._replace(size=axis.size - done)
+
+
+def _walked(axes: Sequence[Axis]) -> tuple[Axis, ...]:
+    return tuple(axis for axis in axes if axis.size > 1) or (_ONCE,)
+
+
+def element_at(view: Array, offset: int = 0) -> Array:
+    """The byte at `offset` from the view's first element, as a buffer that keeps the memory alive."""
+    first = view[(0,) * view.ndim + (None,)].view(np.uint8)
+    return np.lib.stride_tricks.as_strided(first, (2,), (offset,))[1:]

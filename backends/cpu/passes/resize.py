@@ -1,8 +1,7 @@
-"""A Resize that writes straight into its window of a Concat, as in the decoders of segmentation networks."""
+"""Lets a Resize write straight into its window of a Concat, as in the decoders of segmentation networks."""
 
 from netwright import layers as L
-from netwright.core import BaseDescriptor, IRule, Layer, OutputSlot, Patch, Proposal, TensorInfo, layer_type, rule
-from netwright.layers.checks import with_sizes
+from netwright.core import BaseDescriptor, Layer, OutputSlot, Patch, Proposal, TensorInfo, layer_type, rule
 
 
 @layer_type()
@@ -16,13 +15,12 @@ class JoinedResizeDescriptor(BaseDescriptor):
         self, input: TensorInfo, size: TensorInfo | None = None, scales: TensorInfo | None = None, *others: TensorInfo
     ) -> TensorInfo:
         resized = self.resize.infer(input, size, scales)
-        return resized.with_shape(
-            with_sizes(resized.shape, {resized.rank - 1: sum(each.shape[-1] for each in (resized, *others))})
-        )
+        return resized.with_shape((*resized.shape[:-1], sum(each.shape[-1] for each in (resized, *others))))
 
 
 @rule(L.OriginsDescriptor)
 def resize_into_concat(layer: Layer) -> Proposal:
+    """Merge a Concat along the last axis with the first Resize that only it reads."""
     assert isinstance(layer.descriptor, L.OriginsDescriptor)
     parts, info = layer.connected_sources, layer.output.info
     stored = {(each.info.data_type, each.info.quantization) for each in (*parts, layer.output)}
@@ -49,6 +47,3 @@ def _has_whole_pixels(tensor: OutputSlot) -> bool:
         and before.data_type is info.data_type
     )
     return is_plain and info.rank - 1 not in descriptor.resized_axes(info.rank) and before.shape[-2] != info.shape[-2]
-
-
-RULES: list[IRule] = [resize_into_concat]

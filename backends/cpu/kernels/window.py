@@ -1,4 +1,10 @@
-"""The geometry of a sliding window, and the padded copy of an image."""
+"""Describes the geometry of a sliding window, and makes the padded copy of an image.
+
+  before      size        after
+| . . | x x x x x x x x | . . |
+  ^   ^   ^                        position 0, with 3 taps and a dilation of 2
+      ^   ^   ^                    position 1, a stride of 2 further on; there are `count` positions
+"""
 
 import math
 from collections.abc import Sequence
@@ -24,20 +30,34 @@ class Axis:
 
     @property
     def padded_size(self) -> int:
+        """The size with the padding on both sides."""
         return self.before + self.size + self.after
 
+    @property
+    def interior(self) -> range:
+        """The positions at which every tap lies in the data."""
+        first = min(ceil_divide(self.before, self.stride), self.count)
+        last = (self.before + self.size - self.span()) // self.stride
+        return range(first, max(first, min(last + 1, self.count)))
+
+    def span(self, positions: int = 1) -> int:
+        """How many elements the windows at so many neighbouring positions cover."""
+        return (positions - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+
     def start(self, position: Index) -> Index:
-        """Where the first tap lies, which is negative in the padding before the data."""
+        """The coordinate of the first tap at a position. It is negative in the padding before the data."""
         return position * self.stride - self.before
 
     def taps_below(self, position: Index, limit: int) -> Index:
-        """How many taps lie before the coordinate `limit`."""
+        """How many of the taps at a position lie before the coordinate `limit`."""
         room = (limit - self.start(position)).maximum(0)
         return ((room + (self.dilation - 1)) // self.dilation).minimum(self.taps)
 
 
 @attrs.frozen
 class Window:
+    """A window's path over a batch of channels-last images."""
+
     batch: int
     y: Axis
     x: Axis
@@ -46,6 +66,7 @@ class Window:
 
     @staticmethod
     def of(descriptor: WindowDescriptor, taps: Sequence[int], input: Sequence[int], output: Sequence[int]) -> "Window":
+        """The path of a layer's window of `taps`, given the NHWC shapes of its input and its output."""
         y, x = (
             Axis(
                 size=input[axis + 1],
@@ -62,23 +83,33 @@ class Window:
 
     @property
     def output_shape(self) -> tuple[int, int, int]:
+        """The output's batch, height and width."""
         return self.batch, self.y.count, self.x.count
 
     @property
     def pixels(self) -> int:
+        """The number of output pixels in the whole batch."""
         return math.prod(self.output_shape)
 
     @property
     def taps(self) -> int:
+        """The number of pixels in one window."""
         return self.y.taps * self.x.taps
 
     @property
     def is_padded(self) -> bool:
+        """Whether the image has padding on any side."""
         return any(axis.padded_size > axis.size for axis in (self.y, self.x))
 
     @property
     def padded_shape(self) -> tuple[int, int, int, int]:
+        """The input's shape with its padding."""
         return self.batch, self.y.padded_size, self.x.padded_size, self.channels
+
+    def runs(self, groups: int) -> tuple[int, int]:
+        """The number and the length of the contiguous stretches that one group reads in a row of a window."""
+        x = self.x
+        return (1, x.taps * self.channels) if x.dilation == groups == 1 else (x.taps, self.channels // groups)
 
     def offset(self, image: Index, y: Index, x: Index) -> Index:
         """Where a pixel of the input starts."""
@@ -87,7 +118,7 @@ class Window:
 
 @attrs.frozen
 class ZeroPad(KernelSpec):
-    """Buffers: the padded copy, the input. A task is one row."""
+    """Copies an image into a border of zeros. Buffers: the padded copy, the input. A task is one row."""
 
     window: Window
 
@@ -112,10 +143,3 @@ class ZeroPad(KernelSpec):
             with k.when(~has_data):
                 for at, count in k.tiles(width * channels, k.lanes):
                     (row + at).store(k.vector(0), count)
-
-
-def interior(axis: Axis) -> range:
-    """The positions at which every tap lies in the data."""
-    first = min(ceil_divide(axis.before, axis.stride), axis.count)
-    last = (axis.before + axis.size - 1 - (axis.taps - 1) * axis.dilation) // axis.stride
-    return range(first, max(first, min(last + 1, axis.count)))

@@ -1,4 +1,4 @@
-"""Layers on 8-bit tensors. Each picks the arithmetic that CpuRef uses for its rounding, or refuses."""
+"""Runs layers on 8-bit tensors. Each picks the arithmetic that CpuRef uses for its rounding, or refuses."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,21 +8,30 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.backends.common.accumulation import is_long_sum
-from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
+from netwright.backends.common.parameters import constant_value
+from netwright.backends.cpu.codegen.language import Call
+from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.integer import elementwise, pooling, softmax
 from netwright.backends.cpu.kernels.integer.convolution import IntegerConvolution
 from netwright.backends.cpu.kernels.integer.depthwise import MOST_TAPS, IntegerDepthwise
 from netwright.backends.cpu.kernels.integer.requantization import (
     MOST_STEPS,
+    Encoding,
     Requantizer,
-    Stored,
     fits_32_bits,
     narrowed_bias,
 )
-from netwright.backends.cpu.kernels.windows import Axis, Window
-from netwright.backends.cpu.passes import quantized
-from netwright.backends.cpu.passes.descriptors import WEIGHTED, Geometry
-from netwright.backends.cpu.passes.quantized import BYTES
+from netwright.backends.cpu.kernels.window import Axis, Window
+from netwright.backends.cpu.passes.convolution import WEIGHTED, Geometry
+from netwright.backends.cpu.passes.integer import (
+    BYTES,
+    ClampedBinaryDescriptor,
+    ClampedDescriptor,
+    ClampedSumDescriptor,
+    byte_table,
+    stored_bounds,
+)
+from netwright.backends.cpu.workloads.base import CpuWorkload
 from netwright.backends.cpu.workloads.convolution import require_channels_last
 from netwright.backends.cpu.workloads.movement import CpuConcatWorkload
 from netwright.backends.reference.integer import fixed_point as fp
@@ -33,7 +42,6 @@ from netwright.backends.reference.integer.sums import sum_scales
 from netwright.core import (
     Array,
     BaseDescriptor,
-    ConstTensorHandle,
     DataType,
     IWorkloadFactory,
     Layer,
@@ -52,7 +60,7 @@ _OVERFLOW = "its fixed-point arithmetic could overflow 32 bits"
 
 
 def _head(descriptor: BaseDescriptor) -> BaseDescriptor:
-    return descriptor.head if isinstance(descriptor, quantized.ClampedDescriptor) else descriptor
+    return descriptor.head if isinstance(descriptor, ClampedDescriptor) else descriptor
 
 
 def _scale(info: TensorInfo) -> float:
@@ -61,7 +69,7 @@ def _scale(info: TensorInfo) -> float:
 
 
 def _multiplier(multiplier: fp.Multiplier) -> fp.Multiplier:
-    """With plain integers, so that a kernel's spec can hold it."""
+    """Convert a multiplier to plain integers, so that a kernel's spec can hold it."""
     return fp.Multiplier(*map(int, multiplier))
 
 
@@ -75,6 +83,11 @@ def _byte_refusal(*infos: TensorInfo, allow_plain: bool = False) -> str | None:
 
 
 class IntegerWorkload(CpuWorkload[D], Generic[D]):
+    """The base of the 8-bit workloads. A subclass states its limits in `unsupported`.
+
+    `head` is the layer without its fused clamp, `bounds` that clamp, and `inputs` and `result` the tensors' types.
+    """
+
     only_float32 = False
 
     def __init__(self, data: QueueDescriptorWithParameters[D], factory: IWorkloadFactory | None = None) -> None:
@@ -82,9 +95,8 @@ class IntegerWorkload(CpuWorkload[D], Generic[D]):
         handles, descriptor = [handle for handle in data.inputs if handle], data.parameters
         self.head, self.inputs, self.result = _head(descriptor), [each.info for each in handles], data.outputs[0].info
         self.rounding = rounding_of(self.head)
-        self.bounds = descriptor.bounds if isinstance(descriptor, quantized.ClampedDescriptor) else None
-        constants = [each.map() if isinstance(each, ConstTensorHandle) else None for each in handles]
-        reason = self.unsupported(self.head, self.inputs, self.result, constants)
+        self.bounds = descriptor.bounds if isinstance(descriptor, ClampedDescriptor) else None
+        reason = self.unsupported(self.head, self.inputs, self.result, list(map(constant_value, handles)))
         require(not reason, f"CpuAcc cannot run this layer: {reason}; use CpuRef's workload")
         require_channels_last(self.head)
         super().__init__(data, factory)
@@ -97,11 +109,11 @@ class IntegerWorkload(CpuWorkload[D], Generic[D]):
 
     @classmethod
     def unsupported(cls, head: BaseDescriptor, inputs: Infos, output: TensorInfo, constants: Constants) -> str | None:
-        """The refusal, from the connected inputs."""
+        """Say why the layer cannot run, or return None. It gets the connected inputs, with the values of constants."""
         return _byte_refusal(*inputs, output)
 
 
-@cpu_workload(quantized.ClampedSumDescriptor, *WEIGHTED, data_types=BYTES)
+@cpu_workload(ClampedSumDescriptor, *WEIGHTED, data_types=BYTES)
 class CpuIntegerConvolutionWorkload(IntegerWorkload[BaseDescriptor]):
     @classmethod
     def unsupported(cls, head: BaseDescriptor, inputs: Infos, output: TensorInfo, constants: Constants) -> str | None:
@@ -132,17 +144,17 @@ class CpuIntegerConvolutionWorkload(IntegerWorkload[BaseDescriptor]):
         bias = self.handle(2).map() if bias_info else np.zeros(geometry.outputs, np.int32)
         scales = sum_scales(input, weights_info, self.result, self.rounding)
         bias = narrowed_bias(bias, weights[0].size, scales, self.rounding)
-        requantizer, table = Requantizer.of(Stored.of(self.result, self.bounds), scales, bias, self.rounding)
+        requantizer, table = Requantizer.of(Encoding.of(self.result, self.bounds), scales, bias, self.rounding)
         kernel = (
-            IntegerDepthwise(geometry.window, Stored.of(input), requantizer)
+            IntegerDepthwise(geometry.window, Encoding.of(input), requantizer)
             if geometry.is_depthwise and geometry.window.taps <= MOST_TAPS
-            else IntegerConvolution(geometry.window, geometry.groups, Stored.of(input), requantizer)
+            else IntegerConvolution(geometry.window, geometry.groups, Encoding.of(input), requantizer)
         )
         packed = self.packed(weights, kernel.packing(self.target, weights_info.quantization.zero_points))
         yield kernel, [self.output, self.input(0), packed, self.packed(table, np.asarray)]
 
 
-@cpu_workload(quantized.ClampedBinaryDescriptor, L.ElementwiseBinaryDescriptor, data_types=BYTES)
+@cpu_workload(ClampedBinaryDescriptor, L.ElementwiseBinaryDescriptor, data_types=BYTES)
 class CpuIntegerBinaryWorkload(IntegerWorkload[BaseDescriptor]):
     @classmethod
     def unsupported(cls, head: BaseDescriptor, inputs: Infos, output: TensorInfo, constants: Constants) -> str | None:
@@ -178,14 +190,14 @@ class CpuIntegerBinaryWorkload(IntegerWorkload[BaseDescriptor]):
         views = np.nditer([self.output, *arrays], order="C").itviews
         shape = views[0].shape or (1,)
         strides = tuple(view.strides or (0,) for view in views[1:])
-        inputs, output = tuple(map(Stored.of, self.inputs)), Stored.of(self.result, self.bounds)
+        inputs, output = tuple(map(Encoding.of, self.inputs)), Encoding.of(self.result, self.bounds)
         scaling = self._scaling(head, self.inputs, self.result)
         yield elementwise.IntegerBinary(shape, strides, inputs, output, head.operation, scaling), [self.output, *arrays]
 
 
 @cpu_workload(L.ActivationDescriptor, L.QuantizeDescriptor, data_types=BYTES)
 class CpuByteFunctionWorkload(IntegerWorkload[BaseDescriptor]):
-    """A function of one byte is a table of CpuRef's results."""
+    """Runs a function of one byte as a clamp if it is one, and otherwise as a table of CpuRef's results."""
 
     @classmethod
     def unsupported(cls, head: BaseDescriptor, inputs: Infos, output: TensorInfo, constants: Constants) -> str | None:
@@ -193,10 +205,10 @@ class CpuByteFunctionWorkload(IntegerWorkload[BaseDescriptor]):
 
     def calls(self) -> Iterable[Call]:
         (input,), buffers = self.inputs, [self.output, self.input(0)]
-        if bounds := quantized.stored_bounds(self.head, input):
-            yield elementwise.Clamp(self.output.size, Stored.of(input, bounds)), buffers
+        if bounds := stored_bounds(self.head, input):
+            yield elementwise.Clamp(self.output.size, Encoding.of(input, bounds)), buffers
         else:
-            yield elementwise.LookUp(self.output.size), [*buffers, quantized.byte_table(self.head, input)]
+            yield elementwise.LookUp(self.output.size), [*buffers, byte_table(self.head, input)]
 
 
 @cpu_workload(L.QuantizeDescriptor, data_types=[DataType.FLOAT32])
@@ -206,7 +218,7 @@ class CpuQuantizeWorkload(IntegerWorkload[L.QuantizeDescriptor]):
         return _byte_refusal(output)
 
     def calls(self) -> Iterable[Call]:
-        kernel = elementwise.Quantize(self.output.size, Stored.of(self.result), _scale(self.result), self.rounding)
+        kernel = elementwise.Quantize(self.output.size, Encoding.of(self.result), _scale(self.result), self.rounding)
         yield kernel, [self.output, self.input(0)]
 
 
@@ -219,7 +231,7 @@ class CpuDequantizeWorkload(IntegerWorkload[L.DequantizeDescriptor]):
 
     def calls(self) -> Iterable[Call]:
         (input,) = self.inputs
-        yield elementwise.Dequantize(self.output.size, Stored.of(input), _scale(input)), [self.output, self.input(0)]
+        yield elementwise.Dequantize(self.output.size, Encoding.of(input), _scale(input)), [self.output, self.input(0)]
 
 
 @cpu_workload(L.Pooling2dDescriptor, data_types=BYTES)
@@ -236,16 +248,16 @@ class CpuIntegerPoolingWorkload(IntegerWorkload[L.Pooling2dDescriptor]):
         return _byte_refusal(*inputs, output, allow_plain=True)
 
     def calls(self) -> Iterable[Call]:
-        head, (input,), output = self.parameters, self.inputs, Stored.of(self.result)
+        head, (input,), output = self.parameters, self.inputs, Encoding.of(self.result)
         window = Window.of(head, head.window, input.static_shape, self.output.shape)
-        fold: pooling.Fold
+        reducer: pooling.Reducer
         if head.algorithm is L.PoolingAlgorithm.MAX:
-            fold = pooling.Maximum()
+            reducer = pooling.Maximum()
         elif self.rounding.is_fixed_point and input.quantization == self.result.quantization:
-            fold = pooling.StoredAverage(output.zero_point)
+            reducer = pooling.StoredAverage(output.zero_point)
         else:
-            fold = pooling.RealAverage(_scale(input), _scale(self.result), self.rounding, is_long_sum(window.taps))
-        kernel = pooling.IntegerPooling(window, fold, head.count_padding, Stored.of(input), output)
+            reducer = pooling.RealAverage(_scale(input), _scale(self.result), self.rounding, is_long_sum(window.taps))
+        kernel = pooling.IntegerPooling(window, reducer, head.count_padding, Encoding.of(input), output)
         yield kernel, [self.output, self.input(0)]
 
 
@@ -262,23 +274,21 @@ class CpuIntegerMeanWorkload(IntegerWorkload[L.ReduceDescriptor]):
         count = math.prod(size if isinstance(size := input.shape[axis], int) else 0 for axis in axes)
         if not 0 < count < 2**20:
             return "its mean of bytes takes a fixed number of elements, below a million"
-        multiplier = mean_multiplier(_scale(input) / _scale(output), count)
-        return (
-            _OVERFLOW if rounding_of(head).is_fixed_point and not fits_32_bits(count * MOST_STEPS, multiplier) else None
-        )
+        fits = fits_32_bits(count * MOST_STEPS, mean_multiplier(_scale(input) / _scale(output), count))
+        return _OVERFLOW if rounding_of(head).is_fixed_point and not fits else None
 
     def calls(self) -> Iterable[Call]:
         (input,), shape = self.inputs, self.inputs[0].static_shape
         axes = self.parameters.reduced_axes(len(shape))
         first, last = min(axes), max(axes) + 1
         outer, count, inner = map(math.prod, (shape[:first], shape[first:last], shape[last:]))
-        fold = (
+        reducer = (
             pooling.ScaledSum(_multiplier(mean_multiplier(_scale(input) / _scale(self.result), count)))
             if self.rounding.is_fixed_point
             else pooling.RealAverage(_scale(input), _scale(self.result), self.rounding, wide=True)
         )
         window = Window(outer, Axis(size=1, count=1), Axis(size=count, count=1, taps=count), inner)
-        kernel = pooling.IntegerPooling(window, fold, False, Stored.of(input), Stored.of(self.result))
+        kernel = pooling.IntegerPooling(window, reducer, False, Encoding.of(input), Encoding.of(self.result))
         yield kernel, [self.output, self.input(0)]
 
 
@@ -300,17 +310,17 @@ class CpuIntegerSoftmaxWorkload(IntegerWorkload[L.SoftmaxDescriptor]):
         axis = self.parameters.axis % len(shape)
         _, powers, _ = exponentials(-np.arange(256), _scale(input) * float(np.float32(self.parameters.beta)), 0)
         outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-        kernel = softmax.IntegerSoftmax(outer, shape[axis], inner, Stored.of(input), Stored.of(self.result))
+        kernel = softmax.IntegerSoftmax(outer, shape[axis], inner, Encoding.of(input), Encoding.of(self.result))
         yield kernel, [self.output, self.input(0), powers]
 
 
 @cpu_workload(L.OriginsDescriptor, data_types=BYTES)
 class CpuByteConcatWorkload(CpuConcatWorkload):
-    """An input with another quantization goes through a table first."""
+    """Joins bytes. An input with another quantization goes through a table first."""
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
-        infos = [source.info for source in (*layer.sources, layer.output) if source is not None]
+        infos = [source.info for source in (*layer.connected_sources, layer.output)]
         return super().refusal(layer) and _byte_refusal(*infos)
 
     def calls(self) -> Iterable[Call]:
@@ -319,7 +329,7 @@ class CpuByteConcatWorkload(CpuConcatWorkload):
             info, input = self.handle(index).info, self.input(index)
             if input.size and output.quantization and info.with_shape(()) != output.with_shape(()):
                 requantize = Requantization(output.quantization, output.data_type, rounding_of(self.parameters))
-                table = quantized.byte_table(L.OriginsDescriptor(axis=0, requantize=requantize), info)
+                table = byte_table(L.OriginsDescriptor(axis=0, requantize=requantize), info)
                 self._converted[index] = np.empty(input.shape, table.dtype)
                 yield elementwise.LookUp(input.size), [self._converted[index], input, table]
         yield from super().calls()

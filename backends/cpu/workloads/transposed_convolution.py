@@ -1,15 +1,18 @@
-"""Transposed convolution."""
+"""Runs TransposeConvolution2d on floats."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload
+from netwright.backends.common.epilogue import Epilogue
+from netwright.backends.cpu.codegen.language import Call
+from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.convolution import PanelPacking
 from netwright.backends.cpu.kernels.epilogue import ADD_BIAS
-from netwright.backends.cpu.kernels.transposed import TransposedConvolution
-from netwright.backends.cpu.kernels.windows import Axis, Window
+from netwright.backends.cpu.kernels.transposed_convolution import TransposedConvolution
+from netwright.backends.cpu.kernels.window import Axis, Window
+from netwright.backends.cpu.workloads.base import CpuWorkload
 from netwright.backends.cpu.workloads.convolution import require_channels_last
 from netwright.core import ConstTensorHandle, Layer, require
 
@@ -31,14 +34,13 @@ class CpuTransposeConvolution2dWorkload(CpuWorkload[L.TransposeConvolution2dDesc
         require_channels_last(layer)
         require(isinstance(self.handle(1), ConstTensorHandle), "CpuAcc packs weights; give them a ConstTensorHandle")
         sizes, taps, counts = (array.shape[1:3] for array in (input, weights, self.output))
+        strides, dilations = layer.strides, layer.dilations
         y, x = (
-            Axis(size=sizes[n], count=counts[n], taps=taps[n], stride=stride, dilation=layer.dilations[n], before=cut)
-            for n, (stride, cut) in enumerate(
-                zip(layer.strides, layer.cropped_before(sizes, taps, counts), strict=True)
-            )
+            Axis(size=sizes[n], count=counts[n], taps=taps[n], stride=strides[n], dilation=dilations[n], before=cut)
+            for n, cut in enumerate(layer.cropped_before(sizes, taps, counts))
         )
         bias = [self.input(2)] if self.data.inputs[2] else []
         window = Window(len(input), y, x, input.shape[3])
-        kernel = TransposedConvolution(window, len(weights), layer.groups, (ADD_BIAS,) * len(bias))
+        kernel = TransposedConvolution(window, len(weights), layer.groups, ADD_BIAS if bias else Epilogue())
         packed = self.packed(weights, PanelPacking(kernel.panel_groups, kernel.tile(self.target).width))
         yield kernel, [self.output, input, packed, np.zeros(window.channels, np.float32), *bias]

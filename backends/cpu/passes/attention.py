@@ -1,7 +1,10 @@
-"""Attention reads and writes its heads where they lie, so the layers that split and merge them go."""
+"""Lets Attention read and write its heads where they lie, so that the layers that split and merge them go.
+
+Reshape -> Transpose -> Attention -> Transpose -> Reshape      becomes      StridedAttention
+"""
 
 from netwright import layers as L
-from netwright.core import BaseDescriptor, IRule, Layer, OutputSlot, Patch, Proposal, TensorInfo, layer_type, rule
+from netwright.core import BaseDescriptor, Layer, OutputSlot, Patch, Proposal, TensorInfo, layer_type, rule
 
 UNMOVED = 0, 1, 2, 3
 
@@ -24,7 +27,7 @@ class StridedAttentionDescriptor(BaseDescriptor):
 
 
 def _row_order(layer: Layer) -> tuple[int, ...] | None:
-    """The permutation of a Transpose that moves whole rows."""
+    """The permutation of a Transpose that keeps the last of four axes in place, or None for any other layer."""
     order = layer.descriptor.permutation if isinstance(layer.descriptor, L.TransposeDescriptor) else None
     return order if order and order[-1] == UNMOVED[-1] else None
 
@@ -34,12 +37,14 @@ def _is_reshape(layer: Layer) -> bool:
 
 
 def _before_splitting(tensor: OutputSlot) -> tuple[OutputSlot, tuple[int, ...]]:
+    """The tensor before any Reshape and Transpose that lead to this one, and the order of the axes in it."""
     if order := _row_order(tensor.layer):
         tensor = tensor.layer.source()
     return tensor.layer.source() if _is_reshape(tensor.layer) else tensor, order or UNMOVED
 
 
 def _after_merging(tensor: OutputSlot) -> tuple[OutputSlot, tuple[int, ...]]:
+    """The tensor after any Transpose and Reshape that alone read this one, and the order of the axes in it."""
     reader = tensor.sole_consumer
     if not (reader and (order := _row_order(reader.layer))):
         return tensor, UNMOVED
@@ -51,8 +56,9 @@ def _after_merging(tensor: OutputSlot) -> tuple[OutputSlot, tuple[int, ...]]:
 
 @rule(L.AttentionDescriptor)
 def attend_in_place(layer: Layer) -> Proposal:
+    """Absorb the reshapes and transposes around an Attention into its strides."""
     assert isinstance(layer.descriptor, L.AttentionDescriptor)
-    operands, mask = [layer.source(n) for n in range(3)], layer.sources[3]
+    operands, mask = layer.connected_sources[:3], layer.connected_sources[3:]
     (result, *sources), orders = zip(_after_merging(layer.output), *map(_before_splitting, operands), strict=True)
     if result is layer.output and sources == operands:
         return "no layer splits or merges its heads"
@@ -63,9 +69,4 @@ def attend_in_place(layer: Layer) -> Proposal:
         output_shape=result.info.static_shape,
     )
     patch = Patch(layer)
-    return patch.replace(
-        result, L.apply(descriptor, *map(patch.tap, sources), None if mask is None else patch.tap(mask))
-    )
-
-
-RULES: tuple[IRule, ...] = (attend_in_place,)
+    return patch.replace(result, L.apply(descriptor, *map(patch.tap, [*sources, *mask])))

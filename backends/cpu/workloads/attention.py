@@ -1,38 +1,18 @@
-"""Products of computed matrices: BatchMatMul and Attention."""
+"""Runs Attention, with its heads stored densely or still interleaved."""
 
-import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.cpu.base import Call, CpuWorkload, cpu_workload, type_refusal
+from netwright.backends.common.parameters import type_refusal
+from netwright.backends.cpu.codegen.language import Call
+from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.attention import Attention, MaskKind
 from netwright.backends.cpu.kernels.elementwise import dense_strides
-from netwright.backends.cpu.kernels.matrices import Tile
-from netwright.backends.cpu.kernels.products import BatchProduct
-from netwright.backends.cpu.passes.transformer import UNMOVED, StridedAttentionDescriptor
+from netwright.backends.cpu.passes.attention import UNMOVED, StridedAttentionDescriptor
+from netwright.backends.cpu.workloads.base import CpuWorkload
 from netwright.core import DataType, Layer, require
-
-
-@cpu_workload(L.BatchMatMulDescriptor)
-class CpuBatchMatMulWorkload(CpuWorkload[L.BatchMatMulDescriptor]):
-    def calls(self) -> Iterable[Call]:
-        left, right = self.input(0), self.input(1)
-        flips_left = self.parameters.transpose_left
-        flips_right = self.parameters.transpose_right or right.ndim == 1
-        rows, depth = np.atleast_2d(left).shape[-2:][:: -1 if flips_left else 1]
-        columns = np.atleast_2d(right).shape[-2 if flips_right else -1]
-        if columns == 1 < rows:  # as its own transpose, the result fills the lanes
-            left, right, rows, columns, flips_left, flips_right = right, left, 1, rows, False, not flips_left
-        batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
-        if math.prod(right.shape[:-2]) == 1 and not flips_left:
-            rows, axes = rows * math.prod(batch), []
-        else:
-            steps = (dense_strides(each.shape[:-2], len(batch)) for each in (left, right))
-            axes = list(zip(batch, *steps, strict=True))
-        tile = Tile.fitting(self.target, rows, columns)
-        yield BatchProduct(rows, depth, columns, tuple(axes), flips_left, flips_right, tile), [self.output, left, right]
 
 
 @cpu_workload(L.AttentionDescriptor, StridedAttentionDescriptor)
@@ -45,7 +25,7 @@ class CpuAttentionWorkload(CpuWorkload[L.AttentionDescriptor | StridedAttentionD
         return type_refusal([*real, layer.output])
 
     def calls(self) -> Iterable[Call]:
-        buffers = [self.output, *(self.input(n) for n, handle in enumerate(self.data.inputs) if handle)]
+        buffers = [self.output, *self.inputs_from(0)]
         require(
             all(each.dtype in (np.float32, np.bool_) for each in buffers),
             "CpuAcc attends only in float32; use CpuRef's workload",
@@ -66,5 +46,6 @@ class CpuAttentionWorkload(CpuWorkload[L.AttentionDescriptor | StridedAttentionD
 
 
 def _strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
+    """The stride of each of a tensor's four axes, where axis `n` comes at `order[n]` in memory."""
     stored = dense_strides([shape[order.index(place)] for place in UNMOVED], 4)
     return tuple(stored[place] for place in order)

@@ -1,4 +1,11 @@
-"""Kernels that work along one axis of [outer, length, inner]: reductions, softmax and normalizations."""
+"""Reduces along the middle axis of [outer, length, inner], for Reduce, softmax and the normalizations.
+
+The `length` elements that are reduced together are a line. Vectors cover the lines in one of three ways:
+
+    inner > 1                   a lane for each line, and neighbouring lines lie side by side      spacing 1
+    inner == 1, short lines     a lane for each line, loaded with a stride                         spacing length
+    inner == 1, long lines      a vector runs along one line, and its lanes are folded at the end  spacing None
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -22,12 +29,14 @@ class Lines:
     lanes: int
     """Often several registers' worth, which gives independent sums and whole cache lines."""
     tail: int
+    """The lanes of the last vector, or 0 if that is whole."""
     spacing: int | None
     """How far apart the lines of neighbouring lanes start, or None if a vector runs along one line."""
     is_long: bool
 
     @staticmethod
     def of(outer: int, length: int, inner: int, target: Target) -> "Lines":
+        """Choose the way to cover [outer, length, inner] on this target."""
         spacing: int | None
         if inner != 1:
             lanes, covered, spacing = min(4 * target.lanes, 1 << (inner - 1).bit_length()), inner, 1
@@ -39,6 +48,7 @@ class Lines:
         return Lines(outer, length, inner, lanes, covered % lanes, spacing, is_long)
 
     def tasks(self, k: Kernel) -> Iterator["Line"]:
+        """Loop over the kernel's tasks, each of which is one line or one vector of lines."""
         outer, length, inner = map(k.size, range(3))
         if self.spacing is None:
             for row in k.tasks(outer):
@@ -63,7 +73,7 @@ Piece = tuple[Index, int]
 
 @attrs.frozen(eq=False)
 class Line:
-    """One line, or `count` of them side by side, from buffer 1 to buffer 0."""
+    """One line, or `count` of them side by side, that a task reads from buffer 1 and writes to buffer 0."""
 
     k: Kernel
     lines: Lines
@@ -72,6 +82,7 @@ class Line:
     count: int
 
     def pieces(self) -> Iterator[Piece]:
+        """Loop along the line, a vector at a time."""
         length, is_along = self.k.size(1), self.lines.spacing is None
         whole = length - self.lines.tail if is_along else length
         for position in self.k.range(0, whole, self.count if is_along else 1):
@@ -80,22 +91,28 @@ class Line:
             yield whole, self.lines.tail
 
     def load(self, piece: Piece, buffer: int = 1) -> Vector:
+        """Read a piece of the input, or of another buffer of its shape."""
         return self._address(buffer, piece).load(piece[1], self.lines.spacing or 1)
 
     def load_shared(self, piece: Piece, buffer: int) -> Vector:
-        """From a buffer that holds one line for all."""
+        """Read a piece of a buffer that holds one line for all, such as a scale."""
         return (self._buffer(buffer) + piece[0]).load(piece[1], stride=int(self.lines.spacing is None))
 
     def store(self, piece: Piece, value: Vector) -> None:
+        """Write a piece of an output that has the input's shape."""
         self._address(0, piece).scatter(value, piece[1], self.lines.spacing or 1)
 
     def store_result(self, value: Vector) -> None:
+        """Write each line's one number, to an output [outer, inner]."""
         (self._buffer(0) + self.result).store(value, 1 if self.lines.spacing is None else self.count)
 
     def fold(
         self, term: Callable[[Piece], Vector], combine: Callable[[Vector, Vector], Vector], neutral: float, wide: bool
     ) -> Vector:
-        """Each line's terms, combined, in each of its lanes; as float64 if `wide`."""
+        """Combine each line's terms, starting from `neutral`.
+
+        The result is in each of its lanes, as float64 if `wide`.
+        """
         initial, is_along = self._buffer(0).filled(neutral), self.lines.spacing is None
         total = self.k.variable(initial.widened() if wide else initial)
         for piece in self.pieces():
@@ -106,6 +123,10 @@ class Line:
         return total.value.lane_fold(combine) if is_along else total.value
 
     def sum(self, term: Callable[[Piece], Vector], averaged: bool = False, wide: bool = False) -> Vector:
+        """Add up, or average, each line's terms.
+
+        It works in float64 if `wide` or the line is long, and gives float32.
+        """
         wide = wide or self.lines.is_long
         total = self.fold(term, Vector.__add__, 0, wide)
         if averaged:
@@ -121,6 +142,8 @@ class Line:
 
 @attrs.frozen
 class LineKernel(KernelSpec):
+    """The base of the kernels over lines, whose three sizes are read at run time."""
+
     lines: Lines
 
     @property
@@ -134,7 +157,7 @@ class LineKernel(KernelSpec):
 
 @attrs.frozen
 class Reduce(LineKernel):
-    """Buffers: the output [outer, inner], the input."""
+    """Takes the sum, mean, maximum or minimum of each line. Buffers: the output [outer, inner], the input."""
 
     operation: ReduceOperation
 
@@ -151,7 +174,10 @@ class Reduce(LineKernel):
 
 @attrs.frozen
 class Softmax(LineKernel):
-    """Buffers: the output, the input."""
+    """Computes `exp(beta * x - peak) / their sum`, or its logarithm, in three passes.
+
+    Buffers: the output, the input.
+    """
 
     beta: float
     is_logarithmic: bool
@@ -181,7 +207,10 @@ class Softmax(LineKernel):
 
 @attrs.frozen
 class Normalization(LineKernel):
-    """Buffers: the output, the input, and then those of the scale and the bias that exist, each one line long."""
+    """Computes `d / sqrt(mean(d * d) + epsilon) * scale + bias`, where `d` is `x`, less its mean if `is_centered`.
+
+    Buffers: the output, the input, and then those of the scale and the bias that exist, each one line long.
+    """
 
     epsilon: float
     is_centered: bool

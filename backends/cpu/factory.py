@@ -1,0 +1,65 @@
+"""Defines the backend: what it lowers, which tensors share memory, and how its workloads join into one native call."""
+
+from collections.abc import Iterable, Sequence
+
+from netwright.backends.common.constants import ConstantCache
+from netwright.backends.common.linking import linked
+from netwright.backends.common.lowering import run_passes
+from netwright.backends.common.sub_tensors import sub_tensors
+from netwright.backends.cpu.codegen.target import Target, host_target
+from netwright.backends.cpu.passes import PASSES
+from netwright.backends.cpu.runtime.launch import NativeWorkload, Program, aligned_buffer
+from netwright.core import (
+    Array,
+    BackendId,
+    BackendOptions,
+    DataLayout,
+    INetwork,
+    IWorkload,
+    IWorkloadFactory,
+    Layer,
+    SubTensor,
+    TensorInfo,
+    WorkloadRegistry,
+)
+
+
+class CpuWorkloadFactory(IWorkloadFactory):
+    """CpuAcc: runs layers as vector kernels that it generates for this processor.
+
+    Args:
+        options: the number of threads, and whether fast math is allowed. By default, those of `compile`.
+        target: what to generate code for. By default `host_target()`, whose instruction set it must keep.
+    """
+
+    backend_id = BackendId.CpuAcc
+    layout = DataLayout.NHWC
+    workloads = WorkloadRegistry()
+
+    def __init__(self, options: BackendOptions | None = None, target: Target | None = None) -> None:
+        super().__init__(options)
+        self.target = target or host_target()
+        self.device = f"{self.target.cpu or self.target.triple}, with {32 * self.target.lanes}-bit vectors"
+        self.constants = ConstantCache(_aligned_copy)
+
+    def lower(self, network: INetwork, layers: Sequence[Layer]) -> None:
+        run_passes(network, layers, PASSES)
+
+    def sub_tensors(self, layer: Layer) -> Iterable[SubTensor]:
+        return [each for each in sub_tensors(layer) if each.is_contiguous]
+
+    def link(self, workloads: Sequence[IWorkload]) -> Sequence[IWorkload]:
+        def program(members: list[NativeWorkload]) -> Program:
+            return Program([launch for each in members for launch in each.launches], self.options.threads)
+
+        return linked(workloads, NativeWorkload, program)
+
+
+cpu_workload = CpuWorkloadFactory.workloads.register
+"""Registers a `CpuWorkload` subclass for some descriptor classes: `@cpu_workload(SwishDescriptor)`."""
+
+
+def _aligned_copy(values: Array) -> Array:
+    copy = aligned_buffer(TensorInfo(values.shape, values.dtype))
+    copy[...] = values
+    return copy
