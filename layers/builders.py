@@ -4,7 +4,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ParamSpec, SupportsIndex, TypeVar
+from typing import Any, Concatenate, ParamSpec, SupportsIndex, TypeVar
 
 import numpy as np
 
@@ -30,6 +30,7 @@ __all__ = ["apply", "apply_many", "builder"]
 
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
 
 Ints = SupportsIndex | Iterable[SupportsIndex]
 """One integer, or several."""
@@ -99,6 +100,18 @@ def copy_signature(source: Callable[..., Any], wrapper: Callable[..., Any], with
     signature = inspect.signature(source)
     kept = [each for each in signature.parameters.values() if each.name != without]
     vars(wrapper)["__signature__"] = signature.replace(parameters=kept)
+
+
+def builder_for(
+    kind: T, name: str, build: Callable[Concatenate[T, P], OutputSlot], doc: str | None = None
+) -> Callable[P, OutputSlot]:
+    """The builder `name`, which is `build` with `kind` as its first argument, and by default with its docstring."""
+
+    def bound(*args: P.args, **kwargs: P.kwargs) -> OutputSlot:
+        return build(kind, *args, **kwargs)
+
+    copy_signature(build, bound, without="kind")
+    return named_builder(name, doc or build.__doc__ or "", bound)
 
 
 def as_ints(name: str, value: Ints, count: int | None = None) -> tuple[int, ...]:

@@ -1,7 +1,6 @@
 """Running totals along an axis."""
 
 from enum import auto
-from typing import Protocol
 
 from netwright.core import (
     Array,
@@ -15,14 +14,8 @@ from netwright.core import (
     layer_type,
 )
 from netwright.core.types.layout import Permutation, inverse
-from netwright.layers.builders import apply, named_builder
-from netwright.layers.checks import (
-    axis_of,
-    require_indices,
-    require_numeric,
-    require_one_element,
-    require_real,
-)
+from netwright.layers.builders import apply, builder_for
+from netwright.layers.checks import axis_of, require_indices, require_numeric, require_one_element, require_real
 from netwright.layers.requantization import RequantizingDescriptor
 
 __all__ = [
@@ -75,39 +68,24 @@ class CumulativeDescriptor(RequantizingDescriptor):
         return None if axis else Counterpart(self.with_changes(axis=inverse(permutation)[self.axis]))
 
 
-class _CumulativeBuilder(Protocol):
-    def __call__(
-        self,
-        input: Operand,
-        axis: int | OutputSlot = 0,
-        *,
-        exclusive: bool = False,
-        reverse: bool = False,
-        requantize: Requantization | None = None,
-        name: str | None = None,
-    ) -> OutputSlot: ...
+def _accumulate(
+    kind: CumulativeOperation,
+    input: Operand,
+    axis: int | OutputSlot = 0,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    fixed, computed = (0, axis) if isinstance(axis, OutputSlot) else (axis, None)
+    descriptor = CumulativeDescriptor(
+        operation=kind, axis=fixed, exclusive=exclusive, reverse=reverse, requantize=requantize
+    )
+    return apply(descriptor, input, computed, name=name)
 
 
-def _cumulative(operation: CumulativeOperation) -> _CumulativeBuilder:
-    def build(
-        input: Operand,
-        axis: int | OutputSlot = 0,
-        *,
-        exclusive: bool = False,
-        reverse: bool = False,
-        requantize: Requantization | None = None,
-        name: str | None = None,
-    ) -> OutputSlot:
-        fixed, computed = (0, axis) if isinstance(axis, OutputSlot) else (axis, None)
-        descriptor = CumulativeDescriptor(
-            operation=operation, axis=fixed, exclusive=exclusive, reverse=reverse, requantize=requantize
-        )
-        return apply(descriptor, input, computed, name=name)
-
-    doc = f"The running {operation} along `axis`: from the end if `reverse`, and without each element if `exclusive`."
-    return named_builder(f"cumulative_{operation}", doc, build)
-
-
-cumulative_sum = _cumulative(CumulativeOperation.SUM)
-cumulative_product = _cumulative(CumulativeOperation.PRODUCT)
-cumulative_log_sum_exp = _cumulative(CumulativeOperation.LOG_SUM_EXP)
+_DOC = "The running {} along `axis`: from the end if `reverse`, and without each element if `exclusive`."
+cumulative_sum, cumulative_product, cumulative_log_sum_exp = (
+    builder_for(each, f"cumulative_{each}", _accumulate, _DOC.format(each)) for each in CumulativeOperation
+)

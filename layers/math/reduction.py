@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from enum import auto
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from netwright.core import (
     layer_type,
 )
 from netwright.core.types.layout import Permutation
-from netwright.layers.builders import Ints, apply, as_ints, builder, index_operand, named_builder
+from netwright.layers.builders import Ints, apply, as_ints, builder, builder_for, index_operand
 from netwright.layers.checks import (
     axes_of,
     moved_axes,
@@ -139,39 +139,21 @@ def reduce(
     return apply(descriptor, input, name=name)
 
 
-class _ReduceBuilder(Protocol):
-    def __call__(
-        self,
-        input: Operand,
-        axes: Ints | None = None,
-        *,
-        keep_dims: bool = False,
-        requantize: Requantization | None = None,
-        name: str | None = None,
-    ) -> OutputSlot: ...
+def _reduce_with(
+    kind: ReduceOperation,
+    input: Operand,
+    axes: Ints | None = None,
+    *,
+    keep_dims: bool = False,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    return reduce(input, kind, axes, keep_dims=keep_dims, requantize=requantize, name=name)
 
 
-def _reduce_with(operation: ReduceOperation) -> _ReduceBuilder:
-    def build(
-        input: Operand,
-        axes: Ints | None = None,
-        *,
-        keep_dims: bool = False,
-        requantize: Requantization | None = None,
-        name: str | None = None,
-    ) -> OutputSlot:
-        return reduce(input, operation, axes, keep_dims=keep_dims, requantize=requantize, name=name)
-
-    return named_builder(f"reduce_{operation}", f"The {operation} over `axes`; by default, over all.", build)
-
-
-reduce_sum = _reduce_with(_R.SUM)
-reduce_mean = _reduce_with(_R.MEAN)
-reduce_max = _reduce_with(_R.MAX)
-reduce_min = _reduce_with(_R.MIN)
-reduce_product = _reduce_with(_R.PRODUCT)
-reduce_l2_norm = _reduce_with(_R.L2_NORM)
-reduce_log_sum_exp = _reduce_with(_R.LOG_SUM_EXP)
+reduce_sum, reduce_mean, reduce_max, reduce_min, reduce_product, reduce_l2_norm, reduce_log_sum_exp = (
+    builder_for(each, f"reduce_{each}", _reduce_with, f"The {each} over `axes`; by default, over all.") for each in _R
+)
 
 
 def _of_booleans(result: OutputSlot) -> OutputSlot:

@@ -1,7 +1,6 @@
 """Finding elements by their values. NaN counts as the largest value, and as both extremes in ArgMinMax."""
 
 from enum import auto
-from typing import Protocol
 
 from netwright.core import (
     UNKNOWN,
@@ -21,7 +20,15 @@ from netwright.core import (
     require,
 )
 from netwright.core.types.layout import Permutation, inverse
-from netwright.layers.builders import Ints, apply, apply_many, as_ints, builder, index_operand, named_builder
+from netwright.layers.builders import (
+    Ints,
+    apply,
+    apply_many,
+    as_ints,
+    builder,
+    builder_for,
+    index_operand,
+)
 from netwright.layers.checks import (
     axes_of,
     axis_of,
@@ -96,43 +103,24 @@ class ArgMinMaxDescriptor(_IndexingDescriptor):
         return Counterpart(moved, removed_axes=() if self.keep_dims else [self.axis])
 
 
-class _ArgBuilder(Protocol):
-    def __call__(
-        self,
-        input: Operand,
-        axis: int = -1,
-        *,
-        keep_dims: bool = False,
-        select_last: bool = False,
-        index_type: DataType | str = "int64",
-        name: str | None = None,
-    ) -> OutputSlot: ...
+def _arg(
+    kind: ArgMinMaxFunction,
+    input: Operand,
+    axis: int = -1,
+    *,
+    keep_dims: bool = False,
+    select_last: bool = False,
+    index_type: DataType | str = "int64",
+    name: str | None = None,
+) -> OutputSlot:
+    descriptor = ArgMinMaxDescriptor(
+        function=kind, axis=axis, keep_dims=keep_dims, select_last=select_last, index_type=DataType.of(index_type)
+    )
+    return apply(descriptor, input, name=name)
 
 
-def _arg(function: ArgMinMaxFunction, extreme: str) -> _ArgBuilder:
-    def build(
-        input: Operand,
-        axis: int = -1,
-        *,
-        keep_dims: bool = False,
-        select_last: bool = False,
-        index_type: DataType | str = "int64",
-        name: str | None = None,
-    ) -> OutputSlot:
-        descriptor = ArgMinMaxDescriptor(
-            function=function,
-            axis=axis,
-            keep_dims=keep_dims,
-            select_last=select_last,
-            index_type=DataType.of(index_type),
-        )
-        return apply(descriptor, input, name=name)
-
-    return named_builder(f"arg{function}", f"The position of the {extreme} element along `axis`.", build)
-
-
-argmax = _arg(ArgMinMaxFunction.MAX, "largest")
-argmin = _arg(ArgMinMaxFunction.MIN, "smallest")
+argmax = builder_for(ArgMinMaxFunction.MAX, "argmax", _arg, "The position of the largest element along `axis`.")
+argmin = builder_for(ArgMinMaxFunction.MIN, "argmin", _arg, "The position of the smallest element along `axis`.")
 
 
 @layer_type("Hardmax")

@@ -20,9 +20,9 @@ from netwright.core import (
     require,
 )
 from netwright.core.types.layout import Permutation
-from netwright.layers.builders import Ints, apply, builder
+from netwright.layers.builders import Ints, apply, builder, builder_for
 from netwright.layers.checks import require_rank, require_real
-from netwright.layers.nn.window import PaddingLike, WindowDescriptor, builder_for, window_fields
+from netwright.layers.nn.window import PaddingLike, WindowDescriptor, window_fields
 from netwright.layers.tensor.reshape import expand_dims, squeeze, transpose
 
 __all__ = [

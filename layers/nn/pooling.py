@@ -18,7 +18,16 @@ from netwright.core import (
     dims,
     layer_type,
 )
-from netwright.layers.builders import Ints, apply, apply_many, as_ints, builder, copy_signature, named_builder
+from netwright.layers.builders import (
+    Ints,
+    apply,
+    apply_many,
+    as_ints,
+    builder,
+    builder_for,
+    copy_signature,
+    named_builder,
+)
 from netwright.layers.checks import require_numeric, require_rank, require_real
 from netwright.layers.math.reduction import reduce_mean
 from netwright.layers.nn.window import (
@@ -26,7 +35,6 @@ from netwright.layers.nn.window import (
     AutoPadding,
     PaddingLike,
     WindowDescriptor,
-    builder_for,
     spatial_rank_of,
     window_fields,
 )

@@ -2,17 +2,7 @@
 
 from enum import auto
 
-from netwright.core import (
-    BaseDescriptor,
-    Choice,
-    Dim,
-    Family,
-    TensorInfo,
-    Trait,
-    dims,
-    layer_type,
-    require,
-)
+from netwright.core import BaseDescriptor, Choice, Dim, Family, TensorInfo, Trait, dims, layer_type, require
 from netwright.layers.checks import require_indices, require_real, require_same_type, require_shape
 from netwright.layers.nn.activation import ActivationDescriptor, ActivationFunction
 

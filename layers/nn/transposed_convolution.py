@@ -24,7 +24,7 @@ from netwright.core import (
 )
 from netwright.core.types.layout import Permutation, permuted
 from netwright.core.types.tensor import as_const_tensor
-from netwright.layers.builders import Ints, apply, as_ints, as_sizes, builder, index_operand
+from netwright.layers.builders import Ints, apply, as_ints, as_sizes, builder, builder_for, index_operand
 from netwright.layers.checks import require_numeric, require_rank, vector_of
 from netwright.layers.nn.convolution import convolved_axes
 from netwright.layers.nn.window import (
@@ -32,7 +32,6 @@ from netwright.layers.nn.window import (
     AutoPadding,
     PaddingLike,
     WindowDescriptor,
-    builder_for,
     on_each_axis,
     window_fields,
 )

@@ -1,8 +1,8 @@
 """The geometry of a window that slides over the spatial axes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from enum import auto
-from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
@@ -21,14 +21,12 @@ from netwright.core import (
     layer_type,
     require,
 )
-from netwright.layers.builders import Ints, as_ints, copy_signature, named_builder
+from netwright.layers.builders import Ints, as_ints
 from netwright.layers.checks import require_rank
 from netwright.layers.requantization import RequantizingDescriptor
 
 __all__ = ["AutoPadding", "WindowDescriptor"]
 
-T = TypeVar("T")
-P = ParamSpec("P")
 Pads = tuple[tuple[int, int], ...]
 
 
@@ -70,16 +68,6 @@ def window_fields(
         "dilations": as_ints("dilations", dilations, spatial_rank),
         "layout": DataLayout(layout),
     }
-
-
-def builder_for(kind: T, name: str, build: Callable[Concatenate[T, P], OutputSlot]) -> Callable[P, OutputSlot]:
-    """The builder of one descriptor class, from a function that serves every spatial rank."""
-
-    def bound(*args: P.args, **kwargs: P.kwargs) -> OutputSlot:
-        return build(kind, *args, **kwargs)
-
-    copy_signature(build, bound, without="kind")
-    return named_builder(name, build.__doc__ or "", bound)
 
 
 def on_each_axis(value: object) -> Any:

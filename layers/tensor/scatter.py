@@ -2,16 +2,7 @@
 
 from enum import auto
 
-from netwright.core import (
-    Choice,
-    Family,
-    Operand,
-    OutputSlot,
-    Requantization,
-    Shape,
-    TensorInfo,
-    layer_type,
-)
+from netwright.core import Choice, Family, Operand, OutputSlot, Requantization, Shape, TensorInfo, layer_type
 from netwright.layers.builders import apply, builder, index_operand
 from netwright.layers.checks import require_numeric, require_per_tensor, require_same_type, require_shape
 from netwright.layers.operands import data_operand

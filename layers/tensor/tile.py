@@ -22,13 +22,7 @@ from netwright.core import (
 )
 from netwright.core.types.layout import Permutation, permuted
 from netwright.layers.builders import apply, as_ints, builder
-from netwright.layers.checks import (
-    axis_of,
-    broadcast_shapes,
-    require_per_tensor,
-    require_same_type,
-    require_shape,
-)
+from netwright.layers.checks import axis_of, broadcast_shapes, require_per_tensor, require_same_type, require_shape
 from netwright.layers.operands import Sizes, data_operand, given_once, is_negative, parameter_or_input
 from netwright.layers.requantization import RequantizingDescriptor
 from netwright.layers.tensor.concat import concat, split

@@ -1,1 +1,1 @@
-"""Changing the order of axes: moving transposes through layers until they cancel."""
+"""Changes the order of axes, by moving transposes through layers until they cancel."""

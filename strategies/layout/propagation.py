@@ -1,4 +1,4 @@
-"""Rules that change the layout of layers, and move the resulting transposes until they cancel.
+"""Changes the layout of layers, and moves the resulting transposes until they cancel.
 
 A layer with the wrong layout becomes its counterpart between two transposes. The second sinks through the layers
 that commute with it, until it meets the first transpose of the next such layer and both go.
@@ -28,36 +28,40 @@ Reader = Callable[[OutputSlot, Permutation], OutputSlot]
 """Gives the slot of a patch that holds a tensor of the target, transposed."""
 
 
+class _ConfinedRule(IRule):
+    """A rule that neither starts at nor replaces a layer that `may_change` refuses."""
+
+    def __init__(self, name: str, function: Callable[[Layer], Proposal], may_change: Callable[[Layer], bool]) -> None:
+        self.name, self._function, self._may_change = name, function, may_change
+
+    def propose(self, layer: Layer) -> Proposal:
+        proposal = self._function(layer) if self._may_change(layer) else f"{layer} is to be left alone"
+        if isinstance(proposal, Patch) and not all(map(self._may_change, proposal.replaced)):
+            return "a layer that it would replace is to be left alone"
+        return proposal
+
+
 def layout_rules(layout: L.DataLayout, may_change: Callable[[Layer], bool] = lambda _: True) -> list[IRule]:
     """Rules that take layers to `layout`, and replace none that `may_change` refuses."""
 
-    def confined(name: str, function: Callable[[Layer], Proposal], doc: str) -> IRule:
-        def propose(layer: Layer) -> Proposal:
-            proposal = function(layer) if may_change(layer) else f"{layer} is to be left alone"
-            if isinstance(proposal, Patch) and not all(map(may_change, proposal.replaced)):
-                return "a layer that it would replace is to be left alone"
-            return proposal
-
-        propose.__name__, propose.__doc__ = name, doc
-        return rule()(propose)
-
-    def merge(layer: Layer) -> Proposal:
+    def cancel(layer: Layer) -> Proposal:
         if not isinstance(layer.descriptor, L.TransposeDescriptor) or not may_change(layer.source().layer):
             return "it is not a Transpose after a layer that may change"
-        return merged(layer)
+        return merge_transposes.propose(layer)
 
     using, raising, sinking = rule_names(layout)
-    return [
-        confined("cancel_transposes", merge, "Two transposes become one or none."),
-        confined("share_transposes", _shared, "A tensor is transposed in the same way only once."),
-        confined(raising, lambda layer: _raised(layer, layout), "A transpose moves towards the inputs."),
-        confined(using, lambda layer: _converted(layer, layout), "A layer changes its layout."),
-        confined(sinking, lambda layer: _sunk(layer, layout), "A transpose moves towards the outputs."),
-    ]
+    functions: dict[str, Callable[[Layer], Proposal]] = {
+        "cancel_transposes": cancel,
+        "share_transposes": _share_transpose,
+        raising: lambda layer: _raise_transpose(layer, layout),
+        using: lambda layer: _change_layout(layer, layout),
+        sinking: lambda layer: _sink_transpose(layer, layout),
+    }
+    return [_ConfinedRule(name, function, may_change) for name, function in functions.items()]
 
 
 def transposed(patch: Patch, tensor: OutputSlot, permutation: Permutation) -> OutputSlot:
-    """A tensor of the target, broadcast to the permutation's rank and transposed. A constant gives a view."""
+    """Build `tensor`, broadcast to the rank of `permutation` and transposed, in `patch`. A constant gives a view."""
     info, missing = tensor.info, len(permutation) - tensor.info.rank
     is_number = info.size == 1 and not (info.quantization and info.quantization.axis is not None)
     # A single number needs no transpose, unless that cancels the one before it.
@@ -80,7 +84,10 @@ def transposed_once(patch: Patch, tensor: OutputSlot, permutation: Permutation) 
 
 
 def rebuilt(patch: Patch, layer: Layer, found: Commuted, read: Reader | None = None) -> Sequence[OutputSlot]:
-    """Add the counterpart of `layer` to the patch, under the same name."""
+    """Add the counterpart of `layer` to the patch under the same name, and return its outputs.
+
+    `read` supplies the transposed inputs; by default, `transposed` does.
+    """
     inputs: list[OutputSlot | None] = []
     for index, source in enumerate(layer.sources):
         if source is None or index in found.dropped:
@@ -103,8 +110,9 @@ def restored(patch: Patch, layer: Layer, found: Commuted, read: Reader | None = 
     return patch
 
 
-def merged(layer: Layer) -> Proposal:
-    """The Transpose `layer` as one with the Transpose before it; nothing at all, if it moves nothing."""
+@rule(L.TransposeDescriptor)
+def merge_transposes(layer: Layer) -> Proposal:
+    """Two transposes become one, and one that moves nothing goes."""
     assert isinstance(layer.descriptor, L.TransposeDescriptor)
     source, permutation = layer.source(), layer.descriptor.permutation
     if not is_identity(permutation) and not isinstance(source.layer.descriptor, L.TransposeDescriptor):
@@ -125,18 +133,15 @@ def shuffle_in_any_layout(layer: Layer) -> Proposal:
         return "the Transpose does not swap two neighbouring axes of a reshape"
     source, factors, axis = split.source(), split.output.info.shape, moved[0]
     joined = (*factors[:axis], factors[axis] * factors[axis + 1], *factors[axis + 2 :])
-    groups = factors[axis]
-    if not (
-        isinstance(groups, int)
-        and groups
-        and all(dims.same_shape(joined, t.info.shape) for t in (source, layer.output))
-    ):
+    only_splits = all(dims.same_shape(joined, each.info.shape) for each in (source, layer.output))
+    if not (only_splits and isinstance(groups := factors[axis], int) and groups):
         return "the reshapes do more than split and join those axes"
     patch = Patch(split, swap, layer)
     return patch.replace(layer.output, L.apply(L.ChannelShuffleDescriptor(groups=groups, axis=axis), patch.tap(source)))
 
 
-def _converted(layer: Layer, layout: L.DataLayout) -> Proposal:
+def _change_layout(layer: Layer, layout: L.DataLayout) -> Proposal:
+    """Replace a layer of the other layout by its counterpart in `layout`, between two transposes."""
     descriptor = layer.descriptor
     if getattr(descriptor, "layout", None) is not other_layout(layout) or (rank := data_rank(layer) or 0) < 2:
         return "it has no layout to change"
@@ -148,33 +153,38 @@ def _converted(layer: Layer, layout: L.DataLayout) -> Proposal:
     return restored(patch, layer, found) if found else "it has no counterpart in the other layout"
 
 
-def _sunk(layer: Layer, layout: L.DataLayout) -> Proposal:
+def _sink_transpose(layer: Layer, layout: L.DataLayout) -> Proposal:
+    """Move a transpose that leads out of `layout` from the inputs of `layer` to its outputs."""
     if (rank := data_rank(layer) or 0) < 3:
         return "its data has no layout"
     order = other_layout(layout).permutation_to(layout, rank)
-    if not any(source is not None and _undoes(source, order) for source in layer.sources):
+    if not any(_undoes(source, order) for source in layer.connected_sources):
         return "no input comes from that layout"
     if isinstance(layer.descriptor, L.ShapeDescriptor):
-        return _measured_earlier(layer, layer.descriptor, order)
+        return _shape_before_transpose(layer, layer.descriptor, order)
     if _was_crossed(layer, layout):
         return "a transpose has crossed it already"
     found = commuted(layer, order)
-    if not found or _leaves(layer, found, layout):
+    if not found or _leaves_layout(layer, found, layout):
         return "it does not commute with the transpose"
     data = [layer.source(index) for index in found.inputs]
     arriving = [source for source in data if _undoes(source, order)]
-    if not arriving or (_costly(data, order) and all(keeps_order(each.info.shape, order) for each in arriving)):
+    if not arriving or (
+        _costly_to_transpose(data, order) and all(keeps_order(each.info.shape, order) for each in arriving)
+    ):
         return "its data is not in that layout"
     return restored(Patch(layer), layer, found)
 
 
-def _measured_earlier(layer: Layer, descriptor: L.ShapeDescriptor, order: Permutation) -> Patch:
+def _shape_before_transpose(layer: Layer, descriptor: L.ShapeDescriptor, order: Permutation) -> Patch:
+    """Replace the Shape of a transposed tensor by that of the tensor before the transpose, reordered."""
     patch = Patch(layer)
     sizes = L.apply(descriptor.with_changes(start=0, end=None), patch.tap(layer.source().layer.source()))
     return patch.replace(layer.output, L.gather(sizes, np.array(descriptor.measure(inverse(order)), np.int64)))
 
 
-def _raised(layer: Layer, layout: L.DataLayout) -> Proposal:
+def _raise_transpose(layer: Layer, layout: L.DataLayout) -> Proposal:
+    """Move the Transpose `layer` into a constant, or else before the layer that it follows."""
     if not isinstance(layer.descriptor, L.TransposeDescriptor):
         return "it is not a Transpose"
     source, order = layer.source(), layer.descriptor.permutation
@@ -187,20 +197,24 @@ def _raised(layer: Layer, layout: L.DataLayout) -> Proposal:
         view = constant.reshape(source.info.static_shape).transpose(order)
         return patch.replace(layer.output, ConstTensor(view, source.info.quantization))
     found = commuted(before, order)
-    if not found or list(found.outputs) != [order] or _leaves(before, found, layout):
+    if not found or list(found.outputs) != [order] or _leaves_layout(before, found, layout):
         return "the layer before it does not commute with it"
     if not _is_fixed(source):
         if len(order) < 4 or order != other_layout(layout).permutation_to(layout, len(order)):
             return "it does not lead to that layout"
         if _was_crossed(before, layout):
             return "a transpose has crossed the layer before it already"
-        if not source.sole_consumer or len(_costly([before.source(index) for index in found.inputs], order)) > 1:
+        if (
+            not source.sole_consumer
+            or len(_costly_to_transpose([before.source(index) for index in found.inputs], order)) > 1
+        ):
             return "that would add transposes"
         patch = Patch(before, layer)
     return patch.replace(layer.output, rebuilt(patch, before, found)[0])
 
 
-def _shared(layer: Layer) -> Proposal:
+def _share_transpose(layer: Layer) -> Proposal:
+    """Replace the Transpose `layer` by an earlier one that does the same to the same tensor."""
     if not isinstance(layer.descriptor, L.TransposeDescriptor):
         return "it is not a Transpose"
     first = next(slot.layer for slot in layer.source().consumers if slot.layer.descriptor == layer.descriptor)
@@ -220,7 +234,8 @@ def _was_crossed(layer: Layer, layout: L.DataLayout) -> bool:
     return layer.provenance is not None and layer.provenance.rule in rule_names(layout)[1:]
 
 
-def _leaves(layer: Layer, found: Commuted, layout: L.DataLayout) -> bool:
+def _leaves_layout(layer: Layer, found: Commuted, layout: L.DataLayout) -> bool:
+    """Whether `layer` has `layout`, and its counterpart does not."""
     return getattr(layer.descriptor, "layout", None) is layout and getattr(found.descriptor, "layout", None) != layout
 
 
@@ -236,14 +251,14 @@ def _undoes(tensor: OutputSlot, order: Permutation) -> bool:
 
 
 def _is_fixed(tensor: OutputSlot) -> bool:
-    """Whether it is a constant, or one layer away from constants, as dequantized weights are."""
+    """Whether `tensor` is a constant, or one layer away from constants, as dequantized weights are."""
     return tensor.const_tensor is not None or (
         tensor.layer.computes and all(source.const_tensor for source in tensor.layer.connected_sources)
     )
 
 
-def _costly(tensors: Sequence[OutputSlot], order: Permutation) -> set[OutputSlot]:
-    """Those that cannot be transposed without moving data at run time."""
+def _costly_to_transpose(tensors: Sequence[OutputSlot], order: Permutation) -> set[OutputSlot]:
+    """Those of `tensors` that cannot be transposed by `order` without moving data at run time."""
     return {
         each for each in tensors if not (_is_fixed(each) or _undoes(each, order) or keeps_order(each.info.shape, order))
     }

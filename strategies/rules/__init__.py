@@ -1,6 +1,7 @@
-"""The stock rules. `nw.optimize(network, rules=[*DEFAULT_RULES, my_rule])` adds to the default set."""
+"""The stock rules, which `nw.optimize` applies. `nw.optimize(network, [*DEFAULT_RULES, my_rule])` adds one to them."""
 
-from netwright.core import IRule as _IRule
+from netwright.core import IRule
+from netwright.strategies.layout.propagation import merge_transposes
 from netwright.strategies.rules import (
     common_subexpressions,
     constant_folding,
@@ -12,20 +13,88 @@ from netwright.strategies.rules import (
     space_to_depth,
     transposes,
 )
-from netwright.strategies.rules.common_subexpressions import *
-from netwright.strategies.rules.constant_folding import *
-from netwright.strategies.rules.fusion import *
-from netwright.strategies.rules.identities import *
-from netwright.strategies.rules.layouts import *
-from netwright.strategies.rules.padding import *
-from netwright.strategies.rules.precision import *
-from netwright.strategies.rules.quantized import *
-from netwright.strategies.rules.recognition import *
-from netwright.strategies.rules.space_to_depth import *
-from netwright.strategies.rules.transposes import *
+from netwright.strategies.rules.activations import recognize_activation
+from netwright.strategies.rules.attention import recognize_attention
+from netwright.strategies.rules.common_subexpressions import merge_duplicates
+from netwright.strategies.rules.constant_folding import (
+    fold_constants,
+    inline_known_branch,
+    inputs_as_parameters,
+    resolve_reshape,
+)
+from netwright.strategies.rules.fusion import fuse_batch_normalization, fuse_bias, fuse_scale, merge_constant_arithmetic
+from netwright.strategies.rules.identities import (
+    merge_clamps,
+    merge_concats,
+    remove_broadcast,
+    remove_identity,
+    remove_neutral_arithmetic,
+)
+from netwright.strategies.rules.layouts import to_layout
+from netwright.strategies.rules.normalizations import (
+    fuse_normalization_bias,
+    fuse_normalization_scale,
+    recognize_distributed_normalization,
+    recognize_normalization,
+)
+from netwright.strategies.rules.padding import fold_pad_into_convolution, fold_pad_into_pooling
+from netwright.strategies.rules.precision import to_float16
+from netwright.strategies.rules.quantized import (
+    fuse_quantization,
+    fuse_quantized_weights,
+    merge_reinterprets,
+    remove_requantization,
+)
+from netwright.strategies.rules.space_to_depth import batch_to_space_as_depth_to_space
+from netwright.strategies.rules.transposes import (
+    merge_reshapes,
+    move_transpose_up,
+    transpose_as_reshape,
+    transpose_into_matmul,
+    transpose_result_once,
+)
+
+__all__ = [
+    "DEFAULT_RULES",
+    "batch_to_space_as_depth_to_space",
+    "fold_constants",
+    "fold_pad_into_convolution",
+    "fold_pad_into_pooling",
+    "fuse_batch_normalization",
+    "fuse_bias",
+    "fuse_normalization_bias",
+    "fuse_normalization_scale",
+    "fuse_quantization",
+    "fuse_quantized_weights",
+    "fuse_scale",
+    "inline_known_branch",
+    "inputs_as_parameters",
+    "merge_clamps",
+    "merge_concats",
+    "merge_constant_arithmetic",
+    "merge_duplicates",
+    "merge_reinterprets",
+    "merge_reshapes",
+    "merge_transposes",
+    "move_transpose_up",
+    "recognize_activation",
+    "recognize_attention",
+    "recognize_distributed_normalization",
+    "recognize_normalization",
+    "remove_broadcast",
+    "remove_identity",
+    "remove_neutral_arithmetic",
+    "remove_requantization",
+    "resolve_reshape",
+    "to_float16",
+    "to_layout",
+    "transpose_as_reshape",
+    "transpose_into_matmul",
+    "transpose_result_once",
+]
 
 # At each layer the first rule that fits is applied, so those that recognize large patterns precede those that nibble.
-DEFAULT_RULES: tuple[_IRule, ...] = (
+DEFAULT_RULES: tuple[IRule, ...] = (
     *constant_folding.RULES,
     *identities.RULES,
     *quantized.RULES,

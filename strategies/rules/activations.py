@@ -1,4 +1,8 @@
-"""Recognizing activation functions that were exported as their formulas."""
+"""Recognizes activation functions that were exported as their formulas.
+
+Each is a product with one gate: Gelu is `0.5 x (1 + erf(x / sqrt(2)))` or its tanh form, Swish is `x sigmoid(a x)`,
+HardSigmoid is `clip(x / 6 + b, 0, 1)`, and HardSwish is `x` times that, with `b = 0.5`.
+"""
 
 import math
 
@@ -21,22 +25,24 @@ def recognize_activation(layer: Layer) -> Proposal:
         if not (is_operation(gate.layer, *_GATES) and gate.sole_consumer):
             continue
         argument = gate.layer.source()
-        for inner in _readings(argument):
+        for inner in _formulas_of(argument):
             if len(inner.tensors) != 1 or (x := inner.tensors[0]).info.rank != layer.output.info.rank:
                 continue
-            if descriptor := _function(whole, gate, inner, x):
+            if descriptor := _matching_activation(whole, gate, inner, x):
                 patch = Patch(*whole.layers, gate.layer, *inner.layers)
                 return patch.replace(layer.output, L.apply(descriptor, patch.tap(x)))
     return "it is not the formula of an activation function"
 
 
-def _readings(argument: OutputSlot) -> list[Formula]:
-    """The argument worked out, if it is only the gate's, and then as it stands."""
+def _formulas_of(argument: OutputSlot) -> list[Formula]:
+    """The ways to read a gate's argument: multiplied out, if only the gate reads it, and then as one tensor."""
     return [*([Formula(argument)] if argument.sole_consumer else []), Formula(argument, opaque=True)]
 
 
-def _function(whole: Formula, gate: OutputSlot, inner: Formula, x: OutputSlot) -> L.ActivationDescriptor | None:
-    """The function of `x` that `whole` is, where `inner` is the argument of `gate`."""
+def _matching_activation(
+    whole: Formula, gate: OutputSlot, inner: Formula, x: OutputSlot
+) -> L.ActivationDescriptor | None:
+    """The activation of `x` that `whole` computes, if any. `inner` is the argument of its factor `gate`."""
     once, gated = [(x, 1.0)], [(x, 1.0), (gate, 1.0)]
     is_gelu = whole.equals((0.5, once), (0.5, gated))
     descriptor = gate.layer.descriptor

@@ -1,23 +1,31 @@
-"""Recognizing scaled dot-product attention."""
+"""Recognizes scaled dot-product attention that was exported as its formula.
+
+From the last product backwards, it expects `softmax(outer * (inner * (query @ key.T) + mask)) @ value`. The mask may be
+absent or a Where, and the query and the key may be scaled too. All those factors become the layer's one `scale`.
+"""
 
 import math
 from typing import NamedTuple
 
 from netwright import layers as L
 from netwright.core import DataType, Layer, OutputSlot, Patch, Proposal, dims, rule
-from netwright.strategies.rules.formulas import is_operation, number
+from netwright.strategies.rules.formulas import is_operation, scalar_value
 
 # Attention scales the queries, which a scale outside this range could make overflow or vanish.
 _SCALES = 2.0**-20, 2.0**10
 
 
 class _Scaled(NamedTuple):
+    """`tensor * scale`, with the layers that do the scaling."""
+
     tensor: OutputSlot
     scale: float
     layers: list[Layer]
 
 
 class _Mask(NamedTuple):
+    """What hides some scores: a tensor that is added to them, or the condition of a Where."""
+
     tensor: OutputSlot
     fill: float | None = None
     """None if `tensor` is added. Otherwise it is a condition, and this replaces the hidden scores."""
@@ -68,21 +76,22 @@ def recognize_attention(layer: Layer) -> Proposal:
 
 
 def _unscaled(tensor: OutputSlot) -> _Scaled:
-    """The tensor that `tensor` is a multiple of."""
+    """Read `tensor` as a multiple of an earlier one, past any scalings by a number whose results have one reader."""
     scaled = _Scaled(tensor, 1.0, [])
-    while scaled.tensor.sole_consumer and (found := _multiple(scaled.tensor.layer)):
+    while scaled.tensor.sole_consumer and (found := _as_multiple(scaled.tensor.layer)):
         if found[0].info.rank != tensor.info.rank:
             break
         scaled = _Scaled(found[0], scaled.scale * found[1], [*scaled.layers, scaled.tensor.layer])
     return scaled
 
 
-def _multiple(layer: Layer) -> tuple[OutputSlot, float] | None:
+def _as_multiple(layer: Layer) -> tuple[OutputSlot, float] | None:
+    """The input and the factor of a layer that only multiplies or divides by one number."""
     match layer.descriptor:
         case L.ElementwiseBinaryDescriptor(operation=L.BinaryOperation.MULTIPLY):
-            return next(((base, factor) for base, other in _either_order(layer) if (factor := number(other))), None)
-        case L.ElementwiseBinaryDescriptor(operation=L.BinaryOperation.DIVIDE) if divisor := number(layer.source(1)):
-            return layer.source(0), 1 / divisor
+            return next(((base, by) for base, other in _either_order(layer) if (by := scalar_value(other))), None)
+        case L.ElementwiseBinaryDescriptor(operation=L.BinaryOperation.DIVIDE) if by := scalar_value(layer.source(1)):
+            return layer.source(0), 1 / by
         case L.ActivationDescriptor(function=L.ActivationFunction.LINEAR, alpha=alpha, beta=0):
             return layer.source(), alpha
     return None
@@ -94,6 +103,7 @@ def _either_order(layer: Layer, first: int = 0) -> list[tuple[OutputSlot, Output
 
 
 def _unmasked(tensor: OutputSlot) -> tuple[OutputSlot, _Mask | None]:
+    """Split `tensor` into the scores and the mask that was applied to them, if any."""
     layer = tensor.layer
     if is_operation(layer, L.BinaryOperation.ADD):
         for scores, mask in _either_order(layer):
@@ -101,7 +111,7 @@ def _unmasked(tensor: OutputSlot) -> tuple[OutputSlot, _Mask | None]:
                 return scores, _Mask(mask)
     elif isinstance(layer.descriptor, L.WhereDescriptor):
         for index, (scores, other) in enumerate(_either_order(layer, 1)):
-            if (fill := number(other)) is not None and other.info.rank <= scores.info.rank:
+            if (fill := scalar_value(other)) is not None and other.info.rank <= scores.info.rank:
                 return scores, _Mask(layer.source(0), fill, hides_where=index == 1)
     return tensor, None
 
@@ -121,7 +131,10 @@ def _obstacle(mask: _Mask, scale: float, scores: OutputSlot) -> str | None:
 
 
 def _operand(patch: Patch, tensor: OutputSlot, *, swapped: bool) -> OutputSlot:
-    """As [batch, heads, sequence, size]. Swapping the last two axes is merged into a Transpose that is there."""
+    """Tap `tensor` as [batch, heads, sequence, size], with its last two axes exchanged if `swapped`.
+
+    The exchange is merged into the Transpose that gives `tensor`, if one does.
+    """
     order = unmoved = tuple(range(tensor.info.rank))
     if swapped:
         if isinstance(descriptor := tensor.layer.descriptor, L.TransposeDescriptor):
@@ -132,7 +145,7 @@ def _operand(patch: Patch, tensor: OutputSlot, *, swapped: bool) -> OutputSlot:
 
 
 def _mask_input(patch: Patch, mask: _Mask, scale: float) -> OutputSlot:
-    """What to add to the scores, or else a condition that is true where a key is seen."""
+    """Build Attention's mask: what to add to the scores, or else a condition that is true where a key is seen."""
     if mask.hides_where and is_operation(mask.tensor.layer, L.UnaryOperation.LOGICAL_NOT):
         return patch.tap(mask.tensor.layer.source())
     tensor = patch.tap(mask.tensor)

@@ -1,4 +1,8 @@
-"""The integer bias of a layer that becomes a quantized one."""
+"""Turns the bias of a layer that becomes a quantized one into 32-bit integers.
+
+Such a layer sums products of integers, so one step of its sum is worth `input scale * weights scale`. The bias is added
+to that sum, and must be counted in the same steps.
+"""
 
 import numpy as np
 
@@ -19,7 +23,10 @@ _TOO_LARGE = "its bias is too large for a 32-bit sum"
 def integer_bias(
     data: ConstTensor, input: TensorInfo, weights: TensorInfo, axis: int, output: Requantization
 ) -> ConstTensor:
-    """The bias in steps of the sum, whether it was given in those, in others or as floats. A large one is int64."""
+    """Convert the bias `data`, floating-point or quantized, to steps of the sum. A large one comes out as int64.
+
+    `axis` is that of the output channels in the weights. It raises if the bias is too large, or rounding shows.
+    """
     require(input.quantization and weights.quantization, "its input or its weights are plain integers")
     assert input.quantization and weights.quantization
     real = data.array.astype(np.float64)
@@ -38,10 +45,10 @@ def integer_bias(
 def within_32_bits(
     weights: ConstTensor | None, axis: int, bias: ConstTensor, input: TensorInfo, output: Requantization
 ) -> tuple[ConstTensor, ConstTensor]:
-    """Weights, with output channels on `axis`, and an int32 bias, whose sums cannot wrap around in any runtime.
+    """Change the weights and a large bias so that no 32-bit sum wraps around, or raise if the results would show it.
 
     A bias that saturates the result is cut short. Any other large one is halved, and the scale of its weights doubled:
-    beside such a bias they hardly count.
+    beside such a bias they hardly count. `axis` is that of the output channels in the weights.
     """
     require(weights is not None, _TOO_LARGE)
     assert weights and weights.info.quantization and bias.info.quantization and input.quantization and output.data_type

@@ -1,4 +1,4 @@
-"""Computing once what several layers compute."""
+"""Merges layers that compute the same from the same inputs."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -7,8 +7,6 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 from netwright import layers as L
 from netwright.core import ConstTensor, INetwork, Layer, OutputSlot, Patch, Proposal, Trait, rule
 from netwright.core.graph.traversal import is_stateful
-
-__all__ = ["merge_duplicates"]
 
 _SAMPLED_ELEMENTS = 256
 _MOST_SEARCHED_READERS = 8
@@ -29,6 +27,7 @@ class _Index:
             self.twin_of(layer)
 
     def twin_of(self, layer: Layer) -> Layer | None:
+        """Another layer that computes the same as `layer`. If there is none, `layer` is recorded for later ones."""
         outline = _digest(layer, lambda tensor: tensor.info)
         if outline not in self._shared_outlines:
             first = self._by_outline.get(outline)
@@ -51,7 +50,7 @@ _indexes: WeakKeyDictionary[INetwork, _Index] = WeakKeyDictionary()
 @rule()
 def merge_duplicates(layer: Layer) -> Proposal:
     """Of layers with the same parameters and the same inputs, one stays. Equal constants are the same input."""
-    if any(source is not None and source.sole_consumer and source.const_tensor is None for source in layer.sources):
+    if any(source.sole_consumer and source.const_tensor is None for source in layer.connected_sources):
         return "nothing else reads its input"
     if not _is_pure(layer):
         return "its results do not follow from its inputs alone"
@@ -64,8 +63,9 @@ def merge_duplicates(layer: Layer) -> Proposal:
 
 
 def _twin_of(layer: Layer) -> Layer | None:
-    for source in layer.sources:
-        if source is not None and source.const_tensor is None and source.consumer_count <= _MOST_SEARCHED_READERS:
+    """Another layer that computes the same: among the readers of an input if they are few, or else by the index."""
+    for source in layer.connected_sources:
+        if source.const_tensor is None and source.consumer_count <= _MOST_SEARCHED_READERS:
             siblings = (slot.layer for slot in source.consumers if slot.layer is not layer)
             return next((each for each in siblings if _is_pure(each) and _are_twins(layer, each)), None)
     if layer.network not in _indexes:
@@ -74,11 +74,14 @@ def _twin_of(layer: Layer) -> Layer | None:
 
 
 def _is_pure(layer: Layer) -> bool:
+    """Whether the results of `layer` follow from its inputs alone."""
     is_opaque = isinstance(layer.descriptor, L.StandInDescriptor)
     return layer.computes and len(layer.outputs) > 0 and not is_opaque and not is_stateful(layer)
 
 
 def _inputs(layer: Layer, describe: Callable[[ConstTensor], Hashable]) -> Hashable:
+    """A key that is equal for layers that read the same. `describe` gives the part that stands for a constant."""
+
     def key(source: OutputSlot) -> Hashable:
         return (source.layer.guid, source.index) if (tensor := source.const_tensor) is None else describe(tensor)
 

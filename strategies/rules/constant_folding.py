@@ -1,4 +1,4 @@
-"""Computing ahead of time what does not depend on the values of the inputs."""
+"""Computes ahead of time what does not depend on the values of a network's inputs."""
 
 from typing import Any
 
@@ -24,8 +24,6 @@ from netwright.core.graph.traversal import is_stateful
 from netwright.layers.control.conditional import body_sizes
 from netwright.strategies.rules.quantized import is_clamp
 
-__all__ = ["fold_constants", "inline_known_branch", "inputs_as_parameters", "resolve_reshape"]
-
 # Folding may enlarge the data by this factor (int8 weights to float32), or up to this size.
 _GROWTH_FACTOR = 4
 _ALWAYS_FOLDED_BYTES = 1 << 20
@@ -50,20 +48,18 @@ def fold_constants(layer: Layer) -> Proposal:
 
 
 def _computed(layer: Layer) -> list[ConstTensor] | str:
-    sources = layer.sources
-    if any(source is not None and source.const_tensor is None for source in sources):
+    """The results of running `layer` on its constant inputs, or the reason not to fold it."""
+    if any(source.const_tensor is None for source in layer.connected_sources):
         return "an input is not constant"
     if _dequantizes(layer.outputs[0]) and any(map(_stands_for_integers, layer.network.graph.successors(layer))):
         return "its reader can compute on the quantized values"
     if not can_evaluate(layer):
         return "CpuRef cannot run it ahead of time"
-    limit = max(
-        _ALWAYS_FOLDED_BYTES, _GROWTH_FACTOR * sum(source.info.nbytes for source in sources if source is not None)
-    )
+    limit = max(_ALWAYS_FOLDED_BYTES, _GROWTH_FACTOR * sum(source.info.nbytes for source in layer.connected_sources))
     if sum(slot.info.nbytes for slot in layer.outputs if slot.info.is_static) > limit:
         return _TOO_LARGE
     try:
-        results = evaluate(layer, [None if source is None else source.const_tensor for source in sources])
+        results = evaluate(layer, [None if source is None else source.const_tensor for source in layer.sources])
     except (NetwrightError, MemoryError) as error:
         return f"it fails: {error}"  # in a branch that is never taken, that is no fault
     return _TOO_LARGE if sum(result.info.nbytes for result in results) > limit else results
@@ -74,7 +70,10 @@ def _dequantizes(tensor: OutputSlot) -> bool:
 
 
 def _stands_for_integers(layer: Layer) -> bool:
-    """Whether it multiplies two dequantized tensors, and its result is quantized, perhaps after a clamp."""
+    """Whether `layer` can become a quantized product, so that its weights must not be folded into floats.
+
+    That is, it multiplies two dequantized tensors, and its result is quantized, perhaps after a clamp.
+    """
     descriptor, weighted = layer.descriptor, layer.descriptor.weighted_sum
     if Trait.QUANTIZABLE not in descriptor.traits or not (weighted or isinstance(descriptor, L.BatchMatMulDescriptor)):
         return False
@@ -97,9 +96,8 @@ def inputs_as_parameters(layer: Layer) -> Proposal:
     if isinstance(descriptor, L.ViewsDescriptor):
         moved["parts"] = None  # which only counted the sizes
     patch = Patch(layer)
-    inputs = [
-        None if slot.name in moved else tap for slot, tap in zip(layer.inputs, patch.tap_inputs(layer), strict=True)
-    ]
+    taps = zip(layer.inputs.names, patch.tap_inputs(layer), strict=True)
+    inputs = [None if name in moved else tap for name, tap in taps]
     for old, new in zip(layer.outputs, L.apply_many(descriptor.with_changes(**moved), *inputs), strict=True):
         patch.replace(old, new)
     return patch
@@ -135,7 +133,11 @@ def resolve_reshape(layer: Layer) -> Proposal:
 
 
 def _plain_reshape(sizes: Shape, wanted: Shape, copy_zeros: bool) -> L.ReshapeDescriptor | None:
-    """Without names if it can be, since every format holds those. A -1 beside a size that may be 0 is ambiguous."""
+    """A Reshape from `sizes` to `wanted`, or None if only running can tell that shape.
+
+    It uses -1 or 0 in place of names where it can, since every format holds those. A -1 beside a size that may be 0 is
+    ambiguous.
+    """
     varying = [axis for axis, dim in enumerate(wanted) if not isinstance(dim, int)]
     if len(varying) == 1 and all(dim > 0 for dim in wanted if isinstance(dim, int)):
         return L.ReshapeDescriptor(shape=tuple(dim if isinstance(dim, int) else -1 for dim in wanted))
@@ -154,7 +156,7 @@ def inline_known_branch(layer: Layer) -> Proposal:
         return "its condition is not known, or a branch is stateful"
     body = layer.bodies["then_branch" if condition.array.item() else "else_branch"]
     patch = Patch(layer)
-    given = [patch.tap(source) for source in layer.sources[1:] if source is not None]
+    given = [patch.tap(source) for source in layer.connected_sources[1:]]
     shapes = {name: tap.info.shape for name, tap in zip(body.input_infos, given, strict=True)}
     sizes = body_sizes("the branch", body, [tap.info for tap in given])
     if UNKNOWN in sizes.values():

@@ -1,4 +1,4 @@
-"""Elementwise arithmetic read as a sum of products, which is the same however an exporter grouped it."""
+"""Reads elementwise arithmetic as a sum of products, which is the same however an exporter grouped it."""
 
 import math
 from collections import Counter
@@ -23,18 +23,20 @@ _EXPONENTS = {_U.SQUARE: 2.0, _U.SQRT: 0.5, _U.RSQRT: -0.5}
 
 
 class Term(NamedTuple):
+    """One product in a sum: a number times powers of tensors."""
+
     coefficient: float
     factors: tuple[Factor, ...] = ()
 
 
 class Formula:
-    """What `tensor` is, in terms of tensors that are not arithmetic or that have several readers.
+    """A tensor multiplied out into `terms`: `x * (1 + y) / 2` is `0.5 x + 0.5 x y`.
 
-    Nothing is cancelled or collected, since `x / x` and `x - x` are not constant where `x` is infinite.
+    It looks back as far as tensors that are not arithmetic, or that have several readers. With `opaque` it is just the
+    tensor. Nothing is cancelled or collected, since `x / x` and `x - x` are not constant for an infinite `x`.
     """
 
     def __init__(self, tensor: OutputSlot, *, opaque: bool = False) -> None:
-        """With `opaque` the formula is the tensor itself."""
         self.layers: list[Layer] = []
         """The layers that the terms stand for, last first."""
         self._rounding = _ROUNDING.get(tensor.info.data_type, 0.0)
@@ -51,18 +53,21 @@ class Formula:
         return found
 
     def equals(self, *terms: tuple[float, list[Factor]]) -> bool:
+        """Whether it is the sum of these (coefficient, factors) pairs, up to the rounding of its constants."""
         found = self.coefficients(*(factors for _, factors in terms))
         return found is not None and all(self.is_close(a, b) for a, (b, _) in zip(found, terms, strict=True))
 
     def is_close(self, actual: float, wanted: float) -> bool:
+        """Whether two numbers agree, as far as an exported constant of the tensor's type can."""
         return math.isclose(actual, wanted, rel_tol=self._rounding)
 
     @property
     def tensors(self) -> list[OutputSlot]:
+        """The tensors that the terms have as factors, each once."""
         return list(dict.fromkeys(tensor for term in self.terms for tensor, _ in term.factors))
 
     def _operand(self, tensor: OutputSlot) -> list[Term]:
-        if (value := number(tensor)) is not None:
+        if (value := scalar_value(tensor)) is not None:
             return [Term(value)]
         return self._expanded(tensor) if tensor.sole_consumer else [Term(1, ((tensor, 1),))]
 
@@ -86,7 +91,7 @@ class Formula:
                 divisor = self._power(layer.source(1), -1)
                 return divisor and _product(self._operand(layer.source(0)), divisor)
             case L.ElementwiseBinaryDescriptor(operation=_B.POWER):
-                return self._power(layer.source(0), number(layer.source(1)))
+                return self._power(layer.source(0), scalar_value(layer.source(1)))
             case L.ElementwiseUnaryDescriptor(operation=_U.NEGATIVE):
                 return _product([Term(-1)], self._operand(layer.source()))
             case L.ElementwiseUnaryDescriptor(operation=operation):
@@ -109,14 +114,14 @@ def _product(left: list[Term], right: list[Term]) -> list[Term]:
     return [Term(a.coefficient * b.coefficient, a.factors + b.factors) for a in left for b in right]
 
 
-def number(tensor: OutputSlot) -> float | None:
-    """The value of a constant that has one element."""
+def scalar_value(tensor: OutputSlot) -> float | None:
+    """The value of `tensor` if it is an unquantized constant of one element, or else None."""
     data = tensor.const_tensor
     return float(data.array.item()) if data is not None and data.info.size == 1 and not data.info.quantization else None
 
 
-def in_range(values: Array, data_type: DataType) -> Array | None:
-    """`values` in `data_type`, unless they overflow, or are so small that even the largest loses its digits."""
+def cast_if_in_range(values: Array, data_type: DataType) -> Array | None:
+    """`values` in `data_type`. None if they overflow, or are so small that even the largest loses its digits."""
     with np.errstate(all="ignore"):
         stored = np.asarray(values).astype(data_type.numpy)
     smallest = np.finfo(np.float16 if data_type is DataType.FLOAT16 else np.float32).smallest_normal
@@ -133,4 +138,5 @@ def is_operation(layer: Layer, *operations: object) -> bool:
 
 
 def is_product(layer: Layer) -> bool:
+    """Whether `layer` multiplies or divides, or is a linear activation."""
     return is_operation(layer, _B.MULTIPLY, _B.DIVIDE, L.ActivationFunction.LINEAR)

@@ -1,4 +1,9 @@
-"""Folding a constant scale and shift into the layer before."""
+"""Folds a constant scale and shift into the weights and bias of the layer before.
+
+For a layer that declares a `weighted_sum`, `(W x + b) * scale + shift` is `(W * scale) x + (b * scale + shift)`, with a
+scale and a shift for each output channel. Batch normalization is the case `scale = gamma / sqrt(variance + epsilon)`
+and `shift = beta - mean * scale`.
+"""
 
 import math
 from typing import NamedTuple
@@ -9,10 +14,8 @@ from netwright import layers as L
 from netwright.core import Array, DataType, Layer, OutputSlot, Patch, Proposal, rule
 from netwright.core.types.chunks import everywhere
 from netwright.core.types.storage import read_only
-from netwright.strategies.rules.formulas import in_range, is_operation
+from netwright.strategies.rules.formulas import cast_if_in_range, is_operation
 from netwright.strategies.rules.neighbours import shows_sign_of_zero
-
-__all__ = ["fuse_batch_normalization", "fuse_bias", "fuse_scale", "merge_constant_arithmetic"]
 
 _B = L.BinaryOperation
 _NO_WEIGHTS = "it is not the only reader of a floating-point convolution or fully connected layer"
@@ -32,10 +35,12 @@ class _Affine(NamedTuple):
 
 
 def _varying_input(layer: Layer) -> OutputSlot:
+    """The first input of `layer`, or its last if the first is constant."""
     return layer.source(-1) if layer.source().const_tensor else layer.source()
 
 
 def _as_affine(layer: Layer) -> _Affine | None:
+    """Read `layer` as a scale and a shift by constants, if it is one."""
     descriptor = layer.descriptor
     if isinstance(descriptor, L.ActivationDescriptor) and descriptor.function is L.ActivationFunction.LINEAR:
         scale = None if descriptor.alpha == 1 else np.array(descriptor.alpha)
@@ -93,6 +98,7 @@ def fuse_scale(layer: Layer) -> Proposal:
 
 
 def _fused_arithmetic(layer: Layer, *, scales: bool) -> Proposal:
+    """Fuse an affine `layer` into the weighted sum before it: one that `scales`, or else one that only adds."""
     if (axis := _channel_axis(_varying_input(layer))) is None:
         return _NO_WEIGHTS
     if (affine := _as_affine(layer)) is None or (affine.scale is not None) != scales:
@@ -140,7 +146,7 @@ def _fused(layer: Layer, affine: _Affine, needs_exact_sums: bool = True) -> Prop
         if bias is not None or shift is not None:
             old_bias = np.asarray(bias.constant, np.float64) if bias is not None else np.zeros(channels)
             new_bias = old_bias * (1 if scale is None else np.ravel(scale)) + (0 if shift is None else np.ravel(shift))
-            stored[weighted.bias] = in_range(new_bias, data_type)
+            stored[weighted.bias] = cast_if_in_range(new_bias, data_type)
         fused = [values for values in stored.values() if values is not None]
         if len(fused) < len(stored):
             return f"the fused weights would be out of the range of {data_type}"
@@ -156,10 +162,10 @@ def _fused(layer: Layer, affine: _Affine, needs_exact_sums: bool = True) -> Prop
 
 
 def _scaled(weights: Array, scale: Array, axis: int, data_type: DataType) -> Array | None:
-    """As `in_range(weights * scale)`, but the only array of that size that is made is the result."""
+    """Multiply the slices along `axis` by `scale`; None if out of range. The result is the only large array made."""
     other_axes = tuple(each for each in range(weights.ndim) if each != axis)
     largest = np.maximum(weights.max(other_axes, initial=0), -weights.min(other_axes, initial=0))
-    if in_range(largest * scale, data_type) is None:
+    if cast_if_in_range(largest * scale, data_type) is None:
         return None
     result = np.empty_like(weights, data_type.numpy)
     np.multiply(weights, np.expand_dims(scale, other_axes), out=result, casting="unsafe")

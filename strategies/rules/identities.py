@@ -1,4 +1,4 @@
-"""Layers that change nothing, and neighbours that one layer can stand for."""
+"""Removes layers that change nothing, and merges neighbours that one layer can stand for."""
 
 import math
 
@@ -6,14 +6,6 @@ from netwright import layers as L
 from netwright.core import UNKNOWN, Layer, NetwrightError, OutputSlot, Patch, Proposal, Trait, dims, rule
 from netwright.core.types.chunks import everywhere
 from netwright.strategies.rules.neighbours import shows_sign_of_zero
-
-__all__ = [
-    "merge_clamps",
-    "merge_concats",
-    "remove_broadcast",
-    "remove_identity",
-    "remove_neutral_arithmetic",
-]
 
 _B, _C = L.BinaryOperation, L.CoordinateMode
 _NEUTRAL = {_B.ADD: 0, _B.SUBTRACT: 0, _B.MULTIPLY: 1, _B.DIVIDE: 1, _B.POWER: 1}
@@ -70,14 +62,16 @@ def remove_identity(layer: Layer) -> Proposal:
 
 
 def _keeps_elements(layer: Layer) -> bool:
-    """For a layer whose result has its input's type, in which two unknown sizes may still differ."""
+    """Whether `layer`, whose result has its input's type, leaves every element as it is.
+
+    Equal types are not enough, since two unknown sizes may still differ.
+    """
     info = layer.source().info
-    is_sized, reads_more = UNKNOWN not in info.shape, any(each is not None for each in layer.sources[1:])
+    is_sized, reads_more = UNKNOWN not in info.shape, len(layer.connected_sources) > 1
     match descriptor := layer.descriptor:
         case L.ActivationDescriptor(function=L.ActivationFunction.LINEAR):
-            return (descriptor.alpha, descriptor.beta) == (1, 0) and not (
-                info.quantization or shows_sign_of_zero(layer)
-            )
+            is_plain = (descriptor.alpha, descriptor.beta) == (1, 0) and not info.quantization
+            return is_plain and not shows_sign_of_zero(layer)
         case L.ActivationDescriptor():
             return descriptor.bounds == (-math.inf, math.inf)
         case L.CastDescriptor() | L.DequantizeDescriptor() | L.ReinterpretDescriptor():
@@ -128,14 +122,12 @@ def merge_clamps(layer: Layer) -> Proposal:
 
 
 def _joined_axis(layer: Layer) -> int | None:
-    """The axis of a Concat that only copies."""
+    """The axis along which `layer` joins, if it is a Concat that does not requantize."""
     descriptor = layer.descriptor
     if not isinstance(descriptor, L.OriginsDescriptor) or descriptor.axis is None:
         return None
     info = layer.output.info
-    if info.quantization and any(
-        source is not None and source.info.quantization != info.quantization for source in layer.sources
-    ):
+    if info.quantization and any(each.info.quantization != info.quantization for each in layer.connected_sources):
         return None
     return descriptor.axis % info.rank
 
@@ -148,13 +140,12 @@ def merge_concats(layer: Layer) -> Proposal:
     # Starting from the outermost keeps a long chain linear.
     if (reader := layer.output.sole_consumer) and _joined_axis(reader.layer) == axis:
         return "the Concat that reads it takes it in"
-    merged, parts, pending = [layer], [], layer.sources[::-1]
+    merged, parts, pending = [layer], [], layer.connected_sources[::-1]
     while pending:
         part = pending.pop()
-        assert part is not None
         if part.sole_consumer and _joined_axis(part.layer) == axis:
             merged.append(part.layer)
-            pending += part.layer.sources[::-1]
+            pending += part.layer.connected_sources[::-1]
         elif part.info.shape[axis] != 0:
             parts.append(part)
     if not parts or parts == layer.sources:

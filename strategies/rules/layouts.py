@@ -1,4 +1,4 @@
-"""Taking a whole network to channels-last or to channels-first."""
+"""Takes a whole network to channels-last or to channels-first."""
 
 from netwright import layers as L
 from netwright.core import ConstTensor, IRule, Layer, Patch, Proposal, dims, rule
@@ -6,8 +6,6 @@ from netwright.core.types.layout import inverse
 from netwright.core.types.storage import read_only
 from netwright.strategies.layout.propagation import layout_rules, shuffle_in_any_layout
 from netwright.strategies.rules.transposes import merge_reshapes, transpose_as_reshape
-
-__all__ = ["to_layout"]
 
 
 def to_layout(layout: L.DataLayout | str) -> list[IRule]:

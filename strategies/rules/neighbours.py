@@ -1,19 +1,19 @@
-"""Looking a short way past the layers that a rule rewrites."""
+"""Looks a short way past the layers that a rule rewrites, for what would make the rewrite show."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from netwright import layers as L
 from netwright.core import Layer, OutputSlot, Trait
-from netwright.strategies.rules.formulas import is_operation, number
+from netwright.strategies.rules.formulas import is_operation, scalar_value
 
 _B = L.BinaryOperation
 _MOST_SEARCHED = 64
 _MOST_SEARCHED_FOR_SIGNS = 16
 
 
-def search(start: Layer, step: Callable[[Layer], Iterable[Layer]]) -> Iterator[Layer]:
-    """`start` and the nearest layers that steps lead to."""
+def nearby_layers(start: Layer, step: Callable[[Layer], Iterable[Layer]]) -> Iterator[Layer]:
+    """Yield `start`, and then the layers that repeating `step` leads to, nearest first and up to a limit."""
     found = [start]
     for layer in found:
         yield layer
@@ -27,14 +27,14 @@ def moves_data(layer: Layer) -> bool:
 
 
 def is_arithmetic(layer: Layer) -> bool:
-    """Whether it passes on its inputs' values, or combines them one by one."""
+    """Whether `layer` passes on its inputs' values, or combines them one by one. A Cast does neither."""
     is_elementwise = Trait.ELEMENTWISE in layer.descriptor.traits and not isinstance(layer.descriptor, L.CastDescriptor)
     return is_elementwise or moves_data(layer)
 
 
 def shows_sign_of_zero(layer: Layer) -> bool:
     """Whether a layer soon after `layer` tells -0.0 in its result from 0.0, as `1 / x` and `atan2` do."""
-    near = islice(search(layer, _float_readers), _MOST_SEARCHED_FOR_SIGNS)
+    near = islice(nearby_layers(layer, _float_readers), _MOST_SEARCHED_FOR_SIGNS)
     return any(_reads_sign(output) for each in near for output in each.outputs if output.info.data_type.is_float)
 
 
@@ -48,6 +48,6 @@ def _reads_sign(tensor: OutputSlot) -> bool:
         isinstance(reader.descriptor, L.BitCastDescriptor)
         or is_operation(reader, _B.ATAN2, L.UnaryOperation.RSQRT)
         or (is_operation(reader, _B.DIVIDE, _B.FLOOR_DIVIDE) and reader.source(1) is tensor)
-        or (is_operation(reader, _B.POWER) and (number(reader.source(1)) or -1) < 0)
+        or (is_operation(reader, _B.POWER) and (scalar_value(reader.source(1)) or -1) < 0)
         for reader in (slot.layer for slot in tensor.consumers)
     )

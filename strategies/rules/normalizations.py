@@ -1,4 +1,8 @@
-"""Recognizing layer and RMS normalization that were exported as their formulas."""
+"""Recognizes layer and RMS normalization that were exported as their formulas.
+
+Both are `scale * d / sqrt(mean(d ** 2) + epsilon) + bias`. The deviation `d` is `x - mean(x)` for layer normalization,
+and `x` itself for RMS normalization.
+"""
 
 from typing import NamedTuple
 
@@ -8,7 +12,7 @@ from netwright import layers as L
 from netwright.core import Array, Layer, OutputSlot, Patch, Proposal, rule
 from netwright.core import patterns as P
 from netwright.core.rewriting.pattern_rule import Rule
-from netwright.strategies.rules.formulas import Factor, Formula, in_range, is_operation, is_product
+from netwright.strategies.rules.formulas import Factor, Formula, cast_if_in_range, is_operation, is_product
 
 _B = L.BinaryOperation
 _NORMALIZATIONS = (L.LayerNormalizationDescriptor, L.RmsNormalizationDescriptor)
@@ -48,10 +52,8 @@ def recognize_distributed_normalization(layer: Layer) -> Proposal:
     """TensorFlow's `x * factor + (beta - mean * factor)` becomes LayerNormalization."""
     reason = "it is not a normalization with the division multiplied out"
     sources = [source.layer for source in layer.connected_sources]
-    is_sum = is_operation(layer, _B.ADD, _B.SUBTRACT)
-    if not (
-        is_sum and any(map(is_product, sources)) and all(type(s.descriptor) is type(layer.descriptor) for s in sources)
-    ):
+    is_sum = is_operation(layer, _B.ADD, _B.SUBTRACT) and any(map(is_product, sources))
+    if not (is_sum and all(isinstance(each.descriptor, L.ElementwiseBinaryDescriptor) for each in sources)):
         return reason
     whole = Formula(layer.output)
     for factor in whole.tensors:
@@ -69,18 +71,18 @@ def recognize_distributed_normalization(layer: Layer) -> Proposal:
 
 
 def _normalized(layer: Layer, divisor: _Divisor, parts: list[Layer], bias: OutputSlot | None) -> Proposal:
+    """A patch that replaces `layer`, its `parts` and the layers of `divisor` by one normalization."""
     x, scale = divisor.deviation.input, divisor.scale
     if x.info.rank != layer.output.info.rank or (scale is not None and not _fits(scale.shape, x)):
         return "a constant enlarges the result"
     patch = Patch(*dict.fromkeys([*parts, *divisor.layers]))
     build = L.layer_normalization if divisor.deviation.axes else L.rms_normalization
-    result = build(
-        patch.tap(x), scale, None if bias is None else patch.tap(bias), axes=divisor.axes, epsilon=divisor.epsilon
-    )
-    return patch.replace(layer.output, result)
+    input, shift = patch.tap(x), None if bias is None else patch.tap(bias)
+    return patch.replace(layer.output, build(input, scale, shift, axes=divisor.axes, epsilon=divisor.epsilon))
 
 
 def _divisor(tensor: OutputSlot) -> _Divisor | None:
+    """Read `tensor` as a product that divides by a root mean square, if it is one."""
     if not tensor.info.data_type.is_float or len((product := Formula(tensor)).terms) != 1:
         return None
     coefficient, factors = product.terms[0]
@@ -100,7 +102,7 @@ def _divisor(tensor: OutputSlot) -> _Divisor | None:
     scale = None
     if gammas or coefficient != 1:
         gamma = np.asarray(gammas[0].constant if gammas else 1, np.float64)
-        if (scale := in_range(np.asarray(gamma * coefficient), tensor.info.data_type)) is None:
+        if (scale := cast_if_in_range(np.asarray(gamma * coefficient), tensor.info.data_type)) is None:
             return None
     layers = [*product.layers, *radicand.layers, variance.layer, squares.input.layer]
     return _Divisor(deviation, squares.axes, line[1], scale, others, layers)
@@ -116,6 +118,7 @@ def _averaged(mean: OutputSlot) -> _Deviation | None:
 
 
 def _deviation(tensor: OutputSlot, axes: tuple[int, ...]) -> _Deviation:
+    """Read `tensor` as another less its mean over `axes`, or else as itself."""
     if is_operation(tensor.layer, _B.SUBTRACT):
         centered = _Deviation(tensor.layer.source(0), axes)
         if _averaged(tensor.layer.source(1)) == centered:
@@ -124,6 +127,7 @@ def _deviation(tensor: OutputSlot, axes: tuple[int, ...]) -> _Deviation:
 
 
 def _squared(squares: OutputSlot, axes: tuple[int, ...]) -> _Deviation | None:
+    """The deviation that `squares` is the square of, if any."""
     if is_operation(squares.layer, _B.SQUARED_DIFFERENCE):
         a, b = squares.layer.source(0), squares.layer.source(1)
         return next((_Deviation(x, axes) for x, mean in ((a, b), (b, a)) if _averaged(mean) == (x, axes)), None)

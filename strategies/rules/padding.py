@@ -1,12 +1,10 @@
-"""Folding a Pad into the padding of the window that slides over its result."""
+"""Folds a Pad into the padding of the window that slides over its result."""
 
 import math
 from collections.abc import Sequence
 
 from netwright import layers as L
 from netwright.core import Layer, OutputSlot, Patch, Proposal, dims, rule
-
-__all__ = ["fold_pad_into_convolution", "fold_pad_into_pooling"]
 
 _Pairs = tuple[tuple[int, int], ...]
 
@@ -77,6 +75,7 @@ def _paddings(layer: Layer, kernel: Sequence[int]) -> tuple[_Pairs, _Pairs] | st
 
 
 def _folded(layer: Layer, descriptor: L.WindowDescriptor) -> Proposal:
+    """A patch in which `layer`, with this descriptor, reads what the Pad before it reads."""
     patch = Patch(layer)
     unpadded = patch.tap(layer.source().layer.source())
     result = L.apply(descriptor, unpadded, *patch.tap_inputs(layer)[1:])

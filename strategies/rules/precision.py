@@ -1,4 +1,7 @@
-"""Computing in float16: Arm NN's ReduceFp32ToFp16."""
+"""Converts float32 layers to float16, as Arm NN's ReduceFp32ToFp16 does.
+
+Each layer is put between Casts, and the Casts between two converted layers then cancel.
+"""
 
 from collections.abc import Iterable, Iterator
 from weakref import WeakKeyDictionary
@@ -25,9 +28,7 @@ from netwright.core.errors import not_found
 from netwright.core.types.chunks import chunks
 from netwright.core.types.storage import read_only
 from netwright.strategies.rules.formulas import is_operation
-from netwright.strategies.rules.neighbours import is_arithmetic, moves_data, search
-
-__all__ = ["to_float16"]
+from netwright.strategies.rules.neighbours import is_arithmetic, moves_data, nearby_layers
 
 _LARGEST, _SMALLEST = 65504.0, 2.0**-14
 _INDEX_TYPES = (DataType.INT32, DataType.INT64, DataType.UINT32, DataType.UINT64)
@@ -88,6 +89,7 @@ class _UseFloat16(IRule):
 
 
 def _names_of(layer: Layer) -> list[str]:
+    """The names by which `keep` may mean `layer`: its own, its path, and those of the layers that it came from."""
     return [layer.name, layer.path, *(layer.provenance.layers if layer.provenance else ())]
 
 
@@ -120,9 +122,9 @@ def _why_float32(layer: Layer) -> str | None:
         return "it does not compute in float32"
     if any(source.info.quantization for source in layer.connected_sources):
         return "it has quantized weights"
-    if any(map(_is_out_of_range, search(layer, _elementwise_producers))):
+    if any(map(_is_out_of_range, nearby_layers(layer, _elementwise_producers))):
         return "it works with values that float16 cannot hold"
-    if _follows_from_indices(layer) or any(map(_gives_positions, search(layer, _simple_readers))):
+    if _follows_from_indices(layer) or any(map(_gives_positions, nearby_layers(layer, _simple_readers))):
         return "it computes sizes, scales or indices"
     return None
 
@@ -164,7 +166,7 @@ def _is_out_of_range(layer: Layer) -> bool:
 
 def _follows_from_indices(layer: Layer) -> bool:
     """Whether all that it reads is made from constants and wide integers, as sizes and positions are."""
-    near = set(search(layer, _elementwise_producers))
+    near = set(nearby_layers(layer, _elementwise_producers))
     roots = {s.layer for each in near for s in _float_data(each) if s.layer not in near and not s.const_tensor}
     return bool(roots) and all(
         isinstance(root.descriptor, L.RangeDescriptor)
@@ -174,6 +176,7 @@ def _follows_from_indices(layer: Layer) -> bool:
 
 
 def _gives_positions(layer: Layer) -> bool:
+    """Whether a result of `layer` is read as a position, a bound of a Range, or an index."""
     return any(
         _is_position(slot)
         or isinstance(slot.layer.descriptor, L.RangeDescriptor)

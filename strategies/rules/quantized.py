@@ -1,4 +1,4 @@
-"""Float layers between Dequantize and Quantize, as ONNX's QDQ format has them, become quantized layers."""
+"""Turns float layers between Dequantize and Quantize, as ONNX's QDQ format has them, into quantized layers."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,6 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import (
-    ConstantDescriptor,
     ConstTensor,
     DataType,
     Layer,
@@ -24,8 +23,6 @@ from netwright.core import (
 from netwright.core.types.layout import permuted_quantization
 from netwright.core.types.storage import read_only
 from netwright.strategies.rules.biases import integer_bias, within_32_bits
-
-__all__ = ["fuse_quantization", "fuse_quantized_weights", "merge_reinterprets", "remove_requantization"]
 
 
 class _Ending(NamedTuple):
@@ -63,28 +60,27 @@ def remove_requantization(layer: Layer) -> Proposal:
 def fuse_quantization(layer: Layer) -> Proposal:
     """A layer between Dequantize and Quantize, with any Relu or Clip after it, becomes a quantized layer."""
     before = layer.source().layer
-    if is_clamp(before) and isinstance(patch := _quantized(before.source().layer), Patch):
+    if is_clamp(before) and isinstance(patch := _fused(before.source().layer), Patch):
         return patch
-    return _quantized(before)
+    return _fused(before)
 
 
-@rule(ConstantDescriptor)
+@rule(L.ConstantDescriptor)
 def fuse_quantized_weights(layer: Layer) -> Proposal:
     """As `fuse_quantization`, starting from quantized weights, before their Dequantize is folded into floats."""
     if layer.output.info.quantization is None:
         return "it is not quantized"
-    readers = [
-        slot.layer for slot in layer.output.consumers if isinstance(slot.layer.descriptor, L.DequantizeDescriptor)
-    ]
-    for reader in (slot.layer for each in readers for slot in each.output.consumers):
+    floats = [each for each in layer.output.consumers if isinstance(each.layer.descriptor, L.DequantizeDescriptor)]
+    for reader in (slot.layer for each in floats for slot in each.layer.output.consumers):
         after = reader.output.sole_consumer if isinstance(reader.descriptor, L.TransposeDescriptor) else None
         for candidate in [reader, *([after.layer] if after else [])]:
-            if isinstance(patch := _quantized(candidate), Patch):
+            if isinstance(patch := _fused(candidate), Patch):
                 return patch
     return "no layer between Dequantize and Quantize reads it"
 
 
-def _quantized(layer: Layer) -> Proposal:
+def _fused(layer: Layer) -> Proposal:
+    """A patch that replaces `layer` and the Quantize after each result by its quantized form, or the reason not to."""
     descriptor = layer.descriptor
     moves = Trait.REARRANGES in descriptor.traits or _pads_with_zeros(layer)
     if not (moves or Trait.QUANTIZABLE in descriptor.traits):
@@ -104,7 +100,7 @@ def _quantized(layer: Layer) -> Proposal:
         if moves:
             results = L.apply_many(descriptor, *inputs.values())
         else:
-            results = (_computed(layer, inputs, _requantization(endings[0].quantize)),)
+            results = (_quantized_form(layer, inputs, _requantization(endings[0].quantize)),)
         for result, ending in zip(results, endings, strict=True):
             patch.replace(ending.quantize.output, _clamped(_requantized(result, ending.quantize), ending))
     except NetwrightError as error:
@@ -112,7 +108,7 @@ def _quantized(layer: Layer) -> Proposal:
     return patch
 
 
-def _computed(layer: Layer, inputs: dict[str, Any], requantize: Requantization) -> OutputSlot:
+def _quantized_form(layer: Layer, inputs: dict[str, Any], requantize: Requantization) -> OutputSlot:
     """Add the quantized form of `layer`. `inputs` has its quantized operands by slot name, except for a bias."""
     descriptor = layer.descriptor.with_changes(requantize=requantize)
     if isinstance(descriptor, L.BatchMatMulDescriptor) and not descriptor.transpose_left:
@@ -151,7 +147,7 @@ def _stored(tensor: OutputSlot) -> OutputSlot | None:
 
 
 def _operand(patch: Patch, tensor: OutputSlot) -> OutputSlot | None:
-    """What the quantized layer reads in place of `tensor`. Indices and sizes stay."""
+    """Tap the integers that a quantized layer reads in place of `tensor`, if any. Indices and sizes stay."""
     if not tensor.info.data_type.is_float:
         return None if tensor.info.quantization else patch.tap(tensor)
     if isinstance(descriptor := tensor.layer.descriptor, L.TransposeDescriptor):
@@ -168,16 +164,18 @@ def _transposed(data: ConstTensor, permutation: tuple[int, ...]) -> ConstTensor:
 
 
 def _pads_with_zeros(layer: Layer) -> bool:
-    """Zero is the one number that every quantization holds exactly."""
+    """Whether `layer` is a Pad with zeros. Zero is the one number that every quantization holds exactly."""
     descriptor = layer.descriptor
     return isinstance(descriptor, L.PadDescriptor) and descriptor.value == 0 and layer.inputs["value"].source is None
 
 
 def is_clamp(layer: Layer) -> bool:
+    """Whether `layer` is an activation that only clamps, as Relu does."""
     return isinstance(layer.descriptor, L.ActivationDescriptor) and layer.descriptor.bounds is not None
 
 
 def _ending(tensor: OutputSlot) -> _Ending | None:
+    """The Quantize that is the only reader of `tensor`, directly or after a clamp."""
     reader, clamp = tensor.sole_consumer, None
     if reader and is_clamp(reader.layer):
         clamp = reader.layer
@@ -188,7 +186,10 @@ def _ending(tensor: OutputSlot) -> _Ending | None:
 
 
 def _requantization(quantize: Layer) -> Requantization:
-    """Fixed point means `HALF_AWAY` to a Quantize of floats, but other arithmetic to a layer of integers."""
+    """The `requantize` with which a layer of integers gives the results of this Quantize.
+
+    Fixed point means `HALF_AWAY` to a Quantize of floats, but other arithmetic to a layer of integers.
+    """
     assert isinstance(quantize.descriptor, L.QuantizeDescriptor) and quantize.descriptor.requantize
     given = quantize.descriptor.requantize
     rounding = Rounding.HALF_AWAY if given.rounding.is_fixed_point else given.rounding
@@ -196,6 +197,7 @@ def _requantization(quantize: Layer) -> Requantization:
 
 
 def _requantized(tensor: OutputSlot, quantize: Layer) -> OutputSlot:
+    """`tensor` with the type of this Quantize's result. A layer is added only if it has another."""
     wanted = _requantization(quantize)
     if (tensor.info.data_type, tensor.info.quantization) == (wanted.data_type, wanted.quantization):
         return tensor
@@ -203,14 +205,16 @@ def _requantized(tensor: OutputSlot, quantize: Layer) -> OutputSlot:
 
 
 def _clamped(tensor: OutputSlot, ending: _Ending) -> OutputSlot:
-    """Rounding keeps order, so a clamp may follow it. It goes if saturation does the same."""
+    """Apply the ending's clamp to the quantized `tensor`, unless saturation does the same.
+
+    Rounding keeps order, so the clamp may follow it.
+    """
     if ending.clamp is None:
         return tensor
     descriptor, requantize = ending.clamp.descriptor, _requantization(ending.quantize)
     assert isinstance(descriptor, L.ActivationDescriptor) and descriptor.bounds
-    low, high = (
-        bound / requantize.quantization.scale + requantize.quantization.zero_point for bound in descriptor.bounds
-    )
+    quantization = requantize.quantization
+    low, high = (bound / quantization.scale + quantization.zero_point for bound in descriptor.bounds)
     lowest, highest = tensor.info.data_type.integer_range
     if low < lowest + 0.25 and high > highest - 0.25:
         return tensor

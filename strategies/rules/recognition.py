@@ -1,4 +1,4 @@
-"""Layers that exporters write out as their parts, recognized and made whole again."""
+"""Lists the rules that recognize layers which exporters write out as their parts, in the order of trying."""
 
 from netwright.strategies.rules.activations import recognize_activation
 from netwright.strategies.rules.attention import recognize_attention
@@ -8,15 +8,6 @@ from netwright.strategies.rules.normalizations import (
     recognize_distributed_normalization,
     recognize_normalization,
 )
-
-__all__ = [
-    "fuse_normalization_bias",
-    "fuse_normalization_scale",
-    "recognize_activation",
-    "recognize_attention",
-    "recognize_distributed_normalization",
-    "recognize_normalization",
-]
 
 RULES = (
     recognize_activation,

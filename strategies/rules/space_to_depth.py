@@ -1,9 +1,7 @@
-"""Roundabout ways to move blocks of elements."""
+"""Recognizes a DepthToSpace that was written as a Transpose and a BatchToSpaceNd."""
 
 from netwright import layers as L
 from netwright.core import Layer, Patch, Proposal, rule
-
-__all__ = ["batch_to_space_as_depth_to_space"]
 
 
 @rule(L.BatchToSpaceNdDescriptor)

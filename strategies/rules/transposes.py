@@ -1,30 +1,16 @@
-"""Transposes and reshapes that cancel or combine."""
+"""Cancels and combines transposes and reshapes."""
 
+import functools
 from collections.abc import Collection
 
 from netwright import layers as L
-from netwright.core import Layer, OutputSlot, Patch, Proposal, Shape, dims, rule
+from netwright.core import Layer, OutputSlot, Patch, Proposal, dims, rule
 from netwright.core.types.layout import Permutation, inverse, is_identity, keeps_order, permuted
 from netwright.strategies.layout.commutation import commuted, is_elementwise
-from netwright.strategies.layout.propagation import merged, rebuilt, restored, transposed_once
-
-__all__ = [
-    "merge_reshapes",
-    "merge_transposes",
-    "move_transpose_up",
-    "transpose_as_reshape",
-    "transpose_into_matmul",
-    "transpose_result_once",
-]
+from netwright.strategies.layout.propagation import merge_transposes, rebuilt, restored, transposed_once
 
 # How many elementwise layers a transpose crosses in search of another.
 _MOST_CROSSED = 32
-
-
-@rule(L.TransposeDescriptor)
-def merge_transposes(layer: Layer) -> Proposal:
-    """Two transposes become one, and one that moves nothing goes."""
-    return merged(layer)
 
 
 @rule(L.TransposeDescriptor)
@@ -85,20 +71,17 @@ def transpose_result_once(layer: Layer) -> Proposal:
     """An elementwise layer whose inputs are transposed alike has its result transposed instead."""
     if len(layer.inputs) < 2 or not is_elementwise(layer):
         return "it is not an elementwise layer of several inputs"
-    data = {source for source in layer.connected_sources if not _is_orderless(source)}
+    data = [source for source in dict.fromkeys(layer.connected_sources) if not _is_orderless(source)]
     orders = set(map(_permutation_of, data))
     if len(data) < 2 or len(orders) > 1 or not (order := orders.pop()):
         return "its inputs are not transposed alike"
-    if any(
-        keeps_order(each.layer.source().info.shape, order) or not _is_read_only_by(each.layer, {layer}) for each in data
-    ):
+    is_free = any(keeps_order(each.layer.source().info.shape, order) for each in data)
+    if is_free or not all(_is_read_only_by(each.layer, {layer}) for each in data):
         return "that would save no transpose"
     if not (found := commuted(layer, inverse(order))):
         return "it does not commute with the transpose"
-    patch = Patch(
-        *(source.layer for source in dict.fromkeys(layer.sources) if source is not None and source in data), layer
-    )
-    return restored(patch, layer, found, lambda tensor, permutation: transposed_once(patch, tensor, permutation))
+    patch = Patch(*(source.layer for source in data), layer)
+    return restored(patch, layer, found, functools.partial(transposed_once, patch))
 
 
 @rule(L.BatchMatMulDescriptor)
@@ -136,30 +119,24 @@ def _is_read_only_by(layer: Layer, readers: Collection[Layer]) -> bool:
 
 
 def _is_orderless(tensor: OutputSlot) -> bool:
-    """Whether transposing it needs no layer."""
+    """Whether `tensor` is a constant or a scalar, so that transposing it needs no layer."""
     return tensor.const_tensor is not None or tensor.info.rank == 0
 
 
 def _permutation_of(tensor: OutputSlot) -> Permutation:
-    """Empty unless a Transpose gives the tensor."""
+    """The permutation of the Transpose that gives `tensor`. It is empty if another layer does."""
     descriptor = tensor.layer.descriptor
     return descriptor.permutation if isinstance(descriptor, L.TransposeDescriptor) else ()
 
 
 def _as_one_reshape(source: OutputSlot, layer: Layer) -> Proposal:
-    shape = _portable(layer.output.info.shape)
-    if shape is None or (source.info.quantization and source.info.quantization.axis is not None):
+    """Replace `layer` by a Reshape of `source`, to plain integers and at most one -1, which every format can hold."""
+    shape = [dim if isinstance(dim, int) else -1 for dim in layer.output.info.shape]
+    quantization = source.info.quantization
+    if shape.count(-1) > 1 or (-1 in shape and 0 in shape) or (quantization and quantization.axis is not None):
         return "a Reshape cannot express its result"
     patch = Patch(layer)
     return patch.replace(layer.output, L.reshape(patch.tap(source), shape))
-
-
-def _portable(shape: Shape) -> Shape | None:
-    """`shape` in plain integers, with -1 for one size that varies: what every format can hold."""
-    varying = sum(not isinstance(dim, int) for dim in shape)
-    if varying > 1 or (varying and 0 in shape):
-        return None
-    return tuple(dim if isinstance(dim, int) else -1 for dim in shape)
 
 
 RULES = (
