@@ -9,10 +9,17 @@ from netwright.backends.common.epilogue import BaseFusedDescriptor, Broadcast, E
 from netwright.backends.common.formulas import is_power
 from netwright.backends.cpu.kernels.epilogue import ADD_BIAS
 from netwright.backends.cpu.kernels.window import Axis, Window
-from netwright.core import BaseDescriptor, Layer, Patch, Proposal, TensorInfo, layer_type, rule
+from netwright.core import Array, BaseDescriptor, Layer, Patch, Proposal, TensorInfo, layer_type, rule
 
-WEIGHTED = L.Convolution2dDescriptor, L.DepthwiseConvolution2dDescriptor, L.FullyConnectedDescriptor
+CONVOLUTIONS = L.Convolution2dDescriptor, L.DepthwiseConvolution2dDescriptor, L.FullyConnectedDescriptor
+"""The weighted sums that CpuAcc's convolution kernels can run."""
 _MOST_LINKS = 4  # each is emitted once for every register of a tile
+
+
+def outputs_first(head: BaseDescriptor, weights: Array) -> Array:
+    """View a layer's weights as [O, ...], which every packing takes."""
+    assert head.weighted_sum
+    return weights.swapaxes(0, head.weighted_sum.output_axis)
 
 
 @attrs.frozen
@@ -30,7 +37,8 @@ class Geometry:
         if not isinstance(head, L.WindowDescriptor):
             point = Axis(size=1, count=1)
             return Geometry(Window(math.prod(shape[:-1]), point, point, shape[-1]), 1, result[-1])
-        groups = head.groups if isinstance(head, L.ConvolutionDescriptor) else shape[-1]
+        assert head.weighted_sum
+        groups = shape[-1] if head.weighted_sum.input_axis is None else head.weighted_sum.groups
         return Geometry(Window.of(head, weights.static_shape[1:3], shape, result), groups, result[-1])
 
     @property
@@ -66,7 +74,7 @@ class FusedDescriptor(BaseFusedDescriptor):
         return output, TensorInfo(geometry.window.padded_shape if geometry.needs_padded_copy else (0,))
 
 
-@rule(*WEIGHTED)
+@rule(*CONVOLUTIONS)
 def start_fusion(layer: Layer) -> Proposal:
     """Wrap a layer with weights in a Fused layer whose epilogue is still empty."""
     patch, fused = Patch(layer), FusedDescriptor(head=layer.descriptor)

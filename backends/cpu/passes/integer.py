@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.cpu.passes.convolution import WEIGHTED
+from netwright.backends.cpu.passes.convolution import CONVOLUTIONS
 from netwright.backends.reference.base import RefWorkloadFactory
 from netwright.core import (
     Array,
@@ -75,11 +75,11 @@ def stored_bounds(function: BaseDescriptor, input: TensorInfo) -> tuple[int, int
 
 def _clamped(layer: Layer, last: Layer, bounds: tuple[int, int] | None) -> Patch:
     patch = Patch(*dict.fromkeys((layer, last)))
-    kind = ClampedSumDescriptor if isinstance(layer.descriptor, WEIGHTED) else ClampedBinaryDescriptor
+    kind = ClampedSumDescriptor if layer.descriptor.weighted_sum else ClampedBinaryDescriptor
     return patch.replace(last.output, L.apply(kind(head=layer.descriptor, bounds=bounds), *patch.tap_inputs(layer)))
 
 
-@rule(*WEIGHTED, L.ElementwiseBinaryDescriptor)
+@rule(*CONVOLUTIONS, L.ElementwiseBinaryDescriptor)
 def fuse_clamp(layer: Layer) -> Proposal:
     """Merge an 8-bit layer with the activation after it, if that only clamps the stored bytes."""
     info = layer.output.info
@@ -92,7 +92,7 @@ def fuse_clamp(layer: Layer) -> Proposal:
     return _clamped(layer, reader, bounds) if bounds else "no clamp of the stored bytes follows it"
 
 
-@rule(*WEIGHTED, L.ElementwiseBinaryDescriptor)
+@rule(*CONVOLUTIONS, L.ElementwiseBinaryDescriptor)
 def keep_unclamped(layer: Layer) -> Proposal:
     """Wrap an 8-bit layer that has no clamp to take."""
     return _clamped(layer, layer, None) if layer.output.info.data_type in BYTES else "it does not give bytes"

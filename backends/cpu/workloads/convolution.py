@@ -14,7 +14,7 @@ from netwright.backends.cpu.kernels.linalg import PackedProduct
 from netwright.backends.cpu.kernels.window import ZeroPad
 from netwright.backends.cpu.kernels.winograd import Winograd
 from netwright.backends.cpu.kernels.winograd_outliers import channel_scales
-from netwright.backends.cpu.passes.convolution import WEIGHTED, FusedDescriptor, Geometry
+from netwright.backends.cpu.passes.convolution import CONVOLUTIONS, FusedDescriptor, Geometry, outputs_first
 from netwright.backends.cpu.workloads.base import CpuWorkload
 from netwright.core import Array, BaseDescriptor, ConstTensorHandle, Layer, require
 
@@ -27,7 +27,7 @@ def require_channels_last(descriptor: BaseDescriptor) -> None:
     )
 
 
-@cpu_workload(FusedDescriptor, *WEIGHTED)
+@cpu_workload(FusedDescriptor, *CONVOLUTIONS)
 class CpuConvolutionWorkload(CpuWorkload[BaseDescriptor]):
     """Picks a matrix product, the depthwise kernel, Winograd's method or the direct kernel, in that order."""
 
@@ -42,9 +42,7 @@ class CpuConvolutionWorkload(CpuWorkload[BaseDescriptor]):
         require_channels_last(fused.head)
         require(isinstance(self.handle(1), ConstTensorHandle), "CpuAcc packs weights; give them a ConstTensorHandle")
         geometry = Geometry.of(fused.head, self.handle(0).info, self.handle(1).info, self.data.outputs[0].info)
-        input, weights, window = self.input(0), self.handle(1).map(), geometry.window
-        if isinstance(fused.head, L.DepthwiseConvolution2dDescriptor):
-            weights = weights.swapaxes(0, 3)
+        input, weights, window = self.input(0), outputs_first(fused.head, self.handle(1).map()), geometry.window
         epilogue, operands = fused.whole_epilogue(has_bias=bool(self.data.inputs[2])), self.inputs_from(2)
         if isinstance(fused.head, L.FullyConnectedDescriptor):
             product = PackedProduct.of(window.pixels, weights.shape, epilogue, self.target)

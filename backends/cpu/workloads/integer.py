@@ -22,7 +22,7 @@ from netwright.backends.cpu.kernels.integer.requantization import (
     narrowed_bias,
 )
 from netwright.backends.cpu.kernels.window import Axis, Window
-from netwright.backends.cpu.passes.convolution import WEIGHTED, Geometry
+from netwright.backends.cpu.passes.convolution import CONVOLUTIONS, Geometry, outputs_first
 from netwright.backends.cpu.passes.integer import (
     BYTES,
     ClampedBinaryDescriptor,
@@ -113,7 +113,7 @@ class IntegerWorkload(CpuWorkload[D], Generic[D]):
         return _byte_refusal(*inputs, output)
 
 
-@cpu_workload(ClampedSumDescriptor, *WEIGHTED, data_types=BYTES)
+@cpu_workload(ClampedSumDescriptor, *CONVOLUTIONS, data_types=BYTES)
 class CpuIntegerConvolutionWorkload(IntegerWorkload[BaseDescriptor]):
     @classmethod
     def unsupported(cls, head: BaseDescriptor, inputs: Infos, output: TensorInfo, constants: Constants) -> str | None:
@@ -125,8 +125,7 @@ class CpuIntegerConvolutionWorkload(IntegerWorkload[BaseDescriptor]):
             return "its weights or its bias are not constant, so cannot be packed"
         if weights.data_type not in BYTES or not weights.quantization or not arrays[0].size:
             return f"its integer kernels take some quantized int8 or uint8 weights, not {weights}"
-        outputs = arrays[0].shape[-1] if isinstance(head, L.DepthwiseConvolution2dDescriptor) else len(arrays[0])
-        scales, products = sum_scales(input, weights, output, rounding_of(head)), arrays[0].size // outputs
+        scales, products = sum_scales(input, weights, output, rounding_of(head)), outputs_first(head, arrays[0])[0].size
         if not np.isfinite(scales).all():
             return "the ratio of its scales is too large for float32"
         biases = (narrowed_bias(bias, products, scales, rounding_of(head)) for bias in arrays[1:])
@@ -138,9 +137,8 @@ class CpuIntegerConvolutionWorkload(IntegerWorkload[BaseDescriptor]):
     def calls(self) -> Iterable[Call]:
         input, weights_info, *bias_info = self.inputs
         assert weights_info.quantization
-        geometry, weights = Geometry.of(self.head, input, weights_info, self.result), self.handle(1).map()
-        if isinstance(self.head, L.DepthwiseConvolution2dDescriptor):
-            weights = weights.swapaxes(0, 3)
+        geometry = Geometry.of(self.head, input, weights_info, self.result)
+        weights = outputs_first(self.head, self.handle(1).map())
         bias = self.handle(2).map() if bias_info else np.zeros(geometry.outputs, np.int32)
         scales = sum_scales(input, weights_info, self.result, self.rounding)
         bias = narrowed_bias(bias, weights[0].size, scales, self.rounding)
