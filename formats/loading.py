@@ -6,16 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from netwright.core import (
-    FileError,
-    INetwork,
-    InvalidArgumentError,
-    NetwrightError,
-    NotFoundError,
-    UnsupportedError,
-    require,
-)
-from netwright.core.errors import not_found
+from netwright.core import FileError, INetwork, InvalidArgumentError, NetwrightError, NotFoundError, UnsupportedError
+from netwright.core.errors import not_found, require
 from netwright.core.files import reading
 from netwright.core.limits import Limits, OverLimit, enforcing
 from netwright.formats.common.input_shapes import Shapes, impose_shapes

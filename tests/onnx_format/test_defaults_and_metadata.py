@@ -63,8 +63,9 @@ def test_an_optional_input_that_an_operator_has_to_know_keeps_its_default(tmp_pa
         [make_node("Squeeze", ["x", "axes"], ["y"])], {"x": ("n", "m"), "axes": ("k",)}, ["y"], {"axes": axes}
     )
     model.graph.input[1].type.tensor_type.elem_type = onnx.TensorProto.INT64
-    with pytest.warns(UserWarning, match="'axes' keep their defaults"):
+    with pytest.warns(UserWarning, match="'axes' keep their defaults") as caught:
         assert load(model, tmp_path).output_infos["y"].rank == 1
+    assert caught[0].filename == load.__code__.co_filename  # the caller of `nw.load`
 
 
 def described(proto, text):

@@ -181,6 +181,10 @@ def test_a_refused_variant_takes_its_type_from_inference(tmp_path):
         ([make_node("Relu", ["x"], ["y"], alpha=1.0)], "no attribute 'alpha'"),
         ([make_node("MatMul", ["x", "x"], ["y"], "n")], "MatMul node 'n'"),
         ([make_node("Relu", ["y"], ["y"], "n")], "cycle: Relu node 'n'"),
+        (
+            [make_node("Abs", ["x"], ["a"]), make_node("Neg", ["b"], ["y"], "n"), make_node("Exp", ["b"], ["b"], "e")],
+            "cycle: Neg node 'n', Exp node 'e';",
+        ),
         ([make_node("Relu", ["x"], ["y"])] * 2, "produced twice"),
         ([make_node("F", ["x"], ["y"], domain="local")], "calls itself"),
         ([], "'y' is neither"),

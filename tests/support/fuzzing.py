@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 
 import netwright as nw
 from netwright.core.limits import OverLimit
-from netwright.formats.loading import read_file
+from netwright.formats.loading import _read_within
 from netwright.strategies.serialization.codec import encode_metadata
 from netwright.testing import layer_cases
 from support import tflite_models
@@ -71,7 +71,7 @@ def _check_refusal(path, error):
     """Running out of memory or stack, or falling through to the last resort of `load`, is a failure too."""
     assert path.name in str(error), f"the file is not named in: {error}"
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    is_last_resort = frame.f_code is read_file.__code__
+    is_last_resort = frame.f_code is _read_within.__code__
     if is_last_resort and not isinstance(error.__cause__, nw.FileError | nw.UnsupportedError | OverLimit | None):
         raise error.__cause__
     while error := error.__context__:

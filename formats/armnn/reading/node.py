@@ -93,10 +93,8 @@ class Node:
         arrays: list[Array] = []
         if self.entry.kind != "StandIn":
             kept["attributes"] = self.descriptor.plain_fields() if self.entry.record.has("descriptor") else {}
-            kept |= {
-                "layer": self.entry.record.to_json(arrays),
-                "has_old_depthwise_weights": self.has_old_depthwise_weights,
-            }
+            kept["layer"] = self.entry.record.to_json(arrays)
+            kept["has_old_depthwise_weights"] = self.has_old_depthwise_weights
         descriptor = L.StandInDescriptor(
             operator=operator,
             outputs=tuple(map(info_of, self.entry.infos)),

@@ -6,13 +6,7 @@ from typing import Any
 import attrs
 
 from netwright import layers as L
-from netwright.core import (
-    INetwork,
-    Layer,
-    OutputSlot,
-    TensorInfo,
-    require,
-)
+from netwright.core import INetwork, Layer, OutputSlot, TensorInfo, require
 from netwright.core.graph.names import Namespace
 from netwright.core.graph.reconnection import recording_added
 from netwright.core.limits import nested
@@ -112,8 +106,7 @@ class GraphReader(Scope):
         exposed = set(graph.outputs)
         operators = zip(counted(graph.operators, "operators"), spared_extents(graph), strict=True)
         for position, (operator, spared) in enumerate(operators):
-            part = f"{prefix}operator {position} ({operator.name})"
-            with self.source.reading(part):
+            with self.source.reading(f"{prefix}operator {position} ({operator.name})"):
                 with recording_added(self.network) as added:
                     outputs = self._convert(operator, exposed, spared)
                 self._name_results(operator, outputs, [layer for layer in added if layer.computes])

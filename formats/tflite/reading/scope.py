@@ -6,13 +6,7 @@ from typing import TypeAlias
 import attrs
 
 from netwright import layers as L
-from netwright.core import (
-    ConstTensor,
-    INetwork,
-    OutputSlot,
-    Quantization,
-    TensorInfo,
-)
+from netwright.core import ConstTensor, INetwork, OutputSlot, Quantization, TensorInfo
 from netwright.core.graph.editor import editor_of
 from netwright.core.graph.metadata import copy_metadata
 from netwright.formats.common.conversion import Refusal
