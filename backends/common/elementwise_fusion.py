@@ -1,6 +1,6 @@
 """Joins elementwise layers into chains, so that only the last result goes to memory."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import attrs
 
@@ -52,19 +52,19 @@ def chain_of(
     return (link,) if link else ()
 
 
-def chain_rule(most_links: int, most_inputs: int, as_links: Callable[[Layer], tuple[Link, ...]] = links_of) -> IRule:
+def chain_rule(most_links: int, most_inputs: int, formulas: Formulas = formula) -> IRule:
     """Make the rule that joins an elementwise layer to the one before it, within the limits of a backend's kernel."""
 
     @rule(*ELEMENTWISE, ChainDescriptor)
     def extend_chain(layer: Layer) -> Proposal:
-        if not (later := as_links(layer)):
+        if not (later := links_of(layer, formulas)):
             return "it has no floating-point formula"
         sources = layer.connected_sources
         for joint in dict.fromkeys(sources):
             # A result that is broadcast would be computed many times over.
             if joint.info.size != layer.output.info.size or any(slot.layer is not layer for slot in joint.consumers):
                 continue
-            earlier = as_links(joint.layer)
+            earlier = links_of(joint.layer, formulas)
             inputs = [each for each in dict.fromkeys([*joint.layer.connected_sources, *sources]) if each is not joint]
             if not earlier or len(earlier) + len(later) > most_links or len(inputs) > most_inputs:
                 continue

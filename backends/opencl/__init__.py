@@ -1,7 +1,11 @@
-"""GpuAcc and GpuFsa: OpenCL 1.2 kernels, generated for each layer or each fused group of layers."""
+"""GpuAcc and GpuFsa: the backends that generate OpenCL 1.2 kernels, for each layer or each fused group of layers.
 
-from netwright.backends.opencl import workloads as _workloads  # noqa: F401  (registers them)
-from netwright.backends.opencl.base import ClWorkloadFactory as ClWorkloadFactory
+A workload (`workloads/`) describes its tensors as `View`s, and hands them to a template (`kernels/`). That writes C
+through a `Kernel` (`language.py`), and stores through a `Result`, where fused layers are applied. The factory builds
+all of a model's kernels as one program, and each region of workloads is queued with a single wait (`commands.py`).
+"""
+
+from netwright.backends.opencl.factory import ClWorkloadFactory as ClWorkloadFactory
 from netwright.backends.opencl.fusion import GpuFsaWorkloadFactory as GpuFsaWorkloadFactory
 from netwright.backends.opencl.handles import (
     ClImportSubTensorHandle,
@@ -13,6 +17,7 @@ from netwright.backends.opencl.handles import (
     GpuFsaTensorHandle,
     IClTensorHandle,
 )
+from netwright.core.importing import import_package
 
 __all__ = [
     "ClImportSubTensorHandle",
@@ -24,3 +29,5 @@ __all__ = [
     "GpuFsaTensorHandle",
     "IClTensorHandle",
 ]
+
+import_package(f"{__name__}.workloads")

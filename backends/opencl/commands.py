@@ -1,4 +1,4 @@
-"""What goes into a device's queue, and the region that waits once for all of it."""
+"""Puts kernels and copies into a device's queue, and waits once for a whole region of them."""
 
 import math
 from abc import abstractmethod
@@ -16,7 +16,7 @@ from netwright.core import BaseWorkload, ExecutionError, IWorkload, QueueDescrip
 
 
 class Launch:
-    """A kernel with its arguments. It has to go through `compile_launches` before it is enqueued."""
+    """A kernel with its arguments. It has to go through `compile_workloads` before it is enqueued."""
 
     def __init__(self, kernel: Kernel, device: Device) -> None:
         self.source, self.device = kernel.source, device
@@ -28,6 +28,7 @@ class Launch:
         self._rebound = [(index, handle) for index, handle in handles if handle.is_rebound]
 
     def bind(self, compiled: cl.Kernel) -> None:
+        """Take the compiled kernel, and set the arguments that stay the same from run to run."""
         for index, argument in enumerate(self._arguments):
             if not isinstance(argument, IClTensorHandle):
                 compiled.set_arg(index, argument)
@@ -37,18 +38,11 @@ class Launch:
         self.compiled, self.group_limit = compiled, limit if limit < math.prod(self._sizes[1]) else None
 
     def enqueue(self) -> None:
+        """Set the buffers that change from run to run, and put the kernel in the queue."""
         assert self.compiled is not None
         for index, handle in self._rebound:
             self.compiled.set_arg(index, handle.buffer)
         cl.enqueue_nd_range_kernel(self.device.queue, self.compiled, *self._sizes)
-
-
-def compile_launches(launches: Sequence[Launch]) -> None:
-    if waiting := [launch for launch in launches if launch.compiled is None]:
-        device = waiting[0].device
-        for launch, kernel in zip(waiting, device.programs.kernels(each.source for each in waiting), strict=True):
-            with asking(device.name, f"prepare the kernel {launch.source.name}"):
-                launch.bind(kernel)
 
 
 class QueuedWorkload(IWorkload):
@@ -60,7 +54,10 @@ class QueuedWorkload(IWorkload):
 
     @abstractmethod
     def enqueue(self, transfers: list[cl.Event]) -> None:
-        """Add to `transfers` the events of copies to and from the host: pyopencl waits when one is dropped."""
+        """Put the work in the queue, without waiting for it.
+
+        The events of copies to and from the host go into `transfers`, since pyopencl waits when one is dropped.
+        """
 
     def execute(self) -> None:
         transfers: list[cl.Event] = []
@@ -75,8 +72,30 @@ class QueuedWorkload(IWorkload):
             self.check.execute()
 
 
+class KernelWorkload(QueuedWorkload):
+    """Queued work that launches kernels, which have to be compiled first."""
+
+    launches: list[Launch]
+
+    @abstractmethod
+    def fit_groups(self) -> bool:
+        """Write the kernels again if one, now compiled, cannot have so large a group. Returns whether it did."""
+
+
+def compile_workloads(workloads: Sequence[KernelWorkload]) -> None:
+    """Compile the kernels of workloads on one device as one program, and again for those that need smaller groups."""
+    while workloads:
+        device = workloads[0].device
+        waiting = [launch for workload in workloads for launch in workload.launches if launch.compiled is None]
+        kernels = device.programs.kernels(each.source for each in waiting) if waiting else ()
+        for launch, kernel in zip(waiting, kernels, strict=True):
+            with asking(device.name, f"prepare the kernel {launch.source.name}"):
+                launch.bind(kernel)
+        workloads = [workload for workload in workloads if workload.fit_groups()]
+
+
 class Region(QueuedWorkload):
-    """Consecutive workloads, with one wait."""
+    """Runs consecutive workloads with one wait."""
 
     def __init__(self, members: Sequence[QueuedWorkload]) -> None:
         self.members, self.device = members, members[0].device

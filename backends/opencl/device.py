@@ -1,4 +1,4 @@
-"""Finding and choosing an OpenCL device."""
+"""Finds and chooses an OpenCL device, and describes it to the kernels."""
 
 import threading
 
@@ -33,6 +33,7 @@ class Tuning:
 
     @staticmethod
     def of(device: cl.Device) -> "Tuning":
+        """Ask a device for its own tuning."""
         is_cpu = bool(device.type & cl.device_type.CPU)
         return Tuning(
             lanes=max(4, device.preferred_vector_width_float) if is_cpu else 4,
@@ -45,7 +46,7 @@ class Tuning:
 
 
 class Device:
-    """One context and one in-order queue, which every model on the device shares."""
+    """A device's context and in-order queue, which every model on the device shares."""
 
     def __init__(self, device: cl.Device) -> None:
         self.name = name_of(device)
@@ -59,20 +60,22 @@ class Device:
         self._device = device
 
     def largest_group(self, kernel: cl.Kernel) -> int:
-        """It may be less than the device's own limit, as when the kernel needs many registers."""
+        """The most work-items in a group of this kernel. It may be under the device's limit, as with many registers."""
         return int(kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device))
 
     def wait(self) -> None:
+        """Block until the queue is empty."""
         with asking(self.name, "finish the layers in its queue"):
             self.queue.finish()
 
 
 def name_of(device: cl.Device) -> str:
+    """The device's name and its platform's, as users see and choose it."""
     return f"{device.name.strip()} ({device.platform.name.strip()})"
 
 
 def usable_devices() -> list[cl.Device]:
-    """GPUs first, and otherwise in the drivers' order."""
+    """List the devices that compile OpenCL C 1.2: GPUs first, and otherwise in the drivers' order."""
     remedy = "install your GPU's OpenCL driver, or `pyopencl[pocl]` to run on the CPU"
     try:
         platforms = cl.get_platforms()
@@ -96,7 +99,7 @@ def _is_usable(device: cl.Device) -> bool:
 
 
 def chosen_device(choice: int | str | None) -> Device:
-    """By number, by a part of its name, or else the first."""
+    """Find a device by its number or a part of its name, or else take the first, and start it at its first use."""
     devices, wanted = usable_devices(), str(0 if choice is None else choice).casefold()
     by_number = [device for number, device in enumerate(devices) if str(number) == wanted]
     by_name = [device for device in devices if isinstance(choice, str) and wanted in name_of(device).casefold()]

@@ -1,13 +1,13 @@
-"""The elementwise layers that OpenCL kernels can chain: the shared formulas, and OpenCL's built-in functions."""
+"""Extends the shared elementwise formulas with those that OpenCL has built-in functions for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from netwright import layers as L
-from netwright.backends.common import elementwise_fusion, formulas
-from netwright.backends.common.formulas import Link, Value
+from netwright.backends.common import formulas
+from netwright.backends.common.formulas import Value
 from netwright.backends.opencl.language import lane, vector_type
 from netwright.backends.opencl.values import ClValue
-from netwright.core import BaseDescriptor, Layer
+from netwright.core import BaseDescriptor
 from netwright.layers import BinaryOperation as B
 from netwright.layers import UnaryOperation as U
 
@@ -15,7 +15,10 @@ _SAME_NAME = U.SIN, U.COS, U.TAN, U.ASIN, U.ACOS, U.ATAN, U.SINH, U.COSH, U.ASIN
 
 
 def _built_in(function: U, x: ClValue) -> ClValue:
-    """In PoCL's periodic functions of a vector, one huge lane spoils the tiny ones, so those go lane by lane."""
+    """Call a function of OpenCL's.
+
+    The periodic ones go lane by lane, since in PoCL a huge lane spoils the tiny ones.
+    """
     if function not in (U.SIN, U.COS, U.TAN):
         return x.emit(f"{function.value}({{0}})")
     lanes = ", ".join(f"{function.value}({lane(x.name, n, x.width)})" for n in range(x.width))
@@ -28,7 +31,10 @@ def _mod(x: ClValue, y: ClValue) -> ClValue:
 
 
 def _floor_divide(x: ClValue, y: ClValue) -> ClValue:
-    """A rounded quotient may reach a whole number from below, which the sign of the exact remainder shows."""
+    """Divide and round down.
+
+    A rounded quotient may reach a whole number from below, which the remainder's sign shows.
+    """
     nearest = (x / y).round_even()
     return nearest.emit("fma(-{0}, {2}, {1}) * sign({2})", x, y).if_below(0, nearest - 1, nearest)
 
@@ -43,18 +49,10 @@ _BINARY: dict[B, Callable[[ClValue, ClValue], ClValue]] = {
 
 
 def formula(descriptor: BaseDescriptor) -> Callable[..., Value] | None:
+    """The layer as a function of one `ClValue` for each input, or None if there is no formula for it."""
     match descriptor:
         case L.ElementwiseUnaryDescriptor(operation=function) if function in _SAME_NAME:
             return lambda x: _built_in(function, x)
         case L.ElementwiseBinaryDescriptor(operation=operation) if operation in _BINARY:
             return _BINARY[operation]
     return formulas.formula(descriptor)
-
-
-def links_of(layer: Layer) -> tuple[Link, ...]:
-    """The layer as a chain, which is empty if it cannot be one."""
-    return elementwise_fusion.links_of(layer, formula)
-
-
-def evaluate_chain(links: Sequence[Link], inputs: Sequence[ClValue]) -> ClValue:
-    return formulas.evaluate_chain(links, inputs, formula)

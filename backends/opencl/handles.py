@@ -1,4 +1,4 @@
-"""Tensors in OpenCL buffers.
+"""Defines the handles of tensors in OpenCL buffers.
 
 A window is an offset and strides that kernels are given, since a sub-buffer must be aligned and has no gaps.
 """
@@ -20,11 +20,12 @@ from netwright.core import Array, ExecutionError, IAclTensorHandle, IImportHandl
 
 
 def raw_bytes(array: Array) -> Array:
-    """A contiguous array in the one type that every driver call accepts."""
+    """View a contiguous array as bytes, the one type that every driver call accepts."""
     return array.reshape(-1).view(np.uint8)
 
 
 def new_buffer(device: Device, size: int) -> cl.Buffer:
+    """Allocate `size` bytes on the device, or raise `ExecutionError`."""
     if size > device.largest_buffer:
         raise ExecutionError(
             f"{device.name} cannot allocate {size:,} bytes, since its largest buffer has {device.largest_buffer:,}; "
@@ -36,6 +37,8 @@ def new_buffer(device: Device, size: int) -> cl.Buffer:
 
 @attrs.frozen(eq=False)
 class ClMemoryGroup(MemoryGroup):
+    """One buffer that tensors share by taking turns."""
+
     buffer: cl.Buffer
 
 
@@ -44,6 +47,7 @@ class IClTensorHandle(IAclTensorHandle):
 
     is_rebound = False
     """Whether `buffer` may be another in each run."""
+    _window_class: type[_Window]
 
     def __init__(
         self, info: TensorInfo, device: Device, offset: int = 0, parent: IClTensorHandle | None = None
@@ -54,11 +58,8 @@ class IClTensorHandle(IAclTensorHandle):
 
     @property
     @abstractmethod
-    def buffer(self) -> cl.Buffer: ...
-
-    @property
-    @abstractmethod
-    def _window_class(self) -> type[_Window]: ...
+    def buffer(self) -> cl.Buffer:
+        """The `pyopencl.Buffer` that holds the tensor."""
 
     @property
     def owner(self) -> IClTensorHandle:
@@ -90,6 +91,8 @@ class IClTensorHandle(IAclTensorHandle):
 
 
 class _Pooled(IClTensorHandle):
+    """A tensor with a place in a memory group. Without a `group`, it has a buffer to itself."""
+
     def __init__(self, info: TensorInfo, device: Device, group: ClMemoryGroup | None = None, offset: int = 0) -> None:
         """Without a `group`, it has a buffer to itself."""
         super().__init__(info, device, offset)
@@ -101,13 +104,13 @@ class _Pooled(IClTensorHandle):
         return self._buffer
 
 
-class _Borrowing(IClTensorHandle):
-    """Has no memory of its own."""
+class _Alias(IClTensorHandle):
+    """A tensor in another handle's memory, `offset` bytes after its start."""
 
     def __init__(self, info: TensorInfo, owner: IClTensorHandle, offset: int, parent: IClTensorHandle | None) -> None:
         super().__init__(info, owner.device, owner.offset + offset, parent)
         self.memory_group, self.is_rebound = owner.memory_group, owner.is_rebound
-        self._owner = owner.owner
+        self._owner, self._window_class = owner.owner, owner._window_class
 
     @property
     def owner(self) -> IClTensorHandle:
@@ -117,12 +120,10 @@ class _Borrowing(IClTensorHandle):
     def buffer(self) -> cl.Buffer:
         return self._owner.buffer
 
-    @property
-    def _window_class(self) -> type[_Window]:
-        return self._owner._window_class
 
+class _Window(_Alias):
+    """The part of `parent` that starts at `origin`, with its parent's strides."""
 
-class _Window(_Borrowing):
     def __init__(self, info: TensorInfo, parent: IClTensorHandle, origin: Sequence[int]) -> None:
         fits = len(origin) == info.rank == parent.info.rank and all(
             0 <= start <= whole - size
@@ -144,7 +145,7 @@ class GpuFsaSubTensorHandle(_Window):
     """A window of a `GpuFsaTensorHandle`."""
 
 
-class ClTensorHandleDecorator(_Borrowing):
+class ClTensorHandleDecorator(_Alias):
     """Another handle's bytes under another `TensorInfo`, so that Reshape is free. It has no parent."""
 
     def __init__(self, info: TensorInfo, original: IClTensorHandle) -> None:
@@ -155,33 +156,26 @@ class ClTensorHandleDecorator(_Borrowing):
 class ClTensorHandle(_Pooled):
     """GpuAcc's ordinary tensor: a place in a memory group, which others use before and after it."""
 
-    @property
-    def _window_class(self) -> type[_Window]:
-        return ClSubTensorHandle
+    _window_class = ClSubTensorHandle
 
 
 class GpuFsaTensorHandle(_Pooled):
     """GpuFsa's ordinary tensor. Only the results of whole fused groups get one."""
 
-    @property
-    def _window_class(self) -> type[_Window]:
-        return GpuFsaSubTensorHandle
+    _window_class = GpuFsaSubTensorHandle
 
 
 class ClImportTensorHandle(IClTensorHandle, IImportHandle):
     """An input or output in the caller's array. While none is imported, it uses a buffer of its own."""
 
     is_rebound = True
+    _window_class = ClImportSubTensorHandle
     imported: Array | None = None
     _imported_buffer: cl.Buffer | None = None
 
     @property
     def buffer(self) -> cl.Buffer:
         return self._own_buffer if self._imported_buffer is None else self._imported_buffer
-
-    @property
-    def _window_class(self) -> type[_Window]:
-        return ClImportSubTensorHandle
 
     def import_memory(self, array: Array) -> str | None:
         self.unimport()

@@ -1,6 +1,7 @@
-"""Writing a kernel in OpenCL C. No text of the user's, such as a name, ever goes into it.
+"""Writes a kernel in OpenCL C. No text of the user's, such as a name, ever goes into it.
 
-Sizes are written into the source. Offsets and strides are arguments, so a window needs no kernel of its own.
+Values are strings: C expressions, or the names of variables. Sizes are written into the source. Offsets and strides
+are arguments, so a window needs no kernel of its own.
 """
 
 from __future__ import annotations
@@ -28,20 +29,22 @@ _PLAIN_GROUP = 64
 
 
 def vector_type(width: int, scalar: str = "float") -> str:
+    """The C type of `width` scalars: `float4`, or plain `float` for one."""
     return scalar if width == 1 else f"{scalar}{width}"
 
 
 def lane(vector: str, index: int, width: int) -> str:
+    """The expression for one lane of a vector of `width`."""
     return vector if width == 1 else f"({vector}).s{index:x}"
 
 
 def smaller(first: Index, second: Index) -> str:
-    """Not `min`, since some builds of PoCL call every built-in function instead of inlining it."""
+    """The expression for the smaller of two ints. It avoids `min`, which some builds of PoCL call and do not inline."""
     return f"({first} < {second} ? {first} : {second})"
 
 
 def literal(value: float) -> str:
-    """Exactly the nearest float32."""
+    """The C literal for exactly the nearest float32."""
     with np.errstate(over="ignore"):
         single = float(np.float32(value))
     if math.isfinite(single):
@@ -50,7 +53,7 @@ def literal(value: float) -> str:
 
 
 class Kernel:
-    """The source of one kernel, with its arguments and its range."""
+    """Collects the source of one kernel, with its arguments and its range. `role` starts the kernel's name."""
 
     def __init__(self, role: str, tuning: Tuning) -> None:
         self.role, self.tuning = role, tuning
@@ -64,22 +67,26 @@ class Kernel:
 
     @property
     def source(self) -> Source:
+        """All that has been written, as a whole function."""
         return Source(self.role, ", ".join(self._parameters), "\n".join(self._prologue + self._lines), self.group)
 
     def fresh(self, stem: str) -> str:
+        """A name that this kernel has not used yet."""
         return f"{stem}{next(self._numbers)}"
 
     def line(self, *lines: str) -> None:
+        """Add lines of C to the body."""
         self._lines += ["    " * self._depth + line for line in lines]
 
     def let(self, c_type: str, expression: Index, stem: str = "v") -> str:
-        """Name a value."""
+        """Declare a constant with the value of `expression`, and return its name."""
         name = self.fresh(stem)
         self.line(f"const {c_type} {name} = {expression};")
         return name
 
     @contextmanager
     def block(self, head: str) -> Iterator[None]:
+        """Put the lines that the body of a `with` adds in braces after `head`, such as an `if`."""
         self.line(f"{head} {{")
         self._depth += 1
         yield
@@ -88,13 +95,17 @@ class Kernel:
 
     @contextmanager
     def loop(self, stop: Index, start: Index = 0, step: Index = 1, *, unroll: bool = False) -> Iterator[str]:
+        """Put the lines that the body of a `with` adds in a `for` loop. It gives the counter's name."""
         counter = self.fresh("i")
         self.line(*["#pragma unroll"] * unroll)
         with self.block(f"for (int {counter} = {start}; {counter} < {stop}; {counter} += {step})"):
             yield counter
 
     def grid(self, *counts: int, last_step: int = 1, most_items: int = _PLAIN_GROUP) -> list[str]:
-        """A work-item for each index below `counts`, the last of which goes in steps. Spare work-items return."""
+        """Set the range to a work-item for each index below `counts`, and return the names of its indices.
+
+        The last index goes in steps of `last_step`, and a group has at most `most_items`. Spare work-items return.
+        """
         counts = (*counts[:-1], -(-counts[-1] // last_step))
         total = math.prod(counts)
         size = min(_PLAIN_GROUP, most_items, self.tuning.group_size, total)
@@ -110,6 +121,7 @@ class Kernel:
         self.global_size = tuple(count * size for count, size in zip(counts, group, strict=True))
 
     def unravel(self, flat: str, counts: Sequence[int]) -> list[str]:
+        """Name the coordinates of a flat position in a row-major array of shape `counts`."""
         return [self.let("int", each, "x") for each in _digits(flat, counts)]
 
     def width(self, size: int) -> int:
@@ -120,13 +132,18 @@ class Kernel:
         return width
 
     def reads(self, view: View, *, as_bits: bool = False) -> Tensor:
-        """With `as_bits`, elements of any type are moved as unsigned integers."""
+        """Pass a view to the kernel for reading.
+
+        With `as_bits`, elements of any type are moved as unsigned integers.
+        """
         return Tensor(self, view, as_bits, "const ")
 
     def writes(self, view: View, *, as_bits: bool = False) -> Tensor:
+        """Pass a view to the kernel for writing. `as_bits` is as for `reads`."""
         return Tensor(self, view, as_bits, "")
 
     def parameter(self, c_type: str, value: Argument, stem: str = "p") -> str:
+        """Add a parameter, with the argument that it will get, and return its name."""
         name = self.fresh(stem)
         self._parameters.append(f"{c_type} {name}")
         self.arguments.append(value)
@@ -157,7 +174,7 @@ class Tensor:
         ]
 
     def position(self, indices: Sequence[Index]) -> str:
-        """In elements from `pointer`."""
+        """The expression for how many elements after `pointer` these indices lie."""
         terms = []
         for index, axis, strides in zip(indices, self.view.axes, self._strides, strict=True):
             digits = _digits(f"({index})", [size for size, _ in axis])
@@ -165,7 +182,7 @@ class Tensor:
         return " + ".join(term.removesuffix(" * 1") for term in terms) or "0"
 
     def load(self, indices: Sequence[Index], width: int = 1) -> str:
-        """An expression."""
+        """The expression that reads an element, or a vector of `width` from there on."""
         if width == 1:
             at = self.position(indices)
             return f"vload_half(0, {self.pointer} + {at})" if self._is_half else f"{self.pointer}[{at}]"
@@ -183,6 +200,7 @@ class Tensor:
         return f"({last} + {width} <= {size} ? {whole} : {gathered})" if size % width else whole
 
     def store(self, indices: Sequence[Index], value: str, width: int = 1) -> None:
+        """Add the lines that write an element, or a vector of `width` from there on."""
         kernel = self._kernel
         if width == 1:
             at = self.position(indices)
@@ -210,7 +228,7 @@ class Tensor:
         return f"((__global {qualifier}{holder} *)({address}))->lanes"
 
     def _lane_stride(self, width: int) -> int | None:
-        """None if a vector may straddle two runs."""
+        """The elements between a vector's lanes, or None if a vector may straddle two runs."""
         *outer, (size, stride) = self.view.axes[-1] or ((1, 0),)
         return None if outer and size % width else stride
 

@@ -1,13 +1,12 @@
-"""A device's memory: pooled tensors, imported arrays and constants."""
+"""Manages a device's memory: pooled tensors, imported arrays and constants."""
 
-import threading
-import weakref
-from collections.abc import Callable, Hashable, Sequence
+import functools
+from collections.abc import Sequence
 
-import attrs
 import numpy as np
 import pyopencl as cl
 
+from netwright.backends.common.constants import ConstantCache
 from netwright.backends.opencl.device import Device
 from netwright.backends.opencl.errors import asking
 from netwright.backends.opencl.handles import (
@@ -21,18 +20,10 @@ from netwright.backends.opencl.handles import (
 )
 from netwright.core import Array, IImportHandle, IMemory, ITensorHandle, TensorInfo
 
-Packing = Callable[[Array], Array]
-"""Rearranges a constant. Packings that compare equal must give the same result."""
-
-
-@attrs.frozen(eq=False)
-class Uploaded:
-    handle: IClTensorHandle
-    source: Array
-    """Held so that no other data takes its address, which is the key."""
-
 
 class ClMemory(IMemory):
+    """One model's memory on a device. `constants` uploads each of its constants once."""
+
     uploads_constants = True
 
     def __init__(
@@ -41,8 +32,7 @@ class ClMemory(IMemory):
         self.device, self.alignment, self._handle_class = device, device.alignment, handle_class
         # A device with memory of its own would copy an imported array behind the scenes, and not in the queue's order.
         self._imports = device.shares_host_memory if import_memory is None else import_memory
-        self._constants: weakref.WeakValueDictionary[Hashable, Uploaded] = weakref.WeakValueDictionary()
-        self._lock = threading.Lock()
+        self.constants = ConstantCache(functools.partial(_upload, handle_class, device))
 
     def reads(self, other: IMemory) -> bool:
         return isinstance(other, ClMemory) and other.device is self.device
@@ -55,17 +45,14 @@ class ClMemory(IMemory):
         return ClImportTensorHandle(info, self.device) if self._imports and info.size else None
 
     def unpooled(self, info: TensorInfo) -> IClTensorHandle:
+        """Allocate a tensor with a buffer of its own."""
         return self._handle_class(info, self.device)
 
-    def uploaded(self, constant: Array, packing: Packing) -> Uploaded:
-        """`packing(constant)` on the device, shared for as long as a workload holds it."""
-        key = constant.ctypes.data, constant.shape, constant.strides, constant.dtype, packing
-        with self._lock:
-            if (entry := self._constants.get(key)) is None:
-                values = np.asarray(packing(constant), order="C")
-                entry = Uploaded(self.unpooled(TensorInfo(values.shape, values.dtype)), constant)
-                if values.size:
-                    with asking(self.device.name, f"take a constant of {values.nbytes:,} bytes"):
-                        cl.enqueue_copy(self.device.queue, entry.handle.buffer, raw_bytes(values))
-                self._constants[key] = entry  # only now, or a copy that failed would be shared
-            return entry
+
+def _upload(handle_class: type[ClTensorHandle | GpuFsaTensorHandle], device: Device, values: Array) -> IClTensorHandle:
+    """Copy an array into a new buffer on the device."""
+    handle, dense = handle_class(TensorInfo(values.shape, values.dtype), device), np.asarray(values, order="C")
+    if dense.size:
+        with asking(device.name, f"take a constant of {dense.nbytes:,} bytes"):
+            cl.enqueue_copy(device.queue, handle.buffer, raw_bytes(dense))
+    return handle

@@ -1,4 +1,4 @@
-"""Compiled kernels. A device keeps those in use and the latest, and pyopencl or the driver keeps them on disk."""
+"""Compiles kernels. A device keeps those in use and the latest, and pyopencl or the driver keeps them on disk."""
 
 import hashlib
 import threading
@@ -14,7 +14,7 @@ _OPTIONS = ["-cl-std=CL1.2", "-w"]
 
 
 class Source:
-    """A kernel, named after its text, so that equal kernels are compiled once."""
+    """A kernel's text, and a name that follows from it, so that equal kernels are compiled once."""
 
     def __init__(self, role: str, parameters: str, body: str, group: tuple[int, ...]) -> None:
         self.name = f"{role}_{hashlib.sha256(repr((parameters, body, group)).encode()).hexdigest()[:16]}"
@@ -26,6 +26,8 @@ class Source:
 
 
 class Programs:
+    """The programs that one device has built, found by the names of their kernels."""
+
     def __init__(self, context: cl.Context, device_name: str, rounds_correctly: bool) -> None:
         self._context, self._device_name = context, device_name
         self._options = _OPTIONS + ["-cl-fp32-correctly-rounded-divide-sqrt"] * rounds_correctly
@@ -34,7 +36,10 @@ class Programs:
         self._lock = threading.Lock()
 
     def kernels(self, sources: Iterable[Source]) -> list[cl.Kernel]:
-        """A new kernel object for each. Those not yet known become one program, since each build has a fixed cost."""
+        """Make a new kernel object for each source.
+
+        The unknown ones become one program, as each build has a fixed cost.
+        """
         sources = list(sources)
         with self._lock, asking(self._device_name, "compile the kernels"):
             programs = {each.name: known for each in sources if (known := self._programs.get(each.name)) is not None}

@@ -1,11 +1,11 @@
-"""Where a kernel's values go: through the elementwise layers fused to it, and into the output."""
+"""Sends a kernel's values through the elementwise layers that are fused to it, and into the output."""
 
 from collections.abc import Sequence
 
 import attrs
 
-from netwright.backends.common.formulas import Link
-from netwright.backends.opencl.formulas import evaluate_chain
+from netwright.backends.common.formulas import Link, evaluate_chain
+from netwright.backends.opencl.formulas import formula
 from netwright.backends.opencl.language import Index, Kernel
 from netwright.backends.opencl.values import ClValue
 from netwright.backends.opencl.views import View
@@ -22,15 +22,19 @@ class Destination:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The output's shape."""
         return self.output.shape
 
     def transposed(self, permutation: Sequence[int]) -> "Destination":
+        """The output and the operands, all transposed alike."""
         return self._with([view.transposed(permutation) for view in (self.output, *self.operands)])
 
     def reshaped(self, shape: Sequence[int]) -> "Destination":
+        """The output and the operands, all reshaped alike."""
         return self._with([view.reshaped(shape) for view in (self.output, *self.operands)])
 
     def sliced(self, slices: Sequence[slice]) -> "Destination":
+        """The same part of the output and of each operand."""
         return self._with([view.sliced(slices) for view in (self.output, *self.operands)])
 
     def _with(self, views: Sequence[View]) -> "Destination":
@@ -47,7 +51,8 @@ class Result:
         self._operands = [kernel.reads(view) for view in destination.operands]
 
     def store(self, indices: Sequence[Index], value: str, width: int = 1) -> None:
+        """Add the lines that apply the chain to a vector of `width`, and write it at `indices`."""
         if self._links:
             inputs = [value, *(operand.load(indices, width) for operand in self._operands)]
-            value = evaluate_chain(self._links, [ClValue(self._kernel, each, width) for each in inputs]).name
+            value = evaluate_chain(self._links, [ClValue(self._kernel, each, width) for each in inputs], formula).name
         self._output.store(indices, value, width)

@@ -1,4 +1,4 @@
-"""Floats in a kernel, for the formulas that CpuAcc shares."""
+"""Defines floats in an OpenCL kernel, for the formulas that CpuAcc shares."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from netwright.backends.opencl.language import Kernel, literal, vector_type
 
 
 class ClValue:
-    """Each operation adds a line to the kernel."""
+    """A named vector of `width` floats, which is a `formulas.Value`. Each operation adds a line to the kernel."""
 
     def __init__(self, kernel: Kernel, expression: str, width: int) -> None:
         self.kernel, self.width = kernel, width
@@ -16,7 +16,7 @@ class ClValue:
         return self.name
 
     def emit(self, template: str, *others: ClValue | float) -> ClValue:
-        """`template` has {0} for this value, and {1} and so on for the `others`."""
+        """Name the result of a C expression. `template` has {0} for this value, and {1} and so on for the `others`."""
         kind = vector_type(self.width)
         texts = [each.name if isinstance(each, ClValue) else f"({kind}){literal(each)}" for each in others]
         return ClValue(self.kernel, template.format(self.name, *texts), self.width)
@@ -83,12 +83,12 @@ class ClValue:
         return self.emit("{0} > {1} ? {2} : {3}", limit, then, otherwise)
 
     def _refined(self, correction: str, *others: ClValue | float) -> ClValue:
-        """A Newton step where the device rounds loosely, so that what is exact stays so, as `floor(x / x)` needs."""
+        """Add a Newton step where the device rounds loosely, to keep exact results exact, as `floor(x / x)` needs."""
         if self.kernel.tuning.rounds_correctly:
             return self
         return self.emit("isnormal({1}) ? {0} + {1} : {0}", self.emit(correction, *others))
 
     def _extreme(self, loses: str, other: ClValue | float) -> ClValue:
-        """OpenCL's `fmax` and `fmin` would drop a NaN."""
+        """Take `other` where this value `loses` the comparison, keeping a NaN, which `fmax` and `fmin` would drop."""
         or_nan = " | ({1} != {1})" * (isinstance(other, ClValue) or other != other)
         return self.emit(f"(({{0}} {loses} {{1}}){or_nan}) ? {{1}} : {{0}}", other)

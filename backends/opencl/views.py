@@ -1,4 +1,4 @@
-"""A tensor as a kernel sees it: transposed, sliced, broadcast or reshaped, with nothing moved."""
+"""Describes a tensor as a kernel sees it: transposed, sliced, broadcast or reshaped, with nothing moved."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ Axis = tuple[Run, ...]
 
 @attrs.frozen
 class View:
+    """A way to index a handle's buffer, like a NumPy view, except that any axes can be merged."""
+
     handle: IClTensorHandle
     axes: tuple[Axis, ...]
     offset: int
@@ -25,6 +27,7 @@ class View:
 
     @staticmethod
     def of(handle: IClTensorHandle) -> View:
+        """The handle's tensor as it lies."""
         itemsize = handle.data_type.numpy.itemsize
         runs = zip(handle.shape, handle.strides, strict=True)
         return View(
@@ -33,14 +36,17 @@ class View:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
         return tuple(math.prod(size for size, _ in axis) for axis in self.axes)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def data_type(self) -> DataType:
+        """The elements' type."""
         return self.handle.data_type
 
     def is_same_memory(self, other: View) -> bool:
@@ -49,10 +55,11 @@ class View:
         return mine == theirs
 
     def transposed(self, permutation: Iterable[int]) -> View:
+        """The view with its axes in the order of `permutation`."""
         return attrs.evolve(self, axes=tuple(self.axes[axis] for axis in permutation))
 
     def sliced(self, slices: Sequence[slice]) -> View:
-        """The leading axes, cut as Python would. Slice before merging axes."""
+        """The view with its leading axes cut as Python would. Slice before merging axes."""
         axes, offset = list(self.axes), self.offset
         for index, (part, size) in enumerate(zip(slices, self.shape, strict=False)):
             if (taken := range(size)[part]) != range(size):
@@ -61,14 +68,19 @@ class View:
         return View(self.handle, tuple(axes), offset)
 
     def broadcast_to(self, shape: Sequence[int]) -> View:
+        """The view repeated to `shape`, by NumPy's rules."""
         axes = ((),) * (len(shape) - len(self.axes)) + self.axes
         return attrs.evolve(self, axes=tuple(a or _joined([(size, 0)]) for a, size in zip(axes, shape, strict=True)))
 
     def flat(self) -> View:
+        """All the elements in order, along one axis."""
         return attrs.evolve(self, axes=(_joined(run for axis in self.axes for run in axis),))
 
     def reshaped(self, shape: Sequence[int]) -> View:
-        """Merging axes and splitting one always work. To regroup a view with gaps in any other way, use `flat`."""
+        """The same elements in another shape.
+
+        Merging axes and splitting one always work. To regroup a view with gaps in any other way, use `flat`.
+        """
         assert math.prod(shape) == self.size, (shape, self.shape)
         if not self.size:
             return attrs.evolve(self, axes=tuple(_joined([(size, 0)]) for size in shape))
@@ -101,6 +113,7 @@ def fewest_axes(*views: View) -> tuple[int, ...]:
 
 
 def _joined(runs: Iterable[Run]) -> Axis:
+    """Make an axis of runs, merging those that follow each other without a gap and dropping those of size 1."""
     joined: list[Run] = []
     for size, stride in runs:
         if joined and size != 1 and joined[-1][1] == size * stride:

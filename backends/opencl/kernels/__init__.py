@@ -1,1 +1,1 @@
-"""Kernel templates. Each is a function from views to a `Kernel`, which both backends use."""
+"""Holds the kernel templates. Each is a function from views to a `Kernel`, which both backends use."""

@@ -1,4 +1,4 @@
-"""Convolution as a matrix product, with a row for each output pixel and a batch for each group."""
+"""Computes a convolution as a matrix product, with a row for each output pixel and a batch for each group."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from netwright.backends.opencl.views import View
 
 
 @attrs.frozen
-class Sweep:
+class WindowAxis:
     """How a window moves along one spatial axis."""
 
     size: int
@@ -25,10 +25,12 @@ class Sweep:
     before: int
 
     def place(self, position: str, tap: str | int) -> str:
+        """The expression for the input coordinate that a tap reads at a position of the window."""
         return f"{position} * {self.stride} + {tap} * {self.dilation} - {self.before}"
 
     @property
     def overhangs(self) -> bool:
+        """Whether some tap lies in the padding."""
         return self.before > 0 or (self.count - 1) * self.stride + (self.taps - 1) * self.dilation >= self.size
 
     def inside(self, place: str) -> list[str]:
@@ -38,35 +40,39 @@ class Sweep:
 
 @attrs.frozen
 class Convolution:
-    """An input [batch, *sizes, groups * depth] and weights [groups * columns, *taps, depth]."""
+    """The sizes of a convolution of [batch, *sizes, groups * depth] by weights [groups * columns, *taps, depth]."""
 
     batch: int
-    sweeps: tuple[Sweep, ...]
+    axes: tuple[WindowAxis, ...]
     groups: int
     depth: int
     columns: int
 
     @property
     def pixels(self) -> tuple[int, ...]:
-        return self.batch, *(sweep.count for sweep in self.sweeps)
+        """The output's shape without its channels."""
+        return self.batch, *(axis.count for axis in self.axes)
 
     @property
     def taps(self) -> tuple[int, ...]:
-        return tuple(sweep.taps for sweep in self.sweeps)
+        """The window's shape."""
+        return tuple(axis.taps for axis in self.axes)
 
     @property
     def is_pointwise(self) -> bool:
-        return all(each.taps == 1 == each.stride and not each.overhangs for each in self.sweeps)
+        """Whether each output pixel reads just the input pixel in its own place."""
+        return all(each.taps == 1 == each.stride and not each.overhangs for each in self.axes)
 
     @property
     def product(self) -> Product:
+        """The sizes of the matrix product that it amounts to."""
         rows, taps = math.prod(self.pixels), math.prod(self.taps)
         return Product(batches=self.groups, rows=rows, columns=self.columns, depth=self.depth, taps=taps)
 
 
 @attrs.frozen
 class Operands:
-    """Channels last."""
+    """A convolution's tensors, with channels last."""
 
     input: View
     weights: View
@@ -78,6 +84,7 @@ class Operands:
 
 
 def convolution(shape: Convolution, operands: Operands, destination: Destination, tuning: Tuning) -> Kernel:
+    """Write the kernel of a convolution, as a product in tiles."""
     kernel, product = Kernel("convolution", tuning), shape.product
     left = _pixels(kernel, shape, operands)
     right = (packed_right if operands.is_packed else _plain_right)(kernel, product, operands.weights)
@@ -92,6 +99,7 @@ def convolution(shape: Convolution, operands: Operands, destination: Destination
 
 
 def _pixels(kernel: Kernel, shape: Convolution, operands: Operands) -> Left:
+    """Make the left factor, which reads each window's elements where they lie, and zeros for padding."""
     view = operands.input
     outer: Sequence[int] = (shape.product.rows,) if shape.is_pointwise else view.shape[:-1]
     input = kernel.reads(view.reshaped((*outer, shape.groups, shape.depth)))
@@ -103,9 +111,9 @@ def _pixels(kernel: Kernel, shape: Convolution, operands: Operands) -> Left:
         if not view.size:
             return lambda k: "0.0f"
         image, *positions = kernel.unravel(row, shape.pixels)
-        axes = zip(shape.sweeps, positions, kernel.unravel(tap, shape.taps), strict=True)
-        places = [kernel.let("int", sweep.place(position, step), "place") for sweep, position, step in axes]
-        checks = [each for sweep, place in zip(shape.sweeps, places, strict=True) for each in sweep.inside(place)]
+        steps = zip(shape.axes, positions, kernel.unravel(tap, shape.taps), strict=True)
+        places = [kernel.let("int", axis.place(position, step), "place") for axis, position, step in steps]
+        checks = [each for axis, place in zip(shape.axes, places, strict=True) for each in axis.inside(place)]
         if not checks:
             return lambda k: input.load([image, *places, group, k])
         inside = kernel.let("int", " & ".join(f"({each})" for each in checks), "inside")

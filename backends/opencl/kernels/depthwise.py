@@ -1,24 +1,32 @@
-"""Depthwise convolution. A work-item computes a vector of channels for a strip of pixels, which share their loads."""
+"""Convolves each channel with a window of its own.
+
+a work-item: one vector of channels, for a strip of neighbouring output pixels
+    for tap_y, for input column under the strip:
+        load it once, and add it times a tap to the sum of each pixel whose window holds it
+"""
 
 import attrs
 
 from netwright.backends.opencl.device import Tuning
-from netwright.backends.opencl.kernels.convolution import Convolution, Operands, Sweep
+from netwright.backends.opencl.kernels.convolution import Convolution, Operands, WindowAxis
 from netwright.backends.opencl.kernels.tiles import each_row
 from netwright.backends.opencl.language import Kernel, vector_type
 from netwright.backends.opencl.results import Destination, Result
 
 _MOST_UNROLLED_TAPS = 7
-_ONE_ROW = Sweep(size=1, count=1, taps=1, stride=1, dilation=1, before=0)
+_ONE_ROW = WindowAxis(size=1, count=1, taps=1, stride=1, dilation=1, before=0)
 
 
 def depthwise(shape: Convolution, operands: Operands, destination: Destination, tuning: Tuning) -> Kernel:
-    """The convolution has a depth of 1, and one or two spatial axes. Weights are fastest with adjacent outputs."""
-    if len(shape.sweeps) == 1:
-        shape = attrs.evolve(shape, sweeps=(_ONE_ROW, *shape.sweeps))
+    """Write the kernel for a convolution with a depth of 1, and one or two spatial axes.
+
+    It is fastest if the weights of neighbouring output channels are adjacent.
+    """
+    if len(shape.axes) == 1:
+        shape = attrs.evolve(shape, axes=(_ONE_ROW, *shape.axes))
         operands = attrs.evolve(operands, input=operands.input.reshaped((shape.batch, 1, *operands.input.shape[1:])))
         destination = destination.reshaped((*shape.pixels, destination.shape[-1]))
-    kernel, (down, across), channels = Kernel("depthwise", tuning), shape.sweeps, shape.groups * shape.columns
+    kernel, (down, across), channels = Kernel("depthwise", tuning), shape.axes, shape.groups * shape.columns
     # Each channel is repeated for its multiplier, with nothing moved.
     repeated = operands.input.reshaped((*operands.input.shape, 1)).broadcast_to((*operands.input.shape, shape.columns))
     input = kernel.reads(repeated.reshaped((*operands.input.shape[:-1], channels)))

@@ -1,4 +1,10 @@
-"""Reducing along lines, where a line is all the elements that differ only along some axes."""
+"""Reduces along lines, where a line is all the elements that differ only along some axes.
+
+the input, arranged as [outer, length, inner]
+a work-item folds its steps of a line in blocks, and blocks of blocks
+it folds its vector's lanes, if that runs along the line
+a team that shares the line folds its members' totals through local memory
+"""
 
 import math
 from collections.abc import Callable, Collection, Iterator
@@ -45,6 +51,7 @@ class Total:
         kernel.line(*(f"{self._kind} {name} = {fold.identity};" for name in (self.name, self._excess) if name))
 
     def add(self, term: str) -> None:
+        """Fold one more term into the variable `name`."""
         kernel, kind, total = self._kernel, self._kind, self.name
         if self._excess is None:
             kernel.line(f"{total} = {self._fold.template.format(total, term)};")
@@ -93,7 +100,7 @@ class Lines:
         self._share_out(outer, -(-inner // self.count))
 
     def arranged(self, tensor: Shaped) -> Shaped:
-        """A tensor of the input's shape, as the indices of a `Step` address it."""
+        """Arrange a tensor of the input's shape as the indices of a `Step` address it."""
         return tensor.transposed(self._order).reshaped(self._shape)
 
     def let(self, expression: str) -> str:
@@ -101,10 +108,11 @@ class Lines:
         return self.kernel.let(self.kind, expression)
 
     def first(self) -> str:
+        """Name the first element of each line."""
         return self.let(self._input.load(self._indices(0), self.count))
 
     def fold(self, fold: Fold, term: Callable[[Step], str] = lambda step: step.value) -> str:
-        """One pass over the lines. Every member of a team gets the result."""
+        """Fold each line's terms in one pass, and name the result. Every member of a team gets it."""
         counts = [-(-self._steps // self._team)]
         while counts[-1] > _BLOCK:
             counts.append(-(-counts[-1] // _BLOCK))
@@ -116,36 +124,38 @@ class Lines:
         return total if self._team == 1 else self._fold_team(fold, total)
 
     def mean(self, term: Callable[[Step], str] = lambda step: step.value) -> str:
+        """Name the mean of each line's terms."""
         return self.let(f"{self.fold(SUM, term)} / {literal(self.length)}")
 
     def scaled_length(self) -> tuple[str, str]:
-        """A unit in which the squares neither overflow nor vanish, and the Euclidean length in that unit."""
+        """Name a unit in which the squares neither overflow nor vanish, and the Euclidean length in that unit."""
         peak = self.fold(MAX, lambda step: f"fabs({step.value})")
         unit = self.let(f"(({peak} > 0.0f) & ({peak} < INFINITY)) ? {peak} : ({self.kind})1.0f")
         squares = self.fold(SUM, lambda step: self.square(f"{step.value} / {unit}"))
         return unit, self.let(f"sqrt({squares})")
 
     def square(self, expression: str) -> str:
+        """The expression for the square of a step's vector, which is evaluated once."""
         value = self.kernel.let(vector_type(self.width), expression)
         return f"{value} * {value}"
 
     @contextmanager
     def each_step(self) -> Iterator[Step]:
-        """To store a result for every element."""
+        """Loop over this work-item's steps, to store a result for every element."""
         with self.kernel.block(f"if ({self._has_line})"), self.kernel.loop(self._own_steps) as number:
             yield self._step(number)
 
     @contextmanager
     def once(self) -> Iterator[list[Index]]:
-        """To store a result for every line, at these indices of `reduced_shape`."""
+        """Open a block that one member of a team enters, to store its result at these indices of `reduced_shape`."""
         with self.kernel.block(f"if ({self._has_line} && {self._member} == 0)"):
             yield self._indices(0)
 
     def _share_out(self, outer: int, columns: int) -> None:
+        """Choose how many work-items share a line, set the kernel's range, and find this work-item's line."""
         kernel, tuning, items = self.kernel, self.kernel.tuning, outer * columns
-        room = (
-            1 if tuning.is_cpu else _power_of_two_below(min(tuning.group_size, tuning.local_bytes // (4 * self.count)))
-        )
+        most = min(tuning.group_size, tuning.local_bytes // (4 * self.count))
+        room = 1 if tuning.is_cpu else _power_of_two_below(most)
         if self._is_along:
             team = min(room, _power_of_two_below(self._steps // 2))
         else:
@@ -181,7 +191,7 @@ class Lines:
         return Step(self._indices(position), value, f"({lanes} + {position})")
 
     def _fold_blocks(self, fold: Fold, term: Callable[[Step], str], counts: list[Index], block: str | None) -> str:
-        """`counts` are of the steps, of the blocks of steps, and so on. This folds one `block` of the last of them."""
+        """Fold one `block` of the last of `counts`, which are of the steps, of the blocks of steps, and so on."""
         kernel, kind, total = self.kernel, vector_type(self.width, fold.scalar), self.kernel.fresh("total")
         kernel.line(f"{kind} {total} = ({kind})({fold.identity});")
         start = f"{block} * {_BLOCK}" if block else 0
@@ -197,6 +207,7 @@ class Lines:
         return total
 
     def _fold_team(self, fold: Fold, own: str) -> str:
+        """Combine the members' totals by halving, through local memory."""
         kernel, kind, bits = self.kernel, vector_type(self.count, fold.scalar), vector_type(self.count, "uint")
 
         def read(distance: str) -> str:
@@ -214,5 +225,5 @@ class Lines:
 
 
 def _power_of_two_below(limit: int) -> int:
-    """The largest that is at most `limit`, or else 1."""
+    """The largest power of two that is at most `limit`, or else 1."""
     return 1 << max(limit.bit_length() - 1, 0)

@@ -1,4 +1,4 @@
-"""Pooling over any number of spatial axes."""
+"""Pools over any number of spatial axes."""
 
 import math
 from collections.abc import Sequence
@@ -13,17 +13,18 @@ from netwright.layers import PoolingAlgorithm, PoolingDescriptor
 
 
 def pooling(input: View, destination: Destination, layer: PoolingDescriptor, tuning: Tuning) -> Kernel:
-    """Channels are last. The loops visit only the taps that see data."""
+    """Write the kernel in which a work-item pools one window of a vector of channels, which are last.
+
+    The loops visit only the taps that see data.
+    """
     kernel, sizes = Kernel("pooling", tuning), input.shape[1:-1]
     source, result, width = kernel.reads(input), Result(kernel, destination), kernel.width(input.shape[-1])
     indices = kernel.grid(*destination.shape, last_step=width)
     image, *places, channel = indices
 
     corners, seen, padded = [], [], []
-    geometry = zip(places, sizes, layer.window, layer.strides, layer.dilations, strict=True)
-    for (place, size, taps, stride, step), (before, after) in zip(
-        geometry, layer.pads(sizes, layer.window), strict=True
-    ):
+    geometry = places, sizes, layer.window, layer.strides, layer.dilations, layer.pads(sizes, layer.window)
+    for place, size, taps, stride, step, (before, after) in zip(*geometry, strict=True):
         start = kernel.let("int", f"{place} * {stride} - {before}")
         first, stop, end = (
             f"min((max({limit} - {start}, 0) + {step - 1}) / {step}, {taps})" for limit in (0, size, size + after)
@@ -48,7 +49,7 @@ def pooling(input: View, destination: Destination, layer: PoolingDescriptor, tun
 def global_pooling(
     input: View, destination: Destination, axes: Sequence[int], algorithm: PoolingAlgorithm, tuning: Tuning
 ) -> Kernel:
-    """One window over the whole of `axes`. There are few results, so work-items share each."""
+    """Write the kernel for one window over the whole of `axes`. There are few results, so work-items share each."""
     kernel = Kernel("global_pooling", tuning)
     lines = Lines(kernel, input, axes)
     result = Result(kernel, destination.reshaped(lines.reduced_shape))

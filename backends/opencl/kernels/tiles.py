@@ -1,4 +1,4 @@
-"""A batched matrix product in tiles, whatever its factors are made of.
+"""Writes a batched matrix product in tiles, whatever its factors are made of.
 
     C[batch, row, column] = the sum over `tap` and `k` of A[batch, row, tap, k] * B[batch, tap, k, column]
 
@@ -36,6 +36,8 @@ _SKEW = 4  # spreads a column over the banks of local memory, and leaves a work-
 
 @attrs.frozen(kw_only=True)
 class Product:
+    """The sizes of a product."""
+
     batches: int = 1
     rows: int
     columns: int
@@ -56,18 +58,22 @@ class Tile:
 
     @property
     def height(self) -> int:
+        """The rows of C that those work-items cover together."""
         return self.rows * self.down
 
     @property
     def columns(self) -> int:
+        """The columns of C that they cover together."""
         return self.vectors * self.width * self.across
 
     @property
     def is_staged(self) -> bool:
+        """Whether several work-items share their factors, which then go through local memory."""
         return self.down * self.across > 1
 
     @staticmethod
     def of(product: Product, tuning: Tuning) -> "Tile":
+        """Choose the tile for a product: a staged one if that pays and fits, or else one that fills the registers."""
         width = min(tuning.lanes, _power_of_two_above(product.columns))
         vectors = -(-product.columns // width)
         if tuning.stages and product.depth:
@@ -78,11 +84,9 @@ class Tile:
             down = min(size // across, _power_of_two_above(-(-product.rows // rows)))
             while down:
                 tile = Tile(rows, 1, width, down, across)
+                staged_bytes = 4 * _STAGED_DEPTH * (tile.height + _SKEW + tile.columns)
                 # Half of the memory, so that one group can compute while another loads.
-                if (
-                    tile.is_staged
-                    and 4 * _STAGED_DEPTH * (tile.height + _SKEW + tile.columns) <= tuning.local_bytes // 2
-                ):
+                if tile.is_staged and staged_bytes <= tuning.local_bytes // 2:
                     return tile
                 down //= 2
         count = 1 if vectors == 1 else 3 if vectors % 2 and not vectors % 3 else 2
@@ -100,7 +104,7 @@ class Panels:
 
     @staticmethod
     def of(product: Product, tuning: Tuning, order: Sequence[int]) -> "Panels":
-        """`order` transposes the constant so that its elements come as [batch, column, tap, k]."""
+        """The packing for a product. `order` transposes the constant so that it comes as [batch, column, tap, k]."""
         shape = product.batches, product.columns, product.taps * product.depth
         return Panels(shape, Tile.of(product, tuning).columns, tuple(order))
 
@@ -113,7 +117,7 @@ class Panels:
 
 
 def packed_right(kernel: Kernel, product: Product, packed: View) -> Right:
-    """Reads what `Panels` made."""
+    """Make the right factor that reads what `Panels` made."""
     _, count, depth, size = packed.shape
     panels = kernel.reads(packed.reshaped((packed.size,)))
 
@@ -141,7 +145,7 @@ class _Sums:
         kernel.line(*(f"{self.kind} {name} = 0.0f;" for row in self._names for name in row))
 
     def row(self, row: str) -> str:
-        """Rows and columns past the end repeat the last, and are not stored."""
+        """Name a row to read. Rows and columns past the end repeat the last, and are not stored."""
         rows = self._product.rows
         return self._kernel.let("int", smaller(row, rows - 1) if rows % self.tile.height else row, "row")
 
@@ -170,7 +174,7 @@ class _Sums:
 def each_row(
     kernel: Kernel, kind: str, rows: Sequence[Sequence[str]], *, unroll: bool
 ) -> Iterator[tuple[str, list[str]]]:
-    """A loop over rows of variables, so that an epilogue is compiled once. A GPU unrolls it, to stay in registers."""
+    """Loop over rows of variables, so that an epilogue is compiled once. A GPU unrolls it, to stay in registers."""
     array, count = kernel.fresh("sums"), len(rows[0])
     kernel.line(f"{kind} {array}[] = {{{', '.join(name for row in rows for name in row)}}};")
     kernel.line(*["#pragma unroll 1"] * (not unroll))
@@ -179,7 +183,7 @@ def each_row(
 
 
 def _direct(kernel: Kernel, product: Product, sums: _Sums, left: Left, right: Right) -> tuple[str, str, str]:
-    """Each work-item reads its own factors, through the cache."""
+    """Write the sums where each work-item reads its own factors, through the cache. Returns its tile's place in C."""
     tile = sums.tile
     down, across = -(-product.rows // tile.rows), -(-product.columns // tile.columns)
     # The larger factor is read once, while the smaller one goes round.
@@ -201,7 +205,10 @@ def _direct(kernel: Kernel, product: Product, sums: _Sums, left: Left, right: Ri
 
 
 def _staged(kernel: Kernel, product: Product, sums: _Sums, left: Left, right: Right) -> tuple[str, str, str]:
-    """A group copies slices of both factors to local memory, with neighbouring items reading neighbouring elements."""
+    """Write the sums where a group copies slices of both factors to local memory. Returns the work-item's place in C.
+
+    Neighbouring work-items read neighbouring elements.
+    """
     tile, total = sums.tile, product.taps * product.depth
     size, depth = tile.down * tile.across, min(_STAGED_DEPTH, total)
     counts = product.batches, -(-product.rows // tile.height), -(-product.columns // tile.columns)

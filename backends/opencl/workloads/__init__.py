@@ -1,7 +1,1 @@
-"""The workloads of both OpenCL backends. Importing a module registers them."""
-
-import pkgutil
-from importlib import import_module
-
-for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
-    import_module(_module.name)
+"""Says what the OpenCL backends support, and picks each layer's kernels. Importing a module registers workloads."""

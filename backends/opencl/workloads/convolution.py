@@ -1,26 +1,18 @@
-"""Convolutions of any spatial rank, and depthwise ones."""
+"""Runs convolutions of any spatial rank, depthwise ones among them, and packs their constant weights."""
 
 from collections.abc import Iterable
 
-import attrs
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.opencl.base import ClWorkload, cl_workload
-from netwright.backends.opencl.kernels.convolution import Convolution, Operands, Sweep, convolution
+from netwright.backends.opencl.factory import cl_workload
+from netwright.backends.opencl.kernels.convolution import Convolution, Operands, WindowAxis, convolution
 from netwright.backends.opencl.kernels.depthwise import depthwise
 from netwright.backends.opencl.kernels.tiles import Panels
 from netwright.backends.opencl.language import Kernel
 from netwright.backends.opencl.views import View
-from netwright.core import Array, DataType
-
-
-@attrs.frozen
-class _Transposed:
-    order: tuple[int, ...]
-
-    def __call__(self, constant: Array) -> Array:
-        return constant.transpose(self.order)
+from netwright.backends.opencl.workloads.base import ClWorkload
+from netwright.core import DataType
 
 
 @cl_workload(L.ConvolutionDescriptor, L.DepthwiseConvolution2dDescriptor)
@@ -34,11 +26,11 @@ class ClConvolutionWorkload(ClWorkload[L.WindowDescriptor]):
         weights_order = order if isinstance(window, L.ConvolutionDescriptor) else (3, 1, 2, 0)
         shape, bias = self._shape(input, weights_order, destination.shape), self.optional_input(2)
         constant = self.constant(1)
-        if shape.depth == 1 and shape.groups > 1 and len(shape.sweeps) <= 2 and input.size:
+        if shape.depth == 1 and shape.groups > 1 and len(shape.axes) <= 2 and input.size:
             if constant is None:
                 weights = self.input(1).transposed(weights_order)
             else:
-                outputs_last = self.uploaded(constant, _Transposed((*weights_order[1:], weights_order[0])))
+                outputs_last = self.uploaded(constant.transpose(*weights_order[1:], weights_order[0]))
                 weights = outputs_last.transposed(range(-1, constant.ndim - 1))
             yield depthwise(shape, Operands(input, weights, bias), destination, self.tuning)
             return
@@ -50,18 +42,20 @@ class ClConvolutionWorkload(ClWorkload[L.WindowDescriptor]):
         yield convolution(shape, operands, destination, self.tuning)
 
     def _shape(self, input: View, weights_order: tuple[int, ...], output: tuple[int, ...]) -> Convolution:
-        window, weights = self.parameters, self.data.inputs[1]
-        assert weights is not None
-        outputs, *taps, depth = (weights.info.static_shape[axis] for axis in weights_order)
+        window = self.parameters
+        outputs, *taps, depth = (self.input_shape(1)[axis] for axis in weights_order)
         batch, *sizes, channels = input.shape
         befores = [before for before, _ in window.pads(sizes, taps)]
-        sweeps = tuple(map(Sweep, sizes, output[1:-1], taps, window.strides, window.dilations, befores))
+        axes = tuple(map(WindowAxis, sizes, output[1:-1], taps, window.strides, window.dilations, befores))
         groups = window.groups if isinstance(window, L.ConvolutionDescriptor) else channels
-        return Convolution(batch, sweeps, groups, depth, outputs // groups)
+        return Convolution(batch, axes, groups, depth, outputs // groups)
 
     def _zeros(self, shape: Convolution, input: View) -> View | None:
-        """Without staging, this keeps the test for padding out of the innermost loop."""
+        """A pixel of zeros to read for padding, if the kernel can use one.
+
+        It keeps the test out of the innermost loop.
+        """
         is_plain = input.data_type is DataType.FLOAT32 and input.axes[-1] == ((input.shape[-1], 1),)
-        if is_plain and not self.tuning.stages and any(sweep.overhangs for sweep in shape.sweeps):
+        if is_plain and not self.tuning.stages and any(axis.overhangs for axis in shape.axes):
             return self.uploaded(np.zeros(shape.depth, np.float32))
         return None

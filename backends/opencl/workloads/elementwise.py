@@ -1,16 +1,16 @@
-"""Elementwise layers: chains on floats, and single layers on integers and booleans."""
+"""Runs elementwise layers: chains on floats, and single layers on integers and booleans."""
 
 from collections.abc import Iterable
 
 from netwright import layers as L
-from netwright.backends.common.elementwise_fusion import ChainDescriptor, chain_of
+from netwright.backends.common.elementwise_fusion import ChainDescriptor, chain_of, links_of
 from netwright.backends.common.formulas import ELEMENTWISE
-from netwright.backends.opencl.base import cl_workload
-from netwright.backends.opencl.formulas import formula, links_of
+from netwright.backends.opencl.factory import cl_workload
+from netwright.backends.opencl.formulas import formula
 from netwright.backends.opencl.kernels.elementwise import elementwise
 from netwright.backends.opencl.language import Kernel
 from netwright.backends.opencl.results import Destination
-from netwright.backends.opencl.workloads.logic import ClTypedWorkload
+from netwright.backends.opencl.workloads.logic import ClExpressionWorkload
 from netwright.core import BaseDescriptor, DataType, Layer
 from netwright.layers import ActivationFunction as F
 from netwright.layers import BinaryOperation as B
@@ -35,7 +35,7 @@ _INTEGER_BINARY = {
 
 
 def _expression(descriptor: BaseDescriptor, data_type: DataType) -> str | None:
-    """For a layer whose result is no float."""
+    """The C expression of a layer whose result is no float, or None if there is none."""
     match descriptor:
         case L.ElementwiseUnaryDescriptor(operation=test) if test in _TESTS:
             return _TESTS[test]
@@ -51,11 +51,11 @@ def _expression(descriptor: BaseDescriptor, data_type: DataType) -> str | None:
 
 
 @cl_workload(*ELEMENTWISE, ChainDescriptor)
-class ClElementwiseWorkload(ClTypedWorkload[BaseDescriptor]):
+class ClElementwiseWorkload(ClExpressionWorkload[BaseDescriptor]):
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
         data_type = layer.source().info.data_type
-        is_known = links_of(layer) or _expression(layer.descriptor, data_type)
+        is_known = links_of(layer, formula) or _expression(layer.descriptor, data_type)
         missing = f"it has no formula for {layer.descriptor.default_name()} on {data_type}"
         return super().refusal(layer) or (None if is_known else missing)
 

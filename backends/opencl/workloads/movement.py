@@ -1,4 +1,4 @@
-"""Layers that move elements of any type from one view to another."""
+"""Runs the layers that only move elements, of any type, from one view to another."""
 
 from abc import abstractmethod
 from collections.abc import Iterable
@@ -12,12 +12,13 @@ from netwright.backends.common.parameters import (
     parameter_value,
     regrouping_refusal,
 )
-from netwright.backends.opencl.base import ClWorkload, D, cl_workload
-from netwright.backends.opencl.kernels.copying import copies
-from netwright.backends.opencl.kernels.padding import pad
+from netwright.backends.opencl.factory import cl_workload
+from netwright.backends.opencl.kernels.movement import copies
+from netwright.backends.opencl.kernels.pad import pad
 from netwright.backends.opencl.language import Kernel
 from netwright.backends.opencl.results import Destination
 from netwright.backends.opencl.views import View
+from netwright.backends.opencl.workloads.base import ClWorkload, D
 from netwright.core import Array, Layer, TensorInfo
 from netwright.layers.checks import axes_of
 from netwright.layers.tensor.concat import view_slices
@@ -27,31 +28,36 @@ Move = tuple[View | Destination, View]
 
 
 class ClAnyTypeWorkload(ClWorkload[D]):
+    """The base of the workloads that take tensors of every type."""
+
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
         return None
 
     def parameter(self, index: int) -> Array | None:
+        """The value of an input that is constant or follows from the shapes, or None if it is absent."""
         return parameter_value(self.data.inputs[index])
 
 
 class ClMovingWorkload(ClAnyTypeWorkload[D]):
-    """Write `moves`."""
+    """The base of the workloads that only copy. A subclass defines `moves`."""
 
     @abstractmethod
-    def moves(self) -> Iterable[Move]: ...
+    def moves(self) -> Iterable[Move]:
+        """Yield each copy that the layer does, as its target and its source."""
 
     def kernels(self) -> Iterable[Kernel]:
         return [kernel for move in self.moves() for kernel in copies(*move, self.tuning)]
 
 
 class ClViewingWorkload(ClMovingWorkload[D]):
-    """Write `viewed`: the output's elements in order, in its shape or with its axes split."""
+    """The base of the workloads whose output is a view of their first input. A subclass defines `viewed`."""
 
     takes_epilogue = True
 
     @abstractmethod
-    def viewed(self, input: View) -> View: ...
+    def viewed(self, input: View) -> View:
+        """View the input as the output's elements in order: in the output's shape, or with its axes split."""
 
     def moves(self) -> Iterable[Move]:
         source = self.viewed(self.input(0))
@@ -103,7 +109,7 @@ class ClTileWorkload(ClViewingWorkload[L.TileDescriptor]):
 
 @cl_workload(L.RegroupingDescriptor)
 class ClRegroupingWorkload(ClViewingWorkload[L.RegroupingDescriptor]):
-    """ChannelShuffle, and the moves between space and depth or the batch."""
+    """Runs ChannelShuffle, and the moves between space and depth or the batch, each as one transpose."""
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
@@ -144,12 +150,8 @@ class ClPadWorkload(ClAnyTypeWorkload[L.PadDescriptor]):
 @cl_workload(L.MeasuringDescriptor)
 class ClShapeWorkload(ClMovingWorkload[L.MeasuringDescriptor]):
     def moves(self) -> Iterable[Move]:
-        input = self.data.inputs[0]
-        assert input is not None
-        yield (
-            self.output(),
-            self.uploaded(np.array(self.parameters.measure(input.shape), self.output().data_type.numpy)),
-        )
+        measured = np.array(self.parameters.measure(self.input_shape(0)), self.output().data_type.numpy)
+        yield self.output(), self.uploaded(measured)
 
 
 @cl_workload(L.FillDescriptor)
@@ -176,7 +178,6 @@ class ClConcatWorkload(ClMovingWorkload[L.OriginsDescriptor]):
 class ClSplitterWorkload(ClMovingWorkload[L.ViewsDescriptor]):
     def moves(self) -> Iterable[Move]:
         whole, parts = self.input(0), [self.output(index) for index in range(len(self.data.outputs))]
-        for window, part in zip(
-            self.parameters.views_of(whole.shape, [each.shape for each in parts]), parts, strict=True
-        ):
+        windows = self.parameters.views_of(whole.shape, [each.shape for each in parts])
+        for window, part in zip(windows, parts, strict=True):
             yield part, whole.sliced(view_slices(window))

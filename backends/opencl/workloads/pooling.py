@@ -1,11 +1,12 @@
-"""Pooling."""
+"""Runs pooling of any spatial rank. A window over the whole image is a reduction."""
 
 from collections.abc import Iterable
 
 from netwright import layers as L
-from netwright.backends.opencl.base import ClWorkload, cl_workload
+from netwright.backends.opencl.factory import cl_workload
 from netwright.backends.opencl.kernels.pooling import global_pooling, pooling
 from netwright.backends.opencl.language import Kernel
+from netwright.backends.opencl.workloads.base import ClWorkload
 
 
 @cl_workload(L.PoolingDescriptor)

@@ -1,4 +1,4 @@
-"""FullyConnected and BatchMatMul."""
+"""Runs FullyConnected and BatchMatMul, in tiles or, for few rows or columns, as separate sums."""
 
 import math
 from collections.abc import Iterable
@@ -6,11 +6,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.opencl.base import ClWorkload, cl_workload
-from netwright.backends.opencl.kernels.products import Matrices, matrix_product, thin_product
+from netwright.backends.opencl.factory import cl_workload
+from netwright.backends.opencl.kernels.linalg import Matrices, matrix_product, thin_product
 from netwright.backends.opencl.kernels.tiles import Panels, Product
 from netwright.backends.opencl.language import Kernel
 from netwright.backends.opencl.views import View
+from netwright.backends.opencl.workloads.base import ClWorkload
 
 _FEW = 2  # rows or columns, too few for a tile to save any reading
 _SWAP = 0, 2, 1
@@ -21,13 +22,12 @@ class ClProductWorkload(ClWorkload[L.FullyConnectedDescriptor | L.BatchMatMulDes
     takes_epilogue = True
 
     def kernels(self) -> Iterable[Kernel]:
-        layer, handle = self.parameters, self.data.inputs[1]
-        assert handle is not None
+        layer, stored = self.parameters, self.input_shape(1)
         if isinstance(layer, L.BatchMatMulDescriptor):
-            flips_left, flips_right, bias = layer.transpose_left, layer.transpose_right or handle.info.rank == 1, None
+            flips_left, flips_right, bias = layer.transpose_left, layer.transpose_right or len(stored) == 1, None
         else:
             flips_left, flips_right, bias = False, True, self.optional_input(2)
-        left, stored = _as_matrices(self.input(0), flips_left), handle.info.static_shape
+        left = _as_matrices(self.input(0), flips_left)
         (rows, depth), stack, matrix = left.shape[-2:], stored[:-2], (1, *stored)[-2:]
         batch, columns = np.broadcast_shapes(left.shape[:-2], stack), matrix[0 if flips_right else 1]
         left = left.broadcast_to((*batch, rows, depth))
@@ -56,7 +56,7 @@ class ClProductWorkload(ClWorkload[L.FullyConnectedDescriptor | L.BatchMatMulDes
 
 
 def _as_matrices(view: View, flips: bool) -> View:
-    """A vector is a row."""
+    """View a factor as a stack of matrices, transposed if it `flips`. A vector is a row."""
     view = view.broadcast_to((1, *view.shape)) if len(view.shape) == 1 else view
     *batch, row, column = range(len(view.shape))
     return view.transposed((*batch, column, row)) if flips else view

@@ -1,10 +1,10 @@
-"""Softmax and the normalizations, in one kernel each."""
+"""Runs softmax and the normalizations, in one kernel each."""
 
 from collections.abc import Iterable
 
 from netwright import layers as L
-from netwright.backends.opencl.base import ClWorkload, cl_workload
-from netwright.backends.opencl.kernels.normalizations import (
+from netwright.backends.opencl.factory import cl_workload
+from netwright.backends.opencl.kernels.normalization import (
     batch_normalize,
     l2_normalize,
     local_response,
@@ -13,11 +13,12 @@ from netwright.backends.opencl.kernels.normalizations import (
 )
 from netwright.backends.opencl.language import Kernel
 from netwright.backends.opencl.views import View
+from netwright.backends.opencl.workloads.base import ClWorkload
 from netwright.layers.checks import axes_of, axis_of
 
 
 def _per_channel(values: View, input: View, layout: L.DataLayout) -> View:
-    """A scalar, or one value for each channel, broadcast to the input."""
+    """Broadcast a scalar, or one value for each channel, to the input."""
     rank = len(input.shape)
     return values.reshaped((values.size, *[1] * (rank - 1 - layout.channel_axis(rank)))).broadcast_to(input.shape)
 

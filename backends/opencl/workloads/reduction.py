@@ -1,11 +1,13 @@
-"""Layers that give one value for each line."""
+"""Runs Reduce and ArgMinMax, which give one value for each line."""
 
 from collections.abc import Iterable
 
 from netwright import layers as L
-from netwright.backends.opencl.base import ClWorkload, cl_workload, type_refusal
-from netwright.backends.opencl.kernels.reductions import arg_min_max, reduce
+from netwright.backends.common.parameters import type_refusal
+from netwright.backends.opencl.factory import cl_workload
+from netwright.backends.opencl.kernels.reduction import arg_min_max, reduce
 from netwright.backends.opencl.language import Kernel
+from netwright.backends.opencl.workloads.base import FLOATS, ClWorkload
 from netwright.core import Layer
 
 
@@ -21,7 +23,7 @@ class ClReduceWorkload(ClWorkload[L.ReduceDescriptor]):
 class ClArgMinMaxWorkload(ClWorkload[L.ArgMinMaxDescriptor]):
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
-        return type_refusal(layer.sources)
+        return type_refusal(layer.sources, FLOATS)
 
     def kernels(self) -> Iterable[Kernel]:
         yield arg_min_max(self.input(0), self.output(), self.parameters, self.tuning)

@@ -1,4 +1,4 @@
-"""Kernels that rescale each element by statistics, given or measured."""
+"""Rescales each element by statistics that are given, or measured along its line or in its window."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -13,6 +13,7 @@ from netwright.layers import NormalizationDescriptor
 
 
 def softmax(input: View, destination: Destination, axis: int, beta: float, tuning: Tuning, *, log: bool) -> Kernel:
+    """Write the kernel for `exp(beta * (x - best)) / their sum` along `axis`, or for its logarithm if `log`."""
     kernel = Kernel("log_softmax" if log else "softmax", tuning)
     lines = Lines(kernel, input, [axis])
     result, best = Result(kernel, lines.arranged(destination)), lines.fold(MIN if beta < 0 else MAX)
@@ -38,7 +39,10 @@ def standardize(
     epsilon: float,
     centered: bool = True,
 ) -> Kernel:
-    """Bring each line to a mean square of 1, about its mean if `centered`. Every view has the input's shape."""
+    """Write the kernel that brings each line to a mean square of 1, about its mean if `centered`.
+
+    It then applies the scale and the bias. Every view has the input's shape.
+    """
     kernel = Kernel("standardize", tuning)
     lines = Lines(kernel, input, axes)
     result, mean = Result(kernel, lines.arranged(destination)), "0.0f"
@@ -57,6 +61,7 @@ def standardize(
 
 
 def l2_normalize(input: View, destination: Destination, axis: int, epsilon: float, tuning: Tuning) -> Kernel:
+    """Write the kernel for `x / max(length of the line, sqrt(epsilon))`."""
     kernel = Kernel("l2_normalize", tuning)
     lines = Lines(kernel, input, [axis])
     result, (unit, length) = Result(kernel, lines.arranged(destination)), lines.scaled_length()
@@ -68,7 +73,10 @@ def l2_normalize(input: View, destination: Destination, axis: int, epsilon: floa
 
 
 def batch_normalize(inputs: Sequence[View], destination: Destination, epsilon: float, tuning: Tuning) -> Kernel:
-    """`inputs` are the layer's five, all in the output's shape."""
+    """Write the kernel for `(x - mean) * gamma / sqrt(variance + epsilon) + beta`.
+
+    `inputs` are the layer's five, all in the output's shape.
+    """
     shape = fewest_axes(*inputs, destination.output, *destination.operands)
     kernel = Kernel("batch_normalize", tuning)
     result, width = Result(kernel, destination.reshaped(shape)), kernel.width(shape[-1])
@@ -81,7 +89,7 @@ def batch_normalize(inputs: Sequence[View], destination: Destination, epsilon: f
 def local_response(
     input: View, destination: Destination, axes: Collection[int], parameters: NormalizationDescriptor, tuning: Tuning
 ) -> Kernel:
-    """The window runs over `axes`."""
+    """Write the kernel for `x / (k + alpha * the sum of squares in a window over axes) ** beta`."""
     kernel, shape = Kernel("local_response", tuning), input.shape
     source, result, width = kernel.reads(input), Result(kernel, destination), kernel.width(shape[-1])
     indices, kind = kernel.grid(*shape, last_step=width), vector_type(width)

@@ -1,4 +1,4 @@
-"""Resampling any axes by tables."""
+"""Resamples any axes, by tables of the positions and weights that make each output position."""
 
 from collections.abc import Mapping, Sequence
 
@@ -27,6 +27,7 @@ class AxisTables:
 def resize(
     input: View, destination: Destination, tables: Mapping[int, AxisTables], extrapolation: float, tuning: Tuning
 ) -> Kernel:
+    """Write the kernel that resamples the axes in `tables`. A position that lies outside gets `extrapolation`."""
     kernel, shape = Kernel("resize", tuning), destination.shape
     source, result = kernel.reads(input), Result(kernel, destination)
     width = 1 if len(shape) - 1 in tables else kernel.width(shape[-1])
@@ -34,10 +35,8 @@ def resize(
     value = _sampled(kernel, source, indices, list(tables.items()), width)
     for axis, each in tables.items():
         if each.outside:
-            is_outside = kernel.reads(each.outside).load([indices[axis]])
-            value = kernel.let(
-                vector_type(width), f"{is_outside} ? ({vector_type(width)}){literal(extrapolation)} : {value}"
-            )
+            is_outside, kind = kernel.reads(each.outside).load([indices[axis]]), vector_type(width)
+            value = kernel.let(kind, f"{is_outside} ? ({kind}){literal(extrapolation)} : {value}")
     result.store(indices, value, width)
     return kernel
 
@@ -45,7 +44,7 @@ def resize(
 def _sampled(
     kernel: Kernel, source: Tensor, indices: Sequence[str], tables: Sequence[tuple[int, AxisTables]], width: int
 ) -> str:
-    """`indices` count output positions on the axes of `tables`, and input positions on the others."""
+    """Name the value at `indices`, which count output positions on the axes of `tables`, else input positions."""
     if not tables:
         return kernel.let(vector_type(width), source.load(indices, width))
     *inner, (axis, table) = tables

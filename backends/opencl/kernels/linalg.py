@@ -1,4 +1,4 @@
-"""Products of matrices. The factors are [batch, rows, depth] and [batch, depth, columns]."""
+"""Multiplies matrices. The factors are [batch, rows, depth] and [batch, depth, columns]."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,6 +15,8 @@ from netwright.backends.opencl.views import View
 
 @attrs.frozen
 class Matrices:
+    """The tensors of `left @ right + bias`."""
+
     left: View
     right: View
     bias: View | None
@@ -28,14 +30,14 @@ class Matrices:
         return Matrices(left.transposed(order), right.transposed(order), bias, self.destination.transposed(order))
 
     def store(self, kernel: Kernel, shape: Sequence[int]) -> Callable[[Sequence[Index], str, int], None]:
-        """Stores into the result, seen in this shape."""
+        """Make the function that adds the bias to a vector and stores it in the result, seen in `shape`."""
         result = Result(kernel, self.destination.reshaped(shape))
         bias = self.bias and kernel.reads(self.bias.reshaped(shape))
         return lambda at, value, width: result.store(at, f"{value} + {bias.load(at, width)}" if bias else value, width)
 
 
 def matrix_product(matrices: Matrices, product: Product, tuning: Tuning, *, is_packed: bool) -> Kernel:
-    """With `is_packed`, the right factor is what `Panels` made."""
+    """Write the product in tiles. With `is_packed`, the right factor is what `Panels` made."""
     kernel = Kernel("product", tuning)
     left = kernel.reads(matrices.left)
     right = packed_right(kernel, product, matrices.right) if is_packed else _plain_right(kernel, matrices.right)
@@ -56,7 +58,7 @@ def _plain_right(kernel: Kernel, view: View) -> Right:
 
 
 def thin_product(matrices: Matrices, tuning: Tuning) -> Kernel:
-    """For few rows or columns. Each result is a sum of its own, which reads the larger factor as it lies."""
+    """Write a product of few rows or columns. Each result is a sum of its own, reading the larger factor as it lies."""
     _, rows, columns = matrices.destination.shape
     matrices = matrices.transposed() if columns < rows else matrices
     (batches, rows, depth), columns = matrices.left.shape, matrices.right.shape[2]

@@ -1,8 +1,8 @@
-"""Cast."""
+"""Runs Cast, between any types but float64 and bfloat16."""
 
 from netwright import layers as L
-from netwright.backends.opencl.base import cl_workload
-from netwright.backends.opencl.workloads.logic import ClTypedWorkload
+from netwright.backends.opencl.factory import cl_workload
+from netwright.backends.opencl.workloads.logic import ClExpressionWorkload
 from netwright.core import DataType
 
 # C leaves NaN and floats out of range undefined. These give what NumPy does on x86.
@@ -16,7 +16,7 @@ _FROM_FLOAT = {
 
 
 @cl_workload(L.CastDescriptor)
-class ClCastWorkload(ClTypedWorkload[L.CastDescriptor]):
+class ClCastWorkload(ClExpressionWorkload[L.CastDescriptor]):
     takes_epilogue = True
 
     def expression(self, data_type: DataType) -> str:

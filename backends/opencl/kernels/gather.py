@@ -1,4 +1,4 @@
-"""Picking by index. An index out of range reads the nearest element, and `extremes` lets the host report it."""
+"""Picks elements by index. An index out of range reads the nearest element, and `extremes` lets the host report it."""
 
 from netwright.backends.opencl.device import Tuning
 from netwright.backends.opencl.language import Kernel, Tensor
@@ -6,7 +6,10 @@ from netwright.backends.opencl.views import View
 
 
 def gather(input: View, indices: View, output: View, tuning: Tuning) -> Kernel:
-    """From [batch, outer, *sizes, inner] by [batch, count, len(sizes)] to [batch, outer, count, inner]."""
+    """Write the kernel that picks slices.
+
+    It goes from [batch, outer, *sizes, inner] by indices [batch, count, len(sizes)] to [batch, outer, count, inner].
+    """
     kernel = Kernel("gather", tuning)
     read, chosen, written = _tensors(kernel, input, indices, output)
     width = kernel.width(output.shape[-1])
@@ -17,6 +20,7 @@ def gather(input: View, indices: View, output: View, tuning: Tuning) -> Kernel:
 
 
 def gather_elements(input: View, indices: View, output: View, axis: int, tuning: Tuning) -> Kernel:
+    """Write the kernel in which each element has an index of its own along `axis`."""
     kernel = Kernel("gather_elements", tuning)
     read, chosen, written = _tensors(kernel, input, indices, output)
     at = kernel.grid(*output.shape)
@@ -25,7 +29,10 @@ def gather_elements(input: View, indices: View, output: View, axis: int, tuning:
 
 
 def extremes(indices: View, found: View, tuning: Tuning) -> Kernel:
-    """From [count, depth] to [2, shares, depth]: the least and the greatest of each share, of which none is empty."""
+    """Write the kernel that finds the least and the greatest index in each share of the rows, of which none is empty.
+
+    It goes from [count, depth] to [2, shares, depth].
+    """
     kernel = Kernel("extremes", tuning)
     read, written = kernel.reads(indices), kernel.writes(found)
     share, column = kernel.grid(*found.shape[1:])

@@ -1,4 +1,4 @@
-"""Transposed convolution over any number of spatial axes, with channels last.
+"""Computes a transposed convolution over any number of spatial axes, with channels last.
 
 Output positions that lie a stride apart meet the same taps. They make a phase, which is an ordinary convolution.
 """
@@ -21,7 +21,7 @@ from netwright.core import Array
 
 @attrs.frozen
 class Axis:
-    """Input position `i` and tap `k` add to output position `i * stride + k * dilation - before`."""
+    """One spatial axis. Input position `i` and tap `k` add to output position `i * stride + k * dilation - before`."""
 
     size: int
     count: int
@@ -42,7 +42,10 @@ class Axis:
         return -(-self.count // self.stride)
 
     def phases(self) -> list["Phases"]:
-        """At most three runs. A phase below `period` starts with the tap of its own number, and others have none."""
+        """Group the phases by their number of taps, which gives at most three runs.
+
+        A phase below `period` starts with the tap of its own number, and the others have none.
+        """
         counts = [len(range(phase, self.taps, self.period)) * (phase < self.period) for phase in range(self.stride)]
         runs = itertools.groupby(range(self.stride), counts.__getitem__)
         return [Phases(self, tuple(numbers), taps) for taps, numbers in runs]
@@ -57,16 +60,17 @@ class Phases:
     taps: int
 
     def output(self, phase: str, place: str) -> str:
-        """It may lie past the end."""
+        """The expression for the output position at a `place` of a phase. It may lie past the end."""
         return f"{place} * {self.axis.stride} + {self._shift(phase)} % {self.axis.stride}"
 
     def input(self, phase: str, place: str, tap: str) -> str:
-        """It may lie outside, unless `stays_inside`."""
+        """The expression for the input position that a tap reads there. It may lie outside, unless `stays_inside`."""
         axis = self.axis
         return f"{place} + {axis.before} - {self._shift(phase)} / {axis.stride} - {tap} * {self._step}"
 
     @property
     def stays_inside(self) -> bool:
+        """Whether every tap of these phases reads inside the input."""
         axis = self.axis
         lags = [(number * axis.dilation - axis.before) // axis.stride for number in self.numbers]
         return max(lags) + (self.taps - 1) * self._step <= 0 and axis.places - min(lags) <= axis.size
@@ -92,6 +96,7 @@ class PhasePacking:
 
     @staticmethod
     def of(phases: tuple[Phases, ...], groups: int, product: Product, tuning: Tuning) -> "PhasePacking":
+        """The packing for the `product` that `phase_product` gave."""
         end = 2 + 2 * len(phases)  # of [group, output, phase, tap, phase, tap, ..., input]
         order = 0, *range(2, end, 2), 1, *range(3, end, 2), end
         return PhasePacking(phases, groups, Panels.of(product, tuning, order))
@@ -104,7 +109,10 @@ class PhasePacking:
 
 
 def phase_product(input: View, destination: Destination, phases: Sequence[Phases], groups: int) -> Product:
-    """A batch is a group's phase, and a row is a place in it. The depth is 0 if the phases have no taps."""
+    """Size the matrix product for some phases of each axis.
+
+    A batch is a group's phase, and a row is a place in it. The depth is 0 if the phases have no taps.
+    """
     taps = math.prod(each.taps for each in phases)
     return Product(
         batches=groups * math.prod(len(each.numbers) for each in phases),
@@ -124,7 +132,10 @@ def tiled_phases(
     groups: int,
     tuning: Tuning,
 ) -> Kernel:
-    """`packed` is what `PhasePacking` made. It must be finite, since it meets zeros beyond the image's edge."""
+    """Write the kernel for some phases of each axis, as a product in tiles.
+
+    `packed` is what `PhasePacking` made. It must be finite, since it meets zeros beyond the image's edge.
+    """
     kernel, product = Kernel("transposed", tuning), phase_product(input, destination, phases, groups)
     source, store = kernel.reads(input), _store(kernel, bias, destination, groups)
 
@@ -165,7 +176,10 @@ def gathered_taps(
     groups: int,
     tuning: Tuning,
 ) -> Kernel:
-    """Each work-item sums what reaches some channels of one position. `weights` are [*taps, input, output]."""
+    """Write the kernel in which each work-item sums what reaches some channels of one position.
+
+    `weights` are [*taps, input, output].
+    """
     kernel, (*_, depth, outputs) = Kernel("transposed_direct", tuning), weights.shape
     is_depthwise = groups == outputs and depth == 1
     parts = 1 if is_depthwise else groups  # depthwise channels lie side by side, as those of a single group do
@@ -198,7 +212,7 @@ def gathered_taps(
 def _store(
     kernel: Kernel, bias: View | None, destination: Destination, groups: int
 ) -> Callable[[Sequence[str], str, int], None]:
-    """The last two indices are the group and the channel in it."""
+    """Make the function that adds the bias and stores. Its last two indices are the group and the channel in it."""
     channels = groups, destination.shape[-1] // groups
     result = Result(kernel, destination.reshaped((*destination.shape[:-1], *channels)))
     addend = bias and kernel.reads(bias.reshaped(channels))

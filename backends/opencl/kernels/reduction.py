@@ -1,4 +1,4 @@
-"""Kernels that give one value for each line."""
+"""Reduces each line to one value, or to the position of its extreme."""
 
 from netwright import layers as L
 from netwright.backends.opencl.device import Tuning
@@ -13,6 +13,7 @@ _FIRST, _LAST = Fold("min({0}, {1})", "INT_MAX", "int"), Fold("max({0}, {1})", "
 
 
 def reduce(input: View, destination: Destination, parameters: L.ReduceDescriptor, tuning: Tuning) -> Kernel:
+    """Write the kernel of a Reduce."""
     kernel = Kernel("reduce", tuning)
     lines = Lines(kernel, input, parameters.reduced_axes(len(input.shape)))
     result, value = Result(kernel, destination.reshaped(lines.reduced_shape)), _reduced(lines, parameters.operation)
@@ -37,7 +38,10 @@ def _reduced(lines: Lines, operation: L.ReduceOperation) -> str:
 
 
 def arg_min_max(input: View, output: View, parameters: L.ArgMinMaxDescriptor, tuning: Tuning) -> Kernel:
-    """One pass finds the extreme, and another its position. A NaN beats every number."""
+    """Write the kernel of an ArgMinMax.
+
+    One pass finds the extreme, and another its position. A NaN beats every number.
+    """
     kernel = Kernel("arg_min_max", tuning)
     lines = Lines(kernel, input, [parameters.axis % len(input.shape)])
     extreme = lines.fold(MAX if parameters.function is L.ArgMinMaxFunction.MAX else MIN)

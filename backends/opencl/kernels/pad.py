@@ -1,4 +1,4 @@
-"""Pad in every mode: each element of the output finds where it comes from."""
+"""Pads in every mode: each element of the output finds where it comes from."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from netwright.layers import PaddingMode
 def pad(
     input: View, befores: Sequence[int], mode: PaddingMode, value: View, destination: Destination, tuning: Tuning
 ) -> Kernel:
-    """`input` has an axis and an element at least, and `value` is a scalar."""
+    """Write the kernel of a Pad. `input` has an axis and an element at least, and `value` is a scalar."""
     kernel, as_bits = Kernel("pad", tuning), not destination.links
     read, result = kernel.reads(input, as_bits=as_bits), Result(kernel, destination, as_bits=as_bits)
     filler = kernel.reads(value, as_bits=as_bits).load([]) if mode is PaddingMode.CONSTANT else None
@@ -35,11 +35,8 @@ def pad(
     if axis not in grown or width == 1:
         result.store(indices, loaded(last, origin(axis, last), width), width)
         return kernel
-    kind, vector, start = (
-        vector_type(width, read.scalar),
-        kernel.fresh("v"),
-        kernel.let("int", f"{last} - {befores[-1]}"),
-    )
+    kind, vector = vector_type(width, read.scalar), kernel.fresh("v")
+    start = kernel.let("int", f"{last} - {befores[-1]}")
     kernel.line(f"{kind} {vector};")
     with kernel.block(f"if ({start} >= 0 && {start} + {width} <= {input.shape[-1]})"):
         kernel.line(f"{vector} = {loaded(last, start, width)};")
@@ -51,7 +48,10 @@ def pad(
 
 
 def _origin(index: str, before: int, size: int, mode: PaddingMode) -> str:
-    """It is in range for any index that is not negative. Padding longer than the axis repeats."""
+    """The expression for the input position that an output `index` copies, which is always in range.
+
+    Padding longer than the axis repeats.
+    """
     shifted = f"({index} - {before})"
     if mode in (PaddingMode.CONSTANT, PaddingMode.EDGE) or size == 1:
         return f"clamp({shifted}, 0, {size - 1})"

@@ -1,4 +1,4 @@
-"""Moving elements of any type from one view to another."""
+"""Moves elements of any type from one view to another. A transpose goes through local memory where that pays."""
 
 import math
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _TILE_SIDES = 32, 16, 8
 
 
 def copies(target: View | Destination, source: View, tuning: Tuning) -> Iterator[Kernel]:
-    """No kernel at all, if the planner has made the two the same memory."""
+    """Yield the kernel that fills `target` from `source`: none, if the planner has made the two the same memory."""
     destination = Destination(target) if isinstance(target, View) else target
     output = destination.output
     if not output.size or (output.is_same_memory(source) and not destination.links):
@@ -28,7 +28,10 @@ def copies(target: View | Destination, source: View, tuning: Tuning) -> Iterator
 
 
 def streamed(role: str, source: View, destination: Destination, tuning: Tuning) -> Kernel:
-    """Each element goes through the destination's chain, if it has one. The two have one shape."""
+    """Write the kernel that copies each element through the destination's chain, if it has one.
+
+    The shapes are equal.
+    """
     kernel, as_bits = Kernel(role, tuning), not destination.links
     read, result = kernel.reads(source, as_bits=as_bits), Result(kernel, destination, as_bits=as_bits)
     width = kernel.width(source.shape[-1])
@@ -44,7 +47,10 @@ def _tile_side(shortest: int, source: View, tuning: Tuning) -> int | None:
 
 
 def _tiled_transpose(source: View, destination: Destination, side: int, tuning: Tuning) -> Kernel:
-    """The source is dense along its last axis but one. Neighbours read along that, and write along the last."""
+    """Write a copy through square tiles of local memory, so that neighbours both read and write adjacent elements.
+
+    The source is dense along its last axis but one. Work-items read along that, and write along the last.
+    """
     kernel, as_bits = Kernel("transpose", tuning), not destination.links
     read, result = kernel.reads(source, as_bits=as_bits), Result(kernel, destination, as_bits=as_bits)
     *batch, rows, columns = source.shape

@@ -1,15 +1,16 @@
-"""Resize."""
+"""Runs Resize in every mode, from tables of positions and weights that the host works out."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.common.parameters import parameter_refusal
+from netwright.backends.common.parameters import parameter_refusal, type_refusal
 from netwright.backends.common.resize import changing_samples
-from netwright.backends.opencl.base import ClWorkload, cl_workload, type_refusal
-from netwright.backends.opencl.kernels.resizing import AxisTables, resize
+from netwright.backends.opencl.factory import cl_workload
+from netwright.backends.opencl.kernels.resize import AxisTables, resize
 from netwright.backends.opencl.language import Kernel
+from netwright.backends.opencl.workloads.base import FLOATS, ClWorkload
 from netwright.core import Layer
 
 
@@ -19,7 +20,7 @@ class ClResizeWorkload(ClWorkload[L.ResizeDescriptor]):
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
-        return type_refusal([layer.source(), layer.output]) or parameter_refusal(layer.sources[1:])
+        return type_refusal([layer.source(), layer.output], FLOATS) or parameter_refusal(layer.sources[1:])
 
     def kernels(self) -> Iterable[Kernel]:
         tables = {

@@ -1,17 +1,18 @@
-"""Gather, GatherNd and GatherElements."""
+"""Runs Gather, GatherNd and GatherElements, and reports an index that is out of range."""
 
 import functools
 import math
 from abc import abstractmethod
 from collections.abc import Iterable
+from typing import TypeVar
 
 import numpy as np
 import pyopencl as cl
 
 from netwright import layers as L
-from netwright.backends.opencl.base import D, cl_workload
 from netwright.backends.opencl.commands import ClCopyWorkload
-from netwright.backends.opencl.kernels.gathering import extremes, gather, gather_elements
+from netwright.backends.opencl.factory import cl_workload
+from netwright.backends.opencl.kernels.gather import extremes, gather, gather_elements
 from netwright.backends.opencl.language import Kernel
 from netwright.backends.opencl.views import View
 from netwright.backends.opencl.workloads.movement import ClAnyTypeWorkload
@@ -25,11 +26,12 @@ from netwright.core import (
     TensorHandle,
 )
 
+G = TypeVar("G", bound=L.GatherDescriptor | L.GatherNdDescriptor | L.GatherElementsDescriptor)
 _MOST_SHARES, _SHARE_SIZE = 1024, 64
 
 
 class IndexCheck(BaseWorkload[QueueDescriptor]):
-    """Raises CpuRef's error. Along its last axis, `found` has an entry for each of `axes`."""
+    """Raises CpuRef's error if an index in `found` is out of range. Its last axis has an entry for each of `axes`."""
 
     def __init__(self, data: QueueDescriptor, found: Array, shape: tuple[int, ...], axes: range) -> None:
         super().__init__(data)
@@ -40,13 +42,16 @@ class IndexCheck(BaseWorkload[QueueDescriptor]):
             checked(self._found[..., column], self._shape, axis)
 
 
-class ClIndexingWorkload(ClAnyTypeWorkload[D]):
-    """The least and greatest indices come back with the region's results, and are checked after its one wait."""
+class ClIndexingWorkload(ClAnyTypeWorkload[G]):
+    """The base of the workloads that pick by index. A subclass defines `kernel`.
 
-    def __init__(self, data: QueueDescriptorWithParameters[D], factory: IWorkloadFactory | None) -> None:
+    The least and greatest indices come back with the region's results, and are checked after its one wait.
+    """
+
+    def __init__(self, data: QueueDescriptorWithParameters[G], factory: IWorkloadFactory | None) -> None:
         super().__init__(data, factory)
         self._download: ClCopyWorkload | None = None
-        indices, shape, axes = self.input(1), self._shape, self.axes
+        indices, shape, axes = self.input(1), self.input_shape(0), self.axes
         if not indices.size:  # others are checked even if the output is empty
             return
         if (constant := self.constant(1)) is not None:
@@ -66,19 +71,20 @@ class ClIndexingWorkload(ClAnyTypeWorkload[D]):
         return self.scratch((2, shares, columns), indices.data_type)
 
     @property
-    def _shape(self) -> tuple[int, ...]:
-        return self.input(0).shape
-
-    @property
-    @abstractmethod
     def axes(self) -> range:
-        """Those of the input that the indices choose along."""
+        """The axes of the input that the indices choose along."""
+        layer = self.parameters
+        if isinstance(layer, L.GatherNdDescriptor):
+            return range(layer.batch_dims, layer.batch_dims + self.input_shape(1)[-1])
+        axis = layer.axis % len(self.input_shape(0))
+        return range(axis, axis + 1)
 
     @abstractmethod
-    def kernel(self) -> Kernel: ...
+    def kernel(self) -> Kernel:
+        """Write the kernel that picks the elements."""
 
     def kernels(self) -> Iterable[Kernel]:
-        return [self.kernel()] if all(self._shape) else []  # no index is in range of an empty axis
+        return [self.kernel()] if all(self.input_shape(0)) else []  # no index is in range of an empty axis
 
     def all_kernels(self) -> Iterable[Kernel]:
         yield from super().all_kernels()
@@ -94,15 +100,8 @@ class ClIndexingWorkload(ClAnyTypeWorkload[D]):
 
 @cl_workload(L.GatherDescriptor, L.GatherNdDescriptor)
 class ClGatherWorkload(ClIndexingWorkload[L.GatherDescriptor | L.GatherNdDescriptor]):
-    @property
-    def axes(self) -> range:
-        if isinstance(self.parameters, L.GatherNdDescriptor):
-            return range(self.parameters.batch_dims, self.parameters.batch_dims + self.input(1).shape[-1])
-        axis = self.parameters.axis % len(self._shape)
-        return range(axis, axis + 1)
-
     def kernel(self) -> Kernel:
-        shape, axes, shared = self._shape, self.axes, self.parameters.batch_dims
+        shape, axes, shared = self.input_shape(0), self.axes, self.parameters.batch_dims
         batch, outer, inner = map(math.prod, (shape[:shared], shape[shared : axes.start], shape[axes.stop :]))
         count = self.output().size // (batch * outer * inner)
         return gather(
@@ -115,10 +114,5 @@ class ClGatherWorkload(ClIndexingWorkload[L.GatherDescriptor | L.GatherNdDescrip
 
 @cl_workload(L.GatherElementsDescriptor)
 class ClGatherElementsWorkload(ClIndexingWorkload[L.GatherElementsDescriptor]):
-    @property
-    def axes(self) -> range:
-        axis = self.parameters.axis % len(self._shape)
-        return range(axis, axis + 1)
-
     def kernel(self) -> Kernel:
         return gather_elements(self.input(0), self.input(1), self.output(), self.axes.start, self.tuning)
