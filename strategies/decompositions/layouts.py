@@ -3,7 +3,7 @@
 from typing import Any
 
 from netwright import layers as L
-from netwright.core import OutputSlot
+from netwright.core import OutputSlot, Trait
 from netwright.core.types.layout import inverse, other_layout
 from netwright.strategies.decompositions.helpers import expanded, swapped, transposed
 from netwright.strategies.decompositions.registry import PATCHES, Priority, Results, decomposes
@@ -11,18 +11,7 @@ from netwright.strategies.layout.commutation import commuted
 from netwright.strategies.layout.propagation import rebuilt
 
 
-@decomposes(
-    L.WindowDescriptor,
-    L.BatchNormalizationDescriptor,
-    L.InstanceNormalizationDescriptor,
-    L.GroupNormalizationDescriptor,
-    L.NormalizationDescriptor,
-    L.RegroupingDescriptor,
-    L.RegionDescriptor,
-    L.GridSampleDescriptor,
-    L.ResizeDescriptor,
-    priority=Priority.LAYOUT,
-)
+@decomposes(Trait.HAS_LAYOUT, priority=Priority.LAYOUT)
 def in_the_other_layout(descriptor: Any, input: OutputSlot, *_: OutputSlot | None) -> Results | None:
     """Run an NCHW layer as NHWC between transposes, or the reverse."""
     layout, patch = getattr(descriptor, "layout", None), PATCHES[input.network]

@@ -150,7 +150,8 @@ def slice_by_gathering(descriptor: L.StridedSliceDescriptor, x: OutputSlot, *com
 def _ranges(descriptor: L.StridedSliceDescriptor, x: OutputSlot, computed: Sequence[Any]) -> list[range] | None:
     """List the positions that a slice takes on each axis, if they are known."""
     lists = descriptor.begin, descriptor.end, descriptor.strides
-    if any(computed) or not x.info.is_static or not all(are_fixed(each or ()) for each in lists):
+    is_stated = all(each is None for each in computed) and all(are_fixed(each or ()) for each in lists)
+    if not is_stated or not x.info.is_static:
         return None
     return positions_taken(x.info.static_shape, descriptor.index(x.info.static_shape, *computed))
 

@@ -1,38 +1,30 @@
 """Replaces parameters that hold named sizes with numbers, or with tensors that the network computes."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from netwright import layers as L
-from netwright.core import OutputSlot
+from netwright.core import BaseDescriptor, OutputSlot, SymbolicDim
 from netwright.strategies.decompositions.helpers import sliced
 from netwright.strategies.decompositions.registry import Priority, Results, decomposes
 from netwright.strategies.decompositions.sizes import are_fixed, reshaped, size_vector, sizes_of
 
-_LISTS: dict[type, dict[str, int]] = {
-    L.TileDescriptor: {"multiples": 0},
-    L.BroadcastToDescriptor: {"shape": 0},
-    L.ResizeDescriptor: {"size": 0},
-    L.PadDescriptor: {"pads": 0},
-    L.StridedSliceDescriptor: {"begin": 0, "end": 1, "strides": 2},
-    L.TransposeConvolutionDescriptor: {"output_shape": 2},
-    L.ViewsDescriptor: {"sizes": 0},
-}
-"""The parameters that an input can stand for, each with its place after the first input."""
 
-
-@decomposes(*_LISTS, priority=Priority.PARAMETERS)
-def names_as_tensors(descriptor: Any, input: OutputSlot, *others: OutputSlot | None) -> Results | None:
+@decomposes(BaseDescriptor, priority=Priority.PARAMETERS)
+def names_as_tensors(descriptor: BaseDescriptor, *given: Any) -> Results | None:
     """Move each parameter that holds a named size to the input that stands for it."""
-    inputs, changes = list(others), dict[str, Any]()
-    for name, place in next(lists for kind, lists in _LISTS.items() if isinstance(descriptor, kind)).items():
-        values = getattr(descriptor, name) or ()
-        sizes = [size for pair in values for size in pair] if name == "pads" else values
-        if not are_fixed(sizes):
-            vector = size_vector(input.network, sizes)
+    if isinstance(descriptor, L.ReshapeDescriptor):
+        return None  # `reshape_to_plain_sizes` often needs no tensor
+    inputs, changes = list(given), dict[str, Any]()
+    for name in descriptor.parameter_inputs:
+        values = getattr(descriptor, name)
+        sizes = [size for pair in values or () for size in pair] if name == "pads" else values
+        if isinstance(sizes, Sequence) and any(isinstance(size, SymbolicDim) for size in sizes):
+            vector, place = size_vector(given[0].network, sizes), descriptor.input_slots.names.index(name)
             inputs[place] = L.reshape(vector, (len(values), 2)) if name == "pads" else vector
             changes |= {name: None, "parts": len(values)} if name == "sizes" else {name: None}
-    return L.apply_many(descriptor.with_changes(**changes), input, *inputs) if changes else None
+    return L.apply_many(descriptor.with_changes(**changes), *inputs) if changes else None
 
 
 @decomposes(L.ReshapeDescriptor, priority=Priority.PARAMETERS)

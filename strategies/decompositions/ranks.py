@@ -6,30 +6,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from netwright import layers as L
-from netwright.core import UNKNOWN, BaseDescriptor, OutputSlot
+from netwright.core import UNKNOWN, BaseDescriptor, OutputSlot, Trait
 from netwright.layers.checks import broadcast_shapes
 from netwright.strategies.decompositions.helpers import with_rank
 from netwright.strategies.decompositions.registry import Priority, Results, decomposes
 from netwright.strategies.decompositions.sizes import Size, reshaped, sizes_of
 
-_BROADCASTING = (
-    L.ElementwiseBinaryDescriptor,
-    L.ComparisonDescriptor,
-    L.LogicalBinaryDescriptor,
-    L.BitwiseBinaryDescriptor,
-    L.WhereDescriptor,
-    L.PreluDescriptor,
-)
-_OF_ONE_TENSOR = (
-    L.ElementwiseUnaryDescriptor,
-    L.ActivationDescriptor,
-    L.CastDescriptor,
-    L.QuantizeDescriptor,
-    L.DequantizeDescriptor,
-)
 
-
-@decomposes(*_BROADCASTING, priority=Priority.RANK)
+@decomposes(Trait.ELEMENTWISE, priority=Priority.RANK)
 def operands_of_one_rank(descriptor: BaseDescriptor, *inputs: OutputSlot) -> Results | None:
     """Give every operand the highest of their ranks."""
     ranks = {each.info.rank for each in inputs}
@@ -52,7 +36,7 @@ def _has_scales_along_an_axis(descriptor: BaseDescriptor) -> bool:
     return bool(requantize and requantize.quantization.axis is not None)
 
 
-@decomposes(*_BROADCASTING, *_OF_ONE_TENSOR, priority=Priority.RANK)
+@decomposes(Trait.ELEMENTWISE, L.QuantizeDescriptor, L.DequantizeDescriptor, priority=Priority.RANK)
 def elementwise_on_merged_axes(descriptor: BaseDescriptor, *inputs: OutputSlot) -> Results | None:
     """Merge the neighbouring axes along which the same operands broadcast."""
     shape = broadcast_shapes(*(each.info.shape for each in inputs))
@@ -68,7 +52,7 @@ def elementwise_on_merged_axes(descriptor: BaseDescriptor, *inputs: OutputSlot) 
     return reshaped(L.apply(descriptor, *(_merged(each, runs, len(shape)) for each in inputs)), shape)
 
 
-@decomposes(*_BROADCASTING, priority=Priority.RANK)
+@decomposes(Trait.ELEMENTWISE, priority=Priority.RANK)
 def operands_of_one_shape(descriptor: BaseDescriptor, *inputs: OutputSlot) -> Results | None:
     """Broadcast every operand to the result's shape beforehand."""
     shape = broadcast_shapes(*(each.info.shape for each in inputs))
@@ -203,7 +187,7 @@ def tile_of_three_axes(descriptor: L.TileDescriptor, input: OutputSlot, _: Any) 
 @decomposes(L.StridedSliceDescriptor, priority=Priority.RANK)
 def slice_of_three_axes(descriptor: L.StridedSliceDescriptor, input: OutputSlot, *computed: Any) -> Results | None:
     """Slice one axis at a time, as the middle one of three."""
-    if input.info.rank <= 4 or any(computed):
+    if input.info.rank <= 4 or any(each is not None for each in computed):
         return None
     begin, end, steps, gone = descriptor.begin or (), descriptor.end or (), [], list[int]()
     for entry, axis in enumerate(descriptor.axes or range(len(begin))):

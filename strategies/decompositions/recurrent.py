@@ -140,13 +140,8 @@ def _stacked(slots: Sequence[OutputSlot]) -> OutputSlot:
     return slots[0].network.add_constant(np.concatenate(arrays)) if len(arrays) == len(slots) else L.concat(slots, 0)
 
 
-@decomposes(L.LstmDescriptor)
+@decomposes(L.LstmDescriptor, inexact="its sums are floats", inexact_if=lambda layer: is_quantized(layer.source()))
 def lstm_as_loop(lstm: L.LstmDescriptor, *inputs: OutputSlot | None) -> Sequence[OutputSlot] | None:
-    """Spell out an LSTM whose input is not quantized."""
-    return None if is_quantized(inputs[0]) else lstm_in_floats(lstm, *inputs)
-
-
-def lstm_in_floats(lstm: L.LstmDescriptor, *inputs: OutputSlot | None) -> Sequence[OutputSlot] | None:
     """Spell out an LSTM in floats. An integer one's states are rounded at every step, but its sums are not."""
     hidden_info, _, cell_info = infos = lstm.output_infos([None if each is None else each.info for each in inputs])
     real_type = DataType.FLOAT32 if hidden_info.quantization else hidden_info.data_type

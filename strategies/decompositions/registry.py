@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 import attrs
 
-from netwright.core import BaseDescriptor, INetwork, Layer, NetwrightError, OutputSlot, Patch, require
+from netwright.core import BaseDescriptor, INetwork, Layer, NetwrightError, OutputSlot, Patch, Trait, require
 from netwright.core.graph.descriptor import layer_types
 from netwright.core.importing import import_package
 
@@ -47,7 +47,8 @@ class Decomposition:
     """A function that builds a layer's results from other layers, and what is declared about it."""
 
     build: Builder
-    descriptors: tuple[type[BaseDescriptor], ...] = attrs.field(default=(BaseDescriptor,), eq=False)
+    kinds: tuple[type[BaseDescriptor] | Trait, ...] = attrs.field(default=(), eq=False)
+    """It is registered for the layers that have any of these descriptor classes or traits."""
     priority: Priority = attrs.field(default=Priority.DIRECT, eq=False)
     inexact: str = attrs.field(default="", eq=False)
     """How its results can differ from CpuRef's by more than the rounding of floats. Backends never use such a one."""
@@ -80,16 +81,16 @@ class Decompositions:
 
     def of(
         self,
-        *descriptors: type[BaseDescriptor],
+        *kinds: type[BaseDescriptor] | Trait,
         priority: Priority = Priority.DIRECT,
         inexact: str = "",
         inexact_if: Callable[[Layer], bool] | None = None,
         faster: str = "",
     ) -> Callable[[B], B]:
-        """Decorate a decomposition of these descriptor classes. `Decomposition` explains the options."""
+        """Decorate a decomposition of these descriptor classes or traits. `Decomposition` explains the options."""
 
         def register(build: B) -> B:
-            self.registered.append(Decomposition(build, descriptors, priority, inexact, inexact_if, faster))
+            self.registered.append(Decomposition(build, kinds, priority, inexact, inexact_if, faster))
             return build
 
         return register
@@ -97,8 +98,10 @@ class Decompositions:
     def matching(self, layer: Layer) -> list[Decomposition]:
         """List those that are registered for a layer's type, in the order in which to try them."""
         import_package(self.package)
-        found = [each for each in self.registered if isinstance(layer.descriptor, each.descriptors)]
-        return sorted(found, key=lambda each: each.priority) if is_stock(layer.descriptor) else []
+        if not layer.computes or not is_stock(layer.descriptor):
+            return []
+        found = [each for each in self.registered if any(_is_a(layer.descriptor, kind) for kind in each.kinds)]
+        return sorted(found, key=lambda each: each.priority)
 
 
 DECOMPOSITIONS = Decompositions("netwright.strategies.decompositions")
@@ -109,6 +112,10 @@ decomposes = DECOMPOSITIONS.of
 def is_stock(descriptor: BaseDescriptor) -> bool:
     """Tell whether a descriptor is of one of Netwright's own types. A user's subclass of one may mean anything."""
     return "." not in descriptor.type_name and layer_types().get(descriptor.type_name) is type(descriptor)
+
+
+def _is_a(descriptor: BaseDescriptor, kind: type[BaseDescriptor] | Trait) -> bool:
+    return isinstance(descriptor, kind) if isinstance(kind, type) else kind in descriptor.traits
 
 
 def patch_from(build: Builder, layer: Layer) -> Patch | None:

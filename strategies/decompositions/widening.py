@@ -12,25 +12,8 @@ from netwright.strategies.decompositions.registry import Priority, Results, deco
 _D = DataType
 _CONVERSIONS = L.CastDescriptor, L.BitCastDescriptor, L.StandInDescriptor, L.DequantizeDescriptor
 _WIDER = dict.fromkeys((_D.BOOL, _D.INT8, _D.UINT8, _D.INT16, _D.UINT16), _D.INT32) | {_D.UINT32: _D.INT64}
-_MOVING = (
-    L.ReshapingDescriptor,
-    L.TransposeDescriptor,
-    L.StridedSliceDescriptor,
-    L.ReverseDescriptor,
-    L.ViewsDescriptor,
-    L.OriginsDescriptor,
-    L.PadDescriptor,
-    L.TileDescriptor,
-    L.BroadcastToDescriptor,
-    L.GatherDescriptor,
-    L.GatherNdDescriptor,
-    L.GatherElementsDescriptor,
-    L.TriluDescriptor,
-    L.WhereDescriptor,
-    L.ComparisonDescriptor,
-    L.ArgMinMaxDescriptor,
-    L.TopKDescriptor,
-)
+_COMPARING = L.ComparisonDescriptor, L.ArgMinMaxDescriptor, L.TopKDescriptor
+_SELECTING = Trait.REARRANGES, Trait.JOINS, L.TriluDescriptor, L.WhereDescriptor
 _WRAPPING = (
     L.ElementwiseBinaryDescriptor,
     L.ElementwiseUnaryDescriptor,
@@ -69,7 +52,7 @@ def through_float32(descriptor: BaseDescriptor, *inputs: OutputSlot | None) -> R
     )
 
 
-@decomposes(*_MOVING, *_WRAPPING, priority=Priority.TYPE)
+@decomposes(*_SELECTING, *_COMPARING, *_WRAPPING, priority=Priority.TYPE)
 def through_wider_integers(descriptor: Any, *inputs: Any) -> Results | None:
     """Compute a layer of narrow integers, or move booleans, in int32 or int64."""
     first = int(isinstance(descriptor, L.WhereDescriptor))

@@ -8,10 +8,9 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.core.importing import import_package
 from netwright.formats import ArmnnWriter, OnnxWriter, TfliteWriter
 from netwright.strategies.decompositions.registry import DECOMPOSITIONS, is_stock
-from netwright.testing import assert_same_results
+from netwright.testing import assert_same_results, layer_cases
 from netwright.testing.cases.case import integers, normal
 
 WRITERS = ArmnnWriter, OnnxWriter, TfliteWriter
@@ -205,12 +204,11 @@ def test_a_layer_is_not_reported_where_only_its_last_part_runs():
         assert (each.placement, each.refusals) == ({"pool": "CpuAcc"}, {"pool": {"CpuRef": "it only reshapes"}})
 
 
-@pytest.mark.parametrize("registry", [DECOMPOSITIONS, *(each._rewrites for each in WRITERS)], ids=lambda r: r.package)
-def test_the_order_of_decompositions_does_not_depend_on_which_module_loads_first(registry):
-    import_package(registry.package)
-    for name, kind in nw.layer_types().items():
-        modules = defaultdict(set)
-        for each in registry.registered:
-            if issubclass(kind, each.descriptors):
+def test_the_order_of_decompositions_does_not_depend_on_which_module_loads_first():
+    layers = {layer.type_name: layer for case in layer_cases() for layer in case.network().layers}
+    for registry in DECOMPOSITIONS, *(each._rewrites for each in WRITERS):
+        for name, layer in layers.items():
+            modules = defaultdict(set)
+            for each in registry.matching(layer):
                 modules[each.priority].add(each.build.__module__)
-        assert all(len(each) == 1 for each in modules.values()), f"give the decompositions of {name} other priorities"
+            assert all(len(each) == 1 for each in modules.values()), f"give those of {name} other priorities"

@@ -77,6 +77,8 @@ def reference(case):
 
 
 def proposal(layer, rewrite):
+    if layer.type_name == "Lstm" and layer.source().info.quantization:
+        return None  # its loop is declared inexact, and the writers' tests bound the difference
     return rewrite(layer) if rewrite in matching(layer) else None
 
 
@@ -117,7 +119,11 @@ def test_a_decomposition_fires_and_keeps_the_results(rewrite):
 @pytest.mark.parametrize("rewrite", [each for each in REWRITES if each.faster], ids=lambda each: each.build.__name__)
 def test_a_decomposition_that_replaces_a_fallback_keeps_nan_and_infinity_in_place(rewrite):
     for case, original in networks():
-        if (network := decomposed(original, rewrite)) and case.inputs[0].dtype == np.float32 and case.feeds["x0"].size:
+        if (
+            (network := decomposed(original, rewrite))
+            and case.feeds["x0"].dtype == np.float32
+            and case.feeds["x0"].size
+        ):
             for odd in np.nan, np.inf, -np.inf:
                 feeds = case.feeds | {"x0": case.feeds["x0"].copy()}
                 feeds["x0"].flat[feeds["x0"].size // 2] = odd

@@ -1,10 +1,10 @@
 """Activation functions."""
 
 import math
-from typing import Any
 
 from netwright import layers as L
 from netwright.core import DataType
+from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
 
@@ -51,11 +51,8 @@ def activation(graph: Graph, descriptor: L.ActivationDescriptor, x: Value) -> Va
 
 
 def _formula(graph: Graph, function: L.ActivationFunction, alpha: float, beta: float, x: Value) -> Value:
+    """Spell out the functions whose decompositions would be longer, or not in the form that ONNX Runtime fuses."""
     op = graph.op
-
-    def of(other: L.ActivationFunction, value: Value, **parameters: Any) -> Value:
-        return activation(graph, L.ActivationDescriptor(function=other, **parameters), value)
-
     match function:
         case _F.LINEAR:
             return op("Add", scaled(graph, x, alpha), beta) if beta else scaled(graph, x, alpha)
@@ -63,29 +60,14 @@ def _formula(graph: Graph, function: L.ActivationFunction, alpha: float, beta: f
             return scaled(graph, op("Tanh", scaled(graph, x, beta)), alpha)
         case _F.LEAKY_RELU:
             return op("Where", op("Greater", x, 0), x, op("Mul", x, alpha))
-        case _F.THRESHOLDED_RELU:
-            return op("Where", op("Greater", x, alpha), x, 0)
         case _F.SOFT_RELU:
             return op("Add", op("Relu", x), op("Log", op("Add", op("Exp", op("Neg", op("Abs", x))), 1)))
-        case _F.HARD_SIGMOID:
-            return graph.clip(op("Add", op("Mul", x, alpha), beta), 0, 1)
-        case _F.SOFTSIGN:
-            return op("Div", x, op("Add", op("Abs", x), 1))
         case _F.ELU:
             return op("Where", op("Greater", x, 0), x, op("Mul", op("Sub", op("Exp", x), 1), alpha))
-        case _F.SELU:
-            return op("Mul", of(_F.ELU, x, alpha=alpha), beta)
-        case _F.CELU:
-            return op("Where", op("Greater", x, 0), x, op("Mul", op("Sub", op("Exp", op("Div", x, alpha)), 1), alpha))
-        case _F.SWISH:
-            return op("Mul", x, op("Sigmoid", scaled(graph, x, alpha)))
-        case _F.HARD_SWISH:
-            return op("Mul", x, of(_F.HARD_SIGMOID, x, alpha=1 / 6, beta=0.5))
-        case _F.MISH:
-            return op("Mul", x, op("Tanh", of(_F.SOFT_RELU, x)))
         case _F.GELU:
             return op("Mul", op("Mul", x, op("Add", op("Erf", op("Div", x, math.sqrt(2))), 1)), 0.5)
-    assert function is _F.GELU_TANH
+    if function is not _F.GELU_TANH:
+        raise Refusal(f"opset {graph.opset} has no {function} of {x.data_type} that ONNX Runtime runs")
     if graph.opset >= 20 and x.data_type is DataType.FLOAT32:
         return op("Gelu", x, approximate="tanh")
     cubic = op("Add", x, op("Mul", op("Pow", x, 3), 0.044715))

@@ -38,7 +38,7 @@ def resize(graph: Graph, resize: L.ResizeDescriptor, input: Value, size: Value |
     ):
         return _from_tables(graph, resize, input, target.constant.tolist(), by_size)
     if is_nearest and not _picks_alike(graph, resize, input, by_size):
-        return _gathered(graph, resize, input, target, by_size)
+        raise Refusal("ONNX Runtime would take other neighbours; give fixed sizes, or choose other coordinates")
     x = input if input.data_type.is_float or is_nearest else graph.cast(input, DataType.FLOAT32)
     if is_nearest or _has_kernel(resize, axes, input.info.rank, target):
         y = _resized(graph, resize, x, input.info.rank, axes, target, by_size)
@@ -171,42 +171,3 @@ def _picks_alike(graph: Graph, resize: L.ResizeDescriptor, input: Value, by_size
         if not np.array_equal(ours, theirs):
             return False
     return True
-
-
-def _gathered(graph: Graph, resize: L.ResizeDescriptor, input: Value, target: Value, by_size: bool) -> Value:
-    if resize.aspect is not L.AspectPolicy.STRETCH:
-        raise Refusal(f"ONNX cannot keep the aspect ratio at {resize.coordinates} coordinates; give both sizes")
-    result = input
-    for index, axis in enumerate(resize.resized_axes(input.info.rank)):
-        old, new = input.info.shape[axis], graph.output_infos[0].shape[axis]
-        if isinstance(old, int) and isinstance(new, int) and target.constant is not None:
-            scale = None if by_size else float(target.constant[index])
-            indices = graph.constant(resize.sample_axis(index, old, new, scale).indices[:, 0])
-        else:
-            size = graph.cast(graph.squeeze(graph.shape(input, [axis]), [0]), DataType.FLOAT32)
-            wanted = graph.cast(graph.op("Gather", target, np.int64(index)), DataType.FLOAT32)
-            indices = _nearest(graph, resize, size, wanted, by_size)
-        result = graph.op("Gather", result, indices, axis=axis)
-    return result
-
-
-def _nearest(graph: Graph, resize: L.ResizeDescriptor, old: Value, target: Value, by_size: bool) -> Value:
-    """The source of each position, by the layer's own float32 arithmetic."""
-    op, coordinates, divides = graph.op, resize.coordinates, resize.divide_by_scale or not by_size
-    new = target if by_size else op("Floor", op("Mul", old, target))
-    positions, is_single = op("Range", 0, new, 1), op("Less", new, 2)
-    places = positions if coordinates in (_C.ASYMMETRIC, _C.ALIGN_CORNERS) else op("Add", positions, 0.5)
-    scale = op("Div", new, old) if by_size else target
-    sources = op("Div", places, scale) if divides else op("Mul", places, op("Div", old, new))
-    if coordinates in (_C.ALIGN_CORNERS, _C.ALIGN_CORNERS_HALF_PIXEL):
-        span, steps = op("Sub", old, 1), op("Sub", new, 1)
-        spread = op("Div", op("Mul", places, span), steps) if divides else op("Mul", places, op("Div", span, steps))
-        sources = op("Where", is_single, sources, spread)
-    elif coordinates in (_C.HALF_PIXEL, _C.PYTORCH_HALF_PIXEL):
-        sources = op("Sub", sources, 0.5)
-    if coordinates is _C.PYTORCH_HALF_PIXEL:
-        sources = op("Where", is_single, positions, sources)
-    shift = {_N.HALF_UP: 0.5, _N.HALF_DOWN: -0.5}.get(resize.nearest_rounding, 0)
-    shifted = op("Add", graph.cast(sources, DataType.FLOAT64), shift)
-    whole = op("Floor" if resize.nearest_rounding in (_N.FLOOR, _N.HALF_UP) else "Ceil", shifted)
-    return graph.cast(op("Min", op("Max", graph.cast(whole, DataType.FLOAT32), 0), op("Sub", old, 1)), DataType.INT64)

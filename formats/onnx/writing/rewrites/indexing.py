@@ -5,8 +5,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot
 from netwright.formats.onnx.writing.registry import REWRITES
-from netwright.layers.checks import axis_of
-from netwright.layers.tensor.shorthands import axis_size, typed_like
+from netwright.layers.tensor.shorthands import axis_size
 
 _SEGMENT_FUNCTIONS = {
     L.SegmentOperation.SUM: L.ScatterFunction.ADD,
@@ -14,21 +13,6 @@ _SEGMENT_FUNCTIONS = {
     L.SegmentOperation.MAX: L.ScatterFunction.MAXIMUM,
     L.SegmentOperation.MIN: L.ScatterFunction.MINIMUM,
 }
-
-
-@REWRITES.of(L.GatherDescriptor)
-def batched_gather(gather: L.GatherDescriptor, input: OutputSlot, indices: OutputSlot) -> OutputSlot | None:
-    if not (batch := gather.batch_dims):
-        return None
-    axis, rank, picked = axis_of(gather.axis, input.info.rank), input.info.rank, indices.info.rank
-    if axis == batch:
-        return L.gather_nd(input, L.expand_dims(indices, -1), batch_dims=batch)
-    moved = L.transpose(input, (*range(batch), axis, *range(batch, axis), *range(axis + 1, rank)))
-    result = L.gather_nd(moved, L.expand_dims(indices, -1), batch_dims=batch)
-    end = picked + axis - batch
-    return L.transpose(
-        result, (*range(batch), *range(picked, end), *range(batch, picked), *range(end, result.info.rank))
-    )
 
 
 def _one_coordinate(indices: OutputSlot) -> OutputSlot:
@@ -50,22 +34,6 @@ def scatter_wholes(
     if indices.info.shape[-1]:
         return None
     return L.squeeze(L.apply(scatter, L.expand_dims(input, 0), _one_coordinate(indices), updates), 0)
-
-
-@REWRITES.of(L.ScatteringDescriptor)
-def scatter_by_adding(
-    scatter: L.ScatteringDescriptor, input: OutputSlot, indices: OutputSlot, updates: OutputSlot
-) -> OutputSlot | None:
-    if input.info.quantization or scatter.function not in (L.ScatterFunction.SUBTRACT, L.ScatterFunction.MEAN):
-        return None
-    add, is_float = scatter.with_changes(function=L.ScatterFunction.ADD), input.info.data_type.is_float
-    if scatter.function is L.ScatterFunction.SUBTRACT:
-        return L.apply(add, input, indices, -updates if is_float else 0 - updates)
-    wide = DataType.FLOAT64 if is_float else DataType.INT64
-    sums = L.apply(add, L.cast(input, wide), indices, L.cast(updates, wide))
-    first, others = (L.fill(L.shape_of(each), np.ones((), wide.numpy)) for each in (input, updates))
-    counts = L.apply(add, first, indices, others)
-    return typed_like(sums / counts if is_float else sums // counts, input)
 
 
 @REWRITES.of(L.SegmentReduceDescriptor)

@@ -3,13 +3,13 @@
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import UNKNOWN, DataType, Layer, OutputSlot
-from netwright.formats.tflite.writing.coordinates import coordinates, positions
+from netwright.core import DataType, Layer, OutputSlot
 from netwright.formats.tflite.writing.graph import Graph
 from netwright.formats.tflite.writing.limits import FLOAT, INDICES, MOVABLE, fixed_size, refuse_unless
 from netwright.formats.tflite.writing.operands import add_as, from_start, index_tensor, widened
 from netwright.formats.tflite.writing.registry import emits, rewrites
 from netwright.layers.checks import axis_of
+from netwright.strategies.decompositions.indexing import numbered
 from netwright.strategies.decompositions.registry import Results
 
 
@@ -44,22 +44,5 @@ def batch_axes_as_coordinates(descriptor: L.GatherNdDescriptor, input: OutputSlo
     if not batch:  # every index picks the whole
         return L.broadcast_to(input, L.concat([leading, L.shape_of(input)], 0))
     shape = L.concat([leading, np.ones(1, np.int64)], 0)
-    columns = [L.broadcast_to(positions(indices, axis), shape) for axis in range(batch)]
+    columns = [L.broadcast_to(numbered(indices, axis), shape) for axis in range(batch)]
     return L.gather_nd(input, L.concat([*columns, L.cast(indices, DataType.INT64)], -1))
-
-
-@rewrites(L.GatherElementsDescriptor)
-def elements_by_coordinates(descriptor: L.GatherElementsDescriptor, input: OutputSlot, indices: OutputSlot) -> Results:
-    rank, axis = input.info.rank, axis_of(descriptor.axis, input.info.rank)
-    if axis == rank - 1 and input.info.shape[:-1] == indices.info.shape[:-1] and UNKNOWN not in input.info.shape[:-1]:
-        return L.gather(input, indices, axis, batch_dims=axis)
-    return L.gather_nd(input, coordinates(indices, axis))
-
-
-@rewrites(L.ReverseSequenceDescriptor)
-def reversed_by_gathering(descriptor: L.ReverseSequenceDescriptor, input: OutputSlot, lengths: OutputSlot) -> Results:
-    sequence, batch = (axis_of(axis, input.info.rank) for axis in (descriptor.sequence_axis, descriptor.batch_axis))
-    steps = positions(input, sequence)
-    ends = L.expand_dims(L.cast(lengths, DataType.INT64), [axis for axis in range(input.info.rank) if axis != batch])
-    sources = L.broadcast_to(L.where(steps < ends, ends - 1 - steps, steps), L.shape_of(input))
-    return L.gather_elements(input, sources, sequence)

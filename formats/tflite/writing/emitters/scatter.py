@@ -10,13 +10,13 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import DataType, Layer, OutputSlot
 from netwright.formats.common.conversion import Refusal
-from netwright.formats.tflite.writing.coordinates import coordinates
 from netwright.formats.tflite.writing.graph import Graph
 from netwright.formats.tflite.writing.limits import FLOAT, INDICES, check_rank, check_type, fixed_size, refuse_unless
 from netwright.formats.tflite.writing.operands import count, from_start, sizes
 from netwright.formats.tflite.writing.registry import emits, rewrites
 from netwright.layers.checks import axis_of
 from netwright.layers.tensor.shorthands import axis_size
+from netwright.strategies.decompositions.indexing import coordinates
 from netwright.strategies.decompositions.registry import Results
 
 _F = L.ScatterFunction
@@ -73,9 +73,10 @@ def scatter_nd(graph: Graph, layer: Layer, descriptor: L.ScatterNdDescriptor) ->
 
 
 @rewrites(L.ScatterElementsDescriptor)
-def elements_by_coordinates(
+def scatter_by_coordinates(
     descriptor: L.ScatterElementsDescriptor, input: OutputSlot, indices: OutputSlot, updates: OutputSlot
 ) -> Results:
+    """Write a ScatterElements as a ScatterNd."""
     where = coordinates(indices, axis_of(descriptor.axis, input.info.rank))
     return L.scatter_nd(input, where, updates, function=descriptor.function, requantize=descriptor.requantize)
 

@@ -80,12 +80,6 @@ def nonzero_of_a_scalar(descriptor: L.NonZeroDescriptor, input: OutputSlot) -> R
     return None if input.info.rank else L.gather(L.nonzero(L.reshape(input, 1)), np.zeros(0, np.int64))
 
 
-@rewrites(L.CompressDescriptor)
-def compress_by_gathering(descriptor: L.CompressDescriptor, input: OutputSlot, condition: OutputSlot) -> Results:
-    slices = L.reshape(input, -1) if descriptor.axis is None else input
-    return L.gather(slices, L.squeeze(L.nonzero(condition), 0), descriptor.axis or 0)
-
-
 @emits(L.UniqueDescriptor)
 def unique(graph: Graph, layer: Layer, descriptor: L.UniqueDescriptor) -> None:
     refuse_unless(layer.source().info.rank == 1, "LiteRT's UNIQUE compares elements, not slices")

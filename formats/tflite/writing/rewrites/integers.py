@@ -117,6 +117,7 @@ def _signed(values: OutputSlot, point: OutputSlot | None) -> tuple[OutputSlot, O
 
 @rewrites(L.DynamicQuantizeDescriptor)
 def dynamic_quantize_by_arithmetic(_: L.DynamicQuantizeDescriptor, input: OutputSlot) -> list[OutputSlot]:
+    """Spread the input's range, widened to hold 0, over the 256 values of uint8."""
     low, high = L.minimum(L.reduce_min(input), 0.0), L.maximum(L.reduce_max(input), 0.0)
     step = (high - low) / 255.0
     scale = L.where(L.equal(step, 0.0), 1.0, step)

@@ -1,7 +1,0 @@
-"""An integer LSTM that the format lacks is a loop over floats, which keeps the rounding of its states."""
-
-from netwright import layers as L
-from netwright.formats.tflite.writing.registry import rewrites
-from netwright.strategies.decompositions.recurrent import lstm_in_floats
-
-rewrites(L.LstmDescriptor)(lstm_in_floats)
