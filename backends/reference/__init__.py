@@ -1,40 +1,21 @@
-"""CpuRef: every layer in plain, vectorized NumPy. Its modules mirror those of `netwright.layers`."""
+"""CpuRef, which runs every layer in plain, vectorized NumPy and so defines its results.
 
-from netwright.backends.reference.base import *
-from netwright.backends.reference.control.conditional import *
-from netwright.backends.reference.control.loop import *
-from netwright.backends.reference.control.state import *
-from netwright.backends.reference.evaluation import *
-from netwright.backends.reference.math.binary import *
-from netwright.backends.reference.math.cumulative import *
-from netwright.backends.reference.math.linalg import *
-from netwright.backends.reference.math.logic import *
-from netwright.backends.reference.math.random import *
-from netwright.backends.reference.math.reduction import *
-from netwright.backends.reference.math.search import *
-from netwright.backends.reference.math.signal import *
-from netwright.backends.reference.math.unary import *
-from netwright.backends.reference.nn.activation import *
-from netwright.backends.reference.nn.attention import *
-from netwright.backends.reference.nn.convolution import *
-from netwright.backends.reference.nn.lstm import *
-from netwright.backends.reference.nn.normalization import *
-from netwright.backends.reference.nn.pooling import *
-from netwright.backends.reference.nn.rnn import *
-from netwright.backends.reference.nn.transposed_convolution import *
-from netwright.backends.reference.quantization.packed import *
-from netwright.backends.reference.quantization.quantize import *
-from netwright.backends.reference.tensor.cast import *
-from netwright.backends.reference.tensor.concat import *
-from netwright.backends.reference.tensor.gather import *
-from netwright.backends.reference.tensor.pad import *
-from netwright.backends.reference.tensor.reshape import *
-from netwright.backends.reference.tensor.scatter import *
-from netwright.backends.reference.tensor.shape import *
-from netwright.backends.reference.tensor.slice import *
-from netwright.backends.reference.tensor.tile import *
-from netwright.backends.reference.vision.detection import *
-from netwright.backends.reference.vision.resize import *
-from netwright.backends.reference.vision.roi import *
-from netwright.backends.reference.vision.space_to_depth import *
-from netwright.backends.reference.vision.warp import *
+A family's workloads have the same path here as its layers have under `netwright.layers`. Each module is imported for
+what it registers, so a new one needs no mention elsewhere.
+"""
+
+from netwright.backends.reference.base import RefBaseWorkload, RefWorkload, RefWorkloadFactory, ref_workload
+from netwright.backends.reference.tensor.concat import RefConcatWorkload
+from netwright.backends.reference.vision.resize import RefResizeWorkload
+from netwright.core.importing import import_package
+
+__all__ = [
+    "RefBaseWorkload",
+    "RefConcatWorkload",
+    "RefResizeWorkload",
+    "RefWorkload",
+    "RefWorkloadFactory",
+    "ref_workload",
+]
+
+import_package(__name__)

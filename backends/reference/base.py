@@ -1,4 +1,4 @@
-"""What every reference workload shares: handles in, arrays to `compute`, results out."""
+"""CpuRef's factory, and the base of its workloads, which reads the handles, calls `compute` and writes the results."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from netwright.backends.reference.integer import Call, run_kernel
+from netwright.backends.reference.integer.registry import Call, run_kernel
 from netwright.backends.reference.quantized import dequantize, quantize
 from netwright.core import (
     Array,
@@ -31,14 +31,14 @@ from netwright.core.locks import delaying_forks
 from netwright.core.types.dims import shapes_differ
 from netwright.layers.requantization import rounding_of
 
-__all__ = ["RefBaseWorkload", "RefConstantWorkload", "RefWorkload", "RefWorkloadFactory", "ref_workload"]
-
 D = TypeVar("D", bound=BaseDescriptor)
 Q = TypeVar("Q", bound=QueueDescriptorWithParameters[Any])
 Results = Array | Sequence[Array]
 
 
 class RefWorkloadFactory(IWorkloadFactory):
+    """Makes the workloads of CpuRef, the backend that runs every layer in NumPy and defines its results."""
+
     backend_id = BackendId.CpuRef
     workloads = WorkloadRegistry()
     runs_dynamic_shapes = True
@@ -50,7 +50,11 @@ ref_workload = RefWorkloadFactory.workloads.register
 
 
 class RefBaseWorkload(BaseWorkload[Q]):
-    """Write `compute`: one array (or None) for each input slot, and an array or a tuple of them back."""
+    """A CpuRef workload that computes on NumPy arrays. It is generic in its queue descriptor, `self.data`.
+
+    Define `compute`, which takes an array or None for each input slot, and returns an array or a tuple of them.
+    `self.input_infos` and `self.output_infos` have the types of this run.
+    """
 
     def __init__(self, data: Q, factory: IWorkloadFactory | None = None) -> None:
         super().__init__(data, factory)
@@ -62,11 +66,17 @@ class RefBaseWorkload(BaseWorkload[Q]):
         self._is_all_ours = type(self).__module__.startswith("netwright.") and not may_hold(data.parameters, INetwork)
 
     def compute(self, *args: Any, **kwargs: Any) -> Results:
-        """The layer on real numbers: quantized and 16-bit float inputs arrive as float32. Do not modify them."""
+        """Compute the outputs as real numbers. Quantized and 16-bit float inputs arrive as float32.
+
+        Do not modify the inputs. The results are quantized or converted to the outputs' types afterwards.
+        """
         raise ExecutionError(f"{type(self).__name__} must define `compute`")
 
     def compute_stored(self, *args: Any, **kwargs: Any) -> Results:
-        """The layer on tensors as they are stored. Override this instead for exact integer arithmetic."""
+        """Compute the outputs from the tensors as they are stored. Override this instead for exact integer arithmetic.
+
+        By default it uses the layer's integer kernel, if one applies, and otherwise converts around `compute`.
+        """
         if Trait.REARRANGES in self.data.parameters.traits:
             return self.compute(*args)
         if self.output_infos and self.output_infos[0].quantization:
@@ -84,6 +94,7 @@ class RefBaseWorkload(BaseWorkload[Q]):
 
     @property
     def rounding(self) -> Rounding:
+        """How the layer rounds real results to stored integers."""
         return rounding_of(self.data.parameters)
 
     def execute(self) -> None:
@@ -110,16 +121,20 @@ class RefBaseWorkload(BaseWorkload[Q]):
 
 
 class RefWorkload(RefBaseWorkload[QueueDescriptorWithParameters[D]], Generic[D]):
-    """The reference workload of a layer that has no queue descriptor of its own."""
+    """The CpuRef workload of a layer that has no queue descriptor of its own. It is generic in the descriptor.
+
+    Subclass it under `@ref_workload(...)`, and define `compute`.
+    """
 
     @property
     def parameters(self) -> D:
+        """The layer's descriptor."""
         return self.data.parameters
 
 
 @ref_workload(ConstantDescriptor)
 class RefConstantWorkload(RefBaseWorkload[ConstantQueueDescriptor]):
-    """Runs once, when a plan is made. On the host, consumers read the network's own data."""
+    """Copies a constant to its output, once, when a plan is made. On the host, consumers read it in place instead."""
 
     def execute(self) -> None:
         (output,) = self.data.outputs

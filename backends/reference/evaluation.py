@@ -1,4 +1,4 @@
-"""Running single layers at once, without compiling: for constant folding and for readers."""
+"""Runs single layers at once, without compiling, for constant folding and for readers."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -13,8 +13,6 @@ from netwright.core.limits import reserve
 from netwright.core.runtime.handles import DynamicTensorHandle
 from netwright.core.runtime.queue_descriptor import create_queue_descriptor
 from netwright.core.types.storage import read_only
-
-__all__ = ["constant_value", "evaluate"]
 
 # For each element of a result: workloads compute in the widest types.
 _WORKING_BYTES = 8
@@ -37,7 +35,7 @@ def can_evaluate(layer: Layer) -> bool:
 
 
 def evaluate(layer: Layer, inputs: Sequence[ConstTensor | None]) -> list[ConstTensor]:
-    """The outputs of `layer` for these inputs, one for each slot."""
+    """Run `layer` on these inputs, one for each slot, and return its outputs."""
     infos = layer.descriptor.output_infos([tensor and tensor.info for tensor in inputs])
     _reserve(info.static_shape for info in infos if info.is_static)
     # A user's workload might return memory that it goes on using.
@@ -50,6 +48,7 @@ def evaluate(layer: Layer, inputs: Sequence[ConstTensor | None]) -> list[ConstTe
 
 
 def _reserve(shapes: Iterable[tuple[int, ...]]) -> None:
+    """Count results of these shapes against the memory limit."""
     reserve(sum(map(math.prod, shapes)) * _WORKING_BYTES, "the constants that it computes")
 
 

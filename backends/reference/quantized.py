@@ -1,4 +1,4 @@
-"""The arithmetic between stored integers and the real numbers that they stand for."""
+"""Converts between stored integers and the real numbers that they stand for."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from netwright.core import Array, DataType, Rounding, TensorInfo
 
 
 def dequantize(stored: Array, info: TensorInfo) -> Array:
+    """Return `(stored - zero_point) * scale` in float32."""
     assert info.quantization
     scales, zero_points = info.quantization.arrays(stored.ndim)
     real = np.empty_like(stored, np.float32)
@@ -16,7 +17,7 @@ def dequantize(stored: Array, info: TensorInfo) -> Array:
 
 
 def quantize(real: Array, info: TensorInfo, rounding: Rounding) -> Array:
-    """Round first, then add the zero point, then saturate. NaN becomes the zero point."""
+    """Return `round(real / scale) + zero_point`, saturated to the type of `info`. NaN becomes the zero point."""
     assert info.quantization
     scales, zero_points = info.quantization.arrays(real.ndim)
     steps = rounded(np.nan_to_num(real / scales), rounding)
@@ -24,7 +25,7 @@ def quantize(real: Array, info: TensorInfo, rounding: Rounding) -> Array:
 
 
 def rounded(values: Array, rounding: Rounding) -> Array:
-    """To whole float64 numbers."""
+    """Round to whole numbers in float64. Ties go away from zero, unless `rounding` is HALF_EVEN."""
     values = np.asarray(values, np.float64)
     if rounding is Rounding.HALF_EVEN:
         return np.asarray(np.rint(values))
@@ -32,7 +33,13 @@ def rounded(values: Array, rounding: Rounding) -> Array:
 
 
 def saturate(values: Array, data_type: DataType) -> Array:
+    """Convert whole numbers to an integer type, clipping those that lie outside its range."""
     return np.asarray(np.clip(values, *data_type.integer_range)).astype(data_type.numpy)
+
+
+def stored_zero(info: TensorInfo) -> Array:
+    """The stored value that stands for the real number 0."""
+    return np.array(info.quantization.zero_points[0] if info.quantization else 0, info.data_type.numpy)
 
 
 def exact_float_type(largest: int) -> type[np.floating[Any]]:

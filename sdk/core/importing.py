@@ -5,6 +5,7 @@ import inspect
 import pkgutil
 import traceback
 from importlib import import_module
+from types import ModuleType
 
 from netwright.core.origin import warn
 
@@ -44,7 +45,11 @@ def plugin_failure(error: BaseException, module: str) -> str:
 
 
 @functools.cache
-def import_package(name: str) -> None:
-    """Import a module, or a package with its modules, so that what they define is registered."""
-    for module in pkgutil.iter_modules(getattr(import_module(name), "__path__", ()), f"{name}."):
-        import_module(module.name)
+def import_package(name: str) -> tuple[ModuleType, ...]:
+    """Import a module, or a package with all that is under it, so that what they define is registered.
+
+    It returns the modules, depth first and in the order of their names.
+    """
+    package = import_module(name)
+    children = pkgutil.iter_modules(getattr(package, "__path__", ()), f"{name}.")
+    return package, *(module for child in children for module in import_package(child.name))

@@ -10,7 +10,7 @@ from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.gather import Gather
 from netwright.backends.cpu.kernels.movement import copies
 from netwright.backends.cpu.workloads.base import CpuWorkload
-from netwright.backends.reference.tensor.gather import checked
+from netwright.backends.reference.tensor.gather import checked_indices
 from netwright.core import BaseWorkload, DataType, Layer, QueueDescriptorWithParameters
 
 
@@ -24,7 +24,7 @@ class IndexCheck(BaseWorkload[QueueDescriptorWithParameters[L.GatherDescriptor]]
 
     def execute(self) -> None:
         if self.bad_index[0]:
-            checked(self.bad_index[1:], self.shape, self.axis)
+            checked_indices(self.bad_index[1:], self.shape, self.axis)
 
 
 @cpu_workload(L.GatherDescriptor)

@@ -35,10 +35,10 @@ from netwright.backends.cpu.workloads.base import CpuWorkload
 from netwright.backends.cpu.workloads.convolution import require_channels_last
 from netwright.backends.cpu.workloads.movement import CpuConcatWorkload
 from netwright.backends.reference.integer import fixed_point as fp
-from netwright.backends.reference.integer.arithmetic import addition_scales
-from netwright.backends.reference.integer.averages import mean_multiplier
-from netwright.backends.reference.integer.normalizations import exponentials
-from netwright.backends.reference.integer.sums import sum_scales
+from netwright.backends.reference.integer.binary import addition_scales
+from netwright.backends.reference.integer.normalization import exponentials
+from netwright.backends.reference.integer.reduction import mean_multiplier
+from netwright.backends.reference.integer.weighted_sum import sum_scales
 from netwright.core import (
     Array,
     BaseDescriptor,

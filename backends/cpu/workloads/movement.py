@@ -17,7 +17,7 @@ from netwright.backends.cpu.codegen.language import Call
 from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.movement import copies
 from netwright.backends.cpu.workloads.base import CpuWorkload, D
-from netwright.backends.reference import RefPadWorkload
+from netwright.backends.reference.tensor.pad import RefPadWorkload
 from netwright.core import Array, Layer, OutputSlot, TensorHandle
 from netwright.core.runtime.queue_descriptor import create_queue_descriptor
 from netwright.layers.tensor.concat import view_slices

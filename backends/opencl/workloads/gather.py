@@ -16,7 +16,7 @@ from netwright.backends.opencl.kernels.gather import extremes, gather, gather_el
 from netwright.backends.opencl.language import Kernel
 from netwright.backends.opencl.views import View
 from netwright.backends.opencl.workloads.movement import ClAnyTypeWorkload
-from netwright.backends.reference.tensor.gather import checked
+from netwright.backends.reference.tensor.gather import checked_indices
 from netwright.core import (
     Array,
     BaseWorkload,
@@ -39,7 +39,7 @@ class IndexCheck(BaseWorkload[QueueDescriptor]):
 
     def execute(self) -> None:
         for column, axis in enumerate(self._axes):
-            checked(self._found[..., column], self._shape, axis)
+            checked_indices(self._found[..., column], self._shape, axis)
 
 
 class ClIndexingWorkload(ClAnyTypeWorkload[G]):

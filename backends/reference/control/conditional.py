@@ -1,3 +1,5 @@
+"""Runs one branch of an If. Both are compiled when the workload is made."""
+
 from collections.abc import Callable
 from typing import Any
 
@@ -5,11 +7,9 @@ from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.core import Array, INetwork, IWorkloadFactory, QueueDescriptorWithParameters, UnsupportedError
 from netwright.layers import IfDescriptor
 
-__all__ = ["RefIfWorkload"]
-
 
 def compiled_body(body: INetwork, factory: IWorkloadFactory | None) -> Callable[..., list[Array]]:
-    """A function from the body's inputs to its outputs, both in order."""
+    """Compile a nested network into a function from its inputs to its outputs, both in order."""
     if factory is None or factory.options.compile_body is None:
         raise UnsupportedError("a layer with nested networks runs only inside a compiled model; use `compile`")
     model = factory.options.compile_body(body)

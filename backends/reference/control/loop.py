@@ -1,3 +1,5 @@
+"""Runs a Loop by calling its compiled body from Python."""
+
 import itertools
 from typing import Any
 
@@ -7,8 +9,6 @@ from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.control.conditional import compiled_body
 from netwright.core import Array, IWorkloadFactory, QueueDescriptorWithParameters, TensorInfo, require
 from netwright.layers import LoopDescriptor
-
-__all__ = ["RefLoopWorkload"]
 
 
 @ref_workload(LoopDescriptor)
@@ -32,6 +32,7 @@ class RefLoopWorkload(RefWorkload[LoopDescriptor]):
 
 
 def _stacked(results: list[Array], info: TensorInfo) -> Array:
+    """Stack one result of every iteration. If there was none, the sizes that `info` leaves open are 0."""
     if not results:
         return np.empty([size if isinstance(size, int) else 0 for size in info.shape], info.data_type.numpy)
     shapes = list(dict.fromkeys(result.shape for result in results))

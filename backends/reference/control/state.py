@@ -1,9 +1,9 @@
+"""Reads and writes the variables that a compiled model keeps between runs."""
+
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.core import Array, InvalidArgumentError, IWorkloadFactory, UnsupportedError
 from netwright.core.runtime.state import State
 from netwright.layers import ReadStateDescriptor, WriteStateDescriptor
-
-__all__ = ["RefReadStateWorkload", "RefWriteStateWorkload"]
 
 
 @ref_workload(ReadStateDescriptor)

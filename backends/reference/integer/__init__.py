@@ -1,6 +1,5 @@
-"""Kernels that compute quantized layers on their stored integers, bit for bit as the source runtime does."""
+"""Computes quantized layers on their stored integers, bit for bit as the source runtime does.
 
-from netwright.backends.reference.integer import arithmetic, averages, functions, normalizations, sums
-from netwright.backends.reference.integer.registry import Call, run_kernel
-
-__all__ = ["Call", "arithmetic", "averages", "functions", "normalizations", "run_kernel", "sums"]
+A module with a family's name holds that family's kernels. A quantized layer without a kernel is dequantized, computed
+on real numbers and quantized again.
+"""

@@ -15,7 +15,7 @@ Integers: TypeAlias = Array | int
 
 
 class Multiplier(NamedTuple):
-    """`significand * 2 ** (shift - 31)`, for a tensor or for each channel."""
+    """A real factor held in integers, `significand * 2 ** (shift - 31)`, for a tensor or for each channel."""
 
     significand: Integers
     shift: Integers
@@ -89,6 +89,7 @@ def clamp(x: Integers, bits: int) -> Array:
 
 
 def bit_length(x: Integers) -> Array:
+    """How many bits each positive integer needs, like `int.bit_length`."""
     return _wide(np.frexp(x)[1])
 
 
@@ -164,7 +165,7 @@ def inverse_sqrt(x: Integers) -> Multiplier:
 
 
 def _exp_within_quarter(x: Array, bits: int) -> Array:
-    """Taylor's series about -1/8."""
+    """exp(x) for x from -1/4 to 0, by Taylor's series about -1/8."""
     centre, x = constant(math.exp(-1 / 8), 0, bits), x + (1 << (bits - 4))
     square = high_multiply(x, x, bits)
     higher = rounding_shift_right(high_multiply(square, square, bits), 2) + high_multiply(square, x, bits)
@@ -173,7 +174,7 @@ def _exp_within_quarter(x: Array, bits: int) -> Array:
 
 
 def _two_over_one_plus(x: Array, bits: int) -> Array:
-    """With two integer bits, by three steps of Newton's method."""
+    """2 / (1 + x) with two integer bits, by three steps of Newton's method."""
     half = _shift_half_up(_wide(x) + _largest(bits), 1)
     result = constant(48 / 17, 2, bits) + high_multiply(half, constant(-32 / 17, 2, bits), bits)
     for _ in range(3):
@@ -183,6 +184,7 @@ def _two_over_one_plus(x: Array, bits: int) -> Array:
 
 
 def _shift_half_up(x: Integers, exponent: Integers) -> Array:
+    """`x / 2 ** exponent`, with ties upwards."""
     return np.asarray((x + ((1 << _wide(exponent)) >> 1)) >> exponent)
 
 

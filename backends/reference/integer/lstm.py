@@ -1,4 +1,4 @@
-"""One step of each integer LSTM, bit for bit as LiteRT computes it. Gates are int16 without integer bits."""
+"""Computes one step of each integer LSTM, bit for bit as LiteRT does. Gates are int16 without integer bits."""
 
 import math
 from collections.abc import Sequence
@@ -28,6 +28,8 @@ class _Tensor:
 
 
 class _IntegerCell:
+    """Holds an integer LSTM's weights and scales. A call takes (x, hidden, cell) and returns the next two states."""
+
     def __init__(
         self, parameters: LstmDescriptor, arrays: Sequence[Array | None], infos: Sequence[TensorInfo | None]
     ) -> None:
@@ -42,6 +44,8 @@ class _IntegerCell:
 
 
 class Int8Cell(_IntegerCell):
+    """One step of TFLite's full integer LSTM, which is Arm NN's QLstm."""
+
     def __call__(self, x: Array, hidden: Array, cell: Array) -> list[Array]:
         operands = _Tensor(x, self.input), _Tensor(hidden, self.hidden)
 
@@ -82,6 +86,8 @@ class Int8Cell(_IntegerCell):
 
 
 class Uint8Cell(_IntegerCell):
+    """One step of TFLite's basic cell, which is Arm NN's QuantizedLstm."""
+
     def __call__(self, x: Array, hidden: Array, cell: Array) -> list[Array]:
         rows, state = _Tensor(x, self.input), _Tensor(hidden, self.hidden)
 
@@ -110,7 +116,7 @@ def _clipped(stored: Array, bound: float | None, quantization: Quantization, bit
 
 
 def _normalized(total: Array, weights: _Tensor, bias: _Tensor | None) -> Array:
-    """Normalized values carry ten bits of fraction, so the bias has the weights' scale / 1024."""
+    """Normalize a gate's sums. The values carry ten bits of fraction, so the bias has the weights' scale / 1024."""
     count = total.shape[-1]
     mean = _truncated_quotient(total.sum(-1, keepdims=True) * 2**10, count)
     variance = _truncated_quotient((total * total).sum(-1, keepdims=True) * (2**20 // count) - mean * mean, 2**20)

@@ -1,4 +1,4 @@
-"""Which function computes a quantized layer on its stored integers."""
+"""Registers and runs the kernels that compute quantized layers on their stored integers."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -13,12 +13,15 @@ D = TypeVar("D", bound=BaseDescriptor)
 Kernel: TypeAlias = Callable[..., Array | None]
 K = TypeVar("K", bound=Kernel)
 
+BEYOND_RANGE = 2**31
+"""More steps than any output has. A kernel returns it for a result that is to saturate."""
+
 _kernels: dict[type, tuple[Kernel, bool]] = {}
 
 
 @attrs.frozen
 class Call(Generic[D]):
-    """One run of a layer whose inputs and output are quantized."""
+    """What a kernel is told about one run of a layer whose inputs and output are quantized."""
 
     parameters: D
     inputs: Sequence[TensorInfo | None]
@@ -28,16 +31,18 @@ class Call(Generic[D]):
     """The layer's own formula, which is exact on floats that hold integers."""
 
     def quantization(self, index: int = 0) -> Quantization:
+        """The quantization of an input."""
         info = self.inputs[index]
         assert info and info.quantization
         return info.quantization
 
     def scale(self, index: int = 0) -> np.float32:
-        """As float32, because runtimes combine some scales in that precision."""
+        """The scale of an input. It is float32, because runtimes combine some scales in that precision."""
         return np.float32(self.quantization(index).scale)
 
     @property
     def output_scale(self) -> np.float32:
+        """The output's scale, as float32."""
         assert self.output.quantization
         return np.float32(self.output.quantization.scale)
 
@@ -48,6 +53,7 @@ class Call(Generic[D]):
 
     @property
     def output_zero_point(self) -> int:
+        """The stored output that stands for 0."""
         assert self.output.quantization
         return self.output.quantization.zero_point
 
@@ -73,7 +79,7 @@ def integer_kernel(*types: type[BaseDescriptor], any_rounding: bool = False) -> 
 
 
 def run_kernel(call: Call[Any], stored: Sequence[Array | None]) -> Array | None:
-    """The stored output, or None if no kernel applies."""
+    """Compute the stored output with the layer's kernel, or return None if none applies."""
     kernel, any_rounding = next((_kernels[t] for t in type(call.parameters).__mro__ if t in _kernels), (None, False))
     if kernel is None or not (any_rounding or call.rounding.is_fixed_point) or not _is_ordinary(call):
         return None

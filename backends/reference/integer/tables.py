@@ -1,4 +1,4 @@
-"""LiteRT's interpolated tables for functions of 16-bit integers."""
+"""Computes functions of quantized elements by table, as LiteRT does. Tables for 16 bits are interpolated."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from netwright.backends.reference.integer import fixed_point as fp
+from netwright.backends.reference.integer.registry import Call
 from netwright.backends.reference.quantized import rounded, saturate
 from netwright.core import Array, DataType, Rounding
 
@@ -19,12 +20,25 @@ def _sigmoid_table() -> Array:
 _SIGMOID = _sigmoid_table()
 
 
+def apply(call: Call[Any], function: Callable[[Array], Array], x: Array) -> Array | None:
+    """Apply a real `function` as LiteRT's table of it does, or return None for types that have no table.
+
+    For 8 bits a table has an entry for every input, so the function is simply computed and rounded.
+    """
+    if call.bits == 8:
+        steps = function(x.astype(np.float32) * call.scale()) * (1 / call.output_scale)
+        return rounded(np.nan_to_num(steps), Rounding.HALF_AWAY)
+    if call.output.data_type is not DataType.INT16 or call.output_zero_point or call.quantization().zero_point:
+        return None
+    return look_up(make_table(function, call.scale(), 0, call.output_scale), x)
+
+
 def make_table(
     function: Callable[[Array], Array], scale: np.floating[Any], zero_point: int, step: np.floating[Any]
 ) -> Array:
-    """513 samples over the range of int16, in output steps of `step`, each moved by half the error after it.
+    """Sample `function` 513 times over the range of int16, in output steps of `step`.
 
-    The arithmetic has the precision of `scale`.
+    Each sample is moved by half the error of interpolating after it. The arithmetic has the precision of `scale`.
     """
     real = type(scale)
     low, high = scale * (-32768 - zero_point), scale * (32767 - zero_point)
@@ -38,7 +52,7 @@ def make_table(
 
 
 def look_up(table: Array, x: Array) -> Array:
-    """The upper 9 bits of a saturated `x` pick a sample, and the lower 7 interpolate."""
+    """Interpolate in a `make_table`. The upper 9 bits of a saturated `x` pick a sample, and the lower 7 blend."""
     x = fp.clamp(x, 16)
     index = 256 + (x >> 7)
     slope = (table[index + 1] - table[index]).astype(np.int16)
@@ -46,14 +60,14 @@ def look_up(table: Array, x: Array) -> Array:
 
 
 def sigmoid(x: Array, scale: float) -> Array:
-    """In steps of 2 ** -15."""
+    """Compute `sigmoid(x * scale)` in steps of 2 ** -15."""
     x = _in_table_steps(x, scale)
     upper = _interpolated(np.abs(x), 9, 0x7FFF << 10)
     return np.asarray(np.where(x >= 0, upper + 512, (1 << 25) - upper + 511) >> 10)
 
 
 def tanh(x: Array, scale: float) -> Array:
-    """In steps of 2 ** -15, as 2 * sigmoid(2 * x) - 1."""
+    """Compute `tanh(x * scale)` in steps of 2 ** -15, as 2 * sigmoid(2 * x) - 1."""
     x = _in_table_steps(x, scale)
     upper = _interpolated(np.abs(x), 8, 0xFFFF << 8) - (1 << 23)
     return np.asarray(np.where(x >= 0, upper + 128, 127 - upper) >> 8)

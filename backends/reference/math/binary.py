@@ -1,3 +1,5 @@
+"""Computes arithmetic on two tensors."""
+
 from collections.abc import Callable
 from typing import Any
 
@@ -8,11 +10,9 @@ from netwright.core import Array, require
 from netwright.layers import BinaryOperation as B
 from netwright.layers import ElementwiseBinaryDescriptor
 
-__all__ = ["RefElementwiseBinaryWorkload"]
-
 
 def divide(a: Array, b: Array) -> Array:
-    """Integer quotients round towards zero, exactly even beyond 2 ** 53."""
+    """Divide in the operands' type. Integer quotients round towards zero, exactly even beyond 2 ** 53."""
     return np.asarray(a / b) if a.dtype.kind == "f" else _floor_divide(a - np.fmod(a, b), b)
 
 
@@ -23,6 +23,7 @@ def _floor_divide(a: Array, b: Array) -> Array:
 
 
 def _divisor(a: Array, b: Array) -> Array:
+    """Return `b`, having refused a division of integers by zero."""
     require(b.dtype.kind == "f" or np.all(b) or not a.size, "an integer is divided by zero; check the divisor")
     return b
 

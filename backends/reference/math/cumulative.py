@@ -1,11 +1,11 @@
+"""Computes running totals along an axis."""
+
 import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.core import Array
 from netwright.layers import CumulativeDescriptor, CumulativeOperation
 from netwright.layers.checks import axis_of
-
-__all__ = ["RefCumulativeWorkload"]
 
 _COMBINATIONS: dict[CumulativeOperation, np.ufunc] = {
     CumulativeOperation.SUM: np.add,

@@ -1,28 +1,14 @@
+"""Computes matrix products, determinants and adjugates."""
+
 import math
 from typing import Any
 
 import numpy as np
 
+from netwright import layers as L
 from netwright.backends.common.accumulation import is_long_sum, sum_type
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.core import Array, require
-from netwright.layers import (
-    AdjugateDescriptor,
-    BatchMatMulDescriptor,
-    DeterminantDescriptor,
-    EinsumDescriptor,
-    FullyConnectedDescriptor,
-    GroupedMatMulDescriptor,
-)
-
-__all__ = [
-    "RefAdjugateWorkload",
-    "RefBatchMatMulWorkload",
-    "RefDeterminantWorkload",
-    "RefEinsumWorkload",
-    "RefFullyConnectedWorkload",
-    "RefGroupedMatMulWorkload",
-]
 
 
 def matmul(left: Array, right: Array) -> Array:
@@ -34,15 +20,15 @@ def matmul(left: Array, right: Array) -> Array:
     return np.asarray(rows @ right.reshape(right.shape[-2:])).reshape(shape)
 
 
-@ref_workload(FullyConnectedDescriptor)
-class RefFullyConnectedWorkload(RefWorkload[FullyConnectedDescriptor]):
+@ref_workload(L.FullyConnectedDescriptor)
+class RefFullyConnectedWorkload(RefWorkload[L.FullyConnectedDescriptor]):
     def compute(self, input: Array, weights: Array, bias: Array | None) -> Array:
         output = matmul(input, weights.T)
         return np.asarray(output if bias is None else output + bias)
 
 
-@ref_workload(BatchMatMulDescriptor)
-class RefBatchMatMulWorkload(RefWorkload[BatchMatMulDescriptor]):
+@ref_workload(L.BatchMatMulDescriptor)
+class RefBatchMatMulWorkload(RefWorkload[L.BatchMatMulDescriptor]):
     def compute(self, left: Array, right: Array) -> Array:
         return matmul(
             left.swapaxes(-1, -2) if self.parameters.transpose_left else left,
@@ -50,8 +36,8 @@ class RefBatchMatMulWorkload(RefWorkload[BatchMatMulDescriptor]):
         )
 
 
-@ref_workload(GroupedMatMulDescriptor)
-class RefGroupedMatMulWorkload(RefWorkload[GroupedMatMulDescriptor]):
+@ref_workload(L.GroupedMatMulDescriptor)
+class RefGroupedMatMulWorkload(RefWorkload[L.GroupedMatMulDescriptor]):
     def compute(self, input: Array, weights: Array, groups: Array, bias: Array | None) -> Array:
         output = np.empty((*groups.shape, weights.shape[1]), input.dtype)
         for group in np.unique(groups).tolist():
@@ -61,8 +47,8 @@ class RefGroupedMatMulWorkload(RefWorkload[GroupedMatMulDescriptor]):
         return output
 
 
-@ref_workload(EinsumDescriptor)
-class RefEinsumWorkload(RefWorkload[EinsumDescriptor]):
+@ref_workload(L.EinsumDescriptor)
+class RefEinsumWorkload(RefWorkload[L.EinsumDescriptor]):
     def compute(self, *inputs: Array) -> Array:
         terms, output = self.parameters.labels([input.ndim for input in inputs])
         everywhere = [label for term in (*terms, output) for label in term]
@@ -77,14 +63,14 @@ class RefEinsumWorkload(RefWorkload[EinsumDescriptor]):
         return np.asarray(np.einsum(*operands, list(map(labels.index, output)), optimize=True))
 
 
-@ref_workload(DeterminantDescriptor)
-class RefDeterminantWorkload(RefWorkload[DeterminantDescriptor]):
+@ref_workload(L.DeterminantDescriptor)
+class RefDeterminantWorkload(RefWorkload[L.DeterminantDescriptor]):
     def compute(self, input: Array) -> Array:
         return np.asarray(np.linalg.det(input))
 
 
-@ref_workload(AdjugateDescriptor)
-class RefAdjugateWorkload(RefWorkload[AdjugateDescriptor]):
+@ref_workload(L.AdjugateDescriptor)
+class RefAdjugateWorkload(RefWorkload[L.AdjugateDescriptor]):
     def compute(self, input: Array) -> Array:
         output = np.empty_like(input)
         for row, column in np.ndindex(input.shape[-2:]):

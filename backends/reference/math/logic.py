@@ -1,3 +1,5 @@
+"""Computes comparisons, logic, bit operations and selection."""
+
 import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
@@ -5,8 +7,6 @@ from netwright.core import Array
 from netwright.layers import BitwiseBinaryDescriptor, ComparisonDescriptor, LogicalBinaryDescriptor, WhereDescriptor
 from netwright.layers import BitwiseOperation as B
 from netwright.layers.math.logic import COMPARISONS, CONNECTIVES
-
-__all__ = ["RefBitwiseBinaryWorkload", "RefComparisonWorkload", "RefLogicalBinaryWorkload", "RefWhereWorkload"]
 
 _BITWISE: dict[B, np.ufunc] = {
     B.AND: np.bitwise_and,

@@ -1,3 +1,5 @@
+"""Draws random values, from a generator that lives as long as the workload."""
+
 import functools
 
 import numpy as np
@@ -5,8 +7,6 @@ import numpy as np
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.core import Array
 from netwright.layers import Distribution, RandomDescriptor
-
-__all__ = ["RefRandomWorkload"]
 
 
 @ref_workload(RandomDescriptor)

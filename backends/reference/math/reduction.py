@@ -1,3 +1,5 @@
+"""Reduces whole axes, or segments of rows, to one value each."""
+
 import math
 from typing import Any
 
@@ -8,8 +10,6 @@ from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.math.binary import divide
 from netwright.core import Array, DataType, require
 from netwright.layers import ReduceDescriptor, ReduceOperation, SegmentOperation, SegmentReduceDescriptor
-
-__all__ = ["RefReduceWorkload", "RefSegmentReduceWorkload"]
 
 
 def _value_range(dtype: np.dtype[Any]) -> tuple[Any, Any]:

@@ -1,42 +1,27 @@
+"""Finds elements by their values: extremes, the top k, and those that are not zero, distinct or selected."""
+
 import math
 
 import numpy as np
 
+from netwright import layers as L
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.core import Array, require
-from netwright.layers import (
-    ArgMinMaxDescriptor,
-    ArgMinMaxFunction,
-    CompressDescriptor,
-    HardmaxDescriptor,
-    NonZeroDescriptor,
-    TopKDescriptor,
-    UniqueDescriptor,
-)
 from netwright.layers.checks import axes_of
 
-__all__ = [
-    "RefArgMinMaxWorkload",
-    "RefCompressWorkload",
-    "RefHardmaxWorkload",
-    "RefNonZeroWorkload",
-    "RefTopKWorkload",
-    "RefUniqueWorkload",
-]
 
-
-@ref_workload(ArgMinMaxDescriptor)
-class RefArgMinMaxWorkload(RefWorkload[ArgMinMaxDescriptor]):
+@ref_workload(L.ArgMinMaxDescriptor)
+class RefArgMinMaxWorkload(RefWorkload[L.ArgMinMaxDescriptor]):
     def compute(self, input: Array) -> Array:
         axis, keep = self.parameters.axis, self.parameters.keep_dims
-        find = np.argmax if self.parameters.function is ArgMinMaxFunction.MAX else np.argmin
+        find = np.argmax if self.parameters.function is L.ArgMinMaxFunction.MAX else np.argmin
         if self.parameters.select_last:
             return np.asarray(input.shape[axis] - 1 - find(np.flip(input, axis), axis, keepdims=keep))
         return np.asarray(find(input, axis, keepdims=keep))
 
 
-@ref_workload(HardmaxDescriptor)
-class RefHardmaxWorkload(RefWorkload[HardmaxDescriptor]):
+@ref_workload(L.HardmaxDescriptor)
+class RefHardmaxWorkload(RefWorkload[L.HardmaxDescriptor]):
     def compute(self, input: Array) -> Array:
         if not input.size:
             return input
@@ -48,8 +33,8 @@ class RefHardmaxWorkload(RefWorkload[HardmaxDescriptor]):
         return np.asarray(np.moveaxis(marks.reshape(moved.shape), front, axes), input.dtype)
 
 
-@ref_workload(TopKDescriptor)
-class RefTopKWorkload(RefWorkload[TopKDescriptor]):
+@ref_workload(L.TopKDescriptor)
+class RefTopKWorkload(RefWorkload[L.TopKDescriptor]):
     def compute(self, input: Array, k: Array) -> tuple[Array, Array]:
         rows = np.moveaxis(input, self.parameters.axis, -1)
         if self.parameters.largest:
@@ -61,14 +46,14 @@ class RefTopKWorkload(RefWorkload[TopKDescriptor]):
         return np.take_along_axis(input, indices, self.parameters.axis), indices
 
 
-@ref_workload(NonZeroDescriptor)
-class RefNonZeroWorkload(RefWorkload[NonZeroDescriptor]):
+@ref_workload(L.NonZeroDescriptor)
+class RefNonZeroWorkload(RefWorkload[L.NonZeroDescriptor]):
     def compute(self, input: Array) -> Array:
         return np.argwhere(input).T
 
 
-@ref_workload(UniqueDescriptor)
-class RefUniqueWorkload(RefWorkload[UniqueDescriptor]):
+@ref_workload(L.UniqueDescriptor)
+class RefUniqueWorkload(RefWorkload[L.UniqueDescriptor]):
     def compute(self, input: Array) -> tuple[Array, ...]:
         axis = self.parameters.axis
         _, first, inverse, counts = np.unique(input, True, True, True, axis)
@@ -78,8 +63,8 @@ class RefUniqueWorkload(RefWorkload[UniqueDescriptor]):
         return input.take(first, axis), first, inverse.ravel(), counts
 
 
-@ref_workload(CompressDescriptor)
-class RefCompressWorkload(RefWorkload[CompressDescriptor]):
+@ref_workload(L.CompressDescriptor)
+class RefCompressWorkload(RefWorkload[L.CompressDescriptor]):
     def compute_stored(self, input: Array, condition: Array) -> Array:
         axis = self.parameters.axis
         size = input.size if axis is None else input.shape[axis]

@@ -1,3 +1,5 @@
+"""Computes Fourier transforms and mel filter banks."""
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -5,14 +7,14 @@ from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.core import Array, TensorInfo, require
 from netwright.layers import DftDescriptor, MelWeightMatrixDescriptor, StftDescriptor
 
-__all__ = ["RefDftWorkload", "RefMelWeightMatrixWorkload", "RefStftWorkload"]
-
 
 def _numbers(parts: Array) -> Array:
+    """Turn a last axis of 1 or 2 parts into real or complex numbers."""
     return parts[..., 0] if parts.shape[-1] == 1 else parts[..., 0] + 1j * parts[..., 1]
 
 
 def _parts(numbers: Array) -> Array:
+    """Turn real or complex numbers into a last axis of 1 or 2 parts."""
     return np.stack([numbers.real, numbers.imag] if np.iscomplexobj(numbers) else [numbers], -1)
 
 

@@ -1,3 +1,5 @@
+"""Computes mathematical functions of each element."""
+
 import functools
 import math
 from collections.abc import Callable
@@ -9,8 +11,6 @@ from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.core import Array
 from netwright.layers import ElementwiseUnaryDescriptor
 from netwright.layers import UnaryOperation as U
-
-__all__ = ["RefElementwiseUnaryWorkload"]
 
 _ERF_STEPS = 4096  # table entries for each unit of x
 _ERF_LIMIT = 6  # from here on, erf rounds to 1 even in float64
@@ -26,7 +26,10 @@ def _erf_table(dtype: np.dtype[Any]) -> tuple[Array, Array]:
 
 
 def erf(x: Array) -> Array:
-    """NumPy has none. This is the Taylor series about the nearest table entry, good to two units in the last place."""
+    """Compute the error function, which NumPy lacks.
+
+    It is the Taylor series about the nearest table entry, good to two units in the last place.
+    """
     values, slopes = _erf_table(x.dtype)
     flat, result = x.ravel(), np.empty(x.size, x.dtype)
     for start in range(0, x.size, _ERF_BLOCK):

@@ -1,3 +1,5 @@
+"""Computes activation functions."""
+
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,10 +12,9 @@ from netwright.core import Array
 from netwright.layers import ActivationDescriptor, PreluDescriptor
 from netwright.layers import ActivationFunction as F
 
-__all__ = ["RefActivationWorkload", "RefPreluWorkload"]
-
 
 def sigmoid(x: Array) -> Array:
+    """Compute `1 / (1 + exp(-x))` without overflow."""
     small = np.exp(-np.abs(x))  # cannot overflow
     return np.asarray(np.where(x < 0, small, 1) / (1 + small))
 
@@ -25,7 +26,7 @@ def _clip(x: Array, low: float, high: float) -> Array:
     return np.asarray(np.minimum(np.maximum(x, low), high))
 
 
-FORMULAS: dict[F, Callable[[Array, float, float], Any]] = {
+_FORMULAS: dict[F, Callable[[Array, float, float], Any]] = {
     F.RELU: lambda x, a, b: np.maximum(x, 0),
     F.BOUNDED_RELU: _clip,
     F.LEAKY_RELU: lambda x, a, b: np.where(x > 0, x, a * x),
@@ -47,10 +48,15 @@ FORMULAS: dict[F, Callable[[Array, float, float], Any]] = {
 }
 
 
+def activated(activation: ActivationDescriptor, values: Array) -> Array:
+    """Apply the descriptor's function, with its `alpha` and `beta`."""
+    return np.asarray(_FORMULAS[activation.function](values, activation.alpha, activation.beta))
+
+
 @ref_workload(ActivationDescriptor)
 class RefActivationWorkload(RefWorkload[ActivationDescriptor]):
     def compute(self, input: Array) -> Array:
-        return np.asarray(FORMULAS[self.parameters.function](input, self.parameters.alpha, self.parameters.beta))
+        return activated(self.parameters, input)
 
 
 @ref_workload(PreluDescriptor)

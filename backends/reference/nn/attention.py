@@ -1,10 +1,10 @@
+"""Computes scaled dot-product attention."""
+
 import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.core import Array
 from netwright.layers import AttentionDescriptor
-
-__all__ = ["RefAttentionWorkload"]
 
 
 @ref_workload(AttentionDescriptor)
@@ -31,7 +31,7 @@ class RefAttentionWorkload(RefWorkload[AttentionDescriptor]):
 
 
 def _grouped_product(left: Array, right: Array) -> Array:
-    """The heads of `left` that share a head of `right` become more rows, so that `right` is not copied."""
+    """Multiply head by head. The heads of `left` that share one of `right` become more rows, to spare copying it."""
     (batch, heads, rows, depth), groups = left.shape, right.shape[1]
     product: Array = left.reshape(batch, groups, heads // max(groups, 1) * rows, depth) @ right
     return product.reshape(batch, heads, rows, right.shape[3])

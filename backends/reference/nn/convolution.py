@@ -1,3 +1,5 @@
+"""Computes convolutions, as one matrix product for each position in the kernel."""
+
 import functools
 import operator
 
@@ -8,12 +10,10 @@ from netwright.backends.reference.nn.window import channels_last, in_layout, mix
 from netwright.core import Array, TensorInfo
 from netwright.layers import ConvolutionDescriptor, DepthwiseConvolution2dDescriptor, WindowDescriptor
 
-__all__ = ["RefConvolution2dWorkload", "RefDepthwiseConvolution2dWorkload"]
-
 
 @ref_workload(ConvolutionDescriptor)
 class RefConvolution2dWorkload(RefWorkload[ConvolutionDescriptor]):
-    """Serves every spatial rank."""
+    """Convolves over any number of spatial axes."""
 
     def compute(self, input: Array, weights: Array, bias: Array | None) -> Array:
         kernels = channels_last(weights, self.parameters.layout)

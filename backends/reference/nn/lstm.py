@@ -1,15 +1,16 @@
+"""Runs an LSTM on floats, or with a cell from `integer.lstm` if it is quantized."""
+
 from typing import Any
 
 import numpy as np
 
 from netwright.backends.reference.base import Results, ref_workload
 from netwright.backends.reference.integer.lstm import Int8Cell, Uint8Cell
-from netwright.backends.reference.nn.recurrent import RefRecurrentWorkload, activated, clipped
+from netwright.backends.reference.nn.activation import activated
+from netwright.backends.reference.nn.recurrent import RefRecurrentWorkload, clipped
 from netwright.core import Array
 from netwright.layers import LstmDescriptor
 from netwright.layers.nn.lstm import Gate, gates_of
-
-__all__ = ["RefLstmWorkload"]
 
 _NORM_EPSILON = 1e-8
 
@@ -44,6 +45,7 @@ class RefLstmWorkload(RefRecurrentWorkload[LstmDescriptor]):
         return self.walk(step, input, states, lengths)
 
     def _total(self, gate: Gate[Array], x: Array, hidden: Array, cell: Array) -> Array:
+        """A gate's sum before its activation: `norm(W x + R hidden + peephole * cell) + bias`."""
         total = self.linear(x, gate.input_weights) + self.linear(hidden, gate.recurrent_weights)
         if gate.peephole_weights is not None:
             total = total + gate.peephole_weights * cell

@@ -1,55 +1,33 @@
+"""Computes softmax and the normalizations."""
+
 import math
 
 import numpy as np
 
+from netwright import layers as L
 from netwright.backends.common.accumulation import sum_type
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.nn.window import channels_last, in_layout
 from netwright.core import Array
-from netwright.layers import (
-    BatchNormalizationDescriptor,
-    DataLayout,
-    GroupNormalizationDescriptor,
-    InstanceNormalizationDescriptor,
-    L2NormalizationDescriptor,
-    LayerNormalizationDescriptor,
-    LogSoftmaxDescriptor,
-    NormalizationAlgorithmChannel,
-    NormalizationDescriptor,
-    RmsNormalizationDescriptor,
-    SoftmaxDescriptor,
-)
-
-__all__ = [
-    "RefBatchNormalizationWorkload",
-    "RefGroupNormalizationWorkload",
-    "RefInstanceNormalizationWorkload",
-    "RefL2NormalizationWorkload",
-    "RefLayerNormalizationWorkload",
-    "RefLogSoftmaxWorkload",
-    "RefNormalizationWorkload",
-    "RefRmsNormalizationWorkload",
-    "RefSoftmaxWorkload",
-]
 
 
-@ref_workload(BatchNormalizationDescriptor)
-class RefBatchNormalizationWorkload(RefWorkload[BatchNormalizationDescriptor]):
+@ref_workload(L.BatchNormalizationDescriptor)
+class RefBatchNormalizationWorkload(RefWorkload[L.BatchNormalizationDescriptor]):
     def compute(self, input: Array, mean: Array, variance: Array, beta: Array, gamma: Array) -> Array:
         layout, scale = self.parameters.layout, gamma / np.sqrt(variance + self.parameters.epsilon)
         return in_layout((channels_last(input, layout) - mean) * scale + beta, layout)
 
 
-@ref_workload(SoftmaxDescriptor)
-class RefSoftmaxWorkload(RefWorkload[SoftmaxDescriptor]):
+@ref_workload(L.SoftmaxDescriptor)
+class RefSoftmaxWorkload(RefWorkload[L.SoftmaxDescriptor]):
     def compute(self, input: Array) -> Array:
         axis, scores = self.parameters.axis, input * self.parameters.beta
         powers = np.exp(scores - scores.max(axis, keepdims=True, initial=-np.inf))
         return np.asarray(powers / _sum(powers, axis))
 
 
-@ref_workload(LogSoftmaxDescriptor)
-class RefLogSoftmaxWorkload(RefWorkload[LogSoftmaxDescriptor]):
+@ref_workload(L.LogSoftmaxDescriptor)
+class RefLogSoftmaxWorkload(RefWorkload[L.LogSoftmaxDescriptor]):
     def compute(self, input: Array) -> Array:
         axis, scores = self.parameters.axis, input * self.parameters.beta
         shifted = scores - scores.max(axis, keepdims=True, initial=-np.inf)
@@ -61,7 +39,7 @@ def _sum(x: Array, axis: int) -> Array:
 
 
 def _mean(x: Array, axes: tuple[int, ...]) -> Array:
-    """Summed in float64, since NumPy adds along a strided axis one by one and float32 would drift."""
+    """Average over `axes` in float64, since NumPy adds along a strided axis one by one and float32 would drift."""
     return np.asarray(x.sum(axes, np.float64, keepdims=True) / math.prod(x.shape[axis] for axis in axes), x.dtype)
 
 
@@ -78,38 +56,38 @@ def _affine(x: Array, scale: Array | None, bias: Array | None) -> Array:
     return scaled if bias is None else scaled + bias
 
 
-@ref_workload(LayerNormalizationDescriptor)
-class RefLayerNormalizationWorkload(RefWorkload[LayerNormalizationDescriptor]):
+@ref_workload(L.LayerNormalizationDescriptor)
+class RefLayerNormalizationWorkload(RefWorkload[L.LayerNormalizationDescriptor]):
     def compute(self, input: Array, scale: Array | None, bias: Array | None) -> Array:
         return _affine(_standardized(input, self.parameters.axes, self.parameters.epsilon), scale, bias)
 
 
-@ref_workload(RmsNormalizationDescriptor)
-class RefRmsNormalizationWorkload(RefWorkload[RmsNormalizationDescriptor]):
+@ref_workload(L.RmsNormalizationDescriptor)
+class RefRmsNormalizationWorkload(RefWorkload[L.RmsNormalizationDescriptor]):
     def compute(self, input: Array, scale: Array | None, bias: Array | None) -> Array:
         return _affine(_unit_mean_square(input, self.parameters.axes, self.parameters.epsilon), scale, bias)
 
 
-@ref_workload(InstanceNormalizationDescriptor)
-class RefInstanceNormalizationWorkload(RefWorkload[InstanceNormalizationDescriptor]):
+@ref_workload(L.InstanceNormalizationDescriptor)
+class RefInstanceNormalizationWorkload(RefWorkload[L.InstanceNormalizationDescriptor]):
     def compute(self, input: Array, scale: Array | None, bias: Array | None) -> Array:
-        layout, spatial = self.parameters.layout, DataLayout.NHWC.spatial_axes(input.ndim)
+        layout, spatial = self.parameters.layout, L.DataLayout.NHWC.spatial_axes(input.ndim)
         standard = _standardized(channels_last(input, layout), spatial, self.parameters.epsilon)
         return in_layout(_affine(standard, scale, bias), layout)
 
 
-@ref_workload(GroupNormalizationDescriptor)
-class RefGroupNormalizationWorkload(RefWorkload[GroupNormalizationDescriptor]):
+@ref_workload(L.GroupNormalizationDescriptor)
+class RefGroupNormalizationWorkload(RefWorkload[L.GroupNormalizationDescriptor]):
     def compute(self, input: Array, scale: Array | None, bias: Array | None) -> Array:
         layout, groups = self.parameters.layout, self.parameters.groups
         x = channels_last(input, layout)
         grouped = x.reshape(*x.shape[:-1], groups, x.shape[-1] // groups)
-        standard = _standardized(grouped, (*DataLayout.NHWC.spatial_axes(x.ndim), -1), self.parameters.epsilon)
+        standard = _standardized(grouped, (*L.DataLayout.NHWC.spatial_axes(x.ndim), -1), self.parameters.epsilon)
         return in_layout(_affine(standard.reshape(x.shape), scale, bias), layout)
 
 
-@ref_workload(L2NormalizationDescriptor)
-class RefL2NormalizationWorkload(RefWorkload[L2NormalizationDescriptor]):
+@ref_workload(L.L2NormalizationDescriptor)
+class RefL2NormalizationWorkload(RefWorkload[L.L2NormalizationDescriptor]):
     def compute(self, input: Array) -> Array:
         # In units of the largest value, the squares neither overflow nor vanish.
         peak = np.abs(input).max(self.parameters.axis, keepdims=True, initial=0)
@@ -119,17 +97,18 @@ class RefL2NormalizationWorkload(RefWorkload[L2NormalizationDescriptor]):
         return np.where(peak == 0, input, scaled / np.maximum(length, math.sqrt(self.parameters.epsilon) / unit))
 
 
-@ref_workload(NormalizationDescriptor)
-class RefNormalizationWorkload(RefWorkload[NormalizationDescriptor]):
+@ref_workload(L.NormalizationDescriptor)
+class RefNormalizationWorkload(RefWorkload[L.NormalizationDescriptor]):
     def compute(self, input: Array) -> Array:
         p, sums = self.parameters, input * input
-        across = p.channel is NormalizationAlgorithmChannel.ACROSS
+        across = p.channel is L.NormalizationAlgorithmChannel.ACROSS
         for axis in [p.layout.channel_axis(input.ndim)] if across else p.layout.spatial_axes(input.ndim):
             sums = _window_sums(sums.swapaxes(0, axis), p.size).swapaxes(0, axis)
         return np.asarray(input / (p.k + p.alpha * sums) ** p.beta)
 
 
 def _window_sums(x: Array, size: int) -> Array:
+    """Sum along the first axis over a window that reaches `(size - 1) // 2` back and `size // 2` forward."""
     sums = x.astype(sum_type(x.dtype, size))
     for distance in range(1, min(size // 2 + 1, len(x))):
         sums[:-distance] += x[distance:]

@@ -1,3 +1,5 @@
+"""Pools windows over any number of spatial axes."""
+
 import functools
 import math
 
@@ -8,8 +10,6 @@ from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.nn.window import channels_last, in_layout, patches, taps
 from netwright.core import Array
 from netwright.layers import MaxPoolingWithIndicesDescriptor, PoolingAlgorithm, PoolingDescriptor
-
-__all__ = ["RefMaxPoolingWithIndicesWorkload", "RefPooling2dWorkload"]
 
 
 @ref_workload(PoolingDescriptor)
@@ -28,6 +28,7 @@ class RefPooling2dWorkload(RefWorkload[PoolingDescriptor]):
         return in_layout(np.where(real_elements > 0, pooled, 0), pooling.layout)
 
     def _fold(self, combine: np.ufunc, x: Array, padding: float = 0, overhang: float | None = None) -> Array:
+        """Combine the elements of each window. `padding` and `overhang` are the fill values that `patches` takes."""
         _, counts, _ = self.parameters.layout.unpack(self.output_infos[0].static_shape)
         window = self.parameters.window
         seen = patches(x, self.parameters, window, counts, padding, overhang)

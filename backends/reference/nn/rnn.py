@@ -1,11 +1,11 @@
+"""Runs the plain recurrent layer and the gated recurrent unit."""
+
 import numpy as np
 
 from netwright.backends.reference.base import ref_workload
 from netwright.backends.reference.nn.recurrent import RefRecurrentWorkload
 from netwright.core import Array
 from netwright.layers import GruDescriptor, RnnDescriptor
-
-__all__ = ["RefGruWorkload", "RefRnnWorkload"]
 
 
 @ref_workload(RnnDescriptor)

@@ -1,11 +1,11 @@
+"""Computes transposed convolutions and Col2Im, by adding up overlapping blocks."""
+
 from typing import Any
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.nn.window import channels_last, in_layout, mix_channels, scatter_taps
 from netwright.core import Array
 from netwright.layers import Col2ImDescriptor, TransposeConvolutionDescriptor
-
-__all__ = ["RefCol2ImWorkload", "RefTransposeConvolution2dWorkload"]
 
 
 @ref_workload(TransposeConvolutionDescriptor)

@@ -1,4 +1,4 @@
-"""Sliding a window over channels-last data."""
+"""Slides a window over channels-last data. A tap is one position in the kernel."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -12,29 +12,21 @@ from netwright.layers import DataLayout, WindowDescriptor
 
 
 def channels_last(array: Array, layout: DataLayout) -> Array:
+    """View data in `layout` with its channels last."""
     return array.transpose(layout.permutation_to(DataLayout.NHWC, array.ndim))
 
 
 def in_layout(array: Array, layout: DataLayout) -> Array:
-    """Channels-last data in `layout`."""
+    """View channels-last data in `layout`."""
     return array.transpose(DataLayout.NHWC.permutation_to(layout, array.ndim))
 
 
 def taps(
-    x: Array,
-    window: WindowDescriptor,
-    kernel: Sequence[int],
-    counts: Sequence[int],
-    padding: float = 0,
-    overhang: float | None = None,
+    x: Array, window: WindowDescriptor, kernel: Sequence[int], counts: Sequence[int], padding: float = 0
 ) -> Iterator[tuple[Any, Array]]:
-    """For each position in the kernel, what it sees from all `counts` positions of the window.
-
-    `padding` fills the declared padding, and `overhang` (by default the same) what lies beyond it.
-    """
-    seen = patches(x, window, kernel, counts, padding, overhang)
-    for position in itertools.product(*map(range, kernel)):
-        yield position, seen[position]
+    """Yield each position in the kernel, with what it sees from all `counts` positions of the window."""
+    seen = patches(x, window, kernel, counts, padding)
+    return ((position, seen[position]) for position in itertools.product(*map(range, kernel)))
 
 
 def patches(
@@ -45,7 +37,10 @@ def patches(
     padding: float = 0,
     overhang: float | None = None,
 ) -> Array:
-    """All the `taps` as one view: [*kernel, batch, *counts, channels]."""
+    """View what all the `taps` see as one array: [*kernel, batch, *counts, channels].
+
+    `padding` fills the declared padding, and `overhang` (by default the same) what lies beyond it.
+    """
     pads = window.pads(x.shape[1:-1], kernel)
     x = _padded(x, pads, padding)
     needed = [
@@ -65,7 +60,7 @@ def scatter_taps(
     starts: Sequence[int],
     sizes: Sequence[int],
 ) -> Array:
-    """The transpose of `taps`: the `blocks` of each kernel position, added where that position reads.
+    """Add the `blocks` of each kernel position where that position reads, which is the transpose of `taps`.
 
     The sum is cropped, or extended with zeros, to `sizes` from `starts`.
     """
@@ -74,27 +69,21 @@ def scatter_taps(
     geometry = zip(counts, window.strides, window.spans(kernel), starts, sizes, strict=True)
     extents = [max(n * stride + span, start + size) for n, stride, span, start, size in geometry]
     total = np.zeros((batch, *extents, channels), first.dtype)
-    for position, slices in _tap_slices(window, kernel, counts):
+    for position in itertools.product(*map(range, kernel)):
+        axes = zip(position, window.dilations, window.strides, counts, strict=True)
+        slices = [slice(tap * dilation, tap * dilation + n * stride, stride) for tap, dilation, stride, n in axes]
         total[:, *slices] += blocks(position) if any(position) else first
     return total[:, *(slice(start, start + size) for start, size in zip(starts, sizes, strict=True))]
 
 
 def mix_channels(x: Array, weights: Array, groups: int) -> Array:
-    """[..., I] times weights [O, I / groups], group by group."""
+    """Multiply [..., I] by weights [O, I / groups], group by group, which gives [..., O]."""
     outputs, depth = weights.shape
     if depth == 1:
         return np.asarray((x if outputs == groups else x.repeat(outputs // groups, axis=-1)) * weights[:, 0])
     rows = x.reshape(-1, groups, depth).transpose(1, 0, 2)
     columns = np.ascontiguousarray(weights).reshape(groups, -1, depth).transpose(0, 2, 1)
     return np.asarray(rows @ columns).transpose(1, 0, 2).reshape(*x.shape[:-1], outputs)
-
-
-def _tap_slices(
-    window: WindowDescriptor, kernel: Sequence[int], counts: Sequence[int]
-) -> Iterator[tuple[Any, list[slice]]]:
-    for position in itertools.product(*map(range, kernel)):
-        geometry = zip(position, window.dilations, window.strides, counts, strict=True)
-        yield position, [slice(p * d, p * d + n * stride, stride) for p, d, stride, n in geometry]
 
 
 def _padded(x: Array, pads: Sequence[tuple[int, int]], value: float) -> Array:

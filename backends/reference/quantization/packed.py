@@ -1,4 +1,4 @@
-"""Each decoder takes the bytes as [blocks, bytes], and gives [blocks, values]."""
+"""Decodes GGUF's block formats. Each decoder takes the bytes as [blocks, bytes], and gives [blocks, values]."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,24 +10,23 @@ from netwright.core import Array
 from netwright.layers import DequantizePackedDescriptor
 from netwright.layers import PackedFormat as P
 
-__all__ = ["RefDequantizePackedWorkload"]
-
 _NONLINEAR = np.array([-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113], np.int16)
 _DOUBLED_FLOAT4 = np.outer([1, -1], [0, 1, 2, 3, 4, 6, 8, 12]).ravel().astype(np.int16)
 
 
 def _half(blocks: Array, start: int = 0) -> Array:
+    """Read the float16 at byte `start` of each block."""
     return blocks[:, start : start + 2].view("<f2").astype(np.float32)
 
 
 def _fields(data: Array, bits: int, run: int = 1) -> Array:
-    """Of each `run` bytes, the lowest `bits` of every byte come first, then the next `bits`, and so on."""
+    """Split bytes into fields of `bits`. Of each `run` bytes, all the lowest fields come first, then the next."""
     shifts = np.arange(0, 8, bits, dtype=np.int16)[:, None]
     return np.asarray(data.reshape(len(data), -1, 1, run) >> shifts & (2**bits - 1)).reshape(len(data), -1)
 
 
 def _grouped(steps: Array, scales: Array, minimums: Array | None = None) -> Array:
-    """With a scale, and a value to subtract, for each equal part of a block."""
+    """Scale each equal part of a block by its entry of `scales`, and subtract its entry of `minimums`."""
     scaled = steps.reshape(*scales.shape, -1) * scales[..., None]
     return np.asarray(scaled if minimums is None else scaled - minimums[..., None])
 
@@ -42,7 +41,10 @@ def _q3_k(b: Array) -> Array:
 
 
 def _with_six_bit_scales(b: Array, steps: Array) -> Array:
-    """Four scales and four minimums have a byte each, whose top bits extend the nibbles of the other eight."""
+    """Scale the steps of a Q4_K or Q5_K block.
+
+    Four scales and four minimums have a byte each, whose top bits extend the nibbles of the other eight.
+    """
     first, second = b[:, 4:12] & 63, _fields(b[:, 12:16], 4, 4) + 16 * (b[:, 4:12] >> 6)
     scales, minimums = np.hstack([first[:, :4], second[:, :4]]), np.hstack([first[:, 4:], second[:, 4:]])
     return _grouped(steps, _half(b) * scales, _half(b, 2) * minimums)

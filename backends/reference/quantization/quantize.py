@@ -1,47 +1,29 @@
+"""Quantizes and dequantizes, and multiplies matrices of plain integers."""
+
 import numpy as np
 
+from netwright import layers as L
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.quantized import exact_float_type, rounded, saturate
 from netwright.core import Array, DataType, Rounding
-from netwright.layers import (
-    DequantizeDescriptor,
-    DynamicQuantizeDescriptor,
-    FakeQuantizationDescriptor,
-    IntegerMatMulDescriptor,
-    QuantizeDescriptor,
-    ReinterpretDescriptor,
-)
-
-__all__ = [
-    "RefDequantizeWorkload",
-    "RefDynamicQuantizeWorkload",
-    "RefFakeQuantizationWorkload",
-    "RefIntegerMatMulWorkload",
-    "RefQuantizeWorkload",
-    "RefReinterpretWorkload",
-]
 
 
-@ref_workload(QuantizeDescriptor)
-class RefQuantizeWorkload(RefWorkload[QuantizeDescriptor]):
+@ref_workload(L.QuantizeDescriptor, L.DequantizeDescriptor)
+class RefQuantizeWorkload(RefWorkload[L.QuantizeDescriptor | L.DequantizeDescriptor]):
+    """Passes the real numbers on: the base class dequantizes the input and quantizes the output."""
+
     def compute(self, input: Array) -> Array:
         return input
 
 
-@ref_workload(DequantizeDescriptor)
-class RefDequantizeWorkload(RefWorkload[DequantizeDescriptor]):
-    def compute(self, input: Array) -> Array:
-        return input
-
-
-@ref_workload(ReinterpretDescriptor)
-class RefReinterpretWorkload(RefWorkload[ReinterpretDescriptor]):
+@ref_workload(L.ReinterpretDescriptor)
+class RefReinterpretWorkload(RefWorkload[L.ReinterpretDescriptor]):
     def compute_stored(self, input: Array) -> Array:
         return input
 
 
-@ref_workload(FakeQuantizationDescriptor)
-class RefFakeQuantizationWorkload(RefWorkload[FakeQuantizationDescriptor]):
+@ref_workload(L.FakeQuantizationDescriptor)
+class RefFakeQuantizationWorkload(RefWorkload[L.FakeQuantizationDescriptor]):
     def compute(self, input: Array) -> Array:
         grid, real = self.parameters, input.dtype.type
         first, last = int(grid.narrow_range), 2**grid.bits - 1
@@ -52,8 +34,8 @@ class RefFakeQuantizationWorkload(RefWorkload[FakeQuantizationDescriptor]):
         return np.asarray(steps.astype(real) * scale + low)
 
 
-@ref_workload(DynamicQuantizeDescriptor)
-class RefDynamicQuantizeWorkload(RefWorkload[DynamicQuantizeDescriptor]):
+@ref_workload(L.DynamicQuantizeDescriptor)
+class RefDynamicQuantizeWorkload(RefWorkload[L.DynamicQuantizeDescriptor]):
     def compute(self, input: Array) -> tuple[Array, Array, Array]:
         low, high = np.fmin.reduce(input, None, initial=0), np.fmax.reduce(input, None, initial=0)
         scale = np.float32((high - low) / 255) or np.float32(1)
@@ -61,8 +43,8 @@ class RefDynamicQuantizeWorkload(RefWorkload[DynamicQuantizeDescriptor]):
         return saturate(np.rint(input / scale) + zero_point, DataType.UINT8), np.asarray(scale), zero_point
 
 
-@ref_workload(IntegerMatMulDescriptor)
-class RefIntegerMatMulWorkload(RefWorkload[IntegerMatMulDescriptor]):
+@ref_workload(L.IntegerMatMulDescriptor)
+class RefIntegerMatMulWorkload(RefWorkload[L.IntegerMatMulDescriptor]):
     def compute(
         self, left: Array, right: Array, left_zero_point: Array | None, right_zero_point: Array | None
     ) -> Array:

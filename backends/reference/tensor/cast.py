@@ -1,8 +1,8 @@
+"""Converts values, or rereads their bits, as another data type."""
+
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.core import Array
 from netwright.layers import BitCastDescriptor, CastDescriptor
-
-__all__ = ["RefBitCastWorkload", "RefCastWorkload"]
 
 
 @ref_workload(CastDescriptor)

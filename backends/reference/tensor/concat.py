@@ -1,3 +1,5 @@
+"""Joins and splits tensors."""
+
 import numpy as np
 
 from netwright.backends.reference.base import RefBaseWorkload, RefWorkload, ref_workload
@@ -5,11 +7,11 @@ from netwright.core import Array
 from netwright.layers import ConcatQueueDescriptor, OriginsDescriptor, ViewsDescriptor
 from netwright.layers.tensor.concat import view_slices
 
-__all__ = ["RefConcatWorkload", "RefSplitterWorkload"]
-
 
 @ref_workload(OriginsDescriptor)
 class RefConcatWorkload(RefBaseWorkload[ConcatQueueDescriptor]):
+    """Runs Concat on CpuRef: it copies each input to its window of the output. It takes a `ConcatQueueDescriptor`."""
+
     def compute(self, *inputs: Array) -> Array:
         output = np.empty(self.output_infos[0].static_shape, inputs[0].dtype)
         for window, input in zip(self.data.windows([input.shape for input in inputs]), inputs, strict=True):

@@ -1,13 +1,14 @@
+"""Picks slices and elements by index."""
+
 import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.core import Array, ExecutionError
 from netwright.layers import GatherDescriptor, GatherElementsDescriptor, GatherNdDescriptor
 
-__all__ = ["RefGatherElementsWorkload", "RefGatherNdWorkload", "RefGatherWorkload"]
 
-
-def checked(indices: Array, shape: tuple[int, ...], axis: int) -> Array:
+def checked_indices(indices: Array, shape: tuple[int, ...], axis: int) -> Array:
+    """Return `indices` as int64, having refused any that is out of range for `axis` of `shape`."""
     size = shape[axis]
     for index in (int(indices.min()), int(indices.max())) if indices.size else ():
         if not -size <= index < size:
@@ -18,13 +19,13 @@ def checked(indices: Array, shape: tuple[int, ...], axis: int) -> Array:
 def slice_coordinates(shape: tuple[int, ...], indices: Array, batch_dims: int = 0) -> tuple[Array, ...]:
     """NumPy's index for coordinates that lie along the last axis of `indices`."""
     batch = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
-    return (*batch, *(checked(indices[..., i], shape, batch_dims + i) for i in range(indices.shape[-1])))
+    return (*batch, *(checked_indices(indices[..., i], shape, batch_dims + i) for i in range(indices.shape[-1])))
 
 
 def element_coordinates(shape: tuple[int, ...], indices: Array, axis: int) -> tuple[Array, ...]:
     """NumPy's index for each position of `indices`, with its value as the coordinate on `axis`."""
     coordinates: list[Array] = list(np.indices(indices.shape, sparse=True))
-    coordinates[axis] = checked(indices, shape, axis)
+    coordinates[axis] = checked_indices(indices, shape, axis)
     return tuple(coordinates)
 
 
@@ -32,7 +33,7 @@ def element_coordinates(shape: tuple[int, ...], indices: Array, axis: int) -> tu
 class RefGatherWorkload(RefWorkload[GatherDescriptor]):
     def compute(self, input: Array, indices: Array) -> Array:
         axis, count = self.parameters.axis % input.ndim, self.parameters.batch_dims
-        indices = checked(indices, input.shape, axis)
+        indices = checked_indices(indices, input.shape, axis)
         if not count:
             return np.asarray(input.take(indices, axis))
         batch = np.indices(indices.shape, sparse=True)[:count]

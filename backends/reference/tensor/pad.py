@@ -1,3 +1,5 @@
+"""Crops a tensor at its edges, and then pads it."""
+
 from typing import Any
 
 import numpy as np
@@ -7,8 +9,6 @@ from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.quantized import dequantize, quantize
 from netwright.core import Array
 from netwright.layers import PadDescriptor, PaddingMode
-
-__all__ = ["RefPadWorkload"]
 
 
 @ref_workload(PadDescriptor)

@@ -1,8 +1,8 @@
+"""Reshapes and transposes."""
+
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.core import Array
 from netwright.layers import ReshapingDescriptor, TransposeDescriptor
-
-__all__ = ["RefReshapeWorkload", "RefTransposeWorkload"]
 
 
 @ref_workload(ReshapingDescriptor)

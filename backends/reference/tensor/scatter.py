@@ -1,11 +1,11 @@
+"""Copies a tensor and updates some of its elements."""
+
 import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.tensor.gather import element_coordinates, slice_coordinates
 from netwright.core import Array
 from netwright.layers import ScatterElementsDescriptor, ScatterFunction, ScatterNdDescriptor
-
-__all__ = ["RefScatterElementsWorkload", "RefScatterNdWorkload"]
 
 
 def _scattered(input: Array, where: tuple[Array, ...], updates: Array, function: ScatterFunction) -> Array:

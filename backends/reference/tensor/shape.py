@@ -1,10 +1,10 @@
+"""Measures shapes, and makes filled, counting and one-hot tensors."""
+
 import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.core import Array
 from netwright.layers import FillDescriptor, MeasuringDescriptor, OneHotDescriptor, RangeDescriptor
-
-__all__ = ["RefFillWorkload", "RefOneHotWorkload", "RefRangeWorkload", "RefShapeWorkload"]
 
 
 @ref_workload(MeasuringDescriptor)

@@ -1,15 +1,12 @@
+"""Slices and reverses tensors, and keeps their triangles."""
+
 import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
-from netwright.core import Array, ExecutionError, TensorInfo
+from netwright.backends.reference.quantized import stored_zero
+from netwright.core import Array, ExecutionError
 from netwright.layers import ReverseDescriptor, ReverseSequenceDescriptor, StridedSliceDescriptor, TriluDescriptor
 from netwright.layers.checks import axes_of
-
-__all__ = ["RefReverseSequenceWorkload", "RefReverseWorkload", "RefStridedSliceWorkload", "RefTriluWorkload"]
-
-
-def stored_zero(info: TensorInfo) -> Array:
-    return np.array(info.quantization.zero_points[0] if info.quantization else 0, info.data_type.numpy)
 
 
 @ref_workload(StridedSliceDescriptor)

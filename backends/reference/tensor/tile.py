@@ -1,11 +1,11 @@
+"""Repeats and stacks tensors."""
+
 import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.core import Array
 from netwright.layers import BroadcastToDescriptor, StackDescriptor, TileDescriptor
 from netwright.layers.checks import broadcast_shapes
-
-__all__ = ["RefBroadcastToWorkload", "RefStackWorkload", "RefTileWorkload"]
 
 
 @ref_workload(TileDescriptor)

@@ -1,22 +1,18 @@
+"""Chooses among scored boxes that overlap."""
+
 import heapq
 import math
 
 import attrs
 import numpy as np
 
+from netwright import layers as L
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.core import Array, require
-from netwright.layers import (
-    DetectionPostProcessDescriptor,
-    NonMaxSuppressionDescriptor,
-    PaddedNonMaxSuppressionDescriptor,
-)
-
-__all__ = ["RefDetectionPostProcessWorkload", "RefNonMaxSuppressionWorkload", "RefPaddedNonMaxSuppressionWorkload"]
 
 
-@ref_workload(NonMaxSuppressionDescriptor)
-class RefNonMaxSuppressionWorkload(RefWorkload[NonMaxSuppressionDescriptor]):
+@ref_workload(L.NonMaxSuppressionDescriptor)
+class RefNonMaxSuppressionWorkload(RefWorkload[L.NonMaxSuppressionDescriptor]):
     def compute(
         self, boxes: Array, scores: Array, max_boxes: Array, iou_threshold: Array, score_threshold: Array | None
     ) -> Array:
@@ -44,9 +40,9 @@ class _Entry:
         return self.key < other.key
 
 
-@ref_workload(PaddedNonMaxSuppressionDescriptor)
-class RefPaddedNonMaxSuppressionWorkload(RefWorkload[PaddedNonMaxSuppressionDescriptor]):
-    """Scores decay only when a box comes to the top of the heap; it is chosen if its score then stays."""
+@ref_workload(L.PaddedNonMaxSuppressionDescriptor)
+class RefPaddedNonMaxSuppressionWorkload(RefWorkload[L.PaddedNonMaxSuppressionDescriptor]):
+    """Takes boxes from a heap. A score decays only when its box comes to the top, which is chosen if it then stays."""
 
     def compute(
         self,
@@ -81,8 +77,8 @@ class RefPaddedNonMaxSuppressionWorkload(RefWorkload[PaddedNonMaxSuppressionDesc
         return chosen, kept, np.array(count)
 
 
-@ref_workload(DetectionPostProcessDescriptor)
-class RefDetectionPostProcessWorkload(RefWorkload[DetectionPostProcessDescriptor]):
+@ref_workload(L.DetectionPostProcessDescriptor)
+class RefDetectionPostProcessWorkload(RefWorkload[L.DetectionPostProcessDescriptor]):
     def compute(self, encodings: Array, scores: Array, anchors: Array) -> tuple[Array, ...]:
         options = self.parameters
         corners, scores = self._decoded(encodings[0, :, :4], anchors), scores[0, :, -options.num_classes :]
@@ -95,7 +91,7 @@ class RefDetectionPostProcessWorkload(RefWorkload[DetectionPostProcessDescriptor
         return table[..., :4], table[..., 4], table[..., 5], np.array([len(found)])
 
     def _decoded(self, encodings: Array, anchors: Array) -> Array:
-        """Centres and sizes are worked out in float64, and corners in float32."""
+        """Turn encodings into corners. Centres and sizes are worked out in float64, and corners in float32."""
         steps = encodings.astype(np.float64) / np.array(self.parameters.scales, np.float32)
         centres = steps[:, :2] * anchors[:, 2:] + anchors[:, :2]
         halves = 0.5 * np.exp(steps[:, 2:]) * anchors[:, 2:]
@@ -106,11 +102,13 @@ class RefDetectionPostProcessWorkload(RefWorkload[DetectionPostProcessDescriptor
         return _survivors(corners, scores, eligible, self.parameters.iou_threshold, limit)
 
     def _by_class(self, corners: Array, scores: Array) -> list[tuple[int, list[int]]]:
+        """Suppress each class alone, and return the best (box, [class]) pairs of all."""
         limit = min(self.parameters.detections_per_class, self.parameters.max_detections)
         found = [(box, [kind]) for kind, each in enumerate(scores.T) for box in self._suppress(corners, each, limit)]
         return sorted(found, key=lambda pair: -scores[pair[0], pair[1][0]])[: self.parameters.max_detections]
 
     def _by_box(self, corners: Array, scores: Array) -> list[tuple[int, list[int]]]:
+        """Suppress once, by each box's best score, and return (box, its best classes) pairs."""
         boxes = self._suppress(corners, scores.max(axis=1), self.parameters.max_detections)
         return [(box, _best(scores[box], self.parameters.max_classes_per_detection)) for box in boxes]
 
@@ -144,6 +142,7 @@ def _iou(box: Array, others: Array) -> Array:
 
 
 def _around(centres: Array, halves: Array) -> Array:
+    """The corners of boxes with these centres and half sizes."""
     return np.concatenate([centres - halves, centres + halves], axis=-1)
 
 

@@ -1,3 +1,5 @@
+"""Resizes tensors with the tables of `ResizeQueueDescriptor.samples`."""
+
 import numpy as np
 
 from netwright.backends.common.accumulation import sum_type
@@ -7,12 +9,10 @@ from netwright.core import Array
 from netwright.layers import ResizeDescriptor, ResizeMethod, ResizeQueueDescriptor
 from netwright.layers.vision.interpolation import AxisSamples
 
-__all__ = ["RefResizeWorkload"]
-
 
 @ref_workload(ResizeDescriptor)
 class RefResizeWorkload(RefBaseWorkload[ResizeQueueDescriptor]):
-    """Interpolation is separable, so the axes are resampled one after another."""
+    """Runs Resize on CpuRef, from a `ResizeQueueDescriptor`. Interpolation is separable, so it goes axis by axis."""
 
     def compute(self, input: Array, *_: Array | None) -> Array:
         parameters, samples = self.data.parameters, self.data.samples(input.shape)

@@ -1,3 +1,5 @@
+"""Pools regions of interest to one size."""
+
 import math
 from typing import TypeVar
 
@@ -8,8 +10,6 @@ from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.nn.window import channels_last, in_layout
 from netwright.core import Array, require
 from netwright.layers import RegionDescriptor, RoiAlignDescriptor, RoiPoolingDescriptor
-
-__all__ = ["RefRoiAlignWorkload", "RefRoiPoolingWorkload"]
 
 D = TypeVar("D", bound=RegionDescriptor)
 
@@ -65,6 +65,7 @@ class RefRoiPoolingWorkload(_RegionWorkload[RoiPoolingDescriptor]):
 
 
 def _bins(first: int, last: int, count: int) -> list[slice]:
+    """Divide the pixels from `first` to `last` into `count` slices. Two share a pixel that their edge falls in."""
     edges = np.arange(count + 1, dtype=np.float32) * (np.float32(max(last - first + 1, 1)) / count)
     starts, stops = (np.maximum(first + whole.astype(int), 0) for whole in (np.floor(edges[:-1]), np.ceil(edges[1:])))
     return list(map(slice, starts, stops))

@@ -1,13 +1,13 @@
+"""Moves blocks between axes, by the steps of the layer's `Regrouping`."""
+
 from typing import Any
 
 import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
-from netwright.backends.reference.tensor.slice import stored_zero
+from netwright.backends.reference.quantized import stored_zero
 from netwright.core import Array, TensorInfo
 from netwright.layers import RegroupingDescriptor
-
-__all__ = ["RefRegroupingWorkload"]
 
 
 @ref_workload(RegroupingDescriptor)

@@ -1,3 +1,5 @@
+"""Reads images at positions that are themselves data."""
+
 import itertools
 import math
 from collections.abc import Sequence
@@ -5,26 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from netwright import layers as L
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.nn.window import channels_last, in_layout, mix_channels
 from netwright.core import Array
-from netwright.layers import (
-    AffineGridDescriptor,
-    DeformableConvolutionDescriptor,
-    GridPadding,
-    GridSampleDescriptor,
-    ResizeMethod,
-)
 from netwright.layers.vision.interpolation import SamplingDescriptor
-
-__all__ = ["RefAffineGridWorkload", "RefDeformableConvolutionWorkload", "RefGridSampleWorkload"]
 
 # Coordinates are held to this before they become indices, so that infinity is merely far outside.
 _FARTHEST = 2.0**40
 
 
-@ref_workload(GridSampleDescriptor)
-class RefGridSampleWorkload(RefWorkload[GridSampleDescriptor]):
+@ref_workload(L.GridSampleDescriptor)
+class RefGridSampleWorkload(RefWorkload[L.GridSampleDescriptor]):
     def compute(self, input: Array, grid: Array) -> Array:
         sampling, x = self.parameters, channels_last(input, self.parameters.layout)
         units = zip(np.moveaxis(grid, -1, 0)[::-1], x.shape[1:-1], strict=True)
@@ -32,8 +26,8 @@ class RefGridSampleWorkload(RefWorkload[GridSampleDescriptor]):
         return in_layout(_read(x, points, sampling), sampling.layout)
 
 
-@ref_workload(AffineGridDescriptor)
-class RefAffineGridWorkload(RefWorkload[AffineGridDescriptor]):
+@ref_workload(L.AffineGridDescriptor)
+class RefAffineGridWorkload(RefWorkload[L.AffineGridDescriptor]):
     def compute(self, matrices: Array, size: Array) -> Array:
         aligned = self.parameters.align_corners
         axes = [np.linspace(-1, 1, n) if aligned else (2 * np.arange(n) + 1) / n - 1 for n in size.tolist()]
@@ -41,8 +35,8 @@ class RefAffineGridWorkload(RefWorkload[AffineGridDescriptor]):
         return np.asarray(np.einsum("...j,nij->n...i", points, matrices))
 
 
-@ref_workload(DeformableConvolutionDescriptor)
-class RefDeformableConvolutionWorkload(RefWorkload[DeformableConvolutionDescriptor]):
+@ref_workload(L.DeformableConvolutionDescriptor)
+class RefDeformableConvolutionWorkload(RefWorkload[L.DeformableConvolutionDescriptor]):
     def compute(self, input: Array, weights: Array, offsets: Array, bias: Array | None, mask: Array | None) -> Array:
         window, layout = self.parameters, self.parameters.layout
         x, kernels, offsets = (channels_last(each, layout) for each in (input, weights, offsets))
@@ -58,13 +52,13 @@ class RefDeformableConvolutionWorkload(RefWorkload[DeformableConvolutionDescript
             for part, channels in enumerate(np.split(x, parts, axis=-1)):
                 at: Any = (..., part, *tap, slice(None))
                 points = np.moveaxis(regular + offsets[at], -1, 0)
-                seen.append(_read(channels, list(points), GridSampleDescriptor()) * masks[at])
+                seen.append(_read(channels, list(points), L.GridSampleDescriptor()) * masks[at])
             total += mix_channels(np.concatenate(seen, axis=-1), kernels[:, *tap], window.groups)
         return in_layout(total if bias is None else total + bias, layout)
 
 
-def _read(x: Array, points: Sequence[Array], sampling: GridSampleDescriptor) -> Array:
-    """Channels-last images at `points`: an array [batch, ...] of pixel coordinates for each spatial axis."""
+def _read(x: Array, points: Sequence[Array], sampling: L.GridSampleDescriptor) -> Array:
+    """Interpolate channels-last images at `points`: pixel coordinates [batch, ...] for each spatial axis."""
     images = np.arange(len(x)).reshape(-1, *[1] * (points[0].ndim - 1))
     total = np.zeros((*points[0].shape, x.shape[-1]), x.dtype)
     for corner in itertools.product(*(_taps(*axis, sampling) for axis in zip(points, x.shape[1:-1], strict=True))):
@@ -73,23 +67,24 @@ def _read(x: Array, points: Sequence[Array], sampling: GridSampleDescriptor) -> 
     return total
 
 
-def _taps(points: Array, size: int, sampling: GridSampleDescriptor) -> list[tuple[Array, Array]]:
+def _taps(points: Array, size: int, sampling: L.GridSampleDescriptor) -> list[tuple[Array, Array]]:
     """The pixels that `points` read along one axis, with their weights."""
     points = points.clip(-_FARTHEST, _FARTHEST)
-    if sampling.method is ResizeMethod.NEAREST:
+    if sampling.method is L.ResizeMethod.NEAREST:
         taps = [(np.rint(points), np.ones_like(points))]
     else:
-        reach = 1 if sampling.method is ResizeMethod.BILINEAR else 2
+        reach = 1 if sampling.method is L.ResizeMethod.BILINEAR else 2
         weigh, low = SamplingDescriptor(method=sampling.method).filter, np.floor(points)
         taps = [(low + step, weigh(np.abs(points - low - step))) for step in range(1 - reach, reach + 1)]
     return [_inside(np.nan_to_num(pixel).astype(np.int64), weight, size, sampling) for pixel, weight in taps]
 
 
-def _inside(index: Array, weight: Array, size: int, sampling: GridSampleDescriptor) -> tuple[Array, Array]:
-    if sampling.padding is GridPadding.REFLECTION:
+def _inside(index: Array, weight: Array, size: int, sampling: L.GridSampleDescriptor) -> tuple[Array, Array]:
+    """Bring pixel indices into the image, and change their weights, as the padding says."""
+    if sampling.padding is L.GridPadding.REFLECTION:
         period = max(2 * (size - sampling.align_corners), 1)
         index = index % period
         index = np.where(index < size, index, period - index - (not sampling.align_corners))
-    elif sampling.padding is GridPadding.ZEROS:
+    elif sampling.padding is L.GridPadding.ZEROS:
         weight = weight * ((index >= 0) & (index < size))
     return index.clip(0, size - 1), weight

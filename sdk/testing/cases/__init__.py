@@ -1,9 +1,12 @@
-"""One set of layer cases for every backend. Its modules mirror those of `netwright.layers`."""
+"""Collects the layer cases, on which every backend and format is tested.
+
+A family's cases have the same path here as its layers have under `netwright.layers`. Any module here that defines
+`cases()` adds what that yields.
+"""
 
 import functools
-import pkgutil
-from importlib import import_module
 
+from netwright.core.importing import import_package
 from netwright.testing.cases.case import Case
 
 __all__ = ["Case", "layer_cases"]
@@ -11,6 +14,5 @@ __all__ = ["Case", "layer_cases"]
 
 @functools.cache
 def layer_cases() -> tuple[Case, ...]:
-    """What the `cases()` of each module here yields."""
-    modules = [import_module(module.name) for module in pkgutil.walk_packages(__path__, f"{__name__}.")]
-    return tuple(case for module in modules if hasattr(module, "cases") for case in module.cases())
+    """Return the stock cases: small uses of every layer type, with their expected results."""
+    return tuple(case for module in import_package(__name__) if hasattr(module, "cases") for case in module.cases())

@@ -1,4 +1,4 @@
-"""One small use of a layer, with its inputs and the result that its definition gives."""
+"""Defines a layer case, and makes repeatable inputs for one."""
 
 import zlib
 from collections.abc import Callable, Sequence
@@ -13,23 +13,40 @@ from netwright.core import Array, ConstTensor, INetwork, Quantization, TensorInf
 
 @attrs.frozen(eq=False)
 class Case:
+    """One small use of a layer, with its inputs and the result that its definition gives.
+
+    Args:
+        name: What tests and reports call it.
+        inputs: The arrays to feed; a `ConstTensor` for a quantized one.
+        build: A function from one slot for each input to an output slot, or several.
+        expected: A function from the input arrays to the outputs, by the layer's definition and without any backend.
+        symbolic: Whether `build` also works when every size of the first input is a name.
+        tolerance: For floating-point outputs, the error allowed, as a share of the largest value.
+
+    Example:
+        >>> case = nw.testing.Case("double", [np.ones(3, np.float32)], lambda x: x + x, lambda x: 2 * x)
+        >>> list(case.feeds), list(case.network().output_infos)
+        (['x0'], ['y0'])
+    """
+
     name: str
     inputs: Sequence[Array | ConstTensor]
-    """The arrays to feed; a `ConstTensor` for a quantized one."""
     build: Callable[..., Any]
-    """From one slot for each input to an output slot, or several."""
     expected: Callable[..., Any] | None = None
-    """From the input arrays to the outputs, by the layer's definition and independently of any backend."""
     symbolic: bool = attrs.field(default=True, kw_only=True)
-    """Whether `build` also works when every size of the first input is a name."""
     tolerance: float = attrs.field(default=1e-5, kw_only=True)
-    """For floating-point outputs: the error allowed, as a share of the largest value."""
 
     @property
     def feeds(self) -> dict[str, Array]:
+        """The arrays by input name: "x0", "x1" and so on."""
         return {f"x{i}": each.array if isinstance(each, ConstTensor) else each for i, each in enumerate(self.inputs)}
 
     def network(self, symbolic: bool = False) -> INetwork:
+        """Build a new network, whose outputs are "y0", "y1" and so on.
+
+        Args:
+            symbolic: Whether to give the first input the sizes "d0", "d1" and so on, in place of numbers.
+        """
         network = INetwork(self.name)
         infos = [each.info if isinstance(each, ConstTensor) else TensorInfo.of(each) for each in self.inputs]
         if symbolic:

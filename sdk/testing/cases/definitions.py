@@ -1,28 +1,31 @@
-"""What the cases of several families share: slow, literal definitions, and awkward values."""
+"""Helps the cases of several families to state their inputs and their expected results."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from netwright.core import Array, DataType, Quantization, Requantization
+from netwright.testing.cases.case import Case
 
 OTHER_FLOATS = (DataType.FLOAT16, DataType.BFLOAT16, DataType.FLOAT64)
 Pads = Sequence[tuple[int, int]]
 
 
 def floats(*values: Any) -> Array:
+    """Make a float32 array with an entry, or a row, for each argument."""
     return np.array(values, np.float32)
 
 
 def gives(*outputs: Any) -> Callable[..., list[Array]]:
-    """An `expected` of literal numbers: one argument for each output."""
+    """Make an `expected` of literal numbers: one argument for each output."""
     return lambda *_: [np.asarray(output) for output in outputs]
 
 
 def each_element(formula: Callable[..., Any]) -> Callable[..., Array]:
-    """An `expected` that applies `formula` to Python numbers, after broadcasting."""
+    """Make an `expected` that applies `formula` to Python numbers, after broadcasting."""
 
     def expected(*inputs: Array) -> Array:
         arrays = np.broadcast_arrays(*inputs)
@@ -33,6 +36,7 @@ def each_element(formula: Callable[..., Any]) -> Callable[..., Array]:
 
 
 def rescaled(scale: float, zero_point: int = 0, **options: Any) -> Requantization:
+    """Make a builder's `requantize` with one scale."""
     return Requantization(Quantization(scale, zero_point), **options)
 
 
@@ -42,7 +46,14 @@ def line(spatial_rank: int, *values: float) -> Array:
 
 
 def to_nchw(array: Array) -> Array:
+    """Move the channels from the last axis to the second."""
     return np.ascontiguousarray(np.moveaxis(array, -1, 1))
+
+
+def in_both_layouts(name: str, x: Array, build: Callable[..., Any], expected: Callable[[], Array]) -> Iterator[Case]:
+    """Yield a case on channels-last `x`, and the same as "NCHW". `expected()` gives the channels-last result."""
+    yield Case(name, [x], build, lambda _: expected())
+    yield Case(f"{name}_nchw", [to_nchw(x)], partial(build, layout="NCHW"), lambda _: to_nchw(expected()))
 
 
 def windows(
@@ -56,4 +67,5 @@ def windows(
 
 
 def is_inside(position: Sequence[int], sizes: Sequence[int]) -> bool:
+    """Whether a position lies in the data, rather than in its padding."""
     return all(0 <= index < size for index, size in zip(position, sizes, strict=True))

@@ -16,7 +16,7 @@ from netwright.backends.cpu.codegen.language import Kernel
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Vector, intrinsic
 from netwright.backends.reference.integer import fixed_point as fp
-from netwright.backends.reference.integer.sums import rescale_sums
+from netwright.backends.reference.integer.weighted_sum import rescale_sums
 from netwright.core import Array, DataType, Rounding, TensorInfo
 
 MOST_STEPS = 255

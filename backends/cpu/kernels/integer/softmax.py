@@ -13,7 +13,7 @@ from netwright.backends.cpu.codegen.language import Kernel, KernelSpec
 from netwright.backends.cpu.codegen.values import Index
 from netwright.backends.cpu.kernels.integer.requantization import Encoding
 from netwright.backends.reference.integer import fixed_point as fp
-from netwright.backends.reference.integer.normalizations import SUM_BITS
+from netwright.backends.reference.integer.normalization import SUM_BITS
 
 LONGEST = 2 ** (SUM_BITS + 1) - 1
 """The most exponentials whose sum has 32 bits."""

@@ -1,31 +1,33 @@
+"""Defines the cases for If, with each branch taken."""
+
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from netwright import layers
+from netwright import layers as L
 from netwright.core import OutputSlot
 from netwright.testing.cases.case import Case, normal, quantized
 
 
 def _two_outputs(x: OutputSlot, y: OutputSlot, condition: OutputSlot) -> Any:
-    return layers.if_else(condition, lambda a, b: (a + b, a), lambda a, b: (a * 2, b - a), [x, y])
+    return L.if_else(condition, lambda a, b: (a + b, a), lambda a, b: (a * 2, b - a), [x, y])
 
 
 def _nested(x: OutputSlot, outer: OutputSlot, inner: OutputSlot) -> Any:
     def choose(x: OutputSlot, condition: OutputSlot) -> Any:
-        return layers.if_else(condition, layers.relu, layers.negative, [x])
+        return L.if_else(condition, L.relu, L.negative, [x])
 
-    return layers.if_else(outer, choose, lambda x, _: x + 1, [x, inner])
+    return L.if_else(outer, choose, lambda x, _: x + 1, [x, inner])
 
 
 def _different_sizes(x: OutputSlot, condition: OutputSlot) -> Any:
-    (chosen,) = layers.if_else(condition, lambda x: layers.concat([x, x], 0), lambda x: x, [x])
+    (chosen,) = L.if_else(condition, lambda x: L.concat([x, x], 0), lambda x: x, [x])
     return chosen * 2
 
 
 def _passed_on(x: OutputSlot, condition: OutputSlot) -> Any:
-    return layers.if_else(condition, layers.relu, lambda x: x, [x])
+    return L.if_else(condition, L.relu, lambda x: x, [x])
 
 
 def cases() -> Iterator[Case]:

@@ -1,15 +1,17 @@
+"""Defines the cases for counted loops, while loops and scans."""
+
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from netwright import layers
+from netwright import layers as L
 from netwright.core import Array, OutputSlot
 from netwright.testing.cases.case import Case, normal
 
 
 def _doubling(x: OutputSlot, count: OutputSlot) -> Any:
-    return layers.loop(lambda i, value, x: (np.array(True), value * 2 + x, value, i), [x], [x], trip_count=count)
+    return L.loop(lambda i, value, x: (np.array(True), value * 2 + x, value, i), [x], [x], trip_count=count)
 
 
 def _doubled(x: Array, count: Array) -> list[Array]:
@@ -18,16 +20,16 @@ def _doubled(x: Array, count: Array) -> list[Array]:
 
 
 def _growing(x: OutputSlot, limit: OutputSlot) -> Any:
-    return layers.while_loop(
-        lambda i, rows, limit: layers.less(i, limit),
-        lambda i, rows, limit: (i + 1, layers.concat([rows, rows], 0)),
+    return L.while_loop(
+        lambda i, rows, limit: L.less(i, limit),
+        lambda i, rows, limit: (i + 1, L.concat([rows, rows], 0)),
         [0, x],
         [limit],
     )
 
 
 def _running_sum(x: OutputSlot, **options: Any) -> Any:
-    return layers.scan(lambda total, row: (total + row,) * 2, [np.zeros(1, np.float32)], [x], **options)
+    return L.scan(lambda total, row: (total + row,) * 2, [np.zeros(1, np.float32)], [x], **options)
 
 
 def cases() -> Iterator[Case]:

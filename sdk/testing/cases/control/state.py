@@ -1,3 +1,5 @@
+"""Defines the cases for variables, on a model's first run."""
+
 from collections.abc import Iterator
 
 from netwright.core import OutputSlot

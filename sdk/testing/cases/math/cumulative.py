@@ -1,3 +1,5 @@
+"""Defines the cases for running totals."""
+
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -6,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from netwright import layers
+from netwright import layers as L
 from netwright.core import Array
 from netwright.testing.cases.case import Case, normal, quantized
 from netwright.testing.cases.definitions import floats, gives, rescaled
 
 _Fold = Callable[[Array], float]
 _DEFINITIONS: dict[Callable[..., Any], _Fold] = {
-    layers.cumulative_sum: math.fsum,
-    layers.cumulative_product: math.prod,
-    layers.cumulative_log_sum_exp: lambda values: math.log(sum(map(math.exp, values))) if len(values) else -math.inf,
+    L.cumulative_sum: math.fsum,
+    L.cumulative_product: math.prod,
+    L.cumulative_log_sum_exp: lambda values: math.log(sum(map(math.exp, values))) if len(values) else -math.inf,
 }
 
 
@@ -35,23 +37,23 @@ def cases() -> Iterator[Case]:
             partial(_along_rows, fold=fold, exclusive=exclusive, reverse=reverse),
         )
     table = np.array([[1, 2], [2**60, 4]])
-    yield Case("cumulative_sum_int64", [table], layers.cumulative_sum, gives([[1, 2], [2**60 + 1, 6]]))
+    yield Case("cumulative_sum_int64", [table], L.cumulative_sum, gives([[1, 2], [2**60 + 1, 6]]))
     yield Case(
         "cumulative_sum_computed_axis",
         [table, np.array(-1)],
-        layers.cumulative_sum,
+        L.cumulative_sum,
         gives([[1, 3], [2**60, 2**60 + 4]]),
     )
     yield Case(
-        "cumulative_sum_empty", [normal(0, 2)], partial(layers.cumulative_sum, exclusive=True), gives(np.zeros((0, 2)))
+        "cumulative_sum_empty", [normal(0, 2)], partial(L.cumulative_sum, exclusive=True), gives(np.zeros((0, 2)))
     )
     yield Case(
         "cumulative_sum_quantized",
         [quantized([3, 5], 0.5, 1)],
-        partial(layers.cumulative_sum, requantize=rescaled(1)),
+        partial(L.cumulative_sum, requantize=rescaled(1)),
         gives([1, 3]),
     )
     inf, nan = math.inf, math.nan
     extremes = [floats(-inf, -inf, 1000, 1000, inf, inf, nan)]
     totals = gives([-inf, -inf, 1000, 1000 + math.log(2), inf, inf, nan])
-    yield Case("cumulative_log_sum_exp_extremes", extremes, layers.cumulative_log_sum_exp, totals)
+    yield Case("cumulative_log_sum_exp_extremes", extremes, L.cumulative_log_sum_exp, totals)

@@ -1,3 +1,5 @@
+"""Defines the cases for matrix products, determinants and adjugates."""
+
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -92,11 +94,8 @@ def cases() -> Iterator[Case]:
     yield from _einsum_cases()
     yield from _square_matrix_cases()
     weights, bias = normal(21, 19), normal(21)
+    build, expected = (partial(each, weights=weights, bias=bias) for each in (fully_connected, _dense))
     for name, batch in {"vector": (), "matrix": (3,), "sequence": (2, 5), "empty": (0,)}.items():
-        build, expected = (
-            partial(fully_connected, weights=weights, bias=bias),
-            partial(_dense, weights=weights, bias=bias),
-        )
         yield Case(f"fully_connected_{name}", [normal(*batch, 19)], build, expected)
     yield Case("fully_connected_fed_weights", [normal(3, 19), weights], fully_connected, _dense)
     yield Case("fully_connected_no_features", [normal(2, 0), normal(3, 0), normal(3)], fully_connected, _dense)

@@ -1,3 +1,5 @@
+"""Defines the cases for random values, which are checked by their moments."""
+
 from collections.abc import Iterator
 
 from netwright.core import OutputSlot

@@ -1,3 +1,5 @@
+"""Defines the cases for Fourier transforms and mel filter banks."""
+
 from collections.abc import Iterator
 from functools import partial
 
@@ -10,7 +12,7 @@ from netwright.testing.cases.definitions import OTHER_FLOATS, floats, gives
 
 
 def _fourier(x: Array, length: int | None = None, sign: int = -1) -> Array:
-    """Along the axis before the parts."""
+    """Compute the Fourier transform by its defining sum, along the axis before the real and imaginary parts."""
     length = length or x.shape[-2]
     samples = x[..., :length, :].astype(float) @ np.array([1, 1j])[: x.shape[-1]]
     sums = samples @ np.exp(sign * 2j * np.pi * np.outer(range(samples.shape[-1]), range(length)) / length)

@@ -1,3 +1,5 @@
+"""Defines the cases for attention, with masks and shared heads."""
+
 import math
 from collections.abc import Iterator
 from functools import partial

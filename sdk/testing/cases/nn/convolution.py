@@ -1,10 +1,12 @@
+"""Defines the cases for convolutions, in each rank and layout."""
+
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from netwright import layers
+from netwright import layers as L
 from netwright.core import Array, ConstTensor, Quantization
 from netwright.testing.cases.case import Case, normal, quantized
 from netwright.testing.cases.definitions import OTHER_FLOATS, Pads, gives, is_inside, line, rescaled, to_nchw, windows
@@ -30,7 +32,7 @@ def convolved(
     strides: tuple[int, ...] = (1, 1),
     dilations: tuple[int, ...] = (1, 1),
 ) -> Array:
-    """Channels last. The number of groups follows from the weights, [O, *kernel, I / groups]."""
+    """Convolve channels-last data, tap by tap. The groups follow from the weights, [O, *kernel, I / groups]."""
     sizes, (outputs, *kernel, depth) = x.shape[1:-1], weights.shape
     geometry = zip(sizes, pads, kernel, dilations, strides, strict=True)
     counts = [(size + sum(pad) - (k - 1) * dilation - 1) // stride + 1 for size, pad, k, dilation, stride in geometry]
@@ -48,10 +50,10 @@ def _in_both_layouts(name: str, x: Array, weights: Array, geometry: str, depthwi
     options, pads = _GEOMETRIES[geometry]
     bias, steps = normal(len(weights)), {key: value for key, value in options.items() if key != "padding"}
     if depthwise:
-        nhwc = nchw = partial(layers.depthwise_convolution2d, weights=weights.swapaxes(0, 3), bias=bias, **options)
+        nhwc = nchw = partial(L.depthwise_convolution2d, weights=weights.swapaxes(0, 3), bias=bias, **options)
     else:
         groups = x.shape[-1] // weights.shape[-1]
-        nhwc = partial(layers.convolution2d, weights=weights, bias=bias, groups=groups, **options)
+        nhwc = partial(L.convolution2d, weights=weights, bias=bias, groups=groups, **options)
         nchw = partial(nhwc, weights=to_nchw(weights))
     expected = partial(convolved, x, weights, bias, pads, **steps)
     yield Case(f"{name}_{geometry}", [x], nhwc, lambda _: expected())
@@ -69,17 +71,15 @@ def cases() -> Iterator[Case]:
     yield from _in_both_layouts("depthwise_multiplier", x, normal(12, 3, 2, 1), "same", depthwise=True)
     yield from _in_both_layouts("convolution2d_empty", x[:0], normal(5, 3, 2, 4), "valid")
     yield from _in_both_layouts("depthwise_empty", x[:0], normal(4, 3, 2, 1), "valid", depthwise=True)
-    yield Case("convolution2d_fed_weights", [x, normal(3, 2, 2, 4)], layers.convolution2d, convolved)
+    yield Case("convolution2d_fed_weights", [x, normal(3, 2, 2, 4)], L.convolution2d, convolved)
     fed = [x, normal(1, 2, 2, 8)]
-    yield Case(
-        "depthwise_fed_weights", fed, layers.depthwise_convolution2d, lambda x, w: convolved(x, w.swapaxes(0, 3))
-    )
+    yield Case("depthwise_fed_weights", fed, L.depthwise_convolution2d, lambda x, w: convolved(x, w.swapaxes(0, 3)))
     for kind in OTHER_FLOATS:
         inputs = [each.astype(kind.numpy) for each in (x, normal(3, 2, 2, 4), normal(3))]
-        yield Case(f"convolution2d_{kind}", inputs, layers.convolution2d, convolved)
+        yield Case(f"convolution2d_{kind}", inputs, L.convolution2d, convolved)
     yield from _quantized_cases()
-    yield from _other_ranks(layers.convolution1d, (9,))
-    yield from _other_ranks(layers.convolution3d, (5, 4, 6))
+    yield from _other_ranks(L.convolution1d, (9,))
+    yield from _other_ranks(L.convolution3d, (5, 4, 6))
 
 
 def _other_ranks(convolve: Callable[..., Any], sizes: tuple[int, ...]) -> Iterator[Case]:
@@ -106,8 +106,6 @@ def _quantized_cases() -> Iterator[Case]:
     options: dict[str, Any] = {"bias": bias, "padding": [(0, 0), (1, 0)], "requantize": rescaled(0.5, -5)}
     expected = gives([[[[1, -5], [7, -5], [13, -5]]]])
     weights = ConstTensor(kernels, Quantization([0.5, 0.25], axis=0))
-    yield Case("convolution2d_quantized", [x], partial(layers.convolution2d, weights=weights, **options), expected)
+    yield Case("convolution2d_quantized", [x], partial(L.convolution2d, weights=weights, **options), expected)
     weights = ConstTensor(kernels.swapaxes(0, 3), Quantization([0.5, 0.25], axis=3))
-    yield Case(
-        "depthwise_quantized", [x], partial(layers.depthwise_convolution2d, weights=weights, **options), expected
-    )
+    yield Case("depthwise_quantized", [x], partial(L.depthwise_convolution2d, weights=weights, **options), expected)

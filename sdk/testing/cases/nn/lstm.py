@@ -1,9 +1,11 @@
+"""Defines the cases for float and integer LSTMs."""
+
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from netwright import layers
+from netwright import layers as L
 from netwright.core import Array, ConstTensor, OutputSlot, Quantization
 from netwright.testing.cases.case import Case, normal, quantized
 from netwright.testing.cases.nn.rnn import ACTIVATIONS, WALKS, gate, walked
@@ -45,17 +47,17 @@ def _case(name: str, weights: list[list[Any]], **options: Any) -> Case:
     return Case(
         f"lstm_{name}",
         [normal(3, 3, 2), normal(3, weights[1][3].shape[1]), normal(3, _UNITS, seed=1)],
-        lambda x, hidden, cell: layers.lstm(x, *weights, hidden=hidden, cell=cell, **options),
+        lambda x, hidden, cell: L.lstm(x, *weights, hidden=hidden, cell=cell, **options),
         lambda *inputs: _defined(weights, options, *inputs),
     )
 
 
 def _saturated(name: str, dtype: Any, zero: int, **options: Any) -> Case:
-    """Biases drive every gate to its limit of 8, so the cell gains almost 1 and the output is tanh(cell)."""
+    """Make a case whose biases drive every gate to its limit of 8: the cell gains almost 1, and gives tanh(cell)."""
     matrix, bias = quantized(np.full((2, 2), zero), 0.01, zero, dtype), quantized([2**30] * 2, 0.01 / 128, 0, np.int32)
 
     def build(x: OutputSlot, hidden: OutputSlot, cell: OutputSlot) -> Any:
-        return layers.lstm_cell(x, [matrix] * 4, [matrix] * 4, [bias] * 4, hidden=hidden, cell=cell, **options)
+        return L.lstm_cell(x, [matrix] * 4, [matrix] * 4, [bias] * 4, hidden=hidden, cell=cell, **options)
 
     narrow = quantized([[3, 90]], 1 / 128, zero, dtype)
     return Case(
@@ -87,7 +89,7 @@ def cases() -> Iterator[Case]:
     yield Case(
         "lstm_cell_stacked_weights",
         [normal(3, 2)],
-        lambda x: layers.lstm_cell(x, *map(np.concatenate, _weights())),
+        lambda x: L.lstm_cell(x, *map(np.concatenate, _weights())),
         lambda x: _defined(_weights(), {}, x[:, np.newaxis], *np.zeros((2, 3, _UNITS), np.float32))[1:],
     )
     yield _saturated("uint8", np.uint8, 128)

@@ -1,3 +1,5 @@
+"""Defines the cases for pooling, in each rank and layout."""
+
 import math
 from collections.abc import Iterator
 from functools import partial
@@ -5,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from netwright import layers
+from netwright import layers as L
 from netwright.core import Array
 from netwright.testing.cases.case import Case, normal, quantized
 from netwright.testing.cases.definitions import (
@@ -13,6 +15,7 @@ from netwright.testing.cases.definitions import (
     Pads,
     floats,
     gives,
+    in_both_layouts,
     is_inside,
     line,
     rescaled,
@@ -61,15 +64,11 @@ def _pooled(x: Array, algorithm: str, geometry: str, count_padding: bool = False
     return result
 
 
-def _in_both_layouts(x: Array, algorithm: str, geometry: str, count_padding: bool) -> Iterator[Case]:
+def _image_cases(x: Array, algorithm: str, geometry: str, count_padding: bool) -> Iterator[Case]:
     name = f"{algorithm}_pooling2d_{geometry}" + "_counting_padding" * count_padding
     options = {"window": _WINDOW, "count_padding": count_padding, **_GEOMETRIES[geometry][0]}
-    build, expected = (
-        partial(layers.pooling2d, algorithm=algorithm, **options),
-        partial(_pooled, x, algorithm, geometry),
-    )
-    yield Case(name, [x], build, lambda _: expected(count_padding))
-    yield Case(f"{name}_nchw", [to_nchw(x)], partial(build, layout="NCHW"), lambda _: to_nchw(expected(count_padding)))
+    build = partial(L.pooling2d, algorithm=algorithm, **options)
+    return in_both_layouts(name, x, build, partial(_pooled, x, algorithm, geometry, count_padding))
 
 
 _row = partial(line, 2)
@@ -77,9 +76,9 @@ _row = partial(line, 2)
 
 def _other_ranks(*sizes: int) -> Iterator[Case]:
     x, rank = normal(2, *sizes, 3) - 1, len(sizes)
-    geometry, pool = f"{rank}d", getattr(layers, f"pooling{rank}d")
-    for algorithm in layers.PoolingAlgorithm:
-        build = partial(getattr(layers, f"{algorithm}_pooling{geometry}"), **_OTHER_RANKS[geometry][0])
+    geometry, pool = f"{rank}d", getattr(L, f"pooling{rank}d")
+    for algorithm in L.PoolingAlgorithm:
+        build = partial(getattr(L, f"{algorithm}_pooling{geometry}"), **_OTHER_RANKS[geometry][0])
         yield Case(f"{algorithm}_pooling{geometry}", [x], build, gives(_pooled(x, algorithm, geometry)))
         nchw, expected = partial(build, layout="NCHW", count_padding=True), _pooled(x, algorithm, geometry, True)
         yield Case(f"{algorithm}_pooling{geometry}_nchw", [to_nchw(x)], nchw, gives(to_nchw(expected)))
@@ -88,7 +87,7 @@ def _other_ranks(*sizes: int) -> Iterator[Case]:
 
 
 def _with_indices() -> Iterator[Case]:
-    pool = layers.max_pooling_with_indices
+    pool = L.max_pooling_with_indices
     ties = partial(pool, window=2, padding=[(2, 1)])
     expected = gives(line(1, 0, -4, math.nan, -math.inf), line(1, -1, 0, 3, 4))
     yield Case("max_pooling_with_indices", [line(1, -4, -4, 1, math.nan, -math.inf)], ties, expected)
@@ -108,15 +107,15 @@ def cases() -> Iterator[Case]:
     x = normal(2, 6, 7, 3) - 1  # mostly negative, so that a maximum would show any padding
     for geometry in _GEOMETRIES:
         for algorithm, count_padding in (("max", False), ("average", False), ("average", True)):
-            yield from _in_both_layouts(x, algorithm, geometry, count_padding)
-    yield from _in_both_layouts(x, "l2", "window_in_padding", False)
-    yield from _in_both_layouts(x, "l2", "ceil", True)
-    l2, expected = partial(layers.l2_pooling2d, window=_WINDOW), partial(_pooled, algorithm="l2", geometry="tiled")
+            yield from _image_cases(x, algorithm, geometry, count_padding)
+    yield from _image_cases(x, "l2", "window_in_padding", False)
+    yield from _image_cases(x, "l2", "ceil", True)
+    l2, expected = partial(L.l2_pooling2d, window=_WINDOW), partial(_pooled, algorithm="l2", geometry="tiled")
     for kind in OTHER_FLOATS:
         yield Case(f"l2_pooling2d_{kind}", [x.astype(kind.numpy)], l2, expected)
     yield Case("l2_pooling2d_empty", [x[:0]], l2, expected)
 
-    row, triples = _row(3, 6, 9), partial(layers.average_pooling2d, window=(1, 3), strides=1, padding=(0, 1))
+    row, triples = _row(3, 6, 9), partial(L.average_pooling2d, window=(1, 3), strides=1, padding=(0, 1))
     yield Case("average_pooling2d_exclude", [row], triples, gives(_row(4.5, 6, 7.5)))
     yield Case("average_pooling2d_ignore_value", [row], partial(triples, count_padding=True), gives(_row(3, 6, 5)))
     yield Case("average_pooling2d_quantized", [quantized(row, 0.5)], triples, gives(_row(5, 6, 8)))
@@ -124,13 +123,13 @@ def cases() -> Iterator[Case]:
     yield Case("average_pooling2d_requantized", [quantized(row + 4, 0.5, 4)], requantized, gives(_row(7, 13, 11)))
 
     inf, nan = math.inf, math.nan
-    pairs, extremes = partial(layers.max_pooling2d, window=(1, 2), padding="same"), _row(nan, 1, 1, nan, 1, inf, -inf)
+    pairs, extremes = partial(L.max_pooling2d, window=(1, 2), padding="same"), _row(nan, 1, 1, nan, 1, inf, -inf)
     yield Case("max_pooling2d_extremes", [extremes], pairs, gives(_row(nan, nan, inf, -inf)))
     yield Case("max_pooling2d_int8", [_row(-3, -5, -128).astype(np.int8)], pairs, gives(_row(-3, -128)))
     yield Case("max_pooling2d_quantized", [quantized(_row(-3, -5, -9), 0.1, 4)], pairs, gives(_row(-3, -9)))
-    past_the_end = partial(layers.max_pooling2d, window=1, padding=[(0, 0), (0, 2)])
+    past_the_end = partial(L.max_pooling2d, window=1, padding=[(0, 0), (0, 2)])
     yield Case("max_pooling2d_drops_last", [row], past_the_end, gives(_row(3, 6, 9, 0)))
 
-    yield Case("global_average_pooling2d", [x], layers.global_average_pooling2d, lambda x: x.sum((1, 2)) / 42)
-    nchw = partial(layers.global_average_pooling2d, keep_dims=True, layout="NCHW")
+    yield Case("global_average_pooling2d", [x], L.global_average_pooling2d, lambda x: x.sum((1, 2)) / 42)
+    nchw = partial(L.global_average_pooling2d, keep_dims=True, layout="NCHW")
     yield Case("global_average_pooling2d_nchw", [x], nchw, lambda x: x.sum((2, 3), keepdims=True) / 21)

@@ -1,15 +1,13 @@
+"""Defines the cases for Rnn and Gru, with the definitions that those for Lstm share."""
+
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from netwright import layers
+from netwright import layers as L
 from netwright.core import Array
 from netwright.testing.cases.case import Case, normal
-
-
-def logistic(x: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-x)))
 
 
 def _as_rounded(row: Array, mode: str) -> Array:
@@ -21,7 +19,7 @@ def _as_rounded(row: Array, mode: str) -> Array:
 
 
 def walked(step: Callable[..., Any], x: Array, states: list[Array], options: dict[str, Any]) -> list[Array]:
-    """One sequence at a time. `step(times, x, *states)` is given its product of a matrix and a vector."""
+    """Run a cell on one sequence at a time. `step(times, x, *states)` is given its product of a matrix and a vector."""
 
     def times(matrix: Array, row: Array) -> Array:
         return np.asarray(matrix @ _as_rounded(row, options.get("operand_quantization", "none")))
@@ -43,13 +41,14 @@ WALKS: dict[str, dict[str, Any]] = {
     "asymmetric": {"operand_quantization": "asymmetric"},
 }
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "sigmoid": logistic,
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "tanh": np.tanh,
     "softsign": lambda x: x / (1 + np.abs(x)),
 }
 
 
 def gate(options: dict[str, Any], key: str, usual: str, total: Array) -> Array:
+    """Clip a gate's sum, and apply the activation that `options` has under `key`, or else the `usual` one."""
     bound = options.get("gate_clip", np.inf)
     return ACTIVATIONS[options.get(key, usual)](np.clip(total, -bound, bound))
 
@@ -67,7 +66,7 @@ def _case(name: str, is_gated: bool, options: dict[str, Any]) -> Case:
         total = first[10:] + (reset * second[10:] if options.get("linear_before_reset") else late)
         return [(1 - update) * gate(options, "activation", "tanh", total) + update * hidden]
 
-    build: Callable[..., Any] = layers.gru if is_gated else layers.rnn
+    build: Callable[..., Any] = L.gru if is_gated else L.rnn
     return Case(
         name,
         [normal(3, 3, 2), normal(3, 5)],

@@ -1,10 +1,12 @@
+"""Defines the cases for transposed convolutions and Col2Im."""
+
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from netwright import layers
+from netwright import layers as L
 from netwright.core import Array
 from netwright.testing.cases.case import Case, normal, quantized
 from netwright.testing.cases.definitions import OTHER_FLOATS, floats, gives, is_inside, line, rescaled, to_nchw, windows
@@ -21,7 +23,7 @@ _GEOMETRIES: dict[str, tuple[dict[str, Any], int, int]] = {
 
 
 def _spread(x: Array, weights: Array, start: int, size: int, strides: int = 1, dilations: int = 1, **_: Any) -> Array:
-    """Channels last, with the same geometry on each axis."""
+    """Compute a transposed convolution tap by tap, with channels last and the same geometry on each axis."""
     rank, (outputs, *kernel, depth) = x.ndim - 2, weights.shape
     x, weights, result = x.astype(float), weights.astype(float), np.zeros((len(x), *[size] * rank, outputs))
     for at, taps in windows(x.shape[1:-1], kernel, [strides] * rank, [dilations] * rank, [(start, 0)] * rank):
@@ -35,7 +37,7 @@ def _spread(x: Array, weights: Array, start: int, size: int, strides: int = 1, d
 
 def _transposed(rank: int, geometries: Sequence[str]) -> Iterator[Case]:
     name = f"transpose_convolution{rank}d"
-    x, bias, convolve = normal(2, *[3] * rank, 4), normal(8), getattr(layers, name)
+    x, bias, convolve = normal(2, *[3] * rank, 4), normal(8), getattr(L, name)
     for geometry in geometries:
         options, start, size = _GEOMETRIES[geometry]
         weights = normal(8, *[3] * rank, 4 // options.get("groups", 1))
@@ -56,20 +58,18 @@ def cases() -> Iterator[Case]:
     yield Case(
         "transpose_convolution2d_computed_shape",
         [x, weights, np.array([5, 5], np.int32)],
-        lambda x, weights, shape: layers.transpose_convolution2d(
-            x, weights, strides=2, padding="same", output_shape=shape
-        ),
+        lambda x, weights, shape: L.transpose_convolution2d(x, weights, strides=2, padding="same", output_shape=shape),
         gives(_spread(x, weights, 1, 5, strides=2)),
     )
     plain = partial(_spread, start=0, size=5)
-    yield Case("transpose_convolution2d_empty", [x[:0], weights], layers.transpose_convolution2d, plain)
+    yield Case("transpose_convolution2d_empty", [x[:0], weights], L.transpose_convolution2d, plain)
     for kind in OTHER_FLOATS:
         inputs = [x.astype(kind.numpy), weights.astype(kind.numpy)]
-        yield Case(f"transpose_convolution2d_{kind}", inputs, layers.transpose_convolution2d, plain)
+        yield Case(f"transpose_convolution2d_{kind}", inputs, L.transpose_convolution2d, plain)
 
-    blocks, pairs = floats([[1, 2, 3], [10, 20, 30]]), partial(layers.col2im, image_shape=[4], block_shape=[2])
+    blocks, pairs = floats([[1, 2, 3], [10, 20, 30]]), partial(L.col2im, image_shape=[4], block_shape=[2])
     yield Case("col2im", [blocks], pairs, gives(line(1, 1, 12, 23, 30)))
-    spaced = partial(layers.col2im, strides=2, dilations=(1, 3), padding=(0, 1), layout="NCHW")
+    spaced = partial(L.col2im, strides=2, dilations=(1, 3), padding=(0, 1), layout="NCHW")
     shapes = [np.array([1, 6]), np.array([1, 2])]
     yield Case("col2im_spaced", [blocks, *shapes], spaced, gives([[[[0, 2, 10, 3, 20, 0]]]]))
     halved = partial(pairs, requantize=rescaled(0.25))

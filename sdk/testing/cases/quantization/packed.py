@@ -1,3 +1,5 @@
+"""Defines the cases for weights in GGUF's block formats."""
+
 from collections.abc import Iterator
 from functools import partial
 

@@ -1,3 +1,5 @@
+"""Defines the cases for quantizing, dequantizing and each kind of rounding."""
+
 import math
 from collections.abc import Iterator
 from functools import partial
@@ -11,12 +13,6 @@ from netwright.testing.cases.definitions import floats, gives
 
 
 def cases() -> Iterator[Case]:
-    yield from _conversions()
-    yield from _roundings()
-    yield from _computed_scales()
-
-
-def _conversions() -> Iterator[Case]:
     ties, halves = floats(0.25, 0.75, -1.25, 1e9, -math.inf, math.nan), Quantization(0.5, 10)
     yield Case("quantize", [ties], partial(L.quantize, quantization=halves), gives([11, 12, 7, 127, -128, 10]))
     even = partial(L.quantize, quantization=halves, data_type="uint8", rounding="half_even")
@@ -37,10 +33,12 @@ def _conversions() -> Iterator[Case]:
         "fake_quantize_bytes", [values], partial(L.fake_quantize, minimum=0, maximum=255), gives([0, 0, 1, 2, 5])
     )
     yield Case("fake_quantize_narrow", [values], partial(grid, narrow_range=True), gives([-1.5, 0, 0, 1.5, 1.5]))
+    yield from _roundings()
+    yield from _computed_scales()
 
 
 def _roundings() -> Iterator[Case]:
-    """A quarter of each sum. Rounding twice takes 5 to 2.5, then 3, then 1.5, then 2."""
+    """Take a quarter of each sum in each rounding. Rounding twice takes 5 to 2.5, then 3, then 1.5, then 2."""
     sums, weights = quantized([[2], [5], [-2], [-6], [10]], 1), quantized([[1]], 1)
     for rounding, steps in {
         "half_away": [1, 1, -1, -2, 3],

@@ -1,3 +1,5 @@
+"""Defines the cases for changing a tensor's data type."""
+
 import math
 from collections.abc import Iterator
 from functools import partial

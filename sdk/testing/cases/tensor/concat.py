@@ -1,3 +1,5 @@
+"""Defines the cases for joining and splitting."""
+
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -15,11 +17,6 @@ def _joined(*inputs: OutputSlot, **options: Any) -> OutputSlot:
 
 
 def cases() -> Iterator[Case]:
-    yield from _concat_cases()
-    yield from _splitter_cases()
-
-
-def _concat_cases() -> Iterator[Case]:
     x = normal(3, 4, 5)
     for axis in (0, 1, -1):
         yield Case(f"concat_axis{axis}", np.split(x, [1, 3], axis), partial(_joined, axis=axis), gives(x))
@@ -38,6 +35,7 @@ def _concat_cases() -> Iterator[Case]:
     yield Case("concat_quantized", [first, quantized([-9], 0.5, 1)], rows, gives([1, 5, -9]))
     requantized = partial(rows, requantize=rescaled(0.25, -1))
     yield Case("concat_requantized", [first, quantized([3, 99], 1)], requantized, gives([-1, 7, 11, 127]))
+    yield from _splitter_cases()
 
 
 def _splitter_cases() -> Iterator[Case]:

@@ -1,3 +1,5 @@
+"""Defines the cases for picking elements by index."""
+
 from collections.abc import Iterator
 from functools import partial
 

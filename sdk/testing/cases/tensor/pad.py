@@ -1,3 +1,5 @@
+"""Defines the cases for padding and cropping, in each mode."""
+
 import math
 from collections.abc import Iterator
 from functools import partial

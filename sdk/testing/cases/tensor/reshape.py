@@ -1,3 +1,5 @@
+"""Defines the cases for reshaping and transposing."""
+
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any

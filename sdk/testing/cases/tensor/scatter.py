@@ -1,3 +1,5 @@
+"""Defines the cases for updating elements by index."""
+
 from collections.abc import Iterator
 from functools import partial
 
@@ -14,16 +16,9 @@ _LAST = {"update": 40, "add": 72, "subtract": -12, "multiply": 2400, "maximum": 
 def cases() -> Iterator[Case]:
     row, twice, updates = floats(10, 20, 30), np.array([2, -1]), floats(2, 40)
     for function, last in _LAST.items():
-        expected = gives([10, 20, last])
-        yield Case(
-            f"scatter_nd_{function}", [row, twice[:, None], updates], partial(L.scatter_nd, function=function), expected
-        )
-        yield Case(
-            f"scatter_elements_{function}",
-            [row, twice, updates],
-            partial(L.scatter_elements, function=function),
-            expected,
-        )
+        for scatter, indices in ((L.scatter_nd, twice[:, None]), (L.scatter_elements, twice)):
+            build = partial(scatter, function=function)
+            yield Case(f"{scatter.__name__}_{function}", [row, indices, updates], build, gives([10, 20, last]))
     table = np.array([[1, 2, 3], [4, 5, 6]])
     yield Case("scatter_nd_row", [table], lambda x: L.scatter_nd(x, [1], [7, 8, 9]), gives([[1, 2, 3], [7, 8, 9]]))
     yield Case(

@@ -1,3 +1,5 @@
+"""Defines the cases for measuring shapes, and for filled, counting and one-hot tensors."""
+
 from collections.abc import Iterator
 from functools import partial
 

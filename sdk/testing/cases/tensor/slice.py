@@ -1,3 +1,5 @@
+"""Defines the cases for slices, reversals and triangles."""
+
 from collections.abc import Iterator
 from functools import partial
 

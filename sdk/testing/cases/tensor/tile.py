@@ -1,3 +1,5 @@
+"""Defines the cases for repeating and stacking."""
+
 from collections.abc import Iterator
 from functools import partial
 

@@ -1,10 +1,12 @@
+"""Defines the cases for choosing among boxes that overlap."""
+
 import math
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from netwright import layers
+from netwright import layers as L
 from netwright.testing.cases.case import Case, quantized
 from netwright.testing.cases.definitions import floats, gives
 
@@ -15,7 +17,7 @@ _CENTRES = floats([1, 1, 2, 2], [1, 0.5, 2, 1], [5, 5, 2, 2])
 
 def _suppressions() -> Iterator[Case]:
     scores = floats([[0.5, 0.75, 0.25], [0.5, 0.5, 0.5]])
-    two = partial(layers.non_max_suppression, max_boxes=2)
+    two = partial(L.non_max_suppression, max_boxes=2)
     expected = gives([[0, 0, 1], [0, 0, 0], [0, 1, 0], [0, 1, 1]])
     yield Case("non_max_suppression", [_CORNERS[None, :, [2, 1, 0, 3]], scores], two, expected)
     strict = partial(two, iou_threshold=0.4, score_threshold=0.25, center_boxes=True)
@@ -24,7 +26,7 @@ def _suppressions() -> Iterator[Case]:
     )
     yield Case("non_max_suppression_empty", [_CORNERS[None, :0], scores[..., :0]], two, gives(np.zeros((0, 3))))
 
-    padded, inputs = layers.padded_non_max_suppression, [_CORNERS, scores[0, 0]]
+    padded, inputs = L.padded_non_max_suppression, [_CORNERS, scores[0, 0]]
     yield Case("padded_non_max_suppression", [*inputs, np.array(3)], padded, gives([1, 2, 0], [0.75, 0.25, 0], 2))
     soft = partial(padded, max_boxes=4, iou_threshold=1.0, score_threshold=0.1, soft_sigma=0.125)
     yield Case("padded_non_max_suppression_soft", inputs, soft, gives([1, 2, 0, 0], [0.75, 0.25, 0.5 / math.e, 0], 3))
@@ -32,7 +34,7 @@ def _suppressions() -> Iterator[Case]:
 
 def cases() -> Iterator[Case]:
     yield from _suppressions()
-    detect, nothing = partial(layers.detection_post_process, anchors=_CENTRES, num_classes=2), [0, 0, 0, 0]
+    detect, nothing = partial(L.detection_post_process, anchors=_CENTRES, num_classes=2), [0, 0, 0, 0]
     first, second, third = _CORNERS.tolist()
     scores, still = floats([[1, 0.5, 0.25], [1, 0.125, 0.75], [1, 0.25, 0]]), np.zeros((1, 3, 4), np.float32)
 

@@ -1,3 +1,5 @@
+"""Defines the cases for Resize, with each method and rule for coordinates."""
+
 import math
 from collections.abc import Iterator
 from functools import partial

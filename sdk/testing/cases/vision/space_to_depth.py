@@ -1,3 +1,5 @@
+"""Defines the cases for moving blocks between the spatial axes, the channels and the batch."""
+
 from collections.abc import Iterator
 from functools import partial
 

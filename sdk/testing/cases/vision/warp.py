@@ -1,10 +1,12 @@
+"""Defines the cases for grid sampling and deformable convolution."""
+
 import math
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from netwright import layers
+from netwright import layers as L
 from netwright.core import Array, ConstTensor
 from netwright.testing.cases.case import Case, normal, quantized
 from netwright.testing.cases.definitions import floats, gives, line, rescaled, to_nchw
@@ -18,14 +20,14 @@ def _grid_samples() -> Iterator[Case]:
         "border": (8, 8, 24, 32, 64),
         "reflection": (12, 8, 24, 32, 64),
     }.items():
-        sample = partial(layers.grid_sample, padding=padding)
+        sample = partial(L.grid_sample, padding=padding)
         yield Case(f"grid_sample_{padding}", [row, grid], sample, gives(line(1, *values)))
-    cubic, middle = partial(layers.grid_sample, method="cubic"), (16 + 32) * 19 / 32 - (8 + 64) * 3 / 32
+    cubic, middle = partial(L.grid_sample, method="cubic"), (16 + 32) * 19 / 32 - (8 + 64) * 3 / 32
     yield Case("grid_sample_cubic", [row, line(1, 0, 0.25)], cubic, gives(line(1, middle, 32)))
-    nearest = partial(layers.grid_sample, method="nearest", align_corners=True, layout="NCHW")
+    nearest = partial(L.grid_sample, method="nearest", align_corners=True, layout="NCHW")
     image, points = np.array([[[[1, 2, 3], [4, 5, 6]]]], np.int32), floats([[[1, -1], [-0.5, 1], [math.inf, 0]]])
     yield Case("grid_sample_nearest", [image, points], nearest, gives([[[[3, 4, 0]]]]))
-    finer = partial(layers.grid_sample, grid=grid, requantize=rescaled(0.25, 1))
+    finer = partial(L.grid_sample, grid=grid, requantize=rescaled(0.25, 1))
     yield Case("grid_sample_quantized", [quantized(row, 0.5)], finer, gives(line(1, 1, 9, 49, 65, 1)))
 
 
@@ -38,7 +40,7 @@ def _deformed() -> Iterator[Case]:
     moved = np.concatenate([padded[:, 1:, :, :2], 2 * padded[:, :-1, :, 2:]], axis=-1)
     expected = convolved(moved, weights, bias, strides=(2, 1), dilations=(1, 2))
     build = partial(
-        layers.deformable_convolution,
+        L.deformable_convolution,
         strides=(2, 1),
         dilations=(1, 2),
         padding=[(0, 1), (0, 0)],
@@ -49,7 +51,7 @@ def _deformed() -> Iterator[Case]:
     yield Case("deformable_convolution", inputs, build, gives(expected))
     inputs = [to_nchw(each) if each.ndim > 1 else each for each in inputs]
     yield Case("deformable_convolution_nchw", inputs, partial(build, layout="NCHW"), gives(to_nchw(expected)))
-    between = partial(layers.deformable_convolution, requantize=rescaled(0.25))
+    between = partial(L.deformable_convolution, requantize=rescaled(0.25))
     operands: list[Array | ConstTensor] = [
         quantized(line(1, 4, 8), 0.5),
         quantized(line(1, 2), 0.5),
@@ -62,7 +64,7 @@ def cases() -> Iterator[Case]:
     yield from _grid_samples()
     yield from _deformed()
     matrices = floats([[2, 0, 1], [0, 1, 0]])
-    centres = partial(layers.affine_grid, size=(1, 2))
+    centres = partial(L.affine_grid, size=(1, 2))
     yield Case("affine_grid", [matrices], centres, gives([[[[0, 0], [2, 0]]]]))
-    corners, expected = partial(layers.affine_grid, align_corners=True), [[[[-1, -1], [3, -1]], [[-1, 1], [3, 1]]]]
+    corners, expected = partial(L.affine_grid, align_corners=True), [[[[-1, -1], [3, -1]], [[-1, 1], [3, 1]]]]
     yield Case("affine_grid_aligned", [matrices, np.array([2, 2])], corners, gives(expected))

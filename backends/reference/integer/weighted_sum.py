@@ -1,4 +1,4 @@
-"""Convolutions and matrix products: exact sums, and one rescaling of each."""
+"""Computes quantized convolutions and matrix products: exact integer sums, and one rescaling of each."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ def sum_scales(input: TensorInfo, weights: TensorInfo, output: TensorInfo, round
 
 
 def rescale_sums(sums: Array, scales: Array, rounding: Rounding, *, wide: bool = False) -> Array:
-    """Integer sums as output steps. `wide` sums are those that LiteRT keeps in 64 bits."""
+    """Turn integer sums into output steps. `wide` sums are those that LiteRT keeps in 64 bits."""
     if not rounding.is_fixed_point:
         return rounded(sums.astype(scales.dtype) * scales, rounding)
     multiply = fp.multiply_once if rounding is Rounding.FIXED_POINT_ONCE else fp.multiply
@@ -38,6 +38,7 @@ def _scales(call: Call[Any]) -> Array:
 
 
 def _products(call: Call[Any], left: Array, right: Array, terms: int, *rest: None) -> Array:
+    """Run the layer's own formula on integers, in a float type that holds any sum of `terms` products exactly."""
     real = exact_float_type(int(np.abs(left).max()) * int(np.abs(right).max(initial=0)) * terms)
     return np.asarray(call.compute(left.astype(real), right.astype(real), *rest)).astype(np.int64)
 

@@ -1,4 +1,4 @@
-"""Softmax and its kin, as LiteRT computes them. Each needs the output scale that LiteRT fixes for it."""
+"""Computes quantized softmax and its kin as LiteRT does. Each needs the output scale that LiteRT fixes for it."""
 
 import math
 from typing import Any
@@ -17,7 +17,7 @@ _EXP = tables.make_table(np.exp, np.float64(10 / 65535), 32767, np.float64(2 / 6
 _RECIPROCAL = tables.make_table(lambda x: 1 / (1 + x), np.float64(1 / 65535), -32768, np.float64(2 / 65535))
 
 
-def score_scaling(scale: float) -> tuple[fp.Multiplier, int]:
+def _score_scaling(scale: float) -> tuple[fp.Multiplier, int]:
     """What turns a difference of 8-bit scores into fixed point, and the lowest difference that then fits."""
     multiplier = fp.quantize_multiplier(min(scale * 2 ** (31 - _SCORE_BITS), 2**31 - 1))
     return multiplier, -math.floor((2**_SCORE_BITS - 1) * 2.0 ** (31 - _SCORE_BITS - multiplier.shift))
@@ -25,11 +25,8 @@ def score_scaling(scale: float) -> tuple[fp.Multiplier, int]:
 
 @integer_kernel(L.SoftmaxDescriptor)
 def softmax(call: Call[L.SoftmaxDescriptor], x: Array) -> Array | None:
-    axis, beta, output_bits = (
-        call.parameters.axis,
-        np.float32(call.parameters.beta),
-        8 * call.output.data_type.numpy.itemsize,
-    )
+    axis, beta = call.parameters.axis, np.float32(call.parameters.beta)
+    output_bits = 8 * call.output.data_type.numpy.itemsize
     differences = x - x.max(axis, keepdims=True)
     if beta > 0 and call.bits == 16 and _has_scale(call, 2**-15):
         return _softmax16(differences, float(call.scale()) * float(beta), axis)
@@ -45,9 +42,10 @@ def log_softmax(call: Call[L.LogSoftmaxDescriptor], x: Array) -> Array | None:
     axis, scale = call.parameters.axis, float(call.scale()) * call.parameters.beta
     if scale <= 0 or call.bits != 8 or not _has_scale(call, 2**-4):
         return None
-    scores, _, sums = exponentials(x - x.max(axis, keepdims=True), scale, axis)
+    differences = x - x.max(axis, keepdims=True)
+    scores, _, sums = exponentials(differences, scale, axis)
     steps = fp.rounding_shift_right(scores - fp.logarithm(sums, SUM_BITS, _SCORE_BITS), 31 - _SCORE_BITS - 4)
-    return np.where(x - x.max(axis, keepdims=True) < score_scaling(scale)[1], -(2**16), steps)
+    return np.where(differences < _score_scaling(scale)[1], -(2**16), steps)
 
 
 @integer_kernel(L.L2NormalizationDescriptor)
@@ -61,8 +59,8 @@ def l2_normalization(call: Call[L.L2NormalizationDescriptor], x: Array) -> Array
 
 
 def exponentials(differences: Array, scale: float, axis: int) -> tuple[Array, Array, Array]:
-    """The differences in fixed point, their exponentials, and the sums of those."""
-    multiplier, lowest = score_scaling(scale)
+    """Exponentiate 8-bit scores less their maximum: the differences in fixed point, their powers, and the sums."""
+    multiplier, lowest = _score_scaling(scale)
     scores = fp.multiply(np.maximum(differences, lowest), multiplier)
     powers = np.where(differences < lowest, 0, fp.exp_of_negative(scores, _SCORE_BITS))
     return scores, powers, fp.rounding_shift_right(powers, SUM_BITS).sum(axis, keepdims=True)

@@ -1,4 +1,4 @@
-"""Arithmetic on two quantized tensors, as LiteRT computes it."""
+"""Computes arithmetic on two quantized tensors, as LiteRT does."""
 
 import numpy as np
 
@@ -20,9 +20,8 @@ def binary(call: Call[L.ElementwiseBinaryDescriptor], left: Array, right: Array)
     shift, common = addition_scales(float(left_scale), float(right_scale), call.bits)
 
     def aligned(shift: int) -> tuple[Array, Array]:
-        return fp.rescale(left << shift, float(left_scale) / common), fp.rescale(
-            right << shift, float(right_scale) / common
-        )
+        first = fp.rescale(left << shift, float(left_scale) / common)
+        return first, fp.rescale(right << shift, float(right_scale) / common)
 
     match operation := call.parameters.operation:
         case B.ADD | B.SUBTRACT:
@@ -39,6 +38,7 @@ def binary(call: Call[L.ElementwiseBinaryDescriptor], left: Array, right: Array)
 
 
 def _divide(dividend: Array, divisor: Array, multiplier: float) -> Array:
+    """Compute `dividend / divisor * multiplier` through the fixed-point reciprocal of a positive divisor."""
     inverse, excess = fp.reciprocal(divisor, 31)
     headroom = 31 - fp.bit_length(np.where(dividend < 0, ~dividend, dividend))
     quotient = fp.high_multiply(dividend << headroom, inverse)

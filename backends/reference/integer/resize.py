@@ -1,53 +1,15 @@
-"""Pooling, reducing, resizing and joining quantized tensors, as LiteRT does."""
+"""Resizes quantized images bilinearly, as LiteRT does: uint8 in float32, and signed types in fixed point."""
 
 import numpy as np
 
 from netwright import layers as L
 from netwright.backends.reference.integer import fixed_point as fp
 from netwright.backends.reference.integer.registry import Call, integer_kernel
-from netwright.backends.reference.quantized import rounded
-from netwright.core import Array, DataType, Rounding
+from netwright.core import Array, DataType
 from netwright.layers import CoordinateMode as C
 
 _FRACTION_BITS = 10
-"""Of the coordinates of a signed bilinear resize."""
-
-
-def mean_multiplier(ratio: float, count: int) -> fp.Multiplier:
-    """`ratio / count`, where the division rounds the significand down."""
-    significand, shift = map(int, fp.quantize_multiplier(ratio))
-    extra = min(count.bit_length() - 1, 32, 31 + shift)
-    return fp.Multiplier((significand << extra) // count, shift - extra)
-
-
-@integer_kernel(L.ReduceDescriptor)
-def reduce(call: Call[L.ReduceDescriptor], x: Array) -> Array | None:
-    parameters = call.parameters
-    if parameters.operation not in (L.ReduceOperation.SUM, L.ReduceOperation.MEAN):
-        return None
-    sums = np.asarray(x.sum(parameters.reduced_axes(x.ndim), keepdims=parameters.keep_dims))
-    count = x.size // sums.size if parameters.operation is L.ReduceOperation.MEAN else 1
-    return fp.multiply(sums, mean_multiplier(call.ratio, count))
-
-
-@integer_kernel(L.PoolingDescriptor)
-def pool(call: Call[L.PoolingDescriptor], x: Array) -> Array | None:
-    """The stored values are averaged, so a tie goes away from 0 and not from the zero point."""
-    if call.parameters.algorithm is not L.PoolingAlgorithm.AVERAGE or call.quantization() != call.output.quantization:
-        return None
-    means = call.compute(x.astype(np.float64)) + call.output_zero_point
-    return rounded(means, Rounding.HALF_AWAY) - call.output_zero_point
-
-
-@integer_kernel(L.OriginsDescriptor)
-def concat(call: Call[L.OriginsDescriptor], *inputs: Array) -> Array:
-    def rescaled(index: int, x: Array) -> Array:
-        if call.quantization(index) == call.output.quantization:
-            return x.astype(np.float64)
-        zero_point, ratio = call.quantization(index).zero_point, call.scale(index) * (1 / call.output_scale)
-        return rounded((x + zero_point).astype(np.float32) * ratio - zero_point * ratio, Rounding.HALF_AWAY)
-
-    return np.asarray(call.compute(*(rescaled(index, x) for index, x in enumerate(inputs))))
+"""The bits after the point in the coordinates of a signed resize."""
 
 
 @integer_kernel(L.ResizeDescriptor)
