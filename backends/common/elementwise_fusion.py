@@ -6,18 +6,7 @@ import attrs
 
 from netwright import layers as L
 from netwright.backends.common.formulas import ELEMENTWISE, Formulas, Link, formula
-from netwright.core import (
-    Array,
-    BaseDescriptor,
-    DataType,
-    IRule,
-    Layer,
-    Patch,
-    Proposal,
-    TensorInfo,
-    layer_type,
-    rule,
-)
+from netwright.core import Array, BaseDescriptor, DataType, IRule, Layer, Patch, Proposal, TensorInfo, layer_type, rule
 from netwright.layers.checks import broadcast_shapes
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import UNKNOWN, Array, ConstTensorHandle, DataType, ITensorHandle, Layer, OutputSlot
+from netwright.core import UNKNOWN, Array, ConstTensorHandle, DataType, ITensorHandle, OutputSlot
 
 
 def type_refusal(tensors: Iterable[OutputSlot | None], types: Sequence[DataType] = (DataType.FLOAT32,)) -> str | None:
@@ -34,13 +34,6 @@ def parameter_value(handle: ITensorHandle | None) -> Array | None:
     if handle is None or isinstance(handle, ConstTensorHandle):
         return constant_value(handle)
     return handle.info.known_values().astype(handle.info.data_type.numpy)
-
-
-def regrouping_refusal(layer: Layer) -> str | None:
-    """Refuse a move between space and depth or the batch that also pads or crops."""
-    assert isinstance(layer.descriptor, L.RegroupingDescriptor)
-    steps = layer.descriptor.regrouping(layer.source().info)
-    return "it pads or crops, which is a layer of its own" if steps.pads or steps.crops else None
 
 
 def crops_and_growth(

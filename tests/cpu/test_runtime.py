@@ -44,6 +44,17 @@ def test_a_workload_can_be_made_without_a_network():
     assert output.read().ravel().tolist() == [4, 4, 4, 4]
 
 
+@pytest.mark.parametrize("gapped", [0, 1])
+def test_a_reshape_refuses_a_handle_with_gaps(gapped):
+    arrays = [np.zeros((2, 3), np.float32), np.zeros((3, 2), np.float32)]
+    arrays[gapped] = np.asfortranarray(arrays[gapped])
+    input, output = (TensorHandle(nw.TensorInfo(each.shape), each) for each in arrays)
+    with pytest.raises(nw.InvalidArgumentError, match="dense"):
+        CpuWorkloadFactory().create_workload(
+            create_queue_descriptor(L.ReshapeDescriptor(shape=(3, 2)), [input], [output])
+        )
+
+
 @attrs.frozen
 class RunningSum(KernelSpec):
     rows: int

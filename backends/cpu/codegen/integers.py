@@ -9,17 +9,7 @@ from llvmlite import ir
 
 from netwright.backends.cpu.codegen.language import Kernel
 from netwright.backends.cpu.codegen.target import Target
-from netwright.backends.cpu.codegen.values import (
-    INT32,
-    Emitted,
-    Index,
-    Int,
-    Mask,
-    Vector,
-    intrinsic,
-    shuffle,
-    splat,
-)
+from netwright.backends.cpu.codegen.values import INT32, Emitted, Index, Int, Mask, Vector, intrinsic, shuffle, splat
 
 # By 32-bit lanes: the feature that has `pmaddwd`, its intrinsic, and the features that have `vpdpwssd`.
 _PAIR_INSTRUCTIONS = {

@@ -8,6 +8,7 @@ The `length` elements that are reduced together are a line. Vectors cover the li
 """
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 
 import attrs
@@ -154,6 +155,14 @@ class LineKernel(KernelSpec):
     def cost(self) -> int:
         return math.prod(self.sizes) * STREAMING_COST
 
+    def emit(self, k: Kernel) -> None:
+        for line in self.lines.tasks(k):
+            self.emit_line(line)
+
+    @abstractmethod
+    def emit_line(self, line: Line) -> None:
+        """Write the work of one task."""
+
 
 @attrs.frozen
 class Reduce(LineKernel):
@@ -161,15 +170,14 @@ class Reduce(LineKernel):
 
     operation: ReduceOperation
 
-    def emit(self, k: Kernel) -> None:
-        for line in self.lines.tasks(k):
-            if self.operation is ReduceOperation.MAX:
-                result = line.fold(line.load, Vector.maximum, -math.inf, wide=False)
-            elif self.operation is ReduceOperation.MIN:
-                result = line.fold(line.load, Vector.minimum, math.inf, wide=False)
-            else:
-                result = line.sum(line.load, averaged=self.operation is ReduceOperation.MEAN, wide=True)
-            line.store_result(result)
+    def emit_line(self, line: Line) -> None:
+        if self.operation is ReduceOperation.MAX:
+            result = line.fold(line.load, Vector.maximum, -math.inf, wide=False)
+        elif self.operation is ReduceOperation.MIN:
+            result = line.fold(line.load, Vector.minimum, math.inf, wide=False)
+        else:
+            result = line.sum(line.load, averaged=self.operation is ReduceOperation.MEAN, wide=True)
+        line.store_result(result)
 
 
 @attrs.frozen
@@ -182,11 +190,7 @@ class Softmax(LineKernel):
     beta: float
     is_logarithmic: bool
 
-    def emit(self, k: Kernel) -> None:
-        for line in self.lines.tasks(k):
-            self._emit_line(line)
-
-    def _emit_line(self, line: Line) -> None:
+    def emit_line(self, line: Line) -> None:
         def score(piece: Piece) -> Vector:
             return line.load(piece) if self.beta == 1 else line.load(piece) * self.beta
 
@@ -217,11 +221,7 @@ class Normalization(LineKernel):
     has_scale: bool
     has_bias: bool
 
-    def emit(self, k: Kernel) -> None:
-        for line in self.lines.tasks(k):
-            self._emit_line(line)
-
-    def _emit_line(self, line: Line) -> None:
+    def emit_line(self, line: Line) -> None:
         def deviation(piece: Piece) -> Vector:
             return line.load(piece) if mean is None else line.load(piece) - mean
 

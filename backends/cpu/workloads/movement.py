@@ -1,29 +1,20 @@
-"""Runs the layers that only move elements, of any type. Each says what it does as assignments between NumPy views."""
+"""Runs the layers that only move elements, of any type."""
 
-from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.common.parameters import (
-    crops_and_growth,
-    parameter_refusal,
-    parameter_value,
-    regrouping_refusal,
-)
+from netwright.backends.common.movement import movement_refusal, moves
+from netwright.backends.common.parameters import crops_and_growth, parameter_refusal, parameter_value
 from netwright.backends.cpu.codegen.language import Call
 from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.movement import copies
 from netwright.backends.cpu.workloads.base import CpuWorkload, D
 from netwright.backends.reference.tensor.pad import RefPadWorkload
-from netwright.core import Array, Layer, OutputSlot, TensorHandle
+from netwright.core import Array, Layer, OutputSlot, TensorHandle, require
 from netwright.core.runtime.queue_descriptor import create_queue_descriptor
-from netwright.layers.tensor.concat import view_slices
-
-Move = tuple[Array, Array]
-"""A view to fill, and the view that it is filled from."""
 
 
 def requantization_refusal(inputs: Iterable[OutputSlot | None], output: OutputSlot) -> str | None:
@@ -32,33 +23,36 @@ def requantization_refusal(inputs: Iterable[OutputSlot | None], output: OutputSl
     return "it changes the quantization" if len(stored) > 1 else None
 
 
+@cpu_workload(L.TransposeDescriptor, L.ReshapingDescriptor, L.ReinterpretDescriptor, L.ViewsDescriptor)
+@cpu_workload(L.StridedSliceDescriptor, L.ReverseDescriptor, L.BroadcastToDescriptor, L.TileDescriptor)
+@cpu_workload(L.RegroupingDescriptor)
 class CpuMovingWorkload(CpuWorkload[D]):
-    """The base of the workloads that only copy. A subclass defines `moves`."""
+    """Runs a layer as assignments between NumPy views, by default those that `common.movement` describes."""
 
     only_float32 = False
 
-    def parameter(self, index: int) -> Array | None:
-        """The value of an input that is constant or follows from the shapes, or None if it is absent."""
-        return parameter_value(self.data.inputs[index])
+    @classmethod
+    def refusal(cls, layer: Layer) -> str | None:
+        return movement_refusal(layer)
 
-    @abstractmethod
-    def moves(self) -> Iterable[Move]:
+    @property
+    def has_results(self) -> bool:
+        return any(handle.info.size for handle in self.data.outputs)
+
+    def assignments(self) -> Iterable[tuple[Array, Array]]:
         """Yield each `target[...] = source` that the layer does, in order, as the two views."""
+        for move in moves(self.data):
+            input, output = self.input(move.input), self.data.outputs[move.output].map()
+            is_dense = input.flags.c_contiguous and output.flags.c_contiguous  # or else `reshape` may give a copy
+            require(is_dense or move.shape is None, "CpuAcc reshapes only dense arrays; use `np.ascontiguousarray`")
+            view = _window(input, move.source)
+            view = view if move.shape is None else view.reshape(move.shape)
+            view = view if move.permutation is None else view.transpose(move.permutation)
+            view = view if move.repeated is None else np.broadcast_to(view, move.repeated)
+            yield _window(output, move.target).reshape(view.shape), view
 
     def calls(self) -> Iterable[Call]:
-        return [call for move in self.moves() for call in copies(*move, self.target.lanes)]
-
-
-@cpu_workload(L.TransposeDescriptor)
-class CpuTransposeWorkload(CpuMovingWorkload[L.TransposeDescriptor]):
-    def moves(self) -> Iterable[Move]:
-        yield self.output, self.input(0).transpose(self.parameters.permutation)
-
-
-@cpu_workload(L.ReshapingDescriptor, L.ReinterpretDescriptor)
-class CpuReshapeWorkload(CpuMovingWorkload[L.ReshapingDescriptor | L.ReinterpretDescriptor]):
-    def moves(self) -> Iterable[Move]:
-        yield self.output, self.input(0).reshape(self.output.shape)
+        return [call for views in self.assignments() for call in copies(*views, self.target.lanes)]
 
 
 @cpu_workload(L.OriginsDescriptor)
@@ -66,76 +60,6 @@ class CpuConcatWorkload(CpuMovingWorkload[L.OriginsDescriptor]):
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
         return requantization_refusal(layer.sources, layer.output)
-
-    def moves(self) -> Iterable[Move]:
-        inputs = self.inputs_from(0)
-        for view, input in zip(self.parameters.views([each.shape for each in inputs]), inputs, strict=True):
-            yield _window(self.output, view_slices(view)), input
-
-
-@cpu_workload(L.ViewsDescriptor)
-class CpuSplitterWorkload(CpuMovingWorkload[L.ViewsDescriptor]):
-    @property
-    def has_results(self) -> bool:
-        return any(handle.info.size for handle in self.data.outputs)
-
-    def moves(self) -> Iterable[Move]:
-        input, outputs = self.input(0), [handle.map() for handle in self.data.outputs]
-        views = self.parameters.views_of(input.shape, [each.shape for each in outputs])
-        for view, output in zip(views, outputs, strict=True):
-            yield output, _window(input, view_slices(view))
-
-
-@cpu_workload(L.StridedSliceDescriptor)
-class CpuStridedSliceWorkload(CpuMovingWorkload[L.StridedSliceDescriptor]):
-    @classmethod
-    def refusal(cls, layer: Layer) -> str | None:
-        return parameter_refusal(layer.sources[1:])
-
-    def moves(self) -> Iterable[Move]:
-        input = self.input(0)
-        yield self.output, input[self.parameters.index(input.shape, *map(self.parameter, range(1, 5)))]
-
-
-@cpu_workload(L.ReverseDescriptor)
-class CpuReverseWorkload(CpuMovingWorkload[L.ReverseDescriptor]):
-    @classmethod
-    def refusal(cls, layer: Layer) -> str | None:
-        return parameter_refusal(layer.sources[1:])
-
-    def moves(self) -> Iterable[Move]:
-        input = self.input(0)
-        yield self.output, self.parameters.propagate(input, self.parameter(1)) if input.ndim else input
-
-
-@cpu_workload(L.BroadcastToDescriptor)
-class CpuBroadcastToWorkload(CpuMovingWorkload[L.BroadcastToDescriptor]):
-    def moves(self) -> Iterable[Move]:
-        yield self.output, self.input(0)
-
-
-@cpu_workload(L.TileDescriptor)
-class CpuTileWorkload(CpuMovingWorkload[L.TileDescriptor]):
-    def moves(self) -> Iterable[Move]:
-        input = self.input(0)
-        pairs = [(whole // size, size) for whole, size in zip(self.output.shape, input.shape, strict=True)]
-        repeated = input.reshape([each for size in input.shape for each in (1, size)])
-        yield self.output.reshape([each for pair in pairs for each in pair]), repeated
-
-
-@cpu_workload(L.RegroupingDescriptor)
-class CpuRegroupingWorkload(CpuMovingWorkload[L.RegroupingDescriptor]):
-    """Runs ChannelShuffle, and the moves between space and depth or the batch, each as one transpose."""
-
-    @classmethod
-    def refusal(cls, layer: Layer) -> str | None:
-        return regrouping_refusal(layer)
-
-    def moves(self) -> Iterable[Move]:
-        info = self.handle(0).info
-        steps = self.parameters.regrouping(info)
-        moved = self.input(0).reshape(info.with_shape(steps.factors).static_shape).transpose(steps.permutation)
-        yield self.output.reshape(moved.shape), moved
 
 
 @cpu_workload(L.PadDescriptor)
@@ -147,9 +71,9 @@ class CpuPadWorkload(CpuMovingWorkload[L.PadDescriptor]):
         _, pads, value = layer.sources
         return parameter_refusal([pads, value if layer.output.info.quantization else None])
 
-    def moves(self) -> Iterable[Move]:
+    def assignments(self) -> Iterable[tuple[Array, Array]]:
         input = self.input(0)
-        crops, growth = crops_and_growth(self.parameters, self.parameter(1), input.shape)
+        crops, growth = crops_and_growth(self.parameters, parameter_value(self.data.inputs[1]), input.shape)
         kept = _window(input, crops)
         inside = [slice(before, before + size) for size, (before, _) in zip(kept.shape, growth, strict=True)]
         yield _window(self.output, inside), kept
@@ -172,7 +96,7 @@ class CpuPadWorkload(CpuMovingWorkload[L.PadDescriptor]):
         if given and not info.quantization:
             return self.input(2).reshape(())
         empty, result = TensorHandle(info.with_shape((0,))), TensorHandle(info.with_shape((1,)))
-        inputs = [empty, None, given and TensorHandle(given.info, self.parameter(2))]
+        inputs = [empty, None, given and TensorHandle(given.info, parameter_value(given))]
         one_more = self.parameters.with_changes(pads=((1, 0),))
         RefPadWorkload(create_queue_descriptor(one_more, inputs, [result])).execute()
         return result.map().reshape(())

@@ -11,13 +11,12 @@ from netwright.backends.opencl.views import View, fewest_axes
 _TILE_SIDES = 32, 16, 8
 
 
-def copies(target: View | Destination, source: View, tuning: Tuning) -> Iterator[Kernel]:
-    """Yield the kernel that fills `target` from `source`: none, if the planner has made the two the same memory."""
-    destination = Destination(target) if isinstance(target, View) else target
+def copies(destination: Destination, source: View, tuning: Tuning) -> Iterator[Kernel]:
+    """Yield the kernel that fills `destination` from a `source` of its shape: none, if the two are the same memory."""
     output = destination.output
     if not output.size or (output.is_same_memory(source) and not destination.links):
         return
-    shape = fewest_axes(output, source, *destination.operands) if output.shape == source.shape else (output.size,)
+    shape = fewest_axes(output, source, *destination.operands)
     source, destination = source.reshaped(shape), destination.reshaped(shape)
     dense = next((axis for axis, runs in enumerate(source.axes[:-1]) if runs[-1][1] == 1), None)
     if dense is None or not tuning.stages or not (side := _tile_side(min(shape[dense], shape[-1]), source, tuning)):
