@@ -1,8 +1,6 @@
 """Resize."""
 
-import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -36,7 +34,7 @@ def resize(graph: Graph, resize: L.ResizeDescriptor, input: Value, size: Value |
         and target.constant is not None
         and _is_beyond_runtime(resize, input, result)
     ):
-        return _from_tables(graph, resize, input, target.constant.tolist(), by_size)
+        raise Refusal("ONNX Runtime has no kernel for a Resize of this type and these sizes")
     if is_nearest and not _picks_alike(graph, resize, input, by_size):
         raise Refusal("ONNX Runtime would take other neighbours; give fixed sizes, or choose other coordinates")
     x = input if input.data_type.is_float or is_nearest else graph.cast(input, DataType.FLOAT32)
@@ -53,22 +51,6 @@ def _is_beyond_runtime(resize: L.ResizeDescriptor, input: Value, result: TensorI
     """ONNX Runtime copies a tensor that keeps its shape, makes no empty one, and has no float64 kernel."""
     moves_in_place = result.shape == input.info.shape and resize.roi is not None
     return input.data_type.is_float and (moves_in_place or 0 in result.shape or input.data_type is DataType.FLOAT64)
-
-
-def _from_tables(graph: Graph, resize: L.ResizeDescriptor, x: Value, target: list[Any], by_size: bool) -> Value:
-    axes, shape = resize.resized_axes(x.info.rank), x.info.static_shape
-    _, scales = resize.targets([shape[axis] for axis in axes], *((target, None) if by_size else (None, target)))
-    for index, (axis, scale) in enumerate(zip(axes, scales, strict=True)):
-        samples = resize.sample_axis(index, shape[axis], graph.output_infos[0].static_shape[axis], scale)
-        along = (slice(None), *(None,) * (len(shape) - 1 - axis))
-        terms = [
-            graph.op("Mul", graph.op("Gather", x, indices, axis=axis), graph.constant(weights[along], x.data_type))
-            for indices, weights in zip(samples.indices.T, samples.weights.T, strict=True)
-        ]
-        x = functools.reduce(lambda a, b: graph.op("Add", a, b), terms)
-        if samples.outside.any():
-            x = graph.op("Where", samples.outside[along], resize.extrapolation_value, x)
-    return x
 
 
 def _has_kernel(resize: L.ResizeDescriptor, axes: Sequence[int], rank: int, target: Value) -> bool:
