@@ -31,7 +31,7 @@ def write_inputs(path, inputs):
     import numpy as np
 
     import netwright as nw
-    from netwright.strategies.comparison.inputs import seeded_inputs
+    from netwright.strategies.sample_inputs import seeded_inputs
 
     np.savez(inputs, **seeded_inputs(nw.load(path), 0))
 

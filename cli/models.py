@@ -16,7 +16,7 @@ def load_model(model: Path, signature: str | None, shape: list[str] | None) -> n
     """Load a model. Its sizes stay symbolic, unless some of it cannot be read without `--shape`."""
     if shapes := arguments.named_shapes(shape or ()):
         with suppress(nw.UnsupportedError):
-            if not Summary.of(network := nw.load(model, signature=signature)).stand_ins:
+            if not Summary(network := nw.load(model, signature=signature)).stand_ins:
                 return network
     return nw.load(model, signature=signature, shapes=shapes)
 
@@ -62,7 +62,7 @@ def compiled_for(
     fast_math: bool,
 ) -> nw.CompiledModel:
     """Compile a network as the options say. If that fails and it has StandIns, the error mentions `--plugin`."""
-    with advising(f"The model has StandIn layers. {reports.PLUGIN_HINT}", bool(Summary.of(network).stand_ins)):
+    with advising(f"The model has StandIn layers. {reports.PLUGIN_HINT}", bool(Summary(network).stand_ins)):
         chosen = arguments.backend_list(backends)
         return nw.compile(network, chosen, threads, optimize, fast_math=fast_math, device=device)
 

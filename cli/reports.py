@@ -18,7 +18,7 @@ _PLACES_SHOWN = 5
 
 def overview(network: INetwork) -> None:
     """Print a network's inputs, outputs, metadata, layer types and size."""
-    summary = Summary.of(network)
+    summary = Summary(network)
     section("Network", [[network.name]] if network.name else [])
     defaults = network.input_defaults
     inputs = network.input_infos.items()

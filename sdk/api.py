@@ -13,13 +13,13 @@ from netwright.formats.common.input_shapes import as_shapes
 from netwright.formats.loading import read_file
 from netwright.formats.registry import writer_for
 from netwright.strategies import CompiledModel, Executor, Legalizer, Optimizer, Report, Validator, Visualizer
-from netwright.strategies.comparison.comparer import Side, compared
-from netwright.strategies.comparison.inputs import seeded_inputs
+from netwright.strategies.comparison.comparer import Side, compare_sides
 from netwright.strategies.comparison.result import Comparison
 from netwright.strategies.execution.executor import known_backends
 from netwright.strategies.execution.observation import with_kept_outputs
-from netwright.strategies.profiling.profiler import as_first_built, profiled
+from netwright.strategies.profiling.profiler import profile_model, without_provenance
 from netwright.strategies.profiling.result import Profile
+from netwright.strategies.sample_inputs import seeded_inputs
 
 __all__ = [
     "Comparison",
@@ -214,7 +214,9 @@ def compare(
         inputs = seeded_inputs(network, seed)
     backends = known_backends(backends)
     against = backends if against is None and second is not None else known_backends(against)
-    return compared(Side(network, backends, threads, device), Side(other, against, threads, device), inputs, tolerance)
+    return compare_sides(
+        Side(network, backends, threads, device), Side(other, against, threads, device), inputs, tolerance
+    )
 
 
 @doing("Profiling")
@@ -246,8 +248,8 @@ def profile(
             "the model is compiled; give `backends`, `threads` and `device` to `compile`",
         )
     else:
-        model = compile(as_first_built(_loaded(model)), backends, threads, device=device)
-    return profiled(model, inputs, runs, seed)
+        model = compile(without_provenance(_loaded(model)), backends, threads, device=device)
+    return profile_model(model, inputs, runs, seed)
 
 
 def draw(

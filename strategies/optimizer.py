@@ -1,4 +1,4 @@
-"""The Optimizer: rules applied to a copy of a network until none has more to do."""
+"""Applies rules to a copy of a network until none has more to do."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -29,10 +29,16 @@ from netwright.strategies.working_copy import WorkingCopy
 
 
 class Optimizer(IStrategy):
-    """Returns a new, portable network, without the layers that no output needs. Bodies are optimized too.
+    """The strategy behind `nw.optimize`. It returns a new network, rewritten and without what no output needs.
 
-    Visiting a layer queues it, so a subclass can leave layers alone by not calling `execute_strategy`
-    for them, change one by passing another descriptor, and watch or veto each patch in `apply`.
+    Bodies are optimized too. Visiting a layer queues it, so a subclass can leave layers alone by not calling
+    `execute_strategy` for them, change one by passing another descriptor, and watch or veto each patch in `apply`.
+
+    Args:
+        rules: The rules to apply until none has more to do. By default, `DEFAULT_RULES`.
+        verify: Run each rewrite before and after on CpuRef, and raise `VerificationError` at a wrong one.
+        inputs: With `verify`, the network's inputs to check on. By default, values are generated for each rewrite.
+        report: A `Report` to fill, which is emptied first. By default, a new one.
     """
 
     progress_label = "Optimizing"
@@ -48,8 +54,10 @@ class Optimizer(IStrategy):
         require(report is None or isinstance(report, Report), f"`report` is a `Report()` to fill, not {report!r:.80}")
         require(verify or inputs is None, "`inputs` are for checking rewrites; pass verify=True too")
         self.rules = DEFAULT_RULES if rules is None else as_rules(rules)
+        """The rules that are applied."""
         self.verify, self.inputs = verify, inputs
         self.report = Report() if report is None else report
+        """The rewrites of the latest run."""
 
     def start_strategy(self, network: INetwork) -> None:
         network.execute_strategy(Validator())
@@ -74,7 +82,13 @@ class Optimizer(IStrategy):
             self._queue += bodies_first([copy])
 
     def apply(self, patch: Patch, rule: IRule, at: Layer) -> Applied | str:
-        """Apply what `rule` proposes when asked about the layer `at`, or return the reason not to."""
+        """Apply one patch and record it, or return the reason not to. An override vetoes it by returning a reason.
+
+        Args:
+            patch: The change that is proposed.
+            rule: The rule that proposes it.
+            at: The layer that the rule was asked about.
+        """
         if kept := next((layer for layer in patch.touched if layer in self._left_alone), None):
             return f"{kept} is to be left alone"
         paths = tuple(layer.path for layer in patch.replaced)

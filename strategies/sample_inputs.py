@@ -1,21 +1,26 @@
-"""Seeded inputs, for running a network when there is no real data at hand."""
+"""Makes seeded inputs, and chooses their sizes, for running a network when there is no real data at hand."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from netwright.core import Array, Dim, InvalidArgumentError, TensorInfo, dims, require
+from netwright.core import Array, Dim, INetwork, InvalidArgumentError, NetwrightError, Shape, TensorInfo, dims, require
 from netwright.core.errors import not_found
+from netwright.core.graph.inference import rule_faults
+from netwright.core.graph.specialization import specialized
 from netwright.strategies.execution.arguments import bound_sizes
 
 DEFAULT_SIZE = 1
+"""The size of a symbolic dimension that nobody has given one."""
+# Windows and pyramids need the larger ones.
+_SIZES_TO_TRY = (8, 32, 64, 256)
 
 
 def given_sizes(
     infos: Mapping[str, TensorInfo], sizes: Mapping[str, int], shapes: Mapping[str, tuple[int, ...]]
 ) -> dict[str, Dim]:
-    """The named sizes that `sizes` by dimension and `shapes` by input set, which have to agree."""
-    names = _dimension_names(infos)
+    """Combine `sizes`, by dimension, with the named sizes that `shapes`, by input, imply. They have to agree."""
+    names = _dimension_names(info.shape for info in infos.values())
     if unknown := sorted(sizes.keys() - names):
         raise not_found("symbolic dimension", unknown[0], names)
     if unknown := sorted(shapes.keys() - infos.keys()):
@@ -32,15 +37,16 @@ def given_sizes(
 def sample_shapes(
     infos: Mapping[str, TensorInfo], sizes: Mapping[str, int], shapes: Mapping[str, tuple[int, ...]]
 ) -> dict[str, tuple[int, ...]]:
-    """A shape for each input, given `sizes` by dimension and `shapes` by input. The rest is `DEFAULT_SIZE`."""
-    known = {**dict.fromkeys(_dimension_names(infos), DEFAULT_SIZE), **given_sizes(infos, sizes, shapes)}
-    return {name: shapes.get(name, tuple(_size(dim, known) for dim in info.shape)) for name, info in infos.items()}
+    """Choose a shape for each input, given `sizes` by dimension and `shapes` by input. The rest is `DEFAULT_SIZE`."""
+    known = given_sizes(infos, sizes, shapes)
+    known = dict.fromkeys(_dimension_names(info.shape for info in infos.values()), DEFAULT_SIZE) | known
+    return {name: shapes.get(name, tuple(size_of(dim, known) for dim in info.shape)) for name, info in infos.items()}
 
 
 def sample_inputs(
     infos: Mapping[str, TensorInfo], shapes: Mapping[str, tuple[int, ...]], seed: int
 ) -> dict[str, Array]:
-    """Standard normal floats, quantized values over their whole range, and otherwise zeros and ones.
+    """Draw each input: standard normal floats, quantized values over their whole range, or else zeros and ones.
 
     Plain integers are usually indices or masks, which larger values would put out of range.
     """
@@ -60,10 +66,46 @@ def sample_inputs(
     return inputs
 
 
-def _dimension_names(infos: Mapping[str, TensorInfo]) -> list[str]:
-    return sorted({name for info in infos.values() for dim in info.shape for name in dims.names_in(dim)})
+def seeded_inputs(network: INetwork, seed: int) -> dict[str, Array]:
+    """Draw values for the inputs that have no default, at sizes that the network's layers accept.
+
+    A symbolic first axis is 1, as for a batch. The others get the first size that fits, or else 1.
+    """
+    infos = network.required_inputs
+    names = _dimension_names(info.shape for info in infos.values())
+    leading = _dimension_names(info.shape[:1] for info in infos.values())
+    for size in () if all(info.is_static for info in infos.values()) else _SIZES_TO_TRY:
+        sizes = {name: 1 if name in leading else size for name in names}
+        shapes = {
+            name: tuple(size_of(dim, sizes, size if axis else 1) for axis, dim in enumerate(info.shape))
+            for name, info in infos.items()
+        }
+        if accepts(network, sizes, shapes):
+            return sample_inputs(infos, shapes, seed)
+    return sample_inputs(infos, sample_shapes(infos, {}, {}), seed)
 
 
-def _size(dim: Dim, known: Mapping[str, Dim]) -> int:
-    size = dims.substitute(dim, known)
-    return size if isinstance(size, int) else DEFAULT_SIZE
+def accepts(network: INetwork, sizes: Mapping[str, Dim], shapes: Mapping[str, Shape]) -> bool:
+    """Tell whether every layer is valid when the dimensions have `sizes` and the inputs have `shapes`."""
+    try:
+        sized = specialized(network, sizes, shapes)
+        is_valid = not any(map(rule_faults, sized.layers))
+    except NetwrightError:
+        return False
+    sized.release_weights()
+    return is_valid
+
+
+def size_of(dim: Dim, sizes: Mapping[str, Dim], unnamed: int = DEFAULT_SIZE) -> int:
+    """Evaluate `dim` with the named `sizes`. If they do not settle it, return `unnamed`."""
+    size = dims.substitute(dim, sizes)
+    return size if isinstance(size, int) else unnamed
+
+
+def shape_at(shape: Shape, sizes: Mapping[str, Dim], unnamed: int) -> tuple[int, ...]:
+    """Evaluate each axis as `size_of` does. One that comes out below 0 is empty."""
+    return tuple(max(size_of(dim, sizes, unnamed), 0) for dim in shape)
+
+
+def _dimension_names(shapes: Iterable[Shape]) -> list[str]:
+    return sorted({name for shape in shapes for dim in shape for name in dims.names_in(dim)})

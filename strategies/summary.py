@@ -1,57 +1,31 @@
-"""What a network holds, in figures."""
+"""Counts what a network holds, for the command's reports."""
 
 import math
 from collections import Counter
-from collections.abc import Mapping
 
-import attrs
-
-from netwright.core import Array, BaseDescriptor, ConstTensor, INetwork, IStrategy, Layer
+from netwright.core import Array, ConstTensor, INetwork
 from netwright.core.graph.fields import held
+from netwright.core.graph.traversal import with_bodies
 from netwright.core.progress import counted, doing
 from netwright.layers import StandInDescriptor
 
 
-@attrs.define
-class Summary(IStrategy):
-    """Counts layers and constant data without reading any weights."""
+class Summary:
+    """Counts the layers and constant data of a network and its bodies, without reading any weights."""
 
-    layer_types: Counter[str] = attrs.Factory(Counter)
-    """The computing layers: not Input, Output or Constant."""
-    stand_ins: Counter[str] = attrs.Factory(Counter)
-    """By the operator that they stand in for."""
-    tensors: dict[int, ConstTensor] = attrs.Factory(dict)
-    """By identity, so that shared data counts once."""
-
-    @classmethod
-    def of(cls, network: INetwork) -> "Summary":
-        summary = cls()
-        network.execute_strategy(summary, nested=True)
-        return summary
-
-    def execute_strategy(
-        self,
-        layer: Layer,
-        descriptor: BaseDescriptor,
-        constants: Mapping[str, Array],
-        name: str,
-        binding_id: int | None,
-    ) -> None:
-        if layer.computes:
-            self.layer_types[layer.type_name] += 1
-        if isinstance(descriptor, StandInDescriptor):
-            self.stand_ins[descriptor.operator] += 1
-        self.tensors.update((id(tensor), tensor) for _, tensor in held(descriptor, ConstTensor))
-
-    @property
-    def parameters(self) -> int:
-        return sum(math.prod(tensor.info.static_shape) for tensor in self.tensors.values())
-
-    @property
-    def parameter_bytes(self) -> int:
-        return sum(tensor.info.nbytes for tensor in self.tensors.values())
+    def __init__(self, network: INetwork) -> None:
+        layers = list(with_bodies(network.layers))
+        descriptors = [layer.descriptor for layer in layers]
+        self.layer_types = Counter(layer.type_name for layer in layers if layer.computes)
+        """The computing layers: not Input, Output or Constant."""
+        self.stand_ins = Counter(each.operator for each in descriptors if isinstance(each, StandInDescriptor))
+        """The StandIn layers, by the operator that they stand in for."""
+        # By identity, so that shared data counts once.
+        self._tensors = {id(tensor): tensor for each in descriptors for _, tensor in held(each, ConstTensor)}
+        self.parameters = sum(math.prod(tensor.info.static_shape) for tensor in self._tensors.values())
+        self.parameter_bytes = sum(tensor.info.nbytes for tensor in self._tensors.values())
 
     @doing("Checking weights")
     def read_weights(self) -> list[Array]:
-        """Every constant's data. Reading it verifies a file's checksums."""
-        return [tensor.array for tensor in counted(self.tensors.values(), "tensors")]
+        """Read every constant's data, which verifies a file's checksums."""
+        return [tensor.array for tensor in counted(self._tensors.values(), "tensors")]

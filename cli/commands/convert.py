@@ -11,7 +11,7 @@ from netwright.cli.models import fix_shapes, inputs_for, load_model, preparation
 from netwright.cli.printing import say
 from netwright.cli.verification import verify_conversion
 from netwright.formats.registry import writer_for
-from netwright.strategies.comparison.inputs import seeded_inputs
+from netwright.strategies.sample_inputs import seeded_inputs
 from netwright.strategies.summary import Summary
 
 
@@ -65,4 +65,4 @@ def convert(
                 verify_conversion(network, arrays, target, writer_options)
             network.execute_strategy(writer)
         say(f"Wrote {target}")
-        reports.stand_ins(Summary.of(network))
+        reports.stand_ins(Summary(network))

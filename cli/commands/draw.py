@@ -11,7 +11,7 @@ from netwright.cli import arguments, options
 from netwright.cli.errors import command
 from netwright.cli.models import advising_on_sizes, compiled_for, inputs_for, load_model, preparation
 from netwright.cli.printing import say
-from netwright.strategies.drawing.colorings import ColorSource
+from netwright.strategies.drawing.colors import ColorSource
 from netwright.strategies.drawing.visualizer import format_for
 
 

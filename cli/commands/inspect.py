@@ -41,7 +41,7 @@ def validate(
         network = load_model(model, signature, shape)
         fix_shapes(network, shape)
         nw.validate(network)
-        summary = Summary.of(network)
+        summary = Summary(network)
         summary.read_weights()
         say(f"{model} is valid")
         reports.stand_ins(summary)

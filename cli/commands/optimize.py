@@ -75,7 +75,7 @@ def optimize(
         except nw.VerificationError as error:
             error.add_note(_save_reproducer(error, reproducer or target.with_name(f"{target.stem}.reproducer.nw")))
             raise
-        summaries = Summary.of(network), Summary.of(optimized)
+        summaries = Summary(network), Summary(optimized)
         optimized.execute_strategy(writer)
         reports.optimization(*summaries, applied.counts)
         reports.own_rules(own, applied)

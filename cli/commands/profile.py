@@ -13,7 +13,7 @@ from netwright.cli.errors import command
 from netwright.cli.models import advising_on_sizes, compiled_for, inputs_for, load_model, preparation
 from netwright.cli.printing import say, section
 from netwright.core.progress import doing
-from netwright.strategies.profiling.profiler import as_first_built
+from netwright.strategies.profiling.profiler import without_provenance
 from netwright.strategies.profiling.timing import durations
 
 _BENCH_SECONDS = 2.0
@@ -45,7 +45,7 @@ def profile(
     """Show the time, backend, GFLOP/s and memory of each layer, and the reason for each fallback."""
     with command(context, plugins):
         nw.require(not trace or trace.suffix.lower() == ".json", f"{trace}: a trace is JSON; end its name with .json")
-        network = as_first_built(load_model(model, signature, shape))
+        network = without_provenance(load_model(model, signature, shape))
         arrays = inputs_for(network, inputs, preparation(inputs, mean, scale, quantize), dim, shape, seed)
         compiled = compiled_for(network, backends, device, threads, optimize, fast_math)
         with advising_on_sizes(compiled, inputs):

@@ -14,8 +14,8 @@ from netwright.core.graph.traversal import bodies_first
 from netwright.core.origin import warn
 from netwright.formats.common.conversion import Refusal
 from netwright.strategies.decompositions.registry import Decompositions
+from netwright.strategies.editing.connections import rewire
 from netwright.strategies.editing.states import CarriedState, state_to_io
-from netwright.strategies.editing.wiring import rewire
 from netwright.strategies.legalizer import Decomposer, stock_decompositions
 from netwright.strategies.validator import Validator
 from netwright.strategies.working_copy import WorkingCopy

@@ -1,1 +1,1 @@
-"""Running two networks side by side, to find the first layer at which they part."""
+"""Runs two networks side by side, to find the first layer at which their results part."""

@@ -1,5 +1,6 @@
-"""Three runs: each side by itself, and the second again with each paired tensor replaced by the first side's.
+"""Compares two networks tensor by tensor, for `nw.compare`.
 
+There are three runs: each side by itself, and the second again with each paired tensor replaced by the first side's.
 In that last run every layer, fused or not, starts from the first side's values, so what differs is its own error.
 """
 
@@ -21,13 +22,18 @@ from netwright.strategies.execution.observation import ObservedTensor
 
 @attrs.define
 class Side:
+    """One of the two things compared: a network, and where to run it."""
+
     network: INetwork
     backends: Iterable[str] | None
     threads: int | None
     device: int | str | None = None
 
     def run(self, inputs: Mapping[str, Array], see: Callable[[ObservedTensor], None]) -> dict[str, Value]:
-        """Each run has a new model, so that state and random generators start alike."""
+        """Run the network, show `see` each tensor, and return the outputs.
+
+        Each run has a new model, so that state and random generators start alike.
+        """
         executor = Executor(self.backends, self.threads, device=self.device)
         model: CompiledModel = self.network.execute_strategy(executor)
         started = {factory.backend_id for factory in executor.factories}
@@ -42,7 +48,7 @@ class Side:
         return {name: Value(outputs[name], info) for name, info in self.network.output_infos.items()}
 
     def values(self, inputs: Mapping[str, Array]) -> tuple[dict[str, Value], dict[str, Value]]:
-        """The tensors that a run computes, and its outputs."""
+        """Run the network, and return the tensors that it computes and its outputs, both by name."""
         tensors: dict[str, Value] = {}
 
         def record(seen: ObservedTensor) -> None:
@@ -51,7 +57,8 @@ class Side:
         return tensors, self.run(inputs, record)
 
 
-def compared(first: Side, second: Side, inputs: Mapping[str, Any], tolerance: float) -> Comparison:
+def compare_sides(first: Side, second: Side, inputs: Mapping[str, Any], tolerance: float) -> Comparison:
+    """Make the three runs, and a row for each paired tensor and output. `inputs` are those of the first side."""
     infos, second_infos = first.network.input_infos, second.network.input_infos
     arrays = checked_inputs(infos, inputs, first.network.input_defaults)
     left_out = second.network.input_defaults.keys() - infos.keys()
@@ -73,7 +80,7 @@ def compared(first: Side, second: Side, inputs: Mapping[str, Any], tolerance: fl
     differ = any(symptom(expected_outputs[other], found_outputs[name], tolerance) for name, other in outputs.items())
     pairs = Pairing(first.network, expected, second.network, found).pairs(differ)
 
-    rerun = _Rerun(second.network, pairs, found, tolerance)
+    rerun = _IsolatedRun(second.network, pairs, found, tolerance)
     own_outputs = second.run(second_arrays, rerun.see)
     rows, paired = list(rerun.rows.values()), {pair.tensor.name for pair in pairs.values()}
     for name, other in outputs.items():
@@ -89,13 +96,15 @@ def compared(first: Side, second: Side, inputs: Mapping[str, Any], tolerance: fl
 
 
 def _matched(names: Collection[str], others: Collection[str]) -> dict[str, str]:
-    """By name, and then in order if equally many are left."""
+    """Map `names` to `others`: by name, and then in order if equally many are left."""
     left, others_left = [name for name in names if name not in others], [name for name in others if name not in names]
     in_order = dict(zip(left, others_left, strict=True)) if len(left) == len(others_left) else {}
     return {name: in_order.get(name, name) for name in names if name in others or name in in_order}
 
 
-class _Rerun:
+class _IsolatedRun:
+    """Watches the third run, in which each layer of the second side starts from the first side's values."""
+
     def __init__(
         self, network: INetwork, pairs: Mapping[str, Pair], found: Mapping[str, Value], tolerance: float
     ) -> None:
@@ -105,6 +114,7 @@ class _Rerun:
         self.rows: dict[str, ComparisonRow] = {}
 
     def see(self, seen: ObservedTensor) -> None:
+        """Measure a paired tensor, and then overwrite it with the first side's value."""
         self._backends[seen.name] = seen.backend
         if (pair := self._pairs.get(seen.name)) is None:
             return
@@ -118,6 +128,7 @@ class _Rerun:
             seen.write(pair.expected.stored_as(tensor.info))
 
     def row(self, name: str, tensor: OutputSlot, expected: Value, own: Value, found: Value) -> ComparisonRow:
+        """Make a tensor's row from its value on the first side, in this run (`own`) and in the plain one (`found`)."""
         group = self._group(tensor)
         types = [source.info for layer in group for source in layer.connected_sources]
         return ComparisonRow(
@@ -134,7 +145,7 @@ class _Rerun:
         )
 
     def _group(self, tensor: OutputSlot) -> list[Layer]:
-        """The layers behind `tensor`, back to the paired tensors."""
+        """List the layers behind `tensor`, back to the paired tensors."""
         group, pending = set(), [tensor.layer]
         while pending:
             if (layer := pending.pop()).computes and layer not in group:

@@ -1,4 +1,4 @@
-"""Comparing two networks by their outputs alone, for when their layers have little in common."""
+"""Compares two networks by their outputs alone, for when their layers have little in common."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,8 @@ import attrs
 import networkx as nx
 import numpy as np
 
-from netwright.core import Array, DataType, INetwork, Layer, TensorInfo, Trait
+from netwright.core import Array, DataType, INetwork, Layer, Trait
+from netwright.core.graph.traversal import with_bodies
 from netwright.strategies.verification.tolerance import ROUNDING
 
 _ACCUMULATION = 10
@@ -19,6 +20,8 @@ _APPROXIMATION = 4 * float(np.finfo(np.float32).eps)
 
 @attrs.frozen
 class OutputDifference:
+    """How far one output has moved, and how far rounding could move it."""
+
     name: str
     error: float
     """The largest absolute difference. It is infinite if the types or shapes differ, or a NaN has come or gone."""
@@ -26,20 +29,20 @@ class OutputDifference:
 
     @property
     def is_too_large(self) -> bool:
+        """Whether the error goes beyond rounding."""
         return self.error > self.allowed
 
 
 def differences(
     network: INetwork, before: Sequence[Array], after: Sequence[Array], by_other_kernels: bool = False
 ) -> list[OutputDifference]:
-    """`before` are the results of `network`. Its least precise tensors decide what counts as rounding.
+    """Compare `before`, the outputs of `network`, with `after`. Its least precise tensors decide what is rounding.
 
     `by_other_kernels` says that `after` come from another runtime, which rounds in its own way in every layer.
     """
-    infos = _computed_types(network)
-    rounding = _ACCUMULATION * max(
-        ROUNDING.get(info.data_type, 0) for info in (*infos, TensorInfo((), DataType.FLOAT64))
-    )
+    infos = [slot.info for layer in with_bodies(network.layers) if layer.computes for slot in layer.outputs]
+    kinds = [DataType.FLOAT64, *(info.data_type for info in infos)]
+    rounding = _ACCUMULATION * max(ROUNDING.get(kind, 0) for kind in kinds)
     is_quantized = any(info.quantization for info in infos)
     found = []
     for (name, info), old, new in zip(network.output_infos.items(), before, after, strict=True):
@@ -55,20 +58,17 @@ def differences(
 
 
 def _allowed_to_other_kernels(output: Layer, is_quantized: bool) -> float:
-    """Without limit after a choice among quantized values, where ties are common and one step decides them."""
+    """Return the error that another runtime may have in an output.
+
+    It has no limit after a choice among quantized values, where ties are common and one step decides them.
+    """
     info = output.source().info
-    if is_quantized and any(
-        Trait.CHOOSES in each.descriptor.traits for each in nx.ancestors(output.network.graph, output)
-    ):
+    upstream = nx.ancestors(output.network.graph, output) if is_quantized else ()
+    if any(Trait.CHOOSES in each.descriptor.traits for each in upstream):
         return np.inf
     if info.quantization:
         return _QUANTIZED_SHARE * (1 << min(8 * info.data_type.numpy.itemsize, 16))
     return _APPROXIMATION if info.data_type.is_float else 0
-
-
-def _computed_types(network: INetwork) -> list[TensorInfo]:
-    inner = [info for layer in network.layers for body in layer.bodies.values() for info in _computed_types(body)]
-    return inner + [slot.info for layer in network.layers if layer.computes for slot in layer.outputs]
 
 
 def _error(old: Array, new: Array) -> float:

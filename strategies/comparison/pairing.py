@@ -1,4 +1,4 @@
-"""Which tensor of the first network each tensor of the second stands for."""
+"""Finds which tensor of the first network each tensor of the second stands for."""
 
 from collections.abc import Iterator, Mapping
 
@@ -15,13 +15,16 @@ _MOST_CANDIDATES = 4
 
 @attrs.frozen
 class Pair:
+    """The partner of one of the second network's tensors."""
+
     tensor: OutputSlot
-    """Of the first network."""
+    """The tensor in the first network."""
     expected: Value
     """Its value there, in the second network's layout."""
 
 
 def origins(layer: Layer) -> tuple[str, ...]:
+    """Name the layers of the network as first built from which `layer` was made. If no rule made it, that is itself."""
     return layer.provenance.layers if layer.provenance else (layer.name,)
 
 
@@ -37,7 +40,7 @@ class Pairing:
         self._by_origin = {name: layer for layer in first.layers if layer.computes for name in origins(layer)}
 
     def pairs(self, outputs_differ: bool) -> dict[str, Pair]:
-        """By the second network's names.
+        """Find the partners of the second network's tensors, by their names there.
 
         Provenance only suggests a pair, so one whose values differ counts only if the networks do differ.
         """
@@ -50,6 +53,7 @@ class Pairing:
         return pairs
 
     def _by_name(self, tensor: OutputSlot) -> Pair | None:
+        """Pair a tensor with its namesake, unless their layers' histories show that the name is a coincidence."""
         if tensor.name not in self._expected:
             return None
         other = self._first.tensor(tensor.name)
@@ -63,7 +67,10 @@ class Pairing:
         return Pair(other, self._expected[tensor.name])
 
     def _by_provenance(self, tensor: OutputSlot, networks_differ: bool) -> Pair | None:
-        """For a layer that was given another layout or precision, and whose name went to the conversion after it."""
+        """Pair a tensor with the nearest result of the layers that it came from.
+
+        This serves a layer that was given another layout or precision, and whose name went to the conversion after it.
+        """
         layer, found = tensor.layer, self._found[tensor.name]
         if isinstance(layer.descriptor, TransposeDescriptor | ReshapeDescriptor | CastDescriptor):
             return None
@@ -86,6 +93,7 @@ class Pairing:
         return best if networks_differ and is_converted and is_same_kind else None
 
     def _layouts(self, tensor: OutputSlot) -> Iterator[Pair]:
+        """Yield a tensor of the first network as it is, and with its channels moved last or first."""
         if value := self._expected.get(tensor.name):
             yield Pair(tensor, value)
             for source, target in ((1, -1), (-1, 1)) if value.stored.ndim > 2 else ():

@@ -1,4 +1,4 @@
-"""What a comparison found."""
+"""Holds what `nw.compare` found, and formats it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,44 +12,62 @@ class ComparisonRow:
     """One tensor that both sides compute. Errors are the largest absolute differences, as real numbers."""
 
     tensor: str
-    """Its name in the first network."""
+    """The tensor's name in the first network."""
     layers: tuple[str, ...]
     """The second side's layers between the previous paired tensors and this one: a layer, or a fused group."""
     origins: tuple[str, ...]
-    """The layers that those were made from, as first built."""
+    """The layers of the network as first built, from which `layers` were made."""
     rules: tuple[str, ...]
-    """The rules that last rewrote them."""
+    """The rules that last rewrote `layers`."""
     backend: str | None
+    """The backend that computed the tensor on the second side."""
     own_error: float
-    """Of those layers, run on the first side's values."""
+    """The difference when `layers` start from the first side's values. Only this decides whether the row diverges."""
     inherited_error: float
     """How far the second side's own, earlier values move that result."""
     total_error: float
+    """The difference when each side runs by itself."""
     magnitude: float
-    """The largest finite size in the first side's tensor."""
+    """The largest finite absolute value in the first side's tensor."""
     symptom: str | None
     """How the own error goes beyond rounding, if it does."""
 
     @property
     def diverges(self) -> bool:
+        """Whether the own error goes beyond rounding and the `tolerance`."""
         return self.symptom is not None
 
 
 @attrs.frozen(repr=False)
 class Comparison:
-    """Print it for a summary."""
+    """What `nw.compare` found. Print it for the rows around the first divergence, and the verdict.
+
+    Example:
+        >>> def network(factor):
+        ...     made = nw.INetwork()
+        ...     x = made.add_input("x", nw.TensorInfo((4,)))
+        ...     made.add_output("y", L.tanh(L.multiply(x, factor, name="scaled")))
+        ...     return made
+        >>> nw.compare(network(2), network(3)).first_divergence.tensor
+        'scaled'
+    """
 
     rows: tuple[ComparisonRow, ...]
-    """In the order in which the second side runs."""
+    """One for each tensor that both sides compute, in the order in which the second side runs."""
     unpaired: tuple[str, ...]
     """The first side's tensors that the second does not compute: fused away, or under another name."""
 
     @property
     def first_divergence(self) -> ComparisonRow | None:
+        """The first row that diverges, or None if the two sides agree."""
         return next((row for row in self.rows if row.diverges), None)
 
     def table(self, rows: Sequence[ComparisonRow] | None = None) -> str:
-        """A line for each of `rows`; by default, for all."""
+        """Format rows as a table, with a line for each.
+
+        Args:
+            rows: Those to show. By default, all.
+        """
         cells = [("tensor", "own", "inherited", "total", "magnitude", "backend", "layers", "")]
         for row in self.rows if rows is None else rows:
             own, inherited, total, size = (
@@ -62,6 +80,7 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
+        """A few lines that count the tensors, and tell which diverges first and what made it."""
         return "\n".join(self._verdict())
 
     def _verdict(self) -> Iterator[str]:

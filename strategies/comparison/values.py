@@ -1,4 +1,4 @@
-"""Values of tensors whose types may differ, measured as real numbers."""
+"""Measures the difference between two tensors as real numbers, though their types may differ."""
 
 from collections.abc import Iterable
 
@@ -15,18 +15,23 @@ _SUMMING = 2e-5
 
 @attrs.frozen(eq=False)
 class Value:
+    """A tensor's array as it is stored, with the type that tells what it means."""
+
     stored: Array
     info: TensorInfo
     """For the type and the quantization. The shape is that of `stored`."""
 
     @property
     def real(self) -> Array:
+        """The array, dequantized if it is quantized."""
         return dequantize(self.stored, self.info) if self.info.quantization else self.stored
 
     def has_type_of(self, info: TensorInfo) -> bool:
+        """Tell whether `info` has the same data type and quantization."""
         return (self.info.data_type, self.info.quantization) == (info.data_type, info.quantization)
 
     def stored_as(self, info: TensorInfo) -> Array:
+        """Convert the array to the data type and quantization of `info`."""
         if self.has_type_of(info):
             return self.stored
         with np.errstate(all="ignore"):
@@ -36,7 +41,7 @@ class Value:
 
 
 def distance(first: Value, second: Value) -> float:
-    """The largest difference. It is infinite if the shapes differ, or if only one side has a NaN somewhere."""
+    """Return the largest absolute difference. It is infinite if the shapes differ, or only one side has a NaN there."""
     if first.stored.shape != second.stored.shape:
         return np.inf
     a, b = first.real.ravel(), second.real.ravel()
@@ -47,13 +52,16 @@ def distance(first: Value, second: Value) -> float:
 
 
 def magnitude(value: Value) -> float:
-    """The largest finite size."""
+    """Return the largest finite absolute value."""
     sizes = np.abs(value.real.astype(np.float64))
     return float(sizes.max(initial=0, where=np.isfinite(sizes)))
 
 
 def symptom(expected: Value, found: Value, tolerance: float, passed_through: Iterable[TensorInfo] = ()) -> str | None:
-    """How `found` is wrong beyond the rounding of the coarsest type involved, or None."""
+    """Describe how `found` is wrong beyond the rounding of the coarsest type involved, or return None.
+
+    `tolerance` is a further share of the largest value. `passed_through` are the types that `found` was computed from.
+    """
     infos = [expected.info, found.info]
     if not any(info.data_type.is_float for info in infos) and expected.has_type_of(found.info):
         if not (cause := discrepancy(expected.stored, found.stored, expected.info, tolerance)):

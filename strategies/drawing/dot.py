@@ -1,13 +1,14 @@
-"""A picture in Graphviz's DOT language."""
+"""Writes a picture in Graphviz's DOT language."""
 
 from collections.abc import Iterator
 
-from netwright.strategies.drawing.picture import Graph, Picture, shown
+from netwright.strategies.drawing.picture import Graph, Picture, printable
 
 _LONGEST_LINE = 120
 
 
 def as_dot(picture: Picture) -> str:
+    """Return the DOT source. Bodies and the legend are clusters."""
     lines = [
         "digraph {",
         f'  graph [fontname="Helvetica", labelloc=t, ranksep=0.3, label={_quoted(picture.title)}]',
@@ -35,9 +36,8 @@ def _statements(graph: Graph, picture: Picture) -> Iterator[str]:
             for first in body.nodes[:1]:
                 yield f"  n{numbers[node]} -> n{numbers[first]} [style=dotted, arrowhead=none]"
     for arrow in graph.arrows:
-        yield f"  n{numbers[arrow.source]} -> n{numbers[arrow.target]}" + (
-            f" [label={_quoted(' ' + arrow.label)}]" if arrow.label else ""
-        )
+        label = f" [label={_quoted(' ' + arrow.label)}]" if arrow.label else ""
+        yield f"  n{numbers[arrow.source]} -> n{numbers[arrow.target]}{label}"
 
 
 def _cluster(name: str, title: str, statements: Iterator[str]) -> list[str]:
@@ -46,6 +46,6 @@ def _cluster(name: str, title: str, statements: Iterator[str]) -> list[str]:
 
 
 def _quoted(*lines: str) -> str:
-    """Graphviz reads both backslash escapes and HTML entities in a label."""
+    """Quote the lines of a label, in which Graphviz reads both backslash escapes and HTML entities."""
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
-    return '"' + "\\n".join(shown(line, _LONGEST_LINE).translate(escapes) for line in lines) + '"'
+    return '"' + "\\n".join(printable(line, _LONGEST_LINE).translate(escapes) for line in lines) + '"'

@@ -1,4 +1,4 @@
-"""Where boxes, arrows and labels go. This is the only module that knows graphlay."""
+"""Places boxes, arrows and labels. This is the only module that knows graphlay."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -23,6 +23,8 @@ _OPTIONS = {
 
 @attrs.frozen
 class Link:
+    """An arrow to route, between the boxes at two positions in the list."""
+
     source: int
     target: int
     label_size: Point | None
@@ -30,7 +32,7 @@ class Link:
 
 @attrs.frozen
 class Layout:
-    """Coordinates from the top left corner."""
+    """Where each box, arrow and label goes, in pixels from the top left corner."""
 
     size: Point
     corners: list[Point]
@@ -39,12 +41,15 @@ class Layout:
 
 
 def can_lay_out() -> bool:
-    """Whether graphlay is installed. It is an extra, since some platforms have no wheel of it."""
+    """Tell whether graphlay is installed. It is an extra, since some platforms have no wheel of it."""
     return find_spec("graphlay") is not None
 
 
-def too_costly(ends: Sequence[tuple[int, int]]) -> set[int]:
-    """The positions of the arrows to leave out; the shortest stay. `ends` are in the order of their targets."""
+def arrows_to_omit(ends: Sequence[tuple[int, int]]) -> set[int]:
+    """Choose the arrows that would take too long to route, and return their positions. The shortest stay.
+
+    `ends` has each arrow's source and target, in the order of the targets.
+    """
     rows: dict[int, int] = {}
     for source, target in ends:
         rows[target] = max(rows.get(target, 0), rows.get(source, 0) + 1)
@@ -63,7 +68,8 @@ def too_costly(ends: Sequence[tuple[int, int]]) -> set[int]:
     return left_out
 
 
-def laid_out(sizes: Sequence[Point], links: Sequence[Link]) -> Layout:
+def lay_out(sizes: Sequence[Point], links: Sequence[Link]) -> Layout:
+    """Place boxes of these widths and heights from top to bottom, and route the links between them."""
     import graphlay
 
     if not sizes:

@@ -1,4 +1,4 @@
-"""How a network shows itself in Jupyter."""
+"""Shows a network in Jupyter."""
 
 from collections.abc import Collection
 from html import escape
@@ -6,7 +6,7 @@ from itertools import islice
 
 from netwright.core import INetwork
 from netwright.core.graph.editor import any_order
-from netwright.strategies.drawing.colorings import coloring_for
+from netwright.strategies.drawing.colors import coloring_for
 from netwright.strategies.drawing.layout import can_lay_out
 from netwright.strategies.drawing.page import as_page
 from netwright.strategies.drawing.picture import Picture, graph_of
@@ -15,6 +15,7 @@ _MOST_BOXES = 1000
 
 
 def mime_bundle(network: INetwork, include: Collection[str] | None, exclude: Collection[str] | None) -> dict[str, str]:
+    """Return the network's listing, and its page if that is wanted, can be drawn and is not too large."""
     bundle = {"text/plain": str(network)}
     if not can_lay_out() or (include and "text/html" not in include) or "text/html" in (exclude or ()):
         return bundle

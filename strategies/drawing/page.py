@@ -1,4 +1,4 @@
-"""A picture as an HTML page that needs no other file."""
+"""Writes a picture as an HTML page that needs no other file."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -14,8 +14,8 @@ from netwright.core import ConstTensor, Layer, OutputSlot
 from netwright.core.graph.inference import settled
 from netwright.core.graph.listing import format_value
 from netwright.layers import StandInDescriptor
-from netwright.strategies.drawing.colorings import names_text
-from netwright.strategies.drawing.picture import Node, Picture, shown, type_of, values_text
+from netwright.strategies.drawing.colors import names_text
+from netwright.strategies.drawing.picture import Node, Picture, printable, type_of, values_text
 from netwright.strategies.drawing.svg import as_svg
 
 _FIRST_VALUES = 8
@@ -27,15 +27,16 @@ Row = tuple[str, str] | tuple[str, str, Layer]
 
 
 def as_page(picture: Picture) -> str:
+    """Fill page.html with the SVG, page.js and the details of each layer."""
     numbers = {node.layer: number for node, number in picture.numbers.items()}
     data = {
-        "legend": [[shown(swatch.label), swatch.color] for swatch in picture.legend],
+        "legend": [[printable(swatch.label), swatch.color] for swatch in picture.legend],
         "sideBySide": len(picture.graphs) > 1,
         "nodes": [_record(node, numbers) for node in picture.numbers],
     }
     folder = files("netwright.strategies.drawing")
     return Template((folder / "page.html").read_text(encoding="utf-8")).substitute(
-        title=escape(shown(picture.title)),
+        title=escape(printable(picture.title)),
         legend_title=escape(picture.legend_title),
         picture=as_svg(picture, with_legend=False),
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),  # or a name could end the script
@@ -44,6 +45,7 @@ def as_page(picture: Picture) -> str:
 
 
 def _record(node: Node, numbers: dict[Layer, int]) -> dict[str, Any]:
+    """Gather what page.js needs for one box: the words that a search finds, and the details that a click shows."""
     layer = node.layer
     sections: dict[str, Iterable[Row]] = {
         "Faults": (("fault", cause) for cause in settled(layer).causes),
@@ -56,21 +58,21 @@ def _record(node: Node, numbers: dict[Layer, int]) -> dict[str, Any]:
         "Made by": [(made.rule, names_text(made.layers))] if (made := layer.provenance) else [],
     }
     listed = {
-        title: [[shown(row[0]), _lines(row[1]), numbers.get(row[2]) if len(row) == 3 else None] for row in rows]
+        title: [[printable(row[0]), _lines(row[1]), numbers.get(row[2]) if len(row) == 3 else None] for row in rows]
         for title, rows in sections.items()
     }
-    tensors = (slot.name for slot in [*layer.outputs, *layer.sources] if slot is not None and slot.layer not in numbers)
+    tensors = (slot.name for slot in layer.connected_sources if slot.layer not in numbers)  # constants without a box
     words = [layer.path, layer.type_name, node.title, node.mark.note, *(slot.name for slot in layer.outputs), *tensors]
     return {
-        "name": shown(layer.path),
-        "type": shown(layer.type_name),
-        "words": "\n".join(map(shown, dict.fromkeys(words))),
+        "name": printable(layer.path),
+        "type": printable(layer.type_name),
+        "words": "\n".join(map(printable, dict.fromkeys(words))),
         "sections": {title: rows for title, rows in listed.items() if rows},
     }
 
 
 def _lines(text: str) -> str:
-    return "\n".join(shown(line, _LONGEST_VALUE) for line in text.split("\n"))
+    return "\n".join(printable(line, _LONGEST_VALUE) for line in text.split("\n"))
 
 
 def _parameters(layer: Layer) -> Iterator[Row]:
@@ -86,16 +88,18 @@ def _outputs(layer: Layer) -> Iterator[Row]:
     for name, slot in zip(layer.descriptor.output_names(), layer.outputs, strict=True):
         yield name, _tensor(slot)
         for reader in dict.fromkeys(each.layer for each in slot.consumers):
-            yield "read by", shown(reader.name), reader
+            yield "read by", printable(reader.name), reader
 
 
 def _tensor(slot: OutputSlot) -> str:
     tensor = slot.const_tensor
-    return "\n".join([shown(slot.name), shown(type_of(slot, in_full=True)), *(_weights(tensor) if tensor else ())])
+    return "\n".join(
+        [printable(slot.name), printable(type_of(slot, in_full=True)), *(_weights(tensor) if tensor else ())]
+    )
 
 
 def _weights(tensor: ConstTensor) -> Iterator[str]:
-    """Values are as stored. A very large tensor stays unread."""
+    """Describe a constant by its size, first values and range, as stored. A very large one stays unread."""
     yield f"{tensor.info.nbytes:,} bytes"
     if not 0 < tensor.info.nbytes <= _MOST_BYTES_READ:
         return

@@ -1,4 +1,4 @@
-"""What a picture shows, before it is laid out or written in any format."""
+"""Decides what a picture shows, before it is laid out or written in any format."""
 
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
@@ -16,7 +16,7 @@ _MOST_VALUES_IN_A_LINE = 4
 
 @attrs.frozen
 class Swatch:
-    """An entry of the legend. Entries are sorted."""
+    """A colour and its meaning: one entry of the legend, which is sorted by `rank`."""
 
     rank: int
     label: str
@@ -36,12 +36,16 @@ class Mark:
 
 @attrs.frozen
 class Coloring:
+    """A way to colour layers: the legend's title, and a function that marks each layer."""
+
     title: str
     mark: Callable[[Layer], Mark]
 
 
 @attrs.frozen(eq=False)
 class Node:
+    """A layer's box: a title, lines of text, and the graphs of its bodies."""
+
     layer: Layer
     title: str
     lines: tuple[str, ...]
@@ -51,21 +55,27 @@ class Node:
 
 @attrs.frozen(eq=False)
 class Arrow:
+    """A connection between two boxes."""
+
     source: Node
     target: Node
     slot: str
+    """The name of the target's input slot."""
     label: str
     """The tensor's type, on the arrow to its first reader only."""
 
 
 @attrs.frozen(eq=False)
 class Graph:
+    """The boxes and arrows of one network or body."""
+
     title: str
     nodes: tuple[Node, ...]
     """Producers first."""
     arrows: tuple[Arrow, ...]
 
     def all_nodes(self) -> Iterator[Node]:
+        """Yield each box, and after it those in its bodies."""
         for node in self.nodes:
             yield node
             for body in node.bodies:
@@ -84,20 +94,20 @@ class Picture:
 
 
 def graph_of(title: str, layers: Iterable[Layer], coloring: Coloring) -> Graph:
-    """A Constant has a box only if no layer's box can list it."""
+    """Make the boxes and arrows for `layers`. A Constant has a box only if no layer's box can list it."""
     nodes = {layer: _node(layer, coloring) for layer in layers if not _is_folded(layer)}
     arrows, labelled = [], set()
     for layer, node in nodes.items():
         for slot in layer.inputs:
             if (source := slot.source) is not None and source.layer in nodes:
-                arrows.append(
-                    Arrow(nodes[source.layer], node, slot.name, "" if source in labelled else type_of(source))
-                )
+                label = "" if source in labelled else type_of(source)
+                arrows.append(Arrow(nodes[source.layer], node, slot.name, label))
                 labelled.add(source)
     return Graph(title, tuple(nodes.values()), tuple(arrows))
 
 
 def type_of(tensor: OutputSlot, in_full: bool = False) -> str:
+    """Format a tensor's type, or "invalid" if it has none. Its quantization shows only `in_full`."""
     inferred = settled(tensor.layer)
     if not (inferred.sound and inferred.infos):
         return "invalid"
@@ -106,11 +116,12 @@ def type_of(tensor: OutputSlot, in_full: bool = False) -> str:
 
 
 def values_text(values: Iterable[object]) -> str:
+    """Join numbers with commas, floats to five digits."""
     return ", ".join(f"{value:.5g}" if isinstance(value, float) else str(value) for value in values)
 
 
-def shown(text: str, most: int | None = None) -> str:
-    """`text` without what XML forbids or a reader cannot see, and without its middle if it is longer than `most`."""
+def printable(text: str, most: int | None = None) -> str:
+    """Escape what XML forbids or a reader cannot see, and cut the middle out of a text that is longer than `most`."""
     text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
     if most is None or len(text) <= most:
         return text
@@ -119,6 +130,7 @@ def shown(text: str, most: int | None = None) -> str:
 
 
 def _is_folded(layer: Layer) -> bool:
+    """Tell whether a layer is a Constant that the boxes of its readers list, so that it needs none."""
     if layer.computes or layer.binding_id is not None:
         return False
     return layer.output.is_used and all(slot.layer.computes for slot in layer.output.consumers)
@@ -146,7 +158,7 @@ def _constant(source: OutputSlot, tensor: ConstTensor) -> str:
 
 
 def _title(layer: Layer) -> str:
-    """Types such as Activation stand for many operations, of which the layer's own says more."""
+    """Title a box with its layer's type. For a type of many operations, such as Activation, name the operation."""
     descriptor = layer.descriptor
     if isinstance(descriptor, StandInDescriptor):
         return f"StandIn {descriptor.operator}"

@@ -1,4 +1,4 @@
-"""A picture as SVG. It has its own background, so that it can be read on light and dark pages."""
+"""Writes a picture as SVG. It has its own background, so that it can be read on light and dark pages."""
 
 import math
 import re
@@ -9,8 +9,8 @@ from html import escape
 import attrs
 from rich.cells import cell_len
 
-from netwright.strategies.drawing.layout import Link, Point, laid_out, too_costly
-from netwright.strategies.drawing.picture import Graph, Node, Picture, shown
+from netwright.strategies.drawing.layout import Link, Point, arrows_to_omit, lay_out
+from netwright.strategies.drawing.picture import Graph, Node, Picture, printable
 
 _LONGEST_LINE = 48
 _LONGEST_TYPE = 80
@@ -46,13 +46,14 @@ class _Block:
 
 
 def as_svg(picture: Picture, with_legend: bool = True) -> str:
+    """Lay out the picture's graphs side by side, and return the SVG document."""
     graphs = _row([_graph(graph, picture) for graph in picture.graphs])
     legend = _legend(picture, max(graphs.width, 200)) if with_legend else _Block("", 0, 0)
     inner = max(graphs.width, legend.width)
     width, height = math.ceil(inner + 2 * _MARGIN), math.ceil(legend.height + graphs.height + 2 * _MARGIN)
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" class="nw" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}">\n<title>{escape(shown(picture.title))}</title>\n'
+        f'viewBox="0 0 {width} {height}">\n<title>{escape(printable(picture.title))}</title>\n'
         f"<style>{_STYLE}</style>\n<defs>{_HEAD}</defs>\n"
         f'<g class="scene"><rect width="{width}" height="{height}" rx="8" fill="#fff"/>\n'
         f"{legend.at(_MARGIN, _MARGIN)}{graphs.at((width - graphs.width) / 2, _MARGIN + legend.height)}</g></svg>\n"
@@ -61,11 +62,11 @@ def as_svg(picture: Picture, with_legend: bool = True) -> str:
 
 def _text(text: str, x: float, y: float, kind: str = "") -> str:
     style = f' class="{kind}"' if kind else ""
-    return f'<text{style} x="{x:.1f}" y="{y:.1f}">{escape(shown(text, _LONGEST_LINE))}</text>'
+    return f'<text{style} x="{x:.1f}" y="{y:.1f}">{escape(printable(text, _LONGEST_LINE))}</text>'
 
 
 def _width(text: str, character: float) -> float:
-    return cell_len(shown(text, _LONGEST_LINE)) * character
+    return cell_len(printable(text, _LONGEST_LINE)) * character
 
 
 def _row(blocks: Iterable[_Block]) -> _Block:
@@ -90,8 +91,9 @@ def _legend(picture: Picture, room: float) -> _Block:
 
 
 def _graph(graph: Graph, picture: Picture) -> _Block:
+    """Lay out one graph. An arrow that is omitted becomes a line of text in its target's box."""
     position = {node: index for index, node in enumerate(graph.nodes)}
-    left_out = too_costly([(position[arrow.source], position[arrow.target]) for arrow in graph.arrows])
+    left_out = arrows_to_omit([(position[arrow.source], position[arrow.target]) for arrow in graph.arrows])
     arrows = [arrow for index, arrow in enumerate(graph.arrows) if index not in left_out]
     undrawn = defaultdict(list)
     for arrow in (graph.arrows[index] for index in sorted(left_out)):
@@ -102,7 +104,7 @@ def _graph(graph: Graph, picture: Picture) -> _Block:
         Link(position[arrow.source], position[arrow.target], (label.width, label.height) if arrow.label else None)
         for arrow, label in zip(arrows, labels, strict=True)
     ]
-    layout = laid_out([(box.width, box.height) for box in boxes], links)
+    layout = lay_out([(box.width, box.height) for box in boxes], links)
     markup = [
         *map(_arrow, layout.routes),
         *(
@@ -117,16 +119,12 @@ def _graph(graph: Graph, picture: Picture) -> _Block:
 
 
 def _label(type_text: str) -> _Block:
-    """Long names of sizes are cut, so that every dimension shows."""
+    """Draw a tensor's type, for an arrow. Long names of sizes are cut, so that every dimension shows."""
     data_type, bracket, shape = type_text.partition("[")
-    text = shown(data_type + bracket + re.sub(r"\b([^\W\d]\w{7})\w{3,}", r"\1…", shape), _LONGEST_TYPE)
+    text = printable(data_type + bracket + re.sub(r"\b([^\W\d]\w{7})\w{3,}", r"\1…", shape), _LONGEST_TYPE)
     width = cell_len(text) * _LABEL + 4
-    return _Block(
-        f'<rect width="{width:.1f}" height="11" fill="#fff"/>'
-        f'<text class="type" x="{width / 2:.1f}" y="8.5">{escape(text)}</text>',
-        width,
-        11,
-    )
+    background = f'<rect width="{width:.1f}" height="11" fill="#fff"/>'
+    return _Block(f'{background}<text class="type" x="{width / 2:.1f}" y="8.5">{escape(text)}</text>', width, 11)
 
 
 def _arrow(route: Sequence[Point]) -> str:
@@ -136,9 +134,8 @@ def _arrow(route: Sequence[Point]) -> str:
 def _framed(title: str, inside: _Block) -> _Block:
     width, height = max(inside.width, _width(title, _TITLE)) + 2 * _PADDING, inside.height + 28 + _PADDING
     frame = f'<rect class="frame" width="{width:.1f}" height="{height:.1f}" rx="6"/>'
-    return _Block(
-        frame + _text(title, _PADDING, 18, "title") + inside.at((width - inside.width) / 2, 28), width, height
-    )
+    heading = _text(title, _PADDING, 18, "title")
+    return _Block(frame + heading + inside.at((width - inside.width) / 2, 28), width, height)
 
 
 def _node(node: Node, undrawn: list[str], picture: Picture) -> _Block:
@@ -150,7 +147,7 @@ def _node(node: Node, undrawn: list[str], picture: Picture) -> _Block:
     top = 24 + _LINE * len(lines)
     height = top + (bodies.height + _PADDING if node.bodies else 0)
     markup = [
-        f'<g class="node" data-node="{picture.numbers[node]}"><title>{escape(shown(node.layer.path))}</title>',
+        f'<g class="node" data-node="{picture.numbers[node]}"><title>{escape(printable(node.layer.path))}</title>',
         f'<rect width="{width:.1f}" height="{height:.1f}" rx="5" fill="{node.mark.swatch.color}"/>',
         _text(node.title, width / 2, 16, "title"),
         *(_text(line, width / 2, 16 + _LINE * row) for row, line in enumerate(lines, 1)),

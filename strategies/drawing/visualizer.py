@@ -1,4 +1,4 @@
-"""The Visualizer: writes a picture of a network."""
+"""Writes a picture of a network to a file."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,8 +9,7 @@ from netwright.core.files import PathLike, replacing
 from netwright.core.graph.editor import any_order
 from netwright.core.graph.strategy import refuse_changed_arguments
 from netwright.core.origin import warn
-from netwright.strategies.drawing.changes import by_change
-from netwright.strategies.drawing.colorings import ColorSource, coloring_for, is_measured
+from netwright.strategies.drawing.colors import ColorSource, by_change, coloring_for, is_measured
 from netwright.strategies.drawing.dot import as_dot
 from netwright.strategies.drawing.layout import can_lay_out
 from netwright.strategies.drawing.picture import Picture, graph_of
@@ -18,10 +17,15 @@ from netwright.strategies.report import Report
 
 
 class Visualizer(IStrategy):
-    """Draws a network, valid or not, to a `.html`, `.svg` or `.dot` file, atomically. Returns the path.
+    """The strategy behind `nw.draw`. It draws a network, valid or not, and returns the path.
 
-    `color_by` and `before` are as for `draw`. A subclass can leave a layer out, with its bodies, by not calling
-    `execute_strategy` for it.
+    A subclass can leave a layer out, with its bodies, by not calling `execute_strategy` for it.
+
+    Args:
+        path: A `.html` page to explore, an `.svg`, or Graphviz's `.dot`. If writing fails, an old file stays whole.
+        color_by: A compiled model, a profile, a comparison or a report for the colours to show. By default they show
+            the families of layers.
+        before: An earlier network to draw beside this one. Without `color_by`, colours then show what changed.
     """
 
     visits_cycles = True
@@ -29,6 +33,7 @@ class Visualizer(IStrategy):
     def __init__(self, path: PathLike, *, color_by: ColorSource | None = None, before: INetwork | None = None) -> None:
         require(before is None or isinstance(before, INetwork), f"`before` is an INetwork, not {before!r:.80}")
         self.path = Path(path)
+        """The file that is written."""
         self._format = format_for(self.path)
         self._color_by, self._coloring, self._before = color_by, coloring_for(color_by), before
 
@@ -65,7 +70,7 @@ class Visualizer(IStrategy):
         return Picture(network.name or self.path.stem, graphs, coloring.title)
 
     def _check_fits(self, picture: Picture) -> None:
-        """A result for another network would leave every layer grey. A Report may rightly do so."""
+        """Warn if `color_by` covers no layer, as when it is for another network. A Report may rightly cover none."""
         if self._color_by is None or isinstance(self._color_by, Report):
             return
         marks = [node.mark for node in picture.numbers if node.layer.computes]
@@ -77,6 +82,7 @@ class Visualizer(IStrategy):
 
 
 def format_for(path: Path) -> Callable[[Picture], str]:
+    """Choose the function that writes the format of `path`. Raise if there is none, or it lacks graphlay."""
     suffix = path.suffix.lower()
     if suffix in (".dot", ".gv"):
         return as_dot

@@ -1,4 +1,4 @@
-"""Renaming, fixing and freeing dimensions."""
+"""Renames the dimensions of a network's inputs, fixes their sizes, and makes fixed sizes vary."""
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
@@ -9,14 +9,21 @@ from netwright.core.errors import not_found
 from netwright.core.graph.fields import held, replace_held
 from netwright.core.graph.specialization import sizes_not_bound_by
 from netwright.core.types.tensor import as_shape
-from netwright.strategies.editing.freed_dimension import FreedDimension
-from netwright.strategies.editing.freeing import Freeing, set_shape
-from netwright.strategies.editing.freeing_check import FreeingCheck
-from netwright.strategies.editing.lookup import TensorLike, binding_of, checked
+from netwright.strategies.editing.dynamic_axis.dimension import FreedDimension
+from netwright.strategies.editing.dynamic_axis.equivalence import EquivalenceCheck
+from netwright.strategies.editing.dynamic_axis.propagation import Propagator, set_shape
+from netwright.strategies.editing.lookup import TensorLike, as_list, binding_of, checked_network
+from netwright.strategies.editing.names import dimension_names, unused_name
 
 
 def rename_dimension(network: INetwork, dimension: str | SymbolicDim, name: str) -> None:
-    """Rename a dimension of the inputs, wherever it is used."""
+    """Rename a dimension of the inputs, wherever it is used.
+
+    Args:
+        network: The network to change.
+        dimension: The dimension, or its present name.
+        name: The new name, which no other dimension may have.
+    """
     old = _known_name(network, dimension)
     require(isinstance(name, str), f"a dimension's name is a string, not {name!r:.80}; `fix_dimension` takes a size")
     require(name == old or name not in dimension_names(network), f"the dimension {name!r} exists; choose another name")
@@ -25,7 +32,20 @@ def rename_dimension(network: INetwork, dimension: str | SymbolicDim, name: str)
 
 
 def fix_dimension(network: INetwork, dimension: str | SymbolicDim, size: int) -> None:
-    """Give a named dimension a size, wherever it is used."""
+    """Give a named dimension a size, wherever it is used.
+
+    Args:
+        network: The network to change.
+        dimension: The dimension, or its name.
+        size: Its size, 0 or more.
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> _ = network.add_output("y", L.relu(network.add_input("x", nw.TensorInfo(("batch", 4)))))
+        >>> nw.fix_dimension(network, "batch", 8)
+        >>> network.output_infos["y"].shape
+        (8, 4)
+    """
     name = _known_name(network, dimension)
     require(isinstance(size, SupportsIndex) and operator.index(size) >= 0, f"{size!r:.80} is not a size for {name!r}")
     with network.edit():
@@ -33,11 +53,16 @@ def fix_dimension(network: INetwork, dimension: str | SymbolicDim, size: int) ->
 
 
 def fix_input_shape(network: INetwork, input: TensorLike, shape: Iterable[DimLike]) -> None:
-    """Give an input these sizes; None leaves an axis as it is.
+    """Give an input fixed sizes.
 
     A named dimension changes wherever it is used. A fixed size changes as by `free_dimension` and `fix_dimension`.
+
+    Args:
+        network: The network to change.
+        input: The input's name, layer or tensor.
+        shape: A size for each axis, or None to leave that axis as it is.
     """
-    layer, wanted = binding_of(checked(network).inputs, input), as_shape(shape)
+    layer, wanted = binding_of(checked_network(network).inputs, input), as_shape(shape)
     old = layer.output.info
     refusal = f"{layer} is {old}, and cannot become {dims.format_shape(wanted)}"
     require(len(wanted) == old.rank, f"{refusal}; give a size for each axis")
@@ -59,16 +84,32 @@ def fix_input_shape(network: INetwork, input: TensorLike, shape: Iterable[DimLik
 
 
 def free_dimension(network: INetwork, name: str, axis: int = 0, inputs: Iterable[TensorLike] | None = None) -> None:
-    """Let an axis of `inputs` vary under `name`. By default they are all that have that axis and no default value.
+    """Let a fixed axis of the inputs vary, as when a model that was exported for one image is to take a batch.
 
     Layers that have the old size baked in follow, and the result is run on sample data. The edit is refused unless the
     old size gives the old results and, for a batch on axis 0, each row gives what it gave in a run of its own.
+
+    Args:
+        network: The network to change.
+        name: The name of the new dimension.
+        axis: The axis of the inputs that is to vary.
+        inputs: The inputs to change. By default, all that have that axis and no default value.
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> _ = network.add_output("y", L.reshape(network.add_input("x", nw.TensorInfo((1, 2, 3))), (1, 6)))
+        >>> nw.free_dimension(network, "batch")
+        >>> print(network.output_infos["y"])
+        float32[batch, 6]
     """
     require(isinstance(name, str), f"a dimension's name is a string, not {name!r:.80}")
     require(isinstance(axis, SupportsIndex), f"an axis is an integer, not {axis!r:.80}")
-    layers = [binding_of(checked(network).inputs, each) for each in listed(inputs)] if inputs is not None else None
-    having = [each for each in checked(network).inputs if -each.output.info.rank <= axis < each.output.info.rank]
-    if layers is None:
+    having = [
+        each for each in checked_network(network).inputs if -each.output.info.rank <= axis < each.output.info.rank
+    ]
+    if inputs is not None:
+        layers = [binding_of(network.inputs, each) for each in as_list(inputs)]
+    else:
         defaults = network.input_defaults
         layers = [each for each in having if each.name not in defaults]
         require(layers or not having, f"only inputs that have a default have an axis {axis}; name them in `inputs`")
@@ -85,34 +126,22 @@ def free_dimension(network: INetwork, name: str, axis: int = 0, inputs: Iterable
     with network.edit():
         if fixed:
             freed = FreedDimension(name, fixed.pop(), is_batch=all(0 in axes for axes in changes.values()))
-            check = FreeingCheck(network, freed)
-            Freeing(freed).free(network, changes)
+            check = EquivalenceCheck(network, freed)
+            Propagator(freed).propagate(network, changes)
             check.run()
         else:
             for layer, sizes in changes.items():
                 set_shape(layer, sizes)
 
 
-def listed(things: Iterable[TensorLike] | TensorLike) -> list[TensorLike]:
-    return [things] if isinstance(things, str) or not isinstance(things, Iterable) else list(things)
-
-
-def dimension_names(network: INetwork) -> set[str]:
-    return {name for info in network.input_infos.values() for dim in info.shape for name in dims.names_in(dim)}
-
-
-def unused_name(name: str, taken: set[str]) -> str:
-    candidates = (f"{name}_{number}" if number else name for number in range(len(taken) + 1))
-    return next(each for each in candidates if each not in taken)
-
-
 def change_dimensions(layer: Layer, change: Callable[[SymbolicDim], Dim]) -> None:
+    """Replace each symbolic size in a layer's descriptor with `change(size)`. Its bodies are left as they are."""
     if any(change(dim) != dim for _, dim in held(layer.descriptor, SymbolicDim)):
         layer.descriptor = replace_held(layer.descriptor, SymbolicDim, change)
 
 
 def _known_name(network: INetwork, dimension: str | SymbolicDim) -> str:
-    name, known = getattr(dimension, "name", dimension), dimension_names(checked(network))
+    name, known = getattr(dimension, "name", dimension), dimension_names(checked_network(network))
     if not isinstance(name, str) or name not in known:
         raise not_found("dimension", dimension, sorted(known))
     return name

@@ -1,4 +1,4 @@
-"""Turning a network's state into inputs and outputs that the caller carries from run to run, and back."""
+"""Turns a network's state into inputs and outputs that the caller carries from run to run, and back."""
 
 from collections.abc import Iterable, Mapping
 
@@ -20,10 +20,10 @@ from netwright.core import (
     UnsupportedError,
     dims,
 )
-from netwright.core.graph.boundary import BindingDescriptor
 from netwright.core.graph.traversal import inner_layers, remove_unused, with_bodies
 from netwright.layers.control.state import VariableDescriptor
-from netwright.strategies.editing.wiring import rewire
+from netwright.strategies.editing.connections import rewire
+from netwright.strategies.editing.names import unused_name
 
 
 @attrs.frozen
@@ -39,12 +39,12 @@ class CarriedState:
 
     @property
     def starts_at_zero(self) -> bool:
-        """In real numbers, so a quantized one at its zero point."""
+        """Whether the initial value is zero everywhere. A quantized one is zero at its zero point."""
         zero = self.info.quantization.arrays(self.info.rank)[1] if self.info.quantization else 0
         return bool(np.all(self.initial.array == zero))
 
     def first_value(self, sizes: Mapping[str, Dim]) -> Array:
-        """What the first run is given, when the named dimensions have these sizes."""
+        """Return what the first run is given, when the named dimensions have these sizes."""
         sized = self.info.with_shape(dims.substitute(dim, sizes) for dim in self.info.shape)
         return np.broadcast_to(self.initial.array, sized.static_shape)
 
@@ -64,7 +64,7 @@ def state_to_io(network: INetwork) -> list[CarriedState]:
 
 
 def io_to_state(network: INetwork, carried: Iterable[CarriedState]) -> None:
-    """The inverse of `state_to_io`."""
+    """Turn each of these pairs of an input and an output back into a variable. It undoes `state_to_io`."""
     with network.transaction():
         for each in carried:
             input, output = network.inputs[each.input], network.outputs[each.output]
@@ -79,6 +79,7 @@ def io_to_state(network: INetwork, carried: Iterable[CarriedState]) -> None:
 
 
 def _carry(network: INetwork, variable: str, layers: list[Layer]) -> CarriedState | None:
+    """Replace the `layers` that read and write a variable with an input and an output. None if nothing writes it."""
     readers = [layer for layer in layers if layer.outputs]
     writers = [layer for layer in layers if not layer.outputs]
     starts = [reader.source() for reader in readers]
@@ -99,13 +100,12 @@ def _carry(network: INetwork, variable: str, layers: list[Layer]) -> CarriedStat
 
 
 def _next_id(bindings: Iterable[Layer]) -> int:
-    """One that comes last in a format that orders by binding id."""
-    return 1 + max(
-        (d.binding_id for each in bindings if isinstance(d := each.descriptor, BindingDescriptor)), default=-1
-    )
+    """Choose a binding id that comes last, for the formats that order inputs and outputs by id."""
+    return 1 + max((each.binding_id for each in bindings if each.binding_id is not None), default=-1)
 
 
 def _initial_value(readers: list[Layer], writers: list[Layer]) -> ConstTensor:
+    """Find the one constant from which a variable starts, or raise if there is none."""
     first, *others = (_fixed_value(reader.source()) for reader in readers)
     if len(writers) > 1:
         cause = "its variable is written twice; write it once"
@@ -119,7 +119,7 @@ def _initial_value(readers: list[Layer], writers: list[Layer]) -> ConstTensor:
 
 
 def _fixed_value(slot: OutputSlot) -> ConstTensor | None:
-    """A scalar if all the elements are equal, which they must be at symbolic sizes."""
+    """Find a tensor's constant value. It is a scalar if all elements are equal, as they must be at symbolic sizes."""
     source = slot
     while (value := constant_value(source)) is None:
         if isinstance(source.layer.descriptor, L.FillDescriptor):
@@ -135,7 +135,5 @@ def _fixed_value(slot: OutputSlot) -> ConstTensor | None:
 
 
 def free_binding_name(network: INetwork, wanted: str) -> str:
-    """`wanted`, with a number if an input or an output has that name."""
-    taken = {*network.inputs.names, *network.outputs.names}
-    names = (wanted, *(f"{wanted}_{number}" for number in range(1, len(taken) + 1)))
-    return next(name for name in names if name not in taken)
+    """Return `wanted`, with a number if an input or an output has that name."""
+    return unused_name(wanted, {*network.inputs.names, *network.outputs.names})

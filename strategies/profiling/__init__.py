@@ -1,1 +1,1 @@
-"""Where the time and the memory of a run go."""
+"""Measures where the time and the memory of a run go."""

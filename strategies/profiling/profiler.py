@@ -1,4 +1,4 @@
-"""Timing each workload of a compiled model, and finding the user's layers behind it."""
+"""Times each workload of a compiled model, and finds the user's layers behind it."""
 
 import statistics
 import time
@@ -11,7 +11,6 @@ import attrs
 from netwright import layers as L
 from netwright.core import BackendId, INetwork, ITensorHandle, Layer, OutputSlot, SymbolicDim
 from netwright.core.graph.specialization import specialized
-from netwright.strategies.comparison.inputs import seeded_inputs
 from netwright.strategies.comparison.pairing import origins
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
 from netwright.strategies.execution.context import Step
@@ -19,9 +18,13 @@ from netwright.strategies.execution.edges import Edge, EdgeStrategy
 from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.profiling.result import Fallback, Profile, ProfileRow
 from netwright.strategies.profiling.timing import durations
+from netwright.strategies.sample_inputs import seeded_inputs
 
 _BUDGET_SECONDS = 0.25
 _MOST_DEFAULT_RUNS = 100
+
+_Span = tuple[float, float]
+"""When a step started in one run, and how long it took, in seconds."""
 
 
 @attrs.define
@@ -31,77 +34,52 @@ class _Workload:
     layer: Layer
     backend: BackendId
     output_bytes: int = 0
-    start: float = 0.0
-    seconds: list[float] = attrs.field(factory=list)
-
-
-@attrs.define
-class _Transfer:
-    step: Step
-    start: float = 0.0
-    seconds: list[float] = attrs.field(factory=list)
-
-    def row(self, edges: Sequence[Edge]) -> ProfileRow:
-        (source,), ((tensor, target_memory),) = self.step.inputs, self.step.outputs
-        backend, reader = self.step.factory.backend_id, self.step.layer
-        imported = {(edge.source is None, edge.tensor) for edge in edges if edge.strategy is EdgeStrategy.IMPORTED}
-        is_imported = (source == (tensor, None) and (True, tensor.layer.name) in imported) or (
-            target_memory is None and (False, reader.name) in imported
-        )
-        return ProfileRow(
-            layers=origins(reader if reader.computes else tensor.layer),
-            workloads=("MemImport" if is_imported else "MemCopy",),
-            backend=backend,
-            is_layout=False,
-            is_transfer=True,
-            seconds=statistics.median(self.seconds),
-            operations=0,
-            output_bytes=tensor.info.nbytes if tensor.info.is_static and not is_imported else 0,
-            weight_bytes=0,
-            spans=((self.start, self.seconds[-1]),),
-        )
+    spans: list[_Span] = attrs.field(factory=list)
 
 
 class _Stopwatch:
-    """Watches runs. A workload's time lasts from the tensor before to its own first result."""
+    """Times the steps of runs, as their observer. A workload lasts from the tensor before to its own first result."""
 
     def __init__(self) -> None:
         self.workloads: dict[Layer, _Workload] = {}
-        self.transfers: dict[int, _Transfer] = {}
+        self.transfers: dict[int, tuple[Step, list[_Span]]] = {}
         self._origin = self._since = 0.0
 
     def restart(self) -> None:
         self._origin = self._since = time.perf_counter()
 
     def __call__(self, tensor: OutputSlot, handle: ITensorHandle, backend: BackendId | None) -> None:
-        now = time.perf_counter()
+        span = self._lap()
         if backend is not None:
             if tensor.index == 0:
                 seen = self.workloads.setdefault(tensor.layer, _Workload(tensor.layer, backend))
-                seen.start, seen.output_bytes = self._since - self._origin, 0
-                seen.seconds.append(now - self._since)
+                seen.spans.append(span)
+                seen.output_bytes = 0
             if tensor.is_used:
                 size = tensor.info.nbytes if tensor.info.is_static else handle.read().nbytes
                 self.workloads[tensor.layer].output_bytes += size
         self._since = time.perf_counter()
 
     def copied(self, step: Step) -> None:
-        now = time.perf_counter()
-        seen = self.transfers.setdefault(id(step), _Transfer(step))
-        seen.start = self._since - self._origin
-        seen.seconds.append(now - self._since)
+        """Time a step that has carried a tensor between two memories."""
+        span = self._lap()
+        self.transfers.setdefault(id(step), (step, []))[1].append(span)
         self._since = time.perf_counter()
 
+    def _lap(self) -> _Span:
+        return self._since - self._origin, time.perf_counter() - self._since
 
-def as_first_built(network: INetwork) -> INetwork:
-    """A copy that has forgotten earlier rewrites, so that provenance leads back to its own layers."""
+
+def without_provenance(network: INetwork) -> INetwork:
+    """Copy a network without its history of rewrites, so that a profile names its layers as they are now."""
     copy = network.copy()
     for layer in copy.layers:
         layer.provenance = None
     return copy
 
 
-def profiled(model: CompiledModel, inputs: Mapping[str, Any] | None, runs: int | None, seed: int) -> Profile:
+def profile_model(model: CompiledModel, inputs: Mapping[str, Any] | None, runs: int | None, seed: int) -> Profile:
+    """Time whole runs of a model, and then as many that stop after each workload. The arguments are `nw.profile`'s."""
     network, stopwatch = model.assignment.network, _Stopwatch()
     given = seeded_inputs(network, seed) if inputs is None else inputs
     arrays = checked_inputs(model.input_infos, given, model.input_defaults)
@@ -114,8 +92,9 @@ def profiled(model: CompiledModel, inputs: Mapping[str, Any] | None, runs: int |
     shapes = {name: array.shape for name, array in arrays.items()}
     sized = specialized(network, bound_sizes(model.input_infos, shapes), shapes)
     rows = _rows(list(stopwatch.workloads.values()), [layer for layer in sized.layers if layer.computes])
+    sized.release_weights()
     edges = tuple(model.edges)
-    transfers = [each.row(edges) for each in stopwatch.transfers.values()]
+    transfers = [_transfer_row(step, spans, edges) for step, spans in stopwatch.transfers.values()]
     return Profile(
         rows=tuple(sorted([*rows, *transfers], key=lambda row: row.spans[0][0])),
         edges=edges,
@@ -128,7 +107,10 @@ def profiled(model: CompiledModel, inputs: Mapping[str, Any] | None, runs: int |
 
 
 def _rows(workloads: Sequence[_Workload], layers: Sequence[Layer]) -> tuple[ProfileRow, ...]:
-    """`layers` are those that the backends were given."""
+    """Group the workloads by the user's layers and backend, and share out the operations of `layers` among the rows.
+
+    `layers` are those that the backends were given. A transpose that a backend added is a row of its own.
+    """
     transposing = {name for layer in layers if _transposes(layer) for name in origins(layer)}
     groups: dict[object, list[_Workload]] = defaultdict(list)
     for each in workloads:
@@ -146,7 +128,7 @@ def _rows(workloads: Sequence[_Workload], layers: Sequence[Layer]) -> tuple[Prof
 
 
 def _operations(layer: Layer) -> int:
-    """Two for each multiply-add that the layer declares, whatever algorithm runs it; 0 if a size is unknown."""
+    """Count two for each multiply-add that the layer declares, whatever algorithm runs it; 0 if a size is unknown."""
     if not all(slot.info.is_static for slot in (*layer.connected_sources, *layer.outputs)):
         return 0
     count = layer.descriptor.multiply_adds(*(None if each is None else each.info for each in layer.sources))
@@ -155,16 +137,37 @@ def _operations(layer: Layer) -> int:
 
 def _row(group: Sequence[_Workload], is_layout: bool) -> ProfileRow:
     weights = {source for each in group for source in each.layer.connected_sources if source.const_tensor is not None}
+    runs = zip(*(each.spans for each in group), strict=False)
     return ProfileRow(
         layers=origins(group[0].layer),
         workloads=tuple(each.layer.type_name for each in group),
         backend=group[0].backend,
         is_layout=is_layout,
-        seconds=statistics.median(map(sum, zip(*(each.seconds for each in group), strict=False))),
+        seconds=statistics.median(sum(length for _, length in run) for run in runs),
         operations=0,
         output_bytes=sum(each.output_bytes for each in group),
         weight_bytes=sum(each.info.nbytes for each in weights),
-        spans=tuple((each.start, each.seconds[-1]) for each in group),
+        spans=tuple(each.spans[-1] for each in group),
+    )
+
+
+def _transfer_row(step: Step, spans: Sequence[_Span], edges: Sequence[Edge]) -> ProfileRow:
+    """Describe a step that carries a tensor to or from a backend's memory. `edges` tell if it only imports an array."""
+    (source,), ((tensor, target_memory),) = step.inputs, step.outputs
+    imported = {(edge.source is None, edge.tensor) for edge in edges if edge.strategy is EdgeStrategy.IMPORTED}
+    is_imported_input = source == (tensor, None) and (True, tensor.layer.name) in imported
+    is_imported = is_imported_input or (target_memory is None and (False, step.layer.name) in imported)
+    return ProfileRow(
+        layers=origins(step.layer if step.layer.computes else tensor.layer),
+        workloads=("MemImport" if is_imported else "MemCopy",),
+        backend=step.factory.backend_id,
+        is_layout=False,
+        is_transfer=True,
+        seconds=statistics.median(length for _, length in spans),
+        operations=0,
+        output_bytes=tensor.info.nbytes if tensor.info.is_static and not is_imported else 0,
+        weight_bytes=0,
+        spans=(spans[-1],),
     )
 
 
@@ -173,7 +176,7 @@ def _transposes(layer: Layer) -> bool:
 
 
 def _fallbacks(model: CompiledModel, rows: Sequence[ProfileRow]) -> Iterator[Fallback]:
-    """Not those that planning folded away. Layers in bodies go by their paths."""
+    """Yield the layers that fell back, except those that planning folded away. Layers in bodies go by their paths."""
     names = {layer.name: origins(layer) for layer in model.assignment.network.layers if layer.computes}
     ran = {name for row in rows for name in row.layers}
     for path, reasons in model.refusals.items():

@@ -1,4 +1,4 @@
-"""A profile, as data, as a table and as a trace."""
+"""Holds what `nw.profile` measured, and gives it as a table or a trace."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,22 +12,26 @@ from netwright.strategies.execution.edges import Edge
 
 @attrs.frozen(kw_only=True)
 class ProfileRow:
-    """The work that one backend does for one of the user's layers, or for several that it has fused."""
+    """The work that one backend does for one of your layers, or for several that it has fused."""
 
     layers: tuple[str, ...]
+    """The names of your layers that the row covers."""
     workloads: tuple[str, ...]
     """The types of the layers that run, after the backend's lowering."""
     backend: BackendId
+    """The backend that runs them."""
     is_layout: bool
     """Whether it is a transpose that the backend added for `layers`, and not their own work."""
     is_transfer: bool = False
     """Whether it carries an input or a result of `layers` to or from the backend's own memory."""
     seconds: float
-    """The median over the runs."""
+    """The row's time: the median over the runs."""
     operations: int
     """Two for each multiply-add in the definitions of its convolutions and matrix products."""
     output_bytes: int
+    """The size of the results that it writes for other layers."""
     weight_bytes: int
+    """The size of the constants that it reads, before the backend packs them."""
     spans: tuple[tuple[float, float], ...] = attrs.field(repr=False)
     """When each workload started, and how long it took, in seconds of the last run."""
 
@@ -38,35 +42,55 @@ class ProfileRow:
 
     @property
     def label(self) -> str:
+        """The row's name in the table and the trace, such as `conv, act` or `layout for conv`."""
         return ("layout for " if self.is_layout else "transfer for " if self.is_transfer else "") + _names(self.layers)
 
 
 @attrs.frozen
 class Fallback:
+    """Layers that went to a later backend in the list, because the preferred ones refused them."""
+
     layers: tuple[str, ...]
+    """The names of your layers, or the path of one in a body."""
     backend: BackendId
+    """The backend that took them."""
     reasons: Mapping[BackendId, str]
-    """What each preferred backend said."""
+    """Why each preferred backend refused them."""
 
 
 @attrs.frozen(kw_only=True)
 class Profile:
-    """Printing it gives the table, the totals, the fallbacks and the edges."""
+    """What `nw.profile` measured. Print it for the table, the totals, the fallbacks and the edges.
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> x = network.add_input("x", nw.TensorInfo((1, 8)))
+        >>> _ = network.add_output("y", L.fully_connected(x, np.ones((4, 8)), name="dense"))
+        >>> [(row.label, row.operations) for row in nw.profile(network, runs=3, backends=["CpuRef"]).rows]
+        [('dense', 64)]
+    """
 
     rows: tuple[ProfileRow, ...] = attrs.field(repr=False)
-    """In the order in which they start."""
+    """The timed work, in the order in which it starts."""
     fallbacks: tuple[Fallback, ...] = attrs.field(repr=False)
+    """The layers that did not go to the first backend."""
     edges: tuple[Edge, ...] = attrs.field(repr=False)
     """How each tensor got from one backend to another, or between the caller and a backend."""
     seconds: float
     """The median of whole runs, which are not stopped after each layer as those for `rows` are."""
     runs: int
+    """How many runs were timed."""
     threads: int
+    """The most threads that a run could use."""
     tensor_bytes: int
     """The memory that a run's tensors share, apart from those whose sizes depend on data."""
 
     def table(self, top: int | None = None) -> str:
-        """A line for each row in order, or for the `top` slowest."""
+        """Format the rows as a table, with a line for each.
+
+        Args:
+            top: Show only this many, the slowest first. By default all are shown, in order.
+        """
         total = sum(row.seconds for row in self.rows) or 1
         cells: list[tuple[str, ...]] = [
             ("ms", "share", "GFLOP/s", "output KiB", "weights KiB", "backend", "workload", "layers")
@@ -91,7 +115,7 @@ class Profile:
 
     @property
     def summary(self) -> str:
-        """The totals, each fallback with its reasons, and each edge."""
+        """The text below the table: the totals, each fallback with its reasons, and each edge."""
         return "\n".join(self._summary())
 
     def _summary(self) -> Iterator[str]:
@@ -110,7 +134,11 @@ class Profile:
             yield f"Edge {_text(route(edge))}: {_text(edge.tensor)}: {edge.strategy.value}"
 
     def write_trace(self, path: PathLike) -> None:
-        """Write the last run in Chrome's trace format, which Perfetto and chrome://tracing open."""
+        """Write the last run in Chrome's trace format, which Perfetto and chrome://tracing open.
+
+        Args:
+            path: The JSON file to write.
+        """
         events = [
             {
                 **{"name": row.label, "cat": row.backend, "ph": "X", "pid": 1, "tid": 1},
@@ -129,6 +157,7 @@ class Profile:
 
 
 def route(edge: Edge) -> str:
+    """Describe where an edge leads, as in `caller -> GpuAcc`."""
     return f"{edge.source or 'caller'} -> {edge.target or 'caller'}"
 
 

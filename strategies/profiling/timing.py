@@ -1,4 +1,4 @@
-"""Repeating a run often enough for its median to mean something."""
+"""Repeats a run often enough for its median to mean something."""
 
 import time
 from collections.abc import Callable
@@ -9,7 +9,7 @@ _LEAST_RUNS, _MOST_RUNS = 5, 10_000
 
 
 def durations(run: Callable[[], object], runs: int | None, budget: float) -> list[float]:
-    """The seconds of each of `runs` calls; by default, of as many as take about `budget` seconds."""
+    """Time each of `runs` calls, in seconds; by default, as many as take about `budget` seconds."""
     seconds: list[float] = []
     deadline = time.perf_counter() + budget
     with doing("Timing"), counting("runs", runs) as count:

@@ -1,4 +1,4 @@
-"""One rewrite, cut out of its network: the layers before and after, and a search for inputs that part them."""
+"""Cuts one rewrite out of its network, and searches for inputs on which the layers before and after it differ."""
 
 import itertools
 import math
@@ -7,78 +7,83 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import attrs
 import numpy as np
 
-from netwright.core import (
-    UNKNOWN,
-    DataType,
-    Dim,
-    INetwork,
-    Layer,
-    NetwrightError,
-    OutputSlot,
-    Patch,
-    UnsupportedError,
-)
+from netwright.core import UNKNOWN, DataType, Dim, INetwork, Layer, NetwrightError, OutputSlot, Patch, UnsupportedError
 from netwright.core.graph.region import Region
 from netwright.core.graph.specialization import specialized
 from netwright.core.graph.traversal import remove_unused
-from netwright.strategies.verification.judging import Arrays, Judge, Trial, on_cpuref
-from netwright.strategies.verification.trials import modest, redrawn, shapes_for, sizings, trials
+from netwright.strategies.verification.oracle import Oracle, on_cpuref
+from netwright.strategies.verification.trials import (
+    Arrays,
+    Trial,
+    candidate_sizes,
+    redrawn,
+    shapes_for,
+    trials,
+    with_small_scales,
+)
 
 # Large tensors hold every awkward value at once; small ones need more trials.
 _ELEMENTS_TO_TRY = 2**15
 _MOST_TRIALS = 42
-_SIZINGS = 2
+_SIZES_TO_TRY = 2
 # Exponentials overflow near the first size, and epsilons show near the others.
 _LARGE, _TINY, _TINIEST = 100, 1e-3, 1e-5
 _MOST_EXTREME_ROUNDS = 4
 
 
-class Unrunnable(Exception):
+class UnrunnableError(Exception):
     """The original layers do not run on CpuRef with any inputs tried, so nothing can be said."""
 
 
 @attrs.frozen
 class Counterexample:
+    """Inputs on which a rewrite changes the results."""
+
     network: INetwork
     """The original layers, with the shapes of the trial's inputs."""
     trial: Trial
     symptom: str
+    """How the results differ."""
 
 
 @attrs.frozen
 class Experiment:
+    """The layers before and after a rewrite, as two networks with the same inputs and outputs."""
+
     before: INetwork
     after: INetwork
     tolerance: float
 
     def search(self) -> Counterexample | None:
         """Try generated inputs, at the first few sizes at which the original layers run."""
-        obstacle, tried = Unrunnable(), 0
-        for sizes in sizings(self.before):
-            if tried and (tried == _SIZINGS or self._free_elements(sizes) > _ELEMENTS_TO_TRY):
+        obstacle, tried = UnrunnableError(), 0
+        for sizes in candidate_sizes(self.before):
+            if tried and (tried == _SIZES_TO_TRY or self._free_elements(sizes) > _ELEMENTS_TO_TRY):
                 break
             try:
                 if found := self._search_at(sizes):
                     return found
                 tried += 1
-            except Unrunnable as error:
+            except UnrunnableError as error:
                 obstacle = error
         if not tried:
             raise obstacle
         return None
 
     def check(self, trial: Trial, sizes: Mapping[str, Dim]) -> Counterexample | None:
+        """Try one set of inputs, at which the named dimensions have `sizes`."""
         shapes = {name: array.shape for name, array in trial.inputs.items()}
         return self._first_failure(shapes, sizes, iter([trial]), 1, 0)
 
-    def _free_elements(self, sizes: Mapping[str, Dim]) -> int:
+    def _free_elements(self, sizes: Mapping[str, int]) -> int:
+        """Count the input elements that a trial is free to choose, which those of a known shape, say, are not."""
         infos = {name: info for name, info in self.before.input_infos.items() if info.elements is None}
         return sum(map(math.prod, shapes_for(infos, sizes).values()))
 
-    def _search_at(self, sizes: Mapping[str, Dim]) -> Counterexample | None:
+    def _search_at(self, sizes: Mapping[str, int]) -> Counterexample | None:
         shapes, free = shapes_for(self.before.input_infos, sizes), self._free_elements(sizes)
         wanted = min(_MOST_TRIALS // 2, math.ceil(_ELEMENTS_TO_TRY / free)) if free else 1
-        candidates = (Trial(each, 1) for each in itertools.islice(trials(self.before, shapes, sizes), _MOST_TRIALS))
+        candidates = itertools.islice(trials(self.before, shapes, sizes), _MOST_TRIALS)
         has_floats = any(info.data_type.is_float for info in self.before.input_infos.values())
         rounds = min(wanted, _MOST_EXTREME_ROUNDS) if has_floats else 0
         return self._first_failure(shapes, sizes, candidates, wanted, rounds)
@@ -91,22 +96,23 @@ class Experiment:
         wanted: int,
         extreme_rounds: int,
     ) -> Counterexample | None:
+        """Compare the two sides on `wanted` of the candidates, and then on `extreme_rounds` of extreme values."""
         network = specialized(self.before, sizes, shapes)
         sets_sizes = any(UNKNOWN in slot.info.shape for layer in self.before.layers for slot in layer.outputs)
         try:
-            judge = Judge(network, self.tolerance, modest if sets_sizes else dict)
+            oracle = Oracle(network, self.tolerance, with_small_scales if sets_sizes else dict)
         except NetwrightError as error:
-            raise Unrunnable(error) from error
+            raise UnrunnableError(error) from error
         # Products of two large values overflow float16, and a lossy rule that brings it in gives up that range.
         narrows = self.tolerance and _has_float16(self.after) and not _has_float16(self.before)
-        extremes = [*([] if narrows else [_LARGE]), _TINY, *([] if judge.is_coarse else [_TINIEST])]
+        extremes = [*([] if narrows else [_LARGE]), _TINY, *([] if oracle.is_coarse else [_TINIEST])]
         after = None
-        for trial, expected in _runs(judge, candidates, wanted, extremes * extreme_rounds):
+        for trial, expected in _runs(oracle, candidates, wanted, extremes * extreme_rounds):
             try:
                 after = after or on_cpuref(specialized(self.after, sizes, shapes))
-                symptom = judge.symptom(trial, expected, after.run(trial.inputs))
+                symptom = oracle.symptom(trial, expected, after.run(trial.inputs))
             except UnsupportedError as error:
-                raise Unrunnable(error) from error
+                raise UnrunnableError(error) from error
             except NetwrightError as error:
                 symptom = f"the new layers fail where the old ones ran: {error}"
             if symptom:
@@ -119,16 +125,16 @@ def _has_float16(network: INetwork) -> bool:
 
 
 def _runs(
-    judge: Judge, candidates: Iterator[Trial], wanted: int, extremes: Sequence[float]
+    oracle: Oracle, candidates: Iterator[Trial], wanted: int, extremes: Sequence[float]
 ) -> Iterator[tuple[Trial, Arrays]]:
-    """Trials that the old layers take, with their results: `wanted` of the candidates, and then the extreme ones."""
+    """Yield trials that the old layers take, with their results: `wanted` of the candidates, and then extreme ones."""
     obstacles: list[NetwrightError] = []
 
     def taken(series: Iterator[Trial]) -> Iterator[tuple[Trial, Arrays]]:
         for inputs, size in series:
-            trial = Trial(inputs if size is None else judge.tamed(inputs), size)
+            trial = Trial(inputs if size is None else oracle.constrain(inputs), size)
             try:
-                results = judge.model.run(trial.inputs)
+                results = oracle.model.run(trial.inputs)
             except NetwrightError as error:
                 obstacles.append(error)
             else:
@@ -138,13 +144,18 @@ def _runs(
     for valid, results in itertools.islice(taken(candidates), wanted):
         yield valid, results
     if valid is None:
-        raise Unrunnable(obstacles[-1])
+        raise UnrunnableError(obstacles[-1])
     rng = np.random.default_rng(0)
-    yield from taken(Trial(redrawn(judge.model.input_infos, valid.inputs, size, rng), size) for size in extremes)
+    yield from taken(Trial(redrawn(oracle.model.input_infos, valid.inputs, size, rng), size) for size in extremes)
 
 
-def cut_out(patch: Patch, inside: Collection[Layer], tolerance: float) -> tuple[Experiment, Mapping[str, OutputSlot]]:
-    """The experiment for a patch that is not yet applied, and the tensors that its inputs stand for."""
+def experiment_for(
+    patch: Patch, inside: Collection[Layer], tolerance: float
+) -> tuple[Experiment, Mapping[str, OutputSlot]]:
+    """Make the experiment for a patch that is not yet applied, from the layers `inside`.
+
+    Also return the tensors that its inputs stand for, by input name.
+    """
     drafts = patch.new_layers
     read = {*patch.replacements.values(), *(source for layer in drafts for source in layer.sources)}
     taps = {tap: tensor for tap, tensor in patch.sources.items() if tap in read}
@@ -155,10 +166,8 @@ def cut_out(patch: Patch, inside: Collection[Layer], tolerance: float) -> tuple[
     old, new = region(list(patch.replacements)), region(list(patch.replacements))
     slots = {tap: new.copies[tensor] for tap, tensor in taps.items()}
     for draft in drafts:
-        layer = new.network.add_layer(
-            draft.descriptor, [None if source is None else slots[source] for source in draft.sources]
-        )
-        slots.update(zip(draft.outputs, layer.outputs, strict=True))
+        sources = [None if source is None else slots[source] for source in draft.sources]
+        slots.update(zip(draft.outputs, new.network.add_layer(draft.descriptor, sources).outputs, strict=True))
     for tensor, replacement in patch.replacements.items():
         old.network.add_output(tensor.name, old.copies[tensor])
         new.network.add_output(tensor.name, slots[replacement])

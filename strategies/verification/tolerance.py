@@ -1,4 +1,4 @@
-"""Telling rounding from error."""
+"""Tells rounding from error when two results differ."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ class Loss(NamedTuple):
 
     @staticmethod
     def of(ordinary: Array, info: TensorInfo, tolerance: float, *, rounds: bool) -> "Loss":
-        """From results on ordinary inputs. With `rounds`, their rounding is allowed as well."""
+        """Scale a rule's `tolerance` by the results on ordinary inputs. With `rounds`, allow their rounding too."""
         sizes = _sizes(ordinary, info)
         typical = _typical(sizes)
         usual = sizes[(sizes > 0) & (sizes <= typical * _OUTLYING)]
@@ -39,13 +39,13 @@ def discrepancy(
     after: Array,
     info: TensorInfo,
     tolerance: float = 0.0,
-    nudged: Sequence[Array] = (),
+    perturbed: Sequence[Array] = (),
     loss: Loss | None = None,
 ) -> str | None:
-    """How `after` differs from `before` beyond rounding and a rule's `loss`, or None.
+    """Describe how `after` differs from `before` beyond rounding and a rule's `loss`, or return None.
 
     `tolerance` is for comparing whole networks: a share of the largest value, or of 1 if that is larger.
-    `nudged` are further values of `before`, from inputs moved as if by rounding. They show how much it amplifies that.
+    `perturbed` are further values of `before`, from inputs moved as if by rounding, to show how it amplifies that.
     """
     if before.shape != after.shape:
         return f"has the shape {list(after.shape)} instead of {list(before.shape)}"
@@ -54,7 +54,7 @@ def discrepancy(
     wide: Any = np.float32 if before.dtype.itemsize <= 4 and info.data_type.is_float else np.float64
     old, new = before.astype(wide, copy=False), after.astype(wide, copy=False)
     with np.errstate(all="ignore"):
-        error, allowed = np.abs(old - new), _allowance(old, info, tolerance, nudged, loss)
+        error, allowed = np.abs(old - new), _allowance(old, info, tolerance, perturbed, loss)
         suspects = np.flatnonzero(~(error <= allowed) if np.any(allowed) else before != after)
     a, b = before.ravel()[suspects], after.ravel()[suspects]
     wrong = suspects[(a != b) & ((a == a) | (b == b))]  # equal infinities and two NaNs agree
@@ -71,17 +71,22 @@ def discrepancy(
     )
 
 
-def _allowance(old: Array, info: TensorInfo, tolerance: float, nudged: Sequence[Array], loss: Loss | None) -> Array:
+def _allowance(old: Array, info: TensorInfo, tolerance: float, perturbed: Sequence[Array], loss: Loss | None) -> Array:
+    """Compute the error that each element may have.
+
+    It starts as `ROUNDING * (|old| + typical |old|) + tolerance * max(largest |old|, 1)`. A rule's `loss` adds to that,
+    and so does the distance of the `perturbed` results from `old`.
+    """
     sizes = _finite(np.abs(old))
     allowed = ROUNDING.get(info.data_type, 0) * (sizes + _typical(sizes)) + tolerance * max(sizes.max(), 1)
-    if nudged:  # a result that cancels keeps the rounding of its terms
+    if perturbed:  # a result that cancels keeps the rounding of its terms
         usual = sizes[sizes <= _OUTLYING * _typical(sizes)]
         allowed += ROUNDING.get(info.data_type, 0) / 4 * float(np.quantile(usual, _LARGE_QUANTILE))
     if loss:
         allowed += loss.share * _sizes(old, info) + loss.amount
     if info.data_type is DataType.FLOAT16:
         allowed += np.finfo(np.float16).tiny  # below this it has few digits left, and ordinary data gets there
-    if moves := [_finite(np.abs(each.astype(old.dtype) - old)) for each in nudged if each.shape == old.shape]:
+    if moves := [_finite(np.abs(each.astype(old.dtype) - old)) for each in perturbed if each.shape == old.shape]:
         noise = np.max(moves, axis=0)
         allowed += _NOISE_MARGIN * (noise + _typical(noise)) if info.data_type.is_float else noise
     is_lossy = tolerance or (loss and loss.share)
@@ -89,13 +94,13 @@ def _allowance(old: Array, info: TensorInfo, tolerance: float, nudged: Sequence[
 
 
 def _sizes(values: Array, info: TensorInfo) -> Array:
-    """How far each value is from zero, in steps if it is quantized."""
+    """Measure how far each value is from zero, in steps if it is quantized."""
     zero = info.quantization.zero_point if info.quantization and info.quantization.axis is None else 0
     return _finite(np.abs(values.astype(np.float64) - zero))
 
 
 def _typical(sizes: Array) -> float:
-    """Of the sizes that are not zero, a low quantile: a mask's huge values must not excuse errors beside them."""
+    """Take a low quantile of the sizes that are not zero: a mask's huge values must not excuse errors beside them."""
     sample = sizes.ravel()[:: sizes.size // _SAMPLE_SIZE | 1]
     return float(np.quantile(sample[sample > 0], _TYPICAL_QUANTILE, method="lower")) if sample.any() else 0.0
 

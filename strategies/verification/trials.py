@@ -1,15 +1,19 @@
-"""Generated inputs that tell a wrong rewrite from a right one: negatives, zeros, ties, extremes and valid indices."""
+"""Generates inputs that tell a wrong rewrite from a right one: negatives, zeros, ties, extremes and valid indices."""
 
 import enum
 import functools
 import itertools
 import math
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from netwright.core import UNKNOWN, Array, Dim, INetwork, Layer, SymbolicDim, TensorInfo, Trait, dims
+from netwright.core import UNKNOWN, Array, INetwork, Layer, SymbolicDim, TensorInfo, Trait, dims
 from netwright.core.graph.fields import held
+from netwright.strategies.sample_inputs import shape_at, size_of
+
+Arrays = Mapping[str, Array]
 
 # Symbolic sizes differ from each other, so that mixed-up axes show. Windows and pyramids need the larger ones.
 _SIZES = ((3, 2, 5, 4), (19, 8, 9, 10), (4,), (32, 64), (1,))
@@ -21,11 +25,21 @@ _THRESHOLD_RANGE = 1e-3, 1e4
 _POOL_SIZE = 2**16
 
 
+class Trial(NamedTuple):
+    """The inputs of one run."""
+
+    inputs: Arrays
+    size: float | None
+    """The magnitude of generated floats, which is 1 for all ordinary trials. None for the user's own values."""
+
+
 class _Flavour(enum.IntEnum):
-    """The floats of a trial."""
+    """The kind of floats that a trial has. Trials take them in turn."""
 
     MIXTURE = 0
+    """Standard normal values, with some halves, zeros and larger ones."""
     THRESHOLDS = 1
+    """The numbers that the layers compare or clamp with."""
     HALVES = 2
     """They tie with each other, and when rounded."""
     NEGATIVE = 3
@@ -35,8 +49,8 @@ class _Flavour(enum.IntEnum):
     """Every input has the same values."""
 
 
-def sizings(network: INetwork) -> Iterator[dict[str, Dim]]:
-    """Sizes for the network's names, cheapest first. One more key stands for sizes without a name."""
+def candidate_sizes(network: INetwork) -> Iterator[dict[str, int]]:
+    """Yield sizes to try for the network's dimensions, cheapest first. One more key stands for those without a name."""
     found = [dim for layer in network.layers for _, dim in held(layer.descriptor, SymbolicDim)]
     found += [e for info in network.input_infos.values() for e in info.elements or () if isinstance(e, SymbolicDim)]
     names = sorted({name for dim in found for name in dims.names_in(dim)})
@@ -44,14 +58,13 @@ def sizings(network: INetwork) -> Iterator[dict[str, Dim]]:
         yield dict(zip([*names, _UNNAMED], itertools.cycle(sizes)))
 
 
-def shapes_for(infos: Mapping[str, TensorInfo], sizes: Mapping[str, Dim]) -> dict[str, tuple[int, ...]]:
-    return {name: tuple(max(0, _size(dim, sizes)) for dim in info.shape) for name, info in infos.items()}
+def shapes_for(infos: Mapping[str, TensorInfo], sizes: Mapping[str, int]) -> dict[str, tuple[int, ...]]:
+    """Evaluate the inputs' shapes at one of the `candidate_sizes`."""
+    return {name: shape_at(info.shape, sizes, sizes[_UNNAMED]) for name, info in infos.items()}
 
 
-def trials(
-    network: INetwork, shapes: Mapping[str, tuple[int, ...]], sizes: Mapping[str, Dim]
-) -> Iterator[dict[str, Array]]:
-    """An endless, repeatable series of inputs."""
+def trials(network: INetwork, shapes: Mapping[str, tuple[int, ...]], sizes: Mapping[str, int]) -> Iterator[Trial]:
+    """Yield an endless, repeatable series of inputs with these shapes."""
     rng, infos, thresholds = np.random.default_rng(0), network.input_infos, _thresholds_of(network)
     for number in itertools.count():
         inputs = {}
@@ -61,17 +74,17 @@ def trials(
             values = _values(info, math.prod(shapes[name]), number, thresholds, rng)
             for index, element in enumerate(info.elements or ()):
                 if element is not UNKNOWN:  # a shape, say, which rules may rely on
-                    values[index] = _size(element, sizes) if isinstance(element, SymbolicDim) else element
+                    values[index] = (
+                        size_of(element, sizes, sizes[_UNNAMED]) if isinstance(element, SymbolicDim) else element
+                    )
             inputs[name] = values.astype(info.data_type.numpy, copy=False).reshape(shapes[name])
-        yield inputs
+        yield Trial(inputs, 1)
 
 
-def redrawn(
-    infos: Mapping[str, TensorInfo], inputs: Mapping[str, Array], size: float, rng: np.random.Generator
-) -> dict[str, Array]:
-    """`inputs` with other floats: standard normal ones for a `size` of 1, and otherwise ones of either sign near it.
+def redrawn(infos: Mapping[str, TensorInfo], inputs: Arrays, size: float, rng: np.random.Generator) -> dict[str, Array]:
+    """Draw the floats of `inputs` again: standard normal for a `size` of 1, and otherwise of either sign near `size`.
 
-    Plain integers stay, since they are known to be valid.
+    Quantized values are drawn over their range. Plain integers stay, since they are known to be valid.
     """
     result = dict(inputs)
     for name, info in infos.items():
@@ -84,8 +97,8 @@ def redrawn(
     return result
 
 
-def modest(inputs: Mapping[str, Array]) -> dict[str, Array]:
-    """For layers whose sizes depend on data: a short vector may hold scales, whose product must stay small."""
+def with_small_scales(inputs: Arrays) -> dict[str, Array]:
+    """Clip short float vectors, for layers whose sizes depend on data. As scales, they could ask for huge results."""
     return {
         name: np.asarray(array.clip(-_LARGEST_SCALE, _LARGEST_SCALE))
         if array.dtype.kind == "f" and array.size <= _LONGEST_SCALES
@@ -94,36 +107,31 @@ def modest(inputs: Mapping[str, Array]) -> dict[str, Array]:
     }
 
 
-def nudged(network: INetwork, inputs: Mapping[str, Array], by: float, seed: int) -> dict[str, Array]:
-    """Floats moved as if by rounding. Ties stay ties.
+def perturbed(network: INetwork, inputs: Arrays, by: float, seed: int) -> dict[str, Array]:
+    """Move the floats of `inputs` by up to the share `by`, as rounding would. Ties stay ties.
 
     If a layer jumps, thresholds and numbers that nothing rounds stay put, since their side of the jump is certain.
     """
-    thresholds, jumps = _thresholds_of(network), any(map(_jumps, network.layers))
+    thresholds, jumps = _thresholds_of(network), any(map(_is_discontinuous, network.layers))
 
-    def nudge(array: Array) -> Array:
+    def perturb(array: Array) -> Array:
         values = array.astype(np.float64)
         moved = values * (1 + by * np.sin(values * 1e6 * (seed + 1)))
         stays = (values * 4 == np.rint(values * 4)) | np.isin(array, thresholds.astype(array.dtype))
         return np.where(stays & jumps, values, moved).astype(array.dtype)
 
     with np.errstate(all="ignore"):
-        return {name: array if array.dtype.kind in "iub" else nudge(array) for name, array in inputs.items()}
+        return {name: array if array.dtype.kind in "iub" else perturb(array) for name, array in inputs.items()}
 
 
-def _jumps(layer: Layer) -> bool:
+def _is_discontinuous(layer: Layer) -> bool:
     reads_floats = any(source is not None and source.info.data_type.is_float for source in layer.sources)
     gives_floats = all(slot.info.data_type.is_float for slot in layer.outputs)
     return Trait.DISCONTINUOUS in layer.descriptor.traits or (reads_floats and not gives_floats)
 
 
-def _size(dim: Dim, sizes: Mapping[str, Dim]) -> int:
-    size = dims.substitute(dim, sizes)
-    return size if isinstance(size, int) else _size(sizes[_UNNAMED], {})
-
-
 def _thresholds_of(network: INetwork) -> Array:
-    """The numbers that the layers compare or clamp with, and some on either side of each."""
+    """Collect the numbers that the layers compare or clamp with, and some on either side of each."""
     constants = [layer.output for layer in network.layers if layer.type_name == "Constant"]
     # What a Where fills in is compared with nothing.
     scalars = [each.info for each in constants if any(slot.layer.type_name != "Where" for slot in each.consumers)]
@@ -149,6 +157,7 @@ def _values(info: TensorInfo, count: int, trial: int, thresholds: Array, rng: np
 
 @functools.cache
 def _float_pool(flavour: _Flavour) -> Array:
+    """Draw many floats of one flavour, once. Trials take stretches of them, which is quicker than drawing."""
     rng = np.random.default_rng(flavour)
     ordinary, halves = rng.standard_normal(_POOL_SIZE), rng.integers(-4, 5, _POOL_SIZE) / 2
     mixture = np.choose(rng.choice(4, _POOL_SIZE, p=[0.55, 0.2, 0.1, 0.15]), [ordinary, halves, 0, ordinary * 8])

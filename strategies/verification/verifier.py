@@ -1,4 +1,4 @@
-"""Applying a patch only if it keeps the results."""
+"""Applies a patch only if it keeps the results."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,14 +21,19 @@ from netwright.core.graph.specialization import specialized
 from netwright.core.graph.traversal import is_stateful
 from netwright.core.rewriting.patch import declined
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
-from netwright.strategies.verification.experiment import Counterexample, Unrunnable, cut_out
-from netwright.strategies.verification.judging import Trial, on_cpuref
-from netwright.strategies.verification.shrinking import reproduces, shrunk
+from netwright.strategies.verification.experiment import Counterexample, UnrunnableError, experiment_for
+from netwright.strategies.verification.oracle import on_cpuref
+from netwright.strategies.verification.shrinker import reproduces, shrink
+from netwright.strategies.verification.trials import Trial
 
 
 class Verifier:
+    """Checks the patches of one optimization of `network`.
+
+    With `inputs`, each rewrite is tried on the values that those lead to. In bodies, values are always generated.
+    """
+
     def __init__(self, network: INetwork, inputs: Mapping[str, Any] | None) -> None:
-        """With `inputs`, regions get the values that those lead to. Bodies get generated ones either way."""
         self._network = network
         self._values: dict[OutputSlot, Array] | None = None
         self._sizes: dict[str, Dim] = {}
@@ -41,17 +46,21 @@ class Verifier:
             }
 
     def apply(self, patch: Patch, rule: IRule, at: Layer) -> tuple[Applied | str, str | None]:
-        """What `apply_patch` returns, and the reason if the patch could not be checked."""
+        """Check a patch and apply it, or raise `VerificationError`.
+
+        Return what `apply_patch` does, and the reason if the patch could not be checked.
+        """
         if reason := declined(patch):
             return reason, None
         try:
             self._check(patch, rule, at)
             obstacle = None
-        except Unrunnable as error:
+        except UnrunnableError as error:
             obstacle = str(error)
         readers = {old: old.consumers[:1] for old in patch.replacements}
         applied = apply_patch(patch, rule.name)
         if self._values is not None and not isinstance(applied, str):
+            # The new tensors take over the known values of those that they replace.
             known = {old: self._values[old] for old in readers if old in self._values}
             self._values.update({s.source: known[old] for old in known for s in readers[old] if s.source is not None})
             for slot in (slot for layer in applied.removed for slot in layer.outputs):
@@ -61,10 +70,7 @@ class Verifier:
     def _check(self, patch: Patch, rule: IRule, at: Layer) -> None:
         inside = {at, *patch.touched}
         while True:
-            experiment, boundary = cut_out(patch, inside, rule.tolerance)
-            producers = {
-                each.layer for each in boundary.values() if each.layer.computes and not is_stateful(each.layer)
-            }
+            experiment, boundary = experiment_for(patch, inside, rule.tolerance)
             if self._values is not None and patch.target is self._network:
                 values = {name: self._value_of(tensor) for name, tensor in boundary.items()}
                 found = experiment.check(Trial(values, None), self._sizes)
@@ -73,12 +79,14 @@ class Verifier:
             if found is None:
                 return
             # A rule that does not fail on these layers alone relies on what feeds them, so that is added.
+            layers = (tensor.layer for tensor in boundary.values())
+            producers = {layer for layer in layers if layer.computes and not is_stateful(layer)}
             if not producers or reproduces(found, rule, at.name):
-                raise _error(shrunk(found, rule, at.name), rule, patch)
+                raise _error(shrink(found, rule, at.name), rule, patch)
             inside |= producers
 
     def _value_of(self, tensor: OutputSlot) -> Array:
-        """Only the layers between `tensor` and the values that are known already are run."""
+        """Compute a tensor from the user's inputs. Only the layers between it and the values known already are run."""
         assert self._values is not None
         if tensor not in self._values:
             region = Region([tensor], self._values.__contains__)
@@ -92,7 +100,7 @@ class Verifier:
             try:
                 results = on_cpuref(specialized(region.network, self._sizes, shapes)).run(inputs)
             except UnsupportedError as error:
-                raise Unrunnable(error) from error
+                raise UnrunnableError(error) from error
             self._values.update({slot: results[name] for name, slot in fresh.items()})
         return self._values[tensor]
 

@@ -278,7 +278,7 @@ def test_the_old_size_must_give_the_old_results(monkeypatch):
     def follow_badly(self, layer, descriptor):
         layer.descriptor = descriptor.with_changes(begin=(1,), end=(3,))
 
-    monkeypatch.setattr("netwright.strategies.editing.freeing.Freeing._follow_slice", follow_badly)
+    monkeypatch.setattr("netwright.strategies.editing.dynamic_axis.propagation.Propagator._follow_slice", follow_badly)
     assert_refused(network_of(lambda x: L.strided_slice(x, [0], [2], axes=[1], name="wrong")), "that size", axis=1)
 
 

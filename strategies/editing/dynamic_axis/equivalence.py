@@ -1,10 +1,10 @@
-"""Checking a freed dimension by running the network beside its original.
+"""Checks a freed dimension by running the network beside its original.
 
 At the old size it must give the old results. A batch must also give, in its rows, the results of separate runs.
 
 The runs go in step, and after each layer the freed network continues from the original's values. So rounding does not
 build up, and the first layer that goes wrong is known. Where the original has no telling result (it is state or noise,
-the layer cannot run, or sample data has died out) samples take its place, and the layers after it are still checked.
+the layer cannot run, or the samples all give the same) new samples take its place, and later layers are still checked.
 """
 
 import contextlib
@@ -32,8 +32,8 @@ from netwright.core import (
 )
 from netwright.core.graph.traversal import is_stateful
 from netwright.strategies.comparison.values import Value, magnitude, symptom
-from netwright.strategies.editing.freed_dimension import FreedDimension
-from netwright.strategies.editing.sample_runs import (
+from netwright.strategies.editing.dynamic_axis.dimension import FreedDimension
+from netwright.strategies.editing.dynamic_axis.sample_runs import (
     Operands,
     SizedCopy,
     compile_bounded,
@@ -46,6 +46,7 @@ Variant = Callable[[Operands], Operands]
 """Changes a layer's operands in the same way in every run."""
 
 _TOLERANCE, _TINY = 1e-4, 0.1
+_NOTHING = ConstTensor(np.zeros(0))
 
 
 @attrs.frozen
@@ -56,16 +57,17 @@ class _Values:
     """In each run of the original. It is one object throughout if the rows' data has no part in it."""
     batch: ConstTensor
     """In the run of the freed network on all those inputs at once."""
-    strayed_at: Layer | None = None
+    diverged_at: Layer | None = None
     """Where it began to differ, if it follows from the batch's size, as row numbers do."""
 
     @property
     def is_data(self) -> bool:
+        """Whether the tensor depends on the rows' data, and not only on constants and sizes."""
         return self.singles[0] is not self.singles[-1]
 
 
-class FreeingCheck:
-    """Create it before the network is changed, and call `run` afterwards."""
+class EquivalenceCheck:
+    """Compares a network with what it was. Create it before the dimension is freed, and call `run` afterwards."""
 
     def __init__(self, network: INetwork, freed: FreedDimension) -> None:
         self._network, self._freed = network, freed
@@ -96,11 +98,13 @@ class FreeingCheck:
         return layer.computes and (bool(layer.bodies) or not is_same)
 
     def _compare(self, count: int) -> None:
+        """Compare `count` runs of the original with one on all their inputs. A count of 1 checks the old size."""
         freed_copies = self._sized(self._freed.old), self._sized(count * self._freed.old)
         sources = {layer: sources for layer, (_, sources) in self._before.items()}
-        _Comparison(self._freed, count, self._original, *freed_copies, self._has_changed, sources).run()
+        _LockstepRun(self._freed, count, self._original, *freed_copies, self._has_changed, sources).run()
 
     def _check_outputs_are_not_interleaved(self) -> None:
+        """Refuse an output such as [time * batch], and blame the layer at which its rows became interleaved."""
         for output in self._network.outputs:
             layer, sources = output, [output.source()]
             while (tensor := next((each for each in sources if self._freed.interleaving(each) != 1), None)) is not None:
@@ -109,7 +113,7 @@ class FreeingCheck:
                 raise self._freed.refusal(layer, f"the rows of the output {output.name!r} would be interleaved")
 
     def _had_independent_rows(self) -> bool:
-        """Whether, when the original's inputs move up by a row, its outputs do the same along some axis."""
+        """Tell whether, when the original's inputs move up by a row, its outputs do the same along some axis."""
         network, old = self._original.network.copy(), self._freed.old
         feeds: list[dict[str, Array]] = [{}, {}, {}]
         for seed, (name, info) in enumerate(self._network.input_infos.items()):
@@ -122,6 +126,7 @@ class FreeingCheck:
         results = []
         try:
             model = compile_bounded(network)
+            network.release_weights()
             for feed in feeds:
                 model.reset_state()
                 results.append(model.run(feed))
@@ -129,11 +134,11 @@ class FreeingCheck:
             return False
         outputs = [(info, [each[name] for each in results]) for name, info in network.output_infos.items()]
         varying = [(info, arrays) for info, arrays in outputs if _difference(arrays[0], arrays[1], info)]
-        return bool(varying) and all(_moved_up(arrays, old, info) for info, arrays in varying)
+        return bool(varying) and all(_is_shifted_by_a_row(arrays, old, info) for info, arrays in varying)
 
 
 @attrs.frozen
-class _Comparison:
+class _LockstepRun:
     """`count` runs of the original, in step with a run of the freed network at each of two sizes."""
 
     freed: FreedDimension
@@ -156,6 +161,7 @@ class _Comparison:
                     self._values.pop(tensor, None)
 
     def _visit(self, layer: Layer) -> list[_Values]:
+        """Find a layer's outputs in every run: by running it if that tells something, or else as samples."""
         descriptor = layer.descriptor
         sources = [self._values[source] for source in self.old_sources[layer] if source is not None]
         if isinstance(descriptor, ConstantDescriptor):
@@ -164,14 +170,14 @@ class _Comparison:
             if descriptor.default:
                 return [_Values([descriptor.default] * self.count, descriptor.default)]
         elif not layer.outputs:
-            if culprit := next((each.strayed_at for each in sources if each.is_data and each.strayed_at), None):
+            if culprit := next((each.diverged_at for each in sources if each.is_data and each.diverged_at), None):
                 raise self.freed.refusal(culprit, "its results depend on the size of the batch")
         elif layer.computes and not is_stateful(layer):
-            if isinstance(descriptor, L.IfDescriptor) and not sources[0].strayed_at:
+            if isinstance(descriptor, L.IfDescriptor) and not sources[0].diverged_at:
                 self._step(layer, _negated_condition)
             if results := self._step(layer, list) or self._step(layer, functools.partial(_zero_indices, layer)):
                 return results
-        return [self._sampled(layer, slot) for slot in layer.outputs]
+        return [self._sampled_output(layer, slot) for slot in layer.outputs]
 
     def _step(self, layer: Layer, variant: Variant) -> list[_Values] | None:
         """Run a layer in every run, and compare. None means that the original tells nothing on these operands."""
@@ -196,9 +202,9 @@ class _Comparison:
         if self.count == 1 or (is_shared and not any(self.freed.axes(slot.info.shape) for slot in layer.outputs)):
             return [_Values(each, each[0]) for each in singles]
         results = self._run_freed(layer, self.at_new_size, lambda values: values.batch, variant)
-        strayed_at = next((each.strayed_at for each in sources if each and each.strayed_at), None)
+        diverged_at = next((each.diverged_at for each in sources if each and each.diverged_at), None)
         try:
-            return [self._compared(*each, strayed_at) for each in zip(layer.outputs, singles, results, strict=True)]
+            return [self._compared(*each, diverged_at) for each in zip(layer.outputs, singles, results, strict=True)]
         except ValidationError:
             if any(_amplifies_rounding(original, *each) for each in zip(operands, runs, strict=False)):
                 return None
@@ -207,6 +213,8 @@ class _Comparison:
     def _run_freed(
         self, layer: Layer, copy: SizedCopy, pick: Callable[[_Values], ConstTensor], variant: Variant = list
     ) -> list[ConstTensor]:
+        """Run a layer as it is in `copy`, after any new layers that feed it, on the values that `pick` chooses."""
+
         def value(tensor: OutputSlot) -> ConstTensor:
             if tensor in self._values:
                 return pick(self._values[tensor])
@@ -219,8 +227,9 @@ class _Comparison:
             raise self.freed.refusal(layer, f"at a size of {copy.sizes[self.freed.name]}, {error}") from error
 
     def _compared(
-        self, tensor: OutputSlot, singles: Sequence[ConstTensor], found: ConstTensor, strayed_at: Layer | None
+        self, tensor: OutputSlot, singles: Sequence[ConstTensor], found: ConstTensor, diverged_at: Layer | None
     ) -> _Values:
+        """Check the batch's result `found` against those of the separate runs, and return the values to go on from."""
         values, info = _Values(singles, found), found.info
         is_real = info.data_type.is_float or info.quantization is not None
         if (wanted := self._joined(tensor, singles, info.static_shape)) is not None:
@@ -228,16 +237,16 @@ class _Comparison:
         else:
             cause = next(filter(None, (_difference(each.array, found.array, info) for each in singles)), None)
         if not cause:
-            if wanted is not None and is_real and values.is_data and _has_died_out(singles):
+            if wanted is not None and is_real and values.is_data and _are_indistinguishable(singles):
                 return self._samples(tensor, info, singles[0].info.static_shape, info.static_shape)
             return _Values(singles, wanted or found)
         # Sizes, and indices that are made from them, rightly differ. What they pick must agree again.
-        if not values.is_data or (strayed_at and not is_real):
-            return _Values(singles, found, strayed_at or tensor.layer)
+        if not values.is_data or (diverged_at and not is_real):
+            return _Values(singles, found, diverged_at or tensor.layer)
         size = self.count * self.freed.old
         raise self.freed.refusal(tensor.layer, f"a batch of {size} does not give the rows of separate runs: it {cause}")
 
-    def _sampled(self, layer: Layer, tensor: OutputSlot) -> _Values:
+    def _sampled_output(self, layer: Layer, tensor: OutputSlot) -> _Values:
         if layer not in self.at_new_size.layers:
             return _Values([_NOTHING] * self.count, _NOTHING)
         shapes = (copy.shape(tensor.info.shape) for copy in (self.at_old_size, self.at_new_size))
@@ -246,6 +255,7 @@ class _Comparison:
     def _samples(
         self, tensor: OutputSlot, info: TensorInfo, shape: tuple[int, ...], batch_shape: tuple[int, ...]
     ) -> _Values:
+        """Draw a different sample for each separate run, and join them for the batch. Equal shapes share one sample."""
         first = sample(info, shape, next(self._seeds))
         if shape == batch_shape:
             return _Values([first] * self.count, first)
@@ -255,22 +265,20 @@ class _Comparison:
         return _Values(singles, self._joined(tensor, singles, batch_shape) or sample(info, batch_shape, 0))
 
     def _joined(self, tensor: OutputSlot, singles: Sequence[ConstTensor], shape: tuple[int, ...]) -> ConstTensor | None:
-        """The results of separate runs as the rows of a tensor of `shape`, or None if they do not make one."""
+        """Join the results of separate runs as the rows of a tensor of `shape`. None if they do not make one."""
         single = singles[0].info.static_shape
         axis = next((axis for axis, (a, b) in enumerate(zip(single, shape, strict=False)) if a != b), None)
         if axis is None or shape != (*single[:axis], single[axis] * self.count, *single[axis + 1 :]):
             return None
         with contextlib.suppress(ValueError):  # sizes that depend on data
-            outer = math.prod(single[:axis]) * self.at_old_size.size(self.freed.interleaving(tensor))
+            outer = math.prod(self.at_old_size.shape((*single[:axis], self.freed.interleaving(tensor))))
             rows = np.stack([each.array.reshape(outer or 1, -1) for each in singles], axis=1)
             return ConstTensor(rows.reshape(shape), singles[0].info.quantization)
         return None
 
 
-_NOTHING = ConstTensor(np.zeros(0))
-
-
 def _difference(wanted: Array, found: Array, info: TensorInfo) -> str | None:
+    """Describe how `found` differs from `wanted` beyond rounding, or return None."""
     is_float = info.data_type.is_float
     if is_float and wanted.itemsize >= 4 and 0 < (unit := magnitude(Value(wanted, info))) < _TINY:
         # A tolerance is a share of at least 1, which would hide any mistake among tiny values.
@@ -279,14 +287,14 @@ def _difference(wanted: Array, found: Array, info: TensorInfo) -> str | None:
     return symptom(Value(wanted, info), Value(found, info), _TOLERANCE if is_float else 0)
 
 
-def _has_died_out(singles: Sequence[ConstTensor]) -> bool:
-    """Whether the runs can no longer be told apart, as after a threshold that no sample passes, or a NaN."""
+def _are_indistinguishable(singles: Sequence[ConstTensor]) -> bool:
+    """Tell whether the runs can no longer be told apart, as after a threshold that no sample passes, or a NaN."""
     first, last = singles[0], singles[-1]
     return bool(np.isnan(first.array).any()) or not _difference(first.array, last.array, first.info)
 
 
 def _amplifies_rounding(layer: Layer, operands: Operands, results: Sequence[ConstTensor]) -> bool:
-    """Whether the operands' last bits decide the results, as in a chaotic recurrence. A batch rounds otherwise."""
+    """Tell whether the operands' last bits decide the results, as in a chaotic recurrence. A batch rounds otherwise."""
 
     def nudged(tensor: ConstTensor) -> ConstTensor:
         array = tensor.array
@@ -296,8 +304,8 @@ def _amplifies_rounding(layer: Layer, operands: Operands, results: Sequence[Cons
     return any(_difference(a.array, b.array, a.info) for a, b in zip(results, others, strict=True))
 
 
-def _moved_up(results: Sequence[Array], rows: int, info: TensorInfo) -> bool:
-    """Whether, along some axis, the third result is the first two joined, from their second row on."""
+def _is_shifted_by_a_row(results: Sequence[Array], rows: int, info: TensorInfo) -> bool:
+    """Tell whether, along some axis, the third result is the first two joined, from their second row on."""
     first, second, moved = results
     for axis, size in enumerate(first.shape if first.shape == second.shape else ()):
         wanted = np.concatenate([first, second], axis).take(range(size // rows, size // rows + size), axis)
@@ -307,6 +315,7 @@ def _moved_up(results: Sequence[Array], rows: int, info: TensorInfo) -> bool:
 
 
 def _negated_condition(operands: Operands) -> Operands:
+    """Make an If take its other branch."""
     condition, *others = operands
     return [condition and ConstTensor(~condition.array), *others]
 

@@ -1,4 +1,4 @@
-"""Inserting, replacing and removing layers."""
+"""Inserts, replaces and removes layers, and moves the connections between them."""
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
@@ -21,11 +21,24 @@ from netwright.core.graph.reconnection import hand_over, reconnect, recording_ad
 from netwright.core.graph.validation import layer_faults
 from netwright.core.types.tensor import as_const_tensor
 from netwright.layers import WriteStateDescriptor
-from netwright.strategies.editing.lookup import LayerLike, TensorLike, checked, layer_of, tensor_of
+from netwright.strategies.editing.lookup import LayerLike, TensorLike, checked_network, layer_of, tensor_of
 
 
 def insert_after(network: INetwork, tensor: TensorLike, build: Callable[[OutputSlot], Operand]) -> OutputSlot:
-    """Have the consumers of `tensor`, outputs included, read `build(tensor)`, which is returned."""
+    """Insert layers after a tensor, so that all its consumers, outputs included, read their result. Return that.
+
+    Args:
+        network: The network to change.
+        tensor: The tensor, its name, or a layer with one output.
+        build: A function that takes the tensor, adds layers, and returns the tensor to read instead.
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> _ = network.add_output("y", L.relu(network.add_input("x", nw.TensorInfo((2,)))))
+        >>> _ = nw.insert_after(network, "x", lambda x: x / 2)
+        >>> nw.compile(network).run({"x": [-4, 4]})["y"].tolist()
+        [0.0, 2.0]
+    """
     old = tensor_of(network, tensor)
     return _insert(old, _value_readers(old), build)
 
@@ -33,7 +46,14 @@ def insert_after(network: INetwork, tensor: TensorLike, build: Callable[[OutputS
 def insert_before(
     network: INetwork, layer: LayerLike | InputSlot, build: Callable[[OutputSlot], Operand], slot: int | str = 0
 ) -> OutputSlot:
-    """Have one input slot read `build(its source)`, which is returned. Give the slot, or a layer and `slot`."""
+    """Insert layers before one input of a layer, and return their result. Other consumers read what they did.
+
+    Args:
+        network: The network to change.
+        layer: The layer or its name, or else the input slot itself.
+        build: A function that takes the slot's source, adds layers, and returns the tensor to read instead.
+        slot: The position or the name of the layer's input.
+    """
     if isinstance(layer, InputSlot):
         slot, layer = layer.index, layer.layer
     layer = layer_of(network, layer)
@@ -42,10 +62,22 @@ def insert_before(
 
 
 def replace(network: INetwork, layer: LayerLike, build: Callable[..., Any]) -> OutputSlot | tuple[OutputSlot, ...]:
-    """Replace a layer with `build(*its sources)`, which gives a result for each output. Returns the results.
+    """Replace a layer with others, which inherit its names and metadata. Return their result, or a tuple of several.
 
-    `build` may leave out the parameters for constants at the end, such as weights. New layers inherit the names
-    and the metadata.
+    Whatever only the old layer read is removed with it.
+
+    Args:
+        network: The network to change.
+        layer: The layer, or its name.
+        build: A function that takes the layer's sources, adds layers, and returns a tensor for each of its outputs. It
+            may leave out the parameters for constants at the end, such as weights.
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> _ = network.add_output("y", L.relu(network.add_input("x", nw.TensorInfo((2,))), name="act"))
+        >>> _ = nw.replace(network, "act", L.softmax)
+        >>> network.layer("act").type_name
+        'Softmax'
     """
     layer = _removable(layer_of(network, layer))
     readers = [slot.consumers for slot in layer.outputs]
@@ -65,9 +97,13 @@ def replace(network: INetwork, layer: LayerLike, build: Callable[..., Any]) -> O
 
 
 def remove(network: INetwork, layer: LayerLike, slot: int | str | None = None) -> None:
-    """Remove a layer, and whatever only it read. Its consumers read the source of its input `slot` instead.
+    """Remove a layer, and whatever only it read. Its consumers read one of its inputs instead.
 
-    By default that is its one input that is not a constant. An input or output is removed like any layer.
+    Args:
+        network: The network to change.
+        layer: The layer, or its name. An output, or an input that nothing reads, is removed like any layer.
+        slot: The position or the name of the input that its consumers are to read. By default, its one input that is
+            not a constant.
     """
     layer = _removable(layer_of(network, layer), allow_bindings=True)
     used = [output for output in layer.outputs if output.is_used]
@@ -80,11 +116,15 @@ def remove(network: INetwork, layer: LayerLike, slot: int | str | None = None) -
 
 
 def remove_unused(network: INetwork, *, inputs: bool = False) -> list[Layer]:
-    """Remove and return the layers that no output needs, in bodies too, and with `inputs` the unread inputs.
+    """Remove the layers that no output needs, in bodies too, and return them.
 
     Stateful layers stay, with what they read.
+
+    Args:
+        network: The network to change.
+        inputs: Also remove the inputs that nothing reads.
     """
-    with checked(network).edit():
+    with checked_network(network).edit():
         removed = traversal.remove_unused(network.layers)[0]
         for layer in network.layers:
             for body in layer.bodies.values():
@@ -97,7 +137,13 @@ def remove_unused(network: INetwork, *, inputs: bool = False) -> list[Layer]:
 
 
 def rewire(network: INetwork, old: TensorLike, new: TensorLike) -> None:
-    """Have every consumer of `old`, outputs included, read `new`. No layer is removed."""
+    """Have every consumer of one tensor, outputs included, read another. No layer is removed.
+
+    Args:
+        network: The network to change.
+        old: The tensor that they read now, or its name.
+        new: The tensor that they are to read, or its name.
+    """
     old, new = tensor_of(network, old), tensor_of(network, new)
     with _editing(network):
         reconnect([(_value_readers(old), new)])
@@ -105,7 +151,7 @@ def rewire(network: INetwork, old: TensorLike, new: TensorLike) -> None:
 
 @contextmanager
 def _editing(network: INetwork) -> Iterator[None]:
-    """A transaction, after which the StandIns that waited for its types become layers."""
+    """Open a transaction, at whose end the StandIns that waited for its types become layers."""
     with network.transaction():
         yield
         if not editor_of(network).in_edit:
@@ -113,7 +159,7 @@ def _editing(network: INetwork) -> Iterator[None]:
 
 
 def _names_variable(slot: InputSlot) -> bool:
-    """A WriteState stays connected to its ReadState, which fixes the variable's type."""
+    """Tell whether `slot` ties a WriteState to its ReadState. It stays connected, as it fixes the variable's type."""
     return slot.index == 0 and isinstance(slot.layer.descriptor, WriteStateDescriptor)
 
 
@@ -138,7 +184,7 @@ def _insert(old: OutputSlot, readers: Sequence[InputSlot], build: Callable[..., 
 def _call(
     network: INetwork, build: Callable[..., Any], sources: Sequence[OutputSlot | None], what: str
 ) -> tuple[Any, set[Layer]]:
-    """The result of `build` and the layers that it added. It need not take constants and None at the end."""
+    """Return the result of `build` and the layers that it added. It need not take constants or None at the end."""
     require(callable(build), f"expected a function of slots, such as `layers.relu`, not {build!r:.80}")
     signature, sources = inspect.signature(build), list(sources)
     while True:
@@ -157,6 +203,7 @@ def _call(
 
 
 def _as_slot(result: Operand | None, old: OutputSlot) -> OutputSlot:
+    """Turn what `build` returned in place of `old` into a tensor. Arrays and numbers become constants."""
     if result is None or (isinstance(result, tuple | list) and any(isinstance(x, OutputSlot) for x in result)):
         raise InvalidArgumentError(f"the function must return one tensor for {old.name!r}, not {result!r:.80}")
     if not isinstance(result, OutputSlot):
@@ -165,7 +212,8 @@ def _as_slot(result: Operand | None, old: OutputSlot) -> OutputSlot:
 
 
 def _passed_through(layer: Layer) -> OutputSlot:
-    sources = list(dict.fromkeys(source for source in layer.connected_sources))
+    """Choose the source that the consumers of a removed layer read: its only one that is not a constant."""
+    sources = list(dict.fromkeys(layer.connected_sources))
     require(sources, f"{layer} is still read, and has no input to stand in for it; `rewire` its consumers first")
     varying = [source for source in sources if source.const_tensor is None] or sources[:1]
     names = ", ".join(map(repr, layer.inputs.names))
@@ -174,6 +222,7 @@ def _passed_through(layer: Layer) -> OutputSlot:
 
 
 def _drop(layer: Layer, keep: Sequence[Layer] = ()) -> None:
+    """Remove a layer and whatever only it read, except for the producers in `keep`."""
     producers = [source.layer for source in layer.connected_sources if source.layer not in keep]
     layer.network.remove_layer(layer)
     traversal.remove_unused(producers)

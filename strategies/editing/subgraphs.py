@@ -1,4 +1,4 @@
-"""New networks from a part of one, or from two."""
+"""Makes a new network from a part of one, or from two in a row."""
 
 from collections.abc import Iterable, Mapping
 
@@ -21,20 +21,31 @@ from netwright.core.graph.specialization import specialized
 from netwright.core.graph.traversal import with_bodies
 from netwright.layers import ReadStateDescriptor, WriteStateDescriptor
 from netwright.layers.control.state import VariableDescriptor
-from netwright.strategies.editing.dimensions import change_dimensions, dimension_names, listed, unused_name
-from netwright.strategies.editing.lookup import TensorLike, binding_of, checked, tensor_of
+from netwright.strategies.editing.dimensions import change_dimensions
+from netwright.strategies.editing.lookup import TensorLike, as_list, binding_of, checked_network, tensor_of
+from netwright.strategies.editing.names import dimension_names, unused_name
+
+Tensors = Iterable[TensorLike] | TensorLike
+Connections = Mapping[TensorLike, Tensors]
 
 
-def extract(
-    network: INetwork,
-    inputs: Iterable[TensorLike] | TensorLike | None = None,
-    outputs: Iterable[TensorLike] | TensorLike | None = None,
-) -> INetwork:
-    """A new network that computes the tensors `outputs` from the tensors `inputs`.
+def extract(network: INetwork, inputs: Tensors | None = None, outputs: Tensors | None = None) -> INetwork:
+    """Return a new network that computes some tensors from others. `network` is not changed.
 
-    By default they are the network's own outputs, and those of its inputs that are needed.
+    Args:
+        network: The network to take a part of.
+        inputs: The tensors, or their names, that become inputs. By default, the network's inputs that are needed.
+        outputs: The tensors, or their names, that become outputs. By default, the network's own.
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> hidden = L.relu(network.add_input("x", nw.TensorInfo((4,))), name="hidden")
+        >>> _ = network.add_output("y", L.softmax(hidden))
+        >>> head = nw.extract(network, inputs=["hidden"])
+        >>> [layer.type_name for layer in head.layers], head.inputs.names
+        (['Input', 'Softmax', 'Output'], ('hidden',))
     """
-    results = _by_name(network, checked(network).outputs if outputs is None else outputs)
+    results = _by_name(network, checked_network(network).outputs if outputs is None else outputs)
     require(results, "a piece needs at least one output")
     if inputs is None:
         needed = _region(network, [], results.values()).inputs.values()
@@ -62,17 +73,19 @@ def extract(
     return piece
 
 
-def join(
-    first: INetwork,
-    second: INetwork,
-    connections: Mapping[TensorLike, TensorLike | Iterable[TensorLike]] | None = None,
-) -> INetwork:
-    """A new network in which outputs of `first` feed inputs of `second`: as `connections` maps them, or in order.
+def join(first: INetwork, second: INetwork, connections: Connections | None = None) -> INetwork:
+    """Return a new network in which outputs of one network feed inputs of another. Neither is changed.
 
     The inputs and outputs that are left over stay. Where names clash, those of `second` get a number.
+
+    Args:
+        first: The network that runs first.
+        second: The network that reads its results.
+        connections: For an output of `first`, the input or inputs of `second` that it feeds, as in
+            `{"features": "x"}`. By default all of them pair up in order.
     """
-    feeds = _feeds(checked(first), checked(second), connections)
-    first_sizes, second_sizes = _unified(first, second, feeds)
+    feeds = _connected_pairs(checked_network(first), checked_network(second), connections)
+    first_sizes, second_sizes = _unified_dimensions(first, second, feeds)
     joined, tail = specialized(first, first_sizes, {}), specialized(second, second_sizes, {})
     joined.metadata = second.metadata | first.metadata
     _separate_variables(joined, tail)
@@ -95,12 +108,14 @@ def join(
                 descriptor = layer.descriptor.with_changes(binding_id=editor.inputs.free_id(name, None))
                 copy = joined.add_layer(descriptor, name=name)
                 copies[layer.output], copy.metadata = copy.output, layer.metadata
+    tail.release_weights()
     return joined
 
 
-def _by_name(network: INetwork, things: Iterable[TensorLike] | TensorLike) -> dict[str, OutputSlot]:
+def _by_name(network: INetwork, things: Tensors) -> dict[str, OutputSlot]:
+    """Look up tensors, each under the name by which it was given."""
     tensors: dict[str, OutputSlot] = {}
-    for thing in listed(things):
+    for thing in as_list(things):
         tensor = tensor_of(network, thing)
         name = thing if isinstance(thing, str) else thing.name
         require(tensors.setdefault(name, tensor) is tensor, f"two of the tensors are called {name!r}; rename one")
@@ -108,12 +123,16 @@ def _by_name(network: INetwork, things: Iterable[TensorLike] | TensorLike) -> di
 
 
 def _variables(layers: Iterable[Layer], kind: type[VariableDescriptor]) -> set[str]:
+    """Name the variables that the layers of this `kind` use, in bodies too."""
     descriptors = (each.descriptor for each in with_bodies(layers))
     return {each.variable for each in descriptors if isinstance(each, kind)}
 
 
 def _region(network: INetwork, inputs: list[OutputSlot], results: Iterable[OutputSlot]) -> Region:
-    """With the layers that write the variables which it reads, or they would never change."""
+    """Copy the layers between `inputs` and `results`.
+
+    Those that write a variable which the copy reads come too, or it would never change.
+    """
     region = Region([*inputs, *results], set(inputs).__contains__)
     writers = {layer: written for layer in network.layers if (written := _variables([layer], WriteStateDescriptor))}
     while writers:
@@ -131,9 +150,9 @@ def _region(network: INetwork, inputs: list[OutputSlot], results: Iterable[Outpu
 
 
 def _name_derived_sizes(piece: INetwork) -> None:
-    """An input cannot have the size `height//2` once nothing tells the height."""
+    """Give a name of its own to an input's size such as `height//2`, if no input tells the height any more."""
     sizes = [dim for info in piece.input_infos.values() for dim in info.shape if isinstance(dim, SymbolicDim)]
-    told, taken = {dim.name for dim in sizes}, dimension_names(piece)
+    told, taken = {dim.name for dim in sizes}, set(dimension_names(piece))
     names: dict[Dim, Dim] = {}
     for dim in sizes:
         if dim not in names and (untold := sorted(dims.names_in(dim) - told)):
@@ -144,10 +163,8 @@ def _name_derived_sizes(piece: INetwork) -> None:
         change_dimensions(layer, lambda dim: names.get(dim, dim))
 
 
-def _feeds(
-    first: INetwork, second: INetwork, connections: Mapping[TensorLike, TensorLike | Iterable[TensorLike]] | None
-) -> dict[Layer, Layer]:
-    """The output of `first` for each input of `second` that has one."""
+def _connected_pairs(first: INetwork, second: INetwork, connections: Connections | None) -> dict[Layer, Layer]:
+    """Find the output of `first` for each input of `second` that has one."""
     if connections is None:
         require(
             len(first.outputs) == len(second.inputs),
@@ -157,14 +174,19 @@ def _feeds(
     require(isinstance(connections, Mapping), "`connections` maps outputs of the first network to inputs of the second")
     feeds: dict[Layer, Layer] = {}
     for output, inputs in connections.items():
-        for layer in (binding_of(second.inputs, each) for each in listed(inputs)):
+        for layer in (binding_of(second.inputs, each) for each in as_list(inputs)):
             require(layer not in feeds, f"{layer} is given two outputs; connect one")
             feeds[layer] = binding_of(first.outputs, output)
     return feeds
 
 
-def _unified(first: INetwork, second: INetwork, feeds: Mapping[Layer, Layer]) -> tuple[dict[str, Dim], dict[str, Dim]]:
-    """What each network's dimensions become. The names of `first` prevail, and others are kept apart from them."""
+def _unified_dimensions(
+    first: INetwork, second: INetwork, feeds: Mapping[Layer, Layer]
+) -> tuple[dict[str, Dim], dict[str, Dim]]:
+    """Work out what each network's dimensions become. Those that meet at a connection become one.
+
+    The names of `first` prevail, and the other names of `second` are kept apart from them.
+    """
     ours, theirs = sorted(dimension_names(first)), sorted(dimension_names(second))
     taken = {*ours, *theirs}
     first_sizes, second_sizes = {name: dims.as_dim(name) for name in ours}, {}
@@ -179,6 +201,7 @@ def _unified(first: INetwork, second: INetwork, feeds: Mapping[Layer, Layer]) ->
         for axis in range(max(input.output.info.rank, 1)):
             wanted, given = sized(input.output.info, second_sizes), sized(output.source().info, first_sizes)
             require(not wanted.conflicts_with(given), f"{output} is {given}, but {input} takes {wanted}; convert it")
+            # A plain name on either side takes the other side's size, in both networks.
             pair = (*wanted.shape[axis : axis + 1], *given.shape[axis : axis + 1])
             for dim, other in (pair, pair[::-1]) if len(pair) == 2 and UNKNOWN not in pair else ():
                 if isinstance(dim, SymbolicDim) and dim.name and dim.name not in dims.names_in(other):
@@ -189,6 +212,7 @@ def _unified(first: INetwork, second: INetwork, feeds: Mapping[Layer, Layer]) ->
 
 
 def _separate_variables(first: INetwork, second: INetwork) -> None:
+    """Rename the variables of `second` that `first` has too, so that the two share no state."""
     ours, theirs = (_variables(each.layers, ReadStateDescriptor) for each in (first, second))
     for variable in sorted(ours & theirs):
         theirs.add(name := unused_name(variable, ours | theirs))

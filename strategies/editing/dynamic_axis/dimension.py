@@ -1,4 +1,4 @@
-"""A dimension that is being freed, and where it lies in each tensor."""
+"""Tracks a dimension that is being freed: where it lies in each tensor, and where a Reshape puts it."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,7 @@ from netwright.core import Dim, Layer, OutputSlot, Shape, ValidationError, dims,
 
 @attrs.frozen(eq=False)
 class FreedDimension:
-    """The dimension `name`, which had the size `old`.
+    """The dimension `name`, which replaces the fixed size `old`.
 
     A reshape can merge a batch with other axes. It is the outer factor of [batch * heads], and the inner one of
     [time * batch], whose rows are interleaved. Either way, the elements in order are [outer, batch, inner].
@@ -24,27 +24,32 @@ class FreedDimension:
 
     @property
     def was_one_row(self) -> bool:
+        """Whether it is a batch that had the size 1, so that the old network never saw two items together."""
         return self.is_batch and self.old == 1
 
     def axes(self, shape: Shape) -> list[int]:
-        """The axes whose size depends on the dimension."""
+        """List the axes whose size depends on the dimension."""
         return [axis for axis, dim in enumerate(shape) if self.name in dims.names_in(dim)]
 
     def at(self, dim: Dim, size: int) -> Dim:
+        """Evaluate `dim` where the dimension has this size."""
         return dims.substitute(dim, {self.name: size})
 
     def old_shape(self, shape: Iterable[Dim]) -> Shape:
+        """Evaluate a shape at the dimension's old size."""
         return tuple(self.at(dim, self.old) for dim in shape)
 
     def refusal(self, layer: Layer, cause: object) -> ValidationError:
+        """Make the error that refuses the edit because of `layer`."""
         problem = f"it cannot follow {self.name!r}, which was {self.old}: {cause}"
         return ValidationError([layer.fault(f"{problem}. Replace it, or extract what lies before it")])
 
     def interleaving(self, tensor: OutputSlot) -> Dim:
-        """The factor before the batch within its axis: `time` for [time * batch], and usually 1."""
+        """Return the factor before the batch within its axis: `time` for [time * batch], and usually 1."""
         return self._interleaved.get(tensor, 1)
 
     def pass_on(self, tensor: OutputSlot, body_input: OutputSlot) -> None:
+        """Give the input of a body the interleaving of the tensor that feeds it."""
         self._interleaved[body_input] = self.interleaving(tensor)
 
     def track(self, layer: Layer) -> None:
@@ -77,10 +82,11 @@ class FreedDimension:
         return places[0]
 
     def _outer(self, tensor: OutputSlot, axis: int) -> Dim:
+        """Multiply all that comes before the batch, which lies in `axis`: the `outer` of [outer, batch, inner]."""
         return dims.product(self.old_shape(tensor.info.shape[:axis])) * self.interleaving(tensor)
 
     def _batch_places(self, outer: Dim, axis: int, input: Shape, output: Shape, wanted: Shape) -> list[int]:
-        """The axes that can hold the batch, the likeliest first. A batch of 1 fits on either side of a boundary."""
+        """List the axes that can hold the batch, the likeliest first. A batch of 1 fits either side of a boundary."""
         starts = [dims.product(output[:place]) for place in range(len(output) + 1)]
         places = [p for p in range(len(output)) if _divides(starts[p], outer)]
         places = [p for p in places if _divides(outer * self.old, starts[p + 1])]
@@ -93,7 +99,7 @@ class FreedDimension:
 
 
 def _length_places(axis: int, input: Shape, output: Shape, wanted: Shape) -> list[int]:
-    """The axis that a length or a height certainly becomes, if there is one. No run could tell a wrong guess."""
+    """List the one axis that a length or a height certainly becomes, or none. No run could tell a wrong guess."""
     outer, size = dims.product(input[:axis]), input[axis]
 
     def matching(shape: Shape) -> list[int]:

@@ -1,18 +1,19 @@
-"""Running a network one layer at a time on sample data, so that two networks can be compared in step."""
+"""Runs a network one layer at a time on sample data, so that two networks can be compared in step."""
 
+import weakref
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 import netwright.layers as L
 from netwright.backends.reference.evaluation import can_evaluate, evaluate
-from netwright.core import BackendId, ConstTensor, Dim, INetwork, Layer, NetwrightError, Shape, TensorInfo, dims
-from netwright.core.graph.inference import rule_faults
+from netwright.core import BackendId, ConstTensor, INetwork, Layer, Shape, TensorInfo
 from netwright.core.graph.specialization import specialized
 from netwright.core.graph.traversal import with_bodies
+from netwright.strategies.editing.names import dimension_names
 from netwright.strategies.execution.executor import Executor
 from netwright.strategies.execution.model import CompiledModel
-from netwright.strategies.sample_inputs import sample_inputs
+from netwright.strategies.sample_inputs import accepts, sample_inputs, shape_at
 
 Operands = Sequence[ConstTensor | None]
 
@@ -22,42 +23,38 @@ _MOST_ITERATIONS = 256
 
 
 class SizedCopy:
-    """A copy of a network in which named dimensions have `sizes`, and those without one have `other`."""
+    """A private copy of a network in which some dimensions have `sizes`, and all the rest have the size `other`."""
 
     def __init__(self, network: INetwork, sizes: Mapping[str, int], other: int) -> None:
-        names = {name for info in network.input_infos.values() for dim in info.shape for name in dims.names_in(dim)}
-        self.sizes, self.other = {**dict.fromkeys(names, other), **sizes}, other
+        self.sizes, self.other = {**dict.fromkeys(dimension_names(network), other), **sizes}, other
         shapes = {name: self.shape(info.shape) for name, info in network.input_infos.items()}
         self.network = specialized(network, self.sizes, shapes)
         self.layers = dict(zip(network.layers, self.network.layers, strict=True))
         """The copy of each layer of the network."""
-
-    def size(self, dim: Dim) -> int:
-        size = dims.substitute(dim, self.sizes)
-        return max(size, 0) if isinstance(size, int) else self.other
+        weakref.finalize(self, self.network.release_weights)
 
     def shape(self, shape: Shape) -> tuple[int, ...]:
-        return tuple(map(self.size, shape))
+        """Evaluate a shape of the network at this copy's sizes."""
+        return shape_at(shape, self.sizes, self.other)
 
 
 def workable_size(network: INetwork, sizes: Mapping[str, int]) -> int:
-    """A size for all the dimensions that `sizes` leaves out: if possible, one that the network's layers accept."""
-
-    def fits(size: int) -> bool:
-        try:
-            return not any(map(rule_faults, SizedCopy(network, sizes, size).network.layers))
-        except NetwrightError:
-            return False
-
-    return next(filter(fits, _SIZES), _SIZES[1])
+    """Choose a size for all the dimensions that `sizes` leaves out: if possible, one that the layers accept."""
+    for size in _SIZES:
+        every = {**dict.fromkeys(dimension_names(network), size), **sizes}
+        shapes = {name: shape_at(info.shape, every, size) for name, info in network.input_infos.items()}
+        if accepts(network, every, shapes):
+            return size
+    return _SIZES[1]
 
 
 def sample(info: TensorInfo, shape: tuple[int, ...], seed: int) -> ConstTensor:
+    """Draw a tensor of this type and shape, as `sample_inputs` does."""
     return ConstTensor(sample_inputs({"": info}, {"": shape}, seed)[""], info.quantization)
 
 
 def run_layer(layer: Layer, operands: Operands) -> list[ConstTensor]:
-    """The results of a layer of a `SizedCopy` on CpuRef. It may have bodies, or be a StandIn that is implemented."""
+    """Run a layer of a `SizedCopy` on CpuRef. It may have bodies, or be a StandIn that is implemented."""
     if can_evaluate(layer):
         return evaluate(layer, operands)
     network = INetwork()
@@ -65,6 +62,7 @@ def run_layer(layer: Layer, operands: Operands) -> list[ConstTensor]:
     for index, slot in enumerate(copy.outputs):
         network.add_output(f"output_{index}", slot)
     results = compile_bounded(network).run({}).values()
+    network.release_weights()
     return [ConstTensor(array, slot.info.quantization) for array, slot in zip(results, copy.outputs, strict=True)]
 
 

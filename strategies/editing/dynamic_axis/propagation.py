@@ -1,4 +1,4 @@
-"""Making the layers that have a size baked in follow a dimension that is freed."""
+"""Carries a freed dimension through a network, and rewrites the layers that have its old size baked in."""
 
 import contextlib
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ from netwright.core import (
 from netwright.core.graph.fields import replace_held
 from netwright.core.graph.inference import rule_faults
 from netwright.core.graph.traversal import remove_unused
-from netwright.strategies.editing.freed_dimension import FreedDimension
+from netwright.strategies.editing.dynamic_axis.dimension import FreedDimension
 
 Changes = Mapping[Layer, Mapping[int, Dim]]
 """New sizes for some axes of some Input layers."""
@@ -44,18 +44,19 @@ class _StartAgainError(Exception):
 
 
 def set_shape(input: Layer, sizes: Mapping[int, Dim]) -> None:
+    """Change the sizes of some axes of an Input layer."""
     info = input.output.info
     shape = [sizes.get(axis, size) for axis, size in enumerate(info.shape)]
     input.descriptor = input.descriptor.with_changes(info=info.with_shape(shape))
 
 
 @attrs.frozen
-class Freeing:
+class Propagator:
     """Rewrites layers for a freed dimension, and refuses those whose types show that they cannot follow it."""
 
     freed: FreedDimension
 
-    def free(self, network: INetwork, changes: Changes) -> None:
+    def propagate(self, network: INetwork, changes: Changes) -> None:
         """Change these axes of these inputs, and then the layers after them. Call it inside `edit()`."""
         before = {slot: slot.info for layer in network.layers for slot in layer.outputs}
         variables: dict[str, Shape] = {}
@@ -68,11 +69,11 @@ class Freeing:
     def _follow_all(
         self, network: INetwork, changes: Changes, before: Mapping[OutputSlot, TensorInfo], variables: dict[str, Shape]
     ) -> None:
-        """One attempt. `variables` has the shapes of those known to hold the batch, and gains any others."""
+        """Visit every layer once. `variables` has the shapes of those known to hold the batch, and gains any others."""
         layers, known = network.layers, set(variables)
         for layer, sizes in changes.items():
             set_shape(layer, sizes)
-        noise: dict[OutputSlot, Layer] = {}
+        noise: dict[OutputSlot, Layer] = {}  # random tensors without the dimension, and the layers that drew them
         for layer in layers:
             if layer not in network or not layer.computes:
                 continue
@@ -95,6 +96,7 @@ class Freeing:
             raise _StartAgainError
 
     def _holds(self, tensor: OutputSlot | None) -> bool:
+        """Tell whether a tensor's shape depends on the dimension."""
         return tensor is not None and bool(self.freed.axes(tensor.info.shape))
 
     def _visit(self, layer: Layer, before: Mapping[OutputSlot, TensorInfo]) -> None:
@@ -106,6 +108,7 @@ class Freeing:
         self.freed.track(layer)
 
     def _follow(self, layer: Layer, before: Mapping[OutputSlot, TensorInfo]) -> None:
+        """Rewrite a layer that reads the dimension, if its type is one that can have the old size baked in."""
         freed = self.freed
         match descriptor := layer.descriptor:
             case L.ReshapeDescriptor():
@@ -131,16 +134,17 @@ class Freeing:
                     for input, source in zip(body.inputs, layer.connected_sources[1:], strict=True):
                         freed.pass_on(source, input.output)
                         changes[input] = self._fixed_in(input.output.info.shape, source.info.shape)
-                    self.free(body, changes)
+                    self.propagate(body, changes)
             case _ if Trait.ELEMENTWISE in descriptor.traits and freed.was_one_row:
                 self._repeat_operands(layer)
 
     def _fixed_in(self, fixed: Shape, varying: Shape) -> dict[int, Dim]:
-        """The axes where `fixed` has the size that `varying` had, with the size that it has now."""
+        """Find the axes where `fixed` has the size that `varying` had, each with the size that `varying` has now."""
         old = self.freed.old_shape(varying)
         return {axis: varying[axis] for axis in self.freed.axes(varying) if fixed[axis : axis + 1] == (old[axis],)}
 
     def _follow_reshape(self, layer: Layer, descriptor: L.ReshapeDescriptor, old_output: Shape) -> None:
+        """Scale the axis of a Reshape's target that takes the dimension: [1, 6] becomes [batch, 6]."""
         shape, computed = layer.source().info.shape, layer.inputs["shape"].source
         wanted = computed.info.elements if computed is not None else descriptor.shape
         if wanted is None or UNKNOWN in wanted or self.freed.axes(wanted):
@@ -157,7 +161,7 @@ class Freeing:
             remove_unused([computed.layer] if computed is not None else [])
 
     def _follow_slice(self, layer: Layer, descriptor: L.StridedSliceDescriptor) -> None:
-        """A slice that ended exactly where the axis did goes on doing so."""
+        """Make a slice that ended exactly where the axis did go on doing so."""
         shape = layer.source().info.shape
         if descriptor.end is None or layer.inputs["axes"].source is not None:
             return
@@ -168,7 +172,7 @@ class Freeing:
         layer.descriptor = descriptor.with_changes(end=tuple(ends))
 
     def _gather_within_rows(self, layer: Layer) -> None:
-        """With one row, the first coordinate could only name that row. Each row's indices now read their own."""
+        """Have each row's indices read their own row. With one row, the first coordinate could only name that row."""
         batch, (data, indices) = dims.as_dim(self.freed.name), (layer.source(index) for index in range(2))
         shape = indices.info.shape
         if data.info.shape[:1] == (batch,) and len(shape) > 1 and shape[0] in (1, batch) and shape[-1] not in (0, 1):
@@ -180,7 +184,7 @@ class Freeing:
     def _check_coordinates(
         self, layer: Layer, descriptor: L.GatherNdDescriptor, before: Mapping[OutputSlot, TensorInfo]
     ) -> None:
-        """A constant coordinate that was repeated along the axis would make every item read the first."""
+        """Refuse a constant coordinate that was repeated along the axis, as every item would read the first."""
         data, indices = layer.source(0), layer.source(1)
         depth = indices.info.shape[-1]
         if isinstance(depth, int) and self.freed.axes(data.info.shape[descriptor.batch_dims :][:depth]):
@@ -189,7 +193,7 @@ class Freeing:
             require(not repeated, "its indices have a constant part, so every item would read the first")
 
     def _repeat_joined_inputs(self, layer: Layer) -> None:
-        """Each item is joined to its own copy of what the one item was joined to, such as a class token."""
+        """Join each item to its own copy of what the one item was joined to, such as a class token."""
         varying = next(source.info.shape for source in layer.connected_sources if self._holds(source))
         along = layer.descriptor.axis if isinstance(layer.descriptor, L.OriginsDescriptor) else None
         if along is None or along % len(varying) not in self.freed.axes(varying):
@@ -224,7 +228,10 @@ class Freeing:
                 remove_unused([source.layer])
 
     def _check(self, layer: Layer) -> None:
-        """Shape rules accept whatever a name might be, so they are asked about other sizes too."""
+        """Raise if the layer's types show that it works at the old size only.
+
+        Shape rules accept whatever a name might be, so they are asked about other sizes too.
+        """
         if faults := rule_faults(layer):
             raise InvalidArgumentError(faults[0].cause)
         if isinstance(layer.descriptor, L.StandInDescriptor):
@@ -234,12 +241,14 @@ class Freeing:
             )
         # Strided branches may meet only at even sizes, or only at odd ones.
         old = self.freed.old
-        refusals = [self._refusal(layer, size) for size in sorted({2 * old, 2 * old - 1} - {old})]
+        refusals = [self._fault_at_size(layer, size) for size in sorted({2 * old, 2 * old - 1} - {old})]
         require(not all(refusals), f"at another size, {refusals[0]}")
         if self.freed.was_one_row and not isinstance(layer.descriptor, L.MeasuringDescriptor):
             require(self._keeps_items_apart(layer), "it would drop or mix the items of a batch")
 
-    def _refusal(self, layer: Layer, size: int) -> str | None:
+    def _fault_at_size(self, layer: Layer, size: int) -> str | None:
+        """Return what the layer's shape rule objects to when the dimension has `size`, or None."""
+
         def at(dim: Dim) -> Dim:
             return self.freed.at(dim, size)
 
@@ -255,6 +264,7 @@ class Freeing:
         return None
 
     def _keeps_items_apart(self, layer: Layer) -> bool:
+        """Tell whether the layer works along other axes only, and each output has one axis that is k * batch."""
         descriptor, first, freed = layer.descriptor, layer.sources[0], self.freed
         if first is not None and first.info.rank and not isinstance(descriptor, _OTHER_AXES):
             along = getattr(descriptor, "axes", None) or [getattr(descriptor, "axis", None)]

@@ -1,13 +1,15 @@
-"""What the colours of a picture stand for: families, backends, times, errors or rules."""
+"""Colours the layers of a picture by family, backend, time, error, rule or change."""
 
 import bisect
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from netwright.core import Family, InvalidArgumentError, Layer
+from netwright.core import Family, INetwork, InvalidArgumentError, Layer
+from netwright.core.graph.editor import any_order
 from netwright.core.graph.inference import settled
+from netwright.core.graph.listing import format_parameters
 from netwright.core.graph.traversal import with_bodies
 from netwright.strategies.comparison.pairing import origins
 from netwright.strategies.comparison.result import Comparison, ComparisonRow
@@ -25,6 +27,7 @@ TEAL, PINK, SAND, GREY, RED = "#aee5e0", "#f8c8df", "#e3d5bf", "#e6e9ed", "#f98f
 _DISTINCT = BLUE, ORANGE, GREEN, PURPLE, YELLOW, TEAL, PINK, SAND
 _HEAT = "#fffbdc", "#fee9a0", "#fecf72", "#fdab5e", "#f8835c"
 _LAST = 1000
+"""The rank in the legend of the layers that a result does not cover."""
 _BOUNDARY = Swatch(_LAST + 1, "input, output, constant", "#ffffff")
 _FAULTY = Swatch(-1, "invalid", RED)
 _OTHER = Swatch(_LAST, "other", GREY)
@@ -42,10 +45,16 @@ _FAMILY_COLORS = {
 _FAMILIES = {family: Swatch(rank, family.value, color) for rank, (family, color) in enumerate(_FAMILY_COLORS.items())}
 _ERROR_BOUNDS = 1e-7, 1e-5, 1e-3
 _ERROR_LABELS = "below 1e-7", "1e-7 to 1e-5", "1e-5 to 1e-3", "1e-3 or more"
+_REMOVED = Swatch(0, "removed", "#fbb9b4")
+_ADDED = Swatch(1, "added", GREEN)
+_CHANGED = Swatch(2, "changed", YELLOW)
+_REWIRED = Swatch(3, "rewired", BLUE)
+_SAME = Swatch(4, "the same", GREY)
 _MOST_NAMES = 8
 
 
 def coloring_for(source: ColorSource | None) -> Coloring:
+    """Choose the colouring that shows `source`, which is the `color_by` of `nw.draw`."""
     match source:
         case None:
             return Coloring("Layer family", _family)
@@ -64,10 +73,12 @@ def coloring_for(source: ColorSource | None) -> Coloring:
 
 
 def is_measured(mark: Mark) -> bool:
+    """Tell whether the result that coloured a layer had anything to say about it."""
     return mark.swatch.rank < _LAST
 
 
 def names_text(names: Sequence[str]) -> str:
+    """Join the first few names, and count the rest."""
     return ", ".join(names[:_MOST_NAMES]) + (f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else "")
 
 
@@ -78,6 +89,7 @@ def _family(layer: Layer) -> Mark:
 
 
 def _partial(title: str, absent: str, mark: Callable[[Layer], Mark | None]) -> Coloring:
+    """Make a colouring that may not cover every layer. Where `mark` gives None, the legend says `absent`."""
     rest = Mark(Swatch(_LAST, absent, GREY))
     return Coloring(title, lambda layer: (mark(layer) or rest) if layer.computes else Mark(_BOUNDARY))
 
@@ -88,11 +100,12 @@ def _origin_paths(layer: Layer) -> list[str]:
 
 
 def _found(table: Mapping[str, T], layer: Layer) -> T | None:
-    """A result names the layers of the network as given, or as first built."""
+    """Look a layer up in a result, which names the layers of the network as given, or as first built."""
     return next((table[path] for path in [layer.path, *reversed(_origin_paths(layer))] if path in table), None)
 
 
 def _categories(labels: Iterable[str]) -> dict[str, Swatch]:
+    """Give each label a colour. They repeat once all are used."""
     colored = zip(dict.fromkeys(labels), itertools.cycle(_DISTINCT))
     return {label: Swatch(0, label, color) for label, color in colored}
 
@@ -192,3 +205,37 @@ def _by_rule(report: Report) -> Coloring:
         return Mark(swatches[rules[0]], rules[0], (("rules", names_text(rules)),)) if rules else None
 
     return _partial("Rule", "not rewritten", mark)
+
+
+def by_change(before: INetwork, after: INetwork) -> Coloring:
+    """Colour the layers of two networks by what became of them.
+
+    Layers are paired by path and type, so that this works for files too, which may have no provenance.
+    """
+    old, new = dict(_keyed(before)), dict(_keyed(after))
+    marks = {layer: Mark(_REMOVED, _REMOVED.label) for key, layer in old.items() if key not in new}
+    for key, layer in new.items():
+        swatch = _change(old[key], layer) if key in old else _ADDED
+        marks[layer] = Mark(swatch, "" if swatch is _SAME else swatch.label)
+        if key in old:
+            marks[old[key]] = marks[layer]
+    return Coloring("Change", marks.__getitem__)
+
+
+def _keyed(network: INetwork, around: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Layer]]:
+    """Yield each layer, in bodies too, under a key of its name and type and those of the layers around it."""
+    for layer in any_order(network):
+        key = (*around, layer.name, layer.type_name)
+        yield key, layer
+        for field, body in layer.bodies.items():
+            yield from _keyed(body, (*key, field))
+
+
+def _change(old: Layer, new: Layer) -> Swatch:
+    # Bodies compare by identity. Their own layers show what changed in them.
+    same = format_parameters(old) == format_parameters(new) if old.bodies else old.descriptor == new.descriptor
+    constants = [[None if source is None else source.const_tensor for source in layer.sources] for layer in (old, new)]
+    if not same or constants[0] != constants[1]:
+        return _CHANGED
+    reads = [[source.name for source in layer.connected_sources if not source.const_tensor] for layer in (old, new)]
+    return _SAME if reads[0] == reads[1] else _REWIRED

@@ -1,9 +1,8 @@
-"""Deciding whether the new layers' results on one trial are those of the old layers."""
+"""Decides whether the new layers' results on one trial are those of the old layers."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,31 +10,27 @@ from netwright.core import Array, DataType, INetwork, NetwrightError
 from netwright.strategies.execution.executor import Executor
 from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.verification.tolerance import ROUNDING, Loss, discrepancy
-from netwright.strategies.verification.trials import nudged, redrawn
+from netwright.strategies.verification.trials import Arrays, Trial, perturbed, redrawn
 
-Arrays = Mapping[str, Array]
-
-_NUDGES = 3
+_PERTURBATIONS = 3
 # Small results are gathered over several runs, so that their usual size does not depend on the tensor's.
 _ORDINARY_ELEMENTS, _MOST_ORDINARY_RUNS = 4096, 512
 
 
-class Trial(NamedTuple):
-    inputs: Arrays
-    size: float | None
-    """That of generated floats, which is 1 for all ordinary trials. None for the user's own values."""
-
-
 def on_cpuref(network: INetwork) -> CompiledModel:
+    """Compile a network for CpuRef exactly as it stands, with nothing optimized or folded."""
     model: CompiledModel = network.execute_strategy(Executor(["CpuRef"], folds_shapes=False))
     return model
 
 
-class Judge:
-    """For the old layers at fixed shapes. `tamed` makes generated inputs safe for them."""
+class Oracle:
+    """Runs the old layers at fixed shapes, and judges other results against theirs.
 
-    def __init__(self, network: INetwork, tolerance: float, tamed: Callable[[Arrays], Arrays] = dict) -> None:
-        self.model, self.tamed = on_cpuref(network), tamed
+    `tolerance` is the rule's. `constrain` makes generated inputs safe for the layers.
+    """
+
+    def __init__(self, network: INetwork, tolerance: float, constrain: Callable[[Arrays], Arrays] = dict) -> None:
+        self.model, self.constrain = on_cpuref(network), constrain
         self._network, self._tolerance = network, tolerance
         self._ordinary: Arrays | None = None
         kinds = {info.data_type for info in network.input_infos.values()}
@@ -45,6 +40,11 @@ class Judge:
         """Whether the results are too imprecise to be compared far from ordinary values."""
 
     def symptom(self, trial: Trial, old: Arrays, new: Arrays) -> str | None:
+        """Describe how the `new` results differ from the `old` beyond rounding, or return None.
+
+        A difference gets a second look. Where extreme inputs are too much for the type, only a new overflow counts.
+        Otherwise the old layers run again on slightly moved inputs, to show how much they amplify rounding.
+        """
         if not self._difference(trial, old, new, []):
             return None
         size = trial.size or 1
@@ -52,13 +52,16 @@ class Judge:
             return self._difference(trial, old, {name: _only_overflows(old[name], new[name]) for name in old}, [])
         # A few units in the last place. A tiny value has those of an ordinary one, once it is added to that.
         step = self._rounding / (64 * size if size < 1 else 2 if self._has_16_bits else 8)
-        moved = (nudged(self._network, trial.inputs, step, seed) for seed in range(_NUDGES if step else 0))
+        moved = (perturbed(self._network, trial.inputs, step, seed) for seed in range(_PERTURBATIONS if step else 0))
         return self._difference(trial, old, new, [self.model.run(each) for each in moved])
 
     def _difference(self, trial: Trial, old: Arrays, new: Arrays, others: list[Arrays]) -> str | None:
+        """Describe the first output that differs. `others` are the old layers' results on perturbed inputs."""
         is_tiny = (trial.size or 1) < 1
         for name, info in self.model.output_infos.items():
-            compare = functools.partial(discrepancy, old[name], new[name], info, nudged=[each[name] for each in others])
+            compare = functools.partial(
+                discrepancy, old[name], new[name], info, perturbed=[each[name] for each in others]
+            )
             found = compare()
             if found and (self._tolerance or is_tiny):
                 ordinary = old if trial.size is None else self._ordinary_results(trial.inputs, old)
@@ -68,18 +71,18 @@ class Judge:
         return None
 
     def _ordinary_results(self, valid: Arrays, results: Arrays) -> Arrays:
-        """Elements of each output on standard normal inputs, or `results` if the layers do not take those."""
+        """Gather elements of each output on standard normal inputs, or `results` if the layers do not take those."""
         if self._ordinary is None:
             rng, fewest = np.random.default_rng(0), min(max(array.size, 1) for array in results.values())
             runs: list[Arrays] = []
             for _ in range(min(_MOST_ORDINARY_RUNS, -(-_ORDINARY_ELEMENTS // fewest))):
                 with suppress(NetwrightError):
-                    runs.append(self.model.run(self.tamed(redrawn(self._network.input_infos, valid, 1, rng))))
+                    runs.append(self.model.run(self.constrain(redrawn(self._network.input_infos, valid, 1, rng))))
             self._ordinary = {name: np.concatenate([run[name] for run in runs or [results]], None) for name in results}
         return self._ordinary
 
     def _leaves_range(self, inputs: Arrays) -> bool:
-        """Whether a value in the old layers overflows, or is too small to keep its digits."""
+        """Tell whether a value in the old layers overflows, or is too small to keep its digits."""
         exposed = self._network.copy()
         tensors = [slot for layer in exposed.layers if layer.computes for slot in layer.outputs]
         for tensor in (each for each in tensors if each.info.data_type.is_float):
@@ -96,5 +99,5 @@ def _is_out_of_range(array: Array) -> bool:
 
 
 def _only_overflows(old: Array, new: Array) -> Array:
-    """`old`, except where it is finite and `new` is not."""
+    """Return `old`, except where it is finite and `new` is not."""
     return np.where(np.isfinite(old) & ~np.isfinite(new), new, old) if old.shape == new.shape else new
