@@ -1,1 +1,5 @@
-"""The `.nw` file format, which docs/formats.md specifies."""
+"""Writes and reads `.nw` files, whose format docs/formats.md specifies.
+
+`serializer` and `reader` turn a network into JSON data and tensors and back, with `codec` for each layer's parameters.
+`container` keeps those in a safetensors file.
+"""

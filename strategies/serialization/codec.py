@@ -1,4 +1,4 @@
-"""Descriptors, tensor types and metadata as JSON data, and back."""
+"""Converts descriptors, tensor types and metadata to JSON data, and back."""
 
 import base64
 import contextlib
@@ -13,16 +13,7 @@ from typing import Any, TypeVar
 import attrs
 import cattrs
 
-from netwright.core import (
-    ConstTensor,
-    DataType,
-    INetwork,
-    Quantization,
-    SymbolicDim,
-    TensorInfo,
-    dims,
-    require,
-)
+from netwright.core import ConstTensor, DataType, INetwork, Quantization, SymbolicDim, TensorInfo, dims, require
 
 T = TypeVar("T")
 
@@ -50,6 +41,7 @@ def decode_parameters(data: Any, kind: type[T], tensors: list[ConstTensor], netw
 
 @functools.cache
 def _converter() -> cattrs.Converter:
+    """Make the cattrs converter for descriptors. It takes no unknown keys, and coerces no integer, bool or string."""
     converter = cattrs.Converter(forbid_extra_keys=True, detailed_validation=False)
     hooks: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
         ConstTensor: (lambda tensor: _appended(_lists.get()[0], tensor), lambda index: _lists.get()[0][index]),
@@ -70,6 +62,7 @@ def _converter() -> cattrs.Converter:
 
 
 def _decode_union(data: Any, union: Any) -> Any:
+    """Decode `data` as the first of a union's types that fits it."""
     if data is None:
         return None
     *others, last = (option for option in typing.get_args(union) if option is not types.NoneType)
@@ -80,6 +73,7 @@ def _decode_union(data: Any, union: Any) -> Any:
 
 
 def encode_info(info: TensorInfo) -> dict[str, Any]:
+    """Return a tensor's type as JSON data."""
     if not info.is_declared:
         return {"undeclared": True}
     data: dict[str, Any] = {"data_type": info.data_type.value, "shape": list(map(dims.to_tree, info.shape))}
@@ -87,6 +81,7 @@ def encode_info(info: TensorInfo) -> dict[str, Any]:
 
 
 def decode_info(data: Mapping[str, Any]) -> TensorInfo:
+    """Make a tensor's type from what `encode_info` returned."""
     if "undeclared" in data:
         return TensorInfo.undeclared()
     quantization = Quantization(**data["quantization"]) if "quantization" in data else None
@@ -94,6 +89,7 @@ def decode_info(data: Mapping[str, Any]) -> TensorInfo:
 
 
 def encode_metadata(metadata: Mapping[str, Any], owner: object) -> dict[str, Any]:
+    """Return metadata as JSON data, each value marked as bytes or JSON. The error for any other value names `owner`."""
     for key, value in metadata.items():
         require(
             isinstance(key, str) and (isinstance(value, bytes) or _is_json(value)),
@@ -104,6 +100,7 @@ def encode_metadata(metadata: Mapping[str, Any], owner: object) -> dict[str, Any
 
 
 def decode_metadata(data: Mapping[str, Any]) -> dict[str, Any]:
+    """Make metadata from what `encode_metadata` returned."""
     return {k: base64.b64decode(v["bytes"]) if "bytes" in v else v["json"] for k, v in data.items()}
 
 

@@ -1,4 +1,4 @@
-"""The safetensors file around a graph: version, checksums and tensors."""
+"""Keeps a graph and its tensors in a safetensors file, with the format's version and checksums."""
 
 import functools
 import hashlib
@@ -31,6 +31,7 @@ class TensorTable:
         self._keys: dict[object, str] = {}
 
     def key_of(self, tensor: ConstTensor) -> str:
+        """Add a tensor, unless an equal one is there, and return its key in the file."""
         array = tensor.array
         checksum = _checksum(array)
         key = self._keys.setdefault((checksum, tensor.info), f"tensor_{len(self._keys)}")
@@ -40,6 +41,7 @@ class TensorTable:
 
 
 def write(path: PathLike, network: Mapping[str, Any], tensors: TensorTable) -> None:
+    """Write a network's record and its tensors. If that fails, an old file stays whole."""
     graph = json.dumps({"network": network, "tensors": tensors.records}, separators=(",", ":"), allow_nan=False)
     text = f'{{"version":{FORMAT_VERSION},"sha256":"{_text_checksum(graph)}",{_GRAPH_FIELD}{graph}}}'
     with replacing(path) as temporary:
@@ -47,7 +49,10 @@ def write(path: PathLike, network: Mapping[str, Any], tensors: TensorTable) -> N
 
 
 def read(path: Path) -> tuple[dict[str, Any], dict[str, ConstTensor]]:
-    """The network's record and the tensors by key. Malformed data raises whatever indexing it does."""
+    """Read the network's record, and the tensors by key. Each tensor's checksum is verified when its data is read.
+
+    Malformed data raises whatever indexing it does, for the caller to turn into a `FileError`.
+    """
     with reading(path):
         data = file_bytes(path)
         try:
@@ -72,6 +77,7 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, ConstTensor]]:
 
 
 def _checked_graph(path: Path, text: str) -> Any:
+    """Parse the file's JSON text, and return the graph in it if its version and checksum are right."""
     envelope = json.loads(text)
     if envelope["version"] > FORMAT_VERSION:
         raise FileError(

@@ -1,4 +1,4 @@
-"""Reading a `.nw` file. It runs no code from the file: layer types are looked up by name."""
+"""Reads a `.nw` file. It runs no code from the file: layer types are looked up by name."""
 
 import json
 from collections.abc import Mapping
@@ -32,6 +32,7 @@ _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, Type
 
 
 def read_nw(path: Path) -> INetwork:
+    """Read and validate a network, with its other signatures. Whatever is wrong with the file raises `FileError`."""
     try:
         record, tensors = container.read(path)
         reader = _Reader(path, tensors)
@@ -61,6 +62,8 @@ def _drop_absent_signatures(metadata: dict[str, Any]) -> None:
 
 
 class _Reader:
+    """Builds networks from the records of one file."""
+
     def __init__(self, path: Path, tensors: Mapping[str, ConstTensor]) -> None:
         self._path, self._tensors = path, tensors
 
@@ -83,7 +86,7 @@ class _Reader:
 
     @staticmethod
     def _checked(descriptor: BaseDescriptor, entry: Mapping[str, Any]) -> BaseDescriptor:
-        """A layer makes each of its slots and copies each of its bodies, so the file must spell out every one."""
+        """Refuse a layer whose outputs and bodies the file does not spell out, since each costs memory to make."""
         if len(descriptor.output_names()) != len(entry.get("outputs", ())):
             raise ValueError(f"{entry['name']!r} does not list each of its outputs")
         bodies = [body for _, body in held(descriptor, INetwork)]
@@ -96,6 +99,7 @@ class _Reader:
         return self.network(record)
 
     def _descriptor(self, entry: Mapping[str, Any]) -> BaseDescriptor:
+        """Decode a layer's descriptor. A type that is not registered becomes a StandIn, which saves without loss."""
         tensors = [self._tensors[key] for key in entry.get("tensors", ())]
         networks = list(map(self._body, entry.get("networks", ())))
         parameters, kind = entry.get("parameters", {}), layer_types().get(entry["type"])

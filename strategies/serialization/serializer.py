@@ -1,4 +1,4 @@
-"""The Serializer: writes a `.nw` file."""
+"""Writes a network to a `.nw` file."""
 
 import copy
 import json
@@ -8,14 +8,7 @@ from typing import Any
 
 import attrs
 
-from netwright.core import (
-    Array,
-    BaseDescriptor,
-    INetwork,
-    IStrategy,
-    Layer,
-    UnsupportedError,
-)
+from netwright.core import Array, BaseDescriptor, INetwork, IStrategy, Layer, UnsupportedError
 from netwright.core.files import PathLike
 from netwright.core.graph.strategy import refuse_changed_arguments
 from netwright.layers import StandInDescriptor
@@ -23,15 +16,20 @@ from netwright.strategies.validator import Validator
 
 
 class Serializer(IStrategy):
-    """Saves a valid network to `path`, atomically; the same network gives the same bytes. Returns the path.
+    """The strategy behind `nw.save` for `.nw` files. It saves a valid network, and returns the path.
 
-    A subclass can change what is saved for a layer by passing another descriptor to `execute_strategy`.
+    The same network gives the same bytes. A subclass can change what is saved for a layer by passing another
+    descriptor to `execute_strategy`.
+
+    Args:
+        path: The file to write. If that fails, an old file stays whole.
     """
 
     progress_label = "Saving"
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
+        """The file that is written."""
         self._is_nested = False
 
     def start_strategy(self, network: INetwork) -> None:
@@ -94,6 +92,7 @@ class Serializer(IStrategy):
         return self.path
 
     def _body_record(self, body: INetwork) -> dict[str, Any]:
+        """Serialize a body or another signature with a copy of this strategy, which shares its table of tensors."""
         serializer = copy.copy(self)
         serializer._is_nested = True
         body.execute_strategy(serializer)

@@ -1,4 +1,4 @@
-"""Writing a safetensors file a piece at a time. The library would need a whole copy of each transposed view."""
+"""Writes a safetensors file a piece at a time. The library would need a whole copy of each transposed view."""
 
 import json
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ _LONGEST_HEADER = 100_000_000
 
 
 def write_safetensors(path: Path, arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> None:
-    """The same bytes as `safetensors.numpy.save_file` gives."""
+    """Write the same bytes as `safetensors.numpy.save_file` does."""
     types = list(_TYPE_CODES)
     keys = sorted(arrays, key=lambda key: (types.index(arrays[key].dtype.name), key))
     header: dict[str, Any] = {"__metadata__": metadata}
