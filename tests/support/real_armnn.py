@@ -1,5 +1,6 @@
 """Running .armnn files in the real Arm NN: Debian 12's 20.08, and Debian 13's 23.08."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -71,13 +72,14 @@ def build_runner(release, program):
 
 
 @pytest.fixture(scope="session")
-def run_in_armnn(tmp_path_factory):
+def run_in_armnn(shared_folder):
     """A function that takes a release and runs jobs whose files were written for it."""
 
     def run(release, *jobs):
-        program = tmp_path_factory.getbasetemp() / f"armnn_runner_{release}"
+        program = shared_folder / f"armnn_runner_{release}"
         if not program.exists():
-            build_runner(release, program)
+            build_runner(release, own := shared_folder / f"{program.name}.{os.getpid()}")
+            own.replace(program)  # another worker may be building it too
         subprocess.run([program, *(job.folder for job in jobs)], check=True, timeout=600)
 
     return run
