@@ -38,6 +38,11 @@ LAYERS = {
 }
 
 
+def is_taken(backend, layer):
+    """Otherwise CpuRef, the fallback, is what raises."""
+    return layer.split()[0] == "Gather" or (backend.startswith("Gpu") and layer in ("GatherNd", "GatherElements"))
+
+
 def network_of(build, indices, is_constant):
     network = nw.INetwork()
     x = network.add_input("x", nw.TensorInfo(X.shape))
@@ -59,6 +64,9 @@ def test_an_index_out_of_range_raises(layer, backend, optimize):
     wrong = [high + 1, 2**63 - 1, 2**32] + ([] if low is None else [low - 1, -(2**63), -(2**32)])
     network = network_of(build, around(0), is_constant=False)
     model, reference = compiled(network), nw.compile(network, ["CpuRef"], optimize=False)
+    if not optimize:
+        (consumer,) = network.inputs[1].output.consumers
+        assert model.placement[consumer.layer.name] == (backend if is_taken(backend, layer) else "CpuRef")
     for index in wrong:
         with pytest.raises(nw.NetwrightError):
             model.run({"x": X, "i": around(index)})

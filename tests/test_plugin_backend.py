@@ -61,6 +61,10 @@ def test_it_passes_every_conformance_case(python):
 from netwright.testing import check_backend, layer_cases
 for case in layer_cases():
     if check_backend("Float64", case) is None:
-        print(case.name)
+        print(*(layer.descriptor.default_name() for layer in case.network().layers if layer.computes))
 """
-    assert len(python("-c", script)) >= 40
+    taken = python("-c", script)
+    kinds = """absolute add batch_mat_mul batch_normalization cos divide exp fully_connected log multiply negative power
+    rsqrt sin softmax sqrt square subtract tan"""
+    assert set(" ".join(taken).split()) == set(kinds.split())
+    assert len(taken) >= 58

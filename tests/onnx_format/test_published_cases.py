@@ -19,6 +19,11 @@ REFUSED_VARIANTS = [
     r"Dropout with training_mode set",
     r"BatchNormalization with statistics measured as in training",
 ]
+# The standard operators up to this opset that have a case but no converter. Such cases need only load or be refused.
+OPSET = 29
+NOT_CONVERTED = """BlackmanWindow CausalConvWithState CenterCropPad GeGLU HammingWindow HannWindow ImageDecoder
+LinearAttention NegativeLogLikelihoodLoss OptionalGetElement OptionalHasElement Pack RotaryEmbedding
+SoftmaxCrossEntropyLoss SwiGLU TfIdfVectorizer Unpack"""
 RANDOM = re.compile("bernoulli|random|multinomial")
 ELEMENT_TYPES = {onnx.helper.np_dtype_to_tensor_dtype(data_type.numpy) for data_type in nw.core.DataType}
 
@@ -94,4 +99,7 @@ def test_every_case_is_right_or_knowingly_refused(cases, tmp_path):
         except nw.NetwrightError as error:
             problems[name] = str(error)
     assert len(problems) > 1000
+    used = {node.op_type for _, data, _, _ in cases for node in onnx.load_from_string(data).graph.node}
+    used = {each for each in used if onnx.defs.has(each, OPSET)}
+    assert {each for each in used if ("", each) not in converters} == used & set(NOT_CONVERTED.split())
     assert {name: problem for name, problem in problems.items() if problem} == {}

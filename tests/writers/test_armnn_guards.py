@@ -146,8 +146,8 @@ def test_each_known_fault_is_avoided(release, run_in_armnn, tmp_path):  # noqa: 
 @pytest.mark.parametrize("release", RELEASES)
 def test_random_graphs_are_right_or_refused(release, run_in_armnn, tmp_path):  # noqa: F811
     found = differences(release, {seed: random_graph(seed) for seed in range(80)}, run_in_armnn, tmp_path)
-    assert {seed: fault for seed, fault in found.items() if fault != "refused"} == {}
-    assert len(found) < 20
+    refused = [7, 13, 29, 39, 45, 52, 66, 71, *([11, 15, 20, 23, 26, 27, 33, 55, 59, 72] if release == OLD else [])]
+    assert found == dict.fromkeys(refused, "refused")
 
 
 def kinds_in_file(build, input, folder):
