@@ -57,6 +57,7 @@ def test_each_backend_is_listed_with_its_devices(devices):
     assert {f"GpuAcc 0: {devices[0]} [default]", f"GpuFsa 0: {devices[0]} [default]"} <= set(lines)
 
 
+@pytest.mark.slow
 def test_plug_ins_are_listed_even_if_one_is_broken():
     Path("several.py").write_text(
         "import netwright as nw\n"
@@ -75,6 +76,7 @@ def test_plug_ins_are_listed_even_if_one_is_broken():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
 def test_a_command_takes_a_device(command, devices):
     arguments = [*command, "model.nw", "--backends", "GpuAcc,CpuRef", "--device"]
@@ -155,6 +157,7 @@ def without_opencl(request, tmp_path):
     return python, remedy
 
 
+@pytest.mark.slow
 def test_without_opencl_a_list_falls_through_with_one_warning(without_opencl):
     python, remedy = without_opencl
     script = """
@@ -169,6 +172,7 @@ for backends in None, ["GpuFsa", "GpuAcc", "CpuRef"]:
     assert result.stderr.startswith("<string>:") and remedy in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["profile", "--runs", "1"], ["compare", "model.nw"]], ids=lambda each: each[0])
 def test_without_opencl_a_command_warns_once(without_opencl, command):
     python, remedy = without_opencl
@@ -177,6 +181,7 @@ def test_without_opencl_a_command_warns_once(without_opencl, command):
     assert remedy in result.stderr
 
 
+@pytest.mark.slow
 def test_without_opencl_the_list_and_the_error_say_why(without_opencl):
     python, remedy = without_opencl
     result = python(MAIN, "backends")

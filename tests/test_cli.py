@@ -54,6 +54,7 @@ def test_the_installed_script_is_main():
     assert succeed("--version") == [f"netwright {nw.__version__}"]
 
 
+@pytest.mark.slow
 def test_help_imports_nothing_heavy():
     result = process("--help", PYTHONPROFILEIMPORTTIME="1")
     assert {"inspect", "validate", "optimize", "convert", "run"} <= set(result.stdout.split())
@@ -138,6 +139,7 @@ def test_random_inputs(options, batch):
     np.testing.assert_array_equal(np.load("y.npy"), a - b)
 
 
+@pytest.mark.slow_except_every(3)
 @pytest.mark.parametrize("data_type", nw.DataType)
 def test_every_type_is_drawn_written_and_read_back(data_type):
     save_identity("same.nw", nw.TensorInfo((None, 5), data_type))
@@ -149,6 +151,7 @@ def test_every_type_is_drawn_written_and_read_back(data_type):
     np.testing.assert_array_equal(np.load("second.npy"), first)
 
 
+@pytest.mark.slow
 def test_placement_gives_the_reason_for_a_fallback():
     Path("idle.py").write_text(
         "import netwright as nw\n"
@@ -164,6 +167,7 @@ def test_placement_gives_the_reason_for_a_fallback():
     assert {"fc CpuRef not Idle: it has no workload for FullyConnected", "CpuRef 2"} <= set(lines)
 
 
+@pytest.mark.slow_except_every(5)
 @pytest.mark.parametrize(
     ("command", "expected"),
     [
@@ -228,11 +232,13 @@ def test_names_are_printed_whole_and_as_text():
     assert r"[red]\x1b[2J.nw" in fail("inspect", "[red]\x1b[2J.nw")
 
 
+@pytest.mark.slow
 def test_a_name_that_the_terminal_cannot_encode_is_escaped():
     save_difference("odd.nw", outputs=("é",))
     assert r"\xe9" in process("inspect", "odd.nw", PYTHONIOENCODING="ascii").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="uses POSIX pipes")
 def test_a_closed_pipe_is_quiet_and_loses_no_output():
     read, write = os.pipe()
@@ -243,6 +249,7 @@ def test_a_closed_pipe_is_quiet_and_loses_no_output():
     assert np.load("y.npy").shape == (1, 3)
 
 
+@pytest.mark.slow
 def test_ctrl_c():
     Path("interrupt.py").write_text(
         "import signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\nsignal.raise_signal(signal.SIGINT)\n"
@@ -280,6 +287,7 @@ def test_plug_ins_load_once_and_replace_no_module(folder, capsys, monkeypatch):
     assert sys.modules["os"] is os
 
 
+@pytest.mark.slow
 def test_a_broken_installed_plug_in_is_skipped(folder):
     Path("acme-1.dist-info").mkdir()
     Path("acme-1.dist-info/METADATA").write_text("Name: acme\nVersion: 1\n")

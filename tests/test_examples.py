@@ -57,12 +57,14 @@ def test_quickstart():
     np.testing.assert_allclose(np.loadtxt(after.splitlines()[-2:]), scores / scores.sum(1, keepdims=True), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_custom_strategy():
     counts = {"conv": 16 * 16 * 8 * 27, "depthwise": 16 * 16 * 8 * 9, "classes": 10 * 8}
     expected = "".join(f"{name}: {n}*batch\n" for name, n in (counts | {"total": sum(counts.values())}).items())
     assert python(EXAMPLES / "custom_strategy.py") == expected
 
 
+@pytest.mark.slow
 def test_custom_pass():
     rewritten, refusal = python(EXAMPLES / "custom_pass.py").split("Refused:")
     assert "the rule 'swap_relu_and_scale' changes the result" in refusal
@@ -85,6 +87,7 @@ def test_custom_pass_leaves_other_products_alone():
     assert str(nw.optimize(network, rules=[rule])) == str(network)
 
 
+@pytest.mark.slow
 def test_custom_layer_with_and_without_its_plug_in():
     plugin = EXAMPLES / "custom_layer.py"
     assert python(plugin, "model.nw").endswith("y = -2.5 0.0 0.0 0.0 2.5\n")
@@ -176,6 +179,7 @@ def check_resnet18(weights, config, *options):
     return pixels[None], expected
 
 
+@pytest.mark.slow
 def test_resnet18_with_seeded_weights():
     weights = seeded_resnet18_weights()
     save_file(weights, "model.safetensors")
@@ -185,6 +189,7 @@ def test_resnet18_with_seeded_weights():
     np.testing.assert_allclose(saved.run({"image": pixels})["probabilities"][0], expected, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_resnet18_with_pretrained_weights():
     try:
         config, weights = (
@@ -197,6 +202,7 @@ def test_resnet18_with_pretrained_weights():
     check_resnet18(load_file(weights), json.loads(Path(config).read_bytes())["pretrained_cfg"])
 
 
+@pytest.mark.slow
 def test_resnet18_refuses_what_is_not_an_image():
     Path("notes.jpg").write_text("not a photograph")
     (message,) = python(EXAMPLES / "resnet18.py", "notes.jpg", status=1).splitlines()

@@ -22,6 +22,7 @@ def folder(tmp_path, monkeypatch):
     Image.fromarray(GREY).save("grey.png")
 
 
+@pytest.mark.slow_except_every(3)
 @pytest.mark.parametrize(
     ("file", "shape", "expected"),
     [
@@ -148,6 +149,7 @@ def test_without_pillow(monkeypatch):
     assert '`pip install ".[images]"`' in fail(*reading("rgb.png", HWC))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command", ["compare", "profile --runs 1", "bench --runs 1", "optimize o.nw --verify", "convert o.onnx --verify"]
 )

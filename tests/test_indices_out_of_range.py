@@ -51,6 +51,7 @@ def network_of(build, indices, is_constant):
     return network
 
 
+@pytest.mark.slow_except_every(17)
 @pytest.mark.parametrize("optimize", [False, True])
 @pytest.mark.parametrize("backend", list(registered_backends()))
 @pytest.mark.parametrize("layer", LAYERS)

@@ -60,6 +60,7 @@ def forms(case):
     return [case.network(), case.network(symbolic=True)] if case.symbolic else [case.network()]
 
 
+@pytest.mark.slow_except_every(11)
 @for_each(CASES)
 def test_cpuref_gives_what_the_definition_does(case):
     assert case.expected, "a stock case needs `expected`"
@@ -68,6 +69,7 @@ def test_cpuref_gives_what_the_definition_does(case):
     assert_types_describe(case.network(), reference(case))
 
 
+@pytest.mark.slow_except_every(11)
 @for_each(case for case in CASES if case.symbolic)
 def test_symbolic_sizes_give_the_same_results_and_shapes(case):
     network = case.network(symbolic=True)
@@ -76,12 +78,14 @@ def test_symbolic_sizes_give_the_same_results_and_shapes(case):
     assert_types_describe(network, reference(case), dict(zip(names, case.feeds["x0"].shape, strict=True)))
 
 
+@pytest.mark.slow_except_every(11)
 @for_each(CASES)
 def test_optimizing_preserves_results(case):
     for network in forms(case):
         assert_matches_reference(case, nw.optimize(network))
 
 
+@pytest.mark.slow_except_every(11)
 @for_each(CASES)
 def test_constant_inputs_give_the_same_results(case):
     network = case.network()
@@ -95,6 +99,7 @@ def test_constant_inputs_give_the_same_results(case):
     assert_matches_reference(case, network, optimize=True)
 
 
+@pytest.mark.slow_except_every(41)
 @pytest.mark.parametrize("backend", supported_cases.BACKENDS)
 @for_each(CASES)
 def test_other_backends_agree_with_cpuref(case, backend):
@@ -116,6 +121,7 @@ def expandable(network):
     return [layer for layer in all_layers(network) if layer.computes and expansion(layer)]
 
 
+@pytest.mark.slow_except_every(5)
 @for_each(case for case in CASES if expandable(case.network()))
 def test_expansion_agrees_with_the_layer(case):
     for network in forms(case):
@@ -167,6 +173,7 @@ def saved_and_loaded(network, folder):
     return loaded
 
 
+@pytest.mark.slow_except_every(11)
 @for_each(CASES)
 def test_saving_keeps_everything(case, tmp_path):
     for network in forms(case):

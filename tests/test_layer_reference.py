@@ -39,6 +39,7 @@ def test_what_replaces_an_internal_type_exists(name):
     assert f"`{location.partition(':')[2]}`" in MAPPING[name]["note"]
 
 
+@pytest.mark.slow
 def test_the_page_is_up_to_date(tmp_path):
     # In a process of its own, since the script must see the cases being made for the first time.
     subprocess.run([sys.executable, DOCS / "generate_layers.py", tmp_path / "layers.md"], check=True)

@@ -41,6 +41,7 @@ def padded(x, value):
     return np.pad(x, [(0, 0), (2, 2), (2, 2), (0, 0)], constant_values=value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["CpuRef", "CpuAcc", "GpuAcc"])
 def test_pooling(backend):
     image, spoiled = alike(1, 302, 301, 3), alike(1, 21, 20, 4)
@@ -77,6 +78,7 @@ def test_pooling(backend):
         assert_accurate(backend, cases)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "shape", "axis"),
     [
@@ -106,6 +108,7 @@ def test_lines(backend, shape, axis):
     assert_accurate(backend, cases)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["CpuRef", "GpuAcc"])
 def test_layers_that_cpuacc_lacks(backend):
     line = alike(LONG, 3)

@@ -65,6 +65,7 @@ def test_every_format_keeps_names(suffix):
     check(nw.compile(network, ["CpuRef"]).run(FEEDS))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_every_command(suffix):
     model, inputs = saved(suffix), []
@@ -87,6 +88,7 @@ def test_every_command(suffix):
     check(nw.compile(nw.load(f"{FOLDER}/où{suffix}"), ["CpuRef"]).run(FEEDS))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_converting_with_a_named_size(suffix):
     succeed("convert", saved(".NW"), f"{FOLDER}/où{suffix}", "--dim", f"{SIZE}=2", "--verify")

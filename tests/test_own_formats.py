@@ -160,6 +160,7 @@ def test_the_command_sees_a_plug_ins_format(tmp_path):
     np.testing.assert_array_equal(onnxruntime.InferenceSession("model.onnx").run(None, {"x": X})[0], 2.5 * X)
 
 
+@pytest.mark.slow
 def test_an_unknown_suffix_loads_the_installed_plug_ins_and_no_other_formats_library(tmp_path):
     (tmp_path / "gains.py").write_text(PLUGIN)
     (tmp_path / "model.gain").write_text("2.5")

@@ -11,6 +11,7 @@ def test_importing_the_package_loads_no_heavy_library():
     assert not {"sdk", "layers", "strategies", "backends", "formats", "cli"} & set(loaded)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "script",
     [

@@ -38,6 +38,7 @@ def test_it_is_under_100_lines():
     assert len(MODULE.read_text(encoding="utf-8").splitlines()) < 100
 
 
+@pytest.mark.slow
 def test_the_command_lists_it(python):
     assert "Float64 the host, in double precision" in python("-m", "netwright", "backends")
 
@@ -56,6 +57,7 @@ print(model.placement["sum"], *model.run({"x": np.float32([1e8, 1, -1e8])})["y"]
     assert python("-c", script) == ["False", "Float64 1.0"]  # a float32 sum in that order gives 0
 
 
+@pytest.mark.slow
 def test_it_passes_every_conformance_case(python):
     script = """
 from netwright.testing import check_backend, layer_cases

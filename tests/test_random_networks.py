@@ -49,6 +49,7 @@ def optimized(sample, *args, **kwargs):
     return result, first.counts
 
 
+@pytest.mark.slow
 def test_optimizing_preserves_results_and_every_family_of_rules_takes_part():
     fired = Counter()
 
@@ -72,6 +73,7 @@ def test_verifying_raises_no_false_alarm_and_changes_nothing(sample):
     assert str(nw.optimize(sample.network, verify=True, inputs=sample.feeds)) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
 @share_of_examples(0.3)
 @given(sample=networks())
@@ -81,6 +83,7 @@ def test_changing_the_layout_preserves_results(sample, layout):
     assert {each.layout for each in convolutions} <= {L.DataLayout(layout)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [(1, 1, 1, 1), (0, 1, 1, 1), (1, 1, 1, 2), (2, 1, 3, 1)])
 def test_the_layout_pass_of_the_backends_takes_every_motif_at_sizes_of_0_and_1(sizes):
     """Compiling is too slow for the tests below to meet each of these."""
@@ -92,6 +95,7 @@ def test_the_layout_pass_of_the_backends_takes_every_motif_at_sizes_of_0_and_1(s
         assert_preserved(sample, run(network, **sample.feeds))
 
 
+@pytest.mark.slow
 @share_of_examples(0.3)
 @given(sample=networks())
 def test_saving_and_loading_preserves_results(sample, tmp_path_factory):
@@ -103,6 +107,7 @@ def test_saving_and_loading_preserves_results(sample, tmp_path_factory):
         assert_preserved(sample, run(loaded, **sample.feeds))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", sorted(set(registered_backends()) - {"CpuRef", *OPENCL}))
 @pytest.mark.parametrize("optimize", [False, True])
 @share_of_examples(0.15)
@@ -131,6 +136,7 @@ class Refusing(Recording):
 
 
 # Each network takes seconds to compile, so the settings are paired instead of crossed.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "gpu_like", "optimize", "refused"),
     [

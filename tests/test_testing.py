@@ -109,6 +109,7 @@ def test_a_wrong_layer_in_a_declined_case_is_found(only_relu):
         check_backend(only_relu, Case("mixed", [normal(2, 3)], lambda x: L.exp(L.tanh(x))))
 
 
+@pytest.mark.slow
 def test_no_test_framework_is_imported():
     code = "import sys, netwright.testing as t; t.layer_cases(); print({'pytest', 'hypothesis'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -23,6 +23,7 @@ def saved(text, name="x.txt"):
     return name
 
 
+@pytest.mark.slow_except_every(3)
 @pytest.mark.parametrize(
     "text",
     [
@@ -55,6 +56,7 @@ def test_a_skipped_heading_is_reported():
     assert "line 1 is read as data" in warnings_of(*reading(saved("0,1,2\n1.0,2.5,3.0"), ROWS))
 
 
+@pytest.mark.slow_except_every(3)
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -193,6 +195,7 @@ def test_quantizing_and_dequantizing():
     assert "1 of 4 values lie beyond" in warnings_of(*reading(saved("0 0 0 200"), QUANTIZED, "-q"))
 
 
+@pytest.mark.slow_except_every(5)
 @pytest.mark.parametrize("suffix", [".txt", ".csv", ".tsv"])
 @pytest.mark.parametrize("data_type", nw.DataType)
 def test_every_type_survives_text(data_type, suffix):

@@ -195,6 +195,7 @@ def test_every_kind_of_layer_has_a_converter():
     assert set(LAYER_KINDS) - set(converters) == {"Input", "Output", "Constant"}
 
 
+@pytest.mark.slow_except_every(3)
 @pytest.mark.parametrize(("kind", "descriptor", "inputs", "want"), CASES, ids=[case[0] for case in CASES])
 def test_a_layer_computes_its_definition(tmp_path, kind, descriptor, inputs, want):
     wants = want if isinstance(want, list) else [want]
@@ -211,6 +212,7 @@ def is_real(case):
 REAL_CASES = list(filter(is_real, CASES))
 
 
+@pytest.mark.slow_except_every(5)
 @pytest.mark.parametrize(("kind", "descriptor", "inputs", "want"), REAL_CASES, ids=[case[0] for case in REAL_CASES])
 def test_a_quantized_layer_follows_the_real_one(tmp_path, kind, descriptor, inputs, want):
     scale = 2.0 ** math.ceil(math.log2(max(abs(each).max() for each in [*inputs, want]) / 100))

@@ -88,6 +88,7 @@ def test_a_freed_batch_gives_the_rows_of_single_runs(build):
     assert_rows_of_single_runs(network_of(build))
 
 
+@pytest.mark.slow_except_every(3)
 @pytest.mark.parametrize("old", [1, 2])
 @pytest.mark.parametrize(
     "build",
@@ -117,6 +118,7 @@ def test_rounding_that_a_layer_amplifies_is_no_fault():
     assert network.output_infos["y"].shape == ("batch", 64)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", [False, True])
 def test_a_batch_is_freed_in_branches(flag):
     network, x = start(1, 3, 4)

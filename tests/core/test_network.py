@@ -139,6 +139,7 @@ def test_a_copy_is_independent_down_to_its_bodies(clone):
     assert str(network) == before != str(other)
 
 
+@pytest.mark.slow
 def test_a_deep_network_needs_no_recursion():
     network, x = start(2)
     y = x

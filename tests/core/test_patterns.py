@@ -115,6 +115,7 @@ def test_optional_layers_and_alternatives():
     assert seen == [None, "minus"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 2, 1200])
 def test_a_star_parameter_matches_any_number_of_inputs(count):
     rule = nw.Rule(

@@ -176,6 +176,7 @@ with Path("netwright/backends/common/formulas.py").open("a") as file:
 """
 
 
+@pytest.mark.slow
 def test_a_warm_start_emits_nothing_and_sees_edits_to_the_source(folder, tmp_path):
     def start(before=""):
         command = [sys.executable, "-c", _SCRIPT, before]

@@ -47,6 +47,7 @@ def test_saturation_is_exact(build):
     assert run(build, np.float32([-np.inf, -50, 0, 50, np.inf])).tolist() == [-1, -1, 0, 1, 1]
 
 
+@pytest.mark.slow_except_every(3)
 @pytest.mark.parametrize("exponent", [0, 1, 2, 3, -1, -2, 7, 32, 0.5, -0.5, 1.5, 0.75, -2.2])
 def test_power_by_a_constant(exponent):
     x = np.concatenate([SPECIAL[[0, 2, 3, 4, 5, 6]], values(50) * 3])
@@ -91,6 +92,7 @@ def test_long_chains_are_cut():
     assert 2 < len(check(build, values(3, 5))) < 6
 
 
+@pytest.mark.slow
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(st.sampled_from([1, 2, 3, 8, 19]), max_size=4), st.sampled_from(list(WIDTHS)), st.booleans(), st.data())
 def test_any_graph_and_broadcast(shape, lanes, at_end, data):

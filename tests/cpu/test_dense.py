@@ -57,6 +57,7 @@ def run_winograd(kernel, target, image, weights, *operands, direct_weights=None,
 each_tile = pytest.mark.parametrize(("side", "taps"), [(2, 3), (4, 3), (2, 5)])
 
 
+@pytest.mark.slow_except_every(11)
 @each_tile
 @pytest.mark.parametrize(
     ("lanes", "vectors", "bands", "shape", "outputs", "pads", "dilations"),
@@ -123,6 +124,7 @@ def assert_rounded_as_a_direct_sum(result, image, weights, pads):
     assert np.all(np.abs(result[is_finite] - sums[is_finite]) <= 1e-5 * terms[is_finite])
 
 
+@pytest.mark.slow_except_every(11)
 @each_tile
 @pytest.mark.parametrize("fill", [np.nan, np.inf, -np.inf, -9999, 65535, 1e20, -3.4e38])
 def test_an_outlier_reaches_only_the_windows_that_hold_it(side, taps, fill):
@@ -169,6 +171,7 @@ def unaligned(array):
     return np.frombuffer(b"\0" + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "stored", [constant, unaligned, lambda w: constant(w.T).T, lambda w: constant(w[::-1, :, ::-1])[::-1, :, ::-1]]
 )
@@ -184,6 +187,7 @@ def test_tiles_with_outliers_have_the_bits_of_the_direct_kernel(stored):
         assert packing.called
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("outputs", "stride", "taps", "width"),
     [(2, 1, 1, 11), (24, 2, 1, 11), (40, 2, 3, 11), (72, 1, 1, 11), (32, 2, 3, 251)],

@@ -64,6 +64,7 @@ SUMS = [
 ]
 
 
+@pytest.mark.slow_except_every(11)
 @pytest.mark.parametrize("target", range(3))
 @pytest.mark.parametrize("case", range(len(SUMS)))
 def test_weighted_sums(case, target):
@@ -73,6 +74,7 @@ def test_weighted_sums(case, target):
     exact(lambda x: weighted(layer, x, weights, scales, ROUNDINGS[turn % 4], **options), x, **TARGETS[target])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS[:2])
 @pytest.mark.parametrize("rounding", ROUNDINGS)
 def test_ties_and_extreme_multipliers(rounding, target):
@@ -116,6 +118,7 @@ def test_another_backend_keeps_its_clamp(monkeypatch):
     assert "Activation" in ran
 
 
+@pytest.mark.slow_except_every(3)
 @pytest.mark.parametrize("rounding", ROUNDINGS[:3])
 @pytest.mark.parametrize(
     ("operation", "left", "right"),
@@ -135,6 +138,7 @@ def test_arithmetic(operation, left, right, rounding):
     exact(build, stored(np.uint8, *left), stored(np.uint8, *right, seed=1), **TARGETS[ROUNDINGS.index(rounding)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rounding", ROUNDINGS[:3])
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 def test_pooling_and_mean(dtype, rounding):

@@ -39,6 +39,7 @@ def windows(draw):
     return kernel, sizes, {"strides": draw(pairs(1, 3)), "dilations": dilations, "padding": padding, "layout": layout}
 
 
+@pytest.mark.slow
 @given(windows(), st.integers(1, 3), st.sampled_from([1, 1, 2, 5]), channel_counts, channel_counts, machines, st.data())
 def test_convolution(window, batch, groups, inputs, outputs, machine, data):
     kernel, sizes, options = window
@@ -49,6 +50,7 @@ def test_convolution(window, batch, groups, inputs, outputs, machine, data):
     check(lambda x: L.convolution2d(x, weights, bias, groups=groups, **options), x, **machine)
 
 
+@pytest.mark.slow
 @given(windows(), st.integers(1, 2), channel_counts, st.sampled_from([1, 1, 1, 3]), machines, st.booleans())
 def test_depthwise_convolution(window, batch, channels, multiplier, machine, is_spoiled):
     kernel, sizes, options = window
@@ -57,6 +59,7 @@ def test_depthwise_convolution(window, batch, channels, multiplier, machine, is_
     check(lambda x: L.relu6(L.depthwise_convolution2d(x, weights, constant(bias), **options)), x, **machine)
 
 
+@pytest.mark.slow
 @given(windows(), channel_counts, st.sampled_from(L.PoolingAlgorithm), st.tuples(*[st.booleans()] * 3), machines)
 def test_pooling(window, channels, algorithm, flags, machine):
     (kernel, sizes, options), (ceil_mode, count_padding, is_spoiled) = window, flags
@@ -65,6 +68,7 @@ def test_pooling(window, channels, algorithm, flags, machine):
     check(lambda x: L.pooling2d(x, algorithm, kernel, **options), x, **machine)
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(st.lists(st.integers(1, 5), max_size=3), st.integers(0, 40), st.integers(1, 140), machines)
 def test_fully_connected_with_a_bias_that_is_an_input(leading, inputs, outputs, machine):
@@ -75,6 +79,7 @@ def test_fully_connected_with_a_bias_that_is_an_input(leading, inputs, outputs, 
 shapes = st.lists(st.sampled_from([1, 2, 3, 7, 19]), max_size=4)
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(shapes, machines, st.data())
 def test_mean(shape, machine, data):
@@ -89,6 +94,7 @@ def test_a_long_mean_does_not_drift(shape):
     check(lambda x: L.reduce_mean(x, 1), np.full(shape, 1000.1, np.float32), rtol=1e-7, atol=0)
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(shapes, machines, st.data())
 def test_transpose(shape, machine, data):
@@ -96,6 +102,7 @@ def test_transpose(shape, machine, data):
     check(lambda x: L.transpose(x, permutation), values(*shape), rtol=0, atol=0, **machine)
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(shapes, machines, st.data())
 def test_broadcasting(shape, machine, data):
@@ -117,6 +124,7 @@ UNARY = [
 BINARY = [L.ElementwiseBinaryDescriptor(operation=operation) for operation in L.BinaryOperation]
 
 
+@pytest.mark.slow_except_every(5)
 @pytest.mark.parametrize("descriptor", [*filter(formula, UNARY)], ids=lambda each: each.default_name())
 def test_unary_formulas(descriptor):
     x = np.concatenate([SPECIAL[:-1], np.linspace(-30, 30, 2001, dtype=np.float32)])

@@ -14,6 +14,7 @@ def convolve(x, seed=0):
     return L.convolution2d(x, values(5, 5, 3, 3, seed=seed) / 6, values(5), padding=1, layout="NCHW")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lanes", WIDTHS)
 def test_a_residual_network_stays_channels_last_and_fuses(lanes):
     def build(x):
@@ -52,6 +53,7 @@ def test_a_result_that_is_an_output_is_not_fused_away():
     assert "Activation" in check(lambda x: (y := convolve(x), L.relu(y)), IMAGE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(), (1,), (7,), (6, 1), (5, 1, 1), (2, 5, 6, 7), (2, 1, 1, 1), (3, 1, 1, 1, 1)])
 def test_operands_of_any_shape_on_either_side(shape):
     check(lambda x, y: (y - convolve(x), convolve(x, 1) - values(*shape)), IMAGE, values(*shape))
@@ -81,6 +83,7 @@ STEPS = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(st.lists(st.tuples(st.sampled_from(STEPS), st.integers(1, 2), st.integers(1, 4)), min_size=3, max_size=9))
 def test_random_graphs(steps):

@@ -43,6 +43,7 @@ def test_depthwise_rows_of_many_tiles(kernel, stride, dilation, width):
     check(lambda x: depthwise(x, kernel, strides=stride, dilations=(1, dilation)), x)
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(pairs(1, 5), pairs(1, 3), pairs(1, 2), pairs(1, 30), st.sampled_from([3, 16, 35]), st.integers(1, 3), machines)
 def test_blocks(kernel, strides, dilations, sizes, channels, neighbours, machine):
@@ -62,6 +63,7 @@ def test_a_block_with_more_padding_than_its_window():
         ]
 
 
+@pytest.mark.slow
 def test_a_block_gives_the_same_on_any_number_of_threads():
     x = values(2, 50, 40, 8)
     assert check(bottleneck, x) == ["InvertedResidual"]
@@ -90,6 +92,7 @@ def test_short_rows_with_large_weights_are_not_fused():
     assert "InvertedResidual" not in check(lambda x: pointwise(depthwise(x), 512), values(1, 7, 7, 512))
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(
     st.tuples(pairs(1, 4), pairs(1, 3), pairs(1, 2), pairs(1, 11), pairs(0, 1)),

@@ -38,6 +38,7 @@ def planned(build, *inputs):
     return recorder.descriptors
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(SHAPES, st.sampled_from(TYPES), st.sampled_from(list(WIDTHS)), st.booleans(), st.data())
 def test_any_transpose(shape, dtype, lanes, at_end, data):
@@ -68,6 +69,7 @@ MOVES = {
 }
 
 
+@pytest.mark.slow_except_every(5)
 @pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("name", MOVES)
 def test_elements_of_any_size_move(name, dtype):
@@ -79,6 +81,7 @@ def test_long_rows(length):
     exact(lambda x: L.pad(x, [(0, 1), (length, 2)], value=3), values(2, length), threads=2)
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(SHAPES, st.sampled_from(L.PaddingMode), st.sampled_from(TYPES), st.data())
 def test_any_padding(shape, mode, dtype, data):
@@ -124,6 +127,7 @@ def test_an_index_out_of_range_names_the_layer(index, width):
     np.testing.assert_array_equal(result, np.maximum(inputs[0], 0)[[4, 0]])
 
 
+@pytest.mark.slow_except_every(3)
 @pytest.mark.parametrize("target", ["float32", "int64", "uint8", "int32"])
 @pytest.mark.parametrize("source", ["bool", "int8", "uint32", "int64"])
 def test_casts_of_integers(source, target):
@@ -179,6 +183,7 @@ VIEWS = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(st.lists(st.tuples(st.sampled_from(VIEWS), st.integers(1, 3), st.integers(1, 4)), min_size=3, max_size=9))
 def test_shared_memory_lives_long_enough(steps):

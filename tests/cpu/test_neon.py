@@ -42,6 +42,7 @@ def assert_as_on_reference(case, model):
         raise
 
 
+@pytest.mark.slow
 def test_a_sample_of_the_layer_cases(tmp_path):
     """Planning is quick, so every case is planned. Each kernel then runs for a few kinds of layer in each type."""
     uses = defaultdict(set)
@@ -115,6 +116,7 @@ NETWORKS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", NETWORKS, ids=lambda case: case.name)
 def test_networks_whose_layers_fuse(tmp_path, case):
     with emulated(DOT_PRODUCTS, tmp_path) as specs:

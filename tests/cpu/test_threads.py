@@ -166,6 +166,7 @@ def test_the_default_is_a_thread_for_each_allowed_core():
     assert passes_in_a_fork(child)
 
 
+@pytest.mark.slow
 def test_models_come_and_go_without_adding_threads():
     network, feeds = network_of(L.relu, [values(50_000)])
     counts = set()

@@ -24,6 +24,7 @@ def spoiled(array, value):
 specials = st.sampled_from([None, None, np.nan, np.inf, -np.inf])
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.sampled_from([1, 2, 13, 193, 400]), sizes, sizes, machines)
 def test_fully_connected_with_an_epilogue(rows, depth, columns, machine):
@@ -33,6 +34,7 @@ def test_fully_connected_with_an_epilogue(rows, depth, columns, machine):
     assert len(check(build, values(rows, depth), values(rows, columns, seed=1), **machine)) == 1
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(
     st.sampled_from([((), ()), ((2, 3), ()), ((), (3,)), ((2, 1), (3,)), ((2, 3), (2, 3)), ((3,), (1, 1))]),
@@ -53,6 +55,7 @@ def test_batch_matmul_of_vectors(left, right):
     check(L.batch_matmul, values(*left), values(*right, seed=1))
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(
     st.tuples(st.sampled_from([1, 5, 17, 140]), sizes, st.sampled_from([1, 5, 16]), st.sampled_from([1, 7, 16])),
@@ -99,6 +102,7 @@ def test_split_heads_stay_for_their_other_readers():
     check(build, values(1, 5, 2, 4))
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(shapes, st.sampled_from([L.softmax, L.log_softmax]), st.sampled_from([1, -30]), specials, machines, st.data())
 def test_softmax(shape, function, beta, special, machine, data):
@@ -106,6 +110,7 @@ def test_softmax(shape, function, beta, special, machine, data):
     check(lambda x: function(x, axis, beta=beta), spoiled(values(*shape), special), **machine)
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(shapes, st.sampled_from([L.layer_normalization, L.rms_normalization]), specials, machines, st.data())
 def test_normalization(shape, function, special, machine, data):
@@ -122,6 +127,7 @@ def test_other_normalizations_run_in_parts(axes, scale):
     check(lambda x: L.layer_normalization(x, values(*scale), axes=axes), values(2, 3, 4))
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(shapes, st.sampled_from(["sum", "mean", "max", "min"]), specials, machines, st.data())
 def test_reduce(shape, operation, special, machine, data):

@@ -9,6 +9,8 @@ import netwright as nw
 from support.pictures import AWKWARD, awkward, block, branching
 from support.skipping import skip_unless_in_ci
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def browser():

@@ -69,6 +69,7 @@ def test_the_same_network_gives_the_same_bytes(suffix):
         assert path.read_bytes() == first
 
 
+@pytest.mark.slow
 def test_every_layer_type_is_drawn():
     seen = set()
     for network in (case.network() for case in layer_cases()):
@@ -221,6 +222,7 @@ def test_a_box_has_at_most_64_arrows_on_a_side():
     assert (found["relu69"][0][-1], found["all"][0][-1]) == ("input ← x", "and 3 more inputs")
 
 
+@pytest.mark.slow
 def test_a_thousand_layers_do_not_overlap():
     network = nw.INetwork()
     x = network.add_input("x", nw.TensorInfo((2,)))
@@ -255,6 +257,7 @@ def test_jupyter_gets_a_page_or_the_listing(monkeypatch):
     assert network._repr_mimebundle_() == {"text/plain": str(network)}
 
 
+@pytest.mark.slow
 def test_jupyter_needs_no_earlier_import_and_others_do_not_load_the_layout():
     code = (
         "import sys, json, netwright as nw; nw.Visualizer; loaded = 'graphlay' in sys.modules;"
@@ -283,6 +286,7 @@ def test_the_picture_of_the_readme_is_current(monkeypatch):
     assert fresh == kept, "run python docs/generate_picture.py"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [

@@ -186,6 +186,7 @@ STOCK_SUMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STOCK_SUMS)
 def test_stock_weighted_sums_are_as_declared(name):
     descriptor, shape, kernel, others, count = STOCK_SUMS[name]

@@ -68,6 +68,7 @@ def assert_agrees_with_onnxruntime(coordinates, options, attributes):
     assert differing(targets, ours, theirs) == []
 
 
+@pytest.mark.slow_except_every(11)
 @pytest.mark.parametrize("rounding", ONNX_ROUNDINGS)
 @pytest.mark.parametrize("coordinates", ONNX_COORDINATES)
 def test_nearest_agrees_with_onnxruntime(coordinates, rounding):
@@ -88,6 +89,7 @@ FILTERS = {
 }
 
 
+@pytest.mark.slow_except_every(13)
 @pytest.mark.parametrize("name", FILTERS)
 @pytest.mark.parametrize("coordinates", ONNX_COORDINATES)
 def test_filters_agree_with_onnxruntime(coordinates, name):
@@ -110,6 +112,7 @@ def by_flags(old, new, method, align_corners, half_pixel):
     return np.stack(columns, -1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "coordinates"),
     [

@@ -33,10 +33,12 @@ def valid_calls():
     return calls
 
 
+@pytest.mark.slow
 def test_every_builder_has_a_case():
     assert [name for name, builder in BUILDERS.items() if builder not in valid_calls()] == []
 
 
+@pytest.mark.slow_except_every(11)
 @pytest.mark.parametrize("name", BUILDERS)
 def test_any_argument_of_a_wrong_type_is_refused_or_makes_a_valid_layer(name):
     builder, signature = BUILDERS[name], inspect.signature(BUILDERS[name])

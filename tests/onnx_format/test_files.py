@@ -204,6 +204,7 @@ def test_missing_empty_and_truncated_files(tmp_path):
         path.write_bytes(data[:length])
 
 
+@pytest.mark.slow
 def test_damaged_bytes_raise_only_our_errors(tmp_path):
     model, _ = one_node("Conv", 13, random(1, 2, 3, 3), random(1, 2, 1, 1), pads=[1] * 4, auto_pad="NOTSET")
     data, path, rng = model.SerializeToString(), tmp_path / "model.onnx", np.random.default_rng(0)

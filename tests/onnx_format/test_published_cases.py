@@ -91,6 +91,7 @@ def problem_with(model, feeds, expected, folder):
     return None if len(results) == len(expected) and all(map(agrees, results, expected)) else "other values"
 
 
+@pytest.mark.slow
 def test_every_case_is_right_or_knowingly_refused(cases, tmp_path):
     problems = {}
     for name, data, feeds, expected in cases:

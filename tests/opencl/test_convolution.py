@@ -22,6 +22,7 @@ def weights(*shape):
     return normal(*shape) / np.float32(np.sqrt(np.prod(shape[1:])))
 
 
+@pytest.mark.slow
 @both_shapes
 def test_dense_and_grouped(gpu_like):
     network, x = start(2, 9, 11, 18)
@@ -38,6 +39,7 @@ def test_dense_and_grouped(gpu_like):
     assert all(("__local" in launch.source.text) == stages for launch in launches(executor))
 
 
+@pytest.mark.slow
 def test_the_largest_staged_tile():
     network, x = start(1, 91, 93, 3)
     result = L.convolution2d(x, weights(62, 3, 3, 3), normal(62), padding="same")
@@ -48,6 +50,7 @@ def launches(executor):
     return [launch for each in executor.workloads for launch in getattr(each, "launches", ())]
 
 
+@pytest.mark.slow
 @both_shapes
 def test_depthwise(gpu_like):
     network, x = start(2, 9, 11, 35)
@@ -61,6 +64,7 @@ def test_depthwise(gpu_like):
     assert executor.kernels.count("depthwise") == len(results)
 
 
+@pytest.mark.slow
 @both_shapes
 def test_other_ranks_and_layouts_with_weights_that_are_inputs(gpu_like):
     feeds = {"x": normal(2, 4, 5, 6, 7), "w": weights(6, 2, 2, 3, 2), "line": normal(1, 4, 9), "v": weights(4, 1, 3)}
@@ -75,6 +79,7 @@ def test_other_ranks_and_layouts_with_weights_that_are_inputs(gpu_like):
     check_on_device(finish(network, results), feeds, gpu_like=gpu_like)
 
 
+@pytest.mark.slow
 @both_shapes
 @pytest.mark.parametrize(("data_type", "tolerance"), [("float32", 1e-5), ("float16", 5e-3)])
 def test_windows_in_and_out_with_fused_epilogues(gpu_like, data_type, tolerance):
@@ -93,6 +98,7 @@ def test_windows_in_and_out_with_fused_epilogues(gpu_like, data_type, tolerance)
     assert sorted(role for role in executor.kernels if role != "copy") == ["convolution", "convolution", "depthwise"]
 
 
+@pytest.mark.slow
 @both_shapes
 def test_nan_and_infinity_reach_only_the_windows_that_hold_them(gpu_like):
     image, infinite = normal(1, 7, 7, 5), weights(1, 3, 3, 5)

@@ -75,6 +75,7 @@ def test_a_cpu_is_known_by_its_type():
     assert tuning.is_cpu and not tuning.stages
 
 
+@pytest.mark.slow
 def test_groups_shrink_to_what_each_compiled_kernel_allows(monkeypatch):
     def limit(kernel):
         return 24 if kernel.function_name.startswith(("convolution", "extremes", "transpose")) else 128

@@ -29,10 +29,12 @@ def extremes(dtype):
     return np.array([low, low + 1, high, high - 1, high // 3, 0, 1, 2, 7, 8, 31, 32, 63, 64, -3 if low else 3], dtype)
 
 
+@pytest.mark.slow
 def test_built_in_functions():
     each_element_agrees(lambda x: tuple(L.elementwise_unary(x, name) for name in BUILT_IN), np.tile(FLOATS, 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [19, 40])
 def test_powers_remainders_and_quotients_of_every_pair(count):
     def build(x, y):
@@ -64,6 +66,7 @@ def test_casts_of_floats():
     each_element_agrees(build, x, FLOATS.astype(np.float16), large)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "gpu_like"), [(np.int8, False), (np.uint16, True), (np.int64, True)])
 def test_integers_wrap(dtype, gpu_like):
     def build(x, y):
@@ -75,6 +78,7 @@ def test_integers_wrap(dtype, gpu_like):
     exact(build, extremes(dtype)[:, None], np.resize(extremes(dtype), 35), gpu_like=gpu_like)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("values", [FLOATS.astype(np.float16), extremes(np.uint64)], ids=["float16", "uint64"])
 def test_comparisons_logic_and_where(values):
     def build(x, whole):

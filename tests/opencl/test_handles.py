@@ -50,6 +50,7 @@ def test_the_family_has_its_three_interfaces():
     assert issubclass(nw.IAclTensorHandle, nw.ITensorHandle)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_pooled_tensors_take_turns_in_one_group(backend):
     def build(x):
@@ -66,6 +67,7 @@ def test_pooled_tensors_take_turns_in_one_group(backend):
     assert {each.data_type for each in pooled} == {nw.DataType.FLOAT32}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("axis", range(4))
 def test_concat_and_splitter_copy_nothing_on_any_axis(backend, axis):

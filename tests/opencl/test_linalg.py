@@ -10,6 +10,7 @@ from support.opencl import check_on_device
 pytestmark = pytest.mark.parametrize("gpu_like", [False, True])
 
 
+@pytest.mark.slow
 def test_matrices(gpu_like):
     def build(x, y, empty):
         return (
@@ -24,6 +25,7 @@ def test_matrices(gpu_like):
     assert check_on_device(*network_of(build, inputs), gpu_like=gpu_like).kernels == ["product"] * 5
 
 
+@pytest.mark.slow
 def test_vectors(gpu_like):
     def build(row, vector, stack):
         return (
@@ -40,6 +42,7 @@ def test_vectors(gpu_like):
     assert kernels == ["thin_product"] * 6
 
 
+@pytest.mark.slow
 def test_transposed_convolution_in_phases(gpu_like):
     def build(x, line):
         convolve = L.transpose_convolution2d
@@ -68,6 +71,7 @@ def test_transposed_convolution_without_tiles(gpu_like):
     assert check_on_device(*network_of(build, inputs), gpu_like=gpu_like).kernels == ["transposed_direct"] * 3
 
 
+@pytest.mark.slow
 def test_float16_fused_between_windows(gpu_like):
     def half(*shape):
         return values(*shape).astype(np.float16)

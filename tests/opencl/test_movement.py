@@ -20,6 +20,7 @@ def window(x):
     return L.split(x, [1, x.info.shape[-1] - 1], -1)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mode", "gpu_like"), [*((mode, False) for mode in L.PaddingMode), ("constant", True)])
 def test_pad(mode, gpu_like):
     def build(x, y):
@@ -37,6 +38,7 @@ def test_pad_with_a_computed_value_or_nothing_to_keep():
     exact(build, numbered(3, 5, dtype=np.float16), np.array([1.5], np.float16))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "gpu_like"), [(np.uint8, False), (np.float16, True), (np.float64, False)])
 def test_views(dtype, gpu_like):
     def build(whole):
@@ -59,6 +61,7 @@ def test_views(dtype, gpu_like):
     exact(build, numbered(2, 4, 6, 37, dtype=dtype), gpu_like=gpu_like)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.int64])
 def test_a_gpu_transposes_through_local_memory(dtype):
     def build(x):
@@ -68,6 +71,7 @@ def test_a_gpu_transposes_through_local_memory(dtype):
     assert exact(build, numbered(9, 33, 70, dtype=dtype), gpu_like=True).kernels.count("transpose") == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "gpu_like"), [(np.float32, True), (np.float16, False)])
 def test_gpufsa_goes_on_from_a_move(dtype, gpu_like):
     def build(x):
@@ -78,6 +82,7 @@ def test_gpufsa_goes_on_from_a_move(dtype, gpu_like):
     assert len(executor.kernels) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dtype", "index_type", "gpu_like"),
     [(np.float32, np.int64, False), (np.float16, np.int8, True), (np.bool_, np.uint32, False)],

@@ -9,6 +9,7 @@ from support.lines import Variants
 either_shape = pytest.mark.parametrize("gpu_like", [False, True])
 
 
+@pytest.mark.slow
 @either_shape
 def test_nan_and_infinity_along_either_axis(gpu_like):
     cases = Variants()
@@ -19,6 +20,7 @@ def test_nan_and_infinity_along_either_axis(gpu_like):
     assert sorted(cases.check(gpu_like=gpu_like)) == ["l2_normalize", "log_softmax", "softmax", "standardize"]
 
 
+@pytest.mark.slow
 @either_shape
 def test_measured_statistics_of_windows_and_halves(gpu_like):
     cases = Variants()
@@ -45,6 +47,7 @@ def test_local_response():
     assert cases.check(gpu_like=True).count("local_response") == 2
 
 
+@pytest.mark.slow
 def test_each_takes_the_layers_after_it():
     cases = Variants()
     x, statistics = cases.random(2, 3, 40), cases.rng.uniform(0.5, 2, (4, 40)).astype(np.float32)

@@ -10,6 +10,7 @@ from support.opencl import check_on_device
 pytestmark = pytest.mark.parametrize("gpu_like", [False, True])
 
 
+@pytest.mark.slow
 def test_algorithms_and_paddings(gpu_like):
     def build(x, line, volume):
         return (
@@ -38,6 +39,7 @@ def test_nan_infinity_and_an_empty_image(gpu_like):
     check_on_device(*network_of(build, [x, values(1, 0, 4, 3)]), gpu_like=gpu_like)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_fused_between_windows(gpu_like, dtype):
     def build(x, other):

@@ -9,6 +9,7 @@ from support.lines import Variants
 either_shape = pytest.mark.parametrize("gpu_like", [False, True])
 
 
+@pytest.mark.slow
 @either_shape
 def test_any_axes_of_windows_and_halves(gpu_like):
     cases = Variants()
@@ -20,6 +21,7 @@ def test_any_axes_of_windows_and_halves(gpu_like):
     assert cases.check(gpu_like=gpu_like).count("reduce") == 6
 
 
+@pytest.mark.slow
 @either_shape
 def test_nan_infinity_and_ties(gpu_like):
     cases = Variants()
@@ -31,6 +33,7 @@ def test_nan_infinity_and_ties(gpu_like):
     assert cases.check(gpu_like=gpu_like).count("arg_min_max") == 2
 
 
+@pytest.mark.slow
 @either_shape
 def test_long_sums_do_not_drift(gpu_like):
     cases = Variants()

@@ -9,6 +9,7 @@ from support.cpu import network_of, values
 from support.opencl import Recording, check_on_device
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", L.ResizeMethod)
 def test_every_coordinate_mode(method):
     def build(x):
@@ -41,6 +42,7 @@ def test_a_tap_without_weight_hides_an_infinity():
     assert result.ravel().tolist() == [1, np.inf, np.inf, np.inf, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_fused_between_windows(dtype):
     def build(x, other):

@@ -103,6 +103,7 @@ def test_debugging_sees_the_tensors_on_the_device():
     np.testing.assert_array_equal(seen["second"], np.maximum(x, 0).T)
 
 
+@pytest.mark.slow
 def test_gpufsa_makes_one_kernel_of_a_chain_with_branches():
     network = nw.INetwork()
     x, b = network.add_input("x", nw.TensorInfo((5, 7))), network.add_input("b", nw.TensorInfo((7,)))

@@ -43,6 +43,7 @@ def type_names(network):
     }
 
 
+@pytest.mark.slow_except_every(3)
 @for_each(FILES)
 def test_it_opens_whole(path, tmp_path):
     network = nw.load(path)
@@ -51,6 +52,7 @@ def test_it_opens_whole(path, tmp_path):
     assert_contains(graph_in(tmp_path / "again.nw"), graph_in(path))
 
 
+@pytest.mark.slow_except_every(3)
 @for_each([path for path in FILES if path.with_suffix(".npz").exists()])
 def test_it_computes_what_it_did(path):
     network, arrays = nw.load(path), np.load(path.with_suffix(".npz"))

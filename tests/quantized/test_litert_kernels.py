@@ -235,6 +235,7 @@ def resize(m, mode):
     m.finish("RESIZE_BILINEAR", [m.fed(2, 7, 12, 8), size], ResizeBilinear={} if mode == "plain" else {mode: True})
 
 
+@pytest.mark.slow_except_every(17)
 @pytest.mark.parametrize(("build", "dtype", "arguments"), CASES)
 def test_operator_is_exact(build, dtype, arguments, tmp_path):
     for seed in range(4):

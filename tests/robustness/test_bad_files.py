@@ -149,6 +149,7 @@ def test_external_data_that_is_refused(tmp_path, cache, location, cause):
         nw.load(cache)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_mutations_give_a_valid_network_or_our_error(tmp_path, suffix):
     """benchmarks/fuzzing.py is the long run, with caps on time and memory."""

@@ -30,6 +30,7 @@ from support.saving import (
 pytestmark = pytest.mark.filterwarnings("ignore:.*no longer uses")
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_or_a_limit_on_size_leaves_a_whole_file(tmp_path):
     command = [sys.executable, "-m", "support.saving", tmp_path]
     done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
@@ -40,6 +41,7 @@ def no_space():
     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
+@pytest.mark.slow_except_every(3)
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_full_disk_at_any_step_is_a_file_error_and_changes_nothing(kind, tmp_path):
     old, new, save = old_and_new(tmp_path / kind)
@@ -64,6 +66,7 @@ def test_a_full_disk_at_any_step_is_a_file_error_and_changes_nothing(kind, tmp_p
     assert step > 3
 
 
+@pytest.mark.slow_except_every(3)
 @pytest.mark.parametrize("kind", KINDS[:-1])
 def test_ctrl_c_at_any_step_leaves_one_version_and_no_temporary_file(kind, tmp_path):
     old, new, save = old_and_new(tmp_path / kind)
@@ -79,6 +82,7 @@ def test_ctrl_c_at_any_step_leaves_one_version_and_no_temporary_file(kind, tmp_p
     assert step > 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*MODELS, "growing.onnx", "shrinking.onnx"])
 def test_saving_over_a_mapped_file_spares_its_networks_and_models(kind, tmp_path):
     path, x = tmp_path / kind, normal(2, 40)

@@ -61,6 +61,7 @@ def passes_while_paused_in(name, work, check):
     return passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "name"),
     [
@@ -118,6 +119,7 @@ def test_a_child_that_is_forked_by_a_callback_finishes_the_run():
     assert os.waitpid(children[0], 0)[1] == 0
 
 
+@pytest.mark.slow
 def test_forks_during_threaded_products():
     """In a process of its own, because a fault would hang the parent."""
     script = f"import runpy; runpy.run_path({__file__!r})['fork_during_products']()"

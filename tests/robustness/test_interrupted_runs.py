@@ -55,6 +55,7 @@ def interrupt_at(steps, counter, prepare=lambda: None):
                 return
 
 
+@pytest.mark.slow
 def test_ctrl_c_at_every_step_of_a_run(counter):
     counter.check()
     strikes = 0
@@ -72,6 +73,7 @@ def test_the_counter_keeps_two_threads_busy_on_cpuacc():
         assert any(getattr(workload, "_threads", 1) == 2 for _, workload in context.linked)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", ["plan", "context"])
 def test_ctrl_c_while_planning(counter, part):
     """Planning has too many steps to try them all, so those of making a run context get a share of their own."""
@@ -119,6 +121,7 @@ def test_a_debug_callback_that_fails_at_any_tensor_leaves_the_state(counter):
         counter.check(note=failing)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_real_sigint(backend):
     Counter(backend)  # skips if there is no device

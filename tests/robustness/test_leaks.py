@@ -38,6 +38,7 @@ def dense(weights):
     return network, {"x": np.ones((1, weights.shape[1]), np.float32)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_runs_keep_no_memory_and_start_no_threads(backend, without_collector):
     counter, sizes, runs = Counter(backend), [], 60
@@ -70,6 +71,7 @@ def test_a_dropped_model_frees_its_buffers_at_once(backend, without_collector):
     assert [each() for each in held if each()] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_cycles_of_differing_networks_leave_no_objects_or_threads(backend):
     counts = []

@@ -217,6 +217,7 @@ def test_tables_that_point_to_the_same_data(tmp_path, monkeypatch):
         assert_refused_at_once(path, "more than a file of its size can hold")
 
 
+@pytest.mark.slow
 def test_custom_options_that_multiply(tmp_path):
     """A FlexBuffers map whose one value is 40 levels of vectors, each holding the one below twice."""
     vector, options = 10 << 2, b"k\0" + bytes([2, 0, 0, 0, 0])

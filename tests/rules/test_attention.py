@@ -38,6 +38,7 @@ def by_formula(masked, q, k, v, padded):
         return powers / powers.sum(-1, keepdims=True) @ v
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["CpuRef", "CpuAcc"])
 @pytest.mark.parametrize("fill", [LOWEST, -1e9, -1e4, -math.inf])
 def test_a_masked_fill_hides_whatever_the_padding_holds(fill, backend):

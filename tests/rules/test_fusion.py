@@ -7,6 +7,7 @@ from support.networks import normal
 from support.stock_rules import names, rewritten
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "build"),
     [

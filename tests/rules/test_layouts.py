@@ -91,6 +91,7 @@ WITH_LAYOUT = {
 }
 
 
+@pytest.mark.slow_except_every(5)
 @pytest.mark.parametrize("name", ANY_ORDER)
 def test_a_layer_commutes_with_any_transpose(name):
     x = normal(*SHAPE)
@@ -111,6 +112,7 @@ def converted(network, layout, shape, rules=()):
     return result
 
 
+@pytest.mark.slow_except_every(5)
 @pytest.mark.parametrize("name", WITH_LAYOUT)
 def test_a_layer_changes_its_layout_and_changes_back(name):
     last = converted(built(WITH_LAYOUT[name], *SHAPE), "NHWC", SHAPE)
@@ -129,6 +131,7 @@ def shuffled(x):
     return convolve(L.reshape(swapped, (-1, *x.info.shape[1:])), 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rules", [(), nw.DEFAULT_RULES], ids=["alone", "with defaults"])
 @pytest.mark.parametrize("sizes", [(5,), (5, 6), (2, 3, 5)])
 @pytest.mark.parametrize("build", [excited, shuffled, lambda x: convolve(L.relu(convolve(x) + x), 1) * x])
@@ -143,6 +146,7 @@ def one_number(x):
     return L.convolution2d(x, normal(1, *x.info.shape[1:]) / 8, **FIRST)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", [1, "n"])
 @pytest.mark.parametrize(
     "head",

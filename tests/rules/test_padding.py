@@ -10,6 +10,7 @@ from support.stock_rules import names, rewritten
 IMAGE, AROUND = (1, 5, 6, 2), [(0, 0), (1, 2), (0, 1), (0, 0)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own", ["valid", "same", "same_lower", 1])
 @pytest.mark.parametrize(
     ("convolve", "weights"), [(L.convolution2d, (3, 3, 2, 2)), (L.depthwise_convolution2d, (1, 3, 2, 4))]

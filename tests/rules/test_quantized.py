@@ -58,6 +58,7 @@ class Samples(quantization.CalibrationDataReader):
         return next(self.samples, None)
 
 
+@pytest.mark.slow_except_every(23)
 @pytest.mark.parametrize(
     "options",
     [

@@ -76,11 +76,13 @@ FORMULAS = [
 ]
 
 
+@pytest.mark.slow_except_every(7)
 @pytest.mark.parametrize(("name", "build"), FORMULAS)
 def test_a_formula_becomes_one_layer(name, build):
     assert recognized(build) == [name]
 
 
+@pytest.mark.slow_except_every(11)
 @pytest.mark.parametrize(("name", "build"), FORMULAS)
 def test_the_other_default_rules_do_not_hide_a_formula(name, build):
     def block(x):
@@ -143,6 +145,7 @@ def dot(q, k):
     return L.batch_matmul(q, k, transpose_right=True)
 
 
+@pytest.mark.slow_except_every(5)
 @pytest.mark.parametrize("heads", [(3,), ()])
 @pytest.mark.parametrize("rules", [recognition.RULES, None])
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ def network():
     return network
 
 
+@pytest.mark.slow
 def test_each_worker_compiles_once(network, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
     import batch_scoring
@@ -46,6 +47,7 @@ def test_each_worker_compiles_once(network, tmp_path, monkeypatch):
     assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
 
 
+@pytest.mark.slow
 def test_the_script(network, tmp_path):
     nw.save(network, tmp_path / "model.nw")
     np.save(tmp_path / "items.npy", ITEMS)

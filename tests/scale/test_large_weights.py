@@ -57,6 +57,7 @@ def network_of(build, *shape):
     return network
 
 
+@pytest.mark.slow
 def test_a_transposed_view_is_saved_loaded_optimized_and_saved_again_without_a_copy(weights, path):
     def round_trip():
         nw.save(network_of(lambda x: L.relu(L.relu(L.fully_connected(x, weights.T) + 1))), path)

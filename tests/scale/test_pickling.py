@@ -47,6 +47,7 @@ def faults(network):
     return caught.value.faults
 
 
+@pytest.mark.slow
 def test_layer_cases_come_back_the_same():
     for case in layer_cases()[::3]:
         network = case.network()
@@ -72,6 +73,7 @@ def test_a_network_saves_to_the_same_bytes_afterwards(module, protocol, tmp_path
     assert (tmp_path / "after.nw").read_bytes() == (tmp_path / "before.nw").read_bytes()
 
 
+@pytest.mark.slow
 def test_depth_needs_no_recursion():
     network, y = start(2)
     for _ in range(1500):
@@ -205,6 +207,7 @@ def test_errors_keep_their_details():
     )
 
 
+@pytest.mark.slow
 def test_a_layer_from_a_plug_in_file_needs_that_plug_in(tmp_path):
     python(f"import runpy; runpy.run_path({str(PLUGIN)!r}, run_name='__main__')", tmp_path)
     (tmp_path / "first.py").touch()
@@ -234,6 +237,7 @@ def test_a_layer_from_a_plug_in_file_needs_that_plug_in(tmp_path):
     assert result == "[0.0, 2.5]"
 
 
+@pytest.mark.slow
 def test_cloudpickle_carries_a_layer_type_from_a_notebook(tmp_path):
     python(
         """

@@ -41,6 +41,7 @@ def model(tmp_path, monkeypatch):
     nw.save(network, "model.nw")
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_counts_and_is_left_clean():
     pty = pytest.importorskip("pty")
     screen, terminal = pty.openpty()
@@ -62,6 +63,7 @@ def test_a_terminal_shows_counts_and_is_left_clean():
     assert b"\x1b" not in printed
 
 
+@pytest.mark.slow
 def test_a_pipe_gets_nothing(monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -85,6 +87,7 @@ class Recorded(list):
         return count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [

@@ -145,6 +145,7 @@ def test_a_fault_inside_a_fused_group_is_that_groups():
     assert "conv3" in comparison.first_divergence.origins
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backends", [["CpuRef"], ["CpuAcc", "CpuRef"]])
 @pytest.mark.parametrize("changed", [None, 3])
 def test_tensors_are_paired_through_a_change_of_layout(backends, changed):

@@ -166,6 +166,7 @@ def test_a_subclass_can_spare_layers_and_count_patches():
     assert optimizer.report.counts == {"fuse_batch_normalization": 1}
 
 
+@pytest.mark.slow
 def test_the_work_is_linear_in_the_number_of_layers():
     asked = []
     spy = nw.rule()(asked.append)

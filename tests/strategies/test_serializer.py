@@ -81,6 +81,7 @@ def test_the_file_is_ordinary_safetensors_with_equal_weights_stored_once(path):
     np.testing.assert_array_equal(weights, normal(16, 8))
 
 
+@pytest.mark.slow
 def test_the_same_network_gives_the_same_bytes_in_another_process(path, tmp_path):
     nw.save(nw.optimize(dense()), path)
     other = tmp_path / "other.nw"

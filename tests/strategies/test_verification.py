@@ -33,6 +33,7 @@ WRONG = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flaw", WRONG)
 def test_a_wrong_rule_is_caught_named_and_shrunk(flaw):
     pattern, replacement = WRONG[flaw]
@@ -58,6 +59,7 @@ RIGHT = {
 }
 
 
+@pytest.mark.slow_except_every(3)
 @pytest.mark.parametrize("data_type", ["float32", "float64"])
 @pytest.mark.parametrize("kind", RIGHT)
 def test_rounding_is_not_an_error(kind, data_type):
@@ -216,6 +218,7 @@ EXTREME = {
 }
 
 
+@pytest.mark.slow_except_every(5)
 @pytest.mark.parametrize("shape", [ONE, FEW, MANY])
 @pytest.mark.parametrize("flaw", EXTREME)
 def test_a_fault_at_tiny_values_or_near_100_is_caught(flaw, shape):
@@ -243,6 +246,7 @@ def test_even_a_lossy_rule_keeps_finite_results_finite():
     assert not passes(*EXTREME["softplus that overflows"], FEW, tolerance=0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [ONE, FEW, MANY])
 @pytest.mark.parametrize("unit", [1, 1e-4])
 def test_a_tolerance_means_the_same_for_any_shape_and_any_unit(shape, unit):

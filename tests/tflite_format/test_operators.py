@@ -157,6 +157,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow_except_every(5)
 @pytest.mark.parametrize(("name", "operands", "out", "options"), CASES)
 def test_operator(tmp_path, name, operands, out, options):
     graph = Graph()

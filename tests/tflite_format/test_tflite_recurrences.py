@@ -87,6 +87,7 @@ def test_float_and_hybrid_lstm(tmp_path, features, kind, time_major, options):
     assert_matches_litert(tmp_path, graph.returning(y), runs=2)
 
 
+@pytest.mark.slow_except_every(3)
 @pytest.mark.parametrize("features", FEATURE_SETS, ids="+".join)
 @pytest.mark.parametrize(("time_major", "cell_exponent", "clip"), [(None, -11, 0), (True, -15, 0), (False, -12, 0.6)])
 def test_integer_lstm_is_exact(tmp_path, features, time_major, cell_exponent, clip):

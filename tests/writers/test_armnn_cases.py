@@ -88,6 +88,7 @@ def written(release, but):
     return [name for name in FORMS if name not in REFUSED[release] and FORMS[name].name not in but]
 
 
+@pytest.mark.slow_except_every(23)
 @pytest.mark.parametrize(("release", "name"), [(r, name) for r in REFUSED for name in written(r, BEYOND_FLOAT32)])
 def test_the_reloaded_file_gives_the_same_results(release, name, tmp_path):
     (tmp_path / "model.armnn").write_bytes(file_of(release, name))
@@ -103,6 +104,7 @@ def reason_for_refusing(name, path, release):
     return re.sub(r"^[- ]+|.* the network: | '[^']*' \(.*?\)(?=: )|\[.*?\]| \(.*?\)|, unlike.*|;.*", "", first)
 
 
+@pytest.mark.slow_except_every(23)
 @pytest.mark.parametrize(("release", "name"), [(release, name) for release in REFUSED for name in REFUSED[release]])
 def test_a_listed_case_is_refused_for_its_reason(release, name, tmp_path):
     assert reason_for_refusing(name, tmp_path / "model.armnn", release) == REFUSED[release][name]
@@ -118,6 +120,7 @@ def jobs(release, run_in_armnn, tmp_path_factory):  # noqa: F811
     return jobs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASES, scope="module")
 def test_arm_nn_gives_the_same_results(release, jobs):
     wrong = {}

@@ -122,6 +122,7 @@ def test_a_stand_in_whose_operator_would_be_lost_is_refused(tmp_path):
         saved(network_of(lambda x: L.stand_in([x], "acme.Foo", [x.info], name="other")), tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", [(), ("peephole", "clip"), ("cifg", "peephole", "projection")])
 @pytest.mark.parametrize("release", RELEASES)
 def test_an_int8_lstm_with_layer_normalization_agrees_with_arm_nn(release, features, run_in_armnn, tmp_path):  # noqa: F811

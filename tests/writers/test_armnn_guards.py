@@ -137,12 +137,14 @@ def differences(release, graphs, run, folder):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASES)
 def test_each_known_fault_is_avoided(release, run_in_armnn, tmp_path):  # noqa: F811
     graphs = {name: (case_of(name).network(), case_of(name).feeds) for name in GRAPHS}
     assert differences(release, graphs, run_in_armnn, tmp_path) == dict.fromkeys(REFUSED[release], "refused")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASES)
 def test_random_graphs_are_right_or_refused(release, run_in_armnn, tmp_path):  # noqa: F811
     found = differences(release, {seed: random_graph(seed) for seed in range(80)}, run_in_armnn, tmp_path)
@@ -170,6 +172,7 @@ def test_what_arm_nn_handles_rightly_is_left_alone(tmp_path):
     assert kinds_in_file(build, IMAGE, tmp_path) == kinds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASES)
 def test_gelu_follows_its_definition(release, run_in_armnn, tmp_path):  # noqa: F811
     x = np.array([*np.linspace(-8, 8, 801), -1e30, 1e30, np.nan], "f4")

@@ -37,6 +37,7 @@ def convert(*arguments, status=0):
     return result.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     ["m.nw", "m.onnx --opset 13", "m.TFLITE", "m.tflite --channels-last", "m.armnn", "m.armnn --release 20.08"],
@@ -48,6 +49,7 @@ def test_verify_reads_back_what_it_writes(arguments, folder):
     assert "--opset" not in options or onnx.load(target).opset_import[0].version == 13
 
 
+@pytest.mark.slow
 def test_a_file_whose_results_differ_does_not_replace_the_old_one(folder, monkeypatch):
     convert("model.nw", "model.onnx")
     before, execute = (folder / "model.onnx").read_bytes(), formats.OnnxWriter.execute_strategy
@@ -106,6 +108,7 @@ def test_a_name_that_is_not_unicode_is_refused(suffix):
         nw.save(network, f"m{suffix}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("suffix", "judge"), [(".onnx", "ONNX Runtime"), (".tflite", "LiteRT")])
 def test_the_formats_own_runtime_judges_if_it_is_installed(suffix, judge, monkeypatch):
     assert f"Judged by {judge} " in convert("model.nw", f"m{suffix}", "--verify")
@@ -113,6 +116,7 @@ def test_the_formats_own_runtime_judges_if_it_is_installed(suffix, judge, monkey
     assert f"Only Netwright judges, since {judge} is not installed" in convert("model.nw", f"m{suffix}", "--verify")
 
 
+@pytest.mark.slow
 def test_a_file_that_only_netwright_can_run_is_not_written(folder):
     network = nw.INetwork()
     network.add_output("y", L.erf(network.add_input("x", nw.TensorInfo((2,), "float64"))))
@@ -131,6 +135,7 @@ def save_running_sum():
     nw.save(network, "sum.nw")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_a_model_with_state_is_run_several_times(suffix, monkeypatch):
     save_running_sum()

@@ -98,6 +98,7 @@ def decomposed(network, rewrite):
     return network if fired else None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rewrite", REWRITES, ids=lambda rewrite: rewrite.build.__name__)
 def test_a_decomposition_fires_and_keeps_the_results(rewrite):
     fired, faults = 0, []
@@ -136,6 +137,7 @@ SIZES = np.float32(
 UNARY = [each for each in L.UnaryOperation if not each.endswith("not")]
 
 
+@pytest.mark.slow_except_every(5)
 @pytest.mark.parametrize("function", [*UNARY, *L.ActivationFunction])
 def test_a_function_stays_accurate_from_zero_to_infinity(function):
     apply = L.activation if isinstance(function, L.ActivationFunction) else L.elementwise_unary

@@ -59,6 +59,7 @@ def variants(index, case):
         yield network, False
 
 
+@pytest.mark.slow_except_every(17)
 @pytest.mark.parametrize(("index", "case"), [*enumerate(layer_cases())], ids=[case.name for case in layer_cases()])
 def test_case(index, case, tmp_path):
     path, want = tmp_path / "case.onnx", on_reference(case.network(), case.feeds)

@@ -86,6 +86,7 @@ OF_NUMBERS = {
 }
 
 
+@pytest.mark.slow_except_every(7)
 @pytest.mark.parametrize("name", OF_ANY_TYPE | OF_NUMBERS)
 def test_onnx_runtime_has_a_kernel_for_each_type(check, name):
     values = np.array([[3, 0, 1, 4], [1, 5, 0, 2], [3, 2, 2, 4]])
@@ -156,6 +157,7 @@ LSTMS = {
 }
 
 
+@pytest.mark.slow_except_every(3)
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("name", LSTMS)
 def test_lstm_with_states_and_lengths(check, name, reverse):

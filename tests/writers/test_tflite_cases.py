@@ -96,6 +96,7 @@ def defined(network, results):
     return [*(each[:, :used] for each in rows), count]
 
 
+@pytest.mark.slow_except_every(23)
 @pytest.mark.parametrize(("case", "form"), list(forms()))
 def test_case(tmp_path_factory, litert, case, form):
     network = case.network() if form == "fed" else as_deployed(case)

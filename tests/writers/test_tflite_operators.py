@@ -111,6 +111,7 @@ def test_integers_that_are_widened_to_int64_are_written(built):
     written.check([a, b, c], [a // b, a**3, np.int32(2**31 - 3)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("channels", "groups"), [(2, 1), (600, 1), (4, 4)])
 @pytest.mark.parametrize("is_fed", [False, True])
 def test_an_integer_convolution_is_exact(converted, channels, groups, is_fed):
@@ -140,6 +141,7 @@ def test_a_fractional_scale_beside_a_named_axis(converted, scale):
     assert "RESIZE_BILINEAR" in written.operators
 
 
+@pytest.mark.slow_except_every(11)
 @pytest.mark.parametrize("coordinates", ["asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners"])
 @pytest.mark.parametrize("rounding", ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"])
 def test_nearest_neighbours_at_named_sizes(converted, coordinates, rounding):
@@ -172,6 +174,7 @@ def test_padding_by_amounts_that_vary(built, mode):
     written.check([x, np.int32([(-1, 6), (3, -1)])], expected)
 
 
+@pytest.mark.slow_except_every(5)
 @pytest.mark.parametrize(
     ("mode", "padding", "aligned"),
     [
@@ -202,6 +205,7 @@ def test_grid_sample_reads_nothing_for_a_point_outside(built):
     built(L.grid_sample, info_of(image), info_of(grid)).check([image, grid], [np.zeros((1, 1, 3, 1), np.float32)])
 
 
+@pytest.mark.slow_except_every(3)
 @pytest.mark.parametrize(
     ("operator", "sizes", "weights"),
     [
@@ -222,6 +226,7 @@ def test_groups_do_not_multiply_the_operators(converted, operator, sizes, weight
     assert sum("CONV" in name for name in written.operators) <= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rank", [6, 7, 8])
 @pytest.mark.parametrize("is_named", [False, True])
 def test_many_axes(built, rank, is_named):
@@ -251,6 +256,7 @@ def test_a_loop_stacks_float16(built, steps):
     written.check([x, start], [x.cumsum(0)])
 
 
+@pytest.mark.slow
 def test_rsqrt_of_zero_is_infinite(built, litert):
     written = built(lambda x: [L.rsqrt(x), L.rsqrt(x + 1e-5)], nw.TensorInfo([2]))
     np.testing.assert_array_equal(litert.run(written.path, [np.float32([0, 4])])[0], [np.inf, 0.5])

@@ -151,6 +151,7 @@ def test_metadata_and_signatures_survive(tmp_path):
     assert Interpreter(str(path)).get_signature_list() == {"measure": {"inputs": ["inputs"], "outputs": ["outputs"]}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_outside", [False, True])
 def test_buffers_are_aligned_and_the_bytes_repeat(tmp_path, monkeypatch, is_outside):
     if is_outside:
