@@ -1,10 +1,11 @@
-"""The strategy behind every writer of another project's format."""
+"""Does what the ONNX, TFLite and Arm NN writers share: checks a network, and fits a copy of it to the format."""
 
 import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar
+
+import attrs
 
 from netwright.core import Array, BaseDescriptor, INetwork, IStrategy, Layer, RoundingWarning, UnsupportedError, require
 from netwright.core.errors import bulleted
@@ -24,26 +25,38 @@ _MOST_NAMED = 5
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class Writer(IStrategy):
-    """Saves a valid network to `path`, atomically; the same network gives the same bytes. Returns the path.
+@attrs.frozen
+class TargetFormat:
+    """What a writer must know about the format that it writes."""
 
-    Layers that the format lacks are expanded on a private copy. If some cannot be, one error lists them all.
+    name: str
+    """As messages show it."""
+    rewrites: Decompositions
+    """The format's own decompositions, which are tried before the stock ones."""
+    quantizes_through_floats: bool = False
+    """Whether floats between a Dequantize and a Quantize are its way to express a quantized layer."""
+    has_signatures: bool = False
+    """Whether it has room for a network's `other_signatures`."""
+    has_state: bool = False
+    """Whether it keeps variables between runs. If not, each becomes an input and an output."""
+    has_initial_state: bool = False
+    """Whether it can record the first value of an input that stands for a variable."""
+    has_optional_inputs: bool = False
+    """Whether it has inputs that a run may leave out. If not, their defaults become constants."""
+    has_undeclared_inputs: bool = False
+    """Whether it can give an input back a type that Netwright lacks, such as strings."""
+
+
+class Writer(IStrategy):
+    """Saves a valid network to `path`, atomically, and returns the path. The same network gives the same bytes.
+
+    Layers that the format lacks are decomposed on a private copy. If some cannot be, one error lists them all.
     A subclass can change what is saved for a layer by passing another descriptor to `execute_strategy`.
+    Each format sets `target`, and implements `dry_run`, `keeps_rounding` and `write`.
     """
 
     progress_label = "Converting"
-    _format: str
-    """Its name in messages."""
-    _rewrites: ClassVar[Decompositions]
-    _floats_round_otherwise: ClassVar[bool] = True
-    """False for a format in which floats between Dequantize and Quantize are the way to say a quantized layer."""
-    _holds_signatures: ClassVar[bool] = False
-    """Whether the format has room for a network's `other_signatures`."""
-    _holds_state: ClassVar[bool] = False
-    _holds_initial_state: ClassVar[bool] = False
-    """Whether a format without state can at least record how the inputs that stand for it start."""
-    _holds_defaults: ClassVar[bool] = False
-    """Whether the format has inputs that a run may leave out."""
+    target: TargetFormat
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
@@ -57,20 +70,27 @@ class Writer(IStrategy):
         names = (name for each in bodies_first(network.layers) for name in (each.name, *(s.name for s in each.outputs)))
         if broken := next(filter(_SURROGATE.search, (network.name, *names)), None):
             raise UnsupportedError(f"{self.path}: the name {broken!r} cannot be written as UTF-8; choose another")
-        if network.other_signatures and not self._holds_signatures:
+        if network.other_signatures and not self.target.has_signatures:
             raise UnsupportedError(
-                f"{self.path}: {self._format} holds one network, so the signatures {list(network.other_signatures)} "
-                "would be lost; pick one with `load(path, signature=...)` or --signature, or save as .tflite or .nw"
+                f"{self.path}: {self.target.name} holds one network, so the signatures "
+                f"{list(network.other_signatures)} would be lost; "
+                "pick one with `load(path, signature=...)` or --signature, or save as .tflite or .nw"
+            )
+        lacking = [name for name, info in network.input_infos.items() if not info.is_declared]
+        if lacking and not self.target.has_undeclared_inputs:
+            raise UnsupportedError(
+                f"{self.path}: the input {lacking[0]!r} has a type that Netwright lacks, such as strings; cut it away"
             )
         self._working = WorkingCopy(network)
-        self._network = self._working.network
+        self.network = self._working.network
+        """The private copy that is fitted to the format."""
         self._needed = _needed_layers(network)
-        self._decomposer = self._new_decomposer()
+        self.decomposer = self.new_decomposer()
         self._rounded_otherwise: list[str] = []
-        self._frozen = [] if self._holds_defaults else _freeze_defaults(self._network)
-        self.carried = [] if self._holds_state else self._state_as_io()
+        self._frozen = [] if self.target.has_optional_inputs else _freeze_defaults(self.network)
+        self.carried = [] if self.target.has_state else self._state_as_io()
         copies = set(self._working.copies.values())
-        self._unvisited = [layer for layer in self._network.layers if layer not in copies]
+        self._unvisited = [layer for layer in self.network.layers if layer not in copies]
 
     def execute_strategy(
         self,
@@ -83,75 +103,86 @@ class Writer(IStrategy):
         refuse_changed_arguments(layer, layer.descriptor, constants, name, binding_id)
         if (copy := self._working.visit(layer, descriptor)) is None:
             return  # a body is written with the layer that holds it
-        needed, known = bodies_first([copy]) if layer in self._needed else [], len(self._decomposer.requantized)
-        differing = [each.path for each in needed if not self._keeps_rounding(each)]
-        self._decomposer.legalize([copy])
-        if needed and not differing and self._floats_round_otherwise and self._decomposer.requantized[known:]:
+        needed, known = bodies_first([copy]) if layer in self._needed else [], len(self.decomposer.requantized)
+        differing = [each.path for each in needed if not self.keeps_rounding(each)]
+        self.decomposer.legalize([copy])
+        if (
+            needed
+            and not differing
+            and not self.target.quantizes_through_floats
+            and self.decomposer.requantized[known:]
+        ):
             differing = [name]
         self._rounded_otherwise += differing
 
     def finish_strategy(self) -> Path:
+        target = self.target.name
         self._working.validate_changes()
-        self._decomposer.legalize(self._unvisited)
-        if faults := self._decomposer.faults:
-            heading = f"{self.path}: {self._format} cannot express {len(faults)} layer(s)"
+        self.decomposer.legalize(self._unvisited)
+        if faults := self.decomposer.faults:
+            heading = f"{self.path}: {target} cannot express {len(faults)} layer(s)"
             raise UnsupportedError(bulleted(f"{heading}; replace them, or save as .nw:", faults))
         try:
-            self._write(self._network, [layer for layer in self._decomposer.added if layer in layer.network])
+            self.write(self.network, [layer for layer in self.decomposer.added if layer in layer.network])
         except Refusal as refusal:
-            raise UnsupportedError(f"{self.path}: {self._format} cannot express the network: {refusal}") from None
-        self._network.release_weights()
+            raise UnsupportedError(f"{self.path}: {target} cannot express the network: {refusal}") from None
+        self.network.release_weights()
         if names := self._rounded_otherwise:
-            cause = f"{self._format} rounds {len(names)} quantized layer(s) in another way"
-            self._warn(f"{cause}, so their integers may differ: {_listed(names)}", RoundingWarning)
+            cause = f"{target} rounds {len(names)} quantized layer(s) in another way"
+            self.warn(f"{cause}, so their integers may differ: {_listed(names)}", RoundingWarning)
         if self._frozen:
-            self._warn(f"{self._format} has no optional inputs, so these keep their defaults: {_listed(self._frozen)}")
+            self.warn(f"{target} has no optional inputs, so these keep their defaults: {_listed(self._frozen)}")
         if self.carried:
             inputs, outputs = [each.input for each in self.carried], [each.output for each in self.carried]
             first = "zeros" if all(each.starts_at_zero for each in self.carried) else "their initial values"
-            self._warn(
-                f"{self._format} keeps nothing between runs, so the state is now the last inputs, {_listed(inputs)}. "
+            self.warn(
+                f"{target} keeps nothing between runs, so the state is now the last inputs, {_listed(inputs)}. "
                 f"Give them {first}, and then the previous run's last outputs, {_listed(outputs)}"
             )
         return self.path
 
     def _state_as_io(self) -> list[CarriedState]:
+        """Turn each variable into an input and an output."""
         try:
-            carried = state_to_io(self._network)
+            carried = state_to_io(self.network)
         except UnsupportedError as error:
-            raise UnsupportedError(f"{self.path}: {self._format} keeps nothing between runs: {error}") from None
-        if not self._holds_initial_state and (lost := [each.variable for each in carried if not each.starts_at_zero]):
+            raise UnsupportedError(f"{self.path}: {self.target.name} keeps nothing between runs: {error}") from None
+        lost = [each.variable for each in carried if not each.starts_at_zero]
+        if lost and not self.target.has_initial_state:
             raise UnsupportedError(
-                f"{self.path}: {self._format} has no place for the initial value of {_listed(lost)}; start from zeros, "
-                "or read the state from an input and write it to an output"
+                f"{self.path}: {self.target.name} has no place for the initial value of {_listed(lost)}; "
+                "start from zeros, or read the state from an input and write it to an output"
             )
         return carried
 
-    def _warn(self, message: str, category: type[Warning] = UserWarning) -> None:
+    def warn(self, message: str, category: type[Warning] = UserWarning) -> None:
+        """Issue a warning that names the file."""
         warn(f"{self.path}: {message}", category)
 
-    def _new_decomposer(self) -> Decomposer:
-        """Make one that tries the format's own rewrites before the stock decompositions."""
-        return Decomposer(self._refusal, lambda each: [*self._rewrites.matching(each), *stock_decompositions(each)])
+    def new_decomposer(self) -> Decomposer:
+        """Make a decomposer that tries the format's own rewrites before the stock decompositions."""
+        own = self.target.rewrites
+        return Decomposer(self.refusal, lambda layer: [*own.matching(layer), *stock_decompositions(layer)])
 
-    def _refusal(self, layer: Layer) -> str | None:
+    def refusal(self, layer: Layer) -> str | None:
+        """Return why the format cannot express a layer as it is, or None."""
         try:
-            self._rehearse(layer)
+            self.dry_run(layer)
         except Refusal as refusal:
             return str(refusal)
         return None
 
     @abstractmethod
-    def _rehearse(self, layer: Layer) -> None:
-        """Write any one layer where nobody sees it, or raise `Refusal`. It may belong to a patch. Copy no weights."""
+    def dry_run(self, layer: Layer) -> None:
+        """Write one layer to a throwaway graph, without copying weights, or raise `Refusal`. It may be in a patch."""
 
     @abstractmethod
-    def _keeps_rounding(self, layer: Layer) -> bool:
-        """Whether the format's runtime turns this layer's real results into the same integers."""
+    def keeps_rounding(self, layer: Layer) -> bool:
+        """Tell whether the format's runtime turns this layer's real results into the same integers."""
 
     @abstractmethod
-    def _write(self, network: INetwork, added: Sequence[Layer]) -> None:
-        """Save a private network, none of whose layers is refused. `added` are those that expansion made."""
+    def write(self, network: INetwork, added: Sequence[Layer]) -> None:
+        """Save the private copy, none of whose layers is refused. `added` are those that decompositions made."""
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -168,7 +199,7 @@ def _freeze_defaults(network: INetwork) -> list[str]:
 
 
 def _needed_layers(network: INetwork) -> set[Layer]:
-    """Those that an output or a state depends on."""
+    """Find the layers that an output or a state depends on."""
     needed: set[Layer] = set()
     for layer in reversed(network.layers):
         if not layer.outputs or layer in needed:

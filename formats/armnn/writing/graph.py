@@ -76,7 +76,7 @@ class Graph:
     def read(self, slot: OutputSlot) -> Tensor:
         if slot not in self.tensors:
             check_tensor(self.release, slot.info)
-            if (array := slot.constant) is None:  # only in a rehearsal
+            if (array := slot.constant) is None:  # only in a dry run
                 self.tensors[slot] = Tensor(Node("Input", slot.name, (), [with_an_axis(slot.info)]))
             else:
                 self.tensors[slot] = self.constant(array, slot.info.quantization, slot.layer.name)

@@ -12,7 +12,7 @@ from netwright.formats.armnn.writing.guards import guard_against_optimize
 from netwright.formats.armnn.writing.integers import keep_int32_exact
 from netwright.formats.armnn.writing.registry import REWRITES, emit
 from netwright.formats.armnn.writing.support import RELEASES
-from netwright.formats.common.writer import Writer
+from netwright.formats.common.writer import TargetFormat, Writer
 
 __all__ = ["ArmnnWriter"]
 
@@ -24,40 +24,34 @@ class ArmnnWriter(Writer):
     place for metadata.
     """
 
-    _rewrites = REWRITES
-    _floats_round_otherwise = False  # CpuRef itself computes quantized layers in floats
-
     def __init__(self, path: PathLike, *, release: str = "24.05") -> None:
         super().__init__(path)
         if release not in RELEASES:
             raise not_found("Arm NN release", release, RELEASES)
         self.release = release
-        self._format = f"Arm NN {release}"
+        # Arm NN's CpuRef itself computes quantized layers in floats.
+        self.target = TargetFormat(f"Arm NN {release}", REWRITES, quantizes_through_floats=True)
 
     def start_strategy(self, network: INetwork) -> None:
         super().start_strategy(network)
         infos = network.required_inputs
-        if lacking := [name for name, info in infos.items() if not info.is_declared]:
-            raise UnsupportedError(
-                f"{self.path}: the input {lacking[0]!r} has a type that Netwright lacks; cut it away"
-            )
         if varying := [f"{name!r} is {info}" for name, info in infos.items() if not info.is_static]:
             raise UnsupportedError(
-                f"{self.path}: {self._format} needs fixed sizes, but {', '.join(varying)}; "
+                f"{self.path}: {self.target.name} needs fixed sizes, but {', '.join(varying)}; "
                 "call `nw.fix_dimension` or `nw.fix_input_shape` first"
             )
 
-    def _rehearse(self, layer: Layer) -> None:
+    def dry_run(self, layer: Layer) -> None:
         emit(Graph(self.release), layer)
 
-    def _keeps_rounding(self, layer: Layer) -> bool:
+    def keeps_rounding(self, layer: Layer) -> bool:
         descriptor = layer.descriptor
         if isinstance(descriptor, L.LstmDescriptor):
             return layer.source().info.quantization is None
         requantize = descriptor.requantize if isinstance(descriptor, L.RequantizingDescriptor) else None
         return requantize is None or requantize.rounding is Rounding.HALF_AWAY
 
-    def _write(self, network: INetwork, added: Sequence[Layer]) -> None:
+    def write(self, network: INetwork, added: Sequence[Layer]) -> None:
         graph = Graph(self.release)
         for layer in network.layers:
             emit(graph, layer)

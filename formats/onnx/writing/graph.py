@@ -382,7 +382,7 @@ class Graph:
         return self.op("Where", self.op("Less" if operation == "min" else "Greater", a, b), a, b)
 
 
-class Rehearsal(Graph):
+class DryRunGraph(Graph):
     """A graph for one layer, which does not see the inputs of that layer's network."""
 
     def _unbound_size(self, name: str) -> Value:

@@ -6,17 +6,15 @@ from netwright import layers as L
 from netwright.core import DataType, INetwork, Layer, OutputSlot, TensorInfo
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.metadata import GRAPH, VALUE_INFO
-from netwright.formats.onnx.writing.graph import Graph, Node, Rehearsal, Value
+from netwright.formats.onnx.writing.graph import DryRunGraph, Graph, Node, Value
 from netwright.formats.onnx.writing.registry import Quantized, emitter_for
 
 _RESHAPINGS = L.ReshapingDescriptor, L.TransposeDescriptor, L.StridedSliceDescriptor, L.ViewsDescriptor
 
 
-def rehearse(layer: Layer, opset: int) -> None:
-    if layer.type_name == "Input" and not layer.output.info.is_declared and layer.path == layer.name:
-        raise Refusal("it has a type that Netwright lacks, such as strings")
+def dry_run(layer: Layer, opset: int) -> None:
     if layer.computes:
-        graph = Rehearsal(opset)
+        graph = DryRunGraph(opset)
         add_layer(graph, layer, [None if source is None else _value_of(graph, source) for source in layer.sources])
 
 

@@ -10,13 +10,13 @@ from netwright.core.files import PathLike
 from netwright.core.graph.traversal import bodies_first
 from netwright.core.rewriting.rewriter import Rewriter
 from netwright.formats.common.conversion import Refusal
-from netwright.formats.common.writer import Writer
+from netwright.formats.common.writer import TargetFormat, Writer
 from netwright.formats.onnx.annotations import OPSETS, metadata_props
 from netwright.formats.onnx.writing.emitters.stand_in import opsets_for
 from netwright.formats.onnx.writing.files import save_model
 from netwright.formats.onnx.writing.guards import add_guards
 from netwright.formats.onnx.writing.models import model_of, tensor_bytes
-from netwright.formats.onnx.writing.networks import rehearse, whole_graph
+from netwright.formats.onnx.writing.networks import dry_run, whole_graph
 from netwright.formats.onnx.writing.protos import all_graphs, prune
 from netwright.formats.onnx.writing.registry import REWRITES
 from netwright.formats.onnx.writing.rounding import keeps_rounding
@@ -38,10 +38,9 @@ class OnnxWriter(Writer):
     sums would saturate on some processors; `signed_weights` is for runtimes that need int8, such as TensorRT.
     """
 
-    _format = "ONNX"
-    _rewrites = REWRITES
-    _floats_round_otherwise = False
-    _holds_defaults = _holds_initial_state = True
+    target = TargetFormat(
+        "ONNX", REWRITES, quantizes_through_floats=True, has_initial_state=True, has_optional_inputs=True
+    )
 
     def __init__(self, path: PathLike, *, opset: int | None = None, signed_weights: bool = False) -> None:
         super().__init__(path)
@@ -70,34 +69,34 @@ class OnnxWriter(Writer):
 
     def finish_strategy(self) -> Path:
         self._raise_opset()
-        layouts = (getattr(layer.descriptor, "layout", None) for layer in bodies_first(self._network.layers))
-        if not self._decomposer.faults and L.DataLayout.NHWC in layouts:
-            Rewriter(to_layout(L.DataLayout.NCHW)).run(bodies_first(self._network.layers))
+        layouts = (getattr(layer.descriptor, "layout", None) for layer in bodies_first(self.network.layers))
+        if not self.decomposer.faults and L.DataLayout.NHWC in layouts:
+            Rewriter(to_layout(L.DataLayout.NCHW)).run(bodies_first(self.network.layers))
             self._legalize_again()
             self._raise_opset()
         return super().finish_strategy()
 
     def _raise_opset(self) -> None:
         """Step by step, until no layer is left that a higher one would help."""
-        while self._decomposer.faults and (higher := [n for n in self._wanted if self._opset < n <= self._highest]):
+        while self.decomposer.faults and (higher := [n for n in self._wanted if self._opset < n <= self._highest]):
             self._opset = min(higher)
             self._legalize_again()
 
     def _legalize_again(self) -> None:
-        self._decomposer.faults.clear()
-        self._decomposer.legalize(self._network.layers)
+        self.decomposer.faults.clear()
+        self.decomposer.legalize(self.network.layers)
 
-    def _rehearse(self, layer: Layer) -> None:
+    def dry_run(self, layer: Layer) -> None:
         try:
-            rehearse(layer, self._opset)
+            dry_run(layer, self._opset)
         except NeedsOpset as need:
             self._wanted.add(need.opset)
             raise Refusal(f"{need}, which {self._pinned_by}" if need.opset > self._highest else str(need)) from None
 
-    def _keeps_rounding(self, layer: Layer) -> bool:
+    def keeps_rounding(self, layer: Layer) -> bool:
         return keeps_rounding(layer)
 
-    def _write(self, network: INetwork, added: Sequence[Layer]) -> None:
+    def write(self, network: INetwork, added: Sequence[Layer]) -> None:
         foldable = set(added)
 
         @rule()
@@ -117,9 +116,9 @@ class OnnxWriter(Writer):
         build = functools.partial(model_of, network.metadata, props, graph, self.opset is None)
         unused = save_model(self.path, build, tensor_bytes(graph))
         for name, original in renamed.items():
-            self._warn(f"the output {original!r} is written as {name!r}, since an input has its name")
+            self.warn(f"the output {original!r} is written as {name!r}, since an input has its name")
         for file in unused:
-            self._warn(f"it no longer uses {file!r}; delete that unless a copy of the old model needs it")
+            self.warn(f"it no longer uses {file!r}; delete that unless a copy of the old model needs it")
 
 
 def _rename_outputs(network: INetwork) -> dict[str, str]:

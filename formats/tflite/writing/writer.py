@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+import attrs
+
 from netwright.core import INetwork, Layer, UnsupportedError
 from netwright.core.files import PathLike, replacing
 from netwright.core.graph.traversal import bodies_first
 from netwright.formats.common.conversion import Refusal
-from netwright.formats.common.writer import Writer
+from netwright.formats.common.writer import TargetFormat, Writer
 from netwright.formats.tflite.attachments import append_attachments
 from netwright.formats.tflite.writing.arranging import Images, arrange, channels_first_images, to_last
 from netwright.formats.tflite.writing.describing import described
@@ -29,9 +31,7 @@ class TfliteWriter(Writer):
     The network's `other_signatures` are written in the same way.
     """
 
-    _format = "TFLite"
-    _rewrites = REWRITES
-    _holds_signatures = _holds_state = True
+    target = TargetFormat("TFLite", REWRITES, has_signatures=True, has_state=True, has_undeclared_inputs=True)
 
     def __init__(self, path: PathLike, *, channels_last: bool = False) -> None:
         super().__init__(path)
@@ -39,21 +39,21 @@ class TfliteWriter(Writer):
 
     def start_strategy(self, network: INetwork) -> None:
         super().start_strategy(network)
-        networks = [self._network, *self._network.other_signatures.values()]
+        networks = [self.network, *self.network.other_signatures.values()]
         requantize([layer for each in networks for layer in bodies_first(each.layers)])
         self._packings = packings_of(layer for each in networks for layer in bodies_first(each.layers))
-        self._images = channels_first_images(self._network) if self.channels_last else Images()
+        self._images = channels_first_images(self.network) if self.channels_last else Images()
         self.input_permutations = {each.name: to_last(each.output.info.rank) for each in self._images.inputs}
         self.output_permutations = {each.name: to_last(each.source().info.rank) for each in self._images.outputs}
 
-    def _rehearse(self, layer: Layer) -> None:
+    def dry_run(self, layer: Layer) -> None:
         if layer.computes:
             emit(Graph(), layer)
 
-    def _keeps_rounding(self, layer: Layer) -> bool:
+    def keeps_rounding(self, layer: Layer) -> bool:
         return keeps_rounding(layer)
 
-    def _write(self, network: INetwork, added: Sequence[Layer]) -> None:
+    def write(self, network: INetwork, added: Sequence[Layer]) -> None:
         agree_on_variables([network, *network.other_signatures.values()])
         entries = [self._graph(network, added)]
         entries += [self._other_graph(name, other) for name, other in network.other_signatures.items()]
@@ -69,8 +69,8 @@ class TfliteWriter(Writer):
             append_attachments(temporary, network.metadata)
 
     def _graph(self, network: INetwork, added: Sequence[Layer]) -> Graph:
-        decomposer = self._new_decomposer()
-        decomposer.legalize(arrange(network, added, self._images, self._refusal))
+        decomposer = self.new_decomposer()
+        decomposer.legalize(arrange(network, added, self._images, self.refusal))
         if decomposer.faults:
             raise Refusal(f"with the channels last, {decomposer.faults[0]}")
         graph = Graph(network.name).add_network(network)
@@ -94,7 +94,7 @@ class TfliteWriter(Writer):
 class _SignatureWriter(TfliteWriter):
     """Makes the `graph` of a further signature, and no file."""
 
-    _holds_signatures = False
+    target = attrs.evolve(TfliteWriter.target, has_signatures=False)
 
-    def _write(self, network: INetwork, added: Sequence[Layer]) -> None:
+    def write(self, network: INetwork, added: Sequence[Layer]) -> None:
         self.graph = self._graph(network, added)

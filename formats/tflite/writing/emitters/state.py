@@ -54,10 +54,10 @@ def _is_variable_tensor(reader: Layer, name: str) -> bool:
     """Whether the operator of a layer that reads the state holds it."""
     for consumer in reader.output.consumers:
         if isinstance(consumer.layer.descriptor, L.RecurrentDescriptor | L.StandInDescriptor):
-            rehearsal = Graph()
+            dry_run = Graph()
             with suppress(Refusal):
-                emit(rehearsal, consumer.layer)
-                variables = {t.name for each in rehearsal.operators for t in each.inputs if t and t.is_variable}
+                emit(dry_run, consumer.layer)
+                variables = {t.name for each in dry_run.operators for t in each.inputs if t and t.is_variable}
                 return name in variables
     return False
 
