@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from netwright.core.errors import InvalidArgumentError
@@ -22,90 +23,34 @@ def _build(function: str, *operands: object) -> OutputSlot:
     return slot
 
 
+def _operator(function: str) -> Callable[[SlotOperators, Operand], OutputSlot]:
+    return lambda slot, other: _build(function, slot, other)
+
+
+def _reflected(function: str) -> Callable[[SlotOperators, Operand], OutputSlot]:
+    return lambda slot, other: _build(function, other, slot)
+
+
 class SlotOperators:
     """The operators of `OutputSlot`. Each calls the builder that does the same."""
 
     __slots__ = ()
     __array_ufunc__ = None  # so that `array * slot` comes here, not to NumPy
 
-    def __add__(self, other: Operand) -> OutputSlot:
-        return _build("add", self, other)
-
-    def __radd__(self, other: Operand) -> OutputSlot:
-        return _build("add", other, self)
-
-    def __sub__(self, other: Operand) -> OutputSlot:
-        return _build("subtract", self, other)
-
-    def __rsub__(self, other: Operand) -> OutputSlot:
-        return _build("subtract", other, self)
-
-    def __mul__(self, other: Operand) -> OutputSlot:
-        return _build("multiply", self, other)
-
-    def __rmul__(self, other: Operand) -> OutputSlot:
-        return _build("multiply", other, self)
-
-    def __truediv__(self, other: Operand) -> OutputSlot:
-        return _build("true_divide", self, other)
-
-    def __rtruediv__(self, other: Operand) -> OutputSlot:
-        return _build("true_divide", other, self)
-
-    def __floordiv__(self, other: Operand) -> OutputSlot:
-        return _build("floor_divide", self, other)
-
-    def __rfloordiv__(self, other: Operand) -> OutputSlot:
-        return _build("floor_divide", other, self)
-
-    def __pow__(self, other: Operand) -> OutputSlot:
-        return _build("power", self, other)
-
-    def __rpow__(self, other: Operand) -> OutputSlot:
-        return _build("power", other, self)
-
-    def __matmul__(self, other: Operand) -> OutputSlot:
-        return _build("batch_matmul", self, other)
-
-    def __rmatmul__(self, other: Operand) -> OutputSlot:
-        return _build("batch_matmul", other, self)
-
-    def __mod__(self, other: Operand) -> OutputSlot:
-        return _build("mod", self, other)
-
-    def __rmod__(self, other: Operand) -> OutputSlot:
-        return _build("mod", other, self)
-
-    def __and__(self, other: Operand) -> OutputSlot:
-        return _build("bitwise_and", self, other)
-
-    def __rand__(self, other: Operand) -> OutputSlot:
-        return _build("bitwise_and", other, self)
-
-    def __or__(self, other: Operand) -> OutputSlot:
-        return _build("bitwise_or", self, other)
-
-    def __ror__(self, other: Operand) -> OutputSlot:
-        return _build("bitwise_or", other, self)
-
-    def __xor__(self, other: Operand) -> OutputSlot:
-        return _build("bitwise_xor", self, other)
-
-    def __rxor__(self, other: Operand) -> OutputSlot:
-        return _build("bitwise_xor", other, self)
-
+    __add__, __radd__ = _operator("add"), _reflected("add")
+    __sub__, __rsub__ = _operator("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _operator("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _operator("true_divide"), _reflected("true_divide")
+    __floordiv__, __rfloordiv__ = _operator("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _operator("mod"), _reflected("mod")
+    __pow__, __rpow__ = _operator("power"), _reflected("power")
+    __matmul__, __rmatmul__ = _operator("batch_matmul"), _reflected("batch_matmul")
+    __and__, __rand__ = _operator("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _operator("bitwise_or"), _reflected("bitwise_or")
+    __xor__, __rxor__ = _operator("bitwise_xor"), _reflected("bitwise_xor")
     # `==` stays identity, since slots are keys of dicts and sets.
-    def __lt__(self, other: Operand) -> OutputSlot:
-        return _build("less", self, other)
-
-    def __le__(self, other: Operand) -> OutputSlot:
-        return _build("less_equal", self, other)
-
-    def __gt__(self, other: Operand) -> OutputSlot:
-        return _build("greater", self, other)
-
-    def __ge__(self, other: Operand) -> OutputSlot:
-        return _build("greater_equal", self, other)
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
 
     def __invert__(self) -> OutputSlot:
         return _build("bitwise_not", self)
