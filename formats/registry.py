@@ -29,15 +29,19 @@ def register_format(
     writer: Callable[..., IStrategy] | str | None = None,
     rereader: Rereader | str | None = None,
 ) -> None:
-    """Make `load`, `save` and the command line use a reader, a writer or both for the files that end in `suffix`.
-
-    `reader(path)` returns the file's network. It also gets `shapes` and `signature` if it has parameters of those
-    names. `writer(path, **options)` makes the strategy that saves a network, so it is usually a subclass of
-    `IStrategy`. `rereader(descriptor, inputs)` is asked for the layers of a StandIn whose `source_format` is `suffix`,
-    when an edit may have supplied what it lacked; it adds them and returns their outputs, or returns None.
+    """Make `load`, `save` and the command line use a reader, a writer or both for a kind of file.
 
     Each may be given as "module:name", which is imported when it is first needed. Each takes the place of an earlier
     one for that suffix.
+
+    Args:
+        suffix: How the files' names end, such as ".acme".
+        reader: `reader(path)` returns the file's network. It also gets `shapes` and `signature` if it has
+            parameters of those names.
+        writer: `writer(path, **options)` makes the strategy that saves a network, so it is usually a subclass of
+            `IStrategy`.
+        rereader: `rereader(descriptor, inputs)` is asked for the layers of a StandIn whose `source_format` is
+            `suffix`, when an edit may have supplied what it lacked. It adds them and returns their outputs, or None.
     """
     usage = 'register_format(".acme", reader=read_acme, writer=AcmeWriter)'
     is_suffix = isinstance(suffix, str) and re.fullmatch(r"\.[\w-]+", suffix)

@@ -81,14 +81,24 @@ def legalize(
     *,
     exact: bool = False,
 ) -> INetwork:
-    """Return a new network with the same results, in which `refusal(layer)` is None for every layer that computes.
+    """Return a network with the same results and only the layers that you accept, as the writers make for a format.
 
-    `refusal` gives the reason why a layer is not wanted. Such a layer is replaced with others, as the writers do it,
-    and one `UnsupportedError` lists those that cannot be.
+    One `UnsupportedError` lists the layers that cannot be replaced.
 
-    `decompositions` are tried before the stock ones. Each is a function of a descriptor and the layer's inputs, under
-    the descriptor's class, that builds the same results or returns None. With `exact`, no stock one is used that could
-    change a quantized layer's integers, or what becomes of NaN, infinity, huge values or long sums.
+    Args:
+        network: A valid network. It is not changed.
+        refusal: Given a layer that computes, it returns why that is not wanted, or None.
+        decompositions: Your own, by descriptor class, to try before the stock ones. Each takes a descriptor and the
+            layer's inputs, and builds the same results or returns None.
+        exact: Use no stock decomposition that could change a quantized layer's integers, or what becomes of NaN,
+            infinity, huge values or long sums.
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> _ = network.add_output("y", L.softmax(network.add_input("x", nw.TensorInfo((2, 3)))))
+        >>> legal = nw.legalize(network, lambda layer: "we lack it" if layer.type_name == "Softmax" else None)
+        >>> sorted({layer.type_name for layer in legal.layers if layer.computes})
+        ['ElementwiseBinary', 'ElementwiseUnary', 'Reduce']
     """
     legal: INetwork = _network(network, "legalize").execute_strategy(Legalizer(refusal, decompositions, exact=exact))
     return legal

@@ -1,4 +1,4 @@
-"""Plug-ins: Python modules that register layer types, workloads or backends when they are imported."""
+"""Loads plug-ins: Python modules that register layers, workloads, backends or formats when they are imported."""
 
 import importlib.util
 import sys

@@ -1,4 +1,4 @@
-"""The one declaration of a layer type: parameters, slots, traits and the rule for its output types."""
+"""Declares a layer type in one place: its parameters, slots, facts and the rule for its output types."""
 
 from __future__ import annotations
 
@@ -121,6 +121,7 @@ class InputSlots:
 
     @classmethod
     def of(cls, infer: Callable[..., Any]) -> InputSlots:
+        """Read the slots from the parameters of an `infer` method."""
         parameters = list(inspect.signature(infer).parameters.values())[1:]
         named = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
         rest = next((p for p in parameters if p.kind is p.VAR_POSITIONAL), None)
@@ -139,15 +140,30 @@ class InputSlots:
         return self.names + tuple(f"{self.variadic}_{index}" for index in range(extra))
 
     def is_optional(self, index: int) -> bool:
+        """Whether the slot at `index` may stay unconnected."""
         return self.required <= index if index < len(self.names) else self.variadic_optional
 
 
 class BaseDescriptor:
-    """The parameters of a layer. Subclass it under `@layer_type`, declare fields, and write `infer`."""
+    """A layer's type and parameters. Subclass it under `@layer_type`, declare fields, and write `infer`.
+
+    Example:
+        >>> @nw.layer_type("example.Cube")
+        ... class CubeDescriptor(nw.BaseDescriptor):
+        ...     traits = nw.Trait.ELEMENTWISE
+        ...     def infer(self, input):
+        ...         return input
+        ...     def expand(self, input):
+        ...         return input * input * input
+        >>> L.apply(CubeDescriptor(), nw.INetwork().add_input("x", nw.TensorInfo((4,)))).layer
+        <example.Cube 'cube#1'>
+    """
 
     type_name: ClassVar[str]
+    """The name that `layer_type` gave the class."""
     input_slots: ClassVar[InputSlots]
     family: ClassVar[Family] = Family.OTHER
+    """The kind of work that it does, which gives its colour in pictures."""
     parameter_inputs: ClassVar[tuple[str, ...]] = ()
     """The optional inputs that a field of the same name can stand for. A constant there moves into the field."""
     position_inputs: ClassVar[tuple[str, ...]] = ()
@@ -169,6 +185,7 @@ class BaseDescriptor:
         return None
 
     def output_names(self) -> tuple[str, ...]:
+        """The names of the output slots. By default there is one, called "output"."""
         return ("output",)
 
     def default_name(self) -> str:
@@ -176,7 +193,7 @@ class BaseDescriptor:
         return _snake_case(self.type_name)
 
     def infer(self, *args: Any, **kwargs: Any) -> TensorInfo | Sequence[TensorInfo]:
-        """The output types for these input types; a `NetwrightError` if they do not fit.
+        """Return the outputs' types for the inputs' types, or raise a `NetwrightError` if those do not fit.
 
         The parameters name the input slots. One that defaults to None is optional, and `*name` takes
         any number. Sizes may be symbolic: refuse only what is certainly wrong.
@@ -184,9 +201,9 @@ class BaseDescriptor:
         raise InvalidArgumentError(f"{type(self).__name__} has no rule for its output types; define `infer`")
 
     def propagate(self, *args: Any, **kwargs: Any) -> Array | Sequence[Array] | None:
-        """The values of small integer outputs, from object arrays of the inputs' ints and dimensions.
+        """Compute the values of small integer outputs, from object arrays of the inputs' ints and dimensions.
 
-        This is how a shape that the network computes stays known. None means that it does not.
+        This is how a shape that the network computes stays known. None, the default, means that it does not.
         """
         return None
 
@@ -226,7 +243,7 @@ class BaseDescriptor:
         return None
 
     def with_changes(self, **changes: Any) -> Self:
-        """A copy with other values for some fields."""
+        """Return a copy with other values for some fields, which `changes` gives by name."""
         fields = {field.alias: getattr(self, field.name) for field in attrs.fields(type(self))}
         if unknown := sorted(changes.keys() - fields.keys()):
             raise not_found(f"field of {type(self).__name__} called", unknown[0], fields)
@@ -238,7 +255,7 @@ class BaseDescriptor:
         return type(self).__qualname__ == getattr(_registered.get(self.type_name), "__qualname__", None)
 
     def output_infos(self, inputs: Sequence[TensorInfo | None]) -> tuple[TensorInfo, ...]:
-        """`infer` and `propagate` together. Call this one; override those."""
+        """Find the outputs' types for a list of `inputs`, by `infer` and `propagate`. Call this; override those."""
         require(
             self.reads_undeclared or all(info.is_declared for info in inputs if info),
             "an input comes from a StandIn without a declared type; give that layer's descriptor its `outputs`",
@@ -284,10 +301,11 @@ def _with_values(info: TensorInfo, values: Any) -> TensorInfo:
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(attrs.field,))
 def layer_type(name: str | None = None) -> Callable[[type[D]], type[D]]:
-    """Make a `BaseDescriptor` subclass a frozen, keyword-only attrs class, saved under `name`.
+    """Make a `BaseDescriptor` subclass a layer type: a frozen attrs class whose fields are given by keyword.
 
-    Your own types take a namespace: "acme.Swish". Without a name the class is not registered and cannot
-    be saved, which suits base classes and the private layers of a backend.
+    Args:
+        name: What files and listings call it. Your own types take a namespace: "acme.Swish". Without a name it
+            cannot be saved, which suits base classes and the private layers of a backend.
     """
     require(name is None or isinstance(name, str), 'layer_type takes a name: write @layer_type("acme.Swish")')
 
