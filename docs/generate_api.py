@@ -197,7 +197,7 @@ def page() -> str:
     anchors = {heading: heading.lower().replace(",", "").replace(" ", "-") for heading in sections()}
     parts = [INTRODUCTION, "\n".join(f"- [{heading}](#{anchor})" for heading, anchor in anchors.items())]
     for heading, entries in sections().items():
-        parts.append(f"## {heading}")
+        parts += [f"## {heading}", _markdown(nw.layers.__doc__ or "") if heading == "Builders" else ""]
         parts += (part for entry in entries if not _is_descriptor(entry) for part in _described(entry))
     return "\n\n".join(filter(None, parts)) + "\n"
 

@@ -1,7 +1,9 @@
 """Writes layers.md from the descriptors, the layer cases and the backends: `python docs/generate_layers.py [PAGE]`."""
 
+import ast
 import functools
 import inspect
+import itertools
 import re
 import sys
 import tomllib
@@ -32,7 +34,8 @@ KNOWN_BUILDERS["StandIn"] = {"stand_in"}
 
 INTRODUCTION = """# Layers
 
-`python docs/generate_layers.py` writes this page. Builders are functions of `netwright.layers`.
+`python docs/generate_layers.py` writes this page. Builders are functions of `netwright.layers`, and
+[the API reference](api.md#builders) explains their arguments.
 
 Support comes from asking each backend about every layer in `netwright.testing.layer_cases()`: **full** if it runs all
 the cases of a type, whole or in parts, **partial** if it runs some, and **none** otherwise. A layer
@@ -167,6 +170,18 @@ def default_text(field: "attrs.Attribute[Any]", descriptor: type[BaseDescriptor]
     return f"`{value.value if isinstance(value, Enum) else value!r}`"
 
 
+@functools.cache
+def field_docs(cls: type) -> dict[str, str]:
+    """The string that follows each field, in the class or else in its bases."""
+    docs = field_docs(cls.__base__) if cls.__base__ is not BaseDescriptor else {}
+    (definition,) = ast.parse(inspect.getsource(cls)).body
+    return docs | {
+        field.target.id: " ".join(after.value.value.split())
+        for field, after in itertools.pairwise(definition.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr)
+    }
+
+
 def section(name: str, descriptor: type[BaseDescriptor], survey: Survey) -> str:
     slots, examples = descriptor.input_slots, survey.examples[name]
     inputs = [f"`{slot}`" + " (optional)" * slots.is_optional(index) for index, slot in enumerate(slots.names)]
@@ -181,9 +196,12 @@ def section(name: str, descriptor: type[BaseDescriptor], survey: Survey) -> str:
         "Builders": code(sorted(survey.builders[name])) or "none of its own",
         "Support": ", ".join(f"{factory.backend_id} {level}" for factory, level in support),
     }
-    fields = [[f"`{f.name}`", f"`{type_text(f.type)}`", default_text(f, descriptor)] for f in attrs.fields(descriptor)]
+    fields = [
+        [f"`{f.name}`", f"`{type_text(f.type)}`", default_text(f, descriptor), field_docs(descriptor).get(f.name, "")]
+        for f in attrs.fields(descriptor)
+    ]
     parts = [f"### {name}", prose(descriptor), "\n".join(f"- {key}: {text}" for key, text in facts.items())]
-    return "\n\n".join(filter(None, [*parts, fields and table(["Field", "Type", "Default"], fields)]))
+    return "\n\n".join(filter(None, [*parts, fields and table(["Field", "Type", "Default", "Meaning"], fields)]))
 
 
 def page() -> str:
@@ -194,16 +212,21 @@ def page() -> str:
     composing = [[f"`{name}`", prose(survey.functions[name]).partition("\n")[0]] for name in others]
     enums = {each.__name__: each for cls in ours.values() for f in attrs.fields(cls) for each in enums_in(f.type)}
     choices = [[f"`{name}`", code(member.value for member in each)] for name, each in sorted(enums.items())]
+    classes = [each for _, each in inspect.getmembers(layers, inspect.isclass) if issubclass(each, BaseDescriptor)]
+    bases = [[f"`{each.__name__}`", " ".join(prose(each).split())] for each in classes if each not in ours.values()]
     parts = [
         INTRODUCTION,
         "## Arm NN's layer types",
         armnn_table(survey),
         "## Netwright's layer types",
         *sections,
+        "## Base classes",
+        "A rule, a visitor or a backend can name one of these to take all the types that derive from it.",
+        table(["Descriptor", "Meaning"], bases),
         "## Other builders",
-        table(["Builder", "Result"], composing),
+        table(["Builder", "What it does"], composing),
         "## Choices",
-        "A field of one of these types takes a member or its string.",
+        "A field of one of these types takes a member or its string. See also [their meanings](api.md#builders).",
         table(["Type", "Values"], choices),
     ]
     return "\n\n".join(parts) + "\n"

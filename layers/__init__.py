@@ -1,7 +1,22 @@
-"""The layers. Each function adds one to the network of the slots it is given, and returns its output.
+"""Builds networks layer by layer. Each builder adds a layer to the network of its inputs, and returns its output slot.
 
-A module is one family, with descriptor, shape rule and builder function side by side. `__all__` lists what is public.
-The base classes that it leaves out serve our backends and formats, and may change.
+An input is an output slot, or an array, a number or a `ConstTensor`, which becomes a Constant layer. At least one input
+must be a slot. Python numbers and float64 arrays take the type of the data beside them. A builder with several outputs
+returns a tuple. One that refuses its arguments raises `ValidationError`, and adds nothing.
+
+Two arguments mean the same everywhere, and are not listed again:
+
+- `name` is the layer's name. By default it is made from the layer's type and a number.
+- `requantize` is a `Requantization` that gives the output's scale, zero point, type and rounding. It is only for a
+  quantized input, and then it is required, unless the results stay within the input's range, as those of pooling,
+  resizing and ReLU do.
+
+An option whose type is an enum also takes the member's string, such as "same". A negative axis counts from the end. The
+layout "NHWC" puts the channels last and "NCHW" second, whatever the number of spatial axes.
+
+Each layer type has a descriptor class. To match several types at once, use `ConvolutionDescriptor`,
+`TransposeConvolutionDescriptor`, `PoolingDescriptor`, `WindowDescriptor`, `RecurrentDescriptor`, `ReshapingDescriptor`
+or `RequantizingDescriptor`.
 """
 
 import inspect as _inspect
@@ -45,21 +60,14 @@ from netwright.layers.tensor.gather import *
 from netwright.layers.tensor.pad import *
 from netwright.layers.tensor.reshape import *
 from netwright.layers.tensor.scatter import *
-from netwright.layers.tensor.scatter import ScatteringDescriptor as ScatteringDescriptor
 from netwright.layers.tensor.shape import *
-from netwright.layers.tensor.shape import MeasuringDescriptor as MeasuringDescriptor
 from netwright.layers.tensor.slice import *
 from netwright.layers.tensor.tile import *
 from netwright.layers.vision.detection import *
 from netwright.layers.vision.resize import *
 from netwright.layers.vision.roi import *
-from netwright.layers.vision.roi import RegionDescriptor as RegionDescriptor
 from netwright.layers.vision.space_to_depth import *
-from netwright.layers.vision.space_to_depth import RegroupingDescriptor as RegroupingDescriptor
 from netwright.layers.vision.warp import *
 
 if not _typing.TYPE_CHECKING:  # a type checker would hide whatever the list leaves out
-    _BASES = "MeasuringDescriptor", "RegionDescriptor", "RegroupingDescriptor", "ScatteringDescriptor"
-    __all__ = [
-        name for name, value in vars().items() if name[0] != "_" and name not in _BASES and not _inspect.ismodule(value)
-    ]
+    __all__ = [name for name, value in vars().items() if name[0] != "_" and not _inspect.ismodule(value)]

@@ -1,4 +1,4 @@
-"""What builder functions are made of, ours and users' alike."""
+"""Turns functions into builders, ours and users' alike, and converts their usual arguments."""
 
 import functools
 import inspect
@@ -37,7 +37,20 @@ Ints = SupportsIndex | Iterable[SupportsIndex]
 
 
 def builder(function: Callable[P, R]) -> Callable[P, R]:
-    """Make a function that adds layers all-or-nothing, with errors that name the layer and the line."""
+    """Decorate a function that adds layers, so that it adds all or none, and its errors name the layer and the line.
+
+    Args:
+        function: A function with at least one output slot among its arguments. Its keyword argument `name`, if it has
+            one, labels its errors.
+
+    Example:
+        >>> @L.builder
+        ... def residual(x, *, name=None):
+        ...     return L.add(x, L.relu(x), name=name)
+        >>> x = nw.INetwork().add_input("x", nw.TensorInfo((2, 3)))
+        >>> residual(x, name="block").layer.name
+        'block'
+    """
 
     @functools.wraps(function)
     def build(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -58,6 +71,7 @@ def builder(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _check_call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """Refuse arguments that do not fit the function's signature, and list its parameters."""
     signature = inspect.signature(function)
     try:
         signature.bind(*args, **kwargs)
@@ -66,17 +80,32 @@ def _check_call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[
 
 
 def apply(descriptor: BaseDescriptor, *inputs: Operand | None, name: str | None = None) -> OutputSlot:
-    """Add a layer with one output to the network of its inputs."""
+    """Add a layer with one output to the network of its inputs, and return that output.
+
+    Args:
+        descriptor: The layer's type and parameters.
+        inputs: One for each input slot, in order. None leaves an optional one unconnected.
+
+    Example:
+        >>> x = nw.INetwork().add_input("x", nw.TensorInfo((2, 3)))
+        >>> L.apply(L.SoftmaxDescriptor(axis=0), x).layer.type_name
+        'Softmax'
+    """
     return _added(descriptor, inputs, name).output
 
 
 def apply_many(descriptor: BaseDescriptor, *inputs: Operand | None, name: str | None = None) -> tuple[OutputSlot, ...]:
-    """Add a layer with any number of outputs to the network of its inputs."""
+    """Add a layer with any number of outputs to the network of its inputs, and return them as a tuple.
+
+    Args:
+        descriptor: The layer's type and parameters.
+        inputs: One for each input slot, in order. None leaves an optional one unconnected.
+    """
     return tuple(_added(descriptor, inputs, name).outputs)
 
 
 def _added(descriptor: BaseDescriptor, inputs: Sequence[Operand | None], name: str | None) -> Layer:
-    """Unlike `add_layer`, it leaves no required input to be connected later."""
+    """Add the layer. Unlike `add_layer`, it leaves no required input to be connected later."""
     network = _network_of(inputs)
     with network.transaction():
         layer = network.add_layer(descriptor, inputs, name)
@@ -88,34 +117,45 @@ def _added(descriptor: BaseDescriptor, inputs: Sequence[Operand | None], name: s
     return layer
 
 
-def named_builder(name: str, doc: str, function: Callable[P, R]) -> Callable[P, R]:
-    """One of a family of builders that a factory makes."""
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return builder(function)
-
-
-def copy_signature(source: Callable[..., Any], wrapper: Callable[..., Any], without: str) -> None:
-    """Let `help` show the parameters that `wrapper` passes on."""
-    signature = inspect.signature(source)
-    kept = [each for each in signature.parameters.values() if each.name != without]
-    vars(wrapper)["__signature__"] = signature.replace(parameters=kept)
-
-
 def builder_for(
-    kind: T, name: str, build: Callable[Concatenate[T, P], OutputSlot], doc: str | None = None
+    kind: T, name: str, build: Callable[Concatenate[T, P], OutputSlot], summary: str
 ) -> Callable[P, OutputSlot]:
-    """The builder `name`, which is `build` with `kind` as its first argument, and by default with its docstring."""
+    """Make the builder `name`, which calls `build` with `kind` as its first argument.
+
+    That parameter must be called `kind`. `summary` replaces the first line of the docstring of `build`.
+    """
 
     def bound(*args: P.args, **kwargs: P.kwargs) -> OutputSlot:
         return build(kind, *args, **kwargs)
 
-    copy_signature(build, bound, without="kind")
-    return named_builder(name, doc or build.__doc__ or "", bound)
+    return derived_builder(bound, name, summary, build, without="kind")
+
+
+def derived_builder(
+    function: Callable[P, R], name: str, summary: str, source: Callable[..., Any], without: str
+) -> Callable[P, R]:
+    """Make `function` the builder `name`, which calls `source` with a fixed value for the parameter `without`.
+
+    It shows the signature and the docstring of `source` less that parameter, with `summary` as the first line.
+    """
+    vars(function)["__signature__"], details = _described(source, without)
+    function.__name__ = function.__qualname__ = name
+    function.__module__, function.__doc__ = source.__module__, summary + details
+    return builder(function)
+
+
+@functools.cache
+def _described(function: Callable[..., Any], without: str) -> tuple[inspect.Signature, str]:
+    """The function's signature, and its docstring after the first line, both without one parameter."""
+    signature = inspect.signature(function)
+    kept = [each for each in signature.parameters.values() if each.name != without]
+    lines = (function.__doc__ or "").split("\n")[1:]
+    details = "".join(f"\n{line}" for line in lines if not line.lstrip().startswith(f"{without}: "))
+    return signature.replace(parameters=kept), details
 
 
 def as_ints(name: str, value: Ints, count: int | None = None) -> tuple[int, ...]:
-    """A tuple of integers. A single one is repeated `count` times."""
+    """Convert the argument `name` to a tuple of integers. A single one is repeated `count` times."""
     items: Any = value
     try:
         if np.ndim(items) == 0:
@@ -126,7 +166,7 @@ def as_ints(name: str, value: Ints, count: int | None = None) -> tuple[int, ...]
 
 
 def as_sizes(name: str, sizes: Iterable[DimLike]) -> Shape:
-    """Integers and dimension names, for a parameter that cannot wait until the network runs."""
+    """Convert the argument `name` to integers and dimension names, for a field that cannot wait until a run."""
     require(np.iterable(sizes), f"{name} must be a sequence of sizes, not {sizes!r:.80}")
     shape = as_shape(sizes)
     require(
@@ -135,9 +175,9 @@ def as_sizes(name: str, sizes: Iterable[DimLike]) -> Shape:
     return shape
 
 
-def index_operand(value: Operand) -> Operand:
-    """Python integers as int64, so that they do not take the type of the data beside them."""
-    if isinstance(value, OutputSlot | ConstTensor | np.ndarray):
+def index_operand(value: Operand | None) -> Operand | None:
+    """Make Python integers int64, so that they do not take the type of the data beside them. None stays None."""
+    if isinstance(value, OutputSlot | ConstTensor | np.ndarray | None):
         return value
     try:
         return np.asarray(value, None if np.size(value) else np.int64)

@@ -1,20 +1,24 @@
-"""Checks that many shape rules share. Their messages give the cause and the remedy."""
+"""Checks the inputs of layers, for their shape rules. Each message gives the cause and the remedy.
+
+`slot` is the name of the input that is checked. Where `info` may be None, an input that is not connected passes.
+"""
 
 from collections.abc import Iterable
 from itertools import zip_longest
 
-from netwright.core import Dim, InvalidArgumentError, Shape, TensorInfo, dims, require
+from netwright.core import DataType, Dim, InvalidArgumentError, Shape, TensorInfo, dims, require
 from netwright.core.types.layout import Permutation
 
 
 def axis_of(axis: int, rank: int) -> int:
-    """`axis` counted from the front."""
+    """Count `axis` from the front, and refuse one that a tensor of `rank` lacks."""
     remedy = f"use one from {-rank} to {rank - 1}" if rank else "a scalar has none"
     require(-rank <= axis < rank, f"axis {axis} does not exist in a tensor of rank {rank}; {remedy}")
     return axis % rank
 
 
 def axes_of(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+    """Count `axes` from the front, and refuse one that is missing or repeated."""
     given = tuple(axes)
     counted = tuple(axis_of(axis, rank) for axis in given)
     require(len(set(counted)) == len(counted), f"the axes {given} name an axis twice; list each once")
@@ -27,52 +31,70 @@ def moved_axes(axes: Iterable[int], permutation: Permutation) -> tuple[int, ...]
 
 
 def with_sizes(shape: Shape, sizes: dict[int, Dim]) -> Shape:
+    """Return `shape` with new `sizes` on some axes."""
     return tuple(sizes.get(axis, dim) for axis, dim in enumerate(shape))
 
 
 def require_rank(slot: str, info: TensorInfo, rank: int, meaning: str) -> None:
+    """Refuse another rank. `meaning` tells the user what the axes are."""
     if info.rank != rank:
         raise InvalidArgumentError(f"{slot!r} is {info}, but must have rank {rank}: {meaning}")
 
 
 def require_shape(slot: str, info: TensorInfo | None, shape: Shape, meaning: str) -> None:
+    """Refuse a shape that is certainly not `shape`. `meaning` tells the user what the axes are."""
     if info and dims.shapes_differ(info.shape, shape):
         raise InvalidArgumentError(f"{slot!r} is {info}, but must have the shape {dims.format_shape(shape)}: {meaning}")
 
 
-def require_real(slot: str, info: TensorInfo) -> None:
-    if not (info.data_type.is_float or info.quantization):
+def require_real(slot: str, info: TensorInfo | None) -> None:
+    """Refuse a tensor that is neither floating-point nor quantized."""
+    if info and not (info.data_type.is_float or info.quantization):
         raise InvalidArgumentError(f"{slot!r} is {info}, but must be floating-point or quantized; convert it first")
 
 
+def require_float(slot: str, info: TensorInfo) -> None:
+    """Refuse a tensor that is not floating-point, even a quantized one."""
+    if not info.data_type.is_float:
+        raise InvalidArgumentError(f"{slot!r} is {info}, but must be floating-point; convert it first")
+
+
 def require_numeric(slot: str, info: TensorInfo) -> None:
+    """Refuse a tensor of booleans."""
     if not (info.data_type.is_float or info.data_type.is_integer):
         raise InvalidArgumentError(f"{slot!r} is {info}, but must hold numbers; convert it first")
 
 
-def require_indices(slot: str, info: TensorInfo) -> None:
-    if not info.data_type.is_integer or info.quantization:
+def require_indices(slot: str, info: TensorInfo | None) -> None:
+    """Refuse a tensor that does not hold integers, or that is quantized."""
+    if info and (not info.data_type.is_integer or info.quantization):
         raise InvalidArgumentError(f"{slot!r} is {info}, but must hold plain integers; convert it first")
 
 
+def require_boolean(slot: str, info: TensorInfo) -> None:
+    """Refuse a tensor that does not hold booleans."""
+    if info.data_type is not DataType.BOOL:
+        raise InvalidArgumentError(f"{slot!r} is {info}, but must hold booleans; compare or cast it first")
+
+
 def require_per_tensor(slot: str, info: TensorInfo) -> None:
+    """Refuse a tensor that is quantized per axis."""
     if info.quantization and info.quantization.axis is not None:
         raise InvalidArgumentError(f"{slot!r} is quantized per axis, which this layer cannot keep; give it one scale")
 
 
 def require_same_type(first: TensorInfo, *others: TensorInfo | None) -> None:
-    for other in others:
-        if other and (other.data_type, bool(other.quantization)) != (
-            first.data_type,
-            bool(first.quantization),
-        ):
+    """Refuse inputs that differ in data type, or of which only some are quantized. Their scales may differ."""
+    for other in filter(None, others):
+        if other.data_type != first.data_type or bool(other.quantization) != bool(first.quantization):
             raise InvalidArgumentError(
                 f"the inputs {first} and {other} have different types; convert one to the other's"
             )
 
 
-def require_one_element(slot: str, info: TensorInfo) -> None:
-    if dims.differ(info.size, 1):
+def require_one_element(slot: str, info: TensorInfo | None) -> None:
+    """Refuse a tensor that certainly has more or fewer elements than one."""
+    if info and dims.differ(info.size, 1):
         raise InvalidArgumentError(f"{slot!r} is {info}, but must have exactly one element")
 
 
@@ -85,6 +107,7 @@ def vector_of(slot: str, info: TensorInfo) -> Shape:
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
+    """The shape that `shapes` broadcast to, as in NumPy. Sizes may be symbolic."""
     result = []
     for sizes in zip_longest(*(reversed(shape) for shape in shapes), fillvalue=1):
         size: Dim = 1
@@ -99,12 +122,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return tuple(reversed(result))
 
 
-def require_float(slot: str, info: TensorInfo) -> None:
-    if not info.data_type.is_float:
-        raise InvalidArgumentError(f"{slot!r} is {info}, but must be floating-point; convert it first")
-
-
 def require_broadcasts_to(slot: str, info: TensorInfo, shape: Shape) -> None:
+    """Refuse a tensor that cannot be broadcast to `shape` without making that larger."""
     pairs = zip(reversed(info.shape), reversed(shape), strict=False)
     if info.rank > len(shape) or any(dims.differ(size, 1) and dims.differ(size, full) for size, full in pairs):
         raise InvalidArgumentError(

@@ -1,4 +1,4 @@
-"""Lists of integers that are either a parameter or, where the network computes them, an input."""
+"""Handles integers that are either a descriptor's field or, where the network computes them, an input."""
 
 from collections.abc import Iterable
 from typing import SupportsIndex
@@ -15,14 +15,14 @@ Sizes = Iterable[DimLike] | SupportsIndex | OutputSlot
 
 
 def parameter_or_input(name: str, value: Sizes) -> tuple[Shape | None, OutputSlot | None]:
-    """For a builder: the descriptor's field and the layer's input, one of which is None."""
+    """Sort a builder's argument into the descriptor's field and the layer's input, one of which is None."""
     if isinstance(value, OutputSlot):
         return None, value
     return as_sizes(name, [value] if isinstance(value, int | np.integer) else value), None  # type: ignore[arg-type]
 
 
 def given_once(name: str, parameter: Shape | None, input: TensorInfo | None) -> Shape:
-    """For a shape rule: the values from whichever of the two has them."""
+    """For a shape rule, return the values of the field or of the input. Exactly one of the two must be given."""
     require((parameter is None) != (input is None), f"give {name!r} as a parameter or as an input, but not both")
     return vector_of(name, input) if input else parameter or ()
 
@@ -36,11 +36,12 @@ def integer_of(slot: str, info: TensorInfo) -> Dim:
 
 
 def data_operand(value: Operand, beside: TensorInfo | None = None) -> Operand:
-    """Data that has its own type or that of `beside`, instead of taking that of the indices."""
+    """Make a constant of data with its own type or that of `beside`, so that it does not take that of the indices."""
     return value if isinstance(value, OutputSlot) else as_const_tensor(value, beside)
 
 
 def is_negative(dim: Dim) -> bool:
+    """Whether a size is certainly below 0."""
     return isinstance(dim, int) and dim < 0
 
 

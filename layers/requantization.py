@@ -1,4 +1,4 @@
-"""The data type and quantization of what a layer computes."""
+"""Works out the data type and quantization of what a layer computes."""
 
 import numpy as np
 
@@ -25,9 +25,10 @@ _BIAS_SCALE_TOLERANCE = 0.02
 
 @layer_type()
 class RequantizingDescriptor(BaseDescriptor):
-    """A layer that computes new numbers, and so must be told how to quantize them if its input is quantized."""
+    """The base of layers that compute new numbers, and so must be told how to quantize them if their input is."""
 
     requantize: Requantization | None = None
+    """The output's scale, type and rounding, for a quantized input."""
 
     def result(self, shape: Shape, input: TensorInfo, *, keeps_range: bool = False) -> TensorInfo:
         """The output's type. With `keeps_range`, the input's quantization serves unless another is given."""
@@ -68,6 +69,7 @@ class RequantizingDescriptor(BaseDescriptor):
 
 
 def _check_bias(bias: TensorInfo, scales: Array, output: TensorInfo) -> None:
+    """Refuse a quantized bias that cannot be added straight to integer sums, whose steps are `scales`."""
     assert output.quantization
     given = bias.quantization
     if bias.data_type not in (DataType.INT32, DataType.INT64) or given is None or any(given.zero_points):
@@ -80,5 +82,6 @@ def _check_bias(bias: TensorInfo, scales: Array, output: TensorInfo) -> None:
 
 
 def rounding_of(descriptor: BaseDescriptor) -> Rounding:
+    """How a layer rounds to stored integers: as its `requantize` says, or else with ties away from zero."""
     requantize = descriptor.requantize if isinstance(descriptor, RequantizingDescriptor) else None
     return requantize.rounding if requantize else Rounding.HALF_AWAY

@@ -11,6 +11,7 @@ from netwright.backends.common.parameters import parameter_refusal, parameter_va
 from netwright.core import Layer, QueueDescriptorWithParameters, UnsupportedError
 from netwright.layers.checks import axes_of
 from netwright.layers.tensor.concat import view_slices
+from netwright.layers.vision.space_to_depth import RegroupingDescriptor
 
 
 @attrs.frozen(kw_only=True)
@@ -34,7 +35,7 @@ def movement_refusal(layer: Layer) -> str | None:
     """Say why `moves` cannot describe a layer of a type that it knows, or return None."""
     if isinstance(layer.descriptor, L.StridedSliceDescriptor | L.ReverseDescriptor):
         return parameter_refusal(layer.sources[1:])
-    if isinstance(layer.descriptor, L.RegroupingDescriptor):
+    if isinstance(layer.descriptor, RegroupingDescriptor):
         steps = layer.descriptor.regrouping(layer.source().info)
         return "it pads or crops, which is a layer of its own" if steps.pads or steps.crops else None
     return None
@@ -67,7 +68,7 @@ def moves(data: QueueDescriptorWithParameters[Any]) -> Iterator[Move]:
         case L.TileDescriptor():  # each axis becomes two: the repeats, and the data
             repeated = [each for whole, size in zip(outputs[0], shape, strict=True) for each in (whole // size, size)]
             yield Move(shape=[each for size in shape for each in (1, size)], repeated=repeated)
-        case L.RegroupingDescriptor():  # ChannelShuffle, and the moves between space and depth or the batch
+        case RegroupingDescriptor():  # ChannelShuffle, and the moves between space and depth or the batch
             steps = layer.regrouping(inputs[0])
             yield Move(shape=inputs[0].with_shape(steps.factors).static_shape, permutation=steps.permutation)
         case _:

@@ -1,1 +1,1 @@
-"""The layers for branches, loops and state."""
+"""Declares the layers for branches, loops and state."""

@@ -1,4 +1,7 @@
-"""Control flow. A body is a nested network with explicit inputs, so every graph stays acyclic."""
+"""Declares If, and what all layers with bodies share.
+
+A body is a nested network with explicit inputs, so every graph stays acyclic.
+"""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -31,6 +34,7 @@ Body = INetwork | Callable[..., Any]
 
 
 def as_body(body: Body, inputs: Sequence[TensorInfo]) -> INetwork:
+    """Return a body as a network. A function is called once, on the inputs of a new network that have these types."""
     if isinstance(body, INetwork):
         return body
     require(callable(body), f"a body is an INetwork or a function of slots, not {body!r:.80}")
@@ -48,7 +52,7 @@ def as_body(body: Body, inputs: Sequence[TensorInfo]) -> INetwork:
 
 
 def body_sizes(field: str, body: INetwork, inputs: Sequence[TensorInfo]) -> dict[str, Dim]:
-    """The names in a body's inputs are its own, and stand for the sizes that it is given."""
+    """Check that `body` takes `inputs`, and return the size that each name in its own inputs then stands for."""
     declared = body.input_infos
     require(len(declared) == len(inputs), f"{field} takes {len(declared)} inputs, but is given {len(inputs)}")
     for (name, wanted), given in zip(declared.items(), inputs, strict=True):
@@ -71,8 +75,8 @@ def body_outputs(field: str, body: INetwork, inputs: Sequence[TensorInfo]) -> li
         raise InvalidArgumentError(f"{field} is invalid: {error}") from None
 
 
-def called(body: Body, inputs: Sequence[OutputSlot], network: INetwork | None = None) -> list[OutputSlot]:
-    """Add the layers of `body` to `network`, by default that of `inputs`."""
+def inline_body(body: Body, inputs: Sequence[OutputSlot], network: INetwork | None = None) -> list[OutputSlot]:
+    """Copy the layers of `body` into `network`, by default that of `inputs`, and return its results."""
     infos, network = [slot.info for slot in inputs], network or inputs[0].network
     body = as_body(body, infos)
     body = specialized(body, body_sizes("the body", body, infos), {})
@@ -88,16 +92,19 @@ def called(body: Body, inputs: Sequence[OutputSlot], network: INetwork | None = 
 
 
 def require_condition(info: TensorInfo) -> None:
+    """Refuse anything but one boolean."""
     require(info.data_type is DataType.BOOL, f"the condition is {info}, but must be bool")
     require_one_element("condition", info)
 
 
 def known_truth(condition: TensorInfo) -> bool | None:
+    """The value of a condition, or None if inference does not know it."""
     value = condition.elements[0] if condition.elements else None
     return bool(value) if isinstance(value, int) else None
 
 
 def slot_list(name: str, slots: Sequence[OutputSlot]) -> list[OutputSlot]:
+    """Return the argument `name` as a list, having refused anything but output slots in it."""
     listed = isinstance(slots, list | tuple) and all(isinstance(slot, OutputSlot) for slot in slots)
     require(listed, f"`{name}` is a list of output slots; a body adds its own constants")
     return list(slots)
@@ -112,7 +119,9 @@ class IfDescriptor(BaseDescriptor):
 
     family = Family.CONTROL
     then_branch: INetwork
+    """The body that runs if the condition is true."""
     else_branch: INetwork
+    """The body that runs if it is false."""
 
     def output_names(self) -> tuple[str, ...]:
         return tuple(f"output_{index}" for index in range(len(self.then_branch.outputs)))
@@ -125,14 +134,18 @@ class IfDescriptor(BaseDescriptor):
             taken = "then_branch" if holds else "else_branch"
             return body_outputs(taken, getattr(self, taken), inputs)
         first = body_outputs("then_branch", self.then_branch, inputs)
-        return list(map(_either, first, body_outputs("else_branch", self.else_branch, inputs)))
+        second = body_outputs("else_branch", self.else_branch, inputs)
+        problem = "one branch gives {} where the other gives {}; they must agree in type and rank"
+        return [common_type(a, b, problem) for a, b in zip(first, second, strict=True)]
 
 
-def _either(first: TensorInfo, second: TensorInfo) -> TensorInfo:
-    require(
-        (first.data_type, first.quantization, first.rank) == (second.data_type, second.quantization, second.rank),
-        f"one branch gives {first} where the other gives {second}; they must agree in type and rank",
-    )
+def common_type(first: TensorInfo, second: TensorInfo, problem: str) -> TensorInfo:
+    """The type that covers both, with `UNKNOWN` for each size that differs.
+
+    If more than sizes differ, the error is `problem` with the two types in its braces.
+    """
+    if (first.data_type, first.quantization, first.rank) != (second.data_type, second.quantization, second.rank):
+        raise InvalidArgumentError(problem.format(first, second))
     return first.with_shape(a if a == b else UNKNOWN for a, b in zip(first.shape, second.shape, strict=True))
 
 
@@ -145,7 +158,22 @@ def if_else(
     *,
     name: str | None = None,
 ) -> tuple[OutputSlot, ...]:
-    """Run one branch on `inputs`, and return its outputs as a tuple: `(y,) = if_else(c, relu, tanh, [x])`."""
+    """Run one of two branches, as a tensor decides, and return its outputs as a tuple.
+
+    Args:
+        condition: One boolean.
+        then_branch, else_branch: Each is an `INetwork`, or a function that takes a slot for each of `inputs` and
+            returns a slot or several. Their outputs must agree in number, type and rank.
+        inputs: The slots that the branches read. A branch can use no other tensor of the network around it.
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> x = network.add_input("x", nw.TensorInfo((2,)))
+        >>> (y,) = L.if_else(L.reduce_sum(x) > 0, L.relu, L.negative, [x])
+        >>> _ = network.add_output("y", y)
+        >>> nw.compile(network, ["CpuRef"]).run({"x": np.float32([1, -3])})["y"].tolist()
+        [-1.0, 3.0]
+    """
     infos = [slot.info for slot in slot_list("inputs", inputs)]
     descriptor = IfDescriptor(then_branch=as_body(then_branch, infos), else_branch=as_body(else_branch, infos))
     return apply_many(descriptor, condition, *inputs, name=name)

@@ -1,4 +1,4 @@
-"""Loops. One layer repeats a body; `while_loop` and `scan` build on it."""
+"""Declares Loop, which repeats a body, and the builders `while_loop` and `scan` that rest on it."""
 
 import functools
 from collections.abc import Sequence
@@ -25,7 +25,8 @@ from netwright.layers.control.conditional import (
     Body,
     as_body,
     body_outputs,
-    called,
+    common_type,
+    inline_body,
     known_truth,
     require_condition,
     slot_list,
@@ -52,7 +53,9 @@ class LoopDescriptor(BaseDescriptor):
 
     family = Family.CONTROL
     body: INetwork
+    """The network that one iteration runs."""
     carried_count: int
+    """How many of `inputs` each iteration replaces."""
 
     def output_names(self) -> tuple[str, ...]:
         return tuple(f"output_{index}" for index in range(len(self.body.outputs) - 1))
@@ -60,9 +63,8 @@ class LoopDescriptor(BaseDescriptor):
     def infer(
         self, trip_count: TensorInfo | None = None, condition: TensorInfo | None = None, *inputs: TensorInfo
     ) -> list[TensorInfo]:
-        if trip_count:
-            require_indices("trip_count", trip_count)
-            require_one_element("trip_count", trip_count)
+        require_indices("trip_count", trip_count)
+        require_one_element("trip_count", trip_count)
         if condition:
             require_condition(condition)
         count = self.carried_count
@@ -83,6 +85,7 @@ class LoopDescriptor(BaseDescriptor):
         return [*carried, *(_stacked(info, iterations) for info in results[1 + count :])]
 
     def _iterations(self, trip_count: TensorInfo | None, condition: TensorInfo | None) -> Dim:
+        """How many times the body runs, as far as inference can tell."""
         starts = known_truth(condition) if condition else True
         if starts is False:
             return 0
@@ -106,20 +109,12 @@ def _widened(carried: Sequence[TensorInfo], results: Sequence[TensorInfo]) -> li
         f"the body returns {len(results)} tensors, but owes a condition and then at least {max(len(carried), 1)}",
     )
     require_condition(results[0])
-    widened = []
-    for before, after in zip(carried, results[1:], strict=False):
-        require(
-            (before.data_type, before.quantization, before.rank) == (after.data_type, after.quantization, after.rank),
-            f"a carried value starts as {before}, but the body returns {after}; it must keep its type and rank",
-        )
-        widened.append(
-            before.with_shape(a if a == b else UNKNOWN for a, b in zip(before.shape, after.shape, strict=True))
-        )
-    return widened
+    problem = "a carried value starts as {}, but the body returns {}; it must keep its type and rank"
+    return [common_type(before, after, problem) for before, after in zip(carried, results[1:], strict=False)]
 
 
 def _loop_body(body: Body, carried: Sequence[TensorInfo], others: Sequence[TensorInfo]) -> INetwork:
-    """A function is built again until each size that it changes has a name of its own."""
+    """Return a loop's body as a network. A function is called again until each size that it changes has a name."""
     if isinstance(body, INetwork):
         return body
     taken = {name for info in [*carried, *others] for dim in info.shape for name in dims.names_in(dim)}
@@ -154,20 +149,34 @@ def loop(
     condition: Operand | None = None,
     name: str | None = None,
 ) -> tuple[OutputSlot, ...]:
-    """Repeat `body(iteration, *values, *inputs)`, which returns (go_on, *values, *results).
+    """Repeat a body, which updates some values and may give a result each time.
 
-    It runs if `condition` holds, until `go_on` is False or `trip_count` is reached. Returns the last values, then
-    each result stacked along a new first axis.
+    It returns the last values, and then each result stacked along a new first axis.
+
+    Args:
+        body: An `INetwork`, or a function `body(iteration, *values, *inputs)` of slots. It returns
+            `(go_on, *values, *results)`, where `go_on` is one boolean. `iteration` is an int64 scalar from 0.
+        values: The first values. Each keeps its type and rank, but its sizes may change.
+        inputs: The slots that the body reads and does not change. It can use no other tensor from outside.
+        trip_count: The most iterations to run. By default there is no limit.
+        condition: One boolean that says whether to start at all. By default, true.
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> x = network.add_input("x", nw.TensorInfo((2,)))
+        >>> last, history = L.loop(lambda i, value: (np.array(True), value * 2, value), [x], trip_count=3)
+        >>> last.info.shape, history.info.shape
+        ((2,), (3, 2))
     """
     inputs = slot_list("inputs", inputs)
     carried = _as_slots(values, [*inputs, trip_count, condition])
     network = _loop_body(body, [slot.info for slot in carried], [slot.info for slot in inputs])
-    count = None if trip_count is None else index_operand(trip_count)
     descriptor = LoopDescriptor(body=network, carried_count=len(carried))
-    return apply_many(descriptor, count, condition, *carried, *inputs, name=name)
+    return apply_many(descriptor, index_operand(trip_count), condition, *carried, *inputs, name=name)
 
 
 def _as_slots(values: Sequence[Operand], beside: Sequence[object]) -> list[OutputSlot]:
+    """Make constants of the values that are not slots, in the network of the first slot there or `beside` them."""
     require(isinstance(values, list | tuple), f"the carried values must be a list, not {values!r:.80}")
     networks = [each.network for each in [*values, *beside] if isinstance(each, OutputSlot)]
     require(networks, "at least one carried value or input must be an output slot")
@@ -183,17 +192,33 @@ def while_loop(
     *,
     name: str | None = None,
 ) -> tuple[OutputSlot, ...]:
-    """While `condition_body(*values, *inputs)` holds, replace the values by `body(*values, *inputs)`. Returns them."""
+    """Update some values for as long as a condition holds, and return the last values as a tuple.
+
+    Args:
+        condition_body: An `INetwork`, or a function `condition_body(*values, *inputs)` of slots, that returns one
+            boolean. It is asked before each iteration.
+        body: The same kind of thing, which returns the next values.
+        values: The first values. Each keeps its type and rank, but its sizes may change.
+        inputs: The slots that both bodies read and do not change. They can use no other tensor from outside.
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> x = network.add_input("x", nw.TensorInfo(()))
+        >>> (y,) = L.while_loop(lambda value: value < 100, lambda value: value * 2, [x])
+        >>> _ = network.add_output("y", y)
+        >>> nw.compile(network, ["CpuRef"]).run({"x": np.float32(3)})["y"].item()
+        192.0
+    """
     inputs = slot_list("inputs", inputs)
     carried = _as_slots(values, inputs)
 
     def holds(*slots: OutputSlot) -> OutputSlot:
-        results = called(condition_body, slots)
+        results = inline_body(condition_body, slots)
         require(len(results) == 1, f"condition_body returns {len(results)} tensors, but must return one")
         return results[0]
 
     def step(iteration: OutputSlot, *slots: OutputSlot) -> list[OutputSlot]:
-        updated = called(body, slots)
+        updated = inline_body(body, slots)
         require(len(updated) == len(carried), f"the body returns {len(updated)} tensors for {len(carried)} values")
         return [holds(*updated, *slots[len(carried) :]), *updated]
 
@@ -213,10 +238,28 @@ def scan(
     reversed_results: Ints = (),
     name: str | None = None,
 ) -> tuple[OutputSlot, ...]:
-    """Call `body(*values, *slices, *inputs)`, which returns (*values, *results), on each slice of the sequences.
+    """Run a body on each slice of some sequences, carrying values from one slice to the next.
 
-    Returns the last values, then each result stacked along its `result_axes` entry. `reversed_sequences` and
-    `reversed_results` list the positions of those that are read or written from the end.
+    It returns the last values, and then each result stacked.
+
+    Args:
+        body: An `INetwork`, or a function `body(*values, *slices, *inputs)` of slots, that returns
+            `(*values, *results)`.
+        values: The first values.
+        sequences: The slots to walk along, all equally long. A slice lacks the axis that is walked.
+        inputs: The slots that the body reads whole. It can use no other tensor from outside.
+        axes: The axis to walk along: one for all sequences, or one for each.
+        reversed_sequences: The positions in `sequences` of those that are read from the end.
+        result_axes: The new axis to stack along: one for all results, or one for each.
+        reversed_results: The positions among the results of those that are stacked from the end.
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> x = network.add_input("x", nw.TensorInfo((3,)))
+        >>> total, running = L.scan(lambda total, item: (total + item, total + item), [0.0], [x])
+        >>> _ = network.add_output("y", running)
+        >>> nw.compile(network, ["CpuRef"]).run({"x": np.float32([1, 2, 3])})["y"].tolist()
+        [1.0, 3.0, 6.0]
     """
     sequences, inputs = slot_list("sequences", sequences), slot_list("inputs", inputs)
     require(sequences, "there is nothing to scan; give a sequence, or use `loop`")
@@ -233,7 +276,7 @@ def scan(
 
     def step(iteration: OutputSlot, *slots: OutputSlot) -> list[Operand]:
         slices = [gather(slot, iteration, axis=axis) for slot, axis in zip(slots[first:last], along, strict=True)]
-        return [np.array(True), *called(body, [*slots[:first], *slices, *slots[last:]])]
+        return [np.array(True), *inline_body(body, [*slots[:first], *slices, *slots[last:]])]
 
     ordered = _reversed("reversed_sequences", reversed_sequences, sequences, along)
     outputs = loop(step, carried, [*ordered, *inputs], trip_count=count, name=name)

@@ -1,4 +1,4 @@
-"""An operator that is not known here, kept whole so that it can be inspected, saved, cut away or implemented."""
+"""Declares StandIn, which keeps an unknown operator whole so that it can be inspected, saved, cut or implemented."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -27,10 +27,13 @@ _implementations: dict[str, Implementation] = {}
 
 
 def custom_operator(operator: str) -> Callable[[F], F]:
-    """Implement an operator that Netwright lacks, such as "com.acme.Foo", with a function that builds layers.
+    """Implement an operator that Netwright lacks, by decorating a function that builds it from layers.
 
-    It is called as `function(*input_slots, **attributes)`: by readers in place of making a StandIn, and by
+    The function is called as `function(*input_slots, **attributes)`: by readers in place of making a StandIn, and by
     `compile` for StandIns that are there already. For NumPy code, have it apply a layer type of your own.
+
+    Args:
+        operator: The operator's name in the file, such as "com.acme.Foo".
     """
     require(isinstance(operator, str), 'custom_operator takes a name: write @custom_operator("com.acme.Foo")')
 
@@ -42,11 +45,12 @@ def custom_operator(operator: str) -> Callable[[F], F]:
 
 
 def operator_implementation(operator: str) -> Implementation | None:
+    """The function that `custom_operator` has registered for `operator`, if there is one."""
     return _implementations.get(operator)
 
 
 def count_stand_ins(network: INetwork) -> int:
-    """Those in bodies included."""
+    """Count the StandIns in a network and in its bodies."""
     return sum(isinstance(layer.descriptor, StandInDescriptor) for layer in with_bodies(network.layers))
 
 
@@ -63,12 +67,15 @@ class StandInDescriptor(BaseDescriptor):
     operator: str
     """The name of the type that it stands in for."""
     outputs: tuple[TensorInfo, ...] = attrs.field(repr=False)
+    """The types of its outputs."""
     source_format: str = ""
     """The suffix of the format that `operator` and `parameters` belong to, such as ".nw"."""
     parameters: str = attrs.field(default="{}", repr=False)
     """All that the reader kept, as JSON text that refers to `tensors` and `networks` by position."""
     tensors: tuple[ConstTensor, ...] = ()
+    """The arrays among the operator's attributes."""
     networks: tuple[INetwork, ...] = attrs.field(default=(), repr=False)
+    """The bodies among the operator's attributes."""
 
     def __attrs_post_init__(self) -> None:
         object.__setattr__(self, "outputs", tuple(info.without_elements() for info in self.outputs))
@@ -121,7 +128,13 @@ class StandInDescriptor(BaseDescriptor):
 def stand_in(
     inputs: Sequence[Operand | None], operator: str, outputs: Iterable[TensorInfo], *, name: str | None = None
 ) -> tuple[OutputSlot, ...]:
-    """Hold the place of an operator that gives tensors of the types `outputs`."""
+    """Hold the place of an operator that `custom_operator` implements later, and return its outputs as a tuple.
+
+    Args:
+        inputs: A list of the operator's inputs, with None for one that is left out.
+        operator: Its name, such as "com.acme.Foo".
+        outputs: A `TensorInfo` for each of its outputs.
+    """
     require(isinstance(inputs, list | tuple), "give the inputs as a list: stand_in([x], ...)")
     descriptor = StandInDescriptor(operator=operator, outputs=outputs)  # type: ignore[arg-type]
     return apply_many(descriptor, *inputs, name=name)

@@ -1,4 +1,4 @@
-"""Values that carry over from one run to the next. They belong to the compiled model, never to a layer."""
+"""Declares the layers that carry values from one run to the next. A compiled model holds them, never a layer."""
 
 from netwright.core import (
     BaseDescriptor,
@@ -23,6 +23,7 @@ class VariableDescriptor(BaseDescriptor):
     traits = Trait.STATEFUL
 
     variable: str
+    """The name under which `model.state` has the value."""
 
 
 @layer_type("ReadState")
@@ -35,7 +36,23 @@ class ReadStateDescriptor(VariableDescriptor):
 
 @builder
 def read_state(initial: OutputSlot, variable: str, *, name: str | None = None) -> OutputSlot:
-    """What the previous run wrote to `variable`, or else `initial`, such as `network.add_constant(zeros)`."""
+    """Read what the previous run wrote to a variable.
+
+    Args:
+        initial: A slot with the value for the first run and for after `model.reset_state()`, such as
+            `network.add_constant(zeros)`. It fixes the variable's type.
+        variable: The variable's name.
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> before = L.read_state(network.add_constant(np.float32(0)), "total")
+        >>> total = before + network.add_input("x", nw.TensorInfo(()))
+        >>> L.write_state(before, total)
+        >>> _ = network.add_output("y", total)
+        >>> model = nw.compile(network, ["CpuRef"])
+        >>> [model.run({"x": np.float32(2)})["y"].item() for _ in range(3)]
+        [2.0, 4.0, 6.0]
+    """
     return apply(ReadStateDescriptor(variable=variable), initial, name=name)
 
 
@@ -54,7 +71,12 @@ class WriteStateDescriptor(VariableDescriptor):
 
 @builder
 def write_state(state: OutputSlot, value: Operand, *, name: str | None = None) -> None:
-    """Make `value` the next run's `state`, which is a result of `read_state`."""
+    """Set what the next run reads from a variable. The layer has no output.
+
+    Args:
+        state: The slot that `read_state` returned for the variable.
+        value: The new value, of the same type and shape.
+    """
     read = state.layer.descriptor if isinstance(state, OutputSlot) else None
     if not isinstance(read, ReadStateDescriptor):
         raise InvalidArgumentError("`state` must be the slot that `read_state` returned")

@@ -1,1 +1,1 @@
-"""The layers for arithmetic, logic, products, reductions and searches."""
+"""Declares the layers for arithmetic, logic, products, reductions and searches."""

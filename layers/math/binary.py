@@ -1,9 +1,9 @@
-"""Arithmetic on two tensors, with NumPy's broadcasting."""
+"""Declares arithmetic on two tensors, with NumPy's broadcasting."""
 
 import operator
 from collections.abc import Callable
 from enum import auto
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from netwright.core import (
     dims,
     layer_type,
 )
-from netwright.layers.builders import apply, builder, named_builder
+from netwright.layers.builders import apply, builder, builder_for
 from netwright.layers.checks import (
     broadcast_shapes,
     require_numeric,
@@ -56,6 +56,8 @@ __all__ = [
 
 
 class BinaryOperation(Choice):
+    """An operation of `elementwise_binary`. Each member computes what the builder of its name does."""
+
     ADD = auto()
     SUBTRACT = auto()
     MULTIPLY = auto()
@@ -74,6 +76,7 @@ class BinaryOperation(Choice):
 
 
 def _divide_dims(a: Dim, b: Dim) -> Dim:
+    """Divide two sizes, rounding towards zero. The result is `UNKNOWN` if a symbolic one could be negative."""
     if isinstance(a, int) and isinstance(b, int):
         return abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1)
     return a // b if dims.is_nonnegative(a) and dims.is_nonnegative(b) and b != 0 else UNKNOWN
@@ -131,48 +134,54 @@ def elementwise_binary(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Apply any `BinaryOperation`."""
+    """Apply any `BinaryOperation` to each pair of elements.
+
+    Args:
+        left, right: Tensors of one data type that broadcast as in NumPy. A number takes the other's type.
+        operation: A `BinaryOperation`, such as "add".
+    """
     descriptor = ElementwiseBinaryDescriptor(operation=BinaryOperation(operation), requantize=requantize)
     return apply(descriptor, left, right, name=name)
 
 
-class BinaryBuilder(Protocol):
-    def __call__(
-        self,
-        left: Operand,
-        right: Operand,
-        *,
-        requantize: Requantization | None = None,
-        name: str | None = None,
-    ) -> OutputSlot: ...
+def _binary(
+    kind: BinaryOperation,
+    left: Operand,
+    right: Operand,
+    *,
+    requantize: Requantization | None = None,
+    name: str | None = None,
+) -> OutputSlot:
+    """Apply one operation to each pair of elements.
+
+    Args:
+        left, right: Tensors of one data type that broadcast as in NumPy. A number takes the other's type.
+    """
+    return apply(ElementwiseBinaryDescriptor(operation=kind, requantize=requantize), left, right, name=name)
 
 
-def _binary(operation: BinaryOperation, doc: str) -> BinaryBuilder:
-    def build(
-        left: Operand, right: Operand, *, requantize: Requantization | None = None, name: str | None = None
-    ) -> OutputSlot:
-        return apply(ElementwiseBinaryDescriptor(operation=operation, requantize=requantize), left, right, name=name)
-
-    return named_builder(operation.value, doc, build)
-
-
-add = _binary(_B.ADD, "`left + right`.")
-subtract = _binary(_B.SUBTRACT, "`left - right`.")
-multiply = _binary(_B.MULTIPLY, "`left * right`.")
-divide = _binary(_B.DIVIDE, "The quotient, in the operands' type. Integers stay integers, rounded towards zero.")
-floor_divide = _binary(_B.FLOOR_DIVIDE, "`left // right`.")
-maximum = _binary(_B.MAXIMUM, "The larger of each pair, or NaN if either is.")
-minimum = _binary(_B.MINIMUM, "The smaller of each pair, or NaN if either is.")
-squared_difference = _binary(_B.SQUARED_DIFFERENCE, "`(left - right) ** 2`.")
-power = _binary(_B.POWER, "`left ** right`.")
-mod = _binary(_B.MOD, "`left % right`, with the sign of `right` as in Python.")
-fmod = _binary(_B.FMOD, "The remainder with the sign of `left`, as in C.")
-atan2 = _binary(_B.ATAN2, "The angle of the point whose y is `left` and whose x is `right`, from -pi to pi.")
+add = builder_for(_B.ADD, "add", _binary, "Compute `left + right`.")
+subtract = builder_for(_B.SUBTRACT, "subtract", _binary, "Compute `left - right`.")
+multiply = builder_for(_B.MULTIPLY, "multiply", _binary, "Compute `left * right`, element by element.")
+divide = builder_for(_B.DIVIDE, "divide", _binary, "Divide in the operands' type. Integers round towards zero.")
+floor_divide = builder_for(_B.FLOOR_DIVIDE, "floor_divide", _binary, "Compute `left // right`, which rounds down.")
+maximum = builder_for(_B.MAXIMUM, "maximum", _binary, "Take the larger of each pair, or NaN if either is.")
+minimum = builder_for(_B.MINIMUM, "minimum", _binary, "Take the smaller of each pair, or NaN if either is.")
+squared_difference = builder_for(_B.SQUARED_DIFFERENCE, "squared_difference", _binary, "Square `left - right`.")
+power = builder_for(_B.POWER, "power", _binary, "Compute `left ** right`.")
+mod = builder_for(_B.MOD, "mod", _binary, "Compute `left % right`, with the sign of `right` as in Python.")
+fmod = builder_for(_B.FMOD, "fmod", _binary, "Compute the remainder with the sign of `left`, as in C.")
+atan2 = builder_for(_B.ATAN2, "atan2", _binary, "Compute the angle, from -pi to pi, of y = `left` and x = `right`.")
 
 
 @builder
 def true_divide(left: Operand, right: Operand, *, name: str | None = None) -> OutputSlot:
-    """`left / right`. Integers are cast first: to the other operand's type if that is floating, or else to float32."""
+    """Compute `left / right` in floating point, as the operator `/` does.
+
+    Args:
+        left, right: Tensors that broadcast as in NumPy. Integers are cast first: to the other operand's type if that is
+            a floating-point slot, or else to float32.
+    """
     slots = [each for each in (left, right) if isinstance(each, OutputSlot)]
     if not slots or not slots[0].network.has_types:  # a pattern's tensors have no types
         return divide(left, right, name=name)

@@ -1,4 +1,4 @@
-"""Running totals along an axis."""
+"""Declares running totals along an axis."""
 
 from enum import auto
 
@@ -28,8 +28,12 @@ __all__ = [
 
 
 class CumulativeOperation(Choice):
+    """How a Cumulative layer combines elements."""
+
     SUM = auto()
+    """Adds them."""
     PRODUCT = auto()
+    """Multiplies them."""
     LOG_SUM_EXP = auto()
     """log(sum(exp(x))), without overflow"""
 
@@ -54,9 +58,8 @@ class CumulativeDescriptor(RequantizingDescriptor):
     def infer(self, input: TensorInfo, axis: TensorInfo | None = None) -> TensorInfo:
         (require_real if self.operation is CumulativeOperation.LOG_SUM_EXP else require_numeric)("input", input)
         axis_of(self.axis, input.rank)
-        if axis:
-            require_indices("axis", axis)
-            require_one_element("axis", axis)
+        require_indices("axis", axis)
+        require_one_element("axis", axis)
         return self.result(input.shape, input)
 
     def propagate(self, input: Array, axis: Array | None = None) -> Array | None:
@@ -78,6 +81,14 @@ def _accumulate(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
+    """Combine each element with all those before it.
+
+    Args:
+        input: A tensor, whose shape the output has.
+        axis: The axis to run along. It may be a slot with one integer.
+        exclusive: Leave each element out of its own total, so that the first total is that of no elements.
+        reverse: Run from the end of the axis.
+    """
     fixed, computed = (0, axis) if isinstance(axis, OutputSlot) else (axis, None)
     descriptor = CumulativeDescriptor(
         operation=kind, axis=fixed, exclusive=exclusive, reverse=reverse, requantize=requantize
@@ -85,7 +96,7 @@ def _accumulate(
     return apply(descriptor, input, computed, name=name)
 
 
-_DOC = "The running {} along `axis`: from the end if `reverse`, and without each element if `exclusive`."
 cumulative_sum, cumulative_product, cumulative_log_sum_exp = (
-    builder_for(each, f"cumulative_{each}", _accumulate, _DOC.format(each)) for each in CumulativeOperation
+    builder_for(each, f"cumulative_{each}", _accumulate, f"Compute the running {what} along an axis.")
+    for each, what in zip(CumulativeOperation, ("sum", "product", "`log(sum(exp(x)))`"), strict=True)
 )

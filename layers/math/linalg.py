@@ -1,4 +1,4 @@
-"""Matrix products, determinants and adjugates."""
+"""Declares matrix products, determinants and adjugates."""
 
 import re
 from collections import Counter
@@ -76,7 +76,18 @@ def fully_connected(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """[..., I] to [..., O], with weights [O, I] and bias [O]."""
+    """Compute `input @ weights.T + bias` over the last axis, which turns [..., I] into [..., O].
+
+    Args:
+        input: [..., I]. To use all of an image, `flatten` it first.
+        weights: [O, I], as in PyTorch. Transpose those of Keras.
+        bias: [O]. For a quantized input it is int32 or int64, with the input's scale times the weights'.
+
+    Example:
+        >>> x = nw.INetwork().add_input("x", nw.TensorInfo((2, 7, 64)))
+        >>> L.fully_connected(x, np.ones((10, 64)), np.zeros(10)).info.shape
+        (2, 7, 10)
+    """
     return apply(FullyConnectedDescriptor(requantize=requantize), input, weights, bias, name=name)
 
 
@@ -125,7 +136,13 @@ def batch_matmul(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """`left @ right` as in NumPy: [..., M, K] and [..., K, N] give [..., M, N]."""
+    """Multiply matrices as NumPy's `left @ right` does, which gives [..., M, N].
+
+    Args:
+        left: [..., M, K], or a vector [K], which counts as a row.
+        right: [..., K, N], or a vector [K], which counts as a column. The leading axes of the two broadcast.
+        transpose_left, transpose_right: Swap the last two axes of that input first.
+    """
     descriptor = BatchMatMulDescriptor(
         transpose_left=transpose_left, transpose_right=transpose_right, requantize=requantize
     )
@@ -142,9 +159,9 @@ class GroupedMatMulDescriptor(RequantizingDescriptor):
     def infer(
         self, input: TensorInfo, weights: TensorInfo, groups: TensorInfo, bias: TensorInfo | None = None
     ) -> TensorInfo:
-        for slot, info in (("input", input), ("weights", weights), ("bias", bias)):
-            if info:
-                require_real(slot, info)
+        require_real("input", input)
+        require_real("weights", weights)
+        require_real("bias", bias)
         require_indices("groups", groups)
         require_rank("weights", weights, 3, "[groups, out features, in features]")
         require_rank("groups", groups, 2, "[rows, choices]")
@@ -166,7 +183,14 @@ def grouped_matmul(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """[M, I] to [M, S, O], with weights [G, O, I], bias [G, O], and the [M, S] groups that the rows choose."""
+    """Multiply each row by the matrices that it chooses, as a mixture of experts does. The result is [M, S, O].
+
+    Args:
+        input: [M, I].
+        weights: [G, O, I]: a matrix for each of G groups.
+        groups: [M, S] integers: the S groups that each row chooses, from 0 to G - 1.
+        bias: [G, O].
+    """
     return apply(GroupedMatMulDescriptor(requantize=requantize), input, weights, index_operand(groups), bias, name=name)
 
 
@@ -181,6 +205,7 @@ class EinsumDescriptor(RequantizingDescriptor):
     family = Family.MATRIX
     traits = Trait.TOLERATES_FLOAT16
     equation: str
+    """Such as "bij,bjk->bik"."""
 
     def labels(self, ranks: Sequence[int]) -> tuple[list[list[str]], list[str]]:
         """A label for each axis of each input, and of the output. The axes of `...` are "-1", "-2" and so on."""
@@ -213,7 +238,7 @@ class EinsumDescriptor(RequantizingDescriptor):
         return self.result(tuple(sizes[label] for label in output), inputs[0])
 
     def multiply_adds(self, *inputs: TensorInfo) -> Dim:
-        """One for each combination of the labels, if there are several inputs to multiply."""
+        """Count one for each combination of the labels, if there are several inputs to multiply."""
         terms, _ = self.labels([info.rank for info in inputs])
         axes = (axis for term, info in zip(terms, inputs, strict=True) for axis in zip(term, info.shape, strict=True))
         return dims.product({label: size for label, size in axes if size != 1}.values()) if len(inputs) > 1 else 0
@@ -228,7 +253,13 @@ def _term_labels(term: str, spare: int) -> list[str]:
 def einsum(
     equation: str, *inputs: Operand, requantize: Requantization | None = None, name: str | None = None
 ) -> OutputSlot:
-    """Sum products of the inputs, as in `einsum("bij,bjk->bik", a, b)`."""
+    """Sum products of tensors in Einstein's notation, like `np.einsum`.
+
+    Args:
+        equation: A letter for each axis, such as "bij,bjk->bik". `...` stands for axes that broadcast. Without `->`,
+            the output has those axes and then the letters that appear once, in sorted order.
+        inputs: One tensor for each term, all of one data type.
+    """
     return apply(EinsumDescriptor(equation=equation, requantize=requantize), *inputs, name=name)
 
 
@@ -251,7 +282,7 @@ class DeterminantDescriptor(RequantizingDescriptor):
 
 @builder
 def determinant(input: Operand, *, requantize: Requantization | None = None, name: str | None = None) -> OutputSlot:
-    """[..., N, N] to [...]."""
+    """Compute the determinant of each square matrix, which turns [..., N, N] into [...]."""
     return apply(DeterminantDescriptor(requantize=requantize), input, name=name)
 
 
@@ -268,5 +299,5 @@ class AdjugateDescriptor(RequantizingDescriptor):
 
 @builder
 def adjugate(input: Operand, *, requantize: Requantization | None = None, name: str | None = None) -> OutputSlot:
-    """The inverse times the determinant, which a singular matrix has too."""
+    """Compute the adjugate of each matrix in [..., N, N]: its inverse times its determinant, even if it is singular."""
     return apply(AdjugateDescriptor(requantize=requantize), input, name=name)

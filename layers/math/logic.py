@@ -1,9 +1,9 @@
-"""Comparisons, logic, bit operations and selection, with NumPy's broadcasting."""
+"""Declares comparisons, logic, bit operations and selection, with NumPy's broadcasting."""
 
 import operator
 from collections.abc import Callable
 from enum import auto
-from typing import Any, Protocol
+from typing import Any
 
 from netwright.core import (
     UNKNOWN,
@@ -22,9 +22,15 @@ from netwright.core import (
     require,
 )
 from netwright.core.types.tensor import as_const_tensor
-from netwright.layers.builders import apply, builder, named_builder
-from netwright.layers.checks import broadcast_shapes, require_indices, require_per_tensor, require_same_type
-from netwright.layers.math.unary import each_known, is_boolean, require_boolean
+from netwright.layers.builders import apply, builder, builder_for
+from netwright.layers.checks import (
+    broadcast_shapes,
+    require_boolean,
+    require_indices,
+    require_per_tensor,
+    require_same_type,
+)
+from netwright.layers.math.unary import each_known, is_boolean
 
 __all__ = [
     "BitwiseBinaryDescriptor",
@@ -53,6 +59,8 @@ __all__ = [
 
 
 class ComparisonOperation(Choice):
+    """The test that a Comparison layer makes. Each member does what the builder of its name does."""
+
     EQUAL = auto()
     NOT_EQUAL = auto()
     GREATER = auto()
@@ -62,19 +70,29 @@ class ComparisonOperation(Choice):
 
 
 class LogicalBinaryOperation(Choice):
+    """How a LogicalBinary layer combines two booleans."""
+
     AND = auto()
+    """True if both are."""
     OR = auto()
+    """True if either is."""
     XOR = auto()
+    """True if they differ."""
 
 
 class BitwiseOperation(Choice):
+    """How a BitwiseBinary layer combines two integers."""
+
     AND = auto()
+    """`left & right`"""
     OR = auto()
+    """`left | right`"""
     XOR = auto()
+    """`left ^ right`"""
     SHIFT_LEFT = auto()
-    """A shift by a negative amount, or by the type's width or more, shifts every bit out."""
+    """`left << right`. A shift by a negative amount, or by the type's width or more, shifts every bit out."""
     SHIFT_RIGHT = auto()
-    """Signed integers keep their sign."""
+    """`left >> right`. Signed integers keep their sign."""
 
 
 _C, _L, _B = ComparisonOperation, LogicalBinaryOperation, BitwiseOperation
@@ -94,10 +112,12 @@ CONNECTIVES: dict[LogicalBinaryOperation, Callable[[Any, Any], Any]] = {
 
 
 def _certain(outcomes: set[Any]) -> Any:
+    """The outcome, if only one is possible, or else `UNKNOWN`."""
     return outcomes.pop() if len(outcomes) == 1 else UNKNOWN
 
 
 def _possible(flag: Any) -> tuple[bool, ...]:
+    """The values that a boolean may have, as far as inference knows it."""
     return (False, True) if isinstance(flag, SymbolicDim) else (bool(flag),)
 
 
@@ -123,6 +143,7 @@ class ComparisonDescriptor(BaseDescriptor):
         return each_known(self._decide, left, right)
 
     def _decide(self, a: Any, b: Any) -> Any:
+        """Compare two numbers or dimensions, by trying each sign that their difference could have."""
         compare = COMPARISONS[self.operation]
         if not isinstance(a, SymbolicDim) and not isinstance(b, SymbolicDim):
             return compare(a, b)
@@ -201,7 +222,12 @@ class WhereDescriptor(BaseDescriptor):
 
 @builder
 def where(condition: Operand, if_true: Operand, if_false: Operand, *, name: str | None = None) -> OutputSlot:
-    """`if_true` where `condition` holds, and `if_false` elsewhere. A number takes the other choice's type."""
+    """Choose each element from one of two tensors, like `np.where`. All three inputs broadcast.
+
+    Args:
+        condition: Booleans. Make them with `equal` or `not_equal` rather than `==` or `!=`, which compare slots.
+        if_true, if_false: The choices, of one type and quantization. A number takes the other choice's type.
+    """
     remedy = "`==` and `!=` on a slot test its identity, so use `equal` or `not_equal`"
     require(not isinstance(condition, bool), f"the condition is a Python bool, not a tensor; {remedy}")
     choices = [if_true, if_false]
@@ -212,49 +238,47 @@ def where(condition: Operand, if_true: Operand, if_false: Operand, *, name: str 
     return apply(WhereDescriptor(), condition, *typed, name=name)
 
 
-class _PairBuilder(Protocol):
-    def __call__(self, left: Operand, right: Operand, *, name: str | None = None) -> OutputSlot: ...
+def _compare(kind: ComparisonOperation, left: Operand, right: Operand, *, name: str | None = None) -> OutputSlot:
+    """Compare each pair of elements.
+
+    Args:
+        left, right: Tensors of one data type that broadcast as in NumPy. Quantized ones compare by their real values,
+            and NaN equals nothing.
+    """
+    return apply(ComparisonDescriptor(operation=kind), left, right, name=name)
 
 
-def _pair(title: str, doc: str, descriptor: BaseDescriptor, for_booleans: BaseDescriptor | None = None) -> _PairBuilder:
-    def build(left: Operand, right: Operand, *, name: str | None = None) -> OutputSlot:
-        return apply(for_booleans if for_booleans and is_boolean(left, right) else descriptor, left, right, name=name)
+def _connect(kind: LogicalBinaryOperation, left: Operand, right: Operand, *, name: str | None = None) -> OutputSlot:
+    """Combine each pair of booleans.
 
-    return named_builder(title, doc, build)
-
-
-def _comparison(operation: ComparisonOperation, symbol: str) -> _PairBuilder:
-    return _pair(operation.value, f"Whether left {symbol} right.", ComparisonDescriptor(operation=operation))
+    Args:
+        left, right: Tensors of booleans that broadcast as in NumPy.
+    """
+    return apply(LogicalBinaryDescriptor(operation=kind), left, right, name=name)
 
 
-def _logical(operation: LogicalBinaryOperation, doc: str) -> _PairBuilder:
-    return _pair(f"logical_{operation}", doc, LogicalBinaryDescriptor(operation=operation))
+def _bitwise(kind: BitwiseOperation, left: Operand, right: Operand, *, name: str | None = None) -> OutputSlot:
+    """Combine the bits of each pair of elements.
+
+    Args:
+        left, right: Tensors of one data type that broadcast as in NumPy. A number takes the other's type.
+    """
+    if kind in (_B.AND, _B.OR, _B.XOR) and is_boolean(left, right):
+        return _connect(_L(kind.value), left, right, name=name)
+    return apply(BitwiseBinaryDescriptor(operation=kind), left, right, name=name)
 
 
-def _bitwise(operation: BitwiseOperation, symbol: str) -> _PairBuilder:
-    return _pair(
-        f"bitwise_{operation}",
-        f"`left {symbol} right`, of integers or of booleans.",
-        BitwiseBinaryDescriptor(operation=operation),
-        LogicalBinaryDescriptor(operation=_L(operation.value)),
-    )
-
-
-def _shift(operation: BitwiseOperation, doc: str) -> _PairBuilder:
-    return _pair(operation.value, doc, BitwiseBinaryDescriptor(operation=operation))
-
-
-equal = _comparison(_C.EQUAL, "==")
-not_equal = _comparison(_C.NOT_EQUAL, "!=")
-greater = _comparison(_C.GREATER, ">")
-greater_equal = _comparison(_C.GREATER_EQUAL, ">=")
-less = _comparison(_C.LESS, "<")
-less_equal = _comparison(_C.LESS_EQUAL, "<=")
-logical_and = _logical(_L.AND, "Whether both booleans are true.")
-logical_or = _logical(_L.OR, "Whether either boolean is true.")
-logical_xor = _logical(_L.XOR, "Whether the booleans differ.")
-bitwise_and = _bitwise(_B.AND, "&")
-bitwise_or = _bitwise(_B.OR, "|")
-bitwise_xor = _bitwise(_B.XOR, "^")
-shift_left = _shift(_B.SHIFT_LEFT, "The bits of `left` moved up by `right` places.")
-shift_right = _shift(_B.SHIFT_RIGHT, "The bits of `left` moved down by `right` places, keeping the sign.")
+equal = builder_for(_C.EQUAL, "equal", _compare, "Test whether `left == right`.")
+not_equal = builder_for(_C.NOT_EQUAL, "not_equal", _compare, "Test whether `left != right`.")
+greater = builder_for(_C.GREATER, "greater", _compare, "Test whether `left > right`.")
+greater_equal = builder_for(_C.GREATER_EQUAL, "greater_equal", _compare, "Test whether `left >= right`.")
+less = builder_for(_C.LESS, "less", _compare, "Test whether `left < right`.")
+less_equal = builder_for(_C.LESS_EQUAL, "less_equal", _compare, "Test whether `left <= right`.")
+logical_and = builder_for(_L.AND, "logical_and", _connect, "Test whether both booleans are true.")
+logical_or = builder_for(_L.OR, "logical_or", _connect, "Test whether either boolean is true.")
+logical_xor = builder_for(_L.XOR, "logical_xor", _connect, "Test whether the booleans differ.")
+bitwise_and = builder_for(_B.AND, "bitwise_and", _bitwise, "Compute `left & right`, of integers or of booleans.")
+bitwise_or = builder_for(_B.OR, "bitwise_or", _bitwise, "Compute `left | right`, of integers or of booleans.")
+bitwise_xor = builder_for(_B.XOR, "bitwise_xor", _bitwise, "Compute `left ^ right`, of integers or of booleans.")
+shift_left = builder_for(_B.SHIFT_LEFT, "shift_left", _bitwise, "Compute `left << right`, of integers.")
+shift_right = builder_for(_B.SHIFT_RIGHT, "shift_right", _bitwise, "Shift integers: `left >> right`, keeping the sign.")

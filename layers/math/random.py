@@ -1,4 +1,4 @@
-"""Noise, as generative models draw it."""
+"""Declares Random, which draws noise for generative models."""
 
 from enum import auto
 
@@ -9,6 +9,8 @@ __all__ = ["Distribution", "RandomDescriptor", "random_like"]
 
 
 class Distribution(Choice):
+    """What a Random layer draws from."""
+
     NORMAL = auto()
     """Mean 0 and deviation 1."""
     UNIFORM = auto()
@@ -24,6 +26,7 @@ class RandomDescriptor(BaseDescriptor):
     distribution: Distribution
     data_type: DataType = DataType.FLOAT32
     seed: int | None = None
+    """None draws other values after each `compile`."""
 
     def infer(self, input: TensorInfo) -> TensorInfo:
         require(self.data_type.is_float, f"random values are floating-point, not {self.data_type}; cast them after")
@@ -40,6 +43,13 @@ def random_like(
     seed: int | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Standard "normal" or "uniform" values in the shape of `input`."""
+    """Draw new random values in every run, in the shape of a tensor.
+
+    Args:
+        input: The tensor whose shape is taken. Its values are not read.
+        distribution: "normal", with mean 0 and deviation 1, or "uniform", from 0 up to 1.
+        data_type: A floating-point type.
+        seed: A number from 0 up, with which each compiled model draws the same series. By default each differs.
+    """
     descriptor = RandomDescriptor(distribution=Distribution(distribution), data_type=DataType.of(data_type), seed=seed)
     return apply(descriptor, input, name=name)

@@ -1,4 +1,4 @@
-"""Reducing whole axes to one value."""
+"""Declares the layers that reduce whole axes, or segments of rows, to one value each."""
 
 import operator
 from collections.abc import Callable
@@ -27,13 +27,13 @@ from netwright.layers.builders import Ints, apply, as_ints, builder, builder_for
 from netwright.layers.checks import (
     axes_of,
     moved_axes,
+    require_boolean,
     require_indices,
     require_numeric,
     require_real,
     require_shape,
     with_sizes,
 )
-from netwright.layers.math.unary import require_boolean
 from netwright.layers.operands import count_of
 from netwright.layers.requantization import RequantizingDescriptor
 
@@ -57,14 +57,18 @@ __all__ = [
 
 
 class ReduceOperation(Choice):
+    """How `reduce` combines elements."""
+
     SUM = auto()
+    """Their sum."""
     MEAN = auto()
-    """That of integers rounds towards zero."""
+    """Their average. That of integers rounds towards zero."""
     MAX = auto()
-    """Of booleans, whether any is true. Of no elements, the type's lowest value."""
+    """The largest. Of booleans, whether any is true. Of no elements, the type's lowest value."""
     MIN = auto()
-    """Of booleans, whether all are true. Of no elements, the type's highest value."""
+    """The smallest. Of booleans, whether all are true. Of no elements, the type's highest value."""
     PRODUCT = auto()
+    """Their product."""
     L2_NORM = auto()
     """sqrt(sum(x ** 2))"""
     LOG_SUM_EXP = auto()
@@ -89,11 +93,13 @@ class ReduceDescriptor(RequantizingDescriptor):
     operation: ReduceOperation
     axes: tuple[int, ...] | None = None
     keep_dims: bool = False
+    """Whether the reduced axes stay, with size 1."""
 
     def default_name(self) -> str:
         return f"reduce_{self.operation}"
 
     def reduced_axes(self, rank: int) -> tuple[int, ...]:
+        """The axes that are reduced in an input of `rank`, counted from the front."""
         return axes_of(range(rank) if self.axes is None else self.axes, rank)
 
     def infer(self, input: TensorInfo) -> TensorInfo:
@@ -129,7 +135,14 @@ def reduce(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Apply any `ReduceOperation` over `axes`; by default, over all."""
+    """Reduce some axes with any `ReduceOperation`.
+
+    Args:
+        input: The tensor to reduce.
+        operation: A `ReduceOperation`, such as "sum".
+        axes: One axis or several. By default all, which gives a scalar.
+        keep_dims: Keep the reduced axes, with size 1.
+    """
     descriptor = ReduceDescriptor(
         operation=ReduceOperation(operation),
         axes=None if axes is None else as_ints("axes", axes),
@@ -148,40 +161,53 @@ def _reduce_with(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
+    """Reduce some axes with one operation.
+
+    Args:
+        input: The tensor to reduce.
+        axes: One axis or several. By default all, which gives a scalar.
+        keep_dims: Keep the reduced axes, with size 1.
+    """
     return reduce(input, kind, axes, keep_dims=keep_dims, requantize=requantize, name=name)
 
 
-reduce_sum, reduce_mean, reduce_max, reduce_min, reduce_product, reduce_l2_norm, reduce_log_sum_exp = (
-    builder_for(each, f"reduce_{each}", _reduce_with, f"The {each} over `axes`; by default, over all.") for each in _R
-)
+def _reduce_booleans(
+    kind: ReduceOperation, input: Operand, axes: Ints | None = None, *, keep_dims: bool = False, name: str | None = None
+) -> OutputSlot:
+    """Reduce some axes of booleans.
 
-
-def _of_booleans(result: OutputSlot) -> OutputSlot:
+    Args:
+        input: A tensor of booleans.
+        axes: One axis or several. By default all, which gives a scalar.
+        keep_dims: Keep the reduced axes, with size 1.
+    """
+    result = reduce(input, kind, axes, keep_dims=keep_dims, name=name)
     require_boolean("input", result.info)
     return result
 
 
-@builder
-def reduce_any(
-    input: Operand, axes: Ints | None = None, *, keep_dims: bool = False, name: str | None = None
-) -> OutputSlot:
-    """Whether any boolean is true over `axes`; by default, over all."""
-    return _of_booleans(reduce_max(input, axes, keep_dims=keep_dims, name=name))
-
-
-@builder
-def reduce_all(
-    input: Operand, axes: Ints | None = None, *, keep_dims: bool = False, name: str | None = None
-) -> OutputSlot:
-    """Whether every boolean is true over `axes`; by default, over all."""
-    return _of_booleans(reduce_min(input, axes, keep_dims=keep_dims, name=name))
+reduce_sum = builder_for(_R.SUM, "reduce_sum", _reduce_with, "Sum over some axes.")
+reduce_mean = builder_for(_R.MEAN, "reduce_mean", _reduce_with, "Average over some axes. Integers round towards zero.")
+reduce_max = builder_for(_R.MAX, "reduce_max", _reduce_with, "Take the largest element over some axes.")
+reduce_min = builder_for(_R.MIN, "reduce_min", _reduce_with, "Take the smallest element over some axes.")
+reduce_product = builder_for(_R.PRODUCT, "reduce_product", _reduce_with, "Multiply the elements over some axes.")
+reduce_l2_norm = builder_for(_R.L2_NORM, "reduce_l2_norm", _reduce_with, "Compute `sqrt(sum(x ** 2))` over some axes.")
+reduce_log_sum_exp = builder_for(_R.LOG_SUM_EXP, "reduce_log_sum_exp", _reduce_with, "Compute `log(sum(exp(x)))`.")
+reduce_any = builder_for(_R.MAX, "reduce_any", _reduce_booleans, "Test whether any boolean is true over some axes.")
+reduce_all = builder_for(_R.MIN, "reduce_all", _reduce_booleans, "Test whether every boolean is true over some axes.")
 
 
 class SegmentOperation(Choice):
+    """How `segment_reduce` combines the slices of a segment."""
+
     SUM = auto()
+    """Their sum, which is 0 for an empty segment."""
     PRODUCT = auto()
+    """Their product, which is 1 for an empty segment."""
     MAX = auto()
+    """The largest, or for an empty segment the type's lowest finite value."""
     MIN = auto()
+    """The smallest, or for an empty segment the type's highest finite value."""
 
 
 @layer_type("SegmentReduce")
@@ -212,6 +238,14 @@ def segment_reduce(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """The sum, product, max or min of each of `count` segments. `segments` numbers the input's leading axes."""
+    """Combine the slices that belong to each segment, which gives a row for each segment.
+
+    Args:
+        input: The tensor to reduce.
+        segments: Integers in the shape of the input's leading axes, which give each slice its segment, in any order. A
+            slice with a negative one is left out.
+        count: The number of segments. By default it is one more than the highest, and unknown until a run.
+        operation: "sum", "product", "max" or "min".
+    """
     descriptor = SegmentReduceDescriptor(operation=SegmentOperation(operation), requantize=requantize)
-    return apply(descriptor, input, index_operand(segments), None if count is None else index_operand(count), name=name)
+    return apply(descriptor, input, index_operand(segments), index_operand(count), name=name)

@@ -1,4 +1,7 @@
-"""Finding elements by their values. NaN counts as the largest value, and as both extremes in ArgMinMax."""
+"""Declares the layers that find elements by their values.
+
+NaN counts as the largest value, and as both extremes in ArgMinMax.
+"""
 
 from enum import auto
 
@@ -32,13 +35,13 @@ from netwright.layers.builders import (
 from netwright.layers.checks import (
     axes_of,
     axis_of,
+    require_boolean,
     require_numeric,
     require_per_tensor,
     require_rank,
     require_real,
     with_sizes,
 )
-from netwright.layers.math.unary import require_boolean
 from netwright.layers.operands import count_of
 
 __all__ = [
@@ -63,6 +66,7 @@ __all__ = [
 class _IndexingDescriptor(BaseDescriptor):
     family = Family.REDUCTION
     index_type: DataType = DataType.INT64
+    """The integer type of the positions that it gives."""
 
     def indices(self, shape: Shape, size: Dim) -> TensorInfo:
         """The type of positions among `size` elements."""
@@ -75,8 +79,12 @@ class _IndexingDescriptor(BaseDescriptor):
 
 
 class ArgMinMaxFunction(Choice):
+    """Which element an ArgMinMax layer looks for."""
+
     MIN = auto()
+    """The smallest."""
     MAX = auto()
+    """The largest."""
 
 
 @layer_type("ArgMinMax")
@@ -87,6 +95,7 @@ class ArgMinMaxDescriptor(_IndexingDescriptor):
     function: ArgMinMaxFunction
     axis: int = -1
     keep_dims: bool = False
+    """Whether `axis` stays, with size 1."""
     select_last: bool = False
 
     def default_name(self) -> str:
@@ -113,14 +122,23 @@ def _arg(
     index_type: DataType | str = "int64",
     name: str | None = None,
 ) -> OutputSlot:
+    """Find the position of an extreme element.
+
+    Args:
+        input: The tensor to search. A NaN in it is always chosen.
+        axis: The axis to search along. It must not be empty.
+        keep_dims: Keep that axis, with size 1.
+        select_last: Of equal elements, choose the last instead of the first.
+        index_type: The result's integer type.
+    """
     descriptor = ArgMinMaxDescriptor(
         function=kind, axis=axis, keep_dims=keep_dims, select_last=select_last, index_type=DataType.of(index_type)
     )
     return apply(descriptor, input, name=name)
 
 
-argmax = builder_for(ArgMinMaxFunction.MAX, "argmax", _arg, "The position of the largest element along `axis`.")
-argmin = builder_for(ArgMinMaxFunction.MIN, "argmin", _arg, "The position of the smallest element along `axis`.")
+argmax = builder_for(ArgMinMaxFunction.MAX, "argmax", _arg, "Find the position of the largest element on an axis.")
+argmin = builder_for(ArgMinMaxFunction.MIN, "argmin", _arg, "Find the position of the smallest element on an axis.")
 
 
 @layer_type("Hardmax")
@@ -140,7 +158,12 @@ class HardmaxDescriptor(BaseDescriptor):
 
 @builder
 def hardmax(input: Operand, axes: Ints = -1, *, name: str | None = None) -> OutputSlot:
-    """1 at the first largest element over `axes`, and 0 elsewhere."""
+    """Put 1 at the first largest element over some axes, and 0 elsewhere.
+
+    Args:
+        input: A floating-point tensor, whose type and shape the output has.
+        axes: One axis or several, which are searched together.
+    """
     return apply(HardmaxDescriptor(axes=as_ints("axes", axes)), input, name=name)
 
 
@@ -177,7 +200,15 @@ def top_k(
     index_type: DataType | str = "int64",
     name: str | None = None,
 ) -> tuple[OutputSlot, ...]:
-    """The `k` largest (or smallest) elements along `axis`, best first, and their positions. `k` may be computed."""
+    """Find the `k` largest elements along an axis, best first, and return (values, indices).
+
+    Args:
+        input: The tensor to search. Equal elements stay in their order, and NaN counts as the largest.
+        k: How many to take. It may be a slot with one integer.
+        axis: The axis to search along, whose size becomes `k`.
+        largest: With False, take the smallest instead.
+        index_type: The integer type of the indices.
+    """
     descriptor = TopKDescriptor(axis=axis, largest=largest, index_type=DataType.of(index_type))
     return apply_many(descriptor, input, index_operand(k), name=name)
 
@@ -196,7 +227,7 @@ class NonZeroDescriptor(BaseDescriptor):
 
 @builder
 def nonzero(input: Operand, *, name: str | None = None) -> OutputSlot:
-    """The positions of the elements that are not zero, with the shape [rank, count]."""
+    """Find the elements that are not zero: int64 positions [rank, count], with a column for each in row-major order."""
     return apply(NonZeroDescriptor(), input, name=name)
 
 
@@ -233,7 +264,17 @@ def unique(
     index_type: DataType | str = "int64",
     name: str | None = None,
 ) -> tuple[OutputSlot, ...]:
-    """The distinct values, where each first appears, which of them each input element is, and how often each occurs."""
+    """Find the distinct elements, and return (values, indices, inverse, counts), like `np.unique`.
+
+    `indices` has where each value first appears, `inverse` which of the values each input element is, and `counts` how
+    often each occurs.
+
+    Args:
+        input: The tensor to search.
+        axis: Compare whole slices along this axis. By default, the elements of the flattened input.
+        sorted: With False, the values come in order of first appearance instead of ascending.
+        index_type: The integer type of the last three results.
+    """
     return apply_many(UniqueDescriptor(axis=axis, sorted=sorted, index_type=DataType.of(index_type)), input, name=name)
 
 
@@ -252,5 +293,11 @@ class CompressDescriptor(BaseDescriptor):
 
 @builder
 def compress(input: Operand, condition: Operand, axis: int | None = None, *, name: str | None = None) -> OutputSlot:
-    """Keep the slices along `axis` whose `condition` is true; by default, the elements of the flattened input."""
+    """Keep the slices whose condition is true, like `np.compress`. Their number is unknown until a run.
+
+    Args:
+        input: The tensor to select from.
+        condition: A vector with a boolean for each slice. If it is shorter, the remaining slices are dropped.
+        axis: The axis to select along. By default, the elements of the flattened input.
+    """
     return apply(CompressDescriptor(axis=axis), input, condition, name=name)

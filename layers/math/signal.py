@@ -1,4 +1,4 @@
-"""Fourier transforms and filter banks. A last axis of 1 holds real numbers, and one of 2 complex numbers."""
+"""Declares Fourier transforms and filter banks. A last axis of 1 holds real numbers, and one of 2 complex numbers."""
 
 from netwright.core import (
     UNKNOWN,
@@ -54,7 +54,7 @@ class DftDescriptor(BaseDescriptor):
     """The discrete Fourier transform along `axis`, of a signal that is cut or padded with zeros to `length`."""
 
     inverse: bool = False
-    """The inverse divides by the length."""
+    """Whether it is the inverse transform, which divides by the length."""
     onesided: bool = False
     """Whether the signal is real and the spectrum holds only its first `length // 2 + 1` bins."""
 
@@ -83,9 +83,20 @@ def dft(
     onesided: bool = False,
     name: str | None = None,
 ) -> OutputSlot:
-    """`np.fft.fft`, `ifft`, `rfft` or `irfft`, with a last axis of 1 for real numbers or 2 for complex ones."""
-    count = None if length is None else index_operand(length)
-    return apply(DftDescriptor(inverse=inverse, onesided=onesided), input, index_operand(axis), count, name=name)
+    """Compute the discrete Fourier transform, like `np.fft.fft`, `ifft`, `rfft` or `irfft`.
+
+    The output's last axis has size 2, or 1 if it is both `inverse` and `onesided`.
+
+    Args:
+        input: Floats with a last axis of 1 for real numbers, or 2 for (real, imaginary).
+        axis: The axis to transform. The last axis counts too, so -2 is the last that can be transformed.
+        length: The signal is cut or padded with zeros to this length. By default it is the size of the axis, or
+            `2 * (size - 1)` for the one-sided inverse.
+        inverse: Go from a spectrum to a signal, and divide by the length.
+        onesided: The signal is real, and the spectrum holds only its first `length // 2 + 1` bins.
+    """
+    descriptor = DftDescriptor(inverse=inverse, onesided=onesided)
+    return apply(descriptor, input, index_operand(axis), index_operand(length), name=name)
 
 
 @layer_type("Stft")
@@ -131,9 +142,22 @@ def stft(
     onesided: bool = True,
     name: str | None = None,
 ) -> OutputSlot:
-    """The short-time Fourier transform: [..., samples, 1 or 2] to [..., frames, bins, 2]."""
-    length = None if frame_length is None else index_operand(frame_length)
-    return apply(StftDescriptor(onesided=onesided), input, index_operand(frame_step), window, length, name=name)
+    """Compute the Fourier transform of each frame of a signal, as [..., frames, bins, 2]. Nothing is padded.
+
+    Args:
+        input: [..., samples, 1] for a real signal, or [..., samples, 2] for a complex one.
+        frame_step: The number of samples from the start of one frame to that of the next.
+        window: A vector that each frame is multiplied by. By default, ones.
+        frame_length: The number of samples in a frame. By default that of `window`, or else of the whole signal.
+        onesided: Keep only the first `frame_length // 2 + 1` bins. It must be False for a complex signal.
+
+    Example:
+        >>> audio = nw.INetwork().add_input("audio", nw.TensorInfo((1, 16000, 1)))
+        >>> L.stft(audio, 160, np.hanning(400)).info.shape
+        (1, 98, 201, 2)
+    """
+    step, length = index_operand(frame_step), index_operand(frame_length)
+    return apply(StftDescriptor(onesided=onesided), input, step, window, length, name=name)
 
 
 @layer_type("MelWeightMatrix")
@@ -165,6 +189,15 @@ def mel_weight_matrix(
     *,
     name: str | None = None,
 ) -> OutputSlot:
-    """The matrix that turns a spectrogram into `bands` mel bands, between two frequencies in hertz."""
+    """Make ONNX's float32 matrix [dft_length // 2 + 1, bands], which turns a one-sided spectrogram into mel bands.
+
+    Each input has one element, and at least one of them must be a slot.
+
+    Args:
+        bands: The number of triangular filters.
+        dft_length: The length of the transform that made the spectrogram.
+        sample_rate: The signal's samples per second, an integer.
+        lowest, highest: The range of frequencies in hertz, within half the sample rate.
+    """
     counts = map(index_operand, (bands, dft_length, sample_rate))
     return apply(MelWeightMatrixDescriptor(), *counts, data_operand(lowest), data_operand(highest), name=name)

@@ -1,9 +1,9 @@
-"""Mathematical functions of each element."""
+"""Declares mathematical functions of each element."""
 
 import operator
 from collections.abc import Callable
 from enum import auto
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from netwright.core import (
     Choice,
     DataType,
     Family,
-    InvalidArgumentError,
     Operand,
     OutputSlot,
     Requantization,
@@ -23,8 +22,8 @@ from netwright.core import (
     layer_type,
     require,
 )
-from netwright.layers.builders import apply, builder, named_builder
-from netwright.layers.checks import require_indices, require_numeric, require_real
+from netwright.layers.builders import apply, builder, builder_for
+from netwright.layers.checks import require_boolean, require_indices, require_numeric, require_real
 from netwright.layers.requantization import RequantizingDescriptor
 
 __all__ = [
@@ -64,6 +63,8 @@ __all__ = [
 
 
 class UnaryOperation(Choice):
+    """A function of `elementwise_unary`. Each member computes what the builder of its name does."""
+
     ABSOLUTE = auto()
     NEGATIVE = auto()
     SQUARE = auto()
@@ -95,13 +96,8 @@ class UnaryOperation(Choice):
     BITWISE_NOT = auto()
 
 
-def require_boolean(slot: str, info: TensorInfo) -> None:
-    if info.data_type is not DataType.BOOL:
-        raise InvalidArgumentError(f"{slot!r} is {info}, but must hold booleans; compare or cast it first")
-
-
 def each_known(function: Callable[..., Any] | None, *inputs: Array) -> Array | None:
-    """For `propagate`: a function of single integers and dimensions, applied with broadcasting."""
+    """Apply a function of single integers and dimensions with broadcasting, for `propagate`. None gives None."""
     return function and np.asarray(np.frompyfunc(function, len(inputs), 1)(*inputs), object)
 
 
@@ -155,59 +151,60 @@ def elementwise_unary(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Apply any `UnaryOperation`."""
+    """Apply any `UnaryOperation` to each element.
+
+    Args:
+        input: A tensor, whose shape the output has.
+        operation: A `UnaryOperation`, such as "exp".
+    """
     descriptor = ElementwiseUnaryDescriptor(operation=UnaryOperation(operation), requantize=requantize)
     return apply(descriptor, input, name=name)
 
 
-class UnaryBuilder(Protocol):
-    def __call__(
-        self, input: Operand, *, requantize: Requantization | None = None, name: str | None = None
-    ) -> OutputSlot: ...
+def _unary(
+    kind: UnaryOperation, input: Operand, *, requantize: Requantization | None = None, name: str | None = None
+) -> OutputSlot:
+    return apply(ElementwiseUnaryDescriptor(operation=kind, requantize=requantize), input, name=name)
 
 
-def _unary(operation: UnaryOperation, doc: str) -> UnaryBuilder:
-    def build(input: Operand, *, requantize: Requantization | None = None, name: str | None = None) -> OutputSlot:
-        return apply(ElementwiseUnaryDescriptor(operation=operation, requantize=requantize), input, name=name)
-
-    return named_builder(operation.value, doc, build)
-
-
-absolute = _unary(UnaryOperation.ABSOLUTE, "|x|, also `abs(slot)`.")
-negative = _unary(UnaryOperation.NEGATIVE, "-x, also `-slot`.")
-square = _unary(UnaryOperation.SQUARE, "x * x.")
-sqrt = _unary(UnaryOperation.SQRT, "The square root.")
-rsqrt = _unary(UnaryOperation.RSQRT, "1 / sqrt(x).")
-exp = _unary(UnaryOperation.EXP, "e ** x.")
-log = _unary(UnaryOperation.LOG, "The natural logarithm.")
-log1p = _unary(UnaryOperation.LOG1P, "log(1 + x), accurate for small x.")
-expm1 = _unary(UnaryOperation.EXPM1, "e ** x - 1, accurate for small x.")
-sign = _unary(UnaryOperation.SIGN, "-1, 0 or 1; NaN stays NaN.")
-floor = _unary(UnaryOperation.FLOOR, "The nearest whole number that is not above x.")
-ceil = _unary(UnaryOperation.CEIL, "The nearest whole number that is not below x.")
-round_even = _unary(UnaryOperation.ROUND_EVEN, "The nearest whole number; of two, the even one.")
-sin = _unary(UnaryOperation.SIN, "The sine of x radians.")
-cos = _unary(UnaryOperation.COS, "The cosine of x radians.")
-tan = _unary(UnaryOperation.TAN, "The tangent of x radians.")
-asin = _unary(UnaryOperation.ASIN, "The inverse sine.")
-acos = _unary(UnaryOperation.ACOS, "The inverse cosine.")
-atan = _unary(UnaryOperation.ATAN, "The inverse tangent.")
-sinh = _unary(UnaryOperation.SINH, "The hyperbolic sine.")
-cosh = _unary(UnaryOperation.COSH, "The hyperbolic cosine.")
-asinh = _unary(UnaryOperation.ASINH, "The inverse hyperbolic sine.")
-acosh = _unary(UnaryOperation.ACOSH, "The inverse hyperbolic cosine.")
-atanh = _unary(UnaryOperation.ATANH, "The inverse hyperbolic tangent.")
-erf = _unary(UnaryOperation.ERF, "The error function.")
-is_nan = _unary(UnaryOperation.IS_NAN, "Whether x is NaN.")
-is_inf = _unary(UnaryOperation.IS_INF, "Whether x is infinite, of either sign.")
-logical_not = _unary(UnaryOperation.LOGICAL_NOT, "The opposite of each boolean, also `~slot`.")
+absolute = builder_for(_U.ABSOLUTE, "absolute", _unary, "Take `|x|` of each element, as `abs(slot)` does.")
+negative = builder_for(_U.NEGATIVE, "negative", _unary, "Negate each element, as `-slot` does.")
+square = builder_for(_U.SQUARE, "square", _unary, "Square each element.")
+sqrt = builder_for(_U.SQRT, "sqrt", _unary, "Take the square root of each element.")
+rsqrt = builder_for(_U.RSQRT, "rsqrt", _unary, "Compute `1 / sqrt(x)` of each element.")
+exp = builder_for(_U.EXP, "exp", _unary, "Compute `e ** x` of each element.")
+log = builder_for(_U.LOG, "log", _unary, "Take the natural logarithm of each element.")
+log1p = builder_for(_U.LOG1P, "log1p", _unary, "Compute `log(1 + x)`, accurately for small x too.")
+expm1 = builder_for(_U.EXPM1, "expm1", _unary, "Compute `e ** x - 1`, accurately for small x too.")
+sign = builder_for(_U.SIGN, "sign", _unary, "Give each element's sign as -1, 0 or 1. NaN stays NaN.")
+floor = builder_for(_U.FLOOR, "floor", _unary, "Round each element down to a whole number.")
+ceil = builder_for(_U.CEIL, "ceil", _unary, "Round each element up to a whole number.")
+round_even = builder_for(
+    _U.ROUND_EVEN, "round_even", _unary, "Round to the nearest whole number; of two, the even one."
+)
+sin = builder_for(_U.SIN, "sin", _unary, "Take the sine of each element, in radians.")
+cos = builder_for(_U.COS, "cos", _unary, "Take the cosine of each element, in radians.")
+tan = builder_for(_U.TAN, "tan", _unary, "Take the tangent of each element, in radians.")
+asin = builder_for(_U.ASIN, "asin", _unary, "Take the inverse sine of each element.")
+acos = builder_for(_U.ACOS, "acos", _unary, "Take the inverse cosine of each element.")
+atan = builder_for(_U.ATAN, "atan", _unary, "Take the inverse tangent of each element.")
+sinh = builder_for(_U.SINH, "sinh", _unary, "Take the hyperbolic sine of each element.")
+cosh = builder_for(_U.COSH, "cosh", _unary, "Take the hyperbolic cosine of each element.")
+asinh = builder_for(_U.ASINH, "asinh", _unary, "Take the inverse hyperbolic sine of each element.")
+acosh = builder_for(_U.ACOSH, "acosh", _unary, "Take the inverse hyperbolic cosine of each element.")
+atanh = builder_for(_U.ATANH, "atanh", _unary, "Take the inverse hyperbolic tangent of each element.")
+erf = builder_for(_U.ERF, "erf", _unary, "Compute the error function of each element.")
+is_nan = builder_for(_U.IS_NAN, "is_nan", _unary, "Test whether each element is NaN.")
+is_inf = builder_for(_U.IS_INF, "is_inf", _unary, "Test whether each element is infinite, of either sign.")
+logical_not = builder_for(_U.LOGICAL_NOT, "logical_not", _unary, "Negate each boolean, as `~slot` does.")
 
 
 def is_boolean(*operands: Operand) -> bool:
+    """Whether any of the operands is a slot of booleans."""
     return any(isinstance(each, OutputSlot) and each.info.data_type is DataType.BOOL for each in operands)
 
 
 @builder
 def bitwise_not(input: Operand, *, name: str | None = None) -> OutputSlot:
-    """Every bit of an integer or a boolean flipped, also `~slot`."""
+    """Flip every bit of each integer, or negate each boolean, as `~slot` does."""
     return elementwise_unary(input, _U.LOGICAL_NOT if is_boolean(input) else _U.BITWISE_NOT, name=name)

@@ -1,1 +1,1 @@
-"""The layers for convolution, pooling, normalization, activation, attention and recurrence."""
+"""Declares the layers for convolution, pooling, normalization, activation, attention and recurrence."""

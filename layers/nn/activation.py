@@ -1,4 +1,4 @@
-"""Activation functions. Arm NN's Abs, Sqrt and Square are ElementwiseUnary layers."""
+"""Declares the activation functions. Arm NN's Abs, Sqrt and Square are ElementwiseUnary layers."""
 
 import math
 from enum import auto
@@ -6,10 +6,9 @@ from enum import auto
 import attrs
 
 from netwright.core import Choice, Family, Operand, OutputSlot, Requantization, TensorInfo, Trait, layer_type, require
-from netwright.layers.builders import apply, builder, named_builder
+from netwright.layers.builders import apply, builder, builder_for
 from netwright.layers.checks import broadcast_shapes, require_numeric, require_real, require_same_type
 from netwright.layers.math.binary import maximum, minimum
-from netwright.layers.math.unary import UnaryBuilder
 from netwright.layers.requantization import RequantizingDescriptor
 
 __all__ = [
@@ -37,34 +36,36 @@ __all__ = [
 
 
 class ActivationFunction(Choice):
+    """A function of `activation`. One whose formula has no `alpha` or `beta` ignores it, and there it defaults to 0."""
+
     RELU = auto()
     """max(x, 0)"""
     BOUNDED_RELU = auto()
-    """min(max(x, alpha), beta). Arm NN's A is `beta` and its B is `alpha`."""
+    """min(max(x, alpha), beta). By default alpha = 0 and beta = 6. Arm NN's A is `beta` and its B is `alpha`."""
     LEAKY_RELU = auto()
-    """x if x > 0, else alpha * x"""
+    """x if x > 0, else alpha * x. By default alpha = 0.01."""
     THRESHOLDED_RELU = auto()
-    """x if x > alpha, else 0"""
+    """x if x > alpha, else 0. By default alpha = 1."""
     SOFT_RELU = auto()
     """log(1 + exp(x)), also called softplus"""
     LINEAR = auto()
-    """alpha * x + beta"""
+    """alpha * x + beta. By default alpha = 1 and beta = 0."""
     SIGMOID = auto()
     """1 / (1 + exp(-x))"""
     HARD_SIGMOID = auto()
-    """clip(alpha * x + beta, 0, 1)"""
+    """clip(alpha * x + beta, 0, 1). By default alpha = 0.2 and beta = 0.5, as in ONNX."""
     TANH = auto()
-    """alpha * tanh(beta * x)"""
+    """alpha * tanh(beta * x). By default alpha = 1 and beta = 1."""
     SOFTSIGN = auto()
     """x / (1 + |x|)"""
     ELU = auto()
-    """x if x > 0, else alpha * (exp(x) - 1)"""
+    """x if x > 0, else alpha * (exp(x) - 1). By default alpha = 1."""
     SELU = auto()
-    """beta * elu(x, alpha)"""
+    """beta * elu(x, alpha). By default alpha = 1.6732632 and beta = 1.050701."""
     CELU = auto()
-    """max(x, 0) + min(alpha * (exp(x / alpha) - 1), 0)"""
+    """max(x, 0) + min(alpha * (exp(x / alpha) - 1), 0). By default alpha = 1."""
     SWISH = auto()
-    """x * sigmoid(alpha * x), also called SiLU"""
+    """x * sigmoid(alpha * x), also called SiLU. By default alpha = 1."""
     HARD_SWISH = auto()
     """x * clip(x + 3, 0, 6) / 6"""
     MISH = auto()
@@ -92,12 +93,13 @@ _DEFAULT_ALPHA_BETA = {
 
 
 def _usual(index: int) -> float:
+    """The default of `alpha` (index 0) or `beta` (1), which depends on the descriptor's function."""
     return attrs.Factory(lambda self: _DEFAULT_ALPHA_BETA.get(self.function, (0.0, 0.0))[index], takes_self=True)
 
 
 @layer_type("Activation")
 class ActivationDescriptor(RequantizingDescriptor):
-    """One `ActivationFunction` of each element. `alpha` and `beta` default to the function's usual values."""
+    """One `ActivationFunction` of each element. That enum has each formula, and its default `alpha` and `beta`."""
 
     family = Family.ACTIVATION
     function: ActivationFunction
@@ -131,29 +133,38 @@ def activation(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Apply any `ActivationFunction`."""
+    """Apply any `ActivationFunction` to each element.
+
+    Args:
+        input: A tensor, whose shape the output has.
+        function: An `ActivationFunction`, such as "celu". That enum has each formula.
+        alpha: The formula's first parameter. By default it is 0 for "bounded_relu", 0.01 for "leaky_relu", 0.2 for
+            "hard_sigmoid", 1.6732632 for "selu", and 1 for "thresholded_relu", "linear", "tanh", "elu", "celu" and
+            "swish". The other functions have none.
+        beta: Its second parameter. By default it is 6 for "bounded_relu", 0 for "linear", 0.5 for "hard_sigmoid", 1 for
+            "tanh" and 1.050701 for "selu". The other functions have none.
+    """
     given = {key: value for key, value in (("alpha", alpha), ("beta", beta)) if value is not None}
     descriptor = ActivationDescriptor(function=ActivationFunction(function), requantize=requantize, **given)
     return apply(descriptor, input, name=name)
 
 
-def _plain(function: ActivationFunction, doc: str, builder_name: str = "") -> UnaryBuilder:
-    def build(input: Operand, *, requantize: Requantization | None = None, name: str | None = None) -> OutputSlot:
-        return apply(ActivationDescriptor(function=function, requantize=requantize), input, name=name)
+def _plain(
+    kind: ActivationFunction, input: Operand, *, requantize: Requantization | None = None, name: str | None = None
+) -> OutputSlot:
+    return apply(ActivationDescriptor(function=kind, requantize=requantize), input, name=name)
 
-    return named_builder(builder_name or function.value, doc, build)
 
-
-relu = _plain(_F.RELU, "max(x, 0).")
-relu6 = _plain(_F.BOUNDED_RELU, "min(max(x, 0), 6).", "relu6")
-soft_relu = _plain(_F.SOFT_RELU, "log(1 + exp(x)), also called softplus.")
-sigmoid = _plain(_F.SIGMOID, "1 / (1 + exp(-x)).")
-tanh = _plain(_F.TANH, "The hyperbolic tangent.")
-softsign = _plain(_F.SOFTSIGN, "x / (1 + |x|).")
-selu = _plain(_F.SELU, "The scaled exponential linear unit.")
-swish = _plain(_F.SWISH, "x * sigmoid(x), also called SiLU.")
-hard_swish = _plain(_F.HARD_SWISH, "x * clip(x + 3, 0, 6) / 6.")
-mish = _plain(_F.MISH, "x * tanh(log(1 + exp(x))).")
+relu = builder_for(_F.RELU, "relu", _plain, "Compute `max(x, 0)` of each element.")
+relu6 = builder_for(_F.BOUNDED_RELU, "relu6", _plain, "Clip each element to the range from 0 to 6.")
+soft_relu = builder_for(_F.SOFT_RELU, "soft_relu", _plain, "Compute `log(1 + exp(x))`, also called softplus.")
+sigmoid = builder_for(_F.SIGMOID, "sigmoid", _plain, "Compute `1 / (1 + exp(-x))` of each element.")
+tanh = builder_for(_F.TANH, "tanh", _plain, "Take the hyperbolic tangent of each element.")
+softsign = builder_for(_F.SOFTSIGN, "softsign", _plain, "Compute `x / (1 + |x|)` of each element.")
+selu = builder_for(_F.SELU, "selu", _plain, "Apply the scaled ELU: about `1.0507 * elu(x, alpha=1.6733)`.")
+swish = builder_for(_F.SWISH, "swish", _plain, "Compute `x * sigmoid(x)`, also called SiLU.")
+hard_swish = builder_for(_F.HARD_SWISH, "hard_swish", _plain, "Compute `x * clip(x + 3, 0, 6) / 6` of each element.")
+mish = builder_for(_F.MISH, "mish", _plain, "Compute `x * tanh(log(1 + exp(x)))` of each element.")
 
 
 @builder
@@ -165,7 +176,12 @@ def bounded_relu(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Clip to [lower, upper]; either may be infinite."""
+    """Clip each element to a range.
+
+    Args:
+        input: A tensor of numbers.
+        lower, upper: The ends of the range. Either may be infinite.
+    """
     return activation(input, _F.BOUNDED_RELU, lower, upper, requantize=requantize, name=name)
 
 
@@ -173,7 +189,12 @@ def bounded_relu(
 def leaky_relu(
     input: Operand, alpha: float = 0.01, *, requantize: Requantization | None = None, name: str | None = None
 ) -> OutputSlot:
-    """x if x > 0, else alpha * x."""
+    """Compute `x if x > 0 else alpha * x` of each element.
+
+    Args:
+        input: A floating-point or quantized tensor.
+        alpha: The slope below 0.
+    """
     return activation(input, _F.LEAKY_RELU, alpha, requantize=requantize, name=name)
 
 
@@ -181,7 +202,12 @@ def leaky_relu(
 def elu(
     input: Operand, alpha: float = 1.0, *, requantize: Requantization | None = None, name: str | None = None
 ) -> OutputSlot:
-    """x if x > 0, else alpha * (exp(x) - 1)."""
+    """Compute `x if x > 0 else alpha * (exp(x) - 1)` of each element.
+
+    Args:
+        input: A floating-point or quantized tensor.
+        alpha: Very negative elements approach `-alpha`.
+    """
     return activation(input, _F.ELU, alpha, requantize=requantize, name=name)
 
 
@@ -194,7 +220,13 @@ def hard_sigmoid(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """clip(alpha * x + beta, 0, 1). The defaults are ONNX's; PyTorch's `alpha` is 1 / 6."""
+    """Compute `clip(alpha * x + beta, 0, 1)` of each element.
+
+    Args:
+        input: A floating-point or quantized tensor.
+        alpha: The slope. The default is ONNX's; PyTorch's is 1 / 6.
+        beta: The value at 0.
+    """
     return activation(input, _F.HARD_SIGMOID, alpha, beta, requantize=requantize, name=name)
 
 
@@ -206,7 +238,12 @@ def gelu(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """The Gaussian error linear unit: exact, or with `approximate` its tanh form."""
+    """Apply the Gaussian error linear unit, `x * (1 + erf(x / sqrt(2))) / 2`, to each element.
+
+    Args:
+        input: A floating-point or quantized tensor.
+        approximate: Use the form with tanh instead, as PyTorch's `approximate="tanh"` does.
+    """
     require(isinstance(approximate, bool), f"`approximate` must be True or False, not {approximate!r:.80}")
     return activation(input, _F.GELU_TANH if approximate else _F.GELU, requantize=requantize, name=name)
 
@@ -232,5 +269,10 @@ class PreluDescriptor(RequantizingDescriptor):
 def prelu(
     input: Operand, alpha: Operand, *, requantize: Requantization | None = None, name: str | None = None
 ) -> OutputSlot:
-    """A leaky ReLU whose slopes are a tensor, usually one for each channel."""
+    """Apply a leaky ReLU whose slopes are a tensor: `x if x >= 0 else alpha * x`.
+
+    Args:
+        input: A tensor of numbers.
+        alpha: The slopes, which broadcast as in NumPy. One for each channel is [C] for NHWC, and [C, 1, 1] for NCHW.
+    """
     return apply(PreluDescriptor(requantize=requantize), input, alpha, name=name)

@@ -1,4 +1,4 @@
-"""Scaled dot-product attention."""
+"""Declares scaled dot-product attention."""
 
 import math
 from typing import NamedTuple
@@ -34,7 +34,7 @@ __all__ = ["AttentionDescriptor", "attention"]
 
 
 class AttentionStages(NamedTuple):
-    """Each is [batch, query heads, queries, keys]."""
+    """The scores after each step on the way to the weights. Each is [batch, query heads, queries, keys]."""
 
     scaled: OutputSlot
     capped: OutputSlot
@@ -53,9 +53,9 @@ class AttentionDescriptor(RequantizingDescriptor):
     family = Family.MATRIX
     traits = Trait.TOLERATES_FLOAT16
     scale: float | None = None
-    """None stands for `1 / sqrt(size)`."""
+    """What multiplies the scores. None stands for `1 / sqrt(size)`."""
     causal: bool = False
-    """Whether query `i` sees only the keys up to `i`. Queries that follow cached keys need a mask instead."""
+    """Whether query `i` sees only the keys 0 to `i`, however many keys there are. After cached keys, use a mask."""
     softcap: float | None = None
     """Scores become `softcap * tanh(scores / softcap)`, before any masking."""
     zero_blind_queries: bool = True
@@ -118,7 +118,7 @@ class AttentionDescriptor(RequantizingDescriptor):
 
 
 def _for_each_head(shared: OutputSlot, query: OutputSlot) -> OutputSlot:
-    """A key or a value with the query's type, and with heads that broadcast to the query's."""
+    """Give a key or a value the query's type, and heads that broadcast to the query's."""
     shared, heads = typed_like(shared, query), shared.info.shape[1:2]
     if heads == (1,) or dims.same_shape(heads, query.info.shape[1:2]):
         return shared
@@ -140,7 +140,37 @@ def attention(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Average the values by how well their keys match each query. Inputs are [batch, heads, sequence, size]."""
+    """Average the values by how well their keys match each query: `softmax(scale * query @ key.T + mask) @ value`.
+
+    The result is [batch, heads, queries, value size].
+
+    Args:
+        query: [batch, heads, queries, size].
+        key: [batch, key heads, keys, size]. With fewer heads than the query, each serves a run of adjacent query heads,
+            as in grouped-query attention.
+        value: [batch, key heads, keys, value size].
+        mask: It broadcasts to [batch, heads, queries, keys]. Booleans are true where a query may see a key, and floats
+            are added to the scores.
+        scale: What multiplies the scores. By default, `1 / sqrt(size)`.
+        causal: Let query `i` see only the keys 0 to `i`. The triangle is aligned top-left, like PyTorch's `is_causal`.
+            So with fewer queries than keys, no query sees the last keys, and a single query sees only the first. For
+            queries that follow cached keys, give a mask instead, as in the example.
+        softcap: Turn the scores into `softcap * tanh(scores / softcap)`, before any masking.
+        zero_blind_queries: A query that may see no key gives zeros. With False it gives NaN, as a plain softmax does.
+        mask_fill: What replaces a score, even a NaN, where the mask is false or -inf. With None, a float mask is only
+            added.
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> query = network.add_input("query", nw.TensorInfo((1, 1, 2, 1)))
+        >>> key, value = np.ones((1, 1, 3, 1)), np.reshape([10.0, 20.0, 60.0], (1, 1, 3, 1))
+        >>> _ = network.add_output("causal", L.attention(query, key, value, causal=True))
+        >>> mask = np.tri(2, 3, k=3 - 2, dtype=bool)  # the last of 2 queries sees all 3 keys
+        >>> _ = network.add_output("cached", L.attention(query, key, value, mask))
+        >>> results = nw.compile(network, ["CpuRef"]).run({"query": np.ones((1, 1, 2, 1), np.float32)})
+        >>> results["causal"].round().ravel().tolist(), results["cached"].round().ravel().tolist()
+        ([10.0, 15.0], [15.0, 30.0])
+    """
     descriptor = AttentionDescriptor(
         scale=scale,
         causal=causal,

@@ -1,4 +1,4 @@
-"""Convolutions. Like every framework's, they are cross-correlations: the kernel is not flipped."""
+"""Declares the convolutions. Like every framework's, they are cross-correlations: the kernel is not flipped."""
 
 import numpy as np
 
@@ -41,7 +41,7 @@ __all__ = [
 def convolved_axes(
     window: WindowDescriptor, groups: int, input: TensorInfo, weights: TensorInfo
 ) -> tuple[Dim, Shape, tuple[int, ...], int]:
-    """The batch, the input's sizes, the kernel's sizes and the output channels, once they are seen to fit."""
+    """Check that the weights fit the input, and return the batch, its sizes, the kernel's and the output channels."""
     require_real("input", input)
     batch, sizes, channels = window.unpack_input(input)
     order = dims.format_shape(window.layout.pack("out channels", ["kernel..."], "in channels"))
@@ -61,11 +61,15 @@ def convolved_axes(
 
 @layer_type()
 class ConvolutionDescriptor(WindowDescriptor):
-    """Weights follow the layout: [out, *kernel, in / groups] or [out, in / groups, *kernel]."""
+    """The base of Convolution1d, 2d and 3d, but not of the depthwise one.
+
+    Weights follow the layout: [out, *kernel, in / groups] or [out, in / groups, *kernel].
+    """
 
     family = Family.CONVOLUTION
     traits = Trait.HAS_LAYOUT | Trait.QUANTIZABLE | Trait.TOLERATES_FLOAT16
     groups: int = 1
+    """How many runs the input and output channels form. Each run of outputs reads only its own inputs."""
 
     def infer(self, input: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
         batch, sizes, kernel, out_channels = convolved_axes(self, self.groups, input, weights)
@@ -132,19 +136,37 @@ def _convolve(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Convolve with weights [O, *kernel, I / groups] (NHWC) or [O, I / groups, *kernel] (NCHW), and add bias [O]."""
+    """Convolve over the spatial axes. The kernel is not flipped.
+
+    Args:
+        input: [batch, *spatial sizes, channels] for "NHWC", and [batch, channels, *spatial sizes] for "NCHW".
+        weights: [O, *kernel, I / groups] for "NHWC", and [O, I / groups, *kernel] for "NCHW", where O counts the output
+            channels and I the input's.
+        bias: [O]. For a quantized input it is int32 or int64, with the input's scale times the weights'.
+        strides: The window's step: one number, or one for each spatial axis.
+        padding: "valid" for none, "same" or "same_lower" for `ceil(size / stride)` positions, one amount, one for each
+            spatial axis, or a (before, after) pair for each.
+        dilations: The distance between the window's elements: one number, or one for each spatial axis.
+        groups: How many runs the input and output channels form. Each run of outputs reads only its own inputs.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+
+    Example:
+        >>> x = nw.INetwork().add_input("x", nw.TensorInfo((1, 32, 32, 3)))
+        >>> L.convolution2d(x, np.ones((16, 5, 5, 3)), strides=2, padding="same").info.shape
+        (1, 16, 16, 16)
+    """
     window = window_fields(kind.spatial_rank, strides, padding, dilations, layout)
     return apply(kind(groups=groups, requantize=requantize, **window), input, weights, bias, name=name)
 
 
-convolution1d = builder_for(Convolution1dDescriptor, "convolution1d", _convolve)
-convolution2d = builder_for(Convolution2dDescriptor, "convolution2d", _convolve)
-convolution3d = builder_for(Convolution3dDescriptor, "convolution3d", _convolve)
+convolution1d = builder_for(Convolution1dDescriptor, "convolution1d", _convolve, "Convolve sequences.")
+convolution2d = builder_for(Convolution2dDescriptor, "convolution2d", _convolve, "Convolve images.")
+convolution3d = builder_for(Convolution3dDescriptor, "convolution3d", _convolve, "Convolve volumes.")
 
 
 @layer_type("DepthwiseConvolution2d")
 class DepthwiseConvolution2dDescriptor(WindowDescriptor):
-    """Each of I channels is convolved with M kernels. Weights are [1, H, W, I * M] in both layouts."""
+    """Convolves each of I channels with M kernels. Weights are [1, H, W, I * M] in both layouts: channels last."""
 
     family = Family.CONVOLUTION
     traits = Trait.HAS_LAYOUT | Trait.QUANTIZABLE | Trait.TOLERATES_FLOAT16
@@ -195,7 +217,25 @@ def depthwise_convolution2d(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Convolve each channel alone. Weights are [1, H, W, I * M]; output channel `i * M + m` reads input `i`."""
+    """Convolve each channel of images alone, with M kernels of its own.
+
+    Args:
+        input: [batch, H, W, I] for "NHWC", and [batch, I, H, W] for "NCHW".
+        weights: [1, kernel height, kernel width, I * M] in both layouts. Unlike those of other convolutions, they end
+            with the output channels. Output channel `i * M + m` reads input channel `i`. PyTorch's become these with
+            `transpose(1, 2, 3, 0)`.
+        bias: [I * M]. For a quantized input it is int32 or int64, with the input's scale times the weights'.
+        strides: The window's step: one number, or one for each spatial axis.
+        padding: "valid" for none, "same" or "same_lower" for `ceil(size / stride)` positions, one amount, one for each
+            spatial axis, or a (before, after) pair for each.
+        dilations: The distance between the window's elements: one number, or one for each spatial axis.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+
+    Example:
+        >>> x = nw.INetwork().add_input("x", nw.TensorInfo((1, 8, 32, 32)))
+        >>> L.depthwise_convolution2d(x, np.ones((1, 3, 3, 8)), layout="NCHW").info.shape
+        (1, 8, 30, 30)
+    """
     window = window_fields(2, strides, padding, dilations, layout)
     descriptor = DepthwiseConvolution2dDescriptor(requantize=requantize, **window)
     return apply(descriptor, input, weights, bias, name=name)

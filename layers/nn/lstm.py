@@ -1,4 +1,4 @@
-"""Long short-term memory: one layer for Arm NN's Lstm, UnidirectionalSequenceLstm, QLstm and QuantizedLstm."""
+"""Declares Lstm, the one layer for Arm NN's Lstm, UnidirectionalSequenceLstm, QLstm and QuantizedLstm."""
 
 import math
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ class Gate(NamedTuple, Generic[T]):
 
 
 def gates_of(tensors: Sequence[Any]) -> dict[str, Gate[Any]]:
-    """The gates that have any tensor, from the 19 slots that begin with `input_to_input_weights`."""
+    """Sort the 19 slots that begin with `input_to_input_weights` by gate. A gate without any tensor is left out."""
     peepholes = *tensors[12:14], None, tensors[14]
     gates = map(Gate, tensors[:4], tensors[4:8], tensors[8:12], peepholes, tensors[15:])
     return {name: gate for name, gate in zip(GATES, gates, strict=True) if any(each is not None for each in gate)}
@@ -49,20 +49,26 @@ def gates_of(tensors: Sequence[Any]) -> dict[str, Gate[Any]]:
 
 @layer_type("Lstm")
 class LstmDescriptor(RecurrentDescriptor):
-    """gate = activation(norm(W x + R hidden + peephole * cell) + bias), for the gates i, f, g (cell) and o.
+    """Long short-term memory, with the gates i (input), f (forget), g (cell) and o (output).
 
-    cell = f * cell + i * g, and hidden = projection(o * hidden_activation(cell)); o's peephole reads the new cell.
-    Connecting a slot turns its feature on. Without weights, i is 1 - f (CIFG), or else f is 1 - i.
+    gate = activation(norm(W x + R hidden + peephole * cell) + bias), cell = f * cell + i * g, and hidden = projection(o
+    * hidden_activation(cell)). The peephole of o reads the new cell. Connecting a slot turns its feature on. Without
+    weights, i is 1 - f (CIFG), or else f is 1 - i.
 
-    An int8 input selects TFLite's integer LSTM (Arm NN's QLstm), and a uint8 input its basic cell (QuantizedLstm).
-    Both need their states connected: `hidden` gives the output's quantization, and `cell` is int16.
+    An int8 input selects TFLite's integer LSTM (Arm NN's QLstm), and a uint8 input its basic cell (QuantizedLstm). Both
+    need their states connected: `hidden` gives the output's quantization, and `cell` is int16.
     """
 
     gate_activation: ActivationDescriptor = SIGMOID
+    """That of the gates i, f and o."""
     cell_activation: ActivationDescriptor = TANH
+    """That of the gate g."""
     hidden_activation: ActivationDescriptor = TANH
+    """What the cell passes through on its way to the output."""
     cell_clip: float | None = None
+    """Bounds the magnitude of the cell."""
     projection_clip: float | None = None
+    """Bounds the magnitude of the projection's result."""
     gate_scales: tuple[float, float, float, float] | None = None
     """For int8 with layer normalization: the scale of each gate's int16 sum."""
     hidden_quantization: Quantization | None = None
@@ -133,6 +139,7 @@ class LstmDescriptor(RecurrentDescriptor):
         projection_weights: TensorInfo | None,
         projection_bias: TensorInfo | None,
     ) -> None:
+        """Refuse the types, scales and features that the integer cells lack."""
         narrow = input.data_type
         require(narrow in (DataType.INT8, DataType.UINT8), f"'input' is {input}, but a quantized LSTM takes 8 bits")
         usual = (self.gate_activation, self.cell_activation, self.hidden_activation) == (SIGMOID, TANH, TANH)
@@ -197,6 +204,7 @@ def _sizes(
 
 
 def _per_gate(name: str, given: PerGate, count: int = 4) -> list[Any]:
+    """Return the argument `name` as a list with an entry for each gate, splitting an array that stacks them."""
     if given is None:
         return [None] * count
     if isinstance(given, np.ndarray) and given.ndim and len(given) % count == 0:
@@ -233,10 +241,44 @@ def lstm(
     hidden_quantization: Quantization | None = None,
     name: str | None = None,
 ) -> tuple[OutputSlot, ...]:
-    """An LSTM over [batch, time, features]. Returns (output, hidden, cell).
+    """Run a long short-term memory along a sequence, and return (output, hidden, cell).
 
-    Weights and biases list the gates (input, forget, cell, output), or stack them in one array as PyTorch does.
-    The peepholes are (input, forget, output). For CIFG, the input gate's entries are None.
+    `output` is [batch, time, outputs] and has the hidden state of every step. The other two are the last states.
+    Without a projection, there are as many outputs as units. The gates are (input, forget, cell, output), in PyTorch's
+    order. What each gate has is given as a list of four, or as one array that stacks them on axis 0. With None for all
+    that the input gate has, it is 1 - forget (CIFG).
+
+    An int8 or uint8 input selects TFLite's integer arithmetic, which needs quantized weights and both first states.
+
+    Args:
+        input: [batch, time, features], or [batch, features] for one step.
+        input_weights: [units, features] for each gate.
+        recurrent_weights: [units, outputs] for each gate.
+        biases: [units] for each gate. Add PyTorch's two biases together.
+        hidden: The first hidden state, [batch, outputs]. By default, zeros.
+        cell: The first cell state, [batch, units]. By default, zeros.
+        sequence_lengths: Integers [batch]. Past its length, a sequence keeps its state and outputs zeros.
+        peephole_weights: [units] for each of the input, forget and output gates, by which they see the cell.
+        layer_norm_weights: [units] for each gate. With them, a gate's sum is normalized and scaled before its bias.
+        projection_weights: [outputs, units], which the hidden state is multiplied by.
+        projection_bias: [outputs].
+        time_major: The input and the output have the time first, and then the batch.
+        reverse: Start at each sequence's last step. Outputs stay at the positions of their inputs.
+        gate_activation: That of the input, forget and output gates. It is a function's name, an `ActivationDescriptor`,
+            or None for none.
+        cell_activation: That of the cell gate.
+        hidden_activation: What the cell passes through on its way to the output.
+        gate_clip: A bound on the magnitude of each gate's sum, before its activation.
+        cell_clip: A bound on the magnitude of the cell.
+        projection_clip: A bound on the magnitude of the projection's result.
+        operand_quantization: How floats are rounded to 8 bits before each product, as in TFLite's hybrid operators.
+        gate_scales: For int8 with layer normalization, the scale of each gate's int16 sum.
+        hidden_quantization: For int8, that of the hidden state before any projection. By default, that of `hidden`.
+
+    Example:
+        >>> x = nw.INetwork().add_input("x", nw.TensorInfo((2, 7, 3)))
+        >>> [slot.info.shape for slot in L.lstm(x, np.ones((4 * 5, 3)), np.ones((4 * 5, 5)))]
+        [(2, 7, 5), (2, 5), (2, 5)]
     """
     descriptor = LstmDescriptor(
         gate_activation=as_activation(gate_activation),
@@ -251,10 +293,9 @@ def lstm(
         hidden_quantization=hidden_quantization,
         operand_quantization=OperandQuantization(operand_quantization),
     )
-    lengths = None if sequence_lengths is None else index_operand(sequence_lengths)
     return apply_many(
         descriptor,
-        *(input, hidden, cell, lengths, projection_weights, projection_bias),
+        *(input, hidden, cell, index_operand(sequence_lengths), projection_weights, projection_bias),
         *_per_gate("input_weights", input_weights),
         *_per_gate("recurrent_weights", recurrent_weights),
         *_per_gate("biases", biases),
@@ -274,7 +315,13 @@ def lstm_cell(
     name: str | None = None,
     **options: Any,
 ) -> tuple[OutputSlot, ...]:
-    """One step on [batch, features], with the `options` of `lstm`. Returns (hidden, cell)."""
+    """Run one step of a long short-term memory, and return the new (hidden, cell).
+
+    Args:
+        input: [batch, features].
+        input_weights, recurrent_weights, biases: As for `lstm`.
+        options: Any other arguments of `lstm`, such as the states `hidden` and `cell`.
+    """
     output, hidden, cell = lstm(input, input_weights, recurrent_weights, biases, name=name, **options)
     require_rank("input", output.layer.source().info, 2, "[batch, features]; `lstm` takes sequences")
     return hidden, cell

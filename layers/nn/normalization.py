@@ -1,4 +1,4 @@
-"""Layers that rescale values by statistics, given or measured."""
+"""Declares the layers that rescale values by statistics, given or measured."""
 
 from enum import auto
 
@@ -18,7 +18,7 @@ from netwright.core import (
     require,
 )
 from netwright.core.types.layout import Permutation
-from netwright.layers.builders import Ints, apply, as_ints, builder
+from netwright.layers.builders import Ints, apply, as_ints, builder, builder_for
 from netwright.layers.checks import axes_of, axis_of, moved_axes, require_broadcasts_to, require_real, require_shape
 from netwright.layers.math.binary import add, divide, multiply, subtract
 from netwright.layers.math.reduction import reduce_mean
@@ -93,7 +93,16 @@ def batch_normalization(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Normalize each channel with stored statistics. As in Arm NN, the shift `beta` precedes the scale `gamma`."""
+    """Normalize each channel with stored statistics: `gamma * (input - mean) / sqrt(variance + epsilon) + beta`.
+
+    Args:
+        input: A tensor with a batch, C channels and any number of spatial axes.
+        mean, variance: [C] each.
+        beta: The shift, [C]. As in Arm NN, it comes before the scale.
+        gamma: The scale, [C].
+        epsilon: What is added to the variance, under the root.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+    """
     descriptor = BatchNormalizationDescriptor(epsilon=epsilon, layout=DataLayout(layout), requantize=requantize)
     return apply(descriptor, input, mean, variance, beta, gamma, name=name)
 
@@ -104,6 +113,7 @@ class _ScoresDescriptor(RequantizingDescriptor):
     traits = Trait.ALONG_AXIS | Trait.QUANTIZABLE | Trait.TOLERATES_FLOAT16
     axis: int = -1
     beta: float = 1.0
+    """What the input is multiplied by first."""
 
     def infer(self, input: TensorInfo) -> TensorInfo:
         require_real("input", input)
@@ -116,26 +126,13 @@ class SoftmaxDescriptor(_ScoresDescriptor):
     """`exp(beta * input)`, divided by its sum along one axis."""
 
 
-@builder
-def softmax(
-    input: Operand,
-    axis: int = -1,
-    *,
-    beta: float = 1.0,
-    requantize: Requantization | None = None,
-    name: str | None = None,
-) -> OutputSlot:
-    """Turn scores along `axis` into probabilities."""
-    return apply(SoftmaxDescriptor(axis=axis, beta=beta, requantize=requantize), input, name=name)
-
-
 @layer_type("LogSoftmax")
 class LogSoftmaxDescriptor(_ScoresDescriptor):
     """The logarithm of Softmax, computed without its underflow."""
 
 
-@builder
-def log_softmax(
+def _softmax(
+    kind: type[_ScoresDescriptor],
     input: Operand,
     axis: int = -1,
     *,
@@ -143,8 +140,18 @@ def log_softmax(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Turn scores along `axis` into the logarithms of probabilities."""
-    return apply(LogSoftmaxDescriptor(axis=axis, beta=beta, requantize=requantize), input, name=name)
+    """Normalize scores along an axis.
+
+    Args:
+        input: The scores, whose shape the output has.
+        axis: The axis along which the probabilities sum to 1.
+        beta: What the scores are multiplied by first: one over the temperature.
+    """
+    return apply(kind(axis=axis, beta=beta, requantize=requantize), input, name=name)
+
+
+softmax = builder_for(SoftmaxDescriptor, "softmax", _softmax, "Turn scores into probabilities: `exp(x) / sum(exp(x))`.")
+log_softmax = builder_for(LogSoftmaxDescriptor, "log_softmax", _softmax, "Turn scores into logs of probabilities.")
 
 
 @layer_type()
@@ -166,6 +173,7 @@ class _OverAxesDescriptor(RequantizingDescriptor):
     def _expanded(
         self, input: OutputSlot, scale: OutputSlot | None, bias: OutputSlot | None, *, centered: bool
     ) -> OutputSlot | None:
+        """Build the normalization from other layers, in float32 or wider. `centered` subtracts the mean first."""
         if any(slot is not None and slot.info.quantization for slot in (input, scale, bias)):
             return None
         x = widened(input)
@@ -190,22 +198,6 @@ class LayerNormalizationDescriptor(_OverAxesDescriptor):
         return self._expanded(input, scale, bias, centered=True)
 
 
-@builder
-def layer_normalization(
-    input: Operand,
-    scale: Operand | None = None,
-    bias: Operand | None = None,
-    *,
-    axes: Ints = -1,
-    epsilon: float = 1e-5,
-    requantize: Requantization | None = None,
-    name: str | None = None,
-) -> OutputSlot:
-    """Bring the values along `axes` to mean 0 and variance 1, then scale and shift them."""
-    descriptor = LayerNormalizationDescriptor(axes=as_ints("axes", axes), epsilon=epsilon, requantize=requantize)
-    return apply(descriptor, input, scale, bias, name=name)
-
-
 @layer_type("RmsNormalization")
 class RmsNormalizationDescriptor(_OverAxesDescriptor):
     """`input / sqrt(mean(input ** 2) + epsilon) * scale + bias`, measured over `axes`.
@@ -217,8 +209,8 @@ class RmsNormalizationDescriptor(_OverAxesDescriptor):
         return self._expanded(input, scale, bias, centered=False)
 
 
-@builder
-def rms_normalization(
+def _normalize(
+    kind: type[_OverAxesDescriptor],
     input: Operand,
     scale: Operand | None = None,
     bias: Operand | None = None,
@@ -228,12 +220,30 @@ def rms_normalization(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Divide the values along `axes` by their root mean square, then scale and shift them."""
-    descriptor = RmsNormalizationDescriptor(axes=as_ints("axes", axes), epsilon=epsilon, requantize=requantize)
+    """Normalize over some axes.
+
+    The result is then multiplied by `scale`, and `bias` is added.
+
+    Args:
+        input: A floating-point or quantized tensor.
+        scale, bias: Each broadcasts to the input's shape. By default they are 1 and 0.
+        axes: One axis or several, which are measured together.
+        epsilon: What is added to the variance or the mean square, under the root.
+    """
+    descriptor = kind(axes=as_ints("axes", axes), epsilon=epsilon, requantize=requantize)
     return apply(descriptor, input, scale, bias, name=name)
 
 
+layer_normalization = builder_for(
+    LayerNormalizationDescriptor, "layer_normalization", _normalize, "Bring values to mean 0 and variance 1."
+)
+rms_normalization = builder_for(
+    RmsNormalizationDescriptor, "rms_normalization", _normalize, "Divide values by their root mean square."
+)
+
+
 def _channels(input: TensorInfo, layout: DataLayout) -> Dim:
+    """Check that the input is real and has a channel axis, and return its size."""
     require_real("input", input)
     require(input.rank >= 2, "the input needs a batch axis and a channel axis; reshape it first")
     return input.shape[layout.channel_axis(input.rank)]
@@ -275,7 +285,14 @@ def instance_normalization(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Normalize each channel of each item over its spatial axes."""
+    """Bring each channel of each item to mean 0 and variance 1 over its spatial axes, then scale and shift it.
+
+    Args:
+        input: A tensor with a batch, C channels and any number of spatial axes.
+        scale, bias: Each is [C] or a scalar. By default they are 1 and 0.
+        epsilon: What is added to the variance, under the root.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+    """
     descriptor = InstanceNormalizationDescriptor(epsilon=epsilon, layout=DataLayout(layout), requantize=requantize)
     return apply(descriptor, input, scale, bias, name=name)
 
@@ -307,7 +324,15 @@ def group_normalization(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Normalize each group of channels of each item. The scale and the bias are per channel."""
+    """Bring each group of channels of each item to mean 0 and variance 1, then scale and shift each channel.
+
+    Args:
+        input: A tensor with a batch, C channels and any number of spatial axes.
+        scale, bias: Each is [C] or a scalar. By default they are 1 and 0.
+        groups: The number of runs of adjacent channels. It must divide C.
+        epsilon: What is added to the variance, under the root.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+    """
     descriptor = GroupNormalizationDescriptor(
         groups=groups, epsilon=epsilon, layout=DataLayout(layout), requantize=requantize
     )
@@ -339,11 +364,19 @@ def l2_normalization(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Scale the vectors along `axis` to length 1."""
+    """Scale the vectors along an axis to length 1: `input / sqrt(max(sum(input ** 2), epsilon))`.
+
+    Args:
+        input: A floating-point or quantized tensor. Zeros stay zeros.
+        axis: The axis that the vectors lie along.
+        epsilon: The least squared length to divide by.
+    """
     return apply(L2NormalizationDescriptor(axis=axis, epsilon=epsilon, requantize=requantize), input, name=name)
 
 
 class NormalizationAlgorithmChannel(Choice):
+    """Where the window of `local_response_normalization` lies."""
+
     ACROSS = auto()
     """The window runs over neighbouring channels."""
     WITHIN = auto()
@@ -386,7 +419,18 @@ def local_response_normalization(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Divide by `(k + alpha * sum) ** beta`, where the sum is of the squares in a window of `size`."""
+    """Divide each element by `(k + alpha * sum) ** beta`, where the sum is of the squares in a window around it.
+
+    Args:
+        input: A tensor with a batch, channels and any number of spatial axes.
+        size: The window's whole width. It reaches `(size - 1) // 2` back and `size // 2` forward, so TFLite's radius is
+            a size of `2 * radius + 1`.
+        alpha: The factor of the sum. Divide the `alpha` of ONNX or PyTorch by `size` to get it.
+        beta: The exponent.
+        k: What is added to the scaled sum.
+        channel: "across" for a window over neighbouring channels, or "within" for one over the spatial axes.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+    """
     descriptor = NormalizationDescriptor(
         size=size,
         alpha=alpha,

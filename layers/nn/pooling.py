@@ -1,4 +1,4 @@
-"""Pooling. Padding never contributes a value, and a window that lies wholly in it gives 0."""
+"""Declares pooling. Padding never contributes a value, and a window that lies wholly in it gives 0."""
 
 from collections.abc import Callable
 from enum import auto
@@ -18,16 +18,7 @@ from netwright.core import (
     dims,
     layer_type,
 )
-from netwright.layers.builders import (
-    Ints,
-    apply,
-    apply_many,
-    as_ints,
-    builder,
-    builder_for,
-    copy_signature,
-    named_builder,
-)
+from netwright.layers.builders import Ints, apply, apply_many, as_ints, builder, builder_for, derived_builder
 from netwright.layers.checks import require_numeric, require_rank, require_real
 from netwright.layers.math.reduction import reduce_mean
 from netwright.layers.nn.window import (
@@ -65,18 +56,25 @@ __all__ = [
 
 
 class PoolingAlgorithm(Choice):
+    """What pooling takes from each window."""
+
     MAX = auto()
+    """The largest element."""
     AVERAGE = auto()
+    """The mean."""
     L2 = auto()
     """The root of the average square."""
 
 
 @layer_type()
 class PoolingDescriptor(WindowDescriptor):
+    """The base of Pooling1d, 2d and 3d, which reduce each window of each channel to one value."""
+
     family = Family.REDUCTION
     traits = Trait.HAS_LAYOUT | Trait.QUANTIZABLE | Trait.TOLERATES_FLOAT16
     algorithm: PoolingAlgorithm = PoolingAlgorithm.MAX
     window: tuple[int, ...]
+    """The window's size along each spatial axis."""
     ceil_mode: bool = False
     """Whether a last window may overhang the padding."""
     count_padding: bool = False
@@ -94,6 +92,7 @@ class PoolingDescriptor(WindowDescriptor):
 
 
 def _pooled_sizes(pooling: WindowDescriptor, sizes: Shape, window: tuple[int, ...], ceil_mode: bool) -> Shape:
+    """How many windows there are along each spatial axis."""
     counts = list(pooling.output_sizes(sizes, window, ceil_mode))
     if not isinstance(pooling.padding, AutoPadding):
         geometry = zip(sizes, pooling.padding, pooling.strides, pooling.spans(window), strict=True)
@@ -113,10 +112,7 @@ class Pooling1dDescriptor(PoolingDescriptor):
 
     def expand(self, input: OutputSlot) -> OutputSlot:
         (axis,) = self.layout.spatial_axes(3)
-        fields: dict[str, Any] = self.fields_for_a_row() | {
-            "ceil_mode": self.ceil_mode,
-            "count_padding": self.count_padding,
-        }
+        fields = self.fields_for_a_row() | {"ceil_mode": self.ceil_mode, "count_padding": self.count_padding}
         return squeeze(pooling2d(expand_dims(input, axis), self.algorithm, (1, *self.window), **fields), axis)
 
 
@@ -149,7 +145,22 @@ def _pool(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Pool with "max", "average" or "l2". `strides` defaults to the window."""
+    """Pool each channel, window by window.
+
+    Padding never contributes a value, and a window that lies wholly in it gives 0.
+
+    Args:
+        input: [batch, *spatial sizes, channels] for "NHWC", and [batch, channels, *spatial sizes] for "NCHW".
+        algorithm: "max", "average", or "l2" for the root of the average square.
+        window: The window's size: one number, or one for each spatial axis.
+        strides: Its step, given in the same way. By default it is `window`, so that windows do not overlap.
+        padding: "valid" for none, "same" or "same_lower" for `ceil(size / stride)` positions, one amount, one for each
+            spatial axis, or a (before, after) pair for each.
+        dilations: The distance between the window's elements: one number, or one for each spatial axis.
+        ceil_mode: Round the number of windows up, so that the last may overhang the padding.
+        count_padding: Count the padding in the divisor of "average" and "l2", as PyTorch's average does by default.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+    """
     descriptor = kind(
         algorithm=PoolingAlgorithm(algorithm),
         window=as_ints("window", window, kind.spatial_rank),
@@ -161,9 +172,9 @@ def _pool(
     return apply(descriptor, input, name=name)
 
 
-pooling1d = builder_for(Pooling1dDescriptor, "pooling1d", _pool)
-pooling2d = builder_for(Pooling2dDescriptor, "pooling2d", _pool)
-pooling3d = builder_for(Pooling3dDescriptor, "pooling3d", _pool)
+pooling1d = builder_for(Pooling1dDescriptor, "pooling1d", _pool, "Pool each channel of sequences, window by window.")
+pooling2d = builder_for(Pooling2dDescriptor, "pooling2d", _pool, "Pool each channel of images, window by window.")
+pooling3d = builder_for(Pooling3dDescriptor, "pooling3d", _pool, "Pool each channel of volumes, window by window.")
 
 
 class _PoolingBuilder(Protocol):
@@ -184,12 +195,14 @@ class _PoolingBuilder(Protocol):
 
 
 def _with_algorithm(pooling: Callable[..., OutputSlot], algorithm: PoolingAlgorithm) -> _PoolingBuilder:
+    """Make a builder such as `max_pooling2d` from `pooling2d`."""
+
     def build(input: Operand, window: Ints, **options: Any) -> OutputSlot:
         return pooling(input, algorithm, window, **options)
 
-    copy_signature(pooling, build, without="algorithm")
-    doc = f'`{pooling.__name__}` with "{algorithm}"; it takes the same options.'
-    return named_builder(f"{algorithm}_{pooling.__name__}", doc, build)
+    what = "root mean square" if algorithm is PoolingAlgorithm.L2 else algorithm
+    summary = f"Take the {what} of each window of each channel."
+    return derived_builder(build, f"{algorithm}_{pooling.__name__}", summary, pooling, without="algorithm")
 
 
 max_pooling1d, average_pooling1d, l2_pooling1d = (_with_algorithm(pooling1d, each) for each in PoolingAlgorithm)
@@ -203,7 +216,9 @@ class MaxPoolingWithIndicesDescriptor(AnyRankWindowDescriptor):
 
     family = Family.REDUCTION
     window: tuple[int, ...]
+    """The window's size along each spatial axis."""
     ceil_mode: bool = False
+    """Whether a last window may overhang the padding."""
     column_major: bool = False
     """Whether the index counts the spatial axes in reverse order: ONNX's storage_order."""
 
@@ -235,7 +250,22 @@ def max_pooling_with_indices(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> tuple[OutputSlot, ...]:
-    """Max pooling over any number of spatial axes, and where in the flattened input each maximum lies."""
+    """Take the max of each window over any number of spatial axes, and return (output, indices).
+
+    An index is the int64 position of the window's first maximum in the whole flattened input, batch and channels
+    included. It is -1 if the window lies wholly in the padding.
+
+    Args:
+        input: [batch, *spatial sizes, channels] for "NHWC", and [batch, channels, *spatial sizes] for "NCHW".
+        window: The window's size: one number, or one for each spatial axis.
+        strides: Its step, given in the same way. By default it is `window`, so that windows do not overlap.
+        padding: "valid" for none, "same" or "same_lower" for `ceil(size / stride)` positions, one amount, one for each
+            spatial axis, or a (before, after) pair for each.
+        dilations: The distance between the window's elements: one number, or one for each spatial axis.
+        ceil_mode: Round the number of windows up, so that the last may overhang the padding.
+        column_major: Count the spatial axes in reverse order in the indices, as ONNX's `storage_order` does.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+    """
     rank = spatial_rank_of(input)
     descriptor = MaxPoolingWithIndicesDescriptor(
         window=as_ints("window", window, rank),
@@ -256,7 +286,13 @@ def global_average_pooling2d(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """The mean over height and width, which is a Reduce layer."""
+    """Average each channel over height and width, which gives [batch, channels]. It adds a Reduce layer.
+
+    Args:
+        input: [batch, H, W, channels] for "NHWC", and [batch, channels, H, W] for "NCHW".
+        keep_dims: Keep the height and the width, with size 1.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+    """
     if isinstance(input, OutputSlot):
         require_rank("input", input.info, 4, "a batch of images; `reduce_mean` takes any axes")
     axes = DataLayout(layout).spatial_axes(4)

@@ -1,4 +1,4 @@
-"""What the recurrent layers share: how they walk along a sequence, and the checks of their inputs."""
+"""Declares what the recurrent layers share: how they walk along a sequence, and the checks of their inputs."""
 
 from enum import auto
 
@@ -16,6 +16,7 @@ TANH = ActivationDescriptor(function=ActivationFunction.TANH)
 
 
 def as_activation(activation: Activation) -> ActivationDescriptor:
+    """Convert a builder's argument to a descriptor. None becomes the identity."""
     if isinstance(activation, ActivationDescriptor):
         return activation
     return ActivationDescriptor(function=ActivationFunction("linear" if activation is None else activation))
@@ -25,6 +26,7 @@ class OperandQuantization(Choice):
     """How each row of floats is rounded to 8 bits before it meets a matrix, as in TFLite's hybrid operators."""
 
     NONE = auto()
+    """It is not rounded."""
     SYMMETRIC = auto()
     """To steps of the row's largest magnitude / 127."""
     ASYMMETRIC = auto()
@@ -33,10 +35,10 @@ class OperandQuantization(Choice):
 
 @layer_type()
 class RecurrentDescriptor(BaseDescriptor):
-    """Runs a cell along `input`, [batch, time, features], or for one step on [batch, features].
+    """The base of Rnn, Gru and Lstm, which run a cell along [batch, time, features], or once on [batch, features].
 
-    A state that is not connected starts at zero. Past its `sequence_lengths` entry, a sequence keeps its state
-    and outputs zeros. Quantized weights beside a float input stand for their real values.
+    A state that is not connected starts at zero. Past its `sequence_lengths` entry, a sequence keeps its state and
+    outputs zeros. Quantized weights beside a float input stand for their real values.
     """
 
     family = Family.CONTROL
@@ -48,30 +50,32 @@ class RecurrentDescriptor(BaseDescriptor):
     gate_clip: float | None = None
     """Bounds the magnitude of each gate's sum, before its activation."""
     operand_quantization: OperandQuantization = OperandQuantization.NONE
+    """How rows of floats are rounded before they meet a matrix."""
 
     def batch_size(self, input: TensorInfo, sequence_lengths: TensorInfo | None) -> Dim:
-        """Checks the sequence on the way."""
+        """Check the sequence and its lengths, and return the size of the batch."""
         require(input.rank in (2, 3), f"'input' is {input}, but must be [batch, time, features] or [batch, features]")
         require_real("input", input)
         require_positive("gate_clip", self.gate_clip)
         batch = input.shape[1 if self.time_major and input.rank == 3 else 0]
-        if sequence_lengths:
-            require_indices("sequence_lengths", sequence_lengths)
-            require_shape("sequence_lengths", sequence_lengths, (batch,), "one length for each sequence")
+        require_indices("sequence_lengths", sequence_lengths)
+        require_shape("sequence_lengths", sequence_lengths, (batch,), "one length for each sequence")
         return batch
 
     def multiply_adds(self, input: TensorInfo, *others: TensorInfo | None) -> Dim:
-        """Each matrix is used once for each step of each sequence."""
+        """Count each matrix once for each step of each sequence."""
         named = zip(self.input_slots.names[1:], others, strict=True)
         matrices = [info for name, info in named if info and name.endswith("weights") and info.rank > 1]
         return dims.product(input.shape[:-1]) * sum(info.size for info in matrices)
 
 
 def require_positive(field: str, bound: float | None) -> None:
+    """Refuse a clipping bound that is neither positive nor None."""
     require(bound is None or bound > 0, f"{field} is {bound}, but must be positive, or None for no clipping")
 
 
 def require_floats(input: TensorInfo, *others: TensorInfo | None) -> None:
+    """Refuse an input that is not floating-point, and others that neither have its type nor are quantized."""
     require(input.data_type.is_float, f"'input' is {input}, but must be floating-point; dequantize it first")
     require_same_type(input, *(other for other in others if other and not other.quantization))
 

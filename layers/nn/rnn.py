@@ -1,4 +1,6 @@
-"""The plain recurrent layer and the gated recurrent unit."""
+"""Declares the plain recurrent layer and the gated recurrent unit."""
+
+from typing import ClassVar
 
 from netwright.core import Operand, OutputSlot, TensorInfo, layer_type
 from netwright.layers.builders import apply_many, builder, index_operand
@@ -20,11 +22,10 @@ __all__ = ["GruDescriptor", "RnnDescriptor", "gru", "rnn"]
 
 @layer_type()
 class _StackedGatesDescriptor(RecurrentDescriptor):
-    activation: ActivationDescriptor = TANH
+    """A recurrent layer whose weights and biases stack `gate_count` gates on axis 0."""
 
-    @property
-    def gate_count(self) -> int:
-        return 1
+    gate_count: ClassVar[int] = 1
+    activation: ActivationDescriptor = TANH
 
     def output_names(self) -> tuple[str, ...]:
         return "output", "hidden"
@@ -54,7 +55,7 @@ class _StackedGatesDescriptor(RecurrentDescriptor):
 
 @layer_type("Rnn")
 class RnnDescriptor(_StackedGatesDescriptor):
-    """hidden = activation(W x + bias + R hidden + recurrent_bias) at each step."""
+    """A plain recurrent layer: hidden = activation(W x + bias + R hidden + recurrent_bias) at each step."""
 
 
 @layer_type("Gru")
@@ -64,13 +65,11 @@ class GruDescriptor(_StackedGatesDescriptor):
     n = activation(W x + bias + R (r * hidden) + recurrent_bias), and hidden = (1 - z) * n + z * hidden.
     """
 
+    gate_count = 3
     gate_activation: ActivationDescriptor = SIGMOID
+    """That of the gates z and r."""
     linear_before_reset: bool = False
     """n takes r * (R hidden + recurrent_bias) instead, as in PyTorch and Keras."""
-
-    @property
-    def gate_count(self) -> int:
-        return 3
 
 
 @builder
@@ -90,7 +89,24 @@ def rnn(
     operand_quantization: OperandQuantization | str = OperandQuantization.NONE,
     name: str | None = None,
 ) -> tuple[OutputSlot, ...]:
-    """A plain recurrent layer with weights [units, features] and [units, units]. Returns (output, hidden)."""
+    """Run a plain recurrent layer along a sequence, and return (output, hidden).
+
+    At each step, `hidden = activation(W x + bias + R hidden + recurrent_bias)`. `output` is [batch, time, units] and
+    has every step's state, and `hidden` is the last.
+
+    Args:
+        input: [batch, time, features], or [batch, features] for one step.
+        input_weights: W, [units, features].
+        recurrent_weights: R, [units, units].
+        bias, recurrent_bias: [units] each.
+        hidden: The first state, [batch, units]. By default, zeros.
+        sequence_lengths: Integers [batch]. Past its length, a sequence keeps its state and outputs zeros.
+        activation: What is applied to the sum. It is a function's name, an `ActivationDescriptor`, or None for none.
+        time_major: The input and the output have the time first, and then the batch.
+        reverse: Start at each sequence's last step. Outputs stay at the positions of their inputs.
+        gate_clip: A bound on the magnitude of each gate's sum, before its activation.
+        operand_quantization: How floats are rounded to 8 bits before each product, as in TFLite's hybrid operators.
+    """
     descriptor = RnnDescriptor(
         activation=as_activation(activation),
         time_major=time_major,
@@ -98,10 +114,8 @@ def rnn(
         gate_clip=gate_clip,
         operand_quantization=OperandQuantization(operand_quantization),
     )
-    lengths = None if sequence_lengths is None else index_operand(sequence_lengths)
-    return apply_many(
-        descriptor, input, input_weights, recurrent_weights, bias, recurrent_bias, hidden, lengths, name=name
-    )
+    operands = input, input_weights, recurrent_weights, bias, recurrent_bias, hidden
+    return apply_many(descriptor, *operands, index_operand(sequence_lengths), name=name)
 
 
 @builder
@@ -123,7 +137,28 @@ def gru(
     operand_quantization: OperandQuantization | str = OperandQuantization.NONE,
     name: str | None = None,
 ) -> tuple[OutputSlot, ...]:
-    """A gated recurrent unit whose weights stack (update, reset, candidate) on axis 0. Returns (output, hidden)."""
+    """Run a gated recurrent unit along a sequence, and return (output, hidden).
+
+    `output` is [batch, time, units] and has every step's state, and `hidden` is the last. Weights and biases stack
+    (update, reset, candidate) on axis 0, as in ONNX. For PyTorch's, swap the first two thirds of each and set
+    `linear_before_reset`.
+
+    Args:
+        input: [batch, time, features], or [batch, features] for one step.
+        input_weights: [3 * units, features].
+        recurrent_weights: [3 * units, units].
+        bias, recurrent_bias: [3 * units] each, for the products with those two matrices.
+        hidden: The first state, [batch, units]. By default, zeros.
+        sequence_lengths: Integers [batch]. Past its length, a sequence keeps its state and outputs zeros.
+        linear_before_reset: Apply the reset gate to the candidate's recurrent product and bias, instead of to the state
+            before that product.
+        activation: That of the candidate. It is a function's name, an `ActivationDescriptor`, or None for none.
+        gate_activation: That of the update and reset gates.
+        time_major: The input and the output have the time first, and then the batch.
+        reverse: Start at each sequence's last step. Outputs stay at the positions of their inputs.
+        gate_clip: A bound on the magnitude of each gate's sum, before its activation.
+        operand_quantization: How floats are rounded to 8 bits before each product, as in TFLite's hybrid operators.
+    """
     descriptor = GruDescriptor(
         linear_before_reset=linear_before_reset,
         gate_activation=as_activation(gate_activation),
@@ -134,5 +169,4 @@ def gru(
         operand_quantization=OperandQuantization(operand_quantization),
     )
     operands = input, input_weights, recurrent_weights, bias, recurrent_bias, hidden
-    lengths = None if sequence_lengths is None else index_operand(sequence_lengths)
-    return apply_many(descriptor, *operands, lengths, name=name)
+    return apply_many(descriptor, *operands, index_operand(sequence_lengths), name=name)

@@ -1,4 +1,4 @@
-"""Layers that run a window backwards: each input position adds a block to the output, and blocks overlap."""
+"""Declares the layers that run a window backwards: each input position adds a block to the output."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -51,16 +51,18 @@ __all__ = [
 
 @layer_type()
 class TransposeConvolutionDescriptor(WindowDescriptor):
-    """Input position `i` adds its product with kernel position `k` at `i * stride + k * dilation - before`.
+    """The base of TransposeConvolution1d, 2d and 3d.
 
-    Weights are [out, *kernel, in / groups] or [out, in / groups, *kernel]. Padding crops the result.
-    "same" gives `size * stride` outputs, or `output_shape`, and shares the cropping between both ends.
+    Input position `i` adds its product with kernel position `k` at `i * stride + k * dilation - before`. Weights are
+    [out, *kernel, in / groups] or [out, in / groups, *kernel]. Padding crops the result. "same" gives `size * stride`
+    outputs, or `output_shape`, and shares the cropping between both ends.
     """
 
     family = Family.CONVOLUTION
     traits = Trait.HAS_LAYOUT | Trait.QUANTIZABLE | Trait.TOLERATES_FLOAT16
     parameter_inputs = ("output_shape",)
     groups: int = 1
+    """How many runs the input and output channels form. Each run of outputs reads only its own inputs."""
     output_padding: tuple[int, ...] = attrs.field(default=on_each_axis(0))
     """Further positions at the end of each axis."""
     output_shape: tuple[Dim, ...] | None = None
@@ -108,6 +110,7 @@ class TransposeConvolutionDescriptor(WindowDescriptor):
         return tuple((size - 1) * stride + span + extra for size, stride, span, extra in geometry)
 
     def _spatial_part(self, shape: Shape, batch: Dim, channels: int) -> Shape:
+        """The spatial sizes in an `output_shape`, which may be a whole shape."""
         if len(shape) == self.spatial_rank:
             return shape
         problem = (
@@ -173,9 +176,29 @@ def _transpose_convolve(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Upsample with weights [O, *kernel, I / groups] (NHWC) or [O, I / groups, *kernel] (NCHW), and add bias [O].
+    """Run a convolution backwards.
 
-    `padding` crops the result. `output_shape` is the spatial sizes or the whole shape, and may be computed.
+    This is a transposed convolution: each input position adds its product with the kernel to the output. An axis gets
+    the size `(size - 1) * stride + (kernel - 1) * dilation + 1 + output_padding`, less its padding.
+
+    Args:
+        input: [batch, *spatial sizes, channels] for "NHWC", and [batch, channels, *spatial sizes] for "NCHW".
+        weights: [O, *kernel, I / groups] for "NHWC", and [O, I / groups, *kernel] for "NCHW", where O counts the output
+            channels and I the input's. PyTorch's start with I: for one group, swap their first two axes.
+        bias: [O]. For a quantized input it is int32 or int64, with the input's scale times the weights'.
+        strides: How far apart neighbouring inputs land in the output: one number, or one for each spatial axis.
+        padding: What to crop from the result: "valid" for nothing, one amount, one for each spatial axis, or a (before,
+            after) pair for each. "same" and "same_lower" give `size * stride` outputs.
+        dilations: The distance between the kernel's elements: one number, or one for each spatial axis.
+        groups: How many runs the input and output channels form. Each run of outputs reads only its own inputs.
+        output_padding: Further positions at the end of each spatial axis.
+        output_shape: The output's spatial sizes or its whole shape, in place of those above. It may be a slot.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+
+    Example:
+        >>> x = nw.INetwork().add_input("x", nw.TensorInfo((1, 8, 8, 16)))
+        >>> L.transpose_convolution2d(x, np.ones((3, 4, 4, 16)), strides=2, padding=1).info.shape
+        (1, 16, 16, 3)
     """
     computed = output_shape if isinstance(output_shape, OutputSlot) else None
     descriptor = kind(
@@ -188,9 +211,15 @@ def _transpose_convolve(
     return apply(descriptor, input, weights, bias, computed, name=name)
 
 
-transpose_convolution1d = builder_for(TransposeConvolution1dDescriptor, "transpose_convolution1d", _transpose_convolve)
-transpose_convolution2d = builder_for(TransposeConvolution2dDescriptor, "transpose_convolution2d", _transpose_convolve)
-transpose_convolution3d = builder_for(TransposeConvolution3dDescriptor, "transpose_convolution3d", _transpose_convolve)
+transpose_convolution1d = builder_for(
+    TransposeConvolution1dDescriptor, "transpose_convolution1d", _transpose_convolve, "Upsample sequences."
+)
+transpose_convolution2d = builder_for(
+    TransposeConvolution2dDescriptor, "transpose_convolution2d", _transpose_convolve, "Upsample images."
+)
+transpose_convolution3d = builder_for(
+    TransposeConvolution3dDescriptor, "transpose_convolution3d", _transpose_convolve, "Upsample volumes."
+)
 
 
 @layer_type("Col2Im")
@@ -228,9 +257,20 @@ def col2im(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Add blocks [batch, channels * block size, blocks] into an image of `image_shape`, like PyTorch's `fold`."""
-    image_shape = index_operand(image_shape)
-    info = image_shape.info if isinstance(image_shape, OutputSlot) else as_const_tensor(image_shape).info
+    """Add blocks into an image, each where a sliding window would have read it, like PyTorch's `fold`.
+
+    Args:
+        input: [batch, channels * block size, blocks] in both layouts, with the elements of each channel together.
+        image_shape: The output's spatial sizes, as a list or a slot.
+        block_shape: A block's size along each spatial axis, as a list or a slot.
+        strides: The window's step: one number, or one for each spatial axis.
+        padding: "valid" for none, "same" or "same_lower" for `ceil(size / stride)` positions, one amount, one for each
+            spatial axis, or a (before, after) pair for each.
+        dilations: The distance between the window's elements: one number, or one for each spatial axis.
+        layout: "NHWC" puts the output's channels last, and "NCHW" second.
+    """
+    sizes: Any = index_operand(image_shape)
+    info = sizes.info if isinstance(sizes, OutputSlot) else as_const_tensor(sizes).info
     window = window_fields(len(vector_of("image_shape", info)), strides, padding, dilations, layout)
     descriptor = Col2ImDescriptor(requantize=requantize, **window)
-    return apply(descriptor, input, image_shape, index_operand(block_shape), name=name)
+    return apply(descriptor, input, sizes, index_operand(block_shape), name=name)

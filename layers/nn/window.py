@@ -1,4 +1,4 @@
-"""The geometry of a window that slides over the spatial axes."""
+"""Declares the geometry of a window that slides over the spatial axes, for convolution and pooling."""
 
 from collections.abc import Iterable, Sequence
 from enum import auto
@@ -36,6 +36,7 @@ class AutoPadding(Choice):
     SAME = auto()
     """An odd amount puts the extra element at the end, as in TFLite and ONNX's SAME_UPPER."""
     SAME_LOWER = auto()
+    """An odd amount puts the extra element at the start, as in ONNX's SAME_LOWER."""
 
 
 PaddingLike = AutoPadding | str | Ints | Iterable[tuple[int, int]]
@@ -43,6 +44,7 @@ PaddingLike = AutoPadding | str | Ints | Iterable[tuple[int, int]]
 
 
 def as_padding(padding: PaddingLike, spatial_rank: int) -> AutoPadding | Pads:
+    """Convert a builder's `padding` to an `AutoPadding`, or to a (before, after) pair for each spatial axis."""
     if isinstance(padding, str):
         known = padding.lower() in ("valid", *AutoPadding)
         require(known, f"padding is 'valid', 'same', 'same_lower' or numbers, not {padding!r}")
@@ -53,6 +55,7 @@ def as_padding(padding: PaddingLike, spatial_rank: int) -> AutoPadding | Pads:
 
 
 def spatial_rank_of(input: Operand) -> int:
+    """How many axes a slot has beside its batch and its channels."""
     if not isinstance(input, OutputSlot):
         raise InvalidArgumentError(f"the input must be an output slot, not {input!r:.80}")
     return input.info.rank - 2
@@ -61,7 +64,7 @@ def spatial_rank_of(input: Operand) -> int:
 def window_fields(
     spatial_rank: int, strides: Ints, padding: PaddingLike, dilations: Ints, layout: DataLayout | str
 ) -> dict[str, Any]:
-    """A builder's arguments as the fields of a `WindowDescriptor`."""
+    """Convert a builder's arguments to the fields of a `WindowDescriptor`."""
     return {
         "strides": as_ints("strides", strides, spatial_rank),
         "padding": as_padding(padding, spatial_rank),
@@ -71,18 +74,22 @@ def window_fields(
 
 
 def on_each_axis(value: object) -> Any:
+    """A field's default that has `value` once for each spatial axis."""
     return attrs.Factory(lambda self: (value,) * self.spatial_rank, takes_self=True)
 
 
 @layer_type()
 class WindowDescriptor(RequantizingDescriptor):
-    """A convolution's or a pooling's window. Each tuple has an entry per spatial axis."""
+    """The base of all layers with a sliding window. Each tuple has an entry for each spatial axis."""
 
     spatial_rank: ClassVar[int]
 
     strides: tuple[int, ...] = attrs.field(default=on_each_axis(1))
+    """The window's step along each spatial axis."""
     dilations: tuple[int, ...] = attrs.field(default=on_each_axis(1))
+    """The distance between the window's elements along each spatial axis."""
     padding: AutoPadding | tuple[tuple[int, int], ...] = attrs.field(default=on_each_axis((0, 0)))
+    """A (before, after) pair for each spatial axis, or a rule that gives them."""
     layout: DataLayout = DataLayout.NHWC
 
     def __attrs_post_init__(self) -> None:
@@ -99,12 +106,14 @@ class WindowDescriptor(RequantizingDescriptor):
             )
 
     def require_positive(self, field: str, values: tuple[int, ...]) -> None:
+        """Refuse a field that is not one positive integer for each spatial axis."""
         require(
             len(values) == self.spatial_rank and min(values) > 0,
             f"{field} must be {self.spatial_rank} positive integers, not {values}",
         )
 
     def unpack_input(self, input: TensorInfo) -> tuple[Dim, Shape, Dim]:
+        """Check the input's rank, and return its batch, its spatial sizes and its channels."""
         names = ("size",) * self.spatial_rank + ("depth", "height", "width")
         axes = self.layout.pack("batch", names[-self.spatial_rank :], "channels")
         require_rank("input", input, len(axes), dims.format_shape(axes))

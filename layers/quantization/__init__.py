@@ -1,1 +1,1 @@
-"""The layers for quantizing, dequantizing and packed weights."""
+"""Declares the layers for quantizing, dequantizing and packed weights."""

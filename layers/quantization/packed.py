@@ -1,4 +1,4 @@
-"""Weights packed in the block formats of GGUF."""
+"""Declares DequantizePacked, which decodes weights in the block formats of GGUF."""
 
 import math
 from enum import auto
@@ -21,7 +21,11 @@ __all__ = ["DequantizePackedDescriptor", "PackedFormat", "dequantize_packed"]
 
 
 class PackedFormat(Choice):
-    """How a block of bytes holds a run of values and their scales."""
+    """How a block of bytes holds a run of values and their scales. The members are GGUF's types of the same names.
+
+    The first number is the bits of a value. A block has 32 values, but 256 in the K formats, IQ4_XS and TQ2_0, 128 in
+    Q1_0, and 64 in Q2_0.
+    """
 
     Q1_0 = auto()
     Q2_0 = auto()
@@ -103,7 +107,14 @@ def dequantize_packed(
     *,
     name: str | None = None,
 ) -> OutputSlot:
-    """Decode the bytes of a tensor in a GGUF format, such as "q4_0"."""
+    """Decode the bytes of a tensor in one of GGUF's block formats.
+
+    Args:
+        input: A slot with a vector of plain uint8: the blocks, one after another.
+        format: A `PackedFormat`, such as "q4_0".
+        shape: The result's shape. Its last size must be a multiple of the number of values in a block.
+        data_type: The result's floating-point type.
+    """
     descriptor = DequantizePackedDescriptor(
         format=PackedFormat(format), shape=as_ints("shape", shape), data_type=DataType.of(data_type)
     )

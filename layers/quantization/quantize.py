@@ -1,4 +1,4 @@
-"""Going between real numbers and the integers that stand for them."""
+"""Declares the layers that go between real numbers and the integers that stand for them."""
 
 import math
 
@@ -65,7 +65,21 @@ def quantize(
     rounding: Rounding | str = Rounding.HALF_AWAY,
     name: str | None = None,
 ) -> OutputSlot:
-    """`round(input / scale) + zero_point`, saturated. The type is by default a quantized input's, or else int8."""
+    """Store real numbers as integers: `round(input / scale) + zero_point`, saturated.
+
+    Args:
+        input: A floating-point tensor, or a quantized one, which is then rescaled.
+        quantization: The result's scale and zero point, for the whole tensor or along an axis.
+        data_type: The result's integer type. By default that of a quantized input, or else int8.
+        rounding: A `Rounding`. Ties go away from zero by default; ONNX's rule is "half_even".
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> x = network.add_input("x", nw.TensorInfo((3,)))
+        >>> _ = network.add_output("y", L.quantize(x, nw.Quantization(0.5, 10)))
+        >>> nw.compile(network, ["CpuRef"]).run({"x": np.float32([-1, 0.25, 100])})["y"].tolist()
+        [8, 11, 127]
+    """
     require(isinstance(quantization, Quantization), f"`quantization` must be a Quantization, not {quantization!r:.80}")
     requantize = Requantization(quantization, None if data_type is None else DataType.of(data_type), rounding)
     return apply(QuantizeDescriptor(requantize=requantize), input, name=name)
@@ -87,7 +101,12 @@ class DequantizeDescriptor(BaseDescriptor):
 
 @builder
 def dequantize(input: Operand, data_type: DataType | str = DataType.FLOAT32, *, name: str | None = None) -> OutputSlot:
-    """`(input - zero_point) * scale`."""
+    """Give the real numbers that a quantized tensor stands for: `(input - zero_point) * scale`.
+
+    Args:
+        input: A quantized tensor. A floating-point one is only converted.
+        data_type: The result's floating-point type.
+    """
     return apply(DequantizeDescriptor(data_type=DataType.of(data_type)), input, name=name)
 
 
@@ -110,7 +129,12 @@ class ReinterpretDescriptor(BaseDescriptor):
 
 @builder
 def reinterpret(input: Operand, quantization: Quantization | None = None, *, name: str | None = None) -> OutputSlot:
-    """Attach a quantization to integers, or with None drop it. The stored values stay as they are."""
+    """Attach a quantization to integers, or drop it. The stored values stay as they are.
+
+    Args:
+        input: A tensor of integers, quantized or not.
+        quantization: The result's. With None, the result holds plain integers.
+    """
     return apply(ReinterpretDescriptor(quantization=quantization), input, name=name)
 
 
@@ -144,7 +168,14 @@ def fake_quantize(
     narrow_range: bool = False,
     name: str | None = None,
 ) -> OutputSlot:
-    """Quantize to `bits` bits and dequantize again, as quantization-aware training does."""
+    """Round floats to a grid, as quantizing and dequantizing them would, for quantization-aware training.
+
+    Args:
+        input: A floating-point tensor, whose type the output has.
+        minimum, maximum: The ends of the grid, which is then moved so that zero lies on it.
+        bits: The grid has `2 ** bits` points. From 2 to 16.
+        narrow_range: Use one point fewer.
+    """
     descriptor = FakeQuantizationDescriptor(minimum=minimum, maximum=maximum, bits=bits, narrow_range=narrow_range)
     return apply(descriptor, input, name=name)
 
@@ -165,7 +196,7 @@ class DynamicQuantizeDescriptor(BaseDescriptor):
 
 @builder
 def dynamic_quantize(input: Operand, *, name: str | None = None) -> tuple[OutputSlot, ...]:
-    """The uint8 values, their scale and their zero point, chosen anew on each run."""
+    """Quantize floats to span each run's values and zero, and return (plain uint8 values, scale, zero point)."""
     return apply_many(DynamicQuantizeDescriptor(), input, name=name)
 
 
@@ -210,5 +241,12 @@ def integer_matmul(
     *,
     name: str | None = None,
 ) -> OutputSlot:
-    """[..., M, K] times [..., K, N], with zero points that may be computed, as by `dynamic_quantize`."""
+    """Compute `(left - left_zero_point) @ (right - right_zero_point)` exactly, as int32 [..., M, N].
+
+    Args:
+        left: [..., M, K], of plain int8 or uint8.
+        right: [..., K, N], likewise. The leading axes of the two broadcast.
+        left_zero_point, right_zero_point: Each has its matrix's type and broadcasts to it. It may be computed, as by
+            `dynamic_quantize`. By default, 0.
+    """
     return apply(IntegerMatMulDescriptor(), left, right, left_zero_point, right_zero_point, name=name)

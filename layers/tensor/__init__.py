@@ -1,1 +1,1 @@
-"""The layers for reshaping, slicing, joining, indexing and casting."""
+"""Declares the layers for reshaping, slicing, joining, indexing and casting."""

@@ -1,4 +1,4 @@
-"""Changing a tensor's data type."""
+"""Declares the layers that change a tensor's data type."""
 
 import math
 from typing import Any
@@ -55,7 +55,14 @@ class CastDescriptor(BaseDescriptor):
 
 @builder
 def cast(input: Operand, data_type: DataType | DTypeLike, *, name: str | None = None) -> OutputSlot:
-    """Convert each value, like `astype`."""
+    """Convert each value to another type, like `astype`.
+
+    Floats become integers by rounding towards zero, integers that do not fit wrap, and all but zero is true.
+
+    Args:
+        input: Any tensor. Of a quantized one, the stored integers are converted; `dequantize` gives the real numbers.
+        data_type: A `DataType`, its name, or a NumPy type.
+    """
     return apply(CastDescriptor(data_type=DataType.of(data_type)), input, name=name)
 
 
@@ -77,5 +84,11 @@ class BitCastDescriptor(BaseDescriptor):
 
 @builder
 def bit_cast(input: Operand, data_type: DataType | DTypeLike, *, name: str | None = None) -> OutputSlot:
-    """Read the same bits as another type."""
+    """Read the same bytes as another type.
+
+    Args:
+        input: Any tensor.
+        data_type: A `DataType`, its name, or a NumPy type. A narrower type adds a last axis for the parts of each
+            element, and a wider one consumes such an axis.
+    """
     return apply(BitCastDescriptor(data_type=DataType.of(data_type)), input, name=name)

@@ -1,4 +1,4 @@
-"""Concat and Splitter: tensors as windows of a larger one."""
+"""Declares Concat and Splitter, which treat tensors as windows of a larger one."""
 
 import itertools
 import math
@@ -38,10 +38,12 @@ View = tuple[Shape, Shape]
 
 
 def view_slices(view: View) -> tuple[slice, ...]:
+    """NumPy's index for a window."""
     return tuple(slice(start, start + size) for start, size in zip(*view, strict=True))
 
 
 def _views_along(axis: int, shapes: Sequence[Shape]) -> list[View]:
+    """The windows of tensors that lie one after another along `axis`."""
     starts = itertools.accumulate((shape[axis] for shape in shapes), initial=0)
     return [(with_sizes((0,) * len(shape), {axis: start}), shape) for shape, start in zip(shapes, starts, strict=False)]
 
@@ -57,6 +59,7 @@ class OriginsDescriptor(RequantizingDescriptor):
     traits = Trait.JOINS | Trait.QUANTIZABLE
     axis: int | None = None
     origins: tuple[tuple[int, ...], ...] | None = None
+    """For each input, the position of its first element in the output."""
 
     def __attrs_post_init__(self) -> None:
         require((self.axis is None) != (self.origins is None), "give either `axis` or `origins`")
@@ -123,6 +126,8 @@ def _tiled_sizes(origins: Sequence[tuple[int, ...]], shapes: Sequence[Shape]) ->
 
 
 class ConcatQueueDescriptor(QueueDescriptorWithParameters[OriginsDescriptor], describes=OriginsDescriptor):
+    """The handles and parameters of a Concat workload. Its `windows()` gives NumPy's index for each input."""
+
     def windows(self, shapes: Sequence[Shape] | None = None) -> list[tuple[slice, ...]]:
         """The part of the output that each input fills. Pass `shapes` if they depend on data."""
         shapes = shapes or [handle.info.static_shape for handle in self.inputs if handle]
@@ -138,7 +143,14 @@ def concat(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Join tensors along `axis`, or tile them over several axes with one of `origins` for each."""
+    """Join tensors along an axis, like `np.concatenate`, or tile them over several axes.
+
+    Args:
+        inputs: A list of tensors of one type and rank. If their quantizations differ, give `requantize`.
+        axis: The axis to join along. All other sizes must agree.
+        origins: In place of `axis`, the position in the output of each input's first element. The inputs must fill the
+            output without overlapping.
+    """
     require(isinstance(inputs, list | tuple), "give the inputs as a list: concat([a, b], axis=1)")
     descriptor = OriginsDescriptor(axis=axis, origins=origins, requantize=requantize)  # type: ignore[arg-type]
     return apply(descriptor, *inputs, name=name)
@@ -160,6 +172,7 @@ class ViewsDescriptor(BaseDescriptor):
     parts: int | None = None
     sizes: tuple[Dim, ...] | None = None
     origins: tuple[tuple[Dim, ...], ...] | None = None
+    """For each output, the position of its first element in the input."""
     shapes: tuple[tuple[Dim, ...], ...] | None = None
 
     def __attrs_post_init__(self) -> None:
@@ -190,7 +203,7 @@ class ViewsDescriptor(BaseDescriptor):
         return _views_along(axis, [with_sizes(shape, {axis: size}) for size in sizes])
 
     def views_of(self, shape: Shape, outputs: Sequence[Shape]) -> list[View]:
-        """As `views`, once the shapes of the outputs are known."""
+        """Where outputs of these shapes lie in an input of `shape`."""
         return self.views(shape) if self.axis is None else _views_along(self.axis % len(shape), outputs)
 
     def infer(self, input: TensorInfo, sizes: TensorInfo | None = None) -> list[TensorInfo]:
@@ -219,11 +232,21 @@ class ViewsDescriptor(BaseDescriptor):
 def split(
     input: Operand, parts: int | Iterable[Dim] | OutputSlot, axis: int, *, name: str | None = None
 ) -> tuple[OutputSlot, ...]:
-    """Cut along `axis` into a number of equal parts (the last may be smaller), or into parts of given sizes."""
+    """Cut a tensor along an axis, and return the parts as a tuple.
+
+    Args:
+        input: The tensor to cut.
+        parts: A number of equal parts, of which the last may be smaller, or their sizes as a list or a slot.
+        axis: The axis to cut.
+
+    Example:
+        >>> x = nw.INetwork().add_input("x", nw.TensorInfo((2, 7)))
+        >>> [part.info.shape for part in L.split(x, 3, axis=1)]
+        [(2, 3), (2, 3), (2, 1)]
+    """
     if isinstance(parts, OutputSlot):
-        return apply_many(
-            ViewsDescriptor(axis=axis, parts=len(vector_of("sizes", parts.info))), input, parts, name=name
-        )
+        count = len(vector_of("sizes", parts.info))
+        return apply_many(ViewsDescriptor(axis=axis, parts=count), input, parts, name=name)
     if np.iterable(parts):
         return apply_many(ViewsDescriptor(axis=axis, sizes=as_sizes("parts", parts)), input, name=name)
     return apply_many(ViewsDescriptor(axis=axis, parts=parts), input, name=name)
@@ -237,7 +260,13 @@ def splitter(
     *,
     name: str | None = None,
 ) -> tuple[OutputSlot, ...]:
-    """Take one window for each origin and shape. Windows may overlap, and need not cover the input."""
+    """Take windows of a tensor, and return them as a tuple. They may overlap, and need not cover it.
+
+    Args:
+        input: The tensor to take from.
+        origins: For each window, the position of its first element.
+        shapes: For each window, its shape.
+    """
     require(np.iterable(origins) and np.iterable(shapes), "`origins` and `shapes` are lists, with an entry per window")
     descriptor = ViewsDescriptor(
         origins=tuple(as_sizes("each origin", origin) for origin in origins),

@@ -1,4 +1,4 @@
-"""Picking elements by index. A negative index counts from the end, and one out of range is an error."""
+"""Declares the layers that pick by index. A negative index counts from the end, and one out of range is an error."""
 
 import numpy as np
 
@@ -33,6 +33,7 @@ __all__ = [
 
 
 def _batch_shape(input: TensorInfo, indices: TensorInfo, count: int) -> Shape:
+    """Check that the input and the indices share their first `count` axes, and return those sizes."""
     require_per_tensor("input", input)
     require_indices("indices", indices)
     require(
@@ -57,7 +58,7 @@ def shape_at_coordinates(input: TensorInfo, indices: TensorInfo, batch_dims: int
 
 
 def check_element_indices(input: TensorInfo, indices: TensorInfo, axis: int) -> None:
-    """`indices` has an entry for each element that is picked along `axis`."""
+    """Refuse indices that cannot pick one element each along `axis`."""
     require_per_tensor("input", input)
     require_indices("indices", indices)
     require(indices.rank == input.rank, f"'indices' is {indices}, but must have the rank of {input}")
@@ -98,7 +99,19 @@ class GatherDescriptor(BaseDescriptor):
 def gather(
     input: Operand, indices: Operand, axis: int = 0, *, batch_dims: int = 0, name: str | None = None
 ) -> OutputSlot:
-    """Take slices along `axis`, like `np.take`."""
+    """Take slices along an axis by index, like `np.take`. The shape of the indices replaces that axis.
+
+    Args:
+        input: The tensor to take from, such as a table of embeddings.
+        indices: Integers of any shape. A negative one counts from the end, and one out of range fails the run.
+        axis: The axis that they index.
+        batch_dims: How many leading axes both inputs share. Each item of that batch uses only its own indices.
+
+    Example:
+        >>> tokens = nw.INetwork().add_input("tokens", nw.TensorInfo((2, 7), "int64"))
+        >>> L.gather(np.ones((1000, 64), np.float32), tokens).info.shape
+        (2, 7, 64)
+    """
     descriptor = GatherDescriptor(axis=axis, batch_dims=batch_dims)
     return apply(descriptor, data_operand(input), index_operand(indices), name=name)
 
@@ -118,7 +131,14 @@ class GatherNdDescriptor(BaseDescriptor):
 
 @builder
 def gather_nd(input: Operand, indices: Operand, *, batch_dims: int = 0, name: str | None = None) -> OutputSlot:
-    """Take the elements or slices at some coordinates."""
+    """Take the elements or slices at some coordinates. The result is [..., *the axes that are not indexed].
+
+    Args:
+        input: The tensor to take from.
+        indices: Integers [..., K], where each row has coordinates on K leading axes of the input. A negative one counts
+            from the end, and one out of range fails the run.
+        batch_dims: How many leading axes both inputs share. The coordinates start after those.
+    """
     return apply(GatherNdDescriptor(batch_dims=batch_dims), data_operand(input), index_operand(indices), name=name)
 
 
@@ -138,5 +158,12 @@ class GatherElementsDescriptor(BaseDescriptor):
 
 @builder
 def gather_elements(input: Operand, indices: Operand, axis: int = 0, *, name: str | None = None) -> OutputSlot:
-    """Take one element for each index, like `torch.gather`."""
+    """Take one element for each index, like `torch.gather`. For axis 0, `output[i, j] = input[indices[i, j], j]`.
+
+    Args:
+        input: The tensor to take from.
+        indices: Integers with the input's rank, whose shape the output has. A negative one counts from the end, and one
+            out of range fails the run.
+        axis: The axis that they index.
+    """
     return apply(GatherElementsDescriptor(axis=axis), data_operand(input), index_operand(indices), name=name)

@@ -1,4 +1,4 @@
-"""Growing or cropping a tensor at its edges."""
+"""Declares Pad, which grows or crops a tensor at its edges."""
 
 from collections.abc import Iterable, Sequence
 from enum import auto
@@ -25,9 +25,10 @@ __all__ = ["PadDescriptor", "PaddingMode", "pad"]
 
 
 class PaddingMode(Choice):
-    """What surrounds 1 2 3. The names are NumPy's."""
+    """What `pad` puts around a tensor, shown here for 1 2 3. The names are NumPy's."""
 
     CONSTANT = auto()
+    """0 0 | 1 2 3 | 0 0, or another value"""
     REFLECT = auto()
     """3 2 | 1 2 3 | 2 1"""
     SYMMETRIC = auto()
@@ -51,7 +52,7 @@ class PadDescriptor(BaseDescriptor):
     pads: tuple[tuple[Dim, Dim], ...] | None = None
     mode: PaddingMode = PaddingMode.CONSTANT
     value: float = 0.0
-    """A real number, even for a quantized tensor, where Arm NN takes the stored integer."""
+    """What the constant mode adds. It is a real number even for a quantized tensor, unlike Arm NN's."""
 
     def __attrs_post_init__(self) -> None:
         for pair in self.pads or ():
@@ -103,7 +104,20 @@ def pad(
     value: float | OutputSlot = 0.0,
     name: str | None = None,
 ) -> OutputSlot:
-    """Pad with one (before, after) pair for each axis, like `np.pad`. Negative amounts crop."""
+    """Add elements at the edges of a tensor, like `np.pad`, or crop it.
+
+    Args:
+        input: The tensor to pad.
+        pads: A (before, after) pair for every axis, or a slot of integers [rank, 2]. Negative amounts crop, before
+            anything is added.
+        mode: "constant", "reflect", "symmetric", "edge" or "wrap".
+        value: What "constant" adds: a real number, even for a quantized input, or a slot with one element.
+
+    Example:
+        >>> x = nw.INetwork().add_input("x", nw.TensorInfo((4, 4)))
+        >>> L.pad(x, [(1, 2), (0, -1)], mode="reflect").info.shape
+        (7, 3)
+    """
     descriptor = PadDescriptor(
         pads=None if isinstance(pads, OutputSlot) else pads,  # type: ignore[arg-type]
         mode=PaddingMode(mode),

@@ -1,4 +1,4 @@
-"""Layers that give the same elements another shape, or another order of axes."""
+"""Declares the layers that give the same elements another shape, or another order of axes."""
 
 from collections.abc import Iterable
 
@@ -44,7 +44,7 @@ __all__ = [
 
 @layer_type()
 class ReshapingDescriptor(BaseDescriptor):
-    """The elements of the first input, in the same order, under the shape that `infer` gives."""
+    """The base of Reshape, Flatten, Squeeze and ExpandDims: the same elements, in order, under another shape."""
 
     family = Family.MOVEMENT
     traits = Trait.REARRANGES
@@ -54,6 +54,7 @@ class ReshapingDescriptor(BaseDescriptor):
 
     @staticmethod
     def reshaped(input: TensorInfo, shape: Iterable[Dim]) -> TensorInfo:
+        """The output's type. An input that is quantized per axis is refused."""
         require_per_tensor("input", input)
         return input.with_shape(shape)
 
@@ -83,7 +84,7 @@ class ReshapeDescriptor(ReshapingDescriptor):
 
 
 def _quotient(numerator: Shape, denominator: list[Dim]) -> Dim:
-    """Equal factors cancel first, which keeps expressions short."""
+    """Divide one product of sizes by another. Equal factors cancel first, which keeps expressions short."""
     above, below = list(numerator), []
     for dim in denominator:
         if dim is not UNKNOWN and dim in above:
@@ -101,7 +102,13 @@ def reshape(
     copy_zeros: bool = False,
     name: str | None = None,
 ) -> OutputSlot:
-    """Reshape to integers, dimension names and at most one -1, or to a vector that the network computes."""
+    """Give the same elements, in row-major order, another shape.
+
+    Args:
+        input: The tensor to reshape.
+        shape: Integers, dimension names and at most one -1 for what remains, or a slot with a vector of integers.
+        copy_zeros: Let a 0 stand for the input's size on that axis, as in ONNX.
+    """
     if isinstance(shape, OutputSlot):
         return apply(ReshapeDescriptor(copy_zeros=copy_zeros), input, shape, name=name)
     sizes = as_shape(shape if np.iterable(shape) else [shape])
@@ -122,7 +129,12 @@ class FlattenDescriptor(ReshapingDescriptor):
 
 @builder
 def flatten(input: Operand, axis: int = 1, *, name: str | None = None) -> OutputSlot:
-    """Make a matrix; by default with one row for each item of the batch."""
+    """Reshape a tensor to a matrix, by default with one row for each item of the batch.
+
+    Args:
+        input: The tensor to reshape.
+        axis: The axes before this one become the rows, and the rest the columns.
+    """
     return apply(FlattenDescriptor(axis=axis), input, name=name)
 
 
@@ -141,7 +153,12 @@ class SqueezeDescriptor(ReshapingDescriptor):
 
 @builder
 def squeeze(input: Operand, axes: Ints, *, name: str | None = None) -> OutputSlot:
-    """Drop axes of size 1."""
+    """Drop axes of size 1.
+
+    Args:
+        input: The tensor to reshape.
+        axes: One axis or several.
+    """
     return apply(SqueezeDescriptor(axes=as_ints("axes", axes)), input, name=name)
 
 
@@ -159,7 +176,12 @@ class ExpandDimsDescriptor(ReshapingDescriptor):
 
 @builder
 def expand_dims(input: Operand, axes: Ints, *, name: str | None = None) -> OutputSlot:
-    """Insert axes of size 1, like `np.expand_dims`."""
+    """Insert axes of size 1, like `np.expand_dims`.
+
+    Args:
+        input: The tensor to reshape.
+        axes: The position of each new axis in the output.
+    """
     return apply(ExpandDimsDescriptor(axes=as_ints("axes", axes)), input, name=name)
 
 
@@ -189,5 +211,10 @@ class TransposeDescriptor(BaseDescriptor):
 
 @builder
 def transpose(input: Operand, permutation: Ints, *, name: str | None = None) -> OutputSlot:
-    """Reorder axes, like `np.transpose`."""
+    """Reorder the axes, like `np.transpose`.
+
+    Args:
+        input: The tensor to reorder.
+        permutation: Output axis `i` is input axis `permutation[i]`. So (0, 3, 1, 2) turns NHWC into NCHW.
+    """
     return apply(TransposeDescriptor(permutation=as_ints("permutation", permutation)), input, name=name)

@@ -1,4 +1,4 @@
-"""Copies of a tensor with some elements replaced or combined. Indices are as for gathering."""
+"""Declares the layers that copy a tensor with some elements replaced or combined. Indices are as for gathering."""
 
 from enum import auto
 
@@ -22,13 +22,19 @@ class ScatterFunction(Choice):
     """How an update meets the element that is there. Where an index repeats, each update applies in turn."""
 
     UPDATE = auto()
+    """It replaces the element."""
     ADD = auto()
+    """It is added to the element."""
     SUBTRACT = auto()
+    """It is subtracted from the element."""
     MULTIPLY = auto()
+    """It multiplies the element."""
     MAXIMUM = auto()
+    """The larger of the two stays."""
     MINIMUM = auto()
+    """The smaller of the two stays."""
     MEAN = auto()
-    """Of the element and all its updates. Integers round down."""
+    """The result is the mean of the element and all its updates. Integers round down."""
 
 
 @layer_type()
@@ -39,6 +45,7 @@ class ScatteringDescriptor(RequantizingDescriptor):
     function: ScatterFunction = ScatterFunction.UPDATE
 
     def scattered(self, input: TensorInfo, updates: TensorInfo, gathered: Shape) -> TensorInfo:
+        """Check that the updates have the shape `gathered`, and return the output's type."""
         require_same_type(input, updates)
         require_per_tensor("updates", updates)
         require_shape("updates", updates, gathered, "one value for each element that the indices pick")
@@ -65,7 +72,17 @@ def scatter_nd(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Update elements or slices at some coordinates. TensorFlow's `scatter_nd` adds them to `fill(shape, 0)`."""
+    """Copy a tensor, and update the elements or slices at some coordinates.
+
+    TensorFlow's `scatter_nd` is this on a tensor of zeros, with the function "add".
+
+    Args:
+        input: The tensor to copy.
+        indices: Integers [..., K], where each row has coordinates on K leading axes of the input. A negative one counts
+            from the end, and one out of range fails the run.
+        updates: [..., *the axes that are not indexed], with the input's type.
+        function: A `ScatterFunction`, which says how an update meets the element. By default it replaces it.
+    """
     descriptor = ScatterNdDescriptor(function=ScatterFunction(function), requantize=requantize)
     return apply(descriptor, *_operands(input, indices, updates), name=name)
 
@@ -92,12 +109,22 @@ def scatter_elements(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Update one element for each index, like `torch.scatter`."""
+    """Copy a tensor, and update one element for each index, like `torch.scatter`.
+
+    For axis 0, `updates[i, j]` goes to `output[indices[i, j], j]`.
+
+    Args:
+        input: The tensor to copy.
+        indices: Integers with the input's rank. A negative one counts from the end, and one out of range fails the run.
+        updates: Values with the shape of `indices` and the input's type.
+        axis: The axis that the indices index.
+        function: A `ScatterFunction`, which says how an update meets the element. By default it replaces it.
+    """
     descriptor = ScatterElementsDescriptor(axis=axis, function=ScatterFunction(function), requantize=requantize)
     return apply(descriptor, *_operands(input, indices, updates), name=name)
 
 
-def _operands(input: Operand, indices: Operand, updates: Operand) -> tuple[Operand, Operand, Operand]:
-    """Numbers take the type of the other data, never that of the indices."""
+def _operands(input: Operand, indices: Operand, updates: Operand) -> tuple[Operand | None, ...]:
+    """Convert a scatter's inputs, so that numbers take the type of the other data and never that of the indices."""
     beside = next((each.info for each in (input, updates) if isinstance(each, OutputSlot)), None)
     return data_operand(input, beside), index_operand(indices), data_operand(updates, beside)

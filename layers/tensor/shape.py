@@ -1,4 +1,4 @@
-"""A tensor's shape as data, and tensors made to a size that the network computes."""
+"""Declares the layers that give a shape as data, and those that make a tensor of a size that may be computed."""
 
 import math
 from typing import Any
@@ -52,7 +52,7 @@ __all__ = [
 
 @layer_type()
 class MeasuringDescriptor(BaseDescriptor):
-    """Integers that follow from the input's shape alone."""
+    """The base of Shape, Rank and Size: integers that follow from the input's shape alone."""
 
     family = Family.MOVEMENT
     data_type: DataType = DataType.INT64
@@ -64,6 +64,7 @@ class MeasuringDescriptor(BaseDescriptor):
         )
 
     def measure(self, shape: Shape) -> Dim | Shape:
+        """The layer's result for an input of this shape."""
         raise InvalidArgumentError(f"{type(self).__name__} must define `measure`")
 
     def infer(self, input: TensorInfo) -> TensorInfo:
@@ -92,7 +93,13 @@ def shape_of(
     end: int | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """The sizes of the axes from `start` up to `end`, as a vector."""
+    """Give the sizes of a tensor's axes as a vector: `shape[start:end]`.
+
+    Args:
+        input: The tensor to measure.
+        data_type: "int64" or "int32".
+        start, end: The range of axes, as in a Python slice. By default, all.
+    """
     return apply(ShapeDescriptor(data_type=DataType.of(data_type), start=start, end=end), input, name=name)
 
 
@@ -106,7 +113,12 @@ class RankDescriptor(MeasuringDescriptor):
 
 @builder
 def rank_of(input: Operand, data_type: DataType | str = DataType.INT64, *, name: str | None = None) -> OutputSlot:
-    """The number of axes."""
+    """Give the number of a tensor's axes as a scalar.
+
+    Args:
+        input: The tensor to measure.
+        data_type: "int64" or "int32".
+    """
     return apply(RankDescriptor(data_type=DataType.of(data_type)), input, name=name)
 
 
@@ -120,7 +132,12 @@ class SizeDescriptor(MeasuringDescriptor):
 
 @builder
 def size_of(input: Operand, data_type: DataType | str = DataType.INT64, *, name: str | None = None) -> OutputSlot:
-    """The number of elements."""
+    """Give the number of a tensor's elements as a scalar.
+
+    Args:
+        input: The tensor to measure.
+        data_type: "int64" or "int32".
+    """
     return apply(SizeDescriptor(data_type=DataType.of(data_type)), input, name=name)
 
 
@@ -141,7 +158,12 @@ class FillDescriptor(BaseDescriptor):
 
 @builder
 def fill(shape: Operand, value: Operand = 0.0, *, name: str | None = None) -> OutputSlot:
-    """Like `np.full`. A Python float gives float32, and a Python integer int64."""
+    """Make a tensor with one value everywhere, like `np.full`. At least one input must be a slot.
+
+    Args:
+        shape: A vector of integers, such as `shape_of(x)`.
+        value: One element, whose type the output has. A Python float gives float32, and a Python integer int64.
+    """
     return apply(FillDescriptor(), index_operand(shape), data_operand(value), name=name)
 
 
@@ -157,9 +179,8 @@ class RangeDescriptor(BaseDescriptor):
         require(not start.quantization, f"'start' is {start}; dequantize the inputs first")
         for slot, info in (("start", start), ("stop", stop), ("step", step)):
             require_one_element(slot, info)
-        return start.with_shape(
-            [_count(*(info.elements[0] if info.elements else UNKNOWN for info in (start, stop, step)))]
-        )
+        values = (info.elements[0] if info.elements else UNKNOWN for info in (start, stop, step))
+        return start.with_shape([_count(*values)])
 
     def propagate(self, start: Array, stop: Array, step: Array) -> Array:
         first, stride = start.item(), step.item()
@@ -167,7 +188,7 @@ class RangeDescriptor(BaseDescriptor):
 
 
 def _count(start: Any, stop: Any, step: Any) -> Dim:
-    """Of three floats, or of integers and dimensions."""
+    """The length of a range of three floats, or of integers and dimensions."""
     require(step != 0, "the step is 0, so the range has no end; use another")
     if UNKNOWN in (start, stop, step):
         return UNKNOWN
@@ -182,7 +203,15 @@ def _count(start: Any, stop: Any, step: Any) -> Dim:
 
 @builder
 def arange(start: Operand, stop: Operand, step: Operand = 1, *, name: str | None = None) -> OutputSlot:
-    """Evenly spaced numbers, like `np.arange`."""
+    """Make a vector of evenly spaced numbers, like `np.arange`.
+
+    The inputs have one element each and one type, and at least one must be a slot.
+
+    Args:
+        start: The first number.
+        stop: The end, which is left out.
+        step: The distance between neighbours. It may be negative, but not 0.
+    """
     return apply(RangeDescriptor(), start, stop, step, name=name)
 
 
@@ -222,6 +251,14 @@ def one_hot(
     wrap_negative: bool = False,
     name: str | None = None,
 ) -> OutputSlot:
-    """Turn each index into `depth` values, of which only that one is on."""
+    """Turn each index into `depth` values along a new axis, of which only the one at that index is on.
+
+    Args:
+        indices: Integers of any shape. One that is out of range turns nothing on.
+        depth: The size of the new axis. It may be a slot with one integer.
+        on_value, off_value: One element each, of the same type, which the output has.
+        axis: The position of the new axis in the output.
+        wrap_negative: Count a negative index from the end, as ONNX does. Otherwise it is out of range, as in TFLite.
+    """
     operands = index_operand(indices), index_operand(depth), data_operand(on_value), data_operand(off_value)
     return apply(OneHotDescriptor(axis=axis, wrap_negative=wrap_negative), *operands, name=name)

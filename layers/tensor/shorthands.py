@@ -1,4 +1,4 @@
-"""Small steps that expansions and readers share when they compose layers."""
+"""Builds small steps that expansions and readers share when they compose layers."""
 
 import numpy as np
 
@@ -9,20 +9,22 @@ from netwright.layers.tensor.shape import arange, shape_of
 
 
 def widened(input: OutputSlot) -> OutputSlot:
-    """16-bit floats as float32, in which their squares and sums do not overflow."""
+    """Cast 16-bit floats to float32, in which their squares and sums do not overflow."""
     is_narrow = input.info.data_type in (DataType.FLOAT16, DataType.BFLOAT16)
     return cast(input, DataType.FLOAT32) if is_narrow else input
 
 
 def typed_like(input: OutputSlot, other: OutputSlot) -> OutputSlot:
+    """Cast `input` to the data type of `other`, unless it has that already."""
     return input if input.info.data_type is other.info.data_type else cast(input, other.info.data_type)
 
 
 def axis_size(input: OutputSlot, axis: int) -> OutputSlot:
-    """The size of an axis as an int64 scalar."""
+    """Give the size of an axis as an int64 scalar, which is a constant if the size is fixed."""
     size = input.info.shape[axis]
     return input.network.add_constant(np.int64(size)) if isinstance(size, int) else gather(shape_of(input), axis)
 
 
 def positions(input: OutputSlot, axis: int) -> OutputSlot:
+    """Give the int64 vector 0, 1, 2 and so on, as long as an axis."""
     return arange(0, axis_size(input, axis))

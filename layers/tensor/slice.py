@@ -1,4 +1,4 @@
-"""Parts of a tensor, and its elements in reverse."""
+"""Declares the layers that take part of a tensor, or its elements in reverse."""
 
 import functools
 from collections.abc import Sequence
@@ -61,6 +61,7 @@ class StridedSliceDescriptor(BaseDescriptor):
     begin_mask: int = 0
     """The entries of `begin` to leave open, as in `:end`."""
     end_mask: int = 0
+    """The entries of `end` to leave open, as in `begin:`."""
     shrink_axis_mask: int = 0
     """The entries where `begin` is a single index, whose axis goes."""
     clamp_begin: bool = False
@@ -117,6 +118,7 @@ class StridedSliceDescriptor(BaseDescriptor):
         return input.with_shape(shape)
 
     def _length(self, entry: slice, size: Dim) -> Dim:
+        """How many elements a slice takes from an axis of `size`."""
         if not isinstance(entry.step, int):
             return UNKNOWN
         if entry.step > 0:
@@ -171,7 +173,28 @@ def strided_slice(
     clamp_begin: bool = False,
     name: str | None = None,
 ) -> OutputSlot:
-    """Slice as Python does, with an entry for each of `axes`. A None in `begin` or `end` leaves that side open."""
+    """Slice as Python does: `begin[i]:end[i]:strides[i]` on axis `axes[i]`.
+
+    The four lists are equally long, and each may be a slot with a vector of integers. Bit `i` of a mask is about entry
+    `i` of the lists.
+
+    Args:
+        input: The tensor to slice.
+        begin, end: The bounds, as integers or dimension names. A negative one counts from the end, and None leaves that
+            side open.
+        strides: The steps, which may be negative. By default, 1.
+        axes: The axes to slice. By default, the first ones.
+        begin_mask, end_mask: The entries to leave open, as None does.
+        shrink_axis_mask: The entries where `begin` is a single index, whose axis is dropped.
+        clamp_begin: Going backwards from before the first element still takes that element, as in ONNX.
+
+    Example:
+        >>> x = nw.INetwork().add_input("x", nw.TensorInfo((4, 5, 6)))
+        >>> L.strided_slice(x, [1, None], [None, None], [1, -2], axes=[0, 2]).info.shape  # x[1:, :, ::-2]
+        (3, 5, 3)
+        >>> L.strided_slice(x, [-1], [None], axes=[1], shrink_axis_mask=1).info.shape  # x[:, -1]
+        (4, 6)
+    """
     begin, begin_mask = _masked(begin, begin_mask)
     end, end_mask = _masked(end, end_mask)
     given: dict[str, Any] = {"begin": begin, "end": end, "strides": strides, "axes": axes}
@@ -184,6 +207,7 @@ def strided_slice(
 
 
 def _masked(bounds: Sizes, mask: int) -> tuple[Sizes, int]:
+    """Turn each None among the bounds into a bit of the mask."""
     if not isinstance(bounds, list | tuple):
         return bounds, mask
     require(isinstance(mask, int | np.integer), f"a mask must be an integer, not {mask!r:.80}")
@@ -218,7 +242,12 @@ class ReverseDescriptor(BaseDescriptor):
 
 @builder
 def reverse(input: Operand, axes: Ints | OutputSlot, *, name: str | None = None) -> OutputSlot:
-    """Reverse along `axes`, like `np.flip`."""
+    """Reverse the order of the elements along some axes, like `np.flip`.
+
+    Args:
+        input: The tensor to reverse.
+        axes: One axis or several, or a slot with a vector of them.
+    """
     if isinstance(axes, OutputSlot):
         return apply(ReverseDescriptor(), data_operand(input), axes, name=name)
     return apply(ReverseDescriptor(axes=as_ints("axes", axes)), input, name=name)
@@ -248,7 +277,14 @@ class ReverseSequenceDescriptor(BaseDescriptor):
 def reverse_sequence(
     input: Operand, sequence_lengths: Operand, *, sequence_axis: int = 1, batch_axis: int = 0, name: str | None = None
 ) -> OutputSlot:
-    """Reverse sequences of different lengths, leaving their padding in place."""
+    """Reverse sequences of different lengths, leaving their padding in place.
+
+    Args:
+        input: A batch of sequences.
+        sequence_lengths: Integers [batch]: how many steps to reverse at the start of each.
+        sequence_axis: The axis of the steps.
+        batch_axis: The axis of the sequences.
+    """
     descriptor = ReverseSequenceDescriptor(sequence_axis=sequence_axis, batch_axis=batch_axis)
     return apply(descriptor, data_operand(input), index_operand(sequence_lengths), name=name)
 
@@ -272,5 +308,11 @@ class TriluDescriptor(BaseDescriptor):
 
 @builder
 def trilu(input: Operand, diagonal: Operand = 0, *, upper: bool = True, name: str | None = None) -> OutputSlot:
-    """Like `np.triu`, or `np.tril` if not `upper`."""
+    """Keep a triangle of each matrix and make the rest zero, like `np.triu` or `np.tril`.
+
+    Args:
+        input: [..., rows, columns].
+        diagonal: The last diagonal that is kept: 0 is the main one, and a positive one lies above it.
+        upper: Keep what lies above that diagonal, or with False what lies below.
+    """
     return apply(TriluDescriptor(upper=upper), data_operand(input), index_operand(diagonal), name=name)

@@ -1,4 +1,4 @@
-"""Repeating and stacking tensors."""
+"""Declares the layers that repeat and stack tensors."""
 
 from collections.abc import Sequence
 
@@ -59,7 +59,12 @@ class TileDescriptor(BaseDescriptor):
 
 @builder
 def tile(input: Operand, multiples: Sizes, *, name: str | None = None) -> OutputSlot:
-    """Repeat along each axis, like `np.tile`."""
+    """Repeat a whole tensor along each axis, like `np.tile`.
+
+    Args:
+        input: The tensor to repeat.
+        multiples: A count for every axis, as a list or a slot.
+    """
     fixed, computed = parameter_or_input("multiples", multiples)
     return apply(TileDescriptor(multiples=fixed), data_operand(input), computed, name=name)
 
@@ -85,7 +90,12 @@ class BroadcastToDescriptor(BaseDescriptor):
 
 @builder
 def broadcast_to(input: Operand, shape: Sizes, *, name: str | None = None) -> OutputSlot:
-    """Repeat axes of size 1, and add leading ones, to fit `shape`."""
+    """Repeat axes of size 1, and add leading ones, to fit a shape.
+
+    Args:
+        input: The tensor to repeat.
+        shape: Integers and dimension names, or a slot with a vector. Where it has a 1, the input's size stays.
+    """
     fixed, computed = parameter_or_input("shape", shape)
     return apply(BroadcastToDescriptor(shape=fixed), data_operand(input), computed, name=name)
 
@@ -120,7 +130,12 @@ class StackDescriptor(RequantizingDescriptor):
 def stack(
     inputs: Sequence[Operand], axis: int = 0, *, requantize: Requantization | None = None, name: str | None = None
 ) -> OutputSlot:
-    """Join tensors along a new axis, like `np.stack`."""
+    """Join tensors along a new axis, like `np.stack`.
+
+    Args:
+        inputs: A list of tensors of one type and shape. If their quantizations differ, give `requantize`.
+        axis: The position of the new axis in the output.
+    """
     require(isinstance(inputs, list | tuple), "give the inputs as a list: stack([a, b], axis=1)")
     return apply(StackDescriptor(axis=axis, requantize=requantize), *inputs, name=name)
 
@@ -129,7 +144,13 @@ def stack(
 def unstack(
     input: OutputSlot, axis: int = 0, *, count: int | None = None, name: str | None = None
 ) -> tuple[OutputSlot, ...]:
-    """The slices along `axis`, each without that axis. Give `count` if its size is not fixed."""
+    """Return the slices along an axis as a tuple, each without that axis.
+
+    Args:
+        input: The slot to take apart.
+        axis: The axis to drop.
+        count: Its size, which is needed only if that is not fixed.
+    """
     require(isinstance(input, OutputSlot), f"the input must be an output slot, not {input!r:.80}")
     size = input.info.shape[axis_of(as_ints("axis", [axis])[0], input.info.rank)] if count is None else count
     if not isinstance(size, int):

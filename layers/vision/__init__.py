@@ -1,1 +1,1 @@
-"""The layers for resizing, warping, detection and moving pixels between axes."""
+"""Declares the layers for resizing, warping, detection and moving pixels between axes."""

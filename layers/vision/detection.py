@@ -1,4 +1,4 @@
-"""Choosing among scored boxes that overlap."""
+"""Declares the layers that choose among scored boxes that overlap."""
 
 from netwright.core import (
     UNKNOWN,
@@ -29,9 +29,8 @@ def _check_limits(max_boxes: TensorInfo, **thresholds: TensorInfo | None) -> Non
     require_indices("max_boxes", max_boxes)
     require_one_element("max_boxes", max_boxes)
     for slot, info in thresholds.items():
-        if info:
-            require_real(slot, info)
-            require_one_element(slot, info)
+        require_real(slot, info)
+        require_one_element(slot, info)
 
 
 @layer_type("NonMaxSuppression")
@@ -74,7 +73,19 @@ def non_max_suppression(
     center_boxes: bool = False,
     name: str | None = None,
 ) -> OutputSlot:
-    """Choose among boxes [batch, boxes, 4] by scores [batch, classes, boxes]: a row (image, class, box) for each."""
+    """Choose the best boxes that do not overlap, for each image and class, as ONNX does.
+
+    The result has an int64 row (image, class, box) for each, by falling score within a class. The number of rows is
+    unknown until a run.
+
+    Args:
+        boxes: [batch, boxes, 4], each as two opposite corners.
+        scores: [batch, classes, boxes].
+        max_boxes: The most to choose for each image and class.
+        iou_threshold: A box is dropped if its intersection over union with a chosen one is above this.
+        score_threshold: A box must score above this. By default any score will do.
+        center_boxes: Each box is its centre and then its size instead.
+    """
     descriptor, limit = NonMaxSuppressionDescriptor(center_boxes=center_boxes), index_operand(max_boxes)
     return apply(descriptor, boxes, scores, limit, iou_threshold, score_threshold, name=name)
 
@@ -122,7 +133,18 @@ def padded_non_max_suppression(
     *,
     name: str | None = None,
 ) -> tuple[OutputSlot, ...]:
-    """Choose among boxes [boxes, 4] by scores [boxes]: `max_boxes` indices and scores, and how many are in use."""
+    """Choose the best boxes of one class that do not overlap, as TFLite does, and return (indices, scores, count).
+
+    The first two have `max_boxes` entries, of which those after the first `count` are zero.
+
+    Args:
+        boxes: [boxes, 4], each as two opposite corners.
+        scores: [boxes].
+        max_boxes: The most to choose.
+        iou_threshold: A box is dropped if its intersection over union with a chosen one is this or more.
+        score_threshold: A box must score above this. By default any score will do.
+        soft_sigma: If positive, a smaller overlap multiplies a score by `exp(-iou ** 2 / (2 * soft_sigma))`.
+    """
     limits = index_operand(max_boxes), iou_threshold, score_threshold, soft_sigma
     return apply_many(PaddedNonMaxSuppressionDescriptor(), boxes, scores, *limits, name=name)
 
@@ -138,14 +160,17 @@ class DetectionPostProcessDescriptor(BaseDescriptor):
 
     traits = Trait.CHOOSES
     num_classes: int
-    """Without the background."""
+    """The number of classes, without the background."""
     max_detections: int
+    """The most boxes to report."""
     max_classes_per_detection: int = 1
     """How many classes the fast method reports for each box."""
     detections_per_class: int = 100
     """How many boxes the regular method keeps for each class."""
     score_threshold: float = 0.0
+    """The least score of a box that is kept."""
     iou_threshold: float = 0.5
+    """A box is dropped if its intersection over union with a chosen one is above this."""
     use_regular_nms: bool = False
     """Whether to suppress class by class, rather than once by each box's best score."""
     scales: tuple[float, float, float, float] = (10.0, 10.0, 5.0, 5.0)
@@ -195,7 +220,24 @@ def detection_post_process(
     scales: tuple[float, float, float, float] = (10.0, 10.0, 5.0, 5.0),
     name: str | None = None,
 ) -> tuple[OutputSlot, ...]:
-    """Turn an SSD's outputs into boxes, classes, scores and their count. `scales` are for y, x, height and width."""
+    """Decode an SSD's boxes and keep the best, as TFLite does, and return (boxes, classes, scores, count).
+
+    All are float32: [1, rows, 4], [1, rows], [1, rows] and [1], with `max_detections * max_classes_per_detection` rows,
+    which are zero where unused. A box is (top, left, bottom, right).
+
+    Args:
+        encodings: [1, anchors, 4 or more]: each box's (y, x, height, width) against its anchor.
+        scores: [1, anchors, classes], which may have a column for the background in front.
+        anchors: [anchors, 4], each as (centre y, centre x, height, width).
+        num_classes: The number of classes, without the background.
+        max_detections: The most boxes to report.
+        max_classes_per_detection: Without `use_regular_nms`, how many classes to report for each box.
+        detections_per_class: With `use_regular_nms`, the most boxes to keep for each class.
+        score_threshold: The least score of a box that is kept.
+        iou_threshold: A box is dropped if its intersection over union with a chosen one is above this.
+        use_regular_nms: Suppress class by class, rather than once by each box's best score.
+        scales: What the encodings' y, x, height and width are divided by.
+    """
     descriptor = DetectionPostProcessDescriptor(
         num_classes=num_classes,
         max_detections=max_detections,

@@ -1,4 +1,4 @@
-"""Resampling one axis: which input positions each output position reads, and with what weights."""
+"""Works out, for one resampled axis, which input positions each output position reads, and with what weights."""
 
 import math
 from enum import auto
@@ -14,19 +14,27 @@ _ONNX_TIE_TOLERANCE = 1e-6
 
 
 class ResizeMethod(Choice):
+    """How a value between input positions is found."""
+
     NEAREST = auto()
+    """It is that of one neighbour."""
     BILINEAR = auto()
     """Linear along each resized axis, however many there are."""
     CUBIC = auto()
+    """Keys' cubic convolution, of four neighbours along each resized axis."""
 
 
 class NearestRounding(Choice):
     """How a source coordinate becomes an index."""
 
     FLOOR = auto()
+    """It is rounded down."""
     CEIL = auto()
+    """It is rounded up."""
     HALF_UP = auto()
+    """To the nearest, and a tie upwards."""
     HALF_DOWN = auto()
+    """To the nearest, and a tie downwards, which is ONNX's default."""
 
 
 class CoordinateMode(Choice):
@@ -39,9 +47,9 @@ class CoordinateMode(Choice):
     HALF_PIXEL = auto()
     """(i + 0.5) * step - 0.5"""
     PYTORCH_HALF_PIXEL = auto()
-    """The same, but 0 when the new size is 1."""
+    """As HALF_PIXEL, but 0 when the new size is 1."""
     HALF_PIXEL_SYMMETRIC = auto()
-    """The same, but centred when a scale gives a fractional size."""
+    """As HALF_PIXEL, but centred when a scale gives a fractional size."""
     TF_HALF_PIXEL_FOR_NN = auto()
     """(i + 0.5) * step"""
     ALIGN_CORNERS_HALF_PIXEL = auto()
@@ -51,13 +59,14 @@ class CoordinateMode(Choice):
 
     @property
     def usual_rounding(self) -> NearestRounding:
+        """The rounding that Arm NN and TFLite use with these coordinates."""
         floors = self in (CoordinateMode.ASYMMETRIC, CoordinateMode.TF_HALF_PIXEL_FOR_NN)
         return NearestRounding.FLOOR if floors else NearestRounding.HALF_UP
 
 
 @attrs.frozen(eq=False)
 class AxisSamples:
-    """Output position `i` is the sum of `input[indices[i]] * weights[i]`, unless it is `outside`."""
+    """The table of one resized axis: position `i` is the sum of `input[indices[i]] * weights[i]`, unless `outside`."""
 
     indices: Array
     weights: Array
@@ -66,20 +75,27 @@ class AxisSamples:
 
 @layer_type()
 class SamplingDescriptor(RequantizingDescriptor):
+    """The fields of Resize that say how an axis is resampled, and the tables that follow from them."""
+
     method: ResizeMethod = ResizeMethod.NEAREST
     coordinates: CoordinateMode = CoordinateMode.HALF_PIXEL
+    """Where each output position lies in the input."""
     nearest_rounding: NearestRounding = NearestRounding.HALF_UP
+    """How "nearest" turns a coordinate into an index."""
     divide_by_scale: bool = False
-    """Coordinates are float32. Arm NN and TFLite multiply by old / new, ONNX Runtime divides by new / old,
-    and at a tie the two can pick different neighbours. A given scale always divides."""
+    """Whether float32 coordinates are divided by new / old, as in ONNX Runtime, rather than multiplied by old / new, as
+    in Arm NN and TFLite. At a tie the two can pick different neighbours. A given scale always divides."""
     antialias: bool = False
-    """Whether shrinking widens the filter to cover every input position."""
+    """Whether shrinking widens the filter to cover every input position. To match PyTorch, set `exclude_outside`
+    too."""
     exclude_outside: bool = False
     """Whether positions beyond the edge lose their weight, rather than repeat the edge."""
     cubic_coefficient: float = -0.75
+    """The parameter `a` of Keys' kernel."""
     roi: tuple[tuple[float, float], ...] | None = None
     """For TF_CROP_AND_RESIZE: the (start, end) of each resized axis, from 0 to 1."""
     extrapolation_value: float = 0.0
+    """The result where `roi` lies outside the input."""
 
     def __attrs_post_init__(self) -> None:
         crops = self.coordinates is CoordinateMode.TF_CROP_AND_RESIZE
@@ -88,7 +104,7 @@ class SamplingDescriptor(RequantizingDescriptor):
 
     @property
     def tie_tolerance(self) -> float:
-        """A coordinate this close to a half is rounded as the half is."""
+        """How close to a half a coordinate must be to be rounded as the half is."""
         return _ONNX_TIE_TOLERANCE if self.divide_by_scale else 0
 
     def sample_axis(self, index: int, old: int, new: int, scale: float | None) -> AxisSamples:

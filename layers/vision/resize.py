@@ -1,4 +1,4 @@
-"""Resize, with the coordinate rules of Arm NN, TFLite and ONNX."""
+"""Declares Resize, with the coordinate rules of Arm NN, TFLite and ONNX."""
 
 from collections.abc import Iterable, Sequence
 from enum import auto
@@ -54,12 +54,14 @@ _LARGEST_EXACT_DENOMINATOR = 256
 
 
 class AspectPolicy(Choice):
-    """How `size` is met."""
+    """How `resize` meets a given `size`."""
 
     STRETCH = auto()
+    """Each axis gets exactly its size."""
     NOT_LARGER = auto()
     """One scale for all axes: the largest with which none exceeds its size."""
     NOT_SMALLER = auto()
+    """One scale for all axes: the smallest with which none falls short of its size."""
 
 
 @layer_type("Resize")
@@ -80,6 +82,7 @@ class ResizeDescriptor(SamplingDescriptor):
     axes: tuple[int, ...] | None = None
 
     def resized_axes(self, rank: int) -> tuple[int, ...]:
+        """The axes that are resized in an input of `rank`, counted from the front."""
         return self.layout.spatial_axes(rank) if self.axes is None else axes_of(self.axes, rank)
 
     def infer(self, input: TensorInfo, size: TensorInfo | None = None, scales: TensorInfo | None = None) -> TensorInfo:
@@ -124,6 +127,7 @@ class ResizeDescriptor(SamplingDescriptor):
 
 
 def _scaled(size: Dim, scale: float | SymbolicDim) -> Dim:
+    """Return `floor(size * scale)`, or `UNKNOWN` where a symbolic result would not be exact."""
     if isinstance(scale, SymbolicDim):
         return UNKNOWN
     require(0 < scale < np.inf, f"the scale {scale} must be positive and finite")
@@ -134,6 +138,8 @@ def _scaled(size: Dim, scale: float | SymbolicDim) -> Dim:
 
 
 class ResizeQueueDescriptor(QueueDescriptorWithParameters[ResizeDescriptor], describes=ResizeDescriptor):
+    """The handles and parameters of a Resize workload. Its `samples()` gives the indices and weights for each axis."""
+
     def samples(self, shape: Sequence[int] | None = None) -> dict[int, AxisSamples]:
         """For each resized axis, what each output position reads: the same tables for every backend.
 
@@ -173,10 +179,37 @@ def resize(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Resize to `size` (height, width), or by `scales`, with "nearest", "bilinear" or "cubic".
+    """Resample some axes, by default the spatial ones, to a size or by a scale.
 
-    Arm NN's and TFLite's flags are `coordinates`: none is "asymmetric", the others "align_corners" and
-    "half_pixel"; the default `nearest_rounding` is theirs. `ResizeDescriptor` explains the other options.
+    To match PyTorch's `interpolate`: "bilinear" and "cubic" agree as they are, and its "nearest" needs
+    `coordinates="asymmetric"`. Its `antialias` needs `exclude_outside=True` as well, and for "cubic" also
+    `cubic_coefficient=-0.5`. Arm NN and TFLite use "asymmetric" unless a flag says "align_corners" or "half_pixel".
+
+    Args:
+        input: [batch, *spatial sizes, channels] for "NHWC", and [batch, channels, *spatial sizes] for "NCHW".
+        size: The new size of each resized axis, such as (height, width), or a slot with a vector of them.
+        scales: In place of `size`, a factor for all resized axes or one for each, or a slot. Sizes round down.
+        method: "nearest", "bilinear" or "cubic".
+        coordinates: A `CoordinateMode`, which says where each output position lies in the input.
+        nearest_rounding: How "nearest" turns a coordinate into an index. By default it is "floor" with the coordinates
+            "asymmetric" and "tf_half_pixel_for_nn", and otherwise "half_up".
+        divide_by_scale: Divide coordinates by new / old, as ONNX Runtime does, instead of multiplying by old / new. At
+            a tie the two can pick different neighbours.
+        antialias: When shrinking, widen the filter to cover every input position. It is not for "nearest".
+        exclude_outside: Give positions beyond the edge no weight, rather than the edge's value.
+        cubic_coefficient: The parameter `a` of the cubic kernel.
+        roi: With the coordinates "tf_crop_and_resize", the (start, end) of each resized axis, from 0 to 1.
+        extrapolation_value: The result where `roi` lies outside the input.
+        aspect: "stretch" meets `size` exactly. "not_larger" and "not_smaller" keep the aspect ratio.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+        axes: The axes to resize, in place of the layout's spatial axes.
+
+    Example:
+        >>> network = nw.INetwork()
+        >>> x = network.add_input("x", nw.TensorInfo((1, 1, 2, 1)))
+        >>> _ = network.add_output("y", L.resize(x, (1, 4), method="bilinear"))
+        >>> nw.compile(network, ["CpuRef"]).run({"x": np.float32([[[[0], [8]]]])})["y"].ravel().tolist()
+        [0.0, 2.0, 6.0, 8.0]
     """
     mode, resized = CoordinateMode(coordinates), None if axes is None else as_ints("axes", axes)
     if isinstance(scales, int | float | np.number):

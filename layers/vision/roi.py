@@ -1,4 +1,4 @@
-"""Pooling regions of interest to one size."""
+"""Declares the layers that pool regions of interest to one size."""
 
 from typing import Any
 
@@ -28,6 +28,7 @@ class RegionDescriptor(RequantizingDescriptor):
     traits = Trait.HAS_LAYOUT
     position_inputs = ("boxes",)
     size: tuple[int, int]
+    """The (height, width) of each box's result."""
     spatial_scale: float = 1.0
     """What turns the boxes' coordinates into the input's."""
     layout: DataLayout = DataLayout.NHWC
@@ -75,7 +76,19 @@ def roi_align(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Resample boxes [count, 4], each (left, top, right, bottom) in the image that `images` names, to `size`."""
+    """Resample boxes of images to one size, by averaging bilinear samples in each bin. Each box becomes an image.
+
+    Args:
+        input: [batch, H, W, channels] for "NHWC", and [batch, channels, H, W] for "NCHW".
+        boxes: [count, 4], each as (left, top, right, bottom).
+        images: Integers [count]: the item of the batch that each box lies in.
+        size: The number of bins: (height, width), or one number for both.
+        spatial_scale: What the boxes are multiplied by to give the input's pixels.
+        samples: How many samples a bin has along each axis. With 0, its length in pixels, rounded up.
+        half_pixel: Pixels have their centres at halves. With False, a box is also at least one pixel long.
+        take_max: Take the largest weighted pixel of any sample instead, as ONNX's mode "max" does.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+    """
     descriptor = RoiAlignDescriptor(
         size=as_ints("size", size, 2),  # type: ignore[arg-type]
         spatial_scale=spatial_scale,
@@ -105,7 +118,18 @@ def roi_pooling(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Max-pool boxes [count, 4], each (left, top, right, bottom) in the image that `images` names, to `size`."""
+    """Max-pool boxes of images to one size. Each box becomes an image, in which an empty bin is 0.
+
+    Boxes are rounded to whole pixels, and include their ends.
+
+    Args:
+        input: [batch, H, W, channels] for "NHWC", and [batch, channels, H, W] for "NCHW".
+        boxes: [count, 4], each as (left, top, right, bottom).
+        images: Integers [count]: the item of the batch that each box lies in.
+        size: The number of bins: (height, width), or one number for both.
+        spatial_scale: What the boxes are multiplied by to give the input's pixels.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+    """
     bins: Any = as_ints("size", size, 2)
     pooling = RoiPoolingDescriptor(
         size=bins, spatial_scale=spatial_scale, layout=DataLayout(layout), requantize=requantize

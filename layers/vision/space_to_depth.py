@@ -1,4 +1,4 @@
-"""Moving blocks of elements between the spatial axes, the channels and the batch."""
+"""Declares the layers that move blocks of elements between the spatial axes, the channels and the batch."""
 
 from collections.abc import Iterable
 from enum import auto
@@ -21,8 +21,9 @@ from netwright.core import (
     layer_type,
     require,
 )
-from netwright.layers.builders import Ints, apply, as_ints, builder
+from netwright.layers.builders import Ints, apply, as_ints, builder, builder_for
 from netwright.layers.checks import axis_of, require_per_tensor, require_rank, with_sizes
+from netwright.layers.nn.window import Pads
 from netwright.layers.tensor.pad import pad
 from netwright.layers.tensor.reshape import reshape, transpose
 
@@ -40,7 +41,6 @@ __all__ = [
     "space_to_depth",
 ]
 
-Pairs = tuple[tuple[int, int], ...]
 Groups = list[list[str]]
 """For each axis, the names of the factors that make it up, outermost first."""
 
@@ -51,12 +51,16 @@ class Regrouping(NamedTuple):
     factors: Shape
     permutation: tuple[int, ...]
     shape: Shape
-    pads: Pairs = ()
-    crops: Pairs = ()
+    pads: Pads = ()
+    crops: Pads = ()
 
 
 def _regrouping(shape: Shape, before: Groups, after: Groups, blocks: dict[str, int]) -> Regrouping:
-    """`blocks` gives the size of all factors but one on each axis."""
+    """Find the steps that turn the axes `before` into the axes `after`.
+
+    `blocks` gives the size of all factors but one on each axis. For SpaceToDepth, [n] [h y] [w x] [c] become [n] [h]
+    [w] [y x c], and `blocks` has y and x.
+    """
     sizes: dict[str, Dim] = {}
     for axis, (size, group) in enumerate(zip(shape, before, strict=True)):
         block = dims.product(blocks.get(factor, 1) for factor in group)
@@ -66,7 +70,8 @@ def _regrouping(shape: Shape, before: Groups, after: Groups, blocks: dict[str, i
     return Regrouping(tuple(sizes.values()), permutation, tuple(dims.product(map(sizes.__getitem__, g)) for g in after))
 
 
-def _grown(shape: Shape, pairs: Pairs, sign: int) -> Shape:
+def _grown(shape: Shape, pairs: Pads, sign: int) -> Shape:
+    """Add the pairs to the sizes, or with a `sign` of -1 take them away."""
     return with_sizes(shape, {axis: shape[axis] + sign * sum(pair) for axis, pair in enumerate(pairs)})
 
 
@@ -77,6 +82,7 @@ class RegroupingDescriptor(BaseDescriptor):
     family = Family.MOVEMENT
 
     def regrouping(self, input: TensorInfo) -> Regrouping:
+        """The reshapes and the transpose that do the layer's work on this input."""
         raise InvalidArgumentError(f"{type(self).__name__} must define `regrouping`")
 
     def infer(self, input: TensorInfo) -> TensorInfo:
@@ -108,6 +114,7 @@ class _DepthDescriptor(RegroupingDescriptor):
 
     block_size: int
     order: BlockOrder = BlockOrder.DCR
+    """How a block's elements are ordered among the channels."""
     layout: DataLayout = DataLayout.NHWC
 
     def __attrs_post_init__(self) -> None:
@@ -131,20 +138,6 @@ class SpaceToDepthDescriptor(_DepthDescriptor):
         return self._regrouped(input, to_depth=True)
 
 
-@builder
-def space_to_depth(
-    input: Operand,
-    block_size: int,
-    *,
-    order: BlockOrder | str = BlockOrder.DCR,
-    layout: DataLayout | str = DataLayout.NHWC,
-    name: str | None = None,
-) -> OutputSlot:
-    """Make images `block_size` times smaller on each side, and deeper in return."""
-    descriptor = SpaceToDepthDescriptor(block_size=block_size, order=BlockOrder(order), layout=DataLayout(layout))
-    return apply(descriptor, input, name=name)
-
-
 @layer_type("DepthToSpace")
 class DepthToSpaceDescriptor(_DepthDescriptor):
     """The inverse of SpaceToDepth."""
@@ -153,8 +146,8 @@ class DepthToSpaceDescriptor(_DepthDescriptor):
         return self._regrouped(input, to_depth=False)
 
 
-@builder
-def depth_to_space(
+def _move_blocks(
+    kind: type[_DepthDescriptor],
     input: Operand,
     block_size: int,
     *,
@@ -162,9 +155,26 @@ def depth_to_space(
     layout: DataLayout | str = DataLayout.NHWC,
     name: str | None = None,
 ) -> OutputSlot:
-    """Spread each pixel's channels over a square of `block_size` pixels a side."""
-    descriptor = DepthToSpaceDescriptor(block_size=block_size, order=BlockOrder(order), layout=DataLayout(layout))
-    return apply(descriptor, input, name=name)
+    """Move squares of pixels to or from the channels.
+
+    `space_to_depth` turns [N, H * B, W * B, C] into [N, H, W, B * B * C], and `depth_to_space` is its inverse.
+
+    Args:
+        input: A batch of images.
+        block_size: B, the side of a square in pixels.
+        order: "dcr" puts the C channels of each pixel together, as TFLite does. "crd" puts the B * B pixels of each
+            channel together, as PyTorch's pixel shuffle does.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+    """
+    return apply(kind(block_size=block_size, order=BlockOrder(order), layout=DataLayout(layout)), input, name=name)
+
+
+space_to_depth = builder_for(
+    SpaceToDepthDescriptor, "space_to_depth", _move_blocks, "Move each square of pixels into one pixel's channels."
+)
+depth_to_space = builder_for(
+    DepthToSpaceDescriptor, "depth_to_space", _move_blocks, "Spread each pixel's channels over a square of pixels."
+)
 
 
 @layer_type()
@@ -174,7 +184,8 @@ class _BatchDescriptor(RegroupingDescriptor):
     """One size for each of the first spatial axes."""
     layout: DataLayout = DataLayout.NHWC
 
-    def _regrouped(self, input: TensorInfo, margins: Pairs, *, to_batch: bool) -> Regrouping:
+    def _regrouped(self, input: TensorInfo, margins: Pads, *, to_batch: bool) -> Regrouping:
+        """Find the steps to or from the batch. `margins` are the pads or the crops."""
         count, first = len(self.block_shape), 2 if self.layout is DataLayout.NCHW else 1
         require(min(self.block_shape, default=0) > 0, f"block_shape needs sizes of at least 1, not {self.block_shape}")
         require(first + count <= input.rank, f"{input} has too few spatial axes for blocks of {self.block_shape}")
@@ -195,6 +206,7 @@ class SpaceToBatchNdDescriptor(_BatchDescriptor):
     """Pads with zeros, and makes a whole batch of each position in a block: item `(y * width + x) * batch + n`."""
 
     pads: tuple[tuple[int, int], ...] = ()
+    """A (before, after) pair for each axis of `block_shape`, or none."""
 
     def regrouping(self, input: TensorInfo) -> Regrouping:
         return self._regrouped(input, self.pads, to_batch=True)
@@ -209,7 +221,16 @@ def space_to_batch_nd(
     layout: DataLayout | str = DataLayout.NHWC,
     name: str | None = None,
 ) -> OutputSlot:
-    """Pad each axis of `block_shape` by (before, after), and move the positions in a block to the batch."""
+    """Pad with zeros, and move each position in a block of pixels to a batch of its own.
+
+    With blocks of (height, width), position (y, x) of item `n` goes to item `(y * width + x) * batch + n`.
+
+    Args:
+        input: [batch, *spatial sizes, channels] for "NHWC", and [batch, channels, *spatial sizes] for "NCHW".
+        block_shape: A block's size along each of the first spatial axes. It must divide the padded size.
+        pads: A (before, after) pair for each of those axes. By default nothing is padded.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+    """
     descriptor = SpaceToBatchNdDescriptor(
         block_shape=as_ints("block_shape", block_shape),
         pads=pads,  # type: ignore[arg-type]
@@ -223,6 +244,7 @@ class BatchToSpaceNdDescriptor(_BatchDescriptor):
     """The inverse of SpaceToBatchNd."""
 
     crops: tuple[tuple[int, int], ...] = ()
+    """A (before, after) pair for each axis of `block_shape`, or none."""
 
     def regrouping(self, input: TensorInfo) -> Regrouping:
         return self._regrouped(input, self.crops, to_batch=False)
@@ -237,7 +259,14 @@ def batch_to_space_nd(
     layout: DataLayout | str = DataLayout.NHWC,
     name: str | None = None,
 ) -> OutputSlot:
-    """Interleave items of the batch into blocks, and crop each axis of `block_shape` by (before, after)."""
+    """Interleave items of the batch into blocks of pixels, and crop. It is the inverse of `space_to_batch_nd`.
+
+    Args:
+        input: [batch, *spatial sizes, channels] for "NHWC", and [batch, channels, *spatial sizes] for "NCHW".
+        block_shape: A block's size along each of the first spatial axes. Their product must divide the batch.
+        crops: A (before, after) pair for each of those axes. By default nothing is cropped.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+    """
     descriptor = BatchToSpaceNdDescriptor(
         block_shape=as_ints("block_shape", block_shape),
         crops=crops,  # type: ignore[arg-type]
@@ -265,5 +294,11 @@ class ChannelShuffleDescriptor(RegroupingDescriptor):
 
 @builder
 def channel_shuffle(input: Operand, groups: int, axis: int = -1, *, name: str | None = None) -> OutputSlot:
-    """Interleave `groups` equal runs of channels, as in ShuffleNet."""
+    """Interleave equal runs of channels, as in ShuffleNet. With 2 groups, 0 1 2 3 4 5 becomes 0 3 1 4 2 5.
+
+    Args:
+        input: Any tensor.
+        groups: The number of runs. It must divide the size of the axis.
+        axis: The axis of the channels.
+    """
     return apply(ChannelShuffleDescriptor(groups=groups, axis=axis), input, name=name)

@@ -1,4 +1,4 @@
-"""Layers that read an image at positions which are themselves data."""
+"""Declares the layers that read an image at positions which are themselves data."""
 
 from collections.abc import Iterable
 from enum import auto
@@ -39,11 +39,14 @@ __all__ = [
 
 
 class GridPadding(Choice):
-    """What lies outside the image."""
+    """What `grid_sample` reads outside the image."""
 
     ZEROS = auto()
+    """Zeros."""
     BORDER = auto()
+    """The nearest pixel of the edge."""
     REFLECTION = auto()
+    """The image, mirrored at its edges."""
 
 
 @layer_type("GridSample")
@@ -83,7 +86,17 @@ def grid_sample(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Read an image at the points (x, y) of a grid [batch, H, W, 2], from -1 to 1. Other ranks work alike."""
+    """Read images at the points of a grid, like PyTorch's `grid_sample`. The output has the grid's spatial sizes.
+
+    Args:
+        input: [batch, *spatial sizes, channels] for "NHWC", and [batch, channels, *spatial sizes] for "NCHW".
+        grid: [batch, H, W, 2] in both layouts, with points (x, y) that run from -1 to 1 over the image. For other ranks
+            too, a point starts with the last spatial axis.
+        method: "nearest", "bilinear" or "cubic".
+        padding: What lies outside the image: "zeros", "border" or "reflection".
+        align_corners: -1 and 1 are the centres of the outermost pixels, rather than their outer edges.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+    """
     descriptor = GridSampleDescriptor(
         method=ResizeMethod(method),
         padding=GridPadding(padding),
@@ -100,6 +113,7 @@ class AffineGridDescriptor(BaseDescriptor):
 
     family = Family.MOVEMENT
     align_corners: bool = False
+    """Whether -1 and 1 are the centres of the outermost pixels, rather than their outer edges."""
 
     def infer(self, matrices: TensorInfo, size: TensorInfo) -> TensorInfo:
         require_float("matrices", matrices)
@@ -114,7 +128,13 @@ class AffineGridDescriptor(BaseDescriptor):
 def affine_grid(
     matrices: Operand, size: Operand | Iterable[int], *, align_corners: bool = False, name: str | None = None
 ) -> OutputSlot:
-    """The grid [batch, H, W, 2] with which `grid_sample` applies matrices [batch, 2, 3]; `size` is (H, W)."""
+    """Make the grid [batch, H, W, 2] with which `grid_sample` applies an affine map to each image.
+
+    Args:
+        matrices: [batch, 2, 3], which map an output point (x, y, 1) to the input. Volumes take [batch, 3, 4].
+        size: The output's spatial sizes, such as (H, W), as a list or a slot.
+        align_corners: -1 and 1 are the centres of the outermost pixels, rather than their outer edges.
+    """
     counts = size if isinstance(size, OutputSlot) else index_operand(as_ints("size", size))  # type: ignore[arg-type]
     return apply(AffineGridDescriptor(align_corners=align_corners), matrices, counts, name=name)
 
@@ -131,7 +151,9 @@ class DeformableConvolutionDescriptor(AnyRankWindowDescriptor):
     traits = Trait.HAS_LAYOUT
     position_inputs = ("offsets",)
     groups: int = 1
+    """How many runs the input and output channels form. Each run of outputs reads only its own inputs."""
     offset_groups: int = 1
+    """How many runs of input channels have offsets and a mask of their own."""
 
     def infer(
         self,
@@ -149,7 +171,7 @@ class DeformableConvolutionDescriptor(AnyRankWindowDescriptor):
         )
         counts, taps = self.output_sizes(sizes, kernel), self.offset_groups * dims.product(kernel)
         for slot, info, each in (("offsets", offsets, len(kernel)), ("mask", mask, 1)):
-            require_real(slot, info or input)
+            require_real(slot, info)
             require_shape(slot, info, self.layout.pack(batch, counts, taps * each), f"{each} for each tap")
         return self.weighted_result(self.layout.pack(batch, counts, out_channels), input, weights, bias)
 
@@ -179,7 +201,24 @@ def deformable_convolution(
     requantize: Requantization | None = None,
     name: str | None = None,
 ) -> OutputSlot:
-    """Convolve over any number of spatial axes, moving each tap by its offset and scaling it by its mask."""
+    """Convolve over any number of spatial axes, reading each kernel position at an offset, by linear interpolation.
+
+    Args:
+        input: [batch, *spatial sizes, channels] for "NHWC", and [batch, channels, *spatial sizes] for "NCHW".
+        weights: [O, *kernel, I / groups] for "NHWC", and [O, I / groups, *kernel] for "NCHW".
+        offsets: Distances in pixels, with the output's batch, sizes and layout. Its channels count the offset groups,
+            then the kernel positions, then the spatial axes, as in (y, x).
+        bias: [O].
+        mask: A factor for each value that is read. It is like `offsets`, with one channel for each offset group and
+            kernel position. By default, ones.
+        strides: The window's step: one number, or one for each spatial axis.
+        padding: "valid" for none, "same" or "same_lower" for `ceil(size / stride)` positions, one amount, one for each
+            spatial axis, or a (before, after) pair for each.
+        dilations: The distance between the window's elements: one number, or one for each spatial axis.
+        groups: How many runs the input and output channels form. Each run of outputs reads only its own inputs.
+        offset_groups: How many runs of input channels have offsets and a mask of their own.
+        layout: "NHWC" has the channels last, and "NCHW" second.
+    """
     window = window_fields(spatial_rank_of(input), strides, padding, dilations, layout)
     descriptor = DeformableConvolutionDescriptor(
         groups=groups, offset_groups=offset_groups, requantize=requantize, **window

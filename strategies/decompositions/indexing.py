@@ -5,6 +5,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import UNKNOWN, DataType, OutputSlot
 from netwright.layers.checks import axis_of
+from netwright.layers.tensor.scatter import ScatteringDescriptor
 from netwright.layers.tensor.shorthands import axis_size, typed_like
 from netwright.strategies.decompositions.registry import Priority, Results, decomposes
 
@@ -66,9 +67,9 @@ def compress_by_gathering(descriptor: L.CompressDescriptor, input: OutputSlot, c
     return L.gather(slices, L.squeeze(L.nonzero(condition), 0), descriptor.axis or 0)
 
 
-@decomposes(L.ScatteringDescriptor, priority=Priority.FORMULA)
+@decomposes(ScatteringDescriptor, priority=Priority.FORMULA)
 def scatter_by_adding(
-    scatter: L.ScatteringDescriptor, input: OutputSlot, indices: OutputSlot, updates: OutputSlot
+    scatter: ScatteringDescriptor, input: OutputSlot, indices: OutputSlot, updates: OutputSlot
 ) -> OutputSlot | None:
     """Build a scatter that subtracts or averages from ones that add."""
     if input.info.quantization or scatter.function not in (L.ScatterFunction.SUBTRACT, L.ScatterFunction.MEAN):

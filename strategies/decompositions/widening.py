@@ -5,6 +5,7 @@ from typing import Any
 from netwright import layers as L
 from netwright.core import BaseDescriptor, DataType, INetwork, OutputSlot, Trait
 from netwright.core.graph.fields import may_hold
+from netwright.layers.tensor.shape import MeasuringDescriptor
 from netwright.layers.tensor.shorthands import widened
 from netwright.strategies.decompositions.helpers import as_type, folded, is_quantized
 from netwright.strategies.decompositions.registry import Priority, Results, decomposes
@@ -45,7 +46,7 @@ def through_float32(descriptor: BaseDescriptor, *inputs: OutputSlot | None) -> R
         return None
     if Trait.STATEFUL in descriptor.traits or may_hold(descriptor, INetwork):
         return None
-    if isinstance(descriptor, L.MeasuringDescriptor | L.RangeDescriptor | L.SegmentReduceDescriptor):
+    if isinstance(descriptor, MeasuringDescriptor | L.RangeDescriptor | L.SegmentReduceDescriptor):
         return None  # their results depend on the type's range or precision, or not on the values at all
     return _cast_back(
         descriptor, inputs, L.apply_many(descriptor, *(None if x is None else folded(widened(x)) for x in inputs))

@@ -1,6 +1,8 @@
 """Builders agree with each other, and with their descriptors."""
 
 import inspect
+import pickle
+import re
 
 import numpy as np
 import pytest
@@ -37,4 +39,23 @@ def test_every_builder_and_layer_type_is_public_and_no_module_is():
     ours = {each.__name__ for each in layer_types().values() if each.__module__.startswith("netwright.layers.")}
     assert {*BUILDERS, *ours} <= set(L.__all__)
     assert not [name for name in L.__all__ if inspect.ismodule(getattr(L, name))]
-    assert "MeasuringDescriptor" not in L.__all__
+    assert not hasattr(L, "MeasuringDescriptor")
+
+
+def test_a_builder_of_several_arguments_lists_them():
+    def needs_a_list(builder):
+        return len(inspect.signature(builder).parameters.keys() - {"name", "requantize"}) > 1
+
+    assert [name for name, each in BUILDERS.items() if needs_a_list(each) and "Args:" not in each.__doc__] == []
+
+
+def test_a_builder_is_found_again_by_its_name():
+    assert [name for name, each in BUILDERS.items() if pickle.loads(pickle.dumps(each)).__name__ != name] == []
+
+
+@pytest.mark.parametrize("function", L.ActivationFunction)
+def test_an_activations_defaults_are_those_that_are_listed(function):
+    doc = re.search(rf"    {function.name} = auto\(\)\n(.*)", inspect.getsource(L.ActivationFunction))[1]
+    listed = {"alpha": 0, "beta": 0} | {k: float(v) for k, v in re.findall(r"(alpha|beta) = (\d+(?:\.\d+)?)", doc)}
+    descriptor = L.ActivationDescriptor(function=function)
+    assert {"alpha": descriptor.alpha, "beta": descriptor.beta} == pytest.approx(listed)

@@ -133,8 +133,9 @@ def test_bad_input_is_refused(build, arrays, message):
 
 @pytest.mark.parametrize("build", [L.atanh, L.is_nan, lambda x: L.atan2(x, x), L.reduce_log_sum_exp])
 def test_cpu_acc_leaves_what_it_has_no_formula_for(build):
-    with pytest.raises(nw.NetwrightError, match="CpuAcc"):
-        run(build, X / 2, backends=["CpuAcc"])
+    network = nw.INetwork()
+    network.add_output("y", result := build(network.add_input("x", nw.TensorInfo(X.shape))))
+    assert nw.compile(network, ["CpuAcc", "CpuRef"]).placement[result.layer.name] == "CpuRef"
     np.testing.assert_array_equal(run(build, X / 2, backends=["CpuAcc", "CpuRef"]), run(build, X / 2))
 
 

@@ -15,6 +15,7 @@ from netwright.backends.cpu.workloads.base import CpuWorkload, D
 from netwright.backends.reference.tensor.pad import RefPadWorkload
 from netwright.core import Array, Layer, OutputSlot, TensorHandle, require
 from netwright.core.runtime.queue_descriptor import create_queue_descriptor
+from netwright.layers.vision.space_to_depth import RegroupingDescriptor
 
 
 def requantization_refusal(inputs: Iterable[OutputSlot | None], output: OutputSlot) -> str | None:
@@ -25,7 +26,7 @@ def requantization_refusal(inputs: Iterable[OutputSlot | None], output: OutputSl
 
 @cpu_workload(L.TransposeDescriptor, L.ReshapingDescriptor, L.ReinterpretDescriptor, L.ViewsDescriptor)
 @cpu_workload(L.StridedSliceDescriptor, L.ReverseDescriptor, L.BroadcastToDescriptor, L.TileDescriptor)
-@cpu_workload(L.RegroupingDescriptor)
+@cpu_workload(RegroupingDescriptor)
 class CpuMovingWorkload(CpuWorkload[D]):
     """Runs a layer as assignments between NumPy views, by default those that `common.movement` describes."""
 

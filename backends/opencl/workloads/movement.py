@@ -15,6 +15,8 @@ from netwright.backends.opencl.results import Destination
 from netwright.backends.opencl.views import View
 from netwright.backends.opencl.workloads.base import ClWorkload, D
 from netwright.core import BaseDescriptor, Layer
+from netwright.layers.tensor.shape import MeasuringDescriptor
+from netwright.layers.vision.space_to_depth import RegroupingDescriptor
 
 
 class ClAnyTypeWorkload(ClWorkload[D]):
@@ -44,7 +46,7 @@ class ClMovingWorkload(ClWorkload[BaseDescriptor]):
 
 
 @cl_workload(L.TransposeDescriptor, L.StridedSliceDescriptor, L.ReverseDescriptor, L.BroadcastToDescriptor)
-@cl_workload(L.TileDescriptor, L.RegroupingDescriptor)
+@cl_workload(L.TileDescriptor, RegroupingDescriptor)
 class ClViewingWorkload(ClMovingWorkload):
     """Runs a layer that is a single copy into its whole output, which an epilogue can follow."""
 
@@ -77,8 +79,8 @@ class ClPadWorkload(ClAnyTypeWorkload[L.PadDescriptor]):
             return self.uploaded(np.array(self.parameters.value).astype(self.output().data_type.numpy))
 
 
-@cl_workload(L.MeasuringDescriptor)
-class ClShapeWorkload(ClAnyTypeWorkload[L.MeasuringDescriptor]):
+@cl_workload(MeasuringDescriptor)
+class ClShapeWorkload(ClAnyTypeWorkload[MeasuringDescriptor]):
     def kernels(self) -> Iterable[Kernel]:
         measured = np.array(self.parameters.measure(self.input_shape(0)), self.output().data_type.numpy)
         return copies(self.destination, self.uploaded(measured), self.tuning)

@@ -4,7 +4,8 @@ import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.core import Array
-from netwright.layers import FillDescriptor, MeasuringDescriptor, OneHotDescriptor, RangeDescriptor
+from netwright.layers import FillDescriptor, OneHotDescriptor, RangeDescriptor
+from netwright.layers.tensor.shape import MeasuringDescriptor
 
 
 @ref_workload(MeasuringDescriptor)

@@ -9,7 +9,8 @@ from netwright.backends.common.accumulation import sum_type
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.nn.window import channels_last, in_layout
 from netwright.core import Array, require
-from netwright.layers import RegionDescriptor, RoiAlignDescriptor, RoiPoolingDescriptor
+from netwright.layers import RoiAlignDescriptor, RoiPoolingDescriptor
+from netwright.layers.vision.roi import RegionDescriptor
 
 D = TypeVar("D", bound=RegionDescriptor)
 

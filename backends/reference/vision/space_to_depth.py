@@ -7,7 +7,7 @@ import numpy as np
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.quantized import stored_zero
 from netwright.core import Array, TensorInfo
-from netwright.layers import RegroupingDescriptor
+from netwright.layers.vision.space_to_depth import RegroupingDescriptor
 
 
 @ref_workload(RegroupingDescriptor)

@@ -22,7 +22,7 @@ from netwright.formats.onnx.reading.source import Source
 from netwright.formats.onnx.reading.stand_ins import MAKE_SEQUENCES, awaits_types
 from netwright.formats.onnx.tensors import type_proto
 from netwright.layers import StandInDescriptor
-from netwright.layers.control.conditional import called
+from netwright.layers.control.conditional import inline_body
 
 
 def reread(stand_in: StandInDescriptor, inputs: Sequence[OutputSlot | None]) -> Sequence[OutputSlot | None] | None:
@@ -71,7 +71,7 @@ class _KeptNode(Node):
         return _fitted(body, [*own, *(known_value(slot) or slot.info for slot in self.outer.values())])
 
     def inline(self, name: str) -> Sequence[OutputSlot]:
-        return called(self.body(name), self.captured, self.network)
+        return inline_body(self.body(name), self.captured, self.network)
 
     def _own_inputs(self, body: INetwork) -> dict[str, TensorInfo]:
         return dict(list(body.input_infos.items())[: len(body.inputs) - len(self.outer)])

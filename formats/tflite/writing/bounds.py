@@ -8,6 +8,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot
+from netwright.layers.tensor.shape import MeasuringDescriptor
 from netwright.strategies.decompositions.registry import behind_taps
 
 _B = L.BinaryOperation
@@ -18,7 +19,7 @@ _ON_ENDS: dict[L.BinaryOperation, Callable[[int, int], int]] = {
     _B.MAXIMUM: max,
     _B.MINIMUM: min,
 }
-_POSITIONS = L.ArgMinMaxDescriptor, L.NonZeroDescriptor, L.NonMaxSuppressionDescriptor, L.MeasuringDescriptor
+_POSITIONS = L.ArgMinMaxDescriptor, L.NonZeroDescriptor, L.NonMaxSuppressionDescriptor, MeasuringDescriptor
 _MOVING = (
     *(L.CastDescriptor, L.ReshapingDescriptor, L.TransposeDescriptor, L.TileDescriptor, L.BroadcastToDescriptor),
     *(L.GatherDescriptor, L.GatherElementsDescriptor, L.GatherNdDescriptor, L.StridedSliceDescriptor),

@@ -11,13 +11,14 @@ from netwright.core import DataType, OutputSlot, TensorInfo
 from netwright.formats.tflite.writing.graph import Graph, Tensor, Value, constant, ints
 from netwright.formats.tflite.writing.limits import INDICES, check_type
 from netwright.layers.checks import broadcast_shapes
+from netwright.layers.tensor.shape import MeasuringDescriptor
 
 _WIDER = {
     **dict.fromkeys([DataType.BOOL, DataType.INT8, DataType.UINT8, DataType.INT16, DataType.UINT16], DataType.INT32),
     DataType.UINT32: DataType.INT64,
     DataType.FLOAT16: DataType.FLOAT32,
 }
-_POSITIONS = L.ArgMinMaxDescriptor, L.NonZeroDescriptor, L.NonMaxSuppressionDescriptor, L.MeasuringDescriptor
+_POSITIONS = L.ArgMinMaxDescriptor, L.NonZeroDescriptor, L.NonMaxSuppressionDescriptor, MeasuringDescriptor
 _MOVING = (
     *(L.CastDescriptor, L.GatherDescriptor, L.StridedSliceDescriptor),
     *(L.ReshapeDescriptor, L.SqueezeDescriptor, L.ExpandDimsDescriptor, L.TransposeDescriptor),

@@ -31,6 +31,7 @@ from netwright.core import (
     ValidationError,
 )
 from netwright.core.graph.traversal import is_stateful
+from netwright.layers.tensor.shape import MeasuringDescriptor
 from netwright.strategies.comparison.values import Value, magnitude, symptom
 from netwright.strategies.editing.dynamic_axis.dimension import FreedDimension
 from netwright.strategies.editing.dynamic_axis.sample_runs import (
@@ -183,7 +184,7 @@ class _LockstepRun:
         """Run a layer in every run, and compare. None means that the original tells nothing on these operands."""
         sources = [None if source is None else self._values[source] for source in self.old_sources[layer]]
         is_data = any(each.is_data for each in sources if each)
-        is_data &= not isinstance(layer.descriptor, L.MeasuringDescriptor)
+        is_data &= not isinstance(layer.descriptor, MeasuringDescriptor)
         original = self.original.layers[layer]
         operands = [variant([each.singles[run] if each else None for each in sources]) for run in range(self.count)]
         try:

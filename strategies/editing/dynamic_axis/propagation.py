@@ -29,6 +29,7 @@ from netwright.core import (
 from netwright.core.graph.fields import replace_held
 from netwright.core.graph.inference import rule_faults
 from netwright.core.graph.traversal import remove_unused
+from netwright.layers.tensor.shape import MeasuringDescriptor
 from netwright.strategies.editing.dynamic_axis.dimension import FreedDimension
 
 Changes = Mapping[Layer, Mapping[int, Dim]]
@@ -243,7 +244,7 @@ class Propagator:
         old = self.freed.old
         refusals = [self._fault_at_size(layer, size) for size in sorted({2 * old, 2 * old - 1} - {old})]
         require(not all(refusals), f"at another size, {refusals[0]}")
-        if self.freed.was_one_row and not isinstance(layer.descriptor, L.MeasuringDescriptor):
+        if self.freed.was_one_row and not isinstance(layer.descriptor, MeasuringDescriptor):
             require(self._keeps_items_apart(layer), "it would drop or mix the items of a batch")
 
     def _fault_at_size(self, layer: Layer, size: int) -> str | None:

@@ -12,6 +12,7 @@ from netwright.formats.armnn.writing.graph import Graph, Tensor, origins_of
 from netwright.formats.armnn.writing.registry import constant_input, emits, output_info, require_parameters
 from netwright.formats.armnn.writing.support import takes
 from netwright.formats.common.conversion import Refusal
+from netwright.layers.vision.space_to_depth import RegroupingDescriptor
 from netwright.strategies.decompositions.sizes import positions_taken
 
 
@@ -146,7 +147,7 @@ def channel_shuffle(graph: Graph, layer: Layer, descriptor: L.ChannelShuffleDesc
     return graph.add("ChannelShuffle", [input], input.info, axis=axis, numGroups=descriptor.groups)
 
 
-def _regrouped(graph: Graph, input: Tensor, descriptor: L.RegroupingDescriptor) -> Tensor:
+def _regrouped(graph: Graph, input: Tensor, descriptor: RegroupingDescriptor) -> Tensor:
     """Unlike the layer's expansion, this never makes a tensor of more than five axes."""
     steps: Any = descriptor.regrouping(input.info)
     return transposed(graph, input, steps.permutation, steps.factors)

@@ -7,7 +7,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import OutputSlot, dims, require
 from netwright.formats.onnx.reading.node import Node, converts
-from netwright.layers.control.conditional import called
+from netwright.layers.control.conditional import inline_body
 
 
 @converts("If")
@@ -42,7 +42,7 @@ def _sizes_behind(condition: OutputSlot) -> set[str]:
 def _body_on(node: Node, slots: Sequence[OutputSlot]) -> list[OutputSlot]:
     """Add the node's body, applied to `slots`. They end with the tensors that it captures."""
     own = slots[: len(slots) - len(node.captured)]
-    return called(node.body("body", [slot.info for slot in own]), slots)
+    return inline_body(node.body("body", [slot.info for slot in own]), slots)
 
 
 @converts("Loop")

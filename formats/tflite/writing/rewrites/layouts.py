@@ -5,6 +5,7 @@ from typing import Any
 from netwright import layers as L
 from netwright.core import OutputSlot
 from netwright.formats.tflite.writing.registry import rewrites
+from netwright.layers.vision.space_to_depth import RegroupingDescriptor
 from netwright.strategies.decompositions import layouts
 from netwright.strategies.decompositions.registry import Priority, Results
 
@@ -12,7 +13,7 @@ from netwright.strategies.decompositions.registry import Priority, Results
 @rewrites(
     L.WindowDescriptor,
     L.NormalizationDescriptor,
-    L.RegroupingDescriptor,
+    RegroupingDescriptor,
     L.ResizeDescriptor,
     L.GridSampleDescriptor,
     priority=Priority.LAYOUT,
