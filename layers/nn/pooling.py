@@ -112,7 +112,7 @@ class Pooling1dDescriptor(PoolingDescriptor):
 
     def expand(self, input: OutputSlot) -> OutputSlot:
         (axis,) = self.layout.spatial_axes(3)
-        fields = self.fields_for_a_row() | {"ceil_mode": self.ceil_mode, "count_padding": self.count_padding}
+        fields: Any = self.fields_for_a_row() | {"ceil_mode": self.ceil_mode, "count_padding": self.count_padding}
         return squeeze(pooling2d(expand_dims(input, axis), self.algorithm, (1, *self.window), **fields), axis)
 
 

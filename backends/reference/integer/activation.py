@@ -17,7 +17,8 @@ def activation(call: Call[L.ActivationDescriptor], x: Array) -> Array | None:
     function, alpha = parameters.function, np.float32(parameters.alpha)
     if parameters.bounds:
         bounds = rounded(np.array(parameters.bounds, np.float32) / output_scale, Rounding.HALF_AWAY)
-        return fp.rescale(x, call.ratio).clip(*map(int, bounds.clip(-BEYOND_RANGE, BEYOND_RANGE)))
+        low, high = map(int, bounds.clip(-BEYOND_RANGE, BEYOND_RANGE))
+        return fp.rescale(x, call.ratio).clip(low, high)
     if function is F.LEAKY_RELU:
         return fp.rescale(x, np.where(x < 0, float(alpha), 1) * call.ratio)
     if function is F.HARD_SWISH:
