@@ -25,7 +25,7 @@ from netwright.strategies.verification.trials import (
 # Large tensors hold every awkward value at once; small ones need more trials.
 _ELEMENTS_TO_TRY = 2**15
 _MOST_TRIALS = 42
-_SIZES_TO_TRY = 2
+_MOST_SIZES = 2
 # Exponentials overflow near the first size, and epsilons show near the others.
 _LARGE, _TINY, _TINIEST = 100, 1e-3, 1e-5
 _MOST_EXTREME_ROUNDS = 4
@@ -58,7 +58,7 @@ class Experiment:
         """Try generated inputs, at the first few sizes at which the original layers run."""
         obstacle, tried = UnrunnableError(), 0
         for sizes in candidate_sizes(self.before):
-            if tried and (tried == _SIZES_TO_TRY or self._free_elements(sizes) > _ELEMENTS_TO_TRY):
+            if tried and (tried == _MOST_SIZES or self._free_elements(sizes) > _ELEMENTS_TO_TRY):
                 break
             try:
                 if found := self._search_at(sizes):
