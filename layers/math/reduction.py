@@ -192,7 +192,7 @@ reduce_max = builder_for(_R.MAX, "reduce_max", _reduce_with, "Take the largest e
 reduce_min = builder_for(_R.MIN, "reduce_min", _reduce_with, "Take the smallest element over some axes.")
 reduce_product = builder_for(_R.PRODUCT, "reduce_product", _reduce_with, "Multiply the elements over some axes.")
 reduce_l2_norm = builder_for(_R.L2_NORM, "reduce_l2_norm", _reduce_with, "Compute `sqrt(sum(x ** 2))` over some axes.")
-reduce_log_sum_exp = builder_for(_R.LOG_SUM_EXP, "reduce_log_sum_exp", _reduce_with, "Compute `log(sum(exp(x)))`.")
+reduce_log_sum_exp = builder_for(_R.LOG_SUM_EXP, "reduce_log_sum_exp", _reduce_with, "Reduce to `log(sum(exp(x)))`.")
 reduce_any = builder_for(_R.MAX, "reduce_any", _reduce_booleans, "Test whether any boolean is true over some axes.")
 reduce_all = builder_for(_R.MIN, "reduce_all", _reduce_booleans, "Test whether every boolean is true over some axes.")
 

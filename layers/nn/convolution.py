@@ -159,9 +159,9 @@ def _convolve(
     return apply(kind(groups=groups, requantize=requantize, **window), input, weights, bias, name=name)
 
 
-convolution1d = builder_for(Convolution1dDescriptor, "convolution1d", _convolve, "Convolve sequences.")
-convolution2d = builder_for(Convolution2dDescriptor, "convolution2d", _convolve, "Convolve images.")
-convolution3d = builder_for(Convolution3dDescriptor, "convolution3d", _convolve, "Convolve volumes.")
+convolution1d = builder_for(Convolution1dDescriptor, "convolution1d", _convolve, "Convolve sequences with 1-D kernels.")
+convolution2d = builder_for(Convolution2dDescriptor, "convolution2d", _convolve, "Convolve images with 2-D kernels.")
+convolution3d = builder_for(Convolution3dDescriptor, "convolution3d", _convolve, "Convolve volumes with 3-D kernels.")
 
 
 @layer_type("DepthwiseConvolution2d")

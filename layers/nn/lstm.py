@@ -245,8 +245,8 @@ def lstm(
 
     `output` is [batch, time, outputs] and has the hidden state of every step. The other two are the last states.
     Without a projection, there are as many outputs as units. The gates are (input, forget, cell, output), in PyTorch's
-    order. What each gate has is given as a list of four, or as one array that stacks them on axis 0. With None for all
-    that the input gate has, it is 1 - forget (CIFG).
+    order. What each gate has is given as a list of four, or as one array that stacks them on axis 0. If the input
+    gate's entries are all None, that gate is 1 - forget (CIFG).
 
     An int8 or uint8 input selects TFLite's integer arithmetic, which needs quantized weights and both first states.
 

@@ -178,8 +178,8 @@ def _transpose_convolve(
 ) -> OutputSlot:
     """Run a convolution backwards.
 
-    This is a transposed convolution: each input position adds its product with the kernel to the output. An axis gets
-    the size `(size - 1) * stride + (kernel - 1) * dilation + 1 + output_padding`, less its padding.
+    Each input position adds its product with the kernel to the output. An axis gets the size
+    `(size - 1) * stride + (kernel - 1) * dilation + 1 + output_padding`, less its padding.
 
     Args:
         input: [batch, *spatial sizes, channels] for "NHWC", and [batch, channels, *spatial sizes] for "NCHW".
@@ -211,14 +211,10 @@ def _transpose_convolve(
     return apply(descriptor, input, weights, bias, computed, name=name)
 
 
-transpose_convolution1d = builder_for(
-    TransposeConvolution1dDescriptor, "transpose_convolution1d", _transpose_convolve, "Upsample sequences."
-)
-transpose_convolution2d = builder_for(
-    TransposeConvolution2dDescriptor, "transpose_convolution2d", _transpose_convolve, "Upsample images."
-)
-transpose_convolution3d = builder_for(
-    TransposeConvolution3dDescriptor, "transpose_convolution3d", _transpose_convolve, "Upsample volumes."
+_UPSAMPLE = "Upsample with a transposed convolution, which runs a convolution backwards."
+transpose_convolution1d, transpose_convolution2d, transpose_convolution3d = (
+    builder_for(kind, f"transpose_convolution{kind.spatial_rank}d", _transpose_convolve, _UPSAMPLE)
+    for kind in (TransposeConvolution1dDescriptor, TransposeConvolution2dDescriptor, TransposeConvolution3dDescriptor)
 )
 
 

@@ -80,7 +80,7 @@ def on_each_axis(value: object) -> Any:
 
 @layer_type()
 class WindowDescriptor(RequantizingDescriptor):
-    """The base of all layers with a sliding window. Each tuple has an entry for each spatial axis."""
+    """The base of the convolutions and poolings, which slide a window. Each tuple has an entry per spatial axis."""
 
     spatial_rank: ClassVar[int]
 

@@ -157,7 +157,7 @@ def _move_blocks(
 ) -> OutputSlot:
     """Move squares of pixels to or from the channels.
 
-    `space_to_depth` turns [N, H * B, W * B, C] into [N, H, W, B * B * C], and `depth_to_space` is its inverse.
+    In NHWC, `space_to_depth` turns [N, H * B, W * B, C] into [N, H, W, B * B * C]. `depth_to_space` is its inverse.
 
     Args:
         input: A batch of images.
