@@ -87,6 +87,7 @@ def test_a_command_takes_a_device(command, devices):
     assert "no device 'abacus'" in result.stderr and f"0: {devices[0]}" in result.stderr
 
 
+@pytest.mark.slow
 def test_profile_and_compare_take_a_device(network, devices):
     backends = ["GpuFsa", "CpuRef"]
     assert not nw.compare(network, against=backends, device=0).first_divergence

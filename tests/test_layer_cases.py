@@ -60,34 +60,26 @@ def forms(case):
     return [case.network(), case.network(symbolic=True)] if case.symbolic else [case.network()]
 
 
-@pytest.mark.slow_except_every(11)
-@for_each(CASES)
-def test_cpuref_gives_what_the_definition_does(case):
+def assert_cpuref_gives_what_the_definition_does(case):
     assert case.expected, "a stock case needs `expected`"
     expected = case.expected(*case.feeds.values())
     assert_same_results(reference(case), expected if isinstance(expected, list | tuple) else [expected], case.tolerance)
     assert_types_describe(case.network(), reference(case))
 
 
-@pytest.mark.slow_except_every(11)
-@for_each(case for case in CASES if case.symbolic)
-def test_symbolic_sizes_give_the_same_results_and_shapes(case):
+def assert_symbolic_sizes_give_the_same_results_and_shapes(case):
     network = case.network(symbolic=True)
     assert_matches_reference(case, network)
     names = [dim.name for dim in network.input_infos["x0"].shape]
     assert_types_describe(network, reference(case), dict(zip(names, case.feeds["x0"].shape, strict=True)))
 
 
-@pytest.mark.slow_except_every(11)
-@for_each(CASES)
-def test_optimizing_preserves_results(case):
+def assert_optimizing_preserves_results(case):
     for network in forms(case):
         assert_matches_reference(case, nw.optimize(network))
 
 
-@pytest.mark.slow_except_every(11)
-@for_each(CASES)
-def test_constant_inputs_give_the_same_results(case):
+def assert_constant_inputs_give_the_same_results(case):
     network = case.network()
     with network.edit():
         for layer, value in zip(network.inputs, case.inputs, strict=True):
@@ -99,7 +91,7 @@ def test_constant_inputs_give_the_same_results(case):
     assert_matches_reference(case, network, optimize=True)
 
 
-@pytest.mark.slow_except_every(41)
+@pytest.mark.slow_except_every(71)
 @pytest.mark.parametrize("backend", supported_cases.BACKENDS)
 @for_each(CASES)
 def test_other_backends_agree_with_cpuref(case, backend):
@@ -173,11 +165,21 @@ def saved_and_loaded(network, folder):
     return loaded
 
 
-@pytest.mark.slow_except_every(11)
-@for_each(CASES)
-def test_saving_keeps_everything(case, tmp_path):
+def assert_saving_keeps_everything(case, tmp_path):
     for network in forms(case):
         assert_matches_reference(case, saved_and_loaded(network, tmp_path))
+
+
+@pytest.mark.slow_except_every(11)
+@for_each(CASES)
+def test_on_cpuref(case, tmp_path):
+    """One test for five properties, since pytest spends about as long on a test as one of them takes."""
+    assert_cpuref_gives_what_the_definition_does(case)
+    if case.symbolic:
+        assert_symbolic_sizes_give_the_same_results_and_shapes(case)
+    assert_optimizing_preserves_results(case)
+    assert_constant_inputs_give_the_same_results(case)
+    assert_saving_keeps_everything(case, tmp_path)
 
 
 def stand_in_network():

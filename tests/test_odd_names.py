@@ -106,6 +106,7 @@ def test_external_data(monkeypatch):
         check(nw.compile(nw.load(path), ["CpuRef"]).run(FEEDS))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", list(registered_backends()))
 def test_no_name_reaches_a_kernel(backend, monkeypatch):
     specs, compile_kernel = [], jit._cached

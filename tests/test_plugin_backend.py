@@ -43,6 +43,7 @@ def test_the_command_lists_it(python):
     assert "Float64 the host, in double precision" in python("-m", "netwright", "backends")
 
 
+@pytest.mark.slow
 def test_compile_loads_it_only_when_it_is_named(python):
     script = """
 import sys, numpy as np, netwright as nw

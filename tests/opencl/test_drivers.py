@@ -64,6 +64,7 @@ def run_mixed_layers(executor):
     return {role: launch.source.text for role, launch in zip(executor.kernels, launches, strict=True)}
 
 
+@pytest.mark.slow
 def test_a_gpu_without_dedicated_local_memory_shares_lines_but_stages_nothing():
     texts = run_mixed_layers(Playing())
     assert [role for role, text in texts.items() if "__local" in text] == ["softmax"]

@@ -44,6 +44,7 @@ def test_powers_remainders_and_quotients_of_every_pair(count):
     each_element_agrees(build, FLOATS[:, None], np.resize(FLOATS[::-1], count))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_gpufsa_chains_built_in_functions_and_goes_on_from_cast_and_where(dtype):
     def build(x, mask):

@@ -57,6 +57,7 @@ def test_transposed_convolution_in_phases(gpu_like):
     assert kernels.count("transposed") == 1 + 2 + 2 + 3
 
 
+@pytest.mark.slow
 def test_transposed_convolution_without_tiles(gpu_like):
     def build(x, weights):
         infinite = values(2, 3, 3, 8)

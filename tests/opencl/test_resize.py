@@ -22,6 +22,7 @@ def test_every_coordinate_mode(method):
     assert set(check_on_device(*network_of(build, [values(2, 5, 7, 35)])).kernels) == {"resize"}
 
 
+@pytest.mark.slow
 def test_other_axes_and_filters():
     def build(x):
         return (

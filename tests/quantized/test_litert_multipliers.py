@@ -43,6 +43,7 @@ def biases_only(operator, dtype, per_channel, seed):
     return graph.returning(output)
 
 
+@pytest.mark.slow_except_every(5)
 @pytest.mark.parametrize("operator", ["CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED"])
 @pytest.mark.parametrize(
     ("dtype", "per_channel"), [("uint8", False), ("int8", False), ("int8", True), ("int16", False), ("int16", True)]

@@ -160,6 +160,7 @@ sys.exit(os.waitpid(child, 0)[1] != 0)
 """
 
 
+@pytest.mark.slow
 def test_a_fork_during_a_lazy_import():
     subprocess.run([sys.executable, "-c", DURING_AN_IMPORT], check=True, timeout=120)
 

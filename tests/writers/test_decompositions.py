@@ -117,6 +117,7 @@ def test_a_decomposition_fires_and_keeps_the_results(rewrite):
     assert fired
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rewrite", [each for each in REWRITES if each.faster], ids=lambda each: each.build.__name__)
 def test_a_decomposition_that_replaces_a_fallback_keeps_nan_and_infinity_in_place(rewrite):
     for case, original in networks():
