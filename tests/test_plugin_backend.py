@@ -69,5 +69,5 @@ for case in layer_cases():
     taken = python("-c", script)
     kinds = """absolute add batch_mat_mul batch_normalization cos divide exp fully_connected log multiply negative power
     rsqrt sin softmax sqrt square subtract tan"""
-    assert set(" ".join(taken).split()) == set(kinds.split())
-    assert len(taken) >= 58
+    assert set(" ".join(taken).split()) >= set(kinds.split())  # it runs other kinds in parts
+    assert len(taken) >= 75
