@@ -49,6 +49,7 @@ def pytest_configure(config):
     caches = tempfile.TemporaryDirectory(prefix="netwright-caches-", dir=memory, ignore_cleanup_errors=True)
     config.add_cleanup(caches.cleanup)
     os.environ["NETWRIGHT_CACHE_DIR"] = caches.name
+    os.environ.setdefault("POCL_CACHE_DIR", f"{caches.name}/pocl")
     os.environ["PYOPENCL_NO_CACHE"] = "1"  # PoCL's serves instead
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of those processes compiles the package again
     if config.getoption("numprocesses", None):
