@@ -1,11 +1,11 @@
-"""Quantized layers whose integers do not depend on how a format rounds."""
+"""Recognizes the quantized layers whose integers do not depend on how a format rounds."""
 
 from netwright import layers as L
 from netwright.core import Layer
 
 
 def only_picks(layer: Layer) -> bool:
-    """Whether each of its results is an element of an input, or zero, under the same quantization."""
+    """Tell whether each result of a layer is an element of an input, or zero, under the same quantization."""
     given, results = (
         {slot.info.quantization for slot in slots if slot is not None} for slots in (layer.sources, layer.outputs)
     )

@@ -1,6 +1,8 @@
 """What an ONNX file keeps besides the arithmetic: names, versions, metadata, StandIns and external data."""
 
+import gc
 import shutil
+import weakref
 from collections import Counter
 
 import numpy as np
@@ -12,6 +14,7 @@ from onnx import helper
 import netwright as nw
 from netwright import layers as L
 from netwright.formats.onnx.writing import files
+from support.networks import normal, start
 from support.onnx_models import load, make_graph, make_model, one_node, random, value_info
 from support.onnx_runtime import assert_same, on_reference, saved, session
 
@@ -208,3 +211,21 @@ def test_a_failure_leaves_the_old_pair_whole(large, path, monkeypatch, failing):
     with pytest.raises(nw.FileError, match="no room"):
         nw.save(large, path)
     assert {each: each.read_bytes() for each in path.parent.iterdir()} == before
+
+
+@pytest.mark.parametrize("is_in_body", [False, True])
+def test_saving_leaves_no_weights_for_python_to_collect(is_in_body, path):
+    weights = normal(40, 30)
+    weights.flags.writeable = False  # so that the network uses this very array
+    held, (body, inner), (outer, x) = weakref.ref(weights), start(1, 30), start(1, 30)
+    body.add_output("y", L.fully_connected(inner, weights))
+    outer.add_output("y", *L.if_else(L.reduce_sum(x) > 0, body, lambda x: x @ np.eye(30, 40), [x]))
+    gc.disable()
+    try:
+        nw.save(outer if is_in_body else body, path)
+        outer.release_weights()
+        body.release_weights()
+        del weights
+        assert held() is None
+    finally:
+        gc.enable()

@@ -1,4 +1,4 @@
-"""From a graph to a FlatBuffer, by the schema's declaration."""
+"""Turns a finished graph into a FlatBuffer, by the schema's declaration."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -18,7 +18,9 @@ _VECTORS_BY_WIDTH = {1: "ByteData", 2: "ShortData", 4: "IntData", 8: "LongData"}
 
 
 def encode(graph: Graph) -> memoryview:
-    nodes = list(dict.fromkeys(each for node in graph.nodes for each in (*_constants_read_by(node), node)))
+    """Return the file's bytes, or refuse a graph that takes 2 GiB. Each constant goes just before its first reader."""
+    with_constants = ([*(tensor.node for tensor in node.inputs if tensor.data), node] for node in graph.nodes)
+    nodes = list(dict.fromkeys(each for group in with_constants for each in group))
     positions = {node: position for position, node in enumerate(nodes)}
     held = sum(data.array.nbytes for data in {data for node in nodes for data in _data_in(node.fields)})
     too_large = Refusal(
@@ -43,10 +45,6 @@ def encode(graph: Graph) -> memoryview:
     if len(data) >= _LARGEST_FILE:
         raise too_large
     return data
-
-
-def _constants_read_by(node: Node) -> list[Node]:
-    return [tensor.node for tensor in node.inputs if tensor.data]
 
 
 def _data_in(fields: Mapping[str, Any]) -> Iterator[Data]:
@@ -101,7 +99,7 @@ class _Encoder:
         self._written: dict[Data, int] = {}
 
     def table(self, name: str, values: Mapping[str, Any] | Data) -> int:
-        """A union's value is its member's name and fields. Fields that `values` lacks are left out."""
+        """Write a table and return its offset. A union's value is its member's name and fields."""
         if isinstance(values, Data):
             return self._const_tensor(values)
         given = [(field, values[field.name]) for field in TABLES[name] if values.get(field.name) is not None]
@@ -143,7 +141,7 @@ class _Encoder:
         return int(builder.EndVector())
 
     def _const_tensor(self, data: Data) -> int:
-        """The steps of an unrolled LSTM share their tables."""
+        """Write a ConstTensor once, however many layers hold it, as the steps of an unrolled LSTM do."""
         if data not in self._written:
             array = np.ascontiguousarray(data.array)
             info = _tensor_info(array.shape, DataType.of(array.dtype), data.quantization) | {"isConstant": True}

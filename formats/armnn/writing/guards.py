@@ -1,4 +1,4 @@
-"""Keeping a graph clear of the faults in Arm NN's `Optimize`.
+"""Keeps a graph clear of the faults in Arm NN's `Optimize`.
 
 Every application calls `Optimize`, and cannot turn its rewrites off. Each looks at one layer and the layer that feeds
 it, so a layer that changes nothing, put between the two, keeps it away.
@@ -40,7 +40,7 @@ def guard_against_optimize(graph: Graph) -> None:
     read = _readers(needed).keys()
     unread = {node: _overwriting(node, read) for node in needed}
     for node in nodes:
-        graph.stem = node.name
+        graph.owner = node.name
         if node in needed:
             node.inputs = [_reading_too(graph, each, unread.pop(each.node, [])) for each in node.inputs]
         node.inputs = [_guarded(graph, node, index, readers) for index in range(len(node.inputs))]
@@ -64,7 +64,7 @@ def _readers(nodes: Iterable[Node]) -> _Readers:
 
 
 def _overwriting(node: Node, read: Container[Tensor]) -> list[Tensor]:
-    """The unread outputs that would spoil a later one, with which they share their memory."""
+    """List a node's unread outputs that would spoil a later one, with which they share their memory."""
     if node.kind not in ("Splitter", "DetectionPostProcess", "Lstm", "QLstm"):
         return []
     outputs = [Tensor(node, slot) for slot in range(len(node.infos))]
@@ -76,7 +76,7 @@ def _overwriting(node: Node, read: Container[Tensor]) -> list[Tensor]:
 
 
 def _reading_too(graph: Graph, tensor: Tensor, others: Sequence[Tensor]) -> Tensor:
-    """The same elements, from layers that also read the `others`."""
+    """Copy a tensor through layers that also read the `others`."""
     if not others:
         return tensor
     if any(each.info.data_type is not tensor.info.data_type for each in others):
@@ -88,10 +88,10 @@ def _reading_too(graph: Graph, tensor: Tensor, others: Sequence[Tensor]) -> Tens
 
 
 def _guarded(graph: Graph, node: Node, index: int, readers: _Readers) -> Tensor:
-    """What an input slot is to read. A Reshape is cheap, but only stops rewrites that run before Reshapes merge."""
+    """Return what an input slot is to read. A Reshape is cheap, but stops only the rewrites before Reshapes merge."""
     tensor = node.inputs[index]
     if not graph.is_old and (_becomes_bounded_relu(node, tensor) or _misreads_constant(node, readers)):
-        return graph.reshape(tensor, tensor.shape)
+        return graph.add_reshape(tensor, tensor.shape)
     if index == 0 and _merges_wrongly(graph, node, readers):
         return graph.copied(tensor)
     return tensor
@@ -131,7 +131,7 @@ def _merges_wrongly(graph: Graph, node: Node, readers: _Readers) -> bool:
 
 
 def _absorbs(convolution: Node, normalization: Node, readers: _Readers) -> bool:
-    """Whether `Optimize` fuses the two rightly. It scales the convolution's constants where they lie."""
+    """Tell whether `Optimize` fuses the two rightly. It scales the convolution's constants where they lie."""
     return convolution.descriptor["dataLayout"] == normalization.descriptor["dataLayout"] and all(
         each.data and each.info.data_type is DataType.FLOAT32 and len(readers[each]) == 1
         for each in convolution.inputs[1:]
@@ -139,7 +139,7 @@ def _absorbs(convolution: Node, normalization: Node, readers: _Readers) -> bool:
 
 
 def _feeders(node: Node, kinds: Container[str], through: Container[str] = _MAY_CANCEL) -> Iterator[Node]:
-    """The layers of these kinds that may come to feed the first input, once `Optimize` has removed those between."""
+    """Yield the layers of these kinds that may come to feed the first input, once `Optimize` removes those between."""
     while True:
         node = node.inputs[0].node
         if node.kind in kinds:

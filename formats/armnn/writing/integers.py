@@ -1,4 +1,4 @@
-"""Keeping int32 exact. CpuRef computes with it truly, but moves and compares it as float32, which has 24 bits.
+"""Keeps int32 exact. CpuRef computes with it truly, but moves and compares it as float32, which has 24 bits.
 
 So such a layer works on `high` and `low` apart, where x = high * 256 + low.
 """
@@ -6,8 +6,8 @@ So such a layer works on `high` and `low` apart, where x = high * 256 + low.
 import numpy as np
 
 from netwright.core import DataType
-from netwright.formats.armnn.writing.arranging import around, combined
 from netwright.formats.armnn.writing.graph import Graph, Node, Tensor
+from netwright.formats.armnn.writing.helpers import around, combined
 from netwright.formats.armnn.writing.support import NARROW
 
 _EXACT_IN_FLOAT32 = 2**24
@@ -29,7 +29,7 @@ def keep_int32_exact(graph: Graph) -> None:
         return bool(tensor.data and np.abs(tensor.data.array, dtype=np.int64).max() < _EXACT_IN_FLOAT32)
 
     for node in nodes:
-        graph.stem = node.name
+        graph.owner = node.name
         values = node.inputs if node.kind in _JOINING else node.inputs[:1]
         if node.kind == "Comparison" and not any(map(is_small, node.inputs)):
             _compare(graph, node)
@@ -48,7 +48,7 @@ def keep_int32_exact(graph: Graph) -> None:
 
 
 def _parts(graph: Graph, tensor: Tensor) -> tuple[Tensor, Tensor]:
-    """Both have the sign of the whole."""
+    """Split a tensor into `high` and `low`. Both have the sign of the whole."""
     if tensor.data:
         low = np.fmod(tensor.data.array, _BASE)
         return graph.constant((tensor.data.array - low) // _BASE), graph.constant(low)
@@ -57,7 +57,7 @@ def _parts(graph: Graph, tensor: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _near(graph: Graph, steps: Tensor, low: Tensor) -> Tensor:
-    """steps * 256 + low, with no more steps than it takes to outweigh any `low`."""
+    """Compute steps * 256 + low, with no more steps than it takes to outweigh any `low`."""
     steps = combined(graph, "Maximum", combined(graph, "Minimum", steps, 2), -2)
     return combined(graph, "Add", combined(graph, "Mul", steps, _BASE), low)
 
@@ -83,7 +83,7 @@ def _compare(graph: Graph, node: Node) -> None:
 
 
 def _beside_extreme(graph: Graph, tensor: Tensor, operation: str, axes: list[int]) -> tuple[Tensor, Tensor]:
-    """The high part of the largest or smallest element, and what each element has beyond that."""
+    """Compute the high part of the largest or smallest element, and what each element has beyond that."""
     high, low = _parts(graph, tensor)
     info = tensor.info.with_shape(1 if axis in axes else size for axis, size in enumerate(tensor.shape))
     extreme = graph.add("Reduce", [high], info, axis=axes, keepDims=True, reduceOperation=operation)

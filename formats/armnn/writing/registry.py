@@ -1,4 +1,4 @@
-"""Which function writes which type of layer."""
+"""Records which function writes which type of layer, and gives those functions what they need of a layer."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -15,11 +15,12 @@ Emitter: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
 
 _registry: Registry[type[BaseDescriptor], Emitter] = Registry(emitters)
 emits = _registry.converts
-REWRITES = Decompositions("netwright.formats.armnn.writing.rewrites")
+REWRITES = Decompositions(emitters.__name__)
 
 
 def emit(graph: Graph, layer: Layer) -> None:
-    graph.stem, known = layer.name, len(graph.nodes)
+    """Add the nodes for one layer of the network, or raise `Refusal`. Outputs are bound later, all together."""
+    graph.owner, known = layer.name, len(graph.nodes)
     if not layer.computes:
         if not layer.outputs:
             graph.read(layer.source())
@@ -38,13 +39,13 @@ def emit(graph: Graph, layer: Layer) -> None:
 
 
 def output_info(layer: Layer, shape: Sequence[int] | None = None) -> TensorInfo:
-    """The type of the layer's first output, perhaps under another shape."""
+    """Return the type of the layer's first output, perhaps under another shape."""
     info = layer.outputs[0].info
     return with_an_axis(info if shape is None else info.with_shape(shape))
 
 
 def constant_input(layer: Layer, slot: int | str) -> Data:
-    """The data of an input that the file's layer holds itself."""
+    """Return the data of an input that the file's layer holds itself, or refuse one that is computed."""
     source = layer.source(slot)
     if source.constant is None:
         raise Refusal(f"its {layer.inputs[slot].name!r} must be constant")
@@ -52,7 +53,7 @@ def constant_input(layer: Layer, slot: int | str) -> Data:
 
 
 def require_parameters(layer: Layer) -> None:
-    """For a layer whose further inputs stand for parameters. The legalizer moves constant ones there."""
+    """Refuse a layer that has a parameter as an input. The legalizer then moves a constant one to its field."""
     for slot in layer.inputs[1:]:
         if slot.source is not None:
             raise Refusal(f"its {slot.name!r} must be constant")

@@ -1,4 +1,4 @@
-"""The layers and types that each release reads, and that its CpuRef runs. Files for 24.05 must suit 23.08 too."""
+"""Tells which layers and types each release reads and its CpuRef runs. Files for 24.05 must suit 23.08 too."""
 
 from collections.abc import Sequence
 
@@ -63,16 +63,23 @@ _COMPUTING = {
 }
 
 
+def is_per_axis(quantization: Quantization | None) -> bool:
+    """Tell whether a quantization has a scale for each position of an axis."""
+    return quantization is not None and quantization.axis is not None
+
+
 def type_name(data_type: DataType, quantization: Quantization | None) -> str:
-    is_per_axis = quantization is not None and quantization.axis is not None
-    return "QSymmS8" if is_per_axis and data_type is _D.INT8 else _TYPE_NAMES[data_type]
+    """Return the member of the schema's DataType for a tensor."""
+    return "QSymmS8" if is_per_axis(quantization) and data_type is _D.INT8 else _TYPE_NAMES[data_type]
 
 
 def takes(release: str, kind: str, data_type: DataType) -> bool:
+    """Tell whether a release has this kind of layer for a first input of this type."""
     return (release == NEW or kind in _OLD_KINDS) and data_type in _TYPES[release].get(kind, _REALS)
 
 
 def check_tensor(release: str, info: TensorInfo) -> None:
+    """Refuse a type, shape or quantization that a release has no tensors of."""
     data_type, quantization = info.data_type, info.quantization
     if not info.is_declared:
         raise Refusal("the type of a tensor is not known; declare it")
@@ -82,12 +89,13 @@ def check_tensor(release: str, info: TensorInfo) -> None:
         raise Refusal(f"it has no {data_type} tensors; use {'float32' if data_type.is_float else 'int32'}")
     if info.rank > MOST_AXES or not info.size:
         raise Refusal(f"its tensors have at most {MOST_AXES} axes and are never empty, unlike {info}")
-    must_be_symmetric = quantization and (data_type is _D.INT16 or quantization.axis is not None)
+    must_be_symmetric = data_type is _D.INT16 or is_per_axis(quantization)
     if quantization and must_be_symmetric and (any(quantization.zero_points) or data_type is _D.UINT8):
         raise Refusal(f"int16 tensors and those with a scale for each channel are symmetric, unlike {info}")
 
 
 def check_layer(release: str, kind: str, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> None:
+    """Refuse a kind of layer that a release lacks, or does not run with these types."""
     if release == OLD and kind not in _OLD_KINDS:
         raise Refusal(f"it has no {kind} layer; save for release {NEW}")
     for info in outputs:

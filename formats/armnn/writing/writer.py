@@ -1,4 +1,4 @@
-"""Writing an .armnn file."""
+"""Saves a network as `.armnn`: runs the steps from a network to a file."""
 
 from collections.abc import Sequence
 
@@ -14,14 +14,15 @@ from netwright.formats.armnn.writing.registry import REWRITES, emit
 from netwright.formats.armnn.writing.support import RELEASES
 from netwright.formats.common.writer import TargetFormat, Writer
 
-__all__ = ["ArmnnWriter"]
-
 
 class ArmnnWriter(Writer):
-    """Saves a network for the deserializer and the CpuRef of one `release` of Arm NN: "24.05" or "20.08".
+    """Saves a network for Arm NN's deserializer and its CpuRef. `nw.save` uses it for the suffix `.armnn`.
 
-    Files for 24.05 also run in 23.08. Names and binding ids are kept. Every size must be fixed, and the format has no
-    place for metadata.
+    Names and binding ids are kept. Every size must be fixed, and the format has no place for metadata.
+
+    Args:
+        path: The file to write.
+        release: The release of Arm NN that will read it: "24.05", whose files also run in 23.08, or "20.08".
     """
 
     def __init__(self, path: PathLike, *, release: str = "24.05") -> None:

@@ -1,4 +1,4 @@
-"""Saving a model, with its tensors inside it or in a data file beside it."""
+"""Saves a model, with its tensors inside it or in a data file beside it."""
 
 import hashlib
 import mmap
@@ -13,7 +13,7 @@ from onnx import ModelProto, TensorProto, helper
 
 from netwright.core import Array
 from netwright.core.files import replacing, writing
-from netwright.formats.onnx.writing.protos import Store
+from netwright.formats.onnx.writing.encoding import Store
 
 LARGEST_INSIDE = 2**31 - 2**26
 """The bytes of tensors that a model's own file takes. Protobuf stops at 2 GB, and the graph needs room too."""
@@ -36,30 +36,30 @@ def save_model(path: Path, build: Callable[[Store], ModelProto], tensor_bytes: i
     with ExitStack() as undo:
         with replacing(path) as file:
             if tensor_bytes <= LARGEST_INSIDE:
-                model = build(_store_inside)
+                model = build(_TensorStore())
             else:
                 digest = hashlib.sha256()
-                build(_OutsideStore(digest.update, ""))
+                build(_TensorStore(digest.update))
                 data_path = path.with_name(f"{path.name}.{digest.hexdigest()[:_DIGITS]}.data")
                 unused.discard(data_path.name)
                 if not data_path.exists():
                     undo.callback(_delete_if_unused, data_path, path)
                 with replacing(data_path) as data_file, data_file.open("wb") as stream:
-                    model = build(_OutsideStore(stream.write, data_path.name))
+                    model = build(_TensorStore(stream.write, data_path.name))
             file.write_bytes(model.SerializeToString(deterministic=True))
         undo.pop_all()
     return sorted(unused)
 
 
 def _delete_if_unused(data_path: Path, path: Path) -> None:
-    """For the data file of a save that failed. Ctrl-C may have come just after the model was renamed."""
+    """Delete the data file of a save that failed, unless the model names it: Ctrl-C may come just after the rename."""
     with suppress(OSError):  # a file too many does no harm
         if data_path.name not in _data_files_of(path):
             data_path.unlink()
 
 
 def _data_files_of(path: Path) -> set[str]:
-    """The files beside the model at `path` that it names. Searching its bytes spares parsing up to 2 GB."""
+    """Find the files beside the model at `path` that it names. Searching its bytes spares parsing up to 2 GB."""
     if not (path.is_file() and path.stat().st_size):
         return set()
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as model:
@@ -67,25 +67,18 @@ def _data_files_of(path: Path) -> set[str]:
     return {name for name in map(os.fsdecode, entries) if (path.parent / name).is_file()}
 
 
-def _describe(proto: TensorProto, array: Array) -> None:
-    proto.data_type = helper.np_dtype_to_tensor_dtype(array.dtype)
-    proto.dims.extend(array.shape)
+class _TensorStore:
+    """A `Store` that keeps tensors inside the model, or passes large ones to `write` for the file at `location`."""
 
-
-def _store_inside(proto: TensorProto, array: Array) -> None:
-    _describe(proto, array)
-    proto.raw_data = array.tobytes()
-
-
-class _OutsideStore:
-    def __init__(self, write: Callable[[bytes], object], location: str) -> None:
+    def __init__(self, write: Callable[[bytes], object] | None = None, location: str = "") -> None:
         self._write, self._location, self._end = write, location, 0
 
     def __call__(self, proto: TensorProto, array: Array) -> None:
-        if array.nbytes < _SMALLEST_OUTSIDE:
-            _store_inside(proto, array)
+        proto.data_type = helper.np_dtype_to_tensor_dtype(array.dtype)
+        proto.dims.extend(array.shape)
+        if self._write is None or array.nbytes < _SMALLEST_OUTSIDE:
+            proto.raw_data = array.tobytes()
             return
-        _describe(proto, array)
         padding = -self._end % _ALIGNMENT
         self._write(bytes(padding))
         proto.data_location = TensorProto.EXTERNAL

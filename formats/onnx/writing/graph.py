@@ -1,4 +1,7 @@
-"""A graph under construction. It holds arrays and no protobuf, so that building one copies no weights."""
+"""Holds an ONNX graph under construction, with the steps that emitters build it from.
+
+It has arrays and no protobuf, so building one copies no weights. It has no cycles, so dropping one frees them.
+"""
 
 from __future__ import annotations
 
@@ -12,8 +15,10 @@ from numpy.typing import ArrayLike
 from onnx.helper import np_dtype_to_tensor_dtype
 
 from netwright.core import UNKNOWN, Array, DataType, Dim, Layer, TensorInfo, dims
+from netwright.core.types.layout import Permutation, is_identity, permuted, permuted_quantization
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.signatures import NeedsOpset, signature
+from netwright.strategies.decompositions.sizes import are_fixed
 
 _LARGEST_SHARED_CONSTANT = 64
 _SIZE_OPERATORS = {"+": "Add", "*": "Mul"}
@@ -33,21 +38,23 @@ class Value:
     """The quantized tensor, if this is the DequantizeLinear that stands for a layer's input."""
     alias_of: Value | None = None
     cast_from: Value | None = None
-    transposed_from: tuple[Value, list[int]] | None = None
+    transposed_from: tuple[Value, Permutation] | None = None
     default: Array | None = None
     """The initializer of an input that a run may leave out."""
     metadata: Mapping[str, Any] = attrs.Factory(dict)
 
     @property
     def origin(self) -> Value:
+        """The value that this is an alias of, or else itself."""
         return self.alias_of or self
 
     def seen_as(self, info: TensorInfo) -> Value:
-        """The same tensor under another description, such as another quantization."""
+        """Return an alias of this tensor with another description, such as another quantization."""
         return Value(info.data_type, info, self.constant, self.name, alias_of=self.origin)
 
     @property
     def info(self) -> TensorInfo:
+        """The whole type, which only a layer's tensors and constants have."""
         assert self.known is not None, "only a layer's tensors and constants have a whole type"
         return self.known
 
@@ -58,6 +65,8 @@ Input: TypeAlias = Value | Array | np.generic | float | None
 
 @attrs.define(eq=False)
 class Node:
+    """One use of an operator."""
+
     op_type: str
     inputs: Sequence[Value | None]
     outputs: Sequence[Value | None]
@@ -73,24 +82,26 @@ class Node:
 
 
 def type_code(data_type: DataType) -> int:
-    """ONNX's `TensorProto.DataType`."""
+    """Return ONNX's `TensorProto.DataType` for a type."""
     return int(np_dtype_to_tensor_dtype(data_type.numpy))
 
 
 def without_names(info: TensorInfo) -> TensorInfo:
-    """A body's names are its own, but ONNX Runtime takes equal names for equal sizes throughout a model."""
+    """Make named sizes unknown. A body's names are its own, but ONNX Runtime takes them to hold throughout a model."""
     return info.with_shape(size if isinstance(size, int) else None for size in info.shape)
 
 
 class Graph:
+    """The inputs, constants, nodes and outputs of a network or a body. Its methods suit the nodes to `opset`."""
+
     layer: Layer
     """The layer that is being written."""
     output_infos: Sequence[TensorInfo]
     """The types that its emitter must return."""
 
-    def __init__(self, opset: int, parent: Graph | None = None, name: str = "") -> None:
-        self.opset, self.parent, self.name = opset, parent, name
-        self.domains: dict[str, int] = parent.domains if parent else {}
+    def __init__(self, opset: int, name: str = "", *, is_body: bool = False, is_dry_run: bool = False) -> None:
+        self.opset, self.name, self.is_body, self.is_dry_run = opset, name, is_body, is_dry_run
+        self.domains: dict[str, int] = {}
         """The versions of the other domains in use."""
         self.metadata: Mapping[str, Any] = {}
         self.value_info: dict[str, Mapping[str, Any]] = {}
@@ -100,7 +111,7 @@ class Graph:
         self.nodes: list[Node] = []
         self.constants: list[Value] = []
         self.sized: list[Value] = []
-        """The tensors that give named sizes their values."""
+        """The inputs that give named sizes their values: its own, then those of the graphs around it."""
         self._shared: dict[object, Value] = {}
 
     def require(self, opset: int, what: str) -> None:
@@ -147,7 +158,7 @@ class Graph:
         return list(map(self.cast, results, wanted))
 
     def constant(self, data: ArrayLike, data_type: DataType | None = None) -> Value:
-        """An initializer. The array is not copied, so pass a view rather than compute one."""
+        """Add a constant, or reuse an equal small one. The array is not copied, so prefer a view to a new one."""
         array = np.asarray(data, data_type.numpy if data_type else None)
         key = (array.dtype, array.shape, array.tobytes()) if array.size <= _LARGEST_SHARED_CONSTANT else None
         if key in self._shared:
@@ -158,10 +169,12 @@ class Graph:
         return value
 
     def initializer(self, array: Array, info: TensorInfo, name: str = "") -> Value:
+        """Add a constant that is not shared with any other."""
         self.constants.append(Value(info.data_type, info, array, name))
         return self.constants[-1]
 
     def cast(self, value: Value, data_type: DataType) -> Value:
+        """Cast a value, unless it has that type. A small constant is converted at once, if no value can change."""
         if value.data_type is data_type:
             return value
         if DataType.BFLOAT16 in (data_type, value.data_type):
@@ -175,55 +188,56 @@ class Graph:
         return result
 
     def widened(self, value: Value) -> Value:
-        """16-bit floats as float32, so that a formula of several operators rounds once."""
+        """Cast 16-bit floats to float32, so that a formula of several operators rounds once."""
         is_narrow = value.data_type in (DataType.FLOAT16, DataType.BFLOAT16)
         return self.cast(value, DataType.FLOAT32) if is_narrow else value
 
     def integers(self, sizes: Iterable[Dim | Value]) -> Value:
-        """An int64 vector of numbers, symbolic sizes and other int64 vectors."""
+        """Build an int64 vector from numbers, symbolic sizes and other int64 vectors."""
         entries = list(sizes)
-        if all(isinstance(size, int) for size in entries):
+        if are_fixed(entries):
             return self.constant(np.array(entries, np.int64))
         parts = [each if isinstance(each, Value) else self._size(dims.to_tree(each)) for each in entries]
         return self.op("Concat", *parts, axis=0) if len(parts) > 1 else parts[0]
 
     def shape(self, value: Value, axes: Iterable[int] | None = None) -> Value:
-        """The sizes of a tensor, or of some of its axes, as an int64 vector."""
+        """Return the sizes of a tensor, or of some of its axes, as an int64 vector. Fixed ones give a constant."""
         chosen = None if axes is None else list(axes)
         if value.known:
             sizes = value.info.shape if chosen is None else [value.info.shape[axis] for axis in chosen]
-            if all(isinstance(size, int) for size in sizes):
+            if are_fixed(sizes):
                 return self.integers(sizes)
         shape = self.op("Shape", value)
         return shape if chosen is None else self.op("Gather", shape, self.integers(chosen))
 
     def reshape(self, value: Value, shape: Value | Iterable[Dim | Value]) -> Value:
-        """A 0 is a size of zero from opset 14 on; before that it copies the input's size."""
+        """Add a Reshape. A 0 is a size of zero from opset 14 on; before that it copies the input's size."""
         sizes = shape if isinstance(shape, Value) else self.integers(shape)
         may_be_zero = sizes.constant is None or 0 in sizes.constant
         return self.op("Reshape", value, sizes, allowzero=1 if may_be_zero and self.opset >= 14 else None)
 
     def transpose(self, value: Value, permutation: Iterable[int]) -> Value:
-        """A constant is stored transposed, even behind a Cast or a DequantizeLinear."""
-        order = list(permutation)
+        """Transpose a value, or undo an earlier transpose.
+
+        A constant is stored transposed, even behind a Cast or a DequantizeLinear.
+        """
+        order = tuple(permutation)
         if value.origin.transposed_from:
             original, first = value.origin.transposed_from
-            if [first[axis] for axis in order] == sorted(order):
+            if is_identity(permuted(first, order)):
                 return original
-        if order == sorted(order):
+        if is_identity(order):
             return value
         if (narrow := value.origin.cast_from) and narrow.constant is not None:
             return self.cast(self.transpose(narrow, order), value.data_type)
         if (source := value.stored or value).constant is None:
-            result = self.op("Transpose", value, perm=order)
+            result = self.op("Transpose", value, perm=list(order))
             result.transposed_from = value, order
             if value.known:
-                result.known = TensorInfo([value.info.shape[axis] for axis in order], value.data_type)
+                result.known = TensorInfo(permuted(value.info.shape, order), value.data_type)
             return result
         assert source.constant is not None
-        quantization = source.info.quantization
-        if quantization and quantization.axis is not None:
-            quantization = attrs.evolve(quantization, axis=order.index(quantization.axis))
+        quantization = source.info.quantization and permuted_quantization(source.info.quantization, order)
         key = (source, *order)
         if key not in self._shared:
             array = source.constant.transpose(order)
@@ -232,46 +246,50 @@ class Graph:
             self._shared[key].metadata = source.origin.metadata
         return self.dequantize(self._shared[key]) if value.stored else self._shared[key]
 
+    def scalar(self, value: Value) -> Value:
+        """Reshape a layer's tensor of one element to no axes, unless it has none."""
+        return self.reshape(value, ()) if value.info.rank else value
+
     def unsqueeze(self, value: Value, axes: Iterable[int]) -> Value:
-        """`axes` are positions in the result, and not negative."""
+        """Insert axes of size 1 at these positions of the result, none of which is negative."""
         return self._on_axes("Unsqueeze", value, list(axes), 13)
 
     def squeeze(self, value: Value, axes: Iterable[int]) -> Value:
-        """`axes` are not negative."""
+        """Drop these axes of size 1, none of which is negative."""
         return self._on_axes("Squeeze", value, list(axes), 13)
 
     def reduce(self, op_type: str, value: Value, axes: Iterable[int], keep_dims: bool = False) -> Value:
-        """ReduceSum or one of its kin. `axes` are not negative; with none, the result is `value`."""
+        """Add a reduction, such as ReduceSum. No axis is negative; with no axes, the result is `value`."""
         return self._on_axes(op_type, value, list(axes), 13 if op_type == "ReduceSum" else 18, keepdims=int(keep_dims))
 
     def slice(
         self, value: Value, starts: Sequence[Dim], ends: Sequence[Dim], axes: Sequence[int], steps: Sequence[Dim] = ()
     ) -> Value:
+        """Take `start:end:step` along each of `axes`."""
         has_steps = any(step != 1 for step in steps)
-        if self.opset < 10 and not has_steps and all(isinstance(each, int) for each in (*starts, *ends)):
+        if self.opset < 10 and not has_steps and are_fixed((*starts, *ends)):
             return self.op("Slice", value, starts=list(starts), ends=list(ends), axes=list(axes))
         return self.op("Slice", value, *map(self.integers, [starts, ends, axes, steps][: 3 + has_steps]))
 
     def pad(self, value: Value, pads: Sequence[Dim] | Value, fill: Value | float = 0, mode: str = "constant") -> Value:
-        """`pads` has the amount before each axis, then the amount after each."""
+        """Add a Pad. `pads` has the amount before each axis, and then the amount after each."""
         if self.opset < 11 and not isinstance(pads, Value) and not isinstance(fill, Value):
-            if value.data_type is not DataType.FLOAT32 or not all(isinstance(each, int) for each in pads):
+            if value.data_type is not DataType.FLOAT32 or not are_fixed(pads):
                 self.require(11, f"this Pad of {value.data_type}")
             return self.op("Pad", value, pads=list(pads), value=float(fill), mode=mode)
         amounts = pads if isinstance(pads, Value) else self.integers(pads)
         return self.op("Pad", value, amounts, fill if mode == "constant" and repr(fill) != "0" else None, mode=mode)
 
-    def clip(self, value: Value, low: float | None, high: float | None) -> Value:
+    def clip(self, value: Value, low: float, high: float) -> Value:
+        """Clamp a value between two numbers."""
         if value.data_type not in (DataType.FLOAT16, DataType.FLOAT32):
             self.require(12, f"Clip of {value.data_type}")
         if self.opset >= 11:
             return self.op("Clip", value, low, high)
-        return self.op(
-            "Clip", value, min=-np.inf if low is None else float(low), max=np.inf if high is None else float(high)
-        )
+        return self.op("Clip", value, min=float(low), max=float(high))
 
     def dequantize(self, value: Value) -> Value:
-        """The float32 numbers that a layer's quantized tensor stands for."""
+        """Compute the float32 numbers that a layer's quantized tensor stands for."""
         quantization = value.info.quantization
         assert quantization is not None
         is_standard = value.data_type.numpy.itemsize <= 2 or (
@@ -288,7 +306,7 @@ class Graph:
         return result
 
     def quantize(self, value: Value, info: TensorInfo) -> Value:
-        """Real numbers as the integers of `info`. Ties round to even."""
+        """Turn real numbers into the integers of `info`. Ties round to even."""
         assert info.quantization is not None
         stored = value.stored
         if stored and (stored.data_type, stored.info.quantization) == (info.data_type, info.quantization):
@@ -304,6 +322,7 @@ class Graph:
         return self.cast(self.clip(self.op("Add", steps, points), float(low), float(high)), info.data_type)
 
     def scale_and_zero_point(self, info: TensorInfo, is_weights: bool = False) -> tuple[Value, Value]:
+        """Add the two constants that state a quantization."""
         quantization = info.quantization
         assert quantization is not None
         shape = () if quantization.axis is None else (-1,)
@@ -313,8 +332,8 @@ class Graph:
         own = self.initializer(points, TensorInfo.of(points)) if is_weights else self.constant(points)
         return self.constant(scales), own
 
-    def nodes_added_again(self) -> Iterator[Node]:
-        """Each node, just before it takes its place again. What is added meanwhile goes before it."""
+    def revisit_nodes(self) -> Iterator[Node]:
+        """Yield each node of a finished graph. Nodes that the caller adds meanwhile go just before it."""
         nodes, self.nodes = self.nodes, []
         for node in nodes:
             first = len(self.nodes)
@@ -323,11 +342,8 @@ class Graph:
                 added.owner = node.owner
             self.nodes.append(node)
 
-    def subgraph(self, name: str) -> Graph:
-        """A graph to pass as an attribute. Its nodes may read this one's values."""
-        return Graph(self.opset, self, name)
-
     def _convert(self, op_type: str, value: Value, info: TensorInfo, result: Value) -> None:
+        """Add a QuantizeLinear or a DequantizeLinear with the quantization of `info`."""
         assert info.quantization is not None
         axis = info.quantization.axis
         self.require(10, "quantization")
@@ -337,6 +353,7 @@ class Graph:
         self.nodes.append(Node(op_type, inputs, [result], {} if axis is None else {"axis": axis}))
 
     def _on_axes(self, op_type: str, value: Value, axes: list[int], input_since: int, **attributes: int) -> Value:
+        """Add an operator whose axes are an attribute, and from the opset `input_since` on an input."""
         if not axes:
             return value
         if self.opset < input_since:
@@ -344,7 +361,7 @@ class Graph:
         return self.op(op_type, value, self.integers(axes), **attributes)
 
     def _size(self, tree: Any) -> Value:
-        """The vector of one element that holds a size, given as `dims.to_tree` does."""
+        """Compute a symbolic size, given as by `dims.to_tree`, as a vector of one element."""
         if isinstance(tree, int):
             return self.integers([tree])
         if tree == dims.to_tree(UNKNOWN):
@@ -359,17 +376,11 @@ class Graph:
         return self._shared[key]
 
     def _named_size(self, name: str) -> Value:
-        graph: Graph | None = self
-        while graph:
-            for value in graph.sized:
-                if name in value.info.shape:
-                    return self.shape(value, [value.info.shape.index(name)])
-            graph = graph.parent
-        return self._unbound_size(name)
-
-    def _unbound_size(self, name: str) -> Value:
-        if self.parent:
-            return self.parent._unbound_size(name)
+        for value in self.sized:
+            if name in value.info.shape:
+                return self.shape(value, [value.info.shape.index(name)])
+        if self.is_dry_run:  # it does not see the network's inputs
+            return Value(DataType.INT64)
         raise Refusal(f"no axis of an input is named {name!r}; name one so, or fix the size")
 
     def _combined(self, operation: str, a: Value, b: Value) -> Value:
@@ -380,10 +391,3 @@ class Graph:
         if operation == "broadcast":
             return self.op("Where", self.op("Equal", a, 1), b, a)
         return self.op("Where", self.op("Less" if operation == "min" else "Greater", a, b), a, b)
-
-
-class DryRunGraph(Graph):
-    """A graph for one layer, which does not see the inputs of that layer's network."""
-
-    def _unbound_size(self, name: str) -> Value:
-        return Value(DataType.INT64)

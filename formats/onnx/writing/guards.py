@@ -1,19 +1,20 @@
-"""Keeping apart the nodes that ONNX Runtime's default optimizer would merge into something with other results."""
+"""Keeps apart the nodes that ONNX Runtime's default optimizer would merge into something with other results."""
 
 import numpy as np
 
 from netwright.formats.onnx.writing.graph import Graph, Node, Value
-from netwright.formats.onnx.writing.producers import Producers
+from netwright.formats.onnx.writing.traversal import Producers
 
 
 def add_guards(graph: Graph) -> None:
-    """The guard is a Max of one operand, which copies it."""
+    """Put a Max of one operand, which copies it, between each two nodes that would be merged wrongly."""
     producers = Producers(graph)
-    for node in graph.nodes_added_again():
+    for node in graph.revisit_nodes():
         node.inputs = [graph.op("Max", v) if v and _merges(node, v, producers) else v for v in node.inputs]
 
 
 def _merges(node: Node, operand: Value, producers: Producers) -> bool:
+    """Tell whether ONNX Runtime would wrongly merge a node with the producer of this operand."""
     if node.op_type == "QuantizeLinear" and operand is node.inputs[0]:
         # Two quantizations in a row become one, whose steps are those of neither.
         earlier = producers.dequantizer_of(operand)
@@ -22,7 +23,8 @@ def _merges(node: Node, operand: Value, producers: Producers) -> bool:
     if node.op_type == "Mul" and operand.data_type.is_integer:
         # (1 / a) * b becomes b / a, for integers too.
         division = producers.of(operand)
-        return bool(division and division.op_type == "Div" and (top := division.inputs[0]) and _is_one(top))
+        top = division.inputs[0] if division and division.op_type == "Div" else None
+        return bool(top and top.constant is not None and top.constant.size == 1 and top.constant.item() == 1)
     if node.op_type in ("Conv", "ConvTranspose", "Gemm") and operand is node.inputs[0]:
         # After a DequantizeLinear, float weights are rounded to int8, and a float bias to int32, where it can wrap.
         input, weights = map(producers.dequantizer_of, node.inputs[:2])
@@ -38,7 +40,3 @@ def _bias_may_wrap(node: Node, input: Node, weights: Node, producers: Producers)
     if values is None or scales[0] is None or scales[1] is None:
         return True
     return bool(np.abs(values).max(initial=0) >= 2.0**31 * float(scales[0].min()) * float(scales[1].min()))
-
-
-def _is_one(value: Value) -> bool:
-    return value.constant is not None and value.constant.size == 1 and value.constant.item() == 1

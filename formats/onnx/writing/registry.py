@@ -1,51 +1,29 @@
-"""Which function writes which layer."""
+"""Records which function writes which type of layer, and which rewrite the layers that none can write."""
 
 from collections.abc import Callable, Sequence
-from enum import Enum, auto
-from typing import NamedTuple, TypeVar
 
 from netwright.core import BaseDescriptor, Trait
-from netwright.core.importing import import_package
+from netwright.formats.common.conversion import Refusal, Registry
+from netwright.formats.onnx.writing import emitters
 from netwright.formats.onnx.writing.graph import Value
 from netwright.strategies.decompositions.registry import Decompositions
 
 Emitter = Callable[..., Value | Sequence[Value]]
-E = TypeVar("E", bound=Emitter)
 
-REWRITES = Decompositions("netwright.formats.onnx.writing.rewrites")
-
-
-class Quantized(Enum):
-    """What an emitter is given for a quantized input."""
-
-    REAL = auto()
-    """The float32 result of a DequantizeLinear. Its own results are quantized for it."""
-    STORED = auto()
-    """The stored integers. It returns stored integers."""
+_usual: Registry[type[BaseDescriptor], Emitter] = Registry(emitters)
+_stored: Registry[type[BaseDescriptor], Emitter] = Registry(emitters)
+emits = _usual.converts
+"""Registers an emitter that gets quantized inputs as float32, and whose results are quantized for it."""
+emits_stored = _stored.converts
+"""Registers one that gets and returns the stored integers. So does `emits`, for a layer that only `REARRANGES`."""
+REWRITES = Decompositions(emitters.__name__)
 
 
-class Entry(NamedTuple):
-    emitter: Emitter
-    quantized: Quantized
-
-
-_emitters: dict[type[BaseDescriptor], tuple[Emitter, Quantized | None]] = {}
-
-
-def emits(*descriptors: type[BaseDescriptor], quantized: Quantized | None = None) -> Callable[[E], E]:
-    """By default a layer that only rearranges is given stored integers, and any other real numbers."""
-
-    def register(emitter: E) -> E:
-        _emitters.update(dict.fromkeys(descriptors, (emitter, quantized)))
-        return emitter
-
-    return register
-
-
-def emitter_for(descriptor: BaseDescriptor) -> Entry | None:
-    import_package("netwright.formats.onnx.writing.emitters")
-    # A user's subclass of one of our base classes means something else.
-    if (found := _emitters.get(type(descriptor))) is None:
-        return None
-    usual = Quantized.STORED if Trait.REARRANGES in descriptor.traits else Quantized.REAL
-    return Entry(found[0], found[1] or usual)
+def emitter_for(descriptor: BaseDescriptor) -> tuple[Emitter, bool]:
+    """Return a layer's emitter and whether it takes stored integers, or raise `Refusal`."""
+    kind = type(descriptor)  # exactly, since a user's subclass may mean something else
+    if emitter := _stored.converters().get(kind):
+        return emitter, True
+    if emitter := _usual.converters().get(kind):
+        return emitter, Trait.REARRANGES in descriptor.traits
+    raise Refusal("ONNX has no such operator")

@@ -1,41 +1,42 @@
-"""Writing an ONNX file."""
+"""Saves a network as ONNX: chooses the opset, and runs the steps from a network to a file."""
 
 import functools
 from collections.abc import Sequence
 from pathlib import Path
 
 from netwright import layers as L
-from netwright.core import INetwork, Layer, Proposal, require, rule
+from netwright.core import INetwork, Layer, Proposal, Rounding, require, rule
 from netwright.core.files import PathLike
 from netwright.core.graph.traversal import bodies_first
 from netwright.core.rewriting.rewriter import Rewriter
 from netwright.formats.common.conversion import Refusal
+from netwright.formats.common.rounding import only_picks
 from netwright.formats.common.writer import TargetFormat, Writer
 from netwright.formats.onnx.annotations import OPSETS, metadata_props
-from netwright.formats.onnx.writing.emitters.stand_in import opsets_for
+from netwright.formats.onnx.writing.emitters.control import opsets_for
+from netwright.formats.onnx.writing.encoding import model_of, tensor_bytes
 from netwright.formats.onnx.writing.files import save_model
 from netwright.formats.onnx.writing.guards import add_guards
-from netwright.formats.onnx.writing.models import model_of, tensor_bytes
 from netwright.formats.onnx.writing.networks import dry_run, whole_graph
-from netwright.formats.onnx.writing.protos import all_graphs, prune
 from netwright.formats.onnx.writing.registry import REWRITES
-from netwright.formats.onnx.writing.rounding import keeps_rounding
 from netwright.formats.onnx.writing.signatures import HIGHEST_OPSET, LOWEST_OPSET, NeedsOpset
-from netwright.formats.onnx.writing.unsigned import make_weights_unsigned
+from netwright.formats.onnx.writing.traversal import all_graphs, prune
+from netwright.formats.onnx.writing.unsigned_weights import make_weights_unsigned
 from netwright.strategies.editing.states import free_binding_name
 from netwright.strategies.rules import fold_constants, to_layout
-
-__all__ = ["OnnxWriter"]
 
 _USUAL_OPSET = 17
 
 
 class OnnxWriter(Writer):
-    """Saves a network as ONNX. Past 2 GB, its tensors go to a second file, whose name ends in ".data".
+    """Saves a network as ONNX. `nw.save` uses it for the suffix `.onnx`.
 
-    Without `opset`, it has the one that the network was loaded with, or else 17. That is raised only for a layer
-    that cannot be expressed otherwise. The int8 weights of integer products are stored as uint8, since ONNX Runtime's
-    sums would saturate on some processors; `signed_weights` is for runtimes that need int8, such as TensorRT.
+    Args:
+        path: The file to write. Past 2 GB, the tensors go to a second file beside it, whose name ends in ".data".
+        opset: The version of ONNX's operators, from 7 up. By default, the one that the network was loaded with, or
+            else 17; that is raised only for a layer that cannot be expressed otherwise.
+        signed_weights: Keep the int8 weights of integer products as int8, for runtimes that need it, such as TensorRT.
+            By default they are stored as uint8, since ONNX Runtime's sums would saturate on some processors.
     """
 
     target = TargetFormat(
@@ -77,7 +78,7 @@ class OnnxWriter(Writer):
         return super().finish_strategy()
 
     def _raise_opset(self) -> None:
-        """Step by step, until no layer is left that a higher one would help."""
+        """Raise the opset step by step, until no refused layer is left that a higher one would help."""
         while self.decomposer.faults and (higher := [n for n in self._wanted if self._opset < n <= self._highest]):
             self._opset = min(higher)
             self._legalize_again()
@@ -94,7 +95,12 @@ class OnnxWriter(Writer):
             raise Refusal(f"{need}, which {self._pinned_by}" if need.opset > self._highest else str(need)) from None
 
     def keeps_rounding(self, layer: Layer) -> bool:
-        return keeps_rounding(layer)
+        descriptor = layer.descriptor
+        is_quantized = any(slot.info.quantization for slot in layer.outputs)
+        if not is_quantized or not isinstance(descriptor, L.RequantizingDescriptor | L.RecurrentDescriptor):
+            return True
+        requantize = descriptor.requantize if isinstance(descriptor, L.RequantizingDescriptor) else None
+        return bool(requantize and requantize.rounding is Rounding.HALF_EVEN) or only_picks(layer)
 
     def write(self, network: INetwork, added: Sequence[Layer]) -> None:
         foldable = set(added)
@@ -122,7 +128,7 @@ class OnnxWriter(Writer):
 
 
 def _rename_outputs(network: INetwork) -> dict[str, str]:
-    """In ONNX, inputs and outputs share their names. Returns the old name of each output that has to give way."""
+    """Rename each output that is named like another input, which ONNX forbids. Map the new names to the old."""
     renamed, inputs = {}, network.inputs.names
     for layer in network.outputs:
         if layer.name in inputs and layer.source() is not network.inputs[layer.name].output:

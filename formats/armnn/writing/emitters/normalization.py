@@ -1,4 +1,4 @@
-"""Softmax and the normalizations. Most of Arm NN's take images only."""
+"""Writes Softmax and the normalizations. Most of Arm NN's take images only."""
 
 import math
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, Layer, Quantization
-from netwright.formats.armnn.writing.arranging import IMAGE_RANK, around, combined, transposed
 from netwright.formats.armnn.writing.graph import Graph, Tensor
+from netwright.formats.armnn.writing.helpers import IMAGE_RANK, around, combined, transposed
 from netwright.formats.armnn.writing.registry import constant_input, emits, output_info
 from netwright.formats.common.conversion import Refusal
 
@@ -30,12 +30,12 @@ def softmax(graph: Graph, layer: Layer, descriptor: L.SoftmaxDescriptor | L.LogS
 
 
 def _as_image(graph: Graph, layer: Layer, layout: L.DataLayout) -> Tensor:
+    """Return the first input with four axes, its spatial ones merged into the height if there are not two."""
     input = graph.read(layer.source())
     if len(input.shape) == IMAGE_RANK:
         return input
-    sizes = [input.shape[axis] for axis in layout.spatial_axes(len(input.shape))]
-    channels = input.shape[layout.channel_axis(len(input.shape))]
-    return graph.reshaped(input, layout.pack(input.shape[0], (math.prod(sizes), 1), channels))
+    batch, sizes, channels = layout.unpack(input.shape)
+    return graph.reshaped(input, layout.pack(batch, (math.prod(sizes), 1), channels))
 
 
 @emits(L.BatchNormalizationDescriptor)
@@ -50,7 +50,7 @@ def batch_normalization(graph: Graph, layer: Layer, descriptor: L.BatchNormaliza
 
 @emits(L.InstanceNormalizationDescriptor)
 def instance_normalization(graph: Graph, layer: Layer, descriptor: L.InstanceNormalizationDescriptor) -> Tensor:
-    """Arm NN's gamma and beta are two numbers. Any others are applied afterwards."""
+    """Write an InstanceNormalization. Arm NN's gamma and beta are two numbers, so any others are applied afterwards."""
     input, layout, (_, scale, bias) = _as_image(graph, layer, descriptor.layout), descriptor.layout, layer.sources
     given = {name: slot for name, slot in (("gamma", scale), ("beta", bias)) if slot is not None}
     if any(slot.info.data_type is not input.info.data_type for slot in given.values()):
@@ -80,11 +80,8 @@ def l2_normalization(graph: Graph, layer: Layer, descriptor: L.L2NormalizationDe
 
 @emits(L.NormalizationDescriptor)
 def local_response_normalization(graph: Graph, layer: Layer, descriptor: L.NormalizationDescriptor) -> Tensor:
-    input, layout, is_within = (
-        _as_image(graph, layer, descriptor.layout),
-        descriptor.layout,
-        descriptor.channel == "within",
-    )
+    layout, is_within = descriptor.layout, descriptor.channel == "within"
+    input = _as_image(graph, layer, layout)
     if descriptor.size % 2 == 0 or (is_within and layer.source().info.rank > IMAGE_RANK):
         raise Refusal("its window has an odd size and at most two axes")
     if input.info.quantization:

@@ -1,4 +1,4 @@
-"""The LSTMs. Lstm and QLstm take one step, so a sequence is unrolled."""
+"""Writes LSTMs. Arm NN's Lstm and QLstm take one step, so a sequence is unrolled if its sequence layer will not do."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,31 +7,23 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, Layer, Quantization, TensorInfo
-from netwright.formats.armnn.writing.arranging import stacked
 from netwright.formats.armnn.writing.graph import Data, Graph, Tensor
+from netwright.formats.armnn.writing.helpers import stacked
 from netwright.formats.armnn.writing.registry import constant_input, emits
 from netwright.formats.common.conversion import Refusal
 from netwright.layers.nn.lstm import GATES
 
 _FIRST_HELD_SLOT = 4
 # The code 0, no activation, is left out: CpuRef then multiplies the output gate by the wrong tensor.
-_ACTIVATIONS = {
-    L.ActivationDescriptor(function=function): code
-    for function, code in zip(
-        map(L.ActivationFunction, ("relu", "bounded_relu", "tanh", "sigmoid")), (1, 3, 4, 6), strict=True
-    )
-}
-_SIGMOID = 6
+_CODES = {"relu": 1, "bounded_relu": 3, "tanh": 4, "sigmoid": 6}
+_ACTIVATIONS = {L.ActivationDescriptor(function=L.ActivationFunction(name)): code for name, code in _CODES.items()}
 
 
 @emits(L.LstmDescriptor)
 def lstm(graph: Graph, layer: Layer, descriptor: L.LstmDescriptor) -> Sequence[Tensor]:
     input, (output, hidden_info, cell_info) = graph.read(layer.source()), (slot.info for slot in layer.outputs)
-    if (
-        layer.inputs["sequence_lengths"].source is not None
-        or descriptor.gate_clip
-        or descriptor.operand_quantization != "none"
-    ):
+    has_lengths = layer.inputs["sequence_lengths"].source is not None
+    if has_lengths or descriptor.gate_clip or descriptor.operand_quantization != "none":
         raise Refusal("its LSTMs have no sequence lengths, gate clip or operand quantization")
     if input.info.data_type is DataType.UINT8:
         raise Refusal("its CpuRef has no uint8 LSTM; use a float one")
@@ -64,7 +56,7 @@ def lstm(graph: Graph, layer: Layer, descriptor: L.LstmDescriptor) -> Sequence[T
 
 
 def _step(graph: Graph, input: Tensor, hidden: Tensor, cell: Tensor, fields: dict[str, Any]) -> Sequence[Tensor]:
-    """The output and the two new states.
+    """Add one step, and return its output and the two new states.
 
     Arm NN lends the memory of an unread slot to the layer's later slots, so the first that holds the output is read.
     """
@@ -79,7 +71,7 @@ def _step(graph: Graph, input: Tensor, hidden: Tensor, cell: Tensor, fields: dic
 
 
 def _held(layer: Layer, input: TensorInfo, units: int, size: int) -> dict[str, Data]:
-    """The weights and biases by their fields' names, with zeros for those that Arm NN cannot do without."""
+    """Collect the weights and biases by their fields' names, with zeros for those that Arm NN cannot do without."""
     held = {}
     for slot in layer.inputs[_FIRST_HELD_SLOT:]:
         if slot.source is not None:
@@ -128,7 +120,7 @@ def _descriptor(descriptor: L.LstmDescriptor, held: dict[str, Data], hidden: Ten
         }
     code = _ACTIVATIONS.get(descriptor.cell_activation)
     alike = descriptor.cell_activation == descriptor.hidden_activation
-    if not (code and alike and _ACTIVATIONS.get(descriptor.gate_activation) == _SIGMOID):
+    if not (code and alike and _ACTIVATIONS.get(descriptor.gate_activation) == _CODES["sigmoid"]):
         raise Refusal("its LSTMs have sigmoid gates, and one of relu, relu6, tanh and sigmoid for both states")
     clips = {"clippingThresCell": descriptor.cell_clip, "clippingThresProj": descriptor.projection_clip}
     return fields | clips | {"activationFunc": code}

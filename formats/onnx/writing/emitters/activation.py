@@ -1,4 +1,4 @@
-"""Activation functions."""
+"""Writes activation functions."""
 
 import math
 
@@ -11,7 +11,7 @@ from netwright.formats.onnx.writing.registry import emits
 _F = L.ActivationFunction
 
 # The operator, the opset that has it, and the attributes that take alpha and beta.
-_OPERATORS: dict[L.ActivationFunction, tuple[str, int, tuple[str, ...]]] = {
+OPERATORS: dict[L.ActivationFunction, tuple[str, int, tuple[str, ...]]] = {
     _F.RELU: ("Relu", 1, ()),
     _F.LEAKY_RELU: ("LeakyRelu", 1, ("alpha",)),
     _F.THRESHOLDED_RELU: ("ThresholdedRelu", 10, ("alpha",)),
@@ -29,6 +29,7 @@ _OPERATORS: dict[L.ActivationFunction, tuple[str, int, tuple[str, ...]]] = {
 
 
 def scaled(graph: Graph, x: Value, factor: float) -> Value:
+    """Multiply by a number, unless it is 1."""
     return x if factor == 1 else graph.op("Mul", x, factor)
 
 
@@ -40,19 +41,17 @@ def activation(graph: Graph, descriptor: L.ActivationDescriptor, x: Value) -> Va
             lowest, highest = x.data_type.integer_range
             low, high = (int(min(max(bound, lowest), highest)) for bound in (low, high))
         return graph.clip(x, low, high)
-    op_type, since, names = _OPERATORS.get(descriptor.function, ("", math.inf, ()))
+    op_type, since, names = OPERATORS.get(descriptor.function, ("", math.inf, ()))
     # ONNX Runtime has few of them for float64, and ONNX's Celu is for float32 alone.
     is_plain = x.data_type is DataType.FLOAT32 or op_type in ("Relu", "Sigmoid")
     if graph.opset >= since and (is_plain or (x.data_type is not DataType.FLOAT64 and op_type != "Celu")):
         return graph.op(op_type, x, **dict(zip(names, map(float, (descriptor.alpha, descriptor.beta)), strict=False)))
-    return graph.cast(
-        _formula(graph, descriptor.function, descriptor.alpha, descriptor.beta, graph.widened(x)), x.data_type
-    )
+    return graph.cast(_formula(graph, descriptor, graph.widened(x)), x.data_type)
 
 
-def _formula(graph: Graph, function: L.ActivationFunction, alpha: float, beta: float, x: Value) -> Value:
+def _formula(graph: Graph, descriptor: L.ActivationDescriptor, x: Value) -> Value:
     """Spell out the functions whose decompositions would be longer, or not in the form that ONNX Runtime fuses."""
-    op = graph.op
+    op, function, alpha, beta = graph.op, descriptor.function, descriptor.alpha, descriptor.beta
     match function:
         case _F.LINEAR:
             return op("Add", scaled(graph, x, alpha), beta) if beta else scaled(graph, x, alpha)

@@ -1,4 +1,4 @@
-"""Changes of type and of quantization."""
+"""Writes changes of type and of quantization."""
 
 import functools
 
@@ -8,15 +8,10 @@ from netwright import layers as L
 from netwright.core import BaseDescriptor, DataType
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value, type_code
-from netwright.formats.onnx.writing.registry import Quantized, emits
+from netwright.formats.onnx.writing.registry import emits, emits_stored
 
 
-@emits(L.CastDescriptor, quantized=Quantized.STORED)
-def cast(graph: Graph, descriptor: L.CastDescriptor, input: Value) -> Value:
-    return graph.cast(input, descriptor.data_type)
-
-
-@emits(L.BitCastDescriptor, quantized=Quantized.STORED)
+@emits_stored(L.BitCastDescriptor)
 def bit_cast(graph: Graph, descriptor: L.BitCastDescriptor, input: Value) -> Value:
     old, new = (8 * each.numpy.itemsize for each in (input.data_type, descriptor.data_type))
     if old == new:
@@ -34,19 +29,17 @@ def bit_cast(graph: Graph, descriptor: L.BitCastDescriptor, input: Value) -> Val
 
 
 def _same_bits(graph: Graph, value: Value, data_type: DataType) -> Value:
+    """Read a value's bits as another type of the same width."""
     if value.data_type is data_type or not (value.data_type.is_float or data_type.is_float):
         return graph.cast(value, data_type)
     return graph.ops("BitCast", value, outputs=[data_type], to=type_code(data_type))[0]
 
 
 @emits(L.QuantizeDescriptor, L.DequantizeDescriptor)
-def convert(graph: Graph, descriptor: BaseDescriptor, real: Value) -> Value:
-    return graph.cast(real, graph.output_infos[0].data_type)
-
-
-@emits(L.ReinterpretDescriptor, quantized=Quantized.STORED)
-def reinterpret(graph: Graph, descriptor: L.ReinterpretDescriptor, stored: Value) -> Value:
-    return stored
+@emits_stored(L.CastDescriptor, L.ReinterpretDescriptor)
+def cast(graph: Graph, descriptor: BaseDescriptor, input: Value) -> Value:
+    """Cast to the result's type. Any quantizing and dequantizing is added around the emitter."""
+    return graph.cast(input, graph.output_infos[0].data_type)
 
 
 @emits(L.DynamicQuantizeDescriptor)

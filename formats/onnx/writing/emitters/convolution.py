@@ -1,14 +1,19 @@
-"""Convolutions and their transposes."""
+"""Writes convolutions and transposed convolutions."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType
 from netwright.formats.common.conversion import Refusal
+from netwright.formats.onnx.writing.emitters.reshape import given
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
-from netwright.formats.onnx.writing.wide_convolutions import as_product, integer_convolution
+from netwright.formats.onnx.writing.traversal import Producers
 from netwright.formats.onnx.writing.windows import auto_pad, channels_first, fixed_pads, flat, in_layout, measured_pads
 from netwright.strategies.decompositions.convolution import gained_positions
 from netwright.strategies.decompositions.sizes import are_fixed
@@ -48,7 +53,7 @@ def _convolved(
     if graph.opset < 13 and (real := _on_integers(graph, window, x, weights, bias, attributes)):
         return real
     if x.data_type is DataType.FLOAT64:
-        y = integer_convolution(graph, x, weights, attributes) or as_product(graph, x, weights, attributes)
+        y = _integer_convolution(graph, x, weights, attributes) or _as_product(graph, x, weights, attributes)
         y = graph.op("Add", y, graph.unsqueeze(bias, range(1, len(kernel) + 1))) if bias else y
         return in_layout(graph, y, window.layout)
     return in_layout(graph, graph.op("Conv", x, weights, bias, **attributes), window.layout)
@@ -62,7 +67,7 @@ def _attributes(window: L.WindowDescriptor, kernel: Sequence[int], groups: int) 
 def _on_integers(
     graph: Graph, window: L.WindowDescriptor, x: Value, weights: Value, bias: Value | None, attributes: dict[str, Any]
 ) -> Value | None:
-    """QLinearConv, which alone takes a scale for each channel in the opsets before DequantizeLinear does."""
+    """Write a QLinearConv, if the types allow. Before opset 13, nothing else takes a scale for each channel."""
     result, sums = graph.layer.output.info, bias and bias.stored
     if not (x.stored and weights.stored and (not sums or sums.data_type is DataType.INT32)):
         return None
@@ -79,6 +84,58 @@ def _on_integers(
     return graph.dequantize(stored)
 
 
+def _as_product(graph: Graph, x: Value, weights: Value, attributes: dict[str, Any]) -> Value:
+    """Convolve float64, which ONNX Runtime cannot, as the weights times a matrix with a column for each window."""
+    (outputs, inputs, *kernel), groups = weights.info.static_shape, attributes["group"]
+    axes, dilations = list(range(2, len(kernel) + 2)), attributes["dilations"]
+    if any(pads := attributes.get("pads", ())):
+        x = graph.pad(x, [0, 0, *pads[: len(kernel)], 0, 0, *pads[len(kernel) :]])
+    taps = []
+    for place in itertools.product(*map(range, kernel)):
+        starts = [index * dilation for index, dilation in zip(place, dilations, strict=True)]
+        ends = [(i + 1 - size) * step or 2**62 for i, size, step in zip(place, kernel, dilations, strict=True)]
+        taps.append(graph.slice(x, starts, ends, axes, attributes["strides"]))
+    depth, sizes = inputs * math.prod(kernel), graph.shape(taps[0], axes)
+    stacked = graph.op("Concat", *(graph.unsqueeze(tap, [2]) for tap in taps), axis=2)
+    columns = graph.reshape(stacked, [graph.shape(x, [0]), groups, depth, graph.reduce("ReduceProd", sizes, [0], True)])
+    product = graph.op("MatMul", graph.reshape(weights, [groups, outputs // groups, depth]), columns)
+    return graph.reshape(product, [graph.shape(x, [0]), outputs, sizes])
+
+
+def _integer_convolution(graph: Graph, x: Value, weights: Value, attributes: dict[str, Any]) -> Value | None:
+    """Write a ConvInteger, if both operands are 8-bit integers less a zero point, as the reader spells that."""
+    producers = Producers(graph)
+    image, kernels = _stored_and_zero_point(graph, producers, x), _stored_and_zero_point(graph, producers, weights)
+    fits_int32 = math.prod(weights.info.static_shape[1:]) * 255**2 < 2**31
+    if not (image and kernels and fits_int32 and graph.opset >= 10):
+        return None
+    operands = image[0], kernels[0], image[1], kernels[1]
+    return graph.cast(graph.ops("ConvInteger", *operands, outputs=[DataType.INT32], **attributes)[0], x.data_type)
+
+
+def _stored_and_zero_point(graph: Graph, producers: Producers, value: Value) -> tuple[Value, Value | None] | None:
+    """Find the 8-bit integers and the one zero point, if any, whose difference is `value`."""
+    node = producers.of(value)
+    operands = [each for each in node.inputs if each] if node and node.op_type == "Sub" else [value]
+    if any(not each.known or each.info.rank for each in operands[1:]):
+        return None
+    for data_type in _U8, _I8:
+        stored, *point = (_narrowed(graph, producers, each, data_type) for each in operands)
+        if stored and all(point):
+            return stored, point[0] if point else None
+    return None
+
+
+def _narrowed(graph: Graph, producers: Producers, value: Value, data_type: DataType) -> Value | None:
+    """Return `value` as `data_type`, if it was cast from that or is a constant that fits it."""
+    if (array := value.constant) is not None:
+        is_exact = np.array_equal(array, np.clip(np.rint(array), *data_type.integer_range))
+        return graph.constant(array.astype(data_type.numpy)) if is_exact else None
+    node = producers.of(value)
+    source = node.inputs[0] if node and node.op_type == "Cast" else None
+    return source if source and source.data_type is data_type else None
+
+
 @emits(L.TransposeConvolution1dDescriptor, L.TransposeConvolution2dDescriptor, L.TransposeConvolution3dDescriptor)
 def transpose_convolution(
     graph: Graph,
@@ -91,10 +148,8 @@ def transpose_convolution(
     layout = descriptor.layout
     x, weights = channels_first(graph, input, layout), channels_first(graph, weights, layout)
     kernel = weights.info.static_shape[2:]
-    attributes, kernels = (
-        _attributes(descriptor, kernel, descriptor.groups),
-        _by_input(graph, weights, descriptor.groups),
-    )
+    attributes = _attributes(descriptor, kernel, descriptor.groups)
+    kernels = _by_input(graph, weights, descriptor.groups)
     is_free = descriptor.output_shape is None and output_shape is None
     counts = layout.unpack(graph.output_infos[0].shape)[1]
     gains: Any = gained_positions(descriptor, x.info.shape[2:], kernel, counts, is_free)
@@ -116,7 +171,7 @@ def transpose_convolution(
 
 
 def _by_input(graph: Graph, weights: Value, groups: int) -> Value:
-    """[out, in / groups, *kernel] as [in, out / groups, *kernel]."""
+    """Reorder weights from [out, in / groups, *kernel] to [in, out / groups, *kernel]."""
     outputs, inputs, *kernel = weights.info.static_shape
     order = (1, 0, *range(2, weights.info.rank))
     if groups == 1:
@@ -130,9 +185,9 @@ def _by_input(graph: Graph, weights: Value, groups: int) -> Value:
 
 
 def _measured_fit(graph: Graph, descriptor: L.TransposeConvolutionDescriptor, y: Value, shape: Value | None) -> Value:
-    """The `pads` that take the uncropped `y` to the wanted shape."""
+    """Compute, in the graph, the `pads` that take the uncropped `y` to the wanted shape."""
     op, rank = graph.op, descriptor.spatial_rank + 2
-    wanted = graph.cast(shape, DataType.INT64) if shape else graph.integers(descriptor.output_shape or ())
+    wanted = given(graph, descriptor.output_shape, shape)
     if (shape.info.size if shape else len(descriptor.output_shape or ())) == rank:
         wanted = op("Gather", wanted, graph.integers(descriptor.layout.spatial_axes(rank)))
     surplus = op("Sub", graph.shape(y, range(2, rank)), wanted)

@@ -1,13 +1,15 @@
-"""Matrix products and attention."""
+"""Writes matrix products, attention and determinants."""
 
 import math
 import string
 
 from netwright import layers as L
-from netwright.core import DataType, Dim, TensorInfo, dims
+from netwright.core import DataType, Dim, OutputSlot, TensorInfo, dims
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value
-from netwright.formats.onnx.writing.registry import emits
+from netwright.formats.onnx.writing.registry import REWRITES, emits
+from netwright.layers.tensor.shorthands import axis_size, positions, typed_like
+from netwright.strategies.decompositions.helpers import is_quantized
 
 
 @emits(L.FullyConnectedDescriptor)
@@ -30,6 +32,7 @@ def fully_connected(
 
 
 def _requantized(graph: Graph, real: Value, info: TensorInfo) -> Value:
+    """Quantize and dequantize again, so that ONNX Runtime sees a tensor as quantized. Per-axis ones are left alone."""
     is_per_tensor = info.quantization and info.quantization.axis is None
     return graph.dequantize(graph.quantize(real, info).seen_as(info)) if is_per_tensor else real
 
@@ -91,19 +94,15 @@ def attention(
     )
 
 
-def _sized(term: list[str], value: Value) -> list[tuple[str, Dim]]:
-    return list(zip(term, value.info.shape, strict=True))
-
-
 @emits(L.EinsumDescriptor)
 def einsum(graph: Graph, descriptor: L.EinsumDescriptor, *inputs: Value) -> Value:
-    """Every axis gets a letter, since ONNX wants each `...` to stand for equally many."""
+    """Write an Einsum with a letter for every axis, since ONNX wants each `...` to stand for equally many."""
     terms, output = descriptor.labels([each.info.rank for each in inputs])
     # ONNX does not broadcast, so an axis of size 1 that meets a longer one is left out.
-    long = {label for term, x in zip(terms, inputs, strict=True) for label, size in _sized(term, x) if size != 1}
+    long = {term[axis] for term, x in zip(terms, inputs, strict=True) for axis, n in enumerate(x.info.shape) if n != 1}
     operands = []
     for term, each in zip(terms, inputs, strict=True):
-        units = [axis for axis, (label, size) in enumerate(_sized(term, each)) if size == 1 and label in long]
+        units = [axis for axis, size in enumerate(each.info.shape) if size == 1 and term[axis] in long]
         operands.append(graph.squeeze(each, units))
         term[:] = [label for axis, label in enumerate(term) if axis not in units]
     labels = dict.fromkeys(label for term in terms for label in term)
@@ -118,3 +117,31 @@ def einsum(graph: Graph, descriptor: L.EinsumDescriptor, *inputs: Value) -> Valu
 @emits(L.DeterminantDescriptor)
 def determinant(graph: Graph, descriptor: L.DeterminantDescriptor, input: Value) -> Value:
     return graph.op("Det", input)
+
+
+@REWRITES.of(L.GroupedMatMulDescriptor)
+def product_with_every_group(
+    descriptor: L.GroupedMatMulDescriptor,
+    input: OutputSlot,
+    weights: OutputSlot,
+    groups: OutputSlot,
+    bias: OutputSlot | None,
+) -> OutputSlot | None:
+    """Multiply each row by every group, and pick from that. It takes far less memory than gathering the weights."""
+    if is_quantized(input, weights, bias):
+        return None
+    products = L.transpose(L.batch_matmul(typed_like(weights, input), input, transpose_right=True), (2, 0, 1))
+    products = products + typed_like(bias, input) if bias is not None else products
+    return L.gather_nd(products, L.expand_dims(groups, -1), batch_dims=1)
+
+
+@REWRITES.of(L.AdjugateDescriptor)
+def adjugate_from_minors(descriptor: L.AdjugateDescriptor, input: OutputSlot) -> OutputSlot | None:
+    """Compute element (i, j) as (-1) ** (i + j) times the determinant without row j and column i."""
+    if input.info.quantization:
+        return None
+    left_out, kept = L.expand_dims(positions(input, -1), 1), L.arange(0, axis_size(input, -1) - 1)
+    others, lead = L.where(kept < left_out, kept, kept + 1), input.info.rank - 2
+    minors = L.gather(L.gather(input, others, -2), others, -1)
+    minors = L.transpose(minors, (*range(lead), lead + 2, lead, lead + 1, lead + 3))
+    return L.determinant(minors) * typed_like(1 - (left_out + positions(input, -1)) % 2 * 2, input)

@@ -1,4 +1,4 @@
-"""Normalizations and Softmax."""
+"""Writes the normalizations, Softmax and LogSoftmax."""
 
 import functools
 import math
@@ -16,7 +16,7 @@ from netwright.layers.checks import axes_of, axis_of
 
 
 def _per_channel(graph: Graph, value: Value | None, default: float, x: Value) -> Value:
-    """One number for each channel of `x`, in its type."""
+    """Give a parameter, or else `default`, one number for each channel of `x`, in the type of `x`."""
     channels = x.info.shape[1]
     if value and value.info.shape == (channels,):
         return graph.cast(value, x.data_type)
@@ -27,7 +27,7 @@ def _per_channel(graph: Graph, value: Value | None, default: float, x: Value) ->
 
 
 def _affine(graph: Graph, y: Value, scale: Value | None, bias: Value | None, trailing: int = 0) -> Value:
-    """`y * scale + bias`, where a vector of either is followed by `trailing` axes."""
+    """Compute `y * scale + bias`, where a vector of either is followed by `trailing` axes."""
     for op_type, operand in (("Mul", scale), ("Add", bias)):
         if operand:
             shaped = graph.unsqueeze(operand, range(1, trailing + 1)) if operand.info.rank else operand
@@ -36,7 +36,7 @@ def _affine(graph: Graph, y: Value, scale: Value | None, bias: Value | None, tra
 
 
 def _standardized(graph: Graph, x: Value, axes: Sequence[int], epsilon: float, centered: bool = True) -> Value:
-    """In the form that runtimes recognize and fuse."""
+    """Compute (x - mean) / sqrt(variance + epsilon), in the form that runtimes recognize and fuse."""
     op, x = graph.op, graph.widened(x)
     if centered:
         x = op("Sub", x, graph.reduce("ReduceMean", x, axes, keep_dims=True))
@@ -67,7 +67,7 @@ def softmax(graph: Graph, descriptor: L.SoftmaxDescriptor | L.LogSoftmaxDescript
 
 
 @emits(L.LayerNormalizationDescriptor, L.RmsNormalizationDescriptor)
-def over_axes(
+def layer_normalization(
     graph: Graph,
     descriptor: L.LayerNormalizationDescriptor | L.RmsNormalizationDescriptor,
     input: Value,
@@ -94,7 +94,7 @@ def over_axes(
 
 
 @emits(L.InstanceNormalizationDescriptor, L.GroupNormalizationDescriptor)
-def per_item(
+def instance_normalization(
     graph: Graph,
     descriptor: L.InstanceNormalizationDescriptor | L.GroupNormalizationDescriptor,
     input: Value,

@@ -1,4 +1,4 @@
-"""Pad."""
+"""Writes Pad, as ONNX's Pad or as a Gather for each axis."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from netwright.core import DataType, dims
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
 from netwright.formats.onnx.writing.windows import flat
+from netwright.strategies.decompositions.sizes import are_fixed
 
 _M = L.PaddingMode
 
@@ -24,13 +25,13 @@ def pad(graph: Graph, descriptor: L.PadDescriptor, input: Value, pads: Value | N
         amounts = graph.reshape(graph.transpose(graph.cast(pads, DataType.INT64), (1, 0)), [-1])
     if mode is _M.CONSTANT:
         if value:
-            return graph.pad(input, amounts, graph.reshape(value, ()) if value.info.rank else value)
+            return graph.pad(input, amounts, graph.scalar(value))
         return graph.pad(input, amounts, descriptor.value if repr(descriptor.value) != "0.0" else 0)
     if pairs and _is_plain(graph, mode, input, pairs):
         return graph.pad(input, amounts, mode=mode.value)
     vector, result = amounts if isinstance(amounts, Value) else graph.integers(amounts), input
     for axis, size in enumerate(input.info.shape):
-        if pairs and isinstance(size, int) and all(isinstance(each, int) for each in pairs[axis]):
+        if pairs and isinstance(size, int) and are_fixed(pairs[axis]):
             (before, after), name = pairs[axis], mode.value
             kept = np.arange(max(-before, 0), size + min(after, 0))
             indices = graph.constant(np.pad(kept, (max(before, 0), max(after, 0)), name))  # type: ignore[call-overload]
@@ -43,7 +44,10 @@ def pad(graph: Graph, descriptor: L.PadDescriptor, input: Value, pads: Value | N
 
 
 def _is_plain(graph: Graph, mode: L.PaddingMode, input: Value, pairs: Any) -> bool:
-    """ONNX Runtime reflects once at most, and differs on cropping. A size that varies is taken to be enough."""
+    """Tell whether ONNX's Pad does this. ONNX Runtime reflects once at most, and differs on cropping.
+
+    A size that varies is taken to be large enough.
+    """
     if mode is _M.SYMMETRIC or (mode is _M.WRAP and graph.opset < 19):
         return False
     return all(
@@ -54,7 +58,7 @@ def _is_plain(graph: Graph, mode: L.PaddingMode, input: Value, pairs: Any) -> bo
 
 
 def _sources(graph: Graph, mode: L.PaddingMode, size: Value, before: Value, after: Value) -> Value:
-    """The index that each position of a padded axis copies."""
+    """Compute, in the graph, the index that each position of a padded axis copies."""
     op = graph.op
     first = op("Max", op("Neg", before), 0)
     count = op("Add", op("Sub", size, first), op("Min", after, 0))

@@ -1,4 +1,4 @@
-"""Pooling."""
+"""Writes max, average and L2 pooling."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,15 +10,8 @@ from netwright import layers as L
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
-from netwright.formats.onnx.writing.windows import (
-    Pairs,
-    auto_pad,
-    channels_first,
-    fixed_pads,
-    flat,
-    in_layout,
-    measured_pads,
-)
+from netwright.formats.onnx.writing.windows import auto_pad, channels_first, fixed_pads, flat, in_layout, measured_pads
+from netwright.layers.nn.window import Pads
 
 
 @emits(L.Pooling1dDescriptor, L.Pooling2dDescriptor, L.Pooling3dDescriptor)
@@ -33,6 +26,7 @@ def pooling(graph: Graph, descriptor: L.PoolingDescriptor, input: Value) -> Valu
 
 
 def _pooled(graph: Graph, pooling: L.PoolingDescriptor, x: Value) -> Value:
+    """Write the maximum or the average of each window, with the simplest padding that runtimes get right."""
     is_max, kernel = pooling.algorithm is L.PoolingAlgorithm.MAX, pooling.window
     if x.data_type.is_integer and x.data_type.numpy.itemsize > 4:
         raise Refusal(f"ONNX cannot pool {x.data_type}; cast to a narrower type")
@@ -43,7 +37,7 @@ def _pooled(graph: Graph, pooling: L.PoolingDescriptor, x: Value) -> Value:
             return _pool(graph, pooling, x, is_max, auto_pad=mode, **counted)
         return _padded_first(graph, pooling, x, is_max, measured_pads(graph, pooling, x, kernel), [0] * len(kernel))
     ends = list(_ends(pooling, x, pads))
-    kept = [(before, min(after, end)) for (before, after), end in zip(pads, ends, strict=True)]
+    kept = tuple((before, min(after, end)) for (before, after), end in zip(pads, ends, strict=True))
     overhangs = [end - after for (_, after), end in zip(kept, ends, strict=True)]
     if _sees_data_everywhere(pooling, x, kept, overhangs):
         if not any(overhangs):
@@ -63,8 +57,8 @@ def _pool(graph: Graph, pooling: L.PoolingDescriptor, x: Value, is_max: bool, **
     return graph.op("MaxPool" if is_max else "AveragePool", x, **geometry, **attributes)
 
 
-def _ends(pooling: L.PoolingDescriptor, x: Value, pads: Pairs) -> Iterator[int]:
-    """The padding at the end of each axis with which plain rounding down gives the layer's windows."""
+def _ends(pooling: L.PoolingDescriptor, x: Value, pads: Pads) -> Iterator[int]:
+    """Yield the padding at the end of each axis with which plain rounding down gives the layer's windows."""
     geometry = zip(x.info.shape[2:], pads, pooling.spans(pooling.window), pooling.strides, strict=True)
     for size, (before, after), span, stride in geometry:
         end = after + (stride - 1) * (pooling.ceil_mode and not isinstance(pooling.padding, L.AutoPadding))
@@ -73,8 +67,8 @@ def _ends(pooling: L.PoolingDescriptor, x: Value, pads: Pairs) -> Iterator[int]:
         yield max(end - unreached, min(end, after))
 
 
-def _sees_data_everywhere(pooling: L.PoolingDescriptor, x: Value, pads: Pairs, overhangs: Sequence[int]) -> bool:
-    """Runtimes refuse, drop or disagree on a window that lies wholly in the padding."""
+def _sees_data_everywhere(pooling: L.PoolingDescriptor, x: Value, pads: Pads, overhangs: Sequence[int]) -> bool:
+    """Tell whether no window lies wholly in the padding. Runtimes refuse, drop or disagree on such a one."""
     geometry = zip(x.info.shape[2:], pads, overhangs, pooling.window, pooling.dilations, strict=True)
     return all(
         max(before, after + overhang) < kernel
@@ -86,7 +80,7 @@ def _sees_data_everywhere(pooling: L.PoolingDescriptor, x: Value, pads: Pairs, o
 def _padded_first(
     graph: Graph, pooling: L.PoolingDescriptor, x: Value, is_max: bool, pads: Value | list[int], overhangs: list[int]
 ) -> Value:
-    """Pools an image that is already padded, and beside it one that marks the real elements."""
+    """Pad the image and then pool it. A pooled image of ones tells how much of each window is real."""
     op, rank = graph.op, x.info.rank
 
     def pooled(image: Value, padding: float, overhang: float, takes_max: bool = False) -> Value:

@@ -1,18 +1,18 @@
-"""Noise. ONNX leaves the generator open, so only the distributions agree between runtimes."""
+"""Writes random tensors. ONNX leaves the generator open, so only the distributions agree between runtimes."""
 
 import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType
 from netwright.formats.onnx.writing.graph import Graph, Value, type_code
-from netwright.formats.onnx.writing.registry import Quantized, emits
+from netwright.formats.onnx.writing.registry import emits_stored
 
 _FLOAT32_INFINITY = 0x7F800000
 
 
-@emits(L.RandomDescriptor, quantized=Quantized.STORED)
+@emits_stored(L.RandomDescriptor)
 def random(graph: Graph, descriptor: L.RandomDescriptor, like: Value) -> Value:
-    """The seed is the float with the same bits, as the reader takes it."""
+    """Write a RandomUniformLike or a RandomNormalLike. Its seed is the float with the same bits as ours."""
     seed = None
     if descriptor.seed is not None:
         sign, magnitude = divmod(descriptor.seed % 2**32, 2**31)

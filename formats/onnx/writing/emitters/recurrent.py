@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM. The variants that they lack are rewritten as loops."""
+"""Writes RNN, GRU and LSTM. The variants that ONNX lacks are refused here, and decomposed into loops."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,25 +8,18 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import DataType
 from netwright.formats.common.conversion import Refusal
+from netwright.formats.onnx.writing.emitters.activation import OPERATORS
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
 from netwright.layers.nn.lstm import gates_of
 from netwright.layers.nn.recurrent import TANH
 
 _F = L.ActivationFunction
-# Each name, with how many of alpha and beta it takes from the node's lists.
-_ACTIVATIONS = {
-    _F.RELU: ("Relu", 0),
-    _F.SIGMOID: ("Sigmoid", 0),
-    _F.SOFTSIGN: ("Softsign", 0),
-    _F.SOFT_RELU: ("Softplus", 0),
-    _F.LEAKY_RELU: ("LeakyRelu", 1),
-    _F.THRESHOLDED_RELU: ("ThresholdedRelu", 1),
-    _F.ELU: ("Elu", 1),
-    _F.LINEAR: ("Affine", 2),
-    _F.TANH: ("ScaledTanh", 2),
-    _F.HARD_SIGMOID: ("HardSigmoid", 2),
-}
+_PLAIN = _F.RELU, _F.SIGMOID, _F.SOFTSIGN, _F.SOFT_RELU, _F.LEAKY_RELU, _F.THRESHOLDED_RELU, _F.ELU, _F.HARD_SIGMOID
+"""The activations that go by the names of their operators."""
+_ACTIVATIONS = {each: (name, len(options)) for each, (name, _, options) in OPERATORS.items() if each in _PLAIN}
+"""Each name, with how many of alpha and beta it takes from the node's lists."""
+_ACTIVATIONS |= {_F.LINEAR: ("Affine", 2), _F.TANH: ("ScaledTanh", 2)}
 
 
 def _activation_attributes(activations: Sequence[L.ActivationDescriptor]) -> dict[str, Any]:
@@ -43,8 +36,8 @@ def _activation_attributes(activations: Sequence[L.ActivationDescriptor]) -> dic
     return {"activations": names, "activation_alpha": alphas or None, "activation_beta": betas or None}
 
 
-def stacked(graph: Graph, parts: Sequence[Value | None], like: Value) -> Value | None:
-    """The parts joined on their first axis, behind an axis of directions. A missing one is zeros as long as `like`."""
+def _stacked(graph: Graph, parts: Sequence[Value | None], like: Value) -> Value | None:
+    """Join the parts on their first axis, behind an axis of directions. A missing one is zeros as long as `like`."""
     if not any(parts):
         return None
     rows = like.info.shape[0]
@@ -57,7 +50,7 @@ def stacked(graph: Graph, parts: Sequence[Value | None], like: Value) -> Value |
     return graph.unsqueeze(graph.op("Concat", *filled, axis=0) if len(filled) > 1 else filled[0], [0])
 
 
-def recurrent(
+def _recurrent(
     graph: Graph,
     op_type: str,
     cell: L.RecurrentDescriptor,
@@ -69,7 +62,7 @@ def recurrent(
     peepholes: Value | None = None,
     **attributes: Any,
 ) -> list[Value]:
-    """`weights` are ONNX's W, R and B. ONNX Runtime takes only sequences with time first."""
+    """Write a recurrent operator, with time first as ONNX Runtime needs. `weights` are ONNX's W, R and B."""
     units = graph.output_infos[1].shape[1]
     if cell.operand_quantization is not L.OperandQuantization.NONE:
         raise Refusal(f"ONNX's {op_type} does not round its operands")
@@ -110,11 +103,11 @@ def stacked_gates(
 ) -> list[Value]:
     *biases, hidden, lengths = optional
     groups: list[Sequence[Value | None]] = [[input_weights], [recurrent_weights], biases]
-    weights = [stacked(graph, parts, input_weights) for parts in groups]
+    weights = [_stacked(graph, parts, input_weights) for parts in groups]
     if isinstance(cell, L.RnnDescriptor):
-        return recurrent(graph, "RNN", cell, [cell.activation], input, weights, lengths, [hidden])
+        return _recurrent(graph, "RNN", cell, [cell.activation], input, weights, lengths, [hidden])
     activations, linear = [cell.gate_activation, cell.activation], int(cell.linear_before_reset)
-    return recurrent(graph, "GRU", cell, activations, input, weights, lengths, [hidden], linear_before_reset=linear)
+    return _recurrent(graph, "GRU", cell, activations, input, weights, lengths, [hidden], linear_before_reset=linear)
 
 
 @emits(L.LstmDescriptor)
@@ -129,7 +122,7 @@ def lstm(graph: Graph, descriptor: L.LstmDescriptor, input: Value, *optional: Va
     ordered = [gates.get(name, gates["input"]) for name in ("input", "output", "forget", "cell")]
     input_weights, recurrent_weights, biases, peepholes, _ = zip(*ordered, strict=True)
     groups = input_weights, recurrent_weights, (*biases, None, None, None, None), peepholes[:3]
-    *weights, peephole_weights = (stacked(graph, parts, input_weights[0]) for parts in groups)
+    *weights, peephole_weights = (_stacked(graph, parts, input_weights[0]) for parts in groups)
     activations = [descriptor.gate_activation, descriptor.cell_activation, descriptor.hidden_activation]
     operands = input, weights, lengths, [hidden, cell], peephole_weights
-    return recurrent(graph, "LSTM", descriptor, activations, *operands, input_forget=None if "forget" in gates else 1)
+    return _recurrent(graph, "LSTM", descriptor, activations, *operands, input_forget=None if "forget" in gates else 1)

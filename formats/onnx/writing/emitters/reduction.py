@@ -1,24 +1,17 @@
-"""Reductions over axes, and running totals along one."""
+"""Writes reductions over axes or segments, and running totals."""
 
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import DataType
+from netwright.core import DataType, OutputSlot
 from netwright.formats.common.conversion import Refusal
-from netwright.formats.onnx.writing.emitters.indexing import as_scalar
+from netwright.formats.onnx.writing.emitters.gather import as_scalar
 from netwright.formats.onnx.writing.graph import Graph, Value
-from netwright.formats.onnx.writing.registry import emits
+from netwright.formats.onnx.writing.registry import REWRITES, emits
 
 _R = L.ReduceOperation
-_OPERATORS = {
-    _R.SUM: "ReduceSum",
-    _R.MEAN: "ReduceMean",
-    _R.MAX: "ReduceMax",
-    _R.MIN: "ReduceMin",
-    _R.PRODUCT: "ReduceProd",
-    _R.L2_NORM: "ReduceL2",
-    _R.LOG_SUM_EXP: "ReduceLogSumExp",
-}
+_OPERATORS = {_R.PRODUCT: "ReduceProd", _R.L2_NORM: "ReduceL2", _R.LOG_SUM_EXP: "ReduceLogSumExp"}
+"""The other operators are named as our operations are."""
 
 
 @emits(L.ReduceDescriptor)
@@ -37,7 +30,8 @@ def reduce(graph: Graph, descriptor: L.ReduceDescriptor, input: Value) -> Value:
         return found if operation is _R.MAX else graph.op("Not", found)
     if data_type.is_integer and operation in (_R.SUM, _R.MEAN, _R.PRODUCT):
         input = graph.cast(input, DataType.INT64)  # ONNX Runtime saturates where the layer wraps
-    return graph.cast(graph.reduce(_OPERATORS[operation], input, axes, keep_dims), data_type)
+    op_type = _OPERATORS.get(operation, f"Reduce{operation.title()}")
+    return graph.cast(graph.reduce(op_type, input, axes, keep_dims), data_type)
 
 
 _RUNNING = {L.CumulativeOperation.SUM: "CumSum", L.CumulativeOperation.PRODUCT: "CumProd"}
@@ -50,3 +44,30 @@ def cumulative(graph: Graph, descriptor: L.CumulativeDescriptor, input: Value, c
     axis = as_scalar(graph, computed_axis, DataType.INT64) if computed_axis else np.int64(descriptor.axis)
     flags = {"exclusive": int(descriptor.exclusive), "reverse": int(descriptor.reverse)}
     return graph.op(_RUNNING[descriptor.operation], input, axis, **flags)
+
+
+_SEGMENT_FUNCTIONS = {
+    L.SegmentOperation.SUM: L.ScatterFunction.ADD,
+    L.SegmentOperation.PRODUCT: L.ScatterFunction.MULTIPLY,
+    L.SegmentOperation.MAX: L.ScatterFunction.MAXIMUM,
+    L.SegmentOperation.MIN: L.ScatterFunction.MINIMUM,
+}
+
+
+@REWRITES.of(L.SegmentReduceDescriptor)
+def segments_by_scattering(
+    reduce: L.SegmentReduceDescriptor, input: OutputSlot, segments: OutputSlot, count: OutputSlot | None
+) -> OutputSlot | None:
+    """Reduce segments with a ScatterNd. Negative segments go to a spare last row, which is cut off."""
+    if input.info.quantization:
+        return None
+    data_type, segments = input.info.data_type, L.maximum(L.cast(segments, DataType.INT64), -1)
+    if count is None:
+        count = L.reduce_max(L.concat([L.reshape(segments, -1), np.array([-1])], 0)) + 1
+    largest = np.nan_to_num(np.array(np.inf, data_type.numpy)).item() if data_type.is_float else 0
+    lowest, highest = (-largest, largest) if data_type.is_float else data_type.integer_range
+    start = dict(zip(_SEGMENT_FUNCTIONS, (0, 1, lowest, highest), strict=True))[reduce.operation]
+    rows = L.reshape(L.cast(count, DataType.INT64), 1) + 1
+    empty = L.fill(L.concat([rows, L.shape_of(input, start=segments.info.rank)], 0), np.array(start, data_type.numpy))
+    reduced = L.scatter_nd(empty, L.expand_dims(segments, -1), input, function=_SEGMENT_FUNCTIONS[reduce.operation])
+    return L.strided_slice(reduced, [0], [-1], axes=0)

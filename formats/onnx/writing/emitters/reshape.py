@@ -1,14 +1,15 @@
-"""Layers that give the same elements another shape or order."""
+"""Writes the layers that reshape, transpose or repeat a tensor."""
 
 from netwright import layers as L
 from netwright.core import DataType, Dim, dims
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
 from netwright.layers.checks import axes_of
+from netwright.strategies.decompositions.sizes import are_fixed
 
 
 def given(graph: Graph, parameter: tuple[Dim, ...] | None, input: Value | None) -> Value:
-    """An int64 vector that a layer takes either as a parameter or as an input."""
+    """Return an int64 vector that a layer takes either as a parameter or as an input."""
     return graph.cast(input, DataType.INT64) if input else graph.integers(parameter or ())
 
 
@@ -22,7 +23,7 @@ def reshape(graph: Graph, descriptor: L.ReshapeDescriptor, input: Value, shape: 
         # A 0 copies a size, which saves measuring it.
         kept = [a for a, size in enumerate(descriptor.shape) if dims.same_shape((size,), input.info.shape[a : a + 1])]
         sizes = [0 if a in kept and not isinstance(size, int) else size for a, size in enumerate(descriptor.shape)]
-        if all(isinstance(size, int) for size in sizes):
+        if are_fixed(sizes):
             return graph.op("Reshape", input, graph.integers(sizes))
     return graph.reshape(input, given(graph, descriptor.shape, shape))
 

@@ -1,4 +1,4 @@
-"""Resize."""
+"""Writes Resize, in a form that ONNX Runtime has a kernel for and computes as we do."""
 
 from collections.abc import Sequence
 
@@ -7,11 +7,12 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import DataType, TensorInfo
 from netwright.formats.common.conversion import Refusal
+from netwright.formats.onnx.writing.emitters.reshape import given
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
 
 _C, _N, _METHOD = L.CoordinateMode, L.NearestRounding, L.ResizeMethod
-_MODES = {_METHOD.NEAREST: "nearest", _METHOD.BILINEAR: "linear", _METHOD.CUBIC: "cubic"}
+MODES = {_METHOD.NEAREST: "nearest", _METHOD.BILINEAR: "linear", _METHOD.CUBIC: "cubic"}
 _ROUNDINGS = {_N.FLOOR: "floor", _N.CEIL: "ceil", _N.HALF_UP: "round_prefer_ceil", _N.HALF_DOWN: "round_prefer_floor"}
 
 
@@ -22,18 +23,10 @@ def resize(graph: Graph, resize: L.ResizeDescriptor, input: Value, size: Value |
         return input
     by_size = size is not None or resize.size is not None
     if by_size:
-        target = graph.cast(size, DataType.INT64) if size else graph.integers(resize.size or ())
+        target = given(graph, resize.size, size)
     else:
-        target = (
-            graph.cast(scales, DataType.FLOAT32) if scales else graph.constant(resize.scales or (), DataType.FLOAT32)
-        )
-    result = graph.output_infos[0]
-    if (
-        input.info.is_static
-        and result.is_static
-        and target.constant is not None
-        and _is_beyond_runtime(resize, input, result)
-    ):
+        target = graph.cast(scales or graph.constant(resize.scales or (), DataType.FLOAT32), DataType.FLOAT32)
+    if target.constant is not None and _is_beyond_runtime(resize, input, graph.output_infos[0]):
         raise Refusal("ONNX Runtime has no kernel for a Resize of this type and these sizes")
     if is_nearest and not _picks_alike(graph, resize, input, by_size):
         raise Refusal("ONNX Runtime would take other neighbours; give fixed sizes, or choose other coordinates")
@@ -48,13 +41,18 @@ def resize(graph: Graph, resize: L.ResizeDescriptor, input: Value, size: Value |
 
 
 def _is_beyond_runtime(resize: L.ResizeDescriptor, input: Value, result: TensorInfo) -> bool:
-    """ONNX Runtime copies a tensor that keeps its shape, makes no empty one, and has no float64 kernel."""
+    """Tell whether ONNX Runtime fails at a Resize of floats with fixed sizes.
+
+    It copies a tensor that keeps its shape, makes no empty one, and has no float64 kernel.
+    """
+    if not (input.info.is_static and result.is_static and input.data_type.is_float):
+        return False
     moves_in_place = result.shape == input.info.shape and resize.roi is not None
-    return input.data_type.is_float and (moves_in_place or 0 in result.shape or input.data_type is DataType.FLOAT64)
+    return moves_in_place or 0 in result.shape or input.data_type is DataType.FLOAT64
 
 
 def _has_kernel(resize: L.ResizeDescriptor, axes: Sequence[int], rank: int, target: Value) -> bool:
-    """Whether ONNX Runtime interpolates along these axes at once. Which of all axes change shows only in a run."""
+    """Tell whether ONNX Runtime interpolates along these axes at once. Which of all axes change shows only in a run."""
     ranks = (2, 3, 4, 5) if resize.method is _METHOD.BILINEAR else (2, 4)
     is_open = (len(axes) == rank and target.constant is None) or resize.aspect is not L.AspectPolicy.STRETCH
     return is_open or (rank in ranks and (rank < 4 or min(axes) >= 2))
@@ -63,7 +61,8 @@ def _has_kernel(resize: L.ResizeDescriptor, axes: Sequence[int], rank: int, targ
 def _resized(
     graph: Graph, resize: L.ResizeDescriptor, x: Value, rank: int, axes: Sequence[int], target: Value, by_size: bool
 ) -> Value:
-    mode, is_nearest = _MODES[resize.method], resize.method is _METHOD.NEAREST
+    """Add one Resize or Upsample. `target` has a size, or else a scale, for each of `axes`."""
+    mode, is_nearest = MODES[resize.method], resize.method is _METHOD.NEAREST
     if resize.coordinates is _C.ALIGN_CORNERS_HALF_PIXEL or (
         resize.coordinates is _C.TF_HALF_PIXEL_FOR_NN and not is_nearest
     ):
@@ -107,6 +106,7 @@ def _resized(
 
 
 def _for_all_axes(graph: Graph, x: Value, rank: int, axes: Sequence[int], target: Value, by_size: bool) -> Value:
+    """Extend `target` to every axis, with the present size or the scale 1 for those that are not resized."""
     others = [axis for axis in range(rank) if axis not in axes]
     neutral = graph.shape(x, others) if by_size else graph.constant(np.ones(len(others), np.float32))
     order = np.argsort([*others, *axes])
@@ -119,7 +119,7 @@ def _for_all_axes(graph: Graph, x: Value, rank: int, axes: Sequence[int], target
 def _axis_by_axis(
     graph: Graph, resize: L.ResizeDescriptor, x: Value, axes: Sequence[int], target: Value, by_size: bool
 ) -> Value:
-    """Each axis in turn is the width of an image that is one pixel high."""
+    """Resize each axis in turn, as the width of an image that is one pixel high."""
     rank = x.info.rank
     for index, axis in enumerate(axes):
         order = [*(each for each in range(rank) if each != axis), axis]
@@ -133,7 +133,7 @@ def _axis_by_axis(
 
 
 def _picks_alike(graph: Graph, resize: L.ResizeDescriptor, input: Value, by_size: bool) -> bool:
-    """Whether ONNX Runtime, which divides by the scale, takes the same neighbours."""
+    """Tell whether ONNX Runtime, which divides by the scale, takes the same nearest neighbours as we do."""
     if resize.coordinates is _C.ALIGN_CORNERS_HALF_PIXEL or (
         resize.coordinates is _C.TF_HALF_PIXEL_FOR_NN and graph.opset >= 13
     ):

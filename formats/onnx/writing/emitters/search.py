@@ -1,19 +1,15 @@
-"""Finding elements by their values."""
+"""Writes the layers that find elements by their values."""
 
 from netwright import layers as L
 from netwright.core import DataType
 from netwright.formats.common.conversion import Refusal
-from netwright.formats.onnx.writing.emitters.indexing import as_vector
+from netwright.formats.onnx.writing.emitters.gather import as_vector
 from netwright.formats.onnx.writing.graph import Graph, Value
-from netwright.formats.onnx.writing.registry import Quantized, emits
+from netwright.formats.onnx.writing.registry import emits, emits_stored
 from netwright.layers.checks import axis_of
 
 
-def _optional_axis(axis: int | None, input: Value) -> int | None:
-    return None if axis is None else axis_of(axis, input.info.rank)
-
-
-@emits(L.ArgMinMaxDescriptor, quantized=Quantized.STORED)
+@emits_stored(L.ArgMinMaxDescriptor)
 def arg_min_max(graph: Graph, descriptor: L.ArgMinMaxDescriptor, input: Value) -> Value:
     quantization = input.info.quantization
     positions = graph.op(
@@ -28,7 +24,7 @@ def arg_min_max(graph: Graph, descriptor: L.ArgMinMaxDescriptor, input: Value) -
 
 @emits(L.HardmaxDescriptor)
 def hardmax(graph: Graph, descriptor: L.HardmaxDescriptor, input: Value) -> Value:
-    """Before opset 13, the axes from `axis` on count as one."""
+    """Write a Hardmax. It spans one axis, or before opset 13 an axis and all those after it."""
     rank = input.info.rank
     axes = sorted(axis_of(axis, rank) for axis in descriptor.axes)
     if not axes or axes != list(range(axes[0], rank if graph.opset < 13 else axes[0] + 1)):
@@ -38,7 +34,7 @@ def hardmax(graph: Graph, descriptor: L.HardmaxDescriptor, input: Value) -> Valu
     return graph.op("Hardmax", input, axis=axes[0])
 
 
-@emits(L.TopKDescriptor, quantized=Quantized.STORED)
+@emits_stored(L.TopKDescriptor)
 def top_k(graph: Graph, descriptor: L.TopKDescriptor, input: Value, k: Value) -> list[Value]:
     axis = axis_of(descriptor.axis, input.info.rank)
     options = {"axis": axis, "largest": None if descriptor.largest else 0}
@@ -61,14 +57,14 @@ def nonzero(graph: Graph, descriptor: L.NonZeroDescriptor, input: Value) -> Valu
     return graph.slice(graph.op("NonZero", graph.unsqueeze(input, [0])), [0], [0], [0])  # it gives a scalar a row
 
 
-@emits(L.UniqueDescriptor, quantized=Quantized.STORED)
+@emits_stored(L.UniqueDescriptor)
 def unique(graph: Graph, descriptor: L.UniqueDescriptor, input: Value) -> list[Value]:
-    axis = _optional_axis(descriptor.axis, input)
+    axis = descriptor.axis and axis_of(descriptor.axis, input.info.rank)
     values, *counts = graph.ops("Unique", input, outputs=4, axis=axis, sorted=int(descriptor.sorted))
     return [values, *(graph.cast(each, descriptor.index_type) for each in counts)]
 
 
-@emits(L.CompressDescriptor, quantized=Quantized.STORED)
+@emits_stored(L.CompressDescriptor)
 def compress(graph: Graph, descriptor: L.CompressDescriptor, input: Value, condition: Value) -> Value:
-    axis = _optional_axis(descriptor.axis, input)
+    axis = descriptor.axis and axis_of(descriptor.axis, input.info.rank)
     return graph.op("Compress", input if input.info.rank else graph.unsqueeze(input, [0]), condition, axis=axis)

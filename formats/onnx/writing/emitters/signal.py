@@ -1,8 +1,8 @@
-"""Fourier transforms and filter banks."""
+"""Writes Fourier transforms and filter banks."""
 
 from netwright import layers as L
 from netwright.core import DataType
-from netwright.formats.onnx.writing.emitters.indexing import as_scalar
+from netwright.formats.onnx.writing.emitters.gather import as_scalar
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
 from netwright.layers.checks import axis_of
@@ -21,7 +21,7 @@ def dft(graph: Graph, descriptor: L.DftDescriptor, input: Value, axis: Value, le
 def stft(
     graph: Graph, descriptor: L.StftDescriptor, input: Value, step: Value, window: Value | None, length: Value | None
 ) -> Value:
-    """ONNX's signal has one batch axis, and its frames a stated length."""
+    """Write an STFT, whose signal has one batch axis, and whose frames have a window or a stated length."""
     rank = input.info.rank
     count = length and as_scalar(graph, length, DataType.INT64)
     if not (window or count):

@@ -1,4 +1,4 @@
-"""Cutting, joining and regrouping."""
+"""Writes the layers that cut, join or regroup tensors."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,6 +13,7 @@ from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
 from netwright.formats.onnx.writing.windows import channels_first, in_layout
 from netwright.layers.checks import axes_of, axis_of
+from netwright.strategies.decompositions.sizes import are_fixed
 
 _LAST, _FIRST = 2**63 - 1, -(2**63)
 _HIGH = 2**31 - 2
@@ -43,8 +44,8 @@ def strided_slice(graph: Graph, descriptor: L.StridedSliceDescriptor, input: Val
 
 
 def _fixed(descriptor: L.StridedSliceDescriptor, input: Value, entries: Any) -> list[tuple[int, int, int]] | None:
-    """ONNX's start, end and step for each entry, if they are plain numbers."""
-    if not all(isinstance(each, int) for entry in entries for each in entry):
+    """Return ONNX's start, end and step for each entry, or None if they are not plain numbers."""
+    if not all(map(are_fixed, entries)):
         return None
     found = []
     for index, (start, end, step, axis) in enumerate(entries):
@@ -65,6 +66,7 @@ def _fixed(descriptor: L.StridedSliceDescriptor, input: Value, entries: Any) -> 
 def _computed(
     graph: Graph, descriptor: L.StridedSliceDescriptor, input: Value, vectors: list[Value], count: int, forwards: bool
 ) -> Value:
+    """Write a Slice whose bounds, with the descriptor's masks applied, are computed in the graph."""
     op, (starts, ends, steps, axes) = graph.op, vectors
 
     def masked(mask: int, replacement: Callable[[], Any], value: Value) -> Value:
@@ -106,10 +108,8 @@ def concat(graph: Graph, descriptor: L.OriginsDescriptor, *inputs: Value) -> Val
         return graph.op("Concat", *(value for _, value in placed), axis=sum(axes))
     shape, result = graph.output_infos[0].shape, None
     for origin, value in placed:
-        pads = [
-            *origin,
-            *(whole - start - size for whole, start, size in zip(shape, origin, value.info.shape, strict=True)),
-        ]
+        after = (whole - start - size for whole, start, size in zip(shape, origin, value.info.shape, strict=True))
+        pads = [*origin, *after]
         inside = graph.cast(graph.pad(graph.op("Expand", np.float32(1), graph.shape(value)), pads), DataType.BOOL)
         result = graph.op("Where", inside, graph.pad(value, pads), result) if result else graph.pad(value, pads)
     assert result
@@ -123,7 +123,7 @@ def splitter(graph: Graph, descriptor: L.ViewsDescriptor, input: Value, sizes: V
         return [_window(graph, input, *view) for view in descriptor.views(input.info.shape)]
     op, axis, count = graph.op, axis_of(descriptor.axis, rank), len(infos)
     lengths = [info.shape[axis] for info in infos]
-    if all(isinstance(length, int) for length in lengths):
+    if are_fixed(lengths):
         if graph.opset < 13:
             return graph.ops("Split", input, outputs=count, axis=axis, split=lengths)
         split = graph.integers(lengths)
@@ -160,6 +160,5 @@ def move_blocks(graph: Graph, descriptor: L.SpaceToDepthDescriptor | L.DepthToSp
         raise Refusal(f"ONNX Runtime moves no blocks of {input.info}")
     mode = "CRD" if descriptor.order is L.BlockOrder.CRD else None
     x = channels_first(graph, input, descriptor.layout)
-    return in_layout(
-        graph, graph.op(descriptor.type_name, x, blocksize=descriptor.block_size, mode=mode), descriptor.layout
-    )
+    y = graph.op(descriptor.type_name, x, blocksize=descriptor.block_size, mode=mode)
+    return in_layout(graph, y, descriptor.layout)

@@ -1,4 +1,4 @@
-"""Steps that emitters share: moving, picking and combining the elements of tensors."""
+"""Provides the steps that emitters share: moving, picking and combining the elements of tensors."""
 
 import math
 from collections.abc import Sequence
@@ -16,12 +16,12 @@ _OLD_ARITHMETIC = {"Add": "Addition", "Sub": "Subtraction", "Mul": "Multiplicati
 
 
 def around(shape: Sequence[int], axis: int) -> tuple[int, int, int]:
-    """The number of elements before an axis, on it and after it."""
+    """Count the elements before an axis, on it and after it."""
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 
 def transposed(graph: Graph, tensor: Tensor, order: Sequence[int], factors: Sequence[int] | None = None) -> Tensor:
-    """With `factors`, the tensor is taken to have that shape. Beyond five axes the result is flat."""
+    """Transpose a tensor, taken to have the shape `factors` if given. Beyond five axes the result is flat."""
     sizes, order = list(factors or tensor.shape), list(order)
     shape = [sizes[axis] for axis in order]
     if order == sorted(order) and len(sizes) <= MOST_AXES:
@@ -40,7 +40,7 @@ def transposed(graph: Graph, tensor: Tensor, order: Sequence[int], factors: Sequ
 
 
 def gathered(graph: Graph, tensor: Tensor, axis: int, indices: Tensor) -> Tensor:
-    """20.08 gathers along the first axis only."""
+    """Gather along an axis. 20.08 does so along the first only, and so gets transposes around that."""
     shape = (*tensor.shape[:axis], *indices.shape, *tensor.shape[axis + 1 :])
     if axis == 0 or not graph.is_old:
         return graph.add("Gather", [tensor, indices], tensor.info.with_shape(shape), axis=axis)
@@ -50,7 +50,7 @@ def gathered(graph: Graph, tensor: Tensor, axis: int, indices: Tensor) -> Tensor
 
 
 def taken(graph: Graph, tensor: Tensor, positions: Sequence[Array]) -> Tensor:
-    """The elements at these positions of each axis."""
+    """Gather the elements at these constant positions of each axis."""
     for axis, wanted in enumerate(positions):
         if not np.array_equal(wanted, np.arange(tensor.shape[axis])):
             tensor = gathered(graph, tensor, axis, graph.constant(wanted.astype(np.int32)))
@@ -58,6 +58,7 @@ def taken(graph: Graph, tensor: Tensor, positions: Sequence[Array]) -> Tensor:
 
 
 def sliced(graph: Graph, tensor: Tensor, ranges: Sequence[range]) -> Tensor:
+    """Take a range of each axis, with a Slice or a StridedSlice if the release can, and otherwise with Gathers."""
     info = tensor.info.with_shape(map(len, ranges))
     if list(ranges) == list(map(range, tensor.shape)):
         return tensor
@@ -74,6 +75,7 @@ def sliced(graph: Graph, tensor: Tensor, ranges: Sequence[range]) -> Tensor:
 
 
 def stacked(graph: Graph, tensors: Sequence[Tensor], axis: int, info: TensorInfo) -> Tensor:
+    """Join tensors along a new axis."""
     if axis == 0 and info.data_type.numpy.itemsize < 4:  # CpuRef's Stack would copy four bytes for each element
         rows = [graph.reshaped(each, (1, *each.shape)) for each in tensors]
         return graph.add("Concat", rows, info, **origins_of([(n, *[0] * (info.rank - 1)) for n in range(len(rows))]))
@@ -82,7 +84,7 @@ def stacked(graph: Graph, tensors: Sequence[Tensor], axis: int, info: TensorInfo
 
 
 def relabelled(graph: Graph, tensor: Tensor, quantization: Quantization | None) -> Tensor:
-    """The same stored integers under another quantization. Slice copies them, and unlike Reshape keeps its type."""
+    """Give the same stored integers another quantization. A Slice copies them, and unlike Reshape keeps its type."""
     if quantization == tensor.info.quantization:
         return tensor
     if data := tensor.data:
@@ -93,12 +95,13 @@ def relabelled(graph: Graph, tensor: Tensor, quantization: Quantization | None) 
 
 
 def of_equal_rank(graph: Graph, *tensors: Tensor) -> list[Tensor]:
+    """Put axes of size 1 in front until the tensors have one rank, as Arm NN's broadcasting needs."""
     rank = max(len(each.shape) for each in tensors)
     return [graph.reshaped(each, (1,) * (rank - len(each.shape)) + each.shape) for each in tensors]
 
 
 def combined(graph: Graph, operation: str, left: Tensor, right: Any, info: TensorInfo | None = None) -> Tensor:
-    """One BinaryOperation. `right` may be numbers, and the result is like `left` unless `info` is given."""
+    """Add one BinaryOperation. `right` may be numbers, and the result is like `left` unless `info` is given."""
     if not isinstance(right, Tensor):
         right = graph.constant(np.asarray(right, left.info.data_type.numpy))
     operands, info = of_equal_rank(graph, left, right), info or left.info

@@ -1,28 +1,31 @@
-"""Picking elements by index, and building tensors from positions."""
+"""Writes the layers that read or write elements by index, or build a tensor from positions."""
+
+import numpy as np
 
 from netwright import layers as L
-from netwright.core import DataType
+from netwright.core import DataType, OutputSlot
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value
-from netwright.formats.onnx.writing.registry import Quantized, emits
+from netwright.formats.onnx.writing.registry import REWRITES, emits, emits_stored
 from netwright.layers.checks import axis_of
 
 
 def as_indices(graph: Graph, indices: Value) -> Value:
-    """In one of the two types that ONNX's indices have."""
+    """Give indices one of the two types that ONNX has for them, int32 and int64."""
     if indices.constant is not None and indices.constant.min(initial=0) < 0:
         graph.require(11, "a negative index")
     return indices if indices.data_type is DataType.INT32 else graph.cast(indices, DataType.INT64)
 
 
 def as_coordinates(graph: Graph, indices: Value) -> Value:
+    """Give the indices of a GatherND or a ScatterND the type int64, or refuse those without coordinates."""
     if not indices.info.shape[-1]:
         raise Refusal("ONNX needs at least one coordinate in each index")
     return graph.cast(indices, DataType.INT64)
 
 
 def as_scalar(graph: Graph, value: Value, data_type: DataType | None = None) -> Value:
-    """A tensor of one element, without its axes."""
+    """Give a tensor of one element no axes, and perhaps another type."""
     data_type = data_type or value.data_type
     if value.constant is not None:
         return graph.constant(value.constant.reshape(()), data_type)
@@ -30,7 +33,7 @@ def as_scalar(graph: Graph, value: Value, data_type: DataType | None = None) -> 
 
 
 def as_vector(graph: Graph, value: Value, data_type: DataType) -> Value:
-    """A tensor of one element, with one axis."""
+    """Give a tensor of one element one axis, and this type."""
     if value.constant is not None:
         return graph.constant(value.constant.reshape(1), data_type)
     return graph.cast(value if value.info.rank == 1 else graph.reshape(value, [1]), data_type)
@@ -55,7 +58,7 @@ def gather_elements(graph: Graph, descriptor: L.GatherElementsDescriptor, input:
 
 @emits(L.ReverseSequenceDescriptor)
 def reverse_sequence(graph: Graph, descriptor: L.ReverseSequenceDescriptor, input: Value, lengths: Value) -> Value:
-    """ONNX wants the two axes in front."""
+    """Write a ReverseSequence, between transposes if its two axes are not the first two."""
     rank, lengths = input.info.rank, graph.cast(lengths, DataType.INT64)
     time, batch = axis_of(descriptor.sequence_axis, rank), axis_of(descriptor.batch_axis, rank)
     order = sorted(range(rank), key=lambda axis: axis not in (time, batch))
@@ -69,7 +72,7 @@ def trilu(graph: Graph, descriptor: L.TriluDescriptor, input: Value, diagonal: V
     return graph.op("Trilu", input, as_scalar(graph, diagonal, DataType.INT64), upper=int(descriptor.upper))
 
 
-@emits(L.OneHotDescriptor, quantized=Quantized.STORED)
+@emits_stored(L.OneHotDescriptor)
 def one_hot(
     graph: Graph, descriptor: L.OneHotDescriptor, indices: Value, depth: Value, on_value: Value, off_value: Value
 ) -> Value:
@@ -121,3 +124,28 @@ def scatter_elements(
     op_type = "Scatter" if graph.opset < 11 and descriptor.function is _F.UPDATE else "ScatterElements"
     axis = axis_of(descriptor.axis, input.info.rank)
     return _scatter(graph, op_type, descriptor.function, input, as_indices(graph, indices), updates, axis=axis)
+
+
+def _one_coordinate(indices: OutputSlot) -> OutputSlot:
+    """Replace indices that have no coordinates with a 0 each, for an input with one more axis."""
+    return L.fill(L.concat([L.shape_of(indices, end=-1), np.array([1])], 0), 0)
+
+
+@REWRITES.of(L.GatherNdDescriptor)
+def gather_without_coordinates(
+    gather: L.GatherNdDescriptor, input: OutputSlot, indices: OutputSlot
+) -> OutputSlot | None:
+    """Gather by indices that have no coordinates, and so each stand for the whole input."""
+    if indices.info.shape[-1]:
+        return None
+    return L.apply(gather, L.expand_dims(input, gather.batch_dims), _one_coordinate(indices))
+
+
+@REWRITES.of(L.ScatterNdDescriptor)
+def scatter_without_coordinates(
+    scatter: L.ScatterNdDescriptor, input: OutputSlot, indices: OutputSlot, updates: OutputSlot
+) -> OutputSlot | None:
+    """Scatter to indices that have no coordinates, and so each stand for the whole input."""
+    if indices.info.shape[-1]:
+        return None
+    return L.squeeze(L.apply(scatter, L.expand_dims(input, 0), _one_coordinate(indices), updates), 0)

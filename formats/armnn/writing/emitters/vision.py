@@ -1,4 +1,4 @@
-"""Pooling, resizing and detection."""
+"""Writes pooling, resizing and detection."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,9 +7,9 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import Array, Layer
-from netwright.formats.armnn.writing.arranging import IMAGE_RANK, sliced, taken
-from netwright.formats.armnn.writing.emitters.weighted import spatial_sizes, window_fields
+from netwright.formats.armnn.writing.emitters.convolution import window_fields
 from netwright.formats.armnn.writing.graph import Graph, Tensor
+from netwright.formats.armnn.writing.helpers import IMAGE_RANK, sliced, taken
 from netwright.formats.armnn.writing.registry import constant_input, emits, output_info, require_parameters
 from netwright.formats.armnn.writing.support import check_tensor
 from netwright.formats.common.conversion import Refusal
@@ -30,7 +30,7 @@ def pooling(graph: Graph, layer: Layer, descriptor: L.PoolingDescriptor) -> Tens
         raise Refusal("its pooling has no dilations")
     if graph.is_old and descriptor.algorithm == "l2":
         raise Refusal("its deserializer aborts on L2 pooling")
-    sizes, counts = spatial_sizes(descriptor, input.shape), spatial_sizes(descriptor, info.static_shape)
+    sizes, counts = descriptor.layout.unpack(input.shape)[1], descriptor.layout.unpack(info.static_shape)[1]
     pads = descriptor.pads(sizes, descriptor.window)
     ceil = descriptor.ceil_mode and not isinstance(descriptor.padding, L.AutoPadding)
     for size, count, span, stride, (before, after) in zip(
@@ -53,7 +53,7 @@ def pooling(graph: Graph, layer: Layer, descriptor: L.PoolingDescriptor) -> Tens
 
 @emits(L.ResizeDescriptor)
 def resize(graph: Graph, layer: Layer, descriptor: L.ResizeDescriptor) -> Tensor:
-    """Whatever the mode is called, one of Arm NN's serves if at these sizes it reads the same positions."""
+    """Write a Resize in whichever of Arm NN's modes reads the same positions at these sizes, or else as Gathers."""
     require_parameters(layer)
     input, info = graph.read(layer.source()), output_info(layer)
     old, new, axes = input.shape, info.static_shape, descriptor.resized_axes(info.rank)
@@ -64,7 +64,8 @@ def resize(graph: Graph, layer: Layer, descriptor: L.ResizeDescriptor) -> Tensor
     is_nearest = descriptor.method is L.ResizeMethod.NEAREST
     if not (is_nearest or input.info.data_type.is_float or input.info.quantization):
         raise Refusal(f"it does not interpolate {input.info.data_type}")
-    changed = {axis for axis, samples in wanted.items() if not _alike(samples, _copies(old[axis]), old[axis])}
+    copies = {a: AxisSamples(np.arange(old[a])[:, None], np.ones((old[a], 1)), np.zeros(old[a], bool)) for a in axes}
+    changed = {axis for axis, samples in wanted.items() if not _alike(samples, copies[axis], old[axis])}
     for layout in (descriptor.layout, *L.DataLayout) if info.rank == IMAGE_RANK else ():
         height, width = layout.spatial_axes(IMAGE_RANK)
         for coordinates, flags in _COORDINATES.items() if changed <= {height, width} else ():
@@ -81,12 +82,8 @@ def resize(graph: Graph, layer: Layer, descriptor: L.ResizeDescriptor) -> Tensor
     return taken(graph, input, [wanted[a].indices[:, 0] if a in wanted else np.arange(n) for a, n in enumerate(old)])
 
 
-def _copies(size: int) -> AxisSamples:
-    return AxisSamples(np.arange(size)[:, None], np.ones((size, 1)), np.zeros(size, bool))
-
-
 def _alike(first: AxisSamples, second: AxisSamples, size: int) -> bool:
-    """Whether each position has the same weight in both, up to the rounding of float32 coordinates."""
+    """Tell whether each position has the same weight in both, up to the rounding of float32 coordinates."""
     if len(first.indices) != len(second.indices):
         return False
     indices: Array = np.hstack([first.indices, second.indices])

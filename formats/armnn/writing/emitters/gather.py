@@ -1,4 +1,4 @@
-"""Layers that read or write at given indices."""
+"""Writes the layers that read or write at given indices."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, Layer
-from netwright.formats.armnn.writing.arranging import combined, gathered
 from netwright.formats.armnn.writing.graph import Graph, Tensor, origins_of
+from netwright.formats.armnn.writing.helpers import combined, gathered
 from netwright.formats.armnn.writing.registry import emits, output_info
 from netwright.formats.armnn.writing.support import NARROW
 from netwright.formats.common.conversion import Refusal
@@ -17,7 +17,7 @@ _SCATTERING = {"update": None, "add": "Add", "subtract": "Sub", "maximum": "Maxi
 
 
 def _indices(graph: Graph, layer: Layer, sizes: Sequence[int], may_be_negative: bool = False) -> Tensor:
-    """The second input as int32, counting from the start. `sizes` are those of the axes that its last axis indexes."""
+    """Return the second input as int32, counted from the start. `sizes` are those of the axes that it indexes."""
     source = layer.source(1)
     if (values := source.constant) is not None:
         if ((values < np.negative(sizes)) | (values >= sizes)).any():
@@ -54,7 +54,7 @@ def gather_nd(graph: Graph, layer: Layer, descriptor: L.GatherNdDescriptor) -> T
 
 @emits(L.ScatterNdDescriptor)
 def scatter_nd(graph: Graph, layer: Layer, descriptor: L.ScatterNdDescriptor) -> Tensor:
-    """23.08 crashes on a file with a ScatterNd. So each slice is gathered from among the old and the new ones."""
+    """Gather each slice from among the old and the new ones, since 23.08 crashes on a file with a ScatterNd."""
     input = graph.read(layer.source())
     if descriptor.function not in _SCATTERING:
         raise Refusal(f"it cannot scatter by {descriptor.function}")
@@ -69,16 +69,15 @@ def scatter_nd(graph: Graph, layer: Layer, descriptor: L.ScatterNdDescriptor) ->
     if operation := _SCATTERING[descriptor.function]:
         replaced = gathered(graph, old, 0, graph.constant(targets))
         new = combined(graph, operation, replaced, new, output_info(layer, new.shape))
-    both = graph.add(
-        "Concat", [old, new], output_info(layer, (total + count, width)), **origins_of([(0, 0), (total, 0)])
-    )
+    info = output_info(layer, (total + count, width))
+    both = graph.add("Concat", [old, new], info, **origins_of([(0, 0), (total, 0)]))
     positions = np.arange(total, dtype=np.int32)
     positions[targets] = total + np.arange(count)
     return gathered(graph, both, 0, graph.constant(positions))
 
 
 def _coordinates(graph: Graph, layer: Layer, input: Tensor) -> tuple[Tensor, tuple[int, ...]]:
-    """The indices as a matrix, and the shape of the slices at its rows."""
+    """Return the indices as a matrix, and the shape of the slices at its rows."""
     if not layer.source(1).info.is_static or not layer.source(1).info.size:
         raise Refusal("the indices must have a fixed shape and not be empty")
     *leading, depth = layer.source(1).info.static_shape

@@ -1,4 +1,4 @@
-"""Convolutions, FullyConnected and matrix products."""
+"""Writes convolutions, FullyConnected and matrix products."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,9 +9,10 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import DataType, Layer, Quantization
 from netwright.formats.armnn.biases import bias_quantization
-from netwright.formats.armnn.writing.arranging import of_equal_rank, transposed
 from netwright.formats.armnn.writing.graph import Data, Graph, Tensor, origins_of
+from netwright.formats.armnn.writing.helpers import of_equal_rank, transposed
 from netwright.formats.armnn.writing.registry import constant_input, emits, output_info
+from netwright.formats.armnn.writing.support import is_per_axis
 from netwright.formats.common.conversion import Refusal
 
 _SIDES = {"Z": ("Front", "Back"), "Y": ("Top", "Bottom"), "X": ("Left", "Right")}
@@ -19,6 +20,7 @@ _BYTES = {DataType.INT8, DataType.UINT8}
 
 
 def window_fields(descriptor: L.WindowDescriptor, pads: Sequence[tuple[int, int]]) -> dict[str, Any]:
+    """Build a descriptor's fields for a window's layout, strides, dilations and padding."""
     layouts = {"NHWC": "NDHWC", "NCHW": "NCDHW"} if len(pads) == 3 else {}
     fields: dict[str, Any] = {"dataLayout": layouts.get(descriptor.layout, descriptor.layout.value)}
     geometry = zip(list(_SIDES)[-len(pads) :], descriptor.strides, descriptor.dilations, pads, strict=True)
@@ -28,15 +30,11 @@ def window_fields(descriptor: L.WindowDescriptor, pads: Sequence[tuple[int, int]
     return fields
 
 
-def spatial_sizes(descriptor: L.WindowDescriptor, shape: Sequence[int]) -> list[int]:
-    return [shape[axis] for axis in descriptor.layout.spatial_axes(len(shape))]
-
-
 def _parameters(graph: Graph, layer: Layer, per_channel: bool = True) -> tuple[Tensor, Tensor | None]:
-    """The weights, and any bias with the scale of the sums, by which CpuRef multiplies it."""
+    """Return the weights, and any bias with the scale of the sums, by which CpuRef multiplies it."""
     input, weights = graph.read(layer.source()).info, graph.read(layer.source(1))
     types, quantization = {input.data_type, weights.info.data_type}, weights.info.quantization
-    is_usual = len(types) == 1 and not (quantization and quantization.axis is not None)
+    is_usual = len(types) == 1 and not is_per_axis(quantization)
     if bool(input.quantization) != bool(quantization) or not (is_usual or (per_channel and types <= _BYTES)):
         raise Refusal(f"it cannot multiply {input} by the weights {weights.info}")
     if (source := layer.sources[2]) is None:
@@ -59,6 +57,7 @@ def _weighted(
     fields: dict[str, Any],
     shape: Sequence[int] | None = None,
 ) -> Tensor:
+    """Add a layer from an input, weights and a bias. It holds the last two itself in 20.08, or if given `Data`."""
     input, weights, bias = tensors
     descriptor, infos = fields | {"biasEnabled": bias is not None}, [output_info(layer, shape)]
     if isinstance(weights, Tensor) and not graph.is_old:
@@ -78,12 +77,11 @@ def _with_scales_on(axis: int, quantization: Quantization | None) -> Quantizatio
 
 
 def _reordered(graph: Graph, weights: Tensor, order: Sequence[int]) -> Tensor:
-    """The output channels go from the first axis to the last."""
+    """Transpose weights by an `order` that takes the output channels from the first axis to the last."""
     if (data := weights.data) is None:
         return transposed(graph, weights, order)
-    return graph.constant(
-        data.array.transpose(order), _with_scales_on(len(order) - 1, data.quantization), weights.node.name
-    )
+    quantization = _with_scales_on(len(order) - 1, data.quantization)
+    return graph.constant(data.array.transpose(order), quantization, weights.node.name)
 
 
 @emits(L.Convolution2dDescriptor, L.Convolution3dDescriptor)
@@ -95,7 +93,7 @@ def convolution(graph: Graph, layer: Layer, descriptor: L.ConvolutionDescriptor)
         return _depthwise(graph, layer, _reordered(graph, weights, (axes[-1], *axes[:-1], 0)), bias)
     if descriptor.groups > 1:
         raise Refusal("it has no groups but those of a depthwise convolution")
-    pads = descriptor.pads(spatial_sizes(descriptor, input.shape), spatial_sizes(descriptor, weights.shape))
+    pads = descriptor.pads(descriptor.layout.unpack(input.shape)[1], descriptor.layout.unpack(weights.shape)[1])
     if rank == 5:
         weights = _reordered(graph, weights, (*axes, 0))
     return _weighted(graph, layer, f"Convolution{rank - 2}d", (input, weights, bias), window_fields(descriptor, pads))
@@ -109,24 +107,23 @@ def depthwise_convolution(graph: Graph, layer: Layer, _: L.DepthwiseConvolution2
 def _depthwise(graph: Graph, layer: Layer, weights: Tensor, bias: Tensor | None) -> Tensor:
     input, descriptor, kernel = graph.read(layer.source()), layer.descriptor, weights.shape[1:3]
     assert isinstance(descriptor, L.WindowDescriptor)
-    fields = window_fields(descriptor, descriptor.pads(spatial_sizes(descriptor, input.shape), kernel))
+    fields = window_fields(descriptor, descriptor.pads(descriptor.layout.unpack(input.shape)[1], kernel))
     stored: Tensor | Data = weights
     if graph.is_old:  # [M, I, H, W], with the scales of the I * M output channels said to be on axis 0
         data, channels = _held(weights), input.shape[descriptor.layout.channel_axis(4)]
-        stored = Data(
-            data.array.reshape(*kernel, channels, -1).transpose(3, 2, 0, 1), _with_scales_on(0, data.quantization)
-        )
+        array = data.array.reshape(*kernel, channels, -1).transpose(3, 2, 0, 1)
+        stored = Data(array, _with_scales_on(0, data.quantization))
     return _weighted(graph, layer, "DepthwiseConvolution2d", (input, stored, bias), fields)
 
 
 @emits(L.TransposeConvolution2dDescriptor)
 def transpose_convolution(graph: Graph, layer: Layer, descriptor: L.TransposeConvolution2dDescriptor) -> Tensor:
-    """Files have no output shape. Zeros at the end of the kernel make room for further positions."""
+    """Write a TransposeConvolution2d. Files have no output shape, so zeros after the kernel make further positions."""
     input, (weights, bias) = graph.read(layer.source()), _parameters(graph, layer)
     if descriptor.groups > 1 or max(descriptor.dilations) > 1:
         raise Refusal("its transpose convolution has neither groups nor dilations")
     shapes = input.shape, weights.shape, output_info(layer).static_shape
-    sizes, kernel, counts = (np.array(spatial_sizes(descriptor, shape)) for shape in shapes)
+    sizes, kernel, counts = (np.array(descriptor.layout.unpack(shape)[1]) for shape in shapes)
     before = np.array(descriptor.cropped_before(sizes.tolist(), kernel.tolist(), counts.tolist()))
     after = (sizes - 1) * descriptor.strides + kernel - before - counts
     data = _held(weights)
@@ -158,9 +155,7 @@ def fully_connected(graph: Graph, layer: Layer, _: L.FullyConnectedDescriptor) -
 @emits(L.BatchMatMulDescriptor)
 def batch_matmul(graph: Graph, layer: Layer, descriptor: L.BatchMatMulDescriptor) -> Tensor:
     left, right = graph.read(layer.source(0)), graph.read(layer.source(1))
-    if left.info.data_type is not right.info.data_type or (
-        right.info.quantization and right.info.quantization.axis is not None
-    ):
+    if left.info.data_type is not right.info.data_type or is_per_axis(right.info.quantization):
         raise Refusal(f"it cannot multiply {left.info} by {right.info}")
     turns_left, turns_right = descriptor.transpose_left, descriptor.transpose_right
     if len(right.shape) == 1:

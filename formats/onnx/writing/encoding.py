@@ -1,43 +1,75 @@
-"""A finished graph as protobuf messages, in which every tensor has a name of its own."""
+"""Turns a finished graph into ONNX's protobuf messages, in which every tensor has a name of its own."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, ValueInfoProto, helper
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, shape_inference
 
-from netwright.core import Array
+from netwright.core import Array, DataType
+from netwright.formats.onnx.annotations import MODEL_FIELDS, OPSETS
 from netwright.formats.onnx.metadata import describe
 from netwright.formats.onnx.tensors import type_proto
 from netwright.formats.onnx.writing.graph import Graph, Node, Value, without_names
+from netwright.formats.onnx.writing.traversal import all_graphs
 
 Store = Callable[[TensorProto, Array], None]
 """Gives a tensor its type, its shape and its data."""
 
 
-def subgraphs(node: Node) -> Iterator[Graph]:
-    for value in node.attributes.values():
-        yield from (each for each in (value if isinstance(value, list) else [value]) if isinstance(each, Graph))
+def tensor_bytes(graph: Graph) -> int:
+    """Add up the bytes of all the arrays that a graph and its subgraphs hold."""
+    total = 0
+    for each in all_graphs(graph):
+        held = [value for node in each.nodes for value in node.attributes.values()]
+        held += [item for value in held if isinstance(value, list) for item in value]
+        held += [value.constant for value in each.constants] + [value.default for value in each.inputs]
+        total += sum(array.nbytes for array in held if isinstance(array, np.ndarray))
+    return total
 
 
-def all_graphs(graph: Graph) -> Iterator[Graph]:
-    yield graph
-    for node in graph.nodes:
-        for inner in subgraphs(node):
-            yield from all_graphs(inner)
+def model_of(
+    metadata: Mapping[str, Any], props: dict[str, str], graph: Graph, keeps_versions: bool, store: Store
+) -> ModelProto:
+    """Build the model around a graph, from the network's `metadata` and the `props` to record.
+
+    With `keeps_versions`, a loaded file's IR version and domains stay. Otherwise they are the least that will do.
+    """
+    model = ModelProto()
+    if OPSETS not in metadata:
+        model.producer_name = "netwright"
+    for field in MODEL_FIELDS:
+        if (value := metadata.get(f"onnx.{field}")) is not None:
+            setattr(model, field, value)
+    opsets = {**(metadata.get(OPSETS, {}) if keeps_versions else {}), **graph.domains, "": graph.opset}
+    model.opset_import.extend(helper.make_opsetid(*entry) for entry in sorted(opsets.items()))
+    if not (keeps_versions and model.ir_version and metadata.get(OPSETS, {}).get("") == graph.opset):
+        needed = helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True)
+        model.ir_version = max(model.ir_version if keeps_versions else 0, needed, 4)
+    if _needs_version_4(graph):
+        model.ir_version = max(model.ir_version, 4)
+    helper.set_model_props(model, props)
+    _Encoder(store).fill(model.graph, graph)
+    if model.ir_version < 4:  # every initializer is then an input too
+        model.graph.input.extend(
+            helper.make_tensor_value_info(each.name, each.data_type, each.dims) for each in model.graph.initializer
+        )
+    if not all(output.HasField("type") for output in model.graph.output):
+        # A StandIn's result may be of a type that we lack, such as a sequence.
+        for output, inferred in zip(model.graph.output, shape_inference.infer_shapes(model).graph.output, strict=True):
+            if not output.HasField("type"):
+                output.type.CopyFrom(inferred.type)
+    return model
 
 
-def prune(graph: Graph) -> set[Value]:
-    """Drop what no output needs, except StandIns. Returns all that is read."""
-    read = {value.origin for _, value in graph.outputs}
-    kept = []
-    for node in reversed(graph.nodes):
-        if node.states_types or any(each in read for each in node.outputs):
-            kept.append(node)
-            read.update((each.origin for each in node.inputs if each), *map(prune, subgraphs(node)))
-    graph.nodes = kept[::-1]
-    graph.constants = [each for each in graph.constants if each in read]
-    return read
+def _needs_version_4(graph: Graph) -> bool:
+    """Tell whether the graph has something that IR version 3 cannot express."""
+    _, *bodies = all_graphs(graph)
+    return (
+        any(body.constants for body in bodies)
+        or any(each.data_type is DataType.BFLOAT16 for each in graph.constants)
+        or any(each.default is not None for each in graph.inputs)
+    )
 
 
 class _Names:
@@ -54,7 +86,7 @@ class _Names:
         return name
 
 
-class Encoder:
+class _Encoder:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._tensors = _Names()
@@ -93,10 +125,10 @@ class Encoder:
                 self._declare(proto.value_info.add(), declared, metadata)
 
     def _add_outputs(self, proto: GraphProto, graph: Graph, made: set[Value]) -> Iterator[Node]:
-        """Yields an Identity for each output that cannot simply lend its name to a node's result."""
+        """Declare the outputs, and yield an Identity for each one that cannot lend its name to a node's result."""
         for name, value in graph.outputs:
             result = value.origin
-            if graph.parent or self._names.get(result) != name:
+            if graph.is_body or self._names.get(result) != name:
                 if result in self._names or result not in made:
                     result = Value(value.data_type)
                     yield Node("Identity", [value], [result], {}, owner=name)

@@ -1,4 +1,4 @@
-"""Layers that move, cut, join or repeat elements."""
+"""Writes the layers that move, cut, join or repeat elements, and StandIns."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,10 +7,10 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, Layer
-from netwright.formats.armnn.writing.arranging import IMAGE_RANK, sliced, stacked, taken, transposed
 from netwright.formats.armnn.writing.graph import Graph, Tensor, origins_of
+from netwright.formats.armnn.writing.helpers import IMAGE_RANK, sliced, stacked, taken, transposed
 from netwright.formats.armnn.writing.registry import constant_input, emits, output_info, require_parameters
-from netwright.formats.armnn.writing.support import takes
+from netwright.formats.armnn.writing.support import is_per_axis, takes
 from netwright.formats.common.conversion import Refusal
 from netwright.layers.vision.space_to_depth import RegroupingDescriptor
 from netwright.strategies.decompositions.sizes import positions_taken
@@ -25,7 +25,7 @@ def reshape(graph: Graph, layer: Layer, _: L.ReshapingDescriptor) -> Tensor:
 @emits(L.TransposeDescriptor)
 def transpose(graph: Graph, layer: Layer, descriptor: L.TransposeDescriptor) -> Tensor:
     input = graph.read(layer.source())
-    if input.info.quantization and input.info.quantization.axis is not None:
+    if is_per_axis(input.info.quantization):
         raise Refusal(f"only weights and biases can be quantized like {input.info}")
     return transposed(graph, input, descriptor.permutation)
 
@@ -102,17 +102,15 @@ def pad(graph: Graph, layer: Layer, descriptor: L.PadDescriptor) -> Tensor:
         if fits and not graph.is_old and info.rank <= IMAGE_RANK and takes(graph.release, "Pad", info.data_type):
             return graph.add("Pad", [input], info, padList=pads, paddingMode=mode.capitalize())
         name: Any = mode.value
-        return taken(
-            graph, input, [np.pad(np.arange(n), pair, name) for n, pair in zip(input.shape, pads, strict=True)]
-        )
+        positions = [np.pad(np.arange(n), pair, name) for n, pair in zip(input.shape, pads, strict=True)]
+        return taken(graph, input, positions)
     if info.rank > IMAGE_RANK:
         raise Refusal(f"it pads at most {IMAGE_RANK} axes")
     value = descriptor.value
     if quantization := info.quantization:
         steps = float(np.float32(value) / np.float32(quantization.scale))
-        value = np.clip(
-            np.trunc(steps + np.copysign(0.5, steps)) + quantization.zero_point, *info.data_type.integer_range
-        )
+        rounded = np.trunc(steps + np.copysign(0.5, steps))
+        value = np.clip(rounded + quantization.zero_point, *info.data_type.integer_range)
     return graph.add("Pad", [input], info, padList=pads, padValue=value)
 
 
@@ -148,14 +146,14 @@ def channel_shuffle(graph: Graph, layer: Layer, descriptor: L.ChannelShuffleDesc
 
 
 def _regrouped(graph: Graph, input: Tensor, descriptor: RegroupingDescriptor) -> Tensor:
-    """Unlike the layer's expansion, this never makes a tensor of more than five axes."""
+    """Write a regrouping as transposes. Unlike the layer's expansion, they never make more than five axes."""
     steps: Any = descriptor.regrouping(input.info)
     return transposed(graph, input, steps.permutation, steps.factors)
 
 
 @emits(L.FillDescriptor)
 def fill(graph: Graph, layer: Layer, _: L.FillDescriptor) -> Tensor:
-    """20.08 fills with 1, whatever the file says."""
+    """Write a Fill, or a constant for integers and for 20.08, which fills with 1 whatever the file says."""
     info, value = output_info(layer), constant_input(layer, "value").array.reshape(())
     if graph.is_old or not info.data_type.is_float:
         return graph.constant(np.broadcast_to(value, info.static_shape), info.quantization, layer.name)
@@ -164,7 +162,7 @@ def fill(graph: Graph, layer: Layer, _: L.FillDescriptor) -> Tensor:
 
 @emits(L.ShapeDescriptor, L.RankDescriptor)
 def measure(graph: Graph, layer: Layer, descriptor: L.ShapeDescriptor | L.RankDescriptor) -> Tensor:
-    """What is refused here becomes a constant."""
+    """Write a Shape or a Rank. A layer that is refused here is folded into a constant."""
     shape, info = layer.source().info.shape, layer.output.info
     if info.data_type is not DataType.INT32 or not shape or descriptor.measure(shape) not in (shape, len(shape)):
         raise Refusal("it measures all the axes of a tensor, in int32")
@@ -173,10 +171,10 @@ def measure(graph: Graph, layer: Layer, descriptor: L.ShapeDescriptor | L.RankDe
 
 @emits(L.StandInDescriptor)
 def stand_in(graph: Graph, layer: Layer, descriptor: L.StandInDescriptor) -> Sequence[Tensor]:
-    """Arm NN's StandIn is a name, which a custom backend recognizes."""
+    """Write Arm NN's StandIn, which is only a name that a custom backend recognizes."""
     has_more = descriptor.attributes or descriptor.tensors or descriptor.networks or descriptor.refusal
     if has_more or descriptor.source_format not in ("", ".armnn") or descriptor.operator != layer.name:
         raise Refusal(f"its StandIn keeps only the layer's name, so {descriptor.operator!r} would be lost")
-    inputs = [graph.read(layer.source(index)) for index in range(len(layer.inputs)) if layer.sources[index] is not None]
+    inputs = [graph.read(slot) for slot in layer.connected_sources]
     counts = {"numInputs": len(inputs), "numOutputs": len(layer.outputs)}
     return graph.add_node("StandIn", inputs, [slot.info for slot in layer.outputs], descriptor=counts)

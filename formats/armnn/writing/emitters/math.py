@@ -1,82 +1,52 @@
-"""Layers that work element by element, and reductions."""
+"""Writes the layers that work element by element, casts, quantization and reductions."""
 
 import math
 
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import DataType, Layer
-from netwright.formats.armnn.writing.arranging import (
-    IMAGE_RANK,
-    around,
-    combined,
-    of_equal_rank,
-    relabelled,
-    transposed,
-)
+from netwright.core import DataType, Layer, OutputSlot
+from netwright.formats.armnn.schema import ENUMS
 from netwright.formats.armnn.writing.graph import Graph, Tensor
-from netwright.formats.armnn.writing.registry import emits, output_info
-from netwright.formats.armnn.writing.support import NARROW, NEW
+from netwright.formats.armnn.writing.helpers import IMAGE_RANK, around, combined, of_equal_rank, relabelled, transposed
+from netwright.formats.armnn.writing.registry import REWRITES, emits, output_info
+from netwright.formats.armnn.writing.support import NARROW, NEW, is_per_axis
 from netwright.formats.common.conversion import Refusal
+from netwright.strategies.decompositions.helpers import as_type
 
-# Every release reads SoftReLu as Sigmoid, and those up to 23.08 also Gelu.
-_ACTIVATIONS = {
-    "relu": "ReLu",
-    "bounded_relu": "BoundedReLu",
-    "leaky_relu": "LeakyReLu",
-    "linear": "Linear",
-    "sigmoid": "Sigmoid",
-    "tanh": "TanH",
-    "elu": "Elu",
-    "hard_swish": "HardSwish",
-}
-_UNARY = {
+_SPELLINGS = {
     "absolute": "Abs",
     "negative": "Neg",
-    "sqrt": "Sqrt",
-    "rsqrt": "Rsqrt",
-    "exp": "Exp",
-    "log": "Log",
-    "sin": "Sin",
-    "ceil": "Ceil",
-    "logical_not": "LogicalNot",
-}
-_BINARY = {
-    "add": "Add",
     "subtract": "Sub",
     "multiply": "Mul",
     "divide": "Div",
-    "maximum": "Maximum",
-    "minimum": "Minimum",
     "squared_difference": "SqDiff",
-    "power": "Power",
-}
-_COMPARISONS = {
-    "equal": "Equal",
-    "not_equal": "NotEqual",
-    "greater": "Greater",
     "greater_equal": "GreaterOrEqual",
-    "less": "Less",
     "less_equal": "LessOrEqual",
+    "and": "LogicalAnd",
+    "or": "LogicalOr",
+    "product": "Prod",
 }
-_CONNECTIVES = {"and": "LogicalAnd", "or": "LogicalOr"}
-_REDUCTIONS = {"sum": "Sum", "mean": "Mean", "max": "Max", "min": "Min", "product": "Prod"}
-_SINCE_OLD = frozenset({"Log", "Sin", "Ceil", "LogicalNot", "SqDiff", "Power", "Sum", "Prod"})
+"""The other operations have our names, but for capitals and underscores."""
+_MISREAD = "SoftReLu", "Gelu"
+"""Every release reads the first as Sigmoid, and those up to 23.08 also the second."""
+_ONLY_NEW = frozenset({"Log", "Sin", "Ceil", "LogicalNot", "SqDiff", "Power", "Sum", "Prod"})
 
 
-def _named(graph: Graph, names: dict[str, str], choice: str) -> str:
-    if choice not in names:
+def _named(graph: Graph, enum: str, choice: str) -> str:
+    """Find the member of one of the schema's enums that stands for our operation, or raise `Refusal`."""
+    wanted = _SPELLINGS.get(choice, choice).replace("_", "").lower()
+    name = next((each for each in ENUMS[enum] if each.lower() == wanted), None)
+    if name is None or name in _MISREAD:
         raise Refusal(f"it has no {choice}")
-    if graph.is_old and names[choice] in _SINCE_OLD:
+    if graph.is_old and name in _ONLY_NEW:
         raise Refusal(f"it has no {choice}; save for release {NEW}")
-    return names[choice]
+    return name
 
 
 def _operands(graph: Graph, layer: Layer) -> list[Tensor]:
     left, right = graph.read(layer.source(0)), graph.read(layer.source(1))
-    if left.info.data_type is not right.info.data_type or (
-        right.info.quantization and right.info.quantization.axis is not None
-    ):
+    if left.info.data_type is not right.info.data_type or is_per_axis(right.info.quantization):
         raise Refusal(f"it cannot combine {left.info} with {right.info}")
     return of_equal_rank(graph, left, right)
 
@@ -88,7 +58,7 @@ def _require_real(tensor: Tensor, operation: str) -> None:
 
 @emits(L.ActivationDescriptor)
 def activation(graph: Graph, layer: Layer, descriptor: L.ActivationDescriptor) -> Tensor:
-    function, input = _named(graph, _ACTIVATIONS, descriptor.function), graph.read(layer.source())
+    function, input = _named(graph, "ActivationFunction", descriptor.function), graph.read(layer.source())
     if descriptor.bounds and not (input.info.data_type.is_float or input.info.quantization):
         low, high = np.clip(np.trunc(descriptor.bounds), *input.info.data_type.integer_range)
         return combined(graph, "Minimum", combined(graph, "Maximum", input, low), high)
@@ -108,7 +78,7 @@ def unary(graph: Graph, layer: Layer, descriptor: L.ElementwiseUnaryDescriptor) 
         return graph.add("Floor", [input], info)
     if operation == "square":
         return graph.add("Activation", [input], info, activationFunction="Square")
-    name = _named(graph, _UNARY, operation)
+    name = _named(graph, "UnaryOperation", operation)
     if not graph.is_old:
         return graph.add("ElementwiseUnary", [input], info, operation=name)
     # 20.08's deserializer fails on a layer that reads from an ElementwiseUnary.
@@ -125,7 +95,7 @@ def unary(graph: Graph, layer: Layer, descriptor: L.ElementwiseUnaryDescriptor) 
 
 @emits(L.ElementwiseBinaryDescriptor)
 def binary(graph: Graph, layer: Layer, descriptor: L.ElementwiseBinaryDescriptor) -> Tensor:
-    operation, (left, right) = _named(graph, _BINARY, descriptor.operation), _operands(graph, layer)
+    operation, (left, right) = _named(graph, "BinaryOperation", descriptor.operation), _operands(graph, layer)
     if operation in ("Power", "SqDiff") or (left.info.data_type in NARROW and operation not in ("Maximum", "Minimum")):
         _require_real(left, descriptor.operation)
     return combined(graph, operation, left, right, output_info(layer))
@@ -136,18 +106,11 @@ def prelu(graph: Graph, layer: Layer, _: L.PreluDescriptor) -> Tensor:
     return graph.add("Prelu", _operands(graph, layer), output_info(layer))
 
 
-@emits(L.ComparisonDescriptor)
-def comparison(graph: Graph, layer: Layer, descriptor: L.ComparisonDescriptor) -> Tensor:
-    operation = _COMPARISONS[descriptor.operation]
-    return graph.add("Comparison", _operands(graph, layer), output_info(layer), operation=operation)
-
-
-@emits(L.LogicalBinaryDescriptor)
-def logical(graph: Graph, layer: Layer, descriptor: L.LogicalBinaryDescriptor) -> Tensor:
-    if descriptor.operation == "xor":
-        return graph.add("Comparison", _operands(graph, layer), output_info(layer), operation="NotEqual")
-    operation = _CONNECTIVES[descriptor.operation]
-    return graph.add("LogicalBinary", _operands(graph, layer), output_info(layer), operation=operation)
+@emits(L.ComparisonDescriptor, L.LogicalBinaryDescriptor)
+def boolean(graph: Graph, layer: Layer, descriptor: L.ComparisonDescriptor | L.LogicalBinaryDescriptor) -> Tensor:
+    kind = "Comparison" if descriptor.operation == "xor" else layer.type_name
+    operation = "NotEqual" if descriptor.operation == "xor" else _named(graph, f"{kind}Operation", descriptor.operation)
+    return graph.add(kind, _operands(graph, layer), output_info(layer), operation=operation)
 
 
 @emits(L.QuantizeDescriptor)
@@ -190,12 +153,9 @@ def cast(graph: Graph, layer: Layer, descriptor: L.CastDescriptor) -> Tensor:
 
 @emits(L.ReduceDescriptor)
 def reduce(graph: Graph, layer: Layer, descriptor: L.ReduceDescriptor) -> Tensor:
-    operation, input = _named(graph, _REDUCTIONS, descriptor.operation), graph.read(layer.source())
-    axes, keeps, info = (
-        sorted(descriptor.reduced_axes(layer.source().info.rank)),
-        descriptor.keep_dims,
-        output_info(layer),
-    )
+    operation, input = _named(graph, "ReduceOperation", descriptor.operation), graph.read(layer.source())
+    axes = sorted(descriptor.reduced_axes(layer.source().info.rank))
+    keeps, info = descriptor.keep_dims, output_info(layer)
     if operation not in ("Max", "Min"):
         _require_real(input, descriptor.operation)
     if not axes or len(input.shape) > IMAGE_RANK or (graph.is_old and operation != "Mean"):
@@ -226,3 +186,32 @@ def arg_min_max(graph: Graph, layer: Layer, descriptor: L.ArgMinMaxDescriptor) -
         input, axis = graph.reshaped(input, around(input.shape, axis)), 1
     found = output_info(layer, input.shape[:axis] + input.shape[axis + 1 :])
     return graph.add("ArgMinMax", [input], found, argMinMaxFunction=descriptor.function.capitalize(), axis=axis)
+
+
+# The coefficients of x, x^3 and so on in a minimax fit of the logit of the normal distribution function.
+# The polynomial rises everywhere, and Gelu is within 7e-8 of its true value.
+_NORMAL_LOGIT = 1.59576899, 0.0726678227, -6.59094928e-5, -1.10555892e-4, 7.94622759e-6, -2.6729381e-7, 3.61872825e-9
+
+
+@REWRITES.of(L.ActivationDescriptor)
+def soft_relu_by_log_softmax(descriptor: L.ActivationDescriptor, input: OutputSlot) -> OutputSlot | None:
+    """Compute SoftReLu as relu(x) - log_softmax([-|x|, 0])[1]. Both releases read it as Sigmoid; 20.08 has no Log."""
+    if descriptor.function != "soft_relu" or input.info.quantization:
+        return None
+    pairs = L.pad(L.reshape(L.minimum(input, 0) - L.relu(input), (-1, 1)), [(0, 0), (0, 1)])
+    return L.relu(input) - L.reshape(
+        L.strided_slice(L.log_softmax(pairs), [0, 1], [input.info.size, 2]), input.info.shape
+    )
+
+
+@REWRITES.of(L.ActivationDescriptor)
+def gelu_by_sigmoid(descriptor: L.ActivationDescriptor, input: OutputSlot) -> OutputSlot | None:
+    """Compute Gelu as x * sigmoid(polynomial(x)). 23.08 reads it as Sigmoid, and no release has Erf."""
+    if descriptor.function != "gelu" or input.info.quantization:
+        return None
+    x = as_type(input, DataType.FLOAT32)  # float16 cannot hold the last coefficients
+    square = L.square(x)
+    factor = square * _NORMAL_LOGIT[-1] + _NORMAL_LOGIT[-2]
+    for coefficient in _NORMAL_LOGIT[-3::-1]:
+        factor = factor * square + coefficient
+    return as_type(x * L.sigmoid(x * factor), input.info.data_type)

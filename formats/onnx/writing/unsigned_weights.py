@@ -1,4 +1,4 @@
-"""Storing the int8 weights of integer products as uint8.
+"""Stores the int8 weights of integer products as uint8.
 
 On x86 without VNNI, ONNX Runtime multiplies uint8 by int8 with an instruction that adds pairs of products in 16 bits,
 and saturates. With two uint8 operands it widens first. Values and zero points both gain 128.
@@ -10,7 +10,7 @@ import numpy as np
 from netwright.core import DataType, TensorInfo
 from netwright.core.types.chunks import everywhere
 from netwright.formats.onnx.writing.graph import Graph, Node, Value, type_code
-from netwright.formats.onnx.writing.producers import Producers
+from netwright.formats.onnx.writing.traversal import Producers
 
 _LARGEST_SAFE = 64
 """Two products of this and 255 fit in 16 bits."""
@@ -25,16 +25,17 @@ _OPERANDS = {
 
 
 def make_weights_unsigned(graph: Graph) -> None:
+    """Convert the weights of each product in a finished graph whose sums might saturate."""
     producers = Producers(graph)
     at_risk = {each for node in graph.nodes if (each := _reader_of_weights(node, producers)) and _may_saturate(each)}
     shifter = _Shifter(graph, producers)
-    for node in graph.nodes_added_again():
+    for node in graph.revisit_nodes():
         if node in at_risk:
             shifter.shift_operands(node)
 
 
 def _reader_of_weights(node: Node, producers: Producers) -> Node | None:
-    """The node that reads the second operand of a product that ONNX Runtime computes in integers."""
+    """Find the node that reads the second operand of a product, if ONNX Runtime computes that in integers."""
     if node.states_types or node.op_type == "DequantizeLinear":
         return None
     if node.op_type in _FLOAT_PRODUCTS:
@@ -57,7 +58,7 @@ class _Shifter:
         self._shifted: dict[Value, Value] = {}
 
     def shift_operands(self, node: Node) -> None:
-        """The integer operators have no kernel for an int8 input with uint8 weights, so both operands change."""
+        """Make a node's int8 operands uint8. Both change, since no kernel takes an int8 input with uint8 weights."""
         graph = self._graph
         inputs = node.inputs = [*node.inputs, *[None] * (_OPERANDS[node.op_type][-1][1] + 1 - len(node.inputs))]
         for operand, point in _OPERANDS[node.op_type]:

@@ -1,1 +1,0 @@
-"""Rewrites that only ONNX needs, under `@REWRITES.of(Descriptor)`. Every module here is found and imported."""
