@@ -224,9 +224,11 @@ def compare(
         inputs = seeded_inputs(network, seed)
     backends = known_backends(backends)
     against = backends if against is None and second is not None else known_backends(against)
-    return compare_sides(
-        Side(network, backends, threads, device), Side(other, against, threads, device), inputs, tolerance
-    )
+    sides = Side(network, backends, threads, device), Side(other, against, threads, device)
+    comparison = compare_sides(*sides, inputs, tolerance)
+    for private in (each for each in (network, other) if each is not first and each is not second):
+        private.release_weights()
+    return comparison
 
 
 @doing("Profiling")
@@ -258,7 +260,9 @@ def profile(
             "the model is compiled; give `backends`, `threads` and `device` to `compile`",
         )
     else:
-        model = compile(without_provenance(_loaded(model)), backends, threads, device=device)
+        private = without_provenance(_loaded(model))
+        model = compile(private, backends, threads, device=device)
+        private.release_weights()
     return profile_model(model, inputs, runs, seed)
 
 

@@ -51,7 +51,8 @@ def test_no_folder_uses_the_private_names_of_another():
                     used.add((path, name))
     siblings = {(path, name) for path, name in imported if path.parent in defined[name]}
     assert [each for each in imported if each not in siblings] == []
-    assert [(path, name) for path, name in sorted(used) if defined[name] and path.parent not in defined[name]] == []
+    foreign = {(path.name, name) for path, name in used if defined[name] and path.parent not in defined[name]}
+    assert foreign - {("values.py", "_insert"), ("jit.py", "_lock")} == set()  # those two are llvmlite's
 
 
 def test_no_class_overrides_a_private_member_of_another_folders_class():

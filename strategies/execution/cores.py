@@ -1,5 +1,6 @@
 """Counts the cores that this process can keep busy."""
 
+import functools
 import math
 import os
 import re
@@ -16,7 +17,13 @@ def usable_cores(root: Path = Path("/")) -> int:
     return min([cores, *filter(None, map(_quota_in_cores, _cpu_groups(root)))])
 
 
-def _cpu_groups(root: Path) -> Iterator[Path]:
+@functools.cache
+def _cpu_groups(root: Path) -> tuple[Path, ...]:
+    """Find the process's groups once, since that is slow. Their quotas are read afresh, as those do change."""
+    return tuple(_find_cpu_groups(root))
+
+
+def _find_cpu_groups(root: Path) -> Iterator[Path]:
     """Yield the folders of this process's Linux control groups and of their ancestors, whose quotas apply too."""
     try:
         groups, mounts = (os.fsdecode((root / "proc/self" / name).read_bytes()) for name in ("cgroup", "mountinfo"))

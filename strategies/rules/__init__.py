@@ -105,3 +105,4 @@ DEFAULT_RULES: tuple[IRule, ...] = (
     *space_to_depth.RULES,
     *transposes.RULES,
 )
+"""The rules that `optimize` and `compile` apply, in the order in which they are tried."""

@@ -1,4 +1,4 @@
-"""Writes the files of the current `.nw` format version, once. Run it when that version is raised.
+"""Adds files of the current `.nw` format version, for what no file holds yet. It never rewrites one.
 
 Each joins layer cases that use what no earlier file does, beside an archive of their inputs and of the results that
 their definitions give.
@@ -96,14 +96,15 @@ def write_extras(folder):
 
 def main():
     folder = Path(__file__).with_name(f"nw_version_{FORMAT_VERSION}")
-    folder.mkdir()  # a version's files are never written again
-    cases = sorted(covering_cases(), key=lambda case: case.name)
-    for number, start in zip(itertools.count(1), range(0, len(cases), CASES_IN_A_FILE)):
+    folder.mkdir(exist_ok=True)
+    cases, first = sorted(covering_cases(), key=lambda case: case.name), len(list(folder.glob("layers_*.nw"))) + 1
+    for number, start in zip(itertools.count(first), range(0, len(cases), CASES_IN_A_FILE)):
         network, arrays = nw.INetwork(), {}
         for case in cases[start : start + CASES_IN_A_FILE]:
             add_case(network, arrays, case)
         write(folder / f"layers_{number}", network, arrays)
-    write_extras(folder)
+    if not (folder / "extras.nw").exists():
+        write_extras(folder)
 
 
 if __name__ == "__main__":

@@ -64,4 +64,4 @@ def test_it_computes_what_it_did(path):
 def test_every_version_has_files_and_they_hold_every_layer_type():
     assert {path.parent.name for path in FILES} == {f"nw_version_{n + 1}" for n in range(FORMAT_VERSION)}
     kept = set().union(*(type_names(nw.load(path)) for path in FILES))
-    assert {name for name in nw.layer_types() if "." not in name} <= kept, "add a new file for a new layer type"
+    assert {name for name in nw.layer_types() if "." not in name} <= kept, "run `.ci/regenerate`, which adds a file"

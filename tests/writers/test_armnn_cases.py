@@ -1,14 +1,16 @@
 """The shared layer cases as .armnn files: for both releases, reloaded and in the real Arm NN.
 
 armnn_refusals.json lists, under each reason, the cases that a release refuses. A * marks the form of a case in
-which every input but the first is constant.
+which every input but the first is constant. As a script, this module rewrites that list.
 """
 
+import contextlib
 import functools
 import json
 import re
 import tempfile
 import warnings
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -19,9 +21,10 @@ from netwright.testing import assert_same_results, layer_cases
 from support.real_armnn import RELEASES, Job, run_in_armnn  # noqa: F401
 
 FORMS = {case.name + mark: case for case in layer_cases() for mark in ["", "*"][: max(len(case.inputs), 1)]}
+REFUSALS = Path(__file__).with_name("armnn_refusals.json")
 REFUSED = {
     release: {name: reason for reason, names in reasons.items() for name in names.split()}
-    for release, reasons in json.loads(Path(__file__).with_name("armnn_refusals.json").read_text()).items()
+    for release, reasons in json.loads(REFUSALS.read_text()).items()
 }
 # Squares beyond float32's range. The file's epsilon cannot be 0, or zeros would give NaN.
 BEYOND_FLOAT32 = {"l2_normalization_extremes"}
@@ -130,3 +133,18 @@ def test_arm_nn_gives_the_same_results(release, jobs):
         except AssertionError as error:
             wrong[name] = str(error)
     assert not wrong
+
+
+def refusals_of(release, path):
+    names = defaultdict(list)
+    for name in FORMS:
+        with contextlib.suppress(pytest.fail.Exception):  # it was written
+            names[reason_for_refusing(name, path, release)].append(name)
+        path.unlink(missing_ok=True)
+    return {reason: " ".join(sorted(names[reason])) for reason in sorted(names)}
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        found = {release: refusals_of(release, Path(scratch, "model.armnn")) for release in REFUSED}
+    REFUSALS.write_text(json.dumps(found, indent=1) + "\n")
