@@ -90,6 +90,21 @@ def test_positions_that_a_layer_found_need_no_wrapping(tmp_path):
     assert [each.name for each in operators(path)] == ["ARG_MAX", "GATHER"]
 
 
+@pytest.mark.parametrize(
+    ("index", "rows", "is_wrapped"),
+    [
+        (lambda i: L.maximum(i, 0), [0, 2], False),
+        (lambda i: L.reverse(L.maximum(i, 0), 0), [2, 0], False),
+        (lambda i: L.cast(L.cast(i, "uint32"), "int32"), [-1, 2], True),
+    ],
+)
+def test_indices_are_wrapped_only_if_they_may_be_negative(tmp_path, index, rows, is_wrapped):
+    arrays = random(4, 3), ints(-1, 2)
+    path = saved(tmp_path, lambda x, i: L.gather(x, index(i)), *arrays)
+    assert ("SELECT_V2" in [each.name for each in operators(path)]) == is_wrapped
+    np.testing.assert_array_equal(run_litert(path, arrays)[0][0], arrays[0][rows])
+
+
 def test_the_last_update_of_an_element_wins(tmp_path):
     (y,) = results(tmp_path, L.scatter_elements, ints(0, 0, 7), ints(1, -3, 1, 0), ints(1, 2, 3, 4))
     assert y.tolist() == [4, 3, 7]

@@ -1,4 +1,4 @@
-"""A subgraph under construction. It refers to the data of constants, and copies none."""
+"""Holds the tensors and operators of a subgraph while it is built. It refers to constants' data, and copies none."""
 
 from __future__ import annotations
 
@@ -7,18 +7,23 @@ from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
-import tflite
 from numpy.typing import ArrayLike
 
 from netwright.core import UNKNOWN, Array, ConstTensor, DataType, INetwork, Layer, OutputSlot, Quantization, TensorInfo
 from netwright.core.graph.names import Namespace
 from netwright.formats.tflite.annotations import DEBUG_INDEX, STATED_TYPE
 from netwright.formats.tflite.memory_plans import Extents
+from netwright.formats.tflite.schema import TYPES
 from netwright.formats.tflite.writing.registry import emit
+from netwright.layers.checks import broadcast_shapes
+
+_TYPE_NUMBERS = {name: number for number, name in TYPES.items()}
 
 
 @attrs.define(eq=False)
 class Tensor:
+    """A tensor of the file: a constant, a variable, or one that is fed or computed."""
+
     info: TensorInfo
     name: str = ""
     """The encoder names a nameless tensor, and numbers a repeated name."""
@@ -32,10 +37,10 @@ class Tensor:
     offset: int = -1
     """Its place in the memory plan, if it has one."""
     metadata: Mapping[str, Any] = attrs.Factory(dict)
-    """That of the layer that gives it."""
+    """The metadata of the layer that gives it."""
 
     def restore(self, stated: Mapping[str, Any]) -> Tensor:
-        """Take the type that the reader kept; see `stand_ins.stated`."""
+        """Take the type, shape and scales that the reader kept for a tensor whose type Netwright lacks."""
         shape = [UNKNOWN if size < 0 else size for size in stated["shape"]]
         self.type, self.info = stated["type"], TensorInfo(shape, DataType.INT32, is_declared=bool(shape))
         self.stated = stated
@@ -47,8 +52,10 @@ Value: TypeAlias = Tensor | OutputSlot | ConstTensor | Array
 
 @attrs.define(eq=False)
 class Operator:
+    """An operator of the file, with its tensors and options."""
+
     name: str
-    """That of a builtin operator, or a custom code."""
+    """The name of a builtin operator, or a custom code."""
     inputs: list[Tensor | None]
     outputs: list[Tensor]
     options: dict[str, Any] = attrs.Factory(dict)
@@ -61,17 +68,19 @@ class Operator:
     version: int | None = None
     """None for the lowest that has these types and options."""
     layer: Layer | None = None
-    """The one that it was made for."""
+    """The layer that it was made for."""
     spared: Extents | None = None
     """If it overwrites placed scratch space, the extents that it leaves to tensors."""
 
 
 class Graph:
+    """One subgraph of the file. Its methods take any `Value` where they need a tensor."""
+
     def __init__(self, name: str = "", parent: Graph | None = None) -> None:
-        """With a `parent`, a further subgraph of the same file."""
+        """Start a main subgraph, or with a `parent` a further one of the same file."""
         self.name = name
         self.subgraphs: list[Graph] = parent.subgraphs if parent else []
-        """All of the file's, the main one first."""
+        """All the subgraphs of the file, the main one first."""
         self.index = len(self.subgraphs)
         self.subgraphs.append(self)
         self.inputs: list[Tensor] = []
@@ -84,12 +93,12 @@ class Graph:
 
     @property
     def tensors(self) -> list[Tensor]:
-        """Those in use, in the file's order."""
+        """The tensors that are in use, in the file's order."""
         used = [tensor for each in self.operators for tensor in (*each.inputs, *each.intermediates, *each.outputs)]
         return [tensor for tensor in dict.fromkeys([*self.inputs, *used, *self.outputs]) if tensor]
 
     def tensor_names(self) -> dict[Tensor, str]:
-        """Inputs and outputs keep their names, even one that they share. The other tensors give way."""
+        """Give each tensor a name of its own. Inputs and outputs keep theirs, even one that they share."""
         names = {tensor: tensor.name for tensor in (*self.inputs, *self.outputs) if tensor.name}
         taken: Namespace[Tensor] = Namespace("tensor")
         taken.update({name: tensor for tensor, name in names.items()})
@@ -100,7 +109,7 @@ class Graph:
         return names
 
     def tensor(self, value: Value) -> Tensor:
-        """A slot's tensor, made when it is first asked for, or a new constant."""
+        """Return a slot's tensor, which is made when it is first asked for, or a new constant for data."""
         if isinstance(value, Tensor):
             return value
         if isinstance(value, OutputSlot):
@@ -120,11 +129,11 @@ class Graph:
         return self.operators[-1]
 
     def compute(self, name: str, inputs: Iterable[Value | None], info: TensorInfo, /, **options: Any) -> Tensor:
-        """Append an operator whose one result is no layer's."""
+        """Append an operator with one intermediate result, of the type `info`, and return that result."""
         return self.add(name, inputs, [Tensor(info)], **options).outputs[0]
 
     def cast(self, value: Value, data_type: DataType) -> Tensor:
-        """Plain numbers, such as indices, in the type that a kernel wants."""
+        """Convert plain numbers, such as indices, to the type that a kernel takes. A constant is converted at once."""
         tensor = self.tensor(value)
         if tensor.info.data_type is data_type:
             return tensor
@@ -133,10 +142,45 @@ class Graph:
         return self.compute("CAST", [tensor], tensor.info.with_type(data_type))
 
     def shape(self, value: Value) -> Tensor:
-        """Its sizes in int32, measured while running."""
+        """Append a SHAPE, which measures a tensor's sizes in int32 while running."""
         tensor = self.tensor(value)
         sizes = TensorInfo((tensor.info.rank,), DataType.INT32)
-        return self.compute("SHAPE", [tensor], sizes, out_type=tflite.TensorType.INT32)
+        return self.compute("SHAPE", [tensor], sizes, out_type=type_number("INT32"))
+
+    def add_as(
+        self, name: str, inputs: Iterable[Value | None], result: OutputSlot, given: DataType, /, **options: Any
+    ) -> None:
+        """Append an operator whose kernel gives the type `given`, and a CAST if `result` has another."""
+        if given is result.info.data_type:
+            self.add(name, inputs, [result], **options)
+        else:
+            self.add("CAST", [self.compute(name, inputs, result.info.with_type(given), **options)], [result])
+
+    def elementwise(self, name: str, *inputs: Tensor) -> Tensor:
+        """Append a broadcasting operator. Unless it compares, its result has the type of its last input."""
+        shape = broadcast_shapes(*(each.info.shape for each in inputs))
+        info = TensorInfo(shape, DataType.BOOL) if name in ("LESS", "GREATER", "EQUAL") else inputs[-1].info
+        return self.compute(name, inputs, info.with_shape(shape))
+
+    def scalar(self, value: Value) -> Tensor:
+        """Drop the axes of a tensor that has one element."""
+        tensor = self.tensor(value)
+        if not tensor.info.rank:
+            return tensor
+        if tensor.data is not None:
+            return constant(tensor.data.reshape(()), tensor.info.quantization)
+        return self.compute("RESHAPE", [tensor, ints([])], tensor.info.with_shape(()))
+
+    def sizes(self, value: Value, axes: int | Sequence[int] | None = None) -> Tensor:
+        """Return the int32 sizes of these axes, or of all, as a constant if they are fixed. One axis gives a scalar."""
+        tensor = self.tensor(value)
+        rank = tensor.info.rank
+        chosen = np.array(range(rank) if axes is None else axes, int)
+        known = [tensor.info.shape[axis] for axis in chosen.flat]
+        if all(isinstance(size, int) for size in known):
+            return ints(np.array(known).reshape(chosen.shape))
+        shape, info = self.shape(tensor), TensorInfo(chosen.shape, DataType.INT32)
+        return shape if axes is None else self.compute("GATHER", [shape, ints(chosen)], info)
 
     def add_layers(self, network: INetwork, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Append a network's operators, reading these tensors. Returns those of its outputs."""
@@ -154,7 +198,7 @@ class Graph:
         return [self.tensor(layer.source()) for layer in network.outputs]
 
     def add_network(self, network: INetwork) -> Graph:
-        """Fill an empty subgraph, as in `Graph(name, parent).add_network(body).index`."""
+        """Fill an empty subgraph with a network's inputs, operators and outputs, and return the subgraph."""
         self.inputs = [Tensor(layer.output.info, layer.name, metadata=layer.metadata) for layer in network.inputs]
         self.debug_index = network.metadata.get(DEBUG_INDEX)
         for tensor in self.inputs:
@@ -164,9 +208,9 @@ class Graph:
         return self
 
     def set_outputs(self, results: Sequence[Tensor], names: Sequence[str]) -> None:
-        """Each output is a tensor of its own that an operator writes, so some are copies.
+        """Make these tensors the outputs. Each must be a tensor of its own that an operator writes, so some are copied.
 
-        An input of a type that RESHAPE may lack is the output of its name.
+        An input of a type that RESHAPE may lack is itself the output of its name.
         """
         computed = {tensor for operator in self.operators for tensor in operator.outputs}
         self.outputs = []
@@ -177,7 +221,7 @@ class Graph:
             self.outputs.append(output)
 
     def copy(self, value: Value, result: Value | None = None) -> Tensor:
-        """The same bytes in the same shape, as `result` or a new tensor."""
+        """Append a RESHAPE that copies a tensor unchanged, to `result` or to a new tensor."""
         source = self.tensor(value)
         info = source.info
         shape = ints(info.static_shape) if info.is_static and info.is_declared else self.shape(source)
@@ -186,10 +230,21 @@ class Graph:
 
 
 def constant(values: Array, quantization: Quantization | None = None, name: str = "") -> Tensor:
+    """Make a constant tensor that refers to these values."""
     values = np.asarray(values)
     return Tensor(TensorInfo(values.shape, DataType.of(values.dtype), quantization), name, values)
 
 
 def ints(values: ArrayLike) -> Tensor:
-    """An int32 constant, as kernels want sizes and axes."""
+    """Make an int32 constant, the form in which kernels take sizes and axes."""
     return constant(np.array(values, np.int32))
+
+
+def number(value: float, data_type: DataType) -> Tensor:
+    """Make a constant scalar of this type."""
+    return constant(np.array(value, data_type.numpy))
+
+
+def type_number(name: str) -> int:
+    """Return the schema's number for a type such as "INT32". The reader calls one that it does not know "number 23"."""
+    return _TYPE_NUMBERS[name] if name in _TYPE_NUMBERS else int(name.removeprefix("number "))

@@ -1,4 +1,4 @@
-"""Which function writes which type of layer, and which rewrite those that none can."""
+"""Records which emitter writes each type of layer, and the decompositions for the variants that they refuse."""
 
 from __future__ import annotations
 
@@ -17,14 +17,15 @@ Emitter: TypeAlias = Callable[["Graph", Layer, Any], object]
 
 _registry: Registry[type[BaseDescriptor], Emitter] = Registry(emitters)
 emits = _registry.converts
+"""Registers the emitter of these descriptor classes, and of their subclasses."""
 
-REWRITES = Decompositions("netwright.formats.tflite.writing.rewrites")
-rewrites = REWRITES.of
-"""For use in the modules of `rewrites`, and in those of `emitters` too."""
+DECOMPOSITIONS = Decompositions("netwright.formats.tflite.writing.decompositions")
+decomposes = DECOMPOSITIONS.of
+"""Registers a decomposition that only this writer uses, and tries before the shared ones."""
 
 
 def emit(graph: Graph, layer: Layer) -> None:
-    """Add the operators of a layer that computes."""
+    """Add the operators that compute a layer to `graph`, or raise `Refusal`."""
     known = _registry.converters()
     emitter = next((known[kind] for kind in type(layer.descriptor).__mro__ if kind in known), None)
     if emitter is None or not is_stock(layer.descriptor):

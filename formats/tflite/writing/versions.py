@@ -1,6 +1,7 @@
-"""The lowest version of each operator that has the types and options in use.
+"""Finds the lowest version of an operator that has the types and options in use.
 
 The numbers are those that TensorFlow's converter assigns. An older runtime refuses a version that it lacks.
+The tables cover what the emitters write, so a new operator or option may need a row. A StandIn keeps its version.
 """
 
 from collections.abc import Iterator
@@ -29,7 +30,7 @@ _BY_TYPE = {
     "GATHER": {"INT8": 2, "BOOL": 3, "INT16": 4, "INT4": 7},
     "GATHER_ND": {"STRING": 2, "INT16": 3, "BOOL": 5},
     "GELU": {"INT8": 2, "UINT8": 2},
-    "GREATER LESS_EQUAL SELECT": {"INT8": 2},
+    "GREATER LESS_EQUAL": {"INT8": 2},
     "LEAKY_RELU": {"INT16": 2},
     "LESS GREATER_EQUAL MEAN MIRROR_PAD REDUCE_MAX REDUCE_MIN TOPK_V2": {"INT8": 2, "INT16": 3},
     "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM": {"INT16": 5},
@@ -44,43 +45,36 @@ _BY_TYPE = {
     "SELECT_V2": {"UINT32": 2},
     "SIGN": {"INT32": 2},
     "SLICE": {"INT8": 2, "STRING": 3, "INT16": 4, "UINT32": 6},
-    "SPARSE_TO_DENSE": {"INT64": 2, "INT8": 3, "UINT8": 3},
     "SPLIT": {"INT8": 2, "INT32": 3, "INT16": 4},
     "STRIDED_SLICE": {"INT8": 2, "BOOL": 3, "STRING": 5, "UINT32": 7},
     "SUB": {"INT8": 2, "INT64": 4},
-    "SVDF": {"INT8": 3},
     "TILE": {"STRING": 2, "INT8": 3},
     "TRANSPOSE": {"INT8": 2, "BOOL": 3, "INT16": 5},
     "TRANSPOSE_CONV": {"INT8": 2},
     "UNPACK": {"INT8": 2, "UINT8": 2, "BOOL": 3, "INT16": 4, "FLOAT16": 5},
 }
 _TYPES = {name: versions for names, versions in _BY_TYPE.items() for name in names.split()}
-_DATA_INPUT = {"FILL": 1, "SPLIT": 1, "SELECT": 1, "SELECT_V2": 1, "TRANSPOSE_CONV": 1, "SPARSE_TO_DENSE": 2}
+_DATA_INPUT = {"FILL": 1, "SPLIT": 1, "SELECT_V2": 1, "TRANSPOSE_CONV": 1}
 """The input whose type decides, where it is not the first."""
 
 _BY_OPTION = {
-    "CONV_2D": {"quantized_bias_type": 8},
-    "FAKE_QUANT": {"narrow_range": 2},
-    "FULLY_CONNECTED": {"weights_format": 2, "keep_num_dims": 5, "quantized_bias_type": 11},
+    "FULLY_CONNECTED": {"keep_num_dims": 5},
     "GATHER": {"batch_dims": 5},
     "LSTM": {"kernel_type": 2},
     "RESIZE_BILINEAR": {"half_pixel_centers": 3},
     "RESIZE_NEAREST_NEIGHBOR": {"half_pixel_centers": 3, "align_corners": 3},
-    "STRIDED_SLICE": {"ellipsis_mask": 6, "new_axis_mask": 6, "offset": 8},
-    "TRANSPOSE_CONV": {"fused_activation_function": 4, "quantized_bias_type": 5},
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": {"diagonal_recurrent_tensors": 4},
+    "TRANSPOSE_CONV": {"fused_activation_function": 4},
 }
-"""For an option that is set."""
+"""The version that an option needs if it is set."""
 
 _BY_RANK = {
     "PAD": {5: 4},
     "PADV2": {5: 4},
-    "SELECT": {5: 3},
     "SLICE": {5: 5},
     "STRIDED_SLICE": {5: 4},
     "TRANSPOSE": {5: 4, 6: 6, 7: 8},
 }
-"""From that number of axes upward."""
+"""The version that is needed from that number of axes upward."""
 
 _HYBRID = {
     "BATCH_MATMUL": (1, 4, 1),
@@ -89,14 +83,14 @@ _HYBRID = {
     "FULLY_CONNECTED": (3, 9, 12),
     "LSTM": (3, 4, 3),
     "RNN": (2, 3, 2),
-    "SVDF": (2, 4, 2),
     "UNIDIRECTIONAL_SEQUENCE_LSTM": (2, 3, 2),
     "UNIDIRECTIONAL_SEQUENCE_RNN": (2, 3, 2),
 }
-"""For floats and int8 weights: plain, with asymmetric inputs, and with a scale for each channel."""
+"""The versions for floats with int8 weights: plain, with asymmetric inputs, and with a scale for each channel."""
 
 
 def version_of(operator: Operator) -> int:
+    """Return the highest version that any of the operator's types, options and ranks calls for."""
     if operator.is_custom or not operator.inputs or not (data := operator.inputs[_DATA_INPUT.get(operator.name, 0)]):
         return 1
     name = operator.name
@@ -111,16 +105,14 @@ def version_of(operator: Operator) -> int:
 
 
 def _further_needs(operator: Operator, data: Tensor) -> Iterator[tuple[object, int]]:
+    """Yield the rules that fit no table, each as whether it applies and the version that it then needs."""
     name, options, inputs = operator.name, operator.options, operator.inputs
     second = inputs[2 if "LSTM" in name else 1] if len(inputs) > 1 else None
     if name in _HYBRID and _type(data) == "FLOAT32" and _type(second) == "INT8":
         applies = True, options.get("asymmetric_quantize_inputs"), _is_per_axis(second)
         yield from zip(applies, _HYBRID[name], strict=True)
-    is_int16 = _type(data) == "INT16"
-    if name in ("ABS", "ADD", "MUL"):
-        yield is_int16 and not data.info.quantization, {"ABS": 4, "ADD": 5, "MUL": 7}[name]
     if name in ("ADD", "SUB"):
-        yield is_int16 and not options.get("pot_scale_int16", True), 3 if name == "ADD" else 5
+        yield _type(data) == "INT16" and not options.get("pot_scale_int16", True), 3 if name == "ADD" else 5
     if name in ("SUB", "DIV", "MAXIMUM", "MINIMUM") and second:
         yield data.info.shape != second.info.shape and operator.outputs[0].info.rank > 4, 2 if name == "DIV" else 3
     match name:
@@ -135,21 +127,13 @@ def _further_needs(operator: Operator, data: Tensor) -> Iterator[tuple[object, i
             yield options.get("dilation_w_factor", 1) * options.get("dilation_h_factor", 1) != 1, 2
         case "DEQUANTIZE":
             yield _is_per_axis(data), 5
-        case "DYNAMIC_UPDATE_SLICE":
-            yield _type(inputs[2]) == "INT64", 2
         case "EMBEDDING_LOOKUP":
             yield _is_per_axis(second), 4
-        case "FULLY_CONNECTED":
-            yield len(inputs) == 2, 6
-        case "GATHER" | "GATHER_ND":
-            yield _type(second) == "INT16", 6 if name == "GATHER" else 4
         case "MUL":
             scales = [t.info.quantization.scale for t in (*inputs, *operator.outputs) if t and t.info.quantization]
             yield len(scales) == 3 and scales[0] * scales[1] >= scales[2], 3
         case "QUANTIZE":
             yield _is_per_axis(operator.outputs[0]), 3
-        case "TOPK_V2":
-            yield "INT16" in (_type(second), _type(operator.outputs[1])), 3
         case "TRANSPOSE_CONV":
             yield any(inputs[3:]), 3
         case "WHERE":

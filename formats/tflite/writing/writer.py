@@ -1,4 +1,4 @@
-"""Writing a TFLite file."""
+"""Saves a network as a TFLite file."""
 
 from collections.abc import Sequence
 
@@ -10,28 +10,31 @@ from netwright.core.graph.traversal import bodies_first
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.common.writer import TargetFormat, Writer
 from netwright.formats.tflite.attachments import append_attachments
-from netwright.formats.tflite.writing.arranging import Images, arrange, channels_first_images, to_last
-from netwright.formats.tflite.writing.describing import described
 from netwright.formats.tflite.writing.encoding import write_model
 from netwright.formats.tflite.writing.graph import Graph
-from netwright.formats.tflite.writing.linking import agree_on_variables, linked
-from netwright.formats.tflite.writing.narrowing import narrow, packings_of, requantize, restore_lookups
-from netwright.formats.tflite.writing.registry import REWRITES, emit
+from netwright.formats.tflite.writing.layout import image_permutations, transpose_edges
+from netwright.formats.tflite.writing.metadata import model_of
+from netwright.formats.tflite.writing.network_passes import simplify
+from netwright.formats.tflite.writing.operator_passes import drop_unused, fuse_activations
+from netwright.formats.tflite.writing.packed import pack_tensors, packings_of, restore_integers, restore_lookups
+from netwright.formats.tflite.writing.registry import DECOMPOSITIONS, emit
 from netwright.formats.tflite.writing.rounding import keeps_rounding
-from netwright.formats.tflite.writing.tidying import tidy
-
-__all__ = ["TfliteWriter"]
+from netwright.formats.tflite.writing.signatures import agree_on_variables, link_subgraphs
 
 
 class TfliteWriter(Writer):
-    """Saves a network for LiteRT. NCHW layers become NHWC, with transposes at the network's edges.
+    """Saves a network and its `other_signatures` for LiteRT. NCHW layers become NHWC.
 
-    `channels_last` drops those too: the inputs and outputs that are NCHW images become NHWC. Afterwards,
-    `input_permutations` and `output_permutations` say by name how the file's were transposed from the network's.
-    The network's `other_signatures` are written in the same way.
+    Afterwards, `input_permutations` and `output_permutations` tell by name how the file's inputs and outputs were
+    transposed from the network's.
+
+    Args:
+        path: The file to write.
+        channels_last: Whether the inputs and outputs that are NCHW images become NHWC too. Otherwise they keep
+            their shapes, and the file transposes them.
     """
 
-    target = TargetFormat("TFLite", REWRITES, has_signatures=True, has_state=True, has_undeclared_inputs=True)
+    target = TargetFormat("TFLite", DECOMPOSITIONS, has_signatures=True, has_state=True, has_undeclared_inputs=True)
 
     def __init__(self, path: PathLike, *, channels_last: bool = False) -> None:
         super().__init__(path)
@@ -40,11 +43,10 @@ class TfliteWriter(Writer):
     def start_strategy(self, network: INetwork) -> None:
         super().start_strategy(network)
         networks = [self.network, *self.network.other_signatures.values()]
-        requantize([layer for each in networks for layer in bodies_first(each.layers)])
+        restore_integers([layer for each in networks for layer in bodies_first(each.layers)])
         self._packings = packings_of(layer for each in networks for layer in bodies_first(each.layers))
-        self._images = channels_first_images(self.network) if self.channels_last else Images()
-        self.input_permutations = {each.name: to_last(each.output.info.rank) for each in self._images.inputs}
-        self.output_permutations = {each.name: to_last(each.source().info.rank) for each in self._images.outputs}
+        self.input_permutations = image_permutations(self.network.inputs) if self.channels_last else {}
+        self.output_permutations = image_permutations(self.network.outputs) if self.channels_last else {}
 
     def dry_run(self, layer: Layer) -> None:
         if layer.computes:
@@ -57,20 +59,24 @@ class TfliteWriter(Writer):
         agree_on_variables([network, *network.other_signatures.values()])
         entries = [self._graph(network, added)]
         entries += [self._other_graph(name, other) for name, other in network.other_signatures.items()]
-        subgraphs = linked(entries)
+        subgraphs = link_subgraphs(entries)
         for subgraph in subgraphs:
             restore_lookups(subgraph, self._packings)
-            tidy(subgraph)
-            narrow(subgraph, self._packings)
-        model = described(subgraphs, network)
+            drop_unused(subgraph)
+            fuse_activations(subgraph)
+            pack_tensors(subgraph, self._packings)
+        model = model_of(subgraphs, network)
         with replacing(self.path) as temporary:
             with temporary.open("wb") as file:
                 write_model(model, file)
             append_attachments(temporary, network.metadata)
 
     def _graph(self, network: INetwork, added: Sequence[Layer]) -> Graph:
-        decomposer = self.new_decomposer()
-        decomposer.legalize(arrange(network, added, self._images, self.refusal))
+        """Simplify a decomposed network, decompose what that adds, and emit its operators."""
+        legal, decomposer = set(bodies_first(network.layers)), self.new_decomposer()
+        transpose_edges(network, self.input_permutations, self.output_permutations)
+        simplify(network, [*added, *(layer for layer in network.layers if layer not in legal)], self.refusal)
+        decomposer.legalize([layer for layer in bodies_first(network.layers) if layer not in legal])
         if decomposer.faults:
             raise Refusal(f"with the channels last, {decomposer.faults[0]}")
         graph = Graph(network.name).add_network(network)
@@ -79,6 +85,7 @@ class TfliteWriter(Writer):
         return graph
 
     def _other_graph(self, name: str, other: INetwork) -> Graph:
+        """Make the graph of one of the `other_signatures`, with a writer of its own."""
         writer, count = _SignatureWriter(self.path, channels_last=self.channels_last), len(other.outputs)
         if not count:  # it may only assign variables, but a writer wants an output
             other.add_output("nothing", False)

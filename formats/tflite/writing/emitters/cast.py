@@ -1,21 +1,12 @@
-"""Layers that change how values are stored."""
+"""Writes the layers that change how values are stored: casts, quantizing and dequantizing."""
 
 from netwright import layers as L
 from netwright.core import DataType, Layer
-from netwright.formats.tflite.writing.arguments import check_alike
 from netwright.formats.tflite.writing.graph import Graph, constant
-from netwright.formats.tflite.writing.limits import BYTES, FLOAT, MOVABLE, NARROW, SIGNED, check_type, refuse_unless
+from netwright.formats.tflite.writing.guards import check_scale, check_type, refuse_unless
+from netwright.formats.tflite.writing.limits import BYTES, FLOAT, NARROW, SIGNED
 from netwright.formats.tflite.writing.registry import emits
 
-_CAST = (
-    *MOVABLE,
-    DataType.FLOAT16,
-    DataType.BFLOAT16,
-    DataType.FLOAT64,
-    DataType.UINT16,
-    DataType.UINT32,
-    DataType.BOOL,
-)
 _REQUANTIZED = {
     DataType.FLOAT32: NARROW,
     DataType.INT8: (*BYTES, DataType.INT16),
@@ -29,7 +20,7 @@ _REQUANTIZED = {
 def cast(graph: Graph, layer: Layer, descriptor: L.CastDescriptor) -> None:
     source = layer.source()
     types = source.info.data_type, descriptor.data_type
-    refuse_unless(set(types) <= set(_CAST), "LiteRT does not cast uint64; use int64")
+    refuse_unless(DataType.UINT64 not in types, "LiteRT does not cast uint64; use int64")
     # Delegates know float16 weights by this operator.
     widens_weights = types == (DataType.FLOAT16, DataType.FLOAT32) and source.constant is not None
     graph.add("DEQUANTIZE" if widens_weights else "CAST", layer.sources, layer.outputs)
@@ -58,8 +49,8 @@ def quantize(graph: Graph, layer: Layer, descriptor: L.QuantizeDescriptor) -> No
         assert result.quantization
         refuse_unless(given.quantization.axis is None and result.quantization.axis is None, "it rescales by channel")
         if given.data_type is DataType.INT16 and result.data_type is DataType.INT16:
-            check_type(layer.source(), *NARROW)
-            check_alike(layer)
+            check_scale(given)
+            check_scale(result)
     graph.add("QUANTIZE", layer.sources, layer.outputs)
 
 
@@ -70,7 +61,7 @@ def dequantize(graph: Graph, layer: Layer, descriptor: L.DequantizeDescriptor) -
     allowed = BYTES if by_channel else (*NARROW, DataType.FLOAT16)
     refuse_unless(given.data_type in allowed, f"LiteRT does not dequantize this {given.data_type}")
     if given.data_type is DataType.INT16:
-        check_type(layer.source(), *NARROW)
+        check_scale(given)
     check_type(layer.output, *FLOAT)
     graph.add("DEQUANTIZE", layer.sources, layer.outputs)
 

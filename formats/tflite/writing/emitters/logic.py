@@ -1,28 +1,17 @@
-"""Comparisons, logic, bit operations and selection."""
+"""Writes comparisons, logic, bit operations and Where."""
 
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import DataType, Layer, OutputSlot
+from netwright.core import DataType, Layer
 from netwright.formats.tflite.rounding import is_8_bit, rounding_matters
-from netwright.formats.tflite.writing.graph import Graph
-from netwright.formats.tflite.writing.limits import (
-    BYTES,
-    FLOAT,
-    INDICES,
-    MOVABLE,
-    NARROW,
-    check_rank,
-    check_type,
-    refuse_unless,
-)
-from netwright.formats.tflite.writing.operands import add_as, elementwise, number, widened
-from netwright.formats.tflite.writing.registry import emits, rewrites
-from netwright.strategies.decompositions.registry import Results
+from netwright.formats.tflite.writing.graph import Graph, number
+from netwright.formats.tflite.writing.guards import check_rank, check_type, refuse_unless
+from netwright.formats.tflite.writing.limits import BYTES, FLOAT, INDICES, MOVABLE, UP_TO_32_BITS
+from netwright.formats.tflite.writing.operands import widened
+from netwright.formats.tflite.writing.registry import emits
 
-_BITS = 32
 _BROADCAST_RANK = 8
-_UP_TO_32_BITS = (*NARROW, DataType.UINT16, DataType.INT32, DataType.UINT32)
 
 
 @emits(L.ComparisonDescriptor)
@@ -49,12 +38,12 @@ def logical(graph: Graph, layer: Layer, descriptor: L.LogicalBinaryDescriptor) -
 def where(graph: Graph, layer: Layer, descriptor: L.WhereDescriptor) -> None:
     check_rank(layer.output, _BROADCAST_RANK)
     choices = [widened(graph, layer.source(index), *MOVABLE, DataType.BOOL, DataType.UINT32) for index in (1, 2)]
-    add_as(graph, "SELECT_V2", [layer.source(), *choices], layer.output, choices[0].info.data_type)
+    graph.add_as("SELECT_V2", [layer.source(), *choices], layer.output, choices[0].info.data_type)
 
 
 @emits(L.BitwiseBinaryDescriptor)
 def bitwise(graph: Graph, layer: Layer, descriptor: L.BitwiseBinaryDescriptor) -> None:
-    check_type(layer.source(), *_UP_TO_32_BITS)
+    check_type(layer.source(), *UP_TO_32_BITS)
     check_rank(layer.output, _BROADCAST_RANK)
     if descriptor.operation is L.BitwiseOperation.XOR:
         graph.add("BITWISE_XOR", layer.sources, layer.outputs)
@@ -69,25 +58,9 @@ def bitwise(graph: Graph, layer: Layer, descriptor: L.BitwiseBinaryDescriptor) -
         return
     # The kernel leaves a longer or a negative shift undefined.
     wide = widened(graph, amounts, *INDICES)
-    clamped = elementwise(graph, "MINIMUM", wide, number(most, wide.info.data_type))
-    fits = elementwise(graph, "EQUAL", elementwise(graph, "MAXIMUM", clamped, number(0, wide.info.data_type)), wide)
+    clamped = graph.elementwise("MINIMUM", wide, number(most, wide.info.data_type))
+    fits = graph.elementwise("EQUAL", graph.elementwise("MAXIMUM", clamped, number(0, wide.info.data_type)), wide)
     if kind.numpy.kind == "u":
-        values = elementwise(graph, "SELECT_V2", fits, values, number(0, kind))
-    safe = elementwise(graph, "SELECT_V2", fits, graph.tensor(amounts), number(most, kind))
+        values = graph.elementwise("SELECT_V2", fits, values, number(0, kind))
+    safe = graph.elementwise("SELECT_V2", fits, graph.tensor(amounts), number(most, kind))
     graph.add("RIGHT_SHIFT", [values, safe], layer.outputs)
-
-
-@rewrites(L.BitwiseBinaryDescriptor)
-def bits_by_arithmetic(descriptor: L.BitwiseBinaryDescriptor, *inputs: OutputSlot) -> Results | None:
-    data_type, operation = inputs[0].info.data_type, descriptor.operation
-    if data_type not in _UP_TO_32_BITS:
-        return None
-    a, b = (slot if data_type is DataType.INT32 else L.cast(slot, DataType.INT32) for slot in inputs)
-    if operation is L.BitwiseOperation.SHIFT_LEFT:
-        factors = np.append(1 << np.arange(_BITS), 0).astype(np.int32)
-        result = a * L.gather(factors, L.maximum(L.minimum(b, _BITS), -1))
-    else:
-        # a + b is (a ^ b) + 2 * (a & b). Taking the lowest bits apart keeps the sum in range.
-        result = L.shift_right(a, 1) - L.shift_right(a ^ b, 1) + L.shift_right(b, 1) + (a % 2) * (b % 2)
-        result = result ^ (a ^ b) if operation is L.BitwiseOperation.OR else result
-    return result if data_type is DataType.INT32 else L.cast(result, data_type)

@@ -1,10 +1,10 @@
-"""Noise. A seed repeats LiteRT's values, which are not those of a backend."""
+"""Writes random noise. A seed repeats LiteRT's values, which are not those of a backend."""
 
 from netwright import layers as L
 from netwright.core import DataType, Layer
 from netwright.formats.tflite.writing.graph import Graph
-from netwright.formats.tflite.writing.limits import FLOAT, check_type
-from netwright.formats.tflite.writing.operands import add_as, sizes
+from netwright.formats.tflite.writing.guards import check_type
+from netwright.formats.tflite.writing.limits import FLOAT
 from netwright.formats.tflite.writing.registry import emits
 
 
@@ -16,4 +16,4 @@ def random(graph: Graph, layer: Layer, descriptor: L.RandomDescriptor) -> None:
     # Two zeros would mean that there is no seed.
     high, low = (0, 0) if descriptor.seed is None else divmod(descriptor.seed % 2**63 or 2**63, 2**32)
     name = "RANDOM_UNIFORM" if is_uniform else "RANDOM_STANDARD_NORMAL"
-    add_as(graph, name, [sizes(graph, layer.source())], layer.output, DataType.FLOAT32, seed=high, seed2=low)
+    graph.add_as(name, [graph.sizes(layer.source())], layer.output, DataType.FLOAT32, seed=high, seed2=low)

@@ -1,22 +1,12 @@
-"""Reducing along axes."""
+"""Writes reductions and cumulative sums."""
 
 from netwright import layers as L
 from netwright.core import DataType, Layer
 from netwright.formats.common.conversion import Refusal
-from netwright.formats.tflite.writing.arguments import check_alike
 from netwright.formats.tflite.writing.graph import Graph, ints
-from netwright.formats.tflite.writing.limits import (
-    FLOAT,
-    INDICES,
-    MOVABLE,
-    NARROW,
-    SIGNED,
-    XNNPACK_RANK,
-    check_rank,
-    check_type,
-    refuse_unless,
-)
-from netwright.formats.tflite.writing.operands import add_as, count, widened
+from netwright.formats.tflite.writing.guards import check_alike, check_rank, check_type, refuse_unless
+from netwright.formats.tflite.writing.limits import FLOAT, INDICES, MOVABLE, NARROW, SIGNED, XNNPACK_RANK
+from netwright.formats.tflite.writing.operands import int32_scalar, widened
 from netwright.formats.tflite.writing.registry import emits
 
 _R = L.ReduceOperation
@@ -43,6 +33,6 @@ def reduce(graph: Graph, layer: Layer, descriptor: L.ReduceDescriptor) -> None:
 def cumulative(graph: Graph, layer: Layer, descriptor: L.CumulativeDescriptor) -> None:
     refuse_unless(descriptor.operation is L.CumulativeOperation.SUM, "LiteRT accumulates only sums; fix the axis")
     input, computed = widened(graph, layer.source(), *FLOAT, *INDICES), layer.inputs["axis"].source
-    axis = count(graph, computed) if computed is not None else ints(descriptor.axis)
+    axis = int32_scalar(graph, computed) if computed is not None else ints(descriptor.axis)
     options = {"exclusive": descriptor.exclusive, "reverse": descriptor.reverse}
-    add_as(graph, "CUMSUM", [input, axis], layer.output, input.info.data_type, **options)
+    graph.add_as("CUMSUM", [input, axis], layer.output, input.info.data_type, **options)

@@ -1,4 +1,4 @@
-"""Layers that rearrange, join, repeat or pad tensors."""
+"""Writes the layers that rearrange, join, split, repeat or pad tensors."""
 
 from typing import Any
 
@@ -7,19 +7,10 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import DataType, Layer, OutputSlot, TensorInfo, dims
 from netwright.formats.common.conversion import Refusal
-from netwright.formats.tflite.writing.arguments import check_alike, check_channels_last, given_sizes, real_constant
 from netwright.formats.tflite.writing.graph import Graph, Tensor, Value, ints
-from netwright.formats.tflite.writing.limits import (
-    BYTES,
-    FLOAT,
-    INDICES,
-    MOVABLE,
-    NARROW,
-    XNNPACK_RANK,
-    check_rank,
-    check_type,
-    refuse_unless,
-)
+from netwright.formats.tflite.writing.guards import check_alike, check_nhwc, check_rank, check_type, refuse_unless
+from netwright.formats.tflite.writing.limits import BYTES, FLOAT, INDICES, MOVABLE, NARROW, XNNPACK_RANK
+from netwright.formats.tflite.writing.operands import given_sizes, real_constant, rescaled
 from netwright.formats.tflite.writing.registry import emits
 
 _ANY = (*MOVABLE, DataType.BOOL)
@@ -27,7 +18,7 @@ _MIRRORS = {L.PaddingMode.REFLECT: 0, L.PaddingMode.SYMMETRIC: 1}
 
 
 def _check_moves(layer: Layer, *types: DataType) -> OutputSlot:
-    """Kernels that copy bytes mind no zero point."""
+    """Return the layer's first input, or refuse its type. Kernels that copy bytes take any quantization."""
     info = layer.source().info
     refuse_unless(info.data_type in types, f"LiteRT's kernel does not take {info.data_type}; cast the tensor")
     return layer.source()
@@ -64,7 +55,7 @@ def transpose(graph: Graph, layer: Layer, descriptor: L.TransposeDescriptor) -> 
 
 
 def _rescaled_inputs(graph: Graph, layer: Layer, *, by_kernel: bool = False) -> list[Value]:
-    """The inputs in the output's quantization, unless the kernel brings them there."""
+    """Return the inputs in the output's quantization, or as they are if the kernel brings them there."""
     result, inputs = layer.output.info, layer.connected_sources
     if any(slot.info.quantization != result.quantization for slot in inputs):
         for slot in inputs:
@@ -72,12 +63,7 @@ def _rescaled_inputs(graph: Graph, layer: Layer, *, by_kernel: bool = False) -> 
         check_alike(layer, *inputs)
     else:
         refuse_unless(result.data_type is inputs[0].info.data_type, "LiteRT's kernel keeps the data type")
-    return [
-        slot
-        if by_kernel or slot.info.quantization == result.quantization
-        else graph.compute("QUANTIZE", [slot], result.with_shape(slot.info.shape))
-        for slot in inputs
-    ]
+    return [slot if by_kernel else rescaled(graph, slot, result) for slot in inputs]
 
 
 @emits(L.OriginsDescriptor)
@@ -96,9 +82,8 @@ def concat(graph: Graph, layer: Layer, descriptor: L.OriginsDescriptor) -> None:
 @emits(L.StackDescriptor)
 def stack(graph: Graph, layer: Layer, descriptor: L.StackDescriptor) -> None:
     _check_moves(layer, *MOVABLE, DataType.UINT32)
-    graph.add(
-        "PACK", _rescaled_inputs(graph, layer), layer.outputs, values_count=len(layer.sources), axis=descriptor.axis
-    )
+    inputs = _rescaled_inputs(graph, layer)
+    graph.add("PACK", inputs, layer.outputs, values_count=len(inputs), axis=descriptor.axis)
 
 
 @emits(L.ViewsDescriptor)
@@ -130,9 +115,8 @@ def broadcast_to(graph: Graph, layer: Layer, descriptor: L.BroadcastToDescriptor
     if result.is_static:
         shape = ints(result.static_shape)
     else:
-        vector = TensorInfo((result.rank,), DataType.INT32)
-        own = graph.shape(input)
-        shape = graph.compute("BROADCAST_ARGS", [own, given_sizes(graph, descriptor.shape, layer.sources[1])], vector)
+        shapes = graph.shape(input), given_sizes(graph, descriptor.shape, layer.sources[1])
+        shape = graph.compute("BROADCAST_ARGS", shapes, TensorInfo((result.rank,), DataType.INT32))
     graph.add("BROADCAST_TO", [input, shape], layer.outputs)
 
 
@@ -140,11 +124,7 @@ def broadcast_to(graph: Graph, layer: Layer, descriptor: L.BroadcastToDescriptor
 def pad(graph: Graph, layer: Layer, descriptor: L.PadDescriptor) -> None:
     input, (_, computed, value) = _check_moves(layer, *MOVABLE), layer.sources
     check_rank(input, 5, 1)
-    stated: Any = (
-        computed.info.elements
-        if computed is not None
-        else [amount for pair in descriptor.pads or () for amount in pair]
-    )
+    stated: Any = sum(descriptor.pads or (), ()) if computed is None else computed.info.elements
     is_known = stated is not None and all(isinstance(amount, int) for amount in stated)
     refuse_unless(computed is not None or is_known, "its amounts vary")
     refuse_unless(not is_known or min(stated) >= 0, "LiteRT's kernel does not crop")
@@ -153,12 +133,10 @@ def pad(graph: Graph, layer: Layer, descriptor: L.PadDescriptor) -> None:
     if stated is None or not all(map(dims.is_nonnegative, stated)):
         source, pads = _cropped(graph, input, pads), graph.compute("MAXIMUM", [pads, ints(0)], pads.info)
     if descriptor.mode is L.PaddingMode.CONSTANT:
-        filler = (
-            [value] if value is not None else [real_constant(descriptor.value, input.info)] if descriptor.value else []
-        )
-        refuse_unless(
-            value is None or value.info.quantization == input.info.quantization, "its value has another scale"
-        )
+        filler: list[Value] = [real_constant(descriptor.value, input.info)] if descriptor.value else []
+        if value is not None:
+            refuse_unless(value.info.quantization == input.info.quantization, "its value has another scale")
+            filler = [value]
         graph.add("PADV2" if filler else "PAD", [source, pads, *filler], layer.outputs)
         return
     refuse_unless(descriptor.mode in _MIRRORS, f"LiteRT does not pad in the mode '{descriptor.mode}'")
@@ -169,7 +147,7 @@ def pad(graph: Graph, layer: Layer, descriptor: L.PadDescriptor) -> None:
 
 
 def _cropped(graph: Graph, input: OutputSlot, pads: Tensor) -> Tensor:
-    """The input without what the negative amounts remove."""
+    """Slice off what the negative amounts of padding remove."""
     vector = pads.info.with_shape((input.info.rank,))
     negative = graph.compute("MINIMUM", [pads, ints(0)], pads.info)
     before, after = graph.add("UNPACK", [negative], [Tensor(vector), Tensor(vector)], num=2, axis=1).outputs
@@ -180,7 +158,7 @@ def _cropped(graph: Graph, input: OutputSlot, pads: Tensor) -> Tensor:
 
 @emits(L.SpaceToDepthDescriptor, L.DepthToSpaceDescriptor)
 def regroup_depth(graph: Graph, layer: Layer, descriptor: L.SpaceToDepthDescriptor | L.DepthToSpaceDescriptor) -> None:
-    check_channels_last(descriptor.layout)
+    check_nhwc(descriptor.layout)
     check_rank(_check_moves(layer, *FLOAT, *INDICES, *BYTES), 4, 4)
     refuse_unless(descriptor.order is L.BlockOrder.DCR, "LiteRT orders the channels as DCR")
     name = "SPACE_TO_DEPTH" if isinstance(descriptor, L.SpaceToDepthDescriptor) else "DEPTH_TO_SPACE"
@@ -191,8 +169,8 @@ def regroup_depth(graph: Graph, layer: Layer, descriptor: L.SpaceToDepthDescript
 def regroup_batch(
     graph: Graph, layer: Layer, descriptor: L.SpaceToBatchNdDescriptor | L.BatchToSpaceNdDescriptor
 ) -> None:
-    check_channels_last(descriptor.layout)
-    check_rank(input := _check_moves(layer, *MOVABLE), 4, 3)
+    check_nhwc(descriptor.layout)
+    check_rank(input := layer.source(), 4, 3)
     check_type(input, *MOVABLE)
     if isinstance(descriptor, L.SpaceToBatchNdDescriptor):
         name, margins = "SPACE_TO_BATCH_ND", descriptor.pads

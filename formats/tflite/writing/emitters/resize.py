@@ -1,14 +1,16 @@
-"""Resize, where it samples as one of LiteRT's modes does."""
+"""Writes a Resize, if it samples at the same positions as one of LiteRT's modes."""
 
 import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, Layer, TensorInfo, dims
 from netwright.formats.common.conversion import Refusal
-from netwright.formats.tflite.writing.arguments import check_alike, given_sizes, known_sizes
-from netwright.formats.tflite.writing.graph import Graph, Tensor, Value, ints
-from netwright.formats.tflite.writing.limits import FLOAT, NARROW, check_rank, check_type, refuse_unless
+from netwright.formats.tflite.writing.graph import Graph, Tensor, ints
+from netwright.formats.tflite.writing.guards import check_alike, check_rank, check_type, refuse_unless
+from netwright.formats.tflite.writing.limits import FLOAT, NARROW
+from netwright.formats.tflite.writing.operands import given_sizes, known_sizes
 from netwright.formats.tflite.writing.registry import emits
+from netwright.strategies.decompositions.sizes import are_fixed
 
 _C = L.CoordinateMode
 _FLAGS = {
@@ -29,9 +31,7 @@ def resize(graph: Graph, layer: Layer, descriptor: L.ResizeDescriptor) -> None:
     check_type(input, *FLOAT, *(NARROW if is_nearest else ()), quantized=NARROW)
     check_alike(layer, input, scales=True)
     refuse_unless(descriptor.method is not L.ResizeMethod.CUBIC and descriptor.roi is None, "LiteRT lacks this method")
-    refuse_unless(
-        descriptor.resized_axes(4) == (1, 2), "LiteRT resizes only the height and width, with the channels last"
-    )
+    refuse_unless(descriptor.resized_axes(4) == (1, 2), "LiteRT resizes only the height and width of NHWC images")
     refuse_unless(layer.sources[2] is None and 0 not in result.shape, "its scales are computed, or its result is empty")
     modes = [mode for mode in _FLAGS if is_nearest or mode is not _C.ALIGN_CORNERS_HALF_PIXEL]
     modes.sort(key=lambda mode: mode is not descriptor.coordinates)
@@ -40,19 +40,19 @@ def resize(graph: Graph, layer: Layer, descriptor: L.ResizeDescriptor) -> None:
         raise Refusal("none of LiteRT's modes samples at the same positions")
     corners, centers = _FLAGS[mode]
     name = "RESIZE_NEAREST_NEIGHBOR" if is_nearest else "RESIZE_BILINEAR"
-    inputs: list[Value] = [input, _size(graph, layer, descriptor)]
+    inputs = input, _size(graph, layer, descriptor)
     graph.add(name, inputs, layer.outputs, align_corners=corners, half_pixel_centers=centers)
 
 
 def _size(graph: Graph, layer: Layer, descriptor: L.ResizeDescriptor) -> Tensor:
+    """Make the vector of the new height and width."""
     sizes = layer.output.info.shape[1:3]
-    if all(isinstance(size, int) for size in sizes):
+    if are_fixed(sizes):
         return ints(known_sizes(sizes))
     if descriptor.scales is None:
         return given_sizes(graph, descriptor.size, layer.sources[1])
     pair = TensorInfo((2,), DataType.INT32)
-    shape = graph.shape(layer.source())
-    old = graph.compute("SLICE", [shape, ints([1]), ints([2])], pair)
+    old = graph.compute("SLICE", [graph.shape(layer.source()), ints([1]), ints([2])], pair)
     # Only the scale of an axis that varies is known to be whole.
     fixed = [size if isinstance(size, int) else 0 for size in sizes]
     factors = [0 if size else int(scale) for size, scale in zip(fixed, descriptor.scales, strict=True)]
@@ -61,12 +61,11 @@ def _size(graph: Graph, layer: Layer, descriptor: L.ResizeDescriptor) -> Tensor:
 
 
 def _samples_alike(layer: Layer, ours: L.ResizeDescriptor, mode: L.CoordinateMode) -> bool:
+    """Tell whether LiteRT's `mode` reads the same positions as the layer, at every size that the input may have."""
     theirs = L.ResizeDescriptor(method=ours.method, coordinates=mode, nearest_rounding=mode.usual_rounding)
     olds, news = layer.source().info.shape[1:3], layer.output.info.shape[1:3]
     stated = layer.sources[1].info.elements if layer.sources[1] is not None else ours.size
-    if ours.aspect is not L.AspectPolicy.STRETCH and not (
-        stated and all(isinstance(size, int) for size in (*olds, *news))
-    ):
+    if ours.aspect is not L.AspectPolicy.STRETCH and not (stated and are_fixed((*olds, *news))):
         return False
     _, scales = ours.targets(olds, stated or news, ours.scales)
     for old, new, scale in zip(olds, news, scales, strict=True):
@@ -86,7 +85,7 @@ def _samples_alike(layer: Layer, ours: L.ResizeDescriptor, mode: L.CoordinateMod
 
 
 def _is_mode(descriptor: L.ResizeDescriptor, mode: L.CoordinateMode) -> bool:
-    """Whether it samples as LiteRT does whatever the sizes."""
+    """Tell whether a Resize samples as LiteRT's `mode` does, whatever the sizes."""
     if descriptor.coordinates is not mode or descriptor.antialias:
         return False
     picks_alike = descriptor.nearest_rounding is mode.usual_rounding and not descriptor.divide_by_scale

@@ -1,25 +1,14 @@
-"""Placing elements by index. LiteRT can only add them to zeros, or reduce them by segment."""
-
-import functools
-import math
-from typing import Any
-
-import ml_dtypes
-import numpy as np
+"""Writes the two ways in which LiteRT places elements by index: adding them to zeros, and reducing by segment."""
 
 from netwright import layers as L
-from netwright.core import DataType, Layer, OutputSlot
+from netwright.core import DataType, Layer
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.tflite.writing.graph import Graph
-from netwright.formats.tflite.writing.limits import FLOAT, INDICES, check_rank, check_type, fixed_size, refuse_unless
-from netwright.formats.tflite.writing.operands import count, from_start, sizes
-from netwright.formats.tflite.writing.registry import emits, rewrites
-from netwright.layers.checks import axis_of
-from netwright.layers.tensor.shorthands import axis_size
-from netwright.strategies.decompositions.indexing import coordinates
-from netwright.strategies.decompositions.registry import Results
+from netwright.formats.tflite.writing.guards import check_rank, check_type, fixed_size, refuse_unless
+from netwright.formats.tflite.writing.limits import FLOAT, INDICES
+from netwright.formats.tflite.writing.operands import int32_scalar, nonnegative_indices
+from netwright.formats.tflite.writing.registry import emits
 
-_F = L.ScatterFunction
 _SEGMENTS = {"sum": "SUM", "product": "PROD", "max": "MAX", "min": "MIN"}
 
 
@@ -29,109 +18,17 @@ def segment_reduce(graph: Graph, layer: Layer, descriptor: L.SegmentReduceDescri
     check_rank(layer.source(1), layer.source().info.rank, 1)
     if (rows := layer.inputs["count"].source) is None:
         raise Refusal("LiteRT needs the number of segments; connect `count`")
-    inputs = layer.source(), graph.cast(layer.source(1), DataType.INT32), count(graph, rows)
+    inputs = layer.source(), graph.cast(layer.source(1), DataType.INT32), int32_scalar(graph, rows)
     graph.add(f"UNSORTED_SEGMENT_{_SEGMENTS[descriptor.operation]}", inputs, layer.outputs)
-
-
-@rewrites(L.SegmentReduceDescriptor)
-def with_a_count(
-    descriptor: L.SegmentReduceDescriptor, input: OutputSlot, segments: OutputSlot, rows: OutputSlot | None
-) -> Results | None:
-    if not segments.info.rank:
-        input, segments = L.expand_dims(input, 0), L.expand_dims(segments, 0)
-    elif rows is not None:
-        return None
-    listed = L.concat([L.reshape(L.cast(segments, DataType.INT32), -1), np.array([-1], np.int32)], 0)
-    return L.apply(descriptor, input, segments, L.reduce_max(listed, 0) + 1 if rows is None else rows)
-
-
-@rewrites(L.SegmentReduceDescriptor)
-def in_32_bits(descriptor: L.SegmentReduceDescriptor, input: OutputSlot, *others: OutputSlot | None) -> Results | None:
-    data_type = input.info.data_type
-    if input.info.quantization or data_type.numpy.itemsize >= 4:
-        return None
-    result = L.apply(descriptor, L.cast(input, DataType.FLOAT32 if data_type.is_float else DataType.INT32), *others)
-    if descriptor.operation in ("max", "min"):  # an empty segment has the extreme of the narrow type
-        limits_of: Any = ml_dtypes.finfo if data_type.is_float else np.iinfo
-        limits = limits_of(data_type.numpy)
-        is_max = descriptor.operation == "max"
-        result = L.maximum(result, float(limits.min)) if is_max else L.minimum(result, float(limits.max))
-    return L.cast(result, data_type)
 
 
 @emits(L.ScatterNdDescriptor)
 def scatter_nd(graph: Graph, layer: Layer, descriptor: L.ScatterNdDescriptor) -> None:
     input, indices, updates = (layer.source(index) for index in range(3))
-    refuse_unless(descriptor.function is _F.ADD, f"LiteRT's SCATTER_ND adds, and cannot {descriptor.function}")
+    refuse_unless(descriptor.function is L.ScatterFunction.ADD, f"LiteRT's SCATTER_ND cannot {descriptor.function}")
     check_type(input, *FLOAT, *INDICES, quantized=())
     depth = fixed_size(indices, -1)
     refuse_unless(depth and indices.info.rank > 1, "LiteRT's SCATTER_ND takes a list of coordinates")
-    where = graph.cast(from_start(graph, indices, input, range(depth)), DataType.INT32)
-    graph.add(
-        "ADD", [input, graph.compute("SCATTER_ND", [where, updates, sizes(graph, input)], input.info)], layer.outputs
-    )
-
-
-@rewrites(L.ScatterElementsDescriptor)
-def scatter_by_coordinates(
-    descriptor: L.ScatterElementsDescriptor, input: OutputSlot, indices: OutputSlot, updates: OutputSlot
-) -> Results:
-    """Write a ScatterElements as a ScatterNd."""
-    where = coordinates(indices, axis_of(descriptor.axis, input.info.rank))
-    return L.scatter_nd(input, where, updates, function=descriptor.function, requantize=descriptor.requantize)
-
-
-@rewrites(L.ScatterNdDescriptor)
-def scatter_by_segments(
-    descriptor: L.ScatterNdDescriptor, input: OutputSlot, indices: OutputSlot, updates: OutputSlot
-) -> Results | None:
-    """List the input's slices and then the updates, each with the number of the slice that it belongs to."""
-    function, depth, info = descriptor.function, indices.info.shape[-1], input.info
-    assert isinstance(depth, int)
-    is_copy = function is _F.UPDATE and not descriptor.requantize and info.quantization == updates.info.quantization
-    if info.quantization and not is_copy:
-        return None
-    indices = L.cast(indices, DataType.INT64)
-    numbers = L.fill(L.shape_of(indices, end=-1), 0)
-    for axis, column in enumerate(L.unstack(indices, -1) if depth else ()):
-        size = axis_size(input, axis)
-        numbers = numbers * size + L.where(column < 0, column + size, column)
-    slices, updated = _product(input, range(depth)), _product(numbers, range(numbers.info.rank))
-    width = _product(input, range(depth, info.rank))
-    segments = L.concat([L.arange(0, slices), L.reshape(numbers, -1)], 0)
-    updates = -updates if function is _F.SUBTRACT else updates
-    parts = L.reshape(input, L.stack([slices, width], 0)), L.reshape(updates, L.stack([updated, width], 0))
-    result = _combined(function, L.concat(parts, 0), segments, slices)
-    return None if result is None else L.reshape(result, L.shape_of(input))
-
-
-def _product(slot: OutputSlot, axes: range) -> OutputSlot:
-    return functools.reduce(
-        L.multiply, [axis_size(slot, axis) for axis in axes], slot.network.add_constant(np.int64(1))
-    )
-
-
-def _combined(
-    function: L.ScatterFunction, rows: OutputSlot, segments: OutputSlot, count: OutputSlot
-) -> OutputSlot | None:
-    data_type = rows.info.data_type
-    if function is _F.UPDATE:
-        order = L.cast(L.arange(0, axis_size(rows, 0)), DataType.INT32)
-        return L.gather(rows, L.segment_reduce(order, segments, count, operation="max"))
-    if data_type.numpy.itemsize > 4 or data_type is DataType.UINT32:
-        return None
-    rows = L.cast(rows, DataType.FLOAT32 if data_type.is_float else DataType.INT32)
-    operation = {_F.MULTIPLY: "product", _F.MAXIMUM: "max", _F.MINIMUM: "min"}.get(function, "sum")
-    result = L.segment_reduce(rows, segments, count, operation=operation)
-    if function is _F.MEAN:
-        if data_type is DataType.INT32:  # the sum may overflow
-            return None
-        sizes = L.segment_reduce(
-            L.fill(L.shape_of(rows), np.ones((), rows.info.data_type.numpy)), segments, count, operation="sum"
-        )
-        result = result / sizes if data_type.is_float else result // sizes
-    elif data_type.is_float and operation in ("max", "min"):  # segments begin at a finite value
-        end = -math.inf if operation == "max" else math.inf
-        others = L.segment_reduce(L.cast(L.not_equal(rows, end), DataType.INT32), segments, count, operation="sum")
-        result = L.where(others > 0, result, end)
-    return L.cast(result, data_type)
+    where = graph.cast(nonnegative_indices(graph, indices, input, range(depth)), DataType.INT32)
+    scattered = graph.compute("SCATTER_ND", [where, updates, graph.sizes(input)], input.info)
+    graph.add("ADD", [input, scattered], layer.outputs)

@@ -1,4 +1,4 @@
-"""Parts of a tensor, and its elements in reverse."""
+"""Writes slices and Reverse."""
 
 from collections.abc import Sequence
 
@@ -7,9 +7,10 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import DataType, Layer
 from netwright.formats.common.conversion import Refusal
-from netwright.formats.tflite.writing.arguments import clipped_bounds, given_sizes, known_sizes
 from netwright.formats.tflite.writing.graph import Graph, Tensor, Value, ints
-from netwright.formats.tflite.writing.limits import MOVABLE, check_rank, check_type, refuse_unless
+from netwright.formats.tflite.writing.guards import check_rank, check_type, refuse_unless
+from netwright.formats.tflite.writing.limits import MOVABLE
+from netwright.formats.tflite.writing.operands import clipped_bounds, given_sizes, known_sizes
 from netwright.formats.tflite.writing.registry import emits
 from netwright.strategies.decompositions.sizes import positions_taken
 
@@ -24,13 +25,8 @@ def strided_slice(graph: Graph, layer: Layer, descriptor: L.StridedSliceDescript
     parameters = descriptor.begin, descriptor.end, descriptor.strides, descriptor.axes
     is_constant = all(slot is None or slot.constant is not None for slot in others)
     if is_constant and input.info.is_static and all(isinstance(v, int) for each in parameters for v in each or ()):
-        _fixed_slice(
-            graph,
-            layer,
-            descriptor.index(input.info.static_shape, *(None if slot is None else slot.constant for slot in others))[
-                :-1
-            ],
-        )
+        values = (None if slot is None else slot.constant for slot in others)
+        _fixed_slice(graph, layer, descriptor.index(input.info.static_shape, *values)[:-1])
         return
     begin, end = (clipped_bounds(graph, parameters[index], others[index]) for index in (0, 1))
     count = known_sizes(begin.info.shape)[0]
@@ -54,7 +50,7 @@ def strided_slice(graph: Graph, layer: Layer, descriptor: L.StridedSliceDescript
 
 
 def _for_each_axis(graph: Graph, vector: Tensor, entries: list[int]) -> Tensor:
-    """The vector's `entries`, where one past its end is 1."""
+    """Pick these `entries` of a vector. The entry that lies one past its end is 1."""
     if vector.data is not None:
         return ints(np.append(vector.data, 1)[entries])
     if entries == list(range(len(entries))) and vector.info.shape == (len(entries),):
@@ -64,6 +60,7 @@ def _for_each_axis(graph: Graph, vector: Tensor, entries: list[int]) -> Tensor:
 
 
 def _fixed_slice(graph: Graph, layer: Layer, index: Sequence[int | slice]) -> None:
+    """Write a slice whose bounds and sizes are all known, given as a NumPy index."""
     input = layer.source()
     spans = [each or range(0) for each in positions_taken(input.info.static_shape, index)]
     shrunk = sum((not isinstance(each, slice)) << axis for axis, each in enumerate(index))

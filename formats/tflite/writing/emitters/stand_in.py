@@ -1,4 +1,4 @@
-"""Operators that were read from a TFLite file and have no layers, restored as they came."""
+"""Writes the StandIns that were read from a TFLite file, as the operators that they were."""
 
 import json
 import math
@@ -11,9 +11,9 @@ from netwright import layers as L
 from netwright.core import DataType, Layer, OutputSlot, TensorInfo
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.tflite.packing import BITS, PACKING, fits, unpacked
-from netwright.formats.tflite.writing import placing
 from netwright.formats.tflite.writing.graph import Graph, Tensor
-from netwright.formats.tflite.writing.limits import refuse_unless
+from netwright.formats.tflite.writing.guards import refuse_unless
+from netwright.formats.tflite.writing.memory_plan import VELA_REMEDY
 from netwright.formats.tflite.writing.registry import emits
 
 _REMEDY = "implement it with `custom_operator`"
@@ -41,11 +41,12 @@ def stand_in(graph: Graph, layer: Layer, descriptor: L.StandInDescriptor) -> Non
         for operand, offset in zip([*operator.inputs, *operator.outputs], memory["offsets"], strict=True):
             if operand and offset >= 0:
                 is_free = operand.offset in (-1, offset) and (operand.data is None or not operand.data.size)
-                refuse_unless(is_free, f"{name} needs {operand.name!r} at its own place in memory; {placing.REMEDY}")
+                refuse_unless(is_free, f"{name} needs {operand.name!r} at its own place in memory; {VELA_REMEDY}")
                 operand.offset = offset
 
 
 def _input(graph: Graph, slot: OutputSlot, stated: dict[str, Any] | None) -> Tensor:
+    """Return the tensor for a StandIn's input, with the type that the file `stated` where a layer cannot hold that."""
     tensor = graph.tensor(slot)
     if stated is None:
         return tensor
@@ -64,6 +65,7 @@ def _input(graph: Graph, slot: OutputSlot, stated: dict[str, Any] | None) -> Ten
 
 
 def _as_stated(tensor: Tensor, stated: dict[str, Any]) -> Tensor:
+    """Give a tensor the type or the scales that the file stated and that its layer lacks."""
     if not tensor.info.is_declared:
         return tensor.restore(stated)
     if not tensor.info.quantization and stated["type"] == tensor.info.data_type.name:
@@ -72,7 +74,7 @@ def _as_stated(tensor: Tensor, stated: dict[str, Any]) -> Tensor:
 
 
 def _narrow(tensor: Tensor, stated: dict[str, Any]) -> Tensor:
-    """A computed one gets its type from `narrowing`."""
+    """Return an input of 4 or 2 bits. A constant gets its type here, and a computed one from `pack_tensors`."""
     type, values = stated["type"], tensor.data
     if values is not None and values.shape != tuple(stated["shape"]) and PACKING not in tensor.metadata:
         values = unpacked(values, type, math.prod(stated["shape"]))  # a `.nw` file of version 1 has the bytes
@@ -82,6 +84,7 @@ def _narrow(tensor: Tensor, stated: dict[str, Any]) -> Tensor:
 
 
 def _scratch(graph: Graph, stated: dict[str, Any]) -> Tensor | None:
+    """Return the scratch tensor that an unconnected input stood for, if any. Operators that shared one still do."""
     if "scratch" not in stated:
         return None
     name, _ = stated["scratch"]

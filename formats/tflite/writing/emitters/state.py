@@ -1,4 +1,4 @@
-"""State, as resource variables or as the variable tensors of recurrent operators."""
+"""Writes state as resource variables, unless an operator keeps it in a variable tensor of its own."""
 
 from contextlib import suppress
 
@@ -7,9 +7,9 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import DataType, Layer, TensorInfo
 from netwright.formats.common.conversion import Refusal
-from netwright.formats.tflite.writing.graph import Graph, Tensor, constant
-from netwright.formats.tflite.writing.limits import MOVABLE, check_type, refuse_unless
-from netwright.formats.tflite.writing.operands import number
+from netwright.formats.tflite.writing.graph import Graph, Tensor, constant, number
+from netwright.formats.tflite.writing.guards import check_type, refuse_unless
+from netwright.formats.tflite.writing.limits import MOVABLE
 from netwright.formats.tflite.writing.registry import emit, emits
 
 _RESOURCE = "RESOURCE"
@@ -51,7 +51,7 @@ def write_state(graph: Graph, layer: Layer, descriptor: L.WriteStateDescriptor) 
 
 
 def _is_variable_tensor(reader: Layer, name: str) -> bool:
-    """Whether the operator of a layer that reads the state holds it."""
+    """Tell whether a layer that reads the state becomes an operator that keeps it in a variable tensor."""
     for consumer in reader.output.consumers:
         if isinstance(consumer.layer.descriptor, L.RecurrentDescriptor | L.StandInDescriptor):
             dry_run = Graph()
@@ -68,7 +68,7 @@ def _handle(graph: Graph, name: str) -> Tensor:
 
 
 def _declare(graph: Graph, name: str, initial: Tensor) -> None:
-    """All variables get their first values in one subgraph, which the main one calls before anything else."""
+    """Give a variable its first value. One subgraph does so for all, and the main one calls it before anything else."""
     if not graph.operators or graph.operators[0].name != "CALL_ONCE":
         graph.add("CALL_ONCE", [], [], init_subgraph_index=Graph("initialize", graph).index)
         graph.operators.insert(0, graph.operators.pop())

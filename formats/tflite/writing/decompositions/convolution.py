@@ -1,4 +1,4 @@
-"""Groups where LiteRT's kernels have none, in a number of operators that does not grow with them."""
+"""Builds the grouped convolutions that LiteRT lacks, from a number of operators that does not grow with the groups."""
 
 import functools
 import math
@@ -6,7 +6,7 @@ from typing import Any
 
 from netwright import layers as L
 from netwright.core import OutputSlot
-from netwright.formats.tflite.writing.registry import rewrites
+from netwright.formats.tflite.writing.registry import decomposes
 from netwright.strategies.decompositions import convolution as convolutions
 from netwright.strategies.decompositions.helpers import folded, is_quantized, padded
 from netwright.strategies.decompositions.pooling import window_slices
@@ -14,23 +14,24 @@ from netwright.strategies.decompositions.registry import Results
 from netwright.strategies.decompositions.sizes import reshaped, sizes_of
 
 _FEW_GROUPS = 4
-"""So many are cheaper one by one, since a forward convolution also multiplies the zeros between the strides."""
+"""Up to here, groups are cheaper one by one: a forward convolution also multiplies the zeros between the strides."""
 
 
 def _has_many_groups(window: Any) -> bool:
     return window.groups > _FEW_GROUPS and window.layout is L.DataLayout.NHWC
 
 
-@rewrites(L.TransposeConvolution2dDescriptor, L.TransposeConvolution3dDescriptor)
+@decomposes(L.TransposeConvolution2dDescriptor, L.TransposeConvolution3dDescriptor)
 def many_groups_forwards(window: L.TransposeConvolutionDescriptor, *inputs: OutputSlot | None) -> Results | None:
+    """Build a transposed convolution of many groups from a forward one."""
     return convolutions.as_a_forward_convolution(window, *inputs) if _has_many_groups(window) else None
 
 
-@rewrites(L.Convolution3dDescriptor)
+@decomposes(L.Convolution3dDescriptor)
 def many_groups_plane_by_plane(
     window: L.Convolution3dDescriptor, input: OutputSlot, weights: OutputSlot, bias: OutputSlot | None
 ) -> Results | None:
-    """Each plane of the kernel convolves the planes of the input that it meets, as a batch of images."""
+    """Add up 2D convolutions: each plane of the kernel convolves the input's planes that it meets, as a batch."""
     if not _has_many_groups(window) or is_quantized(input) or input.info.data_type.numpy.itemsize < 4:
         return None
     kernel = weights.info.static_shape[1:-1]

@@ -1,4 +1,4 @@
-"""Convolutions and pooling."""
+"""Writes convolutions, transposed convolutions and pooling."""
 
 import math
 from collections.abc import Sequence
@@ -6,21 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import DataType, Layer, TensorInfo
-from netwright.formats.tflite.writing.arguments import (
-    check_alike,
-    check_channels_last,
-    given_sizes,
-    known_sizes,
-    padded,
-    permuted,
-)
+from netwright.core import Layer
 from netwright.formats.tflite.writing.graph import Graph, Tensor, Value, ints
-from netwright.formats.tflite.writing.limits import BYTES, FLOAT, NARROW, check_type, fixed_size, refuse_unless
+from netwright.formats.tflite.writing.guards import check_alike, check_nhwc, check_type, fixed_size, refuse_unless
+from netwright.formats.tflite.writing.limits import BYTES, FLOAT, NARROW
+from netwright.formats.tflite.writing.operands import given_sizes, known_sizes, permuted, real_constant
 from netwright.formats.tflite.writing.registry import emits
-from netwright.formats.tflite.writing.weights import bias_of, by_channel, check_weighted, weighted
+from netwright.formats.tflite.writing.weights import bias_of, check_weighted, weighted_operands, weights_by_channel
+from netwright.strategies.decompositions.sizes import are_fixed
 
-_SAME, _VALID = 0, 1
+_SAME, _VALID = 0, 1  # the schema's kinds of padding
 _IMAGE_AXES = (1, 2, 3)
 _POOLS = {
     L.PoolingAlgorithm.MAX: "MAX_POOL_2D",
@@ -40,7 +35,7 @@ def _steps(window: L.WindowDescriptor) -> dict[str, int]:
 
 
 def _reached_pads(layer: Layer, window: L.WindowDescriptor, kernel: Sequence[int]) -> _Pads:
-    """How far the windows reach beyond each spatial axis, or may do so where its size varies."""
+    """Work out how far the windows reach beyond each spatial axis, or may do so where its size varies."""
     sizes, counts, pads = layer.source().info.shape[1:-1], layer.output.info.shape[1:-1], []
     overhangs = isinstance(window, L.PoolingDescriptor) and window.ceil_mode
     stated = window.pads([size if isinstance(size, int) else 1 for size in sizes], kernel)
@@ -59,7 +54,7 @@ def _reached_pads(layer: Layer, window: L.WindowDescriptor, kernel: Sequence[int
 
 
 def _padding(layer: Layer, window: L.WindowDescriptor, kernel: Sequence[int]) -> tuple[int, _Pads]:
-    """The operator's padding, and that which must precede it."""
+    """Choose the operator's padding, SAME or VALID, and the amounts for a PAD before it if neither fits."""
     if window.padding is L.AutoPadding.SAME:
         return _SAME, []
     pads, sizes = _reached_pads(layer, window, kernel), layer.source().info.shape[1:-1]
@@ -72,28 +67,24 @@ def _padding(layer: Layer, window: L.WindowDescriptor, kernel: Sequence[int]) ->
     return _VALID, pads
 
 
-def _surrounded(graph: Graph, input: Value, pads: _Pads, value: float = 0.0) -> Tensor:
-    return padded(graph, input, [(0, 0), *pads, (0, 0)], value) if pads else graph.tensor(input)
-
-
 @emits(L.Convolution2dDescriptor, L.DepthwiseConvolution2dDescriptor)
 def convolution2d(
     graph: Graph, layer: Layer, descriptor: L.Convolution2dDescriptor | L.DepthwiseConvolution2dDescriptor
 ) -> None:
-    check_channels_last(descriptor.layout)
+    check_nhwc(descriptor.layout)
     check_weighted(layer)
     shape, channels = layer.source(1).info.static_shape, layer.source().info.shape[-1]
     padding, pads = _padding(layer, descriptor, shape[1:3])
     if isinstance(descriptor, L.DepthwiseConvolution2dDescriptor):
-        operands = weighted(graph, layer, _IMAGE_AXES, True)
-        weights, is_depthwise = by_channel(operands, 3), True
+        operands = weighted_operands(graph, layer, _IMAGE_AXES, True)
+        weights, is_depthwise = weights_by_channel(operands, descriptor.weighted_sum.output_axis), True
     else:
         stored = layer.source(1).layer.sources
         scales = stored[0].info.quantization if stored and stored[0] is not None else None
-        operands = weighted(graph, layer, _IMAGE_AXES, bool(scales and len(set(scales.scales)) > 1))
+        operands = weighted_operands(graph, layer, _IMAGE_AXES, bool(scales and len(set(scales.scales)) > 1))
         is_depthwise = descriptor.groups > 1 and shape[3] == 1 and not operands.is_hybrid
         weights = permuted(graph, layer.source(1), (3, 1, 2, 0)) if is_depthwise else operands.weights
-    inputs = [_surrounded(graph, operands.input, pads), weights, bias_of(graph, layer, wide=is_depthwise)]
+    inputs = [_padded(graph, operands.input, pads), weights, bias_of(graph, layer, wide=is_depthwise)]
     options = _steps(descriptor)
     if is_depthwise and isinstance(channels, int):  # kernels go by the shapes, and only delegates read it
         options["depth_multiplier"] = fixed_size(layer.output, -1) // channels
@@ -102,45 +93,40 @@ def convolution2d(
 
 @emits(L.Convolution3dDescriptor)
 def convolution3d(graph: Graph, layer: Layer, descriptor: L.Convolution3dDescriptor) -> None:
-    check_channels_last(descriptor.layout)
+    check_nhwc(descriptor.layout)
     check_type(layer.source(), *FLOAT)
     refuse_unless(descriptor.groups == 1, "LiteRT's kernel has no groups")
     padding, pads = _padding(layer, descriptor, layer.source(1).info.static_shape[1:-1])
-    inputs = [_surrounded(graph, layer.source(), pads), permuted(graph, layer.source(1), (1, 2, 3, 4, 0))]
+    inputs = [_padded(graph, layer.source(), pads), permuted(graph, layer.source(1), (1, 2, 3, 4, 0))]
     graph.add("CONV_3D", [*inputs, bias_of(graph, layer)], layer.outputs, padding=padding, **_steps(descriptor))
 
 
 @emits(L.Pooling2dDescriptor)
 def pooling2d(graph: Graph, layer: Layer, descriptor: L.Pooling2dDescriptor) -> None:
     input, name = layer.source(), _POOLS[descriptor.algorithm]
-    check_channels_last(descriptor.layout)
+    check_nhwc(descriptor.layout)
     check_type(input, *FLOAT, *BYTES, quantized=() if name == "L2_POOL_2D" else NARROW)
     check_alike(layer, input, scales=True)
     refuse_unless(descriptor.dilations == (1, 1), "LiteRT's pooling has no dilation")
     padding, pads = _padding(layer, descriptor, descriptor.window)
     if name == "MAX_POOL_2D":
-        refuse_unless(
-            all(max(pair) < size for pair, size in zip(pads, descriptor.window, strict=False)),
-            "a window lies in the padding",
-        )
+        sees_input = all(max(pair) < size for pair, size in zip(pads, descriptor.window, strict=False))
+        refuse_unless(sees_input, "a window lies in the padding")
     elif descriptor.count_padding:
         padding, pads = _VALID, _reached_pads(layer, descriptor, descriptor.window)
         if not isinstance(stated := descriptor.padding, L.AutoPadding):
-            refuse_unless(
-                all(a[1] <= b[1] for a, b in zip(pads, stated, strict=True)), "a window overhangs the padding"
-            )
+            overhangs = any(reached[1] > given[1] for reached, given in zip(pads, stated, strict=True))
+            refuse_unless(not overhangs, "a window overhangs the padding")
     else:
         refuse_unless(not pads, "LiteRT's averages leave out only 'same' padding")
-    source = _surrounded(graph, input, pads, -math.inf if name == "MAX_POOL_2D" else 0.0)
-    height, width = descriptor.window
-    graph.add(
-        name, [source], layer.outputs, padding=padding, filter_height=height, filter_width=width, **_strides(descriptor)
-    )
+    source = _padded(graph, input, pads, -math.inf if name == "MAX_POOL_2D" else 0.0)
+    window = {"filter_height": descriptor.window[0], "filter_width": descriptor.window[1]}
+    graph.add(name, [source], layer.outputs, padding=padding, **window, **_strides(descriptor))
 
 
 @emits(L.TransposeConvolution2dDescriptor, L.TransposeConvolution3dDescriptor)
 def transpose_convolution(graph: Graph, layer: Layer, descriptor: L.TransposeConvolutionDescriptor) -> None:
-    check_channels_last(descriptor.layout)
+    check_nhwc(descriptor.layout)
     check_weighted(layer)
     refuse_unless(descriptor.groups == 1, "LiteRT's kernel has no groups")
     padding, shape = _transposed_geometry(graph, layer, descriptor)
@@ -151,22 +137,21 @@ def transpose_convolution(graph: Graph, layer: Layer, descriptor: L.TransposeCon
         graph.add("CONV_3D_TRANSPOSE", inputs, layer.outputs, padding=padding, **_steps(descriptor))
         return
     refuse_unless(descriptor.dilations == (1, 1), "LiteRT's kernel has no dilation")
-    operands = weighted(graph, layer, _IMAGE_AXES, True)
-    inputs = [shape, by_channel(operands, 0), operands.input, *bias]
+    operands = weighted_operands(graph, layer, _IMAGE_AXES, True)
+    inputs = [shape, weights_by_channel(operands, descriptor.weighted_sum.output_axis), operands.input, *bias]
     graph.add("TRANSPOSE_CONV", inputs, layer.outputs, padding=padding, **_strides(descriptor))
 
 
 def _transposed_geometry(graph: Graph, layer: Layer, window: L.TransposeConvolutionDescriptor) -> tuple[int, Tensor]:
-    """The padding and the output's shape. Kernels take only those of a convolution that gives the input's sizes."""
+    """Return a transposed convolution's padding and the shape of its output.
+
+    Kernels take only those of a forward convolution that would give the input's sizes.
+    """
     input, result, kernel = layer.source(), layer.output.info, layer.source(1).info.static_shape[1:-1]
     geometry = zip(input.info.shape[1:-1], result.shape[1:-1], window.strides, strict=True)
     differences = [count - size * stride for size, count, stride in geometry]
     stated = layer.sources[3]
-    if (
-        stated is not None
-        and stated.info.shape == (result.rank,)
-        and not all(isinstance(each, int) for each in differences)
-    ):
+    if stated is not None and stated.info.shape == (result.rank,) and not are_fixed(differences):
         is_same = window.padding is L.AutoPadding.SAME and not any(window.output_padding)
         refuse_unless(is_same or window.padding == ((0, 0),) * len(kernel), "its padding varies")
         return _SAME if is_same else _VALID, given_sizes(graph, None, stated)
@@ -178,10 +163,18 @@ def _transposed_geometry(graph: Graph, layer: Layer, window: L.TransposeConvolut
         -stride < extra <= 0 and before == max(span - stride - extra, 0) // 2 for extra, before, span, stride in axes
     )
     refuse_unless(is_valid or is_same, "LiteRT's kernel crops only as 'same' does")
+    padding = _SAME if is_same else _VALID
     if result.is_static:
-        return _SAME if is_same else _VALID, ints(result.static_shape)
-    vector = TensorInfo((result.rank,), DataType.INT32)
-    scaled = graph.compute("MUL", [graph.shape(input), ints([1, *window.strides, 0])], vector)
-    return _SAME if is_same else _VALID, graph.compute(
-        "ADD", [scaled, ints([0, *extras, fixed_size(layer.output, -1)])], vector
-    )
+        return padding, ints(result.static_shape)
+    scaled = graph.elementwise("MUL", graph.shape(input), ints([1, *window.strides, 0]))
+    return padding, graph.elementwise("ADD", scaled, ints([0, *extras, fixed_size(layer.output, -1)]))
+
+
+def _padded(graph: Graph, input: Value, pads: _Pads, value: float = 0.0) -> Tensor:
+    """Pad the spatial axes of an NHWC tensor with a real `value`, unless all the amounts are zero."""
+    tensor, pairs = graph.tensor(input), [(0, 0), *pads, (0, 0)]
+    if not np.any(pads):
+        return tensor
+    shape = (size + int(sum(pair)) for size, pair in zip(tensor.info.shape, pairs, strict=True))
+    filler = [real_constant(value, tensor.info)] if value else []
+    return graph.compute("PADV2" if filler else "PAD", [tensor, ints(pairs), *filler], tensor.info.with_shape(shape))

@@ -1,4 +1,7 @@
-"""Packing again the integers of 4 and 2 bits that a file had, wherever an operator is known to take them."""
+"""Packs again the integers of 4 and 2 bits that a file had, wherever an operator is known to take them.
+
+The reader gives each such value a byte, and records the type and its readers in the metadata under `PACKING`.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,13 +17,13 @@ from netwright.formats.tflite.writing.graph import Graph, Operator, Tensor, cons
 from netwright.formats.tflite.writing.versions import version_of
 
 Packings = Mapping[int, Mapping[str, Any]]
-"""By the address of a constant's data, which emitters keep when they make a new tensor of it."""
+"""Each constant's packing, by the address of its data, which emitters keep when they make a new tensor of it."""
 
 _DEQUANTIZE_VERSIONS = {"INT4": 6, "INT2": 7, "UINT4": 8}
 
 
-def requantize(layers: Sequence[Layer]) -> None:
-    """Take back the folding of packed weights into floats, where that is exact. The layers are a private copy."""
+def restore_integers(layers: Sequence[Layer]) -> None:
+    """Turn packed weights that were folded into floats back into integers and a Dequantize, where that is exact."""
     constants = [layer for layer in layers if PACKING in layer.metadata and layer.type_name == "Constant"]
     known: dict[TensorInfo, list[ConstTensor]] = defaultdict(list)  # so that signatures share them again
     for tensor in filter(None, (layer.output.const_tensor for layer in constants)):
@@ -38,6 +41,7 @@ def requantize(layers: Sequence[Layer]) -> None:
 
 
 def _integers_of(floats: OutputSlot) -> ConstTensor | None:
+    """Recover the integers from which a constant was dequantized, unless its values have changed since."""
     packing, values = floats.layer.metadata[PACKING], floats.constant
     if "quantization" not in packing or values is None or values.dtype != np.float32:
         return None
@@ -53,6 +57,7 @@ def _integers_of(floats: OutputSlot) -> ConstTensor | None:
 
 
 def packings_of(layers: Iterable[Layer]) -> Packings:
+    """Collect the narrow type of each constant that was packed, and the operators that may read it so."""
     found: dict[int, dict[str, Any]] = {}
     for layer in layers:
         packing = layer.metadata.get(PACKING)
@@ -66,7 +71,7 @@ def packings_of(layers: Iterable[Layer]) -> Packings:
 
 
 def restore_lookups(graph: Graph, packings: Packings) -> None:
-    """The reader takes EMBEDDING_LOOKUP apart into layers, whose operators would need the table in bytes."""
+    """Join again each EMBEDDING_LOOKUP that the reader took apart. Its parts could not read a packed table."""
     for index, operator in enumerate(graph.operators if packings else ()):
         if operator.name == "MUL" and operator.layer and (found := _lookup(operator.layer)):
             rows, table, scales = found
@@ -78,12 +83,11 @@ def restore_lookups(graph: Graph, packings: Packings) -> None:
 
 
 def _lookup(product: Layer) -> tuple[OutputSlot, Array, Array] | None:
-    """The rows, the table and the scales, if this is `cast(table[rows]) * scales[rows]` or has one scale."""
-    if product.descriptor.default_name() != "multiply" or not isinstance(
-        product.source().layer.descriptor, L.CastDescriptor
-    ):
+    """Return the rows, the table and the scales, if this is `cast(table[rows]) * scales[rows]` or has one scale."""
+    cast = product.source().layer
+    if product.descriptor.default_name() != "multiply" or not isinstance(cast.descriptor, L.CastDescriptor):
         return None
-    stored, factor, rank = product.source().layer.source(), product.source(1), product.source().info.rank
+    stored, factor, rank = cast.source(), product.source(1), product.source().info.rank
     if isinstance(stored.layer.descriptor, L.BitCastDescriptor):
         stored = stored.layer.source()
     if (gathered := _gathered(stored)) is None or product.output.info != product.source().info:
@@ -98,15 +102,15 @@ def _lookup(product: Layer) -> tuple[OutputSlot, Array, Array] | None:
 
 
 def _gathered(slot: OutputSlot) -> tuple[Array, OutputSlot] | None:
-    """The constant of which these are rows, and the vector of int32 that picks them."""
+    """Return the constant of which these are rows, and the vector of int32 that picks them."""
     if slot.layer.descriptor != L.GatherDescriptor():
         return None
     table, rows = slot.layer.source().constant, slot.layer.source(1)
     return (table, rows) if table is not None and (rows.info.rank, rows.info.data_type) == (1, DataType.INT32) else None
 
 
-def narrow(graph: Graph, packings: Packings) -> None:
-    """Give the tensors their narrow types; the encoder packs the data."""
+def pack_tensors(graph: Graph, packings: Packings) -> None:
+    """Give tensors their narrow types, and the operators that read them the versions for it. The encoder packs data."""
     readers = defaultdict(list)
     for operator in graph.operators:
         for tensor in operator.inputs:
@@ -119,13 +123,13 @@ def narrow(graph: Graph, packings: Packings) -> None:
         if operator.name not in MOVERS or operator.outputs[0].type:
             return True
         result = operator.outputs[0]
-        return result not in graph.outputs and all(takes(each, _packing(result)) for each in readers[result])
+        return result not in graph.outputs and all(takes(op, result.metadata.get(PACKING)) for op in readers[result])
 
     def hand(operator: Operator, packing: Mapping[str, Any]) -> None:
         operator.version = max(operator.version or version_of(operator), packing["readers"][operator.name])
         if operator.name in MOVERS and not (result := operator.outputs[0]).type:
             for each in readers[result]:
-                hand(each, _packing(result))
+                hand(each, result.metadata[PACKING])
             result.type = packing["type"]
 
     copies: dict[Tensor, Tensor] = {}
@@ -137,7 +141,3 @@ def narrow(graph: Graph, packings: Packings) -> None:
             if packing and tensor.info.data_type is HELD_AS[packing["type"]] and takes(operator, packing):
                 hand(operator, packing)
                 operator.inputs[index] = copies.setdefault(tensor, attrs.evolve(tensor, type=packing["type"]))
-
-
-def _packing(tensor: Tensor) -> Any:
-    return tensor.metadata.get(PACKING)

@@ -1,4 +1,4 @@
-"""The memory plan of a file that was read, for the tensors as they are now."""
+"""Rewrites the memory plan of a file that was read, for the tensors as they are now. See `tflite.memory_plans`."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -7,17 +7,18 @@ from netwright.formats.common.conversion import Refusal
 from netwright.formats.tflite.memory_plans import entry_for, extent, live_tensors
 from netwright.formats.tflite.writing.graph import Graph, Operator, Tensor
 
-REMEDY = "edit the model before Vela compiles it"
+VELA_REMEDY = "edit the model before Vela compiles it"
 
 
 def memory_plan(subgraphs: Sequence[Graph], earlier: Mapping[str, int]) -> bytes | None:
-    """The metadata entry. A tensor that no operator pins keeps its `earlier` offset, as long as all of those hold.
+    """Encode the plan's metadata entry, or return None if no tensor has an offset.
 
-    The runtime finds room for the tensors that have none.
+    The tensors that no operator pins keep their `earlier` offsets, unless any two then clash. The runtime finds room
+    for those that have none.
     """
     for graph in subgraphs:
         if operator := _first_clash(graph):
-            raise Refusal(f"its tensors no longer fit the memory plan, at the operator {operator.name}; {REMEDY}")
+            raise Refusal(f"its tensors no longer fit the memory plan, at the operator {operator.name}; {VELA_REMEDY}")
     if len(subgraphs) == 1:  # a caller's tensors would be in use too
         free = [t for t in subgraphs[0].tensors if t.offset < 0 and t.data is None and t.info.is_static]
         for tensor in free:
@@ -30,7 +31,7 @@ def memory_plan(subgraphs: Sequence[Graph], earlier: Mapping[str, int]) -> bytes
 
 
 def _first_clash(graph: Graph) -> Operator | None:
-    """The first operator that would overwrite a tensor that is in use."""
+    """Find the first operator that would overwrite a tensor that is in use."""
     scratch = set(graph.scratch.values())
     for operator, live in zip(graph.operators, live_tensors(graph), strict=True):
         extents = sorted(_extent(tensor) for tensor in live if tensor not in scratch)

@@ -1,4 +1,4 @@
-"""The last changes to a subgraph: unused operators go, and activations join the operators before them."""
+"""Simplifies a subgraph once its operators are emitted."""
 
 from collections import Counter
 
@@ -13,17 +13,13 @@ _FUSING = (
 _CALLS = ("IF", "WHILE")
 
 
-def tidy(graph: Graph) -> None:
-    _drop_unused(graph)
-    _fuse_activations(graph)
-
-
 def _has_effect(operator: Operator) -> bool:
     updates = any(tensor and tensor.is_variable for tensor in operator.inputs)
     return updates or operator.is_custom or operator.name in _CALLS or not operator.outputs
 
 
-def _drop_unused(graph: Graph) -> None:
+def drop_unused(graph: Graph) -> None:
+    """Remove the operators that have no effect and that no output depends on."""
     needed, kept = set(graph.outputs), []
     for operator in reversed(graph.operators):
         if _has_effect(operator) or not needed.isdisjoint(operator.outputs):
@@ -32,23 +28,21 @@ def _drop_unused(graph: Graph) -> None:
     graph.operators = kept[::-1]
 
 
-def _fuse_activations(graph: Graph) -> None:
+def fuse_activations(graph: Graph) -> None:
+    """Fold each ReLU into the operator before it, if that can apply one and nothing else reads its result."""
     readers = Counter([*graph.outputs, *(tensor for operator in graph.operators for tensor in operator.inputs)])
-    open_ended = {
+    fusing = {
         operator.outputs[0]: operator
         for operator in graph.operators
         if operator.name in _FUSING and not operator.is_custom and not operator.options.get("fused_activation_function")
+        if readers[operator.outputs[0]] == 1
     }
     kept = []
     for operator in graph.operators:
         input = operator.inputs[0] if operator.name in _FUSED and not operator.is_custom else None
-        if (
-            input in open_ended
-            and readers[input] == 1
-            and input.info.quantization == operator.outputs[0].info.quantization
-        ):
-            open_ended[input].options["fused_activation_function"] = ACTIVATIONS.index(operator.name)
-            open_ended[input].outputs = operator.outputs
+        if input in fusing and input.info.quantization == operator.outputs[0].info.quantization:
+            fusing[input].options["fused_activation_function"] = ACTIVATIONS.index(operator.name)
+            fusing[input].outputs = operator.outputs
         else:
             kept.append(operator)
     graph.operators = kept

@@ -1,4 +1,4 @@
-"""Batch normalization in two operators, the second of which can take an activation."""
+"""Writes batch normalization as two operators, the second of which can take an activation."""
 
 from typing import Any
 
@@ -7,13 +7,14 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import OutputSlot
 from netwright.formats.tflite.writing.limits import FLOAT
-from netwright.formats.tflite.writing.registry import rewrites
+from netwright.formats.tflite.writing.registry import decomposes
 
 
-@rewrites(L.BatchNormalizationDescriptor)
+@decomposes(L.BatchNormalizationDescriptor)
 def as_scale_and_offset(
     descriptor: L.BatchNormalizationDescriptor, input: OutputSlot, *others: OutputSlot
 ) -> OutputSlot | None:
+    """Compute `x * scale + (beta - mean * scale)` with constants, where `scale` is `gamma / sqrt(variance + eps)`."""
     values: list[Any] = [each.constant for each in others]
     if any(each is None for each in values) or any(each.info.data_type not in FLOAT for each in (input, *others)):
         return None

@@ -1,0 +1,1 @@
+"""Holds the decompositions that only the TFLite writer uses. Every module here is found and imported."""
