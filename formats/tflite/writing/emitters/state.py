@@ -12,8 +12,6 @@ from netwright.formats.tflite.writing.guards import check_type, refuse_unless
 from netwright.formats.tflite.writing.limits import MOVABLE
 from netwright.formats.tflite.writing.registry import emit, emits
 
-_RESOURCE = "RESOURCE"
-
 
 @emits(L.ReadStateDescriptor)
 def read_state(graph: Graph, layer: Layer, descriptor: L.ReadStateDescriptor) -> None:
@@ -63,7 +61,7 @@ def _is_variable_tensor(reader: Layer, name: str) -> bool:
 
 
 def _handle(graph: Graph, name: str) -> Tensor:
-    handle = Tensor(TensorInfo((), DataType.INT32), type=_RESOURCE)
+    handle = Tensor(TensorInfo((), DataType.INT32), type="RESOURCE")
     return graph.add("VAR_HANDLE", [], [handle], container="", shared_name=name).outputs[0]
 
 

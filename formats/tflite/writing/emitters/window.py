@@ -17,11 +17,6 @@ from netwright.strategies.decompositions.sizes import are_fixed
 
 _SAME, _VALID = 0, 1  # the schema's kinds of padding
 _IMAGE_AXES = (1, 2, 3)
-_POOLS = {
-    L.PoolingAlgorithm.MAX: "MAX_POOL_2D",
-    L.PoolingAlgorithm.AVERAGE: "AVERAGE_POOL_2D",
-    L.PoolingAlgorithm.L2: "L2_POOL_2D",
-}
 _Pads = list[tuple[int, int]]
 
 
@@ -81,6 +76,7 @@ def convolution2d(
     else:
         stored = layer.source(1).layer.sources
         scales = stored[0].info.quantization if stored and stored[0] is not None else None
+        # The hybrid kernel is asymmetric if its weights have several scales.
         operands = weighted_operands(graph, layer, _IMAGE_AXES, bool(scales and len(set(scales.scales)) > 1))
         is_depthwise = descriptor.groups > 1 and shape[3] == 1 and not operands.is_hybrid
         weights = permuted(graph, layer.source(1), (3, 1, 2, 0)) if is_depthwise else operands.weights
@@ -103,7 +99,7 @@ def convolution3d(graph: Graph, layer: Layer, descriptor: L.Convolution3dDescrip
 
 @emits(L.Pooling2dDescriptor)
 def pooling2d(graph: Graph, layer: Layer, descriptor: L.Pooling2dDescriptor) -> None:
-    input, name = layer.source(), _POOLS[descriptor.algorithm]
+    input, name = layer.source(), f"{descriptor.algorithm.name}_POOL_2D"
     check_nhwc(descriptor.layout)
     check_type(input, *FLOAT, *BYTES, quantized=() if name == "L2_POOL_2D" else NARROW)
     check_alike(layer, input, scales=True)
