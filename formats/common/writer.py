@@ -31,7 +31,7 @@ class TargetFormat:
 
     name: str
     """As messages show it."""
-    rewrites: Decompositions
+    decompositions: Decompositions
     """The format's own decompositions, which are tried before the stock ones."""
     quantizes_through_floats: bool = False
     """Whether floats between a Dequantize and a Quantize are its way to express a quantized layer."""
@@ -161,7 +161,7 @@ class Writer(IStrategy):
 
     def new_decomposer(self) -> Decomposer:
         """Make a decomposer that tries the format's own rewrites before the stock decompositions."""
-        own = self.target.rewrites
+        own = self.target.decompositions
         return Decomposer(self.refusal, lambda layer: [*own.matching(layer), *stock_decompositions(layer)])
 
     def refusal(self, layer: Layer) -> str | None:

@@ -206,7 +206,7 @@ def test_a_layer_is_not_reported_where_only_its_last_part_runs():
 
 def test_the_order_of_decompositions_does_not_depend_on_which_module_loads_first():
     layers = {layer.type_name: layer for case in layer_cases() for layer in case.network().layers}
-    for registry in DECOMPOSITIONS, *(each("unused").target.rewrites for each in WRITERS):
+    for registry in DECOMPOSITIONS, *(each("unused").target.decompositions for each in WRITERS):
         for name, layer in layers.items():
             modules = defaultdict(set)
             for each in registry.matching(layer):

@@ -15,7 +15,8 @@ Emitter: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
 
 _registry: Registry[type[BaseDescriptor], Emitter] = Registry(emitters)
 emits = _registry.converts
-REWRITES = Decompositions(emitters.__name__)
+DECOMPOSITIONS = Decompositions(emitters.__name__)
+decomposes = DECOMPOSITIONS.of
 
 
 def emit(graph: Graph, layer: Layer) -> None:

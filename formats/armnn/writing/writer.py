@@ -10,7 +10,7 @@ from netwright.formats.armnn.writing.encoding import encode
 from netwright.formats.armnn.writing.graph import Graph
 from netwright.formats.armnn.writing.guards import guard_against_optimize
 from netwright.formats.armnn.writing.integers import keep_int32_exact
-from netwright.formats.armnn.writing.registry import REWRITES, emit
+from netwright.formats.armnn.writing.registry import DECOMPOSITIONS, emit
 from netwright.formats.armnn.writing.support import RELEASES
 from netwright.formats.common.writer import TargetFormat, Writer
 
@@ -31,7 +31,7 @@ class ArmnnWriter(Writer):
             raise not_found("Arm NN release", release, RELEASES)
         self.release = release
         # Arm NN's CpuRef itself computes quantized layers in floats.
-        self.target = TargetFormat(f"Arm NN {release}", REWRITES, quantizes_through_floats=True)
+        self.target = TargetFormat(f"Arm NN {release}", DECOMPOSITIONS, quantizes_through_floats=True)
 
     def start_strategy(self, network: INetwork) -> None:
         super().start_strategy(network)

@@ -16,7 +16,8 @@ emits = _usual.converts
 """Registers an emitter that gets quantized inputs as float32, and whose results are quantized for it."""
 emits_stored = _stored.converts
 """Registers one that gets and returns the stored integers. So does `emits`, for a layer that only `REARRANGES`."""
-REWRITES = Decompositions(emitters.__name__)
+DECOMPOSITIONS = Decompositions(emitters.__name__)
+decomposes = DECOMPOSITIONS.of
 
 
 def emitter_for(descriptor: BaseDescriptor) -> tuple[Emitter, bool]:

@@ -18,7 +18,7 @@ from netwright.formats.onnx.writing.encoding import model_of, tensor_bytes
 from netwright.formats.onnx.writing.files import save_model
 from netwright.formats.onnx.writing.guards import add_guards
 from netwright.formats.onnx.writing.networks import dry_run, whole_graph
-from netwright.formats.onnx.writing.registry import REWRITES
+from netwright.formats.onnx.writing.registry import DECOMPOSITIONS
 from netwright.formats.onnx.writing.signatures import HIGHEST_OPSET, LOWEST_OPSET, NeedsOpset
 from netwright.formats.onnx.writing.traversal import all_graphs, prune
 from netwright.formats.onnx.writing.unsigned_weights import make_weights_unsigned
@@ -40,7 +40,7 @@ class OnnxWriter(Writer):
     """
 
     target = TargetFormat(
-        "ONNX", REWRITES, quantizes_through_floats=True, has_initial_state=True, has_optional_inputs=True
+        "ONNX", DECOMPOSITIONS, quantizes_through_floats=True, has_initial_state=True, has_optional_inputs=True
     )
 
     def __init__(self, path: PathLike, *, opset: int | None = None, signed_weights: bool = False) -> None:

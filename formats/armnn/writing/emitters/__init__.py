@@ -5,5 +5,5 @@
         return graph.add("Quantize", [graph.read(layer.source())], output_info(layer))
 
 An emitter returns a tensor for each output slot, or raises `Refusal`. Its message calls Arm NN "it".
-A function under `@REWRITES.of(Descriptor)` is a decomposition that only Arm NN needs, for a layer that is refused.
+A function under `@decomposes(Descriptor)` is a decomposition that only Arm NN needs, for a layer that is refused.
 """

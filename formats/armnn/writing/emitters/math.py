@@ -9,7 +9,7 @@ from netwright.core import DataType, Layer, OutputSlot
 from netwright.formats.armnn.schema import ENUMS
 from netwright.formats.armnn.writing.graph import Graph, Tensor
 from netwright.formats.armnn.writing.helpers import IMAGE_RANK, around, combined, of_equal_rank, relabelled, transposed
-from netwright.formats.armnn.writing.registry import REWRITES, emits, output_info
+from netwright.formats.armnn.writing.registry import decomposes, emits, output_info
 from netwright.formats.armnn.writing.support import NARROW, NEW, is_per_axis
 from netwright.formats.common.conversion import Refusal
 from netwright.strategies.decompositions.helpers import as_type
@@ -193,7 +193,7 @@ def arg_min_max(graph: Graph, layer: Layer, descriptor: L.ArgMinMaxDescriptor) -
 _NORMAL_LOGIT = 1.59576899, 0.0726678227, -6.59094928e-5, -1.10555892e-4, 7.94622759e-6, -2.6729381e-7, 3.61872825e-9
 
 
-@REWRITES.of(L.ActivationDescriptor)
+@decomposes(L.ActivationDescriptor)
 def soft_relu_by_log_softmax(descriptor: L.ActivationDescriptor, input: OutputSlot) -> OutputSlot | None:
     """Compute SoftReLu as relu(x) - log_softmax([-|x|, 0])[1]. Both releases read it as Sigmoid; 20.08 has no Log."""
     if descriptor.function != "soft_relu" or input.info.quantization:
@@ -204,7 +204,7 @@ def soft_relu_by_log_softmax(descriptor: L.ActivationDescriptor, input: OutputSl
     )
 
 
-@REWRITES.of(L.ActivationDescriptor)
+@decomposes(L.ActivationDescriptor)
 def gelu_by_sigmoid(descriptor: L.ActivationDescriptor, input: OutputSlot) -> OutputSlot | None:
     """Compute Gelu as x * sigmoid(polynomial(x)). 23.08 reads it as Sigmoid, and no release has Erf."""
     if descriptor.function != "gelu" or input.info.quantization:

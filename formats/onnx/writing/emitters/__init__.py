@@ -7,5 +7,5 @@
 An emitter takes a value, or None, for each input slot, and returns one for each output slot. It raises `Refusal`
 for a variant that it cannot express exactly, and must be right for every opset from 7 on.
 
-A function under `@REWRITES.of(Descriptor)` is a decomposition that only ONNX needs, for a layer that is refused.
+A function under `@decomposes(Descriptor)` is a decomposition that only ONNX needs, for a layer that is refused.
 """

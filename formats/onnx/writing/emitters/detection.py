@@ -7,7 +7,7 @@ from netwright.core import Array, DataType, OutputSlot
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.emitters.gather import as_vector
 from netwright.formats.onnx.writing.graph import Graph, Value
-from netwright.formats.onnx.writing.registry import REWRITES, emits
+from netwright.formats.onnx.writing.registry import decomposes, emits
 from netwright.layers.tensor.shorthands import axis_size, positions, typed_like, widened
 from netwright.strategies.decompositions.helpers import is_quantized, sliced
 
@@ -44,7 +44,7 @@ def _filled_to(rows: OutputSlot, count: OutputSlot) -> OutputSlot:
     return L.gather(padded, L.arange(0, L.reshape(count, ())))
 
 
-@REWRITES.of(L.PaddedNonMaxSuppressionDescriptor)
+@decomposes(L.PaddedNonMaxSuppressionDescriptor)
 def padded_suppression(
     descriptor: L.PaddedNonMaxSuppressionDescriptor,
     boxes: OutputSlot,
@@ -100,7 +100,7 @@ def _visit_the_best(_: OutputSlot, *slots: OutputSlot) -> list[OutputSlot]:
     return [goes_on, keys, compared, chosen, kept, total]
 
 
-@REWRITES.of(L.PaddedNonMaxSuppressionDescriptor)
+@decomposes(L.PaddedNonMaxSuppressionDescriptor)
 def soft_suppression(
     descriptor: L.PaddedNonMaxSuppressionDescriptor,
     boxes: OutputSlot,
@@ -173,7 +173,7 @@ def _by_box(options: L.DetectionPostProcessDescriptor, corners: OutputSlot, scor
     return L.pad(table, [(0, 0), (0, wanted - count), (0, 0)]) if wanted > count else table
 
 
-@REWRITES.of(L.DetectionPostProcessDescriptor)
+@decomposes(L.DetectionPostProcessDescriptor)
 def detection_post_process(options: L.DetectionPostProcessDescriptor, *inputs: OutputSlot) -> list[OutputSlot] | None:
     """Decode the boxes, choose among them with a NonMaxSuppression, and pad the results with zeros."""
     if is_quantized(*inputs):

@@ -6,7 +6,7 @@ from netwright import layers as L
 from netwright.core import DataType, OutputSlot
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value
-from netwright.formats.onnx.writing.registry import REWRITES, emits, emits_stored
+from netwright.formats.onnx.writing.registry import decomposes, emits, emits_stored
 from netwright.layers.checks import axis_of
 
 
@@ -131,7 +131,7 @@ def _one_coordinate(indices: OutputSlot) -> OutputSlot:
     return L.fill(L.concat([L.shape_of(indices, end=-1), np.array([1])], 0), 0)
 
 
-@REWRITES.of(L.GatherNdDescriptor)
+@decomposes(L.GatherNdDescriptor)
 def gather_without_coordinates(
     gather: L.GatherNdDescriptor, input: OutputSlot, indices: OutputSlot
 ) -> OutputSlot | None:
@@ -141,7 +141,7 @@ def gather_without_coordinates(
     return L.apply(gather, L.expand_dims(input, gather.batch_dims), _one_coordinate(indices))
 
 
-@REWRITES.of(L.ScatterNdDescriptor)
+@decomposes(L.ScatterNdDescriptor)
 def scatter_without_coordinates(
     scatter: L.ScatterNdDescriptor, input: OutputSlot, indices: OutputSlot, updates: OutputSlot
 ) -> OutputSlot | None:

@@ -7,7 +7,7 @@ from netwright import layers as L
 from netwright.core import DataType, Dim, OutputSlot, TensorInfo, dims
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value
-from netwright.formats.onnx.writing.registry import REWRITES, emits
+from netwright.formats.onnx.writing.registry import decomposes, emits
 from netwright.layers.tensor.shorthands import axis_size, positions, typed_like
 from netwright.strategies.decompositions.helpers import is_quantized
 
@@ -119,7 +119,7 @@ def determinant(graph: Graph, descriptor: L.DeterminantDescriptor, input: Value)
     return graph.op("Det", input)
 
 
-@REWRITES.of(L.GroupedMatMulDescriptor)
+@decomposes(L.GroupedMatMulDescriptor)
 def product_with_every_group(
     descriptor: L.GroupedMatMulDescriptor,
     input: OutputSlot,
@@ -135,7 +135,7 @@ def product_with_every_group(
     return L.gather_nd(products, L.expand_dims(groups, -1), batch_dims=1)
 
 
-@REWRITES.of(L.AdjugateDescriptor)
+@decomposes(L.AdjugateDescriptor)
 def adjugate_from_minors(descriptor: L.AdjugateDescriptor, input: OutputSlot) -> OutputSlot | None:
     """Compute element (i, j) as (-1) ** (i + j) times the determinant without row j and column i."""
     if input.info.quantization:

@@ -7,7 +7,7 @@ from netwright.core import DataType, OutputSlot
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.emitters.gather import as_scalar
 from netwright.formats.onnx.writing.graph import Graph, Value
-from netwright.formats.onnx.writing.registry import REWRITES, emits
+from netwright.formats.onnx.writing.registry import decomposes, emits
 
 _R = L.ReduceOperation
 _OPERATORS = {_R.PRODUCT: "ReduceProd", _R.L2_NORM: "ReduceL2", _R.LOG_SUM_EXP: "ReduceLogSumExp"}
@@ -54,7 +54,7 @@ _SEGMENT_FUNCTIONS = {
 }
 
 
-@REWRITES.of(L.SegmentReduceDescriptor)
+@decomposes(L.SegmentReduceDescriptor)
 def segments_by_scattering(
     reduce: L.SegmentReduceDescriptor, input: OutputSlot, segments: OutputSlot, count: OutputSlot | None
 ) -> OutputSlot | None:

@@ -7,7 +7,7 @@ from netwright.core import DataType, OutputSlot
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.emitters.resize import MODES
 from netwright.formats.onnx.writing.graph import Graph, Value
-from netwright.formats.onnx.writing.registry import REWRITES, emits
+from netwright.formats.onnx.writing.registry import decomposes, emits
 from netwright.formats.onnx.writing.windows import channels_first, in_layout, window_attributes
 from netwright.layers.checks import vector_of
 from netwright.layers.tensor.shorthands import axis_size
@@ -99,7 +99,7 @@ def max_pooling_with_indices(graph: Graph, pooling: L.MaxPoolingWithIndicesDescr
     )
 
 
-@REWRITES.of(L.MaxPoolingWithIndicesDescriptor)
+@decomposes(L.MaxPoolingWithIndicesDescriptor)
 def indices_with_channels_last(
     pooling: L.MaxPoolingWithIndicesDescriptor, input: OutputSlot
 ) -> list[OutputSlot] | None:
