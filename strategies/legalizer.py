@@ -193,11 +193,11 @@ class Decomposer:
 
     def _detours_last(self, layer: Layer, path: _Path) -> Iterator[tuple[Patch, _Path, list[Layer]]]:
         """Yield each patch for a layer, with the path to its parts and those of them that are refused."""
-        detours = []
+        detours, own_cause = [], functools.cache(lambda: (layer.descriptor.default_name(), self._refusal(layer)))
         for patch, onward in self._patches(layer, path):
             refused = {part: reason for part in patch.new_layers if (reason := self._refusal_of_part(part, onward))}
             causes = [(part.descriptor.default_name(), reason) for part, reason in refused.items()]
-            if onward[-1][0] is THROUGH_FLOATS or (layer.descriptor.default_name(), self._refusal(layer)) in causes:
+            if onward[-1][0] is THROUGH_FLOATS or (causes and own_cause() in causes):
                 detours.append((patch, onward, list(refused)))
             else:
                 yield patch, onward, list(refused)
@@ -205,6 +205,8 @@ class Decomposer:
 
     def _refusal_of_part(self, part: Layer, path: _Path) -> str | None:
         """Ask about a part, after legalizing its bodies. That changes only the patch, which may yet be dropped."""
+        if not part.bodies:
+            return self._refusal(part)
         inner = Decomposer(self._refusal, self._candidates, folds=self._folds, rule=self._rule)
         inner.legalize(inner_layers(part), path)
         return self._refusal(part) or ("a layer in its body is refused" if inner.faults else None)

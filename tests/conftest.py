@@ -50,6 +50,7 @@ def pytest_configure(config):
     config.add_cleanup(caches.cleanup)
     os.environ["NETWRIGHT_CACHE_DIR"] = caches.name
     os.environ.setdefault("POCL_CACHE_DIR", f"{caches.name}/pocl")
+    os.environ.setdefault("POCL_WORK_GROUP_METHOD", "loops")  # vectorizing them takes longer than these tests run
     os.environ["PYOPENCL_NO_CACHE"] = "1"  # PoCL's serves instead
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of those processes compiles the package again
     if config.getoption("numprocesses", None):

@@ -16,13 +16,20 @@ def check_backend(backend: str, case: Case) -> str | None:
         case: One of `layer_cases()`, or your own.
     """
     require(isinstance(case, Case), f"`check_backend` takes a Case, such as one of `layer_cases()`, not {case!r:.80}")
-    expected = list(api.compile(case.network(), [BackendId.CpuRef], optimize=False).run(case.feeds).values())
+    network = case.network()
+    expected = list(api.compile(network, [BackendId.CpuRef], optimize=False).run(case.feeds).values())
     try:
-        _compare(case, case.network(), [backend], expected, optimize=False)
+        _compare(case, network, [backend], expected, optimize=False)
         refusal = None
     except UnsupportedError as error:
         refusal = str(error)
-    _compare(case, case.network(case.symbolic), [backend, BackendId.CpuRef], expected, optimize=True)
+    _compare(
+        case,
+        case.network(symbolic=True) if case.symbolic else network,
+        [backend, BackendId.CpuRef],
+        expected,
+        optimize=True,
+    )
     return refusal
 
 

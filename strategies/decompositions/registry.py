@@ -14,6 +14,7 @@ import attrs
 from netwright.core import BaseDescriptor, INetwork, Layer, NetwrightError, OutputSlot, Patch, Trait, require
 from netwright.core.graph.descriptor import layer_types
 from netwright.core.importing import import_package
+from netwright.core.origin import originating_from
 
 Results = OutputSlot | Sequence[OutputSlot]
 Builder = Callable[..., Results | None]
@@ -78,6 +79,7 @@ class Decompositions:
     def __init__(self, package: str) -> None:
         self.package = package
         self.registered: list[Decomposition] = []
+        self._matching: dict[tuple[type, Trait], list[Decomposition]] = {}
 
     def of(
         self,
@@ -91,6 +93,7 @@ class Decompositions:
 
         def register(build: B) -> B:
             self.registered.append(Decomposition(build, kinds, priority, inexact, inexact_if, faster))
+            self._matching.clear()
             return build
 
         return register
@@ -100,8 +103,10 @@ class Decompositions:
         import_package(self.package)
         if not layer.computes or not is_stock(layer.descriptor):
             return []
-        found = [each for each in self.registered if any(_is_a(layer.descriptor, kind) for kind in each.kinds)]
-        return sorted(found, key=lambda each: each.priority)
+        if (key := (type(layer.descriptor), layer.descriptor.traits)) not in self._matching:
+            found = [each for each in self.registered if any(_is_a(layer.descriptor, kind) for kind in each.kinds)]
+            self._matching[key] = sorted(found, key=lambda each: each.priority)
+        return self._matching[key]
 
 
 DECOMPOSITIONS = Decompositions("netwright.strategies.decompositions")
@@ -122,7 +127,9 @@ def patch_from(build: Builder, layer: Layer) -> Patch | None:
     """Call `build` on taps of the layer's inputs, and return the patch that puts its results in the layer's place."""
     patch = Patch(layer)
     PATCHES[patch.network] = patch
-    if (built := build(layer.descriptor, *patch.tap_inputs(layer))) is None:
+    with originating_from(layer.origin):
+        built = build(layer.descriptor, *patch.tap_inputs(layer))
+    if built is None:
         return None
     results = built if isinstance(built, Sequence) else [built]
     require(len(results) == len(layer.outputs), f"a decomposition of {layer} must return a slot for each output")

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from netwright.core.types.dims import shapes_differ
 from support.skipping import skip_unless_in_ci
 
 OLD, NEW = RELEASES = "20.08", "24.05"
@@ -32,11 +33,13 @@ class Job:
         assert not failure.exists(), f"Arm NN: {failure.read_text()} {(self.folder / 'log.txt').read_text()}"
         found = [tuple(map(int, line.split())) for line in (self.folder / "bindings.txt").read_text().splitlines()]
         infos = [*network.input_infos.values(), *network.output_infos.values()]
-        bindings = zip((*network.inputs, *network.outputs), infos, strict=True)
-        assert found == [(layer.binding_id, *(info.shape or (1,))) for layer, info in bindings]
+        assert [row[0] for row in found] == [layer.binding_id for layer in (*network.inputs, *network.outputs)]
+        # A size that follows from constant data is unknown in the network, and a number in the file.
+        assert not any(shapes_differ(row[1:], info.shape or (1,)) for row, info in zip(found, infos, strict=True))
+        outputs = zip(network.output_infos.values(), found[len(network.inputs) :], strict=True)
         return [
-            np.fromfile(self.folder / f"output_{index}", info.data_type.numpy).reshape(info.shape)
-            for index, info in enumerate(network.output_infos.values())
+            np.fromfile(self.folder / f"output_{index}", info.data_type.numpy).reshape(row[1:] if info.rank else ())
+            for index, (info, row) in enumerate(outputs)
         ]
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import defaultdict
 
 import attrs
 import numpy as np
@@ -79,12 +80,17 @@ def reference(case):
 def proposal(layer, rewrite):
     if layer.type_name == "Lstm" and layer.source().info.quantization:
         return None  # its loop is declared inexact, and the writers' tests bound the difference
-    return rewrite(layer) if rewrite in matching(layer) else None
+    return rewrite(layer) if any(each.build is rewrite.build for each in DECOMPOSITIONS.matching(layer)) else None
 
 
 @functools.cache
-def matching(layer):
-    return set(DECOMPOSITIONS.matching(layer))
+def networks_for():
+    """For each decomposition, the networks with a layer that it is registered for."""
+    found = defaultdict(list)
+    for case, network in networks():
+        for rewrite in {each for layer in network.layers for each in DECOMPOSITIONS.matching(layer)}:
+            found[rewrite].append((case, network))
+    return found
 
 
 def decomposed(network, rewrite):
@@ -102,7 +108,7 @@ def decomposed(network, rewrite):
 @pytest.mark.parametrize("rewrite", REWRITES, ids=lambda rewrite: rewrite.build.__name__)
 def test_a_decomposition_fires_and_keeps_the_results(rewrite):
     fired, faults = 0, []
-    for case, original in networks():
+    for case, original in networks_for()[rewrite]:
         try:
             if network := decomposed(original, rewrite):
                 fired += 1
@@ -120,7 +126,7 @@ def test_a_decomposition_fires_and_keeps_the_results(rewrite):
 @pytest.mark.slow
 @pytest.mark.parametrize("rewrite", [each for each in REWRITES if each.faster], ids=lambda each: each.build.__name__)
 def test_a_decomposition_that_replaces_a_fallback_keeps_nan_and_infinity_in_place(rewrite):
-    for case, original in networks():
+    for case, original in networks_for()[rewrite]:
         if (
             (network := decomposed(original, rewrite))
             and case.feeds["x0"].dtype == np.float32
