@@ -42,6 +42,7 @@ def cycling(sizes):
         def cycle(index):
             network, inputs = network_of(*sizes(index))
             nw.compile(network, backends, threads=2).run(inputs)
+            network.release_weights()
 
         return cycle
 
