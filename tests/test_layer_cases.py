@@ -12,6 +12,7 @@ import netwright as nw
 from netwright import layers
 from netwright.core import dims
 from netwright.core.rewriting.patch import expansion
+from netwright.layers.control.state import first_sizes
 from netwright.testing import Case, assert_same_results, check_backend, layer_cases
 from support import supported_cases
 from support.skipping import skip_unless_in_ci
@@ -41,10 +42,12 @@ def assert_matches_reference(case, network, *args, **kwargs):
 
 
 def assert_types_describe(network, results, sizes=None):
+    sizes = sizes or {}
+    sizes |= {name: dims.substitute(size, sizes) for name, size in first_sizes(network).items()}
     for info, result in zip(network.output_infos.values(), results, strict=True):
         assert (info.data_type.numpy, info.rank) == (result.dtype, result.ndim)
         for dim, size in zip(info.shape, result.shape, strict=True):
-            assert dims.substitute(dim, sizes or {}) in (size, nw.UNKNOWN), info
+            assert dims.substitute(dim, sizes) in (size, nw.UNKNOWN), info
         for element, value in zip(info.elements or (), result.ravel().tolist(), strict=False):
             assert not isinstance(element, int) or element == value
 

@@ -1,16 +1,26 @@
 """Declares the layers that carry values from one run to the next. A compiled model holds them, never a layer."""
 
+from collections.abc import Mapping
+from typing import Self
+
 from netwright.core import (
+    UNKNOWN,
     BaseDescriptor,
+    Dim,
+    DimLike,
     Family,
+    INetwork,
     InvalidArgumentError,
     Operand,
     OutputSlot,
     TensorInfo,
     Trait,
     layer_type,
+    require,
 )
+from netwright.core.graph.boundary import DimensionSource
 from netwright.layers.builders import apply, apply_many, builder
+from netwright.layers.checks import axis_of
 
 __all__ = ["ReadStateDescriptor", "WriteStateDescriptor", "read_state", "write_state"]
 
@@ -24,24 +34,63 @@ class VariableDescriptor(BaseDescriptor):
 
     variable: str
     """The name under which `model.state` has the value."""
+    growing_axis: int | None = None
+    """The axis whose size may change from run to run, if there is one."""
+
+    def with_length(self, info: TensorInfo, length: DimLike = UNKNOWN) -> TensorInfo:
+        """Return `info` with `length` as the size of the growing axis. Without such an axis, it stays as it is."""
+        if self.growing_axis is None:
+            return info
+        growing = axis_of(self.growing_axis, info.rank)
+        return info.with_shape(length if axis == growing else size for axis, size in enumerate(info.shape))
 
 
 @layer_type("ReadState")
-class ReadStateDescriptor(VariableDescriptor):
+class ReadStateDescriptor(VariableDescriptor, DimensionSource):
     """The value of `variable` as the run begins: `initial` on the first run, and after `model.reset_state()`."""
 
+    growing_size: str | None = None
+    """The name of the size of `growing_axis` as the run begins."""
+    bound_size: int | None = None
+    """What that size must be, in a copy of the network that is specialized for one set of sizes."""
+
+    @property
+    def dimension(self) -> str | None:
+        """The name whose size the layer gives as a run begins, if any."""
+        return self.growing_size if self.bound_size is None else None
+
+    def with_dimension(self, size: Dim) -> Self:
+        """Return a copy in which `dimension` has become `size`, a number or another name."""
+        if isinstance(size, int):
+            return self.with_changes(bound_size=size)
+        require(size.name, f"the variable {self.variable!r} grows along {self.growing_size}, which cannot be {size}")
+        return self.with_changes(growing_size=size.name)
+
     def infer(self, initial: TensorInfo) -> TensorInfo:
-        return initial
+        require(
+            (self.growing_axis is None) == (self.growing_size is None),
+            "`growing_axis` and `growing_size` go together; give both or neither",
+        )
+        if self.growing_axis is not None and initial.quantization:
+            require(
+                initial.quantization.axis != axis_of(self.growing_axis, initial.rank),
+                f"the variable {self.variable!r} has a scale for each place on its growing axis; quantize it otherwise",
+            )
+        return self.with_length(initial, self.dimension if self.bound_size is None else self.bound_size)
 
 
 @builder
-def read_state(initial: OutputSlot, variable: str, *, name: str | None = None) -> OutputSlot:
+def read_state(
+    initial: OutputSlot, variable: str, *, growing: Mapping[int, str] | None = None, name: str | None = None
+) -> OutputSlot:
     """Read what the previous run wrote to a variable.
 
     Args:
         initial: A slot with the value for the first run and for after `model.reset_state()`, such as
             `network.add_constant(zeros)`. It fixes the variable's type.
         variable: The variable's name.
+        growing: An axis whose size may change from run to run, and a name for that size, as in `{2: "past"}`.
+            `initial` has any size there, usually 0. Variables and inputs that use the same name are equally long.
 
     Example:
         >>> network = nw.INetwork()
@@ -53,7 +102,23 @@ def read_state(initial: OutputSlot, variable: str, *, name: str | None = None) -
         >>> [model.run({"x": np.float32(2)})["y"].item() for _ in range(3)]
         [2.0, 4.0, 6.0]
     """
-    return apply(ReadStateDescriptor(variable=variable), initial, name=name)
+    require(
+        growing is None or (isinstance(growing, Mapping) and len(growing) <= 1),
+        f"`growing` maps one axis to the name of its size, as in {{2: 'past'}}, and cannot be {growing!r:.80}",
+    )
+    axis, size = next(iter(growing.items())) if growing else (None, None)
+    return apply(ReadStateDescriptor(variable=variable, growing_axis=axis, growing_size=size), initial, name=name)
+
+
+def first_sizes(network: INetwork) -> dict[str, Dim]:
+    """Find what the size of each growing variable is on a model's first run, by the size's name."""
+    return {
+        read.dimension: layer.source().info.shape[read.growing_axis]
+        for layer in network.layers
+        if isinstance(read := layer.descriptor, ReadStateDescriptor)
+        and read.dimension
+        and read.growing_axis is not None
+    }
 
 
 @layer_type("WriteState")
@@ -64,7 +129,7 @@ class WriteStateDescriptor(VariableDescriptor):
         return ()
 
     def infer(self, state: TensorInfo, value: TensorInfo) -> tuple[()]:
-        if state.conflicts_with(value):
+        if self.with_length(state).conflicts_with(value):
             raise InvalidArgumentError(f"the variable {self.variable!r} is {state}, but is given {value}; convert it")
         return ()
 
@@ -75,9 +140,9 @@ def write_state(state: OutputSlot, value: Operand, *, name: str | None = None) -
 
     Args:
         state: The slot that `read_state` returned for the variable.
-        value: The new value, of the same type and shape.
+        value: The new value, of the same type and shape. On a growing axis it may have any size, a smaller one too.
     """
     read = state.layer.descriptor if isinstance(state, OutputSlot) else None
     if not isinstance(read, ReadStateDescriptor):
         raise InvalidArgumentError("`state` must be the slot that `read_state` returned")
-    apply_many(WriteStateDescriptor(variable=read.variable), state, value, name=name)
+    apply_many(WriteStateDescriptor(variable=read.variable, growing_axis=read.growing_axis), state, value, name=name)

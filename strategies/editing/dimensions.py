@@ -4,20 +4,21 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import SupportsIndex
 
-from netwright.core import UNKNOWN, Dim, DimLike, INetwork, Layer, SymbolicDim, dims, require
+from netwright.core import UNKNOWN, Dim, DimLike, INetwork, InvalidArgumentError, Layer, SymbolicDim, dims, require
 from netwright.core.errors import not_found
-from netwright.core.graph.fields import held, replace_held
-from netwright.core.graph.specialization import sizes_not_bound_by
+from netwright.core.graph.boundary import DimensionSource
+from netwright.core.graph.fields import held
+from netwright.core.graph.specialization import sizes_not_bound_by, with_dimensions
 from netwright.core.types.tensor import as_shape
 from netwright.strategies.editing.dynamic_axis.dimension import FreedDimension
 from netwright.strategies.editing.dynamic_axis.equivalence import EquivalenceCheck
 from netwright.strategies.editing.dynamic_axis.propagation import Propagator, set_shape
 from netwright.strategies.editing.lookup import TensorLike, as_list, binding_of, checked_network
-from netwright.strategies.editing.names import dimension_names, unused_name
+from netwright.strategies.editing.names import dimension_names, growing_names, unused_name
 
 
 def rename_dimension(network: INetwork, dimension: str | SymbolicDim, name: str) -> None:
-    """Rename a dimension of the inputs, wherever it is used.
+    """Rename a dimension of the inputs or of a growing variable, wherever it is used.
 
     Args:
         network: The network to change.
@@ -49,7 +50,7 @@ def fix_dimension(network: INetwork, dimension: str | SymbolicDim, size: int) ->
     name = _known_name(network, dimension)
     require(isinstance(size, SupportsIndex) and operator.index(size) >= 0, f"{size!r:.80} is not a size for {name!r}")
     with network.edit():
-        _substitute(network, {name: operator.index(size)})
+        _fix(network, {name: operator.index(size)})
 
 
 def fix_input_shape(network: INetwork, input: TensorLike, shape: Iterable[DimLike]) -> None:
@@ -80,7 +81,7 @@ def fix_input_shape(network: INetwork, input: TensorLike, shape: Iterable[DimLik
                 sizes[name] = size
             else:
                 set_shape(layer, {axis: size})
-        _substitute(network, sizes)
+        _fix(network, sizes)
 
 
 def free_dimension(network: INetwork, name: str, axis: int = 0, inputs: Iterable[TensorLike] | None = None) -> None:
@@ -136,8 +137,10 @@ def free_dimension(network: INetwork, name: str, axis: int = 0, inputs: Iterable
 
 def change_dimensions(layer: Layer, change: Callable[[SymbolicDim], Dim]) -> None:
     """Replace each symbolic size in a layer's descriptor with `change(size)`. Its bodies are left as they are."""
-    if any(change(dim) != dim for _, dim in held(layer.descriptor, SymbolicDim)):
-        layer.descriptor = replace_held(layer.descriptor, SymbolicDim, change)
+    old = layer.descriptor
+    may_change = isinstance(old, DimensionSource) or any(change(dim) != dim for _, dim in held(old, SymbolicDim))
+    if may_change and (new := with_dimensions(old, change)) is not old:
+        layer.descriptor = new
 
 
 def _known_name(network: INetwork, dimension: str | SymbolicDim) -> str:
@@ -145,6 +148,14 @@ def _known_name(network: INetwork, dimension: str | SymbolicDim) -> str:
     if not isinstance(name, str) or name not in known:
         raise not_found("dimension", dimension, sorted(known))
     return name
+
+
+def _fix(network: INetwork, sizes: Mapping[str, Dim]) -> None:
+    for name in sorted(sizes.keys() & growing_names(network)):
+        raise InvalidArgumentError(
+            f"a variable grows along {name!r}, so it cannot be fixed; use `state_to_io` to make it an input first"
+        )
+    _substitute(network, sizes)
 
 
 def _substitute(network: INetwork, sizes: Mapping[str, Dim]) -> None:

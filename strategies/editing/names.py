@@ -55,8 +55,13 @@ def rename_output(network: INetwork, output: TensorLike, name: str) -> None:
 
 
 def dimension_names(network: INetwork) -> frozenset[str]:
-    """Return the names of the dimensions that the inputs have."""
-    return editor_of(network).inputs.dimension_names
+    """Return the names of the dimensions that the inputs and the growing variables have."""
+    return editor_of(network).inputs.dimension_names | growing_names(network)
+
+
+def growing_names(network: INetwork) -> frozenset[str]:
+    """Return the names of the sizes along which variables grow."""
+    return frozenset(editor_of(network).state_dimensions)
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:

@@ -23,7 +23,7 @@ from netwright.layers import ReadStateDescriptor, WriteStateDescriptor
 from netwright.layers.control.state import VariableDescriptor
 from netwright.strategies.editing.dimensions import change_dimensions
 from netwright.strategies.editing.lookup import TensorLike, as_list, binding_of, checked_network, tensor_of
-from netwright.strategies.editing.names import dimension_names, unused_name
+from netwright.strategies.editing.names import dimension_names, growing_names, unused_name
 
 Tensors = Iterable[TensorLike] | TensorLike
 Connections = Mapping[TensorLike, Tensors]
@@ -152,7 +152,7 @@ def _region(network: INetwork, inputs: list[OutputSlot], results: Iterable[Outpu
 def _name_derived_sizes(piece: INetwork) -> None:
     """Give a name of its own to an input's size such as `height//2`, if no input tells the height any more."""
     sizes = [dim for info in piece.input_infos.values() for dim in info.shape if isinstance(dim, SymbolicDim)]
-    told, taken = {dim.name for dim in sizes}, set(dimension_names(piece))
+    told, taken = {dim.name for dim in sizes} | growing_names(piece), set(dimension_names(piece))
     names: dict[Dim, Dim] = {}
     for dim in sizes:
         if dim not in names and (untold := sorted(dims.names_in(dim) - told)):
@@ -193,6 +193,7 @@ def _unified_dimensions(
     for name in theirs:
         taken.add(apart := unused_name(name, taken) if name in ours else name)
         second_sizes[name] = dims.as_dim(apart)
+    growing = {*map(dims.as_dim, growing_names(first)), *map(second_sizes.get, growing_names(second))}
 
     def sized(info: TensorInfo, sizes: Mapping[str, Dim]) -> TensorInfo:
         return info.with_shape(dims.substitute(dim, sizes) for dim in info.shape)
@@ -201,9 +202,11 @@ def _unified_dimensions(
         for axis in range(max(input.output.info.rank, 1)):
             wanted, given = sized(input.output.info, second_sizes), sized(output.source().info, first_sizes)
             require(not wanted.conflicts_with(given), f"{output} is {given}, but {input} takes {wanted}; convert it")
-            # A plain name on either side takes the other side's size, in both networks.
+            # A plain name on either side takes the other side's size, in both networks. A variable's stays its own.
             pair = (*wanted.shape[axis : axis + 1], *given.shape[axis : axis + 1])
             for dim, other in (pair, pair[::-1]) if len(pair) == 2 and UNKNOWN not in pair else ():
+                if dim in growing:
+                    continue
                 if isinstance(dim, SymbolicDim) and dim.name and dim.name not in dims.names_in(other):
                     for sizes in (first_sizes, second_sizes):
                         sizes.update({name: dims.substitute(size, {dim.name: other}) for name, size in sizes.items()})

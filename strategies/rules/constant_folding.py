@@ -19,6 +19,7 @@ from netwright.core import (
     dims,
     rule,
 )
+from netwright.core.graph.editor import editor_of
 from netwright.core.graph.specialization import specialized
 from netwright.core.graph.traversal import is_stateful
 from netwright.layers.control.conditional import body_sizes
@@ -126,8 +127,8 @@ def resolve_reshape(layer: Layer) -> Proposal:
         return "the shape depends on data"
     if names := {name for dim in descriptor.shape or () for name in dims.names_in(dim)}:
         given = {str(dim) for info in layer.network.input_infos.values() for dim in info.shape}
-        if not names <= given:
-            return "the shape has a size that no input of the network gives"
+        if not names <= given | editor_of(layer.network).state_dimensions.keys():
+            return "the shape has a size that no input or variable of the network gives"
     patch = Patch(layer)
     return patch.replace(layer.output, L.apply(descriptor, patch.tap(layer.source())))
 

@@ -24,6 +24,7 @@ REFUSED = {
     "the cropping is known only while running": "transpose_convolution2d_computed_shape/fed",
     "the expansion needs fixed sizes": "dft_*/named stft_*/named strided_slice_clamped/named",
     "the filter's width or the new sizes depend on sizes that vary": "resize_not_*/named resize_antialias*/named",
+    "a variable has one shape": "state_grows*",
     "axes must be constant": "strided_slice_fed/fed reverse_fed/fed dft_fed_axis_and_length",
 }
 # The reasons in the next three tables are observations of LiteRT, and were not traced to its source.

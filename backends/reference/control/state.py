@@ -1,7 +1,7 @@
 """Reads and writes the variables that a compiled model keeps between runs."""
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
-from netwright.core import Array, InvalidArgumentError, IWorkloadFactory, UnsupportedError
+from netwright.core import Array, InvalidArgumentError, IWorkloadFactory, TensorInfo, UnsupportedError
 from netwright.core.runtime.state import State
 from netwright.layers import ReadStateDescriptor, WriteStateDescriptor
 
@@ -9,13 +9,18 @@ from netwright.layers import ReadStateDescriptor, WriteStateDescriptor
 @ref_workload(ReadStateDescriptor)
 class RefReadStateWorkload(RefWorkload[ReadStateDescriptor]):
     def compute_stored(self, initial: Array) -> Array:
-        value = _state_of(self.factory).read(self.parameters.variable)
-        if value is not None and (value.shape, value.dtype) != (initial.shape, initial.dtype):
+        stored = _state_of(self.factory).read(self.parameters.variable)
+        value = initial if stored is None else stored
+        held, needed = TensorInfo(value.shape, value.dtype), TensorInfo(self.output_infos[0].shape, initial.dtype)
+        if held.conflicts_with(needed):
+            remedy = "call `model.reset_state()` first"
+            if size := self.parameters.growing_size:
+                remedy = f"give inputs that fit its {size!r} and its other sizes, or {remedy}"
             raise InvalidArgumentError(
-                f"the variable {self.parameters.variable!r} holds {value.dtype}{list(value.shape)} from the last run, "
-                f"but this one needs {initial.dtype}{list(initial.shape)}; call `model.reset_state()` first"
+                f"the variable {self.parameters.variable!r} holds {held}{' from the last run' * (stored is not None)}, "
+                f"but this run needs {needed}; {remedy}"
             )
-        return initial if value is None else value
+        return value
 
 
 @ref_workload(WriteStateDescriptor)

@@ -1,9 +1,25 @@
 """The Input, Output and Constant layers, where data enters and leaves a network."""
 
+from typing import Self
+
 from netwright.core.errors import InvalidArgumentError
 from netwright.core.graph.descriptor import BaseDescriptor, layer_type
 from netwright.core.types.data_type import Array
+from netwright.core.types.dims import Dim
 from netwright.core.types.tensor import ConstTensor, TensorInfo
+
+
+class DimensionSource:
+    """A descriptor that may bring a named dimension into a network, as an input does. A variable that grows is one."""
+
+    @property
+    def dimension(self) -> str | None:
+        """The name whose size the layer gives as a run begins, if any."""
+        raise NotImplementedError
+
+    def with_dimension(self, size: Dim) -> Self:
+        """Return a copy in which `dimension` has become `size`."""
+        raise NotImplementedError
 
 
 @layer_type()

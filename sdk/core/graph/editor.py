@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from netwright.core.errors import InvalidArgumentError, ValidationError, require
 from netwright.core.graph.bindings import Bindings, Inputs, Outputs, oldest_first
-from netwright.core.graph.boundary import BindingDescriptor, ConstantDescriptor, InputDescriptor
+from netwright.core.graph.boundary import BindingDescriptor, ConstantDescriptor, DimensionSource, InputDescriptor
 from netwright.core.graph.descriptor import BaseDescriptor
 from netwright.core.graph.inference import Inferred, interchangeable, invalidate, settled
 from netwright.core.graph.journal import Journal
@@ -36,6 +37,8 @@ class Editor:
         self.has_open_edit = False
         self.placeholders: dict[Layer, object] = {}
         """Each with what its inputs were when it was last asked to resolve."""
+        self.state_dimensions: Counter[str] = Counter()
+        """The names of the sizes that variables give, each with its number of layers."""
         self._journal = Journal()
         self._order: tuple[tuple[Layer, ...], bool] | None = None
 
@@ -249,6 +252,8 @@ class Editor:
             self.placeholders[layer] = None
         elif descriptor.is_placeholder:
             del self.placeholders[layer]
+        if isinstance(descriptor, DimensionSource) and descriptor.dimension:
+            self.state_dimensions += Counter({descriptor.dimension: change})  # which drops a count of 0
         if isinstance(descriptor, BindingDescriptor):
             self._bindings(descriptor).count(descriptor.binding_id, change)
             if self.network.owner:

@@ -1,8 +1,8 @@
 """Gives sizes to a network's symbolic dimensions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from netwright.core.graph.boundary import InputDescriptor
+from netwright.core.graph.boundary import DimensionSource, InputDescriptor
 from netwright.core.graph.descriptor import BaseDescriptor
 from netwright.core.graph.fields import replace_held
 from netwright.core.graph.layer import Layer
@@ -23,7 +23,7 @@ def specialized(network: INetwork, sizes: Mapping[str, Dim], input_shapes: Mappi
         return bodies[-1]
 
     def describe(layer: Layer) -> BaseDescriptor:
-        descriptor = replace_held(layer.descriptor, SymbolicDim, lambda dim: substitute(dim, sizes))
+        descriptor = with_dimensions(layer.descriptor, lambda dim: substitute(dim, sizes))
         if isinstance(descriptor, InputDescriptor) and layer.name in input_shapes:
             return descriptor.with_changes(info=descriptor.info.with_shape(input_shapes[layer.name]))
         return replace_held(descriptor, INetwork, specialized_body)
@@ -32,6 +32,15 @@ def specialized(network: INetwork, sizes: Mapping[str, Dim], input_shapes: Mappi
     for body in bodies:  # each layer has taken a copy of its own
         body.release_weights()
     return result
+
+
+def with_dimensions(descriptor: BaseDescriptor, change: Callable[[SymbolicDim], Dim]) -> BaseDescriptor:
+    """`descriptor` with `change(size)` for each symbolic size that it holds or gives. Bodies are left as they are."""
+    if isinstance(descriptor, DimensionSource) and descriptor.dimension:
+        old = as_dim(descriptor.dimension)
+        if isinstance(old, SymbolicDim) and (new := change(old)) != old:
+            return descriptor.with_dimension(new)
+    return replace_held(descriptor, SymbolicDim, change)
 
 
 def sizes_not_bound_by(body: INetwork, sizes: Mapping[str, Dim]) -> dict[str, Dim]:

@@ -62,5 +62,6 @@ def all_faults(network: INetwork) -> Iterator[Fault]:
 
 
 def _has_dimension(network: INetwork, name: str) -> bool:
-    owner = network.owner
-    return name in network._editor.inputs.dimension_names or (owner is not None and _has_dimension(owner.network, name))
+    editor, owner = network._editor, network.owner
+    is_given = name in editor.inputs.dimension_names or name in editor.state_dimensions
+    return is_given or (owner is not None and _has_dimension(owner.network, name))

@@ -16,6 +16,10 @@ from netwright.formats.tflite.writing.registry import emit, emits
 @emits(L.ReadStateDescriptor)
 def read_state(graph: Graph, layer: Layer, descriptor: L.ReadStateDescriptor) -> None:
     refuse_unless(graph.index == 0, "a subgraph cannot defer a write until the run ends; keep the state outside it")
+    refuse_unless(
+        descriptor.growing_axis is None,
+        f"the variable {descriptor.variable!r} grows, and LiteRT's have one shape; use `state_to_io` first",
+    )
     if _is_variable_tensor(layer, descriptor.variable):
         return
     name, initial = descriptor.variable, layer.source()
@@ -38,9 +42,8 @@ def read_state(graph: Graph, layer: Layer, descriptor: L.ReadStateDescriptor) ->
 @emits(L.WriteStateDescriptor)
 def write_state(graph: Graph, layer: Layer, descriptor: L.WriteStateDescriptor) -> None:
     reader, name = layer.source().layer, descriptor.variable
-    refuse_unless(
-        reader.descriptor == L.ReadStateDescriptor(variable=name), "`state` must come from the variable's ReadState"
-    )
+    is_read = isinstance(reader.descriptor, L.ReadStateDescriptor) and reader.descriptor.variable == name
+    refuse_unless(is_read, "`state` must come from the variable's ReadState")
     if _is_variable_tensor(reader, name):
         return
     graph.add("ASSIGN_VARIABLE", [_handle(graph, name), layer.source(1)], [])
