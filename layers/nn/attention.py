@@ -22,7 +22,7 @@ from netwright.layers.checks import require_broadcasts_to, require_rank, require
 from netwright.layers.math.linalg import batch_matmul
 from netwright.layers.math.logic import equal, less_equal, where
 from netwright.layers.math.reduction import reduce_max
-from netwright.layers.math.unary import sqrt
+from netwright.layers.math.unary import is_nan, sqrt
 from netwright.layers.nn.activation import tanh
 from netwright.layers.nn.normalization import softmax
 from netwright.layers.requantization import RequantizingDescriptor
@@ -55,11 +55,15 @@ class AttentionDescriptor(RequantizingDescriptor):
     scale: float | None = None
     """What multiplies the scores. None stands for `1 / sqrt(size)`."""
     causal: bool = False
-    """Whether query `i` sees only the keys 0 to `i`, however many keys there are. After cached keys, use a mask."""
+    """Whether query `i` sees only the keys 0 to `i`, however many keys there are."""
+    align_to_end: bool = False
+    """Whether `causal` counts from the end instead, so that the last query sees every key, as after cached keys."""
     softcap: float | None = None
     """Scores become `softcap * tanh(scores / softcap)`, before any masking."""
     zero_blind_queries: bool = True
     """Whether a query that may see no key gives zeros, as in ONNX, or NaN, as a plain softmax does."""
+    zero_nan_weights: bool = False
+    """Whether weights that are NaN become zeros. All of a query's are, if it is blind or a score is NaN or +inf."""
     mask_fill: float | None = -math.inf
     """What replaces a score, even a NaN, where the mask is false or -inf. With None, the mask is only added."""
 
@@ -70,6 +74,7 @@ class AttentionDescriptor(RequantizingDescriptor):
             require_real(slot, info)
             require_rank(slot, info, 4, "[batch, heads, sequence, size]")
         require(self.softcap is None or self.softcap > 0, f"softcap is {self.softcap}, but must be positive or None")
+        require(self.causal or not self.align_to_end, "`align_to_end` moves the causal mask; give `causal=True` too")
         (batch, heads, queries, size), (_, key_heads, keys, _) = query.shape, key.shape
         require_shape("key", key, (batch, key_heads, keys, size), "the query's batch and size")
         require_shape("value", value, (*key.shape[:3], value.shape[3]), "the key's batch, heads and sequence")
@@ -107,11 +112,20 @@ class AttentionDescriptor(RequantizingDescriptor):
             else:
                 masked = where(equal(mask, -math.inf), self.mask_fill, masked + typed_like(mask, masked))
         if self.causal:
-            masked = where(less_equal(positions(key, 2), expand_dims(positions(query, 2), 1)), masked, -math.inf)
+            masked = where(self.causal_mask(query, key), masked, -math.inf)
         weights = softmax(masked)
-        if mask is not None and self.zero_blind_queries:
+        if self.zero_nan_weights:
+            weights = where(is_nan(weights), 0.0, weights)
+        elif self.zero_blind_queries and (mask is not None or self.align_to_end):
             weights = where(equal(reduce_max(masked, -1, keep_dims=True), -math.inf), 0.0, weights)
         return AttentionStages(scaled, capped, masked, weights)
+
+    def causal_mask(self, query: OutputSlot, key: OutputSlot) -> OutputSlot:
+        """Build the [queries, keys] booleans that are true where `causal` lets a query see a key."""
+        last_seen = positions(query, 2)
+        if self.align_to_end:
+            last_seen += axis_size(key, 2) - axis_size(query, 2)
+        return less_equal(positions(key, 2), expand_dims(last_seen, 1))
 
     def multiply_adds(self, query: TensorInfo, key: TensorInfo, value: TensorInfo, *_: TensorInfo | None) -> Dim:
         return dims.product(query.shape[:3]) * key.shape[2] * (key.shape[3] + value.shape[3])
@@ -134,8 +148,10 @@ def attention(
     *,
     scale: float | None = None,
     causal: bool = False,
+    align_to_end: bool = False,
     softcap: float | None = None,
     zero_blind_queries: bool = True,
+    zero_nan_weights: bool = False,
     mask_fill: float | None = -math.inf,
     requantize: Requantization | None = None,
     name: str | None = None,
@@ -153,10 +169,13 @@ def attention(
             are added to the scores.
         scale: What multiplies the scores. By default, `1 / sqrt(size)`.
         causal: Let query `i` see only the keys 0 to `i`. The triangle is aligned top-left, like PyTorch's `is_causal`.
-            So with fewer queries than keys, no query sees the last keys, and a single query sees only the first. For
-            queries that follow cached keys, give a mask instead, as in the example.
+            So with fewer queries than keys, no query sees the last keys, and a single query sees only the first.
+        align_to_end: Align `causal` bottom-right instead, for queries that follow cached keys: query `i` sees the keys
+            0 to `keys - queries + i`. With more queries than keys, the first ones see none.
         softcap: Turn the scores into `softcap * tanh(scores / softcap)`, before any masking.
         zero_blind_queries: A query that may see no key gives zeros. With False it gives NaN, as a plain softmax does.
+        zero_nan_weights: Replace weights that are NaN by zeros, as PyTorch's exports do. All of a query's weights are
+            NaN if it sees no key, or if one of its scores is NaN or +inf.
         mask_fill: What replaces a score, even a NaN, where the mask is false or -inf. With None, a float mask is only
             added.
 
@@ -165,8 +184,7 @@ def attention(
         >>> query = network.add_input("query", nw.TensorInfo((1, 1, 2, 1)))
         >>> key, value = np.ones((1, 1, 3, 1)), np.reshape([10.0, 20.0, 60.0], (1, 1, 3, 1))
         >>> _ = network.add_output("causal", L.attention(query, key, value, causal=True))
-        >>> mask = np.tri(2, 3, k=3 - 2, dtype=bool)  # the last of 2 queries sees all 3 keys
-        >>> _ = network.add_output("cached", L.attention(query, key, value, mask))
+        >>> _ = network.add_output("cached", L.attention(query, key, value, causal=True, align_to_end=True))
         >>> results = nw.compile(network, ["CpuRef"]).run({"query": np.ones((1, 1, 2, 1), np.float32)})
         >>> results["causal"].round().ravel().tolist(), results["cached"].round().ravel().tolist()
         ([10.0, 15.0], [15.0, 30.0])
@@ -174,8 +192,10 @@ def attention(
     descriptor = AttentionDescriptor(
         scale=scale,
         causal=causal,
+        align_to_end=align_to_end,
         softcap=softcap,
         zero_blind_queries=zero_blind_queries,
+        zero_nan_weights=zero_nan_weights,
         mask_fill=mask_fill,
         requantize=requantize,
     )

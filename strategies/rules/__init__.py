@@ -23,6 +23,7 @@ from netwright.strategies.rules.constant_folding import (
     resolve_reshape,
 )
 from netwright.strategies.rules.fusion import fuse_batch_normalization, fuse_bias, fuse_scale, merge_constant_arithmetic
+from netwright.strategies.rules.grouped_heads import share_key_heads
 from netwright.strategies.rules.identities import (
     merge_clamps,
     merge_concats,
@@ -48,6 +49,7 @@ from netwright.strategies.rules.quantized import (
 from netwright.strategies.rules.space_to_depth import batch_to_space_as_depth_to_space
 from netwright.strategies.rules.transposes import (
     merge_reshapes,
+    merge_reshapes_around_transpose,
     move_transpose_up,
     transpose_as_reshape,
     transpose_into_matmul,
@@ -75,6 +77,7 @@ __all__ = [
     "merge_duplicates",
     "merge_reinterprets",
     "merge_reshapes",
+    "merge_reshapes_around_transpose",
     "merge_transposes",
     "move_transpose_up",
     "recognize_activation",
@@ -86,6 +89,7 @@ __all__ = [
     "remove_neutral_arithmetic",
     "remove_requantization",
     "resolve_reshape",
+    "share_key_heads",
     "to_float16",
     "to_layout",
     "transpose_as_reshape",

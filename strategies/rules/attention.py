@@ -2,6 +2,7 @@
 
 From the last product backwards, it expects `softmax(outer * (inner * (query @ key.T) + mask)) @ value`. The mask may be
 absent or a Where, and the query and the key may be scaled too. All those factors become the layer's one `scale`.
+PyTorch also puts `where(is_nan(weights), 0, weights)` after the softmax.
 """
 
 import math
@@ -35,7 +36,8 @@ class _Mask(NamedTuple):
 @rule(L.BatchMatMulDescriptor)
 def recognize_attention(layer: Layer) -> Proposal:
     """`softmax(scale * query @ key.T + mask) @ value` becomes an Attention layer."""
-    softmax, last, info = layer.source(0).layer, layer.descriptor, layer.output.info
+    weights, guard = _unguarded(layer.source(0))
+    softmax, last, info = weights.layer, layer.descriptor, layer.output.info
     assert isinstance(last, L.BatchMatMulDescriptor)
     if not isinstance(softmax.descriptor, L.SoftmaxDescriptor) or last.transpose_left or not info.data_type.is_float:
         return "it does not weigh values by a floating-point softmax"
@@ -57,8 +59,8 @@ def recognize_attention(layer: Layer) -> Proposal:
         return "the scale is negative, tiny or huge"
     if mask and (reason := _obstacle(mask, mask_scale, inner.tensor)):
         return reason
-    parts = [layer, softmax, *outer.layers, outer.tensor.layer, *inner.layers, product, *query.layers, *key.layers]
-    patch = Patch(*dict.fromkeys(parts))
+    scoring = [*outer.layers, outer.tensor.layer, *inner.layers, product, *query.layers, *key.layers]
+    patch = Patch(*dict.fromkeys([layer, *guard, softmax, *scoring]))
     q = _operand(patch, query.tensor, swapped=first.transpose_left)
     k = _operand(patch, key.tensor, swapped=not first.transpose_right)
     v = _operand(patch, value, swapped=last.transpose_right)
@@ -71,8 +73,21 @@ def recognize_attention(layer: Layer) -> Proposal:
     given = mask and _mask_input(patch, mask, mask_scale)
     if given is not None and given.info.rank == info.rank == 3:
         given = L.expand_dims(given, 1)
-    result = L.attention(q, k, v, given, scale=scale, zero_blind_queries=False, mask_fill=mask.fill if mask else None)
+    descriptor = L.AttentionDescriptor(
+        scale=scale, zero_blind_queries=False, zero_nan_weights=bool(guard), mask_fill=mask.fill if mask else None
+    )
+    result = L.apply(descriptor, q, k, v, given)
     return patch.replace(layer.output, result if info.rank == 4 else L.squeeze(result, 1))
+
+
+def _unguarded(tensor: OutputSlot) -> tuple[OutputSlot, list[Layer]]:
+    """Read past `where(is_nan(x), 0, x)`, if that gives `tensor`. Returns `x` and those two layers."""
+    if isinstance(tensor.layer.descriptor, L.WhereDescriptor):
+        test, zero, weights = tensor.layer.connected_sources
+        tests_weights = is_operation(test.layer, L.UnaryOperation.IS_NAN) and test.layer.source() is weights
+        if tests_weights and scalar_value(zero) == 0 and zero.info.rank <= weights.info.rank:
+            return weights, [tensor.layer, test.layer]
+    return tensor, []
 
 
 def _unscaled(tensor: OutputSlot) -> _Scaled:

@@ -122,15 +122,23 @@ def resolve_reshape(layer: Layer) -> Proposal:
     computed = layer.inputs["shape"].source
     if computed is None or computed.info.elements is None:
         return "it has no computed shape that inference knows"
-    descriptor = _plain_reshape(layer.source().info.shape, computed.info.elements, layer.descriptor.copy_zeros)
+    descriptor = reshape_to(layer.source(), computed.info.elements, layer.descriptor.copy_zeros)
+    if isinstance(descriptor, str):
+        return descriptor
+    patch = Patch(layer)
+    return patch.replace(layer.output, L.apply(descriptor, patch.tap(layer.source())))
+
+
+def reshape_to(tensor: OutputSlot, wanted: Shape, copy_zeros: bool = False) -> L.ReshapeDescriptor | str:
+    """A Reshape of `tensor` that has the shape `wanted` as its parameter, or the reason why none can."""
+    descriptor = _plain_reshape(tensor.info.shape, wanted, copy_zeros)
     if descriptor is None:
         return "the shape depends on data"
     if names := {name for dim in descriptor.shape or () for name in dims.names_in(dim)}:
-        given = {str(dim) for info in layer.network.input_infos.values() for dim in info.shape}
-        if not names <= given | editor_of(layer.network).state_dimensions.keys():
+        given = {str(dim) for info in tensor.network.input_infos.values() for dim in info.shape}
+        if not names <= given | editor_of(tensor.network).state_dimensions.keys():
             return "the shape has a size that no input or variable of the network gives"
-    patch = Patch(layer)
-    return patch.replace(layer.output, L.apply(descriptor, patch.tap(layer.source())))
+    return descriptor
 
 
 def _plain_reshape(sizes: Shape, wanted: Shape, copy_zeros: bool) -> L.ReshapeDescriptor | None:

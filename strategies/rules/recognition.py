@@ -2,6 +2,7 @@
 
 from netwright.strategies.rules.activations import recognize_activation
 from netwright.strategies.rules.attention import recognize_attention
+from netwright.strategies.rules.grouped_heads import share_key_heads
 from netwright.strategies.rules.normalizations import (
     fuse_normalization_bias,
     fuse_normalization_scale,
@@ -16,4 +17,5 @@ RULES = (
     fuse_normalization_scale,
     fuse_normalization_bias,
     recognize_attention,
+    share_key_heads,
 )

@@ -8,6 +8,7 @@ from netwright.core import Layer, OutputSlot, Patch, Proposal, dims, rule
 from netwright.core.types.layout import Permutation, inverse, is_identity, keeps_order, permuted
 from netwright.strategies.layout.commutation import commuted, is_elementwise
 from netwright.strategies.layout.propagation import merge_transposes, rebuilt, restored, transposed_once
+from netwright.strategies.rules.constant_folding import reshape_to
 
 # How many elementwise layers a transpose crosses in search of another.
 _MOST_CROSSED = 32
@@ -34,6 +35,30 @@ def merge_reshapes(layer: Layer) -> Proposal:
     if not follows_reshape:
         return "it changes the shape, and does not follow a reshape"
     return _as_one_reshape(source.layer.source(), layer)
+
+
+@rule(L.ReshapingDescriptor)
+def merge_reshapes_around_transpose(layer: Layer) -> Proposal:
+    """A reshape of only the leading axes, which a transpose leaves in place, joins the reshape before it."""
+    moved, shape = layer.source(), layer.output.info.shape
+    if not (order := _permutation_of(moved)) or not moved.sole_consumer or moved.info.quantization:
+        return "it is not the only reader of an unquantized Transpose"
+    first = moved.layer.source().layer
+    if not isinstance(first.descriptor, L.ReshapingDescriptor):
+        return "the Transpose does not follow a reshape"
+    unmoved = next((axis for axis, origin in enumerate(order) if axis != origin), len(order))
+    leading = len(shape) - (len(order) - unmoved)
+    if leading < 0 or not dims.same_shape(shape[leading:], moved.info.shape[unmoved:]):
+        return "it changes axes that the Transpose moves"
+    source, wanted = first.source(), (*shape[:leading], *first.output.info.shape[unmoved:])
+    patch = Patch(moved.layer, layer)
+    result = patch.tap(source)
+    if not dims.same_shape(source.info.shape, wanted):
+        if isinstance(descriptor := reshape_to(source, wanted), str):
+            return descriptor
+        result = L.apply(descriptor, result)
+    order = (*range(leading), *(axis - unmoved + leading for axis in order[unmoved:]))
+    return patch.replace(layer.output, L.transpose(result, order))
 
 
 @rule(L.TransposeDescriptor)
@@ -143,6 +168,7 @@ RULES = (
     merge_transposes,
     transpose_as_reshape,
     merge_reshapes,
+    merge_reshapes_around_transpose,
     move_transpose_up,
     transpose_result_once,
     transpose_into_matmul,

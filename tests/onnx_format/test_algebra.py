@@ -1,11 +1,14 @@
 """Variants of the matrix, normalization, attention and Fourier operators that ONNX's cases lack."""
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
-from support.onnx_models import assert_matches_onnxruntime, layer_types, load, make_model, one_node, random, run
+import netwright as nw
+from support.onnx_models import assert_matches_onnxruntime, load, make_model, one_node, random, run
 
 X, IMAGE, SCALE, BIAS = random(2, 3, 8), random(2, 6, 4, 5), random(8), random(9)[1:]
 VARIANTS = {
@@ -75,6 +78,20 @@ def test_a_decoder_step_of_any_length_is_one_attention_layer(past, tmp_path):
     node = helper.make_node("Attention", list(shapes), outputs, q_num_heads=4, kv_num_heads=2, is_causal=1)
     model = make_model([node], shapes, outputs, opset=24)
     network = load(model, tmp_path)
-    assert layer_types(network).count("Attention") == 1
+    assert [layer.descriptor.align_to_end for layer in network.layers if layer.type_name == "Attention"] == [True]
     for got, want in zip(run(network, feeds), ReferenceEvaluator(model).run(None, feeds), strict=True):
         np.testing.assert_allclose(got, want, atol=1e-5)
+
+
+@pytest.mark.parametrize(("queries", "new"), [(1, 1), (3, 3), (2, 3)])
+def test_causal_attention_after_past_keys_is_read_and_written_as_onnx_runtime_runs_it(queries, new, tmp_path):
+    shapes = {"q": (2, 4, queries, 8), "k": (2, 2, new, 8), "v": (2, 2, new, 8), "pk": (2, 2, 5, 8), "pv": (2, 2, 5, 8)}
+    feeds, outputs = {name: random(*shape) for name, shape in shapes.items()}, ["y", "keys", "values"]
+    node = helper.make_node("Attention", ["q", "k", "v", "", "pk", "pv"], outputs, is_causal=1)
+    model = make_model([node], shapes, outputs, opset=23)
+    network = load(model, tmp_path)
+    nw.save(network, tmp_path / "written.onnx", opset=23)
+    assert "Attention" in [node.op_type for node in onnx.load(tmp_path / "written.onnx").graph.node]
+    want = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)[0]
+    for got in (run(network, feeds), onnxruntime.InferenceSession(tmp_path / "written.onnx").run(None, feeds)):
+        np.testing.assert_allclose(got[0], want, atol=1e-5)

@@ -106,3 +106,81 @@ def test_the_fill_also_replaces_scores_where_a_float_mask_is_minus_infinity(back
 def test_verifying_does_not_blame_the_rule_for_the_rounding_of_large_scores(data_type):
     network = attending(lambda scores, padded: L.where(padded, -1e4, scores / 1.414), (3, 2, 8, 32), data_type)
     assert "Attention" in types(nw.optimize(network, verify=True))
+
+
+def as_pytorch_exports(q, k, v, padded):
+    """With the key transposed as a stack of matrices, and NaN weights replaced by zeros."""
+    batch, heads, keys, size = k.info.shape
+    k = L.reshape(L.transpose(L.reshape(k, (batch * heads, keys, size)), (0, 2, 1)), (batch, heads, size, keys))
+    weights = L.softmax((q * 0.5) @ (k * 0.5) + L.where(padded, -math.inf, 0.0))
+    return L.where(L.is_nan(weights), 0.0, weights) @ v
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backends", [["CpuRef"], ["CpuAcc", "CpuRef"]])
+def test_pytorchs_guard_zeroes_the_weights_of_any_query_that_has_a_nan(backends):
+    network = nw.INetwork()
+    slots = [network.add_input(name, nw.TensorInfo(("batch", 2, "length", 16))) for name in "qkv"]
+    padded = network.add_input("padded", nw.TensorInfo(("batch", 1, 1, "length"), "bool"))
+    network.add_output("y", as_pytorch_exports(*slots, padded))
+    network = nw.optimize(network, verify=True)
+    assert [layer.type_name for layer in network.layers if layer.computes] == ["Where", "Attention"]
+    model = nw.compile(network, backends)
+    for junk in ({}, {"k": np.nan}, {"k": np.inf}, {"q": np.inf}, {"v": np.inf}):
+        feeds = feeds_with(**junk)
+        with np.errstate(all="ignore"):
+            scores = feeds["q"] @ feeds["k"].swapaxes(2, 3) * 0.25 + np.where(PADDED, -np.inf, 0)
+            powers = np.exp(scores - scores.max(-1, keepdims=True))
+            expected = np.nan_to_num(powers / powers.sum(-1, keepdims=True)) @ feeds["v"]
+        np.testing.assert_allclose(model.run(feeds)["y"], expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "guarded",
+    [
+        lambda weights, q: L.where(L.is_nan(weights), 1.0, weights),
+        lambda weights, q: L.where(L.is_nan(weights), weights, 0.0),
+        lambda weights, q: L.where(L.is_nan(q), 0.0, weights),
+    ],
+)
+def test_another_where_after_the_softmax_stays(guarded):
+    network, q = start(1, 2, 4, 4)
+    network.add_output("y", guarded(L.softmax(L.batch_matmul(q, q, transpose_right=True)), q) @ q)
+    assert "Attention" not in types(nw.optimize(network))
+
+
+def six_heads(x):
+    return L.reshape(x, ("batch", 6, "keys", 4))
+
+
+def expanded(x):
+    return six_heads(L.broadcast_to(L.expand_dims(x, 2), (1, 1, 3, 1, 1)))
+
+
+@pytest.mark.parametrize(
+    ("repeat_key", "repeat_value", "heads_left"),
+    [
+        (expanded, None, 2),
+        (lambda x: six_heads(L.tile(L.expand_dims(x, 2), (1, 1, 3, 1, 1))), None, 2),
+        (lambda x: six_heads(L.tile(x, (1, 1, 3, 1))), expanded, 2),
+        (lambda x: six_heads(L.concat([x, x, x], 2)), None, 2),
+        (lambda x: L.gather(x, [0, 0, 0, 1, 1, 1], 1), None, 2),
+        (lambda x: L.broadcast_to(L.gather(x, [0], 1), (1, 6, 1, 1)), None, 1),
+        (lambda x: L.tile(x, (1, 3, 1, 1)), None, 6),
+        (lambda x: L.gather(x, [0, 0, 1, 1, 1, 1], 1), None, 6),
+        (lambda x: six_heads(L.concat([x, -x, x], 2)), None, 6),
+        (lambda x: six_heads(L.broadcast_to(L.expand_dims(x, 1), (1, 3, 1, 1, 1))), None, 6),
+        (lambda x: six_heads(L.tile(x, (1, 1, 1, 3))), None, 6),
+        (expanded, lambda x: L.tile(x, (1, 3, 1, 1)), 6),
+        (expanded, lambda x: L.broadcast_to(L.gather(x, [0], 1), (1, 6, 1, 1)), 6),
+    ],
+)
+def test_repeated_heads_are_shared_only_where_they_are_adjacent(repeat_key, repeat_value, heads_left):
+    network, q = start("batch", 6, 3, 4)
+    k, v = (network.add_input(name, nw.TensorInfo(("batch", 2, "keys", 4))) for name in "kv")
+    network.add_output("y", L.attention(q, repeat_key(k), (repeat_value or repeat_key)(v)))
+    optimized = nw.optimize(network, verify=True)
+    (attention,) = (layer for layer in optimized.layers if layer.type_name == "Attention")
+    assert attention.source(1).info.shape[1] == heads_left
+    feeds = {"x": normal(2, 6, 3, 4), "k": normal(2, 2, 5, 4, seed=1), "v": normal(2, 2, 5, 4, seed=2)}
+    np.testing.assert_allclose(run(optimized, **feeds), run(network, **feeds), atol=1e-5)

@@ -56,3 +56,17 @@ def test_a_matmul_leaves_a_transpose_of_its_batch():
         return L.apply(L.BatchMatMulDescriptor(), L.transpose(x, (1, 0, 2)), normal(4, 2))
 
     assert rewritten(build) == ["Transpose", "BatchMatMul"]
+
+
+@pytest.mark.parametrize(
+    ("stacked", "last", "left"),
+    [
+        ((-1, 2, 2), (-1, 3, 2, 2), ["Reshape", "Transpose"]),
+        ((1, -1, 3, 4), (-1, 4, 3), ["Transpose"]),
+        ((1, -1, 3, 4), (-1, 3, 4), ["Reshape", "Transpose", "Reshape"]),
+        ((-1, 2, 2), (-1, 12), ["Reshape", "Transpose", "Reshape"]),
+    ],
+)
+def test_a_reshape_of_the_axes_that_a_transpose_leaves_joins_the_one_before(stacked, last, left):
+    swap = (*range(len(stacked) - 2), -1, -2)
+    assert rewritten(lambda x: L.reshape(L.transpose(L.reshape(x, stacked), swap), last)) == left

@@ -77,7 +77,8 @@ class Attention(KernelSpec):
                 value = dense_values
             for first in k.range(block * block_size, ((block + 1) * block_size).minimum(queries), width):
                 count = (queries - first).minimum(width)
-                seen = keys.minimum(first + count) if self.parameters.causal else keys
+                position = first + keys - queries if self.parameters.align_to_end else first
+                seen = keys.minimum((position + count).maximum(1)) if self.parameters.causal else keys
                 self._pack_queries(k, tile, packed, query.at(first), count)
                 tile.multiply(k, scores, key, packed, seen, self.size)
                 mask_rows = []
@@ -85,9 +86,9 @@ class Attention(KernelSpec):
                     lanes = range(width if self.mask.is_per_query else 1)
                     corner = image * strides[16] + head * strides[17]
                     mask_rows = [corner + (first + lane).minimum(queries - 1) * strides[18] for lane in lanes]
-                peaks = self._finish_scores(k, scores, width, seen, first, mask_rows, strides[-1])
+                peaks = self._finish_scores(k, scores, width, seen, position, mask_rows, strides[-1])
                 # Weights that sum to one first, or a sum of huge values could overflow where their mean does not.
-                _scale(k, scores, seen, _exponentiate(k, scores, seen, peaks))
+                _scale(k, scores, seen, _exponentiate(k, scores, seen, peaks), self.parameters.zero_nan_weights)
                 if self.parameters.causal:  # a hidden value that is not finite still spoils the result
                     tile.clear(k, scores + seen * width, keys - seen)
                 mixer = tile.shortened_for(self.value_size, k.lanes)
@@ -147,8 +148,9 @@ def _exponentiate(k: Kernel, scores: Pointer, keys: Index, peaks: Sequence[Vecto
     return [1 / total.value.maximum(1) for total in totals]  # only a blind query's is less
 
 
-def _scale(k: Kernel, panel: Pointer, rows: Int, factors: Sequence[Vector]) -> None:
+def _scale(k: Kernel, panel: Pointer, rows: Int, factors: Sequence[Vector], zero_nan: bool = False) -> None:
     for row in k.range(0, rows):
         for n, factor in enumerate(factors):
             place = panel + (row * len(factors) + n) * k.lanes
-            place.store(place.load() * factor)
+            scaled = place.load() * factor
+            place.store(scaled.is_nan().select(k.vector(0), scaled) if zero_nan else scaled)

@@ -21,12 +21,16 @@ class RefAttentionWorkload(RefWorkload[AttentionDescriptor]):
             if p.mask_fill is not None:
                 np.copyto(scores, p.mask_fill, where=~mask if mask.dtype == bool else mask == -np.inf)
         if p.causal:
-            np.copyto(scores, -np.inf, where=~np.tri(*scores.shape[2:], dtype=np.bool_))
+            queries, keys = scores.shape[2:]
+            seen = np.tri(queries, keys, keys - queries if p.align_to_end else 0, np.bool_)
+            np.copyto(scores, -np.inf, where=~seen)
         peak = scores.max(-1, keepdims=True, initial=-np.inf)
         blind = (peak == -np.inf) & p.zero_blind_queries
         scores -= np.where(blind, 0, peak)
         weights = np.exp(scores, out=scores)
         weights /= np.where(blind, 1, weights.sum(-1, keepdims=True))
+        if p.zero_nan_weights:
+            np.copyto(weights, 0, where=np.isnan(weights))
         return _grouped_product(weights, value)
 
 

@@ -21,15 +21,19 @@ def attention(node: Node) -> list[OutputSlot]:
     past_key, past_value, lengths = node.optional(4), node.optional(5), node.optional(6)
     require((past_key is None) == (past_value is None), "it needs both past_key and past_value, or neither")
     require(past_key is None or lengths is None, "it cannot have both past_key and nonpad_kv_seqlen")
+    # The queries follow the past keys. So they end with the keys only if there are as many new keys as queries.
+    ends_alike = past_key is not None and dims.same_shape(query.info.shape[2:3], key.info.shape[2:3])
+    causal = node.flag("is_causal") and lengths is None and (past_key is None or ends_alike)
     if past_key is not None and past_value is not None:
         key, value = L.concat([past_key, key], 2), L.concat([past_value, value], 2)
 
     descriptor = L.AttentionDescriptor(
         scale=node.real("scale") if node.has("scale") else None,
-        causal=node.flag("is_causal") and past_key is None and lengths is None,
+        causal=causal,
+        align_to_end=causal and ends_alike,
         softcap=max(node.real("softcap"), 0) or None,
     )
-    mask = _mask(node, query, key, causal=node.flag("is_causal") and not descriptor.causal)
+    mask = _mask(node, query, key, causal=node.flag("is_causal") and not causal)
     output = L.apply(descriptor, query, key, value, mask)
     if node.input().info.rank == 3:
         hidden = output.info.shape[1] * output.info.shape[3]

@@ -74,6 +74,8 @@ def attention(
     graph.require(23, "Attention")
     if query.data_type is DataType.FLOAT64 or not query.data_type is key.data_type is value.data_type:
         raise Refusal("ONNX Runtime has no Attention for these types")
+    if descriptor.align_to_end or descriptor.zero_nan_weights:
+        raise Refusal("ONNX's Attention keeps NaN weights, and aligns to the end only after past keys")
     if mask:
         # The operator pads a short mask rather than broadcast it, and a query that sees nothing gives zeros.
         covers = dims.same_shape(mask.info.shape[-2:], (query.info.shape[2], key.info.shape[2]))
@@ -91,6 +93,23 @@ def attention(
         scale=descriptor.scale,
         softcap=descriptor.softcap,
         is_causal=int(descriptor.causal) or None,
+    )
+
+
+@decomposes(L.AttentionDescriptor)
+def alignment_as_mask(
+    descriptor: L.AttentionDescriptor, query: OutputSlot, key: OutputSlot, value: OutputSlot, mask: OutputSlot | None
+) -> OutputSlot | None:
+    """Hide the later keys by a mask, where `causal` is aligned to the end."""
+    if not descriptor.align_to_end or is_quantized(query, key, value, mask):
+        return None
+    seen = descriptor.causal_mask(query, key)
+    if mask is not None:
+        if descriptor.mask_fill != -math.inf:
+            return None
+        seen = L.logical_and(seen, mask) if mask.info.data_type is DataType.BOOL else L.where(seen, mask, -math.inf)
+    return L.apply(
+        descriptor.with_changes(causal=False, align_to_end=False, mask_fill=-math.inf), query, key, value, seen
     )
 
 

@@ -13,7 +13,13 @@ from netwright.testing.cases.case import Case, normal, quantized
 from netwright.testing.cases.definitions import OTHER_FLOATS, gives, rescaled
 
 
-def _attention(*inputs: Array, scale: float | None = None, causal: bool = False, softcap: float | None = None) -> Array:
+def _attention(
+    *inputs: Array,
+    scale: float | None = None,
+    causal: bool = False,
+    align_to_end: bool = False,
+    softcap: float | None = None,
+) -> Array:
     query, key, value = (each.astype(float) for each in inputs[:3])
     mask = inputs[3] if inputs[3:] else np.zeros(())
     bias = np.broadcast_to(
@@ -25,7 +31,7 @@ def _attention(*inputs: Array, scale: float | None = None, causal: bool = False,
         scores = key[item, shared] @ query[item, head, row] * (scale or query.shape[3] ** -0.5)
         powers = np.exp((softcap * np.tanh(scores / softcap) if softcap else scores) + bias[item, head, row])
         if causal:
-            powers[row + 1 :] = 0
+            powers[max(row + 1 + (key.shape[2] - query.shape[2]) * align_to_end, 0) :] = 0
         if powers.any():
             output[item, head, row] = powers @ value[item, shared] / powers.sum()
     return output
@@ -41,6 +47,9 @@ def cases() -> Iterator[Case]:
     visible[0, 0, 1] = False
     yield _case("plain", query, key, value)
     yield _case("causal", query, key, value, causal=True, scale=0.2)
+    at_end = {"causal": True, "align_to_end": True}
+    yield _case("after_cached_keys", query, key[:, :2], value[:, :2], **at_end)
+    yield _case("more_queries_than_keys", query, key[:, :, :2], value[:, :, :2], **at_end)
     grouped = query, key[:, :2], value[:, :2], normal(4, 3, 5)
     yield Case("attention_grouped", grouped, partial(attention, mask_fill=None), _attention)
     yield _case("one_key_head", query, key[:, :1], value[:, :1])
@@ -53,4 +62,11 @@ def cases() -> Iterator[Case]:
     inputs = [quantized([[[[3]]]], 0.5), quantized([[[[2], [2]]]], 0.5), quantized([[[[2], [8]]]], 0.5)]
     blind = [*[normal(1, 1, 1, 1)] * 3, np.array([False])]
     yield Case("attention_blind_as_nan", blind, partial(attention, zero_blind_queries=False), gives([[[[np.nan]]]]))
+    # The first query weighs two values alike. The others have a score of NaN or +inf, or see no key.
+    addends = np.array([[0, 0], [0, np.nan], [np.inf, 0], [-np.inf, -np.inf]], np.float32)
+    ones, values = np.ones((1, 1, 4, 1), np.float32), np.array([[[[2], [8]]]], np.float32)
+    guarded = partial(attention, zero_blind_queries=False, zero_nan_weights=True, mask_fill=None)
+    yield Case(
+        "attention_nan_weights", [ones, ones[:, :, :2], values, addends], guarded, gives([[[[5], [0], [0], [0]]]])
+    )
     yield Case("attention_quantized", inputs, partial(attention, requantize=rescaled(0.25)), gives([[[[10]]]]))
