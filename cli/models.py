@@ -8,7 +8,7 @@ import netwright as nw
 from netwright.cli import arguments, reports
 from netwright.cli.errors import advising
 from netwright.cli.tensor_files import Preparation, read_inputs
-from netwright.strategies.sample_inputs import DEFAULT_SIZE, sample_inputs, sample_shapes
+from netwright.strategies.sample_inputs import DEFAULT_SIZE, first_run_infos, sample_inputs, sample_shapes
 from netwright.strategies.summary import Summary
 
 
@@ -46,7 +46,7 @@ def inputs_for(
     seed: int = 0,
 ) -> dict[str, nw.Array]:
     """Read the network's inputs from `files`, or else make random ones."""
-    infos = network.input_infos
+    infos = first_run_infos(network)
     sizes, shapes = arguments.dimension_sizes(dim or ()), arguments.input_shapes(shape or (), network.required_inputs)
     if files:
         return read_inputs([arguments.input_source(text, infos) for text in files], network, sizes, shapes, prepared)

@@ -18,6 +18,7 @@ from netwright.core.graph.traversal import is_stateful
 from netwright.core.progress import doing
 from netwright.formats.registry import writer_for
 from netwright.strategies.comparison.outputs import differences
+from netwright.strategies.editing.names import growing_names
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
 
 _RUNS_WITH_STATE = 3
@@ -39,8 +40,8 @@ def verify_conversion(network: nw.INetwork, inputs: Arrays, target: Path, option
     The target itself is left alone, since it may be the only copy of the model; the trial has the same bytes.
     """
     with advising("--verify has to run the model; leave it out to convert anyway.", True):
-        count = _RUNS_WITH_STATE if any(map(is_stateful, network.layers)) else 1
-        expected = _on_reference(network, inputs, {}, count, network.outputs.names)
+        expected = _expected(network, inputs)
+    count = len(expected)
     with writing(target), tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as folder:
         path = Path(folder, target.name)
         try:
@@ -66,6 +67,19 @@ def verify_conversion(network: nw.INetwork, inputs: Arrays, target: Path, option
     if not agrees:
         remedy = "convert without --verify, and `netwright compare` finds the first layer that differs"
         _refuse(target, f"its results would differ; {remedy}")
+
+
+def _expected(network: nw.INetwork, inputs: Arrays) -> Runs:
+    """Run the network, and one with state several times."""
+    count = _RUNS_WITH_STATE if any(map(is_stateful, network.layers)) else 1
+    try:
+        return _on_reference(network, inputs, {}, count, network.outputs.names)
+    except nw.NetwrightError:
+        if not growing_names(network):
+            raise
+    first = _on_reference(network, inputs, {}, 1, network.outputs.names)
+    say("Only a first run is verified, since the same inputs do not fit the variables once they have grown")
+    return first
 
 
 @doing("Running")

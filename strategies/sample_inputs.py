@@ -8,6 +8,7 @@ from netwright.core import Array, Dim, INetwork, InvalidArgumentError, Netwright
 from netwright.core.errors import not_found
 from netwright.core.graph.inference import rule_faults
 from netwright.core.graph.specialization import specialized
+from netwright.layers.control.state import first_sizes
 from netwright.strategies.execution.arguments import bound_sizes
 
 DEFAULT_SIZE = 1
@@ -66,12 +67,29 @@ def sample_inputs(
     return inputs
 
 
+def first_run_infos(network: INetwork) -> dict[str, TensorInfo]:
+    """Return the inputs' types on a model's first run, when each growing variable has the size that it starts with."""
+    sizes = first_sizes(network)
+    return {
+        name: info.with_shape(dims.substitute(dim, sizes) for dim in info.shape) if sizes else info
+        for name, info in network.input_infos.items()
+    }
+
+
+def with_first_sizes(network: INetwork, sizes: Mapping[str, Dim]) -> dict[str, Dim]:
+    """Add to the `sizes` of a first run's inputs those of the growing variables."""
+    lengths = {name: dims.substitute(size, sizes) for name, size in first_sizes(network).items()}
+    return {**sizes, **{name: size for name, size in lengths.items() if isinstance(size, int)}}
+
+
 def seeded_inputs(network: INetwork, seed: int) -> dict[str, Array]:
     """Draw values for the inputs that have no default, at sizes that the network's layers accept.
 
     A symbolic first axis is 1, as for a batch. The others get the first size that fits, or else 1.
+    Growing variables have the sizes of a first run.
     """
-    infos = network.required_inputs
+    required = network.required_inputs
+    infos = {name: info for name, info in first_run_infos(network).items() if name in required}
     names = _dimension_names(info.shape for info in infos.values())
     leading = _dimension_names(info.shape[:1] for info in infos.values())
     for size in () if all(info.is_static for info in infos.values()) else _SIZES_TO_TRY:
@@ -80,7 +98,7 @@ def seeded_inputs(network: INetwork, seed: int) -> dict[str, Array]:
             name: tuple(size_of(dim, sizes, size if axis else 1) for axis, dim in enumerate(info.shape))
             for name, info in infos.items()
         }
-        if accepts(network, sizes, shapes):
+        if accepts(network, with_first_sizes(network, sizes), shapes):
             return sample_inputs(infos, shapes, seed)
     return sample_inputs(infos, sample_shapes(infos, {}, {}), seed)
 

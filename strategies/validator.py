@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from netwright.core import Array, BaseDescriptor, Fault, INetwork, IStrategy, Layer, ValidationError
 from netwright.core.graph.strategy import refuse_changed_arguments
 from netwright.core.graph.validation import all_faults, binding_faults, cycle_faults, layer_faults
+from netwright.layers.control.state import growth_faults
 
 
 class Validator(IStrategy):
@@ -33,7 +34,7 @@ class Validator(IStrategy):
 
     def start_strategy(self, network: INetwork) -> None:
         self.network = network
-        self.faults: list[Fault] = [*cycle_faults(network), *binding_faults(network)]
+        self.faults: list[Fault] = [*cycle_faults(network), *binding_faults(network), *growth_faults(network)]
         """The faults found so far."""
 
     def execute_strategy(

@@ -14,7 +14,7 @@ from netwright.cli.models import advising_on_sizes, compiled_for, inputs_for, lo
 from netwright.cli.printing import say, section
 from netwright.core.progress import doing
 from netwright.strategies.profiling.profiler import without_provenance
-from netwright.strategies.profiling.timing import durations
+from netwright.strategies.profiling.timing import durations, rewinder
 
 _BENCH_SECONDS = 2.0
 
@@ -89,7 +89,7 @@ def bench(
         with advising_on_sizes(compiled, inputs), doing("Running"):
             compiled.run(arrays)
         starting = time.perf_counter() - start
-        seconds = durations(lambda: compiled.run(arrays), runs, _BENCH_SECONDS)
+        seconds = durations(lambda: compiled.run(arrays), runs, _BENCH_SECONDS, rewinder(compiled))
         least, low, median, high, most = np.percentile(seconds, (0, 25, 50, 75, 100)) * 1e3
         reports.input_types(arrays)
         reports.backend_counts(compiled)

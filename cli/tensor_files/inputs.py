@@ -10,7 +10,7 @@ from netwright.cli.tensor_files.values import Preparation, quantized
 from netwright.core import Array, Dim, FileError, INetwork, TensorInfo, dims, require
 from netwright.core.errors import not_found
 from netwright.strategies.execution.arguments import bound_sizes
-from netwright.strategies.sample_inputs import given_sizes
+from netwright.strategies.sample_inputs import first_run_infos, given_sizes
 
 # Images and text have no array until it is known which input they are for.
 _Source = tuple[Path, Array | None]
@@ -28,7 +28,7 @@ def read_inputs(
     An archive names its arrays. Files and arrays without a name go, in order, to the inputs that are left,
     and last to those that have a default.
     """
-    infos = network.input_infos
+    infos = first_run_infos(network)
     defaults_last = sorted(infos, key=network.input_defaults.__contains__)
     sources, known = _matched(files, defaults_last), given_sizes(infos, sizes, shapes)
     require(

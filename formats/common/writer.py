@@ -135,6 +135,9 @@ class Writer(IStrategy):
         if self.carried:
             inputs, outputs = [each.input for each in self.carried], [each.output for each in self.carried]
             first = "zeros" if all(each.starts_at_zero for each in self.carried) else "their initial values"
+            growing = (each for each in self.carried if each.growing_axis is not None)
+            if lengths := dict.fromkeys(str(each.first_length) for each in growing):
+                first += f", of length {' or '.join(lengths)} on an axis that grows"
             self.warn(
                 f"{target} keeps nothing between runs, so the state is now the last inputs, {_listed(inputs)}. "
                 f"Give them {first}, and then the previous run's last outputs, {_listed(outputs)}"

@@ -8,7 +8,16 @@ import attrs
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import ConstTensor, INetwork, InputDescriptor, NetwrightError, OutputSlot, Quantization, TensorInfo
+from netwright.core import (
+    ConstTensor,
+    INetwork,
+    InputDescriptor,
+    NetwrightError,
+    OutputSlot,
+    Quantization,
+    TensorInfo,
+    dims,
+)
 from netwright.formats.onnx.metadata import GRAPH, JSON_ENTRY, from_json, split_texts, to_json
 from netwright.formats.onnx.tensors import with_quantization
 from netwright.strategies.editing.states import CarriedState, io_to_state
@@ -57,18 +66,21 @@ def restore_annotations(network: INetwork) -> None:
 
 
 def _state_entry(state: CarriedState) -> dict[str, Any]:
+    growth = {"growing_axis": state.growing_axis, "first_length": dims.to_tree(state.first_length)}
     return {
         "variable": state.variable,
         "input": state.input,
         "output": state.output,
         "initial": state.initial.array.tolist(),
+        **({} if state.growing_axis is None else growth),
     }
 
 
 def _carried(network: INetwork, entry: dict[str, Any]) -> CarriedState:
     info = network.inputs[entry["input"]].output.info
     initial = ConstTensor(np.array(entry["initial"], info.data_type.numpy))
-    return CarriedState(entry["variable"], entry["input"], entry["output"], info, initial)
+    growth = entry.get("growing_axis"), dims.from_tree(entry.get("first_length", 0))
+    return CarriedState(entry["variable"], entry["input"], entry["output"], info, initial, *growth)
 
 
 def _restore_quantization(network: INetwork, parts: Mapping[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """Declares the layers that carry values from one run to the next. A compiled model holds them, never a layer."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Self
 
 from netwright.core import (
@@ -9,16 +9,21 @@ from netwright.core import (
     Dim,
     DimLike,
     Family,
+    Fault,
     INetwork,
     InvalidArgumentError,
+    Layer,
     Operand,
     OutputSlot,
     TensorInfo,
     Trait,
+    dims,
     layer_type,
     require,
 )
 from netwright.core.graph.boundary import DimensionSource
+from netwright.core.graph.editor import any_order
+from netwright.core.graph.inference import settled
 from netwright.layers.builders import apply, apply_many, builder
 from netwright.layers.checks import axis_of
 
@@ -110,17 +115,6 @@ def read_state(
     return apply(ReadStateDescriptor(variable=variable, growing_axis=axis, growing_size=size), initial, name=name)
 
 
-def first_sizes(network: INetwork) -> dict[str, Dim]:
-    """Find what the size of each growing variable is on a model's first run, by the size's name."""
-    return {
-        read.dimension: layer.source().info.shape[read.growing_axis]
-        for layer in network.layers
-        if isinstance(read := layer.descriptor, ReadStateDescriptor)
-        and read.dimension
-        and read.growing_axis is not None
-    }
-
-
 @layer_type("WriteState")
 class WriteStateDescriptor(VariableDescriptor):
     """Sets what the next run reads from `variable`. `state` is what this run read, and fixes the type."""
@@ -146,3 +140,64 @@ def write_state(state: OutputSlot, value: Operand, *, name: str | None = None) -
     if not isinstance(read, ReadStateDescriptor):
         raise InvalidArgumentError("`state` must be the slot that `read_state` returned")
     apply_many(WriteStateDescriptor(variable=read.variable, growing_axis=read.growing_axis), state, value, name=name)
+
+
+def first_sizes(network: INetwork) -> dict[str, Dim]:
+    """Find what the size of each growing variable is on a model's first run, by its name, where the types tell."""
+    sizes = ((layer.descriptor, _first_size(layer)) for layer in network.layers)
+    return {
+        read.dimension: size
+        for read, size in sizes
+        if isinstance(read, ReadStateDescriptor) and read.dimension and size is not UNKNOWN
+    }
+
+
+def growth_faults(network: INetwork) -> Iterator[Fault]:
+    """Yield the faults of growing variables that no one layer's types show."""
+    first_with_variable: dict[str, tuple[Layer, int | None, str | None]] = {}
+    first_with_size: dict[str, Layer] = {}
+    for layer in _variable_layers(network):
+        use = layer.descriptor
+        assert isinstance(use, VariableDescriptor)
+        if (info := _first_input(layer)) is None:
+            continue
+        axis = None if use.growing_axis is None else use.growing_axis % info.rank
+        name = use.dimension if isinstance(use, ReadStateDescriptor) else None
+        first, first_axis, first_name = first_with_variable.setdefault(use.variable, (layer, axis, name))
+        if axis is not None and layer.network is not network:
+            yield layer.fault("a variable cannot grow inside a body; read and write it outside, and pass its value")
+        elif axis != first_axis:
+            yield layer.fault(f"its growing axis is {axis}, but that of {first} is {first_axis}; use the same")
+        elif name and name != first_name:
+            yield layer.fault(f"{first} has another name than {name!r} for the variable's size; use the same")
+        elif name:
+            size, sharer = _first_size(layer), first_with_size.setdefault(name, layer)
+            if dims.differ(size, other := _first_size(sharer)):
+                yield layer.fault(
+                    f"{name!r} starts as {size} for {use.variable!r}, but as {other} in {sharer}; "
+                    "give them equally long initial values, or a name each"
+                )
+            elif name in dims.names_in(size) and not any(name in each.shape for each in network.input_infos.values()):
+                yield layer.fault(f"its initial value takes the size {name!r} from itself; give it a length, such as 0")
+
+
+def _variable_layers(network: INetwork) -> Iterator[Layer]:
+    """Yield the layers that read or write variables, in bodies too. The network may be invalid."""
+    for layer in any_order(network):
+        if isinstance(layer.descriptor, VariableDescriptor):
+            yield layer
+        for body in layer.bodies.values():
+            yield from _variable_layers(body)
+
+
+def _first_input(layer: Layer) -> TensorInfo | None:
+    """Return the type of a layer's first input, or None if the layer or one before it has a fault."""
+    return layer.source().info if settled(layer).sound else None
+
+
+def _first_size(layer: Layer) -> Dim:
+    """Return the size of a ReadState's initial value on its growing axis. For other layers it is unknown."""
+    read = layer.descriptor
+    if isinstance(read, ReadStateDescriptor) and read.growing_axis is not None and (info := _first_input(layer)):
+        return info.shape[read.growing_axis]
+    return UNKNOWN

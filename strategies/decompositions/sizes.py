@@ -98,9 +98,10 @@ def _evaluated(network: INetwork, tree: Any) -> Size:
 
 
 def _holder(network: INetwork, size: Dim) -> OutputSlot | None:
-    """Find an input with an axis of this size: the decomposed layer's if possible, or else the network's."""
+    """Find an input of the decomposed layer with an axis of this size, or else an input or a growing variable."""
     for layer in network.layers:
-        if isinstance(layer.descriptor, L.InputDescriptor) and size in layer.output.info.shape:
+        grows = isinstance(layer.descriptor, L.ReadStateDescriptor) and layer.descriptor.dimension == size
+        if grows or (isinstance(layer.descriptor, L.InputDescriptor) and size in layer.output.info.shape):
             return layer.output
     if (patch := PATCHES.get(network)) and (outer := _holder(patch.target, size)) is not None:
         return patch.tap(outer)

@@ -29,7 +29,7 @@ def rename_dimension(network: INetwork, dimension: str | SymbolicDim, name: str)
     require(isinstance(name, str), f"a dimension's name is a string, not {name!r:.80}; `fix_dimension` takes a size")
     require(name == old or name not in dimension_names(network), f"the dimension {name!r} exists; choose another name")
     with network.edit():
-        _substitute(network, {old: dims.as_dim(name)})
+        substitute_dimensions(network, {old: dims.as_dim(name)})
 
 
 def fix_dimension(network: INetwork, dimension: str | SymbolicDim, size: int) -> None:
@@ -143,6 +143,14 @@ def change_dimensions(layer: Layer, change: Callable[[SymbolicDim], Dim]) -> Non
         layer.descriptor = new
 
 
+def substitute_dimensions(network: INetwork, sizes: Mapping[str, Dim]) -> None:
+    """Replace the named dimensions that `sizes` has in every layer, in bodies too."""
+    for layer in network.layers:
+        change_dimensions(layer, lambda dim: dims.substitute(dim, sizes))
+        for body in layer.bodies.values():
+            substitute_dimensions(body, sizes_not_bound_by(body, sizes))
+
+
 def _known_name(network: INetwork, dimension: str | SymbolicDim) -> str:
     name, known = getattr(dimension, "name", dimension), dimension_names(checked_network(network))
     if not isinstance(name, str) or name not in known:
@@ -155,11 +163,4 @@ def _fix(network: INetwork, sizes: Mapping[str, Dim]) -> None:
         raise InvalidArgumentError(
             f"a variable grows along {name!r}, so it cannot be fixed; use `state_to_io` to make it an input first"
         )
-    _substitute(network, sizes)
-
-
-def _substitute(network: INetwork, sizes: Mapping[str, Dim]) -> None:
-    for layer in network.layers:
-        change_dimensions(layer, lambda dim: dims.substitute(dim, sizes))
-        for body in layer.bodies.values():
-            _substitute(body, sizes_not_bound_by(body, sizes))
+    substitute_dimensions(network, sizes)

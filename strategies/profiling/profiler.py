@@ -17,8 +17,8 @@ from netwright.strategies.execution.context import Step
 from netwright.strategies.execution.edges import Edge, EdgeStrategy
 from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.profiling.result import Fallback, Profile, ProfileRow
-from netwright.strategies.profiling.timing import durations
-from netwright.strategies.sample_inputs import seeded_inputs
+from netwright.strategies.profiling.timing import durations, rewinder
+from netwright.strategies.sample_inputs import seeded_inputs, with_first_sizes
 
 _BUDGET_SECONDS = 0.25
 _MOST_DEFAULT_RUNS = 100
@@ -83,14 +83,18 @@ def profile_model(model: CompiledModel, inputs: Mapping[str, Any] | None, runs: 
     network, stopwatch = model.assignment.network, _Stopwatch()
     given = seeded_inputs(network, seed) if inputs is None else inputs
     arrays = checked_inputs(model.input_infos, given, model.input_defaults)
+    rewind = rewinder(model)
+    rewind()
     model.run(arrays)
-    whole = durations(lambda: model.run(arrays), runs, _BUDGET_SECONDS)[: runs or _MOST_DEFAULT_RUNS]
+    whole = durations(lambda: model.run(arrays), runs, _BUDGET_SECONDS, rewind)[: runs or _MOST_DEFAULT_RUNS]
+    rewind()
     model.run_steps(arrays, None, _Stopwatch())  # workloads that run alone may have more to set up
     for _ in whole:
+        rewind()
         stopwatch.restart()
         model.run_steps(arrays, None, stopwatch)
     shapes = {name: array.shape for name, array in arrays.items()}
-    sized = specialized(network, bound_sizes(model.input_infos, shapes), shapes)
+    sized = specialized(network, with_first_sizes(network, bound_sizes(model.input_infos, shapes)), shapes)
     rows = _rows(list(stopwatch.workloads.values()), [layer for layer in sized.layers if layer.computes])
     sized.release_weights()
     edges = tuple(model.edges)

@@ -21,6 +21,7 @@ from netwright.core.graph.specialization import specialized
 from netwright.core.graph.traversal import is_stateful
 from netwright.core.rewriting.patch import declined
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
+from netwright.strategies.sample_inputs import first_run_infos, with_first_sizes
 from netwright.strategies.verification.experiment import Counterexample, UnrunnableError, experiment_for
 from netwright.strategies.verification.oracle import on_cpuref
 from netwright.strategies.verification.shrinker import reproduces, shrink
@@ -40,7 +41,8 @@ class Verifier:
         if inputs is not None:
             infos = network.input_infos
             arrays = checked_inputs(infos, inputs, network.input_defaults)
-            self._sizes = bound_sizes(infos, {name: array.shape for name, array in arrays.items()})
+            shapes = {name: array.shape for name, array in arrays.items()}
+            self._sizes = with_first_sizes(network, bound_sizes(first_run_infos(network), shapes))
             self._values = {
                 layer.output: arrays[layer.name].astype(infos[layer.name].data_type.numpy) for layer in network.inputs
             }

@@ -12,6 +12,7 @@ from netwright import layers as L
 from netwright.cli.app import app
 from netwright.cli.runtimes import RUNTIMES
 from netwright.testing.cases.case import normal
+from support.growing import appending, masked
 
 WRITERS = {".onnx": "OnnxWriter", ".tflite": "TfliteWriter", ".armnn": "ArmnnWriter"}
 
@@ -149,6 +150,12 @@ def test_a_model_with_state_is_run_several_times(suffix, monkeypatch):
 
     monkeypatch.setattr(writer, "execute_strategy", wrong_after_the_first_run)
     assert "DIFFERS" in convert("sum.nw", f"m{suffix}", "--verify", status=3)
+
+
+@pytest.mark.parametrize(("build", "said"), [(appending, "over 3 runs"), (masked, "Only a first run is verified")])
+def test_a_variable_that_grows_is_verified_for_as_long_as_the_inputs_fit(build, said):
+    nw.save(build(), "cache.nw")
+    assert said in convert("cache.nw", "m.onnx", "--verify", "--dim", "new=3")
 
 
 def test_a_signature_is_picked_on_request(folder):

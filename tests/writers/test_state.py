@@ -5,6 +5,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
+from support.growing import appending, assert_appends, masked, pieces
 from support.networks import normal, start
 from support.onnx_runtime import session
 
@@ -100,3 +101,42 @@ def test_a_state_whose_start_would_be_lost_is_refused(initial, name, cause, tmp_
     with pytest.raises(nw.UnsupportedError, match=cause):
         nw.save(running_sum(initial), tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+def test_onnx_runtime_carries_a_growing_variable_and_loading_restores_it(tmp_path):
+    with pytest.warns(UserWarning, match="zeros, of length 0 on an axis that grows"):
+        nw.save(appending(axis=-2), path := tmp_path / "m.onnx")
+    peer, rows, given = session(path), np.zeros((0, 2), "f"), pieces(2, 1, 3)
+    for piece in given:
+        y, rows = peer.run(["y", "rows.next"], {"x": piece, "rows": rows})
+    np.testing.assert_array_equal(y, np.concatenate(given))
+    assert_appends(nw.load(path))
+
+
+def test_onnx_keeps_a_mask_that_shares_the_length(tmp_path):
+    nw.save(masked(), path := tmp_path / "m.onnx")
+    model, given = nw.compile(nw.load(path), ["CpuRef"]), pieces(2, 1)
+    found = [model.run({"x": x, "mask": np.ones((length, 1))})["y"] for x, length in zip(given, (2, 3), strict=True)]
+    np.testing.assert_allclose(found[1], np.concatenate(given).sum(0), atol=1e-6)
+
+
+def test_onnx_keeps_the_first_rows_of_a_growing_variable(tmp_path):
+    network, x = start("new", 3)
+    past = L.read_state(network.add_constant(X), "rows", growing={0: "past"})
+    L.write_state(past, rows := L.concat([past, x], 0))
+    network.add_output("y", rows)
+    nw.save(network, path := tmp_path / "m.onnx")
+    np.testing.assert_array_equal(nw.compile(nw.load(path), ["CpuRef"]).run({"x": -X})["y"], np.concatenate([X, -X]))
+
+
+@pytest.mark.parametrize("suffix", ["tflite", "armnn"])
+def test_a_format_whose_variables_have_one_shape_refuses_one_that_grows(suffix, tmp_path):
+    network = appending()
+    nw.fix_dimension(network, "new", 1)
+    with pytest.raises(nw.UnsupportedError, match=r"the variable 'rows' grows.*state_to_io"):
+        nw.save(network, path := tmp_path / f"m.{suffix}")
+    nw.state_to_io(network)
+    nw.fix_dimension(network, "past", 2)
+    nw.save(network, path)
+    results = nw.compile(nw.load(path), ["CpuRef"]).run({"x": X[:1, :2], "rows": X[:, 1:]})
+    np.testing.assert_array_equal(results["y"], np.concatenate([X[:, 1:], X[:1, :2]]))

@@ -35,6 +35,11 @@ class ArmnnWriter(Writer):
 
     def start_strategy(self, network: INetwork) -> None:
         super().start_strategy(network)
+        if growing := [each.variable for each in self.carried if each.growing_axis is not None]:
+            raise UnsupportedError(
+                f"{self.path}: {self.target.name} needs fixed sizes, but the variable {growing[0]!r} grows; "
+                "call `nw.state_to_io` and then `nw.fix_dimension`, for a file that takes one length"
+            )
         infos = network.required_inputs
         if varying := [f"{name!r} is {info}" for name, info in infos.items() if not info.is_static]:
             raise UnsupportedError(

@@ -42,6 +42,7 @@ from netwright.strategies.editing.dynamic_axis.sample_runs import (
     sample,
     workable_size,
 )
+from netwright.strategies.sample_inputs import with_first_sizes
 
 Variant = Callable[[Operands], Operands]
 """Changes a layer's operands in the same way in every run."""
@@ -74,6 +75,9 @@ class EquivalenceCheck:
         self._network, self._freed = network, freed
         self._other = workable_size(network, {freed.name: freed.old})
         self._original = self._sized(freed.old)
+        first = with_first_sizes(network, self._original.sizes)
+        self._first_run = self._original if first == self._original.sizes else SizedCopy(network, first, self._other)
+        """The original as a new model runs it. Only the sizes of growing variables differ."""
         self._before = {layer: (layer.descriptor, tuple(layer.sources)) for layer in network.layers}
 
     def run(self) -> None:
@@ -115,11 +119,11 @@ class EquivalenceCheck:
 
     def _had_independent_rows(self) -> bool:
         """Tell whether, when the original's inputs move up by a row, its outputs do the same along some axis."""
-        network, old = self._original.network.copy(), self._freed.old
+        network, old = self._first_run.network.copy(), self._freed.old
         feeds: list[dict[str, Array]] = [{}, {}, {}]
         for seed, (name, info) in enumerate(self._network.input_infos.items()):
             axes = self._freed.axes(info.shape)
-            shape = [size * (2 if axis in axes else 1) for axis, size in enumerate(self._original.shape(info.shape))]
+            shape = [size * (2 if axis in axes else 1) for axis, size in enumerate(self._first_run.shape(info.shape))]
             default = None if axes else network.input_defaults.get(name)
             array = (default or sample(info, tuple(shape), seed)).array
             for feed, start in zip(feeds, (0, old, 1), strict=True):

@@ -7,7 +7,7 @@ import numpy as np
 
 import netwright.layers as L
 from netwright.backends.reference.evaluation import can_evaluate, evaluate
-from netwright.core import BackendId, ConstTensor, INetwork, Layer, Shape, TensorInfo
+from netwright.core import BackendId, ConstTensor, Dim, INetwork, Layer, Shape, TensorInfo
 from netwright.core.graph.specialization import specialized
 from netwright.core.graph.traversal import with_bodies
 from netwright.strategies.editing.names import dimension_names
@@ -25,7 +25,7 @@ _MOST_ITERATIONS = 256
 class SizedCopy:
     """A private copy of a network in which some dimensions have `sizes`, and all the rest have the size `other`."""
 
-    def __init__(self, network: INetwork, sizes: Mapping[str, int], other: int) -> None:
+    def __init__(self, network: INetwork, sizes: Mapping[str, Dim], other: int) -> None:
         self.sizes, self.other = {**dict.fromkeys(dimension_names(network), other), **sizes}, other
         shapes = {name: self.shape(info.shape) for name, info in network.input_infos.items()}
         self.network = specialized(network, self.sizes, shapes)
