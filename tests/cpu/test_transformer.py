@@ -61,7 +61,8 @@ def test_batch_matmul_of_vectors(left, right):
     st.tuples(st.sampled_from([1, 5, 17, 140]), sizes, st.sampled_from([1, 5, 16]), st.sampled_from([1, 7, 16])),
     st.sampled_from([1, 2, 4]),
     st.fixed_dictionaries(
-        {"causal": st.booleans(), "softcap": st.sampled_from([None, 2.0]), "zero_blind_queries": st.booleans()}
+        {"softcap": st.sampled_from([None, 2.0])}
+        | dict.fromkeys(["causal", "zero_blind_queries", "zero_nan_weights"], st.booleans())
     ),
     st.none() | st.tuples(st.booleans(), st.lists(st.booleans(), min_size=4, max_size=4)),
     specials,

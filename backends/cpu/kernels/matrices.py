@@ -9,7 +9,6 @@ from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Int, Mask, Pointer, Vector, transposed_square
 from netwright.backends.cpu.kernels.register_tile import most_rows
 
-_BUSY_SUMS = 8  # independent sums that hide the latency of a multiply-add
 _UNROLL = 4
 _PREFETCH_LINES = 32
 
@@ -90,12 +89,6 @@ class Tile:
         # Of equals the widest wins. A single vector needs a load for every multiply-add.
         best = min(tiles, key=lambda tile: ceil_divide(columns, tile.width) * max(tile.width, 1.5 * target.lanes))
         return attrs.evolve(best, height=1) if rows == 1 else best
-
-    def shortened_for(self, rows: int, lanes: int) -> "Tile":
-        """The tile of this width that wastes least on so many rows."""
-        vectors = self.width // lanes
-        height = min(range(self.height, 0, -1), key=lambda n: ceil_divide(rows, n) * max(n * vectors, _BUSY_SUMS))
-        return attrs.evolve(self, height=height)
 
     def clear(self, k: Kernel, panel: Pointer, rows: Int) -> None:
         """Fill `rows` rows of a panel with zeros."""
