@@ -168,7 +168,7 @@ class _ManyQueries(_Form):
             if self.mask_panel is not None:
                 mask: Vector | None = (self.mask_panel + key * width + column).load()
             else:
-                mask = self.mask and self.mask.at_key([self.offset(_MASK, image, head)], key)
+                mask = self.mask.at_key([self.offset(_MASK, image, head)], key) if self.mask else None
             score = steps.capped_and_masked(parameters, score, mask, self.is_bool)
             if parameters.causal:
                 return k.leading_lanes(key - position - column).select(k.vector(-math.inf), score)
@@ -218,7 +218,7 @@ class _OneQuery(_Form):
         seen = self.keys.minimum(1) if parameters.causal and not parameters.align_to_end else self.keys
 
         def masked(score: Vector, vector: Index, _: int) -> Vector:
-            mask = self.mask and self.mask.along_keys(self.offset(_MASK, image, head), vector * k.lanes)
+            mask = self.mask.along_keys(self.offset(_MASK, image, head), vector * k.lanes) if self.mask else None
             score = steps.capped_and_masked(parameters, score, mask, self.is_bool)
             return k.leading_lanes(seen - vector * k.lanes).select(score, -math.inf)
 
