@@ -2,7 +2,7 @@
 
 From the last product backwards, it expects `softmax(outer * (inner * (query @ key.T) + mask)) @ value`. The mask may be
 absent or a Where, and the query and the key may be scaled too. All those factors become the layer's one `scale`.
-PyTorch also puts `where(is_nan(weights), 0, weights)` after the softmax.
+The product may be capped by a Tanh, and PyTorch puts `where(is_nan(weights), 0, weights)` after the softmax.
 """
 
 import math
@@ -45,7 +45,7 @@ def recognize_attention(layer: Layer) -> Proposal:
         return "the softmax is not over the keys of a batch"
     outer = _unscaled(softmax.source())
     scores, mask = _unmasked(outer.tensor)
-    inner = _unscaled(scores)
+    cap, inner = _uncapped(scores)
     product, first = inner.tensor.layer, inner.tensor.layer.descriptor
     if not isinstance(first, L.BatchMatMulDescriptor):
         return "the scores are not a product of queries and keys"
@@ -55,8 +55,9 @@ def recognize_attention(layer: Layer) -> Proposal:
         return "the queries, keys and values differ in rank or type"
     mask_scale = outer.scale * softmax.descriptor.beta
     scale = mask_scale * inner.scale * query.scale * key.scale
-    if not _SCALES[0] <= scale <= _SCALES[1]:
-        return "the scale is negative, tiny or huge"
+    softcap = cap and mask_scale * cap
+    if not all(_SCALES[0] <= each <= _SCALES[1] for each in (scale, softcap) if each is not None):
+        return "the scale or the cap is negative, tiny or huge"
     if mask and (reason := _obstacle(mask, mask_scale, inner.tensor)):
         return reason
     scoring = [*outer.layers, outer.tensor.layer, *inner.layers, product, *query.layers, *key.layers]
@@ -74,7 +75,11 @@ def recognize_attention(layer: Layer) -> Proposal:
     if given is not None and given.info.rank == info.rank == 3:
         given = L.expand_dims(given, 1)
     descriptor = L.AttentionDescriptor(
-        scale=scale, zero_blind_queries=False, zero_nan_weights=bool(guard), mask_fill=mask.fill if mask else None
+        scale=scale,
+        softcap=softcap,
+        zero_blind_queries=False,
+        zero_nan_weights=bool(guard),
+        mask_fill=mask.fill if mask else None,
     )
     result = L.apply(descriptor, q, k, v, given)
     return patch.replace(layer.output, result if info.rank == 4 else L.squeeze(result, 1))
@@ -88,6 +93,17 @@ def _unguarded(tensor: OutputSlot) -> tuple[OutputSlot, list[Layer]]:
         if tests_weights and scalar_value(zero) == 0 and zero.info.rank <= weights.info.rank:
             return weights, [tensor.layer, test.layer]
     return tensor, []
+
+
+def _uncapped(tensor: OutputSlot) -> tuple[float | None, _Scaled]:
+    """Read `tensor` as `cap * tanh(scaled / cap)`, or else as `scaled` with no cap."""
+    after = _unscaled(tensor)
+    if not is_operation(tanh := after.tensor.layer, L.ActivationFunction.TANH):
+        return None, after
+    assert isinstance(tanh.descriptor, L.ActivationDescriptor)
+    before, cap = _unscaled(tanh.source()), after.scale * tanh.descriptor.alpha
+    scale = cap * tanh.descriptor.beta * before.scale
+    return cap, _Scaled(before.tensor, scale, [*after.layers, tanh, *before.layers])
 
 
 def _unscaled(tensor: OutputSlot) -> _Scaled:
@@ -122,7 +138,7 @@ def _unmasked(tensor: OutputSlot) -> tuple[OutputSlot, _Mask | None]:
     layer = tensor.layer
     if is_operation(layer, L.BinaryOperation.ADD):
         for scores, mask in _either_order(layer):
-            if isinstance(_unscaled(scores).tensor.layer.descriptor, L.BatchMatMulDescriptor):
+            if isinstance(_uncapped(scores)[1].tensor.layer.descriptor, L.BatchMatMulDescriptor):
                 return scores, _Mask(mask)
     elif isinstance(layer.descriptor, L.WhereDescriptor):
         for index, (scores, other) in enumerate(_either_order(layer, 1)):

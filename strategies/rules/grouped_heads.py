@@ -25,14 +25,25 @@ def share_key_heads(layer: Layer) -> Proposal:
     key, value = (_distinct_heads(patch, layer.source(index)) for index in (1, 2))
     if key is None or value is None or key.info.shape[1] != value.info.shape[1]:
         return "the key and the value do not both have each head equally often in a row"
+    _measure_instead(patch, layer.source(1), key)
+    _measure_instead(patch, layer.source(2), value)
     return patch.replace(layer.output, L.apply(layer.descriptor, query, key, value, mask))
+
+
+def _measure_instead(patch: Patch, repeated: OutputSlot, distinct: OutputSlot) -> None:
+    """Take the shape of `repeated` from `distinct`, or the copies would still be made only to be measured."""
+    factors = [1, repeated.info.shape[1] // distinct.info.shape[1], 1, 1]
+    for reader in (slot.layer for slot in repeated.consumers):
+        if isinstance(shape := reader.descriptor, L.ShapeDescriptor):
+            multiples = np.array(factors[shape.start : shape.end], shape.data_type.numpy)
+            patch.replace(reader.output, L.apply(shape, distinct) * multiples)
 
 
 def _distinct_heads(patch: Patch, tensor: OutputSlot) -> OutputSlot | None:
     """Tap `tensor` with one head for each run of copies, or give None if its heads are not repeated so."""
     batch, heads, keys, size = tensor.info.shape
     repeat = _as_repeat(_before_reshapes(tensor).layer)
-    if not (repeat and repeat.times > 1 and isinstance(heads, int) and heads % repeat.times == 0):
+    if not (repeat and repeat.times > 1 and isinstance(heads, int) and heads and heads % repeat.times == 0):
         return None
     shape, wanted = repeat.source.info.shape, (batch, heads // repeat.times, keys, size)
     if not dims.same_shape(_blocks(shape, repeat.axis), _blocks(wanted, 2)):

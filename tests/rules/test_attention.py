@@ -184,3 +184,24 @@ def test_repeated_heads_are_shared_only_where_they_are_adjacent(repeat_key, repe
     assert attention.source(1).info.shape[1] == heads_left
     feeds = {"x": normal(2, 6, 3, 4), "k": normal(2, 2, 5, 4, seed=1), "v": normal(2, 2, 5, 4, seed=2)}
     np.testing.assert_allclose(run(optimized, **feeds), run(network, **feeds), atol=1e-5)
+
+
+def test_repeated_heads_are_not_kept_for_their_shape():
+    network, q = start("batch", 6, 3, 4)
+    repeated = expanded(network.add_input("k", nw.TensorInfo(("batch", 2, "keys", 4))))
+    network.add_output("y", L.attention(q, repeated, repeated))
+    network.add_output("shape", L.shape_of(repeated))
+    network = nw.optimize(network, verify=True)
+    assert "BroadcastTo" not in types(network)
+    assert run(network, x=normal(2, 6, 3, 4), k=normal(2, 2, 5, 4))[1].tolist() == [2, 6, 5, 4]
+
+
+def test_the_mask_may_name_the_number_of_keys_in_another_way():
+    network, q = start(1, 2, "new", 4)
+    cached = L.concat([network.add_input("past", nw.TensorInfo((1, 2, "past", 4))), q], 2)
+    padded = network.add_input("padded", nw.TensorInfo((1, 1, "new", "total"), "bool"))
+    network.add_output("y", as_pytorch_exports(q, cached, cached, padded))
+    optimized = nw.optimize(network)
+    assert types(optimized).count("Attention") == 1
+    feeds = {"x": normal(1, 2, 3, 4), "past": normal(1, 2, 5, 4), "padded": PADDED.swapaxes(0, 2)}
+    np.testing.assert_allclose(run(optimized, **feeds), run(network, **feeds), atol=1e-5)

@@ -160,6 +160,8 @@ def dot(q, k):
         lambda q, k, seen: L.where(L.logical_not(seen), LOWEST, dot(q, k)),
         lambda q, k, seen: L.where(seen, dot(q, k), -math.inf),
         lambda q, k, seen: L.where(seen, dot(q, k), -1.0),
+        lambda q, k, seen: L.tanh(dot(q, k) * 0.7 / 3) * 3 + L.where(seen, 0.0, LOWEST),
+        lambda q, k, seen: (L.tanh(dot(q, k)) * 5 + L.where(seen, 0.0, -3.0)) * 0.5,
     ],
 )
 def test_attention_keeps_its_results_even_for_a_query_that_sees_no_key(scores, rules, heads):
@@ -178,6 +180,7 @@ def test_the_transpose_of_the_keys_goes():
     [
         (lambda q, k, seen: L.where(seen, dot(q, k), -1.0) * 2, {}),
         (lambda q, k, seen: dot(q, k) * normal(3, 1, 1), {}),
+        (lambda q, k, seen: L.tanh(dot(q, k) * -1) * -2, {}),
         (lambda q, k, seen: dot(q, k), {"axis": 2}),
         (lambda q, k, seen: dot(q, k), {"key_batch": "other"}),
         (lambda q, k, seen: dot(q, k) + normal(2, 1, 1, 1), {}),
