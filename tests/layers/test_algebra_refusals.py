@@ -23,6 +23,7 @@ REFUSALS = [
     ("at least 1", lambda x: L.local_response_normalization(x(1, 2), 0)),
     ("multiple of the key's 2", lambda x: L.attention(x(1, 3, 2, 4), x(1, 2, 2, 4), x(1, 2, 2, 4))),
     ("must broadcast to", lambda x: L.attention(x(1, 1, 2, 4), x(1, 1, 3, 4), x(1, 1, 3, 4), x(3, 2))),
+    ("give `causal=True` too", lambda x: L.attention(*[x(1, 1, 2, 4)] * 3, align_to_end=True)),
     ("last axis of 1", lambda x: L.dft(x(4, 3))),
     ("transform another", lambda x: L.dft(x(4, 2), -1)),
     ("no one-sided spectrum", lambda x: L.dft(x(4, 2), onesided=True)),
