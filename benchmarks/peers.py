@@ -18,7 +18,8 @@ from onnx import helper, numpy_helper
 
 import netwright as nw
 from netwright.backends.cpu import KernelSpec, host_target
-from netwright.backends.cpu.runtime.launch import Launch, Program
+from netwright.backends.cpu.runtime.launch import Launch
+from netwright.backends.cpu.runtime.program import Program
 from netwright.cli.arguments import dimension_sizes
 from netwright.strategies.profiling.timing import durations
 from netwright.strategies.sample_inputs import sample_inputs, sample_shapes

@@ -112,11 +112,13 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     for sizes in zip_longest(*(reversed(shape) for shape in shapes), fillvalue=1):
         size: Dim = 1
         for other in sizes:
-            if isinstance(size, int) and isinstance(other, int) and size != other and 1 not in (size, other):
-                listed = " and ".join(map(dims.format_shape, shapes))
-                raise InvalidArgumentError(
-                    f"the shapes {listed} do not broadcast; from the right, sizes must be equal or 1"
-                )
+            if 1 not in (size, other) and size != other:
+                if isinstance(size, int) and isinstance(other, int):
+                    listed = " and ".join(map(dims.format_shape, shapes))
+                    raise InvalidArgumentError(
+                        f"the shapes {listed} do not broadcast; from the right, sizes must be equal or 1"
+                    )
+                dims.assume_zero(size - other)
             size = dims.broadcast(size, other)
         result.append(size)
     return tuple(reversed(result))
@@ -125,7 +127,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 def require_broadcasts_to(slot: str, info: TensorInfo, shape: Shape) -> None:
     """Refuse a tensor that cannot be broadcast to `shape` without making that larger."""
     pairs = zip(reversed(info.shape), reversed(shape), strict=False)
-    if info.rank > len(shape) or any(dims.differ(size, 1) and dims.differ(size, full) for size, full in pairs):
+    if info.rank > len(shape) or any(n != 1 and dims.differ(n, full) and dims.differ(n, 1) for n, full in pairs):
         raise InvalidArgumentError(
             f"{slot!r} is {info}, but must broadcast to {dims.format_shape(shape)}; "
             "from the right, its sizes must be the same or 1"

@@ -5,7 +5,7 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from netwright.core import UNKNOWN, Dim, DimLike, Operand, OutputSlot, Shape, TensorInfo, require
+from netwright.core import UNKNOWN, Dim, DimLike, Operand, OutputSlot, Shape, TensorInfo, dims, require
 from netwright.core.types.tensor import as_const_tensor
 from netwright.layers.builders import as_sizes
 from netwright.layers.checks import require_indices, require_one_element, vector_of
@@ -40,13 +40,8 @@ def data_operand(value: Operand, beside: TensorInfo | None = None) -> Operand:
     return value if isinstance(value, OutputSlot) else as_const_tensor(value, beside)
 
 
-def is_negative(dim: Dim) -> bool:
-    """Whether a size is certainly below 0."""
-    return isinstance(dim, int) and dim < 0
-
-
 def count_of(slot: str, info: TensorInfo) -> Dim:
     """The size that an input of one integer gives."""
     count = integer_of(slot, info)
-    require(not is_negative(count), f"{slot!r} is {count}, but must be 0 or more")
+    require(not dims.is_negative(count), f"{slot!r} is {count}, but must be 0 or more")
     return count

@@ -16,7 +16,7 @@ import attrs
 from netwright import layers as L
 from netwright.backends.common.elementwise_fusion import ChainDescriptor, links_of, renumbered
 from netwright.backends.common.formulas import ELEMENTWISE, Formulas, Link, formula
-from netwright.core import BaseDescriptor, IRule, Layer, Patch, Proposal, Shape, layer_type, rule
+from netwright.core import BaseDescriptor, IRule, Layer, Patch, Proposal, Shape, TensorInfo, dims, layer_type, rule
 
 
 class Broadcast(Enum):
@@ -32,8 +32,10 @@ class Broadcast(Enum):
         """Classify a shape that broadcasts to `result`."""
         full = (1,) * (len(result) - len(shape)) + shape
         if all(size == 1 for size in full[:-1]):
-            return Broadcast.SCALAR if full[-1:] in ((), (1,)) else Broadcast.PER_CHANNEL
-        return Broadcast.WHOLE if full == result else Broadcast.OTHER
+            if full[-1:] in ((), (1,)):
+                return Broadcast.SCALAR
+            return Broadcast.PER_CHANNEL if dims.same_shape(full[-1:], result[-1:]) else Broadcast.OTHER
+        return Broadcast.WHOLE if dims.same_shape(full, result) else Broadcast.OTHER
 
 
 @attrs.frozen
@@ -76,7 +78,7 @@ def epilogue_rule(fuse: Callable[[Layer, Epilogue], BaseFusedDescriptor | None],
         sources = layer.connected_sources
         # The latest producer takes it, so that the other inputs are ready as they were.
         for joint in sorted(sources, key=lambda source: -source.layer.guid):
-            if joint.info != layer.output.info or any(slot.layer is not layer for slot in joint.consumers):
+            if not _is_like(joint.info, layer.output.info) or any(slot.layer is not layer for slot in joint.consumers):
                 continue
             _, *operands = inputs = list(dict.fromkeys([joint, *sources]))
             kinds = tuple(Broadcast.of(each.info.shape, joint.info.shape) for each in operands)
@@ -87,3 +89,7 @@ def epilogue_rule(fuse: Callable[[Layer, Epilogue], BaseFusedDescriptor | None],
         return "it is not the only reader of a result of its own shape that a kernel can go on from"
 
     return fuse_epilogue
+
+
+def _is_like(first: TensorInfo, second: TensorInfo) -> bool:
+    return first == second and dims.same_shape(first.shape, second.shape)

@@ -1,16 +1,14 @@
 """Describes the layers that only move elements as copies between views, which a backend then carries out."""
 
-import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import attrs
 
 from netwright import layers as L
-from netwright.backends.common.parameters import parameter_refusal, parameter_value
-from netwright.core import Layer, QueueDescriptorWithParameters, UnsupportedError
+from netwright.backends.common.parameters import parameter_refusal
+from netwright.core import BaseDescriptor, Dim, Layer, Shape, TensorInfo, UnsupportedError, dims
+from netwright.core.runtime.views import Span
 from netwright.layers.checks import axes_of
-from netwright.layers.tensor.concat import view_slices
 from netwright.layers.vision.space_to_depth import RegroupingDescriptor
 
 
@@ -23,12 +21,12 @@ class Move:
     """
 
     input: int = 0
-    source: Sequence[slice] = ()
-    shape: Sequence[int] | None = None
+    source: Sequence[Span] = ()
+    shape: Sequence[Dim] | None = None
     permutation: Sequence[int] | None = None
-    repeated: Sequence[int] | None = None
+    repeated: Sequence[Dim] | None = None
     output: int = 0
-    target: Sequence[slice] = ()
+    target: Sequence[Span] = ()
 
 
 def movement_refusal(layer: Layer) -> str | None:
@@ -41,35 +39,33 @@ def movement_refusal(layer: Layer) -> str | None:
     return None
 
 
-def moves(data: QueueDescriptorWithParameters[Any]) -> Iterator[Move]:
-    """Yield the copies that make up a workload's layer."""
-    inputs, outputs = [each.info for each in data.inputs if each], [each.shape for each in data.outputs]
-    layer, shape = data.parameters, inputs[0].static_shape
+def moves(layer: BaseDescriptor, inputs: Sequence[TensorInfo | None], outputs: Sequence[Shape]) -> Iterator[Move]:
+    """Yield the copies that make up a layer. The types of its parameter inputs have their values."""
+    shapes = [each.shape for each in inputs if each]
+    shape, output = shapes[0], outputs[0]
     match layer:
         case L.TransposeDescriptor():
             yield Move(permutation=layer.permutation)
         case L.ReshapingDescriptor() | L.ReinterpretDescriptor():
-            yield Move(shape=None if shape == outputs[0] else [math.prod(shape)])
+            yield Move(shape=None if shape == output else [dims.product(shape)])
         case L.OriginsDescriptor():
-            for index, window in enumerate(layer.views([each.shape for each in inputs])):
-                yield Move(input=index, target=view_slices(window))
+            for index, window in enumerate(layer.views(shapes)):
+                yield Move(input=index, target=list(map(Span, *window)))
         case L.ViewsDescriptor():
             for index, window in enumerate(layer.views_of(shape, outputs)):
-                yield Move(output=index, source=view_slices(window))
+                yield Move(output=index, source=list(map(Span, *window)))
         case L.StridedSliceDescriptor():
-            *entries, _ = layer.index(shape, *map(parameter_value, data.inputs[1:]))
-            yield Move(source=[each if isinstance(each, slice) else slice(each, each + 1 or None) for each in entries])
+            yield Move(source=layer.spans(shape, output, *inputs[1:]))
         case L.ReverseDescriptor():
-            given = parameter_value(data.inputs[1])
-            axes = axes_of(layer.axes or () if given is None else given.tolist(), len(shape))
-            yield Move(source=[slice(None, None, -1 if axis in axes else 1) for axis in range(len(shape))])
+            axes = axes_of((inputs[1].elements if inputs[1] else layer.axes) or (), len(shape))
+            yield Move(source=[Span(n - 1, n, -1) if axis in axes else Span(0, n) for axis, n in enumerate(shape)])
         case L.BroadcastToDescriptor():
-            yield Move(repeated=outputs[0])
+            yield Move(repeated=output)
         case L.TileDescriptor():  # each axis becomes two: the repeats, and the data
-            repeated = [each for whole, size in zip(outputs[0], shape, strict=True) for each in (whole // size, size)]
+            repeated = [each for whole, size in zip(output, shape, strict=True) for each in (whole // size, size)]
             yield Move(shape=[each for size in shape for each in (1, size)], repeated=repeated)
         case RegroupingDescriptor():  # ChannelShuffle, and the moves between space and depth or the batch
-            steps = layer.regrouping(inputs[0])
-            yield Move(shape=inputs[0].with_shape(steps.factors).static_shape, permutation=steps.permutation)
+            steps = layer.regrouping(TensorInfo(shape))
+            yield Move(shape=steps.factors, permutation=steps.permutation)
         case _:
             raise UnsupportedError(f"{layer.type_name} is not known as copies; give it a workload of its own")

@@ -11,18 +11,20 @@ from netwright.layers import ResizeDescriptor
 from netwright.layers.vision.interpolation import AxisSamples
 
 
-def changing_samples(
-    resize: ResizeDescriptor, inputs: Sequence[ITensorHandle | None], outputs: Sequence[ITensorHandle]
-) -> dict[int, AxisSamples]:
-    """Return the samples of each axis that the Resize changes, in the order of the axes."""
+def all_samples(resize: ResizeDescriptor, inputs: Sequence[ITensorHandle | None]) -> dict[int, AxisSamples]:
+    """Return the samples of each axis that the Resize names, in the order of the axes."""
     input, *targets = inputs
-    assert input is not None
     known = [each and TensorHandle(each.info, parameter_value(each)) for each in targets]
-    samples = L.ResizeQueueDescriptor([input, *known], outputs, resize).samples()
-    return {axis: each for axis, each in sorted(samples.items()) if not _keeps(each, input.info.static_shape[axis])}
+    return dict(sorted(L.ResizeQueueDescriptor([input, *known], [], resize).samples().items()))
 
 
-def _keeps(samples: AxisSamples, size: int) -> bool:
+def changing_samples(resize: ResizeDescriptor, inputs: Sequence[ITensorHandle | None]) -> dict[int, AxisSamples]:
+    """Return the samples of each axis that the Resize changes."""
+    assert inputs[0] is not None
+    return {axis: each for axis, each in all_samples(resize, inputs).items() if not keeps(each, inputs[0].shape[axis])}
+
+
+def keeps(samples: AxisSamples, size: int) -> bool:
     """Whether each position reads only itself."""
     if len(samples.indices) != size or samples.outside.any():
         return False

@@ -25,6 +25,4 @@ def sub_tensors(layer: Layer) -> Iterator[SubTensor]:
 
 
 def _windows(parts: Sequence[OutputSlot], whole: OutputSlot, views: Sequence[View]) -> Iterator[SubTensor]:
-    for part, (origin, _) in zip(parts, views, strict=True):
-        if len(starts := tuple(start for start in origin if isinstance(start, int))) == len(origin):
-            yield SubTensor(part, whole, starts)
+    return (SubTensor(part, whole, origin) for part, (origin, _) in zip(parts, views, strict=True))

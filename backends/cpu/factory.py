@@ -8,7 +8,8 @@ from netwright.backends.common.lowering import run_passes
 from netwright.backends.common.sub_tensors import sub_tensors
 from netwright.backends.cpu.codegen.target import Target, host_target
 from netwright.backends.cpu.passes import PASSES
-from netwright.backends.cpu.runtime.launch import NativeWorkload, Program, aligned_buffer
+from netwright.backends.cpu.runtime.launch import aligned_buffer
+from netwright.backends.cpu.runtime.program import NativeWorkload, Program, Workspaces
 from netwright.core import (
     Array,
     BackendId,
@@ -35,12 +36,14 @@ class CpuWorkloadFactory(IWorkloadFactory):
     backend_id = BackendId.CpuAcc
     layout = DataLayout.NHWC
     workloads = WorkloadRegistry()
+    takes_named_sizes = True
 
     def __init__(self, options: BackendOptions | None = None, target: Target | None = None) -> None:
         super().__init__(options)
         self.target = target or host_target()
         self.device = f"{self.target.cpu or self.target.triple}, with {32 * self.target.lanes}-bit vectors"
         self.constants = ConstantCache(_aligned_copy)
+        self.workspaces = Workspaces()
 
     def lower(self, network: INetwork, layers: Sequence[Layer]) -> None:
         run_passes(network, layers, PASSES)
@@ -50,9 +53,13 @@ class CpuWorkloadFactory(IWorkloadFactory):
 
     def link(self, workloads: Sequence[IWorkload]) -> Sequence[IWorkload]:
         def program(members: list[NativeWorkload]) -> Program:
-            return Program([launch for each in members for launch in each.launches], self.options.threads)
+            launches = [launch for each in members for launch in each.launches]
+            return Program(launches, self.options.threads, self.workspaces)
 
         return linked(workloads, NativeWorkload, program)
+
+    def release_memory(self) -> None:
+        self.workspaces.idle.clear()
 
 
 cpu_workload = CpuWorkloadFactory.workloads.register

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from netwright.backends.reference.base import RefWorkloadFactory
-from netwright.core import Array, ConstTensor, ConstTensorHandle, Layer, OutputSlot, SymbolicDim
+from netwright.core import Array, BaseDescriptor, ConstTensor, ConstTensorHandle, Layer, OutputSlot, SymbolicDim
 from netwright.core.graph.fields import held
 from netwright.core.graph.traversal import is_stateful
 from netwright.core.limits import reserve
@@ -36,12 +36,17 @@ def can_evaluate(layer: Layer) -> bool:
 
 def evaluate(layer: Layer, inputs: Sequence[ConstTensor | None]) -> list[ConstTensor]:
     """Run `layer` on these inputs, one for each slot, and return its outputs."""
-    infos = layer.descriptor.output_infos([tensor and tensor.info for tensor in inputs])
+    return evaluate_descriptor(layer.descriptor, inputs)
+
+
+def evaluate_descriptor(descriptor: BaseDescriptor, inputs: Sequence[ConstTensor | None]) -> list[ConstTensor]:
+    """Run a layer that has this descriptor."""
+    infos = descriptor.output_infos([tensor and tensor.info for tensor in inputs])
     _reserve(info.static_shape for info in infos if info.is_static)
     # A user's workload might return memory that it goes on using.
-    is_stock = type(layer.descriptor).__module__.startswith("netwright.")
+    is_stock = type(descriptor).__module__.startswith("netwright.")
     outputs = [(_Result if is_stock else DynamicTensorHandle)(info) for info in infos]
-    data = create_queue_descriptor(layer.descriptor, [t and ConstTensorHandle(t) for t in inputs], outputs)
+    data = create_queue_descriptor(descriptor, [t and ConstTensorHandle(t) for t in inputs], outputs)
     RefWorkloadFactory().create_workload(data).execute()
     _reserve(handle.map().shape for handle, info in zip(outputs, infos, strict=True) if not info.is_static)
     return [ConstTensor(read_only(handle.map()), handle.info.quantization) for handle in outputs]

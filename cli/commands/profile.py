@@ -86,10 +86,11 @@ def bench(
         arrays = inputs_for(network, inputs, preparation(inputs, mean, scale, quantize), dim, shape, seed)
         start = time.perf_counter()
         compiled = compiled_for(network, backends, device, threads, optimize, fast_math)
+        rewind = rewinder(compiled)
         with advising_on_sizes(compiled, inputs), doing("Running"):
             compiled.run(arrays)
         starting = time.perf_counter() - start
-        seconds = durations(lambda: compiled.run(arrays), runs, _BENCH_SECONDS, rewinder(compiled))
+        seconds = durations(lambda: compiled.run(arrays), runs, _BENCH_SECONDS, rewind)
         least, low, median, high, most = np.percentile(seconds, (0, 25, 50, 75, 100)) * 1e3
         reports.input_types(arrays)
         reports.backend_counts(compiled)

@@ -31,6 +31,7 @@ from netwright.layers.nn.window import (
     AnyRankWindowDescriptor,
     AutoPadding,
     PaddingLike,
+    S,
     WindowDescriptor,
     on_each_axis,
     window_fields,
@@ -97,13 +98,14 @@ class TransposeConvolutionDescriptor(WindowDescriptor):
         )
         return self.weighted_result(self.layout.pack(batch, counts, channels), input, weights, bias)
 
-    def cropped_before(self, sizes: Sequence[int], kernel: Sequence[int], counts: Sequence[int]) -> list[int]:
+    def cropped_before(self, sizes: Sequence[S], kernel: Sequence[int], counts: Sequence[S]) -> list[S]:
         """How many positions each axis loses at its start, for an input of `sizes` and an output of `counts`."""
         if not isinstance(self.padding, AutoPadding):
             return [before for before, _ in self.padding]
         uncropped: Any = self._uncropped(sizes, kernel)
         odd_first = self.padding is AutoPadding.SAME_LOWER
-        return [(max(full - count, 0) + odd_first) // 2 for full, count in zip(uncropped, counts, strict=True)]
+        lost: Any = [dims.maximum(full - count, 0) for full, count in zip(uncropped, counts, strict=True)]
+        return [(each + odd_first) // 2 for each in lost]
 
     def _uncropped(self, sizes: Sequence[Dim], kernel: Sequence[int]) -> Shape:
         geometry = zip(sizes, self.strides, self.spans(kernel), self.output_padding, strict=True)

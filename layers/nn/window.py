@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from enum import auto
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import attrs
 import numpy as np
@@ -28,6 +28,8 @@ from netwright.layers.requantization import RequantizingDescriptor
 __all__ = ["AutoPadding", "WindowDescriptor"]
 
 Pads = tuple[tuple[int, int], ...]
+S = TypeVar("S", int, Dim)
+"""Sizes that are all numbers, or may have names."""
 
 
 class AutoPadding(Choice):
@@ -138,13 +140,13 @@ class WindowDescriptor(RequantizingDescriptor):
         """How far the window reaches along each axis, holes included."""
         return tuple((size - 1) * dilation + 1 for size, dilation in zip(kernel, self.dilations, strict=True))
 
-    def pads(self, sizes: Sequence[int], kernel: Sequence[int]) -> Pads:
+    def pads(self, sizes: Sequence[S], kernel: Sequence[int]) -> tuple[tuple[S, S], ...]:
         """The (before, after) padding of each spatial axis, for an input of these sizes."""
         if not isinstance(self.padding, AutoPadding):
             return self.padding
         pairs = []
         for size, span, stride in zip(sizes, self.spans(kernel), self.strides, strict=True):
-            total = max(0, (-(-size // stride) - 1) * stride + span - size)
+            total: Any = dims.maximum(0, (dims.ceil_divide(size, stride) - 1) * stride + span - size)
             before = total // 2 if self.padding is AutoPadding.SAME else total - total // 2
             pairs.append((before, total - before))
         return tuple(pairs)

@@ -28,7 +28,6 @@ from netwright.core.limits import check_count
 from netwright.core.types.layout import Permutation, inverse, permuted
 from netwright.layers.builders import apply, apply_many, as_sizes, builder
 from netwright.layers.checks import axis_of, require_per_tensor, require_same_type, vector_of, with_sizes
-from netwright.layers.operands import is_negative
 from netwright.layers.requantization import RequantizingDescriptor
 
 __all__ = ["ConcatQueueDescriptor", "OriginsDescriptor", "ViewsDescriptor", "concat", "split", "splitter"]
@@ -196,7 +195,7 @@ class ViewsDescriptor(BaseDescriptor):
         if not (sizes := sizes or self.sizes):
             each = dims.ceil_divide(shape[axis], count)
             sizes = (each,) * (count - 1) + (shape[axis] - each * (count - 1),)
-        if len(sizes) != count or dims.differ(sum(sizes), shape[axis]) or any(map(is_negative, sizes)):
+        if len(sizes) != count or dims.differ(sum(sizes), shape[axis]) or any(map(dims.is_negative, sizes)):
             raise InvalidArgumentError(
                 f"axis {axis} has size {shape[axis]}, which is not {count} parts of {list(sizes)}"
             )
@@ -212,7 +211,7 @@ class ViewsDescriptor(BaseDescriptor):
         views = self.views(input.shape, sizes and vector_of("sizes", sizes))
         for origin, shape in views:
             if not len(origin) == len(shape) == input.rank or any(
-                is_negative(start) or is_negative(size) or is_negative(limit - start - size)
+                dims.is_negative(start) or dims.is_negative(size) or dims.is_negative(limit - start - size)
                 for start, size, limit in zip(origin, shape, input.shape, strict=True)
             ):
                 raise InvalidArgumentError(f"the view of {list(shape)} at {list(origin)} does not lie inside {input}")

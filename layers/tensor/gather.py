@@ -20,7 +20,7 @@ from netwright.core import (
 from netwright.core.types.layout import Permutation, inverse
 from netwright.layers.builders import apply, builder, index_operand
 from netwright.layers.checks import axis_of, require_indices, require_per_tensor
-from netwright.layers.operands import data_operand, is_negative
+from netwright.layers.operands import data_operand
 
 __all__ = [
     "GatherDescriptor",
@@ -64,7 +64,7 @@ def check_element_indices(input: TensorInfo, indices: TensorInfo, axis: int) -> 
     require(indices.rank == input.rank, f"'indices' is {indices}, but must have the rank of {input}")
     for other in set(range(input.rank)) - {axis_of(axis, input.rank)}:
         require(
-            not is_negative(input.shape[other] - indices.shape[other]),
+            not dims.is_negative(input.shape[other] - indices.shape[other]),
             f"'indices' is {indices}, which is larger than {input} on axis {other}",
         )
 

@@ -70,12 +70,9 @@ class PadDescriptor(BaseDescriptor):
         self._check_value(input, value)
         for axis, (size, (before, after)) in enumerate(zip(input.shape, pairs, strict=True)):
             kept = size + dims.minimum(before, 0) + dims.minimum(after, 0)
+            require(not dims.is_negative(kept), f"axis {axis} of {input} is too short to crop that much")
             require(
-                not isinstance(kept, int) or kept >= 0,
-                f"axis {axis} of {input} is too short to crop that much",
-            )
-            require(
-                kept != 0 or self.mode is PaddingMode.CONSTANT or size + before + after == 0,
+                self.mode is PaddingMode.CONSTANT or not dims.is_negative(kept - 1) or size + before + after == 0,
                 f"axis {axis} has no elements to repeat; use the constant mode",
             )
         return input.with_shape(size + before + after for size, (before, after) in zip(input.shape, pairs, strict=True))

@@ -22,6 +22,7 @@ from netwright.core import (
     layer_type,
     require,
 )
+from netwright.core.runtime.views import Span
 from netwright.core.types.layout import Permutation
 from netwright.layers.builders import Ints, apply, as_ints, builder, index_operand
 from netwright.layers.checks import axes_of, moved_axes, require_indices, require_per_tensor, require_shape
@@ -98,6 +99,20 @@ class StridedSliceDescriptor(BaseDescriptor):
                 entries[axis] = slice(max(entry.start, -shape[axis]), entry.stop, entry.step)
         return (*(entries.get(axis, slice(None)) for axis in range(len(shape))), ...)
 
+    def spans(self, shape: Shape, result: Shape, *inputs: TensorInfo | None) -> list[Span]:
+        """What it takes from each axis of `shape` to give `result`. Inference knows the other inputs' values."""
+        entries, lengths, spans = self._entries(len(shape), inputs) or {}, iter(result), []
+        for axis, size in enumerate(shape):
+            if not isinstance(entry := entries.get(axis, slice(None, None, 1)), slice):
+                spans.append(Span(_position(entry, size, 0, 0), 1))
+                continue
+            start = _position(entry.start, size, 0, 0 if entry.step > 0 else size - 1)
+            # A start beyond the data that is not moved back here takes nothing.
+            start = dims.maximum(start if entry.step > 0 else dims.minimum(start, size - 1), 0)
+            length = next(lengths)
+            spans.append(Span(0 if length == 0 else start, length, entry.step))
+        return spans
+
     def infer(
         self,
         input: TensorInfo,
@@ -155,8 +170,8 @@ def _position(index: Dim | None, size: Dim, offset: int, default: Dim) -> Dim:
 
 
 def _check_index(index: Dim, size: Dim) -> None:
-    if isinstance(index, int) and isinstance(size, int):
-        require(-size <= index < size, f"the index {index} is out of range for an axis of size {size}")
+    is_outside = dims.is_negative(index + size) or dims.is_negative(size - 1 - index)
+    require(not is_outside, f"the index {index} is out of range for an axis of size {size}")
 
 
 @builder

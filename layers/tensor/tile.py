@@ -23,7 +23,7 @@ from netwright.core import (
 from netwright.core.types.layout import Permutation, permuted
 from netwright.layers.builders import apply, as_ints, builder
 from netwright.layers.checks import axis_of, broadcast_shapes, require_per_tensor, require_same_type, require_shape
-from netwright.layers.operands import Sizes, data_operand, given_once, is_negative, parameter_or_input
+from netwright.layers.operands import Sizes, data_operand, given_once, parameter_or_input
 from netwright.layers.requantization import RequantizingDescriptor
 from netwright.layers.tensor.concat import concat, split
 from netwright.layers.tensor.reshape import expand_dims, squeeze
@@ -44,7 +44,7 @@ class TileDescriptor(BaseDescriptor):
     def infer(self, input: TensorInfo, multiples: TensorInfo | None = None) -> TensorInfo:
         require_per_tensor("input", input)
         counts = given_once("multiples", self.multiples, multiples)
-        if len(counts) != input.rank or any(map(is_negative, counts)):
+        if len(counts) != input.rank or any(map(dims.is_negative, counts)):
             raise InvalidArgumentError(f"{input} needs {input.rank} multiples, none negative, not {list(counts)}")
         return input.with_shape(size * count for size, count in zip(input.shape, counts, strict=True))
 

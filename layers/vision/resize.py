@@ -24,6 +24,7 @@ from netwright.core import (
     SymbolicDim,
     TensorInfo,
     Trait,
+    dims,
     layer_type,
     require,
 )
@@ -134,7 +135,10 @@ def _scaled(size: Dim, scale: float | SymbolicDim) -> Dim:
     if isinstance(size, int):
         return int(np.float32(size) * np.float32(scale))  # in float32, 10 * 0.7 is 7, as exporters expect
     ratio = Fraction(float(scale))
-    return size * ratio.numerator // ratio.denominator if ratio.denominator <= _LARGEST_EXACT_DENOMINATOR else UNKNOWN
+    if ratio.denominator > _LARGEST_EXACT_DENOMINATOR:
+        return UNKNOWN
+    dims.assume_zero(size * ratio.numerator // 2**24)  # a larger product would be rounded
+    return size * ratio.numerator // ratio.denominator
 
 
 class ResizeQueueDescriptor(QueueDescriptorWithParameters[ResizeDescriptor], describes=ResizeDescriptor):

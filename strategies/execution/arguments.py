@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from netwright.core import Array, ConstTensor, DataType, Dim, InvalidArgumentError, TensorInfo, dims, require
+from netwright.core import Array, ConstTensor, DataType, InvalidArgumentError, TensorInfo, dims, require
+from netwright.core.errors import not_found
 
 
 def checked_inputs(
     expected: Mapping[str, TensorInfo], given: Mapping[str, Any], defaults: Mapping[str, ConstTensor] | None = None
 ) -> dict[str, Array]:
-    """Return the inputs as arrays of a fitting type, in the network's order. Shapes are checked when planning."""
+    """Return the inputs as arrays of a fitting type, in the network's order. Shapes are checked when binding."""
     if defaults and isinstance(given, Mapping):
         given = {**{name: default.array for name, default in defaults.items()}, **given}
     if not isinstance(given, Mapping) or given.keys() != expected.keys():
@@ -23,14 +24,14 @@ def checked_inputs(
         problems = [f"the input {name!r} is missing" for name in expected if name not in given]
         problems += [f"there is no input {name!r}" for name in given if name not in expected]
         raise InvalidArgumentError(f"{' and '.join(problems)}; the model takes {{{listed}}}")
-    return {name: _as_array(name, info, given[name]) for name, info in expected.items()}
+    return {name: _as_array(name, info, given[name], "input") for name, info in expected.items()}
 
 
-def _as_array(name: str, info: TensorInfo, value: Any) -> Array:
+def _as_array(name: str, info: TensorInfo, value: Any, role: str) -> Array:
     try:
         array = np.asarray(value)
     except ValueError as error:
-        raise InvalidArgumentError(f"the input {name!r} must be {info}, but is not an array: {error}") from None
+        raise InvalidArgumentError(f"the {role} {name!r} must be {info}, but is not an array: {error}") from None
     wanted = info.data_type
     if array.dtype == wanted.numpy or array.dtype.name == wanted:
         return array
@@ -41,29 +42,60 @@ def _as_array(name: str, info: TensorInfo, value: Any) -> Array:
         low, high = wanted.integer_range
         require(
             np.all((low <= array) & (array <= high)),
-            f"the input {name!r} has values that {wanted} cannot hold",
+            f"the {role} {name!r} has values that {wanted} cannot hold",
         )
         return array
     remedy = "quantize it first" if info.quantization and array.dtype.kind == "f" else f"use `.astype('{wanted}')`"
-    raise InvalidArgumentError(f"the input {name!r} must be {info}, but has the type {array.dtype}; {remedy}")
+    raise InvalidArgumentError(f"the {role} {name!r} must be {info}, but has the type {array.dtype}; {remedy}")
 
 
-def bound_sizes(expected: Mapping[str, TensorInfo], shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Dim]:
-    """Find the size that each named dimension has in `shapes`. Raise if they do not fit the inputs' types."""
-    sizes: dict[str, Dim] = {}
+def bound_sizes(
+    expected: Mapping[str, TensorInfo], shapes: Mapping[str, tuple[int, ...]], of_state: Mapping[str, int] | None = None
+) -> dict[str, int]:
+    """Find the size that each named dimension has in `shapes`. Raise if they do not fit the inputs' types.
+
+    `of_state` has the sizes that variables give.
+    """
+    sizes: dict[str, int] = {}
     seen_in: dict[str, str] = {}
-    for name, info in expected.items():
-        for dim, size in zip(info.shape, shapes[name], strict=False):
+    distinct = {(info.shape, shapes[name]): name for name, info in reversed(list(expected.items()))}
+    for (wanted, shape), name in reversed(distinct.items()):
+        for dim, size in zip(wanted, shape, strict=False):
             if not isinstance(dim, int) and dim.name and dim.name not in sizes:
-                sizes[dim.name], seen_in[dim.name] = size, name
-    for name, info in expected.items():
-        if dims.shapes_differ(tuple(dims.substitute(dim, sizes) for dim in info.shape), shapes[name]):
-            message = f"the input {name!r} must be {info}, but has the shape {dims.format_shape(shapes[name])}"
-            if not dims.shapes_differ(info.shape, shapes[name]):
-                named = sorted(set().union(*map(dims.names_in, info.shape)) & sizes.keys())
-                message += ", while " + " and ".join(f"{each} is {sizes[each]} in {seen_in[each]!r}" for each in named)
+                sizes[dim.name], seen_in[dim.name] = size, repr(name)
+    sizes = {**(of_state or {}), **sizes}
+    for (wanted, shape), name in reversed(distinct.items()):
+        if dims.shapes_differ(tuple(dims.substitute(dim, sizes) for dim in wanted), shape):
+            message = f"the input {name!r} must be {expected[name]}, but has the shape {dims.format_shape(shape)}"
+            if not dims.shapes_differ(wanted, shape):
+                named = sorted(set().union(*map(dims.names_in, wanted)) & sizes.keys())
+                told = (f"{each} is {sizes[each]} in {seen_in.get(each, 'the state')}" for each in named)
+                message += ", while " + " and ".join(told)
             raise InvalidArgumentError(message)
     return sizes
+
+
+def cannot_take(shapes: Mapping[str, tuple[int, ...]], cause: Exception) -> InvalidArgumentError:
+    """Make the error for input shapes that fit the inputs, but not some layer."""
+    listed = ", ".join(f"{name!r} {dims.format_shape(shape)}" for name, shape in shapes.items())
+    return InvalidArgumentError(f"the network cannot take the shapes {listed}: {cause}")
+
+
+def checked_state(expected: Mapping[str, TensorInfo | None], given: Mapping[str, Any]) -> dict[str, Array]:
+    """Return copies of some variables' new values, in their own types. None stands for a type that nothing declares."""
+    require(isinstance(given, Mapping), f"`set_state` takes a dict of arrays by variable, not {type(given).__name__}")
+    values = {}
+    for name, value in given.items():
+        if name not in expected:
+            raise not_found("variable", name, expected)
+        if (info := expected[name]) is None:
+            values[name] = np.array(value)
+            continue
+        array = _as_array(name, info, value, "variable")
+        shown = dims.format_shape(array.shape)
+        require(not dims.shapes_differ(info.shape, array.shape), f"the variable {name!r} must be {info}, not {shown}")
+        values[name] = np.array(array, info.data_type.numpy)
+    return values
 
 
 def check_out(out: Mapping[str, Array], outputs: Mapping[str, TensorInfo]) -> None:

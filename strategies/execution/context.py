@@ -1,155 +1,166 @@
-"""Runs the workloads of a plan on one set of buffers, which one run uses at a time."""
+"""Runs a plan on one set of buffers, which one run uses at a time."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol, runtime_checkable
+from collections import OrderedDict
+from collections.abc import Hashable, Mapping, Sequence
 
 import attrs
-import numpy as np
 
-from netwright.core import (
-    Array,
-    BackendId,
-    ExecutionError,
-    FileError,
-    IImportHandle,
-    IMemory,
-    ITensorHandle,
-    IWorkload,
-    IWorkloadFactory,
-    Layer,
-    MemoryImportError,
-    OutputSlot,
-    aligned_empty,
-)
-from netwright.core.runtime.handles import PassthroughTensorHandle
-from netwright.strategies.execution.arguments import check_out, delivered
+from netwright.core import Array, ExecutionError, InputDescriptor, ITensorHandle, TensorInfo, ValidationError
+from netwright.core.runtime.binding import Arena, Binding
+from netwright.strategies.execution.arguments import cannot_take, check_out, delivered
+from netwright.strategies.execution.device_io import IoBinding, lend, take_back
+from netwright.strategies.execution.plan import Plan, Shapes
+from netwright.strategies.execution.stage import BoundStage, Stage
+from netwright.strategies.execution.steps import Location, Observer
 
-Observer = Callable[[OutputSlot, ITensorHandle, BackendId | None], None]
-"""A function that is told of each tensor as soon as it has its value."""
-Location = tuple[OutputSlot, IMemory | None]
-"""A tensor in one memory, or with None in the caller's array. A tensor that crosses has several locations."""
+MOST_BINDINGS = 16
+"""How many sets of sizes stay bound, to spare the workloads that are made for each."""
 
 
 @attrs.frozen
-class Step:
-    """One workload of a run: a layer or a copy, with its backend and the tensors that it reads and writes."""
+class _Ready:
+    """A bound stage, with the handles that are written before it and read after it."""
 
-    layer: Layer
-    factory: IWorkloadFactory
-    inputs: Sequence[Location | None]
-    outputs: Sequence[Location]
-    is_copy: bool = False
-    """Whether it only carries a tensor to or from the factory's memory, for `layer`."""
+    stage: BoundStage
+    before: Sequence[ITensorHandle]
+    after: Sequence[ITensorHandle]
+    arena_bytes: int
 
 
-@runtime_checkable
-class CopyObserver(Protocol):
-    """An `Observer` that is also told of each copy between memories."""
-
-    def copied(self, step: Step) -> None: ...
-
-
-@attrs.frozen(eq=False)
-class IoBinding:
-    """An input or output that goes straight between the caller's array and a device, imported or copied."""
-
-    tensor: OutputSlot
-    name: str
-    is_input: bool
-    caller: PassthroughTensorHandle
-    device: ITensorHandle
-
-
-@attrs.frozen
 class RunContext:
-    """The buffers of a run, and the workloads that are bound to them."""
+    """The buffers of a run, and the workloads that are bound to them. Each stage has one arena, for all sizes."""
 
-    inputs: Mapping[str, tuple[OutputSlot, ITensorHandle]]
-    """The inputs that the host's backends read."""
-    outputs: Mapping[str, ITensorHandle]
-    bindings: Sequence[IoBinding]
-    workloads: Sequence[tuple[Step, IWorkload]]
-    handles: Mapping[Location, ITensorHandle]
-    linked: Sequence[tuple[Step, IWorkload]]
-    """The same work in as few calls as the backends can make it, for runs that nobody observes."""
+    def __init__(self, plan: Plan) -> None:
+        tensors = plan.allocate()
+        self._plan, self._schedule, self._tensors = plan, plan.schedule, tensors
+        schedule, nothing = plan.schedule, Binding({}, {})
+        self._stages = [Stage(steps, tensors, schedule.types, plan.create_workload) for steps in schedule.stages]
+        self._arenas = [Arena() for _ in schedule.stages]
+        self._ready: list[OrderedDict[Hashable, _Ready]] = [OrderedDict() for _ in schedule.stages]
+        self._variables = list(schedule.variables.values())
+        # Inputs come first, so that it is an output that gives way if two overlap.
+        self.bindings = [
+            IoBinding(
+                location[0],
+                layer.name,
+                isinstance(layer.descriptor, InputDescriptor),
+                tensors.callers[location[0]],
+                tensors.handle(location, nothing),
+            )
+            for location, layer in schedule.bindings.items()
+        ]
+        self.arena_bytes = 0
+        """What the tensors whose sizes vary took in the latest run."""
+
+    def prepare(self, shapes: Shapes) -> None:
+        """Make the workloads that a run on these shapes starts with."""
+        self._first(shapes)
+
+    def release_memory(self) -> None:
+        """Give back the arenas whose sizes vary, with the bindings that point into them."""
+        for ready, arena in zip(reversed(self._ready), reversed(self._arenas), strict=True):
+            ready.clear()
+            arena.release()
 
     def run(
-        self, inputs: Mapping[str, Array], out: Mapping[str, Array] | None, observer: Observer | None
+        self, inputs: Mapping[str, Array], shapes: Shapes, out: Mapping[str, Array] | None, observer: Observer | None
     ) -> dict[str, Array]:
         """Run a plan whose inputs and outputs all lie in the host's memory."""
-        self._execute(inputs, observer)
-        return delivered({name: handle.read() for name, handle in self.outputs.items()}, out)
+        results = self._execute(inputs, shapes, observer)
+        return delivered({name: each.read() for name, each in zip(self._schedule.outputs, results, strict=False)}, out)
 
     def run_bound(
-        self, inputs: Mapping[str, Array], out: Mapping[str, Array] | None, observer: Observer | None, must_import: bool
+        self,
+        inputs: Mapping[str, Array],
+        shapes: Shapes,
+        out: Mapping[str, Array] | None,
+        observer: Observer | None,
+        must_import: bool,
     ) -> tuple[dict[str, Array], list[IoBinding]]:
         """Run with the caller's arrays bound to devices. Also return the bindings that were copied, not imported."""
-        out = {} if out is None else out
-        check_out(out, {name: handle.info for name, handle in self.outputs.items()})
+        out, names = {} if out is None else out, self._schedule.outputs
+        check_out(out, {name: TensorInfo(each[0].info.shape, each[0].info.data_type) for name, each in names.items()})
         try:
-            copied = self._bind(inputs, out, must_import)
+            copied = lend(self.bindings, inputs, out, must_import)
             for binding in self.bindings:
                 if observer and binding.is_input:
                     observer(binding.tensor, binding.caller, None)
-            self._execute(inputs, observer)
+            results = self._execute(inputs, shapes, observer)
             bound = {binding.name: binding.caller.map() for binding in self.bindings if not binding.is_input}
             ready = {name: array for name, array in bound.items() if out.get(name, array) is array}
-            rest = {name: handle.read() for name, handle in self.outputs.items() if name not in ready}
+            rest = {name: handle.read() for name, handle in zip(names, results, strict=False) if name not in ready}
             ready |= delivered(rest, {name: array for name, array in out.items() if name in rest})
-            self._unbind()
+            take_back(self.bindings)
         except BaseException:  # unlike `finally`, this also covers Ctrl-C while unbinding
-            self._unbind()
+            take_back(self.bindings)
             raise
-        return {name: ready[name] for name in self.outputs}, copied
+        return {name: ready[name] for name in names}, copied
 
-    def _unbind(self) -> None:
-        for binding in self.bindings:
-            binding.caller.array = None
-            if isinstance(binding.device, IImportHandle):
-                binding.device.unimport()
-
-    def _bind(self, inputs: Mapping[str, Array], out: Mapping[str, Array], must_import: bool) -> list[IoBinding]:
-        """Give each binding its array, and import that where it can be. Return the bindings that need a copy."""
-        bound: list[Array] = []
-        copied = []
-        for binding in self.bindings:
-            info, reason = binding.device.info, None
-            array = inputs[binding.name] if binding.is_input else out.get(binding.name)
-            # OpenCL leaves buffers that overlap undefined, and a kernel could overwrite what it has yet to read.
-            if array is not None and any(np.may_share_memory(array, other) for other in bound):
-                reason = "it overlaps another input or output"
-            elif array is not None and not array.flags.c_contiguous:
-                reason = "it is not C-contiguous"
-            if array is None or (reason and not binding.is_input):
-                array = aligned_empty(info.static_shape, info.data_type.numpy)
-            binding.caller.array = array
-            bound.append(array)
-            if not isinstance(binding.device, IImportHandle):
-                copied.append(binding)
-            elif reason := reason or binding.device.import_memory(array):
-                if must_import:
-                    role = "input" if binding.is_input else "output"
-                    raise MemoryImportError(
-                        f"the {role} {binding.name!r} cannot be imported: {reason}; "
-                        "give it an array of its own from `nw.aligned_empty`, or compile without `import_memory=True`"
-                    )
-                copied.append(binding)
-        return copied
-
-    def _execute(self, inputs: Mapping[str, Array], observer: Observer | None) -> None:
-        for name, (tensor, handle) in self.inputs.items():
+    def _execute(
+        self, inputs: Mapping[str, Array], shapes: Shapes, observer: Observer | None
+    ) -> Sequence[ITensorHandle]:
+        """Run all stages, and return the handles of the outputs, and then those of `copied_state`."""
+        schedule = self._schedule
+        key, ready = self._first(shapes)
+        for variable in self._variables:
+            variable.load(ready.stage.binding)
+        for (name, location), handle in zip(schedule.inputs.items(), ready.before, strict=True):
             handle.write(inputs[name])
             if observer:
-                observer(tensor, handle, None)
-        for step, workload in self.workloads if observer else self.linked:
-            try:
-                workload.execute()
-            except FileError:
-                raise  # damaged weights, found as they are first read
-            except Exception as error:
-                raise ExecutionError(str(step.layer.fault(f"failed while running: {error}"))) from error
-            if observer and not step.is_copy:
-                for location in step.outputs:
-                    observer(location[0], self.handles[location], step.factory.backend_id)
-            elif observer and isinstance(observer, CopyObserver):
-                observer.copied(step)
+                observer(location[0], handle, None)
+        ready.stage.execute(observer)
+        self.arena_bytes = ready.arena_bytes
+        for number, pause in enumerate(schedule.pauses, 1):
+            decided, earlier = ready.after[0].read(), ready.stage.binding
+            key = key, decided.shape
+            if (found := self._recall(number, key)) is None:
+                sizes = {name: size for name, size in zip(pause.names, decided.shape, strict=True) if name}
+                try:
+                    found = self._bind(number, key, earlier.extended(sizes))
+                except ValidationError as error:
+                    raise ExecutionError(f"the sizes that the data led to do not fit: {error}") from None
+            ready = found
+            ready.before[0].write(decided)
+            ready.stage.execute(observer)
+            self.arena_bytes += ready.arena_bytes
+        if self._variables:
+            for variable in self._variables:
+                variable.keep(ready.stage.binding)
+            for (name, _), handle in zip(schedule.copied_state, ready.after[len(schedule.outputs) :], strict=True):
+                self._plan.state.write(name, handle.read())
+        return ready.after
+
+    def _first(self, shapes: Shapes) -> tuple[Hashable, _Ready]:
+        """Bind the first stage, unless it is bound to these shapes and to the variables as they are."""
+        key = (shapes, *[each.begin() for each in self._variables]) if self._variables else shapes
+        if ready := self._recall(0, key):
+            return key, ready
+        try:
+            return key, self._bind(0, key, self._plan.first_binding(shapes))
+        except ValidationError as error:
+            raise cannot_take(dict(zip(self._plan.input_infos, shapes, strict=True)), error) from None
+
+    def _recall(self, number: int, key: Hashable) -> _Ready | None:
+        if ready := self._ready[number].get(key):
+            self._ready[number].move_to_end(key)
+        return ready
+
+    def _bind(self, number: int, key: Hashable, binding: Binding) -> _Ready:
+        schedule, arena, known = self._schedule, self._arenas[number], self._ready[number]
+        self._plan.checks[number].check(binding)
+        for variable in () if number else self._variables:
+            variable.place(binding)
+        offsets, size = self._plan.slots[number].offsets(binding)
+        if size > len(arena.bytes):
+            for ready in self._ready[number:]:  # they hold addresses in the memory that is about to go
+                ready.clear()
+            arena.reserve(size)
+        binding.places.update({slot: (arena, offset) for slot, offset in offsets})
+        before: Sequence[Location] = [schedule.pauses[number - 1].target] if number else [*schedule.inputs.values()]
+        after = [pause.source for pause in schedule.pauses[number : number + 1]]
+        after = after or [*schedule.outputs.values(), *(location for _, location in schedule.copied_state)]
+        handles = [[self._tensors.handle(each, binding) for each in locations] for locations in (before, after)]
+        if len(known) >= MOST_BINDINGS:
+            known.popitem(last=False)
+        ready = known[key] = _Ready(self._stages[number].bind(binding), handles[0], handles[1], size)
+        return ready

@@ -1,6 +1,7 @@
 """Gives each layer of a network a backend, and makes the `CompiledModel`."""
 
 import copy
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -24,7 +25,7 @@ from netwright.core.graph.strategy import refuse_changed_arguments
 from netwright.core.importing import load_installed_plugins
 from netwright.core.origin import warn
 from netwright.core.runtime.backend import registered_backends
-from netwright.strategies.execution.assignment import Assignment
+from netwright.strategies.execution.assignment import Assignment, Placer
 from netwright.strategies.execution.cores import usable_cores
 from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.execution.observation import SourceTensors, known_tensors
@@ -55,7 +56,7 @@ class Executor(IStrategy):
         folds_shapes: bool = True,
         source: INetwork | None = None,
     ) -> None:
-        """With `folds_shapes`, what follows from the input shapes alone is computed once, when they are planned.
+        """With `folds_shapes`, what follows from the input shapes alone is computed once for each set of them.
 
         `source` is the network before it was optimized, whose tensors are the ones that a debug callback is given.
         """
@@ -89,7 +90,10 @@ class Executor(IStrategy):
     def create_workload(
         self, factory: IWorkloadFactory, layer: Layer, data: QueueDescriptorWithParameters[Any]
     ) -> IWorkload:
-        """Make what runs a layer. It is called for each layer that lowering leaves, once for each run context."""
+        """Make what runs a layer. It is called for each layer that lowering leaves, once for each run context.
+
+        If the layer's sizes vary, it is called again for each set of them, unless the workload `takes_any_size`.
+        """
         return factory.create_workload(data)
 
     def start_strategy(self, network: INetwork) -> None:
@@ -97,19 +101,21 @@ class Executor(IStrategy):
             network.execute_strategy(Validator())
             require(network.outputs, "the network has no outputs, so there is nothing to run; call `add_output`")
             for_bodies = copy.copy(self)  # this executor may go on to other networks
+            vars(for_bodies).pop("_bodies", None)
             for_bodies._is_nested, for_bodies._source, for_bodies._takes_descriptors = True, None, True
+            self._bodies = _BodyCompiler(for_bodies)
             options = BackendOptions(
                 threads=self.threads,
                 fast_math=self.fast_math,
                 device=self.device,
                 import_memory=self.import_memory,
-                compile_body=lambda body: body.execute_strategy(copy.copy(for_bodies)),
+                compile_body=self._bodies,
             )
             self.factories: Sequence[IWorkloadFactory] = _started(self, options)
             for_bodies.factories = self.factories
         self._known = {} if self._is_nested else known_tensors(network, self._source)
         self._working = WorkingCopy(network)
-        self._assignment = Assignment(self._working.network, self.factories, self.refusal)
+        self._placer = Placer(Assignment(self._working.network, self.factories), self.refusal, self.folds_shapes)
 
     def execute_strategy(
         self,
@@ -124,30 +130,34 @@ class Executor(IStrategy):
             return  # the layers of a body are visited when the body is compiled
         copy = self._working.visit(layer, descriptor if self._takes_descriptors else layer.descriptor)
         if copy and copy.computes:
-            self._assignment.place_with_bodies(copy)
+            self._placer.place(copy)
 
     def finish_strategy(self) -> CompiledModel:
         self._working.validate_changes()
-        held_up = self._assignment.held_up
-        if blockers := self._assignment.blockers or held_up:
+        assignment = self._placer.assignment
+        if blockers := assignment.blockers or assignment.held_up:
+            held_up = assignment.held_up
             listed = ", ".join(factory.backend_id for factory in self.factories)
             remedy = "" if BackendId.CpuRef in self.backends else "; add 'CpuRef' to the backends as a fallback"
             message = bulleted(f"{len(blockers)} layer(s) cannot run on {listed}{remedy}:", blockers)
             if held_up and blockers is not held_up:
                 message += f"\n{len(held_up)} more only wait for the types of those"
             raise UnsupportedError(message)
-        for layer in self._assignment.network.inputs:
+        for layer in assignment.network.inputs:
             if not layer.output.info.is_declared:
                 raise UnsupportedError(f"{layer} has a type that Netwright cannot run, such as strings; cut it away")
-        return CompiledModel(
-            self._assignment, self.create_workload, self._is_nested, self.folds_shapes, self._known, self._unstarted()
+        model = CompiledModel(
+            assignment, self.create_workload, self._is_nested, self.folds_shapes, self._known, self._unstarted()
         )
+        if not self._is_nested:
+            weakref.finalize(model, self._bodies.release).atexit = False
+        return model
 
     def _unstarted(self) -> "Executor":
         """Copy this executor with its options, and without what belongs to one network or one process."""
         executor = copy.copy(self)
         executor._source = None
-        for name in ("factories", "_known", "_assignment", "_working"):
+        for name in ("factories", "_known", "_bodies", "_placer", "_working"):
             vars(executor).pop(name, None)
         return executor
 
@@ -161,6 +171,26 @@ class Executor(IStrategy):
         result = network.execute_strategy(executor)
         # A subclass may return more than the model.
         return result if isinstance(result, CompiledModel) else Executor.finish_strategy(executor)
+
+
+class _BodyCompiler:
+    """Compiles nested networks. The body of a layer is compiled once, however many workloads the layer gets."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._models: weakref.WeakKeyDictionary[INetwork, CompiledModel] = weakref.WeakKeyDictionary()
+
+    def __call__(self, body: INetwork) -> CompiledModel:
+        model: CompiledModel = self._models.get(body) or body.execute_strategy(copy.copy(self._executor))
+        if body.owner:  # any other network is a workload's own, and may change
+            self._models[body] = model
+        return model
+
+    def release(self) -> None:
+        """Let go of the bodies' models and the backends' memory, which lie on a cycle through the backends' options."""
+        self._models.clear()
+        for factory in self._executor.factories:
+            factory.release_memory()
 
 
 def known_backends(backends: Iterable[str] | None) -> list[BackendId]:

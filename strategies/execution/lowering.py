@@ -1,60 +1,81 @@
-"""Turns a placed network and real input shapes into the layers that the backends run."""
+"""Turns a placed network into the layers that the backends run."""
 
-import functools
 from collections.abc import Mapping
 
-from netwright.core import (
-    DataLayout,
-    Dim,
-    InvalidArgumentError,
-    IWorkloadFactory,
-    Layer,
-    Shape,
-    UnsupportedError,
-    ValidationError,
-)
-from netwright.core.errors import bulleted
+from netwright.core import DataLayout, Dim, INetwork, IWorkloadFactory, Layer, Proposal, Shape, ValidationError, rule
 from netwright.core.graph.inference import rule_faults
 from netwright.core.graph.specialization import specialized
 from netwright.core.rewriting.rewriter import Rewriter
-from netwright.core.types.dims import format_shape
-from netwright.strategies.execution.assignment import Assignment, Refusal
+from netwright.strategies.execution.assignment import Assignment
+from netwright.strategies.execution.sizes import SizedDescriptor
 from netwright.strategies.layout.backend_layout import use_layout
 from netwright.strategies.rules import fold_constants
 
 
-def lowered(assignment: Assignment, sizes: Mapping[str, Dim], shapes: Mapping[str, Shape], folds: bool) -> Assignment:
-    """Make a private copy for these input shapes, place it again with its real sizes, and let each backend lower it.
+def copied(assignment: Assignment) -> Assignment:
+    """Make a private copy with the same sizes."""
+    return _moved(assignment, assignment.network.copy())
 
-    With `folds`, what follows from the shapes alone is computed here, and not in every run.
+
+def at_sizes(assignment: Assignment, sizes: Mapping[str, Dim], shapes: Mapping[str, Shape], folds: bool) -> Assignment:
+    """Make a private copy for one set of input shapes, or raise a `ValidationError` if it cannot take them.
+
+    With `folds`, what follows from the shapes alone becomes constant.
     """
-    network = specialized(assignment.network, sizes, shapes)
-    try:
+    result = _moved(assignment, specialized(assignment.network, sizes, shapes))
+    while True:
+        network = result.network
         if faults := [fault for layer in network.layers for fault in rule_faults(layer)]:
             raise ValidationError(faults)
-        if folds and not all(info.is_static for info in assignment.network.input_infos.values()):
-            Rewriter([fold_constants]).run(network.layers)
-    except (ValidationError, InvalidArgumentError) as error:
-        listed = ", ".join(f"{name!r} {format_shape(shape)}" for name, shape in shapes.items())
-        raise InvalidArgumentError(f"the network cannot take the shapes {listed}: {error}") from None
+        found = _without_settled_names(network)
+        if not found and (folds or _has_derived_sizes(network)):
+            Rewriter([_fold]).run(network.layers)
+            found = _without_settled_names(network)
+        if not found:
+            return result
+        result = _moved(result, specialized(network, found, {}))  # descriptors may hold those names too
+        network.release_weights()
 
-    result = Assignment(network, assignment.factories, functools.partial(refusal_at_real_sizes, assignment.refusal))
-    for layer in network.layers:
-        if layer.computes and layer in network:
-            result.place(layer)
-    if result.blockers:
-        raise UnsupportedError(bulleted("add 'CpuRef' to the backends as a fallback for:", result.blockers))
+
+def lower(assignment: Assignment) -> None:
+    """Let each backend rewrite its share of a private copy."""
+    network = assignment.network
     for factory in assignment.factories:
-        foreign = {layer for layer in network.layers if result.factory_of.get(layer) is not factory}
+        foreign = {layer for layer in network.layers if assignment.factory_of.get(layer) is not factory}
         if share := [layer for layer in network.layers if layer not in foreign]:
             if factory.layout:
                 use_layout(DataLayout(factory.layout), share, factory.refusal)
             factory.lower(network, [layer for layer in network.layers if layer not in foreign])
-            result.factory_of = {each: result.factory_of.get(each, factory) for each in network.layers if each.computes}
-    return result
+            assignment.factory_of |= {each: factory for each in network.layers if each.computes and each not in foreign}
+    assignment.factory_of = {layer: factory for layer, factory in assignment.factory_of.items() if layer in network}
 
 
-def refusal_at_real_sizes(refusal: Refusal, factory: IWorkloadFactory, layer: Layer) -> str | None:
-    """Return what `refusal` says, or else refuse shapes that are still unknown, unless the backend takes such."""
-    suits = factory.runs_dynamic_shapes or all(s.info.is_static for s in [*layer.connected_sources, *layer.outputs])
-    return refusal(factory, layer) or (None if suits else "its shapes depend on data")
+def _moved(assignment: Assignment, copy: INetwork) -> Assignment:
+    by_name: dict[str, IWorkloadFactory] = {
+        layer.name: factory for layer, factory in assignment.factory_of.items() if layer in assignment.network
+    }
+    factory_of = {layer: by_name[layer.name] for layer in copy.layers if layer.computes and layer.name in by_name}
+    return Assignment(copy, assignment.factories, factory_of)
+
+
+@rule()
+def _fold(layer: Layer) -> Proposal:
+    """Fold constants, but for the layers that name sizes."""
+    return "it names sizes" if isinstance(layer.descriptor, SizedDescriptor) else fold_constants.propose(layer)
+
+
+def _has_derived_sizes(network: INetwork) -> bool:
+    return any(isinstance(each := layer.descriptor, SizedDescriptor) and not each.pauses for layer in network.layers)
+
+
+def _without_settled_names(network: INetwork) -> dict[str, Dim]:
+    """Remove the Sized layers whose inputs have come to have fixed shapes, and return what their names stand for."""
+    found: dict[str, Dim] = {}
+    for layer in network.layers:
+        if isinstance(sized := layer.descriptor, SizedDescriptor) and (source := layer.source()).info.is_static:
+            found |= {name: size for name, size in zip(sized.names, source.info.shape, strict=True) if name}
+            with network.transaction():
+                for slot in layer.output.consumers:
+                    slot.connect(source)
+                network.remove_layer(layer)
+    return found

@@ -1,4 +1,4 @@
-"""Packs tensors into one arena, where those whose lifetimes do not overlap share bytes."""
+"""Packs tensors into an arena, where those whose lifetimes do not overlap share bytes."""
 
 import bisect
 import heapq
@@ -9,11 +9,13 @@ import attrs
 
 @attrs.define(eq=False)
 class Block:
-    """`size` bytes that are needed from step `first` to step `last`, both included."""
+    """`size` bytes that are needed from step `first` to step `last`, both included. A size that varies is guessed."""
 
     size: int
     first: int
     last: int
+    stage: int = 0
+    """How many times a run has paused for sizes that depend on data, before these bytes are needed."""
     offset: int = 0
 
 
@@ -38,6 +40,25 @@ def assign_offsets(blocks: Sequence[Block], alignment: int) -> int:
             top = block.offset + size
         heapq.heappush(alive, (block.last, block.offset, block.offset + size))
     return top
+
+
+def assign_slots(blocks: Sequence[Block]) -> list[list[int]]:
+    """Group blocks whose sizes vary into slots, each as large as its largest block. Returns their positions by slot.
+
+    From the largest down, each goes to the smallest slot that is free for its whole life.
+    """
+    slots: list[tuple[list[tuple[int, int]], list[int]]] = []  # the sorted lifetimes, and the members
+    for position in sorted(range(len(blocks)), key=lambda each: -blocks[each].size):
+        life = blocks[position].first, blocks[position].last
+        for lives, members in reversed(slots):
+            at = bisect.bisect(lives, life)
+            if (not at or lives[at - 1][1] < life[0]) and (at == len(lives) or life[1] < lives[at][0]):
+                lives.insert(at, life)
+                members.append(position)
+                break
+        else:
+            slots.append(([life], [position]))
+    return [members for _, members in slots]
 
 
 def _release(gaps: list[tuple[int, int]], start: int, end: int) -> None:

@@ -1,4 +1,4 @@
-"""Holds a compiled network, plans it for each set of input shapes, and runs it."""
+"""Holds a compiled network, and runs it."""
 
 import functools
 import weakref
@@ -6,24 +6,38 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from netwright.core import Array, BackendId, ConstTensor, INetwork, ITensorHandle, OutputSlot, TensorInfo, require
+from netwright.core import (
+    Array,
+    BackendId,
+    ConstTensor,
+    INetwork,
+    InvalidArgumentError,
+    ITensorHandle,
+    OutputSlot,
+    TensorInfo,
+    ValidationError,
+    require,
+)
 from netwright.core.graph.traversal import is_stateful, with_bodies
 from netwright.core.locks import Lock
 from netwright.core.types.storage import MappedFile
-from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
+from netwright.layers import ReadStateDescriptor
+from netwright.strategies.execution.arguments import bound_sizes, cannot_take, checked_inputs, checked_state
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.blas import with_blas_limit
-from netwright.strategies.execution.context import Observer
+from netwright.strategies.execution.context import MOST_BINDINGS
 from netwright.strategies.execution.edges import Edge
-from netwright.strategies.execution.lowering import lowered
+from netwright.strategies.execution.lowering import at_sizes, copied
 from netwright.strategies.execution.observation import Debug, KnownTensors, ObservedTensor, user_tensor
-from netwright.strategies.execution.plan import CreateWorkload, Plan
+from netwright.strategies.execution.plan import Plan, Shapes
+from netwright.strategies.execution.pool import ContextPool
+from netwright.strategies.execution.stage import CreateWorkload
 from netwright.strategies.execution.state_view import StateView
+from netwright.strategies.execution.steps import Observer
 
 if TYPE_CHECKING:
     from netwright.strategies.execution.executor import Executor
 
-_MOST_PLANS = 16
 _Finish = Callable[[dict[str, Array]], dict[str, Array]]
 """The last part of a run, whose failure also leaves the state as it was."""
 
@@ -31,7 +45,7 @@ _Finish = Callable[[dict[str, Array]], dict[str, Array]]
 class CompiledModel:
     """A network ready to run, which later edits to that network do not affect. Threads may share it.
 
-    Each new set of input shapes is planned when it is first seen, and the latest plans are kept.
+    It is planned once for all input shapes, unless one of its backends needs concrete ones, as OpenCL does.
     The runs of a network with state take turns. A pickled model is compiled again where it is loaded.
     """
 
@@ -58,14 +72,19 @@ class CompiledModel:
         self.refusals: dict[str, dict[BackendId, str]] = assignment.refusals
         """For each layer that fell back, the reason that each preferred backend gave."""
         self._mapped_files = set() if is_nested else _mapped_files(assignment.network)
-        self._plans: OrderedDict[tuple[tuple[int, ...], ...], Plan] = OrderedDict()
-        self._latest: tuple[object, Plan | None] = None, None
+        backends = set(assignment.factory_of.values())
+        self._plans_each_shape = any(factory.plans_each_shape for factory in backends)
+        self._plans: OrderedDict[Shapes | None, ContextPool] = OrderedDict()
+        self._latest: tuple[Shapes | None, ContextPool] | None = None
         self._lock = Lock()
-        self._blas_threads: int | None = None
+        uses_numpy = any(factory.backend_id != BackendId.CpuAcc for factory in backends)
+        self._blas_threads = assignment.factories[0].options.threads if uses_numpy else None
         _release_with(self, assignment.network)
         if not is_nested and all(info.is_static for info in self.input_infos.values()):
-            with self.plan_for(tuple(info.static_shape for info in self.input_infos.values())).context():
-                pass  # so that compiling, not the first run, pays for kernels and reports errors
+            shapes = tuple(info.static_shape for info in self.input_infos.values())
+            self.plan_for(shapes).prepare(shapes)  # so that compiling, not the first run, pays for kernels
+        elif not (is_nested or self._plans_each_shape):
+            self.plan_for(())
 
     @property
     def input_names(self) -> list[str]:
@@ -81,10 +100,9 @@ class CompiledModel:
     def edges(self) -> list[Edge]:
         """How each tensor gets from one backend to another, or between the caller and a backend, in the latest run.
 
-        Before the first run it tells what suitable arrays would get, and is empty if the shapes are not yet known.
+        Before the first run it tells what suitable arrays would get, and is empty if a device still awaits the shapes.
         """
-        _, plan = self._latest
-        return plan.edges if plan else []
+        return self._latest[1].edges if self._latest else []
 
     def run(
         self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None = None, *, debug: Debug | None = None
@@ -139,10 +157,11 @@ class CompiledModel:
         arrays = checked_inputs(self.input_infos, inputs, self.input_defaults)
         for file in self._mapped_files:
             file.check()
-        plan = self.plan_for(tuple([array.shape for array in arrays.values()]))
+        shapes = tuple([array.shape for array in arrays.values()])
+        plan = self.plan_for(shapes)
 
         def run() -> dict[str, Array]:
-            results = plan.run(arrays, out, observer)
+            results = plan.run(arrays, shapes, out, observer)
             for file in self._mapped_files:  # it may have been written to during the run
                 file.check()
             return finish(results) if finish else results
@@ -155,9 +174,32 @@ class CompiledModel:
         """A read-only copy of the variables that runs have written so far. Assigning into it raises an error."""
         return StateView(self._state.snapshot())
 
+    def set_state(self, values: Mapping[str, Any]) -> None:
+        """Make the next run start from copies of `values`, a dict of arrays by variable. Others stay as they are.
+
+        `model.set_state(other.state)` goes on where another model of the same network is.
+        """
+        reads = [layer for layer in with_bodies(self.assignment.network.layers) if layer.outputs]
+        declared = {
+            read.variable: read.with_length(layer.output.info)
+            for layer in reads
+            if isinstance(read := layer.descriptor, ReadStateDescriptor)
+        }
+        self._state.update(checked_state({**dict.fromkeys(self._state.variables), **declared}, values))
+
     def reset_state(self) -> None:
         """Make the next run start from each variable's initial value."""
         self._state.reset()
+
+    def release_memory(self) -> None:
+        """Give back the working memory that runs have grown to. The next run takes what it needs again."""
+        with self._lock:
+            for key in list(self._plans)[:-1]:
+                del self._plans[key]
+            for plan in self._plans.values():
+                plan.release_memory()
+        for factory in self.assignment.factories:
+            factory.release_memory()
 
     def __reduce__(self) -> tuple[Any, ...]:
         history = self._known, self.placement, self.refusals, self._state.snapshot()
@@ -166,37 +208,43 @@ class CompiledModel:
     def __setstate__(self, history: tuple[Any, ...]) -> None:
         """Restore the state and the reports. They go on naming the user's layers, though some came in parts."""
         self._known, placement, refusals, state = history
-        self._state.restore(state)
+        self._state.update(state)
         self.placement, self.refusals = dict(placement), dict(refusals)
         self._report_moves(self.assignment)
 
     def __repr__(self) -> str:
         return f"<CompiledModel {dict(self.input_infos)} -> {dict(self.output_infos)}>"
 
-    def plan_for(self, key: tuple[tuple[int, ...], ...]) -> Plan:
-        """Return the plan for these input shapes, and make it if it is not among the latest."""
-        latest_key, latest = self._latest
-        if latest and key == latest_key:
-            return latest
+    def plan_for(self, shapes: Shapes) -> ContextPool:
+        """Return what runs the plan for these input shapes, and make that plan if need be."""
+        key, latest = shapes if self._plans_each_shape else None, self._latest
+        if latest and latest[0] == key:
+            return latest[1]
         with self._lock:
             if key not in self._plans:
-                shapes = dict(zip(self.input_infos, key, strict=True))
-                sizes = bound_sizes(self.input_infos, shapes)
-                assignment = lowered(self.assignment, sizes, shapes, self._folds_shapes)
-                plan = Plan(assignment, self._create_workload, self._is_nested)
+                assignment = copied(self.assignment) if key is None else self._at_sizes(key)
+                # A body's arrays come from its workload, which the user cannot align.
+                must_import = bool(assignment.factories[0].options.import_memory) and not self._is_nested
+                plan = ContextPool(Plan(assignment, self._create_workload), must_import)
                 _release_with(plan, assignment.network)
-                self._report_moves(assignment)
-                if any(factory.backend_id != BackendId.CpuAcc for factory in assignment.factory_of.values()):
-                    self._blas_threads = assignment.factories[0].options.threads
                 self._plans[key] = plan  # only now, so that planning that is cut short starts again
-                while len(self._plans) > _MOST_PLANS:
+                while len(self._plans) > MOST_BINDINGS:
                     self._plans.popitem(last=False)
             self._plans.move_to_end(key)
             self._latest = key, self._plans[key]
             return self._plans[key]
 
+    def _at_sizes(self, given: Shapes) -> Assignment:
+        shapes = dict(zip(self.input_infos, given, strict=True))
+        sizes = bound_sizes(self.input_infos, shapes)
+        folds = self._folds_shapes and not all(info.is_static for info in self.input_infos.values())
+        try:
+            return at_sizes(self.assignment, sizes, shapes, folds)
+        except (ValidationError, InvalidArgumentError) as error:
+            raise cannot_take(shapes, error) from None
+
     def _report_moves(self, planned: Assignment) -> None:
-        """Update `placement` and `refusals`. Real sizes can move a layer, as when its shapes depend on data."""
+        """Update `placement` and `refusals`, for the layers that another machine's backends have moved."""
         layers = with_bodies(self.assignment.network.layers)
         parts = {layer.path for layer in layers if layer.provenance and layer.provenance.rule == "expand"}
         for path, backend in planned.placement.items():

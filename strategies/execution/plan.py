@@ -1,168 +1,98 @@
-"""Lays out the steps and the memory for one set of input shapes, and makes the run contexts that carry them out."""
+"""Lays out the steps and the memory of a network for all its sizes."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
-import attrs
-
-from netwright.core import (
-    Array,
-    BaseWorkload,
-    ExecutionError,
-    IImportHandle,
-    IMemory,
-    InputDescriptor,
-    ITensorHandle,
-    IWorkload,
-    IWorkloadFactory,
-    Layer,
-    QueueDescriptor,
-    QueueDescriptorWithParameters,
-)
-from netwright.core.progress import counted
-from netwright.core.runtime.handles import DynamicTensorHandle, PassthroughTensorHandle
-from netwright.core.runtime.queue_descriptor import create_queue_descriptor
+from netwright.core import IImportHandle, IMemory, TensorInfo, dims
+from netwright.core.runtime.binding import Binding
+from netwright.core.runtime.handles import HOST_MEMORY
+from netwright.core.runtime.views import Buffer, View
+from netwright.core.types.expressions import evaluator
+from netwright.strategies.execution.arguments import bound_sizes
 from netwright.strategies.execution.assignment import Assignment
-from netwright.strategies.execution.context import IoBinding, Location, Observer, RunContext, Step
-from netwright.strategies.execution.edges import Edge, EdgeStrategy
-from netwright.strategies.execution.memory import assign_offsets
+from netwright.strategies.execution.lowering import lower
+from netwright.strategies.execution.memory import assign_offsets, assign_slots
 from netwright.strategies.execution.schedule import Schedule
+from netwright.strategies.execution.shape_checks import ShapeChecks, doubts
+from netwright.strategies.execution.sizes import Sizes
+from netwright.strategies.execution.stage import CreateWorkload
+from netwright.strategies.execution.steps import Location
+from netwright.strategies.execution.tensors import Tensors
 
-CreateWorkload = Callable[[IWorkloadFactory, Layer, QueueDescriptorWithParameters[Any]], IWorkload]
+Shapes = tuple[tuple[int, ...], ...]
+"""The shape of each input, in order."""
+
+
+class Slots:
+    """The places in one arena for the tensors whose sizes vary. Tensors take turns in a slot."""
+
+    def __init__(self, schedule: Schedule, locations: Sequence[Location]) -> None:
+        self.views: dict[Location, View] = {}
+        numbers: dict[dims.Dim, int] = {}
+        self._slots: dict[Buffer, set[int]] = {}
+        """For each slot, the numbers of the sizes that it must hold."""
+        for members in assign_slots([schedule.blocks[each] for each in locations]):
+            sizes = self._slots[slot := Buffer()] = set()
+            for location in (locations[member] for member in members):
+                info = schedule.types[location[0]]
+                view = self.views[location] = View.dense(slot, info.shape, info.data_type.numpy)
+                sizes.add(numbers.setdefault(view.size * view.itemsize, len(numbers)))
+        self._evaluate = evaluator(tuple(numbers))
+
+    def offsets(self, binding: Binding) -> tuple[Iterable[tuple[Buffer, int]], int]:
+        """Return each slot with its offset, and the size of the arena."""
+        unit = HOST_MEMORY.alignment
+        size_of = [-(-size // unit) * unit for size in self._evaluate(binding)].__getitem__
+        *offsets, total = itertools.accumulate([max(map(size_of, each)) for each in self._slots.values()], initial=0)
+        return zip(self._slots, offsets, strict=True), total
 
 
 class Plan:
-    """The schedule and the arenas for one set of input shapes, with a pool of run contexts."""
+    """The schedule and the arenas of a private copy of a network, which it lowers. It holds no address."""
 
-    def __init__(self, assignment: Assignment, create_workload: CreateWorkload, is_nested: bool) -> None:
-        self._create_workload = create_workload
-        self._schedule = schedule = Schedule(assignment)
-        # A body's arrays come from its workload, which the user cannot align.
-        self._must_import = bool(assignment.factories[0].options.import_memory) and not is_nested
-        self._idle: list[RunContext] = []
-        self._imported = set(self._import_handles())
-        self._copied: Sequence[IoBinding] = ()
-        self._pooled: dict[IMemory, list[Location]] = {}
-        """For each memory, the locations that lie in its arena."""
-        for location in schedule.blocks:
+    def __init__(self, assignment: Assignment, create_workload: CreateWorkload) -> None:
+        network, options = assignment.network, assignment.factories[0].options
+        self.create_workload, self.state = create_workload, options.state
+        self.input_infos: Mapping[str, TensorInfo] = network.input_infos
+        open_to_doubt = doubts(network.layers, Sizes(network))
+        lower(assignment)
+        self.schedule = schedule = Schedule(assignment)
+        self.imported = set(self._import_handles())
+        fixed: dict[IMemory, list[Location]] = {}
+        varying: list[list[Location]] = [[] for _ in schedule.stages]
+        for location, block in schedule.blocks.items():
             tensor, memory = location
-            if memory and tensor.info.is_static:
-                pooled = self._pooled.setdefault(memory, [])
-                if schedule.aliasing.is_root(location) and location not in self._imported:
-                    pooled.append(location)
-        self.arena_sizes = {
-            memory: assign_offsets([schedule.blocks[location] for location in locations], memory.alignment)
-            for memory, locations in self._pooled.items()
+            if memory and tensor not in schedule.dynamic and location not in schedule.views:
+                roots = fixed.setdefault(memory, []) if tensor.info.is_static else varying[block.stage]
+                if schedule.aliasing.is_root(location) and location not in self.imported:
+                    roots.append(location)
+        self.pooled = {
+            memory: (assign_offsets([schedule.blocks[location] for location in locations], memory.alignment), locations)
+            for memory, locations in fixed.items()
         }
+        self.slots = [Slots(schedule, locations) for locations in varying]
+        stages = [max(schedule.stage_of.get(name, 0) for name in doubt.names) for doubt in open_to_doubt]
+        self.checks = [
+            ShapeChecks([doubt for doubt, stage in zip(open_to_doubt, stages, strict=True) if stage == number])
+            for number in range(len(schedule.stages))
+        ]
 
-    @property
-    def edges(self) -> list[Edge]:
-        """How each tensor crossed between backends in the latest run."""
-        copied = {(binding.is_input, binding.name) for binding in self._copied}
-        bindings = self._schedule.bindings
-        imported = {(_is_input(bindings[each]), bindings[each].name): each[1] for each in self._imported}
-        memories = {step.factory.backend_id: step.factory.memory for step in self._schedule.steps}
+    def first_binding(self, shapes: Shapes) -> Binding:
+        """Bind the sizes that are known as a run starts: those of the inputs, and of the variables as they are."""
+        types, given = self.schedule.types, dict(zip(self.input_infos, shapes, strict=True))
+        binding = Binding(bound_sizes(self.input_infos, given), types.definitions)
+        binding.update({name: given[input][axis] for name, (input, axis) in types.input_axes.items()})
+        for variable in self.schedule.variables.values():
+            variable.bind(binding)
+        if types.sizes.growing:
+            bound_sizes(self.input_infos, given, {name: binding[name] for name in types.sizes.growing})
+        return binding
 
-        def as_run(edge: Edge) -> Edge:
-            key, backend = (edge.source is None, edge.tensor), edge.source or edge.target
-            memory = None if (edge.source and edge.target) or key in copied else imported.get(key)
-            is_imported = backend and memory and memories[backend].reads(memory)
-            return attrs.evolve(edge, strategy=EdgeStrategy.IMPORTED) if is_imported else edge
-
-        return list(map(as_run, self._schedule.edges.values()))
-
-    def run(
-        self, inputs: Mapping[str, Array], out: Mapping[str, Array] | None, observer: Observer | None
-    ) -> dict[str, Array]:
-        """Run once, in a run context that no other thread is using."""
-        context = self._take()  # a `with self.context()` would be a fifth of the cost of a small run
-        try:
-            if not context.bindings:
-                return context.run(inputs, out, observer)
-            results, self._copied = context.run_bound(inputs, out, observer, self._must_import)
-            return results
-        finally:
-            self._idle.append(context)
-
-    @contextmanager
-    def context(self) -> Iterator[RunContext]:
-        """Hold a run context, making one if none is idle."""
-        context = self._take()
-        try:
-            yield context
-        finally:
-            self._idle.append(context)
-
-    def _take(self) -> RunContext:
-        """Take an idle run context, or make one if other threads hold them all."""
-        try:
-            context = self._idle.pop()
-        except IndexError:
-            context = None
-        return context or self._new_context()
+    def allocate(self) -> Tensors:
+        """Make the tensors of a new run context."""
+        slots = {location: view for each in self.slots for location, view in each.views.items()}
+        return Tensors(self.schedule, self.pooled, {**slots, **self._import_handles()})
 
     def _import_handles(self) -> dict[Location, IImportHandle]:
-        bound = self._schedule.bindings
+        bound = self.schedule.bindings
         return {(t, memory): handle for t, memory in bound if memory and (handle := memory.import_handle(t.info))}
-
-    def _new_context(self) -> RunContext:
-        schedule = self._schedule
-        callers = {tensor: PassthroughTensorHandle(tensor.info) for tensor, _ in schedule.bindings}
-        handles = self._allocate() | {(tensor, None): handle for tensor, handle in callers.items()}
-        workloads = [(step, self._workload(step, handles)) for step in counted(schedule.steps, "workloads")]
-        return RunContext(
-            {name: (location[0], handles[location]) for name, location in schedule.inputs.items()},
-            {name: handles[location] for name, location in schedule.outputs.items()},
-            # Inputs first, so that it is an output that gives way if two overlap.
-            [
-                IoBinding(p[0], layer.name, _is_input(layer), callers[p[0]], handles[p])
-                for p, layer in schedule.bindings.items()
-            ],
-            workloads,
-            handles,
-            list(_linked(workloads)),
-        )
-
-    def _allocate(self) -> dict[Location, ITensorHandle]:
-        blocks = self._schedule.blocks
-        infos = {location: location[0].info for location in blocks}
-        handles: dict[Location, ITensorHandle] = {**self._schedule.constants, **self._import_handles()}
-        handles.update({location: DynamicTensorHandle(info) for location, info in infos.items() if not info.is_static})
-        for memory, locations in self._pooled.items():
-            size, tensors = self.arena_sizes[memory], [(infos[each], blocks[each].offset) for each in locations]
-            try:
-                handles.update(zip(locations, memory.allocate(size, tensors), strict=True))
-            except (MemoryError, ValueError) as error:
-                raise ExecutionError(
-                    f"the {size:,} bytes for these shapes cannot be had; use smaller inputs"
-                ) from error
-        self._schedule.aliasing.derive_handles(handles, infos)
-        return handles
-
-    def _workload(self, step: Step, handles: Mapping[Location, ITensorHandle]) -> IWorkload:
-        inputs, outputs = [p and handles[p] for p in step.inputs], [handles[p] for p in step.outputs]
-        if step.is_copy:
-            return step.factory.create_copy(QueueDescriptor(inputs, outputs))
-        data = create_queue_descriptor(step.layer.descriptor, inputs, outputs)
-        return self._create_workload(step.factory, step.layer, data)
-
-
-def _is_input(layer: Layer) -> bool:
-    return isinstance(layer.descriptor, InputDescriptor)
-
-
-def _linked(workloads: Sequence[tuple[Step, IWorkload]]) -> Iterator[tuple[Step, IWorkload]]:
-    """Let each backend join its consecutive workloads, and pair each result with the step to blame for its errors.
-
-    That is the step whose queue descriptor it has, or else the first.
-    """
-    for factory, group in itertools.groupby(workloads, lambda pair: pair[0].factory):
-        steps, own = zip(*group, strict=True)
-        step_of = dict(zip(map(_identity, own), steps, strict=True))
-        yield from ((step_of.get(_identity(each), steps[0]), each) for each in factory.link(own))
-
-
-def _identity(workload: IWorkload) -> int:
-    return id(workload.data if isinstance(workload, BaseWorkload) else workload)

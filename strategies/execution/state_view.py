@@ -10,8 +10,7 @@ from netwright.core import Array, InvalidArgumentError
 
 def _refuse(*args: object, **kwargs: object) -> NoReturn:
     raise InvalidArgumentError(
-        "`model.state` is a read-only copy, and cannot change the model. To start a variable from a value of your own, "
-        "give `read_state` an input as its initial value, and call `model.reset_state()`; "
+        "`model.state` is a read-only copy, and cannot change the model. Pass new values to `model.set_state`; "
         "to edit the values for another use, take a `.copy()`"
     )
 

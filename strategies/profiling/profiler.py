@@ -13,9 +13,9 @@ from netwright.core import BackendId, INetwork, ITensorHandle, Layer, OutputSlot
 from netwright.core.graph.specialization import specialized
 from netwright.strategies.comparison.pairing import origins
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
-from netwright.strategies.execution.context import Step
 from netwright.strategies.execution.edges import Edge, EdgeStrategy
 from netwright.strategies.execution.model import CompiledModel
+from netwright.strategies.execution.steps import Step
 from netwright.strategies.profiling.result import Fallback, Profile, ProfileRow
 from netwright.strategies.profiling.timing import durations, rewinder
 from netwright.strategies.sample_inputs import seeded_inputs, with_first_sizes
@@ -84,7 +84,6 @@ def profile_model(model: CompiledModel, inputs: Mapping[str, Any] | None, runs: 
     given = seeded_inputs(network, seed) if inputs is None else inputs
     arrays = checked_inputs(model.input_infos, given, model.input_defaults)
     rewind = rewinder(model)
-    rewind()
     model.run(arrays)
     whole = durations(lambda: model.run(arrays), runs, _BUDGET_SECONDS, rewind)[: runs or _MOST_DEFAULT_RUNS]
     rewind()
@@ -106,7 +105,7 @@ def profile_model(model: CompiledModel, inputs: Mapping[str, Any] | None, runs: 
         seconds=statistics.median(whole),
         runs=len(whole),
         threads=model.assignment.factories[0].options.threads,
-        tensor_bytes=sum(model.plan_for(tuple(shapes.values())).arena_sizes.values()),
+        tensor_bytes=model.plan_for(tuple(shapes.values())).tensor_bytes,
     )
 
 

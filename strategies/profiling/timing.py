@@ -12,7 +12,15 @@ _LEAST_RUNS, _MOST_RUNS = 5, 10_000
 
 def rewinder(model: CompiledModel) -> Callable[[], None]:
     """Return what to call before each of a series of runs. Variables that grow would make each longer than the last."""
-    return model.reset_state if first_sizes(model.assignment.network) else lambda: None
+    if not first_sizes(model.assignment.network):
+        return lambda: None
+    start = model.state
+
+    def rewind() -> None:
+        model.reset_state()
+        model.set_state(start)
+
+    return rewind
 
 
 def durations(

@@ -51,7 +51,7 @@ def attend(descriptor, inputs, lanes, threads, at_end):
     ],
 )
 def test_any_counts_give_cpurefs_results_on_any_number_of_threads(lanes, sizes, mask_type, options, monkeypatch):
-    monkeypatch.setattr(launch, "LEAST_COST_PER_THREAD", 1)
+    monkeypatch.setattr("netwright.backends.cpu.runtime.program.LEAST_COST_PER_THREAD", 1)
     rng, descriptor = np.random.default_rng(lanes), L.AttentionDescriptor(**options)
     for _ in range(50):
         batch, key_heads, group = rng.integers(1, 3), rng.integers(1, 3), rng.choice([1, 2, 3, 5, 8])

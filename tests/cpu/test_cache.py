@@ -17,6 +17,7 @@ from netwright import layers as L
 from netwright.backends.common.formulas import Link
 from netwright.backends.cpu import KernelSpec, host_target
 from netwright.backends.cpu.runtime import cache, fingerprint, jit, launch
+from netwright.backends.cpu.runtime.program import Program
 from netwright.core import layer_type
 
 
@@ -115,7 +116,7 @@ def test_a_users_kernel_is_known_by_its_code(folder):
                     k.buffer(0).store(k.vector(value), 1)
 
         output = np.zeros(1, np.float32)
-        launch.Program([launch.Launch(Fill(), [output], host_target())]).execute()
+        Program([launch.Launch(Fill(), [output], host_target())]).execute()
         return output.item()
 
     assert [filling(value) for value in (1.0, 2.0, 1.0)] == [1, 2, 1]

@@ -15,7 +15,8 @@ from netwright.backends.cpu import host_target
 from netwright.backends.cpu.kernels.window import Axis, Window
 from netwright.backends.cpu.kernels.winograd import Winograd
 from netwright.backends.cpu.kernels.winograd_outliers import channel_scales
-from netwright.backends.cpu.runtime.launch import Launch, Program
+from netwright.backends.cpu.runtime.launch import Launch
+from netwright.backends.cpu.runtime.program import Program
 from support.cpu import WIDTHS, check, constant, guarded, network_of, values
 
 SUBTRACT_FROM = Epilogue((Link(L.ElementwiseBinaryDescriptor(operation="subtract"), (1, 0)),), (Broadcast.WHOLE,))
@@ -104,7 +105,7 @@ def test_winograd_gives_the_same_bits_on_any_number_of_threads():
     network, feeds = network_of(padded_3x3(weights), [image])
     with mock.patch.object(Winograd, "packing", autospec=True, side_effect=Winograd.packing) as packing:
         one, three = (nw.compile(network, threads=threads).run(feeds)["y0"] for threads in (1, 3))
-    assert {call.args[0].bands for call in packing.call_args_list} == {1, 3}
+    assert {call.args[0].threads for call in packing.call_args_list} == {1, 3}
     np.testing.assert_array_equal(one, three)
     np.testing.assert_allclose(one, convolved(image, weights), atol=5e-4)
 

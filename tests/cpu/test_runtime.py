@@ -13,6 +13,7 @@ from netwright.backends.cpu.kernels.convolution import Convolution
 from netwright.backends.cpu.kernels.window import Axis, Window
 from netwright.backends.cpu.runtime import launch
 from netwright.backends.cpu.runtime.jit import compiled
+from netwright.backends.cpu.runtime.program import Program
 from netwright.core import ConstTensor, ConstTensorHandle, TensorHandle
 from netwright.core.runtime.queue_descriptor import create_queue_descriptor
 from support.cpu import Recorder, guarded, values
@@ -72,7 +73,7 @@ class RunningSum(KernelSpec):
 
 def test_a_users_kernel():
     x, y = values(5, 37), guarded((5, 37))
-    launch.Program([launch.Launch(RunningSum(5, 37), [y, x], host_target())]).execute()
+    Program([launch.Launch(RunningSum(5, 37), [y, x], host_target())]).execute()
     np.testing.assert_array_equal(y, x.cumsum(0))
 
 

@@ -16,6 +16,7 @@ import netwright as nw
 from netwright import layers as L
 from netwright.backends.cpu import KernelSpec, host_target
 from netwright.backends.cpu.runtime import launch
+from netwright.backends.cpu.runtime.program import Program
 from netwright.strategies import Executor
 from netwright.strategies.execution.cores import usable_cores
 from support.cpu import network_of, values
@@ -32,7 +33,7 @@ def classifier(x):
 
 @pytest.fixture(autouse=True)
 def eager_threads(monkeypatch):
-    monkeypatch.setattr(launch, "LEAST_COST_PER_THREAD", 1)
+    monkeypatch.setattr("netwright.backends.cpu.runtime.program.LEAST_COST_PER_THREAD", 1)
 
 
 def compiled_classifier(threads):
@@ -77,7 +78,7 @@ def test_results_do_not_depend_on_the_thread_count(threads):
 def test_every_task_of_a_step_ends_before_the_next_step(threads, tasks):
     a, b = np.zeros((2, tasks), np.float32)
     steps = [launch.Launch(Increment(tasks), buffers, host_target()) for buffers in ([b, a], [a, b])]
-    program = launch.Program(steps * 50, threads)
+    program = Program(steps * 50, threads)
     for _ in range(10):
         program.execute()
     assert a.tolist() == [1000] * tasks
@@ -119,7 +120,7 @@ def test_python_runs_during_a_native_call():
     a, b = np.zeros((2, 100_000), np.float32)
     poll = launch.Launch(Poll(), [started, answer, heard], host_target())
     delay = launch.Launch(Increment(len(a)), [a, b], host_target())
-    program = launch.Program([poll, *[delay] * 1000, poll])
+    program = Program([poll, *[delay] * 1000, poll])
     for _ in range(20):  # on a busy machine, this thread may not be scheduled in time
         started[0] = answer[0] = 0
         runner = threading.Thread(target=program.execute)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import netwright as nw
 from netwright import layers as L
-from netwright.backends.cpu.runtime import jit, launch
+from netwright.backends.cpu.runtime import jit
 from support.cpu import WIDTHS, check, network_of, values
 
 machines = st.fixed_dictionaries(
@@ -162,5 +162,5 @@ def test_a_new_length_needs_no_new_code(monkeypatch):
 
 
 def test_results_do_not_depend_on_the_thread_count(monkeypatch):
-    monkeypatch.setattr(launch, "LEAST_COST_PER_THREAD", 1)
+    monkeypatch.setattr("netwright.backends.cpu.runtime.program.LEAST_COST_PER_THREAD", 1)
     np.testing.assert_array_equal(run_encoder(210, threads=3), run_encoder(210))

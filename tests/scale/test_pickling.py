@@ -16,7 +16,6 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.backends.cpu.runtime import launch
 from netwright.strategies.execution import executor
 from netwright.testing import layer_cases
 from support.networks import normal, run, start
@@ -270,7 +269,7 @@ def test_cloudpickle_carries_a_layer_type_from_a_notebook(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_pool_that_is_forked_after_a_threaded_run_takes_pickled_models(monkeypatch):
-    monkeypatch.setattr(launch, "LEAST_COST_PER_THREAD", 1)
+    monkeypatch.setattr("netwright.backends.cpu.runtime.program.LEAST_COST_PER_THREAD", 1)
     model, batches = nw.compile(dense(normal(256, 8)), threads=2), [normal(rows, 8) for rows in (64, 64, 65)]
     model.run({"x": batches[0]})
     with multiprocessing.get_context("fork").Pool(2) as pool:

@@ -105,13 +105,13 @@ def test_a_layer_that_no_backend_has_runs_as_its_expansion(adder):
     assert model.run({"x": [3]})["y"].tolist() == [5]
 
 
-def test_layers_with_shapes_that_depend_on_data_fall_back(adder):
+def test_only_the_layer_that_decides_a_shape_from_data_falls_back(adder):
     network, x = start(6)
     shape = network.add_input("shape", nw.TensorInfo((2,), "int64"))
     network.add_output("y", L.add(L.reshape(L.add(x, 1, name="fixed"), shape, name="reshape"), 1, name="varying"))
     model = nw.compile(network, ["Adder", "CpuRef"])
-    assert (model.placement["fixed"], model.placement["varying"]) == ("Adder", "CpuRef")
-    assert model.refusals["varying"] == {"Adder": "its shapes depend on data"}
+    assert model.placement == {"fixed": "Adder", "reshape": "CpuRef", "varying": "Adder"}
+    assert nw.compile(network).refusals == {"reshape": {"CpuAcc": "its shapes depend on data"}}
     with pytest.raises(nw.ExecutionError, match=r"Reshape 'reshape' \(.*test_executor.py.*cannot become \[4, 2\]"):
         model.run({"x": np.zeros(6), "shape": [4, 2]})
     for wanted in ([2, 3], [6, 1]):

@@ -140,7 +140,6 @@ def test_the_optimizer_states_a_shape_by_the_variables_size(verify):
     assert_regroups(nw.compile(legal, optimize=False))
 
 
-@pytest.mark.xfail(strict=True, reason="the executor does not yet bind a variable's size")
 def test_a_parameter_may_hold_the_variables_size():
     assert_regroups(nw.compile(nw.optimize(regrouped())))
 

@@ -134,10 +134,11 @@ def test_a_faster_decomposition_replaces_the_fallback_under_the_layers_name():
     assert {row.layers for row in nw.profile(model, {"x": x}, runs=1).rows} == {("norm",)}
 
 
-def test_a_layer_whose_sizes_vary_keeps_the_fallback():
-    model = nw.compile(normalizing(1, "height", 4, 3))
-    model.run({"x": normal(1, 5, 4, 3)})
-    assert model.placement == {"norm": "CpuRef"} and "InstanceNormalization" in model.refusals["norm"]["CpuAcc"]
+def test_a_layer_whose_sizes_vary_runs_in_parts_too():
+    model = nw.compile(network := normalizing(1, "height", 4, 3))
+    assert (model.placement, model.refusals) == ({"norm": "CpuAcc"}, {})
+    for x in (normal(1, 5, 4, 3), normal(1, 2, 4, 3)):
+        assert_same_results([model.run({"x": x})["y"]], [reference(network, x)])
 
 
 def test_a_slower_decomposition_is_used_only_rather_than_failing():

@@ -53,7 +53,7 @@ def test_state_carries_over_until_it_is_reset():
 def test_assigning_into_the_state_is_refused_with_a_remedy(change):
     model = nw.compile(accumulator(), ["CpuRef"])
     step(model, 1)
-    with pytest.raises(nw.InvalidArgumentError, match=r"read-only copy.*`read_state`"):
+    with pytest.raises(nw.InvalidArgumentError, match=r"read-only copy.*`model.set_state`"):
         change(model.state)
     assert step(model, 0) == [1]
 

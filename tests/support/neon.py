@@ -11,7 +11,8 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from netwright.backends.cpu import Target
-from netwright.backends.cpu.runtime import jit, launch
+from netwright.backends.cpu.runtime import jit, launch, program
+from netwright.core.runtime.binding import Arena
 
 TOOLS = ASSEMBLER, LINKER, EMULATOR = "aarch64-linux-gnu-as", "aarch64-linux-gnu-ld", "qemu-aarch64"
 BASELINE = Target(lanes=4, registers=32, triple="aarch64-linux-gnu", cpu="cortex-a53", features="+neon")
@@ -59,17 +60,29 @@ def emulated(target, folder):
 
     def placeholder(spec, _):
         specs.append(spec)
-        return SimpleNamespace(address=0, function=lambda buffers, begin, end, needs: needs.__setitem__(0, 1))
+        return SimpleNamespace(address=0)
 
     with (
         mock.patch.object(launch, "compiled", placeholder),
-        mock.patch.object(launch.Program, "execute", lambda program: _replay(program._launches, target, folder)),
+        mock.patch.object(program, "scheduler", lambda: SimpleNamespace(measure=lambda *_: None, lead=None)),
+        mock.patch.object(program.Program, "execute", lambda bound: _replay(bound, target, folder)),
     ):
         yield specs
 
 
-def _replay(launches, target, folder):
-    owners = {id(owner): owner for each in launches for owner in map(_owner, each._buffers)}
+def _replay(bound, target, folder):
+    binding, workspace = bound._binding.extended({}), Arena()
+    workspace.reserve(bound._workspace_bytes)
+    binding.places[launch.WORKSPACE] = workspace, 0
+    launches = [each for each in bound.launches if binding.evaluate([each.condition])[0] > 0]
+
+    def located(view):
+        """The array that a view lies in, and its address."""
+        is_array = isinstance(view.base, np.ndarray)
+        address = binding.evaluate([view.address])[0] + (0 if is_array else binding.address(view.base))
+        return _owner(view.base if is_array else binding.places[view.base][0].bytes), address
+
+    owners = {id(owner): owner for each in launches for owner, _ in map(located, each.buffers)}
     image, shifts = bytearray(), {}
     for key, owner in owners.items():
         start, end = byte_bounds(owner)
@@ -79,9 +92,9 @@ def _replay(launches, target, folder):
     kernels = {spec: f"kernel{n}" for n, spec in enumerate(dict.fromkeys(each.spec for each in launches))}
     lines = ["steps:", *(f".quad {kernels[each.spec]}, arguments{n}" for n, each in enumerate(launches)), ".quad 0, 0"]
     for n, each in enumerate(launches):
-        lines += [f".quad {size}" for size in reversed(each.spec.sizes)]
+        lines += [f".quad {size}" for size in reversed(binding.evaluate(each.sizes))]
         lines += [f"arguments{n}:"]
-        lines += [f".quad memory + {buffer.ctypes.data + shifts[id(_owner(buffer))]}" for buffer in each._buffers]
+        lines += [f".quad memory + {address + shifts[id(owner)]}" for owner, address in map(located, each.buffers)]
     (folder / "memory").write_bytes(image)
     (folder / "driver.s").write_text(_DRIVER + "\n".join(lines) + "\n")
     for spec, name in kernels.items():

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from netwright.backends.cpu.codegen.integers import Integers
 from netwright.backends.cpu.codegen.language import BYTE, Kernel
-from netwright.backends.cpu.codegen.values import INT64, Emitted, Index, Int, Pointer, advanced
+from netwright.backends.cpu.codegen.values import INT64, Emitted, Index, Int, Mask, Pointer, advanced
 
 
 class Bytes(Emitted):
@@ -22,6 +22,10 @@ class Bytes(Emitted):
 
     def __add__(self, offset: Int) -> Bytes:
         return self._like(advanced(self, offset, BYTE))
+
+    def differs_from(self, other: Bytes) -> Mask:
+        """Whether the two addresses are unequal."""
+        return Mask(self.builder, self.builder.icmp_unsigned("!=", self.value, other.value))
 
     def load(self, kind: ir.Type) -> ir.Value:
         """Read a value of the LLVM type `kind`, which need not be aligned."""

@@ -7,12 +7,26 @@ loop in that function (so never `break` out of one); any other `for` is unrolled
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any, overload
 
 from llvmlite import ir
 
 from netwright.backends.cpu.codegen.target import Target
-from netwright.backends.cpu.codegen.values import FLOAT, INT64, POINTER, Index, Int, Mask, Pointer, Vector, splat
-from netwright.core import Array
+from netwright.backends.cpu.codegen.values import (
+    FLOAT,
+    INT64,
+    POINTER,
+    Builder,
+    Index,
+    Int,
+    Mask,
+    Pointer,
+    Vector,
+    splat,
+)
+from netwright.core import Array, Dim, SymbolicDim
+from netwright.core.runtime.views import View
+from netwright.core.types.expressions import interpret
 
 ENTRY_POINT = "kernel"
 BYTE = ir.IntType(8)
@@ -45,8 +59,8 @@ class Kernel:
     In C it would be `void kernel(void **buffers, int64 begin, int64 end, void *scratch)`, which runs the tasks from
     `begin` to `end`. Called with the two equal, it only writes to `scratch` how many tasks and bytes it needs.
 
-    Where a method takes an `Int`, that is a Python integer or an `Index`. `target` is the processor, and `lanes` the
-    number of floats in its vectors.
+    Where a method takes an `Int`, that is a Python integer, an `Index`, or a symbolic size from the spec's fields.
+    `target` is the processor, and `lanes` the number of floats in its vectors.
     """
 
     def __init__(self, target: Target) -> None:
@@ -56,9 +70,10 @@ class Kernel:
         signature = ir.FunctionType(ir.VoidType(), [POINTER, INT64, INT64, POINTER])
         self._function = ir.Function(ir.Module(), signature, ENTRY_POINT)
         self._function.attributes.add("nounwind")
-        self._prologue = ir.IRBuilder(self._function.append_basic_block())
+        self._sizes: dict[SymbolicDim, ir.Value] = {}
+        self._prologue = Builder(self._function.append_basic_block(), self._size_of)
         self._body = self._function.append_basic_block()
-        self._builder = ir.IRBuilder(self._body)
+        self._builder = Builder(self._body, self._size_of)
 
     def buffer(self, position: int) -> Pointer:
         """The address of one of the arrays that the kernel is launched with, counted from 0."""
@@ -73,12 +88,13 @@ class Kernel:
     def scratch(self, floats: Int) -> Pointer:
         """Reserve aligned memory for so many floats, which belongs to the calling thread. Ask before `tasks`."""
         start = self._builder.gep(self._function.args[3], [self.index(self._scratch_bytes).value], source_etype=BYTE)
-        self._scratch_bytes += (floats * 4 + (_ALIGNMENT - 1)) // _ALIGNMENT * _ALIGNMENT
+        size = self.index(floats) if isinstance(floats, SymbolicDim) else floats
+        self._scratch_bytes += ceil_divide(size * 4, _ALIGNMENT) * _ALIGNMENT
         return Pointer(self._builder, start, self.lanes)
 
     def index(self, value: Int) -> Index:
-        """A Python integer as an `Index`. An `Index` is returned as it is."""
-        return value if isinstance(value, Index) else Index(self._builder, INT64(value))
+        """Any `Int` as an `Index`."""
+        return Index(self._builder, self._builder.integer(value))
 
     def vector(self, value: float | Index) -> Vector:
         """A vector with `value`, as a float, in every lane."""
@@ -100,7 +116,7 @@ class Kernel:
 
         No two tasks may write the same element.
         """
-        self._task_count = count
+        self._task_count = self.index(count)
         _, begin, end, _ = self._function.args
         return self.range(Index(self._builder, begin), Index(self._builder, end))
 
@@ -108,10 +124,10 @@ class Kernel:
         """The task at which this call starts. Each later task finds the scratch memory as the one before left it."""
         return Index(self._builder, self._function.args[1])
 
-    def range(self, start: Int, stop: Int, step: int = 1) -> Iterator[Index]:
+    def range(self, start: Int, stop: Int, step: Int = 1) -> Iterator[Index]:
         """Loop from `start` up to `stop`, at run time. `step` is positive."""
         builder = self._builder
-        if isinstance(start, int) and isinstance(stop, int) and stop - start <= step:
+        if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int) and stop - start <= step:
             yield from map(self.index, range(start, stop, step))
             return
         first, before = self.index(start), builder.block
@@ -126,16 +142,22 @@ class Kernel:
         builder.cbranch((following < stop).value, body, after)
         builder.position_at_end(after)
 
-    def tiles(self, total: int, size: int) -> Iterator[tuple[Index, int]]:
+    def tiles(self, total: Int, size: int) -> Iterator[tuple[Index, int]]:
         """Loop over `total` elements in tiles of `size`, giving each tile's start and length.
 
         The body is emitted once for the whole tiles and once for the remainder, so the length is a Python integer.
+        A remainder that is known only at run time comes in powers of two, with a body for each.
         """
         whole = total - total % size
         for start in self.range(0, whole, size):
             yield start, size
-        if whole < total:
-            yield self.index(whole), total - whole
+        if not isinstance(total, int):
+            rest = self.index(total) % size
+            for length in reversed([1 << bit for bit in range((size - 1).bit_length())]):
+                with self.when(rest // length % 2 > 0):
+                    yield rest // (2 * length) * (2 * length) + whole, length
+        elif total % size:
+            yield self.index(whole), total % size
 
     def tile_length(self, start: Index, total: int, size: int) -> Iterator[int]:
         """Branch on the length of one tile, so that the body knows it as a Python integer.
@@ -175,11 +197,31 @@ class Kernel:
         self._builder.ret_void()
         return str(self._function.module)
 
+    def _size_of(self, dim: SymbolicDim) -> ir.Value:
+        """Compute an expression once, on entry. Each of its names is the position of a run-time size."""
+
+        def leaf(value: int | str) -> Index:
+            return Index(self._prologue, self.size(int(value)).value if isinstance(value, str) else INT64(value))
+
+        if dim not in self._sizes:
+            self._sizes[dim] = interpret(dim, leaf, _CALLS).value
+        return self._sizes[dim]
+
+
+def _floor_divide(dividend: Index, divisor: Index) -> Index:
+    """Divide as Python does, by a divisor that is 0 only where the result is not used."""
+    divisor = divisor.maximum(1)
+    return (dividend < 0).select(-ceil_divide(-dividend, divisor), dividend // divisor)
+
+
+_CALLS = {"+": Index.__add__, "*": Index.__mul__, "//": _floor_divide, "min": Index.minimum, "max": Index.maximum}
+
 
 class KernelSpec(ABC):
     """Describes a kernel by all that its code depends on besides the target, and writes that code.
 
     Equal specs share their machine code, so make a subclass with `attrs.frozen`. It defines `emit` and `cost`.
+    A field that holds a symbolic size is read at run time, and `emit` uses it like any `Int`.
     """
 
     @abstractmethod
@@ -187,22 +229,28 @@ class KernelSpec(ABC):
         """Write the kernel into `k`, as a loop over `k.tasks(...)`."""
 
     @property
-    def sizes(self) -> tuple[int, ...]:
+    def sizes(self) -> tuple[Dim, ...]:
         """The numbers that `k.size(n)` reads at run time. Declare their fields with `attrs.field(eq=False)`."""
         return ()
 
     @property
     @abstractmethod
-    def cost(self) -> int:
+    def cost(self) -> Dim:
         """The kernel's time, as about how many multiply-adds would take as long. It decides whether threads pay."""
 
 
-Call = tuple[KernelSpec, Sequence[Array]]
+Call = tuple[KernelSpec, Sequence[Array | View]]
 """A kernel and its buffers, in the order in which `Kernel.buffer` numbers them."""
 STREAMING_COST = 8
 """The cost of an element that is loaded for a single use."""
 
 
-def ceil_divide(size: int, divisor: int) -> int:
-    """Divide, rounding up."""
-    return -(-size // divisor)
+@overload
+def ceil_divide(size: int, divisor: int) -> int: ...
+@overload
+def ceil_divide(size: Index, divisor: Int) -> Index: ...
+@overload
+def ceil_divide(size: Dim, divisor: Dim) -> Dim: ...
+def ceil_divide(size: Any, divisor: Any) -> Any:
+    """Divide by a positive number, rounding up."""
+    return (size + (divisor - 1)) // divisor

@@ -14,6 +14,7 @@ import numpy as np
 from llvmlite import ir
 
 from netwright.backends.common.formulas import log1p_series, polynomial
+from netwright.core import Dim, SymbolicDim
 
 BIT, INT32, INT64, FLOAT, POINTER = ir.IntType(1), ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.PointerType()
 T = TypeVar("T", bound="Emitted")
@@ -26,6 +27,20 @@ _TWICE_EXP = [2 * each for each in (1, 0.9999997, 0.49999148, 0.16667637, 0.0418
 _EXPM1_RATIO = 1, 0.49999997, 0.16666543, 0.0416672, 0.008366545, 0.0013882534
 _FRACTION_BITS = 23
 _BITS_OF_ROOT_HALF = int(np.float32(math.sqrt(0.5)).view(np.int32))
+
+
+class Builder(ir.IRBuilder):  # type: ignore[misc]
+    """Emits the instructions of a kernel's body."""
+
+    def __init__(self, block: ir.Block, size_of: Callable[[SymbolicDim], ir.Value]) -> None:
+        super().__init__(block)
+        self._size_of = size_of
+
+    def integer(self, value: Int) -> ir.Value:
+        """An `Int` as a 64-bit value."""
+        if isinstance(value, Index):
+            return value.value
+        return self._size_of(value) if isinstance(value, SymbolicDim) else INT64(value)
 
 
 class Emitted:
@@ -103,7 +118,7 @@ class Mask(Emitted):
         name = f"llvm.vector.reduce.or.v{self.value.type.count}i1"
         return self._like(intrinsic(self.builder, name, BIT, self.value))
 
-    def select(self, then: T, otherwise: T | float) -> T:
+    def select(self, then: T, otherwise: T | float | Dim) -> T:
         """Choose `then` where the mask is true, and `otherwise` elsewhere. Both are computed.
 
         Args:
@@ -116,9 +131,12 @@ class Mask(Emitted):
 class Index(Emitted):
     """A signed 64-bit integer that is known when the kernel runs, such as a loop's counter.
 
-    It has `+`, `-`, `*`, `//` and `%`, with another `Index` or a Python integer, and `<` and `>`, which give a `Mask`.
+    It has `+`, `-`, `*`, `//` and `%`, with any `Int`, and `<` and `>`, which give a `Mask`.
     `//` and `%` take only values that are not negative. There is no `==`: use `within`.
     """
+
+    def _operand(self, other: Any) -> ir.Value:
+        return self.builder.integer(other)
 
     def __add__(self, other: Int) -> Index:
         return self if _is(other, 0) else self._emit("add", other)
@@ -126,7 +144,7 @@ class Index(Emitted):
     def __sub__(self, other: Int) -> Index:
         return self._emit("sub", other)
 
-    def __rsub__(self, other: int) -> Index:
+    def __rsub__(self, other: Dim) -> Index:
         return -self + other
 
     def __neg__(self) -> Index:
@@ -158,9 +176,9 @@ class Index(Emitted):
     def __gt__(self, other: Int) -> Mask:
         return Mask(self.builder, self.builder.icmp_signed(">", self.value, self._operand(other)))
 
-    def within(self, size: int) -> Mask:
+    def within(self, size: Int) -> Mask:
         """Whether `0 <= self < size`."""
-        return Mask(self.builder, self.builder.icmp_unsigned("<", self.value, INT64(size)))
+        return Mask(self.builder, self.builder.icmp_unsigned("<", self.value, self._operand(size)))
 
     def minimum(self, other: Int) -> Index:
         """The smaller of the two."""
@@ -179,7 +197,8 @@ class Index(Emitted):
         return [rest, *reversed(coordinates)][: len(shape)]
 
 
-Int: TypeAlias = Index | int
+Int: TypeAlias = Index | Dim
+"""An `Index`, a Python integer, or an expression over the sizes that the spec leaves to run time."""
 
 
 def _is(value: Int, number: int) -> bool:
@@ -191,8 +210,7 @@ def advanced(address: Emitted, offset: Int, element: ir.Type) -> ir.Value:
     """Emit the address that lies `offset` elements of the type `element` after `address`."""
     if _is(offset, 0):
         return address.value
-    amount = offset.value if isinstance(offset, Index) else INT64(offset)
-    return address.builder.gep(address.value, [amount], source_etype=element)
+    return address.builder.gep(address.value, [address.builder.integer(offset)], source_etype=element)
 
 
 class Vector(Emitted):
@@ -377,7 +395,7 @@ class Vector(Emitted):
 class Pointer(Emitted):
     """The address of float32 data. Get one from `Kernel.buffer` or `Kernel.scratch`.
 
-    `pointer + n` is n elements further on, where n is an `Index` or a Python integer. Nothing checks an address.
+    `pointer + n` is n elements further on, where n is any `Int`. Nothing checks an address.
     """
 
     def __init__(self, builder: ir.IRBuilder, value: ir.Value, lanes: int) -> None:

@@ -6,7 +6,7 @@ from llvmlite import ir
 from netwright.backends.cpu.codegen.addresses import Bytes
 from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
 from netwright.backends.cpu.codegen.values import FLOAT, Index
-from netwright.core import DataType
+from netwright.core import DataType, Dim, Shape
 
 _STRIP = 2048
 
@@ -15,20 +15,20 @@ _STRIP = 2048
 class Cast(KernelSpec):
     """Converts `size` elements from `source` to `target`. Buffers: the output, the input. A task is a strip of them."""
 
-    size: int = attrs.field(eq=False)
+    size: Dim = attrs.field(eq=False)
     source: DataType
     target: DataType
 
     @property
-    def cost(self) -> int:
+    def cost(self) -> Dim:
         return self.size * 2 * STREAMING_COST
 
     @property
-    def sizes(self) -> tuple[int, ...]:
-        return self.size, ceil_divide(self.size, _STRIP)
+    def sizes(self) -> Shape:
+        return (self.size,)
 
     def emit(self, k: Kernel) -> None:
-        for task in k.tasks(k.size(1)):
+        for task in k.tasks(ceil_divide(k.size(0), _STRIP)):
             stop = k.size(0).minimum((task + 1) * _STRIP)
             whole = stop - stop % k.lanes
             for at in k.range(task * _STRIP, whole, k.lanes):

@@ -7,6 +7,7 @@ for band of panels, for tile of pixels:          the tasks; a band's weights sta
         store the sums through the epilogue
 """
 
+import math
 from collections.abc import Iterator
 
 import attrs
@@ -19,7 +20,7 @@ from netwright.backends.cpu.codegen.values import Index, Pointer
 from netwright.backends.cpu.kernels.epilogue import ResultWriter
 from netwright.backends.cpu.kernels.register_tile import MOST_ROWS, MOST_VECTORS, accumulate, tile_rows, tile_time
 from netwright.backends.cpu.kernels.window import Window
-from netwright.core import Array
+from netwright.core import Array, Dim, dims
 
 _NARROW_PANEL_PENALTY = 1.05  # a narrower last panel doubles the code to compile
 _PREFETCH_FLOATS = 512
@@ -62,12 +63,18 @@ class Convolution(KernelSpec):
         return self.window.taps * self.window.channels // self.groups
 
     @property
-    def cost(self) -> int:
-        return max(self.window.pixels, MOST_ROWS) * self.outputs * self.depth
+    def cost(self) -> Dim:
+        return dims.maximum(self.window.pixels, MOST_ROWS) * self.outputs * self.depth
+
+    @property
+    def _fitted_pixels(self) -> int:
+        """The number of pixels that tiles are fitted to. If it varies, no height divides it better than another."""
+        pixels = self.window.pixels
+        return pixels if isinstance(pixels, int) else math.factorial(MOST_ROWS)
 
     def packing(self, target: Target) -> PanelPacking:
         """How the weights must be packed: in the panels whose width gives the least time on this target."""
-        pixels, needed = self.window.pixels, ceil_divide(self.outputs // self.groups, target.lanes)
+        pixels, needed = self._fitted_pixels, ceil_divide(self.outputs // self.groups, target.lanes)
 
         def time(vectors: int) -> float:
             rows = tile_rows(target, pixels, vectors)
@@ -78,9 +85,12 @@ class Convolution(KernelSpec):
         return PanelPacking(self.groups, min(range(1, min(MOST_VECTORS, needed) + 1), key=time) * target.lanes)
 
     def emit(self, k: Kernel) -> None:
-        width, pixels, group_outputs = self.packing(k.target).width, self.window.pixels, self.outputs // self.groups
-        rows, group_panels = tile_rows(k.target, pixels, width // k.lanes), ceil_divide(group_outputs, width)
-        tiles, panels = ceil_divide(pixels, rows), self.groups * group_panels
+        width, group_outputs = self.packing(k.target).width, self.outputs // self.groups
+        rows, group_panels = (
+            tile_rows(k.target, self._fitted_pixels, width // k.lanes),
+            ceil_divide(group_outputs, width),
+        )
+        tiles, panels = ceil_divide(self.window.typical_pixels, rows), self.groups * group_panels
         bands = ceil_divide(panels, max(1, k.target.cache_bytes // 3 // max(1, self.depth * width * 4)))
         writer = ResultWriter(k, self.epilogue, self.outputs, first=3)
         for band, tile_pixels, corners in self._tiles(k, bands, rows):
@@ -108,19 +118,20 @@ class Convolution(KernelSpec):
     def _tiles(self, k: Kernel, bands: int, rows: int) -> Iterator[tuple[Index, list[Index], list[Pointer]]]:
         """Loop over this call's tiles: the band, the pixels, and where their windows start."""
         pixels, x = self.window.pixels, self.window.x
-        across = ceil_divide(x.count, rows)
-        if self._is_flat or x.count < rows or across * rows > x.count * (1 + _MOST_OVERLAP):
+        if self._is_flat or not isinstance(x.count, int) or not _tiles_a_line(x.count, rows):
             tiles = ceil_divide(pixels, rows)
             for task in k.tasks(bands * tiles):
                 band, tile = task.unravel((bands, tiles))
                 # A last tile that is short computes the last pixel more than once.
                 members = [tile * rows + row for row in range(rows)]
-                if pixels % rows:
+                if pixels % rows != 0:
                     members = [pixel.minimum(pixels - 1) for pixel in members]
                 yield band, members, [k.buffer(1) + self._corner(pixel) for pixel in members]
             return
+        across = ceil_divide(x.count, rows)
         # Tiles that keep to one line of the image need one address. The last overlaps the one before, in its task.
-        lines, segments, step = pixels // x.count, max(1, across // _SEGMENT_TILES), x.stride * self.window.channels
+        lines, segments = self.window.batch * self.window.y.count, max(1, across // _SEGMENT_TILES)
+        step = x.stride * self.window.channels
         for task in k.tasks(bands * lines * segments):
             band, line, segment = task.unravel((bands, lines, segments))
             origin = k.buffer(1) + self._corner(line * x.count)
@@ -163,3 +174,8 @@ class Convolution(KernelSpec):
                 ahead = [(stream + done * pace, pace) for stream, pace in streams]
                 accumulate(k, sums, sources, panel + done * width, width, run, ahead)
         return sums
+
+
+def _tiles_a_line(pixels: int, rows: int) -> bool:
+    """Whether tiles of `rows` cover a line of the image with little overlap."""
+    return rows <= pixels and ceil_divide(pixels, rows) * rows <= pixels * (1 + _MOST_OVERLAP)

@@ -81,7 +81,7 @@ class DepthwiseRow:
         """
         k, x = self.k, self.window.x
         most = max(1, min(_MOST_COLUMNS, k.target.registers - x.taps - 2))
-        length, inside = ceil_divide(x.count, ceil_divide(x.count, most)), x.interior
+        length, inside = ceil_divide(x.count, ceil_divide(x.count, most)), range(*x.interior)
         plain = range(ceil_divide(inside.start, length) * length, inside.stop - length + 1, length)
         borders = [start for start in range(0, x.count, length) if start not in plain]
         if x.taps > _MOST_UNROLLED_TAPS or len(borders) > _MOST_BORDER_TILES:

@@ -71,7 +71,7 @@ class InvertedResidual(KernelSpec):
     @property
     def ring(self) -> int:
         """How many expanded rows are kept: the height of the window."""
-        return self.window.y.span()
+        return self.window.y.span(1)
 
     @property
     def cost(self) -> int:

@@ -6,7 +6,6 @@ for block of rows, for panel of columns:         the tasks
     store the scratch sums in the output
 """
 
-import math
 from collections.abc import Iterator, Sequence
 
 import attrs
@@ -18,6 +17,7 @@ from netwright.backends.cpu.codegen.values import Index, Int
 from netwright.backends.cpu.kernels.convolution import PanelPacking
 from netwright.backends.cpu.kernels.epilogue import ResultWriter
 from netwright.backends.cpu.kernels.matrices import Matrix, Tile, copy_rows, copy_transposed
+from netwright.core import Dim, Shape, dims
 
 _BLOCK_ROWS = 192  # that share one reading of a panel
 _LEAST_COSTED_ROWS = 8  # fewer wait for memory instead
@@ -52,25 +52,25 @@ class PackedProduct(KernelSpec):
     Buffers: the output, the input [rows, depth], the packed weights, the epilogue's operands.
     """
 
-    rows: int = attrs.field(eq=False)
+    rows: Dim = attrs.field(eq=False)
     depth: int
     columns: int
     tile: Tile
     epilogue: Epilogue
 
     @staticmethod
-    def of(rows: int, weights_shape: Sequence[int], epilogue: Epilogue, target: Target) -> "PackedProduct":
+    def of(rows: Dim, weights_shape: Sequence[int], epilogue: Epilogue, target: Target) -> "PackedProduct":
         """The kernel for weights [columns, depth], with the tile that suits them."""
         columns, depth = weights_shape
         return PackedProduct(rows, depth, columns, Tile.fitting(target, rows, columns), epilogue)
 
     @property
-    def sizes(self) -> tuple[int, ...]:
+    def sizes(self) -> Shape:
         return (self.rows,)
 
     @property
-    def cost(self) -> int:
-        return max(self.rows, _LEAST_COSTED_ROWS) * self.depth * self.columns
+    def cost(self) -> Dim:
+        return dims.maximum(self.rows, _LEAST_COSTED_ROWS) * self.depth * self.columns
 
     @property
     def packing(self) -> PanelPacking:
@@ -102,26 +102,27 @@ class BatchProduct(KernelSpec):
     Buffers: the output [*batch, rows, columns], the left matrices, the right ones.
     """
 
-    rows: int = attrs.field(eq=False)
-    depth: int = attrs.field(eq=False)
-    columns: int = attrs.field(eq=False)
-    batch: tuple[tuple[int, int, int], ...] = attrs.field(eq=len)
+    rows: Dim = attrs.field(eq=False)
+    depth: Dim = attrs.field(eq=False)
+    columns: Dim = attrs.field(eq=False)
+    batch: tuple[tuple[Dim, Dim, Dim], ...] = attrs.field(eq=len)
     """For each axis: its size, and how many matrices the left and the right operand advance along it."""
     transpose_left: bool
     transpose_right: bool
     tile: Tile
 
     @property
-    def sizes(self) -> tuple[int, ...]:
+    def sizes(self) -> Shape:
         return self.rows, self.depth, self.columns, self._matrices, *(n for axis in self.batch for n in axis)
 
     @property
-    def _matrices(self) -> int:
-        return math.prod(size for size, _, _ in self.batch)
+    def _matrices(self) -> Dim:
+        return dims.product(size for size, _, _ in self.batch)
 
     @property
-    def cost(self) -> int:
-        return self._matrices * max(self.rows, _LEAST_COSTED_ROWS) * self.depth * max(self.columns, self.tile.width)
+    def cost(self) -> Dim:
+        rows, columns = dims.maximum(self.rows, _LEAST_COSTED_ROWS), dims.maximum(self.columns, self.tile.width)
+        return self._matrices * rows * self.depth * columns
 
     def emit(self, k: Kernel) -> None:
         all_rows, depth, all_columns, matrices, *batch = map(k.size, range(len(self.sizes)))

@@ -7,7 +7,8 @@ import attrs
 from netwright.backends.cpu.codegen.language import Kernel, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Int, Mask, Pointer, Vector, transposed_square
-from netwright.backends.cpu.kernels.register_tile import most_rows
+from netwright.backends.cpu.kernels.register_tile import most_rows, tile_heights
+from netwright.core import Dim
 
 _UNROLL = 4
 _PREFETCH_LINES = 32
@@ -73,6 +74,8 @@ class Tile:
 
     height: int
     width: int
+    lower: tuple[int, ...] = ()
+    """Lesser heights, from the greatest down, for the rows that remain after the whole tiles."""
 
     @staticmethod
     def tallest(target: Target, vectors: int) -> "Tile":
@@ -80,7 +83,7 @@ class Tile:
         return Tile(most_rows(target, vectors), vectors * target.lanes)
 
     @staticmethod
-    def fitting(target: Target, rows: int, columns: int) -> "Tile":
+    def fitting(target: Target, rows: Dim, columns: int) -> "Tile":
         """The best tile for a product of this size.
 
         Its width does not depend on `rows`, so neither do packed weights.
@@ -88,6 +91,10 @@ class Tile:
         tiles = [Tile.tallest(target, vectors) for vectors in range(4 if target.registers >= 32 else 3, 0, -1)]
         # Of equals the widest wins. A single vector needs a load for every multiply-add.
         best = min(tiles, key=lambda tile: ceil_divide(columns, tile.width) * max(tile.width, 1.5 * target.lanes))
+        if not isinstance(rows, int):
+            return attrs.evolve(
+                best, lower=tuple(sorted({best.height * 2 // 3, 2, 1} - {0, best.height}, reverse=True))
+            )
         return attrs.evolve(best, height=1) if rows == 1 else best
 
     def clear(self, k: Kernel, panel: Pointer, rows: Int) -> None:
@@ -113,12 +120,12 @@ class Tile:
         width, line, offsets = self.width, k.target.line_bytes // 4, range(0, self.width, k.lanes)
         tiles = (k.index(rows) + (self.height - 1)) // self.height
         share = (tiles + (width - 1)) // tiles.maximum(1)
-        for tile in k.range(0, tiles):
+        for tile, height in self._tiles(k, tiles, rows):
             first = tile * self.height
             # A last tile that is short computes the last row more than once.
-            sources = [left.at((first + row).minimum(rows - 1)) for row in range(self.height)]
+            sources = [left.at((first + row).minimum(rows - 1)) for row in range(height)]
             corner = result + first * width
-            places = [corner + (row * width + offset) for row in range(self.height) for offset in offsets]
+            places = [corner + (row * width + offset) for row in range(height) for offset in offsets]
             sums = [k.variable(0) for _ in places]
             if resumes is not None:
                 with k.when(resumes):
@@ -140,3 +147,9 @@ class Tile:
                             total.value = value.multiply_add(factor, total.value)
             for total, place in zip(sums, places, strict=True):
                 place.store(total.value)
+
+    def _tiles(self, k: Kernel, count: Index, rows: Int) -> Iterator[tuple[Index, int]]:
+        """Loop over the tiles that cover `rows`, giving each one's number and height."""
+        for tile in k.range(0, count):
+            for height in tile_heights(k, k.index(rows) - tile * self.height, (self.height, *self.lower)):
+                yield tile, height

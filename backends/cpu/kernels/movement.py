@@ -15,14 +15,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import attrs
-import numpy as np
 from llvmlite import ir
 
 from netwright.backends.cpu.codegen.addresses import Bytes
 from netwright.backends.cpu.codegen.language import BYTE, STREAMING_COST, Call, Kernel, KernelSpec, ceil_divide
 from netwright.backends.cpu.codegen.values import Index, Int, shuffle, splat, transposed_square
 from netwright.backends.cpu.kernels.elementwise import merged_axes
-from netwright.core import Array
+from netwright.core import Dim, Shape, dims
+from netwright.core.runtime.views import Buffer, View
 
 TASK_BYTES = 8192
 _LONGEST_UNROLLED = 128
@@ -34,37 +34,44 @@ _LEAST_STRIP = 32  # whole cache lines of the side that is cut, and at least one
 class Run:
     """A stretch of neighbouring bytes of the target. The code depends on its length only if that is short."""
 
-    length: int = attrs.field(eq=lambda length: min(length, _LONGEST_UNROLLED + 1))
+    length: Dim = attrs.field(eq=lambda length: min(length, _LONGEST_UNROLLED + 1) if isinstance(length, int) else None)
     repeated: int = 0
     """The size of the one element that fills them; 0 if they are neighbours in the source too."""
 
     def copy(self, k: Kernel, target: Bytes, source: Bytes, length: Index) -> None:
         """Emit the copy, in pieces of up to a vector. The last overlaps the one before it, so there is no remainder."""
-        width = min(4 * k.lanes, 1 << self.length.bit_length() - 1)
-        kind = ir.VectorType(BYTE, width)
         element = self.repeated and source.load(ir.IntType(8 * self.repeated))
-        filler = element and splat(source.builder, element, width // self.repeated)
 
-        def piece(at: Int) -> None:
-            (target + at).store(filler or (source + at).load(kind))
+        def pieces(width: int, *starts: Int) -> None:
+            filler = element and splat(source.builder, element, width // self.repeated)
+            for at in starts:
+                (target + at).store(filler or (source + at).load(ir.VectorType(BYTE, width)))
 
-        if self.length <= _LONGEST_UNROLLED:
-            for start in range(0, self.length, width):
-                piece(min(start, self.length - width))
-            return
-        for at in k.range(0, length - 2 * width, 2 * width):
-            piece(at)
-            piece(at + width)
-        piece(length - 2 * width)
-        piece(length - width)
+        def long_run(width: int) -> None:
+            for at in k.range(0, length - 2 * width, 2 * width):
+                pieces(width, at, at + width)
+            pieces(width, length - 2 * width, length - width)
+
+        if not isinstance(self.length, int):
+            with k.when(length > (width := 4 * k.lanes) * 2 - 1):
+                long_run(width)
+            while width >= max(self.repeated, 1):
+                with k.when((length - width).within(width)):
+                    pieces(width, 0, length - width)
+                width //= 2
+        elif self.length > _LONGEST_UNROLLED:
+            long_run(min(4 * k.lanes, _LONGEST_UNROLLED // 2))
+        elif self.length:
+            width = min(4 * k.lanes, 1 << self.length.bit_length() - 1)
+            pieces(width, *(min(start, self.length - width) for start in range(0, self.length, width)))
 
 
 class Axis(NamedTuple):
     """An axis of a copy: its size, and its strides in the target and the source, in bytes."""
 
-    size: int
-    target: int
-    source: int
+    size: Dim
+    target: Dim
+    source: Dim
 
 
 _ONCE = Axis(1, 0, 0)
@@ -80,25 +87,26 @@ class _StridedKernel(KernelSpec):
     axes: tuple[Axis, ...] = attrs.field(eq=len)
 
     @property
-    def item_bytes(self) -> int:
+    def item_bytes(self) -> Dim:
         """How many bytes are moved at each position of `axes`."""
         raise NotImplementedError
 
     @property
-    def cost(self) -> int:
-        return math.prod(axis.size for axis in self.axes) * max(self.item_bytes // 2, 4) * STREAMING_COST
+    def cost(self) -> Dim:
+        return dims.product(axis.size for axis in self.axes) * dims.maximum(self.item_bytes // 2, 4) * STREAMING_COST
 
-    def _walk_sizes(self) -> tuple[int, ...]:
-        stretch = ceil_divide(TASK_BYTES, self.item_bytes)
-        counts = [*(axis.size for axis in self.axes[:-1]), ceil_divide(self.axes[-1].size, stretch)]
-        return math.prod(counts), stretch, counts[-1], *(number for axis in self.axes for number in axis)
+    def _walk_sizes(self) -> Shape:
+        return tuple(number for axis in self.axes for number in axis)
 
-    def _walk(self, k: Kernel, first: int) -> Iterator[tuple[Bytes, Bytes]]:
+    def _walk(self, k: Kernel, first: int, item_bytes: Index) -> Iterator[tuple[Bytes, Bytes]]:
         """Loop over the positions, as two addresses. It reads `_walk_sizes` from the spec's size number `first` on."""
-        tasks, stretch, stretches, *numbers = (k.size(first + n) for n in range(3 + 3 * len(self.axes)))
+        numbers = [k.size(first + n) for n in range(3 * len(self.axes))]
         *outer, (size, target_step, source_step) = (numbers[n : n + 3] for n in range(0, len(numbers), 3))
-        for task in k.tasks(tasks):
-            target, source = Bytes.of(k, 0), Bytes.of(k, 1)
+        stretch = ceil_divide(k.index(TASK_BYTES), item_bytes.maximum(1))
+        stretches, target, source = ceil_divide(size, stretch), Bytes.of(k, 0), Bytes.of(k, 1)
+        tasks = math.prod((count for count, _, _ in outer), start=stretches)
+        # Views that start together are one and the same, which their symbolic offsets need not show.
+        for task in k.tasks(((item_bytes > 0) & target.differs_from(source)).select(tasks, 0)):
             start, rest = task % stretches * stretch, task // stretches
             for count, target_stride, source_stride in reversed(outer):
                 target, source = target + rest % count * target_stride, source + rest % count * source_stride
@@ -114,15 +122,15 @@ class Copy(_StridedKernel):
     run: Run
 
     @property
-    def item_bytes(self) -> int:
+    def item_bytes(self) -> Dim:
         return self.run.length
 
     @property
-    def sizes(self) -> tuple[int, ...]:
+    def sizes(self) -> Shape:
         return self.run.length, *self._walk_sizes()
 
     def emit(self, k: Kernel) -> None:
-        for target, source in self._walk(k, 1):
+        for target, source in self._walk(k, 1, k.size(0)):
             self.run.copy(k, target, source, k.size(0))
 
 
@@ -140,7 +148,7 @@ class Block:
     def of(element: int, rows: Axis, columns: Axis, lanes: int) -> Block:
         """The largest block of elements of `element` bytes that fits both these axes and a vector."""
         side = lanes * 4 // max(element, 4)
-        height, width = min(rows.size, side), min(columns.size, side)
+        height, width = (min(size, side) if isinstance(size, int) else side for size in (rows.size, columns.size))
         dense_target = height <= _MOST_INTERLEAVED and columns.target == height * element
         dense_source = width <= _MOST_INTERLEAVED and rows.source == width * element
         return Block(element, height, width, dense_target, dense_source)
@@ -178,47 +186,61 @@ class Transpose(_StridedKernel):
     columns: Axis = attrs.field(eq=False)
     block: Block
     rows_first: bool
+    may_be_short: bool
+    """Whether a side may turn out shorter than the block's."""
 
     @property
-    def item_bytes(self) -> int:
+    def item_bytes(self) -> Dim:
         return self.rows.size * self.columns.size * self.block.element
 
     @property
-    def sizes(self) -> tuple[int, ...]:
+    def sizes(self) -> Shape:
         return self.rows.size, self.columns.size, self.columns.target, self.rows.source, *self._walk_sizes()
 
     def emit(self, k: Kernel) -> None:
+        rows, columns, block = k.size(0), k.size(1), self.block
+        for target, source in self._walk(k, 4, rows * columns * block.element):
+            if not self.may_be_short:
+                self._move(k, target, source, block)
+                continue
+            is_short = (rows < block.rows) | (columns < block.columns)
+            with k.when(~is_short):
+                self._move(k, target, source, block)
+            with k.when(is_short):
+                self._move(k, target, source, Block(block.element, 1, 1, False, False))
+
+    def _move(self, k: Kernel, target: Bytes, source: Bytes, block: Block) -> None:
         rows, columns, target_stride, source_stride = map(k.size, range(4))
-        block = self.block
         loops = [(rows, block.rows), (columns, block.columns)][:: 1 if self.rows_first else -1]
 
         def starts(size: Index, step: int) -> Iterator[Index]:
             return (start.minimum(size - step) for start in k.range(0, size, step))  # the last overlaps
 
-        for target, source in self._walk(k, 4):
-            for outer in starts(*loops[0]):
-                for inner in starts(*loops[1]):
-                    row, column = (outer, inner) if self.rows_first else (inner, outer)
-                    block.move(
-                        target + (column * target_stride + row * block.element),
-                        source + (row * source_stride + column * block.element),
-                        target_stride,
-                        source_stride,
-                    )
+        for outer in starts(*loops[0]):
+            for inner in starts(*loops[1]):
+                row, column = (outer, inner) if self.rows_first else (inner, outer)
+                block.move(
+                    target + (column * target_stride + row * block.element),
+                    source + (row * source_stride + column * block.element),
+                    target_stride,
+                    source_stride,
+                )
 
 
-def copies(target: Array, source: Array, lanes: int) -> Iterator[Call]:
-    """Yield the kernels that do `target[...] = source`: none, if the memory planner has made them the same bytes."""
-    if not target.size:
+def copies(target: View, source: View, lanes: int) -> Iterator[Call]:
+    """Yield the kernels that copy between views of one shape: none, if the planner has made them the same bytes."""
+    if target.size == 0:
         return
-    sizes, strides = merged_axes(target.shape, [target.strides, np.broadcast_to(source, target.shape).strides])
+    sizes, strides = merged_axes(target.shape, [target.strides, source.strides])
     axes, element = [Axis(size, *steps) for size, steps in zip(sizes, strides, strict=True)], target.itemsize
-    if target.ctypes.data == source.ctypes.data and all(axis.target == axis.source for axis in axes):
+    shares_base = target.base is source.base or not any(isinstance(each.base, Buffer) for each in (target, source))
+    if shares_base and target.address == source.address:
         return
     *outer, inner = axes
 
-    def buffers(axis: Axis, start: int) -> list[Array]:
-        return [element_at(target, start * axis.target), element_at(source, start * axis.source)]
+    def buffers(axis: Axis, start: Dim) -> list[View]:
+        steps = (target, axis.target), (source, axis.source)
+        return [attrs.evolve(view, offset=view.offset + start * step) for view, step in steps]
 
     columns = next((axis for axis in outer if axis.source == element), None)
     if inner.target == element and inner.source in (0, element):
@@ -227,33 +249,31 @@ def copies(target: Array, source: Array, lanes: int) -> Iterator[Call]:
             yield Copy(_walked([*outer, strips]), run), buffers(inner, start)
     elif inner.target == element and columns:
         outer.remove(columns)
-        block, rows_first = Block.of(element, inner, columns, lanes), inner.size > columns.size
+        # A size with a name counts as the longer one.
+        height, width = (size if isinstance(size, int) else TASK_BYTES for size in (inner.size, columns.size))
+        block, rows_first = Block.of(element, inner, columns, lanes), height > width
         long, short = (inner, columns) if rows_first else (columns, inner)
-        length = max(TASK_BYTES // element // short.size // _LEAST_STRIP, 1) * _LEAST_STRIP
+        length = max(TASK_BYTES // element // min(height, width) // _LEAST_STRIP, 1) * _LEAST_STRIP
         for start, strips, part in _strips(long, length):
             sides = (part, short) if rows_first else (short, part)
-            yield Transpose(_walked([*outer, strips]), *sides, block, rows_first), buffers(long, start)
+            may_be_short = not all(isinstance(side.size, int) for side in sides)
+            yield Transpose(_walked([*outer, strips]), *sides, block, rows_first, may_be_short), buffers(long, start)
     else:
         yield Copy(_walked(axes), Run(element)), buffers(inner, 0)
 
 
-def _strips(axis: Axis, length: int) -> Iterator[tuple[int, Axis, Axis]]:
+def _strips(axis: Axis, length: int) -> Iterator[tuple[Dim, Axis, Axis]]:
     """Cut a long axis into equal strips and a longer last one.
 
     For each of those two kinds it yields the start, the axis across the strips, and the axis along one.
     """
-    count = axis.size // length - bool(axis.size % length)
-    if count > 0:
+    is_even = isinstance(axis.size, int) and not axis.size % length
+    count = dims.maximum(axis.size // length - (not is_even), 0)
+    if count != 0:
         yield 0, Axis(count, axis.target * length, axis.source * length), axis._replace(size=length)
-    if (done := max(count, 0) * length) < axis.size:
-        yield done, _ONCE, axis._replace(size=axis.size - done)
+    if not is_even:
+        yield count * length, _ONCE, axis._replace(size=axis.size - count * length)
 
 
 def _walked(axes: Sequence[Axis]) -> tuple[Axis, ...]:
-    return tuple(axis for axis in axes if axis.size > 1) or (_ONCE,)
-
-
-def element_at(view: Array, offset: int = 0) -> Array:
-    """The byte at `offset` from the view's first element, as a buffer that keeps the memory alive."""
-    first = view[(0,) * view.ndim + (None,)].view(np.uint8)
-    return np.lib.stride_tricks.as_strided(first, (2,), (offset,))[1:]
+    return tuple(axis for axis in axes if axis.size != 1) or (_ONCE,)

@@ -35,7 +35,7 @@ class Pooling(KernelSpec):
 
     def emit(self, k: Kernel) -> None:
         window, y, x = self.window, self.window.y, self.window.x
-        inside = x.interior if x.taps <= _MOST_UNROLLED_TAPS else range(0)
+        inside = range(*x.interior) if x.taps <= _MOST_UNROLLED_TAPS else range(0)
         for task in k.tasks(window.batch * y.count):
             image, row = task.unravel((window.batch, y.count))
             rows = y.taps_below(row, 0), y.taps_below(row, y.size)

@@ -14,9 +14,10 @@ from collections.abc import Callable, Iterator
 import attrs
 
 from netwright.backends.common.accumulation import is_long_sum
-from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec
+from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
-from netwright.backends.cpu.codegen.values import Index, Pointer, Vector
+from netwright.backends.cpu.codegen.values import Index, Mask, Pointer, Vector
+from netwright.core import Dim, Shape, dims
 from netwright.layers import ReduceOperation
 
 
@@ -24,29 +25,32 @@ from netwright.layers import ReduceOperation
 class Lines:
     """How vectors cover the lines. The code depends on the sizes only through the last vector's lane count."""
 
-    outer: int = attrs.field(eq=False)
-    length: int = attrs.field(eq=False)
-    inner: int = attrs.field(eq=False)
+    outer: Dim = attrs.field(eq=False)
+    length: Dim = attrs.field(eq=False)
+    inner: Dim = attrs.field(eq=False)
     lanes: int
     """Often several registers' worth, which gives independent sums and whole cache lines."""
-    tail: int
-    """The lanes of the last vector, or 0 if that is whole."""
+    tail: int | None
+    """The lanes of the last vector, or 0 if that is whole. None if only the run-time sizes tell."""
     spacing: int | None
     """How far apart the lines of neighbouring lanes start, or None if a vector runs along one line."""
     is_long: bool
 
     @staticmethod
-    def of(outer: int, length: int, inner: int, target: Target) -> "Lines":
+    def of(outer: Dim, length: Dim, inner: Dim, target: Target) -> "Lines":
         """Choose the way to cover [outer, length, inner] on this target."""
         spacing: int | None
         if inner != 1:
-            lanes, covered, spacing = min(4 * target.lanes, 1 << (inner - 1).bit_length()), inner, 1
-        elif 1 < length < target.lanes:
+            wanted = 1 << (inner - 1).bit_length() if isinstance(inner, int) else 2 * target.lanes
+            lanes, covered, spacing = min(4 * target.lanes, wanted), inner, 1
+        elif isinstance(length, int) and 1 < length < target.lanes:
             lanes, covered, spacing = target.lanes, outer, length
         else:
             lanes, covered, spacing = 2 * target.lanes, length, None
-        is_long = is_long_sum(length // lanes if spacing is None else length)
-        return Lines(outer, length, inner, lanes, covered % lanes, spacing, is_long)
+        is_long = not isinstance(length, int) or is_long_sum(length // lanes if spacing is None else length)
+        return Lines(
+            outer, length, inner, lanes, covered % lanes if isinstance(covered, int) else None, spacing, is_long
+        )
 
     def tasks(self, k: Kernel) -> Iterator["Line"]:
         """Loop over the kernel's tasks, each of which is one line or one vector of lines."""
@@ -56,20 +60,43 @@ class Lines:
                 yield Line(k, self, row * length, row, self.lanes)
             return
         matrices, covered = (outer, inner) if self.spacing == 1 else (k.index(1), outer)
-        strips = (covered + (self.lanes - 1)) // self.lanes
+        strips = ceil_divide(covered, self.lanes)
         for task in k.tasks(matrices * strips):
             matrix, first = task // strips, task % strips * self.lanes
             start, result = matrix * length * inner + first * self.spacing, matrix * inner + first
             is_short = covered - first < self.lanes
             with k.when(~is_short):
                 yield Line(k, self, start, result, self.lanes)
-            if self.tail:
-                with k.when(is_short):
-                    yield Line(k, self, start, result, self.tail)
+            if self.tail == 0:
+                continue
+            with k.when(is_short):
+                if self.tail or self.spacing == 1:
+                    yield Line(k, self, start, result, self.tail or self.leading(k, covered - first))
+                else:  # no mask serves a strided load
+                    for line in k.range(0, covered - first):
+                        yield Line(k, self, start + line * self.spacing, result + line, 1)
+
+    def leading(self, k: Kernel, count: Index) -> Mask:
+        """The mask of the first `count` lanes."""
+        numbers = k.buffer(0).with_lanes(self.lanes).filled(0).lane_numbers()
+        return numbers < numbers.converted(count)
 
 
-Piece = tuple[Index, int]
-"""A position along a line, and the lanes that are used there."""
+Piece = tuple[Index, int | Mask]
+"""A position along a line, and the lanes that are used there: the first so many, or those of a mask."""
+
+
+def _load(source: Pointer, lanes: int | Mask, stride: int) -> Vector:
+    if isinstance(lanes, int):
+        return source.load(lanes, stride)
+    return source.load_where(lanes) if stride else source.load(stride=0)
+
+
+def _store(target: Pointer, value: Vector, lanes: int | Mask, stride: int = 1) -> None:
+    if isinstance(lanes, int):
+        target.scatter(value, lanes, stride)
+    else:
+        target.store_where(value, lanes)
 
 
 @attrs.frozen(eq=False)
@@ -80,32 +107,37 @@ class Line:
     lines: Lines
     start: Index
     result: Index
-    count: int
+    count: int | Mask
 
     def pieces(self) -> Iterator[Piece]:
         """Loop along the line, a vector at a time."""
-        length, is_along = self.k.size(1), self.lines.spacing is None
-        whole = length - self.lines.tail if is_along else length
-        for position in self.k.range(0, whole, self.count if is_along else 1):
-            yield position, self.count
-        if is_along and self.lines.tail:
-            yield whole, self.lines.tail
+        k, length, lanes, tail = self.k, self.k.size(1), self.lines.lanes, self.lines.tail
+        if self.lines.spacing is not None:
+            yield from ((position, self.count) for position in k.range(0, length))
+            return
+        whole = length - (length % lanes if tail is None else tail)
+        yield from ((position, lanes) for position in k.range(0, whole, lanes))
+        if tail is None:
+            with k.when(whole < length):
+                yield whole, self.lines.leading(k, length - whole)
+        elif tail:
+            yield whole, tail
 
     def load(self, piece: Piece, buffer: int = 1) -> Vector:
         """Read a piece of the input, or of another buffer of its shape."""
-        return self._address(buffer, piece).load(piece[1], self.lines.spacing or 1)
+        return _load(self._address(buffer, piece), piece[1], self.lines.spacing or 1)
 
     def load_shared(self, piece: Piece, buffer: int) -> Vector:
         """Read a piece of a buffer that holds one line for all, such as a scale."""
-        return (self._buffer(buffer) + piece[0]).load(piece[1], stride=int(self.lines.spacing is None))
+        return _load(self._buffer(buffer) + piece[0], piece[1], int(self.lines.spacing is None))
 
     def store(self, piece: Piece, value: Vector) -> None:
         """Write a piece of an output that has the input's shape."""
-        self._address(0, piece).scatter(value, piece[1], self.lines.spacing or 1)
+        _store(self._address(0, piece), value, piece[1], self.lines.spacing or 1)
 
     def store_result(self, value: Vector) -> None:
         """Write each line's one number, to an output [outer, inner]."""
-        (self._buffer(0) + self.result).store(value, 1 if self.lines.spacing is None else self.count)
+        _store(self._buffer(0) + self.result, value, 1 if self.lines.spacing is None else self.count)
 
     def fold(
         self, term: Callable[[Piece], Vector], combine: Callable[[Vector, Vector], Vector], neutral: float, wide: bool
@@ -117,9 +149,9 @@ class Line:
         initial, is_along = self._buffer(0).filled(neutral), self.lines.spacing is None
         total = self.k.variable(initial.widened() if wide else initial)
         for piece in self.pieces():
-            value = term(piece)
-            if is_along and piece[1] < self.count:
-                value = (value.lane_numbers() < piece[1]).select(value, neutral)
+            value, used = term(piece), piece[1]
+            if is_along and used != self.count:
+                value = (used if isinstance(used, Mask) else value.lane_numbers() < used).select(value, neutral)
             total.value = combine(total.value, value.widened() if wide else value)
         return total.value.lane_fold(combine) if is_along else total.value
 
@@ -148,12 +180,12 @@ class LineKernel(KernelSpec):
     lines: Lines
 
     @property
-    def sizes(self) -> tuple[int, ...]:
+    def sizes(self) -> Shape:
         return self.lines.outer, self.lines.length, self.lines.inner
 
     @property
-    def cost(self) -> int:
-        return math.prod(self.sizes) * STREAMING_COST
+    def cost(self) -> Dim:
+        return dims.product(self.sizes) * STREAMING_COST
 
     def emit(self, k: Kernel) -> None:
         for line in self.lines.tasks(k):

@@ -6,13 +6,13 @@ for step in depth:
         sums[row] += broadcast(row[step]) * factors
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import attrs
 
 from netwright.backends.cpu.codegen.language import Kernel, Variable, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
-from netwright.backends.cpu.codegen.values import Pointer
+from netwright.backends.cpu.codegen.values import Index, Pointer
 
 MOST_ROWS = 8  # each takes an address register
 MOST_VECTORS = 4
@@ -34,6 +34,16 @@ def tile_rows(target: Target, total: int, vectors: int) -> int:
     """The best height of the tiles that cover `total` rows."""
     most = max(1, min(most_rows(target, vectors), total))
     return min(range(most, 0, -1), key=lambda rows: ceil_divide(total, rows) * tile_time(rows, vectors))
+
+
+def tile_heights(k: Kernel, rows: Index, heights: Sequence[int]) -> Iterator[int]:
+    """Branch on the least of `heights`, which descend, that covers `rows`. If none does, it is the first."""
+    if len(heights) == 1:
+        yield heights[0]
+        return
+    for height, lower in zip(heights, [*heights[1:], 0], strict=True):
+        with k.when(rows > lower if height == heights[0] else (rows - lower - 1).within(height - lower)):
+            yield height
 
 
 def accumulate(

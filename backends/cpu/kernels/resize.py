@@ -14,7 +14,7 @@ import numpy as np
 from netwright.backends.cpu.codegen.addresses import Bytes
 from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec
 from netwright.backends.cpu.codegen.values import Index, Int, Pointer, Vector
-from netwright.core import Array
+from netwright.core import Array, Dim, Shape
 from netwright.layers.vision.interpolation import AxisSamples
 
 _MOST_UNROLLED_VECTORS = 4
@@ -40,22 +40,20 @@ class Interpolate(KernelSpec):
     Buffers: the output, the input, and the `tap_table`s of the rows (in rows) and the columns (in elements).
     """
 
-    images: int = attrs.field(eq=False)
-    input_size: tuple[int, int] = attrs.field(eq=False)
-    output_size: tuple[int, int] = attrs.field(eq=False)
-    pitch: int = attrs.field(eq=False)
+    images: Dim = attrs.field(eq=False)
+    input_size: tuple[Dim, Dim] = attrs.field(eq=False)
+    output_size: tuple[Dim, Dim] = attrs.field(eq=False)
+    pitch: Dim = attrs.field(eq=False)
     """The elements from one pixel of the output to the next."""
-    channels: int
+    channels: Dim
     taps: tuple[int, int]
-    is_narrow: bool
-    """Whether an input row is shorter than a vector."""
 
     @property
-    def cost(self) -> int:
+    def cost(self) -> Dim:
         return self.images * self.output_size[0] * self.output_size[1] * self.channels * 2 * STREAMING_COST
 
     @property
-    def sizes(self) -> tuple[int, ...]:
+    def sizes(self) -> Shape:
         return self.images, self.input_size[0], self.input_size[1] * self.channels, *self.output_size, self.pitch
 
     def emit(self, k: Kernel) -> None:
@@ -64,15 +62,17 @@ class Interpolate(KernelSpec):
         for task in k.tasks(images * height):
             image = k.buffer(1) + task // height * input_height * row_length
             rows = [(image + row * row_length, weight) for row, weight in self._taps(k, 0, task % height)]
-            step = 1 if self.is_narrow else k.lanes
-            for start in k.range(0, row_length, step):
-                at = start.minimum(row_length - step)
-                (blended + at).store(_blend(rows, at, step), step)
+            for at, count in k.tiles(row_length, k.lanes):
+                (blended + at).store(_blend(rows, at, count), count)
             for column in k.range(0, width):
                 pixels = [(blended + offset, weight) for offset, weight in self._taps(k, 1, column)]
                 self._pixel(k, k.buffer(0) + (task * width + column) * pitch, pixels)
 
     def _pixel(self, k: Kernel, output: Pointer, pixels: Sequence[tuple[Pointer, Vector]]) -> None:
+        if not isinstance(self.channels, int):
+            for start, length in k.tiles(self.channels, k.lanes):
+                (output + start).store(_blend(pixels, start, k.lanes), length)
+            return
         count = min(self.channels, k.lanes)
         last = self.channels - count
         is_short = self.channels <= _MOST_UNROLLED_VECTORS * k.lanes

@@ -6,41 +6,55 @@
       ^   ^   ^                    position 1, a stride of 2 further on; there are `count` positions
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import attrs
 
 from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
-from netwright.backends.cpu.codegen.values import Index
+from netwright.backends.cpu.codegen.values import Index, Int
+from netwright.core import Dim, Shape, dims
 from netwright.layers import WindowDescriptor
+
+N = TypeVar("N", int, Dim, Index)
 
 
 @attrs.frozen(kw_only=True)
 class Axis:
     """A window's path along one axis of `size` elements. It stops at `count` positions."""
 
-    size: int
-    count: int
+    size: Dim
+    count: Dim
     taps: int = 1
     stride: int = 1
     dilation: int = 1
-    before: int = 0
-    after: int = 0
+    before: Dim = 0
+    after: Dim = 0
+    typical: int = attrs.field()
+    """The count, or a guess if that has a name. Tiles and algorithms are chosen for it, and must serve any other."""
+
+    @typical.default
+    def _count_or_guess(self) -> int:
+        return self.count if isinstance(self.count, int) else 64
 
     @property
-    def padded_size(self) -> int:
+    def is_fixed(self) -> bool:
+        """Whether no size has a name."""
+        return all(isinstance(each, int) for each in (self.size, self.count, self.before, self.after))
+
+    @property
+    def padded_size(self) -> Dim:
         """The size with the padding on both sides."""
         return self.before + self.size + self.after
 
     @property
-    def interior(self) -> range:
-        """The positions at which every tap lies in the data."""
-        first = min(ceil_divide(self.before, self.stride), self.count)
-        last = (self.before + self.size - self.span()) // self.stride
-        return range(first, max(first, min(last + 1, self.count)))
+    def interior(self) -> tuple[Dim, Dim]:
+        """The start and the end of the positions at which every tap lies in the data."""
+        first = dims.minimum(ceil_divide(self.before, self.stride), self.count)
+        last = (self.before + self.size - self.span(1)) // self.stride
+        return first, dims.maximum(first, dims.minimum(last + 1, self.count))
 
-    def span(self, positions: int = 1) -> int:
+    def span(self, positions: N) -> N:
         """How many elements the windows at so many neighbouring positions cover."""
         return (positions - 1) * self.stride + (self.taps - 1) * self.dilation + 1
 
@@ -48,24 +62,38 @@ class Axis:
         """The coordinate of the first tap at a position. It is negative in the padding before the data."""
         return position * self.stride - self.before
 
-    def taps_below(self, position: Index, limit: int) -> Index:
+    def taps_below(self, position: Index, limit: Int) -> Index:
         """How many of the taps at a position lie before the coordinate `limit`."""
-        room = (limit - self.start(position)).maximum(0)
+        room = (-self.start(position) + limit).maximum(0)
         return ((room + (self.dilation - 1)) // self.dilation).minimum(self.taps)
+
+
+def typical_count(count: Dim, guess: Callable[[Dim], int] | None) -> dict[str, Any]:
+    """The `typical` of an `Axis`, as a keyword. A guess is rounded to a power of two, so that layers share code."""
+    if isinstance(count, int) or guess is None:
+        return {}
+    return {"typical": 1 << max(0, (guess(count) * 3 // 2).bit_length() - 1)}
 
 
 @attrs.frozen
 class Window:
     """A window's path over a batch of channels-last images."""
 
-    batch: int
+    batch: Dim
     y: Axis
     x: Axis
     channels: int
     """Those of the input."""
 
     @staticmethod
-    def of(descriptor: WindowDescriptor, taps: Sequence[int], input: Sequence[int], output: Sequence[int]) -> "Window":
+    def of(
+        descriptor: WindowDescriptor,
+        taps: Sequence[int],
+        input: Shape,
+        output: Shape,
+        channels: int,
+        guess: Callable[[Dim], int] | None = None,
+    ) -> "Window":
         """The path of a layer's window of `taps`, given the NHWC shapes of its input and its output."""
         y, x = (
             Axis(
@@ -76,20 +104,37 @@ class Window:
                 dilation=descriptor.dilations[axis],
                 before=before,
                 after=after,
+                **typical_count(output[axis + 1], guess),
             )
             for axis, (before, after) in enumerate(descriptor.pads(input[1:3], taps))
         )
-        return Window(input[0], y, x, input[3])
+        return Window(input[0], y, x, channels)
 
     @property
-    def output_shape(self) -> tuple[int, int, int]:
+    def is_fixed(self) -> bool:
+        """Whether no size has a name."""
+        return isinstance(self.batch, int) and self.y.is_fixed and self.x.is_fixed
+
+    @property
+    def output_shape(self) -> tuple[Dim, Dim, Dim]:
         """The output's batch, height and width."""
         return self.batch, self.y.count, self.x.count
 
     @property
-    def pixels(self) -> int:
+    def pixels(self) -> Dim:
         """The number of output pixels in the whole batch."""
-        return math.prod(self.output_shape)
+        return dims.product(self.output_shape)
+
+    @property
+    def typical_shape(self) -> tuple[int, int, int]:
+        """`output_shape`, with a guess for each size that has a name."""
+        return self.batch if isinstance(self.batch, int) else 1, self.y.typical, self.x.typical
+
+    @property
+    def typical_pixels(self) -> int:
+        """`pixels`, or a guess."""
+        batch, height, width = self.typical_shape
+        return batch * height * width
 
     @property
     def taps(self) -> int:
@@ -98,11 +143,11 @@ class Window:
 
     @property
     def is_padded(self) -> bool:
-        """Whether the image has padding on any side."""
-        return any(axis.padded_size > axis.size for axis in (self.y, self.x))
+        """Whether the image may have padding on any side."""
+        return any(axis.padded_size != axis.size for axis in (self.y, self.x))
 
     @property
-    def padded_shape(self) -> tuple[int, int, int, int]:
+    def padded_shape(self) -> tuple[Dim, Dim, Dim, int]:
         """The input's shape with its padding."""
         return self.batch, self.y.padded_size, self.x.padded_size, self.channels
 
@@ -123,8 +168,8 @@ class ZeroPad(KernelSpec):
     window: Window
 
     @property
-    def cost(self) -> int:
-        return math.prod(self.window.padded_shape) * STREAMING_COST
+    def cost(self) -> Dim:
+        return dims.product(self.window.padded_shape) * STREAMING_COST
 
     def emit(self, k: Kernel) -> None:
         window, x = self.window, self.window.x

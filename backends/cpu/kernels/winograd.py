@@ -14,17 +14,17 @@ The output is cut into tiles of `side` by `side` pixels, which lie a dilation ap
 
 import contextlib
 import functools
-import math
 from collections.abc import Callable
+from typing import Any
 
 import attrs
 
 from netwright.backends.common.epilogue import Epilogue
 from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, Variable, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
-from netwright.backends.cpu.codegen.values import Index, Pointer
+from netwright.backends.cpu.codegen.values import Index, Int, Pointer
 from netwright.backends.cpu.kernels.epilogue import ResultWriter
-from netwright.backends.cpu.kernels.register_tile import accumulate, tile_rows, tile_time
+from netwright.backends.cpu.kernels.register_tile import accumulate, most_rows, tile_heights, tile_rows, tile_time
 from netwright.backends.cpu.kernels.window import Axis, Window
 from netwright.backends.cpu.kernels.winograd_outliers import DirectTile, OutlierCheck
 from netwright.backends.cpu.kernels.winograd_transforms import (
@@ -33,6 +33,7 @@ from netwright.backends.cpu.kernels.winograd_transforms import (
     transform_inputs,
     transform_products,
 )
+from netwright.core import Dim, Shape, dims
 
 # Times are counted in multiply-adds of vectors, of which a core does two in a cycle.
 _WEIGHT_TIME = 1.6  # to bring one weight from main memory
@@ -56,8 +57,7 @@ class Winograd(KernelSpec):
     side: int
     vectors: int
     """The width of a panel, in vectors."""
-    bands: int = 1
-    """The panels are divided into so many, and each repeats the transform of the input."""
+    threads: int = 1
     weight_strides: tuple[int, ...] = attrs.field(default=(), eq=False)
     """Of the layer's own weights, in elements."""
 
@@ -72,20 +72,17 @@ class Winograd(KernelSpec):
             Winograd(window, outputs, epilogue, side, vectors) for side in TILE_SIDES[x.taps] for vectors in widths
         ]
         best = min(candidates, key=lambda each: each._time(target))
-        direct_step = max(window.pixels * ceil_divide(outputs, target.lanes), outputs * _WEIGHT_TIME)
+        direct_step = max(window.typical_pixels * ceil_divide(outputs, target.lanes), outputs * _WEIGHT_TIME)
         if best._time(target) * _MARGIN > window.taps * window.channels * direct_step:
             return None
-        blocks = ceil_divide(best._tiles, best._block(target))
-        # With few blocks, only a multiple of the threads keeps them all busy to the end.
-        bands = threads // math.gcd(threads, blocks) if blocks < 4 * threads else 1
-        return attrs.evolve(best, bands=min(bands, best._panels(target), ceil_divide(2 * threads, blocks)))
+        return attrs.evolve(best, threads=threads)
 
     @property
-    def sizes(self) -> tuple[int, ...]:
+    def sizes(self) -> Shape:
         return self.weight_strides
 
     @property
-    def cost(self) -> int:
+    def cost(self) -> Dim:
         return self._tiles * self._span**2 * self.window.channels * self.outputs
 
     def packing(self, target: Target) -> WinogradPacking:
@@ -98,51 +95,82 @@ class Winograd(KernelSpec):
         return self.side + self.window.x.taps - 1
 
     @property
-    def _grid(self) -> tuple[int, int, int]:
-        return self.window.batch, self._tiles_along(self.window.y), self._tiles_along(self.window.x)
+    def _grid(self) -> Shape:
+        y, x = self.window.y, self.window.x
+        return self.window.batch, self._tiles_along(y, y.count), self._tiles_along(x, x.count)
 
-    def _tiles_along(self, axis: Axis) -> int:
-        whole, rest = divmod(axis.count, self.side * axis.dilation)
-        return whole * axis.dilation + min(rest, axis.dilation)
+    def _tiles_along(self, axis: Axis, count: Dim) -> Any:
+        if axis.dilation == 1:
+            return ceil_divide(count, self.side)
+        period = self.side * axis.dilation
+        return count // period * axis.dilation + dims.minimum(count % period, axis.dilation)
 
     @property
-    def _tiles(self) -> int:
-        return math.prod(self._grid)
+    def _tiles(self) -> Dim:
+        return dims.product(self._grid)
+
+    @property
+    def _typical_tiles(self) -> int:
+        batch, height, width = self.window.typical_shape
+        tiles: int = batch * self._tiles_along(self.window.y, height) * self._tiles_along(self.window.x, width)
+        return tiles
 
     def _panels(self, target: Target) -> int:
         return ceil_divide(self.outputs, self.vectors * target.lanes)
 
-    def _rows(self, target: Target) -> int:
-        return tile_rows(target, self._tiles, self.vectors)
+    def _heights(self, target: Target) -> list[int]:
+        """The heights of the register tiles. If the number of tiles varies, lower ones take the remainder."""
+        if isinstance(self._tiles, int):
+            return [tile_rows(target, self._tiles, self.vectors)]
+        rows = most_rows(target, self.vectors)
+        return sorted({ceil_divide(rows * third, 3) for third in (1, 2, 3)}, reverse=True)
 
-    def _block(self, target: Target) -> int:
-        """The number of tiles in a task: whole register tiles, spread evenly over the tasks."""
-        floats = self._span**2 * (self.window.channels + self.vectors * target.lanes)
-        wanted = min(_MOST_BLOCK, max(_LEAST_BLOCK, target.cache_bytes // 2 // (4 * floats)))
-        rows, blocks = self._rows(target), max(1, round(self._tiles / wanted))
-        return ceil_divide(self._tiles, blocks * rows) * rows
+    def _blocks(self, k: Kernel, rows: int) -> tuple[Int, int]:
+        """The number of tiles in a task, and the most that this can be: whole register tiles, evenly spread."""
+        floats = self._span**2 * (self.window.channels + self.vectors * k.lanes)
+        wanted = min(_MOST_BLOCK, max(_LEAST_BLOCK, k.target.cache_bytes // 2 // (4 * floats)))
+        if isinstance(self._tiles, int):
+            block = ceil_divide(self._tiles, max(1, round(self._tiles / wanted)) * rows) * rows
+            return block, block
+        tiles = k.index(self._tiles)
+        blocks = ((tiles + wanted // 2) // wanted).maximum(1)
+        return ceil_divide(tiles, blocks * rows) * rows, ceil_divide(wanted * 3 // 2 + 1, rows) * rows
+
+    def _bands(self, k: Kernel, blocks: Index) -> Int:
+        """Into how many parts the panels are divided. Each repeats the transform of the input."""
+        if self.threads == 1:
+            return 1
+        # With few blocks, only a multiple of the threads keeps them all busy to the end.
+        bands = k.index(self.threads)
+        for fewer in (each for each in reversed(range(1, self.threads)) if self.threads % each == 0):
+            bands = (blocks * fewer % self.threads < 1).select(k.index(fewer), bands)
+        return bands.minimum(self._panels(k.target)).minimum(ceil_divide(k.index(2 * self.threads), blocks))
 
     def _time(self, target: Target) -> float:
         """Estimate the kernel's time, in multiply-adds of vectors."""
-        rows, channels, lanes = self._rows(target), self.window.channels, target.lanes
-        products = ceil_divide(self._tiles, rows) * tile_time(rows, self.vectors)
+        tiles, channels, lanes = self._typical_tiles, self.window.channels, target.lanes
+        rows = tile_rows(target, tiles, self.vectors)
+        products = ceil_divide(tiles, rows) * tile_time(rows, self.vectors)
         fetching = self.vectors * lanes * _WEIGHT_TIME
         # Fetching and computing overlap, though not perfectly.
         step = max(products, fetching) + min(products, fetching) / 4
-        transforms = self._tiles * (ceil_divide(channels, lanes) + ceil_divide(self.outputs, lanes)) * _CELL_TIME
+        transforms = tiles * (ceil_divide(channels, lanes) + ceil_divide(self.outputs, lanes)) * _CELL_TIME
         return self._span**2 * (self._panels(target) * channels * step + transforms)
 
     def emit(self, k: Kernel) -> None:
         cells, width, line = self._span**2, self.vectors * k.lanes, k.target.line_bytes // 4
-        rows, block, panels = self._rows(k.target), self._block(k.target), self._panels(k.target)
-        blocks, channels = ceil_divide(self._tiles, block), self.window.channels
+        heights, panels, channels = self._heights(k.target), self._panels(k.target), self.window.channels
+        rows, tiles = heights[0], k.index(self._tiles)
+        block, largest_block = self._blocks(k, rows)
+        blocks = ceil_divide(tiles, block)
+        bands = self._bands(k, blocks)
         pitch = ceil_divide(channels, k.lanes) * k.lanes
         # Planes are an odd number of lines apart, so that a tile's cells fall in different sets of the cache.
-        input_plane, product_plane = ((ceil_divide(block * size, line) | 1) * line for size in (pitch, width))
+        input_plane, product_plane = ((ceil_divide(largest_block * size, line) | 1) * line for size in (pitch, width))
         inputs, products = k.scratch(cells * input_plane), k.scratch(cells * product_plane)
         patch, halfway = k.scratch(cells * channels), k.scratch(cells * k.lanes)
         writer = ResultWriter(k, self.epilogue, self.outputs, first=5)
-        check = OutlierCheck(k, k.buffer(3), channels, self.side, self.window.x.taps, block)
+        check = OutlierCheck(k, k.buffer(3), channels, self.side, self.window.x.taps, largest_block)
         direct = DirectTile(k, k.buffer(4), self.outputs, channels, self.side, self.window.x.taps, width)
 
         def sums_of_row(n: Index, column: Index, y: Index) -> list[Variable]:
@@ -154,33 +182,39 @@ class Winograd(KernelSpec):
                     total.value = value
             return totals
 
-        for task in k.tasks(blocks * self.bands):
-            number, band = task.unravel((blocks, self.bands))
+        def multiply(cell: Index, panel: Index, count: Index) -> None:
+            weights = k.buffer(2) + (panel * cells + cell) * (channels * width)
+            # Each register tile fetches its share of the next cell's weights, and the next tile's inputs.
+            share = ceil_divide(width * rows, min(largest_block, ceil_divide(self._typical_tiles, rows) * rows))
+            upcoming = weights + max(channels * width, _PREFETCH_FLOATS)
+            for tile in k.range(0, ceil_divide(count, rows)):
+                left = inputs + (cell * input_plane + tile * (rows * pitch))
+                result = products + (cell * product_plane + tile * (rows * width))
+                streams = [(upcoming + tile * (share * channels), share), (left + rows * pitch, rows)]
+                for height in tile_heights(k, count - tile * rows, heights):
+                    sums = [[k.variable(0) for _ in range(self.vectors)] for _ in range(height)]
+                    accumulate(k, sums, [left + n * pitch for n in range(height)], weights, width, channels, streams)
+                    for slot, total in enumerate(total for row in sums for total in row):
+                        (result + slot * k.lanes).store(total.value)
+
+        for task in k.tasks(blocks * bands):
+            number, band = task.unravel((blocks, bands))
             first = number * block
-            count = (self._tiles - first).minimum(block)
-            filled = (count + (rows - 1)) // rows * rows
+            count = (tiles - first).minimum(block)
+            rest = filled = count % rows
+            for height in heights:  # the last register tile reads as many tiles as it is high
+                filled = (rest - 1).within(height).select(k.index(height), filled)
             outliers = k.variable(0)
-            for n in k.range(0, filled):
-                source, stride = self._source(k, (first + n).minimum(self._tiles - 1), patch)
+            for n in k.range(0, count - rest + filled):
+                source, stride = self._source(k, (first + n).minimum(tiles - 1), patch)
                 check.measure(source, stride)
                 for at, length in k.tiles(channels, k.lanes):
                     self._forward(k, source + at, stride, length, halfway, inputs + (n * pitch + at), input_plane)
                 check.classify(n)
                 outliers.value = check.has_outlier(n).select(k.vector(1), outliers.value)
-            for panel in k.range(band * panels // self.bands, (band + 1) * panels // self.bands):
+            for panel in k.range(band * panels // bands, (band + 1) * panels // bands):
                 for cell in k.range(0, cells):
-                    weights = k.buffer(2) + (panel * cells + cell) * (channels * width)
-                    # Each register tile fetches its share of the next cell's weights, and the next tile's inputs.
-                    share = ceil_divide(width * rows, block)
-                    upcoming = weights + max(channels * width, _PREFETCH_FLOATS)
-                    for tile in k.range(0, filled // rows):
-                        left = inputs + (cell * input_plane + tile * (rows * pitch))
-                        streams = [(upcoming + tile * (share * channels), share), (left + rows * pitch, rows)]
-                        sums = [[k.variable(0) for _ in range(self.vectors)] for _ in range(rows)]
-                        accumulate(k, sums, [left + n * pitch for n in range(rows)], weights, width, channels, streams)
-                        result = products + (cell * product_plane + tile * (rows * width))
-                        for slot, total in enumerate(total for row in sums for total in row):
-                            (result + slot * k.lanes).store(total.value)
+                    multiply(cell, panel, count)
                 with k.when((outliers.value > 0).any()):
                     direct.pack(panel)
                 for n in k.range(0, count):
@@ -205,7 +239,9 @@ class Winograd(KernelSpec):
         window, span, channels = self.window, self._span, self.window.channels
         image, top, left = self._corner(tile)
         top, left = window.y.start(top), window.x.start(left)
-        down, across = (max(0, axis.size - span + 1) if axis.dilation == 1 else 0 for axis in (window.y, window.x))
+        down, across = (
+            dims.maximum(0, axis.size - span + 1) if axis.dilation == 1 else 0 for axis in (window.y, window.x)
+        )
         is_inside = top.within(down) & left.within(across)
         with k.when(~is_inside):
             for y in k.range(0, span):
@@ -261,7 +297,8 @@ class Winograd(KernelSpec):
         """Finish one vector of channels, for those of a tile's pixels that the output has."""
         (image, top, left), (_, height, width) = corner, self.window.output_shape
         down, across = self.window.y.dilation, self.window.x.dilation
-        rightmost = (width - 1) % (self.side * across)  # the last pixel, counted from the last tiles' start
+        # The last pixel, counted from the last tiles' start, or the least that this can be.
+        rightmost = (width - 1) % (self.side * across) if isinstance(width, int) else 0
         for length in k.tile_length(channel, self.outputs, k.lanes):
             for y in k.range(0, ((height + down - 1 - top) // down).minimum(self.side)):
                 pixel = (image * height + top + y * down) * width + left

@@ -4,7 +4,20 @@ Reshape -> Transpose -> Attention -> Transpose -> Reshape      becomes      Stri
 """
 
 from netwright import layers as L
-from netwright.core import BaseDescriptor, Layer, OutputSlot, Patch, Proposal, TensorInfo, layer_type, rule
+from netwright.core import (
+    UNKNOWN,
+    BaseDescriptor,
+    Dim,
+    Layer,
+    OutputSlot,
+    Patch,
+    Proposal,
+    Shape,
+    TensorInfo,
+    dims,
+    layer_type,
+    rule,
+)
 
 UNMOVED = 0, 1, 2, 3
 
@@ -14,11 +27,11 @@ class StridedAttentionDescriptor(BaseDescriptor):
     """Attention, with any Reshape and then Transpose before each input, and the reverse after the output."""
 
     attention: L.AttentionDescriptor
-    shapes: tuple[tuple[int, ...], ...]
-    """Of the output, the query, the key and the value, as [batch, heads, sequence, size]."""
-    orders: tuple[tuple[int, ...], ...]
-    """For each of those, where each of its axes comes in memory."""
-    output_shape: tuple[int, ...]
+    shapes: tuple[tuple[Dim, ...] | None, ...] = (None,) * 4
+    """For the output, the query, the key and the value: the four sizes to reshape it to, if it lacks them."""
+    orders: tuple[tuple[int, ...], ...] = (UNMOVED,) * 4
+    """For each of those, the permutation that then gives [batch, heads, sequence, size]."""
+    output_shape: tuple[Dim, ...] = ()
 
     def infer(
         self, query: TensorInfo, key: TensorInfo, value: TensorInfo, mask: TensorInfo | None = None
@@ -33,25 +46,31 @@ def _row_order(layer: Layer) -> tuple[int, ...] | None:
 
 
 def _is_reshape(layer: Layer) -> bool:
-    return isinstance(layer.descriptor, L.ReshapingDescriptor)
+    """Whether it is a reshape that can go: one whose sizes are known wherever those of its input are."""
+    if not isinstance(layer.descriptor, L.ReshapingDescriptor):
+        return False
+    before, after = (set().union(*map(dims.names_in, each.info.shape)) for each in (layer.source(), layer.output))
+    return after <= before and UNKNOWN not in (*layer.source().info.shape, *layer.output.info.shape)
 
 
-def _before_splitting(tensor: OutputSlot) -> tuple[OutputSlot, tuple[int, ...]]:
-    """The tensor before any Reshape and Transpose that lead to this one, and the order of the axes in it."""
+def _before_splitting(tensor: OutputSlot) -> tuple[OutputSlot, Shape | None, tuple[int, ...]]:
+    """The tensor before any Reshape and Transpose that lead to this one, with their shape and permutation."""
     if order := _row_order(tensor.layer):
         tensor = tensor.layer.source()
-    return tensor.layer.source() if _is_reshape(tensor.layer) else tensor, order or UNMOVED
+    if _is_reshape(tensor.layer):
+        return tensor.layer.source(), tensor.info.shape, order or UNMOVED
+    return tensor, None, order or UNMOVED
 
 
-def _after_merging(tensor: OutputSlot) -> tuple[OutputSlot, tuple[int, ...]]:
-    """The tensor after any Transpose and Reshape that alone read this one, and the order of the axes in it."""
+def _after_merging(tensor: OutputSlot) -> tuple[OutputSlot, Shape | None, tuple[int, ...]]:
+    """The tensor after any Transpose and Reshape that alone read this one, with what leads back from it."""
     reader = tensor.sole_consumer
     if not (reader and (order := _row_order(reader.layer))):
-        return tensor, UNMOVED
-    tensor = reader.layer.output
+        return tensor, None, UNMOVED
+    tensor, back = reader.layer.output, tuple(map(order.index, UNMOVED))
     if (reader := tensor.sole_consumer) and _is_reshape(reader.layer):
-        tensor = reader.layer.output
-    return tensor, tuple(map(order.index, UNMOVED))
+        return reader.layer.output, tensor.info.shape, back
+    return tensor, None, back
 
 
 @rule(L.AttentionDescriptor)
@@ -59,14 +78,14 @@ def attend_in_place(layer: Layer) -> Proposal:
     """Absorb the reshapes and transposes around an Attention into its strides."""
     assert isinstance(layer.descriptor, L.AttentionDescriptor)
     operands, mask = layer.connected_sources[:3], layer.connected_sources[3:]
-    (result, *sources), orders = zip(_after_merging(layer.output), *map(_before_splitting, operands), strict=True)
+    found = _after_merging(layer.output), *map(_before_splitting, operands)
+    (result, *sources), shapes, orders = zip(*found, strict=True)
     if result is layer.output and sources == operands:
         return "no layer splits or merges its heads"
+    if UNKNOWN in result.info.shape:
+        return "its sizes are known only from those of its inputs"
     descriptor = StridedAttentionDescriptor(
-        attention=layer.descriptor,
-        shapes=tuple(tensor.info.static_shape for tensor in (layer.output, *operands)),
-        orders=orders,
-        output_shape=result.info.static_shape,
+        attention=layer.descriptor, shapes=shapes, orders=orders, output_shape=result.info.shape
     )
     patch = Patch(layer)
     return patch.replace(result, L.apply(descriptor, *map(patch.tap, [*sources, *mask])))

@@ -1,6 +1,6 @@
 """Turns each convolution or FullyConnected into a Fused layer, which then takes the elementwise layers after it."""
 
-import math
+from collections.abc import Callable
 
 import attrs
 
@@ -9,7 +9,7 @@ from netwright.backends.common.epilogue import BaseFusedDescriptor, Broadcast, E
 from netwright.backends.common.formulas import is_power
 from netwright.backends.cpu.kernels.epilogue import ADD_BIAS
 from netwright.backends.cpu.kernels.window import Axis, Window
-from netwright.core import Array, BaseDescriptor, Layer, Patch, Proposal, TensorInfo, layer_type, rule
+from netwright.core import Array, BaseDescriptor, Dim, Layer, Patch, Proposal, TensorInfo, dims, layer_type, rule
 
 CONVOLUTIONS = L.Convolution2dDescriptor, L.DepthwiseConvolution2dDescriptor, L.FullyConnectedDescriptor
 """The weighted sums that CpuAcc's convolution kernels can run."""
@@ -31,60 +31,55 @@ class Geometry:
     outputs: int
 
     @staticmethod
-    def of(head: BaseDescriptor, input: TensorInfo, weights: TensorInfo, output: TensorInfo) -> "Geometry":
-        """Measure a layer. A FullyConnected is a 1x1 convolution of one pixel for each row."""
-        shape, result = input.static_shape, output.static_shape
+    def of(
+        head: BaseDescriptor,
+        input: TensorInfo,
+        weights: TensorInfo,
+        output: TensorInfo,
+        guess: Callable[[Dim], int] | None = None,
+    ) -> "Geometry":
+        """Measure a layer whose channels have a fixed number. A FullyConnected is a 1x1 convolution of its rows."""
+        channels = input.shape[-1]
+        assert isinstance(channels, int) and head.weighted_sum
+        outputs = weights.static_shape[head.weighted_sum.output_axis]
         if not isinstance(head, L.WindowDescriptor):
             point = Axis(size=1, count=1)
-            return Geometry(Window(math.prod(shape[:-1]), point, point, shape[-1]), 1, result[-1])
-        assert head.weighted_sum
-        groups = shape[-1] if head.weighted_sum.input_axis is None else head.weighted_sum.groups
-        return Geometry(Window.of(head, weights.static_shape[1:3], shape, result), groups, result[-1])
+            return Geometry(Window(dims.product(input.shape[:-1]), point, point, channels), 1, outputs)
+        groups = channels if head.weighted_sum.input_axis is None else head.weighted_sum.groups
+        window = Window.of(head, weights.static_shape[1:3], input.shape, output.shape, channels, guess)
+        return Geometry(window, groups, outputs)
 
     @property
     def is_depthwise(self) -> bool:
         """Whether each of several channels is a group of its own."""
         return 1 < self.groups == self.window.channels == self.outputs
 
-    @property
-    def needs_padded_copy(self) -> bool:
-        """Whether the kernel needs the input copied into a border of zeros. The depthwise one pads as it goes."""
-        return self.window.is_padded and not self.is_depthwise
-
 
 @layer_type()
 class FusedDescriptor(BaseFusedDescriptor):
-    """A layer with weights, and its epilogue.
-
-    Nothing reads the second output: it is scratch that the planner shares.
-    """
+    """A layer with weights, and its epilogue."""
 
     def whole_epilogue(self, has_bias: bool) -> Epilogue:
         """The epilogue as kernels take it, which starts with adding the bias."""
         return ADD_BIAS.then(self.epilogue) if has_bias else self.epilogue
 
-    def output_names(self) -> tuple[str, ...]:
-        return "output", "scratch"
-
     def infer(
         self, input: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None, *operands: TensorInfo
-    ) -> tuple[TensorInfo, TensorInfo]:
-        (output,) = self.head.output_infos([input, weights, bias])
-        geometry = Geometry.of(self.head, input, weights, output)
-        return output, TensorInfo(geometry.window.padded_shape if geometry.needs_padded_copy else (0,))
+    ) -> TensorInfo:
+        return self.head.output_infos([input, weights, bias])[0]
 
 
 @rule(*CONVOLUTIONS)
 def start_fusion(layer: Layer) -> Proposal:
     """Wrap a layer with weights in a Fused layer whose epilogue is still empty."""
     patch, fused = Patch(layer), FusedDescriptor(head=layer.descriptor)
-    return patch.replace(layer.output, L.apply_many(fused, *patch.tap_inputs(layer))[0])
+    return patch.replace(layer.output, L.apply(fused, *patch.tap_inputs(layer)))
 
 
 def _fuse(head: Layer, later: Epilogue) -> FusedDescriptor | None:
     """Append `later` to a Fused layer's epilogue, if the code stays short and `ResultWriter` loads its operand."""
     fused = head.descriptor
-    if not (isinstance(fused, FusedDescriptor) and head.outputs[0].sole_consumer):
+    if not (isinstance(fused, FusedDescriptor) and head.output.sole_consumer):
         return None
     epilogue = fused.epilogue.then(later)
     is_short = len(epilogue.links) <= _MOST_LINKS and not any(is_power(link.descriptor) for link in later.links)

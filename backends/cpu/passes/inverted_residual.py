@@ -31,7 +31,7 @@ def fuse_inverted_residual(layer: Layer) -> Proposal:
     geometry = _geometry(layer)
     if geometry is None or not geometry.is_depthwise:
         return "it is not a depthwise convolution"
-    source, reader = layer.source(), layer.outputs[0].sole_consumer
+    source, reader = layer.source(), layer.output.sole_consumer
     before, after = source.layer, reader and reader.layer
     expand = before if source.sole_consumer and _is_pointwise(before) and _fits_a_row(before) else None
     project = after if after and _is_pointwise(after) and after.source().layer is layer and _fits_a_row(layer) else None
@@ -64,18 +64,16 @@ def fusion_pays(block: InvertedResidual) -> bool:
 def _fused(block: InvertedResidual, layers: list[Layer]) -> Patch:
     patch = Patch(*layers)
     inputs = [layers[0].source(), *(source for layer in layers for source in layer.sources[1:] if source is not None)]
-    return patch.replace(
-        layers[-1].outputs[0], L.apply(InvertedResidualDescriptor(block=block), *map(patch.tap, inputs))
-    )
+    return patch.replace(layers[-1].output, L.apply(InvertedResidualDescriptor(block=block), *map(patch.tap, inputs)))
 
 
 def _geometry(layer: Layer) -> Geometry | None:
     fused = layer.descriptor
     if not isinstance(fused, FusedDescriptor) or not isinstance(fused.head, L.WindowDescriptor):
         return None
-    input, weights, output = layer.source().info, layer.source("weights").info, layer.outputs[0].info
-    is_empty = not math.prod(input.static_shape + output.static_shape)
-    return None if is_empty else Geometry.of(fused.head, input, weights, output)
+    input, weights, output = layer.source().info, layer.source("weights").info, layer.output.info
+    is_unfit = not (input.is_static and output.is_static and math.prod(input.static_shape + output.static_shape))
+    return None if is_unfit else Geometry.of(fused.head, input, weights, output)
 
 
 def _is_pointwise(layer: Layer) -> bool:
@@ -94,5 +92,5 @@ def _fits_a_row(layer: Layer) -> bool:
 def _stage(layer: Layer) -> Stage:
     assert isinstance(layer.descriptor, FusedDescriptor)
     epilogue = layer.descriptor.whole_epilogue(has_bias=layer.sources[2] is not None)
-    *_, columns, outputs = layer.outputs[0].info.static_shape
+    *_, columns, outputs = layer.output.info.static_shape
     return Stage(columns, layer.source().info.static_shape[-1], outputs, epilogue)

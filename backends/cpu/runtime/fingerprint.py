@@ -39,6 +39,8 @@ def _as_text(value: Any) -> str:
     kind = type(value)
     if value is None or kind in (bool, int, float, str, bytes):
         return repr(value)
+    if kind is core.SymbolicDim:
+        return f"size({value!r})"
     if isinstance(value, np.number | np.bool_):
         return f"{value.dtype}:{value.tobytes().hex()}"
     if kind is not tuple and not _is_stock(kind):

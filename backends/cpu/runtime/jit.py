@@ -55,15 +55,12 @@ class NativeCode:
 
 
 class CompiledKernel:
-    """A kernel's machine code: its `address` for the scheduler, and the same code as a Python `function`."""
+    """A kernel's machine code, which the scheduler calls at its `address`."""
 
     def __init__(self, spec: KernelSpec, target: Target) -> None:
         source = functools.cache(lambda: source_of(spec, target))
         self._code = NativeCode(fingerprint(spec) or source(), source, target)
         self.address = self._code.address(ENTRY_POINT)
-        self.function = self._code.function(
-            ENTRY_POINT, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p
-        )
 
 
 _alive: weakref.WeakValueDictionary[tuple[KernelSpec, Target], CompiledKernel] = weakref.WeakValueDictionary()

@@ -1,21 +1,30 @@
-"""Binds kernels to their buffers, and runs a list of them with no Python in between."""
+"""Pairs a kernel's machine code with its arguments, which may be expressions over named sizes."""
 
-import ctypes
-import functools
 from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
+import attrs
 
 from netwright.backends.cpu.codegen.language import KernelSpec
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.runtime.jit import compiled
-from netwright.backends.cpu.runtime.thread_pool import scheduler, team_of
-from netwright.core import Array, IWorkload, TensorInfo, require
+from netwright.core import UNKNOWN, Array, Dim, SymbolicDim, TensorInfo, dims, require
 from netwright.core.runtime.handles import HOST_MEMORY
+from netwright.core.runtime.views import Buffer, View
 
-# Less work than this takes about as long as handing it to another core.
-LEAST_COST_PER_THREAD = 100_000
-_MOST_SHARED_TASKS = 2**31  # the scheduler packs two task numbers into one word
+WORKSPACE = Buffer()
+"""Memory for what one workload's kernels hand to each other. Every workload has it from its start."""
+
+
+class NeedsFixedSizesError(Exception):
+    """Says that a workload has no kernels for every size, and must be made for each."""
+
+
+def fixed(size: Dim) -> int:
+    """Return a size that a kernel's code depends on. If it has a name, the workload is made for each size instead."""
+    if not isinstance(size, int):
+        raise NeedsFixedSizesError
+    return size
 
 
 def aligned_buffer(info: TensorInfo) -> Array:
@@ -24,64 +33,48 @@ def aligned_buffer(info: TensorInfo) -> Array:
 
 
 class Launch:
-    """A compiled kernel bound to its buffers, which it keeps alive. It knows its `tasks` and its `scratch_bytes`."""
+    """A compiled kernel with its sizes and its buffers, which it keeps alive.
 
-    def __init__(self, spec: KernelSpec, buffers: Sequence[Array], target: Target) -> None:
+    Args:
+        spec: The kernel.
+        buffers: Dense arrays, or views, of which the kernel gets the first element's address.
+        target: The processor.
+        condition: It runs only at sizes where this is above 0.
+        workspace: The bytes of `WORKSPACE` that its workload uses.
+    """
+
+    def __init__(
+        self, spec: KernelSpec, buffers: Sequence[Array | View], target: Target, condition: Dim = 1, workspace: Dim = 0
+    ) -> None:
         require(
-            all(buffer.flags.c_contiguous and buffer.flags.aligned for buffer in buffers),
+            all(isinstance(each, View) or (each.flags.c_contiguous and each.flags.aligned) for each in buffers),
             "CpuAcc needs dense, aligned arrays in its handles; use `np.ascontiguousarray`",
         )
-        self.spec, self._kernel, self._buffers = spec, compiled(spec, target), tuple(buffers)
-        # The run-time sizes lie just below the addresses, where `Kernel.size` looks for them.
-        sizes = spec.sizes
-        self._arguments = np.array([*reversed(sizes), *(buffer.ctypes.data for buffer in buffers)], np.int64)
-        self._address = self._arguments.ctypes.data + len(sizes) * self._arguments.itemsize
-        needs = (ctypes.c_int64 * 2)()
-        self._kernel.function(self._address, 0, 0, needs)
-        self.tasks, self.scratch_bytes = needs
-
-    def step(self, threads: int) -> tuple[int, int, int, int]:
-        """The record that `scheduler.ll` reads: the code, the arguments, the tasks, and how many threads pay."""
-        members = min(threads, self.tasks, self.spec.cost // LEAST_COST_PER_THREAD)
-        return self._kernel.address, self._address, self.tasks, members if self.tasks < _MOST_SHARED_TASKS else 1
+        self.buffers = [each if isinstance(each, View) else View.of(each) for each in buffers]
+        self.condition, self.workspace, self.cost, sizes = condition, workspace, spec.cost, list(spec.sizes)
+        self.spec: KernelSpec = _by_position(spec, sizes, {})
+        self.sizes, self.addresses = sizes, [view.address for view in self.buffers]
+        if any(each is UNKNOWN for each in (condition, workspace, *sizes, *self.addresses)):  # too long an expression
+            raise NeedsFixedSizesError
+        self.kernel = compiled(self.spec, target)
 
 
-class Program(IWorkload):
-    """Runs launches in order, as one native call that releases the GIL."""
+def _by_position(value: Any, sizes: list[Dim], names: dict[SymbolicDim, Dim]) -> Any:
+    """Append each symbolic size in a spec's fields to `sizes`, and put its position there as a name in its place.
 
-    def __init__(self, launches: Sequence[Launch], threads: int = 1) -> None:
-        self._launches = [launch for launch in launches if launch.tasks]
-        self._steps = np.array([launch.step(threads) for launch in self._launches], np.int64).reshape(-1, 4)
-        self._threads = threads if self._steps[:, 3].max(initial=1) > 1 else 1
-        each = max((launch.scratch_bytes for launch in self._launches), default=0)
-        self._scratch = aligned_buffer(TensorInfo((self._threads, each), "uint8"))
-        self._arguments = self._steps.ctypes.data, len(self._steps), self._scratch.ctypes.data, each
-        self._lead = scheduler().lead
-
-    def execute(self) -> None:
-        team = team_of(self._threads) if self._threads > 1 else None
-        # Ctrl-C just after an `acquire` would keep the team taken for good. With `with`, a rare race costs a wait.
-        if team is None or team.lock.locked():
-            self._lead(*self._arguments, None)
-            return
-        with team.lock:
-            team.wake()
-            self._lead(*self._arguments, team.address)
-
-
-class NativeWorkload(IWorkload):
-    """A workload that is a list of launches, so that the factory can join it with its neighbours into one `Program`."""
-
-    launches: list[Launch]
-    threads: int
-    check: IWorkload | None = None
-    """Runs after the native call, to raise the error that a kernel has noted."""
-
-    def execute(self) -> None:
-        self._program.execute()
-        if self.check:
-            self.check.execute()
-
-    @functools.cached_property
-    def _program(self) -> Program:
-        return Program(self.launches, self.threads)
+    So specs that differ only in those sizes become equal, and share their code.
+    """
+    if isinstance(value, SymbolicDim):
+        if value not in names:
+            names[value] = dims.as_dim(str(len(sizes)))
+            sizes.append(value)
+        return names[value]
+    if type(value) is tuple:
+        items = [_by_position(each, sizes, names) for each in value]
+        return value if all(new is old for new, old in zip(items, value, strict=True)) else tuple(items)
+    if not attrs.has(type(value)):
+        return value
+    compared = [field for field in attrs.fields(type(value)) if field.eq and not field.eq_key]
+    parts = [(field.alias, getattr(value, field.name)) for field in compared]
+    changes = {name: new for name, old in parts if (new := _by_position(old, sizes, names)) is not old}
+    return attrs.evolve(value, **changes) if changes else value

@@ -11,6 +11,8 @@
 ;              size, busy, step, scratch, scratch bytes for each member, tasks done, ranges
 
 declare void @relax()
+declare i64 @llvm.smin.i64(i64, i64)
+declare i64 @llvm.smax.i64(i64, i64)
 
 define internal i1 @claim(ptr %team, i64 %member, i64 %owner) {
   %slot = getelementptr %Team, ptr %team, i64 0, i32 8, i64 %owner
@@ -132,6 +134,54 @@ exit:
   ret void
 }
 
+; Completes `count` steps, which come with the offset of their arguments, and with a condition in place of their tasks.
+; `needs` gets the most scratch bytes and members of any step.
+define void @measure(ptr %steps, i64 %count, ptr %needs) {
+entry:
+  %answer = alloca [2 x i64]
+  %bytes_at = getelementptr i64, ptr %answer, i64 1
+  br label %loop
+loop:
+  %index = phi i64 [ 0, %entry ], [ %next, %record ]
+  %most_bytes = phi i64 [ 0, %entry ], [ %more_bytes, %record ]
+  %most_members = phi i64 [ 1, %entry ], [ %more_members, %record ]
+  %more = icmp ult i64 %index, %count
+  br i1 %more, label %look, label %exit
+look:
+  %next = add i64 %index, 1
+  %step = getelementptr %Step, ptr %steps, i64 %index
+  %buffers_at = getelementptr %Step, ptr %step, i64 0, i32 1
+  %offset = load i64, ptr %buffers_at
+  %buffers = getelementptr i8, ptr %steps, i64 %offset
+  store ptr %buffers, ptr %buffers_at
+  store [2 x i64] zeroinitializer, ptr %answer
+  %tasks_at = getelementptr %Step, ptr %step, i64 0, i32 2
+  %condition = load i64, ptr %tasks_at
+  %runs = icmp sgt i64 %condition, 0
+  br i1 %runs, label %ask, label %record
+ask:
+  call void @run_tasks(ptr %step, i64 0, i64 0, ptr %answer)
+  br label %record
+record:
+  %tasks = load i64, ptr %answer
+  store i64 %tasks, ptr %tasks_at
+  %members_at = getelementptr %Step, ptr %step, i64 0, i32 3
+  %worth = load i64, ptr %members_at
+  %useful = call i64 @llvm.smin.i64(i64 %worth, i64 %tasks)
+  %fits = icmp ult i64 %tasks, 2147483648  ; two task numbers share a word
+  %members = select i1 %fits, i64 %useful, i64 1
+  store i64 %members, ptr %members_at
+  %bytes = load i64, ptr %bytes_at
+  %more_bytes = call i64 @llvm.smax.i64(i64 %most_bytes, i64 %bytes)
+  %more_members = call i64 @llvm.smax.i64(i64 %most_members, i64 %members)
+  br label %loop
+exit:
+  store i64 %most_bytes, ptr %needs
+  %second = getelementptr i64, ptr %needs, i64 1
+  store i64 %most_members, ptr %second
+  ret void
+}
+
 ; Runs `count` steps in order. Without a team, the caller does them alone.
 define void @lead(ptr %steps, i64 %count, ptr %scratch, i64 %bytes, ptr %team) {
 entry:
@@ -146,7 +196,7 @@ begin:
   store atomic i64 1, ptr %busy_at monotonic, align 8
   br label %loop
 loop:
-  %index = phi i64 [ 0, %entry ], [ 0, %begin ], [ %next, %alone ], [ %next, %together ]
+  %index = phi i64 [ 0, %entry ], [ 0, %begin ], [ %next, %choose ], [ %next, %alone ], [ %next, %together ]
   %more = icmp ult i64 %index, %count
   br i1 %more, label %choose, label %finish
 choose:
@@ -154,6 +204,9 @@ choose:
   %step = getelementptr %Step, ptr %steps, i64 %index
   %tasks_at = getelementptr %Step, ptr %step, i64 0, i32 2
   %tasks = load i64, ptr %tasks_at
+  %any = icmp sgt i64 %tasks, 0
+  br i1 %any, label %weigh, label %loop
+weigh:
   %members_at = getelementptr %Step, ptr %step, i64 0, i32 3
   %members = load i64, ptr %members_at
   %is_large = icmp ugt i64 %members, 1

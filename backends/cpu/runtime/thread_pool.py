@@ -30,6 +30,7 @@ class Scheduler:
         source = resources.files(__package__).joinpath("scheduler.ll").read_text(encoding="utf-8")
         source = source.replace("declare void @relax()", f"define internal void @relax() {{\n{pause}\nret void\n}}")
         self._code = NativeCode(source, lambda: source, target)
+        self.measure = self._code.function("measure", pointer, integer, pointer)
         self.lead = self._code.function("lead", pointer, integer, pointer, integer, pointer)
         self.assist = self._code.function("assist", pointer, integer, integer)
 

@@ -1,6 +1,6 @@
 """Runs Attention, with its heads stored densely or still interleaved."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -9,14 +9,15 @@ from netwright.backends.common.parameters import type_refusal
 from netwright.backends.cpu.codegen.language import Call
 from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.attention import Attention, MaskKind
-from netwright.backends.cpu.kernels.elementwise import dense_strides
-from netwright.backends.cpu.passes.attention import UNMOVED, StridedAttentionDescriptor
-from netwright.backends.cpu.workloads.base import CpuWorkload
-from netwright.core import DataType, Layer, require
+from netwright.backends.cpu.passes.attention import StridedAttentionDescriptor
+from netwright.backends.cpu.runtime.launch import fixed
+from netwright.backends.cpu.workloads.base import AnySizeWorkload
+from netwright.core import DataType, Layer, Shape, dims, require
+from netwright.core.runtime.views import View
 
 
 @cpu_workload(L.AttentionDescriptor, StridedAttentionDescriptor)
-class CpuAttentionWorkload(CpuWorkload[L.AttentionDescriptor | StridedAttentionDescriptor]):
+class CpuAttentionWorkload(AnySizeWorkload[L.AttentionDescriptor | StridedAttentionDescriptor]):
     only_float32 = False
 
     @classmethod
@@ -25,27 +26,27 @@ class CpuAttentionWorkload(CpuWorkload[L.AttentionDescriptor | StridedAttentionD
         return type_refusal([*real, layer.output])
 
     def calls(self) -> Iterable[Call]:
-        buffers = [self.output, *self.inputs_from(0)]
-        require(
-            all(each.dtype in (np.float32, np.bool_) for each in buffers),
-            "CpuAcc attends only in float32; use CpuRef's workload",
-        )
         layer = self.parameters
         if isinstance(layer, L.AttentionDescriptor):
-            shapes = tuple(each.shape for each in buffers[:4])
-            layer = StridedAttentionDescriptor(
-                attention=layer, shapes=shapes, orders=(UNMOVED,) * 4, output_shape=self.output.shape
-            )
-        strides, kind = list(map(_strides, layer.shapes, layer.orders)), None
-        for mask in buffers[4:]:
-            strides.append(dense_strides(mask.shape, 4))
-            kind = MaskKind(is_bool=mask.dtype == np.bool_, is_per_query=strides[-1][2] != 0)
-        _, (batch, heads, queries, size), _, (_, key_heads, keys, value_size) = layer.shapes
-        counts = batch, heads, heads // max(key_heads, 1), queries, keys
-        yield Attention(counts, tuple(strides), size, value_size, layer.attention, kind, queries == 1), buffers
+            layer = StridedAttentionDescriptor(attention=layer)
+        stored = [self.output, *(self._rows(index, layer.shapes[1 + index]) for index in range(3))]
+        views = [
+            (view if shape is None else view.reshape(shape)).transpose(order)
+            for view, shape, order in zip(stored, layer.shapes, layer.orders, strict=True)
+        ]
+        (batch, heads, queries, size), (_, key_heads, keys, value_size) = views[1].shape, views[3].shape
+        views += [mask.broadcast_to((batch, heads, queries, keys)) for mask in self.inputs_from(3)]
+        require(
+            all(each.dtype in (np.float32, np.bool_) for each in views),
+            "CpuAcc attends only in float32; use CpuRef's workload",
+        )
+        strides = tuple(tuple(stride // view.itemsize for stride in view.strides) for view in views)
+        kind = MaskKind(is_bool=views[4].dtype == np.bool_, is_per_query=strides[4][2] != 0) if views[4:] else None
+        counts = batch, heads, heads // dims.maximum(key_heads, 1), queries, keys
+        is_one_query = queries == 1 if isinstance(queries, int) else None
+        yield Attention(counts, strides, fixed(size), fixed(value_size), layer.attention, kind, is_one_query), views
 
-
-def _strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
-    """The stride of each of a tensor's four axes, where axis `n` comes at `order[n]` in memory."""
-    stored = dense_strides([shape[order.index(place)] for place in UNMOVED], 4)
-    return tuple(stored[place] for place in order)
+    def _rows(self, index: int, reshaped: Shape | None) -> View:
+        """An input whose rows are dense. The rows of a growing variable are read where they lie."""
+        view = self.view(self.handle(index))
+        return view if reshaped is None and view.strides[-1] == view.itemsize else self.input(index)

@@ -6,12 +6,12 @@ from netwright import layers as L
 from netwright.backends.cpu.codegen.language import Call
 from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.cast import Cast
-from netwright.backends.cpu.workloads.base import CpuWorkload
+from netwright.backends.cpu.workloads.base import AnySizeWorkload
 from netwright.core import DataType, Layer
 
 
 @cpu_workload(L.CastDescriptor)
-class CpuCastWorkload(CpuWorkload[L.CastDescriptor]):
+class CpuCastWorkload(AnySizeWorkload[L.CastDescriptor]):
     only_float32 = False
 
     @classmethod

@@ -1,6 +1,7 @@
 """Runs float convolutions and FullyConnected, and chooses the kernel for each."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import attrs
 import numpy as np
@@ -15,8 +16,10 @@ from netwright.backends.cpu.kernels.window import ZeroPad
 from netwright.backends.cpu.kernels.winograd import Winograd
 from netwright.backends.cpu.kernels.winograd_outliers import channel_scales
 from netwright.backends.cpu.passes.convolution import CONVOLUTIONS, FusedDescriptor, Geometry, outputs_first
-from netwright.backends.cpu.workloads.base import CpuWorkload
+from netwright.backends.cpu.runtime.launch import fixed
+from netwright.backends.cpu.workloads.base import AnySizeWorkload
 from netwright.core import Array, BaseDescriptor, ConstTensorHandle, Layer, require
+from netwright.core.runtime.views import View
 
 
 def require_channels_last(descriptor: BaseDescriptor) -> None:
@@ -27,8 +30,18 @@ def require_channels_last(descriptor: BaseDescriptor) -> None:
     )
 
 
+def geometry_of(workload: AnySizeWorkload[Any], head: BaseDescriptor) -> Geometry:
+    """Measure the layer with weights that a workload runs. The weights tell the channels, whatever their names."""
+    input, weights, output = map(workload.info, (workload.handle(0), workload.handle(1), workload.data.outputs[0]))
+    weighted = head.weighted_sum
+    assert weighted
+    axis = weighted.input_axis
+    channels = input.shape[-1] if axis is None else weights.shape[axis] * weighted.groups
+    return Geometry.of(head, input.with_shape((*input.shape[:-1], fixed(channels))), weights, output, workload.typical)
+
+
 @cpu_workload(FusedDescriptor, *CONVOLUTIONS)
-class CpuConvolutionWorkload(CpuWorkload[BaseDescriptor]):
+class CpuConvolutionWorkload(AnySizeWorkload[BaseDescriptor]):
     """Picks a matrix product, the depthwise kernel, Winograd's method or the direct kernel, in that order."""
 
     @classmethod
@@ -41,7 +54,7 @@ class CpuConvolutionWorkload(CpuWorkload[BaseDescriptor]):
         fused = layer if isinstance(layer, FusedDescriptor) else FusedDescriptor(head=layer)
         require_channels_last(fused.head)
         require(isinstance(self.handle(1), ConstTensorHandle), "CpuAcc packs weights; give them a ConstTensorHandle")
-        geometry = Geometry.of(fused.head, self.handle(0).info, self.handle(1).info, self.data.outputs[0].info)
+        geometry = geometry_of(self, fused.head)
         input, weights, window = self.input(0), outputs_first(fused.head, self.handle(1).map()), geometry.window
         epilogue, operands = fused.whole_epilogue(has_bias=bool(self.data.inputs[2])), self.inputs_from(2)
         if isinstance(fused.head, L.FullyConnectedDescriptor):
@@ -49,23 +62,24 @@ class CpuConvolutionWorkload(CpuWorkload[BaseDescriptor]):
             yield product, [self.output, input, self.packed(weights, product.packing), *operands]
             return
         if geometry.is_depthwise:
+            for size in input.shape:
+                fixed(size)
             yield Depthwise(window, epilogue), [self.output, input, self.packed(weights, pack_taps), *operands]
             return
         if self.fast_math and geometry.groups == 1:
             winograd = Winograd.fastest(window, geometry.outputs, epilogue, self.target, self.threads)
             if winograd:
-                yield self._winograd_call(winograd, weights, operands)
+                yield self._winograd_call(winograd, input, weights, operands)
                 return
-        if geometry.needs_padded_copy:
-            scratch = self.data.outputs[1:]
-            padded = scratch[0].map() if scratch else np.empty(window.padded_shape, np.float32)
+        if window.is_padded:
+            padded = self.temporary(window.padded_shape)
             yield ZeroPad(window), [padded, input]
             input = padded
         kernel = Convolution(window, geometry.outputs, geometry.groups, epilogue)
         yield kernel, [self.output, input, self.packed(weights, kernel.packing(self.target)), *operands]
 
-    def _winograd_call(self, kernel: Winograd, weights: Array, operands: list[Array]) -> Call:
+    def _winograd_call(self, kernel: Winograd, input: View, weights: Array, operands: list[View]) -> Call:
         transformed, scales = self.packed(weights, kernel.packing(self.target)), self.packed(weights, channel_scales)
         own = weights if weights.flags.aligned else self.packed(weights, np.asarray)
         kernel = attrs.evolve(kernel, weight_strides=tuple(stride // own.itemsize for stride in own.strides))
-        return kernel, [self.output, self.input(0), transformed, scales, own[:1, :1, :1, :1], *operands]
+        return kernel, [self.output, input, transformed, scales, own[:1, :1, :1, :1], *operands]

@@ -8,7 +8,7 @@ from netwright.backends.common.parameters import constant_value
 from netwright.backends.cpu.codegen.language import Call
 from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.elementwise import Chain
-from netwright.backends.cpu.workloads.base import CpuWorkload
+from netwright.backends.cpu.workloads.base import AnySizeWorkload
 from netwright.core import BaseDescriptor, Layer, require
 
 
@@ -18,7 +18,7 @@ def _missing(descriptor: BaseDescriptor) -> str:
 
 
 @cpu_workload(*ELEMENTWISE, ChainDescriptor)
-class CpuElementwiseWorkload(CpuWorkload[BaseDescriptor]):
+class CpuElementwiseWorkload(AnySizeWorkload[BaseDescriptor]):
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
         return super().refusal(layer) or (None if links_of(layer) else f"it has {_missing(layer.descriptor)}")

@@ -31,6 +31,7 @@ from netwright.backends.cpu.passes.integer import (
     byte_table,
     stored_bounds,
 )
+from netwright.backends.cpu.runtime.launch import fixed
 from netwright.backends.cpu.workloads.base import CpuWorkload
 from netwright.backends.cpu.workloads.convolution import require_channels_last
 from netwright.backends.cpu.workloads.movement import CpuConcatWorkload
@@ -50,6 +51,7 @@ from netwright.core import (
     TensorInfo,
     require,
 )
+from netwright.core.runtime.views import View
 from netwright.layers.requantization import rounding_of
 
 D = TypeVar("D", bound=BaseDescriptor)
@@ -247,7 +249,7 @@ class CpuIntegerPoolingWorkload(IntegerWorkload[L.Pooling2dDescriptor]):
 
     def calls(self) -> Iterable[Call]:
         head, (input,), output = self.parameters, self.inputs, Encoding.of(self.result)
-        window = Window.of(head, head.window, input.static_shape, self.output.shape)
+        window = Window.of(head, head.window, input.static_shape, self.output.shape, self.output.shape[3])
         reducer: pooling.Reducer
         if head.algorithm is L.PoolingAlgorithm.MAX:
             reducer = pooling.Maximum()
@@ -322,15 +324,16 @@ class CpuByteConcatWorkload(CpuConcatWorkload):
         return super().refusal(layer) and _byte_refusal(*infos)
 
     def calls(self) -> Iterable[Call]:
-        output, self._converted = self.data.outputs[0].info, dict[int, Array]()
-        for index in range(len(self.data.inputs)):
-            info, input = self.handle(index).info, self.input(index)
-            if input.size and output.quantization and info.with_shape(()) != output.with_shape(()):
+        output, self._converted = self.data.outputs[0].info, dict[int, View]()
+        for index, handle in enumerate(self.data.inputs):
+            if handle and output.quantization and handle.info.with_shape(()) != output.with_shape(()):
                 requantize = Requantization(output.quantization, output.data_type, rounding_of(self.parameters))
-                table = byte_table(L.OriginsDescriptor(axis=0, requantize=requantize), info)
-                self._converted[index] = np.empty(input.shape, table.dtype)
-                yield elementwise.LookUp(input.size), [self._converted[index], input, table]
+                table = byte_table(L.OriginsDescriptor(axis=0, requantize=requantize), handle.info)
+                input = self.input(index)
+                self._converted[index] = self.temporary(input.shape, table.dtype)
+                if fixed(input.size):
+                    yield elementwise.LookUp(fixed(input.size)), [self._converted[index], input, table]
         yield from super().calls()
 
-    def input(self, index: int) -> Array:
-        return self._converted[index] if index in self._converted else super().input(index)
+    def source(self, index: int) -> View:
+        return self._converted.get(index) or super().source(index)

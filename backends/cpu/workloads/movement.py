@@ -1,5 +1,6 @@
 """Runs the layers that only move elements, of any type."""
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -10,11 +11,15 @@ from netwright.backends.common.movement import movement_refusal, moves
 from netwright.backends.common.parameters import crops_and_growth, parameter_refusal, parameter_value
 from netwright.backends.cpu.codegen.language import Call
 from netwright.backends.cpu.factory import cpu_workload
+from netwright.backends.cpu.kernels.gather import Gather
 from netwright.backends.cpu.kernels.movement import copies
-from netwright.backends.cpu.workloads.base import CpuWorkload, D
+from netwright.backends.cpu.runtime.launch import fixed
+from netwright.backends.cpu.workloads.base import AnySizeWorkload, D
 from netwright.backends.reference.tensor.pad import RefPadWorkload
-from netwright.core import Array, Layer, OutputSlot, TensorHandle, require
+from netwright.core import Array, Dim, ITensorHandle, Layer, OutputSlot, TensorHandle, TensorInfo
+from netwright.core.runtime.binding import Binding, VaryingTensorHandle, rebound
 from netwright.core.runtime.queue_descriptor import create_queue_descriptor
+from netwright.core.runtime.views import Span, View
 from netwright.layers.vision.space_to_depth import RegroupingDescriptor
 
 
@@ -27,8 +32,8 @@ def requantization_refusal(inputs: Iterable[OutputSlot | None], output: OutputSl
 @cpu_workload(L.TransposeDescriptor, L.ReshapingDescriptor, L.ReinterpretDescriptor, L.ViewsDescriptor)
 @cpu_workload(L.StridedSliceDescriptor, L.ReverseDescriptor, L.BroadcastToDescriptor, L.TileDescriptor)
 @cpu_workload(RegroupingDescriptor)
-class CpuMovingWorkload(CpuWorkload[D]):
-    """Runs a layer as assignments between NumPy views, by default those that `common.movement` describes."""
+class CpuMovingWorkload(AnySizeWorkload[D]):
+    """Runs a layer as assignments between views, by default those that `common.movement` describes."""
 
     only_float32 = False
 
@@ -37,23 +42,34 @@ class CpuMovingWorkload(CpuWorkload[D]):
         return movement_refusal(layer)
 
     @property
-    def has_results(self) -> bool:
-        return any(handle.info.size for handle in self.data.outputs)
+    def condition(self) -> Dim:
+        return sum(self.view(handle).size for handle in self.data.outputs)
 
-    def assignments(self) -> Iterable[tuple[Array, Array]]:
-        """Yield each `target[...] = source` that the layer does, in order, as the two views."""
-        for move in moves(self.data):
-            input, output = self.input(move.input), self.data.outputs[move.output].map()
-            is_dense = input.flags.c_contiguous and output.flags.c_contiguous  # or else `reshape` may give a copy
-            require(is_dense or move.shape is None, "CpuAcc reshapes only dense arrays; use `np.ascontiguousarray`")
-            view = _window(input, move.source)
-            view = view if move.shape is None else view.reshape(move.shape)
-            view = view if move.permutation is None else view.transpose(move.permutation)
-            view = view if move.repeated is None else np.broadcast_to(view, move.repeated)
-            yield _window(output, move.target).reshape(view.shape), view
+    def source(self, index: int) -> View:
+        """The input to copy from, with any strides."""
+        return self.view(self.handle(index))
 
     def calls(self) -> Iterable[Call]:
-        return [call for views in self.assignments() for call in copies(*views, self.target.lanes)]
+        outputs = list(map(self.view, self.data.outputs))
+        for move in moves(self.parameters, self._input_infos(), [each.shape for each in outputs]):
+            view = self.source(move.input).window(move.source)
+            view = view if move.shape is None else self.input(move.input).reshape(move.shape)
+            view = view if move.permutation is None else view.transpose(move.permutation)
+            view = view if move.repeated is None else view.broadcast_to(move.repeated)
+            target = outputs[move.output]
+            target = target.window(move.target) if move.target else target.reshape(view.shape)
+            yield from copies(target, view, self.target.lanes)
+
+    def _input_infos(self) -> list[TensorInfo | None]:
+        infos = [each and self.info(each) for each in self.data.inputs]
+        if isinstance(self.parameters, L.StridedSliceDescriptor | L.ReverseDescriptor):
+            infos[1:] = map(self.parameter, range(1, len(infos)))
+            # Steps and axes decide which kernels run.
+            deciding = infos[3:] if isinstance(self.parameters, L.StridedSliceDescriptor) else infos[1:]
+            steps = getattr(self.parameters, "strides", None) or ()
+            for value in (*steps, *(value for info in deciding if info for value in info.elements or ())):
+                fixed(value)
+        return infos
 
 
 @cpu_workload(L.OriginsDescriptor)
@@ -72,45 +88,68 @@ class CpuPadWorkload(CpuMovingWorkload[L.PadDescriptor]):
         _, pads, value = layer.sources
         return parameter_refusal([pads, value if layer.output.info.quantization else None])
 
-    def assignments(self) -> Iterable[tuple[Array, Array]]:
-        input = self.input(0)
-        crops, growth = crops_and_growth(self.parameters, parameter_value(self.data.inputs[1]), input.shape)
-        kept = _window(input, crops)
-        inside = [slice(before, before + size) for size, (before, _) in zip(kept.shape, growth, strict=True)]
-        yield _window(self.output, inside), kept
-        mode: Any = self.parameters.mode.value
-        value = self._value() if mode == L.PaddingMode.CONSTANT else None
-        for axis in reversed(range(input.ndim)):
-            slab = _window(self.output, inside[:axis])
-            for border in (slice(0, inside[axis].start), slice(inside[axis].stop, slab.shape[axis])):
-                whole = (slice(None),) * axis
+    def calls(self) -> Iterable[Call]:
+        input, output, pads = self.source(0), self.output, self.parameter(1)
+        crops, growth = crops_and_growth(self.parameters, pads and pads.known_values(), input.shape)
+        kept, value = input.window(crops), self._value() if self.parameters.mode is L.PaddingMode.CONSTANT else None
+        inside = [Span(before, size) for size, (before, _) in zip(kept.shape, growth, strict=True)]
+        padded = [axis for axis in reversed(range(input.ndim)) if growth[axis] != (0, 0)]
+        if value is None and not all(isinstance(n, int) for axis in padded for n in (kept.shape[axis], *growth[axis])):
+            yield from self._gathered(crops, growth)
+            return
+        yield from copies(output.window(inside), kept, self.target.lanes)
+        for axis in padded:
+            slab, (before, after), size = output.window(inside[:axis]), growth[axis], kept.shape[axis]
+            for border in (Span(0, before), Span(before + size, after)):
                 if value is not None:
-                    yield slab[*whole, border], value
+                    target = slab.along(axis, border)
+                    yield from copies(target, value.broadcast_to(target.shape), self.target.lanes)
                     continue
-                origins = np.pad(np.arange(slab.shape[axis])[inside[axis]], growth[axis], mode)
-                for to, of in _progressions(origins[border].tolist(), border.start):
-                    yield slab[*whole, to], slab[*whole, of]
+                start, origins = (
+                    fixed(border.start),
+                    _origins(self.parameters.mode, inside[axis], growth[axis], Binding({}, {})),
+                )
+                for to, of in _progressions(origins[start : start + fixed(border.length)].tolist(), start):
+                    yield from copies(slab.along(axis, to), slab.along(axis, of), self.target.lanes)
 
-    def _value(self) -> Array:
-        """The fill value as it is stored. CpuRef rounds it, by padding an empty vector."""
+    def _gathered(self, crops: Sequence[Span], growth: Sequence[tuple[Dim, Dim]]) -> Iterator[Call]:
+        """Pad an axis at a time through a table of origins, since how a border repeats the data depends on sizes."""
+        input = self.input(0)
+        axes = [axis for axis, size in enumerate(input.shape) if (crops[axis].length, *growth[axis]) != (size, 0, 0)]
+        for axis in reversed(axes):
+            shape = (*input.shape[:axis], *self.output.shape[axis:])
+            output = self.output if axis == axes[0] else self.temporary(shape, input.dtype)
+            table = self.table(functools.partial(_origins, self.parameters.mode, crops[axis], growth[axis]))
+            kernel = Gather.of(input, range(axis, axis + 1), shape[axis : axis + 1], 8)
+            yield kernel, [output, input, table, np.zeros(2, np.int64)]
+            input = output
+
+    def _value(self) -> View:
+        """The fill value as it is stored."""
         info, given = self.handle(0).info, self.data.inputs[2]
         if given and not info.quantization:
             return self.input(2).reshape(())
-        empty, result = TensorHandle(info.with_shape((0,))), TensorHandle(info.with_shape((1,)))
-        inputs = [empty, None, given and TensorHandle(given.info, parameter_value(given))]
-        one_more = self.parameters.with_changes(pads=((1, 0),))
-        RefPadWorkload(create_queue_descriptor(one_more, inputs, [result])).execute()
-        return result.map().reshape(())
+        compute = functools.partial(_stored_value, self.data.parameters, info, given)
+        varies = isinstance(given, VaryingTensorHandle)
+        return View.dense(self.table(compute).base if varies else compute(Binding({}, {})), (), info.data_type.numpy)
 
 
-def _window(array: Array, slices: Iterable[slice]) -> Array:
-    index: Any = (*slices, ...)  # the ellipsis keeps even a scalar a view
-    window: Array = array[index]
-    return window
+def _origins(mode: Any, kept: Span, growth: tuple[Dim, Dim], binding: Binding) -> Array:
+    """For each position along a padded axis, the one among `kept` that it repeats."""
+    start, length, *pair = binding.evaluate([kept.start, kept.length, *growth])
+    return np.pad(np.arange(start, start + length, dtype=np.int64), pair, mode.value)
 
 
-def _progressions(origins: Sequence[int], offset: int) -> Iterator[tuple[slice, slice]]:
-    """Split a border into stretches whose `origins` are evenly spaced, and yield each as a target and a source slice.
+def _stored_value(pad: L.PadDescriptor, info: TensorInfo, given: ITensorHandle | None, binding: Binding) -> Array:
+    """Let CpuRef round a Pad's value, by padding an empty vector."""
+    empty, result = TensorHandle(info.with_shape((0,))), TensorHandle(info.with_shape((1,)))
+    value = given and TensorHandle(given.info, parameter_value(rebound(given, binding)))
+    RefPadWorkload(create_queue_descriptor(pad.with_changes(pads=((1, 0),)), [empty, None, value], [result])).execute()
+    return result.map()
+
+
+def _progressions(origins: Sequence[int], offset: int) -> Iterator[tuple[Span, Span]]:
+    """Split a border into stretches whose `origins` are evenly spaced, and yield each as a target and a source.
 
     The border starts at `offset`.
     """
@@ -120,6 +159,5 @@ def _progressions(origins: Sequence[int], offset: int) -> Iterator[tuple[slice, 
         step = origins[stop] - first if stop < len(origins) else 0
         while stop < len(origins) and origins[stop] - origins[stop - 1] == step:
             stop += 1
-        end = origins[stop - 1] + (step or 1)
-        yield slice(offset + start, offset + stop), slice(first, end if end >= 0 else None, step or 1)
+        yield Span(offset + start, stop - start), Span(first, stop - start, step)
         start = stop

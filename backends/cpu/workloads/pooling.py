@@ -16,5 +16,5 @@ class CpuPooling2dWorkload(CpuWorkload[L.Pooling2dDescriptor]):
     def calls(self) -> Iterable[Call]:
         pooling, input = self.parameters, self.input(0)
         require_channels_last(pooling)
-        window = Window.of(pooling, pooling.window, input.shape, self.output.shape)
+        window = Window.of(pooling, pooling.window, input.shape, self.output.shape, input.shape[3])
         yield Pooling(window, pooling.algorithm, pooling.count_padding), [self.output, input]

@@ -1,17 +1,14 @@
 """Runs the float layers that work along some axes: reductions, softmax and normalizations."""
 
-import math
-from collections.abc import Collection, Iterable, Sequence
-
-import numpy as np
+from collections.abc import Collection, Iterable
 
 from netwright import layers as L
 from netwright.backends.cpu.codegen.language import Call
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.reduction import Lines, Normalization, Reduce, Softmax
-from netwright.backends.cpu.workloads.base import CpuWorkload
-from netwright.core import Layer, TensorInfo, require
+from netwright.backends.cpu.workloads.base import AnySizeWorkload
+from netwright.core import Layer, Shape, TensorInfo, dims, require
 from netwright.layers.checks import axes_of
 
 _OPERATIONS = L.ReduceOperation.SUM, L.ReduceOperation.MEAN, L.ReduceOperation.MAX, L.ReduceOperation.MIN
@@ -24,12 +21,13 @@ def _neighbours(axes: Collection[int]) -> list[slice]:
     return list(map(slice, starts, sorted(axis + 1 for axis in axes if axis + 1 not in axes)))
 
 
-def _lines(shape: Sequence[int], axes: slice, target: Target) -> Lines:
-    return Lines.of(math.prod(shape[: axes.start]), math.prod(shape[axes]), math.prod(shape[axes.stop :]), target)
+def _lines(shape: Shape, axes: slice, target: Target) -> Lines:
+    outer, length, inner = map(dims.product, (shape[: axes.start], shape[axes], shape[axes.stop :]))
+    return Lines.of(outer, length, inner, target)
 
 
 @cpu_workload(L.ReduceDescriptor)
-class CpuReduceWorkload(CpuWorkload[L.ReduceDescriptor]):
+class CpuReduceWorkload(AnySizeWorkload[L.ReduceDescriptor]):
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
         assert isinstance(layer.descriptor, L.ReduceDescriptor)
@@ -47,13 +45,13 @@ class CpuReduceWorkload(CpuWorkload[L.ReduceDescriptor]):
         runs = _neighbours(self.parameters.reduced_axes(input.ndim)) or [slice(0, 0)]
         for axes in reversed(runs):
             shape = input.shape[: axes.start] + input.shape[axes.stop :]
-            output = self.output if axes is runs[0] else np.empty(shape, np.float32)
+            output = self.output if axes is runs[0] else self.temporary(shape)
             yield Reduce(_lines(input.shape, axes, self.target), self.parameters.operation), [output, input]
             input = output
 
 
 @cpu_workload(L.SoftmaxDescriptor, L.LogSoftmaxDescriptor)
-class CpuSoftmaxWorkload(CpuWorkload[L.SoftmaxDescriptor | L.LogSoftmaxDescriptor]):
+class CpuSoftmaxWorkload(AnySizeWorkload[L.SoftmaxDescriptor | L.LogSoftmaxDescriptor]):
     def calls(self) -> Iterable[Call]:
         input, layer = self.input(0), self.parameters
         axis = layer.axis % input.ndim
@@ -62,7 +60,7 @@ class CpuSoftmaxWorkload(CpuWorkload[L.SoftmaxDescriptor | L.LogSoftmaxDescripto
 
 
 @cpu_workload(L.LayerNormalizationDescriptor, L.RmsNormalizationDescriptor)
-class CpuNormalizationWorkload(CpuWorkload[_Normalizing]):
+class CpuNormalizationWorkload(AnySizeWorkload[_Normalizing]):
     """Runs a normalization over neighbouring axes. What it refuses runs as reductions and elementwise layers."""
 
     @classmethod
@@ -82,7 +80,7 @@ class CpuNormalizationWorkload(CpuWorkload[_Normalizing]):
 
     def calls(self) -> Iterable[Call]:
         layer, handles = self.parameters, self.data.inputs
-        reason = self._unsupported(layer, *(each.info for each in handles if each))
+        reason = self._unsupported(layer, *(self.info(each) for each in handles if each))
         require(not reason, f"CpuAcc cannot run this layer: {reason}")
         (axes,) = _neighbours(axes_of(layer.axes, self.output.ndim))
         lines = _lines(self.output.shape, axes, self.target)

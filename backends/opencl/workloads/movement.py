@@ -1,6 +1,7 @@
 """Runs the layers that only move elements, of any type, from one view to another."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,12 @@ from netwright.backends.opencl.workloads.base import ClWorkload, D
 from netwright.core import BaseDescriptor, Layer
 from netwright.layers.tensor.shape import MeasuringDescriptor
 from netwright.layers.vision.space_to_depth import RegroupingDescriptor
+
+
+def _slices(spans: Iterable[Any]) -> list[slice]:
+    """Turn spans of fixed sizes into Python's slices."""
+    stops = ((start, start + length * step, step) for start, length, step in spans)
+    return [slice(start, stop if stop >= 0 or start == stop else None, step) for start, stop, step in stops]
 
 
 class ClAnyTypeWorkload(ClWorkload[D]):
@@ -36,13 +43,15 @@ class ClMovingWorkload(ClWorkload[BaseDescriptor]):
         return movement_refusal(layer)
 
     def kernels(self) -> Iterable[Kernel]:
-        for move in moves(self.data):
-            view = self.input(move.input).sliced(move.source)
+        infos = [each and each.info for each in self.data.inputs]
+        move: Any  # its sizes are numbers, as the handles' are
+        for move in moves(self.parameters, infos, [each.shape for each in self.data.outputs]):
+            view = self.input(move.input).sliced(_slices(move.source))
             view = view if move.shape is None else view.reshaped(move.shape)
             view = view if move.permutation is None else view.transposed(move.permutation)
             view = view if move.repeated is None else view.broadcast_to(move.repeated)
             target = Destination(self.output(move.output)) if move.output else self.destination
-            yield from copies(target.sliced(move.target).reshaped(view.shape), view, self.tuning)
+            yield from copies(target.sliced(_slices(move.target)).reshaped(view.shape), view, self.tuning)
 
 
 @cl_workload(L.TransposeDescriptor, L.StridedSliceDescriptor, L.ReverseDescriptor, L.BroadcastToDescriptor)
@@ -64,12 +73,12 @@ class ClPadWorkload(ClAnyTypeWorkload[L.PadDescriptor]):
     def kernels(self) -> Iterable[Kernel]:
         input, destination = self.input(0), self.destination
         crops, growth = crops_and_growth(self.parameters, parameter_value(self.data.inputs[1]), input.shape)
-        kept = input.sliced(crops)
+        kept = input.sliced(_slices(crops))
         if kept.shape == destination.shape:
             return copies(destination, kept, self.tuning)
         if not kept.size:
             return copies(destination, self._value().broadcast_to(destination.shape), self.tuning)
-        befores = [before for before, _ in growth]
+        befores: Any = [before for before, _ in growth]
         return [pad(kept, befores, self.parameters.mode, self._value(), destination, self.tuning)]
 
     def _value(self) -> View:

@@ -29,6 +29,6 @@ class ClResizeWorkload(ClWorkload[L.ResizeDescriptor]):
                 self.uploaded(each.weights.astype(np.float32)) if each.weights.shape[1] > 1 else None,
                 self.uploaded(each.outside) if each.outside.any() else None,
             )
-            for axis, each in changing_samples(self.parameters, self.data.inputs, self.data.outputs).items()
+            for axis, each in changing_samples(self.parameters, self.data.inputs).items()
         }
         yield resize(self.input(0), self.destination, tables, self.parameters.extrapolation_value, self.tuning)

@@ -16,8 +16,9 @@ class RefPadWorkload(RefWorkload[PadDescriptor]):
     def compute_stored(self, input: Array, pads: Array | None, value: Array | None) -> Array:
         if not input.ndim:
             return input
+        growth: Any
         crops, growth = crops_and_growth(self.parameters, pads, input.shape)
-        kept = input[*crops]
+        kept = input[*(slice(start, start + length) for start, length, _ in crops)]
         mode: Any = self.parameters.mode.value
         if mode != PaddingMode.CONSTANT:
             return np.asarray(np.pad(kept, growth, mode))

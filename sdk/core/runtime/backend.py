@@ -19,6 +19,7 @@ from netwright.core.runtime.queue_descriptor import QueueDescriptor, QueueDescri
 from netwright.core.runtime.state import State
 from netwright.core.runtime.workload import BaseWorkload, IWorkload, MemCopyWorkload
 from netwright.core.types.data_type import Array, DataType
+from netwright.core.types.dims import Shape
 from netwright.core.types.layout import DataLayout
 
 W = TypeVar("W", bound=type[BaseWorkload[Any]])
@@ -74,7 +75,7 @@ class SubTensor:
 
     part: OutputSlot
     whole: OutputSlot
-    origin: tuple[int, ...] | None = None
+    origin: Shape | None = None
     """The index in `whole` at which the window starts. None if the two are the same bytes under different types."""
 
     @property
@@ -82,7 +83,7 @@ class SubTensor:
         """Whether the window has no gaps, if `whole` has none."""
         if self.origin is None:
             return True
-        sizes = zip(self.part.info.static_shape, self.whole.info.static_shape, strict=True)
+        sizes = zip(self.part.info.shape, self.whole.info.shape, strict=True)
         inner = list(itertools.dropwhile(lambda pair: pair[0] == 1, sizes))[1:]
         return all(size == whole for size, whole in inner)
 
@@ -148,7 +149,9 @@ class IWorkloadFactory:
     layout: ClassVar[DataLayout | None] = None
     """The layout that its layers are converted to before `lower`, as far as it accepts them so. None leaves them."""
     runs_dynamic_shapes: ClassVar[bool] = False
-    """Whether its workloads take tensors whose shape depends on data."""
+    """Whether its workloads take layers that decide their results' shapes from data, as NonZero does."""
+    takes_named_sizes: ClassVar[bool] = False
+    """Whether its `lower` and `sub_tensors` take symbolic sizes, so that a network is lowered once for all shapes."""
     device: str | None = None
     """The device that it runs on, for people to read."""
     devices: Sequence[str] = ()
@@ -156,6 +159,12 @@ class IWorkloadFactory:
 
     def __init__(self, options: BackendOptions | None = None) -> None:
         self.options = options or BackendOptions()
+
+    @property
+    def plans_each_shape(self) -> bool:
+        """Whether it lowers, shares or allocates by concrete shapes, so that a network is planned again for each."""
+        has_hooks = any(getattr(type(self), n) is not getattr(IWorkloadFactory, n) for n in ("lower", "sub_tensors"))
+        return self.memory is not HOST_MEMORY or (has_hooks and not self.takes_named_sizes)
 
     def refusal(self, layer: Layer) -> str | None:
         """Tell why this backend cannot run `layer`, or return None if it can. Sizes may still be symbolic."""
@@ -165,8 +174,9 @@ class IWorkloadFactory:
         """Rewrite this backend's share of a network before workloads are made, to fuse layers, say.
 
         Args:
-            network: A private copy with concrete shapes. Every layer that is added to it goes to this backend.
-            layers: The share, in the backend's `layout` already. Other layers must be left alone.
+            network: A private copy. Every layer that is added to it goes to this backend.
+            layers: The share, in the backend's `layout` already, and with concrete shapes unless the backend
+                `takes_named_sizes`. Other layers must be left alone.
         """
 
     def sub_tensors(self, layer: Layer) -> Iterable[SubTensor]:
@@ -179,6 +189,9 @@ class IWorkloadFactory:
     def link(self, workloads: Sequence[IWorkload]) -> Sequence[IWorkload]:
         """Give what runs in place of consecutive `workloads` of this backend: fewer, if some can go as one."""
         return workloads
+
+    def release_memory(self) -> None:
+        """Give back the working memory that it keeps between runs."""
 
     def create_copy(self, data: QueueDescriptor) -> IWorkload:
         """Create the workload that carries the tensor in `data` between the host and this backend's memory."""

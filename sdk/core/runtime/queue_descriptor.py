@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 from netwright.core.errors import InvalidArgumentError, require
 from netwright.core.graph.boundary import ConstantDescriptor
 from netwright.core.graph.descriptor import BaseDescriptor
+from netwright.core.runtime.binding import Unbound
 from netwright.core.runtime.handles import ConstTensorHandle, ITensorHandle
 
 D_co = TypeVar("D_co", bound=BaseDescriptor, covariant=True)
@@ -42,6 +43,9 @@ class QueueDescriptorWithParameters(QueueDescriptor, Generic[D_co]):
         outputs: Likewise.
         parameters: The layer's descriptor.
     """
+
+    unbound: Unbound | None = None
+    """The layer as it is at every size, if the plan has named sizes for it."""
 
     def __init_subclass__(cls, describes: type[BaseDescriptor] | None = None) -> None:
         """A subclass that `describes` a descriptor class is what the workloads of those layers are given."""

@@ -6,7 +6,13 @@ import numpy as np
 
 from netwright.core.errors import require
 from netwright.core.locks import Lock
+from netwright.core.runtime.binding import PRIVATE
 from netwright.core.types.data_type import Array
+
+
+def is_fresh(variable: str) -> str:
+    """Name the size that is 1 in a run in which `variable` starts from its initial value, and otherwise 0."""
+    return f"{PRIVATE}fresh {variable}"
 
 
 class State:
@@ -17,14 +23,23 @@ class State:
         self._written: dict[str, Array] = {}
         self._lock = Lock()
 
+    @property
+    def variables(self) -> list[str]:
+        """The names of the variables that have a value."""
+        return list(self._values)
+
     def read(self, variable: str) -> Array | None:
         """The value that `variable` had when the run began. None until a run has written it, and after a reset."""
         return self._values.get(variable)
 
     def write(self, variable: str, value: Array) -> None:
         """Copy `value` as what `variable` is in the next run."""
+        self.keep(variable, np.array(value))
+
+    def keep(self, variable: str, value: Array) -> None:
+        """Like `write`, without a copy. The caller leaves the array alone for as long as `read` may return it."""
         require(variable not in self._written, f"the variable {variable!r} is written twice in one run; write it once")
-        self._written[variable] = np.array(value)
+        self._written[variable] = value
 
     def advance(self, run: Callable[[], dict[str, Array]]) -> dict[str, Array]:
         """Call `run`, and keep its writes if it returns. Runs take turns, since each begins where the last ended.
@@ -51,10 +66,11 @@ class State:
         with self._lock:
             return {variable: value.copy() for variable, value in self._values.items()}
 
-    def restore(self, snapshot: dict[str, Array]) -> None:
-        """Go on from a `snapshot`."""
+    def update(self, values: dict[str, Array]) -> None:
+        """Make the next run start from these values, which nothing else may hold. Other variables stay as they are."""
+        self._require_no_run()
         with self._lock:
-            self._values = snapshot
+            self._values = self._values | values
 
     def reset(self) -> None:
         """Forget every variable, so that each starts from its initial value."""
@@ -65,5 +81,5 @@ class State:
     def _require_no_run(self) -> None:
         require(
             not self._lock.is_held_by_this_thread(),
-            "a model with state cannot be run or reset from inside one of its own runs; wait until `run` returns",
+            "a model with state cannot be run, set or reset from inside one of its own runs; wait until `run` returns",
         )

@@ -11,6 +11,7 @@ from netwright.core.runtime.queue_descriptor import QueueDescriptor
 if TYPE_CHECKING:
     from netwright.core.graph.layer import Layer
     from netwright.core.runtime.backend import IWorkloadFactory
+    from netwright.core.runtime.binding import Binding
 
 Q = TypeVar("Q", bound=QueueDescriptor)
 
@@ -18,9 +19,16 @@ Q = TypeVar("Q", bound=QueueDescriptor)
 class IWorkload(ABC):
     """A layer, or several fused, made ready to run on fixed handles."""
 
+    takes_any_size = False
+    """Whether it serves every set of sizes, through `bind`. Otherwise one is made for each."""
+
     @abstractmethod
     def execute(self) -> None:
         """Read the input handles and fill the output handles."""
+
+    def bind(self, binding: Binding) -> IWorkload:
+        """Give what runs in its place at the sizes of `binding`."""
+        return self
 
 
 class BaseWorkload(IWorkload, Generic[Q]):

@@ -9,7 +9,9 @@ from __future__ import annotations
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 from netwright.core.errors import InvalidArgumentError, require
@@ -27,8 +29,9 @@ __all__ = [
     "substitute",
 ]
 
-# Longer expressions become UNKNOWN, which bounds their growth. Plans infer again from real sizes.
+# Longer expressions become UNKNOWN, which bounds their growth. Plans infer those from real sizes.
 _LONGEST_EXPRESSION = 400
+_assumed: ContextVar[list[Dim] | None] = ContextVar("assumed", default=None)
 
 
 class _Atom(NamedTuple):
@@ -61,10 +64,10 @@ class SymbolicDim:
         """The name, if that is all it is, or else None."""
 
     def __add__(self, other: Dim) -> Dim:
-        return _add(self, other)
+        return _add(self, other) if _is_dim(other) else NotImplemented
 
     def __mul__(self, other: Dim) -> Dim:
-        return _multiply(self, other)
+        return _multiply(self, other) if _is_dim(other) else NotImplemented
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -78,7 +81,7 @@ class SymbolicDim:
         return -self + other
 
     def __floordiv__(self, other: Dim) -> Dim:
-        return _floor_divide(self, other)
+        return _floor_divide(self, other) if _is_dim(other) else NotImplemented
 
     def __rfloordiv__(self, other: Dim) -> Dim:
         return _floor_divide(other, self)
@@ -135,7 +138,7 @@ def product(dims: Iterable[Dim]) -> Dim:
     return total
 
 
-def ceil_divide(dim: Dim, divisor: int) -> Dim:
+def ceil_divide(dim: Dim, divisor: Dim) -> Dim:
     """Divide `dim` by a positive `divisor`, rounding up."""
     return (dim + (divisor - 1)) // divisor
 
@@ -181,7 +184,39 @@ def is_nonnegative(dim: Dim) -> bool:
 def differ(a: Dim, b: Dim) -> bool:
     """Whether the sizes `a` and `b` are certainly unequal. Shape rules refuse only these."""
     difference = a - b
-    return isinstance(difference, int) and difference != 0
+    if isinstance(difference, int):
+        return difference != 0
+    assume_zero(difference)
+    return False
+
+
+def is_negative(dim: Dim) -> bool:
+    """Whether a size is certainly below 0."""
+    if isinstance(dim, int):
+        return dim < 0
+    if _assumed.get() is not None:
+        assume_zero(minimum(dim, 0))
+    return False
+
+
+def assume_zero(dim: Dim) -> None:
+    """Note that a shape rule's verdict holds only if `dim` turns out to be 0."""
+    if (assumed := _assumed.get()) is not None and dim != 0:
+        assumed.append(dim)
+
+
+@contextmanager
+def assumptions() -> Iterator[list[Dim]]:
+    """Collect what shape rules take on trust meanwhile, as expressions that must turn out to be 0.
+
+    At sizes where they all are, a stock rule need not be asked again. At others it may or may not refuse.
+    """
+    assumed: list[Dim] = []
+    token = _assumed.set(assumed)
+    try:
+        yield assumed
+    finally:
+        _assumed.reset(token)
 
 
 def shapes_differ(a: Shape, b: Shape) -> bool:
@@ -207,7 +242,9 @@ def names_in(dim: Dim) -> set[str]:
 
 def substitute(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:
     """Replace the names in `dim` that `sizes` has, and simplify."""
-    return dim if isinstance(dim, int) else from_tree(to_tree(dim), sizes)
+    if isinstance(dim, int):
+        return dim
+    return sizes.get(dim.name, dim) if dim.name else from_tree(to_tree(dim), sizes)
 
 
 def format_shape(shape: Iterable[object]) -> str:
@@ -239,6 +276,10 @@ def from_tree(tree: Any, sizes: Mapping[str, Dim] | None = None) -> Dim:
     for other in others:
         result = _CALLS[operation](result, from_tree(other, sizes))
     return result
+
+
+def _is_dim(value: object) -> bool:
+    return isinstance(value, SymbolicDim) or hasattr(value, "__index__")
 
 
 def _names_in_call(atom: _Atom) -> set[str]:

@@ -110,6 +110,11 @@ class TensorInfo:
         """Whether it has so few elements that inference follows their values."""
         return self.is_static and math.prod(self.static_shape) <= SMALL_TENSOR
 
+    @property
+    def has_known_values(self) -> bool:
+        """Whether inference knows every element, as a number or an expression."""
+        return self.elements is not None and not any(each is UNKNOWN for each in self.elements)
+
     def known_values(self) -> Array:
         """The elements of a small tensor as an array of objects, `UNKNOWN` where inference lacks them."""
         values = np.full(math.prod(self.static_shape), UNKNOWN, object)

@@ -113,7 +113,7 @@ class IntegerConvolution(KernelSpec):
             if self._is_pointwise:
                 self._widen_pixels(k, band, top * tile, rows * tile)
             else:
-                self._widen_rows(k, band, image, y.start(top), (height_here - 1) * y.stride + y.span(), pitch)
+                self._widen_rows(k, band, image, y.start(top), (height_here - 1) * y.stride + y.span(1), pitch)
             for panel in k.range(share * panels // shares, (share + 1) * panels // shares):
                 group, within = panel.unravel((self.groups, group_panels)) if self.groups > 1 else (k.index(0), panel)
                 channel, first = group * group_outputs + within * width, band + group * (window.channels // self.groups)
@@ -137,7 +137,7 @@ class IntegerConvolution(KernelSpec):
         """The rows in a band, and the shares of panels. Each band reads all weights, so many want tall bands."""
         is_heavy = 2 * self._weight_count > target.cache_bytes // 4
         room = target.cache_bytes // 8 if is_heavy else _FIRST_CACHE_SHARE
-        rows = max(room // (2 * pitch * window.y.stride), window.y.span() // window.y.stride, 1)
+        rows = max(room // (2 * pitch * window.y.stride), window.y.span(1) // window.y.stride, 1)
         bands = max(ceil_divide(window.y.count, rows), 1 if is_heavy else min(window.y.count, TASKS // window.batch))
         shares = min(ceil_divide(TASKS, bands * window.batch), panels // 4)
         return ceil_divide(window.y.count, bands), max(shares, 1)

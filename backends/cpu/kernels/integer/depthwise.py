@@ -75,7 +75,7 @@ class IntegerDepthwise(KernelSpec):
                 channel, weights = block * width, k.buffer(2) + block * (window.taps * width)
                 for length in k.tile_length(channel, window.channels, width):
                     channels = [channel + offset for offset, _ in k.vectors(length)]
-                    for row in k.range(0, (height - 1) * y.stride + y.span()):
+                    for row in k.range(0, (height - 1) * y.stride + y.span(1)):
                         line = band + row * (columns * width)
                         self._convert(k, line, columns, image, y.start(top) + row, channel, length)
                     for row in k.range(0, height):
