@@ -4,7 +4,7 @@ Each backend in turn may take a layer whole, or in the parts that its `expand` o
 If none does, the parts are shared among the backends, and any exact decomposition is better than failing.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import attrs
 
@@ -15,6 +15,7 @@ from netwright.core.rewriting.patch import expansion
 from netwright.layers.control.stand_in import AWAITS_TYPES, StandInDescriptor
 from netwright.layers.control.state import VariableDescriptor
 from netwright.strategies.decompositions.registry import DECOMPOSITIONS
+from netwright.strategies.execution.shape_checks import Doubt, Doubts
 from netwright.strategies.execution.sizes import SizedDescriptor, Sizes, held_sizes, is_input, names_in
 from netwright.strategies.legalizer import Candidate, Decomposer
 
@@ -36,6 +37,8 @@ class Assignment:
     """Layers that cannot run."""
     held_up: list[Fault] = attrs.field(factory=list)
     """Layers that cannot run only because of a blocker before them."""
+    doubts: Iterable[Doubt] = ()
+    """What the layers' shape rules have left open, for those that were decomposed too."""
 
 
 class Placer:
@@ -47,6 +50,7 @@ class Placer:
     def __init__(self, assignment: Assignment, refusal: Refusal, folds: bool) -> None:
         self.assignment, self._given_refusal, self._folds = assignment, refusal, folds
         self._sizes = Sizes(assignment.network)
+        self.doubts = Doubts(self._sizes)
         self._derived: set[Layer] = set()
         """The layers whose open sizes follow from those of their inputs."""
 
@@ -61,6 +65,7 @@ class Placer:
                 self._sizes.name(source, is_late, pauses=not (is_derived or is_input(source)))
         if any(map(self._sizes.is_open, layer.outputs)) and self._sizes.is_derived(layer):
             self._derived.add(layer)
+        self.doubts.add(layer)
         self._place_whole_or_parts(layer)
         if layer.bodies and layer in layer.network and not isinstance(layer.descriptor, StandInDescriptor):
             self._report_on_bodies(layer)
@@ -175,6 +180,8 @@ class Placer:
             decomposer.faults
         )  # an Executor may refuse the part that has inherited the layer's name
         factory_of, added = self.assignment.factory_of, [part for part in decomposer.added if part in layer.network]
+        for part in added:
+            self.doubts.add(part)
         parts = [part for part in added if part.computes and not (folds and self._is_folded(part))]
         for part in parts:
             factory_of[part] = next((f for f in factories if self.refusal(f, part) is None), factories[0])

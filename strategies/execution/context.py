@@ -152,8 +152,8 @@ class RunContext:
             variable.place(binding)
         offsets, size = self._plan.slots[number].offsets(binding)
         if size > len(arena.bytes):
-            for ready in self._ready[number:]:  # they hold addresses in the memory that is about to go
-                ready.clear()
+            for each in self._ready[number:]:  # they hold addresses in the memory that is about to go
+                each.clear()
             arena.reserve(size)
         binding.places.update({slot: (arena, offset) for slot, offset in offsets})
         before: Sequence[Location] = [schedule.pauses[number - 1].target] if number else [*schedule.inputs.values()]

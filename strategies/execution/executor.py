@@ -5,6 +5,8 @@ import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import attrs
+
 from netwright.core import (
     Array,
     BackendId,
@@ -134,7 +136,7 @@ class Executor(IStrategy):
 
     def finish_strategy(self) -> CompiledModel:
         self._working.validate_changes()
-        assignment = self._placer.assignment
+        assignment = attrs.evolve(self._placer.assignment, doubts=list(self._placer.doubts))
         if blockers := assignment.blockers or assignment.held_up:
             held_up = assignment.held_up
             listed = ", ".join(factory.backend_id for factory in self.factories)

@@ -2,26 +2,31 @@
 
 from collections.abc import Mapping
 
+import attrs
+
 from netwright.core import DataLayout, Dim, INetwork, IWorkloadFactory, Layer, Proposal, Shape, ValidationError, rule
 from netwright.core.graph.inference import rule_faults
 from netwright.core.graph.specialization import specialized
 from netwright.core.rewriting.rewriter import Rewriter
+from netwright.core.runtime.binding import Binding
 from netwright.strategies.execution.assignment import Assignment
-from netwright.strategies.execution.sizes import SizedDescriptor
+from netwright.strategies.execution.shape_checks import Doubts, ShapeChecks
+from netwright.strategies.execution.sizes import SizedDescriptor, Sizes
 from netwright.strategies.layout.backend_layout import use_layout
 from netwright.strategies.rules import fold_constants
 
 
 def copied(assignment: Assignment) -> Assignment:
     """Make a private copy with the same sizes."""
-    return _moved(assignment, assignment.network.copy())
+    return attrs.evolve(_moved(assignment, assignment.network.copy()), doubts=assignment.doubts)
 
 
-def at_sizes(assignment: Assignment, sizes: Mapping[str, Dim], shapes: Mapping[str, Shape], folds: bool) -> Assignment:
+def at_sizes(assignment: Assignment, sizes: Mapping[str, int], shapes: Mapping[str, Shape], folds: bool) -> Assignment:
     """Make a private copy for one set of input shapes, or raise a `ValidationError` if it cannot take them.
 
     With `folds`, what follows from the shapes alone becomes constant.
     """
+    ShapeChecks([doubt for doubt in assignment.doubts if doubt.names <= sizes.keys()]).check(Binding(sizes, {}))
     result = _moved(assignment, specialized(assignment.network, sizes, shapes))
     while True:
         network = result.network
@@ -32,7 +37,10 @@ def at_sizes(assignment: Assignment, sizes: Mapping[str, Dim], shapes: Mapping[s
             Rewriter([_fold]).run(network.layers)
             found = _without_settled_names(network)
         if not found:
-            return result
+            doubts = Doubts(Sizes(network))
+            for layer in network.layers:
+                doubts.add(layer)
+            return attrs.evolve(result, doubts=list(doubts))
         result = _moved(result, specialized(network, found, {}))  # descriptors may hold those names too
         network.release_weights()
 

@@ -13,8 +13,7 @@ from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.lowering import lower
 from netwright.strategies.execution.memory import assign_offsets, assign_slots
 from netwright.strategies.execution.schedule import Schedule
-from netwright.strategies.execution.shape_checks import ShapeChecks, doubts
-from netwright.strategies.execution.sizes import Sizes
+from netwright.strategies.execution.shape_checks import Doubt, ShapeChecks
 from netwright.strategies.execution.stage import CreateWorkload
 from netwright.strategies.execution.steps import Location
 from netwright.strategies.execution.tensors import Tensors
@@ -54,7 +53,6 @@ class Plan:
         network, options = assignment.network, assignment.factories[0].options
         self.create_workload, self.state = create_workload, options.state
         self.input_infos: Mapping[str, TensorInfo] = network.input_infos
-        open_to_doubt = doubts(network.layers, Sizes(network))
         lower(assignment)
         self.schedule = schedule = Schedule(assignment)
         self.imported = set(self._import_handles())
@@ -71,11 +69,10 @@ class Plan:
             for memory, locations in fixed.items()
         }
         self.slots = [Slots(schedule, locations) for locations in varying]
-        stages = [max(schedule.stage_of.get(name, 0) for name in doubt.names) for doubt in open_to_doubt]
-        self.checks = [
-            ShapeChecks([doubt for doubt, stage in zip(open_to_doubt, stages, strict=True) if stage == number])
-            for number in range(len(schedule.stages))
-        ]
+        doubts: list[list[Doubt]] = [[] for _ in schedule.stages]
+        for doubt in assignment.doubts:
+            doubts[max(schedule.stage_of.get(name, 0) for name in doubt.names)].append(doubt)
+        self.checks = list(map(ShapeChecks, doubts))
 
     def first_binding(self, shapes: Shapes) -> Binding:
         """Bind the sizes that are known as a run starts: those of the inputs, and of the variables as they are."""

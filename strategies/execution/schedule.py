@@ -27,7 +27,7 @@ from netwright.strategies.execution.aliasing import Aliasing
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.edges import Edge, EdgeStrategy
 from netwright.strategies.execution.memory import Block
-from netwright.strategies.execution.sizes import SizedDescriptor, Sizes, value_of
+from netwright.strategies.execution.sizes import SizedDescriptor, Sizes, names_in, value_of
 from netwright.strategies.execution.steps import Location, Pause, Step
 from netwright.strategies.execution.tensor_types import TensorTypes
 from netwright.strategies.execution.variables import Variable, appending_layer
@@ -135,9 +135,12 @@ class Schedule:
         return tensor.layer.source() if is_named else tensor
 
     def _add_read(self, step: Step, read: L.ReadStateDescriptor) -> None:
-        layer, grows = step.layer, read.dimension in self.types.sizes.growing
-        first = layer.source().info.shape[read.growing_axis] if grows and read.growing_axis is not None else None
-        self.variables[layer] = variable = Variable(layer, self._state, first)
+        layer, sizes = step.layer, self.types.sizes
+        initial = layer.source().info
+        # Only the sizes that a run knows at its start matter here.
+        initial = initial.with_shape(0 if names_in([size]) & sizes.late else size for size in initial.shape)
+        is_early = read.dimension is None or read.dimension in sizes.growing
+        self.variables[layer] = variable = Variable(layer, self._state, initial if is_early else None)
         if step.factory.takes_named_sizes:
             self.views[step.outputs[0]] = variable.read_in_place(self.types[layer.output], appends=False)
 

@@ -4,7 +4,7 @@ At symbolic sizes a rule refuses only what is certainly wrong, and notes what it
 no size is 0, are evaluated together. Only a layer with a note that does not hold is asked again.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 
 import attrs
 
@@ -41,31 +41,46 @@ class Doubt:
                 raise ValidationError([self.layer.fault(f"{cause}; compile it for these sizes, with `fix_dimension`")])
 
 
-def doubts(layers: Iterable[Layer], sizes: Sizes) -> list[Doubt]:
-    """List the layers whose rules may yet refuse. Of those that are alike, the first stands for all."""
-    found: dict[object, Doubt] = {}
-    for layer in layers:
-        descriptor, sources = layer.descriptor, layer.connected_sources
-        # A layer with bodies is asked as its workload is made.
+class Doubts:
+    """Collects the layers whose rules may yet refuse. Of those that are alike, the first stands for all."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        self._sizes = sizes
+        self._found: dict[object, Doubt] = {}
+
+    def __iter__(self) -> Iterator[Doubt]:
+        return iter(self._found.values())
+
+    def add(self, layer: Layer) -> None:
+        """Consider a layer. One with bodies is left out, since it is asked as its workload is made."""
+        descriptor, sources, sizes = layer.descriptor, layer.connected_sources, self._sizes
         if not layer.computes or layer.bodies or isinstance(descriptor, SizedDescriptor):
-            continue
+            return
         elements = tuple(source.info.elements for source in sources)
-        given = [size for source in sources for size in source.info.shape if not isinstance(size, int)]
-        own = [*given, *held_sizes(descriptor)]
+        own = [*(size for source in sources for size in source.info.shape), *held_sizes(descriptor)]
         names = names_in([*own, *(value for values in elements for value in values or ())])
-        if not names or not sizes.are_bindable([*own, *map(dims.as_dim, names)]):
-            continue
         inputs = tuple(None if source is None else source.info for source in layer.sources)
-        if (key := (descriptor, inputs, elements)) not in found:
-            with dims.assumptions() as assumed:
-                outputs = [_bindable(info, sizes) for info in descriptor.output_infos(inputs)]
-                for size in {*given, *(size for info in outputs for size in info.shape)} - {UNKNOWN}:
-                    dims.is_negative(size - 1)
-            # A rule of the user's notes nothing, so it is always asked.
-            is_noted = is_stock(descriptor) and sizes.are_bindable(assumed)
-            names |= names_in(size for info in outputs for size in info.shape)
-            found[key] = Doubt(layer, descriptor, inputs, outputs, assumed if is_noted else [1], names)
-    return list(found.values())
+        if not names or not sizes.are_bindable([*own, *map(dims.as_dim, names)]):
+            return
+        if (key := (descriptor, inputs, elements)) in self._found:
+            return
+        with dims.assumptions() as assumed:
+            outputs = [_bindable(info, sizes) for info in descriptor.output_infos(inputs)]
+            for info in (*filter(None, inputs), *outputs):
+                _assume_ordinary(info)
+        # A rule of the user's notes nothing, so it is always asked.
+        is_noted = is_stock(descriptor) and sizes.are_bindable(assumed)
+        names |= names_in(size for info in outputs for size in info.shape)
+        self._found[key] = Doubt(layer, descriptor, inputs, outputs, assumed if is_noted else [1], names)
+
+
+def _assume_ordinary(info: TensorInfo) -> None:
+    """Note that a tensor is not empty, and has as many places along a quantized axis as scales."""
+    for size in info.shape:
+        if size is not UNKNOWN:
+            dims.is_negative(size - 1)
+    if info.quantization and info.quantization.axis is not None:
+        dims.differ(info.shape[info.quantization.axis], len(info.quantization.scales))
 
 
 def _bindable(info: TensorInfo, sizes: Sizes) -> TensorInfo:

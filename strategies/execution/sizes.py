@@ -123,7 +123,9 @@ class Sizes:
         """Whether a layer's open results get their shapes from sizes alone. Its rule is tried at some sizes."""
         if layer.bodies or any(map(self.is_open, layer.connected_sources)):
             return False
-        if not self.are_bindable(held_sizes(layer.descriptor)):
+        # A rule may need the values of such an input at some sizes only, as BroadcastTo's does.
+        integers = [each for each in layer.connected_sources if each.info.is_small and each.info.data_type.is_integer]
+        if not (all(map(self.follows, integers)) and self.are_bindable(held_sizes(layer.descriptor))):
             return False
         try:
             infos = self.inferred(layer, Binding(dict.fromkeys(self._known, _TRIAL_SIZE), {}), lambda each: each.info)

@@ -27,9 +27,9 @@ from netwright.strategies.execution.sizes import Sizes, held_sizes, is_input, na
 _TYPICAL_SIZE = 256
 
 
-class _TypicalBinding(Binding):
+class _Guesses(dict[str, int]):
     def __missing__(self, name: str) -> int:
-        return super().__missing__(name) if name in self._definitions else _TYPICAL_SIZE
+        return _TYPICAL_SIZE
 
 
 class TensorTypes:
@@ -42,8 +42,7 @@ class TensorTypes:
         """The input and the axis that give each name for a size that was open."""
         self._infos: dict[OutputSlot, TensorInfo] = {}
         self._short: dict[Dim, Dim] = {}
-        self._expressions: dict[str, Definition] = {}
-        self._typical = _TypicalBinding({}, self._expressions)
+        self._guesses = _Guesses()
 
     def __getitem__(self, tensor: OutputSlot) -> TensorInfo:
         """The type of a tensor whose shape is known before it is computed."""
@@ -76,7 +75,8 @@ class TensorTypes:
             return size
         if size not in self._short:
             name, evaluate = self.sizes.new_name(), evaluator((size,))
-            self.definitions[name] = self._expressions[name] = lambda binding: evaluate(binding)[0]
+            self.definitions[name] = lambda binding: evaluate(binding)[0]
+            self._guesses[name] = self.typical(size)
             self._short[size] = dims.as_dim(name)
         return self._short[size]
 
@@ -84,7 +84,7 @@ class TensorTypes:
         """Guess a size, from a middling value for each name that a run gives."""
         if isinstance(size, int):
             return size
-        return _TYPICAL_SIZE if size is dims.UNKNOWN else max(1, *self._typical.evaluate([size]))
+        return _TYPICAL_SIZE if size is dims.UNKNOWN else max(1, *evaluator((size,))(self._guesses))
 
     def varying_names(self, layer: Layer) -> frozenset[str]:
         """The names that a run binds among those in a layer's parameters, its bodies included."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.backends.reference.control.state import misfit
-from netwright.core import Array, Dim, ExecutionError, Layer, TensorInfo
+from netwright.core import Array, ExecutionError, Layer, TensorInfo
 from netwright.core.runtime.binding import Arena, Binding
 from netwright.core.runtime.state import State, is_fresh
 from netwright.core.runtime.views import Buffer, View
@@ -20,10 +20,10 @@ from netwright.core.types.layout import inverse
 class Variable:
     """What one ReadState layer reads, and what the WriteState after it writes. Runs use it in turn."""
 
-    def __init__(self, read: Layer, state: State, first_length: Dim | None) -> None:
-        """`first_length` is the initial value's size on the growing axis, if a run binds that axis's name."""
+    def __init__(self, read: Layer, state: State, initial: TensorInfo | None) -> None:
+        """`initial` is the type of the initial value, unless that is known only after a pause."""
         assert isinstance(read.descriptor, L.ReadStateDescriptor)
-        self._layer, self._read, self._state, self._first_length = read, read.descriptor, state, first_length
+        self._layer, self._read, self._state, self._initial = read, read.descriptor, state, initial
         self._arenas, self._buffers, self._moves = (Arena(), Arena()), (Buffer(), Buffer()), 0
         self._held: tuple[View, TensorInfo] | None = None
         self._written: View | None = None
@@ -50,15 +50,16 @@ class Variable:
         """Give a new binding the names that the value decides, and raise if it does not fit them."""
         read, value = self._read, self._value
         binding[is_fresh(read.variable)] = value is None
-        length = None
-        if read.dimension and read.growing_axis is not None and self._first_length is not None:
-            length = binding.evaluate([self._first_length])[0] if value is None else value.shape[read.growing_axis]
-            binding.setdefault(read.dimension, length)
+        if self._initial is None:
+            return
+        shape = binding.evaluate(self._initial.shape) if value is None else value.shape
+        if read.dimension and read.growing_axis is not None:
+            binding.setdefault(read.dimension, shape[read.growing_axis])
         if self._held:
             wanted = binding.info(self._held[1])
-            first = wanted if length is None else read.with_length(wanted, length)
-            shape, dtype = (first.shape, first.data_type.numpy) if value is None else (value.shape, value.dtype)
-            if reason := misfit(read, shape, dtype, wanted, value is None):
+            if reason := misfit(
+                read, shape, wanted.data_type.numpy if value is None else value.dtype, wanted, value is None
+            ):
                 raise ExecutionError(str(self._layer.fault(reason)))
 
     def place(self, binding: Binding) -> None:

@@ -69,8 +69,9 @@ def test_ctrl_c_at_every_step_of_a_run(counter):
 def test_the_counter_keeps_two_threads_busy_on_cpuacc():
     counter = Counter("CpuAcc")
     counter.check()
-    with counter.model._latest[1].context() as context:
-        assert any(getattr(workload, "_threads", 1) == 2 for _, workload in context.linked)
+    (context,) = counter.model._latest[1]._idle
+    bound = [workload for ready in context._ready[0].values() for _, workload in ready.stage._linked]
+    assert any(getattr(workload, "_is_shared", False) for workload in bound)
 
 
 @pytest.mark.slow
@@ -83,7 +84,7 @@ def test_ctrl_c_while_planning(counter, part):
     def forget():
         if part == "plan":
             model._plans.clear()
-            model._latest = None, None
+            model._latest = None
         else:
             model._latest[1]._idle.clear()
 

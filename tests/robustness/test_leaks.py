@@ -64,10 +64,12 @@ def test_runs_keep_no_memory_and_start_no_threads(backend, without_collector):
 def test_a_dropped_model_frees_its_buffers_at_once(backend, without_collector):
     counter = Counter(backend)
     counter.check()
-    with counter.model._latest[1].context() as context:
-        held = [weakref.ref(each) for each in (counter.model, *(workload for _, workload in context.workloads))]
-        held += [weakref.ref(handle) for handle in context.handles.values()]
-    del counter, context
+    (context,) = counter.model._latest[1]._idle
+    stages = [ready.stage for ready in context._ready[0].values()]
+    workloads = [workload for stage in stages for _, workload in (*stage._linked, *stage._single)]
+    handles = [each for each in context._tensors._held.values() if isinstance(each, nw.ITensorHandle)]
+    held = [weakref.ref(each) for each in (counter.model, *workloads, *handles, *context._arenas)]
+    del counter, context, stages, workloads, handles
     assert [each() for each in held if each()] == []
 
 

@@ -105,12 +105,13 @@ def test_a_layer_that_no_backend_has_runs_as_its_expansion(adder):
     assert model.run({"x": [3]})["y"].tolist() == [5]
 
 
-def test_only_the_layer_that_decides_a_shape_from_data_falls_back(adder):
+def test_sizes_that_depend_on_data_rule_out_only_backends_that_plan_each_shape(adder):
     network, x = start(6)
     shape = network.add_input("shape", nw.TensorInfo((2,), "int64"))
     network.add_output("y", L.add(L.reshape(L.add(x, 1, name="fixed"), shape, name="reshape"), 1, name="varying"))
     model = nw.compile(network, ["Adder", "CpuRef"])
-    assert model.placement == {"fixed": "Adder", "reshape": "CpuRef", "varying": "Adder"}
+    assert model.placement == {"fixed": "Adder", "reshape": "CpuRef", "varying": "CpuRef"}
+    assert model.refusals["varying"] == {"Adder": "its shapes depend on data"}
     assert nw.compile(network).refusals == {"reshape": {"CpuAcc": "its shapes depend on data"}}
     with pytest.raises(nw.ExecutionError, match=r"Reshape 'reshape' \(.*test_executor.py.*cannot become \[4, 2\]"):
         model.run({"x": np.zeros(6), "shape": [4, 2]})
@@ -198,7 +199,7 @@ def test_blocks_that_live_together_never_overlap(specs):
         assert apart_in_time or a.offset + a.size <= b.offset or b.offset + b.size <= a.offset
 
 
-def test_plans_are_cached_by_shape_within_a_bound():
+def test_workloads_for_one_shape_are_kept_within_a_bound():
     network, x = start(None)
     network.add_output("y", -x)
     spy = Spy()

@@ -27,6 +27,7 @@ from netwright.backends.cpu.codegen.values import Index, Int, Vector
 from netwright.backends.cpu.kernels import attention_steps as steps
 from netwright.backends.cpu.kernels.matrices import Matrix, copy_rows
 from netwright.backends.cpu.kernels.register_tile import MOST_ROWS, most_rows
+from netwright.core import Dim, Shape
 
 _PANEL_VECTORS = 2
 _MIXED_VECTORS = 2
@@ -51,9 +52,9 @@ class Attention(KernelSpec):
     Buffers: the output, the query, the key, the value, and the mask if there is one.
     """
 
-    counts: tuple[int, int, int, int, int] = attrs.field(eq=False)
+    counts: tuple[Dim, Dim, Dim, Dim, Dim] = attrs.field(eq=False)
     """The batch, the query heads, the query heads for each key head, the queries and the keys."""
-    strides: tuple[tuple[int, ...], ...] = attrs.field(eq=False)
+    strides: tuple[Shape, ...] = attrs.field(eq=False)
     """For each buffer, along [batch, head, sequence, last axis]. The last is 1, or for the mask it may be 0."""
     size: int
     value_size: int
@@ -63,11 +64,11 @@ class Attention(KernelSpec):
     """Which form to emit. With None it is both, and the number of queries chooses at run time."""
 
     @property
-    def sizes(self) -> tuple[int, ...]:
+    def sizes(self) -> Shape:
         return *self.counts, *(stride for strides in self.strides for stride in strides)
 
     @property
-    def cost(self) -> int:
+    def cost(self) -> Dim:
         batch, heads, _, queries, keys = self.counts
         return batch * heads * (queries + 1) * keys * (self.size + self.value_size + _SOFTMAX_COST)
 

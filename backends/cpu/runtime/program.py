@@ -61,6 +61,7 @@ class Program(IWorkload):
         numbers: dict[Dim, int] = {}
         self._numbers = _indices([numbers.setdefault(entries[each], len(numbers)) for each in self._varying])
         self._evaluate = evaluator(tuple(numbers))
+        self._workspace_address = 0
         self.takes_any_size = bool(numbers or places)
         if not self.takes_any_size:
             self._fill(Binding({}, {}))

@@ -61,7 +61,7 @@ class CpuMovingWorkload(AnySizeWorkload[D]):
             yield from copies(target, view, self.target.lanes)
 
     def _input_infos(self) -> list[TensorInfo | None]:
-        infos = [each and self.info(each) for each in self.data.inputs]
+        infos = [self.info(each) if each else None for each in self.data.inputs]
         if isinstance(self.parameters, L.StridedSliceDescriptor | L.ReverseDescriptor):
             infos[1:] = map(self.parameter, range(1, len(infos)))
             # Steps and axes decide which kernels run.

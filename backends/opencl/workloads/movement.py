@@ -43,7 +43,7 @@ class ClMovingWorkload(ClWorkload[BaseDescriptor]):
         return movement_refusal(layer)
 
     def kernels(self) -> Iterable[Kernel]:
-        infos = [each and each.info for each in self.data.inputs]
+        infos = [each.info if each else None for each in self.data.inputs]
         move: Any  # its sizes are numbers, as the handles' are
         for move in moves(self.parameters, infos, [each.shape for each in self.data.outputs]):
             view = self.input(move.input).sliced(_slices(move.source))
