@@ -88,6 +88,10 @@ def usable_devices() -> list[cl.Device]:
             usable += filter(_is_usable, platform.get_devices())
         except cl.Error as error:  # a broken driver must not hide the others
             cause = f"an OpenCL driver cannot list its devices ({error})"
+    if outdated := [device for device in usable if _predates_the_processor(device)]:
+        usable = [device for device in usable if device not in outdated]
+        cause = f"{name_of(outdated[0])} cannot compile, since this PoCL is older than the processor"
+        remedy = "install your GPU's OpenCL driver, or your system's PoCL (`pocl-opencl-icd` on Debian)"
     if not usable:
         raise BackendUnavailableError(f"{cause}; {remedy}")
     return sorted(usable, key=lambda device: not device.type & cl.device_type.GPU)
@@ -96,6 +100,12 @@ def usable_devices() -> list[cl.Device]:
 def _is_usable(device: cl.Device) -> bool:
     too_old = "OpenCL C 1.0", "OpenCL C 1.1"
     return bool(device.available and device.compiler_available) and not device.opencl_c_version.startswith(too_old)
+
+
+def _predates_the_processor(device: cl.Device) -> bool:
+    """PoCL's version ends in its target. That is "generic" if its LLVM lacks the processor, and x86 has no such one."""
+    version: str = device.version
+    return "PoCL" in version and "x86_64" in version and version.endswith("-generic")
 
 
 def chosen_device(choice: int | str | None) -> Device:

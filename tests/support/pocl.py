@@ -14,7 +14,7 @@ _GUARD = "_OPENCL_H_"
 
 
 def declare_only_what_is_used(patch):
-    """Changes pyopencl through the `MonkeyPatch`, if the only platform is the PoCL of the `test` extra."""
+    """Changes pyopencl through the `MonkeyPatch`, for the PoCL of the `test` extra and that of Debian 12."""
     try:
         import pyopencl as cl
     except ImportError:
@@ -23,8 +23,8 @@ def declare_only_what_is_used(patch):
 
     def create_with_declarations(program, *arguments):
         match arguments:
-            case [context, str(source)] if _is_from_the_wheel(context.devices[0].platform):
-                create(program, context, _declarations_for(source) + source)
+            case [context, str(source)] if header := _header_of(context.devices[0].platform.version):
+                create(program, context, _declarations_for(source, header) + source)
                 program.options_for_declarations = [f"-D{_GUARD}"]
             case _:
                 create(program, *arguments)
@@ -36,21 +36,25 @@ def declare_only_what_is_used(patch):
     patch.setattr(cl.Program, "build", build_without_header)
 
 
-def _is_from_the_wheel(platform):
-    return "PoCL 3.0" in platform.version and importlib.util.find_spec("pocl_binary_distribution") is not None
+def _header_of(version):
+    """The path of a platform's header, or None if it is not one of the two that this module is known to suit."""
+    if "PoCL 3.1+debian" in version:
+        return Path("/usr/share/pocl/include/opencl-c.h")
+    if "PoCL 3.0" in version and (wheel := importlib.util.find_spec("pocl_binary_distribution")):
+        return Path(wheel.origin).parent / ".libs/share/pocl/include/opencl-c.h"
+    return None
 
 
-def _declarations_for(source):
-    lines, positions = _header()
+def _declarations_for(source, header):
+    lines, positions = _parsed(header)
     wanted = sorted(index for name in {"#", *re.findall(r"\w+", source)} for index in positions.get(name, ()))
     return "\n".join([*(lines[index] for index in wanted), "#pragma OPENCL EXTENSION all : disable", "#line 1\n"])
 
 
 @functools.cache
-def _header():
+def _parsed(header):
     """Its directives and declarations, and where they are by the name that each declares. Directives go by `#`."""
-    folder = Path(importlib.util.find_spec("pocl_binary_distribution").origin).parent
-    text = (folder / ".libs/share/pocl/include/opencl-c.h").read_text(encoding="utf-8").replace("\\\n", "")
+    text = header.read_text(encoding="utf-8").replace("\\\n", "")
     text = re.sub(r"//.*|/\*[\s\S]*?\*/", "", text).replace(f"#ifndef {_GUARD}", "#if 1")
     lines = [line for line in re.findall(r"#.*|[^#;\s][^#;]*;", text) if not line.startswith("#include")]
     positions = defaultdict(list)
