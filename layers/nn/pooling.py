@@ -97,10 +97,10 @@ def _pooled_sizes(pooling: WindowDescriptor, sizes: Shape, window: tuple[int, ..
     if not isinstance(pooling.padding, AutoPadding):
         geometry = zip(sizes, pooling.padding, pooling.strides, pooling.spans(window), strict=True)
         for axis, (size, (before, after), stride, span) in enumerate(geometry):
-            # A last window that would start after the data is dropped.
-            if after + (stride - 1 if ceil_mode else 0) >= span:
-                starts_in_data = dims.ceil_divide(size + before, stride)
-                counts[axis] = dims.maximum(counts[axis] - 1, dims.minimum(counts[axis], starts_in_data))
+            # A last window that would start after the data is dropped. That leaves one window fewer, or all that
+            # start before the data's end. A single division keeps a named size short from layer to layer.
+            if (spare := after + (stride - 1 if ceil_mode else 0) - span) >= 0:
+                counts[axis] = (size + before + max(spare, stride - 1)) // stride
     return tuple(counts)
 
 

@@ -93,7 +93,7 @@ class TransposeConvolutionDescriptor(WindowDescriptor):
         else:
             counts = tuple(n - sum(pad) for n, pad in zip(self._uncropped(sizes, kernel), self.padding, strict=True))
         require(
-            not any(isinstance(count, int) and count < 0 for count in counts),
+            not any(map(dims.is_negative, counts)),
             f"the output would have the sizes {dims.format_shape(counts)}; use less padding or a larger output_shape",
         )
         return self.weighted_result(self.layout.pack(batch, counts, channels), input, weights, bias)

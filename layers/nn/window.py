@@ -158,7 +158,7 @@ class WindowDescriptor(RequantizingDescriptor):
         counts = []
         for size, span, stride, pad in zip(sizes, self.spans(kernel), self.strides, self.padding, strict=True):
             room = size + sum(pad) - span + (stride - 1 if ceil else 0)
-            if isinstance(room, int) and room < 0:
+            if dims.is_negative(room):
                 raise InvalidArgumentError(
                     f"the window spans {dims.format_shape(self.spans(kernel))}, more than the {self.layout} input's "
                     f"{dims.format_shape(sizes)} with its padding; pad it, or check the layout",

@@ -1,6 +1,6 @@
 """Pools windows of floats, visiting only the taps that lie in the data.
 
-for output row:                                  the tasks
+for output row, for segment of it:               the tasks
     for column, first those whose windows meet no padding, for a few vectors of channels:
         for tap_y, for tap_x:  fold the pixel into the totals
 """
@@ -11,11 +11,13 @@ import attrs
 
 from netwright.backends.common.accumulation import is_long_sum
 from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec
-from netwright.backends.cpu.codegen.values import Index, Pointer, Vector
+from netwright.backends.cpu.codegen.values import Index, Int, Pointer, Vector
 from netwright.backends.cpu.kernels.window import Window
+from netwright.core import Dim
 from netwright.layers import PoolingAlgorithm
 
 _MOST_UNROLLED_TAPS = 4
+_SEGMENT_COLUMNS = 128
 
 Taps = tuple[Index, Index]
 """The first tap that lies in the data along one axis, and the one after the last."""
@@ -26,29 +28,42 @@ class Pooling(KernelSpec):
     """Takes the maximum, the mean or the root mean square of each window. Buffers: the output, the input."""
 
     window: Window
+    """Its path over a single channel."""
+    channels: Dim
     algorithm: PoolingAlgorithm
     count_padding: bool
 
     @property
-    def cost(self) -> int:
-        return self.window.pixels * self.window.channels * self.window.taps * STREAMING_COST
+    def cost(self) -> Dim:
+        return self.window.pixels * self.channels * self.window.taps * STREAMING_COST
 
     def emit(self, k: Kernel) -> None:
         window, y, x = self.window, self.window.y, self.window.x
-        inside = range(*x.interior) if x.taps <= _MOST_UNROLLED_TAPS else range(0)
-        for task in k.tasks(window.batch * y.count):
-            image, row = task.unravel((window.batch, y.count))
+        for line, segment in window.segments(k, _SEGMENT_COLUMNS):
+            image, row = line.unravel((window.batch, y.count))
             rows = y.taps_below(row, 0), y.taps_below(row, y.size)
             height = y.taps_below(row, y.size + y.after) if self.count_padding else rows[1] - rows[0]
-            input = k.buffer(1) + window.offset(image, y.start(row), k.index(0))
-            output = k.buffer(0) + task * (x.count * window.channels)
-            for column in k.range(inside.start, inside.stop):
+            input = k.buffer(1) + window.offset(image, y.start(row), k.index(0)) * self.channels
+            output = k.buffer(0) + line * (x.count * self.channels)
+            first, inside, start, stop = self._columns(segment)
+            for column in k.range(first, first + inside):
                 self._pool(k, output, input, column, rows, None, height * x.taps)
-            for border in k.range(0, x.count - len(inside)):
-                column = (border < inside.start).select(border, border + len(inside))
+            for border in k.range(start, stop - inside):
+                column = (border < first).select(border, border + inside)
                 columns = x.taps_below(column, 0), x.taps_below(column, x.size)
                 width = x.taps_below(column, x.size + x.after) if self.count_padding else columns[1] - columns[0]
                 self._pool(k, output, input, column, rows, columns, height * width)
+
+    def _columns(self, segment: tuple[Index, Index] | None) -> tuple[Int, Int, Int, Int]:
+        """The first of a task's columns whose taps are unrolled, how many those are, and the start and end of all."""
+        x = self.window.x
+        if x.taps > _MOST_UNROLLED_TAPS:
+            return 0, 0, *(segment or (0, x.count))
+        first, end = x.interior
+        if segment is None:
+            return first, end - first, 0, x.count
+        start, stop = segment
+        return start.maximum(first), (stop.minimum(end) - start.maximum(first)).maximum(0), start, stop
 
     def _pool(
         self, k: Kernel, output: Pointer, input: Pointer, column: Index, rows: Taps, columns: Taps | None, size: Index
@@ -57,7 +72,7 @@ class Pooling(KernelSpec):
 
         Without `columns`, every tap along the row lies in the data.
         """
-        y, x, channels = self.window.y, self.window.x, self.window.channels
+        y, x, channels = self.window.y, self.window.x, self.channels
         has_data = rows[0] < rows[1]
         if columns:
             has_data &= columns[0] < columns[1]

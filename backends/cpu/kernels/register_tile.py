@@ -6,6 +6,7 @@ for step in depth:
         sums[row] += broadcast(row[step]) * factors
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 import attrs
@@ -13,6 +14,7 @@ import attrs
 from netwright.backends.cpu.codegen.language import Kernel, Variable, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Pointer
+from netwright.core import Dim
 
 MOST_ROWS = 8  # each takes an address register
 MOST_VECTORS = 4
@@ -82,8 +84,9 @@ class RowTile:
     """The output channels of a panel."""
 
     @staticmethod
-    def best(target: Target, pixels: int, outputs: int) -> "RowTile":
-        """The fastest tile for a row of so many pixels and output channels."""
+    def best(target: Target, columns: Dim, outputs: int) -> "RowTile":
+        """The fastest tile for a row of so many columns and output channels."""
+        pixels = columns if isinstance(columns, int) else math.factorial(MOST_ROWS)  # which favours no height
         tiles = [
             RowTile(tile_rows(target, pixels, vectors), vectors * target.lanes)
             for vectors in range(1, min(MOST_VECTORS, ceil_divide(outputs, target.lanes)) + 1)
@@ -95,6 +98,13 @@ class RowTile:
         panels = [ceil_divide(min(self.width, outputs - at), target.lanes) for at in range(0, outputs, self.width)]
         each = sum(tile_time(self.pixels, vectors) for vectors in panels)
         return ceil_divide(pixels, self.pixels) * each
+
+    def fitted(self, k: Kernel, columns: Dim, left: Index) -> Iterator["RowTile"]:
+        """Branch on the tile for a row's `left` remaining pixels. If `columns` has a name, the last may be shorter."""
+        heights = [self.pixels]
+        while not isinstance(columns, int) and heights[-1] > 2 and heights[-1] * self.width > _BUSY_SUMS * k.lanes:
+            heights.append(heights[-1] - 2)
+        return (RowTile(height, self.width) for height in tile_heights(k, left, heights))
 
     def zeros(self, k: Kernel, length: int) -> list[list[Variable]]:
         """Start the sums of each pixel, for `length` output channels."""

@@ -3,8 +3,8 @@
 Output position `o` gets input `i` through tap `t` where `o + before = i * stride + t * dilation`. So columns that lie a
 stride apart, a phase, meet the same taps, and make a tile.
 
-    for output row:                                  the tasks
-        for group, for panel, for phase, for tile of the phase's columns:
+    for band of phases and panels, for output row, for segment of it:     the tasks; a band's weights stay in the cache
+        for panel and phase in the band, for tile of the phase's columns:
             for each tap that reaches them:  sums += input * panel[tap], with zeros beyond the image
             store the sums through the epilogue
 """
@@ -20,6 +20,9 @@ from netwright.backends.cpu.codegen.values import Index, Pointer
 from netwright.backends.cpu.kernels.epilogue import ResultWriter
 from netwright.backends.cpu.kernels.register_tile import RowTile, accumulate
 from netwright.backends.cpu.kernels.window import Axis, Window
+from netwright.core import Dim
+
+_SEGMENT_TILES = 8
 
 
 @attrs.frozen
@@ -51,7 +54,7 @@ class TransposedConvolution(KernelSpec):
         return self.window.channels // self.groups
 
     @property
-    def cost(self) -> int:
+    def cost(self) -> Dim:
         window = self.window
         taps = ceil_divide(window.taps, window.y.stride * window.x.stride)
         return window.pixels * self.outputs * (taps * self.depth + STREAMING_COST)
@@ -64,22 +67,33 @@ class TransposedConvolution(KernelSpec):
     def emit(self, k: Kernel) -> None:
         window, x, tile = self.window, self.window.x, self.tile(k.target)
         outputs = self.outputs // self.panel_groups
-        filled = ceil_divide(outputs, tile.width) * tile.width
+        panels = ceil_divide(outputs, tile.width)
+        parts = self.panel_groups * panels * x.stride  # each is one phase of one panel
+        weight_bytes = self.panel_groups * panels * tile.width * window.taps * self.depth * 4
+        bands = max(1, min(parts, ceil_divide(weight_bytes, k.target.cache_bytes // 3)))
+        step, lines = tile.pixels * x.stride, window.batch * window.y.count
+        segments = ceil_divide(x.count, _SEGMENT_TILES * step)
         writer = ResultWriter(k, self.epilogue, self.outputs, first=4)
-        for task in k.tasks(window.batch * window.y.count):
-            image, row = task.unravel((window.batch, window.y.count))
-            for group in k.range(0, self.panel_groups):
-                for within, length in k.tiles(outputs, tile.width):
-                    panel = k.buffer(2) + (group * filled + within) * (window.taps * self.depth)
-                    channel = within if self.is_depthwise else group * self.depth
-                    input = k.buffer(1) + window.offset(image, k.index(0), k.index(0)) + channel
-                    for phase in k.range(0, min(x.stride, x.count)):
-                        for column in k.range(phase, x.count, tile.pixels * x.stride):
-                            sums = self._sums(k, tile, input, panel, row, column, length)
-                            for offset, totals in enumerate(sums):
-                                at = column + offset * x.stride
-                                with k.when(at < x.count):
-                                    writer.store(totals, task * x.count + at, group * outputs + within, length)
+        for task in k.tasks(bands * lines * segments):
+            band, line, segment = task.unravel((bands, lines, segments))
+            image, row = line.unravel((window.batch, window.y.count))
+            start = segment * (_SEGMENT_TILES * step)
+            stop = (start + _SEGMENT_TILES * step).minimum(x.count)
+            for part in k.range(band * parts // bands, (band + 1) * parts // bands):
+                group, number, phase = part.unravel((self.panel_groups, panels, x.stride))
+                within = number * tile.width
+                panel = k.buffer(2) + part // x.stride * (tile.width * window.taps * self.depth)
+                channel = within if self.is_depthwise else group * self.depth
+                input = k.buffer(1) + window.offset(image, k.index(0), k.index(0)) + channel
+                for length in k.tile_length(within, outputs, tile.width):
+                    for column in k.range(start + phase, stop, step):
+                        for fitted in tile.fitted(k, x.count, ceil_divide(stop - column, x.stride)):
+                            pixel, first = line * x.count + column, group * outputs + within
+                            for offset in range(fitted.pixels):
+                                writer.prefetch(pixel + offset * x.stride, first, length)
+                            for offset, totals in enumerate(self._sums(k, fitted, input, panel, row, column, length)):
+                                with k.when(column + offset * x.stride < stop):
+                                    writer.store(totals, pixel + offset * x.stride, first, length)
 
     def _sums(
         self, k: Kernel, tile: RowTile, input: Pointer, panel: Pointer, row: Index, column: Index, length: int
@@ -110,7 +124,7 @@ def _add_channelwise(k: Kernel, sums: list[list[Variable]], inputs: list[Pointer
 
 def _taps(k: Kernel, axis: Axis, position: Index) -> Iterator[tuple[Index, Index]]:
     """Loop over the taps that reach an output position, each with its input position, which may lie outside."""
-    margin = axis.taps * axis.dilation + abs(axis.before)  # whole strides, which keep the dividend from being negative
+    margin = axis.taps * axis.dilation  # whole strides, which keep the dividend from being negative
     shifted = position + (axis.before + margin * axis.stride)
     taps = k.range(shifted % axis.stride, axis.taps, axis.stride) if axis.dilation == 1 else k.range(0, axis.taps)
     for tap in taps:

@@ -6,7 +6,7 @@
       ^   ^   ^                    position 1, a stride of 2 further on; there are `count` positions
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import attrs
@@ -17,6 +17,7 @@ from netwright.core import Dim, Shape, dims
 from netwright.layers import WindowDescriptor
 
 N = TypeVar("N", int, Dim, Index)
+_ENOUGH_ROWS = 16  # for threads to share them evenly
 
 
 @attrs.frozen(kw_only=True)
@@ -159,6 +160,21 @@ class Window:
     def offset(self, image: Index, y: Index, x: Index) -> Index:
         """Where a pixel of the input starts."""
         return ((image * self.y.size + y) * self.x.size + x) * self.channels
+
+    def segments(self, k: Kernel, length: int) -> Iterator[tuple[Index, tuple[Index, Index] | None]]:
+        """Loop over this call's tasks, which are output rows, or segments of `length` columns if rows may be few.
+
+        Each gives its row's number in the whole batch, and the start and the end of its columns, or None for all.
+        """
+        rows, columns = self.batch * self.y.count, self.x.count
+        least = rows if isinstance(rows, int) else self.y.count
+        segments = 1 if isinstance(least, int) and least >= _ENOUGH_ROWS else ceil_divide(columns, length)
+        for task in k.tasks(rows * segments):
+            if segments == 1:
+                yield task, None
+            else:
+                row, segment = task.unravel((rows, segments))
+                yield row, (segment * length, ((segment + 1) * length).minimum(columns))
 
 
 @attrs.frozen

@@ -7,14 +7,14 @@ from netwright.backends.cpu.codegen.language import Call
 from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.pooling import Pooling
 from netwright.backends.cpu.kernels.window import Window
-from netwright.backends.cpu.workloads.base import CpuWorkload
+from netwright.backends.cpu.workloads.base import AnySizeWorkload
 from netwright.backends.cpu.workloads.convolution import require_channels_last
 
 
 @cpu_workload(L.Pooling2dDescriptor)
-class CpuPooling2dWorkload(CpuWorkload[L.Pooling2dDescriptor]):
+class CpuPooling2dWorkload(AnySizeWorkload[L.Pooling2dDescriptor]):
     def calls(self) -> Iterable[Call]:
         pooling, input = self.parameters, self.input(0)
         require_channels_last(pooling)
-        window = Window.of(pooling, pooling.window, input.shape, self.output.shape, input.shape[3])
-        yield Pooling(window, pooling.algorithm, pooling.count_padding), [self.output, input]
+        window = Window.of(pooling, pooling.window, input.shape, self.output.shape, channels=1)
+        yield Pooling(window, input.shape[3], pooling.algorithm, pooling.count_padding), [self.output, input]

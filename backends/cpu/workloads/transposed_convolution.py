@@ -12,13 +12,13 @@ from netwright.backends.cpu.kernels.convolution import PanelPacking
 from netwright.backends.cpu.kernels.epilogue import ADD_BIAS
 from netwright.backends.cpu.kernels.transposed_convolution import TransposedConvolution
 from netwright.backends.cpu.kernels.window import Axis, Window
-from netwright.backends.cpu.workloads.base import CpuWorkload
+from netwright.backends.cpu.workloads.base import AnySizeWorkload
 from netwright.backends.cpu.workloads.convolution import require_channels_last
 from netwright.core import ConstTensorHandle, Layer, require
 
 
 @cpu_workload(L.TransposeConvolution2dDescriptor)
-class CpuTransposeConvolution2dWorkload(CpuWorkload[L.TransposeConvolution2dDescriptor]):
+class CpuTransposeConvolution2dWorkload(AnySizeWorkload[L.TransposeConvolution2dDescriptor]):
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
         if reason := super().refusal(layer):
@@ -33,14 +33,14 @@ class CpuTransposeConvolution2dWorkload(CpuWorkload[L.TransposeConvolution2dDesc
         layer, input, weights = self.parameters, self.input(0), self.handle(1).map()
         require_channels_last(layer)
         require(isinstance(self.handle(1), ConstTensorHandle), "CpuAcc packs weights; give them a ConstTensorHandle")
-        sizes, taps, counts = (array.shape[1:3] for array in (input, weights, self.output))
+        sizes, taps, counts = input.shape[1:3], weights.shape[1:3], self.output.shape[1:3]
         strides, dilations = layer.strides, layer.dilations
         y, x = (
             Axis(size=sizes[n], count=counts[n], taps=taps[n], stride=strides[n], dilation=dilations[n], before=cut)
             for n, cut in enumerate(layer.cropped_before(sizes, taps, counts))
         )
         bias = [self.input(2)] if self.data.inputs[2] else []
-        window = Window(len(input), y, x, input.shape[3])
+        window = Window(input.shape[0], y, x, weights.shape[3] * layer.groups)
         kernel = TransposedConvolution(window, len(weights), layer.groups, ADD_BIAS if bias else Epilogue())
         packed = self.packed(weights, PanelPacking(kernel.panel_groups, kernel.tile(self.target).width))
         yield kernel, [self.output, input, packed, np.zeros(window.channels, np.float32), *bias]
