@@ -20,16 +20,14 @@ from netwright.core import (
 from netwright.core.graph.fields import replace_held
 from netwright.core.graph.specialization import sizes_not_bound_by, specialized
 from netwright.core.graph.traversal import inner_layers, with_bodies
-from netwright.core.runtime.binding import Binding, Definition
+from netwright.core.runtime.binding import TYPICAL_SIZE, Binding, Definition
 from netwright.core.types.expressions import evaluator
 from netwright.strategies.execution.sizes import Sizes, held_sizes, is_input, names_in
-
-_TYPICAL_SIZE = 256
 
 
 class _Guesses(dict[str, int]):
     def __missing__(self, name: str) -> int:
-        return _TYPICAL_SIZE
+        return TYPICAL_SIZE
 
 
 class TensorTypes:
@@ -84,7 +82,7 @@ class TensorTypes:
         """Guess a size, from a middling value for each name that a run gives."""
         if isinstance(size, int):
             return size
-        return _TYPICAL_SIZE if size is dims.UNKNOWN else max(1, *evaluator((size,))(self._guesses))
+        return TYPICAL_SIZE if size is dims.UNKNOWN else max(1, *evaluator((size,))(self._guesses))
 
     def varying_names(self, layer: Layer) -> frozenset[str]:
         """The names that a run binds among those in a layer's parameters, its bodies included."""

@@ -73,8 +73,62 @@ def test_transposed_convolution(case, setting):
     check_sizes(*case, n=2, h=7, w=21, **setting)
 
 
+def depthwise(x, taps=(3, 3), padding="same", **options):
+    channels = x.info.shape[-1]
+    return L.depthwise_convolution2d(x, values(1, *taps, channels) / 3, values(channels), padding=padding, **options)
+
+
+def filtering(channels, taps, **options):
+    return lambda x: L.relu(depthwise(x, taps, **options)), (*IMAGE, channels)
+
+
+@pytest.mark.slow_except_every(3)
+@cases(
+    plain=filtering(35, (3, 3), padding=1),
+    strided=filtering(16, (3, 3), strides=2),
+    lower=filtering(5, (2, 4), strides=(2, 3), padding="same_lower"),
+    valid=filtering(3, (5, 5), padding="valid"),
+    dilated=filtering(9, (3, 3), dilations=(2, 9)),
+    wide=filtering(20, (2, 11), strides=2),
+    only_padding=filtering(4, (3, 2), padding=((4, 3), (11, 5))),
+    residual=(lambda x: depthwise(x) + x, (*IMAGE, 19)),
+    named_height=(depthwise, ("n", "h", 21, 8)),
+    named_width=(depthwise, (1, 17, "w", 8)),
+)
+def test_depthwise_convolution(case, setting):
+    assert check_sizes(*case, n=2, h=9, w=37, **setting) == ["Fused"]
+
+
+def pointwise(x, outputs):
+    return L.convolution2d(x, values(outputs, 1, 1, x.info.shape[-1]) / 4, values(outputs))
+
+
+def bottleneck(x):
+    return pointwise(L.relu6(depthwise(L.relu6(pointwise(x, 48)))), x.info.shape[-1]) + x
+
+
+@pytest.mark.slow_except_every(3)
+@cases(
+    projected=(lambda x: pointwise(L.relu(depthwise(x, strides=2)), 7), (*IMAGE, 19)),
+    whole=(bottleneck, (*IMAGE, 8)),
+    expanded=(lambda x: depthwise(pointwise(x, 35), (5, 3), strides=(2, 1), dilations=(1, 2)), (*IMAGE, 3)),
+    only_padding=(lambda x: depthwise(pointwise(x, 9), padding=((5, 4), (4, 6))), (*IMAGE, 4)),
+    named_batch=(bottleneck, ("n", 9, 10, 4)),
+)
+def test_inverted_residual(case, setting, monkeypatch):
+    monkeypatch.setattr("netwright.backends.cpu.passes.inverted_residual.fusion_pays", lambda block: True)
+    assert check_sizes(*case, n=2, h=37, w=21, **setting) == ["InvertedResidual"]
+
+
+@pytest.mark.parametrize(("shape", "is_fused"), [((*IMAGE, 16), True), (("n", 1, "w", 16), False)])
+def test_images_of_any_size_are_fused_but_single_rows_are_not(shape, is_fused):
+    layers = check_sizes(lambda x: pointwise(depthwise(x), 8), shape, n=2, h=5, w=5, count=1)
+    assert ("InvertedResidual" in layers) == is_fused
+
+
 ROWS = {
     "transposed": lambda x: L.transpose_convolution1d(x, values(40, 16, 12) / 8, values(40), strides=8, padding=4),
+    "depthwise": lambda x: L.convolution1d(x, values(12, 3, 1), groups=12, dilations=3, padding="same"),
     "pooling": lambda x: L.average_pooling1d(x, 3, strides=1, padding=1),
     "wide_pooling": lambda x: L.max_pooling1d(x, 9, strides=2, padding="same"),
 }
@@ -84,5 +138,5 @@ ROWS = {
 @pytest.mark.parametrize("build", ROWS.values(), ids=ROWS)
 def test_long_rows_are_cut_into_tasks(build):
     options = {"lanes": 8, "threads": 3, "cache_bytes": 16 * 1024}
-    check_sizes(build, ("n", "w", 12), n=2, w=800, count=3, options=options)
-    check(build, values(1, 777, 12), **options)
+    check_sizes(build, ("n", "w", 12), n=2, w=2900, count=3, options=options)
+    check(build, values(1, 1777, 12), **options)

@@ -1,6 +1,6 @@
 """Convolves each channel with a window of its own. A vector holds neighbouring channels of one pixel.
 
-for output row:                                  the tasks
+for output row, for segment of it:               the tasks
     for tile of columns, for vector of channels:
         for tap_y, for input column under the tile:
             load it once, and add it times a tap to the sum of each column whose window holds it
@@ -13,10 +13,10 @@ import attrs
 
 from netwright.backends.common.epilogue import Epilogue
 from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec, Variable, ceil_divide
-from netwright.backends.cpu.codegen.values import Index, Pointer
+from netwright.backends.cpu.codegen.values import Index, Pointer, Vector
 from netwright.backends.cpu.kernels.epilogue import ResultWriter
 from netwright.backends.cpu.kernels.window import Window
-from netwright.core import Array
+from netwright.core import Array, Dim
 
 _MOST_UNROLLED_TAPS = 7
 _MOST_COLUMNS = 8
@@ -36,16 +36,16 @@ class Depthwise(KernelSpec):
     epilogue: Epilogue
 
     @property
-    def cost(self) -> int:
+    def cost(self) -> Dim:
         return self.window.pixels * self.window.channels * (self.window.taps + STREAMING_COST)
 
     def emit(self, k: Kernel) -> None:
         window = self.window
         writer = ResultWriter(k, self.epilogue, window.channels, first=3)
-        for task in k.tasks(window.batch * window.y.count):
-            image, row = task.unravel((window.batch, window.y.count))
+        for line, segment in window.segments(k, window.channels):
+            image, row = line.unravel((window.batch, window.y.count))
             input = k.buffer(1) + window.offset(image, k.index(0), k.index(0))
-            DepthwiseRow(k, window, row, input, k.buffer(2)).emit(writer, task * window.x.count)
+            DepthwiseRow(k, window, row, input, k.buffer(2)).emit(writer, line * window.x.count, segment)
 
 
 @attrs.frozen
@@ -63,33 +63,39 @@ class DepthwiseRow:
     ring: int | None = None
     """Given this, `image` holds only so many rows, each at its number modulo `ring`."""
 
-    def emit(self, writer: ResultWriter, first_pixel: Index) -> None:
-        """Compute the row, and store it from `first_pixel` on."""
+    def emit(self, writer: ResultWriter, first_pixel: Index, segment: tuple[Index, Index] | None = None) -> None:
+        """Compute the row, which is stored from `first_pixel` on, or only the columns of `segment`."""
         k, channels = self.k, self.window.channels
         count = min(channels, k.lanes)
-        for column, length, known in self._tiles():
+        for column, length, known in self._tiles(segment):
             for start in k.range(0, channels, count):
                 # A short last vector moves back, and computes some channels twice.
                 channel = start.minimum(channels - count) if channels % count else start
                 for offset, total in enumerate(self._sums(column, length, known, channel, count)):
                     writer.store([total], first_pixel + column + offset, channel, count)
 
-    def _tiles(self) -> Iterator[tuple[Index, int, int | None]]:
-        """Loop over the row's tiles: the column, the length, and a fixed column that meets the same padding.
+    def _tiles(self, segment: tuple[Index, Index] | None) -> Iterator[tuple[Index, int, int | None]]:
+        """Loop over the tiles: the column, the length, and a fixed column that meets the same padding.
 
-        That last is None if the taps must be tested at run time.
+        That last is None if the padding must be found at run time.
         """
         k, x = self.k, self.window.x
         most = max(1, min(_MOST_COLUMNS, k.target.registers - x.taps - 2))
-        length, inside = ceil_divide(x.count, ceil_divide(x.count, most)), range(*x.interior)
-        plain = range(ceil_divide(inside.start, length) * length, inside.stop - length + 1, length)
-        borders = [start for start in range(0, x.count, length) if start not in plain]
+        if segment or not x.is_fixed:
+            left, right = segment or (k.index(0), k.index(x.count))
+            yield from ((left + column, size, None) for column, size in k.tiles(right - left, most))
+            return
+        count, (first, end) = x.count, x.interior
+        assert isinstance(count, int) and isinstance(first, int) and isinstance(end, int)
+        length = ceil_divide(count, ceil_divide(count, most))
+        plain = range(ceil_divide(first, length) * length, end - length + 1, length)
+        borders = [start for start in range(0, count, length) if start not in plain]
         if x.taps > _MOST_UNROLLED_TAPS or len(borders) > _MOST_BORDER_TILES:
-            yield from ((column, size, None) for column, size in k.tiles(x.count, length))
+            yield from ((column, size, None) for column, size in k.tiles(count, length))
             return
         for start in sorted([*borders, *plain[:1]]):
             for column in k.range(start, (plain[-1] if start in plain else start) + 1, length):
-                yield column, min(length, x.count - start), start
+                yield column, min(length, count - start), start
 
     def _sums(self, column: Index, length: int, known: int | None, channel: Index, count: int) -> list[Variable]:
         k, y, x, channels = self.k, self.window.y, self.window.x, self.window.channels
@@ -100,11 +106,11 @@ class DepthwiseRow:
             with k.when(has_data):
                 slot = at % self.ring if self.ring else at
                 source = self.image + ((slot * x.size + x.start(column)) * channels + channel)
-                if known is None:
+                if x.taps > _MOST_UNROLLED_TAPS:
                     self._add_tested(sums, source, weights, column, count)
                 else:
-                    self._add_unrolled(sums, source, weights, known, count)
-            if y.padded_size > y.size:
+                    self._add_unrolled(sums, source, weights, column if known is None else known, count)
+            if y.padded_size != y.size:
                 with k.when(~has_data):
                     padding = k.variable(0)
                     for tap in k.range(0, x.taps):
@@ -113,8 +119,10 @@ class DepthwiseRow:
                         total.value += padding.value
         return sums
 
-    def _add_unrolled(self, sums: list[Variable], source: Pointer, weights: Pointer, column: int, count: int) -> None:
-        """Add one row of taps to a tile that meets the padding as the tile at `column` does."""
+    def _add_unrolled(
+        self, sums: list[Variable], source: Pointer, weights: Pointer, column: Index | int, count: int
+    ) -> None:
+        """Add one row of taps to the tile at `column`, or to one that meets the padding as it does."""
         x, channels = self.window.x, self.window.channels
         factors = [(weights + tap * channels).load(count) for tap in range(x.taps)]
         readers: dict[int, list[tuple[int, int]]] = {}
@@ -123,12 +131,26 @@ class DepthwiseRow:
                 readers.setdefault(offset * x.stride + tap * x.dilation, []).append((offset, tap))
         values = [total.value for total in sums]
         for at in sorted(readers):
-            is_data = 0 <= column * x.stride - x.before + at < x.size
-            value = (source + at * channels).load(count) if is_data else self.k.vector(0)
+            value = self._load(source + at * channels, column, len(sums), at, count)
             for offset, tap in readers[at]:
                 values[offset] = value.multiply_add(factors[tap], values[offset])
         for total, value in zip(sums, values, strict=True):
             total.value = value
+
+    def _load(self, address: Pointer, column: Index | int, length: int, at: int, count: int) -> Vector:
+        """Read input column `at` of those under a tile, or zeros if it lies in the padding."""
+        k, x = self.k, self.window.x
+        if isinstance(column, int):
+            assert isinstance(x.before, int) and isinstance(x.size, int)
+            return address.load(count) if 0 <= column * x.stride - x.before + at < x.size else k.vector(0)
+        # Padding with a name is "same", which takes at most half a window on each side.
+        before, after = (each if isinstance(each, int) else x.span(1) // 2 for each in (x.before, x.after))
+        if before <= at < x.span(length) - after:
+            return address.load(count)
+        value = k.variable(0)
+        with k.when((x.start(column) + at).within(x.size)):
+            value.value = address.load(count)
+        return value.value
 
     def _add_tested(self, sums: list[Variable], source: Pointer, weights: Pointer, column: Index, count: int) -> None:
         """Add one row of taps to a tile, testing at run time which of them lie in the padding."""

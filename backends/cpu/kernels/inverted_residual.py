@@ -7,16 +7,19 @@ for band of output rows:                         the tasks
         project (1x1) that row into the output
 """
 
+from collections.abc import Iterator
+
 import attrs
 
 from netwright.backends.common.epilogue import Epilogue
-from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, ceil_divide
+from netwright.backends.cpu.codegen.language import Kernel, KernelSpec
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Pointer
 from netwright.backends.cpu.kernels.depthwise import DepthwiseRow
 from netwright.backends.cpu.kernels.epilogue import ResultWriter
 from netwright.backends.cpu.kernels.register_tile import RowTile, accumulate
 from netwright.backends.cpu.kernels.window import Window
+from netwright.core import Dim, dims
 
 _BAND_PER_SHARED_ROW = 4  # a thread that starts at a band repeats the rows that it shares with the band before
 
@@ -25,7 +28,7 @@ _BAND_PER_SHARED_ROW = 4  # a thread that starts at a band repeats the rows that
 class Stage:
     """One convolution of a block, whose output rows have `columns` pixels. `inputs` and `outputs` count channels."""
 
-    columns: int
+    columns: Dim
     inputs: int
     outputs: int
     epilogue: Epilogue
@@ -74,7 +77,7 @@ class InvertedResidual(KernelSpec):
         return self.window.y.span(1)
 
     @property
-    def cost(self) -> int:
+    def cost(self) -> Dim:
         window = self.window
         expanding = window.batch * window.y.size * window.x.size * self.expand.inputs if self.expand else 0
         projecting = self.project.outputs if self.project else 0
@@ -84,7 +87,7 @@ class InvertedResidual(KernelSpec):
         window, y, x = self.window, self.window.y, self.window.x
         shared = max(0, self.ring - y.stride) if self.expand else 0
         turns = y.count // (shared * _BAND_PER_SHARED_ROW * self.threads) if shared else y.count
-        bands = min(y.count, max(1, turns) * self.threads)
+        bands = dims.minimum(y.count, dims.maximum(1, turns) * self.threads)
         expanded = k.scratch(self.ring * x.size * window.channels if self.expand else 0)
         filtered = k.scratch(x.count * window.channels if self.project else 0)
         for task in k.tasks(window.batch * bands):
@@ -115,14 +118,24 @@ class InvertedResidual(KernelSpec):
 
 def _pointwise(k: Kernel, stage: Stage, input: Pointer, weights: Pointer, writer: ResultWriter, pixel: Index) -> None:
     """Emit a 1x1 convolution of one row, whose results are stored from `pixel` on."""
-    tile = stage.tile(k.target)
-    for number in k.range(0, ceil_divide(stage.columns, tile.pixels)):
-        # A short last tile moves back, and computes some pixels twice.
-        column = (number * tile.pixels).minimum(stage.columns - tile.pixels)
-        corner = input + column * stage.inputs
-        inputs = [corner + offset * stage.inputs for offset in range(tile.pixels)]
+    for tile, columns, inputs in _tiles(k, stage, input):
         for channel, length in k.tiles(stage.outputs, tile.width):
             sums = tile.zeros(k, length)
             accumulate(k, sums, inputs, weights + channel * stage.inputs, tile.width, stage.inputs)
-            for offset, totals in enumerate(sums):
-                writer.store(totals, pixel + column + offset, channel, length)
+            for column, totals in zip(columns, sums, strict=True):
+                writer.store(totals, pixel + column, channel, length)
+
+
+def _tiles(k: Kernel, stage: Stage, input: Pointer) -> Iterator[tuple[RowTile, list[Index], list[Pointer]]]:
+    """Loop over a row's tiles, with their columns and those columns' inputs. The last computes some pixels twice."""
+    tile = stage.tile(k.target)
+    for start in k.range(0, stage.columns, tile.pixels):
+        if isinstance(stage.columns, int):
+            column = start.minimum(stage.columns - tile.pixels)
+            corner, offsets = input + column * stage.inputs, range(tile.pixels)
+            yield tile, [column + each for each in offsets], [corner + each * stage.inputs for each in offsets]
+            continue
+        # The row may be shorter than a tile, which therefore cannot move back.
+        for fitted in tile.fitted(k, stage.columns, -start + stage.columns):
+            columns = [(start + offset).minimum(stage.columns - 1) for offset in range(fitted.pixels)]
+            yield fitted, columns, [input + column * stage.inputs for column in columns]

@@ -17,7 +17,6 @@ from netwright.core import Dim
 from netwright.layers import PoolingAlgorithm
 
 _MOST_UNROLLED_TAPS = 4
-_SEGMENT_COLUMNS = 128
 
 Taps = tuple[Index, Index]
 """The first tap that lies in the data along one axis, and the one after the last."""
@@ -39,13 +38,14 @@ class Pooling(KernelSpec):
 
     def emit(self, k: Kernel) -> None:
         window, y, x = self.window, self.window.y, self.window.x
-        for line, segment in window.segments(k, _SEGMENT_COLUMNS):
+        for line, segment in window.segments(k, self.channels):
             image, row = line.unravel((window.batch, y.count))
             rows = y.taps_below(row, 0), y.taps_below(row, y.size)
             height = y.taps_below(row, y.size + y.after) if self.count_padding else rows[1] - rows[0]
             input = k.buffer(1) + window.offset(image, y.start(row), k.index(0)) * self.channels
             output = k.buffer(0) + line * (x.count * self.channels)
-            first, inside, start, stop = self._columns(segment)
+            start, stop = segment or (0, x.count)
+            first, inside = self._unrolled(segment)
             for column in k.range(first, first + inside):
                 self._pool(k, output, input, column, rows, None, height * x.taps)
             for border in k.range(start, stop - inside):
@@ -54,16 +54,15 @@ class Pooling(KernelSpec):
                 width = x.taps_below(column, x.size + x.after) if self.count_padding else columns[1] - columns[0]
                 self._pool(k, output, input, column, rows, columns, height * width)
 
-    def _columns(self, segment: tuple[Index, Index] | None) -> tuple[Int, Int, Int, Int]:
-        """The first of a task's columns whose taps are unrolled, how many those are, and the start and end of all."""
-        x = self.window.x
-        if x.taps > _MOST_UNROLLED_TAPS:
-            return 0, 0, *(segment or (0, x.count))
-        first, end = x.interior
+    def _unrolled(self, segment: tuple[Index, Index] | None) -> tuple[Int, Int]:
+        """The first of a task's columns whose taps are unrolled, since all lie in the data, and how many those are."""
+        first, end = self.window.x.interior
+        if self.window.x.taps > _MOST_UNROLLED_TAPS:
+            return 0, 0
         if segment is None:
-            return first, end - first, 0, x.count
-        start, stop = segment
-        return start.maximum(first), (stop.minimum(end) - start.maximum(first)).maximum(0), start, stop
+            return first, end - first
+        start, stop = segment[0].maximum(first), segment[1].minimum(end)
+        return start, (stop - start).maximum(0)
 
     def _pool(
         self, k: Kernel, output: Pointer, input: Pointer, column: Index, rows: Taps, columns: Taps | None, size: Index

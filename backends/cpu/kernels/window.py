@@ -18,6 +18,8 @@ from netwright.layers import WindowDescriptor
 
 N = TypeVar("N", int, Dim, Index)
 _ENOUGH_ROWS = 16  # for threads to share them evenly
+_SEGMENT_ELEMENTS = 8192
+_SEGMENT_STEP = 8  # the columns of the widest tile
 
 
 @attrs.frozen(kw_only=True)
@@ -161,12 +163,13 @@ class Window:
         """Where a pixel of the input starts."""
         return ((image * self.y.size + y) * self.x.size + x) * self.channels
 
-    def segments(self, k: Kernel, length: int) -> Iterator[tuple[Index, tuple[Index, Index] | None]]:
-        """Loop over this call's tasks, which are output rows, or segments of `length` columns if rows may be few.
+    def segments(self, k: Kernel, channels: Dim) -> Iterator[tuple[Index, tuple[Index, Index] | None]]:
+        """Loop over this call's tasks, which are output rows, or segments of them if rows may be few.
 
         Each gives its row's number in the whole batch, and the start and the end of its columns, or None for all.
         """
         rows, columns = self.batch * self.y.count, self.x.count
+        length = ceil_divide(_SEGMENT_ELEMENTS // _SEGMENT_STEP, dims.maximum(channels, 1)) * _SEGMENT_STEP
         least = rows if isinstance(rows, int) else self.y.count
         segments = 1 if isinstance(least, int) and least >= _ENOUGH_ROWS else ceil_divide(columns, length)
         for task in k.tasks(rows * segments):

@@ -62,8 +62,6 @@ class CpuConvolutionWorkload(AnySizeWorkload[BaseDescriptor]):
             yield product, [self.output, input, self.packed(weights, product.packing), *operands]
             return
         if geometry.is_depthwise:
-            for size in input.shape:
-                fixed(size)
             yield Depthwise(window, epilogue), [self.output, input, self.packed(weights, pack_taps), *operands]
             return
         if self.fast_math and geometry.groups == 1:
