@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support.cpu import check_sizes, values
 
 import netwright as nw
 from netwright import layers as L
+from support.cpu import check_sizes, values
 
 IMAGE = "n", "h", "w"
 WIDTHS = [{"lanes": 4}, {"lanes": 8, "threads": 3}, {"lanes": 16}]

@@ -54,6 +54,10 @@ class Elements:
         """The same address, for elements of another type."""
         return Elements(self._pointer, dtype)
 
+    def where(self, condition: Mask, otherwise: Elements) -> Elements:
+        """This address if `condition` holds, and else the other."""
+        return Elements(condition.select(self._pointer, otherwise._pointer), self.dtype)
+
     def load(self, lanes: int, count: int | None = None, bits: int | None = None) -> Integers:
         """Read `count` elements, repeat them to fill `lanes`, and widen them to `bits`."""
         count = count or lanes

@@ -88,9 +88,13 @@ def run_kernel(call: Call[Any], stored: Sequence[Array | None]) -> Array | None:
 
 
 def _is_ordinary(call: Call[Any]) -> bool:
-    """Whether the first input and the output have one scale each and some elements, and the input up to 16 bits."""
+    """Whether the first input and the output have one scale each and some elements, and the input up to 16 bits.
+
+    A weighted sum's input may be empty, which leaves its bias to rescale.
+    """
     ends = (call.inputs[0], call.output)
-    return all(i and i.quantization and i.quantization.axis is None and i.size != 0 for i in ends) and call.bits <= 16
+    is_empty = call.output.size == 0 or (not call.parameters.weighted_sum and any(i and i.size == 0 for i in ends))
+    return all(i and i.quantization and i.quantization.axis is None for i in ends) and not is_empty and call.bits <= 16
 
 
 def _steps(stored: Array | None, info: TensorInfo | None) -> Array | None:

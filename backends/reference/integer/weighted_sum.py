@@ -39,7 +39,7 @@ def _scales(call: Call[Any]) -> Array:
 
 def _products(call: Call[Any], left: Array, right: Array, terms: int, *rest: None) -> Array:
     """Run the layer's own formula on integers, in a float type that holds any sum of `terms` products exactly."""
-    real = exact_float_type(int(np.abs(left).max()) * int(np.abs(right).max(initial=0)) * terms)
+    real = exact_float_type(int(np.abs(left).max(initial=0)) * int(np.abs(right).max(initial=0)) * terms)
     return np.asarray(call.compute(left.astype(real), right.astype(real), *rest)).astype(np.int64)
 
 

@@ -29,7 +29,9 @@ class RefReduceWorkload(RefWorkload[ReduceDescriptor]):
             case ReduceOperation.SUM:
                 return np.asarray(input.sum(axes, wide, keepdims=keep))
             case ReduceOperation.MEAN:
-                total = np.asarray(input.sum(axes, wide, keepdims=keep))
+                # Float64 sums a million dequantized bytes exactly. With more, NumPy's order could decide a tie.
+                is_long = self.output_infos[0].quantization and math.prod(input.shape[axis] for axis in axes) > 2**20
+                total = np.asarray(input.sum(axes, np.longdouble if is_long else wide, keepdims=keep), wide)
                 return divide(total, np.array(math.prod(input.shape[axis] for axis in axes), total.dtype))
             case ReduceOperation.MAX:
                 return np.asarray(input.max(axes, keepdims=keep, initial=lowest))

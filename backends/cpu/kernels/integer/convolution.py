@@ -7,7 +7,7 @@ for band of output rows, for share of the panels:          the tasks
         requantize the sums, and store them as bytes
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import attrs
 import numpy as np
@@ -16,21 +16,27 @@ from netwright.backends.cpu.codegen.addresses import Elements
 from netwright.backends.cpu.codegen.integers import Accumulator, Integers, products_per_lane
 from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
-from netwright.backends.cpu.codegen.values import Index
+from netwright.backends.cpu.codegen.values import Index, Int
 from netwright.backends.cpu.kernels.integer.requantization import Encoding, Requantizer
+from netwright.backends.cpu.kernels.integer.tiling import (
+    TASKS,
+    best_tile,
+    greatest,
+    least,
+    part_length,
+    parts,
+    positions_below,
+    quotient,
+    span,
+)
+from netwright.backends.cpu.kernels.register_tile import tile_heights
 from netwright.backends.cpu.kernels.window import Axis, Window
-from netwright.core import Array
+from netwright.core import Array, Dim, dims
 
-TASKS = 8
-"""Enough to share among threads."""
 _MOST_PIXELS = 8
+_FEW_PIXELS = 2
 _UNROLL = 2
 _FIRST_CACHE_SHARE = 12 * 1024
-
-
-def best_tile(total: int, most: int) -> int:
-    """The length of tile that wastes least on `total` pixels, if each tile costs about one more."""
-    return min(range(most, 0, -1), key=lambda size: ceil_divide(total, size) * (size + 1))
 
 
 def weight_steps(weights: Array, zero_points: tuple[int, ...]) -> Array:
@@ -69,8 +75,8 @@ class IntegerConvolution(KernelSpec):
     requantizer: Requantizer
 
     @property
-    def cost(self) -> int:
-        return max(self.window.pixels, _MOST_PIXELS) * self._weight_count // 2
+    def cost(self) -> Dim:
+        return dims.maximum(self.window.pixels, _MOST_PIXELS) * self._weight_count // 2
 
     @property
     def _weight_count(self) -> int:
@@ -81,7 +87,7 @@ class IntegerConvolution(KernelSpec):
         return all(axis.taps == axis.stride == 1 and axis.size == axis.count for axis in (self.window.y, self.window.x))
 
     def _width(self, target: Target) -> int:
-        most = 4 if target.registers >= 32 or self.window.pixels <= 2 else 2
+        most = 4 if target.registers >= 32 or self.window.pixels in range(_FEW_PIXELS + 1) else 2
         return min(most, ceil_divide(self.requantizer.channels // self.groups, target.lanes)) * target.lanes
 
     def packing(self, target: Target, zero_points: tuple[int, ...]) -> PairPacking:
@@ -94,26 +100,28 @@ class IntegerConvolution(KernelSpec):
         vectors, group_outputs = width // k.lanes, outputs // self.groups
         # Beside the sums, registers hold a row of weights, an input and a product.
         most = max(1, min(_MOST_PIXELS, (k.target.registers - vectors - 2) // vectors))
-        tile = best_tile(window.pixels if self._is_pointwise else window.x.count, most)
+        total = window.pixels if self._is_pointwise else window.x.count
+        tile = best_tile(total, most)
+        # No tile fits every named size, so a shorter one serves a last few pixels, or a batch of one.
+        tiles = [tile] if isinstance(total, int) or tile <= _FEW_PIXELS else [tile, _FEW_PIXELS]
         if self._is_pointwise:
             height = ceil_divide(window.pixels, tile)
             window = Window(1, Axis(size=height, count=height), Axis(size=tile, count=tile), window.channels)
         y, x = window.y, window.x
-        pitch = x.span(ceil_divide(x.count, tile) * tile) * window.channels
+        pitch = span(x, parts(k, x.count, tile) * tile) * window.channels
         group_panels = ceil_divide(group_outputs, width)
         panels = self.groups * group_panels
-        rows, shares = self._division(k.target, window, pitch, panels)
-        bands = ceil_divide(y.count, rows)
-        band = Elements(k.scratch(y.span(rows) * pitch // 2 + 2), np.int16)
-        table = Elements(k.buffer(3), np.int32)
+        rows, shares = self._division(k, window, pitch, panels)
+        bands = parts(k, y.count, rows)
+        band = Elements(k.scratch(span(y, rows) * pitch // 2 + 2), np.int16)
         for task in k.tasks(window.batch * bands * shares):
             image, number, share = task.unravel((window.batch, bands, shares))
             top = number * rows
-            height_here = (y.count - top).minimum(rows)
+            height_here = (k.index(y.count) - top).minimum(rows)
             if self._is_pointwise:
                 self._widen_pixels(k, band, top * tile, rows * tile)
             else:
-                self._widen_rows(k, band, image, y.start(top), (height_here - 1) * y.stride + y.span(1), pitch)
+                self._widen_rows(k, band, image, y.start(top), y.span(height_here), pitch)
             for panel in k.range(share * panels // shares, (share + 1) * panels // shares):
                 group, within = panel.unravel((self.groups, group_panels)) if self.groups > 1 else (k.index(0), panel)
                 channel, first = group * group_outputs + within * width, band + group * (window.channels // self.groups)
@@ -123,43 +131,40 @@ class IntegerConvolution(KernelSpec):
                         pixel = ((image * y.count + top) + row) * x.count
                         for column in k.range(0, x.count, tile):
                             corner = first + row * (y.stride * pitch) + column * (x.stride * window.channels)
-                            biases = [self.requantizer.bias(k, table, each) for each in channels]
-                            sums = [[Accumulator(k, bias) for bias in biases] for _ in range(tile)]
-                            self._add_products(k, sums, corner, pitch, panel)
-                            rescalers = [self.requantizer.rescaler(k, table, each) for each in channels]
                             output = self.requantizer.output.buffer(k, 0) + (pixel + column) * outputs + channel
-                            start, total = (pixel, self.window.pixels) if self._is_pointwise else (column, x.count)
-                            for n in positions_below(k, start, total, tile):
-                                steps = [rescale(each.value) for rescale, each in zip(rescalers, sums[n], strict=True)]
-                                self.requantizer.output.store(output + n * outputs, steps, length)
+                            start = pixel if self._is_pointwise else column
+                            for pixels in tile_heights(k, total - start, tiles):
+                                sums = self._sums(k, corner, pitch, panel, channels, pixels)
+                                self._store(k, output, sums, channels, length, positions_below(k, start, total, pixels))
 
-    def _division(self, target: Target, window: Window, pitch: int, panels: int) -> tuple[int, int]:
+    def _division(self, k: Kernel, window: Window, pitch: Int, panels: int) -> tuple[Int, Int]:
         """The rows in a band, and the shares of panels. Each band reads all weights, so many want tall bands."""
-        is_heavy = 2 * self._weight_count > target.cache_bytes // 4
-        room = target.cache_bytes // 8 if is_heavy else _FIRST_CACHE_SHARE
-        rows = max(room // (2 * pitch * window.y.stride), window.y.span(1) // window.y.stride, 1)
-        bands = max(ceil_divide(window.y.count, rows), 1 if is_heavy else min(window.y.count, TASKS // window.batch))
-        shares = min(ceil_divide(TASKS, bands * window.batch), panels // 4)
-        return ceil_divide(window.y.count, bands), max(shares, 1)
+        y, is_heavy = window.y, 2 * self._weight_count > k.target.cache_bytes // 4
+        room = k.target.cache_bytes // 8 if is_heavy else _FIRST_CACHE_SHARE
+        rows = greatest(k, quotient(k, room, pitch * (2 * y.stride)), max(y.span(1) // y.stride, 1))
+        fewest = 1 if is_heavy else least(k, y.count, quotient(k, TASKS, window.batch))
+        bands = greatest(k, parts(k, y.count, rows), fewest)
+        shares = least(k, parts(k, TASKS, bands * window.batch), max(panels // 4, 1))
+        return parts(k, y.count, bands), shares
 
-    def _widen(self, k: Kernel, destination: Elements, source: Elements, length: int) -> None:
+    def _widen(self, k: Kernel, destination: Elements, source: Elements, length: Int) -> None:
         for start, stretch in k.tiles(length, 8 * k.lanes):
             for offset in range(0, stretch, 2 * k.lanes):
                 count = min(2 * k.lanes, stretch - offset)
                 steps = self.input.steps(source + start + offset, 2 * k.lanes, count, 16)
                 (destination + start + offset).store(steps, count)
 
-    def _widen_pixels(self, k: Kernel, band: Elements, first: Index, pixels: int) -> None:
+    def _widen_pixels(self, k: Kernel, band: Elements, first: Index, pixels: Int) -> None:
         channels = self.window.channels
-        for length in k.tile_length(first, self.window.pixels, pixels):
+        for length in part_length(k, first, self.window.pixels, pixels):
             self._widen(k, band, self.input.buffer(k, 1) + first * channels, length * channels)
 
-    def _widen_rows(self, k: Kernel, band: Elements, image: Index, top: Index, rows: Index, pitch: int) -> None:
+    def _widen_rows(self, k: Kernel, band: Elements, image: Index, top: Index, rows: Index, pitch: Int) -> None:
         window = self.window
-        start = min(window.x.before * window.channels, pitch)
-        stop = min(start + window.x.size * window.channels, pitch)
+        start = least(k, window.x.before * window.channels, pitch)
+        stop = least(k, start + window.x.size * window.channels, pitch)
 
-        def clear(destination: Elements, length: int) -> None:
+        def clear(destination: Elements, length: Int) -> None:
             for at, count in k.tiles(length, 2 * k.lanes):
                 (destination + at).store(Integers.of(k, 0, count, 16))
 
@@ -173,9 +178,12 @@ class IntegerConvolution(KernelSpec):
             with k.when(~has_data):
                 clear(line, pitch)
 
-    def _add_products(
-        self, k: Kernel, sums: list[list[Accumulator]], corner: Elements, pitch: int, panel: Index
-    ) -> None:
+    def _sums(
+        self, k: Kernel, corner: Elements, pitch: Int, panel: Index, outputs: list[Index], pixels: int
+    ) -> list[list[Accumulator]]:
+        """Emit the sums of a tile of `pixels`, for the vectors of output channels that start at `outputs`."""
+        biases = [self.requantizer.bias(k, Elements(k.buffer(3), np.int32), each) for each in outputs]
+        sums = [[Accumulator(k, bias) for bias in biases] for _ in range(pixels)]
         y, x, channels = self.window.y, self.window.x, self.window.channels
         (runs, run), products = self.window.runs(self.groups), products_per_lane(k.target)
         # An odd run's last pair reads one element too many, whose weight is zero.
@@ -193,12 +201,19 @@ class IntegerConvolution(KernelSpec):
                             value = at.viewed(f"i{2 * products}").load(k.lanes, 1).reinterpreted(16)
                             for factor, total in zip(factors, row, strict=True):
                                 total.value = total.value.dot(value, factor, k.target)
+        return sums
 
-
-def positions_below(k: Kernel, start: Index, total: int, tile: int) -> Iterator[int]:
-    """Yield the positions in the tile at `start` that lie before `total`. Those in doubt come under a condition."""
-    certain = total % tile or tile
-    yield from range(certain)
-    if certain < tile < total:
-        with k.when(start < total - certain):
-            yield from range(certain, tile)
+    def _store(
+        self,
+        k: Kernel,
+        output: Elements,
+        sums: list[list[Accumulator]],
+        channels: list[Index],
+        length: int,
+        positions: Iterable[int],
+    ) -> None:
+        """Requantize `length` channels at some of a tile's positions, and write them."""
+        rescalers = [self.requantizer.rescaler(k, Elements(k.buffer(3), np.int32), each) for each in channels]
+        for n in positions:
+            steps = [rescale(each.value) for rescale, each in zip(rescalers, sums[n], strict=True)]
+            self.requantizer.output.store(output + n * self.requantizer.channels, steps, length)

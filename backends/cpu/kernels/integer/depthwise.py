@@ -13,11 +13,21 @@ from netwright.backends.cpu.codegen.addresses import Elements
 from netwright.backends.cpu.codegen.integers import Integers
 from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, Variable, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
-from netwright.backends.cpu.codegen.values import Index, Pointer
-from netwright.backends.cpu.kernels.integer.convolution import TASKS, best_tile, positions_below, weight_steps
+from netwright.backends.cpu.codegen.values import Index, Int, Pointer
+from netwright.backends.cpu.kernels.integer.convolution import weight_steps
 from netwright.backends.cpu.kernels.integer.requantization import MOST_STEPS, Encoding, Requantizer
+from netwright.backends.cpu.kernels.integer.tiling import (
+    TASKS,
+    best_tile,
+    greatest,
+    least,
+    parts,
+    positions_below,
+    quotient,
+    span,
+)
 from netwright.backends.cpu.kernels.window import Window
-from netwright.core import Array
+from netwright.core import Array, Dim
 
 MOST_TAPS = 2**24 // MOST_STEPS**2
 _LEAST_ROWS = 7  # neighbouring bands both convert the rows that they share
@@ -48,7 +58,7 @@ class IntegerDepthwise(KernelSpec):
     requantizer: Requantizer
 
     @property
-    def cost(self) -> int:
+    def cost(self) -> Dim:
         return self.window.pixels * self.window.channels * (self.window.taps + 8) * 2
 
     def _width(self, target: Target) -> int:
@@ -61,21 +71,20 @@ class IntegerDepthwise(KernelSpec):
     def emit(self, k: Kernel) -> None:
         window, y, x, width = self.window, self.window.y, self.window.x, self._width(k.target)
         tile, blocks = best_tile(x.count, 4), ceil_divide(window.channels, width)
-        columns = x.span(ceil_divide(x.count, tile) * tile)
-        bands = ceil_divide(y.count, _LEAST_ROWS * y.dilation)
-        rows = ceil_divide(y.count, bands)
-        bands = ceil_divide(y.count, rows)
-        shares = max(1, min(TASKS // (bands * window.batch), window.channels // k.target.line_bytes, blocks))
-        band, table = k.scratch(y.span(rows) * columns * width), Elements(k.buffer(3), np.int32)
+        columns = span(x, parts(k, x.count, tile) * tile)
+        rows = parts(k, y.count, parts(k, y.count, _LEAST_ROWS * y.dilation))
+        bands, most_shares = parts(k, y.count, rows), min(window.channels // k.target.line_bytes, blocks)
+        shares = greatest(k, least(k, quotient(k, TASKS, bands * window.batch), most_shares), 1)
+        band, table = k.scratch(span(y, rows) * columns * width), Elements(k.buffer(3), np.int32)
         for task in k.tasks(window.batch * bands * shares):
             image, number, share = task.unravel((window.batch, bands, shares))
             top = number * rows
-            height = (y.count - top).minimum(rows)
+            height = (k.index(y.count) - top).minimum(rows)
             for block in k.range(share * blocks // shares, (share + 1) * blocks // shares):
                 channel, weights = block * width, k.buffer(2) + block * (window.taps * width)
                 for length in k.tile_length(channel, window.channels, width):
                     channels = [channel + offset for offset, _ in k.vectors(length)]
-                    for row in k.range(0, (height - 1) * y.stride + y.span(1)):
+                    for row in k.range(0, y.span(height)):
                         line = band + row * (columns * width)
                         self._convert(k, line, columns, image, y.start(top) + row, channel, length)
                     for row in k.range(0, height):
@@ -95,14 +104,14 @@ class IntegerDepthwise(KernelSpec):
                                 self.requantizer.output.store(output + n * window.channels, steps, length)
 
     def _convert(
-        self, k: Kernel, line: Pointer, columns: int, image: Index, row: Index, channel: Index, length: int
+        self, k: Kernel, line: Pointer, columns: Int, image: Index, row: Index, channel: Index, length: int
     ) -> None:
         """Write one padded row of a block of channels to `line`, as steps."""
         window, width = self.window, self._width(k.target)
-        start = min(window.x.before, columns)
-        stop = min(start + window.x.size, columns)
+        start = least(k, window.x.before, columns)
+        stop = least(k, start + window.x.size, columns)
 
-        def clear(first: int, last: int) -> None:
+        def clear(first: Int, last: Int) -> None:
             for column in k.range(first, last):
                 for offset, _ in k.vectors(length):
                     (line + column * width + offset).store(k.vector(0))
@@ -122,12 +131,12 @@ class IntegerDepthwise(KernelSpec):
             clear(0, columns)
 
     def _add_products(
-        self, k: Kernel, sums: list[list[Variable]], corner: Pointer, columns: int, weights: Pointer
+        self, k: Kernel, sums: list[list[Variable]], corner: Pointer, columns: Int, weights: Pointer
     ) -> None:
         y, x, width = self.window.y, self.window.x, self._width(k.target)
         is_small = self.window.taps <= _MOST_UNROLLED_TAPS
         for tap_y in range(y.taps) if is_small else k.range(0, y.taps):
-            line, factors = corner + tap_y * (y.dilation * columns * width), weights + tap_y * (x.taps * width)
+            line, factors = corner + tap_y * (columns * (y.dilation * width)), weights + tap_y * (x.taps * width)
             for vector, totals in enumerate(sums):
                 for tap_x in range(x.taps):
                     factor = (factors + (tap_x * width + vector * k.lanes)).load()

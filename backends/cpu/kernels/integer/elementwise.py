@@ -1,19 +1,19 @@
 """Converts bytes to and from floats, and applies functions and arithmetic to them, element by element."""
 
-import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import attrs
 import numpy as np
 
 from netwright.backends.cpu.codegen.addresses import Elements
 from netwright.backends.cpu.codegen.integers import Integers
-from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec, ceil_divide
-from netwright.backends.cpu.codegen.values import Index
+from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec
+from netwright.backends.cpu.codegen.values import Index, Pointer
 from netwright.backends.cpu.kernels.integer.requantization import Encoding, multiplied, rounded
+from netwright.backends.cpu.kernels.integer.tiling import part_length, parts
 from netwright.backends.reference.integer.fixed_point import Multiplier
-from netwright.core import Rounding
+from netwright.core import Dim, Rounding, Shape, dims
 from netwright.layers import BinaryOperation
 
 OPERATORS = {
@@ -24,25 +24,28 @@ OPERATORS = {
 _TASK_ELEMENTS = 4096
 
 
-def _stretches(k: Kernel, rows: int, size: int, width: int) -> Iterator[tuple[Index, Index, int]]:
-    """Loop over this call's tasks in rows of `size` elements: the row, and the start and length of up to `width`."""
-    parts = ceil_divide(size, _TASK_ELEMENTS)
-    for task in k.tasks(rows * parts):
-        row, part = task.unravel((rows, parts))
-        for length in k.tile_length(part * _TASK_ELEMENTS, size, _TASK_ELEMENTS):
-            for offset, count in k.tiles(length, width):
-                yield row, part * _TASK_ELEMENTS + offset, count
+def _part(k: Kernel, number: Index, size: Dim, width: int) -> Iterator[tuple[Index, int]]:
+    """Loop over one task's part of a row of `size` elements, giving the start and the length of up to `width`."""
+    first = number * _TASK_ELEMENTS
+    for length in part_length(k, first, size, _TASK_ELEMENTS):
+        for offset, count in k.tiles(length, width):
+            yield first + offset, count
 
 
 @attrs.frozen
 class _Stream(KernelSpec):
     """The base of the kernels that map `size` elements one to one. Buffers: the output, the input."""
 
-    size: int
+    size: Dim
 
     @property
-    def cost(self) -> int:
+    def cost(self) -> Dim:
         return self.size * STREAMING_COST
+
+    def _stretches(self, k: Kernel, width: int) -> Iterator[tuple[Index, int]]:
+        """Loop over this call's elements, giving the start and the length of up to `width`."""
+        for task in k.tasks(parts(k, self.size, _TASK_ELEMENTS)):
+            yield from _part(k, task, self.size, width)
 
 
 @attrs.frozen
@@ -54,7 +57,7 @@ class Quantize(_Stream):
     rounding: Rounding
 
     def emit(self, k: Kernel) -> None:
-        for _, at, length in _stretches(k, 1, self.size, 2 * k.lanes):
+        for at, length in self._stretches(k, 2 * k.lanes):
             reals = [(k.buffer(1) + at + offset).load(count) / self.scale for offset, count in k.vectors(length)]
             steps = [rounded(real.is_nan().select(k.vector(0), real), self.rounding) for real in reals]
             self.output.store(self.output.buffer(k, 0) + at, steps, length)
@@ -68,7 +71,7 @@ class Dequantize(_Stream):
     scale: float
 
     def emit(self, k: Kernel) -> None:
-        for _, at, count in _stretches(k, 1, self.size, k.lanes):
+        for at, count in self._stretches(k, k.lanes):
             steps = self.input.steps(self.input.buffer(k, 1) + at, k.lanes, count)
             (k.buffer(0) + at).store(steps.real() * self.scale, count)
 
@@ -80,7 +83,7 @@ class Clamp(_Stream):
     stored: Encoding
 
     def emit(self, k: Kernel) -> None:
-        for _, at, count in _stretches(k, 1, self.size, 2 * k.lanes):
+        for at, count in self._stretches(k, 2 * k.lanes):
             values = (self.stored.buffer(k, 1) + at).load(count, bits=16)
             (self.stored.buffer(k, 0) + at).store(values.clip(self.stored.low, self.stored.high))
 
@@ -91,7 +94,7 @@ class LookUp(_Stream):
 
     def emit(self, k: Kernel) -> None:
         output, input, table = (Elements(k.buffer(n), np.uint8) for n in range(3))
-        for _, at, count in _stretches(k, 1, self.size, 4):
+        for at, count in self._stretches(k, 4):
             for n in range(count):
                 (output + at + n).store((table + (input + at + n).load(1, bits=64).first()).load(1))
 
@@ -132,28 +135,49 @@ class RealScaling:
 class IntegerBinary(KernelSpec):
     """Adds, subtracts or multiplies two tensors of bytes, with broadcasting.
 
-    Buffers: the output, and two inputs with `strides` along the output's axes. The last stride of each is 0 or 1.
+    Buffers: the output, two inputs. A task is a band of short rows, or a part of a long one.
     """
 
-    shape: tuple[int, ...]
-    strides: tuple[tuple[int, ...], ...]
+    shape: Shape
+    """The output's, with at least two axes."""
+    strides: tuple[Shape, ...]
+    """Those of each input along the output's axes. The last is 0 or 1, and may have a name."""
     inputs: tuple[Encoding, ...]
     output: Encoding
     operation: BinaryOperation
     scaling: FixedPointScaling | RealScaling
 
     @property
-    def cost(self) -> int:
-        return math.prod(self.shape) * 2 * STREAMING_COST
+    def cost(self) -> Dim:
+        return dims.product(self.shape) * 2 * STREAMING_COST
 
     def emit(self, k: Kernel) -> None:
-        *outer, size = self.shape
-        for row, at, length in _stretches(k, math.prod(outer), size, 2 * k.lanes):
-            results = []
-            for offset, count in k.vectors(length):
-                position, steps = [*row.unravel(outer), at + offset], []
-                for n, (input, strides) in enumerate(zip(self.inputs, self.strides, strict=True)):
-                    source = input.buffer(k, n + 1) + sum(map(operator.mul, position, strides))
-                    steps.append(input.steps(source, k.lanes, count if strides[-1] else 1))
-                results.append(self.scaling.apply(k, self.operation, steps))
-            self.output.store(self.output.buffer(k, 0) + row * size + at, results, length)
+        *outer, height, size = self.shape
+        band = parts(k, _TASK_ELEMENTS, size)
+        bands, strips = parts(k, height, band), parts(k, size, _TASK_ELEMENTS)
+        spares = [None if isinstance(strides[-1], int) else k.scratch(k.lanes) for strides in self.strides]
+        for task in k.tasks(bands * strips * dims.product(outer)):
+            plane, number, strip = task.unravel((dims.product(outer), bands, strips))
+            coordinates, top = plane.unravel(outer), number * band
+            for row in k.range(top, (top + band).minimum(height)):
+                output = self.output.buffer(k, 0) + (plane * height + row) * size
+                readers = [self._reader(k, n, [*coordinates, row], spare) for n, spare in enumerate(spares)]
+                for at, length in _part(k, strip, size, 2 * k.lanes):
+                    results = [
+                        self.scaling.apply(k, self.operation, [read(at + offset, count) for read in readers])
+                        for offset, count in k.vectors(length)
+                    ]
+                    self.output.store(output + at, results, length)
+
+    def _reader(
+        self, k: Kernel, number: int, position: list[Index], spare: Pointer | None
+    ) -> Callable[[Index, int], Integers]:
+        """Find an input's row at `position`, and return the function that reads so many steps from a column on."""
+        input, (*strides, step) = self.inputs[number], self.strides[number]
+        row = input.buffer(k, number + 1) + sum(map(operator.mul, position, strides))
+        if spare is not None:
+            # If the row turns out to be one element, a whole vector of that is read again and again.
+            repeated = Elements(spare, row.dtype)
+            repeated.store(row.load(k.lanes, 1))
+            row = row.where(k.index(step) > 0, repeated)
+        return lambda column, count: input.steps(row + column * step, k.lanes, 1 if step == 0 else count)

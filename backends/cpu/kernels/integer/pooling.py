@@ -15,13 +15,14 @@ from netwright.backends.cpu.codegen.values import Index, Vector
 from netwright.backends.cpu.kernels.integer.requantization import Encoding, multiplied, rounded
 from netwright.backends.cpu.kernels.window import Window
 from netwright.backends.reference.integer.fixed_point import Multiplier
-from netwright.core import Rounding
+from netwright.core import Dim, Rounding
 
-_VECTORS = 4
+VECTORS = 4
+"""Of channels, that are reduced together."""
 
 
-class Reducer(ABC):
-    """Says what becomes of the steps in a window. By default, their exact sum is kept."""
+class Sum:
+    """Takes the steps in a window into a total, which is their exact sum unless a subclass says otherwise."""
 
     def start(self, k: Kernel) -> Accumulator:
         """Make the total of an empty window."""
@@ -30,6 +31,10 @@ class Reducer(ABC):
     def add(self, total: Accumulator, steps: Integers) -> None:
         """Take one tap into the total."""
         total.value += steps
+
+
+class Reducer(Sum, ABC):
+    """Says what becomes of the steps in a window."""
 
     @abstractmethod
     def result(self, k: Kernel, total: Accumulator, divisor: Index) -> Integers:
@@ -88,8 +93,11 @@ class RealAverage(Reducer):
         total.value = Integers.bits_of(total.value.bits_as_real() + (real.widened() if self.wide else real))
 
     def result(self, k: Kernel, total: Accumulator, divisor: Index) -> Integers:
-        mean = total.value.bits_as_real() / Integers.of(k, divisor).real(self.wide)
-        return rounded(mean / self.output_scale, self.rounding)
+        return self.mean(total.value.bits_as_real(), divisor)
+
+    def mean(self, total: Vector, divisor: Index) -> Integers:
+        """Turn a sum of `divisor` real numbers into output steps."""
+        return rounded(total / total.converted(divisor) / self.output_scale, self.rounding)
 
 
 @attrs.frozen
@@ -103,7 +111,7 @@ class IntegerPooling(KernelSpec):
     output: Encoding
 
     @property
-    def cost(self) -> int:
+    def cost(self) -> Dim:
         return self.window.pixels * self.window.channels * self.window.taps * STREAMING_COST // 2
 
     def emit(self, k: Kernel) -> None:
@@ -117,7 +125,7 @@ class IntegerPooling(KernelSpec):
                 if self.count_padding:
                     divisor = y.taps_below(row, y.size + y.after) * x.taps_below(column, x.size + x.after)
                 output = self.output.buffer(k, 0) + (task * x.count + column) * window.channels
-                for channel, length in k.tiles(window.channels, _VECTORS * k.lanes):
+                for channel, length in k.tiles(window.channels, VECTORS * k.lanes):
                     totals = [self.reducer.start(k) for _ in k.vectors(length)]
                     for tap_y in k.range(top, bottom):
                         for tap_x in k.range(left, right):

@@ -14,10 +14,10 @@ from netwright.backends.cpu.codegen.values import Index
 from netwright.backends.cpu.kernels.integer.requantization import Encoding
 from netwright.backends.reference.integer import fixed_point as fp
 from netwright.backends.reference.integer.normalization import SUM_BITS
+from netwright.core import Dim
 
-LONGEST = 2 ** (SUM_BITS + 1) - 1
-"""The most exponentials whose sum has 32 bits."""
 _LARGEST = 2**31 - 1
+_LARGEST_SUM = 2**32 - 1
 
 
 def _high_multiply(a: Integers, b: Integers | int) -> Integers:
@@ -40,14 +40,14 @@ class IntegerSoftmax(KernelSpec):
     Buffers: the output, the input, and the exponential of each distance from the top score.
     """
 
-    outer: int
-    size: int
-    inner: int
+    outer: Dim
+    size: Dim
+    inner: Dim
     input: Encoding
     output: Encoding
 
     @property
-    def cost(self) -> int:
+    def cost(self) -> Dim:
         return self.outer * self.size * self.inner * 100
 
     def emit(self, k: Kernel) -> None:
@@ -67,6 +67,8 @@ class IntegerSoftmax(KernelSpec):
             top.value = top.value.maximum(score(n))
         for n in k.range(0, self.size):
             total.value += (power(n) + 2 ** (SUM_BITS - 1)) >> SUM_BITS
+        # Long before a sum leaves 32 bits, every result has been rounded to zero.
+        total.value = total.value.clip(0, _LARGEST_SUM)
         headroom = total.value.leading_zeros() - 32
         inverse = _one_over_one_plus((total.value << headroom) - 2**31)
         shift = headroom.filled(SUM_BITS + 31 - 8) - headroom

@@ -1,0 +1,70 @@
+"""Runs convolutions and FullyConnected on bytes."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from netwright.backends.cpu.codegen.language import Call
+from netwright.backends.cpu.factory import cpu_workload
+from netwright.backends.cpu.kernels.integer.convolution import IntegerConvolution
+from netwright.backends.cpu.kernels.integer.depthwise import MOST_TAPS, IntegerDepthwise
+from netwright.backends.cpu.kernels.integer.requantization import (
+    MOST_STEPS,
+    Encoding,
+    Requantizer,
+    fits_32_bits,
+    narrowed_bias,
+)
+from netwright.backends.cpu.passes.convolution import CONVOLUTIONS, outputs_first
+from netwright.backends.cpu.passes.integer import (
+    BYTES,
+    ClampedSumDescriptor,
+)
+from netwright.backends.cpu.workloads.convolution import geometry_of
+from netwright.backends.cpu.workloads.integer.base import OVERFLOW, Constants, Infos, IntegerWorkload, byte_refusal
+from netwright.backends.reference.integer import fixed_point as fp
+from netwright.backends.reference.integer.weighted_sum import sum_scales
+from netwright.core import (
+    BaseDescriptor,
+    TensorInfo,
+)
+from netwright.layers.requantization import rounding_of
+
+
+@cpu_workload(ClampedSumDescriptor, *CONVOLUTIONS, data_types=BYTES)
+class CpuIntegerConvolutionWorkload(IntegerWorkload[BaseDescriptor]):
+    @classmethod
+    def unsupported(cls, head: BaseDescriptor, inputs: Infos, output: TensorInfo, constants: Constants) -> str | None:
+        input, weights, *_ = inputs
+        if reason := byte_refusal(input, output):
+            return reason
+        arrays = [each for each in constants[1:] if each is not None]
+        if len(arrays) < len(inputs) - 1:
+            return "its weights or its bias are not constant, so cannot be packed"
+        if weights.data_type not in BYTES or not weights.quantization or not arrays[0].size:
+            return f"its integer kernels take some quantized int8 or uint8 weights, not {weights}"
+        scales, products = sum_scales(input, weights, output, rounding_of(head)), outputs_first(head, arrays[0])[0].size
+        if not np.isfinite(scales).all():
+            return "the ratio of its scales is too large for float32"
+        biases = (narrowed_bias(bias, products, scales, rounding_of(head)) for bias in arrays[1:])
+        largest = products * MOST_STEPS**2 + sum(np.abs(bias.astype(float)) for bias in biases)
+        if rounding_of(head).is_fixed_point and not fits_32_bits(largest, fp.quantize_multiplier(scales)):
+            return OVERFLOW
+        return None if np.all(largest < 2**31) else "its sums could overflow 32 bits"
+
+    def calls(self) -> Iterable[Call]:
+        input, weights_info, *bias_info = self.inputs
+        assert weights_info.quantization
+        geometry = geometry_of(self, self.head)
+        weights = outputs_first(self.head, self.handle(1).map())
+        bias = self.handle(2).map() if bias_info else np.zeros(geometry.outputs, np.int32)
+        scales = sum_scales(input, weights_info, self.result, self.rounding)
+        bias = narrowed_bias(bias, weights[0].size, scales, self.rounding)
+        requantizer, table = Requantizer.of(Encoding.of(self.result, self.bounds), scales, bias, self.rounding)
+        kernel = (
+            IntegerDepthwise(geometry.window, Encoding.of(input), requantizer)
+            if geometry.is_depthwise and geometry.window.taps <= MOST_TAPS
+            else IntegerConvolution(geometry.window, geometry.groups, Encoding.of(input), requantizer)
+        )
+        packed = self.packed(weights, kernel.packing(self.target, weights_info.quantization.zero_points))
+        yield kernel, [self.output, self.input(0), packed, self.packed(table, np.asarray)]
