@@ -1,6 +1,7 @@
 """The clock and the verdict that the benchmarks share."""
 
 import gc
+import multiprocessing
 import sys
 import time
 
@@ -16,6 +17,12 @@ def timed(function, *args, **kwargs):
 def fastest(repeats, function, *args, **kwargs):
     """The least CPU seconds of several calls, since disturbances only ever add time."""
     return min(timed(function, *args, **kwargs)[0] for _ in range(repeats))
+
+
+def in_fresh_process(function, *arguments):
+    """Call a function in a new process. Its peak memory starts at this one's, which should import nothing large."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
 
 
 def finish(misses):

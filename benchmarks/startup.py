@@ -1,23 +1,16 @@
 """From an ONNX file to its first result, in fresh processes: time and peak memory beside ONNX Runtime's."""
 
 import argparse
-import multiprocessing
 import os
 import resource
 import tempfile
 from pathlib import Path
 
-from measuring import finish, timed
+from measuring import finish, in_fresh_process, timed
 
 MOST_COLD_SECONDS = 5
 MOST_WARM_RATIO = 2
 MOST_MEMORY_RATIO = 1.5
-
-
-# A child's peak memory starts at its parent's, so only the children import anything large.
-def in_fresh_process(function, *arguments):
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, arguments)
 
 
 def write_resnet(path):

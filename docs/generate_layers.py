@@ -22,7 +22,6 @@ from netwright.backends.reference import RefWorkloadFactory
 from netwright.core import BaseDescriptor, INetwork, IWorkloadFactory, Layer, OutputSlot
 from netwright.core.graph.descriptor import layer_types
 from netwright.strategies.execution.assignment import faster_candidates
-from netwright.strategies.execution.lowering import refusal_at_real_sizes
 from netwright.strategies.legalizer import Decomposer
 from netwright.testing import layer_cases
 
@@ -68,7 +67,9 @@ def runs(factory: IWorkloadFactory, layer: Layer) -> bool:
     """Whether the backend takes the layer, whole or in parts, rather than leave it to a fallback."""
 
     def refusal(part: Layer) -> str | None:
-        return refusal_at_real_sizes(type(factory).refusal, factory, part) if part.computes else None
+        is_static = all(slot.info.is_static for slot in (*part.connected_sources, *part.outputs))
+        suits = is_static or factory.runs_dynamic_shapes
+        return (factory.refusal(part) or (None if suits else "its shapes depend on data")) if part.computes else None
 
     return not refusal(layer) or Decomposer(refusal, faster_candidates, folds=False).can_replace(layer)
 

@@ -15,7 +15,6 @@ from netwright.core import (
     Shape,
     TensorInfo,
     Trait,
-    dims,
     layer_type,
 )
 from netwright.layers.builders import Ints, apply, apply_many, as_ints, builder, builder_for, derived_builder

@@ -94,7 +94,8 @@ class Executor(IStrategy):
     ) -> IWorkload:
         """Make what runs a layer. It is called for each layer that lowering leaves, once for each run context.
 
-        If the layer's sizes vary, it is called again for each set of them, unless the workload `takes_any_size`.
+        The handles have concrete shapes. Where those vary it is called again for each set of them, unless it returned
+        one of CpuAcc's own workloads, which serve them all.
         """
         return factory.create_workload(data)
 

@@ -151,7 +151,7 @@ class IWorkloadFactory:
     runs_dynamic_shapes: ClassVar[bool] = False
     """Whether its workloads take layers that decide their results' shapes from data, as NonZero does."""
     takes_named_sizes: ClassVar[bool] = False
-    """Whether its `lower` and `sub_tensors` take symbolic sizes, so that a network is lowered once for all shapes."""
+    """Whether its `lower` and `sub_tensors` take symbolic sizes, and its variables lie where the plan puts them."""
     device: str | None = None
     """The device that it runs on, for people to read."""
     devices: Sequence[str] = ()
@@ -175,8 +175,7 @@ class IWorkloadFactory:
 
         Args:
             network: A private copy. Every layer that is added to it goes to this backend.
-            layers: The share, in the backend's `layout` already, and with concrete shapes unless the backend
-                `takes_named_sizes`. Other layers must be left alone.
+            layers: The share, with concrete shapes and in the backend's `layout`. Other layers must be left alone.
         """
 
     def sub_tensors(self, layer: Layer) -> Iterable[SubTensor]:
