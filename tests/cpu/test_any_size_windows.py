@@ -70,7 +70,16 @@ def transposing(outputs, taps, channels, **options):
     named_shape=transposing(4, (3, 3), 2, strides=2, padding="same", output_shape=("w", "h")),
 )
 def test_transposed_convolution(case, setting):
-    check_sizes(*case, n=2, h=7, w=21, **setting)
+    assert check_sizes(*case, n=2, h=7, w=21, **setting) == ["FusedTransposed"]
+
+
+def test_a_transposed_convolution_takes_a_whole_operand_and_joins_no_block(monkeypatch):
+    monkeypatch.setattr("netwright.backends.cpu.passes.inverted_residual.fusion_pays", lambda block: True)
+
+    def build(x):
+        return L.transpose_convolution2d(depthwise(x), values(5, 1, 1, 5)) * x
+
+    assert check_sizes(build, (*IMAGE, 5), n=2, h=3, w=12) == ["Fused", "FusedTransposed"]
 
 
 def depthwise(x, taps=(3, 3), padding="same", **options):

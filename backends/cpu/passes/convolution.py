@@ -69,11 +69,17 @@ class FusedDescriptor(BaseFusedDescriptor):
         return self.head.output_infos([input, weights, bias])[0]
 
 
-@rule(*CONVOLUTIONS)
+@layer_type()
+class FusedTransposedDescriptor(FusedDescriptor):
+    """A transposed convolution, and its epilogue."""
+
+
+@rule(*CONVOLUTIONS, L.TransposeConvolution2dDescriptor)
 def start_fusion(layer: Layer) -> Proposal:
     """Wrap a layer with weights in a Fused layer whose epilogue is still empty."""
-    patch, fused = Patch(layer), FusedDescriptor(head=layer.descriptor)
-    return patch.replace(layer.output, L.apply(fused, *patch.tap_inputs(layer)))
+    kind = FusedDescriptor if isinstance(layer.descriptor, CONVOLUTIONS) else FusedTransposedDescriptor
+    patch, fused = Patch(layer), kind(head=layer.descriptor)
+    return patch.replace(layer.output, L.apply(fused, *patch.tap_inputs(layer)[: fused.head_inputs]))
 
 
 def _fuse(head: Layer, later: Epilogue) -> FusedDescriptor | None:

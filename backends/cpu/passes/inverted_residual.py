@@ -105,7 +105,7 @@ def _guess(size: Dim) -> int:
 
 def _geometry(layer: Layer) -> Geometry | None:
     fused = layer.descriptor
-    if not isinstance(fused, FusedDescriptor) or not isinstance(fused.head, L.WindowDescriptor):
+    if type(fused) is not FusedDescriptor or not isinstance(fused.head, L.WindowDescriptor):
         return None
     input, weights, output = layer.source().info, layer.source("weights").info, layer.output.info
     if not isinstance(input.shape[-1], int) or any(size in (0, UNKNOWN) for size in input.shape + output.shape):

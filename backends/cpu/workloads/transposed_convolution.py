@@ -5,20 +5,19 @@ from collections.abc import Iterable
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.common.epilogue import Epilogue
 from netwright.backends.cpu.codegen.language import Call
 from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.convolution import PanelPacking
-from netwright.backends.cpu.kernels.epilogue import ADD_BIAS
 from netwright.backends.cpu.kernels.transposed_convolution import TransposedConvolution
 from netwright.backends.cpu.kernels.window import Axis, Window
+from netwright.backends.cpu.passes.convolution import FusedDescriptor, FusedTransposedDescriptor
 from netwright.backends.cpu.workloads.base import AnySizeWorkload
 from netwright.backends.cpu.workloads.convolution import require_channels_last
-from netwright.core import ConstTensorHandle, Layer, require
+from netwright.core import BaseDescriptor, ConstTensorHandle, Layer, require
 
 
-@cpu_workload(L.TransposeConvolution2dDescriptor)
-class CpuTransposeConvolution2dWorkload(AnySizeWorkload[L.TransposeConvolution2dDescriptor]):
+@cpu_workload(FusedTransposedDescriptor, L.TransposeConvolution2dDescriptor)
+class CpuTransposeConvolution2dWorkload(AnySizeWorkload[BaseDescriptor]):
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
         if reason := super().refusal(layer):
@@ -30,7 +29,10 @@ class CpuTransposeConvolution2dWorkload(AnySizeWorkload[L.TransposeConvolution2d
         return None if np.isfinite(weights).all() else "some of its weights are infinite or NaN"
 
     def calls(self) -> Iterable[Call]:
-        layer, input, weights = self.parameters, self.input(0), self.handle(1).map()
+        given = self.parameters
+        fused = given if isinstance(given, FusedDescriptor) else FusedDescriptor(head=given)
+        layer, input, weights = fused.head, self.input(0), self.handle(1).map()
+        assert isinstance(layer, L.TransposeConvolution2dDescriptor)
         require_channels_last(layer)
         require(isinstance(self.handle(1), ConstTensorHandle), "CpuAcc packs weights; give them a ConstTensorHandle")
         sizes, taps, counts = input.shape[1:3], weights.shape[1:3], self.output.shape[1:3]
@@ -39,8 +41,9 @@ class CpuTransposeConvolution2dWorkload(AnySizeWorkload[L.TransposeConvolution2d
             Axis(size=sizes[n], count=counts[n], taps=taps[n], stride=strides[n], dilation=dilations[n], before=cut)
             for n, cut in enumerate(layer.cropped_before(sizes, taps, counts))
         )
-        bias = [self.input(2)] if self.data.inputs[2] else []
         window = Window(input.shape[0], y, x, weights.shape[3] * layer.groups)
-        kernel = TransposedConvolution(window, len(weights), layer.groups, ADD_BIAS if bias else Epilogue())
+        kernel = TransposedConvolution(
+            window, len(weights), layer.groups, fused.whole_epilogue(bool(self.data.inputs[2]))
+        )
         packed = self.packed(weights, PanelPacking(kernel.panel_groups, kernel.tile(self.target).width))
-        yield kernel, [self.output, input, packed, np.zeros(window.channels, np.float32), *bias]
+        yield kernel, [self.output, input, packed, np.zeros(window.channels, np.float32), *self.inputs_from(2)]
