@@ -15,7 +15,7 @@ _OPERATIONS = L.ReduceOperation.SUM, L.ReduceOperation.MEAN, L.ReduceOperation.M
 _Normalizing = L.LayerNormalizationDescriptor | L.RmsNormalizationDescriptor
 
 
-def _neighbours(axes: Collection[int]) -> list[slice]:
+def neighbours(axes: Collection[int]) -> list[slice]:
     """Group axes into runs of adjacent ones, in order."""
     starts = sorted(axis for axis in axes if axis - 1 not in axes)
     return list(map(slice, starts, sorted(axis + 1 for axis in axes if axis + 1 not in axes)))
@@ -42,7 +42,7 @@ class CpuReduceWorkload(AnySizeWorkload[L.ReduceDescriptor]):
     def calls(self) -> Iterable[Call]:
         input, reason = self.input(0), self._unsupported(self.parameters)
         require(not reason, f"CpuAcc cannot run this layer: {reason}")
-        runs = _neighbours(self.parameters.reduced_axes(input.ndim)) or [slice(0, 0)]
+        runs = neighbours(self.parameters.reduced_axes(input.ndim)) or [slice(0, 0)]
         for axes in reversed(runs):
             shape = input.shape[: axes.start] + input.shape[axes.stop :]
             output = self.output if axes is runs[0] else self.temporary(shape)
@@ -71,7 +71,7 @@ class CpuNormalizationWorkload(AnySizeWorkload[_Normalizing]):
     @staticmethod
     def _unsupported(layer: _Normalizing, input: TensorInfo, *operands: TensorInfo) -> str | None:
         axes = axes_of(layer.axes, input.rank)
-        if len(_neighbours(axes)) > 1:
+        if len(neighbours(axes)) > 1:
             return f"it normalizes only over neighbouring axes, not {sorted(axes)}"
         line = tuple(size if axis in axes else 1 for axis, size in enumerate(input.shape))
         if any((1,) * (input.rank - each.rank) + each.shape != line for each in operands):
@@ -82,7 +82,7 @@ class CpuNormalizationWorkload(AnySizeWorkload[_Normalizing]):
         layer, handles = self.parameters, self.data.inputs
         reason = self._unsupported(layer, *(self.info(each) for each in handles if each))
         require(not reason, f"CpuAcc cannot run this layer: {reason}")
-        (axes,) = _neighbours(axes_of(layer.axes, self.output.ndim))
+        (axes,) = neighbours(axes_of(layer.axes, self.output.ndim))
         lines = _lines(self.output.shape, axes, self.target)
         is_centered = isinstance(layer, L.LayerNormalizationDescriptor)
         kernel = Normalization(lines, layer.epsilon, is_centered, bool(handles[1]), bool(handles[2]))

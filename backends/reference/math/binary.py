@@ -10,6 +10,8 @@ from netwright.core import Array, require
 from netwright.layers import BinaryOperation as B
 from netwright.layers import ElementwiseBinaryDescriptor
 
+DIVISION_BY_ZERO = "an integer is divided by zero; check the divisor"
+
 
 def divide(a: Array, b: Array) -> Array:
     """Divide in the operands' type. Integer quotients round towards zero, exactly even beyond 2 ** 53."""
@@ -24,7 +26,7 @@ def _floor_divide(a: Array, b: Array) -> Array:
 
 def _divisor(a: Array, b: Array) -> Array:
     """Return `b`, having refused a division of integers by zero."""
-    require(b.dtype.kind == "f" or np.all(b) or not a.size, "an integer is divided by zero; check the divisor")
+    require(b.dtype.kind == "f" or np.all(b) or not a.size, DIVISION_BY_ZERO)
     return b
 
 

@@ -1,0 +1,118 @@
+"""Runs the layers that compute masks and indices: comparisons, logic, integer arithmetic, casts, Range and Trilu."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from netwright import layers as L
+from netwright.backends.cpu.codegen.language import Call
+from netwright.backends.cpu.factory import cpu_workload
+from netwright.backends.cpu.kernels.elementwise import Walk
+from netwright.backends.cpu.kernels.movement import copies
+from netwright.backends.cpu.kernels.typed import BINARY, UNARY, TypedElementwise, divides
+from netwright.backends.cpu.workloads.base import AnySizeWorkload
+from netwright.backends.reference.math.binary import DIVISION_BY_ZERO
+from netwright.backends.reference.quantized import stored_zero
+from netwright.core import (
+    Array,
+    BaseDescriptor,
+    BaseWorkload,
+    DataType,
+    Dim,
+    Layer,
+    OutputSlot,
+    QueueDescriptorWithParameters,
+    dims,
+    require,
+)
+from netwright.core.runtime.views import View
+from netwright.layers.tensor.shape import MeasuringDescriptor
+
+_HALVES = DataType.FLOAT16, DataType.BFLOAT16
+
+
+def plain_refusal(tensors: Iterable[OutputSlot]) -> str | None:
+    """Refuse the first tensor whose stored values a typed kernel cannot compute with. Returns None if there is none."""
+    for each in tensors:
+        if each.info.quantization or each.info.data_type in _HALVES:
+            kind = f"quantized {each.info.data_type}" if each.info.quantization else each.info.data_type
+            return f"it has no kernel for {each.name!r}, which is {kind}"
+    return None
+
+
+def cleared(notes: Array, lanes: int) -> Iterable[Call]:
+    """The kernel that wipes out what the last run noted."""
+    return copies(View.of(notes), View.of(np.zeros_like(notes)), lanes)
+
+
+class DivisorCheck(BaseWorkload[QueueDescriptorWithParameters[BaseDescriptor]]):
+    """Raises the error for a divisor of 0, if the kernel has met one."""
+
+    def __init__(self, data: QueueDescriptorWithParameters[BaseDescriptor]) -> None:
+        self.data, self.met_zero = data, np.zeros(1, np.int64)
+
+    def execute(self) -> None:
+        require(not self.met_zero[0], DIVISION_BY_ZERO)
+
+
+@cpu_workload(L.ComparisonDescriptor, L.LogicalBinaryDescriptor, L.BitwiseBinaryDescriptor, L.WhereDescriptor)
+@cpu_workload(L.CastDescriptor, L.RangeDescriptor, L.TriluDescriptor)
+class CpuTypedWorkload(AnySizeWorkload[BaseDescriptor]):
+    only_float32 = False
+
+    @classmethod
+    def refusal(cls, layer: Layer) -> str | None:
+        source = layer.source().info.data_type
+        match layer.descriptor:
+            case L.WhereDescriptor():
+                return None
+            case L.TriluDescriptor():
+                return "its diagonal is uint64" if layer.source(1).info.data_type is DataType.UINT64 else None
+            case L.CastDescriptor(data_type=target):
+                return f"it has no kernel that casts {source} to {target}" if {source, target} & {*_HALVES} else None
+            case L.ElementwiseUnaryDescriptor(operation=operation) if operation not in UNARY:
+                return f"it has no {source} kernel for {operation}"
+            case L.ElementwiseBinaryDescriptor(operation=operation) if operation not in BINARY:
+                return f"it has no {source} kernel for {operation}"
+        return plain_refusal([*layer.connected_sources, layer.output])
+
+    @property
+    def condition(self) -> Dim:
+        return 1 if divides(self.parameters) else self.output.size  # the last run's error is cleared
+
+    def calls(self) -> Iterable[Call]:
+        layer, inputs, notes = self.parameters, self.inputs_from(0), []
+        shape, shapes = self.output.shape, [each.shape for each in inputs]
+        if isinstance(layer, L.RangeDescriptor):
+            walk = Walk.of(shape, [()] * 3)
+        elif isinstance(layer, L.TriluDescriptor):
+            inputs.append(View.of(stored_zero(self.handle(0).info)))
+            matrices = dims.product(shape[:-2]), *shape[-2:]
+            walk = Walk.of(matrices, [matrices, (), ()], merges=False)
+        else:
+            walk = Walk.of(shape, shapes)
+        if divides(layer):
+            self.check = check = DivisorCheck(self.data)
+            notes.append(check.met_zero)
+            yield from cleared(check.met_zero, self.target.lanes)
+        types = tuple(DataType.of(each.dtype) for each in inputs)
+        yield TypedElementwise(layer, types, walk), [self.output, *inputs, *notes]
+
+
+@cpu_workload(L.FillDescriptor)
+class CpuFillWorkload(AnySizeWorkload[L.FillDescriptor]):
+    only_float32 = False
+
+    def calls(self) -> Iterable[Call]:
+        return copies(self.output, self.input(1).reshape(()).broadcast_to(self.output.shape), self.target.lanes)
+
+
+@cpu_workload(MeasuringDescriptor)
+class CpuShapeWorkload(AnySizeWorkload[MeasuringDescriptor]):
+    only_float32 = False
+
+    def calls(self) -> Iterable[Call]:
+        output, result = self.output, self.parameters.measure(self.info(self.handle(0)).shape)
+        sizes = result if isinstance(result, tuple) else (result,)
+        table = self.table(lambda binding: np.array(binding.evaluate(sizes), output.dtype))
+        return copies(output, table.reshape(output.shape, output.dtype), self.target.lanes)
