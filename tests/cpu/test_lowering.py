@@ -99,7 +99,7 @@ def test_random_graphs(steps):
 @pytest.mark.parametrize(
     ("build", "dtype", "reason"),
     [
-        (L.relu, np.int32, "only in float32, and 'x0' is int32"),
+        (L.relu, np.float64, "only in float32, and 'x0' is float64"),
         (L.sin, np.float32, "no formula for sin"),
         (lambda x: L.reduce(x, "product"), np.float32, "max or min, not to the product"),
         (lambda x: L.convolution2d(x, x), np.float32, "weights are not constant"),
