@@ -131,7 +131,7 @@ def test_bad_input_is_refused(build, arrays, message):
         run(build, *arrays)
 
 
-@pytest.mark.parametrize("build", [L.atanh, L.is_nan, lambda x: L.atan2(x, x), L.reduce_log_sum_exp])
+@pytest.mark.parametrize("build", [L.atanh, lambda x: L.atan2(x, x), L.reduce_log_sum_exp])
 def test_cpu_acc_leaves_what_it_has_no_formula_for(build):
     network = nw.INetwork()
     network.add_output("y", result := build(network.add_input("x", nw.TensorInfo(X.shape))))

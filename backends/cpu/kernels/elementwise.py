@@ -150,6 +150,11 @@ class Chain(KernelSpec):
     links: tuple[Link, ...]
     walk: Walk
 
+    @staticmethod
+    def of(links: tuple[Link, ...], shape: Shape, inputs: Sequence[Shape]) -> "Chain":
+        """The kernel for an output of `shape`, and inputs of shapes that broadcast to it."""
+        return Chain(links, Walk.of(shape, inputs))
+
     @property
     def sizes(self) -> Shape:
         return self.walk.sizes

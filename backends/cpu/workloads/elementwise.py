@@ -8,7 +8,7 @@ from netwright.backends.common.formulas import ELEMENTWISE, MOST_WHOLE_EXPONENT,
 from netwright.backends.common.parameters import constant_value, type_refusal
 from netwright.backends.cpu.codegen.language import Call
 from netwright.backends.cpu.factory import cpu_workload
-from netwright.backends.cpu.kernels.elementwise import Chain, Walk
+from netwright.backends.cpu.kernels.elementwise import Chain
 from netwright.backends.cpu.workloads.typed import CpuTypedWorkload
 from netwright.core import BaseDescriptor, DataType, Layer, require
 
@@ -34,4 +34,4 @@ class CpuElementwiseWorkload(CpuTypedWorkload):
         require(self.output.dtype == DataType.FLOAT32.numpy, "CpuAcc computes only in float32; use CpuRef's workload")
         inputs, links = self.inputs_from(0), chain_of(self.parameters, list(map(constant_value, self.data.inputs)))
         require(links, f"CpuAcc has {_missing(self.parameters)}")
-        yield Chain(links, Walk.of(self.output.shape, [each.shape for each in inputs])), [self.output, *inputs]
+        yield Chain.of(links, self.output.shape, [each.shape for each in inputs]), [self.output, *inputs]
