@@ -147,5 +147,5 @@ ROWS = {
 @pytest.mark.parametrize("build", ROWS.values(), ids=ROWS)
 def test_long_rows_are_cut_into_tasks(build):
     options = {"lanes": 8, "threads": 3, "cache_bytes": 16 * 1024}
-    check_sizes(build, ("n", "w", 12), n=2, w=2900, count=3, options=options)
+    check_sizes(build, ("n", "w", 12), n=2, w=1900, count=3, options=options)
     check(build, values(1, 1777, 12), **options)

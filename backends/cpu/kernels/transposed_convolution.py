@@ -22,7 +22,7 @@ from netwright.backends.cpu.kernels.register_tile import RowTile, accumulate
 from netwright.backends.cpu.kernels.window import Axis, Window
 from netwright.core import Dim
 
-_SEGMENT_TILES = 8
+_SEGMENT_TILES = 16
 
 
 @attrs.frozen
@@ -89,8 +89,6 @@ class TransposedConvolution(KernelSpec):
                     for column in k.range(start + phase, stop, step):
                         for fitted in tile.fitted(k, x.count, ceil_divide(stop - column, x.stride)):
                             pixel, first = line * x.count + column, group * outputs + within
-                            for offset in range(fitted.pixels):
-                                writer.prefetch(pixel + offset * x.stride, first, length)
                             for offset, totals in enumerate(self._sums(k, fitted, input, panel, row, column, length)):
                                 with k.when(column + offset * x.stride < stop):
                                     writer.store(totals, pixel + offset * x.stride, first, length)
