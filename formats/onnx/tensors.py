@@ -1,5 +1,6 @@
 """Converts ONNX's types and stored tensors to ours, and our types back."""
 
+import copy
 import math
 import os
 import re
@@ -28,6 +29,8 @@ from netwright.core.limits import check_tensor, reserve
 from netwright.core.types.storage import file_bytes, read_only
 from netwright.formats.common.errors import LFS_POINTER
 
+TOKEN_BYTES = 16
+"""The length of a `raw_data` that may stand for data which was read apart."""
 _NO_NAMES = ("-1", "none", "null", "nil", "unk", "unknown", "undefined", "dyn", "dynamic", "any")
 """What exporters write, beside "?" and the like, for sizes that have nothing to do with each other."""
 
@@ -70,10 +73,13 @@ def type_proto(info: TensorInfo) -> TypeProto:
 
 
 class TensorReader:
-    """Reads the tensors of one model file, and each of its external data files once."""
+    """Reads the tensors of one model file, and each of its external data files once.
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    `payloads` has the data of the tensors whose `raw_data` is only a token for it.
+    """
+
+    def __init__(self, path: Path, payloads: Mapping[bytes, Array]) -> None:
+        self._path, self._payloads = path, payloads
         self._data_files: dict[str, Array] = {}
 
     def read(self, proto: TensorProto | SparseTensorProto) -> ConstTensor:
@@ -82,8 +88,11 @@ class TensorReader:
         return ConstTensor(read_only(array))
 
     def with_own_data(self, proto: TensorProto) -> TensorProto:
-        """Return the proto with any external data inside it, whatever its type."""
+        """Return the proto with its data inside it, whatever its type."""
         if proto.data_location != TensorProto.EXTERNAL:
+            if (payload := self._payloads.get(proto.raw_data)) is not None:
+                proto = copy.copy(proto)
+                proto.raw_data = payload.tobytes()
             return proto
         data = self._external(proto, None).tobytes()
         return TensorProto(name=proto.name, dims=proto.dims, data_type=proto.data_type, raw_data=data)
@@ -96,11 +105,15 @@ class TensorReader:
         if proto.data_location == TensorProto.EXTERNAL:
             data = self._external(proto, size)
         elif proto.HasField("raw_data"):
-            data = np.frombuffer(proto.raw_data, np.uint8)
+            data = self._raw(proto.raw_data)
         else:
             return numpy_helper.to_array(proto)
         require(data.size == size, f"it has {data.size} bytes of data, but {dtype}{list(shape)} takes {size}")
         return np.require(data.view(dtype), requirements="A").reshape(shape)
+
+    def _raw(self, raw_data: bytes) -> Array:
+        payload = self._payloads.get(raw_data) if len(raw_data) == TOKEN_BYTES else None
+        return np.frombuffer(raw_data, np.uint8) if payload is None else payload
 
     def _sparse(self, proto: SparseTensorProto) -> Array:
         values, indices = self._dense(proto.values), self._dense(proto.indices)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from onnx.helper import make_node
 
 import netwright as nw
@@ -194,6 +194,52 @@ def test_invalid_nodes(nodes, message, tmp_path):
     recursive = local_function([make_node("F", ["a"], ["b"], domain="local")])
     with pytest.raises(FileError, match=f"model.onnx.*{message}"):
         load(make_model(nodes, {"x": X}, ["y"], functions=[recursive]), tmp_path)
+
+
+def with_large_initializers():
+    weights = {"a": random(64, 64), "small": W, "b": random(64, 64) + 1}
+    return make_model([], {}, list(weights), weights), weights
+
+
+def field(key, content):
+    return bytes([key]) + TensorProto(raw_data=content).SerializeToString()[1:]
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        b"",
+        b"\xa3\x06\xa4\x06",  # an empty group, which is protobuf's old form of a message
+        b"\xa0\x06" + b"\xff" * 9 + b"\x01\xa1\x06" + bytes(8) + b"\xa5\x06" + bytes(4),  # unknown numbers
+    ],
+    ids=["plain", "group", "numbers"],
+)
+def test_large_initializers_are_read_as_protobuf_reads_them(tail, tmp_path):
+    model, weights = with_large_initializers()
+    # A second `graph` merges with the first, and the last of two `raw_data` counts.
+    weights["c"] = random(64, 64) + 2
+    twice = numpy_helper.from_array(weights["a"], "c").SerializeToString() + field(0x4A, weights["c"].tobytes())
+    more = field(0x2A, twice) + onnx.GraphProto(output=[onnx.ValueInfoProto(name="c")]).SerializeToString()
+    (path := tmp_path / "model.onnx").write_bytes(model.SerializeToString() + field(0x3A, more) + tail)
+    assert onnx.load(path).graph.initializer[-1].raw_data == weights["c"].tobytes()
+    network = nw.load(path)
+    for name, values in weights.items():
+        np.testing.assert_array_equal(network.outputs[name].source().constant, values)
+
+
+def test_a_large_initializer_of_a_type_that_we_lack_keeps_its_data(tmp_path):
+    values, model = random(64, 64).astype(np.complex64), make_model([make_node("Identity", ["w"], ["y"])], {}, ["y"])
+    model.graph.initializer.append(numpy_helper.from_array(values, "w"))
+    nw.save(load(model, tmp_path), tmp_path / "again.onnx")
+    assert values.tobytes() in (tmp_path / "again.onnx").read_bytes()
+
+
+def test_a_file_that_is_cut_short_among_large_initializers(tmp_path):
+    data, path = with_large_initializers()[0].SerializeToString(), tmp_path / "model.onnx"
+    for length in range(1, len(data), 997):
+        path.write_bytes(data[:length])
+        with pytest.raises(FileError, match="cut short"):
+            nw.load(path)
 
 
 def test_missing_empty_and_truncated_files(tmp_path):

@@ -6,16 +6,16 @@ from typing import Any
 import onnx
 from google.protobuf.message import DecodeError
 
-from netwright.core import FileError, INetwork
+from netwright.core import Array, FileError, INetwork
 from netwright.core.files import reading
 from netwright.core.origin import warn
-from netwright.core.types.storage import file_bytes
 from netwright.formats.common.input_shapes import Shapes, with_open_sizes
 from netwright.formats.common.names import Naming
 from netwright.formats.onnx.annotations import MODEL_FIELDS, OPSETS, restore_annotations
 from netwright.formats.onnx.metadata import GRAPH, metadata_of, text_of
 from netwright.formats.onnx.reading.graph import GraphReader
 from netwright.formats.onnx.reading.inputs import optional_inputs, required_inputs
+from netwright.formats.onnx.reading.payloads import split_payloads
 from netwright.formats.onnx.reading.source import Source, versions_of
 from netwright.layers.control.stand_in import count_stand_ins
 
@@ -25,11 +25,11 @@ def read_onnx(path: Path, shapes: Shapes) -> INetwork:
 
     An operator or a variant that layers cannot express becomes a StandIn.
     """
-    model = _parse(path)
+    model, payloads = _parse(path)
     optional = optional_inputs(model)
-    network = _read(path, model, shapes, optional)
+    network = _read(Source(path, model, payloads), model, shapes, optional)
     if optional and (count := count_stand_ins(network)):
-        fixed = _read(path, model, shapes, [])
+        fixed = _read(Source(path, model, payloads), model, shapes, [])
         if count_stand_ins(fixed) < count:
             names = ", ".join(repr(each.name) for each in optional)
             cause = "some operators need their values while the file is read"
@@ -38,8 +38,8 @@ def read_onnx(path: Path, shapes: Shapes) -> INetwork:
     return network
 
 
-def _read(path: Path, model: onnx.ModelProto, shapes: Shapes, optional: list[onnx.ValueInfoProto]) -> INetwork:
-    source, network = Source(path, model), INetwork(text_of(model.graph.name))
+def _read(source: Source, model: onnx.ModelProto, shapes: Shapes, optional: list[onnx.ValueInfoProto]) -> INetwork:
+    network = INetwork(text_of(model.graph.name))
     opsets = versions_of(model.opset_import)
     with source.reading("the graph"):
         source.check_calls(model.graph)
@@ -51,17 +51,18 @@ def _read(path: Path, model: onnx.ModelProto, shapes: Shapes, optional: list[onn
         return network
 
 
-def _parse(path: Path) -> onnx.ModelProto:
+def _parse(path: Path) -> tuple[onnx.ModelProto, dict[bytes, Array]]:
     remedy = "download or export it again"
     try:
         with reading(path):
-            model: onnx.ModelProto = onnx.ModelProto.FromString(file_bytes(path).data)
+            content, payloads = split_payloads(path)
+        model = onnx.ModelProto.FromString(content)
     except DecodeError as error:
         raise FileError(f"{path}: is cut short, damaged, nested over 32 deep or not an ONNX model; {remedy}") from error
     if not model.graph.output or not model.opset_import:
         lacking = "names no opset" if model.graph.output else "has no graph with outputs"
         raise FileError(f"{path}: {lacking}, so it is empty, cut short or not an ONNX model; {remedy}")
-    return model
+    return model, payloads
 
 
 def _metadata(model: onnx.ModelProto, opsets: dict[str, int]) -> dict[str, Any]:

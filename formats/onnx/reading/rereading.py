@@ -31,7 +31,7 @@ def reread(stand_in: StandInDescriptor, inputs: Sequence[OutputSlot | None]) -> 
     if "op_type" not in kept or stand_in.operator in MAKE_SEQUENCES:
         return None
     network = next(each.network for each in inputs if each is not None)
-    no_file, opsets = Source(Path(stand_in.operator), ModelProto()), {kept["domain"]: kept["opset"]}
+    no_file, opsets = Source(Path(stand_in.operator), ModelProto(), {}), {kept["domain"]: kept["opset"]}
     scope = GraphReader(no_file, opsets, network, Naming(network), keeps_names=False)
     node = _KeptNode(stand_in, kept, inputs, scope)
     if awaits_types(node):

@@ -1,11 +1,12 @@
 """Holds what all the graphs of one ONNX file share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 import onnx
 
+from netwright.core import Array
 from netwright.core.limits import reserve
 from netwright.formats.common.errors import reading_part
 from netwright.formats.common.limits import check_calls
@@ -20,9 +21,9 @@ _FunctionKey = tuple[str, str, str]
 class Source:
     """The file that is being read: its path, its functions and a reader of its tensors."""
 
-    def __init__(self, path: Path, model: onnx.ModelProto) -> None:
+    def __init__(self, path: Path, model: onnx.ModelProto, payloads: Mapping[bytes, Array]) -> None:
         self.path = path
-        self.tensors = TensorReader(path)
+        self.tensors = TensorReader(path, payloads)
         self.functions = {(domain_of(each.domain), each.name, each.overload): each for each in model.functions}
         self._called: set[_FunctionKey] = set()
 
