@@ -23,6 +23,7 @@ from netwright.core import (
     TensorInfo,
     WorkloadRegistry,
 )
+from netwright.core.types.chunks import copy_into
 
 
 class CpuWorkloadFactory(IWorkloadFactory):
@@ -68,5 +69,5 @@ cpu_workload = CpuWorkloadFactory.workloads.register
 
 def _aligned_copy(values: Array) -> Array:
     copy = aligned_buffer(TensorInfo(values.shape, values.dtype))
-    copy[...] = values
+    copy_into(copy, values)
     return copy

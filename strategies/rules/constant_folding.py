@@ -3,6 +3,7 @@
 from typing import Any
 
 import attrs
+import numpy as np
 
 from netwright import layers as L
 from netwright.backends.reference.evaluation import can_evaluate, evaluate, known_value
@@ -54,6 +55,9 @@ def _computed(layer: Layer) -> list[ConstTensor] | str:
         return "an input is not constant"
     if _dequantizes(layer.outputs[0]) and any(map(_stands_for_integers, layer.network.graph.successors(layer))):
         return "its reader can compute on the quantized values"
+    if isinstance(layer.descriptor, L.TransposeDescriptor):  # a view will do, and the original may be read too
+        view = np.transpose(np.asarray(layer.source().constant), layer.descriptor.permutation)
+        return [ConstTensor(view, layer.output.info.quantization)]
     if not can_evaluate(layer):
         return "CpuRef cannot run it ahead of time"
     limit = max(_ALWAYS_FOLDED_BYTES, _GROWTH_FACTOR * sum(source.info.nbytes for source in layer.connected_sources))

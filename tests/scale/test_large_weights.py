@@ -9,7 +9,7 @@ import safetensors.numpy
 import netwright as nw
 from netwright import layers as L
 from netwright.core.types import storage
-from netwright.core.types.chunks import chunks
+from netwright.core.types.chunks import chunks, copy_into
 from netwright.strategies import rules
 from netwright.strategies.serialization import container
 from netwright.strategies.serialization.streaming import write_safetensors
@@ -139,6 +139,22 @@ def test_chunks_hold_the_elements_in_order(shape):
     pieces = [piece.ravel() for piece in chunks(array)]
     assert max(map(len, pieces)) <= 2**18
     np.testing.assert_array_equal(np.concatenate(pieces), array.ravel())
+
+
+@pytest.mark.parametrize("shape", [(), (0, 256), (3, 5), (13, 256), (1100, 256), (2, 600, 512)])
+def test_a_transposed_array_is_copied(shape):
+    source = np.asarray(normal(*shape)).T
+    copy_into(target := np.zeros(source.shape, source.dtype), source)
+    np.testing.assert_array_equal(target, source)
+
+
+def test_folding_a_transpose_copies_no_weights():
+    network = nw.INetwork()
+    weights = network.add_constant(normal(30, 40))
+    network.add_output("y", L.transpose(weights, (1, 0)))
+    folded = nw.optimize(network).outputs["y"].source().constant
+    assert np.shares_memory(folded, weights.constant)
+    np.testing.assert_array_equal(folded, weights.constant.T)
 
 
 def test_the_file_has_the_bytes_that_safetensors_would_write(path):

@@ -31,7 +31,8 @@ _QUAD = 4  # divides the pixels of every tile
 
 def channel_scales(weights: Array) -> Array:
     """The largest weight on each input channel. One that cannot be transformed gives NaN, which no tile passes."""
-    peaks = np.maximum(weights.max((0, 1, 2)), -weights.min((0, 1, 2)))
+    # The output channels go first, since NumPy is slow to reduce short inner axes, as the taps may be.
+    peaks = np.maximum(weights.max(0), -weights.min(0)).max((0, 1))
     return np.where(peaks < _LARGEST_SCALE, np.maximum(peaks, _LEAST_SCALE), np.nan)
 
 
