@@ -7,8 +7,6 @@ for band of output rows, for share of the panels:          the tasks
         requantize the sums, and store them as bytes
 """
 
-from collections.abc import Iterable
-
 import attrs
 import numpy as np
 
@@ -114,6 +112,7 @@ class IntegerConvolution(KernelSpec):
         rows, shares = self._division(k, window, pitch, panels)
         bands = parts(k, y.count, rows)
         band = Elements(k.scratch(span(y, rows) * pitch // 2 + 2), np.int16)
+        table = Elements(k.buffer(3), np.int32)
         for task in k.tasks(window.batch * bands * shares):
             image, number, share = task.unravel((window.batch, bands, shares))
             top = number * rows
@@ -131,11 +130,16 @@ class IntegerConvolution(KernelSpec):
                         pixel = ((image * y.count + top) + row) * x.count
                         for column in k.range(0, x.count, tile):
                             corner = first + row * (y.stride * pitch) + column * (x.stride * window.channels)
-                            output = self.requantizer.output.buffer(k, 0) + (pixel + column) * outputs + channel
                             start = pixel if self._is_pointwise else column
                             for pixels in tile_heights(k, total - start, tiles):
-                                sums = self._sums(k, corner, pitch, panel, channels, pixels)
-                                self._store(k, output, sums, channels, length, positions_below(k, start, total, pixels))
+                                biases = [self.requantizer.bias(k, table, each) for each in channels]
+                                sums = [[Accumulator(k, bias) for bias in biases] for _ in range(pixels)]
+                                self._add_products(k, sums, corner, pitch, panel)
+                                rescalers = [self.requantizer.rescaler(k, table, each) for each in channels]
+                                output = self.requantizer.output.buffer(k, 0) + (pixel + column) * outputs + channel
+                                for n in positions_below(k, start, total, pixels):
+                                    steps = [scale(each.value) for scale, each in zip(rescalers, sums[n], strict=True)]
+                                    self.requantizer.output.store(output + n * outputs, steps, length)
 
     def _division(self, k: Kernel, window: Window, pitch: Int, panels: int) -> tuple[Int, Int]:
         """The rows in a band, and the shares of panels. Each band reads all weights, so many want tall bands."""
@@ -178,12 +182,9 @@ class IntegerConvolution(KernelSpec):
             with k.when(~has_data):
                 clear(line, pitch)
 
-    def _sums(
-        self, k: Kernel, corner: Elements, pitch: Int, panel: Index, outputs: list[Index], pixels: int
-    ) -> list[list[Accumulator]]:
-        """Emit the sums of a tile of `pixels`, for the vectors of output channels that start at `outputs`."""
-        biases = [self.requantizer.bias(k, Elements(k.buffer(3), np.int32), each) for each in outputs]
-        sums = [[Accumulator(k, bias) for bias in biases] for _ in range(pixels)]
+    def _add_products(
+        self, k: Kernel, sums: list[list[Accumulator]], corner: Elements, pitch: Int, panel: Index
+    ) -> None:
         y, x, channels = self.window.y, self.window.x, self.window.channels
         (runs, run), products = self.window.runs(self.groups), products_per_lane(k.target)
         # An odd run's last pair reads one element too many, whose weight is zero.
@@ -201,19 +202,3 @@ class IntegerConvolution(KernelSpec):
                             value = at.viewed(f"i{2 * products}").load(k.lanes, 1).reinterpreted(16)
                             for factor, total in zip(factors, row, strict=True):
                                 total.value = total.value.dot(value, factor, k.target)
-        return sums
-
-    def _store(
-        self,
-        k: Kernel,
-        output: Elements,
-        sums: list[list[Accumulator]],
-        channels: list[Index],
-        length: int,
-        positions: Iterable[int],
-    ) -> None:
-        """Requantize `length` channels at some of a tile's positions, and write them."""
-        rescalers = [self.requantizer.rescaler(k, Elements(k.buffer(3), np.int32), each) for each in channels]
-        for n in positions:
-            steps = [rescale(each.value) for rescale, each in zip(rescalers, sums[n], strict=True)]
-            self.requantizer.output.store(output + n * self.requantizer.channels, steps, length)

@@ -6,6 +6,8 @@ for band of output rows, for share of the channels:        the tasks
         for row, for tile of columns:  sum the taps, add the bias, requantize, and store bytes
 """
 
+from collections.abc import Iterator
+
 import attrs
 import numpy as np
 
@@ -96,12 +98,21 @@ class IntegerDepthwise(KernelSpec):
                             rescalers = [self.requantizer.rescaler(k, table, each) for each in channels]
                             pixel = (image * y.count + top + row) * x.count + column
                             output = self.requantizer.output.buffer(k, 0) + pixel * window.channels + channel
-                            for n in positions_below(k, column, x.count, tile):
+                            for n, place in self._places(k, column, tile):
                                 steps = [
                                     rescale(Integers.truncating(each[n].value) + bias)
                                     for rescale, bias, each in zip(rescalers, biases, sums, strict=True)
                                 ]
-                                self.requantizer.output.store(output + n * window.channels, steps, length)
+                                self.requantizer.output.store(output + place * window.channels, steps, length)
+
+    def _places(self, k: Kernel, column: Index, tile: int) -> Iterator[tuple[int, Int]]:
+        """Yield the positions to store of the tile at `column`, each with the one where it goes."""
+        if isinstance(total := self.window.x.count, int):
+            return ((n, n) for n in positions_below(k, column, total, tile))
+        # LLVM would move each sum under its own condition, where it shares no loads with the others. So positions
+        # beyond the row go to its last pixel, before that is written.
+        last = total - 1 - column
+        return ((n, last.minimum(n) if n else 0) for n in reversed(range(tile)))
 
     def _convert(
         self, k: Kernel, line: Pointer, columns: Int, image: Index, row: Index, channel: Index, length: int
