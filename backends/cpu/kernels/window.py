@@ -18,6 +18,7 @@ from netwright.layers import WindowDescriptor
 
 N = TypeVar("N", int, Dim, Index)
 _ENOUGH_ROWS = 16  # for threads to share them evenly
+_FEW_SEGMENTS = 3  # so short a row stays whole, which lets the code know its borders
 _SEGMENT_ELEMENTS = 8192
 _SEGMENT_STEP = 8  # the columns of the widest tile
 
@@ -164,14 +165,15 @@ class Window:
         return ((image * self.y.size + y) * self.x.size + x) * self.channels
 
     def segments(self, k: Kernel, channels: Dim) -> Iterator[tuple[Index, tuple[Index, Index] | None]]:
-        """Loop over this call's tasks, which are output rows, or segments of them if rows may be few.
+        """Loop over this call's tasks, which are output rows, or segments of them if rows may be few and long.
 
         Each gives its row's number in the whole batch, and the start and the end of its columns, or None for all.
         """
         rows, columns = self.batch * self.y.count, self.x.count
         length = ceil_divide(_SEGMENT_ELEMENTS // _SEGMENT_STEP, dims.maximum(channels, 1)) * _SEGMENT_STEP
-        least = rows if isinstance(rows, int) else self.y.count
-        segments = 1 if isinstance(least, int) and least >= _ENOUGH_ROWS else ceil_divide(columns, length)
+        least, segments = rows if isinstance(rows, int) else self.y.count, ceil_divide(columns, length)
+        if dims.is_nonnegative(least - _ENOUGH_ROWS) or dims.is_nonnegative(_FEW_SEGMENTS - segments):
+            segments = 1
         for task in k.tasks(rows * segments):
             if segments == 1:
                 yield task, None

@@ -9,7 +9,20 @@ from netwright.backends.common.epilogue import BaseFusedDescriptor, Broadcast, E
 from netwright.backends.common.formulas import is_power
 from netwright.backends.cpu.kernels.epilogue import ADD_BIAS
 from netwright.backends.cpu.kernels.window import Axis, Window
-from netwright.core import Array, BaseDescriptor, Dim, Layer, Patch, Proposal, TensorInfo, dims, layer_type, rule
+from netwright.core import (
+    Array,
+    BaseDescriptor,
+    Dim,
+    Layer,
+    Patch,
+    Proposal,
+    SymbolicDim,
+    TensorInfo,
+    dims,
+    layer_type,
+    rule,
+)
+from netwright.core.graph.fields import held
 
 CONVOLUTIONS = L.Convolution2dDescriptor, L.DepthwiseConvolution2dDescriptor, L.FullyConnectedDescriptor
 """The weighted sums that CpuAcc's convolution kernels can run."""
@@ -77,6 +90,8 @@ class FusedTransposedDescriptor(FusedDescriptor):
 @rule(*CONVOLUTIONS, L.TransposeConvolution2dDescriptor)
 def start_fusion(layer: Layer) -> Proposal:
     """Wrap a layer with weights in a Fused layer whose epilogue is still empty."""
+    if any(held(layer.descriptor, SymbolicDim)):
+        return "it holds a named size, which binding would not find inside another layer"
     kind = FusedDescriptor if isinstance(layer.descriptor, CONVOLUTIONS) else FusedTransposedDescriptor
     patch, fused = Patch(layer), kind(head=layer.descriptor)
     return patch.replace(layer.output, L.apply(fused, *patch.tap_inputs(layer)[: fused.head_inputs]))
