@@ -7,6 +7,7 @@ import pytest
 import typer.main
 
 from netwright.cli.app import app
+from support.skipping import skip_unless_in_ci
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,6 +37,8 @@ def test_the_code_of_a_page_runs_in_order(page, tmp_path):
     script.write_text("\n".join(blocks_of(page, "python")), encoding="utf-8")
     command = [sys.executable, "-W", "error::RuntimeWarning", script]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    if result.returncode and "skipping the backends that cannot start" in result.stderr:
+        skip_unless_in_ci(result.stderr)
     assert result.returncode == 0, result.stderr
 
 

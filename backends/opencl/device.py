@@ -103,7 +103,7 @@ def _is_usable(device: cl.Device) -> bool:
 
 
 def _predates_the_processor(device: cl.Device) -> bool:
-    """PoCL's version ends in its target. That is "generic" if its LLVM lacks the processor, and x86 has no such one."""
+    """PoCL's version ends in its target. That is "generic" if its LLVM lacks the processor, which fails on x86."""
     version: str = device.version
     return "PoCL" in version and "x86_64" in version and version.endswith("-generic")
 

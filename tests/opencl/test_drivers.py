@@ -187,3 +187,19 @@ def test_a_broken_driver_does_not_hide_the_others(factory, monkeypatch):
     platforms.clear()
     with pytest.raises(nw.BackendUnavailableError, match=r"cannot list its devices .*OUT_OF_HOST_MEMORY.*; install"):
         devices.usable_devices()
+
+
+def test_a_pocl_that_is_older_than_the_processor_is_passed_over(factory, monkeypatch):
+    def pocl(target):
+        about = {"name": "pthread", "platform": SimpleNamespace(name="PoCL"), "type": cl.device_type.CPU}
+        able = {"available": True, "compiler_available": True, "opencl_c_version": "OpenCL C 1.2 PoCL"}
+        return SimpleNamespace(**about, **able, version=f"OpenCL 3.0 PoCL HSTR: pthread-{target}")
+
+    sound = [pocl("x86_64-unknown-linux-gnu-znver3"), pocl("aarch64-unknown-linux-gnu-generic")]
+    listed = [pocl("x86_64-unknown-linux-gnu-generic"), *sound]
+    monkeypatch.setattr(cl, "get_platforms", lambda: [SimpleNamespace(get_devices=lambda: listed)])
+    assert devices.usable_devices() == sound
+    del listed[1:]
+    with pytest.warns(UserWarning, match="older than the processor; install .*pocl-opencl-icd"):
+        model = nw.compile(network_of(L.relu, [values(3)])[0], ["GpuAcc", "CpuRef"])
+    assert set(model.placement.values()) == {"CpuRef"}

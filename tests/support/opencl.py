@@ -32,9 +32,9 @@ class Recording(nw.Executor):
 
     @property
     def kernels(self):
-        """The role of each kernel that a run launches."""
+        """The role of each OpenCL kernel that a run launches."""
         launches = [launch for each in self.workloads for launch in getattr(each, "launches", ())]
-        return [launch.source.name.rpartition("_")[0] for launch in launches]
+        return [launch.source.name.rpartition("_")[0] for launch in launches if hasattr(launch, "source")]
 
 
 def check_on_device(network, feeds, backend="GpuAcc", gpu_like=False, tolerance=1e-5):
