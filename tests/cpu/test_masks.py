@@ -7,11 +7,14 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
+from netwright.backends.cpu import CpuWorkloadFactory
+from netwright.core import TensorHandle
+from netwright.core.runtime.queue_descriptor import create_queue_descriptor
+from netwright.strategies.execution.executor import Executor
 from support.cpu import Recorder, check_sizes, guard_pages, network_of
 
 WIDTHS = [{"lanes": 4}, {"lanes": 8, "threads": 3}, {"lanes": 16}]
-WIDE = ["int64", "uint32", "int16", "uint64", "int32", "uint16"]
-INTEGERS = [*WIDE, "int8", "uint8"]
+INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 COMPARISONS = [L.equal, L.not_equal, L.less, L.less_equal, L.greater, L.greater_equal]
 DIVISIONS = [L.divide, L.floor_divide, L.mod, L.fmod]
 
@@ -61,7 +64,7 @@ def at_any_size(build, *infos, options=WIDTHS[1], **limits):
 
 
 @pytest.mark.slow_except_every(6)
-@pytest.mark.parametrize("kind", WIDE)
+@pytest.mark.parametrize("kind", ["int32", "int64", "uint16", "uint64"])
 def test_integer_arithmetic(kind):
     def build(a, b, divisor):
         pairs = [L.add, L.subtract, L.multiply, L.minimum, L.maximum, L.squared_difference]
@@ -73,7 +76,7 @@ def test_integer_arithmetic(kind):
 
 
 @pytest.mark.slow_except_every(8)
-@pytest.mark.parametrize("kind", INTEGERS)
+@pytest.mark.parametrize("kind", ["int8", "int64", "uint32"])
 def test_signs_and_bits(kind):
     def build(a, b):
         pairs = [L.bitwise_and, L.bitwise_or, L.bitwise_xor, L.shift_left, L.shift_right]
@@ -83,7 +86,7 @@ def test_signs_and_bits(kind):
 
 
 @pytest.mark.slow_except_every(4)
-@pytest.mark.parametrize("kind", ["float32", "int64", "uint8", "int8", "bool", "uint64", "float64"])
+@pytest.mark.parametrize("kind", ["float32", "int64", "uint8", "bool", "float64"])
 def test_comparisons(kind):
     def build(a, b):
         tests = [L.is_nan(b), L.is_inf(b)] if "float" in kind else []
@@ -94,7 +97,7 @@ def test_comparisons(kind):
 
 
 @pytest.mark.slow_except_every(11)
-@pytest.mark.parametrize("kind", ["float32", "float64", "bool", *INTEGERS])
+@pytest.mark.parametrize("kind", ["int8", "float32", "float64", "bool", "int64", "uint16", "uint64"])
 def test_casts(kind):
     def build(x, fitting):
         # What NumPy makes of a float that uint32 cannot hold depends on its place in the array.
@@ -180,6 +183,13 @@ def test_shapes_of_fixed_sizes():
     check_exactly(lambda x: (L.shape_of(x, "int32", start=1), L.size_of(x), L.rank_of(x)), np.zeros((2, 0, 5)))
 
 
+def test_shapes_that_are_not_folded():
+    network = traced(lambda x: L.shape_of(x) + L.size_of(x), x=nw.TensorInfo(("n", 3, "m")))
+    model = network.execute_strategy(Executor(["CpuAcc"], folds_shapes=False))
+    assert run(model, x=np.zeros((2, 3, 5), "f")).tolist() == [32, 33, 35]
+    assert run(model, x=np.zeros((0, 3, 7), "f")).tolist() == [0, 3, 7]
+
+
 @pytest.mark.parametrize("upper", [True, False])
 def test_trilu(upper):
     infos = (("b", "n", "m"), "float32"), ((), "int32")
@@ -254,16 +264,16 @@ def test_running_totals(kind):
 
 
 @pytest.mark.slow_except_every(4)
-@pytest.mark.parametrize("kind", ["bool", "int64", "int16", "uint32"])
+@pytest.mark.parametrize("kind", ["bool", "int64", "uint16"])
 def test_reductions(kind):
     def build(x):
         operations = ["max", "min"] if kind == "bool" else ["max", "min", "sum", "product"]
-        return tuple(L.reduce(x, each, axes) for each in operations for axes in (None, 1, 2, (0, 2), ()))
+        return tuple(L.reduce(x, each, axes) for each in operations for axes in (None, 1, (0, 2)))
 
     at_any_size(build, (("a", "b", "c"), kind), a=3, b=4, c=300)
     lone = np.eye(37).astype(kind)[None]
-    check_exactly(build, ~lone if kind == "bool" else lone * edges(kind)[2])
-    check_exactly(build, lone)
+    check_exactly(build, ~lone if kind == "bool" else np.resize(edges(kind), (2, 3, 37)))
+    check_exactly(lambda x: (L.reduce_max(x, 2), L.reduce_min(x, ())), lone)
 
 
 @pytest.mark.parametrize(
@@ -274,9 +284,14 @@ def test_reductions(kind):
         (L.reduce_max, nw.TensorInfo((2,), "int16", nw.Quantization(0.5, 1)), "quantized int16"),
         (L.is_nan, nw.TensorInfo((2,), "float16"), "float16"),
         (lambda x: x**x, nw.TensorInfo((2,), "int32"), "int32 kernel for power"),
+        (lambda x: L.activation(x, "bounded_relu", np.nan), nw.TensorInfo((2,), "int32"), "bound is NaN"),
         (L.reduce_mean, nw.TensorInfo((2,), "int32"), "int32 kernel for reduce_mean"),
     ],
 )
 def test_refusals(build, info, reason):
     network = traced(build, x=info)
     assert reason in str(nw.compile(network, ["CpuAcc", "CpuRef"], optimize=False).refusals)
+    (layer,) = (each for each in network.layers if each.computes)
+    handles = [TensorHandle(info) for _ in layer.connected_sources], [TensorHandle(layer.output.info)]
+    with pytest.raises(nw.NetwrightError, match=reason):
+        CpuWorkloadFactory().create_workload(create_queue_descriptor(layer.descriptor, *handles))

@@ -12,10 +12,10 @@ from netwright.backends.cpu.kernels.elementwise import Walk
 from netwright.backends.cpu.kernels.gather import Gather, Locate, Scatter
 from netwright.backends.cpu.kernels.movement import copies
 from netwright.backends.cpu.runtime.launch import fixed
-from netwright.backends.cpu.workloads.base import AnySizeWorkload, D
-from netwright.backends.cpu.workloads.typed import cleared, plain_refusal
+from netwright.backends.cpu.workloads.base import D
+from netwright.backends.cpu.workloads.typed import TypedWorkload, cleared, plain_refusal
 from netwright.backends.reference.tensor.gather import checked_indices
-from netwright.core import Array, BaseWorkload, DataType, Dim, Layer, QueueDescriptorWithParameters, Shape, dims
+from netwright.core import Array, BaseWorkload, DataType, Dim, QueueDescriptorWithParameters, Shape, TensorInfo, dims
 from netwright.core.runtime.binding import Binding
 from netwright.core.runtime.views import View, dense_strides
 from netwright.layers.tensor.scatter import ScatteringDescriptor
@@ -39,14 +39,12 @@ class IndexCheck(BaseWorkload[QueueDescriptorWithParameters[Any]]):
                 checked_indices(self.bad_indices[row, 1:], tuple(map(fixed, self.shape)), axis)
 
 
-class IndexingWorkload(AnySizeWorkload[D]):
+class IndexingWorkload(TypedWorkload[D]):
     """The base of the workloads whose second input holds indices into the first."""
 
-    only_float32 = False
-
     @classmethod
-    def refusal(cls, layer: Layer) -> str | None:
-        kind = layer.source(1).info.data_type
+    def unsupported(cls, layer: Any, inputs: Sequence[TensorInfo]) -> str | None:
+        kind = inputs[1].data_type
         return None if kind in (DataType.INT32, DataType.INT64) else f"its indices are {kind}, not int32 or int64"
 
     @property
@@ -102,13 +100,12 @@ class CpuGatherNdWorkload(IndexingWorkload[L.GatherNdDescriptor | L.GatherElemen
 @cpu_workload(L.ScatterNdDescriptor, L.ScatterElementsDescriptor)
 class CpuScatterWorkload(IndexingWorkload[ScatteringDescriptor]):
     @classmethod
-    def refusal(cls, layer: Layer) -> str | None:
-        assert isinstance(layer.descriptor, ScatteringDescriptor)
-        function, data_type = layer.descriptor.function, layer.output.info.data_type
+    def unsupported(cls, layer: Any, inputs: Sequence[TensorInfo]) -> str | None:
+        function, data_type = layer.function, inputs[0].data_type
         combines_booleans = data_type is DataType.BOOL and function is not L.ScatterFunction.UPDATE
         if function is L.ScatterFunction.MEAN or combines_booleans:
             return f"it has no kernel that scatters {data_type} with the function {function}"
-        return super().refusal(layer) or plain_refusal([layer.source()])
+        return super().unsupported(layer, inputs) or plain_refusal(inputs[0])
 
     def calls(self) -> Iterable[Call]:
         output, function = self.output, self.parameters.function

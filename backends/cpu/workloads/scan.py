@@ -1,6 +1,7 @@
 """Runs running totals, and the reductions of integers and booleans."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from netwright import layers as L
 from netwright.backends.common.parameters import parameter_refusal
@@ -8,10 +9,10 @@ from netwright.backends.cpu.codegen.language import Call
 from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.scan import Fold, Scan
 from netwright.backends.cpu.runtime.launch import fixed
-from netwright.backends.cpu.workloads.base import AnySizeWorkload
+from netwright.backends.cpu.workloads.base import D
 from netwright.backends.cpu.workloads.reduction import neighbours
-from netwright.backends.cpu.workloads.typed import plain_refusal
-from netwright.core import DataType, Layer, Shape, dims
+from netwright.backends.cpu.workloads.typed import TypedWorkload, plain_refusal
+from netwright.core import DataType, Layer, Shape, TensorInfo, dims
 from netwright.layers.checks import axis_of
 
 _B = L.BinaryOperation
@@ -23,21 +24,22 @@ def _around(shape: Shape, axes: slice) -> Shape:
     return tuple(map(dims.product, (shape[: axes.start], shape[axes], shape[axes.stop :])))
 
 
-def _refusal(layer: Layer) -> str | None:
-    assert isinstance(layer.descriptor, L.CumulativeDescriptor | L.ReduceDescriptor)
-    if layer.descriptor.operation.value not in _COMBINATIONS:
-        return f"it has no {layer.output.info.data_type} kernel for {layer.descriptor.default_name()}"
-    return plain_refusal([layer.source()]) or parameter_refusal(layer.sources[1:])
-
-
-@cpu_workload(L.CumulativeDescriptor)
-class CpuCumulativeWorkload(AnySizeWorkload[L.CumulativeDescriptor]):
-    only_float32 = False
+class TotallingWorkload(TypedWorkload[D]):
+    """The base of the workloads whose descriptors have an operation that combines elements."""
 
     @classmethod
     def refusal(cls, layer: Layer) -> str | None:
-        return _refusal(layer)
+        return super().refusal(layer) or parameter_refusal(layer.sources[1:])
 
+    @classmethod
+    def unsupported(cls, layer: Any, inputs: Sequence[TensorInfo]) -> str | None:
+        if layer.operation.value not in _COMBINATIONS:
+            return f"it has no {inputs[0].data_type} kernel for {layer.default_name()}"
+        return plain_refusal(inputs[0])
+
+
+@cpu_workload(L.CumulativeDescriptor)
+class CpuCumulativeWorkload(TotallingWorkload[L.CumulativeDescriptor]):
     def calls(self) -> Iterable[Call]:
         layer, input, given = self.parameters, self.input(0), self.parameter(1)
         axis = axis_of(fixed(given.known_values().item()) if given else layer.axis, input.ndim)
@@ -46,13 +48,7 @@ class CpuCumulativeWorkload(AnySizeWorkload[L.CumulativeDescriptor]):
 
 
 @cpu_workload(L.ReduceDescriptor, data_types=[*_WIDE_INTEGERS, DataType.BOOL])
-class CpuFoldWorkload(AnySizeWorkload[L.ReduceDescriptor]):
-    only_float32 = False
-
-    @classmethod
-    def refusal(cls, layer: Layer) -> str | None:
-        return _refusal(layer)
-
+class CpuFoldWorkload(TotallingWorkload[L.ReduceDescriptor]):
     def calls(self) -> Iterable[Call]:
         input, operation = self.input(0), _COMBINATIONS[self.parameters.operation.value]
         runs = neighbours(self.parameters.reduced_axes(input.ndim)) or [slice(0, 0)]

@@ -1,6 +1,7 @@
 """Runs the layers that compute masks and indices: comparisons, logic, integer arithmetic, casts, Range and Trilu."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.elementwise import Walk
 from netwright.backends.cpu.kernels.movement import copies
 from netwright.backends.cpu.kernels.typed import BINARY, UNARY, TypedElementwise, divides
-from netwright.backends.cpu.workloads.base import AnySizeWorkload
+from netwright.backends.cpu.workloads.base import AnySizeWorkload, D
 from netwright.backends.reference.math.binary import DIVISION_BY_ZERO
 from netwright.backends.reference.quantized import stored_zero
 from netwright.core import (
@@ -19,9 +20,10 @@ from netwright.core import (
     BaseWorkload,
     DataType,
     Dim,
+    IWorkloadFactory,
     Layer,
-    OutputSlot,
     QueueDescriptorWithParameters,
+    TensorInfo,
     dims,
     require,
 )
@@ -31,13 +33,30 @@ from netwright.layers.tensor.shape import MeasuringDescriptor
 _HALVES = DataType.FLOAT16, DataType.BFLOAT16
 
 
-def plain_refusal(tensors: Iterable[OutputSlot]) -> str | None:
-    """Refuse the first tensor whose stored values a typed kernel cannot compute with. Returns None if there is none."""
-    for each in tensors:
-        if each.info.quantization or each.info.data_type in _HALVES:
-            kind = f"quantized {each.info.data_type}" if each.info.quantization else each.info.data_type
-            return f"it has no kernel for {each.name!r}, which is {kind}"
-    return None
+class TypedWorkload(AnySizeWorkload[D]):
+    """The base of the workloads for other types than float32. A subclass states its limits in `unsupported`."""
+
+    only_float32 = False
+
+    def __init__(self, data: QueueDescriptorWithParameters[D], factory: IWorkloadFactory | None = None) -> None:
+        reason = self.unsupported(data.parameters, [each.info for each in data.inputs if each])
+        require(not reason, f"CpuAcc cannot run this layer: {reason}; use CpuRef's workload")
+        super().__init__(data, factory)
+
+    @classmethod
+    def refusal(cls, layer: Layer) -> str | None:
+        return cls.unsupported(layer.descriptor, [each.info for each in layer.connected_sources])
+
+    @classmethod
+    def unsupported(cls, layer: Any, inputs: Sequence[TensorInfo]) -> str | None:
+        """Say why a descriptor cannot run on its connected inputs, or return None."""
+        return None
+
+
+def plain_refusal(input: TensorInfo) -> str | None:
+    """Refuse a type whose stored values a typed kernel cannot compute with, and return None for any other."""
+    kind = f"quantized {input.data_type}" if input.quantization else input.data_type
+    return f"it has no kernel for this layer on {kind}" if input.quantization or kind in _HALVES else None
 
 
 def cleared(notes: Array, lanes: int) -> Iterable[Call]:
@@ -57,24 +76,24 @@ class DivisorCheck(BaseWorkload[QueueDescriptorWithParameters[BaseDescriptor]]):
 
 @cpu_workload(L.ComparisonDescriptor, L.LogicalBinaryDescriptor, L.BitwiseBinaryDescriptor, L.WhereDescriptor)
 @cpu_workload(L.CastDescriptor, L.RangeDescriptor, L.TriluDescriptor)
-class CpuTypedWorkload(AnySizeWorkload[BaseDescriptor]):
-    only_float32 = False
-
+class CpuTypedElementwiseWorkload(TypedWorkload[BaseDescriptor]):
     @classmethod
-    def refusal(cls, layer: Layer) -> str | None:
-        source = layer.source().info.data_type
-        match layer.descriptor:
+    def unsupported(cls, layer: Any, inputs: Sequence[TensorInfo]) -> str | None:
+        source = inputs[0].data_type
+        match layer:
             case L.WhereDescriptor():
                 return None
             case L.TriluDescriptor():
-                return "its diagonal is uint64" if layer.source(1).info.data_type is DataType.UINT64 else None
+                return "its diagonal is uint64" if inputs[1].data_type is DataType.UINT64 else None
             case L.CastDescriptor(data_type=target):
                 return f"it has no kernel that casts {source} to {target}" if {source, target} & {*_HALVES} else None
             case L.ElementwiseUnaryDescriptor(operation=operation) if operation not in UNARY:
                 return f"it has no {source} kernel for {operation}"
             case L.ElementwiseBinaryDescriptor(operation=operation) if operation not in BINARY:
                 return f"it has no {source} kernel for {operation}"
-        return plain_refusal([*layer.connected_sources, layer.output])
+            case L.ActivationDescriptor(bounds=(low, high)) if np.isnan([low, high]).any():
+                return f"a bound is NaN, which {source} cannot hold"
+        return plain_refusal(inputs[0])
 
     @property
     def condition(self) -> Dim:
@@ -82,7 +101,7 @@ class CpuTypedWorkload(AnySizeWorkload[BaseDescriptor]):
 
     def calls(self) -> Iterable[Call]:
         layer, inputs, notes = self.parameters, self.inputs_from(0), []
-        shape, shapes = self.output.shape, [each.shape for each in inputs]
+        shape = self.output.shape
         if isinstance(layer, L.RangeDescriptor):
             walk = Walk.of(shape, [()] * 3)
         elif isinstance(layer, L.TriluDescriptor):
@@ -90,7 +109,7 @@ class CpuTypedWorkload(AnySizeWorkload[BaseDescriptor]):
             matrices = dims.product(shape[:-2]), *shape[-2:]
             walk = Walk.of(matrices, [matrices, (), ()], merges=False)
         else:
-            walk = Walk.of(shape, shapes)
+            walk = Walk.of(shape, [each.shape for each in inputs])
         if divides(layer):
             self.check = check = DivisorCheck(self.data)
             notes.append(check.met_zero)
@@ -100,17 +119,13 @@ class CpuTypedWorkload(AnySizeWorkload[BaseDescriptor]):
 
 
 @cpu_workload(L.FillDescriptor)
-class CpuFillWorkload(AnySizeWorkload[L.FillDescriptor]):
-    only_float32 = False
-
+class CpuFillWorkload(TypedWorkload[L.FillDescriptor]):
     def calls(self) -> Iterable[Call]:
         return copies(self.output, self.input(1).reshape(()).broadcast_to(self.output.shape), self.target.lanes)
 
 
 @cpu_workload(MeasuringDescriptor)
-class CpuShapeWorkload(AnySizeWorkload[MeasuringDescriptor]):
-    only_float32 = False
-
+class CpuShapeWorkload(TypedWorkload[MeasuringDescriptor]):
     def calls(self) -> Iterable[Call]:
         output, result = self.output, self.parameters.measure(self.info(self.handle(0)).shape)
         sizes = result if isinstance(result, tuple) else (result,)
