@@ -118,6 +118,8 @@ def merge_transposes(layer: Layer) -> Proposal:
     if not is_identity(permutation) and not isinstance(source.layer.descriptor, L.TransposeDescriptor):
         return "it does not follow a Transpose"
     patch = Patch(layer)
+    if isinstance(source.layer.descriptor, L.TransposeDescriptor) and _undoes(source, permutation):
+        return patch.replace(layer.output, source.layer.source())  # the usual case needs no scratch network
     return patch.replace(layer.output, transposed_once(patch, source, permutation))
 
 

@@ -12,7 +12,7 @@ from netwright.layers import Distribution, RandomDescriptor
 @ref_workload(RandomDescriptor)
 class RefRandomWorkload(RefWorkload[RandomDescriptor]):
     @functools.cached_property
-    def _generator(self) -> np.random.Generator:
+    def _generator(self) -> "np.random.Generator":
         return np.random.default_rng(self.parameters.seed)
 
     def compute_stored(self, input: Array) -> Array:

@@ -1,7 +1,5 @@
 """Declares a layer type in one place: its parameters, slots, facts and the rule for its output types."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import inspect
@@ -26,7 +24,7 @@ if TYPE_CHECKING:
 
 D = TypeVar("D", bound="BaseDescriptor")
 
-_registered: dict[str, type[BaseDescriptor]] = {}
+_registered: dict[str, type["BaseDescriptor"]] = {}
 
 
 class Trait(Flag):
@@ -99,7 +97,7 @@ class WeightedSum:
 class Counterpart(NamedTuple):
     """What `commute` returns: a layer that does the same work on transposed data. Inputs go by their index."""
 
-    descriptor: BaseDescriptor
+    descriptor: "BaseDescriptor"
     inputs: Sequence[int] = (0,)
     """The inputs that are transposed, after broadcasting to the permutation's rank. Others are read as they are."""
     removed_axes: Sequence[int] = ()
@@ -120,7 +118,7 @@ class InputSlots:
     variadic_optional: bool
 
     @classmethod
-    def of(cls, infer: Callable[..., Any]) -> InputSlots:
+    def of(cls, infer: Callable[..., Any]) -> Self:
         """Read the slots from the parameters of an `infer` method."""
         parameters = list(inspect.signature(infer).parameters.values())[1:]
         named = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
@@ -207,7 +205,7 @@ class BaseDescriptor:
         """
         return None
 
-    def expand(self, *args: Any, **kwargs: Any) -> OutputSlot | Sequence[OutputSlot] | None:
+    def expand(self, *args: Any, **kwargs: Any) -> "OutputSlot | Sequence[OutputSlot] | None":
         """Build the same result from other layers, given the input slots' sources; None if it cannot."""
         return None
 
@@ -238,7 +236,7 @@ class BaseDescriptor:
                 return Counterpart(self.with_changes(layout=other))
         return None
 
-    def resolve_placeholder(self, *inputs: OutputSlot | None) -> Sequence[OutputSlot | None] | None:
+    def resolve_placeholder(self, *inputs: "OutputSlot | None") -> "Sequence[OutputSlot | None] | None":
         """Build the layers that a placeholder waits to become. If it cannot yet, add none and return None."""
         return None
 
@@ -270,6 +268,12 @@ class BaseDescriptor:
         # A rule that hands back its input's type says nothing about the output's values.
         infos = [i.without_elements() if any(i.elements is each for each in known) else i for i in infos]
         return tuple(self._propagated(inputs, infos))
+
+    def __repr__(self) -> str:
+        shown = [each for each in getattr(self, "__attrs_attrs__", ()) if each.repr]
+        values = [(each.repr if callable(each.repr) else repr)(getattr(self, each.name)) for each in shown]
+        fields = ", ".join(f"{each.name}={value}" for each, value in zip(shown, values, strict=True))
+        return f"{type(self).__qualname__.rpartition('>.')[2]}({fields})"
 
     def _propagated(self, inputs: Sequence[TensorInfo | None], outputs: list[TensorInfo]) -> Iterable[TensorInfo]:
         if any(info.data_type.is_float for info in outputs) or not all(
@@ -313,7 +317,8 @@ def layer_type(name: str | None = None) -> Callable[[type[D]], type[D]]:
         require(issubclass(cls, BaseDescriptor), f"{cls.__name__} must subclass BaseDescriptor")
         require(not callable(cls.traits), f"`traits` of {cls.__name__} must be a Trait or a property, not a method")
         require(callable(cls.output_names), f"`output_names` of {cls.__name__} must be a method that returns a tuple")
-        cls = attrs.frozen(cls, kw_only=True, slots=False, field_transformer=with_converters)
+        # attrs would compile a `__repr__` for each class, which is a quarter of the time that declaring it takes.
+        cls = attrs.frozen(cls, kw_only=True, slots=False, repr=False, field_transformer=with_converters)
         cls.type_name = name or cls.__name__.removesuffix("Descriptor")
         cls.input_slots = InputSlots.of(cls.infer)
         if name:

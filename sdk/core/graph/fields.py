@@ -41,11 +41,13 @@ def held(owner: object, kind: type[V]) -> Iterator[tuple[str, V]]:
 
 
 def replace_held(owner: T, kind: type[V], change: Callable[[V], Any]) -> T:
-    """`owner` with `change` applied to each `kind` inside its fields; `owner` itself if it has none."""
+    """`owner` with `change` applied to each `kind` inside its fields; `owner` itself if nothing changes."""
     names = _fields_holding(type(owner), kind)  # type: ignore[arg-type]
     if not names:
         return owner
     changes = {name: _replace_in(getattr(owner, name), kind, change) for name in names}
+    if all(value is getattr(owner, name) for name, value in changes.items()):
+        return owner
     return attrs.evolve(owner, **changes)  # type: ignore[misc]
 
 

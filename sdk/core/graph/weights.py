@@ -1,5 +1,6 @@
 """Frees the weights of layers that are no longer needed, without waiting for Python's cycle collector."""
 
+import functools
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,7 +9,7 @@ from netwright.core.errors import InvalidArgumentError
 from netwright.core.graph.fields import may_hold, replace_held
 from netwright.core.graph.layer import Layer
 from netwright.core.types.data_type import Array
-from netwright.core.types.tensor import ConstTensor
+from netwright.core.types.tensor import ConstTensor, TensorInfo
 
 
 def release_weights(layers: Iterable[Layer]) -> None:
@@ -21,8 +22,11 @@ def release_weights(layers: Iterable[Layer]) -> None:
 
 
 def _without_data(tensor: ConstTensor) -> ConstTensor:
-    if (info := tensor.info).is_small:
-        return tensor
+    return tensor if tensor.info.is_small else _released(tensor.info)
+
+
+@functools.lru_cache(256)  # each patch releases the weights that it tapped, and their types repeat
+def _released(info: TensorInfo) -> ConstTensor:
     nothing = np.broadcast_to(np.zeros((), info.data_type.numpy), info.static_shape)
     return ConstTensor(nothing, info.quantization, check=_refuse)
 

@@ -9,11 +9,13 @@ import attrs
 from netwright.core.errors import InvalidArgumentError, require
 from netwright.core.graph.boundary import BindingDescriptor, ConstantDescriptor, InputDescriptor, OutputDescriptor
 from netwright.core.graph.editor import editor_of
+from netwright.core.graph.inference import adopt_types, settled
 from netwright.core.graph.layer import Layer, Provenance
 from netwright.core.graph.metadata import inherit_metadata
 from netwright.core.graph.network import INetwork
 from netwright.core.graph.slots import Operand, OutputSlot
 from netwright.core.graph.traversal import depends_on_any, remove_unused
+from netwright.core.limits import count_layer
 from netwright.core.types.tensor import as_const_tensor
 
 # Provenance keeps this many names, so that folding a long chain stays linear.
@@ -191,8 +193,7 @@ def _apply(patch: Patch, rule: str) -> Applied:
     drafts = {}
     for draft in patch.new_layers:
         require(not isinstance(draft.descriptor, BindingDescriptor), "a patch reads tensors through `tap` alone")
-        sources = [None if source is None else in_target[source] for source in draft.sources]
-        layer = patch.target.add_layer(draft.descriptor, sources)
+        layer = _add_draft(patch.target, draft, in_target)
         layer.origin, layer.provenance = patch.replaced[0].origin, _provenance(patch, rule)
         layer.metadata = draft.metadata
         in_target.update(zip(draft.outputs, layer.outputs, strict=True))
@@ -220,6 +221,17 @@ def _apply(patch: Patch, rule: str) -> Applied:
     around = [*rewired, *kept, *read_from]
     neighbours = [layer for layer in dict.fromkeys(around) if layer in patch.target and layer not in added]
     return Applied(list(added), [layer for layer in removed if layer not in drafts], neighbours)
+
+
+def _add_draft(target: INetwork, draft: Layer, in_target: dict[OutputSlot, OutputSlot]) -> Layer:
+    """Add a layer like `draft`. Its types are not inferred again, unless those of its inputs have changed."""
+    sources = [None if source is None else in_target[source] for source in draft.sources]
+    if not settled(draft).sound or any(in_target[each].info is not each.info for each in draft.connected_sources):
+        return target.add_layer(draft.descriptor, sources)
+    count_layer()
+    layer = editor_of(target).add(draft.descriptor, sources, None, draft.origin)
+    adopt_types(layer, draft)
+    return layer
 
 
 def _provenance(patch: Patch, rule: str) -> Provenance:

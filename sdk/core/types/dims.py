@@ -6,6 +6,7 @@ normal form so that equal sizes usually compare equal: `(h - 1) // 2 + 1 == (h +
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections import Counter
@@ -31,6 +32,7 @@ __all__ = [
 
 # Longer expressions become UNKNOWN, which bounds their growth. Plans infer those from real sizes.
 _LONGEST_EXPRESSION = 400
+_MOST_REMEMBERED = 1024  # layer after layer does the same arithmetic
 _assumed: ContextVar[list[Dim] | None] = ContextVar("assumed", default=None)
 
 
@@ -324,14 +326,28 @@ def _from_terms(terms: Mapping[tuple[_Atom, ...], int]) -> Dim:
 def _add(a: Dim, b: Dim) -> Dim:
     if a is UNKNOWN or b is UNKNOWN:
         return UNKNOWN
-    terms = Counter(_terms_of(a))
-    terms.update(_terms_of(b))
-    return _from_terms(terms)
+    return _sum(_hashable(a), _hashable(b))
 
 
 def _multiply(a: Dim, b: Dim) -> Dim:
     if a is UNKNOWN or b is UNKNOWN:
         return 0 if a == 0 or b == 0 else UNKNOWN
+    return _product(_hashable(a), _hashable(b))
+
+
+def _hashable(dim: Dim) -> Dim:
+    return dim if isinstance(dim, SymbolicDim) else operator.index(dim)
+
+
+@functools.lru_cache(_MOST_REMEMBERED)
+def _sum(a: Dim, b: Dim) -> Dim:
+    terms = Counter(_terms_of(a))
+    terms.update(_terms_of(b))
+    return _from_terms(terms)
+
+
+@functools.lru_cache(_MOST_REMEMBERED)
+def _product(a: Dim, b: Dim) -> Dim:
     terms: Counter[tuple[_Atom, ...]] = Counter()
     for left, left_factor in _terms_of(a).items():
         for right, right_factor in _terms_of(b).items():
