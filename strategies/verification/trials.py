@@ -1,5 +1,7 @@
 """Generates inputs that tell a wrong rewrite from a right one: negatives, zeros, ties, extremes and valid indices."""
 
+from __future__ import annotations  # or `np.random` would be imported for them
+
 import enum
 import functools
 import itertools

@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+import attrs
 import llvmlite
 import llvmlite.binding as llvm
 
@@ -40,7 +41,8 @@ class NativeCode:
         key = f"{llvmlite.__version__} {llvm.llvm_version_info} {target!r} {key}"
         object_file = cached(key, lambda: object_code(source(), target))
         empty = llvm.parse_assembly("")
-        self._engine = llvm.create_mcjit_compiler(empty, _machine(target))
+        # The engine only loads, and a machine without a processor's features is quicker to make.
+        self._engine = llvm.create_mcjit_compiler(empty, _machine(attrs.evolve(target, cpu="", features="")))
         self._engine.remove_module(empty)  # compiling even that takes most of the time and memory of loading
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
         self._engine.finalize_object()
