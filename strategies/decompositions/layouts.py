@@ -48,11 +48,7 @@ def convolution_of_a_row(
     return L.squeeze(L.apply(image, expanded(input, axes), expanded(weights, axes), bias), axes)
 
 
-@decomposes(
-    L.TransposeConvolution1dDescriptor,
-    priority=Priority.LAYOUT,
-    faster="2 to 5 times, since the reshapes launch nothing",
-)
+@decomposes(L.TransposeConvolution1dDescriptor, priority=Priority.LAYOUT)
 def transpose_convolution_of_a_row(
     descriptor: L.TransposeConvolution1dDescriptor,
     input: OutputSlot,

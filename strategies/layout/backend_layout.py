@@ -18,7 +18,11 @@ def use_layout(layout: DataLayout, layers: Sequence[Layer], refusal: Callable[[L
     foreign = set(layers[0].network.layers).difference(layers)
     rules = layout_rules(layout, lambda layer: layer not in foreign)
     using, raising, sinking = rule_names(layout)
-    if any(getattr(layer.descriptor, "layout", None) is other_layout(layout) for layer in layers):
+    changing = [layer for layer in layers if getattr(layer.descriptor, "layout", None) is other_layout(layout)]
+    least_rank = min(
+        [4, *(layer.source().info.rank for layer in changing if isinstance(layer.descriptor, L.WindowDescriptor))]
+    )
+    if changing:
         rules.append(shuffle_in_any_layout)
     else:
         rules = [each for each in rules if each.name == "cancel_transposes"]
@@ -28,7 +32,7 @@ def use_layout(layout: DataLayout, layers: Sequence[Layer], refusal: Callable[[L
             return "another backend runs it"
         if rule.name == raising and len(patch.replaced) > 1:
             return "that saves nothing, and hides a tensor from debugging"
-        if rule.name == sinking and all(tensor.info.rank < 4 for tensor in patch.taps):
+        if rule.name == sinking and all(tensor.info.rank < least_rank for tensor in patch.taps):
             return "the transposes of sequences are the model's own"
         if reason := next(filter(None, (refusal(layer) for layer in patch.new_layers if layer.computes)), None):
             return reason

@@ -58,6 +58,16 @@ def test_a_residual_block_fuses_and_stays_channels_last():
     assert check_sizes(block, ("n", 16, "h", "w"), n=2, h=19, w=19) == ["Transpose", "Fused", "Fused", "Transpose"]
 
 
+def test_layers_over_one_axis_fuse_and_stay_channels_last_too():
+    def block(x):
+        wide = L.leaky_relu(L.transpose_convolution1d(x, values(8, 6, 4) / 4, strides=2, padding=1, layout="NCHW"))
+        mixed = L.convolution1d(wide, values(8, 8, 3) / 4, dilations=2, padding=2, layout="NCHW") + wide
+        return L.max_pooling1d(L.convolution1d(mixed, values(8, 1, 3), groups=8, layout="NCHW"), 2, layout="NCHW")
+
+    steps = check_sizes(block, ("n", 6, "w"), n=2, w=90)
+    assert steps == ["Transpose", "FusedTransposed", "Fused", "Fused", "Pooling1d", "Transpose"]
+
+
 def test_the_weights_tell_the_channels():
     weights = values(4, 1, 1, 2)
     check_sizes(lambda x: L.convolution2d(x, weights), (1, "h", 3, "c"), h=4, c=3, count=20)

@@ -117,7 +117,7 @@ def check(build, *inputs, rtol=1e-4, atol=1e-4, at_end=True, **options):
 
 
 def random_feeds(network, sizes, rng):
-    """Inputs for a network whose named sizes are `sizes`: normal floats, bytes of any value, and other small integers."""
+    """Inputs for a network whose named sizes are `sizes`: normal floats, any bytes, and other small integers."""
     feeds = {}
     for name, info in network.input_infos.items():
         shape, kind = [nw.dims.substitute(size, sizes) for size in info.shape], info.data_type

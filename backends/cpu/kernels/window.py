@@ -98,8 +98,8 @@ class Window:
         channels: int,
         guess: Callable[[Dim], int] | None = None,
     ) -> "Window":
-        """The path of a layer's window of `taps`, given the NHWC shapes of its input and its output."""
-        y, x = (
+        """The path of a layer's window of `taps`, given the channels-last shapes of its input and its output."""
+        axes = [
             Axis(
                 size=input[axis + 1],
                 count=output[axis + 1],
@@ -110,9 +110,15 @@ class Window:
                 after=after,
                 **typical_count(output[axis + 1], guess),
             )
-            for axis, (before, after) in enumerate(descriptor.pads(input[1:3], taps))
-        )
-        return Window(input[0], y, x, channels)
+            for axis, (before, after) in enumerate(descriptor.pads(input[1:-1], taps))
+        ]
+        return Window.along(input[0], axes, channels)
+
+    @staticmethod
+    def along(batch: Dim, axes: Sequence[Axis], channels: int) -> "Window":
+        """The path along two axes, or along one as over an image of height 1."""
+        *_, y, x = Axis(size=1, count=1), *axes
+        return Window(batch, y, x, channels)
 
     @property
     def is_fixed(self) -> bool:

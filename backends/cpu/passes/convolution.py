@@ -25,7 +25,8 @@ from netwright.core import (
 from netwright.core.graph.fields import held
 
 CONVOLUTIONS = L.Convolution2dDescriptor, L.DepthwiseConvolution2dDescriptor, L.FullyConnectedDescriptor
-"""The weighted sums that CpuAcc's convolution kernels can run."""
+"""The weighted sums that CpuAcc's convolution kernels can run, in floats and in integers."""
+TRANSPOSED = L.TransposeConvolution1dDescriptor, L.TransposeConvolution2dDescriptor
 _MOST_LINKS = 4  # each is emitted once for every register of a tile
 
 
@@ -59,7 +60,7 @@ class Geometry:
             point = Axis(size=1, count=1)
             return Geometry(Window(dims.product(input.shape[:-1]), point, point, channels), 1, outputs)
         groups = channels if head.weighted_sum.input_axis is None else head.weighted_sum.groups
-        window = Window.of(head, weights.static_shape[1:3], input.shape, output.shape, channels, guess)
+        window = Window.of(head, weights.static_shape[1:-1], input.shape, output.shape, channels, guess)
         return Geometry(window, groups, outputs)
 
     @property
@@ -87,12 +88,12 @@ class FusedTransposedDescriptor(FusedDescriptor):
     """A transposed convolution, and its epilogue."""
 
 
-@rule(*CONVOLUTIONS, L.TransposeConvolution2dDescriptor)
+@rule(*CONVOLUTIONS, L.Convolution1dDescriptor, *TRANSPOSED)
 def start_fusion(layer: Layer) -> Proposal:
     """Wrap a layer with weights in a Fused layer whose epilogue is still empty."""
     if any(held(layer.descriptor, SymbolicDim)):
         return "it holds a named size, which binding would not find inside another layer"
-    kind = FusedDescriptor if isinstance(layer.descriptor, CONVOLUTIONS) else FusedTransposedDescriptor
+    kind = FusedTransposedDescriptor if isinstance(layer.descriptor, TRANSPOSED) else FusedDescriptor
     patch, fused = Patch(layer), kind(head=layer.descriptor)
     return patch.replace(layer.output, L.apply(fused, *patch.tap_inputs(layer)[: fused.head_inputs]))
 

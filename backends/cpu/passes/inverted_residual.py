@@ -108,7 +108,11 @@ def _geometry(layer: Layer) -> Geometry | None:
     if type(fused) is not FusedDescriptor or not isinstance(fused.head, L.WindowDescriptor):
         return None
     input, weights, output = layer.source().info, layer.source("weights").info, layer.output.info
-    if not isinstance(input.shape[-1], int) or any(size in (0, UNKNOWN) for size in input.shape + output.shape):
+    if (
+        input.rank != 4
+        or not isinstance(input.shape[-1], int)
+        or any(size in (0, UNKNOWN) for size in input.shape + output.shape)
+    ):
         return None
     return Geometry.of(fused.head, input, weights, output)
 

@@ -40,7 +40,7 @@ def geometry_of(workload: AnySizeWorkload[Any], head: BaseDescriptor) -> Geometr
     return Geometry.of(head, input.with_shape((*input.shape[:-1], fixed(channels))), weights, output, workload.typical)
 
 
-@cpu_workload(FusedDescriptor, *CONVOLUTIONS)
+@cpu_workload(FusedDescriptor, *CONVOLUTIONS, L.Convolution1dDescriptor)
 class CpuConvolutionWorkload(AnySizeWorkload[BaseDescriptor]):
     """Picks a matrix product, the depthwise kernel, Winograd's method or the direct kernel, in that order."""
 

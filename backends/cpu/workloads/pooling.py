@@ -1,4 +1,4 @@
-"""Runs Pooling2d on floats."""
+"""Runs pooling over one or two axes, on floats."""
 
 from collections.abc import Iterable
 
@@ -11,10 +11,10 @@ from netwright.backends.cpu.workloads.base import AnySizeWorkload
 from netwright.backends.cpu.workloads.convolution import require_channels_last
 
 
-@cpu_workload(L.Pooling2dDescriptor)
-class CpuPooling2dWorkload(AnySizeWorkload[L.Pooling2dDescriptor]):
+@cpu_workload(L.Pooling1dDescriptor, L.Pooling2dDescriptor)
+class CpuPoolingWorkload(AnySizeWorkload[L.Pooling1dDescriptor | L.Pooling2dDescriptor]):
     def calls(self) -> Iterable[Call]:
         pooling, input = self.parameters, self.input(0)
         require_channels_last(pooling)
         window = Window.of(pooling, pooling.window, input.shape, self.output.shape, channels=1)
-        yield Pooling(window, input.shape[3], pooling.algorithm, pooling.count_padding), [self.output, input]
+        yield Pooling(window, input.shape[-1], pooling.algorithm, pooling.count_padding), [self.output, input]
