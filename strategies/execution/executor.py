@@ -1,6 +1,7 @@
 """Gives each layer of a network a backend, and makes the `CompiledModel`."""
 
 import copy
+import functools
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -29,8 +30,9 @@ from netwright.core.origin import warn
 from netwright.core.runtime.backend import registered_backends
 from netwright.strategies.execution.assignment import Assignment, Placer
 from netwright.strategies.execution.cores import usable_cores
-from netwright.strategies.execution.model import CompiledModel
+from netwright.strategies.execution.model import Bodies, CompiledModel
 from netwright.strategies.execution.observation import SourceTensors, known_tensors
+from netwright.strategies.execution.shape_checks import Doubt
 from netwright.strategies.validator import Validator
 from netwright.strategies.working_copy import WorkingCopy
 
@@ -46,6 +48,7 @@ class Executor(IStrategy):
     """
 
     progress_label = "Compiling"
+    _earlier_doubts: Sequence[Doubt] = ()
 
     def __init__(
         self,
@@ -104,15 +107,15 @@ class Executor(IStrategy):
             network.execute_strategy(Validator())
             require(network.outputs, "the network has no outputs, so there is nothing to run; call `add_output`")
             for_bodies = copy.copy(self)  # this executor may go on to other networks
-            vars(for_bodies).pop("_bodies", None)
             for_bodies._is_nested, for_bodies._source, for_bodies._takes_descriptors = True, None, True
-            self._bodies = _BodyCompiler(for_bodies)
+            self._bodies: Bodies = weakref.WeakKeyDictionary()
+            for_bodies._bodies, for_bodies._earlier_doubts = {}, ()
             options = BackendOptions(
                 threads=self.threads,
                 fast_math=self.fast_math,
                 device=self.device,
                 import_memory=self.import_memory,
-                compile_body=self._bodies,
+                compile_body=functools.partial(_compile_body, for_bodies, self._bodies),
             )
             self.factories: Sequence[IWorkloadFactory] = _started(self, options)
             for_bodies.factories = self.factories
@@ -137,7 +140,9 @@ class Executor(IStrategy):
 
     def finish_strategy(self) -> CompiledModel:
         self._working.validate_changes()
-        assignment = attrs.evolve(self._placer.assignment, doubts=list(self._placer.doubts))
+        assignment = attrs.evolve(
+            self._placer.assignment, doubts=list(dict.fromkeys([*self._earlier_doubts, *self._placer.doubts]))
+        )
         if blockers := assignment.blockers or assignment.held_up:
             held_up = assignment.held_up
             listed = ", ".join(factory.backend_id for factory in self.factories)
@@ -149,24 +154,31 @@ class Executor(IStrategy):
         for layer in assignment.network.inputs:
             if not layer.output.info.is_declared:
                 raise UnsupportedError(f"{layer} has a type that Netwright cannot run, such as strings; cut it away")
-        model = CompiledModel(
-            assignment, self.create_workload, self._is_nested, self.folds_shapes, self._known, self._unstarted()
+        return CompiledModel(
+            assignment,
+            self.create_workload,
+            self._is_nested,
+            self.folds_shapes,
+            self._known,
+            self._unstarted(),
+            self._bodies,
         )
-        if not self._is_nested:
-            weakref.finalize(model, self._bodies.release).atexit = False
-        return model
 
     def _unstarted(self) -> "Executor":
         """Copy this executor with its options, and without what belongs to one network or one process."""
         executor = copy.copy(self)
         executor._source = None
-        for name in ("factories", "_known", "_bodies", "_placer", "_working"):
+        for name in ("factories", "_known", "_bodies", "_earlier_doubts", "_placer", "_working"):
             vars(executor).pop(name, None)
         return executor
 
-    def _compile_again(self, network: INetwork) -> CompiledModel:
-        """Compile the network of a pickled model, perhaps on a machine with other cores and plug-ins."""
+    def _compile_again(self, network: INetwork, doubts: Sequence[Doubt]) -> CompiledModel:
+        """Compile the network of a pickled model, perhaps on a machine with other cores and plug-ins.
+
+        `doubts` are of its layers as they were, since some have been decomposed.
+        """
         executor = self._unstarted()
+        executor._earlier_doubts = doubts
         executor.backends = known_backends(self.backends)
         executor._takes_descriptors = False  # the network has the changed ones already
         if self.threads == self._default_threads:
@@ -176,24 +188,12 @@ class Executor(IStrategy):
         return result if isinstance(result, CompiledModel) else Executor.finish_strategy(executor)
 
 
-class _BodyCompiler:
-    """Compiles nested networks. The body of a layer is compiled once, however many workloads the layer gets."""
-
-    def __init__(self, executor: Executor) -> None:
-        self._executor = executor
-        self._models: weakref.WeakKeyDictionary[INetwork, CompiledModel] = weakref.WeakKeyDictionary()
-
-    def __call__(self, body: INetwork) -> CompiledModel:
-        model: CompiledModel = self._models.get(body) or body.execute_strategy(copy.copy(self._executor))
-        if body.owner:  # any other network is a workload's own, and may change
-            self._models[body] = model
-        return model
-
-    def release(self) -> None:
-        """Let go of the bodies' models and the backends' memory, which lie on a cycle through the backends' options."""
-        self._models.clear()
-        for factory in self._executor.factories:
-            factory.release_memory()
+def _compile_body(executor: Executor, compiled: Bodies, body: INetwork) -> CompiledModel:
+    """Compile a nested network. The body of a layer is compiled once, however many workloads the layer gets."""
+    model: CompiledModel = compiled.get(body) or body.execute_strategy(copy.copy(executor))
+    if body.owner:  # any other network is a workload's own, and may change
+        compiled[body] = model
+    return model
 
 
 def known_backends(backends: Iterable[str] | None) -> list[BackendId]:

@@ -3,7 +3,7 @@
 import functools
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from netwright.core import (
@@ -13,6 +13,7 @@ from netwright.core import (
     INetwork,
     InvalidArgumentError,
     ITensorHandle,
+    IWorkloadFactory,
     OutputSlot,
     TensorInfo,
     ValidationError,
@@ -22,6 +23,7 @@ from netwright.core.graph.traversal import is_stateful, with_bodies
 from netwright.core.locks import Lock
 from netwright.core.types.storage import MappedFile
 from netwright.layers import ReadStateDescriptor
+from netwright.strategies.decompositions.registry import is_stock
 from netwright.strategies.execution.arguments import bound_sizes, cannot_take, checked_inputs, checked_state
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.blas import with_blas_limit
@@ -31,6 +33,7 @@ from netwright.strategies.execution.lowering import at_sizes, copied
 from netwright.strategies.execution.observation import Debug, KnownTensors, ObservedTensor, user_tensor
 from netwright.strategies.execution.plan import Plan, Shapes
 from netwright.strategies.execution.pool import ContextPool
+from netwright.strategies.execution.shape_checks import Doubt
 from netwright.strategies.execution.stage import CreateWorkload
 from netwright.strategies.execution.state_view import StateView
 from netwright.strategies.execution.steps import Observer
@@ -57,8 +60,9 @@ class CompiledModel:
         folds_shapes: bool,
         known: KnownTensors,
         executor: "Executor",
+        bodies: "Bodies",
     ) -> None:
-        self._executor = executor
+        self._executor, self._bodies = executor, bodies
         self._known, self._is_nested = known, is_nested
         self.assignment, self._create_workload, self._folds_shapes = assignment, create_workload, folds_shapes
         self._state = assignment.factories[0].options.state
@@ -80,6 +84,9 @@ class CompiledModel:
         uses_numpy = any(factory.backend_id != BackendId.CpuAcc for factory in backends)
         self._blas_threads = assignment.factories[0].options.threads if uses_numpy else None
         _release_with(self, assignment.network)
+        if not is_nested:
+            factories = list(map(weakref.ref, assignment.factories))
+            weakref.finalize(self, _release_backends, weakref.ref(bodies), factories).atexit = False
         if not is_nested and all(info.is_static for info in self.input_infos.values()):
             shapes = tuple(info.static_shape for info in self.input_infos.values())
             self.plan_for(shapes).prepare(shapes)  # so that compiling, not the first run, pays for kernels
@@ -193,17 +200,27 @@ class CompiledModel:
 
     def release_memory(self) -> None:
         """Give back the working memory that runs have grown to. The next run takes what it needs again."""
+
+        def release() -> dict[str, Array]:
+            for model in (self, *list(self._bodies.values())):
+                model._release_plans()
+            return {}
+
+        self._state.advance(release)  # as a run that writes nothing, since runs with state share its buffers
+        for factory in self.assignment.factories:
+            factory.release_memory()
+
+    def _release_plans(self) -> None:
         with self._lock:
             for key in list(self._plans)[:-1]:
                 del self._plans[key]
             for plan in self._plans.values():
                 plan.release_memory()
-        for factory in self.assignment.factories:
-            factory.release_memory()
 
     def __reduce__(self) -> tuple[Any, ...]:
         history = self._known, self.placement, self.refusals, self._state.snapshot()
-        return _unpickled, (self._executor, self.assignment.network), history
+        doubts = [doubt for doubt in self.assignment.doubts if is_stock(doubt.descriptor)]
+        return _unpickled, (self._executor, self.assignment.network, doubts), history
 
     def __setstate__(self, history: tuple[Any, ...]) -> None:
         """Restore the state and the reports. They go on naming the user's layers, though some came in parts."""
@@ -256,9 +273,21 @@ class CompiledModel:
                 self.placement[path] = backend
 
 
+Bodies = MutableMapping[INetwork, CompiledModel]
+"""The models of the networks inside a model's layers."""
+
+
 def _release_with(owner: object, private: INetwork) -> None:
     """Free the weights of a private copy as soon as its owner is dropped."""
     weakref.finalize(owner, private.release_weights).atexit = False
+
+
+def _release_backends(bodies: weakref.ref[Bodies], factories: Sequence[weakref.ref[IWorkloadFactory]]) -> None:
+    """Free what would wait for the collector, on the cycle from the backends' options back to the backends."""
+    if models := bodies():
+        models.clear()
+    for factory in filter(None, (each() for each in factories)):
+        factory.release_memory()
 
 
 def _mapped_files(network: INetwork) -> set[MappedFile]:
@@ -267,5 +296,5 @@ def _mapped_files(network: INetwork) -> set[MappedFile]:
     return {tensor.mapped_file for tensor in tensors if tensor and tensor.mapped_file}
 
 
-def _unpickled(executor: "Executor", network: INetwork) -> CompiledModel:
-    return executor._compile_again(network)
+def _unpickled(executor: "Executor", network: INetwork, doubts: Sequence[Doubt]) -> CompiledModel:
+    return executor._compile_again(network, doubts)

@@ -71,7 +71,8 @@ class Plan:
         self.slots = [Slots(schedule, locations) for locations in varying]
         doubts: list[list[Doubt]] = [[] for _ in schedule.stages]
         for doubt in assignment.doubts:
-            doubts[max(schedule.stage_of.get(name, 0) for name in doubt.names)].append(doubt)
+            if schedule.types.sizes.are_bindable(map(dims.as_dim, doubt.names)):  # or lowering has made it needless
+                doubts[max(schedule.stage_of.get(name, 0) for name in doubt.names)].append(doubt)
         self.checks = list(map(ShapeChecks, doubts))
 
     def first_binding(self, shapes: Shapes) -> Binding:

@@ -65,6 +65,8 @@ class ContextPool:
 
     def release_memory(self) -> None:
         """Keep one idle run context, without the memory whose size varies."""
+        for variable in self._plan.schedule.variables.values():
+            variable.release_memory()
         del self._idle[1:]
         with contextlib.suppress(IndexError):
             context = self._idle.pop()

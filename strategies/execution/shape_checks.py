@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from netwright.core import UNKNOWN, BaseDescriptor, Dim, Layer, NetwrightError, TensorInfo, ValidationError, dims
+from netwright.core import UNKNOWN, BaseDescriptor, Dim, Fault, Layer, NetwrightError, TensorInfo, ValidationError, dims
 from netwright.core.runtime.binding import Binding
 from netwright.core.types.expressions import evaluator
 from netwright.strategies.decompositions.registry import is_stock
@@ -17,13 +17,14 @@ from netwright.strategies.execution.sizes import SizedDescriptor, Sizes, held_si
 
 @attrs.frozen
 class Doubt:
-    """A layer as it was before lowering, with the expressions that are all 0 where it surely takes its inputs."""
+    """A layer as it was placed, with the expressions that are all 0 where it surely takes its inputs."""
 
-    layer: Layer
+    fault: Fault
+    """It names the layer, and lacks only a cause."""
     descriptor: BaseDescriptor
-    inputs: Sequence[TensorInfo | None]
-    outputs: Sequence[TensorInfo]
-    assumed: Sequence[Dim]
+    inputs: tuple[TensorInfo | None, ...]
+    outputs: tuple[TensorInfo, ...]
+    assumed: tuple[Dim, ...]
     names: frozenset[str]
 
     def settle(self, binding: Binding) -> None:
@@ -33,12 +34,15 @@ class Doubt:
                 [each and binding.info(each) for each in self.inputs]
             )
         except NetwrightError as error:
-            raise ValidationError([self.layer.fault(str(error))]) from None
+            raise self._error(str(error)) from None
         for info, promised in zip(infos, self.outputs, strict=True):
             shape = tuple(size if size is UNKNOWN else binding.evaluate([size])[0] for size in promised.shape)
             if dims.shapes_differ(info.shape, shape):
                 cause = f"it gives {info} here, which is not the {promised} that it gives at other sizes"
-                raise ValidationError([self.layer.fault(f"{cause}; compile it for these sizes, with `fix_dimension`")])
+                raise self._error(f"{cause}; compile it for these sizes, with `fix_dimension`")
+
+    def _error(self, cause: str) -> ValidationError:
+        return ValidationError([attrs.evolve(self.fault, cause=cause)])
 
 
 class Doubts:
@@ -71,7 +75,9 @@ class Doubts:
         # A rule of the user's notes nothing, so it is always asked.
         is_noted = is_stock(descriptor) and sizes.are_bindable(assumed)
         names |= names_in(size for info in outputs for size in info.shape)
-        self._found[key] = Doubt(layer, descriptor, inputs, outputs, assumed if is_noted else [1], names)
+        self._found[key] = Doubt(
+            layer.fault(""), descriptor, inputs, tuple(outputs), tuple(assumed) if is_noted else (1,), names
+        )
 
 
 def _assume_ordinary(info: TensorInfo) -> None:

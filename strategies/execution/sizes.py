@@ -33,7 +33,6 @@ from netwright.core import (
     ValidationError,
     dims,
     layer_type,
-    require,
 )
 from netwright.core.graph.fields import held
 from netwright.core.runtime.binding import PRIVATE, Binding
@@ -67,10 +66,11 @@ class Sizes:
         self.growing = {name for name, first in first_sizes(network).items() if not self._is_open(first)}
         self._known |= self.growing
         self.late: set[str] = set()
-        for name in self._known:
-            require(not name.startswith(PRIVATE), f"the size {name!r} starts with {PRIVATE!r}, which is reserved")
         self.are_fixed = not self._known and all(isinstance(size, int) for shape in shapes for size in shape)
         """Whether no size varies, as far as the network has been named."""
+        self._taken = names_in(
+            size for shape in shapes for size in shape
+        )  # a body's may be those of the network around
         self._numbers = itertools.count()
         self._follow: dict[OutputSlot, bool] = {}
         self._names: dict[OutputSlot, frozenset[str]] = {}
@@ -88,7 +88,8 @@ class Sizes:
 
     def new_name(self) -> str:
         """Draw a name that the network does not use."""
-        return next(name for number in self._numbers if (name := f"{PRIVATE}{number}") not in self._known)
+        names = (f"{PRIVATE}{number}" for number in self._numbers)
+        return next(name for name in names if name not in self._known and name not in self._taken)
 
     def name(self, tensor: OutputSlot, is_late: bool, pauses: bool) -> None:
         """Have the layers that read an open tensor read it through a Sized layer."""

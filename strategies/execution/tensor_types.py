@@ -24,6 +24,8 @@ from netwright.core.runtime.binding import TYPICAL_SIZE, Binding, Definition
 from netwright.core.types.expressions import evaluator
 from netwright.strategies.execution.sizes import Sizes, held_sizes, is_input, names_in
 
+_LONGEST_NAME = 24
+
 
 class _Guesses(dict[str, int]):
     def __missing__(self, name: str) -> int:
@@ -68,8 +70,8 @@ class TensorTypes:
         self._infos[tensor] = TensorInfo(shape, info.data_type, info.quantization, elements=elements)
 
     def short(self, size: Dim) -> Dim:
-        """A number or a plain name as it is, and for any other expression a name of its own."""
-        if not isinstance(size, SymbolicDim) or size.name:
+        """A number or a short name as it is, and for any other size a name of its own."""
+        if not isinstance(size, SymbolicDim) or (size.name and len(size.name) <= _LONGEST_NAME):
             return size
         if size not in self._short:
             name, evaluate = self.sizes.new_name(), evaluator((size,))

@@ -83,6 +83,12 @@ class Variable:
         if self._written:
             self._state.keep(self._read.variable, binding.array(self._written))
 
+    def release_memory(self) -> None:
+        """Let go of the buffers. The one that holds the value lasts as long as that does."""
+        self._moves += 1
+        for arena in self._arenas:
+            arena.release()
+
     def _view(self, buffer: Buffer, info: TensorInfo, appends: bool) -> View:
         order = list(range(info.rank))
         if appends and self._read.growing_axis is not None:

@@ -63,9 +63,11 @@ def test_an_input_may_have_an_expression_whose_name_nothing_gives():
     assert_runs(nw.compile(dense_layer(2 * half), ["CpuAcc"]), (4,), (10,))
 
 
-def test_the_plans_own_names_are_reserved():
-    with pytest.raises(nw.InvalidArgumentError, match="'§1' starts with"):
-        nw.compile(dense_layer("§1"))
+@pytest.mark.parametrize("names", [("§0", None), ("a" * 300, "b" * 300)], ids=["like_ours", "long"])
+def test_any_name_will_do(names):
+    recorder = Recorder()
+    assert_runs(dense_layer(*names).execute_strategy(recorder), (2, 3), (5, 1))
+    assert len(recorder.descriptors) == 1
 
 
 @pytest.mark.slow_except_every(12)
@@ -105,6 +107,14 @@ def test_a_bad_shape_names_its_layer_before_anything_runs(backend):
         model.run({"x": np.zeros((2, 4))}, debug=lambda name, _: seen.append(name))
     assert not seen
     assert model.run({"x": np.zeros((2, 1))})["y"].tolist() == [[2, 2, 2]] * 2
+
+
+def test_a_layer_that_runs_in_parts_keeps_its_own_rule():
+    network, x = start(2, 3, "channels")
+    network.add_output("y", L.instance_normalization(x, np.ones(4, np.float32), name="norm"))
+    for model in (compiled := nw.compile(network, ["CpuAcc"]), pickle.loads(pickle.dumps(compiled))):
+        with pytest.raises(nw.InvalidArgumentError, match=r"InstanceNormalization 'norm'.*one value for each channel"):
+            model.run({"x": np.ones((2, 3, 1))})  # which its parts would broadcast
 
 
 def test_a_rule_of_the_users_is_asked_about_each_shape():

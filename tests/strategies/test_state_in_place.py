@@ -120,6 +120,8 @@ def test_state_can_be_set_rewound_reset_and_pickled(backends):
     model.set_state({"keys": given})
     keys, given[...] = given.astype(np.float32), 0
     keys = step(model, keys, 1)
+    model.release_memory()
+    keys = step(model, keys, 2)
     step(pickle.loads(pickle.dumps(model)), keys, 1)
     model.reset_state()
     step(model, no_keys(1), 4)

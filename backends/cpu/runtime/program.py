@@ -78,6 +78,7 @@ class Program(IWorkload):
             workspace = Arena()
         workspace.reserve(self._workspace_bytes)
         if (address := workspace.address) != self._workspace_address:
+            self._workspace_address = 0  # in case of Ctrl-C between the next two lines
             self.table[self._in_workspace] = self._workspace_offsets + address
             self._workspace_address = address
         arguments = *self._steps, address + self._scratch_offset, self._scratch_bytes

@@ -21,7 +21,7 @@ from netwright.core.types.tensor import TensorInfo
 
 D = TypeVar("D", bound=BaseDescriptor)
 PRIVATE = "§"
-"""Starts the names that a plan gives to sizes, and no name of a user's."""
+"""Starts the names that a plan gives to sizes."""
 TYPICAL_SIZE = 256
 """What a name is taken to be, where a guess steers the choice of kernels."""
 
