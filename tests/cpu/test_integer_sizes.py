@@ -109,12 +109,14 @@ def test_conversions_functions_and_concat(target):
     exact(build, ("n", "length"), dtype="float32", target=target, n=2, length=9000)
 
 
-def test_concat_requantizes_an_input_that_may_be_empty():
+@pytest.mark.parametrize("rounding", ROUNDINGS[:3])
+def test_concat_requantizes_beside_an_input_that_may_be_empty(rounding):
     def build(a, b):
-        parts = L.reinterpret(a, Quantization(0.25, 7)), L.reinterpret(b, Quantization(0.5, 100))
-        return L.apply(L.OriginsDescriptor(axis=0, requantize=Requantization(Quantization(0.5, 100))), *parts)
+        parts = L.reinterpret(a, Quantization(0.25, 7)), L.reinterpret(b, Quantization(0.45, 130))
+        requantize = Requantization(Quantization(0.1, 100), rounding=rounding)
+        return L.apply(L.OriginsDescriptor(axis=0, requantize=requantize), *parts)
 
-    exact(build, ("h", 3), ("w", 3), h=9, w=9)
+    exact(build, ("h", 99), ("w", 99), h=9, w=9)
 
 
 @pytest.mark.slow
@@ -160,6 +162,15 @@ def test_a_mean_whose_sum_leaves_32_bits(rounding, size):
     )
     x = np.tile(np.uint8([255, 251, 247]), 3_000_000)
     assert run(x) == (round(2**31 / len(x)) if rounding.is_fixed_point else 251)
+
+
+@pytest.mark.slow
+def test_a_long_mean_keeps_its_tie():
+    """Added one by one in float64, these come to just under 64.5 steps."""
+    tenths = Quantization(0.1, 0)
+    away = Requantization(tenths, rounding=Rounding.HALF_AWAY)
+    run = on_cpu_acc(lambda x: L.reduce(L.reinterpret(x, tenths), "mean", 0, requantize=away), ("n", 2), "uint8")
+    assert run(np.tile(np.uint8([[128, 1], [1, 128]]), (6_000_000, 1))).tolist() == [65, 65]
 
 
 @pytest.mark.parametrize(("shape", "axis"), [(("n", "w"), 1), (("n", "h", "w"), 1)])

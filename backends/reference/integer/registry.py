@@ -8,6 +8,7 @@ import numpy as np
 
 from netwright.backends.reference.quantized import saturate
 from netwright.core import Array, BaseDescriptor, Quantization, Rounding, TensorInfo
+from netwright.layers import OriginsDescriptor
 
 D = TypeVar("D", bound=BaseDescriptor)
 Kernel: TypeAlias = Callable[..., Array | None]
@@ -90,10 +91,11 @@ def run_kernel(call: Call[Any], stored: Sequence[Array | None]) -> Array | None:
 def _is_ordinary(call: Call[Any]) -> bool:
     """Whether the first input and the output have one scale each and some elements, and the input up to 16 bits.
 
-    A weighted sum's input may be empty, which leaves its bias to rescale.
+    The input of a weighted sum or a Concat may be empty, which leaves the bias or the other inputs to rescale.
     """
     ends = (call.inputs[0], call.output)
-    is_empty = call.output.size == 0 or (not call.parameters.weighted_sum and any(i and i.size == 0 for i in ends))
+    may_be_empty = call.parameters.weighted_sum or isinstance(call.parameters, OriginsDescriptor)
+    is_empty = call.output.size == 0 or (not may_be_empty and any(i and i.size == 0 for i in ends))
     return all(i and i.quantization and i.quantization.axis is None for i in ends) and not is_empty and call.bits <= 16
 
 
