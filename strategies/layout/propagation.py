@@ -54,8 +54,8 @@ def layout_rules(layout: L.DataLayout, may_change: Callable[[Layer], bool] = lam
         "cancel_transposes": cancel,
         "share_transposes": _share_transpose,
         raising: lambda layer: _raise_transpose(layer, layout),
-        using: lambda layer: _change_layout(layer, layout),
-        sinking: lambda layer: _sink_transpose(layer, layout),
+        using: lambda layer: _change_layout(layer, layout, may_change),
+        sinking: lambda layer: _sink_transpose(layer, layout, may_change),
     }
     return [_ConfinedRule(name, function, may_change) for name, function in functions.items()]
 
@@ -142,20 +142,30 @@ def shuffle_in_any_layout(layer: Layer) -> Proposal:
     return patch.replace(layer.output, L.apply(L.ChannelShuffleDescriptor(groups=groups, axis=axis), patch.tap(source)))
 
 
-def _change_layout(layer: Layer, layout: L.DataLayout) -> Proposal:
+def _crossed(layer: Layer, found: Commuted, may_change: Callable[[Layer], bool]) -> Patch:
+    """Replace `layer` with its counterpart. Transposes that would cancel straight away are never built."""
+    patch = Patch(layer)
+
+    def read(tensor: OutputSlot, order: Permutation) -> OutputSlot:
+        cancels = may_change(tensor.layer) and _undoes(tensor, order)
+        return (transposed_once if cancels else transposed)(patch, tensor, order)
+
+    return restored(patch, layer, found, read)
+
+
+def _change_layout(layer: Layer, layout: L.DataLayout, may_change: Callable[[Layer], bool]) -> Proposal:
     """Replace a layer of the other layout by its counterpart in `layout`, between two transposes."""
     descriptor = layer.descriptor
     if getattr(descriptor, "layout", None) is not other_layout(layout) or (rank := data_rank(layer) or 0) < 2:
         return "it has no layout to change"
-    patch = Patch(layer)
     if isinstance(descriptor, L.ResizeDescriptor) and descriptor.axes is not None:
         # Its own axes count instead, so it follows whatever layout reaches it.
-        return restored(patch, layer, Commuted(descriptor.with_changes(layout=layout), {}, [tuple(range(rank))]))
+        return _crossed(layer, Commuted(descriptor.with_changes(layout=layout), {}, [tuple(range(rank))]), may_change)
     found = commuted(layer, other_layout(layout).permutation_to(layout, rank))
-    return restored(patch, layer, found) if found else "it has no counterpart in the other layout"
+    return _crossed(layer, found, may_change) if found else "it has no counterpart in the other layout"
 
 
-def _sink_transpose(layer: Layer, layout: L.DataLayout) -> Proposal:
+def _sink_transpose(layer: Layer, layout: L.DataLayout, may_change: Callable[[Layer], bool]) -> Proposal:
     """Move a transpose that leads out of `layout` from the inputs of `layer` to its outputs."""
     if (rank := data_rank(layer) or 0) < 3:
         return "its data has no layout"
@@ -175,7 +185,7 @@ def _sink_transpose(layer: Layer, layout: L.DataLayout) -> Proposal:
         _costly_to_transpose(data, order) and all(keeps_order(each.info.shape, order) for each in arriving)
     ):
         return "its data is not in that layout"
-    return restored(Patch(layer), layer, found)
+    return _crossed(layer, found, may_change)
 
 
 def _shape_before_transpose(layer: Layer, descriptor: L.ShapeDescriptor, order: Permutation) -> Patch:

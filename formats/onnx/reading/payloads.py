@@ -44,25 +44,24 @@ def split_payloads(path: Path) -> tuple[bytes | memoryview, dict[bytes, Array]]:
 class _Splitter:
     def __init__(self, file: BufferedReader) -> None:
         self._file, self._fields = file, 0
+        self._position = 0  # `tell` asks the system each time
         self.payloads: dict[bytes, Array] = {}
 
     def message(self, size: int, route: tuple[int, ...]) -> list[bytes]:
         """Read the next `size` bytes, with a token for each large field that the field numbers in `route` lead to."""
-        file, pieces = self._file, []
-        kept_from = file.tell()
-        end = kept_from + size
-        while file.tell() < end:
+        pieces, kept_from, end = [], self._position, self._position + size
+        while self._position < end:
             number, wire_type = divmod(self._varint(), 8)
-            after_key = file.tell()
+            after_key = self._position
             length = self._value_length(wire_type)
-            start, self._fields = file.tell(), self._fields + 1
+            start, self._fields = self._position, self._fields + 1
             if start + length > end or self._fields > _MOST_FIELDS:
                 raise _UnusualError
             if number == route[0] and length >= _LEAST_BYTES:
                 inner = self.message(length, route[1:]) if route[1:] else [self._token(length)]
                 pieces += [self._between(kept_from, after_key), _as_varint(sum(map(len, inner))), *inner]
                 kept_from = start + length
-            file.seek(start + length)
+            self._position = self._file.seek(start + length)
         return [*pieces, self._between(kept_from, end)]
 
     def _token(self, size: int) -> bytes:
@@ -93,6 +92,7 @@ class _Splitter:
         for index in range(most_bytes):
             if not (byte := self._file.read(1)):
                 break
+            self._position += 1
             value |= (byte[0] & 0x7F) << 7 * index
             if byte[0] < 0x80:
                 return value

@@ -202,6 +202,23 @@ def _unpickled(array: Array, quantization: Quantization | None) -> ConstTensor:
     return ConstTensor(read_only(array), quantization)
 
 
+def without_data(tensor: ConstTensor) -> ConstTensor:
+    """A tensor of the same type that holds no memory, and raises if it is read. A small one stays as it is."""
+    if tensor.info.is_small:
+        return tensor
+    empty = ConstTensor.__new__(ConstTensor)  # every patch does this to the weights that it tapped, so it must be quick
+    empty.info, empty.mapped_file = tensor.info, None
+    empty._array, empty._check = np.empty(0, tensor.info.data_type.numpy), _refuse
+    return empty
+
+
+def _refuse(_: Array) -> None:
+    raise InvalidArgumentError(
+        "these weights were released, by `release_weights` or because their layer was rewritten or its model dropped; "
+        "keep the array itself, or a `copy()` of the network"
+    )
+
+
 def as_const_tensor(value: ConstTensor | ArrayLike, beside: TensorInfo | None = None) -> ConstTensor:
     """Convert an operand to constant data. Python numbers and float64 arrays take the type of `beside`.
 
