@@ -63,3 +63,13 @@ def test_a_deprecated_call_works_and_names_its_replacement_at_the_callers_line()
     with pytest.warns(nw.NetwrightDeprecationWarning, match="double is deprecated since .* 0.2; use `twice`") as caught:
         assert double(4) == 8
     assert caught[0].filename == __file__
+
+
+def test_a_descriptor_shows_its_fields_as_attrs_would():
+    @nw.layer_type()
+    class Shown(nw.BaseDescriptor):
+        name: str = "a"
+        mask: int = attrs.field(default=255, repr=hex)
+        table: tuple[int, ...] = attrs.field(default=(), repr=False)
+
+    assert repr(Shown()) == "Shown(name='a', mask=0xff)"

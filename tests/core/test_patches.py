@@ -99,3 +99,10 @@ def test_a_tensor_name_is_never_handed_to_other_values(network):
     assert network.layer("add").descriptor.operation == "maximum"
     with pytest.raises(nw.NotFoundError):
         network.tensor("add")
+
+
+def test_a_patch_takes_the_types_that_its_taps_have_when_it_is_applied(network):
+    patch, x = fused(network), network.layer("x")
+    x.descriptor = x.descriptor.with_changes(info=nw.TensorInfo((5,)))
+    nw.apply_patch(patch, "mine")
+    assert network.tensor("relu").info.shape == (5,)

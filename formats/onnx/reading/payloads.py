@@ -4,6 +4,7 @@ Protobuf parses the rest of the file, in which a token takes the place of each s
 """
 
 import secrets
+from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
 
@@ -20,6 +21,8 @@ _LARGEST_MESSAGE = 2**31 - 1
 _MOST_FIELDS = 1 << 18  # Python is slow to step over more
 # Protobuf's wire types.
 _VARINT, _LENGTH_DELIMITED, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}
+_Piece = bytes | range
+"""New bytes, or the positions of some in the file."""
 
 
 class _UnusualError(Exception):
@@ -31,13 +34,12 @@ def split_payloads(path: Path) -> tuple[bytes | memoryview, dict[bytes, Array]]:
 
     A file with anything unusual in its encoding is returned whole, for protobuf to judge.
     """
-    try:
-        if (size := path.stat().st_size) <= _LARGEST_MESSAGE:
-            with path.open("rb") as file:
-                splitter = _Splitter(file)
-                return b"".join(splitter.message(size, _TO_RAW_DATA)), splitter.payloads
-    except _UnusualError:
-        pass
+    if (size := path.stat().st_size) <= _LARGEST_MESSAGE:
+        with suppress(_UnusualError), path.open("rb") as file:
+            splitter = _Splitter(file)
+            pieces = splitter.message(size, _TO_RAW_DATA)
+            if splitter.payloads:
+                return b"".join(map(splitter.bytes_of, pieces)), splitter.payloads
     return file_bytes(path).data, {}
 
 
@@ -47,9 +49,10 @@ class _Splitter:
         self._position = 0  # `tell` asks the system each time
         self.payloads: dict[bytes, Array] = {}
 
-    def message(self, size: int, route: tuple[int, ...]) -> list[bytes]:
-        """Read the next `size` bytes, with a token for each large field that the field numbers in `route` lead to."""
-        pieces, kept_from, end = [], self._position, self._position + size
+    def message(self, size: int, route: tuple[int, ...]) -> list[_Piece]:
+        """Cover the next `size` bytes, with a token for each large field that the field numbers in `route` lead to."""
+        pieces: list[_Piece] = []
+        kept_from, end = self._position, self._position + size
         while self._position < end:
             number, wire_type = divmod(self._varint(), 8)
             after_key = self._position
@@ -59,22 +62,24 @@ class _Splitter:
                 raise _UnusualError
             if number == route[0] and length >= _LEAST_BYTES:
                 inner = self.message(length, route[1:]) if route[1:] else [self._token(length)]
-                pieces += [self._between(kept_from, after_key), _as_varint(sum(map(len, inner))), *inner]
+                pieces += [range(kept_from, after_key), _as_varint(sum(map(len, inner))), *inner]
                 kept_from = start + length
             self._position = self._file.seek(start + length)
-        return [*pieces, self._between(kept_from, end)]
+        return [*pieces, range(kept_from, end)]
 
-    def _token(self, size: int) -> bytes:
+    def bytes_of(self, piece: _Piece) -> bytes:
+        if isinstance(piece, bytes):
+            return piece
+        self._file.seek(piece.start)
+        return self._file.read(len(piece))
+
+    def _token(self, size: int) -> _Piece:
         """Read the next bytes into an array of their own, which is aligned and is freed apart from the others."""
         token, data = secrets.token_bytes(TOKEN_BYTES), np.empty(size, np.uint8)
         if self._file.readinto(data.data) != size:
             raise _UnusualError
         self.payloads[token] = read_only(data)
         return token
-
-    def _between(self, start: int, end: int) -> bytes:
-        self._file.seek(start)
-        return self._file.read(end - start)
 
     def _value_length(self, wire_type: int) -> int:
         """Read what follows a field's key, as far as it takes to tell how many of the field's bytes are left."""
