@@ -123,7 +123,8 @@ class WriteStateDescriptor(VariableDescriptor):
         return ()
 
     def infer(self, state: TensorInfo, value: TensorInfo) -> tuple[()]:
-        if self.with_length(state).conflicts_with(value):
+        grows = self.growing_axis is not None and state.rank == value.rank
+        if state.conflicts_with(self.with_length(value, state.shape[self.growing_axis or 0]) if grows else value):
             raise InvalidArgumentError(f"the variable {self.variable!r} is {state}, but is given {value}; convert it")
         return ()
 

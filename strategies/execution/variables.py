@@ -4,6 +4,7 @@ A run reads one of two buffers and writes the other. A variable that a run only 
 growing axis outermost and room to spare. Either way a run leaves the old value as it was, so it may fail at any point.
 """
 
+import math
 from collections.abc import Hashable
 
 import numpy as np
@@ -56,18 +57,18 @@ class Variable:
         if read.dimension and read.growing_axis is not None:
             binding.setdefault(read.dimension, shape[read.growing_axis])
         if self._held:
-            wanted = binding.info(self._held[1])
-            if reason := misfit(
-                read, shape, wanted.data_type.numpy if value is None else value.dtype, wanted, value is None
-            ):
-                raise ExecutionError(str(self._layer.fault(reason)))
+            view, info = self._held
+            dtype = view.dtype if value is None else value.dtype
+            if (shape, dtype) != (binding.evaluate(view.shape), view.dtype):
+                reason = misfit(read, shape, dtype, binding.info(info), value is None)
+                raise ExecutionError(str(self._layer.fault(reason or "")))
 
     def place(self, binding: Binding) -> None:
         """Make room for the value and the next, and tell a new binding where they lie."""
         for view in (self._held and self._held[0], self._written):
             if view and isinstance(view.base, Buffer):
                 arena = self._arenas[self._turn ^ self._buffers.index(view.base)]
-                (size,) = binding.evaluate([view.size * view.itemsize])
+                size = math.prod(binding.evaluate(view.shape)) * view.itemsize
                 self._moves += size > len(arena.bytes)
                 arena.reserve(size)
                 binding.places[view.base] = arena, 0
