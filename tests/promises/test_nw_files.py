@@ -1,6 +1,8 @@
 """A `.nw` file that a release saved opens, whole, in every later one. The files here are never to be rewritten."""
 
+import itertools
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 from safetensors import safe_open
 
 import netwright as nw
+from netwright import dims
 from netwright.strategies.serialization.container import FORMAT_VERSION
 from netwright.testing import assert_same_results
 
@@ -29,6 +32,15 @@ def assert_contains(new, old, where=""):
     if isinstance(old, dict):
         for key, value in old.items():
             assert_contains(new[key], value, f"{where}/{key}")
+    elif isinstance(old, list) and re.search(r"/outputs/\d+/shape/\d+$", where) and new != old:
+        # An inferred size may come to be written more simply, but must be the same size.
+        now, before = map(dims.from_tree, (new, old))
+        names = sorted(dims.names_in(before))
+        assert sorted(dims.names_in(now)) == names and names, where
+        for sizes in (
+            dict(zip(names, each, strict=True)) for each in itertools.product(range(1, 40), repeat=len(names))
+        ):
+            assert dims.substitute(now, sizes) == dims.substitute(before, sizes), where
     elif isinstance(old, list):
         assert len(new) == len(old) or (where.endswith("/inputs") and not any(new[len(old) :])), where
         for index, (now, before) in enumerate(zip(new, old, strict=False)):
