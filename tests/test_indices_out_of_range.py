@@ -40,7 +40,7 @@ LAYERS = {
 
 def is_taken(backend, layer):
     """Otherwise CpuRef, the fallback, is what raises."""
-    return layer.split()[0] == "Gather" or (backend.startswith("Gpu") and layer in ("GatherNd", "GatherElements"))
+    return layer.startswith("Gather") or (backend == "CpuAcc" and layer.startswith("Scatter"))
 
 
 def network_of(build, indices, is_constant):

@@ -1,17 +1,15 @@
 """One compiled attention kernel serves every count of heads, queries and keys, and every stride."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 
 import netwright as nw
 from netwright import layers as L
 from netwright.backends.cpu.kernels.attention import Attention, MaskKind
-from netwright.backends.cpu.kernels.elementwise import dense_strides
-from netwright.backends.cpu.runtime import launch
-from netwright.core.runtime.handles import HOST_MEMORY
-from support.cpu import GuardedMemory, Recorder, guarded, network_of
+from netwright.backends.cpu.runtime.launch import Launch
+from netwright.backends.cpu.runtime.program import Program
+from netwright.core.runtime.views import broadcast_strides, dense_strides
+from support.cpu import Recorder, guard_pages, guarded, network_of
 
 SEQUENCE_FIRST = 2, 0, 1, 3
 
@@ -31,12 +29,12 @@ def attend(descriptor, inputs, lanes, threads, at_end):
     strides = [tuple(stride // 4 for stride in view.strides) for view in views]
     for each in mask:
         buffers += (stored(each, range(4), at_end)[0],)
-        strides.append(dense_strides(each.shape, 4))
+        strides.append(broadcast_strides(each.shape, dense_strides(each.shape), each.shape))
     kind = MaskKind(is_bool=mask[0].dtype == bool, is_per_query=True) if mask else None
     counts = batch, heads, heads // key_heads, queries, keys
     spec = Attention(counts, tuple(strides), size, value_size, descriptor, kind, is_one_query=None)
-    with mock.patch.object(HOST_MEMORY, "allocate", GuardedMemory(at_end).allocate):
-        launch.Program([launch.Launch(spec, buffers, Recorder(lanes=lanes).target)], threads).execute()
+    with guard_pages(at_end):
+        Program([Launch(spec, buffers, Recorder(lanes=lanes).target, condition=result.size)], threads).execute()
     return views[0]
 
 

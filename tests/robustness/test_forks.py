@@ -65,7 +65,7 @@ def passes_while_paused_in(name, work, check):
 @pytest.mark.parametrize(
     ("backend", "name"),
     [
-        ("CpuAcc", "lowered"),
+        ("CpuAcc", "Stage.bind"),
         ("CpuAcc", "CompiledKernel.__init__"),
         ("CpuAcc", "Packed.__init__"),
         ("CpuAcc", "Team.wake"),

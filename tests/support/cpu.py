@@ -35,7 +35,7 @@ def guarded(shape, dtype=np.float32, at_end=True):
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-class GuardedMemory(IMemory):
+class _GuardedMemory(IMemory):
     def __init__(self, at_end):
         self.at_end = at_end
 
@@ -58,7 +58,7 @@ def guard_pages(at_end=True):
             arena._hold(guarded((size,), np.uint8, at_end))
 
     with (
-        mock.patch.object(HOST_MEMORY, "allocate", GuardedMemory(at_end).allocate),
+        mock.patch.object(HOST_MEMORY, "allocate", _GuardedMemory(at_end).allocate),
         mock.patch.object(plan, "assign_slots", lambda blocks: [[position] for position in range(len(blocks))]),
         mock.patch.object(plan.Slots, "offsets", place_slots),
         mock.patch.object(Arena, "reserve", reserve),

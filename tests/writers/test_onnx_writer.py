@@ -229,3 +229,15 @@ def test_saving_leaves_no_weights_for_python_to_collect(is_in_body, path):
         assert held() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(("kind", "opset"), [("int8", 7), ("int16", 18), ("uint16", 18), ("uint32", 18)])
+def test_the_extremes_of_no_integers_are_those_of_their_own_type(kind, opset, path):
+    network = nw.INetwork()
+    x = network.add_input("x", nw.TensorInfo(("n",), kind))
+    network.add_output("largest", L.reduce_max(x))
+    network.add_output("smallest", L.reduce_min(x))
+    network.metadata["onnx.opset_import"] = {"": opset}
+    nw.save(network, path)
+    for values, wanted in (([], [np.iinfo(kind).min, np.iinfo(kind).max]), ([3, 127, 9], [127, 3])):
+        assert [each.item() for each in session(path).run(None, {"x": np.array(values, kind)})] == wanted

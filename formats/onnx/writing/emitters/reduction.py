@@ -3,11 +3,12 @@
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import DataType, OutputSlot
+from netwright.core import DataType, OutputSlot, dims
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.emitters.gather import as_scalar
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import decomposes, emits
+from netwright.formats.onnx.writing.signatures import signature
 
 _R = L.ReduceOperation
 _OPERATORS = {_R.PRODUCT: "ReduceProd", _R.L2_NORM: "ReduceL2", _R.LOG_SUM_EXP: "ReduceLogSumExp"}
@@ -28,10 +29,22 @@ def reduce(graph: Graph, descriptor: L.ReduceDescriptor, input: Value) -> Value:
         flags = input if operation is _R.MAX else graph.op("Not", input)
         found = graph.cast(graph.reduce("ReduceSum", graph.cast(flags, DataType.INT64), axes, keep_dims), data_type)
         return found if operation is _R.MAX else graph.op("Not", found)
+    may_be_empty = not all(dims.is_nonnegative(input.info.shape[axis] - 1) for axis in axes)
     if data_type.is_integer and operation in (_R.SUM, _R.MEAN, _R.PRODUCT):
         input = graph.cast(input, DataType.INT64)  # ONNX Runtime saturates where the layer wraps
     op_type = _OPERATORS.get(operation, f"Reduce{operation.title()}")
+    if operation in (_R.MAX, _R.MIN) and may_be_empty and _is_widened(graph, op_type, data_type):
+        # No element gives the wider type's extreme, which casting back would wrap.
+        wider = DataType.FLOAT32 if data_type.numpy.itemsize < 4 else DataType.INT64  # every opset has Max of floats
+        extreme = np.array(data_type.integer_range[operation is _R.MIN], wider.numpy)
+        found = graph.reduce(op_type, graph.cast(input, wider), axes, keep_dims)
+        return graph.cast(graph.op(operation.title(), found, extreme), data_type)
     return graph.cast(graph.reduce(op_type, input, axes, keep_dims), data_type)
+
+
+def _is_widened(graph: Graph, op_type: str, data_type: DataType) -> bool:
+    """Whether these are integers that the operator takes only in a wider type."""
+    return data_type.is_integer and signature(op_type, graph.opset, 1, frozenset()).carrier("T", data_type) != data_type
 
 
 _RUNNING = {L.CumulativeOperation.SUM: "CumSum", L.CumulativeOperation.PRODUCT: "CumProd"}
