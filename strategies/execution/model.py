@@ -41,6 +41,7 @@ from netwright.strategies.execution.steps import Observer
 if TYPE_CHECKING:
     from netwright.strategies.execution.executor import Executor
 
+_MOST_IDLE_BYTES = 2**28
 _Finish = Callable[[dict[str, Array]], dict[str, Array]]
 """The last part of a run, whose failure also leaves the state as it was."""
 
@@ -239,17 +240,22 @@ class CompiledModel:
             return latest[1]
         with self._lock:
             if key not in self._plans:
+                self._forget_old_plans()
                 assignment = copied(self.assignment) if key is None else self._at_sizes(key)
                 # A body's arrays come from its workload, which the user cannot align.
                 must_import = bool(assignment.factories[0].options.import_memory) and not self._is_nested
                 plan = ContextPool(Plan(assignment, self._create_workload), must_import)
                 _release_with(plan, assignment.network)
                 self._plans[key] = plan  # only now, so that planning that is cut short starts again
-                while len(self._plans) > MOST_BINDINGS:
-                    self._plans.popitem(last=False)
             self._plans.move_to_end(key)
             self._latest = key, self._plans[key]
             return self._plans[key]
+
+    def _forget_old_plans(self) -> None:
+        """Make room for a plan of one more shape. Each has arenas of its own, so few large ones are kept."""
+        self._latest, plans = None, self._plans
+        while len(plans) >= MOST_BINDINGS or sum(plan.tensor_bytes for plan in plans.values()) > _MOST_IDLE_BYTES:
+            plans.popitem(last=False)
 
     def _at_sizes(self, given: Shapes) -> Assignment:
         shapes = dict(zip(self.input_infos, given, strict=True))

@@ -12,6 +12,7 @@ from netwright import layers as L
 from netwright.backends.common.formulas import Link
 from netwright.backends.cpu import CpuWorkload, cpu_workload
 from netwright.backends.cpu.kernels.elementwise import Chain
+from netwright.backends.reference import RefWorkloadFactory
 from netwright.core.graph.specialization import specialized
 from netwright.core.types.expressions import evaluator
 from netwright.testing import layer_cases
@@ -236,6 +237,14 @@ def test_a_body_may_use_a_size_of_the_network_around_it():
     check_sizes(build, ("n",), n=9, backends=["CpuRef"])
 
 
+def test_a_seeded_generator_goes_on_from_shape_to_shape():
+    network, x = start("n")
+    network.add_output("y", L.random_like(x, "uniform", seed=3))
+    model = nw.compile(network)
+    draws = np.concatenate([model.run({"x": np.zeros(size)})["y"] for size in (2, 3, 2, 4)])
+    assert len(set(draws)) == 11
+
+
 def test_layers_that_only_feed_a_shape_do_not_run():
     def build(x):
         return L.reshape(x, L.shape_of(L.transpose(L.exp(x), (1, 0)))) + 1
@@ -260,6 +269,21 @@ def test_one_arena_serves_all_shapes_and_can_be_given_back():
     assert 2 * inputs.nbytes <= held <= peak < 2.7 * inputs.nbytes  # two tensors are needed at a time
     assert released < inputs.nbytes / 10
     assert model.run({"x": inputs[:7]})["y"] == pytest.approx(7)
+
+
+def test_few_large_plans_are_kept_for_a_backend_that_plans_each_shape(monkeypatch):
+    class Lowering(RefWorkloadFactory):
+        def lower(self, network, layers):
+            lowered.append(layers[0].output.info.static_shape)
+
+    class Compiler(nw.Executor):
+        def create_factory(self, backend, options):
+            return Lowering(options)
+
+    monkeypatch.setattr("netwright.strategies.execution.model._MOST_IDLE_BYTES", 10_000)
+    lowered, model = [], dense_layer("n").execute_strategy(Compiler(["CpuRef"]))
+    assert_runs(model, (1,), (2,), (1,), (900,), (901,), (900,))
+    assert [rows for rows, _ in lowered] == [1, 2, 900, 901, 900]
 
 
 def test_memory_that_cannot_be_had_is_an_error_that_leaves_the_model_usable():

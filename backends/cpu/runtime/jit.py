@@ -27,8 +27,8 @@ locked = Lock()
 # llvmlite takes this for each call into LLVM, also for those that free code when the garbage is collected.
 hold_during_forks(llvm.ffi.lib._lock)
 
-llvm.initialize_all_targets()
-llvm.initialize_all_asmprinters()
+llvm.initialize_native_target()
+llvm.initialize_native_asmprinter()
 
 
 class NativeCode:
@@ -107,6 +107,9 @@ def object_code(source: str, target: Target) -> bytes:
 
 
 def _machine(target: Target) -> llvm.TargetMachine:
+    if target.triple != llvm.get_process_triple():  # the other targets take 10 MB
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, opt=2, jit=True)
 
 

@@ -1,19 +1,28 @@
 """Draws random values, from a generator that lives as long as the workload."""
 
-import functools
+from typing import Any
 
 import numpy as np
 
 from netwright.backends.reference.base import RefWorkload, ref_workload
-from netwright.core import Array
+from netwright.core import Array, IWorkloadFactory, QueueDescriptorWithParameters
+from netwright.core.runtime.binding import Binding, rebound
 from netwright.layers import Distribution, RandomDescriptor
 
 
 @ref_workload(RandomDescriptor)
 class RefRandomWorkload(RefWorkload[RandomDescriptor]):
-    @functools.cached_property
-    def _generator(self) -> "np.random.Generator":
-        return np.random.default_rng(self.parameters.seed)
+    def __init__(self, data: QueueDescriptorWithParameters[Any], factory: IWorkloadFactory | None = None) -> None:
+        super().__init__(data, factory)
+        self._generator = np.random.default_rng(self.parameters.seed)
+        self.takes_any_size = data.unbound is not None  # or each new size would repeat the draws of a seed
+
+    def bind(self, binding: Binding) -> "RefRandomWorkload":
+        inputs = [each and rebound(each, binding) for each in self.data.inputs]
+        outputs = [rebound(each, binding) for each in self.data.outputs]
+        bound = RefRandomWorkload(QueueDescriptorWithParameters(inputs, outputs, self.parameters), self.factory)
+        bound._generator = self._generator
+        return bound
 
     def compute_stored(self, input: Array) -> Array:
         if self.parameters.distribution is Distribution.NORMAL:
