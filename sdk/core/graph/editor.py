@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from netwright.core.errors import InvalidArgumentError, ValidationError, require
@@ -35,6 +35,8 @@ class Editor:
         self.others: Namespace[Layer] = Namespace("layer")
         self.tensors: Namespace[OutputSlot] = Namespace("tensor")
         self.has_open_edit = False
+        self.prefix = ""
+        """What the names of new layers start with: the open scopes, each with a slash after it."""
         self.placeholders: dict[Layer, object] = {}
         """Each with what its inputs were when it was last asked to resolve."""
         self.state_dimensions: Counter[str] = Counter()
@@ -79,14 +81,32 @@ class Editor:
         """Where layers with this descriptor have their names: among the inputs, the outputs or the others."""
         return self._bindings(descriptor) if isinstance(descriptor, BindingDescriptor) else self.others
 
+    @contextmanager
+    def prefixing(self, prefix: str) -> Iterator[None]:
+        """Have another `prefix` meanwhile."""
+        outer, self.prefix = self.prefix, prefix
+        try:
+            yield
+        finally:
+            self.prefix = outer
+
+    @contextmanager
+    def nested_scope(self, name: str) -> Iterator[None]:
+        """Add a scope to the `prefix` that there is as the block starts."""
+        with self.prefixing(f"{self.prefix}{name}/"):
+            yield
+
     def add(self, descriptor: BaseDescriptor, inputs: Sequence[Operand | None], name: str | None, origin: str) -> Layer:
-        """Add a layer and connect its inputs. Arrays and numbers among them become Constant layers."""
+        """Add a layer and connect its inputs. Arrays and numbers among them become Constant layers.
+
+        `name` is the whole name. One that is made up starts with `prefix`.
+        """
         namespace = self.namespace(descriptor)
         if name is not None:
             namespace.check_free(name)
         layer = Layer(self.network, descriptor, len(inputs), origin)
         layer._descriptor = self.network._with_own_bodies(descriptor, layer)
-        layer._name, layer.is_named = name or namespace.numbered(descriptor.default_name()), bool(name)
+        layer._name, layer.is_named = name or namespace.numbered(self.prefix + descriptor.default_name()), bool(name)
         self._attach(layer)
         if isinstance(descriptor, InputDescriptor):
             holder = self.tensors.get(layer.name)

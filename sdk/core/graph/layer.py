@@ -83,6 +83,18 @@ class Layer:
         self._editor().name_layer(self, name)
 
     @property
+    def scope(self) -> str:
+        """The scopes that it lies in, such as "encoder/block0", or "" for none. Pictures and profiles group by it.
+
+        It is the name up to the last slash, unless `metadata["scope"]` says otherwise, as it does in PyTorch's exports.
+        """
+        if isinstance(self._descriptor, BindingDescriptor):
+            return ""
+        if not isinstance(scope := self.metadata.get("scope"), str):
+            scope = self._name.partition(";")[0].rpartition("/")[0]  # TensorFlow joins fused layers' names with ";"
+        return "/".join(filter(None, scope.split("/")))
+
+    @property
     def descriptor(self) -> BaseDescriptor:
         """The parameters. Assign another with the same slots to change them."""
         return self._descriptor

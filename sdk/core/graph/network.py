@@ -10,7 +10,7 @@ import networkx as nx
 from numpy.typing import ArrayLike
 
 from netwright.core.errors import Fault, InvalidArgumentError, ValidationError, not_found, require
-from netwright.core.graph.boundary import ConstantDescriptor, InputDescriptor, OutputDescriptor
+from netwright.core.graph.boundary import BindingDescriptor, ConstantDescriptor, InputDescriptor, OutputDescriptor
 from netwright.core.graph.descriptor import BaseDescriptor
 from netwright.core.graph.editor import Editor
 from netwright.core.graph.fields import held, may_hold, replace_held
@@ -128,6 +128,8 @@ class INetwork:
         require(isinstance(inputs, Sequence), "add_layer takes its inputs as a list, such as [slot]")
         count_layer()
         origin = current_origin()
+        if name and isinstance(name, str) and not isinstance(descriptor, BindingDescriptor):
+            name = self._editor.prefix + name
         with self.transaction():
             try:
                 layer = self._editor.add(descriptor, inputs, name, origin)
@@ -151,8 +153,28 @@ class INetwork:
         self._editor.remove(layer)
 
     def unique_name(self, name: str) -> str:
-        """`name` if no layer has it, or else `name` with a number."""
-        return self._editor.others.unique(name)
+        """`name` if no layer of the open scope has it, or else `name` with a number."""
+        prefix = self._editor.prefix
+        return self._editor.others.unique(prefix + name).removeprefix(prefix)
+
+    def scope(self, name: str) -> AbstractContextManager[None]:
+        """Open a scope: the layers and variables that are added in the `with` block are called `name/...`.
+
+        Scopes nest, and may be opened again. The names of inputs and outputs stay as they are given.
+
+        Args:
+            name: The scope's own, without those of the scopes around it.
+
+        Example:
+            >>> network = nw.INetwork()
+            >>> x = network.add_input("x", nw.TensorInfo((4,)))
+            >>> with network.scope("encoder"), network.scope("block0"):
+            ...     layer = L.relu(x, name="act").layer
+            >>> layer.name, layer.scope
+            ('encoder/block0/act', 'encoder/block0')
+        """
+        require(isinstance(name, str) and name, f"a scope's name is a string that is not empty, not {name!r:.80}")
+        return self._editor.nested_scope(name)
 
     @contextmanager
     def edit(self) -> Iterator[INetwork]:

@@ -53,7 +53,7 @@ def hand_over(gone: Layer, results: Iterable[tuple[OutputSlot, OutputSlot]], add
     inherit_metadata((layer for layer in added if layer.computes or layer in last), [gone])
     for old, new in heirs:
         if not new.layer.is_named and gone.is_named:
-            new.layer.name = new.network.unique_name(gone.name)
+            new.layer.name = new.network._editor.others.unique(gone.name)
         if not new.is_named and (old.is_named or gone.is_named) and old.name not in new.network._editor.tensors:
             new.name = old.name
 

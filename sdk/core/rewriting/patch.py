@@ -142,7 +142,7 @@ class _Declined(Exception):
 def apply_patch(patch: Patch, rule: str) -> Applied | str:
     """Apply a patch and return what it changed, or return why it cannot be applied and change nothing.
 
-    Replacements inherit the old names and metadata. Layers that nothing reads any more are removed.
+    Replacements inherit the old names, scope and metadata. Layers that nothing reads any more are removed.
 
     Args:
         patch: The change.
@@ -191,9 +191,12 @@ def _apply(patch: Patch, rule: str) -> Applied:
     in_target = patch.sources
     read_from = [tensor.layer for tensor in in_target.values()]
     drafts = {}
+    last = patch.touched[-1]
+    prefix = f"{scope}/" if "scope" not in last.metadata and (scope := last.scope) else ""
     for draft in patch.new_layers:
         require(not isinstance(draft.descriptor, BindingDescriptor), "a patch reads tensors through `tap` alone")
-        layer = _add_draft(patch.target, draft, in_target)
+        with editor.prefixing(prefix):
+            layer = _add_draft(patch.target, draft, in_target)
         layer.origin, layer.provenance = patch.replaced[0].origin, _provenance(patch, rule)
         layer.metadata = draft.metadata
         in_target.update(zip(draft.outputs, layer.outputs, strict=True))
@@ -259,7 +262,7 @@ def _inherit_names(added: dict[Layer, Layer], replaced: dict[OutputSlot, OutputS
             if (old := replaced.get(slot)) is not None and old.layer not in network
         ]
         if draft.is_named or gone:
-            name = network.unique_name(draft.name if draft.is_named else gone[0][1].layer.name)
+            name = editor_of(network).others.unique(draft.name if draft.is_named else gone[0][1].layer.name)
             if name in freed:  # its tensors do not follow, since the old layer's held other values
                 editor_of(network).set_layer_name(layer, name, is_named=True)
             else:
@@ -269,4 +272,4 @@ def _inherit_names(added: dict[Layer, Layer], replaced: dict[OutputSlot, OutputS
     for layer, draft in added.items():
         reader = layer.output.sole_consumer if isinstance(layer.descriptor, ConstantDescriptor) else None
         if reader and not (draft.is_named or layer.output in replaced):
-            layer.name = layer.network.unique_name(f"{reader.layer.name}.{reader.name}")
+            layer.name = editor_of(layer.network).others.unique(f"{reader.layer.name}.{reader.name}")
