@@ -35,14 +35,19 @@ def profile(
     optimize: options.Optimize = True,
     fast_math: options.FastMath = True,
     runs: options.Runs = None,
-    top: Annotated[int | None, typer.Option(min=1, metavar="N", help="Show only the N slowest rows.")] = None,
+    top: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Show only the N slowest rows and scopes.")
+    ] = None,
+    depth: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Show the sums of only N levels of scopes.")
+    ] = None,
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Write the last run as a Chrome trace.")
     ] = None,
     signature: options.Signature = None,
     plugins: options.Plugins = None,
 ) -> None:
-    """Show the time, backend, GFLOP/s and memory of each layer, and the reason for each fallback."""
+    """Show the time, backend, GFLOP/s and memory of each layer, the sums by scope, and the reason for each fallback."""
     with command(context, plugins):
         nw.require(not trace or trace.suffix.lower() == ".json", f"{trace}: a trace is JSON; end its name with .json")
         network = without_provenance(load_model(model, signature, shape))
@@ -54,7 +59,7 @@ def profile(
             result.write_trace(trace)
         reports.input_types(arrays)
         reports.chosen_devices(compiled)
-        say(f"{result.table(top)}\n{result.summary}")
+        say(result.report(top, depth))
         if trace:
             say(f"Wrote {trace}")
 

@@ -31,7 +31,7 @@ from netwright.core.runtime.backend import registered_backends
 from netwright.strategies.execution.assignment import Assignment, Placer
 from netwright.strategies.execution.cores import usable_cores
 from netwright.strategies.execution.model import Bodies, CompiledModel
-from netwright.strategies.execution.observation import SourceTensors, known_tensors
+from netwright.strategies.execution.observation import SourceTensors, known_tensors, user_layers
 from netwright.strategies.execution.shape_checks import Doubt
 from netwright.strategies.validator import Validator
 from netwright.strategies.working_copy import WorkingCopy
@@ -120,6 +120,7 @@ class Executor(IStrategy):
             self.factories: Sequence[IWorkloadFactory] = _started(self, options)
             for_bodies.factories = self.factories
         self._known = {} if self._is_nested else known_tensors(network, self._source)
+        self._user_layers = self._source.layers if self._source else user_layers(network)
         self._working = WorkingCopy(network)
         self._placer = Placer(Assignment(self._working.network, self.factories), self.refusal, self.folds_shapes)
 
@@ -160,6 +161,7 @@ class Executor(IStrategy):
             self._is_nested,
             self.folds_shapes,
             self._known,
+            self._user_layers,
             self._unstarted(),
             self._bodies,
         )
@@ -168,7 +170,7 @@ class Executor(IStrategy):
         """Copy this executor with its options, and without what belongs to one network or one process."""
         executor = copy.copy(self)
         executor._source = None
-        for name in ("factories", "_known", "_bodies", "_earlier_doubts", "_placer", "_working"):
+        for name in ("factories", "_known", "_user_layers", "_bodies", "_earlier_doubts", "_placer", "_working"):
             vars(executor).pop(name, None)
         return executor
 

@@ -30,7 +30,7 @@ from netwright.strategies.execution.blas import with_blas_limit
 from netwright.strategies.execution.context import MOST_BINDINGS
 from netwright.strategies.execution.edges import Edge
 from netwright.strategies.execution.lowering import at_sizes, copied
-from netwright.strategies.execution.observation import Debug, KnownTensors, ObservedTensor, user_tensor
+from netwright.strategies.execution.observation import Debug, KnownTensors, ObservedTensor, UserLayers, user_tensor
 from netwright.strategies.execution.plan import Plan, Shapes
 from netwright.strategies.execution.pool import ContextPool
 from netwright.strategies.execution.shape_checks import Doubt
@@ -60,11 +60,12 @@ class CompiledModel:
         is_nested: bool,
         folds_shapes: bool,
         known: KnownTensors,
+        user_layers: UserLayers,
         executor: "Executor",
         bodies: "Bodies",
     ) -> None:
         self._executor, self._bodies = executor, bodies
-        self._known, self._is_nested = known, is_nested
+        self._known, self.user_layers, self._is_nested = known, user_layers, is_nested
         self.assignment, self._create_workload, self._folds_shapes = assignment, create_workload, folds_shapes
         self._state = assignment.factories[0].options.state
         self._keeps_state = not is_nested and any(map(is_stateful, assignment.network.layers))
@@ -219,13 +220,13 @@ class CompiledModel:
                 plan.release_memory()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        history = self._known, self.placement, self.refusals, self._state.snapshot()
+        history = self._known, self.user_layers, self.placement, self.refusals, self._state.snapshot()
         doubts = [doubt for doubt in self.assignment.doubts if is_stock(doubt.descriptor)]
         return _unpickled, (self._executor, self.assignment.network, doubts), history
 
     def __setstate__(self, history: tuple[Any, ...]) -> None:
         """Restore the state and the reports. They go on naming the user's layers, though some came in parts."""
-        self._known, placement, refusals, state = history
+        self._known, self.user_layers, placement, refusals, state = history
         self._state.update(state)
         self.placement, self.refusals = dict(placement), dict(refusals)
         self._report_moves(self.assignment)

@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterable, Mapping
 import attrs
 import numpy as np
 
-from netwright.core import Array, BackendId, INetwork, ITensorHandle, OutputSlot, TensorInfo, require
-from netwright.core.graph.layer import Provenance
+from netwright.core import Array, BackendId, Family, INetwork, ITensorHandle, OutputSlot, TensorInfo, require
+from netwright.core.graph.layer import Provenance, scope_of
 from netwright.strategies.layout.backend_layout import CHANNELS_LAST
 
 Debug = Callable[[str, Array], object]
 KnownTensors = Mapping[str, Provenance | None]
 """The names to look for, each with the provenance that its layer had."""
+UserLayers = Mapping[str, tuple[str, Family]]
+"""The scope and the family of each of the user's layers, by the name that provenance has for it."""
 
 
 @attrs.frozen
@@ -40,11 +42,23 @@ class SourceTensors:
 
     known: KnownTensors
     infos: Mapping[str, TensorInfo]
+    layers: UserLayers
 
     @classmethod
     def of(cls, network: INetwork) -> "SourceTensors":
         """Record the names, provenance and types of a network's tensors."""
-        return cls(known_tensors(network), {slot.name: slot.info for layer in network.layers for slot in layer.outputs})
+        infos = {slot.name: slot.info for layer in network.layers for slot in layer.outputs}
+        return cls(known_tensors(network), infos, user_layers(network))
+
+
+def user_layers(network: INetwork) -> UserLayers:
+    """Describe the layers that compute, or those that they were made from. Rewrites keep only one scope of several."""
+    return {
+        name: (scope_of(name, layer.metadata), layer.descriptor.family)
+        for layer in network.layers
+        if layer.computes
+        for name in (layer.provenance.layers if layer.provenance else [layer.name])
+    }
 
 
 def known_tensors(network: INetwork, source: SourceTensors | None = None) -> KnownTensors:

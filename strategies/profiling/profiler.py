@@ -9,12 +9,13 @@ from typing import Any
 import attrs
 
 from netwright import layers as L
-from netwright.core import BackendId, INetwork, ITensorHandle, Layer, OutputSlot, SymbolicDim
+from netwright.core import BackendId, Family, INetwork, ITensorHandle, Layer, OutputSlot, SymbolicDim
 from netwright.core.graph.specialization import specialized
 from netwright.strategies.comparison.pairing import origins
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
 from netwright.strategies.execution.edges import Edge, EdgeStrategy
 from netwright.strategies.execution.model import CompiledModel
+from netwright.strategies.execution.observation import UserLayers
 from netwright.strategies.execution.steps import Step
 from netwright.strategies.profiling.result import Fallback, Profile, ProfileRow
 from netwright.strategies.profiling.timing import durations, rewinder
@@ -22,6 +23,8 @@ from netwright.strategies.sample_inputs import seeded_inputs, with_first_sizes
 
 _BUDGET_SECONDS = 0.25
 _MOST_DEFAULT_RUNS = 100
+_WORK = {Family.CONVOLUTION: 2, Family.MATRIX: 2, Family.MOVEMENT: 0, Family.CONVERSION: 0}
+"""Which of some fused layers the time is spent on. Other families have 1."""
 
 _Span = tuple[float, float]
 """When a step started in one run, and how long it took, in seconds."""
@@ -98,8 +101,10 @@ def profile_model(model: CompiledModel, inputs: Mapping[str, Any] | None, runs: 
     sized.release_weights()
     edges = tuple(model.edges)
     transfers = [_transfer_row(step, spans, edges) for step, spans in stopwatch.transfers.values()]
+    in_order = sorted([*rows, *transfers], key=lambda row: row.spans[0][0])
     return Profile(
-        rows=tuple(sorted([*rows, *transfers], key=lambda row: row.spans[0][0])),
+        rows=tuple(attrs.evolve(row, scope=_scope(row.layers, model.user_layers)) for row in in_order),
+        layer_scopes={name: scope for name, (scope, _) in model.user_layers.items()},
         edges=edges,
         fallbacks=tuple(_fallbacks(model, rows)),
         seconds=statistics.median(whole),
@@ -128,6 +133,14 @@ def _rows(workloads: Sequence[_Workload], layers: Sequence[Layer]) -> tuple[Prof
         if homes := Counter(row_of[name] for name in origins(layer) if name in row_of):
             counts[homes.most_common(1)[0][0]] += _operations(layer)
     return tuple(attrs.evolve(row, operations=counts[index]) for index, row in enumerate(rows))
+
+
+def _scope(names: Sequence[str], layers: UserLayers) -> str:
+    """Choose the one scope in which a row counts: that of the first of its layers that do the most work."""
+    known = [layers[name] for name in names if name in layers]
+    if not known:  # an input, or a layer that a backend has added
+        return ""
+    return max(known, key=lambda each: _WORK.get(each[1], 1))[0]
 
 
 def _operations(layer: Layer) -> int:

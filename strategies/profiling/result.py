@@ -1,13 +1,14 @@
 """Holds what `nw.profile` measured, and gives it as a table or a trace."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
 from netwright.core import BackendId
 from netwright.core.files import PathLike, replacing
 from netwright.strategies.execution.edges import Edge
+from netwright.strategies.profiling.scopes import by_scope, check_depth, depth_of
 
 
 @attrs.frozen(kw_only=True)
@@ -16,6 +17,8 @@ class ProfileRow:
 
     layers: tuple[str, ...]
     """The names of your layers that the row covers."""
+    scope: str = ""
+    """The one scope in which it counts: that of the layer that does the most work, such as a convolution."""
     workloads: tuple[str, ...]
     """The types of the layers that run, after the backend's lowering."""
     backend: BackendId
@@ -46,6 +49,27 @@ class ProfileRow:
         return ("layout for " if self.is_layout else "transfer for " if self.is_transfer else "") + _names(self.layers)
 
 
+@attrs.frozen(kw_only=True)
+class ScopeRow:
+    """The sums over the rows of one scope, with the scopes inside it."""
+
+    seconds: float
+    """The time of its rows."""
+    own_seconds: float
+    """The part of `seconds` that lies in no inner scope."""
+    share: float
+    """Its part of the time of all rows, from 0 to 1."""
+    operations: int
+    """The `operations` of its rows."""
+    layer_count: int
+    """How many of your layers it holds, with those that were optimized away, and without constants and bodies."""
+
+    @property
+    def gflops(self) -> float:
+        """Billions of `operations` a second."""
+        return _gflops(self.operations, self.seconds)
+
+
 @attrs.frozen
 class Fallback:
     """Layers that went to a later backend in the list, because the preferred ones refused them."""
@@ -60,7 +84,7 @@ class Fallback:
 
 @attrs.frozen(kw_only=True)
 class Profile:
-    """What `nw.profile` measured. Print it for the table, the totals, the fallbacks and the edges.
+    """What `nw.profile` measured. Print it for the rows, the scopes, the totals, the fallbacks and the edges.
 
     Example:
         >>> network = nw.INetwork()
@@ -72,6 +96,8 @@ class Profile:
 
     rows: tuple[ProfileRow, ...] = attrs.field(repr=False)
     """The timed work, in the order in which it starts."""
+    layer_scopes: Mapping[str, str] = attrs.field(repr=False, factory=dict, hash=False)
+    """The scope of each of your layers, by its name."""
     fallbacks: tuple[Fallback, ...] = attrs.field(repr=False)
     """The layers that did not go to the first backend."""
     edges: tuple[Edge, ...] = attrs.field(repr=False)
@@ -107,11 +133,58 @@ class Profile:
             )
             for row in (self.rows if top is None else sorted(self.rows, key=lambda row: -row.seconds)[:top])
         ]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        return "\n".join(
-            "  ".join([*map(str.rjust, line[:5], widths), *map(str.ljust, line[5:-1], widths[5:]), line[-1]])
-            for line in cells
-        )
+        return _aligned(cells, numbers=5)
+
+    @property
+    def scopes(self) -> dict[str, ScopeRow]:
+        """The sums for each scope, followed by those inside it. What lies in no scope is under "".
+
+        Each row counts once at each level, so the outermost scopes and "" add up to all rows.
+        """
+        total = sum(row.seconds for row in self.rows) or 1
+        layers = ((scope, None) for scope in self.layer_scopes.values())
+        sums = {}
+        for scope, members in by_scope([*layers, *((row.scope, row) for row in self.rows)]).items():
+            rows = [row for row in members if row is not None]
+            seconds = sum(row.seconds for row in rows)
+            sums[scope] = ScopeRow(
+                seconds=seconds,
+                own_seconds=sum(row.seconds for row in rows if row.scope == scope),
+                share=seconds / total,
+                operations=sum(row.operations for row in rows),
+                layer_count=len(members) - len(rows),
+            )
+        return sums
+
+    def scope_table(self, top: int | None = None, *, depth: int | None = None) -> str:
+        """Format `scopes` as a table. It is empty if there is no scope to show.
+
+        Args:
+            top: Show only this many, the slowest first. By default all are shown, in order.
+            depth: Show only this many levels: 1 for the outermost scopes. By default all are shown.
+        """
+        check_depth(depth)
+        shown = [(scope, row) for scope, row in self.scopes.items() if depth is None or depth_of(scope) <= depth]
+        if not any(scope for scope, _ in shown):
+            return ""
+        cells: list[tuple[str, ...]] = [("ms", "share", "own ms", "MFLOP", "GFLOP/s", "layers", "scope")]
+        cells += [
+            (
+                f"{row.seconds * 1e3:.3f}",
+                f"{row.share:.1%}",
+                f"{row.own_seconds * 1e3:.3f}",
+                *((f"{row.operations / 1e6:,.3f}", f"{row.gflops:.1f}") if row.operations else ("-", "-")),
+                f"{row.layer_count:,}",
+                _text(scope) or "(no scope)",
+            )
+            for scope, row in (shown if top is None else sorted(shown, key=lambda each: -each[1].seconds)[:top])
+        ]
+        return _aligned(cells, numbers=6)
+
+    def report(self, top: int | None = None, depth: int | None = None) -> str:
+        """Join `table`, `scope_table` and `summary`."""
+        scopes = self.scope_table(top, depth=depth)
+        return "\n".join([self.table(top), *(["", scopes, ""] if scopes else []), self.summary])
 
     @property
     def summary(self) -> str:
@@ -153,12 +226,22 @@ class Profile:
             temporary.write_text(json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}), encoding="ascii")
 
     def __str__(self) -> str:
-        return f"{self.table()}\n{self.summary}"
+        return self.report()
 
 
 def route(edge: Edge) -> str:
     """Describe where an edge leads, as in `caller -> GpuAcc`."""
     return f"{edge.source or 'caller'} -> {edge.target or 'caller'}"
+
+
+def _aligned(cells: Sequence[Sequence[str]], numbers: int) -> str:
+    """Line up a table's columns: the first `numbers` to the right, and the others to the left."""
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    justify = [str.rjust] * numbers + [str.ljust] * (len(widths) - numbers)
+    widths[-1] = 0
+    return "\n".join(
+        "  ".join(pad(cell, width) for pad, cell, width in zip(justify, line, widths, strict=True)) for line in cells
+    )
 
 
 def _gflops(operations: int, seconds: float) -> float:

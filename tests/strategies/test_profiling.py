@@ -1,7 +1,9 @@
 import json
+import pickle
 import time
 from pathlib import Path
 
+import attrs
 import numpy as np
 import pytest
 from typer.testing import CliRunner
@@ -103,6 +105,76 @@ def test_names_stay_text(tmp_path):
     assert all(event["ph"] == "X" and event["ts"] >= 0 and event["dur"] > 0 for event in events)
 
 
+def scoped_network(in_metadata=False):
+    """Two blocks whose layers fuse across scopes, and a last layer in no scope."""
+    network = nw.INetwork()
+    x = network.add_input("x", nw.TensorInfo((1, 4, 8, 8)))
+    for block in ("a", "ab"):
+        x = L.convolution2d(x, values(4, 4, 3, 3), layout="NCHW", padding="same", name=f"{block}/conv/op")
+        x = L.batch_normalization(x, *np.abs(values(4, 4)), layout="NCHW", name=f"{block}/norm/op")
+        x = L.relu(x, name=f"{block}/act")
+    network.add_output("y", L.atan(x, name="angle"))
+    for index, layer in enumerate(network.layers if in_metadata else ()):
+        if layer.computes:
+            layer.metadata["scope"], layer.name = layer.scope, f"misleading/node{index}"
+    return network
+
+
+@pytest.mark.parametrize("in_metadata", [False, True])
+@pytest.mark.parametrize("options", [{}, {"optimize": False}, {"backends": ["CpuRef"]}])
+def test_scopes_count_each_row_once_at_each_level(in_metadata, options):
+    profile = nw.profile(nw.compile(scoped_network(in_metadata), **options), runs=1)
+    scopes, convolution = profile.scopes, 2 * (8 * 8 * 4) * (4 * 9)
+    assert [(name, row.layer_count, row.operations) for name, row in scopes.items()] == [
+        *[("a", 3, convolution), ("a/conv", 1, convolution), ("a/norm", 1, 0)],
+        *[("ab", 3, convolution), ("ab/conv", 1, convolution), ("ab/norm", 1, 0)],
+        ("", 1, 0),
+    ]
+    outermost = [scopes[name] for name in ("a", "ab", "")]
+    assert sum(row.seconds for row in outermost) == pytest.approx(sum(row.seconds for row in profile.rows))
+    assert sum(row.share for row in outermost) == pytest.approx(1)
+    inner = scopes["a/conv"].seconds + scopes["a/norm"].seconds
+    assert scopes["a"].seconds == pytest.approx(scopes["a"].own_seconds + inner)
+    if not options:
+        assert [row.scope for row in profile.rows if row.is_layout] == ["a/conv", "ab"]
+
+
+def test_a_fused_row_counts_where_its_arithmetic_is():
+    network = nw.INetwork()
+    x = network.add_input("x", nw.TensorInfo((4, 4)))
+    network.add_output("y", L.batch_matmul(L.transpose(x, (1, 0), name="flip/op"), x, name="product/op"))
+    (row,) = nw.profile(network, runs=1, backends=["CpuRef"]).rows
+    assert (row.layers, row.scope) == (("flip/op", "product/op"), "product")
+
+
+def test_scopes_survive_pickling_and_earlier_optimizing():
+    pickled = pickle.loads(pickle.dumps(nw.compile(scoped_network(in_metadata=True))))
+    for model in (pickled, nw.compile(nw.optimize(scoped_network()))):
+        assert [row.scope for row in nw.profile(model, runs=1).rows if row.operations] == ["a/conv", "ab/conv"]
+
+
+def test_the_table_of_scopes():
+    profile = nw.profile(scoped_network(), runs=1, backends=["CpuRef"])
+    seconds = {"a/conv": 0.002, "a": 0.001, "ab/conv": 0.004, "ab": 0.002, "": 0.001}
+    profile = attrs.evolve(profile, rows=tuple(attrs.evolve(row, seconds=seconds[row.scope]) for row in profile.rows))
+    assert profile.scope_table(depth=1).splitlines() == [
+        "   ms  share  own ms  MFLOP  GFLOP/s  layers  scope",
+        "3.000  30.0%   1.000  0.018      0.0       3  a",
+        "6.000  60.0%   2.000  0.018      0.0       3  ab",
+        "1.000  10.0%   1.000      -        -       1  (no scope)",
+    ]
+    assert [line.split()[-1] for line in profile.scope_table(2).splitlines()] == ["scope", "ab", "ab/conv"]
+    assert profile.scope_table() in str(profile) and not profile.scope_table(depth=0)
+    with pytest.raises(nw.NetwrightError, match="`depth` is how many levels"):
+        profile.scope_table(depth=-1)
+
+
+def test_only_a_network_with_scopes_has_their_table_and_they_stay_text():
+    assert "own ms" not in str(nw.profile(small_network(), runs=1))
+    table = nw.profile(small_network(f"{ODD_NAME}/conv"), runs=1).scope_table()
+    assert repr(ODD_NAME) in table and "\x1b" not in table
+
+
 def test_bad_arguments(tmp_path):
     model = nw.compile(small_network())
     for options, message in ({"runs": 0}, "positive"), ({"threads": 1}, "is compiled"), ({"inputs": {}}, "missing"):
@@ -125,6 +197,13 @@ def test_the_profile_command(netwright):
     for text in "float32[2, 3, 8, 8]", "conv, norm, act", "Fallback to CpuRef: angle", "of 2 run(s)":
         assert text in result.output
     assert "angle" in [event["name"] for event in json.loads(Path("trace.json").read_text())["traceEvents"]]
+
+
+def test_the_profile_command_sums_by_scope(netwright):
+    nw.save(scoped_network(), "scoped.nw")
+    for flags, expected in ("", {"ab", "ab/conv"}), ("--depth 1", {"ab"}), ("--depth 0", set()):
+        lines = netwright(f"profile scoped.nw --runs 1 {flags}").output.splitlines()
+        assert {line.rpartition(" ")[2] for line in lines} & {"ab", "ab/conv"} == expected
 
 
 def test_a_trace_does_not_replace_a_model(netwright):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -19,6 +20,13 @@ if TYPE_CHECKING:
     from netwright.core.graph.network import INetwork
 
 _guids = itertools.count(1)
+
+
+def scope_of(name: str, metadata: Mapping[str, Any]) -> str:
+    """Find the scope of a layer with this name and metadata."""
+    if not isinstance(scope := metadata.get("scope"), str):
+        scope = name.partition(";")[0].rpartition("/")[0]  # TensorFlow joins fused layers' names with ";"
+    return "/".join(filter(None, scope.split("/")))
 
 
 @attrs.frozen
@@ -90,9 +98,7 @@ class Layer:
         """
         if isinstance(self._descriptor, BindingDescriptor):
             return ""
-        if not isinstance(scope := self.metadata.get("scope"), str):
-            scope = self._name.partition(";")[0].rpartition("/")[0]  # TensorFlow joins fused layers' names with ";"
-        return "/".join(filter(None, scope.split("/")))
+        return scope_of(self._name, self.metadata)
 
     @property
     def descriptor(self) -> BaseDescriptor:
