@@ -272,6 +272,7 @@ def draw(
     *,
     color_by: CompiledModel | Profile | Comparison | Report | None = None,
     before: INetwork | None = None,
+    depth: int | None = None,
 ) -> None:
     """Write a picture of a network, valid or not.
 
@@ -281,8 +282,10 @@ def draw(
         color_by: What colours stand for: the backends of a compiled model, the times of a profile, the errors of a
             comparison or the rules of a report. By default, families of layers.
         before: An earlier network to draw beside this one. Without `color_by`, colours then show what changed.
+        depth: How many levels of scopes to show, the last as closed boxes; 0 ignores scopes. By default SVG and DOT
+            have all open, and the page chooses a first view.
     """
-    _network(network, "draw").execute_strategy(Visualizer(_path(path), color_by=color_by, before=before))
+    _network(network, "draw").execute_strategy(Visualizer(_path(path), color_by=color_by, before=before, depth=depth))
 
 
 def _loaded(value: INetwork | PathLike) -> INetwork:

@@ -40,6 +40,10 @@ def draw(
     before: Annotated[
         Path | None, typer.Option(metavar="EARLIER", help="Draw an earlier model beside MODEL, and mark what changed.")
     ] = None,
+    depth: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="Show N levels of scopes, the last as closed boxes. 0 ignores scopes."),
+    ] = None,
     inputs: options.Inputs = None,
     mean: options.Mean = None,
     scale: options.Scale = None,
@@ -86,5 +90,5 @@ def draw(
             if runs:
                 with advising_on_sizes(compiled, inputs):
                     source = nw.profile(compiled, arrays, seed=seed)
-        nw.draw(network, target, color_by=source, before=earlier)
+        nw.draw(network, target, color_by=source, before=earlier, depth=depth)
         say(f"Wrote {target}")

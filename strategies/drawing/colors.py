@@ -1,10 +1,12 @@
-"""Colours the layers of a picture by family, backend, time, error, rule or change."""
+"""Colours the layers and scopes of a picture by family, backend, time, error, rule or change."""
 
 import bisect
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
+
+import attrs
 
 from netwright.core import Family, INetwork, InvalidArgumentError, Layer
 from netwright.core.graph.editor import any_order
@@ -13,9 +15,10 @@ from netwright.core.graph.listing import format_parameters
 from netwright.core.graph.traversal import with_bodies
 from netwright.strategies.comparison.pairing import origins
 from netwright.strategies.comparison.result import Comparison, ComparisonRow
-from netwright.strategies.drawing.picture import Coloring, Mark, Swatch
+from netwright.strategies.drawing.picture import FAULTY, Coloring, Mark, Node, Swatch
 from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.profiling.result import Profile, ProfileRow
+from netwright.strategies.profiling.scopes import enclosing
 from netwright.strategies.report import Report
 
 T = TypeVar("T")
@@ -23,13 +26,13 @@ ColorSource = CompiledModel | Profile | Comparison | Report
 
 # All are light enough for dark text.
 BLUE, ORANGE, GREEN, PURPLE, YELLOW = "#b9d7f7", "#fdd0a2", "#bfe6b8", "#d9c9f2", "#faeda0"
-TEAL, PINK, SAND, GREY, RED = "#aee5e0", "#f8c8df", "#e3d5bf", "#e6e9ed", "#f98f88"
+TEAL, PINK, SAND, GREY, RED = "#aee5e0", "#f8c8df", "#e3d5bf", "#e6e9ed", FAULTY.color
 _DISTINCT = BLUE, ORANGE, GREEN, PURPLE, YELLOW, TEAL, PINK, SAND
 _HEAT = "#fffbdc", "#fee9a0", "#fecf72", "#fdab5e", "#f8835c"
 _LAST = 1000
 """The rank in the legend of the layers that a result does not cover."""
 _BOUNDARY = Swatch(_LAST + 1, "input, output, constant", "#ffffff")
-_FAULTY = Swatch(-1, "invalid", RED)
+_SCOPE = Swatch(_LAST + 2, "scope", "#dbe3ee")
 _OTHER = Swatch(_LAST, "other", GREY)
 _FAMILY_COLORS = {
     Family.CONVOLUTION: BLUE,
@@ -43,6 +46,10 @@ _FAMILY_COLORS = {
     Family.CONVERSION: "#d5e59a",
 }
 _FAMILIES = {family: Swatch(rank, family.value, color) for rank, (family, color) in enumerate(_FAMILY_COLORS.items())}
+# A scope's time would be off the scale of layers' times, so it has its own.
+_SHARE_BOUNDS = 0.01, 0.03, 0.1, 0.3
+_SHARE_LABELS = "below 1%", "1% to 3%", "3% to 10%", "10% to 30%", "30% or more"
+_SHARE_COLORS = "#f4f0fc", "#e5dbf7", "#d3c2f1", "#bfa6ea", "#ab8be2"
 _ERROR_BOUNDS = 1e-7, 1e-5, 1e-3
 _ERROR_LABELS = "below 1e-7", "1e-7 to 1e-5", "1e-5 to 1e-3", "1e-3 or more"
 _REMOVED = Swatch(0, "removed", "#fbb9b4")
@@ -57,7 +64,7 @@ def coloring_for(source: ColorSource | None) -> Coloring:
     """Choose the colouring that shows `source`, which is the `color_by` of `nw.draw`."""
     match source:
         case None:
-            return Coloring("Layer family", _family)
+            return Coloring("Layer family", _family, lambda path, nodes: Mark(_SCOPE))
         case CompiledModel():
             return _by_backend(source)
         case Profile():
@@ -84,19 +91,35 @@ def names_text(names: Sequence[str]) -> str:
 
 def _family(layer: Layer) -> Mark:
     if settled(layer).causes:
-        return Mark(_FAULTY)
+        return Mark(FAULTY)
     return Mark(_FAMILIES.get(layer.descriptor.family, _OTHER) if layer.computes else _BOUNDARY)
 
 
-def _partial(title: str, absent: str, mark: Callable[[Layer], Mark | None]) -> Coloring:
-    """Make a colouring that may not cover every layer. Where `mark` gives None, the legend says `absent`."""
+def _partial(
+    title: str,
+    absent: str,
+    mark: Callable[[Layer], Mark | None],
+    mark_scope: Callable[[str, Sequence[Node]], Mark | None],
+) -> Coloring:
+    """Make a colouring that may not cover every layer. Where a mark is None, the legend says `absent`.
+
+    `mark_scope` is given only the boxes that are covered, if there are any.
+    """
     rest = Mark(Swatch(_LAST, absent, GREY))
-    return Coloring(title, lambda layer: (mark(layer) or rest) if layer.computes else Mark(_BOUNDARY))
+
+    def scope(path: str, nodes: Sequence[Node]) -> Mark:
+        covered = [node for node in nodes if is_measured(node.mark)]
+        return (mark_scope(path, covered) if covered else None) or rest
+
+    return Coloring(title, lambda layer: (mark(layer) or rest) if layer.computes else Mark(_BOUNDARY), scope)
+
+
+def _body_path(layer: Layer) -> str:
+    return layer.path.removesuffix(layer.name)
 
 
 def _origin_paths(layer: Layer) -> list[str]:
-    around = layer.path.removesuffix(layer.name)
-    return [around + name for name in origins(layer)]
+    return [_body_path(layer) + name for name in origins(layer)]
 
 
 def _found(table: Mapping[str, T], layer: Layer) -> T | None:
@@ -127,7 +150,13 @@ def _by_backend(model: CompiledModel) -> Coloring:
         refusals = ((f"not {name}", why) for name, why in model.refusals.get(path, {}).items())
         return Mark(swatches[backend], f"on {backend}", (("backend", backend), *refusals))
 
-    return _partial("Backend", "optimized away", mark)
+    def mark_scope(path: str, nodes: Sequence[Node]) -> Mark:
+        """Colour a scope by its last backend, so that a fallback shows."""
+        counts = Counter(node.mark.swatch for node in nodes)
+        used = [swatch for swatch in swatches.values() if swatch in counts]
+        return Mark(used[-1], ", ".join(f"{counts[swatch]:,} on {swatch.label}" for swatch in used))
+
+    return _partial("Backend", "optimized away", mark, mark_scope)
 
 
 def _by_time(profile: Profile) -> Coloring:
@@ -162,7 +191,16 @@ def _by_time(profile: Profile) -> Coloring:
         note = f"{seconds * 1e3:.3f} ms, {seconds / total:.1%}" + (", shared" if is_shared else "")
         return Mark(swatches[min(int(seconds / step), len(_HEAT) - 1)], note, tuple(facts))
 
-    return _partial("Time", "not timed", mark)
+    sums = profile.scopes
+
+    def mark_scope(path: str, nodes: Sequence[Node]) -> Mark | None:
+        if nodes[0].layer.network.owner or path not in sums:  # the scopes of a body are not those of the profile
+            return None
+        rank = bisect.bisect_right(_SHARE_BOUNDS, sums[path].share)
+        swatch = Swatch(len(_HEAT) + rank, f"scope: {_SHARE_LABELS[rank]}", _SHARE_COLORS[rank])
+        return Mark(swatch, f"{sums[path].seconds * 1e3:.3f} ms, {sums[path].share:.1%}")
+
+    return _partial("Time", "not timed", mark, mark_scope)
 
 
 def _by_error(comparison: Comparison) -> Coloring:
@@ -174,7 +212,11 @@ def _by_error(comparison: Comparison) -> Coloring:
         row = max(rows, key=lambda row: (row.diverges, row.own_error)) if rows else _found(by_layer, layer)
         return _error_mark(row) if row else None
 
-    return _partial("Own error / largest value", "not compared", mark)
+    def mark_scope(path: str, nodes: Sequence[Node]) -> Mark:
+        worst = max((node.mark for node in nodes), key=lambda mark: (mark.swatch.rank, mark.amount))
+        return Mark(worst.swatch, f"worst: {worst.note}")
+
+    return _partial("Own error / largest value", "not compared", mark, mark_scope)
 
 
 def _error_mark(row: ComparisonRow) -> Mark:
@@ -188,8 +230,9 @@ def _error_mark(row: ComparisonRow) -> Mark:
         ("largest value", f"{row.magnitude:.3g}"),
     )
     if row.symptom:
-        return Mark(Swatch(len(_HEAT), "diverges", RED), f"diverges by {share:.2g}", (*facts, ("symptom", row.symptom)))
-    return Mark(Swatch(rank, _ERROR_LABELS[rank], _HEAT[rank]), f"error {share:.2g}", facts)
+        swatch = Swatch(len(_HEAT), "diverges", RED)
+        return Mark(swatch, f"diverges by {share:.2g}", (*facts, ("symptom", row.symptom)), share)
+    return Mark(Swatch(rank, _ERROR_LABELS[rank], _HEAT[rank]), f"error {share:.2g}", facts, share)
 
 
 def _by_rule(report: Report) -> Coloring:
@@ -204,7 +247,11 @@ def _by_rule(report: Report) -> Coloring:
         rules = [made.rule] if made and made.rule in swatches else list(dict.fromkeys(rules_of.get(layer.path, ())))
         return Mark(swatches[rules[0]], rules[0], (("rules", names_text(rules)),)) if rules else None
 
-    return _partial("Rule", "not rewritten", mark)
+    def mark_scope(path: str, nodes: Sequence[Node]) -> Mark:
+        ((commonest, _),) = Counter(node.mark.swatch for node in nodes).most_common(1)
+        return Mark(commonest, f"{len(nodes):,} rewritten")
+
+    return _partial("Rule", "not rewritten", mark, mark_scope)
 
 
 def by_change(before: INetwork, after: INetwork) -> Coloring:
@@ -219,7 +266,29 @@ def by_change(before: INetwork, after: INetwork) -> Coloring:
         marks[layer] = Mark(swatch, "" if swatch is _SAME else swatch.label)
         if key in old:
             marks[old[key]] = marks[layer]
-    return Coloring("Change", marks.__getitem__)
+    # Both sides of a scope get one count, since only one of them has the layers that were removed or added.
+    changes: dict[tuple[str, str], Counter[Swatch]] = defaultdict(Counter)
+    for layer in (old | new).values():
+        if (swatch := marks[layer].swatch) is not _SAME and layer.computes:
+            for scope in _scopes_around(layer):
+                changes[scope][swatch] += 1
+
+    def mark_scope(path: str, nodes: Sequence[Node]) -> Mark:
+        counts = changes[_body_path(nodes[0].layer), path]
+        note = ", ".join(f"{counts[each]:,} {each.label}" for each in sorted(counts, key=attrs.astuple))
+        swatches = {node.mark.swatch for node in nodes}
+        if swatches in ({_ADDED}, {_REMOVED}) and swatches == set(counts):
+            return Mark(swatches.pop(), note)
+        return Mark(_CHANGED if counts.keys() - {_REWIRED} else _REWIRED if counts else _SAME, note)
+
+    return Coloring("Change", marks.__getitem__, mark_scope)
+
+
+def _scopes_around(layer: Layer) -> Iterator[tuple[str, str]]:
+    """Yield the scopes that hold a layer, or a layer with the body that it is in. Each comes after its body's path."""
+    yield from ((_body_path(layer), scope) for scope in enclosing(layer.scope))
+    if owner := layer.network.owner:
+        yield from _scopes_around(owner)
 
 
 def _keyed(network: INetwork, around: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Layer]]:

@@ -1,10 +1,9 @@
-// Pan, zoom, search and details. Users' text reaches the page as text nodes only, never as markup.
-"use strict";
+// Pan, zoom, scopes, search and details. Users' text reaches the page as text nodes only, never as markup.
 const byId = (id) => document.getElementById(id);
 const { legend, nodes, sideBySide } = JSON.parse(byId("data").textContent);
 const canvas = byId("canvas"), details = byId("details"), search = byId("search");
 const svg = canvas.querySelector("svg"), scene = svg.querySelector(".scene");
-const { width, height } = svg.viewBox.baseVal;
+let { width, height } = svg.viewBox.baseVal;
 const boxes = [];
 for (const box of svg.querySelectorAll(".node")) boxes[box.dataset.node] = box;
 svg.removeAttribute("viewBox");
@@ -21,6 +20,42 @@ for (const [label, color] of legend) {
   key.style.background = color;
   byId("legend").append(element("span", key, label));
 }
+
+// Scopes
+
+const scopes = [...svg.querySelectorAll(".scope")], graphs = scene.querySelector(":scope > [data-size]");
+let openedBySearch = [];
+
+function setOpen(chosen, open) {
+  for (const scope of chosen) scope.setAttribute("aria-expanded", open);
+}
+
+function refold() {
+  if (!graphs) return;
+  const size = arrange(graphs), { x: left, y: top } = original(graphs);
+  [width, height] = [size.width + 2 * left, size.height + 2 * top];
+}
+
+function toggle(scope) {
+  const title = scope.querySelector("text"), before = title.getBoundingClientRect();
+  openedBySearch = [];
+  setOpen([scope], !isOpen(scope));
+  refold();
+  const after = title.getBoundingClientRect();
+  pan(before.left - after.left, before.top - after.top); // the title stays under the pointer
+}
+
+function setAllOpen(open) {
+  openedBySearch = [];
+  setOpen(scopes, open);
+  refold();
+  showStart();
+}
+
+byId("folding").hidden = !scopes.length;
+byId("open").onclick = () => setAllOpen(true);
+byId("close").onclick = () => setAllOpen(false);
+refold();
 
 // The view
 
@@ -48,17 +83,22 @@ function showFromTop(wanted) {
   pan(0, 0);
 }
 
-function offsetFromCenter(number) {
-  const box = boxes[number].getBoundingClientRect(), view = canvas.getBoundingClientRect();
+function offsetFromCenter(shown) {
+  const box = shown.getBoundingClientRect(), view = canvas.getBoundingClientRect();
   const middle = box.top + Math.min(box.height, view.height - 40) / 2;
   return [view.left + view.width / 2 - box.left - box.width / 2, view.top + view.height / 2 - middle];
+}
+
+function showStart() {
+  showFromTop(Math.max(wholeScale(), Math.min(canvas.clientWidth / width, 1.2), sideBySide ? 0 : READABLE));
+  const first = boxes[0] && (scopesAround(boxes[0]).findLast((scope) => !isOpen(scope)) ?? boxes[0]);
+  if (first && width * scale > canvas.clientWidth + 1) pan(offsetFromCenter(first)[0], 0);
 }
 
 function start() {
   if (!canvas.clientWidth) return; // a notebook may load the page while it is hidden
   sizes.disconnect();
-  showFromTop(Math.max(wholeScale(), Math.min(canvas.clientWidth / width, 1.2), sideBySide ? 0 : READABLE));
-  if (boxes.length && width * scale > canvas.clientWidth + 1) pan(offsetFromCenter(0)[0], 0);
+  showStart();
 }
 const sizes = new ResizeObserver(start);
 sizes.observe(canvas);
@@ -83,7 +123,7 @@ canvas.addEventListener("wheel", (event) => {
 let drag = null;
 canvas.onpointerdown = (event) => {
   if (event.button || !event.isPrimary) return;
-  drag = { last: event, distance: 0, box: event.target.closest(".node") };
+  drag = { last: event, distance: 0, box: event.target.closest(".node, .scope") };
   canvas.setPointerCapture(event.pointerId);
 };
 canvas.onpointermove = (event) => {
@@ -94,7 +134,10 @@ canvas.onpointermove = (event) => {
   pan(right, down);
 };
 canvas.onpointerup = () => {
-  if (drag && drag.distance < 5) choose(drag.box && Number(drag.box.dataset.node));
+  if (drag && drag.distance < 5) {
+    if (drag.box?.matches(".scope")) toggle(drag.box);
+    else choose(drag.box && Number(drag.box.dataset.node));
+  }
   drag = null;
 };
 canvas.onpointercancel = () => { drag = null; };
@@ -125,9 +168,13 @@ function choose(number) {
 }
 
 function goTo(number) {
+  setOpen(openedBySearch, false); // or each letter typed would leave a scope open
+  openedBySearch = scopesAround(boxes[number]).filter((scope) => !isOpen(scope));
+  setOpen(openedBySearch, true);
+  refold();
   choose(number);
   if (scale < READABLE) zoom(1 / scale);
-  pan(...offsetFromCenter(number));
+  pan(...offsetFromCenter(boxes[number]));
 }
 
 // Search
@@ -144,9 +191,11 @@ function showMatch(step) {
 
 search.oninput = () => {
   const wanted = search.value.trim().toLowerCase();
-  for (const number of matches) boxes[number].classList.remove("found");
+  for (const box of svg.querySelectorAll(".found")) box.classList.remove("found");
   matches = [...nodes.keys()].filter((number) => wanted && nodes[number].words.toLowerCase().includes(wanted));
-  for (const number of matches) boxes[number].classList.add("found");
+  for (const number of matches) {
+    for (const box of [boxes[number], ...scopesAround(boxes[number])]) box.classList.add("found");
+  }
   current = Math.max(matches.findIndex((number) => nodes[number].name.toLowerCase() === wanted), 0);
   showMatch(0);
 };
@@ -154,6 +203,7 @@ search.oninput = () => {
 document.onkeydown = (event) => {
   if (event.key === "Escape") return choose(null);
   if (event.target === search) return void (event.key === "Enter" && showMatch(event.shiftKey ? -1 : 1));
+  if (event.key === "Enter" && event.target.matches(".scope")) return toggle(event.target);
   const action = {
     "/": () => search.focus(),
     "+": () => zoom(1.4),

@@ -27,7 +27,7 @@ Row = tuple[str, str] | tuple[str, str, Layer]
 
 
 def as_page(picture: Picture) -> str:
-    """Fill page.html with the SVG, page.js and the details of each layer."""
+    """Fill page.html with the SVG, the scripts and the details of each layer."""
     numbers = {node.layer: number for node, number in picture.numbers.items()}
     data = {
         "legend": [[printable(swatch.label), swatch.color] for swatch in picture.legend],
@@ -40,7 +40,7 @@ def as_page(picture: Picture) -> str:
         legend_title=escape(picture.legend_title),
         picture=as_svg(picture, with_legend=False),
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),  # or a name could end the script
-        script=(folder / "page.js").read_text(encoding="utf-8"),
+        script="".join((folder / name).read_text(encoding="utf-8") for name in ("folding.js", "page.js")),
     )
 
 
@@ -55,6 +55,7 @@ def _record(node: Node, numbers: dict[Layer, int]) -> dict[str, Any]:
             (slot.name, _tensor(source), source.layer) for slot in layer.inputs if (source := slot.source) is not None
         ),
         "Outputs": _outputs(layer),
+        "Scope": [("scope", printable(layer.scope))] if layer.scope else [],
         "Made by": [(made.rule, names_text(made.layers))] if (made := layer.provenance) else [],
     }
     listed = {
@@ -62,7 +63,8 @@ def _record(node: Node, numbers: dict[Layer, int]) -> dict[str, Any]:
         for title, rows in sections.items()
     }
     tensors = (slot.name for slot in layer.connected_sources if slot.layer not in numbers)  # constants without a box
-    words = [layer.path, layer.type_name, node.title, node.mark.note, *(slot.name for slot in layer.outputs), *tensors]
+    outputs = (slot.name for slot in layer.outputs)
+    words = [layer.path, layer.scope, layer.type_name, node.title, node.mark.note, *outputs, *tensors]
     return {
         "name": printable(layer.path),
         "type": printable(layer.type_name),

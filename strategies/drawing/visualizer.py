@@ -1,6 +1,6 @@
 """Writes a picture of a network to a file."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from netwright.core import Array, BaseDescriptor, INetwork, IStrategy, Layer, UnsupportedError, require
@@ -12,8 +12,11 @@ from netwright.core.origin import warn
 from netwright.strategies.drawing.colors import ColorSource, by_change, coloring_for, is_measured
 from netwright.strategies.drawing.dot import as_dot
 from netwright.strategies.drawing.layout import can_lay_out
-from netwright.strategies.drawing.picture import Picture, graph_of
+from netwright.strategies.drawing.picture import Folding, Picture, graph_of
+from netwright.strategies.profiling.scopes import check_depth
 from netwright.strategies.report import Report
+
+_PAGES = ".html", ".htm"
 
 
 class Visualizer(IStrategy):
@@ -26,15 +29,26 @@ class Visualizer(IStrategy):
         color_by: A compiled model, a profile, a comparison or a report for the colours to show. By default they show
             the families of layers.
         before: An earlier network to draw beside this one. Without `color_by`, colours then show what changed.
+        depth: How many levels of scopes to show, the last as closed boxes; 0 ignores scopes. By default SVG and DOT
+            have all open, and the page chooses a first view.
     """
 
     visits_cycles = True
 
-    def __init__(self, path: PathLike, *, color_by: ColorSource | None = None, before: INetwork | None = None) -> None:
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        color_by: ColorSource | None = None,
+        before: INetwork | None = None,
+        depth: int | None = None,
+    ) -> None:
+        check_depth(depth)
         require(before is None or isinstance(before, INetwork), f"`before` is an INetwork, not {before!r:.80}")
         self.path = Path(path)
         """The file that is written."""
         self._format = format_for(self.path)
+        self._folding = Folding(depth, can_open=self.path.suffix.lower() in _PAGES)
         self._color_by, self._coloring, self._before = color_by, coloring_for(color_by), before
 
     def start_strategy(self, network: INetwork) -> None:
@@ -62,12 +76,12 @@ class Visualizer(IStrategy):
 
     def _picture(self) -> Picture:
         network, before, coloring = self._network, self._before, self._coloring
-        if before is None:
-            graphs = [graph_of("", self._layers, coloring)]
-        else:
+        sides: dict[str, Sequence[Layer]] = {"": self._layers}
+        if before is not None:
             coloring = by_change(before, network) if self._color_by is None else coloring
-            graphs = [graph_of("Before", any_order(before), coloring), graph_of("After", self._layers, coloring)]
-        return Picture(network.name or self.path.stem, graphs, coloring.title)
+            sides = {"Before": any_order(before), "After": self._layers}
+        graphs = [graph_of(title, layers, coloring, self._folding) for title, layers in sides.items()]
+        return Picture(network.name or self.path.stem, graphs, coloring.title, self._folding.can_open)
 
     def _check_fits(self, picture: Picture) -> None:
         """Warn if `color_by` covers no layer, as when it is for another network. A Report may rightly cover none."""
@@ -86,7 +100,7 @@ def format_for(path: Path) -> Callable[[Picture], str]:
     suffix = path.suffix.lower()
     if suffix in (".dot", ".gv"):
         return as_dot
-    if suffix not in (".svg", ".html", ".htm"):
+    if suffix not in (".svg", *_PAGES):
         raise UnsupportedError(
             f"{path}: a picture's name ends with .html, .svg or .dot; Graphviz turns a .dot file into PNG or PDF"
         )

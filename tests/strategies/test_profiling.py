@@ -141,10 +141,12 @@ def test_scopes_count_each_row_once_at_each_level(in_metadata, options):
 
 def test_a_fused_row_counts_where_its_arithmetic_is():
     network = nw.INetwork()
-    x = network.add_input("x", nw.TensorInfo((4, 4)))
-    network.add_output("y", L.batch_matmul(L.transpose(x, (1, 0), name="flip/op"), x, name="product/op"))
-    (row,) = nw.profile(network, runs=1, backends=["CpuRef"]).rows
-    assert (row.layers, row.scope) == (("flip/op", "product/op"), "product")
+    x = network.add_input("x", nw.TensorInfo((1, 4, 8)))
+    scores = L.batch_matmul(x, L.transpose(x, (0, 2, 1), name="flip/op"), name="product/scores")
+    y = L.batch_matmul(L.softmax(scores, name="soft/op"), x, name="product/values")
+    network.add_output("y", L.relu(L.exp(y, name="first/op"), name="second/op"))
+    scopes = {name: row.scope for row in nw.profile(network, runs=1).rows for name in row.layers}
+    assert (scopes["soft/op"], scopes["second/op"]) == ("product", "first")
 
 
 def test_scopes_survive_pickling_and_earlier_optimizing():
