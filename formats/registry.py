@@ -8,11 +8,22 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from netwright.core import FileError, INetwork, InvalidArgumentError, IStrategy, NetwrightError, OutputSlot, require
+from netwright.core import (
+    FileError,
+    INetwork,
+    InvalidArgumentError,
+    IStrategy,
+    NetwrightError,
+    OutputSlot,
+    UnsupportedError,
+    require,
+)
 from netwright.core.errors import not_found
+from netwright.core.files import ModelFile, writing
 from netwright.core.importing import load_installed_plugins
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.common.errors import SYMPTOMS
+from netwright.formats.common.memory import temporary_path
 from netwright.layers.control.stand_in import Rereader, StandInDescriptor, rereaders
 
 _Function = Callable[..., Any] | str
@@ -58,34 +69,89 @@ def register_format(
         rereaders[suffix.lower()] = functools.partial(_reread, rereader)
 
 
-def reader_for(path: Path, **options: Any) -> Callable[[], INetwork]:
-    """Return a function that reads `path`, with those of the `options` that its format's reader takes."""
-    reader = _imported(_by_suffix(path, _readers, "reads"), path)
+def suffix_of(format: str) -> str:
+    """Return the suffix that a `format` argument stands for."""
+    require(isinstance(format, str), f'`format` takes a suffix, such as "onnx", not {format!r:.80}')
+    return f".{format.lower().removeprefix('.')}"
+
+
+def has_reader(suffix: str) -> bool:
+    """Tell whether a format with that suffix can be read."""
+    return _is_in(_readers, suffix)
+
+
+def reader_for(path: ModelFile, suffix: str, **options: Any) -> Callable[[], INetwork]:
+    """Return a function that reads `path` in that format, with those of the `options` that its reader takes."""
+    reader = _imported(_by_suffix(path, suffix, _readers, "reads"), path)
     known = inspect.signature(reader).parameters
-    return _bound(reader, "reader(path)", path, {name: value for name, value in options.items() if name in known})
+    read = _bound(reader, "reader(path)", path, {name: value for name, value in options.items() if name in known})
+    if isinstance(path, Path) or _takes_memory(reader):
+        return functools.partial(read, path)
+
+    def read_copy() -> Any:
+        with temporary_path(path, suffix) as copy:
+            with writing(path):
+                copy.write_bytes(path.read_bytes())
+            return read(copy)
+
+    return read_copy
 
 
 def writer_for(path: Path, **options: Any) -> IStrategy:
-    """Make the strategy that writes a network to `path`. An option that the format lacks is an error."""
-    make = _imported(_by_suffix(path, _writers, "writes"), path)
+    """Make the strategy that writes a network to `path`, by its suffix."""
+    return _made(_writer_of(path, path.suffix.lower()), path, path.suffix.lower(), options)
+
+
+def write_file(network: INetwork, path: ModelFile, suffix: str, options: Mapping[str, Any]) -> None:
+    """Write a network in that format."""
+    make = _writer_of(path, suffix)
+    if isinstance(path, Path) or _takes_memory(make):
+        network.execute_strategy(_made(make, path, suffix, options))
+        return
+    with temporary_path(path, suffix) as copy, writing(path):
+        network.execute_strategy(_made(make, copy, suffix, options))
+        if (made := sorted(copy.parent.iterdir())) != [copy] or not copy.is_file():
+            cause = (
+                f"the writer of {suffix} makes {[each.name for each in made]}, and a file object takes just one file"
+            )
+            raise UnsupportedError(f"{path}: {cause}; save to a path")
+        path.write_bytes(copy.read_bytes())
+
+
+def _takes_memory(function: Callable[..., Any]) -> bool:
+    """Tell whether a reader or a writer is one of ours. All others are promised a real `Path`."""
+    return getattr(function, "__module__", "").startswith("netwright.")
+
+
+def _writer_of(path: ModelFile, suffix: str) -> Any:
+    return _imported(_by_suffix(path, suffix, _writers, "writes"), path)
+
+
+def _made(make: Callable[..., Any], path: ModelFile, suffix: str, options: Mapping[str, Any]) -> IStrategy:
+    """Make a writer's strategy. An option that the format lacks is an error."""
     parameters = inspect.signature(make).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     known = list(parameters)[1:]
     if not takes_any and (unknown := [name for name in options if name not in known]):
-        raise not_found(f"option of {path.suffix.lower()} files named", unknown[0], known)
-    writer: IStrategy = _bound(make, "writer(path, **options)", path, options)()
+        raise not_found(f"option of {suffix} files named", unknown[0], known)
+    writer: IStrategy = _bound(make, "writer(path, **options)", path, options)(path)
     require(isinstance(writer, IStrategy), f"{path}: its format's writer must make an IStrategy, not {writer!r:.80}")
     return writer
 
 
-def _by_suffix(path: Path, table: Mapping[str, _Function], verb: str) -> _Function:
-    if path.is_dir():
-        raise FileError(f"{path}: cannot be {'read' if table is _readers else 'written'}: it is a folder; name a file")
-    if (suffix := path.suffix.lower()) not in table:
+def _is_in(table: Mapping[str, _Function], suffix: str) -> bool:
+    if suffix and suffix not in table:
         load_installed_plugins()
-    if suffix not in table:
-        remedy = "use one of these, or a plug-in that registers the format"
-        raise FileError(f"{path}: the suffix picks the format, and Netwright {verb} {', '.join(table)}; {remedy}")
+    return suffix in table
+
+
+def _by_suffix(path: ModelFile, suffix: str, table: Mapping[str, _Function], verb: str) -> _Function:
+    if isinstance(path, Path) and path.is_dir():
+        raise FileError(f"{path}: cannot be {'read' if table is _readers else 'written'}: it is a folder; name a file")
+    if not _is_in(table, suffix):
+        cause = "the suffix picks the format" if suffix == path.suffix.lower() else f"the format {suffix} is not known"
+        remedy = 'use one of these as the suffix or as in `format="onnx"`, or a plug-in that registers the format'
+        raise FileError(f"{path}: {cause}, and Netwright {verb} {', '.join(table)}; {remedy}")
     return table[suffix]
 
 
@@ -99,13 +165,13 @@ def _imported(function: _Function, subject: object) -> Any:
     return found
 
 
-def _bound(function: Callable[..., Any], usage: str, path: Path, options: Mapping[str, Any]) -> Callable[[], Any]:
-    """Bind the arguments first, so that a wrong signature is not taken for a fault of the file."""
+def _bound(function: Callable[..., Any], usage: str, path: ModelFile, options: Mapping[str, Any]) -> Callable[..., Any]:
+    """Bind the options. The arguments are checked first, so that a wrong signature is not blamed on the file."""
     try:
         inspect.signature(function).bind(path, **options)
     except TypeError as error:
         raise InvalidArgumentError(f"{path}: {function!r:.80} cannot be called as {usage}: {error}") from None
-    return functools.partial(function, path, **options)
+    return functools.partial(function, **options)
 
 
 def _reread(rereader: _Function, stand_in: StandInDescriptor, inputs: Sequence[OutputSlot | None]) -> Any:

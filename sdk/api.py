@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from io import IOBase
 from pathlib import Path
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
 
 from netwright.core import BaseDescriptor, DimLike, INetwork, IRule, Layer, require
 from netwright.core.files import PathLike
 from netwright.core.limits import Limits
 from netwright.core.progress import doing
 from netwright.formats.common.input_shapes import as_shapes
+from netwright.formats.common.memory import source_file
 from netwright.formats.loading import read_file
-from netwright.formats.registry import writer_for
+from netwright.formats.pytorch import read_module
+from netwright.formats.saving import save_network
 from netwright.strategies import CompiledModel, Executor, Legalizer, Optimizer, Report, Validator, Visualizer
 from netwright.strategies.comparison.comparer import Side, compare_sides
 from netwright.strategies.comparison.result import Comparison
@@ -21,12 +24,16 @@ from netwright.strategies.profiling.profiler import profile_model, without_prove
 from netwright.strategies.profiling.result import Profile
 from netwright.strategies.sample_inputs import seeded_inputs
 
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
 __all__ = [
     "Comparison",
     "Profile",
     "compare",
     "compile",
     "draw",
+    "from_torch",
     "legalize",
     "load",
     "optimize",
@@ -104,30 +111,34 @@ def legalize(
     return legal
 
 
-def save(network: INetwork, path: PathLike, **options: Any) -> None:
+def save(network: INetwork, path: PathLike | IO[bytes] | IOBase, *, format: str | None = None, **options: Any) -> None:
     """Write a network to a file. If that fails, an old file stays whole.
 
     Args:
         network: A valid network.
-        path: The file, whose suffix picks the format: `.nw`, `.onnx`, `.tflite`, `.armnn` or a registered one.
+        path: A path, or a binary file, which is left open and gets nothing if the network is refused.
+        format: "nw", "onnx", "tflite", "armnn" or a registered one. By default, the suffix of the file's name.
         options: The writer's own: `opset` and `signed_weights` for ONNX, `channels_last` for TFLite, and `release`
             for `.armnn`.
     """
-    _network(network, "save").execute_strategy(writer_for(_path(path), **options))
+    save_network(_network(network, "save"), path, format, options)
 
 
 @doing("Loading")
 def load(
-    path: PathLike,
+    path: "PathLike | bytes | bytearray | memoryview | IO[bytes] | IOBase | ModelProto",
     *,
+    format: str | None = None,
     shapes: Mapping[str, Iterable[DimLike]] | None = None,
     signature: str | None = None,
     limits: Limits | None = None,
 ) -> INetwork:
-    """Read a network from a file.
+    """Read a network from a file or from memory.
 
     Args:
-        path: The file, whose suffix picks the format: `.nw`, `.onnx`, `.tflite`, `.armnn` or a registered one.
+        path: A path, bytes, an ONNX `ModelProto`, or a binary file, which is read from where it stands and left open.
+        format: "nw", "onnx", "tflite", "armnn" or a registered one. By default, the suffix of the file's name tells
+            it, or without one the content.
         shapes: Shapes that inputs have while the operators are read, such as `{"image": ("batch", 3, 224, 224)}`.
             None leaves an axis as the file has it.
         signature: One entry point of a model that has several. By default the first is loaded, with the rest in
@@ -136,7 +147,23 @@ def load(
     """
     require(isinstance(signature, str | None), f"`signature` takes the name of one, not {signature!r:.80}")
     require(isinstance(limits, Limits | None), f"`limits` takes a Limits, as in Limits(rank=40), not {limits!r:.80}")
-    return read_file(_path(path), as_shapes(shapes), signature, limits)
+    wanted = as_shapes(shapes)
+    return read_file(source_file(path), format, wanted, signature, limits)
+
+
+def from_torch(module: Any, example_inputs: Any, dynamic_shapes: Any = None) -> INetwork:
+    """Make a network of a PyTorch module, as it computes in `eval` mode, through PyTorch's ONNX exporter.
+
+    Inputs are named after the parameters of `forward`, weights as in the `state_dict`, and scopes after the
+    submodules. It needs the `torch` extra.
+
+    Args:
+        module: A `torch.nn.Module`. It is left as it was.
+        example_inputs: A tensor, a tuple of arguments, or a dict of keyword arguments.
+        dynamic_shapes: The sizes that may vary, as `torch.onnx.export` takes them, such as `{"x": {0: "batch"}}`.
+            All others are fixed at those of the examples.
+    """
+    return read_module(module, example_inputs, dynamic_shapes)
 
 
 def compile(

@@ -3,9 +3,9 @@
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from netwright.core import FileError, NetwrightError, UnsupportedError, ValidationError
+from netwright.core.files import ModelFile
 from netwright.core.limits import OverLimit
 from netwright.core.origin import originating_from
 
@@ -16,7 +16,7 @@ LFS_POINTER = rb"version https://(git-lfs|hawser)\.github\.com/spec/"
 
 
 @contextmanager
-def reading_part(path: Path, part: str, *more_symptoms: type[Exception]) -> Iterator[None]:
+def reading_part(path: ModelFile, part: str, *more_symptoms: type[Exception]) -> Iterator[None]:
     """Make this part of the file the origin of the layers added inside, and report any error as a fault in it."""
     try:
         with originating_from(f"{path.name}: {part}"):

@@ -5,6 +5,7 @@ from typing import Any
 
 from netwright import layers as L
 from netwright.core import INetwork, Layer, OutputSlot
+from netwright.core.graph.layer import scope_of
 from netwright.core.graph.names import Namespace
 
 
@@ -51,6 +52,14 @@ class Naming:
 
     def _rename(self, layer: Layer, name: str) -> None:
         layer.name = name if name == layer.name else self._network.unique_name(name)
+
+
+def share_scope(layers: Iterable[Layer], name: str) -> None:
+    """Put the layers of one operator in the scope that its name spells, as only one of them can bear that name."""
+    if scope := scope_of(name, {}):
+        for layer in layers:
+            if layer.computes and not layer.is_named:
+                layer.metadata.setdefault("scope", scope)
 
 
 def unique_names(names: Iterable[str]) -> list[str]:

@@ -3,13 +3,12 @@
 import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import attrs
 
 from netwright.core import Array, BaseDescriptor, INetwork, IStrategy, Layer, RoundingWarning, UnsupportedError, require
 from netwright.core.errors import bulleted
-from netwright.core.files import PathLike
+from netwright.core.files import MemoryFile, ModelFile, PathLike, model_file
 from netwright.core.graph.strategy import refuse_changed_arguments
 from netwright.core.graph.traversal import bodies_first
 from netwright.core.origin import warn
@@ -58,8 +57,8 @@ class Writer(IStrategy):
     progress_label = "Converting"
     target: TargetFormat
 
-    def __init__(self, path: PathLike) -> None:
-        self.path = Path(path)
+    def __init__(self, path: PathLike | MemoryFile) -> None:
+        self.path = model_file(path)
         self.carried: list[CarriedState] = []
         """The variables that have become inputs and outputs, in a format without state."""
 
@@ -115,7 +114,7 @@ class Writer(IStrategy):
             differing = [name]
         self._rounded_otherwise += differing
 
-    def finish_strategy(self) -> Path:
+    def finish_strategy(self) -> ModelFile:
         target = self.target.name
         self._working.validate_changes()
         self.decomposer.legalize(self._unvisited)

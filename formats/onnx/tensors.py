@@ -18,6 +18,7 @@ from netwright.core import (
     ConstTensor,
     DataType,
     Dim,
+    FileError,
     OutputSlot,
     Quantization,
     TensorInfo,
@@ -25,6 +26,7 @@ from netwright.core import (
     dims,
     require,
 )
+from netwright.core.files import MemoryFile, ModelFile
 from netwright.core.limits import check_tensor, reserve
 from netwright.core.types.storage import file_bytes, read_only
 from netwright.formats.common.errors import LFS_POINTER
@@ -78,7 +80,7 @@ class TensorReader:
     `payloads` has the data of the tensors whose `raw_data` is only a token for it.
     """
 
-    def __init__(self, path: Path, payloads: Mapping[bytes, Array]) -> None:
+    def __init__(self, path: ModelFile, payloads: Mapping[bytes, Array]) -> None:
         self._path, self._payloads = path, payloads
         self._data_files: dict[str, Array] = {}
 
@@ -150,6 +152,11 @@ class TensorReader:
 
     def _beside_model(self, location: str) -> Path:
         """Find a data file, and refuse one that lies outside the model's folder."""
+        if isinstance(self._path, MemoryFile):
+            raise FileError(
+                f"{self._path}: its weights are in the data file {location!r}, and a model in memory has no folder to "
+                "find that in; give `load` the model's path, or a ModelProto with its data, as `onnx.load` returns"
+            )
         folder = Path(os.path.realpath(self._path.parent))
         named, target = Path(os.path.normpath(folder / location)), Path(os.path.realpath(folder / location))
         # A download cache links both the model and its data to files in one other folder.

@@ -3,25 +3,26 @@
 import zipfile
 import zlib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from netwright.core import FileError, require
+from netwright.core.files import ModelFile
 from netwright.core.limits import reserve
 
 PREFIX = "tflite.file."
 """Before a file's name, its key in `network.metadata`."""
 
 
-def read_attachments(path: Path) -> dict[str, bytes]:
+def read_attachments(path: ModelFile) -> dict[str, bytes]:
     """Read the appended files as entries of `network.metadata`."""
     try:
-        if not zipfile.is_zipfile(path):
-            return {}
-        with zipfile.ZipFile(path) as archive:
-            entries = archive.infolist()
-            reserve(sum(entry.file_size for entry in entries), "the files appended to it")
-            return {f"{PREFIX}{entry.filename}": _content(archive, entry) for entry in entries}
+        with path.open("rb") as file:
+            if not zipfile.is_zipfile(file):
+                return {}
+            with zipfile.ZipFile(file) as archive:
+                entries = archive.infolist()
+                reserve(sum(entry.file_size for entry in entries), "the files appended to it")
+                return {f"{PREFIX}{entry.filename}": _content(archive, entry) for entry in entries}
     except (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError, EOFError, OSError, OverflowError) as error:
         raise FileError(f"{path}: the files appended to it are damaged ({error}); download it again") from error
 
@@ -34,7 +35,7 @@ def _content(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
         return file.read(entry.file_size + 1)
 
 
-def append_attachments(path: Path, metadata: Mapping[str, Any]) -> None:
+def append_attachments(path: ModelFile, metadata: Mapping[str, Any]) -> None:
     """Append the files in a network's metadata to a written model."""
     if files := {key.removeprefix(PREFIX): value for key, value in metadata.items() if is_attachment(key, value)}:
         with path.open("rb+") as file:

@@ -1,12 +1,32 @@
 """Checks the arrays that the caller passes to `run`, and hands the results back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from netwright.core import Array, ConstTensor, DataType, InvalidArgumentError, TensorInfo, dims, require
 from netwright.core.errors import not_found
+
+
+def named_inputs(
+    expected: Mapping[str, TensorInfo], by_position: Sequence[Any], by_name: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return the arguments of a call of the model by their inputs' names."""
+    if len(by_position) > len(expected):
+        raise InvalidArgumentError(
+            f"the model has {len(expected)} input(s), but is given {len(by_position)}; it takes {_listed(expected)}"
+        )
+    given = dict(zip(expected, by_position, strict=False))
+    if by_position and isinstance(by_position[0], Mapping):
+        raise InvalidArgumentError("a model is called with its arrays in order; give a dict of them to `model.run`")
+    if doubled := [name for name in by_name if name in given]:
+        raise InvalidArgumentError(f"the input {doubled[0]!r} is given both by position and by name; give it once")
+    return {**given, **by_name}
+
+
+def _listed(expected: Mapping[str, TensorInfo]) -> str:
+    return "{" + ", ".join(f"{name!r}: {info}" for name, info in expected.items()) + "}"
 
 
 def checked_inputs(
@@ -16,14 +36,12 @@ def checked_inputs(
     if defaults and isinstance(given, Mapping):
         given = {**{name: default.array for name, default in defaults.items()}, **given}
     if not isinstance(given, Mapping) or given.keys() != expected.keys():
-        listed = ", ".join(f"{name!r}: {info}" for name, info in expected.items())
+        listed = _listed(expected)
         if not isinstance(given, Mapping):
-            raise InvalidArgumentError(
-                f"`run` takes a dict of arrays by name, not {type(given).__name__}: {{{listed}}}"
-            )
+            raise InvalidArgumentError(f"`run` takes a dict of arrays by name, not {type(given).__name__}: {listed}")
         problems = [f"the input {name!r} is missing" for name in expected if name not in given]
         problems += [f"there is no input {name!r}" for name in given if name not in expected]
-        raise InvalidArgumentError(f"{' and '.join(problems)}; the model takes {{{listed}}}")
+        raise InvalidArgumentError(f"{' and '.join(problems)}; the model takes {listed}")
     return {name: _as_array(name, info, given[name], "input") for name, info in expected.items()}
 
 
@@ -38,15 +56,26 @@ def _as_array(name: str, info: TensorInfo, value: Any, role: str) -> Array:
     is_python = not isinstance(value, np.ndarray | np.generic)
     if wanted.is_float and (array.dtype.name == DataType.FLOAT64 or (is_python and array.dtype.kind in "iu")):
         return array
-    if is_python and wanted.is_integer and (array.dtype.kind in "iu" or not array.size):
+    is_integer = array.dtype.kind in "iu" or (is_python and not array.size)
+    # Quantized data of another type has another zero point or scale. Only Python's numbers have no type of their own.
+    if wanted.is_integer and is_integer and (not info.quantization or _is_plain_numbers(value)):
         low, high = wanted.integer_range
-        require(
-            np.all((low <= array) & (array <= high)),
-            f"the {role} {name!r} has values that {wanted} cannot hold",
-        )
+        if array.size and not low <= int(array.min()) <= int(array.max()) <= high:
+            raise InvalidArgumentError(
+                f"the {role} {name!r} has values that {wanted} cannot hold, from {array.min()} to {array.max()}; "
+                f"keep them within {low} to {high}"
+            )
         return array
-    remedy = "quantize it first" if info.quantization and array.dtype.kind == "f" else f"use `.astype('{wanted}')`"
+    remedy = f"use `.astype('{wanted}')`"
+    if info.quantization and array.dtype.kind == "f":
+        remedy = "quantize it first"
+    elif info.quantization:
+        remedy = f"quantize the real values with its scale and zero point, or if they are so already, {remedy}"
     raise InvalidArgumentError(f"the {role} {name!r} must be {info}, but has the type {array.dtype}; {remedy}")
+
+
+def _is_plain_numbers(value: Any) -> bool:
+    return all(map(_is_plain_numbers, value)) if isinstance(value, list | tuple) else isinstance(value, int | range)
 
 
 def bound_sizes(

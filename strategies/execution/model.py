@@ -24,7 +24,13 @@ from netwright.core.locks import Lock
 from netwright.core.types.storage import MappedFile
 from netwright.layers import ReadStateDescriptor
 from netwright.strategies.decompositions.registry import is_stock
-from netwright.strategies.execution.arguments import bound_sizes, cannot_take, checked_inputs, checked_state
+from netwright.strategies.execution.arguments import (
+    bound_sizes,
+    cannot_take,
+    checked_inputs,
+    checked_state,
+    named_inputs,
+)
 from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.blas import with_blas_limit
 from netwright.strategies.execution.context import MOST_BINDINGS
@@ -49,6 +55,7 @@ _Finish = Callable[[dict[str, Array]], dict[str, Array]]
 class CompiledModel:
     """A network ready to run, which later edits to that network do not affect. Threads may share it.
 
+    `model(*arrays)` runs it on the inputs in order or by keyword, and returns the only output, or else a tuple.
     It is planned once for all input shapes, unless one of its backends needs concrete ones, as OpenCL does.
     The runs of a network with state take turns. A pickled model is compiled again where it is loaded.
     """
@@ -113,12 +120,18 @@ class CompiledModel:
         """
         return self._latest[1].edges if self._latest else []
 
+    def __call__(self, /, *arrays: Any, **named: Any) -> Any:
+        """Run on the inputs in order or by name, and return the only output, or else a tuple of them all."""
+        results = tuple(self.run(named_inputs(self.input_infos, arrays, named)).values())
+        return results[0] if len(results) == 1 else results
+
     def run(
         self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None = None, *, debug: Debug | None = None
     ) -> dict[str, Array]:
         """Run the network, and return its outputs by name, in order: fresh arrays, except for those given in `out`.
 
-        Inputs may have any strides. Float64 arrays and Python numbers are converted; other types must match.
+        Inputs may have any strides. Float64 arrays and Python numbers are converted, and so are integers of another
+        type whose values fit, unless the input is quantized. Other types must match.
         `debug(name, array)` is called once for each of the network's tensors that the run really computes, with a
         copy in the network's layout, and for each input and output.
         """

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from cattrs.errors import ForbiddenExtraKeysError
@@ -19,6 +18,7 @@ from netwright.core import (
     layer_types,
     require,
 )
+from netwright.core.files import ModelFile
 from netwright.core.graph.fields import held
 from netwright.core.graph.validation import all_faults
 from netwright.core.limits import check_count, nested
@@ -31,7 +31,7 @@ from netwright.strategies.serialization.codec import decode_info, decode_metadat
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
-def read_nw(path: Path) -> INetwork:
+def read_nw(path: ModelFile) -> INetwork:
     """Read and validate a network, with its other signatures. Whatever is wrong with the file raises `FileError`."""
     try:
         record, tensors = container.read(path)
@@ -64,7 +64,7 @@ def _drop_absent_signatures(metadata: dict[str, Any]) -> None:
 class _Reader:
     """Builds networks from the records of one file."""
 
-    def __init__(self, path: Path, tensors: Mapping[str, ConstTensor]) -> None:
+    def __init__(self, path: ModelFile, tensors: Mapping[str, ConstTensor]) -> None:
         self._path, self._tensors = path, tensors
 
     def network(self, record: Mapping[str, Any]) -> INetwork:

@@ -3,13 +3,12 @@
 import copy
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import attrs
 
 from netwright.core import Array, BaseDescriptor, INetwork, IStrategy, Layer, UnsupportedError
-from netwright.core.files import PathLike
+from netwright.core.files import MemoryFile, ModelFile, PathLike, model_file
 from netwright.core.graph.strategy import refuse_changed_arguments
 from netwright.layers import StandInDescriptor
 from netwright.strategies.validator import Validator
@@ -27,13 +26,13 @@ class Serializer(IStrategy):
 
     progress_label = "Saving"
 
-    def __init__(self, path: PathLike) -> None:
-        self.path = Path(path)
+    def __init__(self, path: PathLike | MemoryFile) -> None:
+        self.path = model_file(path)
         """The file that is written."""
         self._is_nested = False
 
     def start_strategy(self, network: INetwork) -> None:
-        # These load cattrs and safetensors, which `import netwright` should not.
+        # These load cattrs, which `import netwright` should not.
         from netwright.strategies.serialization import codec, container
 
         if not self._is_nested:
@@ -81,7 +80,7 @@ class Serializer(IStrategy):
         }
         self._record["layers"].append({key: value for key, value in record.items() if value})
 
-    def finish_strategy(self) -> Path:
+    def finish_strategy(self) -> ModelFile:
         from netwright.strategies.serialization import container
 
         if not self._is_nested:

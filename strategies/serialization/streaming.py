@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from netwright.core import Array, UnsupportedError
+from netwright.core.files import ModelFile
 from netwright.core.progress import counting
 from netwright.core.types.chunks import byte_chunks
 
@@ -25,10 +25,10 @@ _TYPE_CODES = {
     "uint8": "U8",
     "bool": "BOOL",
 }
-_LONGEST_HEADER = 100_000_000
+LONGEST_HEADER = 100_000_000
 
 
-def write_safetensors(path: Path, arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> None:
+def write_safetensors(path: ModelFile, arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> None:
     """Write the same bytes as `safetensors.numpy.save_file` does."""
     types = list(_TYPE_CODES)
     keys = sorted(arrays, key=lambda key: (types.index(arrays[key].dtype.name), key))
@@ -40,9 +40,9 @@ def write_safetensors(path: Path, arrays: Mapping[str, Array], metadata: Mapping
         header[key] = {"dtype": _TYPE_CODES[array.dtype.name], "shape": array.shape, "data_offsets": offsets}
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
-    if len(text) > _LONGEST_HEADER:
+    if len(text) > LONGEST_HEADER:
         raise UnsupportedError(
-            f"the layers and metadata take {len(text):,} bytes, and a .nw file holds {_LONGEST_HEADER:,} beside its "
+            f"the layers and metadata take {len(text):,} bytes, and a .nw file holds {LONGEST_HEADER:,} beside its "
             "weights; keep large data in constants, or split the network"
         )
     with path.open("wb") as file, counting("bytes", size) as count:

@@ -182,6 +182,15 @@ def test_an_unsuitable_input_is_copied_unless_import_was_demanded(cause):
     assert strategies(model) == {"x0": "imported", "y0": "imported"}
 
 
+def test_integers_of_another_type_are_converted_and_never_imported():
+    network = nw.INetwork()
+    network.add_output("y", L.transpose(network.add_input("x", nw.TensorInfo((2, 3), "int32")), (1, 0)))
+    model, x = nw.compile(network, ["GpuAcc"]), np.arange(6).reshape(2, 3)
+    for data_type in ("int64", "uint32", "uint8"):
+        np.testing.assert_array_equal(model(aligned(x.astype(data_type))), x.T)
+        assert strategies(model)["x"] == "copied"
+
+
 @pytest.mark.parametrize("target", [misaligned, np.asfortranarray, lambda x: x], ids=["address", "order", "overlap"])
 def test_an_unsuitable_output_is_copied_unless_import_was_demanded(target):
     x = aligned(normal(8, 8))

@@ -1,9 +1,7 @@
 """Opens an `.armnn` file and reads it as a network."""
 
-from pathlib import Path
-
 from netwright.core import FileError, INetwork, NetwrightError
-from netwright.core.files import reading
+from netwright.core.files import ModelFile, reading
 from netwright.formats.armnn.reading.branching import Branching
 from netwright.formats.armnn.reading.decoding import MALFORMED, Record, decode
 from netwright.formats.armnn.reading.graph import GraphReader
@@ -12,7 +10,7 @@ from netwright.formats.common.errors import reading_part
 from netwright.formats.common.input_shapes import Shapes
 
 
-def read_armnn(path: Path, shapes: Shapes) -> INetwork:
+def read_armnn(path: ModelFile, shapes: Shapes) -> INetwork:
     """Read the network in a file, with the file's names and binding ids, and its inputs and outputs in id order.
 
     A variant that layers cannot express becomes a StandIn.
@@ -23,7 +21,7 @@ def read_armnn(path: Path, shapes: Shapes) -> INetwork:
         return GraphReader(source, Branching(source), INetwork()).read_network(shapes)
 
 
-def _parse(path: Path) -> Record:
+def _parse(path: ModelFile) -> Record:
     with reading(path):
         data = path.read_bytes()
     try:

@@ -1,11 +1,11 @@
 """Checks the connections among the layers of an `.armnn` file, and puts the layers in order."""
 
-from pathlib import Path
 from typing import TypeAlias
 
 import networkx as nx
 
 from netwright.core import require
+from netwright.core.files import ModelFile
 from netwright.formats.armnn.reading.decoding import Record
 
 Port: TypeAlias = tuple[int, int]
@@ -46,7 +46,7 @@ class Entry:
 class Source:
     """The file that is being read: its layers in order, and its inputs and outputs."""
 
-    def __init__(self, path: Path, root: Record) -> None:
+    def __init__(self, path: ModelFile, root: Record) -> None:
         self.path = path
         versions = root.featureVersions if root.has("featureVersions") else None
         self.has_old_depthwise_weights = not (versions and versions.weightsLayoutScheme)

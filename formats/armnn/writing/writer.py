@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from netwright import layers as L
 from netwright.core import INetwork, Layer, Rounding, UnsupportedError
 from netwright.core.errors import not_found
-from netwright.core.files import PathLike, replacing
+from netwright.core.files import MemoryFile, PathLike, replacing
 from netwright.formats.armnn.writing.encoding import encode
 from netwright.formats.armnn.writing.graph import Graph
 from netwright.formats.armnn.writing.guards import guard_against_optimize
@@ -25,7 +25,7 @@ class ArmnnWriter(Writer):
         release: The release of Arm NN that will read it: "24.05", whose files also run in 23.08, or "20.08".
     """
 
-    def __init__(self, path: PathLike, *, release: str = "24.05") -> None:
+    def __init__(self, path: PathLike | MemoryFile, *, release: str = "24.05") -> None:
         super().__init__(path)
         if release not in RELEASES:
             raise not_found("Arm NN release", release, RELEASES)

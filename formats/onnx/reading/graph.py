@@ -7,16 +7,18 @@ import attrs
 from onnx import FunctionProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto
 from onnx.helper import make_node
 
-from netwright.core import ConstTensor, INetwork, OutputSlot, TensorInfo, UnsupportedError, require
+from netwright.core import ConstTensor, INetwork, Layer, OutputSlot, TensorInfo, UnsupportedError, require
+from netwright.core.graph.reconnection import recording_added
 from netwright.core.limits import nested
 from netwright.core.origin import originating_from
 from netwright.core.progress import counted
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.common.input_shapes import Shapes, given_shape
-from netwright.formats.common.names import Naming, unique_names
+from netwright.formats.common.names import Naming, share_scope, unique_names
 from netwright.formats.onnx.metadata import VALUE_INFO, metadata_of, text_of
 from netwright.formats.onnx.reading.functions import bound_nodes, standard_function
 from netwright.formats.onnx.reading.inputs import initializers_of, required_inputs
+from netwright.formats.onnx.reading.modules import stated_scope
 from netwright.formats.onnx.reading.node import Node
 from netwright.formats.onnx.reading.operators import converters
 from netwright.formats.onnx.reading.ordering import in_order, label, names_read
@@ -144,18 +146,29 @@ class GraphReader(Scope):
         self.used = {*results, *(name for proto in nodes for name in names_read(proto))}
         for proto in counted(nodes, "nodes"):
             with self._reading(label(proto)):
-                outputs = self._convert(Node(proto, self))
+                with recording_added(self.network) as added:
+                    outputs = self._convert(Node(proto, self))
+                    if self.keeps_names:
+                        # An output of the graph bears its name itself, so it may share another tensor's slot.
+                        outputs = [
+                            self.naming.nameless(slot) if slot is not None and name not in results else slot
+                            for name, slot in zip(proto.output, outputs, strict=False)
+                        ]
                 if self.keeps_names:
-                    # An output of the graph bears its name itself, so it may share another tensor's slot.
-                    outputs = [
-                        self.naming.nameless(slot) if slot is not None and name not in results else slot
-                        for name, slot in zip(proto.output, outputs, strict=False)
-                    ]
                     self.naming.name_layer(outputs, proto.name)
+                self._set_scopes(added, proto)
                 self._describe(outputs, proto)
                 for name, output in zip(proto.output, outputs, strict=False):
                     if name and output is not None:
                         self._define(name, output)
+
+    def _set_scopes(self, added: Sequence[Layer], proto: NodeProto) -> None:
+        """Put all of a node's layers in its scope, but for those that the nodes of its function have placed."""
+        if (scope := stated_scope(proto)) is not None:
+            for layer in added:
+                layer.metadata.setdefault("scope", scope)
+        elif self.keeps_names:
+            share_scope(added, text_of(proto.name))
 
     def _describe(self, outputs: Sequence[OutputSlot | None], proto: NodeProto) -> None:
         """Give a node's metadata to the layer behind its first new output."""

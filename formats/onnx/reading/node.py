@@ -167,7 +167,7 @@ class Node(BaseNode):
 
     def transposed(self, slot: OutputSlot, permutation: tuple[int, ...]) -> OutputSlot:
         """Reorder the axes of weights. For a constant, the result is a view of the same data, made once."""
-        if slot.constant is None:
+        if slot.constant is None or self.scope.source.keeps_weights:
             return L.transpose(slot, permutation)
         views, key = self.scope.naming.views, (slot, permutation)
         if key not in views or views[key].layer not in slot.network:

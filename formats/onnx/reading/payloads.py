@@ -5,13 +5,13 @@ Protobuf parses the rest of the file, in which a token takes the place of each s
 
 import secrets
 from contextlib import suppress
-from io import BufferedReader
-from pathlib import Path
+from io import SEEK_END, BufferedIOBase
 
 import numpy as np
 from onnx import GraphProto, ModelProto, TensorProto
 
 from netwright.core import Array
+from netwright.core.files import ModelFile
 from netwright.core.types.storage import file_bytes, read_only
 from netwright.formats.onnx.tensors import TOKEN_BYTES
 
@@ -29,13 +29,14 @@ class _UnusualError(Exception):
     pass
 
 
-def split_payloads(path: Path) -> tuple[bytes | memoryview, dict[bytes, Array]]:
+def split_payloads(path: ModelFile) -> tuple[bytes | memoryview, dict[bytes, Array]]:
     """Return a serialized model, and the bytes that each token in it stands for.
 
     A file with anything unusual in its encoding is returned whole, for protobuf to judge.
     """
-    if (size := path.stat().st_size) <= _LARGEST_MESSAGE:
-        with suppress(_UnusualError), path.open("rb") as file:
+    with suppress(_UnusualError), path.open("rb") as file:
+        if (size := file.seek(0, SEEK_END)) <= _LARGEST_MESSAGE:
+            file.seek(0)
             splitter = _Splitter(file)
             pieces = splitter.message(size, _TO_RAW_DATA)
             if splitter.payloads:
@@ -44,7 +45,7 @@ def split_payloads(path: Path) -> tuple[bytes | memoryview, dict[bytes, Array]]:
 
 
 class _Splitter:
-    def __init__(self, file: BufferedReader) -> None:
+    def __init__(self, file: BufferedIOBase) -> None:
         self._file, self._fields = file, 0
         self._position = 0  # `tell` asks the system each time
         self.payloads: dict[bytes, Array] = {}

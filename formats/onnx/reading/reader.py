@@ -1,15 +1,15 @@
 """Opens an ONNX file and reads its model as a network."""
 
-from pathlib import Path
 from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
 
 from netwright.core import Array, FileError, INetwork
-from netwright.core.files import reading
+from netwright.core.files import ModelFile, reading
 from netwright.core.origin import warn
 from netwright.formats.common.input_shapes import Shapes, with_open_sizes
+from netwright.formats.common.memory import ParsedModel
 from netwright.formats.common.names import Naming
 from netwright.formats.onnx.annotations import MODEL_FIELDS, OPSETS, restore_annotations
 from netwright.formats.onnx.metadata import GRAPH, metadata_of, text_of
@@ -20,7 +20,7 @@ from netwright.formats.onnx.reading.source import Source, versions_of
 from netwright.layers.control.stand_in import count_stand_ins
 
 
-def read_onnx(path: Path, shapes: Shapes) -> INetwork:
+def read_onnx(path: ModelFile, shapes: Shapes) -> INetwork:
     """Read the network in an ONNX file, in the file's layout and with its names.
 
     An operator or a variant that layers cannot express becomes a StandIn.
@@ -51,12 +51,15 @@ def _read(source: Source, model: onnx.ModelProto, shapes: Shapes, optional: list
         return network
 
 
-def _parse(path: Path) -> tuple[onnx.ModelProto, dict[bytes, Array]]:
+def _parse(path: ModelFile) -> tuple[onnx.ModelProto, dict[bytes, Array]]:
     remedy = "download or export it again"
     try:
-        with reading(path):
-            content, payloads = split_payloads(path)
-        model = onnx.ModelProto.FromString(content)
+        if isinstance(path, ParsedModel):
+            model, payloads = path.proto, dict[bytes, Array]()
+        else:
+            with reading(path):
+                content, payloads = split_payloads(path)
+            model = onnx.ModelProto.FromString(content)
     except DecodeError as error:
         raise FileError(f"{path}: is cut short, damaged, nested over 32 deep or not an ONNX model; {remedy}") from error
     if not model.graph.output or not model.opset_import:

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from pathlib import Path
 
 import onnx
 
 from netwright.core import Array
+from netwright.core.files import ModelFile
 from netwright.core.limits import reserve
 from netwright.formats.common.errors import reading_part
 from netwright.formats.common.limits import check_calls
+from netwright.formats.common.memory import ParsedModel
 from netwright.formats.onnx.metadata import text_of
 from netwright.formats.onnx.reading.ordering import subgraphs
 from netwright.formats.onnx.tensors import TensorReader
@@ -21,8 +22,9 @@ _FunctionKey = tuple[str, str, str]
 class Source:
     """The file that is being read: its path, its functions and a reader of its tensors."""
 
-    def __init__(self, path: Path, model: onnx.ModelProto, payloads: Mapping[bytes, Array]) -> None:
+    def __init__(self, path: ModelFile, model: onnx.ModelProto, payloads: Mapping[bytes, Array]) -> None:
         self.path = path
+        self.keeps_weights = isinstance(path, ParsedModel) and path.keeps_weights
         self.tensors = TensorReader(path, payloads)
         self.functions = {(domain_of(each.domain), each.name, each.overload): each for each in model.functions}
         self._called: set[_FunctionKey] = set()

@@ -114,7 +114,9 @@ class _Encoder:
         node_names = _Names()
         given = {node: node_names.unique(node.name) for node in nodes if node.name}
         for node in nodes:
-            name = given.get(node) or node_names.unique(f"{node.owner}/{node.op_type}")
+            name = given.get(node) or node_names.unique(f"{node.owner}.{node.op_type}")  # in the same scope
+            if not node.metadata and node.owner in graph.scopes:
+                node.metadata = {"scope": graph.scopes[node.owner]}
             self._fill_node(proto.node.add(name=name), node)
         results = {each.name for each in proto.output}
         stated = {each for node in nodes if node.states_types for each in node.outputs}

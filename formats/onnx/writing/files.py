@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
-from netwright.core import Array
-from netwright.core.files import replacing, writing
+from netwright.core import Array, UnsupportedError
+from netwright.core.files import MemoryFile, ModelFile, replacing, writing
 from netwright.formats.onnx.writing.encoding import Store
 
 LARGEST_INSIDE = 2**31 - 2**26
@@ -25,12 +25,20 @@ _LOCATION = re.compile(rb"\x0a\x08location\x12([\x00-\x7f]|[\x80-\xff]\x01)")
 """The start of the entry that names a tensor's data file, with the name's length, up to 255, as protobuf encodes it."""
 
 
-def save_model(path: Path, build: Callable[[Store], ModelProto], tensor_bytes: int) -> list[str]:
+def save_model(path: ModelFile, build: Callable[[Store], ModelProto], tensor_bytes: int) -> list[str]:
     """Write the model, and return the data files that the old one at `path` named and the new one does not.
 
     A data file is named after its content, so one rename, the model's, goes from the old pair to the new. Old data
     files are never written into or deleted, since a copy of the old model may name them too.
     """
+    if isinstance(path, MemoryFile):
+        if tensor_bytes > LARGEST_INSIDE:
+            raise UnsupportedError(
+                f"{path}: ONNX needs a separate data file for {tensor_bytes:,} bytes of weights, and a file object "
+                "has no folder to put that in; save to a path, or as .nw"
+            )
+        path.write_bytes(build(_TensorStore()).SerializeToString(deterministic=True))
+        return []
     with writing(path):
         unused = _data_files_of(path)
     with ExitStack() as undo:

@@ -106,6 +106,8 @@ class Graph:
         self.metadata: Mapping[str, Any] = {}
         self.value_info: dict[str, Mapping[str, Any]] = {}
         """The metadata of inner tensors, by the names that they ask for."""
+        self.scopes: dict[str, str] = {}
+        """The scopes of the layers whose names do not spell them."""
         self.inputs: list[Value] = []
         self.outputs: list[tuple[str, Value]] = []
         self.nodes: list[Node] = []

@@ -47,6 +47,8 @@ def _add_network(graph: Graph, network: INetwork, captured: Sequence[Value]) -> 
     for layer in network.layers:
         graph.value_info |= layer.metadata.get(VALUE_INFO, {})
         if layer.computes:
+            if "scope" in layer.metadata:
+                graph.scopes[layer.name] = layer.scope
             results = _add_layer(graph, layer, [None if source is None else values[source] for source in layer.sources])
             values.update(zip(layer.outputs, results, strict=True))
         elif layer.type_name == "Constant":

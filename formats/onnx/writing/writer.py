@@ -2,11 +2,10 @@
 
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 
 from netwright import layers as L
 from netwright.core import INetwork, Layer, Proposal, Rounding, require, rule
-from netwright.core.files import PathLike
+from netwright.core.files import MemoryFile, ModelFile, PathLike
 from netwright.core.graph.traversal import bodies_first
 from netwright.core.rewriting.rewriter import Rewriter
 from netwright.formats.common.conversion import Refusal
@@ -43,7 +42,7 @@ class OnnxWriter(Writer):
         "ONNX", DECOMPOSITIONS, quantizes_through_floats=True, has_initial_state=True, has_optional_inputs=True
     )
 
-    def __init__(self, path: PathLike, *, opset: int | None = None, signed_weights: bool = False) -> None:
+    def __init__(self, path: PathLike | MemoryFile, *, opset: int | None = None, signed_weights: bool = False) -> None:
         super().__init__(path)
         require(
             opset is None or (type(opset) is int and LOWEST_OPSET <= opset <= HIGHEST_OPSET),
@@ -68,7 +67,7 @@ class OnnxWriter(Writer):
         loaded = network.metadata.get(OPSETS, {}).get("", _USUAL_OPSET)
         self._opset = max(lowest, min(loaded, self._highest))
 
-    def finish_strategy(self) -> Path:
+    def finish_strategy(self) -> ModelFile:
         self._raise_opset()
         layouts = (getattr(layer.descriptor, "layout", None) for layer in bodies_first(self.network.layers))
         if not self.decomposer.faults and L.DataLayout.NHWC in layouts:

@@ -13,7 +13,7 @@ from netwright.core.limits import nested
 from netwright.core.origin import originating_from
 from netwright.core.progress import counted
 from netwright.formats.common.conversion import Refusal
-from netwright.formats.common.names import unique_names
+from netwright.formats.common.names import share_scope, unique_names
 from netwright.formats.tflite.annotations import STATED_TYPE, debug_entry
 from netwright.formats.tflite.memory_plans import Extents, spared_extents
 from netwright.formats.tflite.packing import BITS, PACKING
@@ -147,6 +147,8 @@ class GraphReader(Scope):
                 self._annotate(layer, operator.outputs[0].name, "operator", "tensor")
         for layer, name in results.items():
             self._annotate(layer, name, "tensor")
+        if operator.outputs:
+            share_scope(added, operator.outputs[0].name)
 
     def _result(self, tensor: Tensor) -> Value:
         """Return an output of the subgraph.

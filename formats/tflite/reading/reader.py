@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from pathlib import Path
 
 from netwright.core import FileError, INetwork, UnsupportedError
+from netwright.core.files import ModelFile
 from netwright.core.limits import counted_apart
 from netwright.formats.common.input_shapes import Shapes
 from netwright.formats.tflite.annotations import debug_entry, file_metadata
@@ -18,7 +18,7 @@ from netwright.formats.tflite.tensors import given_info_of
 from netwright.layers.control.stand_in import count_stand_ins
 
 
-def read_tflite(path: Path, shapes: Shapes | None = None, signature: str | None = None) -> INetwork:
+def read_tflite(path: ModelFile, shapes: Shapes | None = None, signature: str | None = None) -> INetwork:
     """Read the network of that signature, or else that of the first subgraph with the others in `other_signatures`.
 
     An operator or a variant that layers cannot express becomes a StandIn. A size that the file lets vary

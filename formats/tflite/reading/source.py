@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from pathlib import Path
 
 from netwright.core import ConstTensor, FileError, NetwrightError, UnsupportedError
-from netwright.core.files import reading
+from netwright.core.files import ModelFile, reading
 from netwright.core.types.storage import file_bytes
 from netwright.formats.common.errors import SYMPTOMS, reading_part
 from netwright.formats.common.limits import check_calls
@@ -21,7 +20,7 @@ _CALLERS = ("CALL_ONCE", "STABLEHLO_COMPOSITE", "IF", "WHILE")
 class Source:
     """The file that is being read: its path, its tables and the constants read so far."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: ModelFile) -> None:
         self.path = path
         remedy = "download or convert it again"
         with reading(path):

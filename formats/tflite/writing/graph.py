@@ -73,6 +73,11 @@ class Operator:
     """If it overwrites placed scratch space, the extents that it leaves to tensors."""
 
 
+def with_scope(layer: Layer) -> dict[str, Any]:
+    """Return a layer's metadata with its scope, since the file keeps no layer's name."""
+    return layer.metadata | {"scope": layer.scope}
+
+
 class Graph:
     """One subgraph of the file. Its methods take any `Value` where they need a tensor."""
 
@@ -194,7 +199,7 @@ class Graph:
                     if operator.layer is None:  # or else it is of an inlined body
                         operator.layer = layer
                         for tensor in operator.outputs:
-                            tensor.metadata = layer.metadata
+                            tensor.metadata = with_scope(layer)
         return [self.tensor(layer.source()) for layer in network.outputs]
 
     def add_network(self, network: INetwork) -> Graph:

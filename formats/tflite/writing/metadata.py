@@ -6,6 +6,7 @@ from typing import Any
 
 from netwright import layers as L
 from netwright.core import INetwork
+from netwright.core.graph.layer import scope_of
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.tflite import memory_plans
 from netwright.formats.tflite.annotations import BUFFER, DEBUG_INDEX, FOREIGN_METADATA, LAYER_METADATA, STATED_TYPE
@@ -14,7 +15,7 @@ from netwright.formats.tflite.memory_plans import PLAN
 from netwright.formats.tflite.packing import PACKING
 from netwright.formats.tflite.signatures import SIGNATURES
 from netwright.formats.tflite.writing.encoding import Model
-from netwright.formats.tflite.writing.graph import Graph
+from netwright.formats.tflite.writing.graph import Graph, with_scope
 from netwright.formats.tflite.writing.memory_plan import memory_plan
 from netwright.formats.tflite.writing.signatures import signatures_of
 from netwright.strategies.serialization.codec import encode_metadata
@@ -63,7 +64,10 @@ def _layer_metadata(subgraphs: Sequence[Graph], networks: Sequence[INetwork]) ->
     for index, (graph, table) in enumerate(zip(subgraphs, tables, strict=True)):
         places = [*_places_in(graph), *(_places_of(networks[index], index) if networks[index:] else ())]
         for kind, name, metadata in places:
-            if (own := _own(metadata)) or kind == "operator":
+            own = _own(metadata)
+            if kind in ("tensor", "operator") and own.get("scope") == scope_of(name, {}):  # the reader finds that
+                del own["scope"]
+            if own or kind == "operator":
                 text = json.dumps(encode_metadata(own, f"the {kind} {name!r}"))
                 table.setdefault(kind, {})[name] = positions.setdefault(text, len(positions))
     kept = {"values": list(map(json.loads, positions)), "subgraphs": tables}
@@ -83,8 +87,10 @@ def _places_in(graph: Graph) -> Iterator[_Place]:
         is_same = values is not None and tensor.data is not None and values.ctypes.data == tensor.data.ctypes.data
         yield "input" if tensor in inputs else "tensor", name, layer.metadata if layer and is_same else tensor.metadata
     for operator in graph.operators:
-        if operator.layer and operator.outputs and _own(operator.layer.metadata) != _own(operator.outputs[0].metadata):
-            yield "operator", names[operator.outputs[0]], operator.layer.metadata
+        if operator.layer and operator.outputs:
+            metadata = with_scope(operator.layer)
+            if _own(metadata) != _own(operator.outputs[0].metadata):
+                yield "operator", names[operator.outputs[0]], metadata
 
 
 def _places_of(network: INetwork, index: int) -> Iterator[_Place]:

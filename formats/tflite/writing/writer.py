@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import attrs
 
 from netwright.core import INetwork, Layer, UnsupportedError
-from netwright.core.files import PathLike, replacing
+from netwright.core.files import MemoryFile, PathLike, replacing
 from netwright.core.graph.traversal import bodies_first
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.common.writer import TargetFormat, Writer
@@ -36,7 +36,7 @@ class TfliteWriter(Writer):
 
     target = TargetFormat("TFLite", DECOMPOSITIONS, has_signatures=True, has_state=True, has_undeclared_inputs=True)
 
-    def __init__(self, path: PathLike, *, channels_last: bool = False) -> None:
+    def __init__(self, path: PathLike | MemoryFile, *, channels_last: bool = False) -> None:
         super().__init__(path)
         self.channels_last = channels_last
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from netwright.core.errors import FileError
-from netwright.core.files import PathLike
+from netwright.core.files import MemoryFile, PathLike
 from netwright.core.types.data_type import Array
 
 LARGEST_READ_WHOLE = 2**30
@@ -52,8 +52,10 @@ class MappedFile:
 _mapped_files: weakref.WeakKeyDictionary[mmap.mmap, MappedFile] = weakref.WeakKeyDictionary()
 
 
-def file_bytes(path: PathLike) -> Array:
+def file_bytes(path: PathLike | MemoryFile) -> Array:
     """Read or map a file as read-only bytes. Constants can be views of them without being copied."""
+    if isinstance(path, MemoryFile):
+        return np.frombuffer(path.read_bytes(), np.uint8)
     if Path(path).stat().st_size <= LARGEST_READ_WHOLE:
         return read_only(np.fromfile(path, np.uint8))
     content = np.asarray(np.memmap(path, np.uint8, "r"))
