@@ -45,7 +45,8 @@ def _boxes(members: Iterable[Node | Scope], around: Scope | None, picture: Pictu
                 if first := next((each for each in shown if isinstance(each, Node) or not each.is_open), None):
                     yield f"  {name} -> {_id(first, picture)} [style=dotted, arrowhead=none]"
         elif box.is_open:
-            yield from _cluster(name, [box.title, ", ".join(box.lines)], _boxes(box.members, box, picture))
+            title, outline = [box.title, ", ".join(box.lines)], f"color={color}, penwidth=3"
+            yield from _cluster(name, title, _boxes(box.members, box, picture), outline)
         else:
             yield f"  {name} [label={_quoted(box.title, *box.lines)}, fillcolor={color}, peripheries=2]"
 
@@ -55,8 +56,8 @@ def _id(box: Box, picture: Picture) -> str:
     return f"n{picture.numbers[box]}" if isinstance(box, Node) else f"s{picture.scopes[box]}"
 
 
-def _cluster(name: str, title: Iterable[str], statements: Iterator[str]) -> list[str]:
-    head = [f"  subgraph cluster_{name} {{", f'    graph [label={_quoted(*title)}, style=rounded, color="#aab2bd"]']
+def _cluster(name: str, title: Iterable[str], statements: Iterator[str], outline: str = 'color="#aab2bd"') -> list[str]:
+    head = [f"  subgraph cluster_{name} {{", f"    graph [label={_quoted(*title)}, style=rounded, {outline}]"]
     return [*head, *(f"  {line}" for line in statements), "  }"]
 
 

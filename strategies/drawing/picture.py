@@ -177,7 +177,7 @@ class _Grouping:
         for node in nodes:
             parts = self._parts[node]
             groups.setdefault(parts[depth] if len(parts) > depth else node, []).append(node)
-        for group in groups.values():
+        for group in groups.values():  # a scope gets a box only if that has more than one box in it
             if len(group) == 1:
                 yield group[0]
             elif self._holds_one_scope(group, depth + 1) or self._visits(group) > _MOST_VISITS:
@@ -190,10 +190,15 @@ class _Grouping:
         return len(inner) == 1 and inner != {()}
 
     def _visits(self, nodes: Sequence[Node]) -> int:
-        """Count how often one path through the graph can enter a group of boxes."""
+        """Count how often one path can enter a group of boxes. Only what follows its first exit can lead back."""
         inside = {node.layer for node in nodes}
-        visits: dict[Layer, int] = {}
-        for node in self._nodes[self._position[nodes[0]] : self._position[nodes[-1]] + 1]:
+        visits = dict.fromkeys(inside, 1)
+        exits = (
+            node
+            for node in nodes
+            if any(reader.layer not in inside for slot in node.layer.outputs for reader in slot.consumers)
+        )
+        for node in self._nodes[self._position[next(exits, nodes[-1])] : self._position[nodes[-1]] + 1]:
             layer = node.layer
             sources = (source.layer for source in layer.connected_sources)
             counts = (visits.get(each, 0) + (layer in inside and each not in inside) for each in sources)

@@ -54,8 +54,46 @@ def branching():
     return network
 
 
-def boxes(path):
-    """By layer path: the lines of text, the legend's label for the colour, and (left, top, right, bottom)."""
+def stack(blocks):
+    """Blocks of five layers with two inner scopes, which all read one mask, in a scope that holds everything."""
+    network = nw.INetwork()
+    x, mask = (network.add_input(name, nw.TensorInfo((1, 2))) for name in ("x", "mask"))
+    for index in range(blocks):
+        with network.scope("model"), network.scope(f"block{index}"):
+            with network.scope("left"):
+                left = L.relu(L.fully_connected(x, np.eye(2), name="dense"), name="act")
+            with network.scope("right"):
+                right = L.tanh(L.add(x, mask, name="masked"), name="act")
+            x = L.add(left, right, name="sum")
+    network.add_output("y", x)
+    return network
+
+
+def tangled():
+    """Data leaves scope a and comes back. Scope c holds an If, one of whose bodies holds a scope."""
+    network = nw.INetwork()
+    first = L.relu(network.add_input("x", nw.TensorInfo((2,))), name="a/first")
+    x = L.add(first, L.tanh(L.tanh(first, name="b/first"), name="b/second"), name="a/second")
+    flag = network.add_input("flag", nw.TensorInfo((), nw.DataType.BOOL))
+    (y,) = L.if_else(flag, lambda x: L.relu(L.tanh(x, name="d/up"), name="d/on"), L.sigmoid, [x], name="c/choose")
+    network.add_output("y", L.relu(y, name="c/last"))
+    return network
+
+
+def awkward_scopes():
+    """A scope of two layers for each awkward name, and the titles that they should have."""
+    network = nw.INetwork()
+    x = first = network.add_input("x", nw.TensorInfo((2,)))
+    for index, name in enumerate(AWKWARD):
+        inner = L.relu(x)
+        x = L.add(inner, first, name=name)
+        inner.layer.metadata["scope"] = x.layer.metadata["scope"] = f"{index}{name}"
+    network.add_output("y", x)
+    return network, [f"{index}{shown}" for index, shown in enumerate(AWKWARD.values())]
+
+
+def boxes(path, kind="node"):
+    """By the path of a layer, or of a scope: the lines of text, the legend's label, and (left, top, right, bottom)."""
     root, found = ET.parse(path).getroot(), []
     legend = {
         key.get("fill"): label.text
@@ -67,7 +105,7 @@ def boxes(path):
     def walk(group, x, y):
         right, down = map(float, group.get("transform", "translate(0 0)")[10:-1].split())
         x, y = x + right, y + down
-        if group.get("class") == "node":
+        if group.get("class") == kind:
             title, rect, *lines = group
             place = x, y, x + float(rect.get("width")), y + float(rect.get("height"))
             found.append((title.text, ([line.text for line in lines], legend[rect.get("fill")], place)))
