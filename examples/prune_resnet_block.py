@@ -3,6 +3,8 @@
 The Add ties together every layer that makes or reads those channels, so they all change in one `edit()`.
 """
 
+import functools
+
 import numpy as np
 
 import netwright as nw
@@ -16,7 +18,7 @@ def resnet_block():
     rng = np.random.default_rng(0)
 
     def convolve(x, name, channels, dead=()):
-        x = L.convolution2d(x, rng.normal(0, 0.2, (channels, 3, 3, x.info.shape[-1])), padding="same", name=name)
+        x = L.convolution2d(x, rng.normal(0, 0.2, (channels, 3, 3, x.shape[-1])), padding="same", name=name)
         mean, variance, beta, gamma = rng.uniform(0.5, 1.5, (4, channels))
         beta[list(dead)] = gamma[list(dead)] = 0
         return L.batch_normalization(x, mean, variance, beta, gamma, name=f"{name}.norm")
@@ -60,8 +62,8 @@ def channel_axes(tensor):
 def prune(network, tensor, channels):
     axes = channel_axes(network.tensor(tensor))
     with network.edit():  # the sizes disagree until the last constant is cut
-        for slot, axis in axes:
-            slot.connect(np.delete(slot.constant, channels, axis))
+        for slot, axis in axes:  # quantized weights keep their scales
+            slot.connect(slot.const_tensor.rearranged(functools.partial(np.delete, obj=channels, axis=axis)))
 
 
 def main():
@@ -72,7 +74,7 @@ def main():
     images = {"image": np.random.default_rng(1).standard_normal((2, 8, 8, 3), np.float32)}
     scores = []
     for label, each in (("before", network), ("after", pruned)):
-        weights = sum(layer.output.info.size for layer in each.layers if layer.type_name == "Constant")
+        weights = sum(array.size for array in each.weights().values())
         print(f"{label}: {each.tensor('residual').info}, {weights} weights")
         scores.append(nw.compile(each).run(images)["scores"])
     print(f"largest difference: {np.abs(scores[0] - scores[1]).max():.1e}")

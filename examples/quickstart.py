@@ -13,14 +13,18 @@ from netwright import layers as L
 path = sys.argv[1] if len(sys.argv) > 1 else "classifier.nw"
 rng = np.random.default_rng(0)
 
-# A dimension is a number or a name. Images are NHWC by default, and NumPy arrays become constants.
-network = nw.INetwork("classifier")
-image = network.add_input("image", nw.TensorInfo(("batch", 8, 8, 3), nw.DataType.FLOAT32))
-x = L.convolution2d(image, rng.normal(size=(16, 3, 3, 3)), padding="same", name="conv")
-mean, variance, beta, gamma = rng.uniform(0.5, 1.5, (4, 16))
-x = L.relu(L.batch_normalization(x, mean, variance, beta, gamma, name="norm"))
-x = L.fully_connected(L.global_average_pooling2d(x), rng.normal(0, 0.1, (4, 16)), name="classes")
-network.add_output("probabilities", L.softmax(x))
+kernel, (mean, variance, beta, gamma) = rng.normal(size=(16, 3, 3, 3)), rng.uniform(0.5, 1.5, (4, 16))
+dense = rng.normal(0, 0.1, (4, 16))
+
+
+def classifier(image):
+    """Layers and NumPy mix freely. Images are NHWC by default, and arrays become constants."""
+    x = L.convolution2d(image, kernel, padding="same", name="conv")
+    x = np.maximum(L.batch_normalization(x, mean, variance, beta, gamma, name="norm"), 0)
+    return {"probabilities": L.softmax(x.mean(axis=(1, 2)) @ dense.T)}
+
+
+network = nw.trace(classifier, image=nw.TensorInfo(("batch", 8, 8, 3)))  # a size is a number or a name
 print(network)
 
 optimized = nw.optimize(network)  # the normalization goes into the convolution's weights
@@ -30,5 +34,5 @@ nw.save(optimized, path)
 model = nw.compile(nw.load(path))
 images = rng.standard_normal((2, 8, 8, 3), np.float32)
 print(f"\nProbabilities from {path}:")
-for row in model.run({"image": images})["probabilities"]:
+for row in model(images):
     print(*row.round(4))

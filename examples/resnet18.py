@@ -7,13 +7,13 @@ It prints ImageNet-1k class numbers, counted from 0. The first run downloads 47 
 """
 
 import argparse
+import itertools
 import json
 from pathlib import Path
 
 import numpy as np
 from huggingface_hub import hf_hub_download
 from PIL import Image, ImageOps
-from safetensors.numpy import load_file
 
 import netwright as nw
 from netwright import layers as L
@@ -23,28 +23,25 @@ REPOSITORY = "timm/resnet18.a1_in1k"
 
 def resnet18(weights):
     """`weights` has PyTorch's names and layout."""
+    network = nw.INetwork("resnet18")
 
-    def convolve(x, conv, norm, stride=1):
-        kernel = weights[f"{conv}.weight"].transpose(0, 2, 3, 1)  # [O, I, H, W] to [O, H, W, I]
+    def convolve(x, path, conv, norm, stride=1):
+        kernel = weights[f"{path}{conv}.weight"].transpose(0, 2, 3, 1)  # [O, I, H, W] to [O, H, W, I]
         x = L.convolution2d(x, kernel, strides=stride, padding=kernel.shape[1] // 2, name=conv)
-        statistics = (weights[f"{norm}.{key}"] for key in ("running_mean", "running_var", "bias", "weight"))
+        statistics = (weights[f"{path}{norm}.{key}"] for key in ("running_mean", "running_var", "bias", "weight"))
         return L.batch_normalization(x, *statistics, name=norm)
 
-    def block(x, name, stride):
-        y = L.relu(convolve(x, f"{name}.conv1", f"{name}.bn1", stride))
-        y = convolve(y, f"{name}.conv2", f"{name}.bn2")
-        if stride > 1:
-            x = convolve(x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
-        return L.relu(x + y)
+    def block(x, path, stride):
+        y = convolve(L.relu(convolve(x, path, "conv1", "bn1", stride)), path, "conv2", "bn2")
+        return L.relu(y + (convolve(x, path, "downsample.0", "downsample.1", stride) if stride > 1 else x))
 
-    network = nw.INetwork("resnet18")
     x = network.add_input("image", nw.TensorInfo(("batch", "height", "width", 3)))
-    x = L.max_pooling2d(L.relu(convolve(x, "conv1", "bn1", stride=2)), 3, strides=2, padding=1)
-    for stage in (1, 2, 3, 4):
-        x = block(x, f"layer{stage}.0", stride=1 if stage == 1 else 2)
-        x = block(x, f"layer{stage}.1", stride=1)
-    x = L.fully_connected(L.global_average_pooling2d(x), weights["fc.weight"], weights["fc.bias"], name="fc")
-    network.add_output("probabilities", L.softmax(x))
+    x = L.max_pooling2d(L.relu(convolve(x, "", "conv1", "bn1", stride=2)), 3, strides=2, padding=1)
+    for stage, index in itertools.product((1, 2, 3, 4), (0, 1)):
+        with network.scope(f"layer{stage}"), network.scope(str(index)):  # its layers are "layer1/0/conv1" and so on
+            x = block(x, f"layer{stage}.{index}.", stride=2 if stage > 1 and index == 0 else 1)
+    scores = x.mean(axis=(1, 2)) @ weights["fc.weight"].T + weights["fc.bias"]
+    network.add_output("probabilities", L.softmax(scores))
     return network
 
 
@@ -73,13 +70,13 @@ def main():
     try:
         with Image.open(arguments.image) as image:
             pixels = preprocess(image, json.loads(fetch("config.json").read_bytes())["pretrained_cfg"])
-        network = resnet18(load_file(fetch("model.safetensors")))
+        network = resnet18(nw.read_weights(fetch("model.safetensors")))
         if arguments.save:
             nw.save(network, arguments.save)
     except (OSError, nw.NetwrightError) as error:
         parser.exit(1, f"error: {error}\n")
 
-    (probabilities,) = nw.compile(network).run({"image": pixels})["probabilities"]
+    (probabilities,) = nw.compile(network)(pixels)
     for number in np.argsort(-probabilities)[:5]:
         print(f"class {number}: {probabilities[number]:.4f}")
 

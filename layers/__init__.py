@@ -49,6 +49,7 @@ from netwright.layers.nn.normalization import *
 from netwright.layers.nn.pooling import *
 from netwright.layers.nn.recurrent import *
 from netwright.layers.nn.rnn import *
+from netwright.layers.nn.rotary import *
 from netwright.layers.nn.transposed_convolution import *
 from netwright.layers.nn.window import *
 from netwright.layers.quantization.packed import *
@@ -71,3 +72,9 @@ from netwright.layers.vision.warp import *
 
 if not _typing.TYPE_CHECKING:  # a type checker would hide whatever the list leaves out
     __all__ = [name for name, value in vars().items() if name[0] != "_" and not _inspect.ismodule(value)]
+
+    def __getattr__(name):
+        """Suggest our name for a builder that other libraries call otherwise."""
+        from netwright.layers.synonyms import no_builder
+
+        raise AttributeError(name) if name.startswith("_") else no_builder(name, __all__)

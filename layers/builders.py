@@ -23,6 +23,7 @@ from netwright.core import (
     ValidationError,
     require,
 )
+from netwright.core.graph.slots import Built
 from netwright.core.origin import current_origin
 from netwright.core.types.tensor import as_shape
 
@@ -36,7 +37,7 @@ Ints = SupportsIndex | Iterable[SupportsIndex]
 """One integer, or several."""
 
 
-def builder(function: Callable[P, R]) -> Callable[P, R]:
+def builder(function: Callable[P, R]) -> Callable[P, R | Any]:  # as `Built` has it, and for its reason
     """Decorate a function that adds layers, so that it adds all or none, and its errors name the layer and the line.
 
     Args:
@@ -57,11 +58,11 @@ def builder(function: Callable[P, R]) -> Callable[P, R]:
         name = kwargs.get("name")
         try:
             require(name is None or isinstance(name, str), f"`name` must be a string, not {name!r:.80}")
-            with _network_of([*args, *kwargs.values()]).transaction():
+            with network_of([*args, *kwargs.values()]).transaction():
                 try:
                     return function(*args, **kwargs)
                 except TypeError:
-                    _check_call(function, args, kwargs)
+                    check_call(function, args, kwargs)
                     raise
         except InvalidArgumentError as error:
             label = name if isinstance(name, str) and name else build.__name__
@@ -70,7 +71,7 @@ def builder(function: Callable[P, R]) -> Callable[P, R]:
     return build
 
 
-def _check_call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+def check_call(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     """Refuse arguments that do not fit the function's signature, and list its parameters."""
     signature = inspect.signature(function)
     try:
@@ -106,7 +107,7 @@ def apply_many(descriptor: BaseDescriptor, *inputs: Operand | None, name: str | 
 
 def _added(descriptor: BaseDescriptor, inputs: Sequence[Operand | None], name: str | None) -> Layer:
     """Add the layer. Unlike `add_layer`, it leaves no required input to be connected later."""
-    network = _network_of(inputs)
+    network = network_of(inputs)
     with network.transaction():
         layer = network.add_layer(descriptor, inputs, name)
         for slot in layer.inputs:
@@ -117,9 +118,7 @@ def _added(descriptor: BaseDescriptor, inputs: Sequence[Operand | None], name: s
     return layer
 
 
-def builder_for(
-    kind: T, name: str, build: Callable[Concatenate[T, P], OutputSlot], summary: str
-) -> Callable[P, OutputSlot]:
+def builder_for(kind: T, name: str, build: Callable[Concatenate[T, P], OutputSlot], summary: str) -> Callable[P, Built]:
     """Make the builder `name`, which calls `build` with `kind` as its first argument.
 
     That parameter must be called `kind`. `summary` replaces the first line of the docstring of `build`.
@@ -185,7 +184,8 @@ def index_operand(value: Operand | None) -> Operand | None:
         raise InvalidArgumentError(f"{value!r:.80} is not an array of integers") from None
 
 
-def _network_of(values: Sequence[object]) -> INetwork:
+def network_of(values: Sequence[object]) -> INetwork:
+    """The network of the first slot among some arguments, or in a list among them."""
     for value in values:
         for item in value if isinstance(value, list | tuple) else [value]:
             if isinstance(item, OutputSlot):

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import runpy
@@ -6,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnxruntime
 import pytest
@@ -13,6 +15,9 @@ from huggingface_hub import hf_hub_download
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 from safetensors.numpy import load_file, save_file
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
+from tokenizers.pre_tokenizers import Whitespace
 
 import netwright as nw
 from netwright import layers as L
@@ -207,3 +212,68 @@ def test_resnet18_refuses_what_is_not_an_image():
     Path("notes.jpg").write_text("not a photograph")
     (message,) = python(EXAMPLES / "resnet18.py", "notes.jpg", status=1).splitlines()
     assert "notes.jpg" in message
+
+
+LLAMA = {
+    "model_type": "llama",
+    "hidden_size": 32,
+    "num_attention_heads": 4,
+    "num_hidden_layers": 2,
+    "rms_norm_eps": 1e-5,
+    "rope_theta": 100,
+    "eos_token_id": 99,
+}
+
+
+def seeded_llama_weights():
+    shapes = {"model.embed_tokens": (20, 32), "model.norm": (32,)}
+    for block in range(2):
+        own = {"input_layernorm": (32,), "post_attention_layernorm": (32,)}
+        own |= {f"self_attn.{each}_proj": (16 if each in "kv" else 32, 32) for each in "qkvo"}
+        own |= {"mlp.gate_proj": (48, 32), "mlp.up_proj": (48, 32), "mlp.down_proj": (32, 48)}
+        shapes |= {f"model.layers.{block}.{name}": shape for name, shape in own.items()}
+    rng = np.random.default_rng(0)
+    arrays = {name: rng.normal(len(shape) == 1, 0.3, shape) for name, shape in shapes.items()}
+    return {f"{name}.weight": array.astype(ml_dtypes.bfloat16) for name, array in arrays.items()}
+
+
+def llama_in_numpy(weights, tokens):
+    """The scores after all the tokens, in float64 and with no cache."""
+    weights = {name.removesuffix(".weight"): array.astype(float) for name, array in weights.items()}
+    turns = np.exp(1j * np.arange(len(tokens))[:, None, None] * 100 ** -(np.arange(4) / 4))
+
+    def normalized(x, name):
+        return x / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-5) * weights[name]
+
+    x = weights["model.embed_tokens"][tokens]
+    for block in ("model.layers.0", "model.layers.1"):
+        y = normalized(x, f"{block}.input_layernorm")
+        q, k, v = ((y @ weights[f"{block}.self_attn.{each}_proj"].T).reshape(len(x), -1, 8) for each in "qkv")
+        q, k = ((each[..., :4] + 1j * each[..., 4:]) * turns for each in (q, k))
+        powers = np.tril(np.exp(np.einsum("ihd,jhd->hij", q, k.repeat(2, 1).conj()).real / 8**0.5))
+        mixed = np.einsum("hij,jhd->ihd", powers / powers.sum(-1, keepdims=True), v.repeat(2, 1))
+        x = x + mixed.reshape(-1, 32) @ weights[f"{block}.self_attn.o_proj"].T
+        y = normalized(x, f"{block}.post_attention_layernorm")
+        gate, up = (y @ weights[f"{block}.mlp.{each}_proj"].T for each in ("gate", "up"))
+        x = x + (gate / (1 + np.exp(-gate)) * up) @ weights[f"{block}.mlp.down_proj"].T
+    return normalized(x[-1], "model.norm") @ weights["model.embed_tokens"].T
+
+
+@pytest.mark.slow
+def test_llama_with_seeded_weights():
+    weights, words = seeded_llama_weights(), [f"w{number}" for number in range(20)]
+    save_file(weights, "model.safetensors")
+    Path("config.json").write_text(json.dumps(LLAMA))
+    tokenizer = Tokenizer(WordLevel(dict(zip(words, range(20), strict=True)), unk_token="w0"))
+    tokenizer.pre_tokenizer = Whitespace()
+    tokenizer.save("tokenizer.json")
+    answer = python(EXAMPLES / "llama.py", "w3 w17 w8", "--weights", ".", "--tokens", "6", "--save", "llama.nw")
+
+    tokens = tokenizer.encode(runpy.run_path(EXAMPLES / "llama.py")["CHAT"].format("w3 w17 w8")).ids
+    for _ in range(6):
+        tokens.append(llama_in_numpy(weights, tokens).argmax())
+    assert answer.split() == [words[token] for token in tokens[-6:]]
+
+    model, tokens = nw.compile(nw.load("llama.nw")), np.random.default_rng(1).integers(0, 20, 12)
+    for start, end in itertools.pairwise([0, 5, 6, 7, 11, 12]):
+        np.testing.assert_allclose(model(tokens[start:end]), llama_in_numpy(weights, tokens[:end]), atol=1e-4)

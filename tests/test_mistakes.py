@@ -51,7 +51,7 @@ def test_a_builder_lists_its_parameters(x):
 
 def test_a_type_error_inside_a_builder_is_left_alone(x):
     with pytest.raises(TypeError, match="has no len"):
-        L.builder(lambda input: len(input))(x)
+        L.builder(lambda input: len(input.layer))(x)
 
 
 def test_an_input_needs_more_than_a_shape():

@@ -1,94 +1,25 @@
-"""Declares If, and what all layers with bodies share.
+"""Declares If, and the checks that it shares with the loops."""
 
-A body is a nested network with explicit inputs, so every graph stays acyclic.
-"""
-
-import inspect
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from netwright.core import (
     UNKNOWN,
     BaseDescriptor,
     DataType,
-    Dim,
     Family,
     INetwork,
     InvalidArgumentError,
     Operand,
     OutputSlot,
     TensorInfo,
-    ValidationError,
-    dims,
     layer_type,
     require,
 )
-from netwright.core.graph.specialization import specialized
-from netwright.layers.builders import apply_many, builder
+from netwright.layers.builders import apply_many, builder, network_of
 from netwright.layers.checks import require_one_element
+from netwright.layers.control.bodies import Body, as_body, body_outputs
 
 __all__ = ["IfDescriptor", "if_else"]
-
-Body = INetwork | Callable[..., Any]
-"""A network, or a function that builds on one slot for each input and returns a slot or several."""
-
-
-def as_body(body: Body, inputs: Sequence[TensorInfo]) -> INetwork:
-    """Return a body as a network. A function is called once, on the inputs of a new network that have these types."""
-    if isinstance(body, INetwork):
-        return body
-    require(callable(body), f"a body is an INetwork or a function of slots, not {body!r:.80}")
-    try:
-        inspect.signature(body).bind(*inputs)
-    except TypeError:
-        raise InvalidArgumentError(f"a body needs one parameter for each of the {len(inputs)} inputs") from None
-    network = INetwork()
-    results = body(*(network.add_input(f"input_{index}", info) for index, info in enumerate(inputs)))
-    for index, result in enumerate(results if isinstance(results, list | tuple) else [results]):
-        is_own = not isinstance(result, OutputSlot) or result.network is network
-        require(is_own, "a body returns a tensor of the network around it; pass that tensor in `inputs`")
-        network.add_output(f"output_{index}", result)
-    return network
-
-
-def body_sizes(field: str, body: INetwork, inputs: Sequence[TensorInfo]) -> dict[str, Dim]:
-    """Check that `body` takes `inputs`, and return the size that each name in its own inputs then stands for."""
-    declared = body.input_infos
-    require(len(declared) == len(inputs), f"{field} takes {len(declared)} inputs, but is given {len(inputs)}")
-    for (name, wanted), given in zip(declared.items(), inputs, strict=True):
-        require(
-            not wanted.conflicts_with(given),
-            f"the input {name!r} of {field} is {wanted}, but is given {given}",
-        )
-    pairs = (
-        pair for a, b in zip(declared.values(), inputs, strict=True) for pair in zip(a.shape, b.shape, strict=True)
-    )
-    return {dim.name: size for dim, size in pairs if not isinstance(dim, int) and dim.name}
-
-
-def body_outputs(field: str, body: INetwork, inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
-    """The types that `body` returns, once it is shown to take `inputs`."""
-    sizes = body_sizes(field, body, inputs)
-    try:
-        return [info.with_shape(dims.substitute(d, sizes) for d in info.shape) for info in body.output_infos.values()]
-    except ValidationError as error:
-        raise InvalidArgumentError(f"{field} is invalid: {error}") from None
-
-
-def inline_body(body: Body, inputs: Sequence[OutputSlot], network: INetwork | None = None) -> list[OutputSlot]:
-    """Copy the layers of `body` into `network`, by default that of `inputs`, and return its results."""
-    infos, network = [slot.info for slot in inputs], network or inputs[0].network
-    body = as_body(body, infos)
-    body = specialized(body, body_sizes("the body", body, infos), {})
-    copies = {layer.output: slot for layer, slot in zip(body.inputs, inputs, strict=True)}
-    bindings = {*body.inputs, *body.outputs}
-    for layer in body.layers:
-        if layer not in bindings:
-            sources = [None if source is None else copies[source] for source in layer.sources]
-            copy = network.add_layer(layer.descriptor, sources, network.unique_name(layer.name))
-            copy.metadata = layer.metadata
-            copies.update(zip(layer.outputs, copy.outputs, strict=True))
-    return [copies[layer.source()] for layer in body.outputs]
 
 
 def require_condition(info: TensorInfo) -> None:
@@ -175,5 +106,6 @@ def if_else(
         [-1.0, 3.0]
     """
     infos = [slot.info for slot in slot_list("inputs", inputs)]
-    descriptor = IfDescriptor(then_branch=as_body(then_branch, infos), else_branch=as_body(else_branch, infos))
+    first, second = (as_body(each, infos, network_of([condition, inputs])) for each in (then_branch, else_branch))
+    descriptor = IfDescriptor(then_branch=first, else_branch=second)
     return apply_many(descriptor, condition, *inputs, name=name)

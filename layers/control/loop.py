@@ -19,18 +19,10 @@ from netwright.core import (
     layer_type,
     require,
 )
-from netwright.layers.builders import Ints, apply_many, as_ints, builder, index_operand
+from netwright.layers.builders import Ints, apply_many, as_ints, builder, index_operand, network_of
 from netwright.layers.checks import axis_of, require_indices, require_one_element
-from netwright.layers.control.conditional import (
-    Body,
-    as_body,
-    body_outputs,
-    common_type,
-    inline_body,
-    known_truth,
-    require_condition,
-    slot_list,
-)
+from netwright.layers.control.bodies import Body, as_body, body_outputs, inline_body
+from netwright.layers.control.conditional import common_type, known_truth, require_condition, slot_list
 from netwright.layers.math.binary import maximum
 from netwright.layers.tensor.gather import gather
 from netwright.layers.tensor.reshape import transpose
@@ -113,7 +105,7 @@ def _widened(carried: Sequence[TensorInfo], results: Sequence[TensorInfo]) -> li
     return [common_type(before, after, problem) for before, after in zip(carried, results[1:], strict=False)]
 
 
-def _loop_body(body: Body, carried: Sequence[TensorInfo], others: Sequence[TensorInfo]) -> INetwork:
+def _loop_body(body: Body, carried: Sequence[TensorInfo], others: Sequence[TensorInfo], outer: INetwork) -> INetwork:
     """Return a loop's body as a network. A function is called again until each size that it changes has a name."""
     if isinstance(body, INetwork):
         return body
@@ -132,7 +124,7 @@ def _loop_body(body: Body, carried: Sequence[TensorInfo], others: Sequence[Tenso
 
     carried = named(carried)
     while True:
-        network = as_body(body, [_ITERATION, *carried, *others])
+        network = as_body(body, [_ITERATION, *carried, *others], outer)
         widened = named(_widened(carried, list(network.output_infos.values())))
         if widened == carried:
             return network
@@ -170,7 +162,8 @@ def loop(
     """
     inputs = slot_list("inputs", inputs)
     carried = _as_slots(values, [*inputs, trip_count, condition])
-    network = _loop_body(body, [slot.info for slot in carried], [slot.info for slot in inputs])
+    outer = network_of([carried, inputs, trip_count, condition])
+    network = _loop_body(body, [slot.info for slot in carried], [slot.info for slot in inputs], outer)
     descriptor = LoopDescriptor(body=network, carried_count=len(carried))
     return apply_many(descriptor, index_operand(trip_count), condition, *carried, *inputs, name=name)
 

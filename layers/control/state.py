@@ -1,6 +1,6 @@
 """Declares the layers that carry values from one run to the next. A compiled model holds them, never a layer."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Self
 
 from netwright.core import (
@@ -22,9 +22,11 @@ from netwright.core import (
     require,
 )
 from netwright.core.graph.boundary import DimensionSource
-from netwright.core.graph.editor import any_order
+from netwright.core.graph.editor import any_order, editor_of
 from netwright.core.graph.inference import settled
-from netwright.layers.builders import apply, apply_many, builder
+from netwright.core.graph.names import unused_name
+from netwright.core.graph.traversal import with_bodies
+from netwright.layers.builders import apply, apply_many, builder, network_of
 from netwright.layers.checks import axis_of
 
 __all__ = ["ReadStateDescriptor", "WriteStateDescriptor", "read_state", "write_state"]
@@ -93,7 +95,7 @@ def read_state(
     Args:
         initial: A slot with the value for the first run and for after `model.reset_state()`, such as
             `network.add_constant(zeros)`. It fixes the variable's type.
-        variable: The variable's name.
+        variable: The variable's name. Like a layer's, it gets those of the open scopes before it.
         growing: An axis whose size may change from run to run, and a name for that size, as in `{2: "past"}`.
             `initial` has any size there, usually 0. Variables and inputs that use the same name are equally long.
 
@@ -112,6 +114,8 @@ def read_state(
         f"`growing` maps one axis to the name of its size, as in {{2: 'past'}}, and cannot be {growing!r:.80}",
     )
     axis, size = next(iter(growing.items())) if growing else (None, None)
+    if isinstance(variable, str):
+        variable = editor_of(network_of([initial])).prefix + variable
     return apply(ReadStateDescriptor(variable=variable, growing_axis=axis, growing_size=size), initial, name=name)
 
 
@@ -202,3 +206,21 @@ def _first_size(layer: Layer) -> Dim:
     if isinstance(read, ReadStateDescriptor) and read.growing_axis is not None and (info := _first_input(layer)):
         return info.shape[read.growing_axis]
     return UNKNOWN
+
+
+def variables_of(layers: Iterable[Layer], kind: type[VariableDescriptor]) -> set[str]:
+    """Name the variables that the layers of this `kind` use, in bodies too."""
+    descriptors = (each.descriptor for each in with_bodies(layers))
+    return {each.variable for each in descriptors if isinstance(each, kind)}
+
+
+def separate_variables(network: INetwork, other: INetwork, prefix: str = "") -> None:
+    """Put `prefix` before the variables of `network`, and number those that `other` has too, to share no state."""
+    names = {variable: prefix + variable for variable in sorted(variables_of(network.layers, VariableDescriptor))}
+    theirs = variables_of(editor_of(other).others.values(), ReadStateDescriptor) if names else set()
+    for variable, name in names.items():
+        if name in theirs:
+            names[variable] = unused_name(name, {*theirs, *names.values()})
+    for layer in list(with_bodies(network.layers)):
+        if isinstance(descriptor := layer.descriptor, VariableDescriptor):
+            layer.descriptor = descriptor.with_changes(variable=names[descriptor.variable])

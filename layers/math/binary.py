@@ -5,14 +5,10 @@ from collections.abc import Callable
 from enum import auto
 from typing import Any
 
-import numpy as np
-
 from netwright.core import (
     UNKNOWN,
     Array,
     Choice,
-    ConstTensor,
-    DataType,
     Dim,
     Family,
     Operand,
@@ -33,7 +29,6 @@ from netwright.layers.checks import (
 )
 from netwright.layers.math.unary import each_known
 from netwright.layers.requantization import RequantizingDescriptor
-from netwright.layers.tensor.cast import cast
 
 __all__ = [
     "BinaryOperation",
@@ -51,7 +46,6 @@ __all__ = [
     "power",
     "squared_difference",
     "subtract",
-    "true_divide",
 ]
 
 
@@ -172,30 +166,3 @@ power = builder_for(_B.POWER, "power", _binary, "Compute `left ** right`.")
 mod = builder_for(_B.MOD, "mod", _binary, "Compute `left % right`, with the sign of `right` as in Python.")
 fmod = builder_for(_B.FMOD, "fmod", _binary, "Compute the remainder with the sign of `left`, as in C.")
 atan2 = builder_for(_B.ATAN2, "atan2", _binary, "Compute the angle, from -pi to pi, of y = `left` and x = `right`.")
-
-
-@builder
-def true_divide(left: Operand, right: Operand, *, name: str | None = None) -> OutputSlot:
-    """Compute `left / right` in floating point, as the operator `/` does.
-
-    Args:
-        left, right: Tensors that broadcast as in NumPy. Integers are cast first: to the other operand's type if that is
-            a floating-point slot, or else to float32.
-    """
-    slots = [each for each in (left, right) if isinstance(each, OutputSlot)]
-    if not slots or not slots[0].network.has_types:  # a pattern's tensors have no types
-        return divide(left, right, name=name)
-    real = next((slot.info.data_type for slot in slots if slot.info.data_type.is_float), DataType.FLOAT32)
-
-    def as_real(operand: Operand) -> Operand:
-        if isinstance(operand, np.ndarray | np.generic):
-            return operand.astype(real.numpy) if operand.dtype.kind in "iub" else operand
-        if (
-            not isinstance(operand, OutputSlot | ConstTensor)
-            or operand.info.data_type.is_float
-            or operand.info.quantization
-        ):
-            return operand
-        return cast(operand, real) if isinstance(operand, OutputSlot) else operand.array.astype(real.numpy)
-
-    return divide(as_real(left), as_real(right), name=name)

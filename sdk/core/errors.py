@@ -18,6 +18,10 @@ class InvalidArgumentError(NetwrightError, ValueError):
     """A parameter, an input array or an edit cannot be used."""
 
 
+class NoValueError(InvalidArgumentError, TypeError):
+    """Python needs the value of a tensor or a size, which has none until the network runs."""
+
+
 class MemoryImportError(InvalidArgumentError):
     """A device was told to use an array in place, and cannot."""
 
@@ -117,3 +121,14 @@ def not_found(kind: str, name: object, known: Iterable[str]) -> NotFoundError:
         nearest = get_close_matches(str(name), names, cutoff=0) or names[:3]
         hint = f"the nearest names are {', '.join(map(repr, nearest))}"
     return NotFoundError(f"there is no {kind} {name!r}; {hint}")
+
+
+class _NoSuchAttribute(NotFoundError, AttributeError):
+    """`hasattr` and `import` expect an AttributeError."""
+
+
+def no_attribute(owner: str, name: str, known: Iterable[str], remedy: str | None = None) -> NotFoundError:
+    """Make the error for an unknown attribute. Without a `remedy`, it offers the names that are like it."""
+    if not remedy and (nearest := get_close_matches(name, [each for each in known if not each.startswith("_")])):
+        remedy = f"did you mean {' or '.join(f'`{each}`' for each in nearest)}?"
+    return _NoSuchAttribute(f"{owner} has no attribute {name!r}" + (f"; {remedy}" if remedy else ""))

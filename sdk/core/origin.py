@@ -33,10 +33,15 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=_callers_frame()[1])
 
 
+def is_ours(frame: FrameType) -> bool:
+    """Whether a frame runs Netwright's code, or a library's on the way between the user's code and that."""
+    return frame.f_globals.get("__name__", "").partition(".")[0] in ("netwright", "contextlib", "numpy")
+
+
 def _callers_frame() -> tuple[FrameType | None, int]:
     """The nearest frame outside Netwright, and its `stacklevel` for the function that asks."""
     frame: FrameType | None = sys._getframe(1)
     level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("netwright", "contextlib"):
+    while frame and is_ours(frame):
         frame, level = frame.f_back, level + 1
     return frame, level

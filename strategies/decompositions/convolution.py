@@ -9,6 +9,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import UNKNOWN, ConstTensor, Dim, OutputSlot, Shape, dims
+from netwright.layers.sizes import are_fixed, reshaped, sizes_of
 from netwright.strategies.decompositions.helpers import (
     along,
     expanded,
@@ -19,7 +20,6 @@ from netwright.strategies.decompositions.helpers import (
     transposed,
 )
 from netwright.strategies.decompositions.registry import Results, decomposes
-from netwright.strategies.decompositions.sizes import are_fixed, reshaped, sizes_of
 
 Pairs = tuple[tuple[Dim, Dim], ...]
 _ZEROS = "it multiplies inserted zeros, and zero times infinity is NaN"

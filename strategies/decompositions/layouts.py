@@ -4,9 +4,10 @@ from typing import Any
 
 from netwright import layers as L
 from netwright.core import OutputSlot, Trait
+from netwright.core.rewriting.patch import PATCHES
 from netwright.core.types.layout import inverse, other_layout
 from netwright.strategies.decompositions.helpers import expanded, swapped, transposed
-from netwright.strategies.decompositions.registry import PATCHES, Priority, Results, decomposes
+from netwright.strategies.decompositions.registry import Priority, Results, decomposes
 from netwright.strategies.layout.commutation import commuted
 from netwright.strategies.layout.propagation import rebuilt
 

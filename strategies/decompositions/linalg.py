@@ -6,6 +6,7 @@ from typing import Any
 from netwright import layers as L
 from netwright.core import Layer, OutputSlot, dims
 from netwright.layers.checks import broadcast_shapes
+from netwright.layers.sizes import reshaped, size_vector, sizes_of
 from netwright.strategies.decompositions.helpers import (
     constant_like,
     expanded,
@@ -15,7 +16,6 @@ from netwright.strategies.decompositions.helpers import (
     with_rank,
 )
 from netwright.strategies.decompositions.registry import Priority, Results, decomposes
-from netwright.strategies.decompositions.sizes import reshaped, size_vector, sizes_of
 
 _ROUNDS_OTHERWISE = "FullyConnected sums integers, where BatchMatMul with scales along an axis sums floats"
 

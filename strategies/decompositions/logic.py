@@ -8,10 +8,10 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot
 from netwright.layers.checks import broadcast_shapes
+from netwright.layers.sizes import reshaped
 from netwright.layers.tensor.shorthands import positions, typed_like
 from netwright.strategies.decompositions.helpers import along, constant_like, expanded, folded, is_quantized
 from netwright.strategies.decompositions.registry import Priority, Results, decomposes
-from netwright.strategies.decompositions.sizes import reshaped
 
 _C, _L = L.ComparisonOperation, L.LogicalBinaryOperation
 _Pair = Callable[[OutputSlot, OutputSlot], OutputSlot]

@@ -10,6 +10,14 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import DataType, Layer, OutputSlot, dims
 from netwright.layers.requantization import rounding_of
+from netwright.layers.sizes import (
+    are_fixed,
+    positions_taken,
+    reshaped,
+    size_scalar,
+    size_vector,
+    sizes_of,
+)
 from netwright.layers.tensor.shorthands import axis_size, typed_like
 from netwright.strategies.decompositions.helpers import (
     constant_like,
@@ -21,14 +29,6 @@ from netwright.strategies.decompositions.helpers import (
     with_rank,
 )
 from netwright.strategies.decompositions.registry import Results, decomposes
-from netwright.strategies.decompositions.sizes import (
-    are_fixed,
-    positions_taken,
-    reshaped,
-    size_scalar,
-    size_vector,
-    sizes_of,
-)
 
 _M = L.PaddingMode
 _MOST_COPIES = 64

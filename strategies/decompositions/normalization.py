@@ -8,11 +8,11 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import OutputSlot
+from netwright.layers.sizes import reshaped, sizes_of
 from netwright.layers.tensor.shorthands import typed_like
 from netwright.strategies.decompositions.helpers import along, clipped, folded, in_floats, padded, scaled
 from netwright.strategies.decompositions.pooling import window_slices
 from netwright.strategies.decompositions.registry import Priority, decomposes
-from netwright.strategies.decompositions.sizes import reshaped, sizes_of
 
 _SCORES = L.SoftmaxDescriptor, L.LogSoftmaxDescriptor
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from netwright import layers as L
 from netwright.core import BaseDescriptor, OutputSlot, SymbolicDim
+from netwright.layers.sizes import are_fixed, reshaped, size_vector, sizes_of
 from netwright.strategies.decompositions.helpers import sliced
 from netwright.strategies.decompositions.registry import Priority, Results, decomposes
-from netwright.strategies.decompositions.sizes import are_fixed, reshaped, size_vector, sizes_of
 
 
 @decomposes(BaseDescriptor, priority=Priority.PARAMETERS)

@@ -8,10 +8,10 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import Array, OutputSlot, Shape, TensorInfo, dims
+from netwright.layers.sizes import are_fixed, size_vector
 from netwright.strategies.decompositions.convolution import Pairs, no_padding, padded_image, window_pads
 from netwright.strategies.decompositions.helpers import constant_like, in_floats, is_quantized, sliced
 from netwright.strategies.decompositions.registry import Priority, Results, decomposes
-from netwright.strategies.decompositions.sizes import are_fixed, size_vector
 
 _A = L.PoolingAlgorithm
 _MOST_SLICES = 256

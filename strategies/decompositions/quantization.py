@@ -3,8 +3,9 @@
 from netwright import layers as L
 from netwright.backends.reference.evaluation import evaluate
 from netwright.core import BaseDescriptor, OutputSlot, Requantization, Rounding, TensorInfo
+from netwright.core.rewriting.patch import PATCHES
 from netwright.strategies.decompositions.helpers import is_quantized
-from netwright.strategies.decompositions.registry import PATCHES, Decomposition, Results, decomposes
+from netwright.strategies.decompositions.registry import Decomposition, Results, decomposes
 
 _CONVERSIONS = L.QuantizeDescriptor, L.DequantizeDescriptor, L.ReinterpretDescriptor, L.StandInDescriptor
 

@@ -8,9 +8,9 @@ from typing import Any
 from netwright import layers as L
 from netwright.core import UNKNOWN, BaseDescriptor, OutputSlot, Trait
 from netwright.layers.checks import broadcast_shapes
+from netwright.layers.sizes import Size, reshaped, sizes_of
 from netwright.strategies.decompositions.helpers import with_rank
 from netwright.strategies.decompositions.registry import Priority, Results, decomposes
-from netwright.strategies.decompositions.sizes import Size, reshaped, sizes_of
 
 
 @decomposes(Trait.ELEMENTWISE, priority=Priority.RANK)

@@ -9,6 +9,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot
 from netwright.core.types.layout import inverse
+from netwright.layers.sizes import reshaped, size_scalar, sizes_of
 from netwright.layers.tensor.shorthands import axis_size, typed_like, widened
 from netwright.strategies.decompositions.helpers import (
     clipped,
@@ -23,7 +24,6 @@ from netwright.strategies.decompositions.helpers import (
     transposed,
 )
 from netwright.strategies.decompositions.registry import Priority, Results, decomposes
-from netwright.strategies.decompositions.sizes import reshaped, size_scalar, sizes_of
 
 _R = L.ReduceOperation
 

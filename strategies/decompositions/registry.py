@@ -7,21 +7,18 @@ or None, for each input, and returns a slot for each output. It declines by retu
 from collections.abc import Callable, Sequence
 from enum import IntEnum, auto
 from typing import TypeVar
-from weakref import WeakValueDictionary
 
 import attrs
 
-from netwright.core import BaseDescriptor, INetwork, Layer, NetwrightError, OutputSlot, Patch, Trait, require
+from netwright.core import BaseDescriptor, Layer, NetwrightError, OutputSlot, Patch, Trait, require
 from netwright.core.graph.descriptor import layer_types
 from netwright.core.importing import import_package
 from netwright.core.origin import originating_from
+from netwright.core.rewriting.patch import PATCHES
 
 Results = OutputSlot | Sequence[OutputSlot]
 Builder = Callable[..., Results | None]
 B = TypeVar("B", bound=Builder)
-
-PATCHES: WeakValueDictionary[INetwork, Patch] = WeakValueDictionary()
-"""The patch that each decomposition builds in, through which it can tap more than the layer's inputs."""
 
 
 class Priority(IntEnum):
@@ -126,7 +123,6 @@ def _is_a(descriptor: BaseDescriptor, kind: type[BaseDescriptor] | Trait) -> boo
 def patch_from(build: Builder, layer: Layer) -> Patch | None:
     """Call `build` on taps of the layer's inputs, and return the patch that puts its results in the layer's place."""
     patch = Patch(layer)
-    PATCHES[patch.network] = patch
     with originating_from(layer.origin):
         built = build(layer.descriptor, *patch.tap_inputs(layer))
     if built is None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import UNKNOWN, DataType, OutputSlot
+from netwright.layers.sizes import are_fixed, size_scalar
 from netwright.layers.tensor.shorthands import axis_size, typed_like
 from netwright.layers.vision.interpolation import AxisSamples
 from netwright.strategies.decompositions.helpers import (
@@ -21,7 +22,6 @@ from netwright.strategies.decompositions.helpers import (
 )
 from netwright.strategies.decompositions.interpolation import filtered_taps, nearest_positions, source_coordinates
 from netwright.strategies.decompositions.registry import Priority, Results, decomposes
-from netwright.strategies.decompositions.sizes import are_fixed, size_scalar
 
 _Outside = OutputSlot | None
 """Which positions of an axis take the extrapolation value."""

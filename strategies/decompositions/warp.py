@@ -8,6 +8,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot
+from netwright.layers.sizes import reshaped, size_scalar, sizes_of
 from netwright.layers.tensor.shorthands import axis_size, typed_like, widened
 from netwright.layers.vision.interpolation import SamplingDescriptor
 from netwright.strategies.decompositions.helpers import (
@@ -22,7 +23,6 @@ from netwright.strategies.decompositions.helpers import (
 )
 from netwright.strategies.decompositions.interpolation import Taps, filtered_taps
 from netwright.strategies.decompositions.registry import Priority, Results, decomposes
-from netwright.strategies.decompositions.sizes import reshaped, size_scalar, sizes_of
 
 _FARTHEST = 2.0**40
 """As in CpuRef, infinity is merely far outside."""

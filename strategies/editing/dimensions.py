@@ -8,13 +8,14 @@ from netwright.core import UNKNOWN, Dim, DimLike, INetwork, InvalidArgumentError
 from netwright.core.errors import not_found
 from netwright.core.graph.boundary import DimensionSource
 from netwright.core.graph.fields import held
+from netwright.core.graph.names import unused_name
 from netwright.core.graph.specialization import sizes_not_bound_by, with_dimensions
 from netwright.core.types.tensor import as_shape
 from netwright.strategies.editing.dynamic_axis.dimension import FreedDimension
 from netwright.strategies.editing.dynamic_axis.equivalence import EquivalenceCheck
 from netwright.strategies.editing.dynamic_axis.propagation import Propagator, set_shape
 from netwright.strategies.editing.lookup import TensorLike, as_list, binding_of, checked_network
-from netwright.strategies.editing.names import dimension_names, growing_names, unused_name
+from netwright.strategies.editing.names import dimension_names, growing_names
 
 
 def rename_dimension(network: INetwork, dimension: str | SymbolicDim, name: str) -> None:

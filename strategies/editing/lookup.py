@@ -20,7 +20,7 @@ def checked_network(network: INetwork) -> INetwork:
 
 def as_list(things: Iterable[TensorLike] | TensorLike) -> list[TensorLike]:
     """List one tensor or name, or several."""
-    return [things] if isinstance(things, str) or not isinstance(things, Iterable) else list(things)
+    return [things] if isinstance(things, str | OutputSlot) or not isinstance(things, Iterable) else list(things)
 
 
 def layer_of(network: INetwork, layer: LayerLike) -> Layer:

@@ -1,6 +1,4 @@
-"""Renames layers, tensors, inputs and outputs, and finds names that are free."""
-
-from collections.abc import Collection
+"""Renames layers, tensors, inputs and outputs, and lists the names of dimensions."""
 
 from netwright.core import INetwork
 from netwright.core.graph.editor import editor_of
@@ -62,9 +60,3 @@ def dimension_names(network: INetwork) -> frozenset[str]:
 def growing_names(network: INetwork) -> frozenset[str]:
     """Return the names of the sizes along which variables grow."""
     return frozenset(editor_of(network).state_dimensions)
-
-
-def unused_name(name: str, taken: Collection[str]) -> str:
-    """Return the first of `name`, `name_1`, `name_2` and so on that is not taken."""
-    candidates = (f"{name}_{number}" if number else name for number in range(len(taken) + 1))
-    return next(each for each in candidates if each not in taken)

@@ -27,12 +27,13 @@ from netwright.core import (
     require,
 )
 from netwright.core.errors import not_found
+from netwright.core.graph.names import unused_name
 from netwright.core.graph.traversal import inner_layers, remove_unused, with_bodies
 from netwright.layers.control.state import VariableDescriptor, first_sizes, growth_faults
 from netwright.strategies.editing.connections import rewire
 from netwright.strategies.editing.dimensions import substitute_dimensions
 from netwright.strategies.editing.lookup import TensorLike, binding_of, checked_network
-from netwright.strategies.editing.names import dimension_names, unused_name
+from netwright.strategies.editing.names import dimension_names
 from netwright.strategies.execution.arguments import checked_inputs
 
 

@@ -16,14 +16,14 @@ from netwright.core import (
 )
 from netwright.core.graph.editor import editor_of
 from netwright.core.graph.metadata import inherit_metadata
+from netwright.core.graph.names import unused_name
 from netwright.core.graph.region import Region
 from netwright.core.graph.specialization import specialized
-from netwright.core.graph.traversal import with_bodies
 from netwright.layers import ReadStateDescriptor, WriteStateDescriptor
-from netwright.layers.control.state import VariableDescriptor
+from netwright.layers.control.state import separate_variables, variables_of
 from netwright.strategies.editing.dimensions import change_dimensions
 from netwright.strategies.editing.lookup import TensorLike, as_list, binding_of, checked_network, tensor_of
-from netwright.strategies.editing.names import dimension_names, growing_names, unused_name
+from netwright.strategies.editing.names import dimension_names, growing_names
 
 Tensors = Iterable[TensorLike] | TensorLike
 Connections = Mapping[TensorLike, Tensors]
@@ -88,7 +88,7 @@ def join(first: INetwork, second: INetwork, connections: Connections | None = No
     first_sizes, second_sizes = _unified_dimensions(first, second, feeds)
     joined, tail = specialized(first, first_sizes, {}), specialized(second, second_sizes, {})
     joined.metadata = second.metadata | first.metadata
-    _separate_variables(joined, tail)
+    separate_variables(tail, joined)
     with joined.edit():
         copies = {tail.inputs[i.name].output: joined.outputs[o.name].source() for i, o in feeds.items()}
         for name in {output.name for output in feeds.values()}:
@@ -122,21 +122,15 @@ def _by_name(network: INetwork, things: Tensors) -> dict[str, OutputSlot]:
     return tensors
 
 
-def _variables(layers: Iterable[Layer], kind: type[VariableDescriptor]) -> set[str]:
-    """Name the variables that the layers of this `kind` use, in bodies too."""
-    descriptors = (each.descriptor for each in with_bodies(layers))
-    return {each.variable for each in descriptors if isinstance(each, kind)}
-
-
 def _region(network: INetwork, inputs: list[OutputSlot], results: Iterable[OutputSlot]) -> Region:
     """Copy the layers between `inputs` and `results`.
 
     Those that write a variable which the copy reads come too, or it would never change.
     """
     region = Region([*inputs, *results], set(inputs).__contains__)
-    writers = {layer: written for layer in network.layers if (written := _variables([layer], WriteStateDescriptor))}
+    writers = {layer: written for layer in network.layers if (written := variables_of([layer], WriteStateDescriptor))}
     while writers:
-        read = _variables(region.network.layers, ReadStateDescriptor)
+        read = variables_of(region.network.layers, ReadStateDescriptor)
         needed = [layer for layer, written in writers.items() if written & read]
         for layer in needed:
             del writers[layer]
@@ -212,13 +206,3 @@ def _unified_dimensions(
                         sizes.update({name: dims.substitute(size, {dim.name: other}) for name, size in sizes.items()})
                     break
     return first_sizes, second_sizes
-
-
-def _separate_variables(first: INetwork, second: INetwork) -> None:
-    """Rename the variables of `second` that `first` has too, so that the two share no state."""
-    ours, theirs = (_variables(each.layers, ReadStateDescriptor) for each in (first, second))
-    for variable in sorted(ours & theirs):
-        theirs.add(name := unused_name(variable, ours | theirs))
-        for layer in list(with_bodies(second.layers)):
-            if isinstance(layer.descriptor, VariableDescriptor) and layer.descriptor.variable == variable:
-                layer.descriptor = layer.descriptor.with_changes(variable=name)

@@ -38,6 +38,12 @@ from netwright.strategies.rules.normalizations import (
     recognize_distributed_normalization,
     recognize_normalization,
 )
+from netwright.strategies.rules.numpy_idioms import (
+    recognize_relu,
+    recognize_sigmoid,
+    recognize_softmax,
+    recognize_swish,
+)
 from netwright.strategies.rules.padding import fold_pad_into_convolution, fold_pad_into_pooling
 from netwright.strategies.rules.precision import to_float16
 from netwright.strategies.rules.quantized import (
@@ -84,6 +90,10 @@ __all__ = [
     "recognize_attention",
     "recognize_distributed_normalization",
     "recognize_normalization",
+    "recognize_relu",
+    "recognize_sigmoid",
+    "recognize_softmax",
+    "recognize_swish",
     "remove_broadcast",
     "remove_identity",
     "remove_neutral_arithmetic",

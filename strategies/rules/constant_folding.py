@@ -23,7 +23,7 @@ from netwright.core import (
 from netwright.core.graph.editor import editor_of
 from netwright.core.graph.specialization import specialized
 from netwright.core.graph.traversal import is_stateful
-from netwright.layers.control.conditional import body_sizes
+from netwright.layers.control.bodies import body_sizes
 from netwright.strategies.rules.quantized import is_clamp
 
 # Folding may enlarge the data by this factor (int8 weights to float32), or up to this size.

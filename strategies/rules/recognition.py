@@ -9,6 +9,12 @@ from netwright.strategies.rules.normalizations import (
     recognize_distributed_normalization,
     recognize_normalization,
 )
+from netwright.strategies.rules.numpy_idioms import (
+    recognize_relu,
+    recognize_sigmoid,
+    recognize_softmax,
+    recognize_swish,
+)
 
 RULES = (
     recognize_activation,
@@ -16,6 +22,10 @@ RULES = (
     recognize_distributed_normalization,
     fuse_normalization_scale,
     fuse_normalization_bias,
+    recognize_softmax,
+    recognize_sigmoid,
+    recognize_swish,
+    recognize_relu,
     recognize_attention,
     share_key_heads,
 )

@@ -49,16 +49,16 @@ def test_a_constant_is_a_read_only_snapshot_shared_by_copies():
 @pytest.mark.parametrize("data_type", ["float16", "bfloat16", "float32", "float64", "int8", "uint64"])
 def test_python_numbers_take_the_type_of_the_tensor_beside_them(data_type):
     _, x = start(2, data_type=data_type)
-    assert (3 * x + [1, 2]).info == nw.TensorInfo((2,), data_type)
+    assert L.add(3 * x, [1, 2]).info == nw.TensorInfo((2,), data_type)
 
 
 def test_numbers_are_never_silently_changed():
     _, x = start(2, data_type="int8")
     for value in (0.5, 300):
         with pytest.raises(nw.NetwrightError, match="is not a value of int8"):
-            x + value
+            L.add(x, value)
     with pytest.raises(nw.NetwrightError, match="different types"):
-        x + np.ones(2, np.int32)
+        L.add(x, np.ones(2, np.int32))
 
 
 def test_small_integer_tensors_carry_their_values():

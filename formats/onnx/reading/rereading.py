@@ -22,7 +22,7 @@ from netwright.formats.onnx.reading.source import Source
 from netwright.formats.onnx.reading.stand_ins import MAKE_SEQUENCES, awaits_types
 from netwright.formats.onnx.tensors import type_proto
 from netwright.layers import StandInDescriptor
-from netwright.layers.control.conditional import inline_body
+from netwright.layers.control.bodies import inline_body
 
 
 def reread(stand_in: StandInDescriptor, inputs: Sequence[OutputSlot | None]) -> Sequence[OutputSlot | None] | None:

@@ -18,7 +18,7 @@ from netwright.core import UNKNOWN, Array, DataType, Dim, Layer, TensorInfo, dim
 from netwright.core.types.layout import Permutation, is_identity, permuted, permuted_quantization
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.signatures import NeedsOpset, signature
-from netwright.strategies.decompositions.sizes import are_fixed
+from netwright.layers.sizes import are_fixed
 
 _LARGEST_SHARED_CONSTANT = 64
 _SIZE_OPERATORS = {"+": "Add", "*": "Mul"}

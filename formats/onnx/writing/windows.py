@@ -8,7 +8,7 @@ from netwright.core import Dim
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.layers.nn.window import Pads
-from netwright.strategies.decompositions.sizes import are_fixed
+from netwright.layers.sizes import are_fixed
 
 
 def channels_first(graph: Graph, value: Value, layout: L.DataLayout) -> Value:

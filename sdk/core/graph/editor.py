@@ -19,7 +19,7 @@ from netwright.core.graph.metadata import copy_metadata
 from netwright.core.graph.names import Namespace
 from netwright.core.graph.slots import InputSlot, Operand, OutputSlot
 from netwright.core.origin import current_origin
-from netwright.core.types.tensor import TensorInfo, as_const_tensor
+from netwright.core.types.tensor import ConstTensor, TensorInfo, as_const_tensor
 
 if TYPE_CHECKING:
     from netwright.core.graph.network import INetwork
@@ -153,6 +153,8 @@ class Editor:
                 self.link(slot, source)
                 return
             tensor = as_const_tensor(source, self._type_beside(slot))
+            if tensor is not source and slot.const_tensor:
+                tensor = _quantized_like(tensor, slot.const_tensor, slot)
             old, name = slot.source, f"{slot.layer.name}.{slot.name}"
             if old is not None and old.const_tensor is not None and old.sole_consumer:
                 self.remove(old.layer)
@@ -312,3 +314,15 @@ def any_order(network: INetwork) -> tuple[Layer, ...]:
 
 def _default_tensor_name(slot: OutputSlot) -> str:
     return slot.layer.name if len(slot.layer.outputs) == 1 else f"{slot.layer.name}:{slot.index}"
+
+
+def _quantized_like(new: ConstTensor, old: ConstTensor, slot: InputSlot) -> ConstTensor:
+    """Give an array of stored integers the scale of the constant that it replaces, of which it is usually a slice."""
+    if not old.info.quantization or new.info.data_type is not old.info.data_type:
+        return new
+    require(
+        old.info.quantization.axis is None,
+        f"the input {slot.name!r} of {slot.layer} has a scale for each channel, which an array would lose; "
+        "connect a ConstTensor, such as a slice of the slot's `const_tensor`",
+    )
+    return ConstTensor(new.array, old.info.quantization)

@@ -1,5 +1,6 @@
 """Collections of named things."""
 
+from collections.abc import Collection
 from typing import ClassVar, Generic, Protocol, SupportsIndex, TypeVar, overload
 
 from netwright.core.errors import InvalidArgumentError, NotFoundError, not_found
@@ -41,6 +42,12 @@ class Namespace(dict[str, N], Generic[N]):
     def unique(self, name: str) -> str:
         """`name` if it is free, or else `name` with a number."""
         return self.numbered(name) if name in self else name
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """Return the first of `name`, `name_1`, `name_2` and so on that is not taken."""
+    candidates = (f"{name}_{number}" if number else name for number in range(len(taken) + 1))
+    return next(each for each in candidates if each not in taken)
 
 
 class NamedSequence(tuple[N, ...]):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar
 
@@ -10,6 +10,7 @@ import networkx as nx
 from numpy.typing import ArrayLike
 
 from netwright.core.errors import Fault, InvalidArgumentError, ValidationError, not_found, require
+from netwright.core.files import PathLike
 from netwright.core.graph.boundary import BindingDescriptor, ConstantDescriptor, InputDescriptor, OutputDescriptor
 from netwright.core.graph.descriptor import BaseDescriptor
 from netwright.core.graph.editor import Editor
@@ -20,14 +21,16 @@ from netwright.core.graph.listing import listing
 from netwright.core.graph.metadata import copy_metadata
 from netwright.core.graph.names import NamedSequence
 from netwright.core.graph.pickling import LayerRecord, records_of, restore_layers
-from netwright.core.graph.slots import Operand, OutputSlot
+from netwright.core.graph.slots import Built, Operand, OutputSlot
 from netwright.core.graph.strategy import IStrategy, LayerConstants
 from netwright.core.graph.validation import all_faults, cycle_faults
-from netwright.core.graph.weights import release_weights
+from netwright.core.graph.weights import constants_by_name, load_weights, release_weights
 from netwright.core.limits import count_layer
 from netwright.core.origin import current_origin
 from netwright.core.progress import counted, doing
+from netwright.core.types.data_type import Array
 from netwright.core.types.tensor import ConstTensor, TensorInfo, as_const_tensor
+from netwright.core.types.weight_files import read_weights
 
 
 class INetwork:
@@ -70,7 +73,7 @@ class INetwork:
         binding_id: int | None = None,
         *,
         default: ConstTensor | ArrayLike | None = None,
-    ) -> OutputSlot:
+    ) -> Built:
         """Add a tensor that the caller provides, and return its slot.
 
         Args:
@@ -102,7 +105,7 @@ class INetwork:
         binding_id = self._editor.outputs.free_id(name, binding_id)
         return self.add_layer(OutputDescriptor(binding_id=binding_id), [source], name)
 
-    def add_constant(self, value: ConstTensor | ArrayLike, name: str | None = None) -> OutputSlot:
+    def add_constant(self, value: ConstTensor | ArrayLike, name: str | None = None) -> Built:
         """Add read-only data, and return its slot. Builders do this for any array that they are given.
 
         Args:
@@ -164,17 +167,24 @@ class INetwork:
 
         Args:
             name: The scope's own, without those of the scopes around it.
-
-        Example:
-            >>> network = nw.INetwork()
-            >>> x = network.add_input("x", nw.TensorInfo((4,)))
-            >>> with network.scope("encoder"), network.scope("block0"):
-            ...     layer = L.relu(x, name="act").layer
-            >>> layer.name, layer.scope
-            ('encoder/block0/act', 'encoder/block0')
         """
         require(isinstance(name, str) and name, f"a scope's name is a string that is not empty, not {name!r:.80}")
+        require(";" not in name, f"the scope {name!r} has a `;`, which joins the names of fused layers; leave it out")
         return self._editor.nested_scope(name)
+
+    def __call__(self, *inputs: Operand, **named: Operand) -> Any:
+        """Use this network as a block: add a copy of its layers to the network of some slots, in its open scope.
+
+        It returns the slot of the only output, or a tuple. The copy shares the memory of the weights, and has
+        variables of its own. Names of dimensions take the sizes that the arguments have.
+
+        Args:
+            inputs: A slot or an array for each input, in order. Optional ones may be left out.
+            named: Further inputs, by name.
+        """
+        from netwright.layers.control.bodies import call_block
+
+        return call_block(self, inputs, named)
 
     @contextmanager
     def edit(self) -> Iterator[INetwork]:
@@ -281,6 +291,25 @@ class INetwork:
         network = self._copy(lambda layer: layer.descriptor)
         network.other_signatures = {name: other.copy() for name, other in self.other_signatures.items()}
         return network
+
+    def weights(self) -> dict[str, Array]:
+        """The read-only array of each Constant layer, by the layer's name, or in a body by its path.
+
+        An array that was given to a builder is named after the layer and its input, as in "dense.weights".
+        """
+        descriptors = {name: layer.descriptor for name, layer in constants_by_name(self.layers).items()}
+        return {name: each.value for name, each in descriptors.items() if isinstance(each, ConstantDescriptor)}
+
+    def load_weights(self, weights: Mapping[str, ConstTensor | ArrayLike] | PathLike) -> None:
+        """Give some or all of the `weights()` new values. If one is unknown or does not fit, none changes.
+
+        Each keeps its shape and its type. A quantized one takes stored integers, or a `ConstTensor` with new scales.
+
+        Args:
+            weights: Arrays by name, or a `.safetensors` or `.npz` file.
+        """
+        with self.transaction():
+            load_weights(self.layers, weights if isinstance(weights, Mapping) else read_weights(weights))
 
     def release_weights(self) -> None:
         """Free the weights of a network that you have finished with. Its copies and compiled models keep theirs.

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, final
 from numpy.typing import ArrayLike
 
 from netwright.core.errors import InvalidArgumentError
+from netwright.core.graph.array_interface import ArrayInterface
 from netwright.core.graph.boundary import ConstantDescriptor
 from netwright.core.graph.inference import settled, sound_infos
-from netwright.core.graph.operators import SlotOperators
 from netwright.core.types.data_type import Array, DataType
 from netwright.core.types.tensor import ConstTensor, TensorInfo
 
@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 
 
 @final
-class OutputSlot(SlotOperators):
-    """A tensor that a layer produces. Builders take and return these, and Python's operators on them add layers.
+class OutputSlot(ArrayInterface):
+    """A tensor that a layer produces. Builders take and return these.
 
-    `==` tests identity. A slot is true, so that `if bias:` tests for an optional input, but a boolean tensor raises
-    there: compare one that may be boolean with None.
+    It acts as an array: operators, indexing and NumPy's functions add layers. `==` tests identity. A slot is true, so
+    that `if bias:` tests for an optional input, but a boolean tensor raises there: compare one that may be boolean
+    with None.
 
     Example:
         >>> x = nw.INetwork().add_input("x", nw.TensorInfo((2, 3)))
@@ -109,6 +110,9 @@ class OutputSlot(SlotOperators):
         return f"<OutputSlot {self.name!r} of {self.layer}>"
 
 
+Built: TypeAlias = OutputSlot | Any
+"""An output slot that a user is given. NumPy's annotations say that `np.exp(x)` is an array, so without the `Any` a
+type checker would refuse `x = np.exp(x)`."""
 Operand: TypeAlias = OutputSlot | ConstTensor | ArrayLike
 """What a layer's input can be made from. Anything but a slot becomes a Constant layer."""
 
@@ -142,6 +146,12 @@ class InputSlot:
         """The read-only array, if the source is a Constant layer."""
         source = self.source
         return None if source is None else source.constant
+
+    @property
+    def const_tensor(self) -> ConstTensor | None:
+        """The data with its quantization, if the source is a Constant layer. Slices of it keep their scales."""
+        source = self.source
+        return None if source is None else source.const_tensor
 
     def connect(self, source: Operand) -> None:
         """Read `source` from now on: a slot or an array. An array replaces a Constant that nothing else reads."""

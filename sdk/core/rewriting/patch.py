@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from contextlib import suppress
+from weakref import WeakValueDictionary
 
 import attrs
 
@@ -20,6 +21,9 @@ from netwright.core.types.tensor import as_const_tensor
 
 # Provenance keeps this many names, so that folding a long chain stays linear.
 _MOST_ANCESTORS = 64
+
+PATCHES: WeakValueDictionary[INetwork, "Patch"] = WeakValueDictionary()
+"""The patch of each scratch network, through which what builds there can tap more than it was given."""
 
 
 class Patch:
@@ -58,7 +62,8 @@ class Patch:
     @functools.cached_property
     def network(self) -> INetwork:
         """The scratch network in which the new layers are built."""
-        return INetwork()
+        PATCHES[network := INetwork()] = self
+        return network
 
     def tap(self, tensor: OutputSlot) -> OutputSlot:
         """Give a stand-in for `tensor` of the target, to build on. That of a constant is constant too."""

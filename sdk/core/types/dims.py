@@ -13,9 +13,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, SupportsIndex, TypeAlias, cast
 
-from netwright.core.errors import InvalidArgumentError, require
+import numpy as np
+
+from netwright.core.errors import InvalidArgumentError, NoValueError, require
 
 __all__ = [
     "broadcast",
@@ -66,10 +68,10 @@ class SymbolicDim:
         """The name, if that is all it is, or else None."""
 
     def __add__(self, other: Dim) -> Dim:
-        return _add(self, other) if _is_dim(other) else NotImplemented
+        return _add(self, other) if _is_dim(other) else self._refuse_with(other)
 
     def __mul__(self, other: Dim) -> Dim:
-        return _multiply(self, other) if _is_dim(other) else NotImplemented
+        return _multiply(self, other) if _is_dim(other) else self._refuse_with(other)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -77,7 +79,7 @@ class SymbolicDim:
         return self * -1
 
     def __sub__(self, other: Dim) -> Dim:
-        return self + -other
+        return self + -other if _is_dim(other) else self._refuse_with(other)
 
     def __rsub__(self, other: Dim) -> Dim:
         return -self + other
@@ -89,7 +91,7 @@ class SymbolicDim:
         return _floor_divide(other, self)
 
     def __mod__(self, other: Dim) -> Dim:
-        return self - self // other * other
+        return self - self // other * other if _is_dim(other) else NotImplemented
 
     def __rmod__(self, other: Dim) -> Dim:
         return other - other // self * self
@@ -107,6 +109,21 @@ class SymbolicDim:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_tree, (to_tree(self),)
+
+    def _refuse(self) -> NoReturn:
+        raise NoValueError(
+            f"the size {self} has no value until the network runs, and has only `+ - * // %` with integers; give NumPy "
+            "a slot `x` to build on, as in `np.arange(size, like=x)`, `np.full(shape, 0.0, like=x)`, "
+            "`np.array(size, like=x) ** 0.5` or `x.network.add_constant(table)[:size]`"
+        )
+
+    def _refuse_with(self, other: object) -> Dim:
+        """Refuse arithmetic with a number, and leave any other operand, such as a slot, to answer for itself."""
+        return self._refuse() if isinstance(other, float) or _is_dim(other) else cast("Dim", NotImplemented)
+
+    if not TYPE_CHECKING:  # so that a type checker refuses these uses too
+        __index__ = __float__ = sqrt = _refuse  # `np.sqrt` of an object calls its method
+        __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse_with
 
 
 Dim: TypeAlias = int | SymbolicDim
@@ -281,7 +298,7 @@ def from_tree(tree: Any, sizes: Mapping[str, Dim] | None = None) -> Dim:
 
 
 def _is_dim(value: object) -> bool:
-    return isinstance(value, SymbolicDim) or hasattr(value, "__index__")
+    return isinstance(value, _DIM_TYPES)
 
 
 def _names_in_call(atom: _Atom) -> set[str]:
@@ -409,6 +426,7 @@ def _associative_call(operation: str, a: Dim, b: Dim) -> Dim:
     return _from_atom(_Atom(f"{operation}({', '.join(map(str, ordered))})", operation, ordered))
 
 
+_DIM_TYPES = int, SymbolicDim, np.integer, np.ndarray
 UNKNOWN = SymbolicDim({}, "?")
 """A size that is known only while running. Arithmetic on it gives `UNKNOWN`."""
 

@@ -1,14 +1,14 @@
 """Describes how integers stand for real numbers: `real = (stored - zero_point) * scale`."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import auto
 
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from netwright.core.errors import require
+from netwright.core.errors import InvalidArgumentError, require
 from netwright.core.types.choice import Choice
 from netwright.core.types.data_type import Array, DataType
 from netwright.core.types.dims import Dim, differ
@@ -50,6 +50,33 @@ class Quantization:
         if len(self.zero_points) == 1:
             object.__setattr__(self, "zero_points", self.zero_points * count)
         require(len(self.zero_points) == count, f"{len(self.zero_points)} zero points do not match {count} scales")
+
+    @classmethod
+    def spanning(cls, values: Array, data_type: DataType, axis: int | None = None) -> "Quantization":
+        """The finest scales with which a type holds `values` and zero. A signed type is used symmetrically."""
+        require(data_type.is_integer and data_type.numpy.itemsize <= 2, f"use 8 or 16-bit integers, not {data_type}")
+        require(np.isfinite(values).all(), "NaN and infinity cannot be quantized; replace them")
+        require(axis is None or -values.ndim <= axis < values.ndim, f"the values have no axis {axis}")
+        axis = None if axis is None else axis % values.ndim
+        others = tuple(each for each in range(values.ndim) if each != axis)
+        low, high = values.min(others, initial=0), values.max(others, initial=0)
+        is_signed, top = data_type.integer_range[0] < 0, data_type.integer_range[1]
+        span = np.maximum(high, -low) if is_signed else high - low
+        scales = np.where(span > 0, np.maximum(span / top, np.finfo(np.float32).tiny), 1)
+        return cls(scales, 0 if is_signed else np.rint(-low / scales).astype(int), axis)
+
+    def after(self, function: Callable[[Array], Array], shape: Sequence[int]) -> "Quantization":
+        """The quantization of what `function` picks from an array of this shape, or moves in it."""
+        if self.axis is None:
+            return self
+        numbers = np.arange(len(self.scales), dtype=np.int32).reshape(self.arrays(len(shape))[0].shape)
+        moved = np.asarray(function(np.broadcast_to(numbers, shape)))
+        varying = [axis for axis in range(moved.ndim) if np.diff(moved, axis=axis).any()]
+        if len(varying) > 1:
+            raise InvalidArgumentError("the scales would differ along several axes; use `dequantized()` values")
+        axis = varying[0] if varying else None
+        kept = moved[tuple(slice(None if each == axis else 1) for each in range(moved.ndim))] if moved.size else 0
+        return Quantization(np.take(self.scales, kept), np.take(self.zero_points, kept), axis)
 
     @property
     def scale(self) -> float:

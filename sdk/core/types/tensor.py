@@ -181,6 +181,47 @@ class ConstTensor:
             self._check = None
         return self._array
 
+    @classmethod
+    def quantized(
+        cls, values: ArrayLike, data_type: DataType | DTypeLike = "int8", axis: int | None = None
+    ) -> ConstTensor:
+        """Round real numbers to the integers of a type, with scales that just span them.
+
+        Args:
+            values: The real numbers.
+            data_type: An integer type. A signed one gets the zero point 0, as weights usually have.
+            axis: The axis with a scale for each index, such as that of the output channels. By default there is one.
+        """
+        reals, stored = np.asarray(values, np.float64), DataType.of(data_type)
+        quantization = Quantization.spanning(reals, stored, axis)
+        scales, zero_points = quantization.arrays(reals.ndim)
+        integers = np.clip(np.rint(reals / scales) + zero_points, *stored.integer_range)
+        return cls(integers.astype(stored.numpy), quantization)
+
+    def dequantized(self) -> Array:
+        """The real numbers that the data stands for, as float32. Data that is not quantized is returned as it is."""
+        if (quantization := self.info.quantization) is None:
+            return self.array
+        scales, zero_points = quantization.arrays(self.info.rank)
+        return np.asarray((self.array - zero_points) * scales, np.float32)
+
+    def rearranged(self, function: Callable[[Array], Array]) -> ConstTensor:
+        """Select or move the elements, each with its own scale. Indexing the tensor does the same.
+
+        Args:
+            function: It only picks or moves the elements of an array, as in `lambda a: np.delete(a, [1, 4], axis=0)`.
+        """
+        quantization = self.info.quantization
+        return ConstTensor(function(self.array), quantization and quantization.after(function, self.array.shape))
+
+    def __getitem__(self, index: Any) -> ConstTensor:
+        try:
+            return self.rearranged(lambda array: array[index])
+        except IndexError as error:
+            raise InvalidArgumentError(f"{self} cannot take that index: {error}") from None
+
+    __iter__ = None  # or indexing would make it pass for a sequence
+
     def __eq__(self, other: object) -> bool:
         """Equal types and equal bits: NaN equals itself, and 0.0 is not -0.0."""
         if not isinstance(other, ConstTensor) or self.info != other.info:

@@ -12,8 +12,8 @@ from netwright.formats.armnn.writing.helpers import IMAGE_RANK, sliced, stacked,
 from netwright.formats.armnn.writing.registry import constant_input, emits, output_info, require_parameters
 from netwright.formats.armnn.writing.support import is_per_axis, takes
 from netwright.formats.common.conversion import Refusal
+from netwright.layers.sizes import positions_taken
 from netwright.layers.vision.space_to_depth import RegroupingDescriptor
-from netwright.strategies.decompositions.sizes import positions_taken
 
 
 @emits(L.ReshapeDescriptor, L.FlattenDescriptor, L.SqueezeDescriptor, L.ExpandDimsDescriptor)

@@ -7,7 +7,7 @@ import numpy as np
 from netwright import layers as L
 from netwright.core import OutputSlot, dims, require
 from netwright.formats.onnx.reading.node import Node, converts
-from netwright.layers.control.conditional import inline_body
+from netwright.layers.control.bodies import inline_body
 
 
 @converts("If")

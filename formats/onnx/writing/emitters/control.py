@@ -15,7 +15,7 @@ from netwright.formats.onnx.writing.networks import body_graph
 from netwright.formats.onnx.writing.registry import emits_stored
 from netwright.formats.onnx.writing.signatures import HIGHEST_OPSET, LOWEST_OPSET, schema_of
 from netwright.layers.control.conditional import known_truth
-from netwright.strategies.decompositions.sizes import are_fixed
+from netwright.layers.sizes import are_fixed
 
 
 def _scalar(graph: Graph, value: Value, data_type: DataType) -> Value:

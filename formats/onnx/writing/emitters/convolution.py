@@ -15,8 +15,8 @@ from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
 from netwright.formats.onnx.writing.traversal import Producers
 from netwright.formats.onnx.writing.windows import auto_pad, channels_first, fixed_pads, flat, in_layout, measured_pads
+from netwright.layers.sizes import are_fixed
 from netwright.strategies.decompositions.convolution import gained_positions
-from netwright.strategies.decompositions.sizes import are_fixed
 
 _U8, _I8 = DataType.UINT8, DataType.INT8
 _INTEGER_KERNELS = {(_U8, _U8, _U8), (_U8, _I8, _U8), (_I8, _I8, _I8)}

@@ -9,7 +9,7 @@ from netwright.core import DataType, dims
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
 from netwright.formats.onnx.writing.windows import flat
-from netwright.strategies.decompositions.sizes import are_fixed
+from netwright.layers.sizes import are_fixed
 
 _M = L.PaddingMode
 

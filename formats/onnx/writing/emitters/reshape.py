@@ -5,7 +5,7 @@ from netwright.core import DataType, Dim, dims
 from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
 from netwright.layers.checks import axes_of
-from netwright.strategies.decompositions.sizes import are_fixed
+from netwright.layers.sizes import are_fixed
 
 
 def given(graph: Graph, parameter: tuple[Dim, ...] | None, input: Value | None) -> Value:

@@ -13,7 +13,7 @@ from netwright.formats.onnx.writing.graph import Graph, Value
 from netwright.formats.onnx.writing.registry import emits
 from netwright.formats.onnx.writing.windows import channels_first, in_layout
 from netwright.layers.checks import axes_of, axis_of
-from netwright.strategies.decompositions.sizes import are_fixed
+from netwright.layers.sizes import are_fixed
 
 _LAST, _FIRST = 2**63 - 1, -(2**63)
 _HIGH = 2**31 - 2

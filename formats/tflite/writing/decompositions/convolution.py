@@ -7,11 +7,11 @@ from typing import Any
 from netwright import layers as L
 from netwright.core import OutputSlot
 from netwright.formats.tflite.writing.registry import decomposes
+from netwright.layers.sizes import reshaped, sizes_of
 from netwright.strategies.decompositions import convolution as convolutions
 from netwright.strategies.decompositions.helpers import folded, is_quantized, padded
 from netwright.strategies.decompositions.pooling import window_slices
 from netwright.strategies.decompositions.registry import Results
-from netwright.strategies.decompositions.sizes import reshaped, sizes_of
 
 _FEW_GROUPS = 4
 """Up to here, groups are cheaper one by one: a forward convolution also multiplies the zeros between the strides."""

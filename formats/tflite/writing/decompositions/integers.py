@@ -12,10 +12,10 @@ from netwright.core import UNKNOWN, BaseDescriptor, DataType, OutputSlot, dims
 from netwright.formats.tflite.writing.bounds import Bounds, bounds_of, fits
 from netwright.formats.tflite.writing.limits import UP_TO_32_BITS
 from netwright.formats.tflite.writing.registry import decomposes
+from netwright.layers.sizes import are_fixed
 from netwright.strategies.decompositions.convolution import bias_behind
 from netwright.strategies.decompositions.helpers import as_type, folded, with_rank
 from netwright.strategies.decompositions.registry import Priority, Results
-from netwright.strategies.decompositions.sizes import are_fixed
 
 _B = L.BinaryOperation
 _HALF = 128

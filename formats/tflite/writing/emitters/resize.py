@@ -10,7 +10,7 @@ from netwright.formats.tflite.writing.guards import check_alike, check_rank, che
 from netwright.formats.tflite.writing.limits import FLOAT, NARROW
 from netwright.formats.tflite.writing.operands import given_sizes, known_sizes
 from netwright.formats.tflite.writing.registry import emits
-from netwright.strategies.decompositions.sizes import are_fixed
+from netwright.layers.sizes import are_fixed
 
 _C = L.CoordinateMode
 _FLAGS = {

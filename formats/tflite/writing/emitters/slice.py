@@ -12,7 +12,7 @@ from netwright.formats.tflite.writing.guards import check_rank, check_type, refu
 from netwright.formats.tflite.writing.limits import MOVABLE
 from netwright.formats.tflite.writing.operands import clipped_bounds, given_sizes, known_sizes
 from netwright.formats.tflite.writing.registry import emits
-from netwright.strategies.decompositions.sizes import positions_taken
+from netwright.layers.sizes import positions_taken
 
 _MASKS = ("begin_mask", "end_mask", "shrink_axis_mask")
 

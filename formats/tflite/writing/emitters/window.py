@@ -13,7 +13,7 @@ from netwright.formats.tflite.writing.limits import BYTES, FLOAT, NARROW
 from netwright.formats.tflite.writing.operands import given_sizes, known_sizes, permuted, real_constant
 from netwright.formats.tflite.writing.registry import emits
 from netwright.formats.tflite.writing.weights import bias_of, check_weighted, weighted_operands, weights_by_channel
-from netwright.strategies.decompositions.sizes import are_fixed
+from netwright.layers.sizes import are_fixed
 
 _SAME, _VALID = 0, 1  # the schema's kinds of padding
 _IMAGE_AXES = (1, 2, 3)

@@ -10,7 +10,8 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import UNKNOWN, Dim, INetwork, InvalidArgumentError, OutputSlot, dims, require
-from netwright.strategies.decompositions.registry import PATCHES
+from netwright.core.graph.editor import editor_of
+from netwright.core.rewriting.patch import PATCHES
 
 Size = Any
 """A `Dim`, or an int64 vector of one element."""
@@ -39,7 +40,7 @@ def sizes_of(tensor: OutputSlot) -> list[Size]:
 
 
 def size_vector(network: INetwork, sizes: Iterable[Size]) -> OutputSlot:
-    """Build an int64 vector of these sizes in a decomposition's network."""
+    """Build an int64 vector of these sizes in `network`."""
     parts = []
     for is_fixed, run in itertools.groupby(sizes, lambda size: isinstance(size, int)):
         if is_fixed:
@@ -52,7 +53,7 @@ def size_vector(network: INetwork, sizes: Iterable[Size]) -> OutputSlot:
 
 
 def size_scalar(network: INetwork, size: Size) -> OutputSlot:
-    """Build an int64 scalar of this size in a decomposition's network."""
+    """Build an int64 scalar of this size in `network`."""
     return reshaped(size_vector(network, [size]), [])
 
 
@@ -98,11 +99,14 @@ def _evaluated(network: INetwork, tree: Any) -> Size:
 
 
 def _holder(network: INetwork, size: Dim) -> OutputSlot | None:
-    """Find an input of the decomposed layer with an axis of this size, or else an input or a growing variable."""
-    for layer in network.layers:
-        grows = isinstance(layer.descriptor, L.ReadStateDescriptor) and layer.descriptor.dimension == size
-        if grows or (isinstance(layer.descriptor, L.InputDescriptor) and size in layer.output.info.shape):
+    """Find an input or a growing variable with an axis of this size. A patch may tap one of its target."""
+    for layer in network.inputs:
+        if size in layer.output.info.shape:
             return layer.output
+    if size in (editor := editor_of(network)).state_dimensions:
+        for layer in editor.others.values():
+            if isinstance(layer.descriptor, L.ReadStateDescriptor) and layer.descriptor.dimension == size:
+                return layer.output
     if (patch := PATCHES.get(network)) and (outer := _holder(patch.target, size)) is not None:
         return patch.tap(outer)
     return None
