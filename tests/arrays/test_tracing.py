@@ -62,7 +62,7 @@ def preprocess(image, mask):
     image = np.pad(image[1:-1, ::-1], ((0, -(height - 2) % 4), (1, 1), (0, 0)), "edge") / 255 - [0.5, 0.4, 0.3]
     ramp = np.arange(width + 2, like=image) / width
     brightest = np.argsort(-np.roll(image, 2, 1).sum((0, 2)) * (ramp + 1))[:2]
-    return np.moveaxis(image[:, brightest], -1, 0).clip(-0.3, 0.3), np.cumsum(mask[mask > 0])
+    return np.moveaxis(image[:, brightest], -1, 0).clip(-0.3, 0.3), np.cumsum(mask[mask > 0].astype(np.uint8))
 
 
 def traced(function):

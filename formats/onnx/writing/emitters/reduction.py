@@ -56,7 +56,9 @@ def cumulative(graph: Graph, descriptor: L.CumulativeDescriptor, input: Value, c
         raise Refusal("ONNX has no running log-sum-exp along a computed axis; make the axis a number")
     axis = as_scalar(graph, computed_axis, DataType.INT64) if computed_axis else np.int64(descriptor.axis)
     flags = {"exclusive": int(descriptor.exclusive), "reverse": int(descriptor.reverse)}
-    return graph.op(_RUNNING[descriptor.operation], input, axis, **flags)
+    # ONNX Runtime has no kernel for uint64, and int64 wraps to the same bits.
+    values = graph.cast(input, DataType.INT64) if input.info.data_type is DataType.UINT64 else input
+    return graph.cast(graph.op(_RUNNING[descriptor.operation], values, axis, **flags), input.info.data_type)
 
 
 _SEGMENT_FUNCTIONS = {
