@@ -8,6 +8,9 @@ from netwright.strategies.legalizer import Legalizer
 from netwright.strategies.optimizer import Optimizer
 from netwright.strategies.report import Report
 from netwright.strategies.serialization.serializer import Serializer
+from netwright.strategies.toolkit.interpreter import Interpreter
+from netwright.strategies.toolkit.transformer import Transformer
+from netwright.strategies.toolkit.visitor import Visitor, visit
 from netwright.strategies.validator import Validator
 
 __all__ = [
@@ -15,10 +18,14 @@ __all__ = [
     "Edge",
     "EdgeStrategy",
     "Executor",
+    "Interpreter",
     "Legalizer",
     "Optimizer",
     "Report",
     "Serializer",
+    "Transformer",
     "Validator",
+    "Visitor",
     "Visualizer",
+    "visit",
 ]

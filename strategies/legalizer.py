@@ -61,6 +61,7 @@ class Legalizer(IStrategy):
     """
 
     progress_label = "Legalizing"
+    needs_producers_first = True
 
     def __init__(
         self,

@@ -42,6 +42,7 @@ class Optimizer(IStrategy):
     """
 
     progress_label = "Optimizing"
+    needs_producers_first = True
 
     def __init__(
         self,

@@ -55,6 +55,7 @@ class Writer(IStrategy):
     """
 
     progress_label = "Converting"
+    needs_producers_first = True
     target: TargetFormat
 
     def __init__(self, path: PathLike | MemoryFile) -> None:

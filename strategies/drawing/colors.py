@@ -9,10 +9,9 @@ from typing import TypeVar
 import attrs
 
 from netwright.core import Family, INetwork, InvalidArgumentError, Layer
-from netwright.core.graph.editor import any_order
 from netwright.core.graph.inference import settled
-from netwright.core.graph.listing import format_parameters
 from netwright.core.graph.traversal import with_bodies
+from netwright.strategies.comparison.changes import Change, paired_layers
 from netwright.strategies.comparison.pairing import origins
 from netwright.strategies.comparison.result import Comparison, ComparisonRow
 from netwright.strategies.drawing.picture import FAULTY, Coloring, Mark, Node, Swatch
@@ -57,6 +56,7 @@ _ADDED = Swatch(1, "added", GREEN)
 _CHANGED = Swatch(2, "changed", YELLOW)
 _REWIRED = Swatch(3, "rewired", BLUE)
 _SAME = Swatch(4, "the same", GREY)
+_CHANGES = dict(zip(Change, (_SAME, _REWIRED, _CHANGED, _ADDED, _REMOVED), strict=True))
 _MOST_NAMES = 8
 
 
@@ -255,23 +255,16 @@ def _by_rule(report: Report) -> Coloring:
 
 
 def by_change(before: INetwork, after: INetwork) -> Coloring:
-    """Colour the layers of two networks by what became of them.
-
-    Layers are paired by path and type, so that this works for files too, which may have no provenance.
-    """
-    old, new = dict(_keyed(before)), dict(_keyed(after))
-    marks = {layer: Mark(_REMOVED, _REMOVED.label) for key, layer in old.items() if key not in new}
-    for key, layer in new.items():
-        swatch = _change(old[key], layer) if key in old else _ADDED
-        marks[layer] = Mark(swatch, "" if swatch is _SAME else swatch.label)
-        if key in old:
-            marks[old[key]] = marks[layer]
+    """Colour the layers of two networks by what became of them."""
+    marks: dict[Layer, Mark] = {}
     # Both sides of a scope get one count, since only one of them has the layers that were removed or added.
     changes: dict[tuple[str, str], Counter[Swatch]] = defaultdict(Counter)
-    for layer in (old | new).values():
-        if (swatch := marks[layer].swatch) is not _SAME and layer.computes:
-            for scope in _scopes_around(layer):
-                changes[scope][swatch] += 1
+    for pair in paired_layers(before, after):
+        swatch = _CHANGES[pair.change]
+        mark = Mark(swatch, "" if swatch is _SAME else swatch.label)
+        marks.update({layer: mark for layer in (pair.old, pair.new) if layer})
+        for scope in _scopes_around(pair.layer) if swatch is not _SAME and pair.layer.computes else ():
+            changes[scope][swatch] += 1
 
     def mark_scope(path: str, nodes: Sequence[Node]) -> Mark:
         counts = changes[_body_path(nodes[0].layer), path]
@@ -289,22 +282,3 @@ def _scopes_around(layer: Layer) -> Iterator[tuple[str, str]]:
     yield from ((_body_path(layer), scope) for scope in enclosing(layer.scope))
     if owner := layer.network.owner:
         yield from _scopes_around(owner)
-
-
-def _keyed(network: INetwork, around: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Layer]]:
-    """Yield each layer, in bodies too, under a key of its name and type and those of the layers around it."""
-    for layer in any_order(network):
-        key = (*around, layer.name, layer.type_name)
-        yield key, layer
-        for field, body in layer.bodies.items():
-            yield from _keyed(body, (*key, field))
-
-
-def _change(old: Layer, new: Layer) -> Swatch:
-    # Bodies compare by identity. Their own layers show what changed in them.
-    same = format_parameters(old) == format_parameters(new) if old.bodies else old.descriptor == new.descriptor
-    constants = [[None if source is None else source.const_tensor for source in layer.sources] for layer in (old, new)]
-    if not same or constants[0] != constants[1]:
-        return _CHANGED
-    reads = [[source.name for source in layer.connected_sources if not source.const_tensor] for layer in (old, new)]
-    return _SAME if reads[0] == reads[1] else _REWIRED

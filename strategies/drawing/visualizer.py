@@ -34,6 +34,7 @@ class Visualizer(IStrategy):
     """
 
     visits_cycles = True
+    needs_producers_first = True
 
     def __init__(
         self,

@@ -48,6 +48,7 @@ class Executor(IStrategy):
     """
 
     progress_label = "Compiling"
+    needs_producers_first = True
     _earlier_doubts: Sequence[Doubt] = ()
 
     def __init__(

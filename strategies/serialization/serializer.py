@@ -25,6 +25,7 @@ class Serializer(IStrategy):
     """
 
     progress_label = "Saving"
+    needs_producers_first = True
 
     def __init__(self, path: PathLike | MemoryFile) -> None:
         self.path = model_file(path)

@@ -122,9 +122,9 @@ class Editor:
                 self.connect(slot, value, origin)
         return layer
 
-    def add_copy(self, original: Layer, descriptor: BaseDescriptor) -> Layer:
+    def add_copy(self, original: Layer, descriptor: BaseDescriptor, input_count: int | None = None) -> Layer:
         """Add an unconnected layer with the names and history of `original`, as far as the names are free."""
-        layer = Layer(self.network, descriptor, len(original.inputs), original.origin)
+        layer = Layer(self.network, descriptor, input_count or len(original.inputs), original.origin)
         layer._descriptor = self.network._with_own_bodies(descriptor, layer)
         layer._name, layer.is_named = original.name, original.is_named
         layer.provenance, layer.metadata = original.provenance, copy_metadata(original.metadata)

@@ -22,12 +22,12 @@ from netwright.core.graph.metadata import copy_metadata
 from netwright.core.graph.names import NamedSequence
 from netwright.core.graph.pickling import LayerRecord, records_of, restore_layers
 from netwright.core.graph.slots import Built, Operand, OutputSlot
-from netwright.core.graph.strategy import IStrategy, LayerConstants
+from netwright.core.graph.strategy import IStrategy
 from netwright.core.graph.validation import all_faults, cycle_faults
 from netwright.core.graph.weights import constants_by_name, load_weights, release_weights
 from netwright.core.limits import count_layer
 from netwright.core.origin import current_origin
-from netwright.core.progress import counted, doing
+from netwright.core.progress import doing
 from netwright.core.types.data_type import Array
 from netwright.core.types.tensor import ConstTensor, TensorInfo, as_const_tensor
 from netwright.core.types.weight_files import read_weights
@@ -273,18 +273,17 @@ class INetwork:
             return self._editor.outputs[name].source()
         raise not_found("tensor", name, self._editor.tensors)
 
-    def execute_strategy(self, strategy: IStrategy, nested: bool = False) -> Any:
+    def execute_strategy(self, strategy: IStrategy, nested: bool = False, *, reverse: bool = False) -> Any:
         """Show a strategy every layer in topological order, and return what its `finish_strategy` returns.
 
         Args:
             strategy: The visitor. Layers that it adds are not visited, nor are those that it has removed.
             nested: Visit the layers of each body too, after the layer that holds it.
+            reverse: Visit them all in the opposite order, consumers first.
         """
         require(isinstance(strategy, IStrategy), f"expected an instance of an IStrategy, not {strategy!r:.80}")
         with doing(strategy.progress_label):
-            strategy.start_strategy(self)
-            self._visit(strategy, nested)
-            return strategy.finish_strategy()
+            return strategy.traverse_network(self, nested, reverse)
 
     def copy(self) -> INetwork:
         """Make an independent network with the same names. Constant data is shared, never duplicated."""
@@ -350,14 +349,6 @@ class INetwork:
         return _unpickled, (type(self), records_of(self)), attributes
 
     # For the rest of the core
-
-    def _visit(self, strategy: IStrategy, nested: bool) -> None:
-        for layer in counted(self._editor.order()[0] if strategy.visits_cycles else self.layers, "layers"):
-            if layer in self:
-                strategy.execute_strategy(layer, layer.descriptor, LayerConstants(layer), layer.name, layer.binding_id)
-            if nested and layer in self:
-                for body in layer.bodies.values():
-                    body._visit(strategy, nested)
 
     def _copy(self, describe: Callable[[Layer], BaseDescriptor]) -> INetwork:
         """Copy the network, valid or not, with the descriptors that `describe` gives. Types are inferred when read."""

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from netwright.core.errors import InvalidArgumentError
+from netwright.core.errors import InvalidArgumentError, require
 from netwright.core.graph.boundary import ConstantDescriptor
 from netwright.core.graph.descriptor import BaseDescriptor
 from netwright.core.graph.layer import Layer
+from netwright.core.progress import counted
 from netwright.core.types.data_type import Array
 
 if TYPE_CHECKING:
     from netwright.core.graph.network import INetwork
+
+VISITED_KINDS = "_visited_kinds"
+"""The attribute in which `@visit` marks a method."""
 
 
 class IStrategy(ABC):
@@ -36,6 +41,25 @@ class IStrategy(ABC):
     """Whether to visit a network with a cycle, in the best order there is, rather than refuse it."""
     progress_label: ClassVar[str] = ""
     """What a display of progress calls the work."""
+
+    needs_producers_first: ClassVar[bool] = False
+    """Whether it relies on the order of the layers, so that `reverse=True` is refused."""
+    has_handlers: ClassVar[bool] = False
+    """Whether it calls the methods that `@visit` marks, as a Visitor does."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name, member in vars(cls).items():
+            is_lost = inspect.isfunction(member) and hasattr(member, VISITED_KINDS) and not cls.has_handlers
+            require(not is_lost, f"{cls.__name__}.{name} can never be called; `@visit` needs a subclass of Visitor")
+
+    def traverse_network(self, network: INetwork, nested: bool, reverse: bool) -> Any:
+        """Make the three calls below, for `network.execute_strategy`. A base class may set up its own state here."""
+        name = type(self).__name__
+        require(not (reverse and self.needs_producers_first), f"{name} needs producers first; leave out `reverse`")
+        self.start_strategy(network)
+        _visit(self, network, nested, reverse)
+        return self.finish_strategy()
 
     def start_strategy(self, network: INetwork) -> None:  # noqa: B027  (optional)
         """Prepare to visit `network`. It is called once, before the first layer."""
@@ -62,6 +86,21 @@ class IStrategy(ABC):
     def finish_strategy(self) -> Any:
         """Give the result of `network.execute_strategy`. It is called once, after the last layer."""
         return None
+
+
+def _visit(strategy: IStrategy, network: INetwork, nested: bool, reverse: bool) -> None:
+    def visit_bodies(layer: Layer) -> None:
+        for body in list(layer.bodies.values())[:: -1 if reverse else 1] if nested and layer in network else ():
+            _visit(strategy, body, nested, reverse)
+
+    layers = network._editor.order()[0] if strategy.visits_cycles else network.layers
+    for layer in counted(layers[::-1] if reverse else layers, "layers"):
+        if reverse:
+            visit_bodies(layer)
+        if layer in network:
+            strategy.execute_strategy(layer, layer.descriptor, LayerConstants(layer), layer.name, layer.binding_id)
+        if nested and not reverse:
+            visit_bodies(layer)
 
 
 def refuse_changed_arguments(

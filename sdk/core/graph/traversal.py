@@ -1,7 +1,7 @@
 """Walks over a network: into bodies, upstream for a dependency, and upstream to remove what is unused."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import islice
 
 from netwright.core.graph.boundary import BindingDescriptor
@@ -26,8 +26,8 @@ def bodies_first(layers: Iterable[Layer]) -> list[Layer]:
     return [each for layer in layers for each in (*bodies_first(inner_layers(layer)), layer)]
 
 
-def remove_unused(layers: Iterable[Layer]) -> tuple[list[Layer], list[Layer]]:
-    """Remove those of `layers` that nothing reads, and then their producers likewise.
+def remove_unused(layers: Iterable[Layer], spared: Container[Layer] = ()) -> tuple[list[Layer], list[Layer]]:
+    """Remove those of `layers` that nothing reads, and then their producers likewise, but none that is `spared`.
 
     Returns the layers removed, and those that were looked at and stay.
     """
@@ -40,6 +40,7 @@ def remove_unused(layers: Iterable[Layer]) -> tuple[list[Layer], list[Layer]]:
             isinstance(layer.descriptor, BindingDescriptor)
             or any(s.is_used for s in layer.outputs)
             or is_stateful(layer)
+            or layer in spared
         ):
             kept.append(layer)
         else:

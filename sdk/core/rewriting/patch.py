@@ -202,7 +202,7 @@ def _apply(patch: Patch, rule: str) -> Applied:
         require(not isinstance(draft.descriptor, BindingDescriptor), "a patch reads tensors through `tap` alone")
         with editor.prefixing(prefix):
             layer = _add_draft(patch.target, draft, in_target)
-        layer.origin, layer.provenance = patch.replaced[0].origin, _provenance(patch, rule)
+        layer.origin, layer.provenance = patch.replaced[0].origin, provenance_after(patch.replaced, rule)
         layer.metadata = draft.metadata
         in_target.update(zip(draft.outputs, layer.outputs, strict=True))
         drafts[layer] = draft
@@ -242,8 +242,9 @@ def _add_draft(target: INetwork, draft: Layer, in_target: dict[OutputSlot, Outpu
     return layer
 
 
-def _provenance(patch: Patch, rule: str) -> Provenance:
-    names = [n for layer in patch.replaced for n in (layer.provenance.layers if layer.provenance else [layer.name])]
+def provenance_after(replaced: Sequence[Layer], rule: str) -> Provenance:
+    """The provenance of the layers that `rule` makes in place of some."""
+    names = [n for layer in replaced for n in (layer.provenance.layers if layer.provenance else [layer.name])]
     return Provenance(rule, tuple(dict.fromkeys(names))[-_MOST_ANCESTORS:])
 
 
