@@ -34,9 +34,10 @@ from netwright.core.graph.slots import InputSlot, Operand, OutputSlot
 from netwright.core.graph.strategy import IStrategy
 from netwright.core.limits import Limits
 from netwright.core.rewriting import patterns
+from netwright.core.rewriting.explaining import explain
 from netwright.core.rewriting.patch import Applied, Patch, apply_patch
 from netwright.core.rewriting.pattern_rule import Rule
-from netwright.core.rewriting.rewriter import IRule, Proposal, explain, rule
+from netwright.core.rewriting.rewriter import IRule, Proposal, rule
 from netwright.core.runtime.backend import (
     BackendId,
     BackendOptions,

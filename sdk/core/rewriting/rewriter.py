@@ -12,7 +12,7 @@ from netwright.core.graph.layer import Layer
 from netwright.core.graph.network import INetwork
 from netwright.core.graph.weights import release_weights
 from netwright.core.progress import Count, counting
-from netwright.core.rewriting.patch import Applied, Patch, apply_patch, declined
+from netwright.core.rewriting.patch import Applied, Patch, apply_patch
 
 Proposal = Patch | str | None
 """A patch, or the reason to decline."""
@@ -163,7 +163,7 @@ class Rewriter:
             self._rules_for[kind] = [each for each in self._rules if each.may_start_at(*kind)]
         journal = editor_of(layer.network).journal
         for each in self._rules_for[kind]:
-            proposal = each.may_fire_at(layer) and _proposal(each, layer, journal)
+            proposal = each.may_fire_at(layer) and checked_proposal(each, layer, journal)
             if not isinstance(proposal, Patch):
                 continue
             applied = self._apply(proposal, each, layer)
@@ -174,19 +174,8 @@ class Rewriter:
         return None
 
 
-def explain(rule: IRule, layer: Layer) -> str:
-    """Tell why `rule` does not fire at `layer`, or that it does. Nothing changes."""
-    require(isinstance(rule, IRule) and isinstance(layer, Layer), "`explain` takes a rule and a layer")
-    if not isinstance(layer.descriptor, rule.roots):
-        kinds = " or ".join(dict.fromkeys(getattr(root, "type_name", root.__name__) for root in rule.roots))
-        reason: str | None = f"it starts from the last layer that it replaces, which is a {kinds}"
-    else:
-        proposal = _proposal(rule, layer, editor_of(layer.network).journal)
-        reason = declined(proposal) if isinstance(proposal, Patch) else proposal or "it declined without a reason"
-    return f"{rule.name!r} does not fire at {layer}: {reason}" if reason else f"{rule.name!r} fires at {layer}"
-
-
-def _proposal(rule: IRule, layer: Layer, journal: Journal) -> Proposal:
+def checked_proposal(rule: IRule, layer: Layer, journal: Journal) -> Proposal:
+    """Ask a rule about a layer. Any error names the rule, and so does a change to the network."""
     revision = journal.revision
     try:
         proposal = rule.propose(layer)
