@@ -273,7 +273,8 @@ def profile(
 
     Args:
         model: A compiled model, or a network or a file to compile.
-        inputs: The arrays to run on. By default they are drawn from `seed`.
+        inputs: The arrays to run on. By default they are drawn from `seed`, with a batch of 1. Other sizes that vary
+            get a usual value, such as 224 for the sides of an image, and a warning.
         runs: How many to time. By default, a faster model is run more often.
         seed: For the inputs that are drawn.
         backends: As for `compile`, if `model` is not compiled yet.

@@ -1,6 +1,7 @@
 """Makes seeded inputs, and chooses their sizes, for running a network when there is no real data at hand."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -18,15 +19,21 @@ _SIZES_TO_TRY = (8, 32, 64, 256)
 
 
 def given_sizes(
-    infos: Mapping[str, TensorInfo], sizes: Mapping[str, int], shapes: Mapping[str, tuple[int, ...]]
+    infos: Mapping[str, TensorInfo], sizes: Mapping[str, int], shapes: Mapping[str, Shape]
 ) -> dict[str, Dim]:
-    """Combine `sizes`, by dimension, with the named sizes that `shapes`, by input, imply. They have to agree."""
+    """Combine `sizes`, by dimension, with the named sizes that `shapes`, by input, imply. They have to agree.
+
+    A shape may keep some of its input's named sizes.
+    """
     names = _dimension_names(info.shape for info in infos.values())
     if unknown := sorted(sizes.keys() - names):
         raise not_found("symbolic dimension", unknown[0], names)
     if unknown := sorted(shapes.keys() - infos.keys()):
         raise not_found("input", unknown[0], infos)
-    implied = bound_sizes({name: infos[name] for name in shapes}, shapes)
+    pairs = (pair for name, shape in shapes.items() for pair in zip(infos[name].shape, shape, strict=False))
+    implied = {dim.name: size for dim, size in pairs if not isinstance(dim, int) and dim.name and isinstance(size, int)}
+    filled: dict[str, Any] = {name: tuple(dims.substitute(d, implied) for d in shape) for name, shape in shapes.items()}
+    bound_sizes({name: infos[name] for name in shapes}, filled)
     for name in sorted(sizes.keys() & implied.keys()):
         require(
             sizes[name] == implied[name],
@@ -36,12 +43,12 @@ def given_sizes(
 
 
 def sample_shapes(
-    infos: Mapping[str, TensorInfo], sizes: Mapping[str, int], shapes: Mapping[str, tuple[int, ...]]
+    infos: Mapping[str, TensorInfo], sizes: Mapping[str, int], shapes: Mapping[str, Shape]
 ) -> dict[str, tuple[int, ...]]:
     """Choose a shape for each input, given `sizes` by dimension and `shapes` by input. The rest is `DEFAULT_SIZE`."""
     known = given_sizes(infos, sizes, shapes)
     known = dict.fromkeys(_dimension_names(info.shape for info in infos.values()), DEFAULT_SIZE) | known
-    return {name: shapes.get(name, tuple(size_of(dim, known) for dim in info.shape)) for name, info in infos.items()}
+    return {name: tuple(size_of(dim, known) for dim in shapes.get(name, info.shape)) for name, info in infos.items()}
 
 
 def sample_inputs(

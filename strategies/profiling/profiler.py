@@ -18,8 +18,9 @@ from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.execution.observation import UserLayers
 from netwright.strategies.execution.steps import Step
 from netwright.strategies.profiling.result import Fallback, Profile, ProfileRow
+from netwright.strategies.profiling.sizes import timing_inputs
 from netwright.strategies.profiling.timing import durations, rewinder
-from netwright.strategies.sample_inputs import seeded_inputs, with_first_sizes
+from netwright.strategies.sample_inputs import with_first_sizes
 
 _BUDGET_SECONDS = 0.25
 _MOST_DEFAULT_RUNS = 100
@@ -84,7 +85,7 @@ def without_provenance(network: INetwork) -> INetwork:
 def profile_model(model: CompiledModel, inputs: Mapping[str, Any] | None, runs: int | None, seed: int) -> Profile:
     """Time whole runs of a model, and then as many that stop after each workload. The arguments are `nw.profile`'s."""
     network, stopwatch = model.assignment.network, _Stopwatch()
-    given = seeded_inputs(network, seed) if inputs is None else inputs
+    given = timing_inputs(network, seed) if inputs is None else inputs
     arrays = checked_inputs(model.input_infos, given, model.input_defaults)
     rewind = rewinder(model)
     model.run(arrays)
