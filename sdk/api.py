@@ -18,8 +18,11 @@ from netwright.formats.saving import save_network
 from netwright.strategies import CompiledModel, Executor, Legalizer, Optimizer, Report, Validator, Visualizer
 from netwright.strategies.comparison.comparer import Side, compare_sides
 from netwright.strategies.comparison.result import Comparison
+from netwright.strategies.editing.dimensions import with_sizes
 from netwright.strategies.execution.executor import known_backends
 from netwright.strategies.execution.observation import with_kept_outputs
+from netwright.strategies.profiling.cost import Cost
+from netwright.strategies.profiling.cost_counter import CostCounter
 from netwright.strategies.profiling.profiler import profile_model, without_provenance
 from netwright.strategies.profiling.result import Profile
 from netwright.strategies.sample_inputs import seeded_inputs
@@ -29,9 +32,11 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Comparison",
+    "Cost",
     "Profile",
     "compare",
     "compile",
+    "cost",
     "draw",
     "from_torch",
     "legalize",
@@ -259,6 +264,27 @@ def compare(
 
 
 @doing("Profiling")
+def cost(network: INetwork, *, sizes: Mapping[str, int] | None = None) -> Cost:
+    """Count the multiply-adds, the parameters and the peak memory of activations, without a run or reading weights.
+
+    Args:
+        network: The network to count. It is not changed.
+        sizes: Numbers for named sizes, as in `{"batch": 1}`. A figure that depends on others is an expression.
+
+    Example:
+        >>> network = nw.trace(lambda x: L.fully_connected(x, np.ones((4, 8))), x=nw.TensorInfo(("batch", 8)))
+        >>> nw.cost(network)
+        Cost(macs=32*batch, parameters=32, peak_bytes=48*batch)
+        >>> nw.cost(network, sizes={"batch": 10}).macs
+        320
+    """
+    sized = with_sizes(network, {} if sizes is None else sizes)
+    result: Cost = sized.execute_strategy(CostCounter())
+    if sized is not network:
+        sized.release_weights()
+    return result
+
+
 def profile(
     model: CompiledModel | INetwork | PathLike,
     inputs: Mapping[str, Any] | None = None,

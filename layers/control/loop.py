@@ -73,10 +73,10 @@ class LoopDescriptor(BaseDescriptor):
                 not wanted.conflicts_with(given),
                 f"the body takes {wanted}, but returns {given} for it; name the sizes that change in its input",
             )
-        iterations = self._iterations(trip_count, condition)
+        iterations = self.iterations(trip_count, condition)
         return [*carried, *(_stacked(info, iterations) for info in results[1 + count :])]
 
-    def _iterations(self, trip_count: TensorInfo | None, condition: TensorInfo | None) -> Dim:
+    def iterations(self, trip_count: TensorInfo | None, condition: TensorInfo | None) -> Dim:
         """How many times the body runs, as far as inference can tell."""
         starts = known_truth(condition) if condition else True
         if starts is False:

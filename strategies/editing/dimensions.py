@@ -9,7 +9,7 @@ from netwright.core.errors import not_found
 from netwright.core.graph.boundary import DimensionSource
 from netwright.core.graph.fields import held
 from netwright.core.graph.names import unused_name
-from netwright.core.graph.specialization import sizes_not_bound_by, with_dimensions
+from netwright.core.graph.specialization import sizes_not_bound_by, specialized, with_dimensions
 from netwright.core.types.tensor import as_shape
 from netwright.strategies.editing.dynamic_axis.dimension import FreedDimension
 from netwright.strategies.editing.dynamic_axis.equivalence import EquivalenceCheck
@@ -49,9 +49,8 @@ def fix_dimension(network: INetwork, dimension: str | SymbolicDim, size: int) ->
         (8, 4)
     """
     name = _known_name(network, dimension)
-    require(isinstance(size, SupportsIndex) and operator.index(size) >= 0, f"{size!r:.80} is not a size for {name!r}")
     with network.edit():
-        _fix(network, {name: operator.index(size)})
+        _fix(network, {name: _as_size(name, size)})
 
 
 def fix_input_shape(network: INetwork, input: TensorLike, shape: Iterable[DimLike]) -> None:
@@ -136,6 +135,14 @@ def free_dimension(network: INetwork, name: str, axis: int = 0, inputs: Iterable
                 set_shape(layer, sizes)
 
 
+def with_sizes(network: INetwork, sizes: Mapping[str, int]) -> INetwork:
+    """Return a copy in which named dimensions, growing ones too, have these `sizes`; or `network` if none is given."""
+    checked_network(network)
+    require(isinstance(sizes, Mapping), f"`sizes` maps names to numbers, as in {{'batch': 1}}, not {sizes!r:.80}")
+    numbers = {_known_name(network, name): _as_size(name, size) for name, size in sizes.items()}
+    return specialized(network, numbers, {}) if numbers else network
+
+
 def change_dimensions(layer: Layer, change: Callable[[SymbolicDim], Dim]) -> None:
     """Replace each symbolic size in a layer's descriptor with `change(size)`. Its bodies are left as they are."""
     old = layer.descriptor
@@ -157,6 +164,11 @@ def _known_name(network: INetwork, dimension: str | SymbolicDim) -> str:
     if not isinstance(name, str) or name not in known:
         raise not_found("dimension", dimension, sorted(known))
     return name
+
+
+def _as_size(name: str, size: int) -> int:
+    require(isinstance(size, SupportsIndex) and operator.index(size) >= 0, f"{size!r:.80} is not a size for {name!r}")
+    return operator.index(size)
 
 
 def _fix(network: INetwork, sizes: Mapping[str, Dim]) -> None:

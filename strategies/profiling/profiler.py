@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from netwright import layers as L
-from netwright.core import BackendId, Family, INetwork, ITensorHandle, Layer, OutputSlot, SymbolicDim
+from netwright.core import BackendId, Family, INetwork, ITensorHandle, Layer, OutputSlot
 from netwright.core.graph.specialization import specialized
 from netwright.strategies.comparison.pairing import origins
 from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
@@ -17,6 +17,7 @@ from netwright.strategies.execution.edges import Edge, EdgeStrategy
 from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.execution.observation import UserLayers
 from netwright.strategies.execution.steps import Step
+from netwright.strategies.profiling.cost_counter import CostCounter
 from netwright.strategies.profiling.result import Fallback, Profile, ProfileRow
 from netwright.strategies.profiling.sizes import timing_inputs
 from netwright.strategies.profiling.timing import durations, rewinder
@@ -98,7 +99,7 @@ def profile_model(model: CompiledModel, inputs: Mapping[str, Any] | None, runs: 
         model.run_steps(arrays, None, stopwatch)
     shapes = {name: array.shape for name, array in arrays.items()}
     sized = specialized(network, with_first_sizes(network, bound_sizes(model.input_infos, shapes)), shapes)
-    rows = _rows(list(stopwatch.workloads.values()), [layer for layer in sized.layers if layer.computes])
+    rows = _rows(list(stopwatch.workloads.values()), sized)
     sized.release_weights()
     edges = tuple(model.edges)
     transfers = [_transfer_row(step, spans, edges) for step, spans in stopwatch.transfers.values()]
@@ -115,11 +116,12 @@ def profile_model(model: CompiledModel, inputs: Mapping[str, Any] | None, runs: 
     )
 
 
-def _rows(workloads: Sequence[_Workload], layers: Sequence[Layer]) -> tuple[ProfileRow, ...]:
-    """Group the workloads by the user's layers and backend, and share out the operations of `layers` among the rows.
+def _rows(workloads: Sequence[_Workload], network: INetwork) -> tuple[ProfileRow, ...]:
+    """Group the workloads by the user's layers and backend, and share out the operations among the rows.
 
-    `layers` are those that the backends were given. A transpose that a backend added is a row of its own.
+    `network` is what the backends were given. A transpose that a backend added is a row of its own.
     """
+    layers = [layer for layer in network.layers if layer.computes]
     transposing = {name for layer in layers if _transposes(layer) for name in origins(layer)}
     groups: dict[object, list[_Workload]] = defaultdict(list)
     for each in workloads:
@@ -130,9 +132,10 @@ def _rows(workloads: Sequence[_Workload], layers: Sequence[Layer]) -> tuple[Prof
     slowest_last = sorted(range(len(rows)), key=lambda index: (not rows[index].is_layout, rows[index].seconds))
     row_of = {name: index for index in slowest_last for name in rows[index].layers}
     counts: Counter[int] = Counter()
-    for layer in layers:
-        if homes := Counter(row_of[name] for name in origins(layer) if name in row_of):
-            counts[homes.most_common(1)[0][0]] += _operations(layer)
+    for layer, cost in zip(layers, network.execute_strategy(CostCounter()).rows, strict=True):
+        homes = Counter(row_of[name] for name in origins(layer) if name in row_of)
+        if homes and isinstance(cost.macs, int):
+            counts[homes.most_common(1)[0][0]] += 2 * cost.macs
     return tuple(attrs.evolve(row, operations=counts[index]) for index, row in enumerate(rows))
 
 
@@ -142,14 +145,6 @@ def _scope(names: Sequence[str], layers: UserLayers) -> str:
     if not known:  # an input, or a layer that a backend has added
         return ""
     return max(known, key=lambda each: _WORK.get(each[1], 1))[0]
-
-
-def _operations(layer: Layer) -> int:
-    """Count two for each multiply-add that the layer declares, whatever algorithm runs it; 0 if a size is unknown."""
-    if not all(slot.info.is_static for slot in (*layer.connected_sources, *layer.outputs)):
-        return 0
-    count = layer.descriptor.multiply_adds(*(None if each is None else each.info for each in layer.sources))
-    return 0 if isinstance(count, SymbolicDim) else 2 * count
 
 
 def _row(group: Sequence[_Workload], is_layout: bool) -> ProfileRow:

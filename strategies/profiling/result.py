@@ -1,7 +1,7 @@
 """Holds what `nw.profile` measured, and gives it as a table or a trace."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
 
@@ -9,6 +9,7 @@ from netwright.core import BackendId
 from netwright.core.files import PathLike, replacing
 from netwright.strategies.execution.edges import Edge
 from netwright.strategies.profiling.scopes import by_scope, check_depth, depth_of
+from netwright.strategies.profiling.tables import aligned, printable
 
 
 @attrs.frozen(kw_only=True)
@@ -127,13 +128,13 @@ class Profile:
                 f"{row.seconds / total:.1%}",
                 f"{row.gflops:.1f}" if row.operations else "-",
                 *(f"{size / 1024:,.1f}" if size else "-" for size in (row.output_bytes, row.weight_bytes)),
-                _text(row.backend),
-                _text("+".join(dict.fromkeys(row.workloads))),
+                printable(row.backend),
+                printable("+".join(dict.fromkeys(row.workloads))),
                 row.label,
             )
             for row in (self.rows if top is None else sorted(self.rows, key=lambda row: -row.seconds)[:top])
         ]
-        return _aligned(cells, numbers=5)
+        return aligned(cells, numbers=5)
 
     @property
     def scopes(self) -> dict[str, ScopeRow]:
@@ -175,11 +176,11 @@ class Profile:
                 f"{row.own_seconds * 1e3:.3f}",
                 *((f"{row.operations / 1e6:,.3f}", f"{row.gflops:.1f}") if row.operations else ("-", "-")),
                 f"{row.layer_count:,}",
-                _text(scope) or "(no scope)",
+                printable(scope) or "(no scope)",
             )
             for scope, row in (shown if top is None else sorted(shown, key=lambda each: -each[1].seconds)[:top])
         ]
-        return _aligned(cells, numbers=6)
+        return aligned(cells, numbers=6)
 
     def report(self, top: int | None = None, depth: int | None = None) -> str:
         """Join `table`, `scope_table` and `summary`."""
@@ -199,12 +200,12 @@ class Profile:
         )
         for backend in dict.fromkeys(row.backend for row in self.rows):
             seconds = [row.seconds for row in self.rows if row.backend == backend]
-            yield f"{_text(backend)}: {sum(seconds) * 1e3:.3f} ms in {len(seconds)} row(s)"
+            yield f"{printable(backend)}: {sum(seconds) * 1e3:.3f} ms in {len(seconds)} row(s)"
         for each in self.fallbacks:
             reasons = "; ".join(f"not {backend}: {why}" for backend, why in each.reasons.items())
-            yield f"Fallback to {_text(each.backend)}: {_names(each.layers)}: {_text(reasons)}"
+            yield f"Fallback to {printable(each.backend)}: {_names(each.layers)}: {printable(reasons)}"
         for edge in self.edges:
-            yield f"Edge {_text(route(edge))}: {_text(edge.tensor)}: {edge.strategy.value}"
+            yield f"Edge {printable(route(edge))}: {printable(edge.tensor)}: {edge.strategy.value}"
 
     def write_trace(self, path: PathLike) -> None:
         """Write the last run in Chrome's trace format, which Perfetto and chrome://tracing open.
@@ -234,23 +235,9 @@ def route(edge: Edge) -> str:
     return f"{edge.source or 'caller'} -> {edge.target or 'caller'}"
 
 
-def _aligned(cells: Sequence[Sequence[str]], numbers: int) -> str:
-    """Line up a table's columns: the first `numbers` to the right, and the others to the left."""
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    justify = [str.rjust] * numbers + [str.ljust] * (len(widths) - numbers)
-    widths[-1] = 0
-    return "\n".join(
-        "  ".join(pad(cell, width) for pad, cell, width in zip(justify, line, widths, strict=True)) for line in cells
-    )
-
-
 def _gflops(operations: int, seconds: float) -> float:
     return operations / seconds / 1e9 if seconds else 0.0
 
 
-def _text(text: str) -> str:
-    return str(text) if text.isprintable() else repr(str(text))
-
-
 def _names(names: Iterable[str]) -> str:
-    return ", ".join(map(_text, names))
+    return ", ".join(map(printable, names))

@@ -151,10 +151,34 @@ def as_dim(value: DimLike) -> Dim:
 
 def product(dims: Iterable[Dim]) -> Dim:
     """Multiply `dims`, which gives the number of elements of a shape."""
-    total: Dim = 1
+    result: Dim = 1
     for dim in dims:
-        total = total * dim
-    return total
+        result = result * dim
+    return result
+
+
+def total(dims: Iterable[Dim]) -> Dim:
+    """Add up `dims`. Unlike a size, the sum may be an expression of any length."""
+    terms: Counter[tuple[_Atom, ...]] = Counter()
+    for dim in dims:
+        if dim is UNKNOWN:
+            return UNKNOWN
+        terms.update(_terms_of(dim))
+    return _from_terms(terms, any_length=True)
+
+
+def largest(dims: Iterable[Dim]) -> Dim:
+    """The largest of `dims`, or the `max` of those that may be, in an expression of any length. For none it is 0."""
+    leaders: list[Dim] = []
+    for dim in dict.fromkeys(dims):
+        if dim is UNKNOWN:
+            return UNKNOWN
+        if not any(_is_at_least(each, dim) for each in leaders):
+            leaders = [*(each for each in leaders if not _is_at_least(dim, each)), dim]
+    if len(leaders) < 2:
+        return leaders[0] if leaders else 0
+    ordered = tuple(sorted(leaders, key=str))
+    return _from_terms({(_Atom(f"max({', '.join(map(str, ordered))})", "max", ordered),): 1}, any_length=True)
 
 
 def ceil_divide(dim: Dim, divisor: Dim) -> Dim:
@@ -301,6 +325,18 @@ def _is_dim(value: object) -> bool:
     return isinstance(value, _DIM_TYPES)
 
 
+def _is_at_least(a: Dim, b: Dim) -> bool:
+    """`is_nonnegative(a - b)`, without making the expression."""
+    ours, theirs = _terms_of(a), _terms_of(b)
+    excess = ((atoms, ours.get(atoms, 0) - theirs.get(atoms, 0)) for atoms in ours | theirs)
+    return all(factor > 0 and all(map(_atom_is_nonnegative, atoms)) for atoms, factor in excess if factor)
+
+
+def _is_long(dim: Dim) -> bool:
+    """Whether it comes from `total` or `largest`, so that arithmetic on it may be long too."""
+    return isinstance(dim, SymbolicDim) and not dim.name and len(dim._text) > _LONGEST_EXPRESSION
+
+
 def _names_in_call(atom: _Atom) -> set[str]:
     return set().union(*map(names_in, atom.operands))
 
@@ -326,7 +362,7 @@ def _from_atom(atom: _Atom) -> Dim:
     return _from_terms({(atom,): 1})
 
 
-def _from_terms(terms: Mapping[tuple[_Atom, ...], int]) -> Dim:
+def _from_terms(terms: Mapping[tuple[_Atom, ...], int], any_length: bool = False) -> Dim:
     ordered = dict(sorted(((a, f) for a, f in terms.items() if f), key=lambda term: (not term[0], term[0])))
     if not any(ordered):
         return ordered.get((), 0)
@@ -337,7 +373,7 @@ def _from_terms(terms: Mapping[tuple[_Atom, ...], int]) -> Dim:
         term = "*".join(parts if atoms and abs(factor) == 1 else [str(abs(factor)), *parts])
         text += (" - " if factor < 0 else " + ") + term if text else "-" * (factor < 0) + term
     dim = SymbolicDim(ordered, text)
-    return dim if dim.name or len(text) <= _LONGEST_EXPRESSION else UNKNOWN
+    return dim if any_length or dim.name or len(text) <= _LONGEST_EXPRESSION else UNKNOWN
 
 
 def _add(a: Dim, b: Dim) -> Dim:
@@ -360,7 +396,7 @@ def _hashable(dim: Dim) -> Dim:
 def _sum(a: Dim, b: Dim) -> Dim:
     terms = Counter(_terms_of(a))
     terms.update(_terms_of(b))
-    return _from_terms(terms)
+    return _from_terms(terms, _is_long(a) or _is_long(b))
 
 
 @functools.lru_cache(_MOST_REMEMBERED)
@@ -369,7 +405,7 @@ def _product(a: Dim, b: Dim) -> Dim:
     for left, left_factor in _terms_of(a).items():
         for right, right_factor in _terms_of(b).items():
             terms[tuple(sorted(left + right))] += left_factor * right_factor
-    return _from_terms(terms)
+    return _from_terms(terms, _is_long(a) or _is_long(b))
 
 
 def _floor_divide(a: Dim, b: Dim) -> Dim:

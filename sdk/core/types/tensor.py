@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, cast, final
 
 import attrs
@@ -180,6 +180,13 @@ class ConstTensor:
             check(self._array)
             self._check = None
         return self._array
+
+    @property
+    def memory_key(self) -> Hashable:
+        """What is equal for tensors that are the same elements in memory, in any order of axes. It reads no data."""
+        data = self._array
+        steps = [(data.itemsize, data.size)] if data.flags.forc else sorted(zip(data.strides, data.shape, strict=True))
+        return data.ctypes.data, *steps
 
     @classmethod
     def quantized(
