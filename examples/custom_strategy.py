@@ -1,4 +1,4 @@
-"""A strategy is a visitor. This one counts each layer's multiply-accumulates.
+"""A strategy is a visitor. This one counts each layer's multiply-accumulates, as `nw.cost` does more fully.
 
 python examples/custom_strategy.py [MODEL]
 """
@@ -11,15 +11,15 @@ import netwright as nw
 from netwright import layers as L
 
 
-class MultiplyAccumulates(nw.IStrategy):
+class MultiplyAccumulates(nw.Visitor):
     def start_strategy(self, network):
         self.counts = {}
 
-    def execute_strategy(self, layer, descriptor, constants, name, binding_id):
+    @nw.visit(nw.Family.CONVOLUTION, nw.Family.MATRIX)
+    def product(self, layer):
         # Each descriptor knows its arithmetic, given the types of its inputs. Sizes may be symbolic.
-        count = descriptor.multiply_adds(*(None if source is None else source.info for source in layer.sources))
-        if count != 0:
-            self.counts[name] = count
+        infos = (None if source is None else source.info for source in layer.sources)
+        self.counts[layer.name] = layer.descriptor.multiply_adds(*infos)
 
     def finish_strategy(self):
         return self.counts

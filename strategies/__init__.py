@@ -6,6 +6,7 @@ from netwright.strategies.execution.executor import Executor
 from netwright.strategies.execution.model import CompiledModel
 from netwright.strategies.legalizer import Legalizer
 from netwright.strategies.optimizer import Optimizer
+from netwright.strategies.pipeline import Pipeline
 from netwright.strategies.report import Report
 from netwright.strategies.serialization.serializer import Serializer
 from netwright.strategies.toolkit.interpreter import Interpreter
@@ -21,6 +22,7 @@ __all__ = [
     "Interpreter",
     "Legalizer",
     "Optimizer",
+    "Pipeline",
     "Report",
     "Serializer",
     "Transformer",

@@ -277,3 +277,25 @@ def test_llama_with_seeded_weights():
     model, tokens = nw.compile(nw.load("llama.nw")), np.random.default_rng(1).integers(0, 20, 12)
     for start, end in itertools.pairwise([0, 5, 6, 7, 11, 12]):
         np.testing.assert_allclose(model(tokens[start:end]), llama_in_numpy(weights, tokens[:end]), atol=1e-4)
+
+
+def test_the_receptive_field_is_the_rows_that_reach_an_output():
+    def windows(x):
+        x = L.convolution2d(x, np.ones((2, 1, 5, 1)), strides=2, layout="NCHW")
+        x = L.average_pooling2d(x, (3, 1), strides=2, layout="NCHW")
+        left, right = L.split(x, 2, 1)
+        return L.depthwise_convolution2d(left + right, np.ones((1, 3, 1, 1)), dilations=2, layout="NCHW")[0, 0, 0, 0]
+
+    network = nw.trace(windows, x=nw.TensorInfo((1, 1, 40, 1)))
+    model, strategy = nw.compile(network, ["CpuRef"]), runpy.run_path(EXAMPLES / "receptive_field.py")["ReceptiveField"]
+    reaching = np.flatnonzero([model(row.reshape(1, 1, 40, 1)) for row in np.eye(40)])
+    assert network.execute_strategy(strategy())["output"].tolist() == [reaching.max() + 1, 4]
+
+
+def test_fake_quantization_rounds_weights_and_bounded_activations():
+    weights, x = np.random.default_rng(0).normal(size=(2, 3, 8))
+    network = nw.trace(lambda x: L.relu6(L.fully_connected(x, weights)), x=nw.TensorInfo((3, 8)))
+    rounded = network.execute_strategy(runpy.run_path(EXAMPLES / "fake_quantization.py")["FakeQuantization"]())
+    steps = np.abs(weights).max(1, keepdims=True) / 127
+    expected = np.rint(np.clip(x @ (np.rint(weights / steps) * steps).T, 0, 6) * 255 / 6) * 6 / 255
+    np.testing.assert_allclose(nw.compile(rounded, ["CpuRef"])(x), expected, atol=1e-5)

@@ -37,7 +37,7 @@ from netwright.core.rewriting import patterns
 from netwright.core.rewriting.explaining import explain
 from netwright.core.rewriting.patch import Applied, Patch, apply_patch
 from netwright.core.rewriting.pattern_rule import Rule
-from netwright.core.rewriting.rewriter import IRule, Proposal, rule
+from netwright.core.rewriting.rewriter import IRule, Proposal, once, rule
 from netwright.core.runtime.backend import (
     BackendId,
     BackendOptions,
@@ -146,6 +146,7 @@ __all__ = [
     "explain",
     "layer_type",
     "layer_types",
+    "once",
     "patterns",
     "register_backend",
     "require",

@@ -1,35 +1,29 @@
 """Makes a counterexample small enough to read."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
-from netwright.core import INetwork, IRule, NetwrightError, Patch, apply_patch
+from netwright.core import INetwork, NetwrightError
 from netwright.core.graph.specialization import specialized
 from netwright.strategies.verification.experiment import Counterexample, Experiment, UnrunnableError
 
 Shapes = Mapping[str, tuple[int, ...]]
+Change = Callable[[INetwork], INetwork | None]
+"""Makes the faulty change on another network, and returns the result, or None if it does not apply there."""
 
 
-def _rewritten_once(network: INetwork, rule: IRule, layer_name: str) -> INetwork | None:
-    """Return a copy with `rule` applied at that layer, or None if it does not apply there."""
-    copy = network.copy()
+def reproduces(found: Counterexample, rewrite: Change, tolerance: float) -> bool:
+    """Tell whether the rewrite also goes wrong when it sees nothing but the counterexample's network."""
     try:
-        proposal = rule.propose(copy.layer(layer_name))
-        applies = isinstance(proposal, Patch) and not isinstance(apply_patch(proposal, rule.name), str)
-    except NetwrightError:
-        return None
-    return copy if applies else None
+        after = rewrite(found.network)
+        return bool(after and Experiment(found.network, after, tolerance).check(found.trial, {}))
+    except (NetwrightError, UnrunnableError):
+        return False
 
 
-def reproduces(found: Counterexample, rule: IRule, layer_name: str) -> bool:
-    """Tell whether the rule also goes wrong when it sees nothing but the counterexample's network."""
-    after = _rewritten_once(found.network, rule, layer_name)
-    return bool(after and Experiment(found.network, after, rule.tolerance).check(found.trial, {}))
-
-
-def shrink(found: Counterexample, rule: IRule, layer_name: str) -> Counterexample:
-    """Shrink the inputs' shapes for as long as the rule still applies and is still wrong."""
+def shrink(found: Counterexample, rewrite: Change, tolerance: float) -> Counterexample:
+    """Shrink the inputs' shapes for as long as the rewrite still applies and is still wrong."""
     while True:
-        attempts = (_failure_at(found.network, shapes, rule, layer_name) for shapes in _smaller(found))
+        attempts = (_failure_at(found.network, shapes, rewrite, tolerance) for shapes in _smaller(found))
         if (smaller := next(filter(None, attempts), None)) is None:
             return found
         found = smaller
@@ -49,10 +43,10 @@ def _smaller(found: Counterexample) -> Iterator[Shapes]:
             }
 
 
-def _failure_at(network: INetwork, shapes: Shapes, rule: IRule, layer_name: str) -> Counterexample | None:
+def _failure_at(network: INetwork, shapes: Shapes, rewrite: Change, tolerance: float) -> Counterexample | None:
     before = specialized(network, {}, shapes)
     try:
-        after = _rewritten_once(before, rule, layer_name)
-        return Experiment(before, after, rule.tolerance).search() if after else None
+        after = rewrite(before)
+        return Experiment(before, after, tolerance).search() if after else None
     except (NetwrightError, UnrunnableError):
         return None

@@ -1,31 +1,23 @@
 """Applies a patch only if it keeps the results."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 from netwright.core import (
     Applied,
-    Array,
-    Dim,
     INetwork,
     IRule,
     Layer,
-    OutputSlot,
     Patch,
-    UnsupportedError,
     VerificationError,
     apply_patch,
 )
-from netwright.core.graph.region import Region
-from netwright.core.graph.specialization import specialized
 from netwright.core.graph.traversal import is_stateful
 from netwright.core.rewriting.patch import declined
-from netwright.strategies.execution.arguments import bound_sizes, checked_inputs
-from netwright.strategies.sample_inputs import first_run_infos, with_first_sizes
 from netwright.strategies.verification.experiment import Counterexample, UnrunnableError, experiment_for
-from netwright.strategies.verification.oracle import on_cpuref
+from netwright.strategies.verification.known_values import KnownValues
 from netwright.strategies.verification.shrinker import reproduces, shrink
-from netwright.strategies.verification.trials import Trial
 
 
 class Verifier:
@@ -35,17 +27,7 @@ class Verifier:
     """
 
     def __init__(self, network: INetwork, inputs: Mapping[str, Any] | None) -> None:
-        self._network = network
-        self._values: dict[OutputSlot, Array] | None = None
-        self._sizes: dict[str, Dim] = {}
-        if inputs is not None:
-            infos = network.input_infos
-            arrays = checked_inputs(infos, inputs, network.input_defaults)
-            shapes = {name: array.shape for name, array in arrays.items()}
-            self._sizes = with_first_sizes(network, bound_sizes(first_run_infos(network), shapes))
-            self._values = {
-                layer.output: arrays[layer.name].astype(infos[layer.name].data_type.numpy) for layer in network.inputs
-            }
+        self._known = KnownValues(network, inputs)
 
     def apply(self, patch: Patch, rule: IRule, at: Layer) -> tuple[Applied | str, str | None]:
         """Check a patch and apply it, or raise `VerificationError`.
@@ -61,50 +43,33 @@ class Verifier:
             obstacle = str(error)
         readers = {old: old.consumers[:1] for old in patch.replacements}
         applied = apply_patch(patch, rule.name)
-        if self._values is not None and not isinstance(applied, str):
+        if (values := self._known.values) and not isinstance(applied, str):
             # The new tensors take over the known values of those that they replace.
-            known = {old: self._values[old] for old in readers if old in self._values}
-            self._values.update({s.source: known[old] for old in known for s in readers[old] if s.source is not None})
+            known = {old: values[old] for old in readers if old in values}
+            values.update({s.source: known[old] for old in known for s in readers[old] if s.source is not None})
             for slot in (slot for layer in applied.removed for slot in layer.outputs):
-                self._values.pop(slot, None)
+                values.pop(slot, None)
         return applied, obstacle
 
     def _check(self, patch: Patch, rule: IRule, at: Layer) -> None:
-        inside = {at, *patch.touched}
+        inside, rewrite = {at, *patch.touched}, functools.partial(_rewritten_once, rule, at.name)
         while True:
             experiment, boundary = experiment_for(patch, inside, rule.tolerance)
-            if self._values is not None and patch.target is self._network:
-                values = {name: self._value_of(tensor) for name, tensor in boundary.items()}
-                found = experiment.check(Trial(values, None), self._sizes)
-            else:
-                found = experiment.search()
-            if found is None:
+            if (found := self._known.run(experiment, patch.target, boundary)) is None:
                 return
             # A rule that does not fail on these layers alone relies on what feeds them, so that is added.
             layers = (tensor.layer for tensor in boundary.values())
             producers = {layer for layer in layers if layer.computes and not is_stateful(layer)}
-            if not producers or reproduces(found, rule, at.name):
-                raise _error(shrink(found, rule, at.name), rule, patch)
+            if not producers or reproduces(found, rewrite, rule.tolerance):
+                raise _error(shrink(found, rewrite, rule.tolerance), rule, patch)
             inside |= producers
 
-    def _value_of(self, tensor: OutputSlot) -> Array:
-        """Compute a tensor from the user's inputs. Only the layers between it and the values known already are run."""
-        assert self._values is not None
-        if tensor not in self._values:
-            region = Region([tensor], self._values.__contains__)
-            fresh = {
-                f"{n}": slot for n, slot in enumerate(region.copies) if slot not in self._values and slot.layer.computes
-            }
-            for name, slot in fresh.items():
-                region.network.add_output(name, region.copies[slot])
-            inputs = {name: self._values[slot] for name, slot in region.inputs.items()}
-            shapes = {name: array.shape for name, array in inputs.items()}
-            try:
-                results = on_cpuref(specialized(region.network, self._sizes, shapes)).run(inputs)
-            except UnsupportedError as error:
-                raise UnrunnableError(error) from error
-            self._values.update({slot: results[name] for name, slot in fresh.items()})
-        return self._values[tensor]
+
+def _rewritten_once(rule: IRule, layer_name: str, network: INetwork) -> INetwork | None:
+    """Return a copy with `rule` applied at that layer, or None if it does not apply there."""
+    copy = network.copy()
+    proposal = rule.propose(copy.layer(layer_name))
+    return copy if isinstance(proposal, Patch) and not isinstance(apply_patch(proposal, rule.name), str) else None
 
 
 def _error(found: Counterexample, rule: IRule, patch: Patch) -> VerificationError:

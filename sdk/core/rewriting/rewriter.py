@@ -83,6 +83,32 @@ def rule(*roots: type[BaseDescriptor], tolerance: float = 0.0) -> Callable[[Call
     return lambda function: _FunctionRule(function, roots, tolerance)
 
 
+class _Once(IRule):
+    def __init__(self, rule: IRule) -> None:
+        self._rule, self.name, self.roots, self.tolerance = rule, rule.name, rule.roots, rule.tolerance
+
+    def propose(self, layer: Layer) -> Proposal:
+        return self._rule.propose(layer)
+
+    def check_arguments(self, network: INetwork) -> None:
+        self._rule.check_arguments(network)
+
+    def may_start_at(self, kind: type, default_name: str) -> bool:
+        return self._rule.may_start_at(kind, default_name)
+
+    def may_fire_at(self, layer: Layer) -> bool:
+        return self._rule.may_fire_at(layer)
+
+
+def once(*rules: IRule | Iterable[IRule]) -> tuple[IRule, ...]:
+    """Make rules that would match their own result fire once at most at each layer, and never at a new one.
+
+    Args:
+        rules: Rules, or lists of them. The result is a list too: a stage of a `Pipeline`, or `rules` for `optimize`.
+    """
+    return tuple(_Once(each) for given in rules for each in as_rules([given] if isinstance(given, IRule) else given))
+
+
 def as_rules(rules: Iterable[IRule]) -> tuple[IRule, ...]:
     """Check that the caller has given a list of rules, and return it as a tuple."""
     if isinstance(rules, str) or not isinstance(rules, Iterable):
@@ -111,10 +137,13 @@ class Rewriter:
         self._rules = as_rules(rules)
         self._apply = apply or (lambda patch, rule, _: apply_patch(patch, rule.name))
         self._rules_for: dict[tuple[type, str], list[IRule]] = {}
+        self._open_to: dict[IRule, set[Layer]] = {}
+        """For each rule of `once`, the layers at which it may still fire."""
 
     def run(self, layers: Iterable[Layer]) -> Counter[str]:
         """Rewrite in place, starting from `layers`. Returns how often each rule was applied."""
         pending = deque(layers)
+        self._open_to = {each: set(pending) for each in self._rules if isinstance(each, _Once)}
         with counting("layers", len(pending)) as count:
             return self._run(pending, count)
 
@@ -151,7 +180,7 @@ class Rewriter:
                 culprits = ", ".join(map(repr, sorted(set(history[-_PATCHES_PER_SITE:]))))
                 raise InvalidArgumentError(
                     f"rewriting does not end near {layer}: {culprits} keep applying. A rule must decline a "
-                    "layer that it made, and no rule may undo another"
+                    "layer that it made, or be given as `once(rule)`, and no rule may undo another"
                 )
             postponed.update(dict.fromkeys(filter(_is_wide, applied.neighbours)))
             revisit([*applied.added, *_surroundings(each for each in applied.neighbours if each not in postponed)])
@@ -163,12 +192,16 @@ class Rewriter:
             self._rules_for[kind] = [each for each in self._rules if each.may_start_at(*kind)]
         journal = editor_of(layer.network).journal
         for each in self._rules_for[kind]:
+            if (open_to := self._open_to.get(each)) is not None and layer not in open_to:
+                continue
             proposal = each.may_fire_at(layer) and checked_proposal(each, layer, journal)
             if not isinstance(proposal, Patch):
                 continue
             applied = self._apply(proposal, each, layer)
             proposal.release_weights()  # or weights that are rewritten again and again would pile up
             if isinstance(applied, Applied):
+                if open_to:
+                    open_to.discard(layer)
                 release_weights(() if journal.is_open else applied.removed)  # an open transaction may bring them back
                 return each.name, applied
         return None

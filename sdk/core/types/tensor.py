@@ -199,7 +199,7 @@ class ConstTensor:
             data_type: An integer type. A signed one gets the zero point 0, as weights usually have.
             axis: The axis with a scale for each index, such as that of the output channels. By default there is one.
         """
-        reals, stored = np.asarray(values, np.float64), DataType.of(data_type)
+        reals, stored = as_const_tensor(values).array.astype(np.float64), DataType.of(data_type)
         quantization = Quantization.spanning(reals, stored, axis)
         scales, zero_points = quantization.arrays(reals.ndim)
         integers = np.clip(np.rint(reals / scales) + zero_points, *stored.integer_range)
