@@ -113,3 +113,16 @@ def test_without_pytorch_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     with pytest.raises(nw.UnsupportedError, match="pip install torch onnxscript"):
         nw.from_torch(object(), ())
+
+
+def test_the_cost_is_what_pytorch_counts(torch):
+    from torch.utils.flop_counter import FlopCounterMode
+
+    nn = torch.nn
+    layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.PReLU(), nn.ConvTranspose2d(8, 6, 3, 2, groups=2)
+    module, x = nn.Sequential(*layers, nn.Flatten(), nn.Linear(6 * 13 * 13, 1)).eval(), torch.randn(2, 3, 8, 8)
+    with FlopCounterMode(display=False) as counter:
+        module(x)
+    cost = nw.cost(nw.from_torch(module, (x,)))
+    assert 2 * cost.macs == counter.get_total_flops()
+    assert cost.parameters == sum(each.numel() for each in module.parameters())

@@ -238,10 +238,15 @@ class EinsumDescriptor(RequantizingDescriptor):
         return self.result(tuple(sizes[label] for label in output), inputs[0])
 
     def multiply_adds(self, *inputs: TensorInfo) -> Dim:
-        """Count one for each combination of the labels, if there are several inputs to multiply."""
-        terms, _ = self.labels([info.rank for info in inputs])
+        """Multiply the inputs in turn, with one for each combination of the labels that a product still has."""
+        terms, result = self.labels([info.rank for info in inputs])
         axes = (axis for term, info in zip(terms, inputs, strict=True) for axis in zip(term, info.shape, strict=True))
-        return dims.product({label: size for label, size in axes if size != 1}.values()) if len(inputs) > 1 else 0
+        sizes = {label: size for label, size in axes if size != 1}
+        count: Dim = 0
+        for index in range(1, len(terms)):
+            kept = set().union(*terms[:index]) & set(result).union(*terms[index:])
+            count += dims.product(sizes.get(label, 1) for label in kept.union(terms[index]))
+        return count
 
 
 def _term_labels(term: str, spare: int) -> list[str]:

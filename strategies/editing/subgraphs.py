@@ -48,27 +48,29 @@ def extract(network: INetwork, inputs: Tensors | None = None, outputs: Tensors |
     results = _by_name(network, checked_network(network).outputs if outputs is None else outputs)
     require(results, "a piece needs at least one output")
     if inputs is None:
-        needed = _region(network, [], results.values()).inputs.values()
+        needed = _region(network, {}, results.values()).inputs.values()
         inputs = [layer for layer in network.inputs if layer.output in needed]
     given = _by_name(network, inputs)
     require(len(set(given.values())) == len(given), "a tensor is listed twice in `inputs`; list it once")
-    region = _region(network, list(given.values()), results.values())
+    region = _region(network, {tensor: name for name, tensor in given.items()}, results.values())
     if missing := list(region.inputs)[len(given) :]:
         raise InvalidArgumentError(
             f"the piece also needs {', '.join(map(repr, missing))}; add that to `inputs`, or a tensor computed from it"
         )
-    piece = region.network
+    return as_piece(network, region, results)
+
+
+def as_piece(network: INetwork, region: Region, results: Mapping[str, OutputSlot]) -> INetwork:
+    """Make a region of `network` stand alone, with the copies of `results` as its outputs."""
+    piece, outputs = region.network, editor_of(network).outputs
     piece.name = network.name
     with piece.edit():
-        for layer in piece.inputs:  # out of the way of the names to come
-            layer.name = unused_name("input", {*given, *piece.inputs.names})
-        for name, layer in zip(given, piece.inputs, strict=True):
-            layer.name = name
+        for layer in piece.inputs:
             layer.descriptor = layer.descriptor.with_changes(info=layer.output.info.without_elements())
         for name, tensor in results.items():
-            output = piece.add_output(name, region.copies[tensor])
-            if name in network.outputs.names:
-                inherit_metadata([output], [network.outputs[name]])
+            inherit_metadata(
+                [piece.add_output(name, region.copies[tensor])], [outputs[name]] if name in outputs else []
+            )
         _name_derived_sizes(piece)
     return piece
 
@@ -122,12 +124,12 @@ def _by_name(network: INetwork, things: Tensors) -> dict[str, OutputSlot]:
     return tensors
 
 
-def _region(network: INetwork, inputs: list[OutputSlot], results: Iterable[OutputSlot]) -> Region:
-    """Copy the layers between `inputs` and `results`.
+def _region(network: INetwork, inputs: Mapping[OutputSlot, str], results: Iterable[OutputSlot]) -> Region:
+    """Copy the layers between `inputs`, each with its name, and `results`.
 
     Those that write a variable which the copy reads come too, or it would never change.
     """
-    region = Region([*inputs, *results], set(inputs).__contains__)
+    region = Region([*inputs, *results], inputs.__contains__, inputs)
     writers = {layer: written for layer in network.layers if (written := variables_of([layer], WriteStateDescriptor))}
     while writers:
         read = variables_of(region.network.layers, ReadStateDescriptor)

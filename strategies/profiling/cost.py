@@ -140,7 +140,7 @@ class Cost(_HasWeights):
         return f"Cost(macs={self.macs}, parameters={self.parameters}, peak_bytes={self.peak_bytes})"
 
 
-def _table(heads: Sequence[str], lines: list[tuple[tuple[Dim, ...], tuple[str, ...]]], top: int | None) -> str:
+def _table(heads: Sequence[str], lines: Sequence[tuple[Sequence[Dim], Sequence[str]]], top: int | None) -> str:
     """Line up four figures and then some names on each line. The first figure ranks the lines."""
     if top is not None:
         lines = sorted(lines, key=lambda line: -_typical(line[0][0]))[:top]

@@ -1,6 +1,6 @@
 """Copies part of a network into one of its own."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from netwright.core.graph.boundary import InputDescriptor
 from netwright.core.graph.layer import Layer
@@ -12,13 +12,19 @@ from netwright.core.graph.slots import OutputSlot
 class Region:
     """A new network of the layers behind `results`, back to the tensors for which `is_input` holds or to inputs."""
 
-    def __init__(self, results: Iterable[OutputSlot], is_input: Callable[[OutputSlot], bool]) -> None:
+    def __init__(
+        self,
+        results: Iterable[OutputSlot],
+        is_input: Callable[[OutputSlot], bool],
+        names: Mapping[OutputSlot, str] | None = None,
+    ) -> None:
+        """`names` says what inputs are called. By default they have the names of their tensors."""
         self.network = INetwork()
         self.copies: dict[OutputSlot, OutputSlot] = {}
         """By the original tensor."""
         self.inputs: dict[str, OutputSlot] = {}
-        """The original tensor behind each input, which has its name."""
-        self._is_input = is_input
+        """The original tensor behind each input, by the name of that."""
+        self._is_input, self._names = is_input, names or {}
         for tensor in results:
             self.copy_of(tensor)
 
@@ -39,7 +45,7 @@ class Region:
 
     def _add_input(self, tensor: OutputSlot) -> None:
         is_own = isinstance(own := tensor.layer.descriptor, InputDescriptor)
-        name = self.network._editor.inputs.unique(tensor.layer.name if is_own else tensor.name)
+        name = self.network._editor.inputs.unique(self._names.get(tensor, tensor.layer.name if is_own else tensor.name))
         default = own.default if isinstance(own, InputDescriptor) else None
         descriptor = InputDescriptor(info=tensor.info, default=default, binding_id=len(self.inputs))
         layer = self.network.add_layer(descriptor, name=name)
