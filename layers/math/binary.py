@@ -78,8 +78,9 @@ def _divide_dims(a: Dim, b: Dim) -> Dim:
 
 _B = BinaryOperation
 _USUAL_TRAITS = Trait.ELEMENTWISE | Trait.QUANTIZABLE | Trait.TOLERATES_FLOAT16
-_COMMUTATIVE = _B.ADD, _B.MULTIPLY, _B.MAXIMUM, _B.MINIMUM, _B.SQUARED_DIFFERENCE
-_TRAITS = dict.fromkeys(_COMMUTATIVE, _USUAL_TRAITS | Trait.COMMUTATIVE)
+_IN_ANY_ORDER = _B.ADD, _B.MULTIPLY, _B.MAXIMUM, _B.MINIMUM
+_TRAITS = dict.fromkeys(_IN_ANY_ORDER, _USUAL_TRAITS | Trait.COMMUTATIVE | Trait.ASSOCIATIVE)
+_TRAITS[_B.SQUARED_DIFFERENCE] = _USUAL_TRAITS | Trait.COMMUTATIVE
 _TRAITS |= dict.fromkeys((_B.FLOOR_DIVIDE, _B.MOD, _B.FMOD), _USUAL_TRAITS | Trait.DISCONTINUOUS)
 _ON_DIMS: dict[BinaryOperation, Callable[[Any, Any], Dim]] = {
     _B.ADD: operator.add,

@@ -159,7 +159,7 @@ class LogicalBinaryDescriptor(BaseDescriptor):
     """One `LogicalBinaryOperation` of two tensors of booleans."""
 
     family = Family.ARITHMETIC
-    traits = Trait.ELEMENTWISE | Trait.COMMUTATIVE
+    traits = Trait.ELEMENTWISE | Trait.COMMUTATIVE | Trait.ASSOCIATIVE
 
     operation: LogicalBinaryOperation
 

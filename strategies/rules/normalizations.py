@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import Array, Layer, OutputSlot, Patch, Proposal, rule
+from netwright.core import Array, Layer, OutputSlot, Patch, Proposal, Rule, rule
 from netwright.core import patterns as P
-from netwright.core.rewriting.pattern_rule import Rule
 from netwright.strategies.rules.formulas import Factor, Formula, cast_if_in_range, is_operation, is_product
 
 _B = L.BinaryOperation
@@ -144,18 +143,21 @@ def _fits(shape: tuple[object, ...], x: OutputSlot) -> bool:
     return len(shape) <= x.info.rank and all(size in (1, full) for size, full in pairs)
 
 
-fuse_normalization_scale = Rule(
-    "fuse_normalization_scale",
-    lambda x, gamma: P.any_layer(_NORMALIZATIONS, x, name="norm") * P.constant(gamma),
-    lambda x, gamma, norm: L.apply(norm.descriptor, x, gamma),
-    lambda x, gamma: x.info.data_type.is_float and _fits(gamma.info.shape, x),
-)
-fuse_normalization_scale.__doc__ = "A constant factor after layer or RMS normalization becomes its scale."
+def _can_absorb(x: OutputSlot, constant: OutputSlot) -> bool | str:
+    if not x.info.data_type.is_float:
+        return "the normalization is not floating-point"
+    return _fits(constant.info.shape, x) or "the constant may enlarge the result"
 
-fuse_normalization_bias = Rule(
-    "fuse_normalization_bias",
-    lambda x, beta, gamma=None: P.any_layer(_NORMALIZATIONS, x, gamma, name="norm") + P.constant(beta),
-    lambda x, beta, gamma, norm: L.apply(norm.descriptor, x, gamma, beta),
-    lambda x, beta: x.info.data_type.is_float and _fits(beta.info.shape, x),
+
+@Rule.replacing(lambda x, gamma: P.any_layer(_NORMALIZATIONS, x, name="norm") * P.constant(gamma), _can_absorb)
+def fuse_normalization_scale(x: OutputSlot, gamma: OutputSlot, norm: Layer) -> OutputSlot:
+    """A constant factor after layer or RMS normalization becomes its scale."""
+    return L.apply(norm.descriptor, x, gamma)
+
+
+@Rule.replacing(
+    lambda x, beta, gamma=None: P.any_layer(_NORMALIZATIONS, x, gamma, name="norm") + P.constant(beta), _can_absorb
 )
-fuse_normalization_bias.__doc__ = "A constant added after layer or RMS normalization becomes its bias."
+def fuse_normalization_bias(x: OutputSlot, beta: OutputSlot, gamma: OutputSlot | None, norm: Layer) -> OutputSlot:
+    """A constant added after layer or RMS normalization becomes its bias."""
+    return L.apply(norm.descriptor, x, gamma, beta)

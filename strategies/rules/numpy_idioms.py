@@ -5,8 +5,8 @@ from netwright.core import Layer, OutputSlot, Rule
 from netwright.core import patterns as P
 
 
-def _is_float(x: OutputSlot) -> bool:
-    return x.info.data_type.is_float
+def _is_float(x: OutputSlot) -> bool | str:
+    return x.info.data_type.is_float or f"{x.name!r} is not floating-point"
 
 
 def _softmax(x: OutputSlot) -> OutputSlot:
@@ -19,19 +19,27 @@ def _axes(reduction: Layer) -> tuple[int, ...]:
     return reduction.descriptor.reduced_axes(reduction.output.info.rank)
 
 
-recognize_softmax = Rule(
-    "recognize_softmax",
-    _softmax,
-    lambda x, total: L.softmax(x, *_axes(total)),
-    lambda x, peak, total: _is_float(x) and len(_axes(total)) == 1 and _axes(peak) == _axes(total),
-)
-recognize_softmax.__doc__ = "`exp(x - max(x))`, divided by its sum along the same axis, becomes a Softmax."
+@Rule.replacing(_softmax, _is_float)
+def recognize_softmax(x: OutputSlot, peak: Layer, total: Layer) -> OutputSlot | str:
+    """`exp(x - max(x))`, divided by its sum along the same axis, becomes a Softmax."""
+    if len(axes := _axes(total)) != 1 or _axes(peak) != axes:
+        return "the maximum and the sum are not along the same single axis"
+    return L.softmax(x, *axes)
 
-recognize_sigmoid = Rule("recognize_sigmoid", lambda x: 1 / (1 + L.exp(-x)), lambda x: L.sigmoid(x), _is_float)
-recognize_sigmoid.__doc__ = "`1 / (1 + exp(-x))` becomes a Sigmoid."
 
-recognize_swish = Rule("recognize_swish", lambda x: x / (1 + L.exp(-x)), lambda x: L.swish(x), _is_float)
-recognize_swish.__doc__ = "`x / (1 + exp(-x))` becomes a Swish."
+@Rule.replacing(lambda x: 1 / (1 + L.exp(-x)), _is_float)
+def recognize_sigmoid(x: OutputSlot) -> OutputSlot:
+    """`1 / (1 + exp(-x))` becomes a Sigmoid."""
+    return L.sigmoid(x)
 
-recognize_relu = Rule("recognize_relu", lambda x: L.maximum(x, 0), lambda x: L.relu(x), _is_float)
-recognize_relu.__doc__ = "`maximum(x, 0)` of floats becomes a Relu, which runtimes fuse into the layer before it."
+
+@Rule.replacing(lambda x: x / (1 + L.exp(-x)), _is_float)
+def recognize_swish(x: OutputSlot) -> OutputSlot:
+    """`x / (1 + exp(-x))` becomes a Swish."""
+    return L.swish(x)
+
+
+@Rule.replacing(lambda x: L.maximum(x, 0), _is_float)
+def recognize_relu(x: OutputSlot) -> OutputSlot:
+    """`maximum(x, 0)` of floats becomes a Relu, which runtimes fuse into the layer before it."""
+    return L.relu(x)

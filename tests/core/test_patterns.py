@@ -191,6 +191,17 @@ def test_a_condition_can_give_its_own_reason():
     assert nw.explain(rule, L.relu(start(2)[1]).layer).endswith(": x is too large")
 
 
+def test_a_decorated_replacement_gives_its_name_and_docstring():
+    @nw.Rule.replacing(lambda x: x * L.sigmoid(x), lambda x: x.info.rank == 2, tolerance=0.5)
+    def gated(x):
+        """One layer for two."""
+        return L.swish(x)
+
+    assert (gated.name, gated.__doc__, gated.tolerance) == ("gated", "One layer for two.", 0.5)
+    assert rewritten(gated, lambda x: x * L.sigmoid(x)) == ["swish"]
+    assert rewritten(gated, lambda x: x * L.sigmoid(x), 4) == ["sigmoid", "multiply"]
+
+
 @pytest.mark.parametrize(
     ("pattern", "replacement", "cause"),
     [

@@ -55,6 +55,8 @@ class Trait(Flag):
     """It is a function that jumps, as `floor` does, so that a rounded input may give quite another result."""
     CHOOSES = auto()
     """It picks among values by their rank, as ArgMinMax does, so that a near tie may go either way."""
+    ASSOCIATIVE = auto()
+    """Nested layers with these parameters may be regrouped: `f(f(a, b), c)` is `f(a, f(b, c))`, but for rounding."""
 
 
 class Family(Enum):

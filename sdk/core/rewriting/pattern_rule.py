@@ -12,6 +12,8 @@ from netwright.core.rewriting.patch import Patch
 from netwright.core.rewriting.patterns import Pattern
 from netwright.core.rewriting.rewriter import IRule, Proposal
 
+TOO_MANY_GROUPINGS = "there are too many groupings to try them all; name an inner layer of the pattern to fix its place"
+
 
 class Rule(IRule):
     """A rule that replaces what one function builds with what another builds, where a condition holds.
@@ -19,7 +21,7 @@ class Rule(IRule):
     Args:
         name: What reports and errors call the rule.
         pattern: Builds the layers to look for. Its parameters stand for any tensors: one that defaults to None may
-            be absent, and `*name` is any number.
+            be absent, and `*name` is any number. Sums and products match in any order and grouping.
         replacement: Builds what takes their place, or returns a reason to decline. It takes the pattern's
             parameters, by name or in order, and by name any layer that the pattern names.
         condition: Takes the same, and returns True, or else False or its reason.
@@ -59,14 +61,38 @@ class Rule(IRule):
         except NetwrightError as error:
             raise InvalidArgumentError(f"the rule {name!r} cannot be made: {error}") from None
 
+    @classmethod
+    def replacing(
+        cls,
+        pattern: Callable[..., OutputSlot | Sequence[OutputSlot]],
+        condition: Callable[..., object] | None = None,
+        *,
+        allow_shared: bool = False,
+        tolerance: float = 0.0,
+    ) -> Callable[[Callable[..., Operand | Sequence[OutputSlot] | None]], "Rule"]:
+        """Decorate a replacement, to make a rule that has its name and its docstring.
+
+        Args:
+            pattern, condition, allow_shared, tolerance: As for `Rule`.
+        """
+
+        def decorate(replacement: Callable[..., Operand | Sequence[OutputSlot] | None]) -> Rule:
+            name = getattr(replacement, "__name__", "")
+            require(name, "`Rule.replacing` decorates a function, whose name the rule takes")
+            made = cls(name, pattern, replacement, condition, allow_shared=allow_shared, tolerance=tolerance)
+            made.__doc__ = replacement.__doc__
+            return made
+
+        return decorate
+
     def propose(self, layer: Layer) -> Proposal:
         matcher, reason = Matcher(self._pattern), None
         for match in matcher.matches(layer):
-            proposal = self._obstacle(match) or self._patch(match)
+            proposal = self._obstacle(match) or self._outcome(match)
             if isinstance(proposal, Patch):
                 return proposal
             reason = reason or proposal
-        return reason or matcher.reason
+        return TOO_MANY_GROUPINGS if matcher.gave_up else reason or matcher.reason
 
     def may_start_at(self, kind: type, default_name: str) -> bool:
         pattern = self._pattern
@@ -77,16 +103,29 @@ class Rule(IRule):
         )
 
     def may_fire_at(self, layer: Layer) -> bool:
-        present = {source.layer.descriptor.default_name() for source in layer.connected_sources}
-        return any(needed <= present for needed in self._producers)
+        producers = [source.layer.descriptor for source in layer.connected_sources]
+        present = {each.default_name() for each in producers}
+        return any(
+            names <= present and all(any(isinstance(each, kinds) for each in producers) for kinds in classes)
+            for names, classes in self._producers
+        )
+
+    def _first_match(self, layer: Layer) -> Match | None:
+        """The match that `propose` makes its patch of."""
+        free = (match for match in Matcher(self._pattern).matches(layer) if not self._obstacle(match))
+        return next((match for match in free if isinstance(self._outcome(match), Patch)), None)
 
     def _obstacle(self, match: Match) -> str | None:
-        if not self._allow_shared and (reason := _shared(match)):
-            return reason
-        verdict = self._condition(match, lambda tensor: tensor) if self._condition else True
-        return verdict if isinstance(verdict, str) else None if verdict else "the condition does not hold"
+        """What rules out a match before the rule's own functions are asked."""
+        # Otherwise a rule that only regroups would match its own result for ever.
+        if match.is_regrouped and all(each.provenance and each.provenance.rule == self.name for each in match.layers):
+            return "the rule itself grouped these layers so"
+        return None if self._allow_shared else _shared(match)
 
-    def _patch(self, match: Match) -> Proposal:
+    def _outcome(self, match: Match) -> Patch | str:
+        verdict = self._condition(match, lambda tensor: tensor) if self._condition else True
+        if not verdict or isinstance(verdict, str):
+            return str(verdict or "the condition does not hold")
         roots = list(dict.fromkeys(tensor.layer for tensor in match.results))
         patch = Patch(*(roots if self._allow_shared else reversed(match.layers)))
         built = self._replacement(match, patch.tap)

@@ -14,6 +14,7 @@ from netwright.core.graph.editor import editor_of
 from netwright.core.graph.layer import Layer
 from netwright.core.graph.network import INetwork
 from netwright.core.graph.slots import Operand, OutputSlot
+from netwright.core.rewriting.regrouping import Chain, is_associative
 
 __all__ = ["any_layer", "constant", "either", "ignoring", "optional"]
 
@@ -84,6 +85,28 @@ class Pattern(INetwork):
             not any(slot.layer in self.repeating for slot in self.results),
             "a `*` parameter must lead into a layer that takes any number of inputs, such as `concat`",
         )
+        self.computing = [each for each in reached if each.computes and type(each.descriptor) not in (Variable, Either)]
+        """The layers that each stand for one of the network's."""
+        chains = {layer: chain for layer in self.computing if (chain := self._chain(layer)).inner}
+        self.movable = {layer for chain in chains.values() for layer in chain.inner}
+        """The inner layers of the `chains`."""
+        self.chains = {layer: chain for layer, chain in chains.items() if layer not in self.movable}
+        """The sums and the like of three operands or more, which match in any grouping, by their last layers."""
+
+    def _chain(self, last: Layer) -> Chain:
+        """Open the layers like `last` that feed it. One that is named, or read twice, must exist as it is written."""
+        operands: list[OutputSlot] = []
+        inner: list[Layer] = []
+        for source in last.connected_sources if self.is_exact(last) and is_associative(last) else ():
+            layer = source.layer
+            is_like = layer.descriptor == last.descriptor and (layer in self.repeating) == (last in self.repeating)
+            is_private = source.sole_consumer and not layer.is_named and source not in self.results
+            if is_like and is_private and (opened := self._chain(layer)).operands:
+                operands += opened.operands
+                inner += [layer, *opened.inner]
+            else:
+                operands.append(source)
+        return Chain(operands, inner)
 
     def takes_any_number(self, layer: Layer, index: int) -> bool:
         """Whether input `index` of a pattern's layer is one of a list, as a Concat's are."""
@@ -96,11 +119,20 @@ class Pattern(INetwork):
         """Whether only layers with its own type and parameters match it."""
         return not (isinstance(layer.descriptor, Either | AnyLayer) or layer in self.ignored)
 
-    def producers_needed(self, layer: Layer) -> set[str]:
-        """The default names of the layers that must feed whatever matches `layer`."""
+    def describe(self, layer: Layer) -> str:
+        """What a message calls the layers that match `layer`."""
+        kinds = " or ".join(getattr(kind, "type_name", kind.__name__) for kind in self.kinds.get(layer, ()))
+        name = kinds or layer.descriptor.default_name()
+        return f"an {name}" if name[0].lower() in "aeiou" else f"a {name}"
+
+    def producers_needed(self, layer: Layer) -> tuple[set[str], list[tuple[type[BaseDescriptor], ...]]]:
+        """What must feed whatever matches `layer`: layers of these default names, and one of each set of classes."""
+        if layer in self.chains:  # in every grouping, the last layer reads another of the chain
+            return {layer.descriptor.default_name()}, []
         producers = [] if isinstance(layer.descriptor, Either) else editor_of(self).graph.producers_of(layer)
-        exact = (each for each in producers if self.is_exact(each) and not isinstance(each.descriptor, Variable))
-        return {each.descriptor.default_name() for each in exact}
+        fixed = [each for each in producers if not isinstance(each.descriptor, Variable | Either)]
+        names = {each.descriptor.default_name() for each in fixed if self.is_exact(each)}
+        return names, [self.kinds_behind(each.outputs[0]) for each in fixed if not self.is_exact(each)]
 
     def kinds_behind(self, slot: OutputSlot) -> tuple[type[BaseDescriptor], ...]:
         """The descriptor classes of the layers that can give `slot`. A bare variable has none."""
