@@ -110,6 +110,10 @@ def test_every_layer_of_a_near_miss_gives_the_real_reason(rule, build, reason):
     assert answers(rule, build) == {f": {reason}"}
 
 
+def test_a_rule_that_fires_once_is_explained_as_itself():
+    assert answers(*nw.once(GELU), lambda x: gelu(x, erf=L.tanh)) == {": Activation 'tanh#1' is not an erf"}
+
+
 def test_a_condition_speaks_in_its_own_words():
     assert answers(GELU, gelu, 4) == {": only for batches"}
 
