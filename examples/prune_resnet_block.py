@@ -1,9 +1,7 @@
 """Prune channels of a ResNet block across its residual Add.
 
-The Add ties together every layer that makes or reads those channels, so they all change in one `edit()`.
+The Add couples every layer that makes or reads those channels, and `nw.prune_channels` changes them all.
 """
-
-import functools
 
 import numpy as np
 
@@ -31,45 +29,11 @@ def resnet_block():
     return network
 
 
-def channel_axes(tensor):
-    """Each input slot whose constant has the channels of `tensor`, with the axis. Data is NHWC."""
-    axes, seen, pending = set(), set(), [tensor]
-    while pending:
-        tensor = pending.pop()
-        if tensor in seen:
-            continue
-        seen.add(tensor)
-        for layer, makes in [(tensor.layer, True), *((slot.layer, False) for slot in tensor.consumers)]:
-            constants = [slot for slot in layer.inputs if slot.constant is not None]
-            match layer.descriptor:
-                case L.Convolution2dDescriptor(groups=1) | L.FullyConnectedDescriptor():
-                    # Other channels lie on its far side. Weights have the outputs first and the inputs last.
-                    axes |= {(slot, 0) for slot in constants} if makes else {(layer.inputs["weights"], -1)}
-                case (
-                    L.BatchNormalizationDescriptor()
-                    | L.ActivationDescriptor()
-                    | L.ElementwiseBinaryDescriptor()
-                    | L.Pooling2dDescriptor()
-                    | L.ReduceDescriptor(axes=(1, 2))
-                ):
-                    axes |= {(slot, -1) for slot in constants if slot.constant.size > 1}
-                    pending += [layer.output, *(s for s in layer.connected_sources if s.constant is None)]
-                case _:
-                    raise ValueError(f"the channels reach {layer}, which cannot be pruned")
-    return axes
-
-
-def prune(network, tensor, channels):
-    axes = channel_axes(network.tensor(tensor))
-    with network.edit():  # the sizes disagree until the last constant is cut
-        for slot, axis in axes:  # quantized weights keep their scales
-            slot.connect(slot.const_tensor.rearranged(functools.partial(np.delete, obj=channels, axis=axis)))
-
-
 def main():
     network = resnet_block()
     pruned = network.copy()
-    prune(pruned, "residual", DEAD)
+    print(*nw.channel_groups(pruned), sep="\n")
+    nw.prune_channels(pruned, "residual", keep=[channel for channel in range(8) if channel not in DEAD])
 
     images = {"image": np.random.default_rng(1).standard_normal((2, 8, 8, 3), np.float32)}
     scores = []
