@@ -9,7 +9,8 @@ import typer
 import netwright as nw
 from netwright.cli import arguments, options
 from netwright.cli.commands.backends import backends
-from netwright.cli.commands.convert import convert
+from netwright.cli.commands.convert import convert, extract
+from netwright.cli.commands.diff import diff
 from netwright.cli.commands.draw import draw
 from netwright.cli.commands.inspect import inspect, validate
 from netwright.cli.commands.optimize import optimize
@@ -26,7 +27,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for subcommand in (inspect, validate, optimize, convert, run, compare, profile, bench, draw, backends):
+for subcommand in (inspect, validate, optimize, convert, extract, diff, run, compare, profile, bench, draw, backends):
     app.command()(subcommand)
 
 
@@ -58,7 +59,7 @@ def _before_any_command(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Inspect, validate, optimize, convert, run, compare and time neural networks."""
+    """Inspect, validate, optimize, convert, cut, run, compare and time neural networks."""
     context.obj = plugins or []
     try:
         context.with_resource(by_default(arguments.limits(limit or ())))

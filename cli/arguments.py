@@ -2,13 +2,16 @@
 
 import math
 import os
+import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import attrs
 
-from netwright.core import InvalidArgumentError, Limits, require
+from netwright.core import InvalidArgumentError, Limits, Shape, dims, require
 from netwright.core.errors import not_found
+
+_SIZE_NAME = re.compile(r"[^\W\d][\w.]*")
 
 
 def output_path(positional: Path | None, option: Path | None) -> Path:
@@ -82,20 +85,22 @@ def limits(values: Iterable[str]) -> Limits:
     return Limits(**stated)
 
 
-def input_shapes(values: Iterable[str], inputs: Collection[str]) -> dict[str, tuple[int, ...]]:
-    """Parse each NAME=1,3,224,224 of --shape. A model's only input needs no name."""
+def input_shapes(values: Iterable[str], inputs: Collection[str]) -> dict[str, Shape]:
+    """Parse each NAME=batch,3,224,224 of --shape. A model's only input needs no name."""
     shapes = {}
     for text in values:
         name, named, listed = text.rpartition("=")
-        sizes = listed.strip("[]() ,").replace("x", ",").split(",") if listed else []
+        parts = [part.strip() for part in listed.strip("[]() ,").split(",")] if listed else []
+        sizes = [size.strip() for part in parts for size in (part.split("x") if part[:1].isdecimal() else [part])]
         require(
-            (named or len(inputs) == 1) and all(size.strip().isdecimal() for size in sizes),
-            f"--shape takes NAME=SIZES, as in image=1,3,224,224, not {text!r}",
+            (named or len(inputs) == 1) and all(size.isdecimal() or _SIZE_NAME.fullmatch(size) for size in sizes),
+            f"--shape takes NAME=SIZES, each a number or a name, as in image=batch,3,224,224, not {text!r}",
         )
-        shapes[name if named else next(iter(inputs))] = tuple(map(int, sizes))
+        shape = tuple(int(size) if size.isdecimal() else dims.as_dim(size) for size in sizes)
+        shapes[name if named else next(iter(inputs))] = shape
     return shapes
 
 
-def named_shapes(values: Iterable[str]) -> dict[str, tuple[int, ...]]:
+def named_shapes(values: Iterable[str]) -> dict[str, Shape]:
     """Parse the shapes that name their input, and so can be understood before the model is read."""
     return input_shapes([text for text in values if "=" in text], ())

@@ -13,6 +13,7 @@ TargetOption = Annotated[Path | None, typer.Option("--output", "-o", metavar="OU
 Signature = Annotated[
     str | None, typer.Option(metavar="NAME", help="Use only this one of the model's signatures, and drop the others.")
 ]
+Json = Annotated[bool, typer.Option("--json", help="Print the report as one JSON object, with whole names.")]
 Plugins = Annotated[
     list[Path] | None,
     typer.Option(
@@ -43,7 +44,15 @@ Dims = Annotated[
 ]
 Shapes = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME=SIZES", help="The shape of an input: image=1,3,224,224. Repeatable."),
+    typer.Option(
+        metavar="NAME=SIZES", help="An input's shape, in numbers or names: image=batch,3,224,224. Repeatable."
+    ),
+]
+TimingDims = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=SIZE", help="A symbolic size; else a file's, 1 for a batch, or a usual one. Repeatable."
+    ),
 ]
 Backends = Annotated[
     list[str] | None,

@@ -2,16 +2,16 @@
 
 import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import attrs
-import typer
 
 import netwright as nw
-from netwright.cli.errors import DIVERGED, advising
-from netwright.cli.printing import complain, say, section
+from netwright.cli.frame import DivergenceError, advising
+from netwright.cli.printing import say
+from netwright.cli.reports.models import Check, OutputCheck
 from netwright.cli.runtimes import RUNTIMES, Arrays, Runs, Runtime, repeated
 from netwright.core.files import writing
 from netwright.core.graph.traversal import is_stateful
@@ -34,8 +34,10 @@ class _Trial:
     expected: Runs
 
 
-def verify_conversion(network: nw.INetwork, inputs: Arrays, target: Path, options: Mapping[str, Any]) -> None:
-    """Write a trial file beside `target`, and exit unless its results agree with the network's.
+def verify_conversion(
+    network: nw.INetwork, inputs: Arrays, target: Path, options: Mapping[str, Any]
+) -> Iterator[Check]:
+    """Write a trial file beside `target`, yield each check, and then raise unless its results agree with the network's.
 
     The target itself is left alone, since it may be the only copy of the model; the trial has the same bytes.
     """
@@ -53,20 +55,24 @@ def verify_conversion(network: nw.INetwork, inputs: Arrays, target: Path, option
         trial = _as_written(network, inputs, expected, writer, read_back)
         still_carried = {name: array for name, array in trial.state.items() if name in read_back.input_infos}
         results = _on_reference(read_back, trial.inputs, still_carried, count, network.outputs.names)
-        agrees = _agree("Read back by Netwright", network, trial.expected, results, by_other_kernels=False)
+        checks = [
+            Check("Netwright", nw.__version__, count, _worst(network, trial.expected, results, by_other_kernels=False))
+        ]
+        yield checks[-1]
         if runtime := _judge(target, network):
             try:
                 with doing(f"Running in {runtime.name}"):
                     results = runtime.results(path, trial.inputs, trial.state, count)
             except nw.UnsupportedError as error:
-                _refuse(target, str(error).replace(str(path), str(target)))
-            judge = f"Judged by {runtime.name} {runtime.version()}"
-            agrees &= _agree(judge, network, trial.expected, results, by_other_kernels=True)
+                raise _refusal(target, str(error).replace(str(path), str(target))) from None
+            outputs = _worst(network, trial.expected, results, by_other_kernels=True)
+            checks.append(Check(runtime.name, str(runtime.version()), count, outputs))
+            yield checks[-1]
     if network.other_signatures:
         say(f"Not run: the signatures {list(network.other_signatures)}; --signature picks one to verify alone")
-    if not agrees:
+    if any(output.differs for check in checks for output in check.outputs):
         remedy = "convert without --verify, and `netwright compare` finds the first layer that differs"
-        _refuse(target, f"its results would differ; {remedy}")
+        raise _refusal(target, f"its results would differ; {remedy}")
 
 
 def _expected(network: nw.INetwork, inputs: Arrays) -> Runs:
@@ -131,15 +137,12 @@ def _judge(target: Path, network: nw.INetwork) -> Runtime | None:
     return None
 
 
-def _agree(judge: str, network: nw.INetwork, expected: Runs, found: Runs, *, by_other_kernels: bool) -> bool:
-    """Print each output's worst run, and return whether all are within what is allowed."""
+def _worst(network: nw.INetwork, expected: Runs, found: Runs, *, by_other_kernels: bool) -> list[OutputCheck]:
+    """Find each output's worst run."""
     by_run = [differences(network, *pair, by_other_kernels) for pair in zip(expected, found, strict=True)]
     worst = [max(runs, key=lambda each: (each.is_too_large, each.error)) for runs in zip(*by_run, strict=True)]
-    rows = [(each.name, f"{each.error:.3g}", f"{each.allowed:.3g}", "DIFFERS" * each.is_too_large) for each in worst]
-    section(judge + f", over {len(found)} runs" * (len(found) > 1), [("output", "error", "allowed", ""), *rows])
-    return not any(each.is_too_large for each in worst)
+    return [OutputCheck(each.name, each.error, each.allowed, each.is_too_large) for each in worst]
 
 
-def _refuse(target: Path, cause: str) -> NoReturn:
-    complain("error", f"{target} was not written, as {cause}")
-    raise typer.Exit(DIVERGED)
+def _refusal(target: Path, cause: str) -> DivergenceError:
+    return DivergenceError(f"{target} was not written, as {cause}")

@@ -8,8 +8,8 @@ import typer
 
 import netwright as nw
 from netwright.cli import arguments, options
-from netwright.cli.errors import command
-from netwright.cli.models import advising_on_sizes, compiled_for, inputs_for, load_model, preparation
+from netwright.cli.frame import command
+from netwright.cli.models import advising_on_chosen, compiled_for, inputs_for, inputs_to_time, load_model, preparation
 from netwright.cli.printing import say
 from netwright.strategies.drawing.colors import ColorSource
 from netwright.strategies.drawing.visualizer import format_for
@@ -71,7 +71,6 @@ def draw(
         network, earlier = load_model(model, signature, shape), load_model(before, signature, shape) if before else None
         network.name = network.name or model.stem
         prepared = preparation(inputs, mean, scale, quantize)
-        arrays = inputs_for(network, inputs, prepared, dim, shape, seed) if inputs or dim or shape else None
         source: ColorSource | None = None
         if color_by is ColorBy.RULE:
             nw.optimize(earlier or network, report=(source := nw.Report()))
@@ -79,7 +78,7 @@ def draw(
             source = nw.compare(
                 earlier or network,
                 network if earlier else None,
-                arrays,
+                inputs_for(network, inputs, prepared, dim, shape, seed) if inputs or dim or shape else None,
                 against=arguments.backend_list(backends),
                 seed=seed,
                 threads=threads,
@@ -88,7 +87,8 @@ def draw(
         elif compiles:
             source = compiled = compiled_for(network, backends, device, threads, optimize=True, fast_math=True)
             if runs:
-                with advising_on_sizes(compiled, inputs):
-                    source = nw.profile(compiled, arrays, seed=seed)
+                arrays, chosen = inputs_to_time(network, inputs, prepared, dim, shape, seed)
+                with advising_on_chosen(chosen):
+                    source = nw.profile(compiled, arrays)
         nw.draw(network, target, color_by=source, before=earlier, depth=depth)
         say(f"Wrote {target}")

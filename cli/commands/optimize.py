@@ -9,14 +9,14 @@ from typing import Annotated
 import typer
 
 import netwright as nw
-from netwright.cli import arguments, options, reports, tensor_files
-from netwright.cli.errors import command
+from netwright.cli import arguments, options, tensor_files
+from netwright.cli.frame import command
 from netwright.cli.models import inputs_for, load_model, preparation
-from netwright.cli.printing import say
+from netwright.cli.reports.models import Optimization, counts_by_type, total
 from netwright.cli.rule_files import locating_errors, named_rule, rules_in
 from netwright.formats.registry import writer_for
 from netwright.strategies import rules as stock
-from netwright.strategies.summary import Summary
+from netwright.strategies.report import Rewrite
 
 
 def optimize(
@@ -49,10 +49,11 @@ def optimize(
         typer.Option(metavar="RULE LAYER", help="Say why a rule does not fire at a layer of MODEL. Needs no OUT."),
     ] = None,
     signature: options.Signature = None,
+    in_json: options.Json = False,
     plugins: options.Plugins = None,
 ) -> None:
     """Write a simpler model with the same results."""
-    with command(context, plugins), locating_errors(rules or ()):
+    with command(context, plugins, in_json) as publish, locating_errors(rules or ()):
         nw.require(verify or not (inputs or reproducer), "--input and --reproducer are for --verify; add it")
         nw.require(inputs or not (dim or shape), "--dim and --shape size the --input files; add one")
         prepared = preparation(inputs, mean, scale, quantize)
@@ -63,9 +64,11 @@ def optimize(
         passes += [stock.to_layout(nw.DataLayout(layout.upper()))] if layout else []
         passes += [stock.to_float16()] if float16 else []
         network = load_model(model, signature, shape)
+        explanation = None
         if explain:
-            say(nw.explain(named_rule(explain[0], itertools.chain(*passes)), network.layer(explain[1])))
+            explanation = nw.explain(named_rule(explain[0], itertools.chain(*passes)), network.layer(explain[1]))
             if not (out or output):
+                publish(Optimization(explanation=explanation))
                 return
         target = arguments.output_path(out, output)
         writer = writer_for(target)
@@ -73,15 +76,23 @@ def optimize(
         try:
             optimized, applied = _optimized(network, passes, verify, arrays)
         except nw.VerificationError as error:
-            error.add_note(_save_reproducer(error, reproducer or target.with_name(f"{target.stem}.reproducer.nw")))
+            saved = _save_reproducer(error, reproducer or target.with_name(f"{target.stem}.reproducer.nw"))
+            wrong = Rewrite(error.rule, error.layers)
+            publish(Optimization(explanation=explanation, wrong_rewrite=wrong, reproducer=saved))
             raise
-        summaries = Summary(network), Summary(optimized)
+        types = counts_by_type(network, optimized)
         optimized.execute_strategy(writer)
-        reports.optimization(*summaries, applied.counts)
-        reports.own_rules(own, applied)
-        if verify:
-            say(f"Verified {len(applied.rewrites) - len(applied.unchecked):,} of {len(applied.rewrites):,} rewrites")
-        say(f"Wrote {target}")
+        report = Optimization(
+            written=target,
+            explanation=explanation,
+            rules=dict(applied.counts.most_common()),
+            own_rules=[rule.name for rule in own],
+            rewrites=applied.rewrites,
+            verified=len(applied.rewrites) - len(applied.unchecked) if verify else None,
+            layer_count=total(types),
+            layer_types=types,
+        )
+        publish(report)
 
 
 def _optimized(
@@ -94,13 +105,15 @@ def _optimized(
     return network, applied
 
 
-def _save_reproducer(error: nw.VerificationError, wanted: Path) -> str:
-    """Save a wrong rewrite's layers and inputs under the first name that is free for both files, and say where."""
+def _save_reproducer(error: nw.VerificationError, wanted: Path) -> Path | None:
+    """Save a wrong rewrite's layers and inputs under the first name that is free for both files, and note where."""
     names = itertools.chain([wanted], (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2)))
     path = next(name for name in names if not any(map(os.path.lexists, (name, name.with_suffix(".npz")))))
     try:
         nw.save(error.reproducer, path)
         tensor_files.write_outputs(path.with_suffix(".npz"), error.inputs)
     except nw.NetwrightError as failure:
-        return f"The reproducer and its inputs were not both saved: {failure}"
-    return f"Saved the reproducer as {path}, and its inputs as {path.with_suffix('.npz')}"
+        error.add_note(f"The reproducer and its inputs were not both saved: {failure}")
+        return None
+    error.add_note(f"Saved the reproducer as {path}, and its inputs as {path.with_suffix('.npz')}")
+    return path

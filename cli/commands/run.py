@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 import netwright as nw
-from netwright.cli import arguments, options, reports, tensor_files
-from netwright.cli.errors import DIVERGED, command
+from netwright.cli import arguments, options, tensor_files
+from netwright.cli.frame import DIVERGED, command
 from netwright.cli.models import advising_on_sizes, compiled_for, inputs_for, load_model, preparation
-from netwright.cli.printing import say
+from netwright.cli.reports.runs import Divergences, Placement, Run, Values
 from netwright.core.progress import doing
 
 
@@ -53,10 +53,11 @@ def run(
         bool, typer.Option("--placement", help="Show each layer's backend, each fallback's reason and each edge.")
     ] = False,
     signature: options.Signature = None,
+    in_json: options.Json = False,
     plugins: options.Plugins = None,
 ) -> None:
     """Run a model on NumPy files, images, numbers in text, or random inputs."""
-    with command(context, plugins):
+    with command(context, plugins, in_json) as publish:
         network = load_model(model, signature, shape)
         targets = _targets(outputs or [], network)
         arrays = inputs_for(network, inputs, preparation(inputs, mean, scale, quantize), dim, shape, seed)
@@ -68,14 +69,14 @@ def run(
             results = {name: tensor_files.real_values(results[name], info) for name, info in infos.items()}
         for names, path in targets:  # before any printing, which a closed pipe would end
             tensor_files.write_outputs(path, {name: results[name] for name in names})
-        if not inputs:
-            reports.tensors(f"Random inputs (seed {seed})", arrays)
-        if placement:
-            reports.placement(compiled)
-        for _, path in targets:
-            say(f"Wrote {path}")
-        if not targets:
-            reports.tensors("Outputs", results)
+        report = Run(
+            seed=None if inputs else seed,
+            inputs=[Values.of(*each) for each in arrays.items()],
+            outputs=[Values.of(*each) for each in results.items()],
+            placement=Placement.of(compiled) if placement else None,
+            written=[path for _, path in targets],
+        )
+        publish(report)
 
 
 def compare(
@@ -111,14 +112,15 @@ def compare(
     ] = None,
     every_row: Annotated[bool, typer.Option("--all", help="Show every paired tensor.")] = False,
     signature: options.Signature = None,
+    in_json: options.Json = False,
     plugins: options.Plugins = None,
 ) -> None:
     """Find the first layer at which two models, or two lists of backends, give different results."""
-    with command(context, plugins):
+    with command(context, plugins, in_json) as publish:
         network, prepared = load_model(model, signature, shape), preparation(inputs, mean, scale, quantize)
         comparison = nw.compare(
             network,
-            other,
+            load_model(other, None, shape) if other else None,
             inputs_for(network, inputs, prepared, dim, shape, seed) if inputs or dim or shape else None,
             seed=seed,
             backends=arguments.backend_list(backends or ["CpuRef"]) or (),
@@ -128,6 +130,6 @@ def compare(
             device=device,
             optimize=optimize,
         )
-        say(f"{comparison.table()}\n{comparison.verdict}" if every_row else str(comparison))
+        publish(Divergences(comparison.first_divergence is not None, comparison, every_row))
     if comparison.first_divergence:
         raise typer.Exit(DIVERGED)

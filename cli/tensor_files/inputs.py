@@ -7,7 +7,7 @@ from netwright.cli.tensor_files import images, numpy_files
 from netwright.cli.tensor_files.image_axes import layout_read_by
 from netwright.cli.tensor_files.text import read_text
 from netwright.cli.tensor_files.values import Preparation, quantized
-from netwright.core import Array, Dim, FileError, INetwork, TensorInfo, dims, require
+from netwright.core import Array, Dim, FileError, INetwork, Shape, TensorInfo, dims, require
 from netwright.core.errors import not_found
 from netwright.strategies.execution.arguments import bound_sizes
 from netwright.strategies.sample_inputs import first_run_infos, given_sizes
@@ -20,7 +20,7 @@ def read_inputs(
     files: Iterable[tuple[str | None, Path]],
     network: INetwork,
     sizes: Mapping[str, int],
-    shapes: Mapping[str, tuple[int, ...]],
+    shapes: Mapping[str, Shape],
     preparation: Preparation,
 ) -> dict[str, Array]:
     """Read `files`, each with the name of its input or None, given `sizes` by dimension and `shapes` by input.
@@ -37,7 +37,7 @@ def read_inputs(
     )
 
     def sized(name: str, sizes: Mapping[str, Dim]) -> TensorInfo:
-        return infos[name].with_shape(shapes.get(name, (dims.substitute(dim, sizes) for dim in infos[name].shape)))
+        return infos[name].with_shape(dims.substitute(dim, sizes) for dim in shapes.get(name, infos[name].shape))
 
     def uncertainty(name: str) -> tuple[bool, bool, int]:
         """Rank a file by how little it says of its shape. Those that say more set the named sizes of the rest."""

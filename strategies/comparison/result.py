@@ -1,10 +1,13 @@
 """Holds what `nw.compare` found, and formats it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
+from netwright.strategies.tables import aligned, printable
+
 _ROWS_SHOWN = 20
+_LAYERS_SHOWN = 8
 
 
 @attrs.frozen(kw_only=True)
@@ -68,15 +71,14 @@ class Comparison:
         Args:
             rows: Those to show. By default, all.
         """
-        cells = [("tensor", "own", "inherited", "total", "magnitude", "backend", "layers", "")]
+        cells = [("own", "inherited", "total", "magnitude", "backend", "", "tensor", "layers")]
         for row in self.rows if rows is None else rows:
             own, inherited, total, size = (
                 f"{each:.3g}" for each in (row.own_error, row.inherited_error, row.total_error, row.magnitude)
             )
-            verdict = "DIVERGES" if row.diverges else ""
-            cells.append((row.tensor, own, inherited, total, size, row.backend or "", ", ".join(row.layers), verdict))
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
+            verdict, layers = "DIVERGES" * row.diverges, _last(row.layers, printable)
+            cells.append((own, inherited, total, size, row.backend or "", verdict, printable(row.tensor), layers))
+        return aligned(cells, numbers=4, names=2)
 
     @property
     def verdict(self) -> str:
@@ -91,9 +93,9 @@ class Comparison:
         yield f"{sum(each.diverges for each in self.rows)} diverging: {counts}"
         yield f"First divergence: {row.tensor!r} {row.symptom}"
         if row.layers:
-            yield f"  computed by {', '.join(map(repr, row.layers))}" + (f" on {row.backend}" if row.backend else "")
+            yield f"  computed by {_last(row.layers)}" + (f" on {row.backend}" if row.backend else "")
         if row.rules:
-            yield f"  made by the rule {', '.join(map(repr, row.rules))} from {', '.join(map(repr, row.origins))}"
+            yield f"  made by the rule {', '.join(map(repr, row.rules))} from {_last(row.origins)}"
         yield f"  own error {row.own_error:.3g}, inherited error {row.inherited_error:.3g}"
 
     def __str__(self) -> str:
@@ -108,3 +110,9 @@ class Comparison:
     def __repr__(self) -> str:
         first = self.first_divergence
         return f"<Comparison of {len(self.rows)} tensors: {f'{first.tensor!r} diverges' if first else 'no divergence'}>"
+
+
+def _last(names: Sequence[str], spell: Callable[[str], str] = repr) -> str:
+    """List the last few of some layers. Between two tensors that are paired there may be hundreds."""
+    earlier = len(names) - _LAYERS_SHOWN
+    return f"{earlier:,} earlier layers and " * (earlier > 0) + ", ".join(map(spell, names[-_LAYERS_SHOWN:]))

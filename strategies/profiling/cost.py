@@ -6,8 +6,8 @@ import attrs
 
 from netwright.core import UNKNOWN, Dim, dims
 from netwright.strategies.profiling.scopes import by_scope, check_depth, depth_of
-from netwright.strategies.profiling.tables import aligned, printable
 from netwright.strategies.summary import Weights, total_weight
+from netwright.strategies.tables import aligned, printable
 
 _WIDEST_CELL, _WIDEST_TOTAL = 32, 240
 

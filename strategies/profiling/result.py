@@ -9,7 +9,7 @@ from netwright.core import BackendId
 from netwright.core.files import PathLike, replacing
 from netwright.strategies.execution.edges import Edge
 from netwright.strategies.profiling.scopes import by_scope, check_depth, depth_of
-from netwright.strategies.profiling.tables import aligned, printable
+from netwright.strategies.tables import aligned, printable
 
 
 @attrs.frozen(kw_only=True)

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import netwright as nw
 from netwright import layers as L
-from netwright.cli import errors
+from netwright.cli import frame
 from netwright.cli.app import app
 from netwright.core.progress import Count, displaying
 from support.networks import normal, start
@@ -101,7 +101,7 @@ class Recorded(list):
 )
 def test_each_command_counts_its_work(arguments, expected, monkeypatch):
     counts = Recorded()
-    monkeypatch.setattr(errors, "showing_progress", lambda: displaying(counts))
+    monkeypatch.setattr(frame, "showing_progress", lambda: displaying(counts))
     monkeypatch.setattr("netwright.core.progress.Count", counts.count)
     result = CliRunner().invoke(app, arguments.split())
     assert result.exit_code == 0, result.output

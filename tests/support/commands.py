@@ -1,6 +1,9 @@
 """Running the command line in this process."""
 
+import json
+
 import numpy as np
+import pytest
 from typer.testing import CliRunner
 
 import netwright as nw
@@ -41,3 +44,10 @@ def reading(file, info, *options):
 def read(file, info, *options):
     succeed(*reading(file, info, *options))
     return np.load("y.npy")
+
+
+def report(*arguments, status=0):
+    """The command's `--json`, parsed strictly."""
+    result = CliRunner().invoke(app, [*arguments, "--json"], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return json.loads(result.stdout, parse_constant=lambda token: pytest.fail(f"{token} is not JSON"))

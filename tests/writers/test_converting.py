@@ -12,6 +12,7 @@ from netwright import layers as L
 from netwright.cli.app import app
 from netwright.cli.runtimes import RUNTIMES
 from netwright.testing.cases.case import normal
+from support.commands import report
 from support.growing import appending, masked
 
 WRITERS = {".onnx": "OnnxWriter", ".tflite": "TfliteWriter", ".armnn": "ArmnnWriter"}
@@ -62,6 +63,8 @@ def test_a_file_whose_results_differ_does_not_replace_the_old_one(folder, monkey
     monkeypatch.setattr(formats.OnnxWriter, "execute_strategy", wrongly)
     output = convert("model.onnx", "model.onnx", "--verify", status=3)
     assert "DIFFERS" in output and "model.onnx was not written" in output
+    found = report("convert", "model.onnx", "model.onnx", "--verify", status=3)
+    assert found["written"] is None and found["checks"][0]["outputs"][0]["differs"]
     assert (folder / "model.onnx").read_bytes() == before
 
 
