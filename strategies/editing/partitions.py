@@ -57,22 +57,13 @@ def partition(network: INetwork, assign: Callable[[Layer], Label]) -> list[tuple
     for layer, label in labels.items():
         require(isinstance(label, Hashable), f"{layer} gets the label {label!r:.80}; return a string or a number")
     groups = group_layers(graph, labels) or [Group(cast("Label", None), [])]
-    place = {layer: index for index, group in enumerate(groups) for layer in group.layers}
     keys = _keys(network)
     regions = [_region(group.layers, keys) for group in groups]
-    results: list[dict[str, OutputSlot]] = [{} for _ in groups]
-    inputs = set(network.inputs.names)
-    for output in network.outputs:
-        # One that is called like an input comes last, when it can no longer take that input's place too early.
-        index = -1 if output.name in inputs else place.get(output.source().layer, -1)
-        regions[index].copy_of(output.source())
-        results[index][output.name] = output.source()
     for region in regions:
         for name in sorted(_untold_names(region.network) & tellers.keys()):
             region.copy_of(tellers[name])
-        for key, tensor in region.inputs.items():
-            if tensor.layer in place:
-                results[place[tensor.layer]][key] = tensor
+    place = {layer: index for index, group in enumerate(groups) for layer in group.layers}
+    results = _results(network, regions, place)
     pieces = []
     for group, region, own in zip(groups, regions, results, strict=True):
         # A piece that only updates variables still needs an output to be run.
@@ -134,6 +125,22 @@ def _region(layers: Sequence[Layer], names: Mapping[OutputSlot, str]) -> Region:
     return region
 
 
+def _results(network: INetwork, regions: Sequence[Region], place: Mapping[Layer, int]) -> list[dict[str, OutputSlot]]:
+    """List what each region has to give, by name: outputs of the network, and what later regions read."""
+    results: list[dict[str, OutputSlot]] = [{} for _ in regions]
+    inputs = set(network.inputs.names)
+    for output in network.outputs:
+        # One that is called like an input comes last, or it would take that input's place too early.
+        index = -1 if output.name in inputs else place.get(output.source().layer, -1)
+        regions[index].copy_of(output.source())
+        results[index][output.name] = output.source()
+    for region in regions:
+        for key, tensor in region.inputs.items():
+            if tensor.layer in place:
+                results[place[tensor.layer]][key] = tensor
+    return results
+
+
 def _data_flow(layers: Collection[Layer]) -> "nx.DiGraph[Layer]":
     graph: nx.DiGraph[Layer] = nx.DiGraph()
     graph.add_nodes_from(layers)
@@ -154,9 +161,7 @@ def _dependencies(network: INetwork, tellers: Mapping[str, OutputSlot]) -> "nx.D
     for variable, ring in users.items():
         graph.add_edges_from(itertools.pairwise([*ring, ring[0]]), variable=variable)
     ends = [*(each.source().layer for each in network.outputs), *filter(is_stateful, layers)]
-    needed = {
-        each for step in nx.bfs_layers(graph.reverse(copy=False), [*filter(graph.has_node, ends)]) for each in step
-    }
+    needed = set().union(*nx.bfs_layers(graph.reverse(copy=False), [*filter(graph.has_node, ends)]))
     graph.remove_nodes_from([layer for layer in layers if layer not in needed])
     return graph
 
@@ -179,9 +184,8 @@ def _untold_names(piece: INetwork) -> set[str]:
     given = {size for info in piece.input_infos.values() for size in info.shape if isinstance(size, SymbolicDim)}
     # Sizes in bodies are not renamed.
     sizes = (size for layer in piece.layers for size in _used_sizes(layer) if layer.bodies or size not in given)
-    return (
-        {name for size in sizes for name in dims.names_in(size)} - {size.name for size in given} - growing_names(piece)
-    )
+    told = {size.name for size in given} | growing_names(piece)
+    return {name for size in sizes for name in dims.names_in(size)} - told
 
 
 def _used_sizes(layer: Layer) -> Iterator[Dim]:
