@@ -11,7 +11,7 @@ from netwright.cli import arguments
 from netwright.cli.frame import advising
 from netwright.cli.reports.models import PLUGIN_HINT
 from netwright.cli.tensor_files import Preparation, read_inputs
-from netwright.core import UNKNOWN, Dim, Shape, SymbolicDim, dims
+from netwright.core import UNKNOWN, Dim, Shape, SymbolicDim
 from netwright.formats.common.input_shapes import impose_shapes
 from netwright.strategies.editing.dimensions import substitute_dimensions
 from netwright.strategies.profiling.sizes import timing_shapes
@@ -102,12 +102,12 @@ def inputs_to_time(
         return inputs_for(network, files, prepared, dim, shape, seed), {}
     sizes, shapes = arguments.dimension_sizes(dim or ()), arguments.input_shapes(shape or (), network.required_inputs)
     found = timing_shapes(network, sizes, shapes)
-    varying = ", ".join(f"{name!r} {dims.format_shape(each)}" for name, each in found.open.items())
     if found.chosen is None:
-        raise nw.InvalidArgumentError(f"no usual size fits {varying}; add {_flags(found.open, {})}, or an --input")
+        flags = _flags(found.open, {})
+        raise nw.InvalidArgumentError(f"no usual size fits {found.listed()}; add {flags}, or an --input")
     if found.open:
         flags = _flags(found.open, found.chosen)
-        warnings.warn(f"sizes vary in {varying}, so this times {flags}; give the sizes that you use", stacklevel=1)
+        warnings.warn(f"sizes vary, so this times {flags}; give the sizes that you use", stacklevel=1)
     return sample_inputs(network.required_inputs, found.chosen, seed), {name: found.chosen[name] for name in found.open}
 
 

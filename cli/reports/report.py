@@ -67,6 +67,8 @@ def as_json(value: object) -> Any:
         case list() | tuple():
             return [as_json(each) for each in value]
     kind: Any = type(value)
+    if not attrs.has(kind):  # in the metadata from a plug-in's reader, say
+        return str(value)
     keys = _KEYS[kind].split() if kind in _KEYS else [key for key in attrs.fields_dict(kind) if key[0] != "_"]
     return {key: as_json(getattr(value, key)) for key in keys}
 

@@ -20,6 +20,7 @@ _USUAL_SIZES = {1: 128, 2: 224}
 """By the number of an input's axes that are to be chosen: a sequence's length, and an image's sides."""
 _SIDE_OF_A_VOLUME = 32
 _OTHER_SIZES = (256, 64, 32, 512, 1024, 16, 8, 4, 2, 1)
+_INPUTS_LISTED = 4
 _BATCH = re.compile("batch|^bs?$", re.IGNORECASE)
 _EXTENT = re.compile("height|width|len|seq|time|step|token|frame|sample|point|node|^[hwtl]$", re.IGNORECASE)
 
@@ -37,6 +38,11 @@ class TimingShapes:
     def open(self) -> dict[str, Shape]:
         """The stated shapes that leave a size to be chosen."""
         return {name: shape for name, shape in self.stated.items() if _open(shape)}
+
+    def listed(self, shapes: Mapping[str, Shape] | None = None) -> str:
+        """Name the first few `open` inputs, each with its stated shape or its shape in `shapes`."""
+        texts = [f"{name!r} {dims.format_shape((shapes or self.stated)[name])}" for name in self.open]
+        return ", ".join(texts[:_INPUTS_LISTED] + ["..."] * (len(texts) > _INPUTS_LISTED))
 
 
 def timing_shapes(network: INetwork, sizes: Mapping[str, int], shapes: Mapping[str, Shape]) -> TimingShapes:
@@ -62,12 +68,10 @@ def timing_shapes(network: INetwork, sizes: Mapping[str, int], shapes: Mapping[s
 def timing_inputs(network: INetwork, seed: int) -> dict[str, Array]:
     """Draw inputs for `nw.profile`, and warn if more than a batch had to be chosen."""
     shapes = timing_shapes(network, {}, {})
-    listed = ", ".join(f"{name!r} {dims.format_shape(shape)}" for name, shape in shapes.open.items())
     if shapes.chosen is None:
-        raise InvalidArgumentError(f"no usual size fits the inputs {listed}; give `inputs` to time")
+        raise InvalidArgumentError(f"no usual size fits the inputs {shapes.listed()}; give `inputs` to time")
     if shapes.open:
-        chosen = ", ".join(dims.format_shape(shapes.chosen[name]) for name in shapes.open)
-        warn(f"the sizes of {listed} vary, and the times are for {chosen}; give `inputs` to time your own sizes")
+        warn(f"sizes vary, and the times are for {shapes.listed(shapes.chosen)}; give `inputs` to time your own sizes")
     return sample_inputs(network.required_inputs, shapes.chosen, seed)
 
 

@@ -50,7 +50,7 @@ def biased(length):
 
 
 def test_a_profile_says_which_sizes_it_chose():
-    with pytest.warns(UserWarning, match=r"'x' \[1, length\] vary, and the times are for \[1, 64\]"):
+    with pytest.warns(UserWarning, match=r"the times are for 'x' \[1, 64\]"):
         profile = nw.profile(biased(64), runs=1, backends=["CpuRef"])
     assert sum(row.operations for row in profile.rows) == 2 * 2 * 64
 
