@@ -73,16 +73,16 @@ def _select(slot: InputSlot, taken: Array) -> None:
             _select(layer.inputs[0], _positions(layer.inputs[0]).transpose(order).take(taken).transpose(inverse(order)))
         case L.ReshapingDescriptor():
             _select(layer.inputs[0], taken.reshape(_shape_before(layer.source().info.static_shape, shape, taken)))
-            if isinstance(descriptor, L.ReshapeDescriptor):
-                sizes = [each.layer for each in layer.connected_sources[1:]]
-                layer.inputs["shape"].disconnect()
-                layer.descriptor = descriptor.with_changes(shape=taken.shape)
-                remove_unused(sizes)
-        case _:  # elementwise
-            for operand in (each for each in layer.inputs if each.source is not None):
-                if (positions := _positions(operand)).size > 1:
+        case _:  # elementwise, or a BroadcastTo
+            for operand in [layer.inputs[0]] if isinstance(descriptor, L.BroadcastToDescriptor) else layer.inputs:
+                if operand.source is not None and (positions := _positions(operand)).size > 1:
                     _select(operand, _unbroadcast(np.broadcast_to(positions, shape).take(taken), positions.shape))
             _change_quantization(layer, lambda old: old.after(lambda a: a.take(taken), shape))
+    if isinstance(descriptor, L.ReshapeDescriptor | L.BroadcastToDescriptor):
+        sizes = [each.layer for each in layer.connected_sources[1:]]
+        layer.inputs["shape"].disconnect()
+        layer.descriptor = descriptor.with_changes(shape=taken.shape)
+        remove_unused(sizes)
 
 
 def _shape_before(old: tuple[int, ...], reshaped: tuple[int, ...], taken: Array) -> list[int]:
@@ -158,9 +158,7 @@ def _set_element(slot: InputSlot, position: int, value: int) -> list[Layer]:
         _unshared(slot).descriptor = L.ConstantDescriptor(tensor=tensor)
     elif info.size == 1:
         slot.connect(np.full(info.static_shape, value, info.data_type.numpy))
-    elif (
-        isinstance(source.layer.descriptor, L.OriginsDescriptor) and info.rank == 1
-    ):  # as exporters put shapes together
+    elif isinstance(source.layer.descriptor, L.OriginsDescriptor) and info.rank == 1:  # as exporters build shapes
         for part in _unshared(slot).inputs:
             if position < (size := _positions(part).size):
                 return _set_element(part, position, value)

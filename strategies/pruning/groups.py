@@ -1,6 +1,6 @@
 """Lists the channels that can be pruned, in groups that the same layers make and read."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 import attrs
@@ -83,11 +83,13 @@ def channel_groups(network: INetwork) -> list[ChannelGroup]:
 
     groups = []
     for key, rows in alike.items():
-        owners, indices = np.array(key)[:, 0], np.array(rows)
-        made = {site: sites[site] for site, _ in key if site < len(coupling.made)}
-        read = {site: sites[site] for site, _ in key if site not in made}
+        made, read = list[Weights](), list[Weights]()
+        makers, readers = dict[Layer, Array](), dict[Layer, Array]()
+        widths = Counter(site for site, _ in key)
+        for site, indices in zip(widths, np.hsplit(np.array(rows), np.cumsum([*widths.values()])), strict=False):
+            is_maker = site < len(coupling.made)
+            (made if is_maker else read).append(sites[site])
+            (makers if is_maker else readers)[sites[site].slot.layer] = indices
         if made and len(rows) > 1:
-            makers = {each.slot.layer: indices[:, owners == site] for site, each in made.items()}
-            readers = {each.slot.layer: indices[:, owners == site] for site, each in read.items()}
-            groups.append(ChannelGroup(len(rows), makers, readers, tuple(made.values()), tuple(read.values())))
+            groups.append(ChannelGroup(len(rows), makers, readers, tuple(made), tuple(read)))
     return groups

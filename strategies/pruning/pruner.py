@@ -58,10 +58,8 @@ def prune_channel_groups(network: INetwork, keep: Mapping[ChannelGroup, Iterable
         network: The network to change.
         keep: For some of its `channel_groups`, the indices of the channels that stay, or a boolean for each.
     """
-    require(
-        isinstance(keep, Mapping) and all(isinstance(group, ChannelGroup) for group in keep),
-        f"`keep` must be a dict whose keys come from `channel_groups`, not {keep!r:.80}",
-    )
+    if not isinstance(keep, Mapping) or not all(isinstance(group, ChannelGroup) for group in keep):
+        raise InvalidArgumentError(f"`keep` must be a dict whose keys come from `channel_groups`, not {keep!r:.80}")
     coupling: Coupling = checked_network(network).execute_strategy(ChannelTracer())
     roots, removed = coupling.roots(), list[int]()
     for group, kept in keep.items():
@@ -93,12 +91,12 @@ def _prune(network: INetwork, coupling: Coupling, stays: Array, subject: str) ->
 def _mask(keep: Iterable[int] | Iterable[bool], size: int, subject: str) -> Array:
     """Convert `keep` to a boolean for each channel."""
     bad = f"`keep` for {subject}"
-    usage = f"{bad} must be indices, such as range(4), or a boolean for each channel, not {keep!r:.80}"
     try:
         given = np.array([np.asarray(each).item() for each in keep])
     except (TypeError, ValueError):
-        raise InvalidArgumentError(usage) from None
-    require(given.dtype.kind in "biu" or not given.size, usage)
+        given = np.array([None])
+    if given.size and given.dtype.kind not in "biu":
+        raise InvalidArgumentError(f"{bad} must be indices, or a boolean for each channel, not {keep!r:.80}")
     if given.dtype == bool:
         require(len(given) == size, f"{bad} has {len(given)} booleans; give one for each of the {size} channels")
         given = np.flatnonzero(given)

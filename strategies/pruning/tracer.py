@@ -71,6 +71,7 @@ class ChannelTracer(Visitor):
         left, right = layer.inputs
         left_depth, right_depth = -2 if descriptor.transpose_left else -1, -1 if descriptor.transpose_right else -2
         if right.source in self._constants and layer.source(1).info.rank > 1:
+            # -3 - axis is the other of the last two.
             facts = WeightedSum(output_axis=-3 - right_depth, input_axis=right_depth, weights="right", bias=None)
             return self._weighted_sum(layer, facts, left, left_depth)
         if left.source in self._constants and min(each.info.rank for each in layer.connected_sources) > 1:
@@ -204,11 +205,11 @@ class ChannelTracer(Visitor):
         self._taken.add(layer.inputs[0])  # `cutting` keeps its result as it was
 
     def _weighted_sum(self, layer: Layer, facts: WeightedSum, data: InputSlot, data_axis: int) -> Channels | None:
+        """Note the channels that a layer reads and makes. A depthwise one passes them on instead."""
         weights, descriptor = layer.inputs[facts.weights], layer.descriptor
         known = {data.name, facts.weights, facts.bias, *descriptor.parameter_inputs}
-        if weights.source not in self._constants or any(
-            s.name not in known for s in layer.inputs if s.source is not None
-        ):
+        has_others = any(slot.source is not None and slot.name not in known for slot in layer.inputs)
+        if has_others or weights.source not in self._constants:
             return None
         shape, rank = layer.source(facts.weights).info.static_shape, layer.output.info.rank
         output_axis, size = facts.output_axis % len(shape), source_of(data).info.shape[data_axis]
@@ -240,11 +241,9 @@ class ChannelTracer(Visitor):
         if (axis := _expected_axis(layer.output)) is None or not isinstance(size := new[axis], int):
             return None
         inner = _ratio(dims.product(new[axis + 1 :]), dims.product(old[channels.axis + 1 :]))
-        return (
-            Channels(axis, self._in_blocks(layer, channels.ids, size, inner))
-            if _ratio(len(channels.ids), size * inner)
-            else None
-        )
+        if not _ratio(len(channels.ids), size * inner):
+            return None
+        return Channels(axis, self._in_blocks(layer, channels.ids, size, inner))
 
     def _in_blocks(self, layer: Layer, ids: Array, count: int, length: int) -> Array:
         """Deal channels out to `count` blocks, `length` at a time, and couple those of each. Returns one of each."""
@@ -305,7 +304,7 @@ class ChannelTracer(Visitor):
         return tensor.layer
 
     def _is_constant(self, layer: Layer) -> bool:
-        if isinstance(layer.descriptor, L.ReshapingDescriptor | L.TransposeDescriptor):
+        if isinstance(layer.descriptor, L.ReshapingDescriptor | L.TransposeDescriptor | L.BroadcastToDescriptor):
             return layer.source() in self._constants and layer.output.info.is_static
         if is_elementwise(layer) and len(layer.outputs) == 1 and Trait.STATEFUL not in layer.descriptor.traits:
             return self._constants.issuperset(layer.connected_sources)
@@ -340,11 +339,10 @@ def _merged(channels: Channels, old: Shape, new: Shape) -> Channels | None:
 def _expected_axis(tensor: OutputSlot) -> int | None:
     """The axis on which the first reader of a tensor, after any elementwise layers, expects channels."""
     rank = tensor.info.rank
-    while (
-        tensor.consumers and is_elementwise(layer := tensor.consumers[0].layer) and layer.outputs[0].info.rank == rank
-    ):
-        tensor = layer.outputs[0]
-    for slot in (each for each in tensor.consumers if each.index == 0):
+    while (readers := tensor.consumers) and is_elementwise(readers[0].layer):
+        if (tensor := readers[0].layer.outputs[0]).info.rank != rank:
+            return None
+    for slot in (each for each in readers if each.index == 0):
         descriptor: Any = slot.layer.descriptor
         if descriptor.weighted_sum:
             return int(descriptor.weighted_sum.channel_axis) % rank

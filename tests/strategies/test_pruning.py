@@ -86,6 +86,14 @@ FOLLOWED = {
     "nothing": (lambda x: x, GONE),
     "residual": (lambda x: x + conv(x * 0, 8), GONE),
     "constants": (lambda x: L.prelu(x * numbers(2, 3, 8) + numbers(3, 1), numbers(8)), GONE),
+    "broadcast constants": (lambda x: x + L.broadcast_to(x.network.add_constant(numbers(8)), (2, 3, 8)), GONE),
+    "a broadcast number": (lambda x: L.instance_normalization(x, L.broadcast_to(x.network.add_constant(2.0), 8)), GONE),
+    "groups by reshapes": (
+        lambda x: L.reshape(
+            L.instance_normalization(L.reshape(x.transpose(0, 3, 1, 2), (-1, 4, 12)), layout="NCHW"), (-1, 48)
+        ),
+        range(12, 24),
+    ),
     "twice": (lambda x: L.concat([x, image(x), x], 3), [2, 3, 18, 19]),
     "beside a constant": (lambda x: L.concat([x.mean((0, 1)), x.network.add_constant(numbers(1, 8))], 0), GONE),
     "split": (lambda x: L.concat(L.split(x, [5, 3], 3)[::-1], 3), [5, 6]),

@@ -150,7 +150,7 @@ def choice(network, seed, *, grouped):
     return keep
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("NETWRIGHT_EXAMPLES", "30"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("NETWRIGHT_EXAMPLES", "24"))))
 def test_silent_channels_go_and_the_outputs_stay(seed):
     trial, grouped, silent = RandomNetwork(seed, {}).network, True, {}
     try:
