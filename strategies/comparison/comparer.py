@@ -77,7 +77,8 @@ def compare_sides(first: Side, second: Side, inputs: Mapping[str, Any], toleranc
     if shares_backends:
         second.backends = first.backends
     found, found_outputs = second.values(second_arrays)
-    differ = any(symptom(expected_outputs[other], found_outputs[name], tolerance) for name, other in outputs.items())
+    wanted = {name: expected_outputs[other].beside(found_outputs[name].info) for name, other in outputs.items()}
+    differ = any(symptom(wanted[name], found_outputs[name], tolerance) for name in outputs)
     pairs = Pairing(first.network, expected, second.network, found).pairs(differ)
 
     rerun = _IsolatedRun(second.network, pairs, found, tolerance)
@@ -85,7 +86,7 @@ def compare_sides(first: Side, second: Side, inputs: Mapping[str, Any], toleranc
     rows, paired = list(rerun.rows.values()), {pair.tensor.name for pair in pairs.values()}
     for name, other in outputs.items():
         tensor = second.network.outputs[name].source()
-        row = rerun.row(other, tensor, expected_outputs[other], own_outputs[name], found_outputs[name])
+        row = rerun.row(other, tensor, wanted[name], own_outputs[name], found_outputs[name])
         earlier = rerun.rows.get(tensor.name)
         if earlier is None or (row.diverges and not earlier.diverges):
             rows.append(row)

@@ -64,7 +64,7 @@ class Pairing:
                 return None
             # A layer in another layout may have the name of the one that it replaced, and its tensor with it.
             return min(self._layouts(other), key=lambda pair: distance(pair.expected, self._found[tensor.name]))
-        return Pair(other, self._expected[tensor.name])
+        return Pair(other, self._expected[tensor.name].beside(tensor.info))
 
     def _by_provenance(self, tensor: OutputSlot, networks_differ: bool) -> Pair | None:
         """Pair a tensor with the nearest result of the layers that it came from.

@@ -30,9 +30,14 @@ class Value:
         """Tell whether `info` has the same data type and quantization."""
         return (self.info.data_type, self.info.quantization) == (info.data_type, info.quantization)
 
+    def beside(self, info: TensorInfo) -> "Value":
+        """Take the same integers as `info` has them, if just one of the two is quantized: ONNX's tensors never are."""
+        is_unmarked = self.info.data_type is info.data_type and bool(self.info.quantization) != bool(info.quantization)
+        return Value(self.stored, info) if is_unmarked else self
+
     def stored_as(self, info: TensorInfo) -> Array:
         """Convert the array to the data type and quantization of `info`."""
-        if self.has_type_of(info):
+        if self.beside(info).has_type_of(info):
             return self.stored
         with np.errstate(all="ignore"):
             if info.quantization:

@@ -217,3 +217,16 @@ def test_seeded_inputs_are_large_enough_for_the_windows():
     info = nw.TensorInfo(("batch", "height", "width", 2))
     network = single(lambda x: L.convolution2d(x, normal(3, 9, 9, 2), name="conv"), info)
     assert [(row.tensor, row.diverges) for row in nw.compare(network).rows] == [("conv", False)]
+
+
+def test_quantized_integers_equal_the_same_plain_ones(tmp_path):
+    scale = nw.Quantization(0.1, -20)
+
+    def flatten(x):
+        return L.relu(L.flatten(x, name="flat"), name="last")
+
+    network = nw.trace(flatten, x=nw.TensorInfo((2, 3, 4), "int8", scale))
+    nw.save(network, tmp_path / "model.onnx")
+    plain = nw.trace(lambda x: L.reinterpret(flatten(L.reinterpret(x, scale))), x=nw.TensorInfo((2, 3, 4), "int8"))
+    for other in (tmp_path / "model.onnx", plain):
+        assert nw.compare(network, other).first_divergence is None

@@ -14,7 +14,7 @@ from netwright.core.rewriting.matching import Matcher
 from netwright.core.rewriting.near_misses import closest_miss
 from netwright.core.rewriting.patch import Patch, declined
 from netwright.core.rewriting.pattern_rule import TOO_MANY_GROUPINGS, Rule
-from netwright.core.rewriting.rewriter import IRule, _Once, checked_proposal
+from netwright.core.rewriting.rewriter import IRule, Once, checked_proposal
 
 # How far from the given layer the rest of a match is looked for.
 _MOST_STEPS, _MOST_LAYERS = 24, 128
@@ -41,7 +41,7 @@ def explain(rule: IRule, layer: Layer) -> str:
         'swish' does not fire at Activation 'gate': ElementwiseBinary 'last' has operation=add, not multiply
     """
     require(isinstance(rule, IRule) and isinstance(layer, Layer), "`explain` takes a rule and a layer")
-    rule = rule._rule if isinstance(rule, _Once) else rule
+    rule = rule.rule if isinstance(rule, Once) else rule
     after = _reached([layer], _readers)
     # A function rule may also start from the first of its layers.
     near = after if isinstance(rule, Rule) else _reached([layer], _producers) + after

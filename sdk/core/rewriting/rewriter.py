@@ -83,21 +83,23 @@ def rule(*roots: type[BaseDescriptor], tolerance: float = 0.0) -> Callable[[Call
     return lambda function: _FunctionRule(function, roots, tolerance)
 
 
-class _Once(IRule):
+class Once(IRule):
+    """A rule that `once` has marked, so that it is not asked about its own results."""
+
     def __init__(self, rule: IRule) -> None:
-        self._rule, self.name, self.roots, self.tolerance = rule, rule.name, rule.roots, rule.tolerance
+        self.rule, self.name, self.roots, self.tolerance = rule, rule.name, rule.roots, rule.tolerance
 
     def propose(self, layer: Layer) -> Proposal:
-        return self._rule.propose(layer)
+        return self.rule.propose(layer)
 
     def check_arguments(self, network: INetwork) -> None:
-        self._rule.check_arguments(network)
+        self.rule.check_arguments(network)
 
     def may_start_at(self, kind: type, default_name: str) -> bool:
-        return self._rule.may_start_at(kind, default_name)
+        return self.rule.may_start_at(kind, default_name)
 
     def may_fire_at(self, layer: Layer) -> bool:
-        return self._rule.may_fire_at(layer)
+        return self.rule.may_fire_at(layer)
 
 
 def once(*rules: IRule | Iterable[IRule]) -> tuple[IRule, ...]:
@@ -106,7 +108,7 @@ def once(*rules: IRule | Iterable[IRule]) -> tuple[IRule, ...]:
     Args:
         rules: Rules, or lists of them. The result is a list too: a stage of a `Pipeline`, or `rules` for `optimize`.
     """
-    return tuple(_Once(each) for given in rules for each in as_rules([given] if isinstance(given, IRule) else given))
+    return tuple(Once(each) for given in rules for each in as_rules([given] if isinstance(given, IRule) else given))
 
 
 def as_rules(rules: Iterable[IRule]) -> tuple[IRule, ...]:
@@ -143,7 +145,7 @@ class Rewriter:
     def run(self, layers: Iterable[Layer]) -> Counter[str]:
         """Rewrite in place, starting from `layers`. Returns how often each rule was applied."""
         pending = deque(layers)
-        self._open_to = {each: set(pending) for each in self._rules if isinstance(each, _Once)}
+        self._open_to = {each: set(pending) for each in self._rules if isinstance(each, Once)}
         with counting("layers", len(pending)) as count:
             return self._run(pending, count)
 
