@@ -13,8 +13,8 @@ from netwright.backends.common.epilogue import Broadcast, Epilogue
 from netwright.backends.common.formulas import Link
 from netwright.backends.cpu import host_target
 from netwright.backends.cpu.kernels.window import Axis, Window
-from netwright.backends.cpu.kernels.winograd import Winograd
-from netwright.backends.cpu.kernels.winograd_outliers import channel_scales
+from netwright.backends.cpu.kernels.winograd.convolution import Winograd
+from netwright.backends.cpu.kernels.winograd.outliers import channel_scales
 from netwright.backends.cpu.runtime.launch import Launch
 from netwright.backends.cpu.runtime.program import Program
 from support.cpu import WIDTHS, check, constant, guarded, network_of, values

@@ -13,8 +13,8 @@ from netwright.backends.cpu.kernels.convolution import Convolution
 from netwright.backends.cpu.kernels.depthwise import Depthwise, pack_taps
 from netwright.backends.cpu.kernels.linalg import PackedProduct
 from netwright.backends.cpu.kernels.window import ZeroPad
-from netwright.backends.cpu.kernels.winograd import Winograd
-from netwright.backends.cpu.kernels.winograd_outliers import channel_scales
+from netwright.backends.cpu.kernels.winograd.convolution import Winograd
+from netwright.backends.cpu.kernels.winograd.outliers import channel_scales
 from netwright.backends.cpu.passes.convolution import CONVOLUTIONS, FusedDescriptor, Geometry, outputs_first
 from netwright.backends.cpu.runtime.launch import fixed
 from netwright.backends.cpu.workloads.base import AnySizeWorkload

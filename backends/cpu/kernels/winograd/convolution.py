@@ -26,8 +26,8 @@ from netwright.backends.cpu.codegen.values import Index, Int, Pointer
 from netwright.backends.cpu.kernels.epilogue import ResultWriter
 from netwright.backends.cpu.kernels.register_tile import accumulate, most_rows, tile_heights, tile_rows, tile_time
 from netwright.backends.cpu.kernels.window import Axis, Window
-from netwright.backends.cpu.kernels.winograd_outliers import DirectTile, OutlierCheck
-from netwright.backends.cpu.kernels.winograd_transforms import (
+from netwright.backends.cpu.kernels.winograd.outliers import DirectTile, OutlierCheck
+from netwright.backends.cpu.kernels.winograd.transforms import (
     TILE_SIDES,
     WinogradPacking,
     transform_inputs,

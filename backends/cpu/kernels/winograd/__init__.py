@@ -1,0 +1,1 @@
+"""Winograd's method: the convolution, its transforms, and the check for tiles that it would spoil."""
