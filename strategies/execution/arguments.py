@@ -33,15 +33,15 @@ def checked_inputs(
     expected: Mapping[str, TensorInfo], given: Mapping[str, Any], defaults: Mapping[str, ConstTensor] | None = None
 ) -> dict[str, Array]:
     """Return the inputs as arrays of a fitting type, in the network's order. Shapes are checked when binding."""
-    if defaults and isinstance(given, Mapping):
+    if not isinstance(given, (dict, Mapping)):  # asking for dict first is six times as fast
+        kind = type(given).__name__
+        raise InvalidArgumentError(f"`run` takes a dict of arrays by name, not {kind}: {_listed(expected)}")
+    if defaults:
         given = {**{name: default.array for name, default in defaults.items()}, **given}
-    if not isinstance(given, Mapping) or given.keys() != expected.keys():
-        listed = _listed(expected)
-        if not isinstance(given, Mapping):
-            raise InvalidArgumentError(f"`run` takes a dict of arrays by name, not {type(given).__name__}: {listed}")
+    if given.keys() != expected.keys():
         problems = [f"the input {name!r} is missing" for name in expected if name not in given]
         problems += [f"there is no input {name!r}" for name in given if name not in expected]
-        raise InvalidArgumentError(f"{' and '.join(problems)}; the model takes {listed}")
+        raise InvalidArgumentError(f"{' and '.join(problems)}; the model takes {_listed(expected)}")
     return {name: _as_array(name, info, given[name], "input") for name, info in expected.items()}
 
 
@@ -139,10 +139,8 @@ def check_out(out: Mapping[str, Array], outputs: Mapping[str, TensorInfo]) -> No
             raise InvalidArgumentError(f"`out[{name!r}]` must be a writeable array of {shown}")
 
 
-def delivered(results: Mapping[str, Array], out: Mapping[str, Array] | None) -> dict[str, Array]:
-    """Return fresh copies of `results`, or the arrays of `out` filled with them. A bad `out` is left untouched."""
-    if out is None:
-        return {name: result.copy() for name, result in results.items()}
+def delivered(results: Mapping[str, Array], out: Mapping[str, Array]) -> dict[str, Array]:
+    """Return the arrays of `out` filled with `results`, and fresh copies of the rest. A bad `out` is left untouched."""
     check_out(out, {name: TensorInfo(result.shape, result.dtype) for name, result in results.items()})
     for name, target in out.items():
         np.copyto(target, results[name])

@@ -15,6 +15,7 @@ from netwright.strategies.execution.steps import Location, Observer
 
 MOST_BINDINGS = 16
 """How many sets of sizes stay bound, to spare the workloads that are made for each."""
+_PAUSED = "paused"
 
 
 @attrs.frozen
@@ -22,8 +23,11 @@ class _Ready:
     """A bound stage, with the handles that are written before it and read after it."""
 
     stage: BoundStage
-    before: Sequence[ITensorHandle]
-    after: Sequence[ITensorHandle]
+    before: Mapping[str, ITensorHandle]
+    """The inputs by name, or after a pause its one tensor."""
+    after: Mapping[str, ITensorHandle]
+    """The outputs by name, or before a pause its one tensor."""
+    copied_state: Sequence[tuple[str, ITensorHandle]]
     arena_bytes: int
 
 
@@ -67,7 +71,9 @@ class RunContext:
     ) -> dict[str, Array]:
         """Run a plan whose inputs and outputs all lie in the host's memory."""
         results = self._execute(inputs, shapes, observer)
-        return delivered({name: each.read() for name, each in zip(self._schedule.outputs, results, strict=False)}, out)
+        if out is None:
+            return {name: handle.read().copy() for name, handle in results.items()}
+        return delivered({name: handle.read() for name, handle in results.items()}, out)
 
     def run_bound(
         self,
@@ -88,7 +94,7 @@ class RunContext:
             results = self._execute(inputs, shapes, observer)
             bound = {binding.name: binding.caller.map() for binding in self.bindings if not binding.is_input}
             ready = {name: array for name, array in bound.items() if out.get(name, array) is array}
-            rest = {name: handle.read() for name, handle in zip(names, results, strict=False) if name not in ready}
+            rest = {name: handle.read() for name, handle in results.items() if name not in ready}
             ready |= delivered(rest, {name: array for name, array in out.items() if name in rest})
             take_back(self.bindings)
         except BaseException:  # unlike `finally`, this also covers Ctrl-C while unbinding
@@ -98,20 +104,20 @@ class RunContext:
 
     def _execute(
         self, inputs: Mapping[str, Array], shapes: Shapes, observer: Observer | None
-    ) -> Sequence[ITensorHandle]:
-        """Run all stages, and return the handles of the outputs, and then those of `copied_state`."""
+    ) -> Mapping[str, ITensorHandle]:
+        """Run all stages, and return the handles of the outputs."""
         schedule = self._schedule
         key, ready = self._first(shapes)
         for variable in self._variables:
             variable.load(ready.stage.binding)
-        for (name, location), handle in zip(schedule.inputs.items(), ready.before, strict=True):
+        for name, handle in ready.before.items():
             handle.write(inputs[name])
             if observer:
-                observer(location[0], handle, None)
+                observer(schedule.inputs[name][0], handle, None)
         ready.stage.execute(observer)
         self.arena_bytes = ready.arena_bytes
         for number, pause in enumerate(schedule.pauses, 1):
-            decided, earlier = ready.after[0].read(), ready.stage.binding
+            decided, earlier = ready.after[_PAUSED].read(), ready.stage.binding
             key = key, decided.shape
             if (found := self._recall(number, key)) is None:
                 sizes = {name: size for name, size in zip(pause.names, decided.shape, strict=True) if name}
@@ -120,13 +126,13 @@ class RunContext:
                 except ValidationError as error:
                     raise ExecutionError(f"the sizes that the data led to do not fit: {error}") from None
             ready = found
-            ready.before[0].write(decided)
+            ready.before[_PAUSED].write(decided)
             ready.stage.execute(observer)
             self.arena_bytes += ready.arena_bytes
         if self._variables:
             for variable in self._variables:
                 variable.keep(ready.stage.binding)
-            for (name, _), handle in zip(schedule.copied_state, ready.after[len(schedule.outputs) :], strict=True):
+            for name, handle in ready.copied_state:
                 self._plan.state.write(name, handle.read())
         return ready.after
 
@@ -156,11 +162,15 @@ class RunContext:
                 each.clear()
             arena.reserve(size)
         binding.places.update({slot: (arena, offset) for slot, offset in offsets})
-        before: Sequence[Location] = [schedule.pauses[number - 1].target] if number else [*schedule.inputs.values()]
-        after = [pause.source for pause in schedule.pauses[number : number + 1]]
-        after = after or [*schedule.outputs.values(), *(location for _, location in schedule.copied_state)]
-        handles = [[self._tensors.handle(each, binding) for each in locations] for locations in (before, after)]
+        before = {_PAUSED: schedule.pauses[number - 1].target} if number else schedule.inputs
+        is_last = number == len(schedule.pauses)
+        after = schedule.outputs if is_last else {_PAUSED: schedule.pauses[number].source}
+
+        def handles(locations: Mapping[str, Location]) -> dict[str, ITensorHandle]:
+            return {name: self._tensors.handle(each, binding) for name, each in locations.items()}
+
+        state = [(name, self._tensors.handle(each, binding)) for name, each in schedule.copied_state if is_last]
         if len(known) >= MOST_BINDINGS:
             known.popitem(last=False)
-        ready = known[key] = _Ready(self._stages[number].bind(binding), handles[0], handles[1], size)
+        ready = known[key] = _Ready(self._stages[number].bind(binding), handles(before), handles(after), state, size)
         return ready

@@ -181,6 +181,8 @@ class CompiledModel:
             file.check()
         shapes = tuple([array.shape for array in arrays.values()])
         plan = self.plan_for(shapes)
+        if not (finish or self._mapped_files or self._blas_threads or self._keeps_state):
+            return plan.run(arrays, shapes, out, observer)
 
         def run() -> dict[str, Array]:
             results = plan.run(arrays, shapes, out, observer)

@@ -136,6 +136,9 @@ class TensorHandle(_HostHandle):
     def map(self) -> Array:
         return self._array
 
+    def write(self, array: Array) -> None:
+        self._array[...] = array
+
 
 class ConstTensorHandle(_HostHandle):
     """The read-only data of `tensor`. It is not read, nor copied, until a workload asks for it."""
