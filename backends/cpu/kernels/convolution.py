@@ -2,7 +2,7 @@
 
 for band of panels, for tile of pixels:          the tasks; a band's weights stay in the cache
     for panel in the band:
-        for tap_y, for run of neighbouring taps, for element of the run:
+        for tap_z, for tap_y, for run of neighbouring taps, for element of the run:
             sums[pixel, channel] += input[pixel's window, element] * panel[element, channel]
         store the sums through the epilogue
 """
@@ -130,7 +130,7 @@ class Convolution(KernelSpec):
             return
         across = ceil_divide(x.count, rows)
         # Tiles that keep to one line of the image need one address. The last overlaps the one before, in its task.
-        lines, segments = self.window.batch * self.window.y.count, max(1, across // _SEGMENT_TILES)
+        lines, segments = self.window.rows, max(1, across // _SEGMENT_TILES)
         step = x.stride * self.window.channels
         for task in k.tasks(bands * lines * segments):
             band, line, segment = task.unravel((bands, lines, segments))
@@ -143,7 +143,7 @@ class Convolution(KernelSpec):
     @property
     def _is_flat(self) -> bool:
         """Whether the windows start at every pixel of the input, in order."""
-        return all(axis.padded_size == axis.count and axis.stride == 1 for axis in (self.window.y, self.window.x))
+        return all(axis.padded_size == axis.count and axis.stride == 1 for axis in self.window.axes)
 
     def _corner(self, pixel: Index) -> Index:
         """Where an output pixel's window starts in the padded input."""
@@ -151,28 +151,32 @@ class Convolution(KernelSpec):
         _, height, width, channels = window.padded_shape
         if self._is_flat:
             return pixel * channels
-        image, y, x = pixel.unravel(window.output_shape)
-        return ((image * height + y * window.y.stride) * width + x * window.x.stride) * channels
+        item, z, y, x = pixel.unravel((window.batch, *(axis.count for axis in window.axes)))
+        plane = item * window.z.padded_size + z * window.z.stride
+        return ((plane * height + y * window.y.stride) * width + x * window.x.stride) * channels
 
     def _unread_input(self, k: Kernel, pixel: Index, rows: int, steps: int) -> tuple[Pointer, int]:
         """The last line of input under the tile at `pixel`, and how much of it to prefetch in each of `steps`."""
-        y, x, channels = self.window.y, self.window.x, self.window.channels
-        line = k.buffer(1) + self._corner(pixel) + (y.taps - 1) * y.dilation * x.padded_size * channels
+        (z, y, x), channels = self.window.axes, self.window.channels
+        below = (z.span(1) - 1) * y.padded_size + y.span(1) - 1
+        line = k.buffer(1) + self._corner(pixel) + below * x.padded_size * channels
         return line, min(ceil_divide(rows * x.stride * channels, max(1, steps)), k.target.line_bytes // 4)
 
     def _products(
         self, k: Kernel, inputs: list[Pointer], panel: Pointer, vectors: int, streams: list[tuple[Pointer, int]]
     ) -> list[list[Variable]]:
         """Emit the loops that give a tile's sums. `streams` are prefetched meanwhile."""
-        y, x, channels = self.window.y, self.window.x, self.window.channels
+        (z, y, x), channels = self.window.axes, self.window.channels
         width, (runs, run) = self.packing(k.target).width, self.window.runs(self.groups)
         sums = [[k.variable(0) for _ in range(vectors)] for _ in inputs]
-        for tap_y in k.range(0, y.taps):
-            for tap_x in k.range(0, runs):
-                tap = (tap_y * (y.dilation * x.padded_size) + tap_x * x.dilation) * channels
-                sources, done = [each + tap for each in inputs], (tap_y * runs + tap_x) * run
-                ahead = [(stream + done * pace, pace) for stream, pace in streams]
-                accumulate(k, sums, sources, panel + done * width, width, run, ahead)
+        for tap_z in k.range(0, z.taps):
+            for tap_y in k.range(0, y.taps):
+                line = tap_z * (z.dilation * y.padded_size) + tap_y * y.dilation
+                for tap_x in k.range(0, runs):
+                    tap = (line * x.padded_size + tap_x * x.dilation) * channels
+                    sources, done = [each + tap for each in inputs], ((tap_z * y.taps + tap_y) * runs + tap_x) * run
+                    ahead = [(stream + done * pace, pace) for stream, pace in streams]
+                    accumulate(k, sums, sources, panel + done * width, width, run, ahead)
         return sums
 
 

@@ -2,7 +2,7 @@
 
 for output row, for segment of it:               the tasks
     for tile of columns, for vector of channels:
-        for tap_y, for input column under the tile:
+        for tap_z, for tap_y, for input column under the tile:
             load it once, and add it times a tap to the sum of each column whose window holds it
         store the sums through the epilogue
 """
@@ -13,7 +13,7 @@ import attrs
 
 from netwright.backends.common.epilogue import Epilogue
 from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec, Variable, ceil_divide
-from netwright.backends.cpu.codegen.values import Index, Pointer, Vector
+from netwright.backends.cpu.codegen.values import Index, Int, Mask, Pointer, Vector
 from netwright.backends.cpu.kernels.epilogue import ResultWriter
 from netwright.backends.cpu.kernels.window import Window
 from netwright.core import Array, Dim
@@ -24,7 +24,7 @@ _MOST_BORDER_TILES = 6  # each has code of its own
 
 
 def pack_taps(weights: Array) -> Array:
-    """Pack weights [C, H, W, 1] as a row of channels for each tap."""
+    """Pack weights [C, ..., 1] as a row of channels for each tap."""
     return weights.reshape(len(weights), -1).T
 
 
@@ -43,9 +43,9 @@ class Depthwise(KernelSpec):
         window = self.window
         writer = ResultWriter(k, self.epilogue, window.channels, first=3)
         for line, segment in window.segments(k, window.channels):
-            image, row = line.unravel((window.batch, window.y.count))
-            input = k.buffer(1) + window.offset(image, k.index(0), k.index(0))
-            DepthwiseRow(k, window, row, input, k.buffer(2)).emit(writer, line * window.x.count, segment)
+            item, plane, row = window.locate(line)
+            input = k.buffer(1) + window.offset(item * window.z.size, k.index(0), k.index(0))
+            DepthwiseRow(k, window, row, input, k.buffer(2), plane=plane).emit(writer, line * window.x.count, segment)
 
 
 @attrs.frozen
@@ -62,6 +62,8 @@ class DepthwiseRow:
     weights: Pointer
     ring: int | None = None
     """Given this, `image` holds only so many rows, each at its number modulo `ring`."""
+    plane: Int = 0
+    """The row's position along `z`, if `image` is a volume."""
 
     def emit(self, writer: ResultWriter, first_pixel: Index, segment: tuple[Index, Index] | None = None) -> None:
         """Compute the row, which is stored from `first_pixel` on, or only the columns of `segment`."""
@@ -98,11 +100,10 @@ class DepthwiseRow:
                 yield column, min(length, count - start), start
 
     def _sums(self, column: Index, length: int, known: int | None, channel: Index, count: int) -> list[Variable]:
-        k, y, x, channels = self.k, self.window.y, self.window.x, self.window.channels
+        k, (z, y, x), channels = self.k, self.window.axes, self.window.channels
         sums = [k.variable(0) for _ in range(length)]
-        for tap_y in k.range(0, y.taps):
-            at = y.start(self.row) + tap_y * y.dilation
-            weights, has_data = self.weights + channel + tap_y * (x.taps * channels), at.within(y.size)
+        for tap_row, at, has_data in self._input_rows():
+            weights = self.weights + channel + tap_row * (x.taps * channels)
             with k.when(has_data):
                 slot = at % self.ring if self.ring else at
                 source = self.image + ((slot * x.size + x.start(column)) * channels + channel)
@@ -110,7 +111,7 @@ class DepthwiseRow:
                     self._add_tested(sums, source, weights, column, count)
                 else:
                     self._add_unrolled(sums, source, weights, column if known is None else known, count)
-            if y.padded_size != y.size:
+            if y.padded_size != y.size or z.padded_size != z.size:
                 with k.when(~has_data):
                     padding = k.variable(0)
                     for tap in k.range(0, x.taps):
@@ -118,6 +119,15 @@ class DepthwiseRow:
                     for total in sums:
                         total.value += padding.value
         return sums
+
+    def _input_rows(self) -> Iterator[tuple[Index, Index, Mask]]:
+        """Loop over the rows of taps: the number of each, the row of `image` that it meets, and whether that exists."""
+        k, (z, y, _) = self.k, self.window.axes
+        for tap_z in k.range(0, z.taps):
+            plane = z.start(k.index(self.plane)) + tap_z * z.dilation
+            for tap_y in k.range(0, y.taps):
+                row = y.start(self.row) + tap_y * y.dilation
+                yield tap_z * y.taps + tap_y, plane * y.size + row, plane.within(z.size) & row.within(y.size)
 
     def _add_unrolled(
         self, sums: list[Variable], source: Pointer, weights: Pointer, column: Index | int, count: int

@@ -2,7 +2,7 @@
 
 for output row, for segment of it:               the tasks
     for column, first those whose windows meet no padding, for a few vectors of channels:
-        for tap_y, for tap_x:  fold the pixel into the totals
+        for tap_z, for tap_y, for tap_x:  fold the pixel into the totals
 """
 
 import math
@@ -12,7 +12,7 @@ import attrs
 from netwright.backends.common.accumulation import is_long_sum
 from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec
 from netwright.backends.cpu.codegen.values import Index, Int, Pointer, Vector
-from netwright.backends.cpu.kernels.window import Window
+from netwright.backends.cpu.kernels.window import Axis, Window
 from netwright.core import Dim
 from netwright.layers import PoolingAlgorithm
 
@@ -37,22 +37,27 @@ class Pooling(KernelSpec):
         return self.window.pixels * self.channels * self.window.taps * STREAMING_COST
 
     def emit(self, k: Kernel) -> None:
-        window, y, x = self.window, self.window.y, self.window.x
+        window, (z, y, x) = self.window, self.window.axes
         for line, segment in window.segments(k, self.channels):
-            image, row = line.unravel((window.batch, y.count))
-            rows = y.taps_below(row, 0), y.taps_below(row, y.size)
-            height = y.taps_below(row, y.size + y.after) if self.count_padding else rows[1] - rows[0]
-            input = k.buffer(1) + window.offset(image, y.start(row), k.index(0)) * self.channels
+            item, plane, row = window.locate(line)
+            (planes, depth), (rows, height) = self._taps(z, plane), self._taps(y, row)
+            input = (
+                k.buffer(1) + window.offset(item * z.size + z.start(plane), y.start(row), k.index(0)) * self.channels
+            )
             output = k.buffer(0) + line * (x.count * self.channels)
             start, stop = segment or (0, x.count)
             first, inside = self._unrolled(segment)
             for column in k.range(first, first + inside):
-                self._pool(k, output, input, column, rows, None, height * x.taps)
+                self._pool(k, output, input, column, (planes, rows, None), depth * height * x.taps)
             for border in k.range(start, stop - inside):
                 column = (border < first).select(border, border + inside)
-                columns = x.taps_below(column, 0), x.taps_below(column, x.size)
-                width = x.taps_below(column, x.size + x.after) if self.count_padding else columns[1] - columns[0]
-                self._pool(k, output, input, column, rows, columns, height * width)
+                columns, width = self._taps(x, column)
+                self._pool(k, output, input, column, (planes, rows, columns), depth * height * width)
+
+    def _taps(self, axis: Axis, position: Index) -> tuple[Taps, Index]:
+        """The taps at a position that lie in the data, and how many an average counts."""
+        first, end = axis.taps_below(position, 0), axis.taps_below(position, axis.size)
+        return (first, end), axis.taps_below(position, axis.size + axis.after) if self.count_padding else end - first
 
     def _unrolled(self, segment: tuple[Index, Index] | None) -> tuple[Int, Int]:
         """The first of a task's columns whose taps are unrolled, since all lie in the data, and how many those are."""
@@ -65,14 +70,20 @@ class Pooling(KernelSpec):
         return start, (stop - start).maximum(0)
 
     def _pool(
-        self, k: Kernel, output: Pointer, input: Pointer, column: Index, rows: Taps, columns: Taps | None, size: Index
+        self,
+        k: Kernel,
+        output: Pointer,
+        input: Pointer,
+        column: Index,
+        taps: tuple[Taps, Taps, Taps | None],
+        size: Index,
     ) -> None:
         """Emit one pixel of a row, whose divisor is `size`.
 
-        Without `columns`, every tap along the row lies in the data.
+        `taps` are along each axis. Without the last, every tap along the row lies in the data.
         """
-        y, x, channels = self.window.y, self.window.x, self.channels
-        has_data = rows[0] < rows[1]
+        (z, y, x), (planes, rows, columns), channels = self.window.axes, taps, self.channels
+        has_data = (planes[0] < planes[1]) & (rows[0] < rows[1])
         if columns:
             has_data &= columns[0] < columns[1]
         corner = input + x.start(column) * channels
@@ -81,11 +92,13 @@ class Pooling(KernelSpec):
         for channel, length in k.tiles(channels, k.target.registers // 4 * k.lanes):
             vectors = k.vectors(length)
             totals = [k.variable(self._term(start)) for _ in vectors]
-            for tap_y in k.range(*rows):
-                for tap_x in k.range(*columns) if columns else range(x.taps):
-                    source = corner + channel + tap_y * (y.dilation * x.size * channels) + tap_x * x.dilation * channels
-                    for (offset, count), total in zip(vectors, totals, strict=True):
-                        total.value = self._fold(total.value, self._term((source + offset).load(count)))
+            for tap_z in k.range(*planes):
+                for tap_y in k.range(*rows):
+                    line = corner + channel + (tap_z * (z.dilation * y.size) + tap_y * y.dilation) * (x.size * channels)
+                    for tap_x in k.range(*columns) if columns else range(x.taps):
+                        source = line + tap_x * x.dilation * channels
+                        for (offset, count), total in zip(vectors, totals, strict=True):
+                            total.value = self._fold(total.value, self._term((source + offset).load(count)))
             for (offset, count), total in zip(vectors, totals, strict=True):
                 (output + column * channels + channel + offset).store(self._result(total.value, size), count)
 

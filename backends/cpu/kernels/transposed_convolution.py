@@ -56,7 +56,7 @@ class TransposedConvolution(KernelSpec):
     @property
     def cost(self) -> Dim:
         window = self.window
-        taps = ceil_divide(window.taps, window.y.stride * window.x.stride)
+        taps = ceil_divide(window.taps, window.z.stride * window.y.stride * window.x.stride)
         return window.pixels * self.outputs * (taps * self.depth + STREAMING_COST)
 
     def tile(self, target: Target) -> RowTile:
@@ -71,12 +71,12 @@ class TransposedConvolution(KernelSpec):
         parts = self.panel_groups * panels * x.stride  # each is one phase of one panel
         weight_bytes = self.panel_groups * panels * tile.width * window.taps * self.depth * 4
         bands = max(1, min(parts, ceil_divide(weight_bytes, k.target.cache_bytes // 3)))
-        step, lines = tile.pixels * x.stride, window.batch * window.y.count
+        step, lines = tile.pixels * x.stride, window.rows
         segments = ceil_divide(x.count, _SEGMENT_TILES * step)
         writer = ResultWriter(k, self.epilogue, self.outputs, first=4)
         for task in k.tasks(bands * lines * segments):
             band, line, segment = task.unravel((bands, lines, segments))
-            image, row = line.unravel((window.batch, window.y.count))
+            item, plane, row = window.locate(line)
             start = segment * (_SEGMENT_TILES * step)
             stop = (start + _SEGMENT_TILES * step).minimum(x.count)
             for part in k.range(band * parts // bands, (band + 1) * parts // bands):
@@ -84,28 +84,35 @@ class TransposedConvolution(KernelSpec):
                 within = number * tile.width
                 panel = k.buffer(2) + part // x.stride * (tile.width * window.taps * self.depth)
                 channel = within if self.is_depthwise else group * self.depth
-                input = k.buffer(1) + window.offset(image, k.index(0), k.index(0)) + channel
+                input = k.buffer(1) + window.offset(item * window.z.size, k.index(0), k.index(0)) + channel
                 for length in k.tile_length(within, outputs, tile.width):
                     for column in k.range(start + phase, stop, step):
                         for fitted in tile.fitted(k, x.count, ceil_divide(stop - column, x.stride)):
                             pixel, first = line * x.count + column, group * outputs + within
-                            for offset, totals in enumerate(self._sums(k, fitted, input, panel, row, column, length)):
+                            sums = self._sums(k, fitted, input, panel, (plane, row, column), length)
+                            for offset, totals in enumerate(sums):
                                 with k.when(column + offset * x.stride < stop):
                                     writer.store(totals, pixel + offset * x.stride, first, length)
 
     def _sums(
-        self, k: Kernel, tile: RowTile, input: Pointer, panel: Pointer, row: Index, column: Index, length: int
+        self,
+        k: Kernel,
+        tile: RowTile,
+        input: Pointer,
+        panel: Pointer,
+        position: tuple[Index, Index, Index],
+        length: int,
     ) -> list[list[Variable]]:
-        y, x, sums = self.window.y, self.window.x, tile.zeros(k, length)
-        for tap_y, source_y in _taps(k, y, row):
-            with k.when(source_y.within(y.size)):
+        (z, y, x), (plane, row, column), sums = self.window.axes, position, tile.zeros(k, length)
+        for tap_z, source_z in _taps_in_data(k, z, plane):
+            for tap_y, source_y in _taps_in_data(k, y, row):
                 for tap_x, source_x in _taps(k, x, column):
-                    corner = input + self.window.offset(k.index(0), source_y, source_x)
+                    corner = input + self.window.offset(source_z, source_y, source_x)
                     inputs = [
                         (source_x + offset).within(x.size).select(corner + offset * self.window.channels, k.buffer(3))
                         for offset in range(tile.pixels)
                     ]
-                    weights = panel + (tap_y * x.taps + tap_x) * (self.depth * tile.width)
+                    weights = panel + ((tap_z * y.taps + tap_y) * x.taps + tap_x) * (self.depth * tile.width)
                     if self.is_depthwise:
                         _add_channelwise(k, sums, inputs, weights, length)
                     else:
@@ -118,6 +125,13 @@ def _add_channelwise(k: Kernel, sums: list[list[Variable]], inputs: list[Pointer
         factor = (taps + offset).load()
         for input, totals in zip(inputs, sums, strict=True):
             totals[n].value = (input + offset).load(count).multiply_add(factor, totals[n].value)
+
+
+def _taps_in_data(k: Kernel, axis: Axis, position: Index) -> Iterator[tuple[Index, Index]]:
+    """Loop over those of `_taps` whose input exists."""
+    for tap, source in _taps(k, axis, position):
+        with k.when(source.within(axis.size)):
+            yield tap, source
 
 
 def _taps(k: Kernel, axis: Axis, position: Index) -> Iterator[tuple[Index, Index]]:

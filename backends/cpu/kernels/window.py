@@ -49,7 +49,15 @@ class Axis:
     @property
     def padded_size(self) -> Dim:
         """The size with the padding on both sides."""
-        return self.before + self.size + self.after
+        if isinstance(self.before, int) and isinstance(self.after, int):
+            return self.before + self.size + self.after
+        # Padding with a name is "same". Written so, a product of three sizes is still a short expression.
+        return dims.maximum(self.size, self.span(self.count))
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each position reads just its own element."""
+        return self.taps == self.stride == 1 and self.before == 0 and self.count == self.size
 
     @property
     def interior(self) -> tuple[Dim, Dim]:
@@ -72,6 +80,10 @@ class Axis:
         return ((room + (self.dilation - 1)) // self.dilation).minimum(self.taps)
 
 
+POINT = Axis(size=1, count=1)
+"""Stands for an axis that a tensor does not have."""
+
+
 def typical_count(count: Dim, guess: Callable[[Dim], int] | None) -> dict[str, Any]:
     """The `typical` of an `Axis`, as a keyword. A guess is rounded to a power of two, so that layers share code."""
     if isinstance(count, int) or guess is None:
@@ -81,13 +93,14 @@ def typical_count(count: Dim, guess: Callable[[Dim], int] | None) -> dict[str, A
 
 @attrs.frozen
 class Window:
-    """A window's path over a batch of channels-last images."""
+    """A window's path over a batch of channels-last images, or of volumes, which are stacks of planes along `z`."""
 
     batch: Dim
     y: Axis
     x: Axis
     channels: int
     """Those of the input."""
+    z: Axis = POINT
 
     @staticmethod
     def of(
@@ -116,19 +129,29 @@ class Window:
 
     @staticmethod
     def along(batch: Dim, axes: Sequence[Axis], channels: int) -> "Window":
-        """The path along two axes, or along one as over an image of height 1."""
-        *_, y, x = Axis(size=1, count=1), *axes
-        return Window(batch, y, x, channels)
+        """The path along one, two or three axes. Planes that the window does not mix are images of the batch."""
+        *_, z, y, x = POINT, POINT, *axes
+        return Window(batch * z.size, y, x, channels) if z.is_pointwise else Window(batch, y, x, channels, z)
+
+    @property
+    def axes(self) -> tuple[Axis, Axis, Axis]:
+        """The paths along the depth, the height and the width."""
+        return self.z, self.y, self.x
 
     @property
     def is_fixed(self) -> bool:
         """Whether no size has a name."""
-        return isinstance(self.batch, int) and self.y.is_fixed and self.x.is_fixed
+        return isinstance(self.batch, int) and all(axis.is_fixed for axis in self.axes)
 
     @property
     def output_shape(self) -> tuple[Dim, Dim, Dim]:
-        """The output's batch, height and width."""
-        return self.batch, self.y.count, self.x.count
+        """The output's planes in the whole batch, its height and its width."""
+        return self.batch * self.z.count, self.y.count, self.x.count
+
+    @property
+    def rows(self) -> Dim:
+        """The number of output rows in the whole batch."""
+        return self.batch * self.z.count * self.y.count
 
     @property
     def pixels(self) -> Dim:
@@ -138,7 +161,7 @@ class Window:
     @property
     def typical_shape(self) -> tuple[int, int, int]:
         """`output_shape`, with a guess for each size that has a name."""
-        return self.batch if isinstance(self.batch, int) else 1, self.y.typical, self.x.typical
+        return (self.batch if isinstance(self.batch, int) else 1) * self.z.typical, self.y.typical, self.x.typical
 
     @property
     def typical_pixels(self) -> int:
@@ -149,33 +172,37 @@ class Window:
     @property
     def taps(self) -> int:
         """The number of pixels in one window."""
-        return self.y.taps * self.x.taps
+        return self.z.taps * self.y.taps * self.x.taps
 
     @property
     def is_padded(self) -> bool:
         """Whether the image may have padding on any side."""
-        return any(axis.padded_size != axis.size for axis in (self.y, self.x))
+        return any(axis.padded_size != axis.size for axis in self.axes)
 
     @property
     def padded_shape(self) -> tuple[Dim, Dim, Dim, int]:
-        """The input's shape with its padding."""
-        return self.batch, self.y.padded_size, self.x.padded_size, self.channels
+        """The input's shape with its padding, with the planes of the whole batch along one axis."""
+        return self.batch * self.z.padded_size, self.y.padded_size, self.x.padded_size, self.channels
 
     def runs(self, groups: int) -> tuple[int, int]:
         """The number and the length of the contiguous stretches that one group reads in a row of a window."""
         x = self.x
         return (1, x.taps * self.channels) if x.dilation == groups == 1 else (x.taps, self.channels // groups)
 
-    def offset(self, image: Index, y: Index, x: Index) -> Index:
-        """Where a pixel of the input starts."""
-        return ((image * self.y.size + y) * self.x.size + x) * self.channels
+    def locate(self, row: Index) -> list[Index]:
+        """The item of the batch, and the positions along `z` and `y`, of one of the output's `rows`."""
+        return row.unravel((self.batch, self.z.count, self.y.count))
+
+    def offset(self, plane: Index, y: Index, x: Index) -> Index:
+        """Where a pixel of the input starts. Its plane, or its image, is counted through the whole batch."""
+        return ((plane * self.y.size + y) * self.x.size + x) * self.channels
 
     def segments(self, k: Kernel, channels: Dim) -> Iterator[tuple[Index, tuple[Index, Index] | None]]:
         """Loop over this call's tasks, which are output rows, or segments of them if rows may be few and long.
 
         Each gives its row's number in the whole batch, and the start and the end of its columns, or None for all.
         """
-        rows, columns = self.batch * self.y.count, self.x.count
+        rows, columns = self.rows, self.x.count
         length = ceil_divide(_SEGMENT_ELEMENTS // _SEGMENT_STEP, dims.maximum(channels, 1)) * _SEGMENT_STEP
         least, segments = rows if isinstance(rows, int) else self.y.count, ceil_divide(columns, length)
         if dims.is_nonnegative(least - _ENOUGH_ROWS) or dims.is_nonnegative(_FEW_SEGMENTS - segments):
@@ -190,7 +217,7 @@ class Window:
 
 @attrs.frozen
 class ZeroPad(KernelSpec):
-    """Copies an image into a border of zeros. Buffers: the padded copy, the input. A task is one row."""
+    """Copies an image or a volume into a border of zeros. Buffers: the padded copy, the input. A task is one row."""
 
     window: Window
 
@@ -200,13 +227,13 @@ class ZeroPad(KernelSpec):
 
     def emit(self, k: Kernel) -> None:
         window, x = self.window, self.window.x
-        batch, height, width, channels = window.padded_shape
-        for task in k.tasks(batch * height):
-            image, y = task.unravel((batch, height))
-            row, y = k.buffer(0) + task * (width * channels), y - window.y.before
-            has_data = y.within(window.y.size)
+        planes, height, width, channels = window.padded_shape
+        for task in k.tasks(planes * height):
+            item, z, y = task.unravel((window.batch, window.z.padded_size, height))
+            row, z, y = k.buffer(0) + task * (width * channels), z - window.z.before, y - window.y.before
+            has_data = z.within(window.z.size) & y.within(window.y.size)
             with k.when(has_data):
-                source = k.buffer(1) + window.offset(image, y, k.index(0))
+                source = k.buffer(1) + window.offset(item * window.z.size + z, y, k.index(0))
                 for at, count in k.tiles(x.size * channels, k.lanes):
                     (row + x.before * channels + at).store((source + at).load(count), count)
                 for start, pixels in ((0, x.before), (x.before + x.size, x.after)):

@@ -8,7 +8,7 @@ from netwright import layers as L
 from netwright.backends.common.epilogue import BaseFusedDescriptor, Broadcast, Epilogue, epilogue_rule
 from netwright.backends.common.formulas import is_power
 from netwright.backends.cpu.kernels.epilogue import ADD_BIAS
-from netwright.backends.cpu.kernels.window import Axis, Window
+from netwright.backends.cpu.kernels.window import POINT, Window
 from netwright.core import (
     Array,
     BaseDescriptor,
@@ -26,7 +26,8 @@ from netwright.core.graph.fields import held
 
 CONVOLUTIONS = L.Convolution2dDescriptor, L.DepthwiseConvolution2dDescriptor, L.FullyConnectedDescriptor
 """The weighted sums that CpuAcc's convolution kernels can run, in floats and in integers."""
-TRANSPOSED = L.TransposeConvolution1dDescriptor, L.TransposeConvolution2dDescriptor
+FLOAT_CONVOLUTIONS = *CONVOLUTIONS, L.Convolution1dDescriptor, L.Convolution3dDescriptor
+TRANSPOSED = L.TransposeConvolution1dDescriptor, L.TransposeConvolution2dDescriptor, L.TransposeConvolution3dDescriptor
 _MOST_LINKS = 4  # each is emitted once for every register of a tile
 
 
@@ -57,8 +58,7 @@ class Geometry:
         assert isinstance(channels, int) and head.weighted_sum
         outputs = weights.static_shape[head.weighted_sum.output_axis]
         if not isinstance(head, L.WindowDescriptor):
-            point = Axis(size=1, count=1)
-            return Geometry(Window(dims.product(input.shape[:-1]), point, point, channels), 1, outputs)
+            return Geometry(Window(dims.product(input.shape[:-1]), POINT, POINT, channels), 1, outputs)
         groups = channels if head.weighted_sum.input_axis is None else head.weighted_sum.groups
         window = Window.of(head, weights.static_shape[1:-1], input.shape, output.shape, channels, guess)
         return Geometry(window, groups, outputs)
@@ -88,7 +88,7 @@ class FusedTransposedDescriptor(FusedDescriptor):
     """A transposed convolution, and its epilogue."""
 
 
-@rule(*CONVOLUTIONS, L.Convolution1dDescriptor, *TRANSPOSED)
+@rule(*FLOAT_CONVOLUTIONS, *TRANSPOSED)
 def start_fusion(layer: Layer) -> Proposal:
     """Wrap a layer with weights in a Fused layer whose epilogue is still empty."""
     if any(held(layer.descriptor, SymbolicDim)):

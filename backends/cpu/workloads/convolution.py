@@ -15,7 +15,7 @@ from netwright.backends.cpu.kernels.linalg import PackedProduct
 from netwright.backends.cpu.kernels.window import ZeroPad
 from netwright.backends.cpu.kernels.winograd.convolution import Winograd
 from netwright.backends.cpu.kernels.winograd.outliers import channel_scales
-from netwright.backends.cpu.passes.convolution import CONVOLUTIONS, FusedDescriptor, Geometry, outputs_first
+from netwright.backends.cpu.passes.convolution import FLOAT_CONVOLUTIONS, FusedDescriptor, Geometry, outputs_first
 from netwright.backends.cpu.runtime.launch import fixed
 from netwright.backends.cpu.workloads.base import AnySizeWorkload
 from netwright.core import Array, BaseDescriptor, ConstTensorHandle, Layer, require
@@ -40,7 +40,7 @@ def geometry_of(workload: AnySizeWorkload[Any], head: BaseDescriptor) -> Geometr
     return Geometry.of(head, input.with_shape((*input.shape[:-1], fixed(channels))), weights, output, workload.typical)
 
 
-@cpu_workload(FusedDescriptor, *CONVOLUTIONS, L.Convolution1dDescriptor)
+@cpu_workload(FusedDescriptor, *FLOAT_CONVOLUTIONS)
 class CpuConvolutionWorkload(AnySizeWorkload[BaseDescriptor]):
     """Picks a matrix product, the depthwise kernel, Winograd's method or the direct kernel, in that order."""
 
@@ -77,6 +77,7 @@ class CpuConvolutionWorkload(AnySizeWorkload[BaseDescriptor]):
         yield kernel, [self.output, input, self.packed(weights, kernel.packing(self.target)), *operands]
 
     def _winograd_call(self, kernel: Winograd, input: View, weights: Array, operands: list[View]) -> Call:
+        weights = weights[:, 0] if weights.ndim == 5 else weights  # a single plane of taps
         transformed, scales = self.packed(weights, kernel.packing(self.target)), self.packed(weights, channel_scales)
         own = weights if weights.flags.aligned else self.packed(weights, np.asarray)
         kernel = attrs.evolve(kernel, weight_strides=tuple(stride // own.itemsize for stride in own.strides))

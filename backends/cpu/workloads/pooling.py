@@ -1,4 +1,4 @@
-"""Runs pooling over one or two axes, on floats."""
+"""Runs pooling over one, two or three axes, on floats."""
 
 from collections.abc import Iterable
 
@@ -11,8 +11,8 @@ from netwright.backends.cpu.workloads.base import AnySizeWorkload
 from netwright.backends.cpu.workloads.convolution import require_channels_last
 
 
-@cpu_workload(L.Pooling1dDescriptor, L.Pooling2dDescriptor)
-class CpuPoolingWorkload(AnySizeWorkload[L.Pooling1dDescriptor | L.Pooling2dDescriptor]):
+@cpu_workload(L.Pooling1dDescriptor, L.Pooling2dDescriptor, L.Pooling3dDescriptor)
+class CpuPoolingWorkload(AnySizeWorkload[L.PoolingDescriptor]):
     def calls(self) -> Iterable[Call]:
         pooling, input = self.parameters, self.input(0)
         require_channels_last(pooling)

@@ -1,4 +1,4 @@
-"""Runs transposed convolutions over one or two axes, on floats."""
+"""Runs transposed convolutions over one, two or three axes, on floats."""
 
 from collections.abc import Iterable
 

@@ -25,7 +25,7 @@ from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Int, Pointer
 from netwright.backends.cpu.kernels.epilogue import ResultWriter
 from netwright.backends.cpu.kernels.register_tile import accumulate, most_rows, tile_heights, tile_rows, tile_time
-from netwright.backends.cpu.kernels.window import Axis, Window
+from netwright.backends.cpu.kernels.window import POINT, Axis, Window
 from netwright.backends.cpu.kernels.winograd.outliers import DirectTile, OutlierCheck
 from netwright.backends.cpu.kernels.winograd.transforms import (
     TILE_SIDES,
@@ -64,8 +64,9 @@ class Winograd(KernelSpec):
     @staticmethod
     def fastest(window: Window, outputs: int, epilogue: Epilogue, target: Target, threads: int) -> "Winograd | None":
         """The best kernel for an ungrouped convolution, or None if none should beat the direct one."""
-        y, x = window.y, window.x
-        if not (window.channels and y.taps == x.taps and y.taps in TILE_SIDES and y.stride == x.stride == 1):
+        z, y, x = window.axes
+        is_square = z == POINT and y.taps == x.taps
+        if not (window.channels and is_square and y.taps in TILE_SIDES and y.stride == x.stride == 1):
             return None
         widths = range(4 if target.registers >= 32 else 3, 0, -1)
         candidates = [
