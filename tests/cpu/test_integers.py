@@ -180,9 +180,10 @@ def test_sums_that_could_overflow_are_refused():
     ("lanes", "triple", "features", "instruction"),
     [
         (4, "x86_64-linux-gnu", "+sse2", "pmaddwd"),
-        (8, "x86_64-linux-gnu", "+sse2,+avx2,+avxvnni", "vpdpwssd"),
-        (16, "x86_64-linux-gnu", "+sse2,+avx2,+avx512f,+avx512vl,+avx512bw,+avx512vnni", "vpdpwssd"),
+        (8, "x86_64-linux-gnu", "+sse2,+avx2,+avxvnni", "vpdpbusd"),
+        (16, "x86_64-linux-gnu", "+sse2,+avx2,+avx512f,+avx512vl,+avx512bw,+avx512vnni", "vpdpbusd"),
         (4, "aarch64-linux-gnu", "+neon", "smlal"),
+        (4, "aarch64-linux-gnu", "+neon,+dotprod", "sdot"),
     ],
 )
 def test_each_instruction_set_uses_its_own_products(lanes, triple, features, instruction):

@@ -10,8 +10,9 @@ from llvmlite import ir
 from netwright.backends.cpu.codegen.language import Kernel
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import INT32, Emitted, Index, Int, Mask, Vector, intrinsic, shuffle, splat
+from netwright.core import DataType
 
-# By 32-bit lanes: the feature that has `pmaddwd`, its intrinsic, and the features that have `vpdpwssd`.
+# By 32-bit lanes: the feature that has `pmaddwd`, its intrinsic, and the features that have `vpdpwssd` and `vpdpbusd`.
 _PAIR_INSTRUCTIONS = {
     16: ("avx512bw", "avx512.pmaddw.d.512", ("avx512vnni",)),
     8: ("avx2", "avx2.pmadd.wd", ("avx512vnni", "avxvnni")),
@@ -26,6 +27,22 @@ def _has(target: Target, feature: str) -> bool:
 def products_per_lane(target: Target) -> int:
     """How many neighbouring 16-bit products `Integers.dot` adds to each sum."""
     return 2 if target.lanes >= 4 and _has(target, "sse2") else 1
+
+
+def _x86_width(target: Target, lanes: int) -> int:
+    """The most 32-bit lanes, up to `lanes`, that one instruction multiplies."""
+    return next(n for n, each in _PAIR_INSTRUCTIONS.items() if n <= lanes and _has(target, each[0]))
+
+
+def _has_vnni(target: Target, lanes: int) -> bool:
+    return any(_has(target, feature) for feature in _PAIR_INSTRUCTIONS[_x86_width(target, lanes)][2])
+
+
+def byte_factor_type(target: Target) -> DataType | None:
+    """The type of the bytes that `Integers.dot` multiplies by int8, four to each sum. None if the target cannot."""
+    if target.lanes >= 4 and _has(target, "dotprod"):
+        return DataType.INT8
+    return DataType.UINT8 if products_per_lane(target) == 2 and _has_vnni(target, target.lanes) else None
 
 
 class Integers(Emitted):
@@ -83,6 +100,9 @@ class Integers(Emitted):
     def __mul__(self, other: Integers | int) -> Integers:
         return self._emit("mul", other)
 
+    def __xor__(self, other: Integers | int) -> Integers:
+        return self._emit("xor", other) if isinstance(other, Integers) or other else self
+
     def __lshift__(self, other: Integers | int) -> Integers:
         return self._emit("shl", other)
 
@@ -130,6 +150,10 @@ class Integers(Emitted):
         """A vector of the chosen `lanes`, where those of `other` are numbered after this one's."""
         return self._like(shuffle(self.builder, self.value, (self if other is None else other).value, lanes))
 
+    def repeated(self, lanes: int, bits: int = 32) -> Integers:
+        """A vector with this one's first lane in each of its `lanes`, cut or extended to `bits`."""
+        return self.shuffled([0]).resized(bits).shuffled([0] * lanes)
+
     def real(self, wide: bool = False) -> Vector:
         """Convert to float32, or to float64 if `wide`."""
         kind = ir.VectorType(ir.DoubleType() if wide else ir.FloatType(), self.lanes)
@@ -145,23 +169,28 @@ class Integers(Emitted):
         return Index(self.builder, self.builder.extract_element(self.resized(64).value, INT32(0)))
 
     def dot(self, left: Integers, right: Integers, target: Target) -> Integers:
-        """Add `products_per_lane` neighbouring products of `left` and `right` to each of these 32-bit sums.
+        """Add some neighbouring products of `left` and `right` to each of these 32-bit sums. None saturates.
 
-        The factors are 16-bit integers above -32768, so the products are exact.
+        The factors are 16-bit integers above -32768, `products_per_lane` to a sum. Or they are bytes, four to a sum:
+        of `byte_factor_type` on the left, and signed on the right.
         """
-        if products_per_lane(target) == 1:
+        is_bytes, is_x86 = left.bits == 8, products_per_lane(target) == 2
+        if not is_x86 and not is_bytes:
             return self + left.resized(32) * right.resized(32)  # one `smlal` on NEON
-        width = next(n for n, each in _PAIR_INSTRUCTIONS.items() if n <= self.lanes and _has(target, each[0]))
+        width = _x86_width(target, self.lanes) if is_x86 else 4
         if width < self.lanes:
             split = [(x, x.lanes // 2) for x in (self, left, right)]
             halves = [[x.shuffled(range(n * half, (n + 1) * half)) for x, half in split] for n in range(2)]
             return Integers.joined([sums.dot(a, b, target) for sums, a, b in halves])
-        _, name, fused = _PAIR_INSTRUCTIONS[width]
-        if any(_has(target, feature) for feature in fused):
+        if is_bytes:
+            name = f"llvm.x86.avx512.vpdpbusd.{32 * width}" if is_x86 else "llvm.aarch64.neon.sdot.v4i32.v16i8"
+        elif _has_vnni(target, width):
             name = f"llvm.x86.avx512.vpdpwssd.{32 * width}"
-            pairs = left.reinterpreted(32).value, right.reinterpreted(32).value
-            return self._like(intrinsic(self.builder, name, self.value.type, self.value, *pairs))
-        return self + self._like(intrinsic(self.builder, f"llvm.x86.{name}", self.value.type, left.value, right.value))
+            left, right = left.reinterpreted(32), right.reinterpreted(32)
+        else:
+            name = f"llvm.x86.{_PAIR_INSTRUCTIONS[width][1]}"
+            return self + self._like(intrinsic(self.builder, name, self.value.type, left.value, right.value))
+        return self._like(intrinsic(self.builder, name, self.value.type, self.value, left.value, right.value))
 
     def high_multiply(self, factor: Integers, target: Target, rounds: bool = True) -> Integers:
         """`self * factor / 2 ** 31` in 32 bits: rounded with ties upwards, or else down."""

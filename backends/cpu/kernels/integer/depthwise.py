@@ -11,13 +11,12 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from netwright.backends.cpu.codegen.addresses import Elements
 from netwright.backends.cpu.codegen.integers import Integers
 from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, Variable, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Int, Pointer
-from netwright.backends.cpu.kernels.integer.convolution import weight_steps
-from netwright.backends.cpu.kernels.integer.requantization import MOST_STEPS, Encoding, Requantizer
+from netwright.backends.cpu.kernels.integer.packing import weight_steps
+from netwright.backends.cpu.kernels.integer.requantization import MOST_STEPS, Encoding, Finisher
 from netwright.backends.cpu.kernels.integer.tiling import (
     TASKS,
     best_tile,
@@ -52,12 +51,12 @@ class BlockPacking:
 class IntegerDepthwise(KernelSpec):
     """The depthwise convolution of bytes.
 
-    Buffers: the output, the input, the packed weights, the requantizer's table.
+    Buffers: the output, the input, the packed weights, and those of the input's encoding and the finisher.
     """
 
     window: Window
     input: Encoding
-    requantizer: Requantizer
+    finisher: Finisher
 
     @property
     def cost(self) -> Dim:
@@ -77,7 +76,7 @@ class IntegerDepthwise(KernelSpec):
         rows = parts(k, y.count, parts(k, y.count, _LEAST_ROWS * y.dilation))
         bands, most_shares = parts(k, y.count, rows), min(window.channels // k.target.line_bytes, blocks)
         shares = greatest(k, least(k, quotient(k, TASKS, bands * window.batch), most_shares), 1)
-        band, table = k.scratch(span(y, rows) * columns * width), Elements(k.buffer(3), np.int32)
+        band = k.scratch(span(y, rows) * columns * width)
         for task in k.tasks(window.batch * bands * shares):
             image, number, share = task.unravel((window.batch, bands, shares))
             top = number * rows
@@ -94,16 +93,12 @@ class IntegerDepthwise(KernelSpec):
                             corner = band + (row * (y.stride * columns) + column * x.stride) * width
                             sums = [[k.variable(0) for _ in range(tile)] for _ in channels]
                             self._add_products(k, sums, corner, columns, weights)
-                            biases = [self.requantizer.bias(k, table, each) for each in channels]
-                            rescalers = [self.requantizer.rescaler(k, table, each) for each in channels]
+                            biases = [self.finisher.bias(k, each) for each in channels]
+                            write = self.finisher.writer(k, channel, length)
                             pixel = (image * y.count + top + row) * x.count + column
-                            output = self.requantizer.output.buffer(k, 0) + pixel * window.channels + channel
                             for n, place in self._places(k, column, tile):
-                                steps = [
-                                    rescale(Integers.truncating(each[n].value) + bias)
-                                    for rescale, bias, each in zip(rescalers, biases, sums, strict=True)
-                                ]
-                                self.requantizer.output.store(output + place * window.channels, steps, length)
+                                totals = zip(sums, biases, strict=True)
+                                write(pixel + place, [Integers.truncating(each[n].value) + b for each, b in totals])
 
     def _places(self, k: Kernel, column: Index, tile: int) -> Iterator[tuple[int, Int]]:
         """Yield the positions to store of the tile at `column`, each with the one where it goes."""
@@ -130,12 +125,13 @@ class IntegerDepthwise(KernelSpec):
         has_data = row.within(window.y.size)
         with k.when(has_data):
             source = self.input.buffer(k, 1) + window.offset(image, row, k.index(0)) + channel
+            zero = self.input.zero(k).repeated(k.lanes)
             clear(0, start)
             for first, pixels in k.tiles(stop - start, 2):
                 here, there = source + first * window.channels, line + (first + start) * width
                 for n in range(pixels):
                     for offset, count in k.vectors(length):
-                        steps = self.input.steps(here + (n * window.channels + offset), k.lanes, count)
+                        steps = (here + (n * window.channels + offset)).load(k.lanes, count, 32) - zero
                         (there + (n * width + offset)).store(steps.real())
             clear(stop, columns)
         with k.when(~has_data):

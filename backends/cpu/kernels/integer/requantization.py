@@ -5,20 +5,25 @@
 A fixed-point rounding has that ratio of scales as a 31-bit significand and a shift. The others have it as a float.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 import attrs
 import numpy as np
 
+from netwright.backends.common.epilogue import Epilogue
 from netwright.backends.cpu.codegen.addresses import Elements
 from netwright.backends.cpu.codegen.integers import Integers
 from netwright.backends.cpu.codegen.language import Kernel
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Vector, intrinsic
+from netwright.backends.cpu.kernels.epilogue import ResultWriter
 from netwright.backends.reference.integer import fixed_point as fp
 from netwright.backends.reference.integer.weighted_sum import rescale_sums
 from netwright.core import Array, DataType, Rounding, TensorInfo
 
+Writer = Callable[[Index, Sequence[Integers]], None]
+"""Given a pixel and the vectors of its sums, it finishes and stores them."""
 MOST_STEPS = 255
 """Between a byte and its zero point."""
 _SATURATED = 1024
@@ -46,6 +51,10 @@ class Encoding:
         """One of the kernel's buffers, as bytes of this type."""
         return Elements(k.buffer(position), self.data_type.numpy)
 
+    def zero(self, k: Kernel) -> Integers:
+        """The zero point, in one lane."""
+        return Integers.of(k, self.zero_point, 1)
+
     def steps(self, source: Elements, lanes: int, count: int | None = None, bits: int = 32) -> Integers:
         """Read elements as steps from the zero point, in integers of `bits`."""
         return source.load(lanes, count, bits) - self.zero_point
@@ -55,6 +64,21 @@ class Encoding:
         # Saturating to 16 bits and then to 8 is what packing instructions do.
         narrow = Integers.joined(steps).clip(*DataType.INT16.integer_range).resized(16)
         destination.store(narrow.saturating_add(self.zero_point).clip(self.low, self.high), count)
+
+
+@attrs.frozen
+class ComputedEncoding(Encoding):
+    """Plain bytes whose zero point is known only at run time, when it lies in the kernel's buffer number `position`."""
+
+    position: int
+
+    @staticmethod
+    def at(data_type: DataType, position: int) -> "ComputedEncoding":
+        """The encoding of bytes of this type."""
+        return ComputedEncoding(data_type, 0, *data_type.integer_range, position)
+
+    def zero(self, k: Kernel) -> Integers:
+        return self.buffer(k, self.position).load(1, bits=32)
 
 
 def rounded(real: Vector, rounding: Rounding) -> Integers:
@@ -100,9 +124,43 @@ def narrowed_bias(bias: Array, products: int, scales: Array, rounding: Rounding)
     return np.where((low == high) & (np.abs(bias) <= 2**31), near, bias)
 
 
+class Finisher(ABC):
+    """Says what becomes of a kernel's exact sums, which go to buffer 0 as a matrix of pixels by `channels`."""
+
+    channels: int
+
+    def bias(self, k: Kernel, channel: Index) -> Integers:
+        """What the sums of one vector of channels start from."""
+        return Integers.of(k, 0)
+
+    @abstractmethod
+    def writer(self, k: Kernel, channel: Index, length: int) -> Writer:
+        """Load what `length` channels from `channel` on need, and return the function that stores a pixel's sums."""
+
+
 @attrs.frozen
-class Requantizer:
-    """Turns sums into bytes, with a bias and a scale for each channel, which kernels read from a table."""
+class PlainSums(Finisher):
+    """Stores sums as int32, or as floats through an `epilogue`, whose operands are the buffers from 4 on."""
+
+    channels: int
+    epilogue: Epilogue | None
+
+    def writer(self, k: Kernel, channel: Index, length: int) -> Writer:
+        def write(pixel: Index, sums: Sequence[Integers]) -> None:
+            if self.epilogue is not None:
+                reals = [k.variable(each.real()) for each in sums]
+                ResultWriter(k, self.epilogue, self.channels, first=4).store(reals, pixel, channel, length)
+                return
+            output = Elements(k.buffer(0), np.int32) + pixel * self.channels + channel
+            for (offset, count), each in zip(k.vectors(length), sums, strict=True):
+                (output + offset).store(each, count)
+
+        return write
+
+
+@attrs.frozen
+class Requantizer(Finisher):
+    """Turns sums into bytes, with a bias and a scale for each channel, which it reads from a table in buffer 3."""
 
     output: Encoding
     channels: int
@@ -129,22 +187,30 @@ class Requantizer:
             table[row].view(values.dtype)[: len(bias)] = values
         return Requantizer(output, len(bias), rounding, amplifies), table
 
-    def _row(self, table: Elements, row: int) -> Elements:
-        return table.viewed(np.int32) + row * 2 * (self.channels + _TABLE_MARGIN)
+    def _row(self, k: Kernel, row: int) -> Elements:
+        return Elements(k.buffer(3), np.int32) + row * 2 * (self.channels + _TABLE_MARGIN)
 
-    def bias(self, k: Kernel, table: Elements, channel: Index) -> Integers:
-        """Load the bias of one vector of channels."""
-        return (self._row(table, _BIAS) + channel).load(k.lanes)
+    def bias(self, k: Kernel, channel: Index) -> Integers:
+        return (self._row(k, _BIAS) + channel).load(k.lanes)
 
-    def rescaler(self, k: Kernel, table: Elements, channel: Index) -> Callable[[Integers], Integers]:
+    def writer(self, k: Kernel, channel: Index, length: int) -> Writer:
+        rescalers = [self.rescaler(k, channel + offset) for offset, _ in k.vectors(length)]
+
+        def write(pixel: Index, sums: Sequence[Integers]) -> None:
+            steps = [rescale(each) for rescale, each in zip(rescalers, sums, strict=True)]
+            self.output.store(self.output.buffer(k, 0) + pixel * self.channels + channel, steps, length)
+
+        return write
+
+    def rescaler(self, k: Kernel, channel: Index) -> Callable[[Integers], Integers]:
         """Load what one vector of channels needs, and return the function that turns their sums into output steps."""
         if not self.rounding.is_fixed_point:
             is_wide = self.rounding is Rounding.HALF_AWAY
-            row = self._row(table, _FACTOR).viewed(np.float64 if is_wide else np.float32)
+            row = self._row(k, _FACTOR).viewed(np.float64 if is_wide else np.float32)
             scales = (row + channel).load(k.lanes).bits_as_real()
             return lambda sums: rounded(sums.real(is_wide) * scales, self.rounding)
         factor, half, right, left, limit = (
-            (self._row(table, row) + channel).load(k.lanes) for row in (_FACTOR, _HALF, _RIGHT, _LEFT, _TIE_LIMIT)
+            (self._row(k, row) + channel).load(k.lanes) for row in (_FACTOR, _HALF, _RIGHT, _LEFT, _TIE_LIMIT)
         )
         rounds_twice = self.rounding is Rounding.FIXED_POINT
 

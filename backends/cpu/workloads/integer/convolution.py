@@ -8,14 +8,16 @@ from netwright.backends.cpu.codegen.language import Call
 from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.integer.convolution import IntegerConvolution
 from netwright.backends.cpu.kernels.integer.depthwise import MOST_TAPS, IntegerDepthwise
+from netwright.backends.cpu.kernels.integer.packing import signed_zero_points
 from netwright.backends.cpu.kernels.integer.requantization import (
     MOST_STEPS,
     Encoding,
+    Finisher,
     Requantizer,
     fits_32_bits,
     narrowed_bias,
 )
-from netwright.backends.cpu.passes.convolution import CONVOLUTIONS, outputs_first
+from netwright.backends.cpu.passes.convolution import CONVOLUTIONS, Geometry, outputs_first
 from netwright.backends.cpu.passes.integer import (
     BYTES,
     ClampedSumDescriptor,
@@ -25,6 +27,7 @@ from netwright.backends.cpu.workloads.integer.base import OVERFLOW, Constants, I
 from netwright.backends.reference.integer import fixed_point as fp
 from netwright.backends.reference.integer.weighted_sum import sum_scales
 from netwright.core import (
+    Array,
     BaseDescriptor,
     TensorInfo,
 )
@@ -61,10 +64,16 @@ class CpuIntegerConvolutionWorkload(IntegerWorkload[BaseDescriptor]):
         scales = sum_scales(input, weights_info, self.result, self.rounding)
         bias = narrowed_bias(bias, weights[0].size, scales, self.rounding)
         requantizer, table = Requantizer.of(Encoding.of(self.result, self.bounds), scales, bias, self.rounding)
-        kernel = (
-            IntegerDepthwise(geometry.window, Encoding.of(input), requantizer)
-            if geometry.is_depthwise and geometry.window.taps <= MOST_TAPS
-            else IntegerConvolution(geometry.window, geometry.groups, Encoding.of(input), requantizer)
-        )
-        packed = self.packed(weights, kernel.packing(self.target, weights_info.quantization.zero_points))
+        zero_points = weights_info.quantization.zero_points
+        kernel = _kernel(geometry, Encoding.of(input), requantizer, weights, zero_points)
+        packed = self.packed(weights, kernel.packing(self.target, zero_points))
         yield kernel, [self.output, self.input(0), packed, self.packed(table, np.asarray)]
+
+
+def _kernel(
+    geometry: Geometry, input: Encoding, finisher: Finisher, weights: Array, zero_points: tuple[int, ...]
+) -> IntegerDepthwise | IntegerConvolution:
+    if geometry.is_depthwise and geometry.window.taps <= MOST_TAPS:
+        return IntegerDepthwise(geometry.window, input, finisher)
+    is_symmetric = not signed_zero_points(weights, zero_points).any()
+    return IntegerConvolution(geometry.window, geometry.groups, input, finisher, is_symmetric)
