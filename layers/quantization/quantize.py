@@ -193,6 +193,9 @@ class DynamicQuantizeDescriptor(BaseDescriptor):
         require_float("input", input)
         return input.with_type(DataType.UINT8), TensorInfo((), DataType.FLOAT32), TensorInfo((), DataType.UINT8)
 
+    def commute(self, permutation: Permutation, *_: TensorInfo | None) -> Counterpart:
+        return Counterpart(self)
+
 
 @builder
 def dynamic_quantize(input: Operand, *, name: str | None = None) -> tuple[OutputSlot, ...]:

@@ -42,7 +42,8 @@ def commuted(layer: Layer, permutation: Permutation) -> Commuted | None:
     if isinstance(descriptor, L.RequantizingDescriptor) and (requantize := descriptor.requantize):
         quantization = permuted_quantization(requantize.quantization, result_order)
         descriptor = descriptor.with_changes(requantize=attrs.evolve(requantize, quantization=quantization))
-    return Commuted(descriptor, inputs, [result_order] * len(layer.outputs), found.lists, found.dropped)
+    orders = [result_order if each.info.rank else () for each in layer.outputs]
+    return Commuted(descriptor, inputs, orders, found.lists, found.dropped)
 
 
 def data_rank(layer: Layer) -> int | None:

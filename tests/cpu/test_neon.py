@@ -16,6 +16,7 @@ from netwright.testing.cases.case import Case, integers, quantized
 from netwright.testing.results import assert_same_results
 from support.cpu import Recorder, values
 from support.neon import BASELINE, DOT_PRODUCTS, TOOLS, emulated
+from support.quantized import dynamic_block
 
 _MOST_USES = 3
 
@@ -112,6 +113,8 @@ NETWORKS = [
     Case("inverted_block", [values(1, 64, 64, 8)], inverted_block),
     Case("functions", [np.append(5 * values(35), np.float32([np.nan, -80, 80]))], functions),
     Case("softmax", [quantized(integers(3, 37, low=-128, high=127), 0.1)], integer_softmax),
+    Case("dynamic_block", [values(2, 5, 7, 9)], dynamic_block),
+    Case("integer_matmul", [integers(2, 9, 7, dtype=np.int8), integers(7, 11, dtype=np.int8)], L.integer_matmul),
     *map(quantized_classifier, itertools.cycle([np.int8, np.uint8]), Rounding),
 ]
 

@@ -55,6 +55,8 @@ EXACT = {
     "depthwise": ("QLinearConv", [*IMAGE, stored(8, 1, 3, 3), *PER_CHANNEL, *OUT, BIAS], {"group": 4}),
     "conv1d": ("QLinearConv", [*tensor(1, 4, 9), *tensor(8, 4, 3, scale=0.004), *OUT], {"strides": [2]}),
     "conv_integer": ("ConvInteger", [IMAGE[0], stored(8, 4, 3, 3), U8(7), U8(130)], {"auto_pad": "SAME_UPPER"}),
+    "conv_integer_1d": ("ConvInteger", [stored(2, 4, 9), stored(6, 2, 3), U8(7)], {"group": 2, "pads": [2, 1]}),
+    "conv_integer_3d": ("ConvInteger", [stored(1, 2, 4, 4, 4), stored(3, 2, 2, 2, 2), U8(7), U8(130)], {}),
     "matmul": ("QLinearMatMul", [*tensor(2, 5, 9), stored(9, 8), *PER_CHANNEL, *OUT], {}),
     "matmul_batches": ("QLinearMatMul", [*tensor(2, 5, 9), *tensor(2, 9, 4, scale=0.004), *OUT], {}),
     "matmul_integer": ("MatMulInteger", [stored(2, 5, 700), stored(700, 8), U8(9), stored(8)], {}),

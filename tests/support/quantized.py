@@ -34,3 +34,19 @@ def weighted(layer, x, weights, scales, rounding, bias=None, **options):
         requantize=Requantization(grid(dtype, 1, 120), rounding=rounding),
         **options,
     )
+
+
+def dynamic_block(x):
+    """Layers as ONNX Runtime's dynamic quantizer leaves them, for NCHW images of 5 channels."""
+
+    def scaled(sums, scale, bias):
+        return L.cast(sums, "float32") * (scale * np.float32(2**-7)) + bias.astype(np.float32)
+
+    def convolved(weights, zero_point, **options):
+        sums = L.integer_convolution2d(steps, weights, zero, zero_point, layout="NCHW", padding="same", **options)
+        return scaled(sums, scale, stored(np.int8, len(weights), 1, 1))
+
+    steps, scale, zero = L.dynamic_quantize(x)
+    y = L.relu(convolved(stored(np.uint8, 19, 5, 3, 3), np.uint8(119)) + convolved(stored(np.int8, 19, 5, 1, 1), None))
+    steps, scale, zero = L.dynamic_quantize(y)
+    return convolved(stored(np.int8, 19, 1, 3, 3), stored(np.int8, 19), groups=19)

@@ -132,7 +132,7 @@ class BatchProduct(KernelSpec):
         for task in k.tasks(matrices * blocks * panels):
             matrix, row, column = task // panels // blocks, task // panels % blocks * block_rows, task % panels * width
             rows, columns = (all_rows - row).minimum(block_rows), (all_columns - column).minimum(width)
-            left_at, right_at = _operand_positions(k, matrix, batch)
+            left_at, right_at = operand_positions(k, matrix, batch)
             left = Matrix.dense(k.buffer(1) + left_at * all_rows * depth, all_rows, depth, self.transpose_left)
             right = Matrix.dense(k.buffer(2) + right_at * depth * all_columns, depth, all_columns, self.transpose_right)
             for start, length in _slices(k, depth, most):
@@ -147,7 +147,7 @@ class BatchProduct(KernelSpec):
             copy_rows(k, output, Matrix(sums, width), rows, columns)
 
 
-def _operand_positions(k: Kernel, matrix: Index, batch: Sequence[Index]) -> tuple[Index, Index]:
+def operand_positions(k: Kernel, matrix: Index, batch: Sequence[Index]) -> tuple[Index, Index]:
     """The numbers of the left and the right matrix that give the output's `matrix`, with broadcasting."""
     left = right = k.index(0)
     for axis in reversed(range(0, len(batch), 3)):

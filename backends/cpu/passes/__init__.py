@@ -5,6 +5,7 @@ from netwright.backends.cpu.passes import attention, convolution, integer, inver
 
 PASSES = (
     (integer.fuse_clamp, integer.keep_unclamped),
+    (integer.fuse_cast, integer.fuse_epilogue),
     (attention.attend_in_place,),
     (resize.resize_into_concat,),
     (convolution.start_fusion, convolution.fuse_epilogue),

@@ -169,8 +169,8 @@ class IntegerConvolution(KernelSpec):
                             for pixels in tile_heights(k, left, tiles):
                                 sums = [[Accumulator(k, start) for start in starts] for _ in range(pixels)]
                                 self._add_products(k, sums, corner, pitch, packed)
-                                for n, each in enumerate(sums):
-                                    for at, vector in enumerate(each):
+                                for n, line in enumerate(sums):
+                                    for at, vector in enumerate(line):
                                         (spilled + (n * width + at * k.lanes)).store(vector.value)
                             # A loop over the spilled sums emits the finisher once, and leaves it the registers.
                             write = self.finisher.writer(k, channel, length)

@@ -1,7 +1,7 @@
 """Packs the weights of integer convolutions, for one of two kinds of product.
 
-Most targets multiply 16-bit steps. Those with `vpdpbusd` or `sdot` multiply stored bytes, which cannot hold steps. So the
-zero points are taken out of the sums afterwards, in arithmetic that wraps and is therefore exact:
+Most targets multiply 16-bit steps. Those with `vpdpbusd` or `sdot` multiply stored bytes, which cannot hold steps. So
+the zero points are taken out of the sums afterwards, in arithmetic that wraps and is therefore exact:
 
     sum((x - x0) * (w - w0)) = sum(x * w) - x0 * sum(w - w0) - w0 * sum(x)
 """
@@ -13,7 +13,7 @@ from netwright.backends.cpu.codegen.language import ceil_divide
 from netwright.core import Array
 
 HEADER_STEPS = 2
-"""The steps at the start of a panel of bytes that hold int32 numbers: each output's `sum(w - w0)`, and then its `w0`."""
+"""The first steps of a panel of bytes hold int32 numbers: each output's `sum(w - w0)`, and then its `w0`."""
 
 
 def weight_steps(weights: Array, zero_points: tuple[int, ...]) -> Array:

@@ -65,14 +65,15 @@ class CpuIntegerConvolutionWorkload(IntegerWorkload[BaseDescriptor]):
         bias = narrowed_bias(bias, weights[0].size, scales, self.rounding)
         requantizer, table = Requantizer.of(Encoding.of(self.result, self.bounds), scales, bias, self.rounding)
         zero_points = weights_info.quantization.zero_points
-        kernel = _kernel(geometry, Encoding.of(input), requantizer, weights, zero_points)
+        kernel = convolution_kernel(geometry, Encoding.of(input), requantizer, weights, zero_points)
         packed = self.packed(weights, kernel.packing(self.target, zero_points))
         yield kernel, [self.output, self.input(0), packed, self.packed(table, np.asarray)]
 
 
-def _kernel(
+def convolution_kernel(
     geometry: Geometry, input: Encoding, finisher: Finisher, weights: Array, zero_points: tuple[int, ...]
 ) -> IntegerDepthwise | IntegerConvolution:
+    """Choose the kernel for a layer with these weights [O, ...]."""
     if geometry.is_depthwise and geometry.window.taps <= MOST_TAPS:
         return IntegerDepthwise(geometry.window, input, finisher)
     is_symmetric = not signed_zero_points(weights, zero_points).any()

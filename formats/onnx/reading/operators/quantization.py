@@ -16,13 +16,12 @@ from netwright.formats.onnx.reading.node import Node, converts
 from netwright.formats.onnx.reading.operators.convolution import convolution_for, is_depthwise, window_options
 from netwright.formats.onnx.reading.operators.shape import stated_type
 from netwright.formats.onnx.tensors import with_quantization
+from netwright.layers.nn.integer_convolution import exact_steps
 
 _MICROSOFT = "com.microsoft"
 _Build = Callable[..., OutputSlot]
 _Operands = Sequence[tuple[OutputSlot, Affine]]
 _REAL = DataType.FLOAT32
-_EXACT = DataType.FLOAT64
-"""Holds sums of products of integers exactly."""
 
 
 def _affine(node: Node) -> Affine:
@@ -156,13 +155,20 @@ def qlinear_convolution(node: Node) -> OutputSlot:
 
 @converts("ConvInteger")
 def integer_convolution(node: Node) -> OutputSlot:
-    def steps(index: int) -> OutputSlot:
-        stored, zero_point = L.cast(node.input(index), _EXACT), node.optional(index + 2)
-        if zero_point is None:
-            return stored
-        return L.subtract(stored, along(L.cast(zero_point, _EXACT), 0, stored.info.rank))
-
-    return L.cast(convolution_for(node, node.input(1))(steps(0), steps(1)), DataType.INT32)
+    input, weights, convolve = node.input(), node.input(1), convolution_for(node, node.input(1))
+    zero_points = [None if each is None else along(each, 0, 1) for each in map(node.optional, (2, 3))]
+    options = window_options(node)
+    options["groups"] = node.integer("group")
+    if input.info.rank == 4:
+        return L.integer_convolution2d(input, weights, *zero_points, **options)
+    if input.info.rank == 5:
+        return L.cast(convolve(*map(exact_steps, (input, weights), zero_points)), DataType.INT32)
+    # A sequence is an image of height 1.
+    options |= {name: (1, *options[name]) for name in ("strides", "dilations")}
+    if isinstance(options["padding"], list):
+        options["padding"].insert(0, (0, 0))
+    kernels = L.expand_dims(weights, 2) if weights.constant is None else weights.constant[:, :, None]
+    return L.squeeze(L.integer_convolution2d(L.expand_dims(input, 2), kernels, *zero_points, **options), 2)
 
 
 @converts("QLinearMatMul")

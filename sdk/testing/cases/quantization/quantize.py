@@ -64,3 +64,17 @@ def _computed_scales() -> Iterator[Case]:
             L.integer_matmul,
             lambda a, b, a_zero, b_zero: (a.astype(np.int32) - a_zero) @ (b.astype(np.int32) - b_zero),
         )
+    # The steps are [[0, 1], [2, 252]], with a column of padding on the left, and [[1, 2]] and [[-228, 27]].
+    image, kernels = np.array([3, 4, 5, 255], np.uint8), np.array([1, 2, -128, 127], np.int8)
+    sums = np.array([[[[0, 0], [2, 27]], [[4, 54], [506, 6348]]]], np.int32)
+    for layout, order in ("NHWC", (0, 1, 2, 3)), ("NCHW", (0, 3, 1, 2)):
+        convolve = partial(
+            L.integer_convolution2d,
+            weights=kernels.reshape(2, 1, 2, 1).transpose(order),
+            input_zero_point=np.uint8(3),
+            weights_zero_point=np.array([0, 100], np.int8),
+            padding=((0, 0), (1, 0)),
+            layout=layout,
+        )
+        inputs = [image.reshape(1, 2, 2, 1).transpose(order)]
+        yield Case(f"integer_convolution2d_{layout}", inputs, convolve, gives(sums.transpose(order)))
