@@ -23,6 +23,8 @@ HALVES = nw.Quantization(0.5)
         ("int32", lambda x: L.integer_matmul(x, x), "int8 or uint8"),
         ("int8", lambda x: L.integer_matmul(x, x), "as many columns"),
         ("int8", lambda x: L.integer_matmul(x, np.ones((3, 1), np.int8), np.uint8(1)), "have its type"),
+        ("float32", lambda x: L.integer_convolution2d(x, x), "plain int8 or uint8"),
+        ("int8", lambda x: L.integer_convolution2d(x, x, np.int8([1, 2])), "zero point of 'input'"),
         ("uint8", lambda x: L.dequantize_packed(x, "q4_0", 31), "multiple of 32"),
         ("uint8", lambda x: L.dequantize_packed(x, "q4_0", 32), "18 bytes for 32 values"),
     ],
