@@ -1,7 +1,10 @@
 """Each builtin operator against LiteRT's reference kernels."""
 
+import struct
+
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 from flatbuffers import flexbuffers
 
 from support.tflite_models import Graph, assert_matches_litert, ints, random, run_litert, run_netwright, write
@@ -228,3 +231,27 @@ def test_random_operators_draw_anew_from_the_distribution_of_litert(name, inputs
     assert not np.array_equal(first, second)
     for bound in (-1, 0.2, 0.7, 1.5, 2.5):
         np.testing.assert_allclose((first < bound).mean(1), (expected < bound).mean(1), atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("padding", "kernel", "strides", "size"),
+    [
+        (1, (2, 2), (2, 2), (10, 8)),
+        (1, (3, 4), (2, 3), (10, 12)),
+        (1, (3, 3), (2, 2), (9, 7)),
+        (2, (3, 2), (2, 1), (11, 5)),
+    ],
+)
+def test_mediapipe_transposed_convolution(padding, kernel, strides, size, tmp_path):
+    graph, image = Graph(), random(1, 5, 4, 3)
+    operands, options = (
+        [graph.input(image), random(2, *kernel, 3), random(2)],
+        struct.pack("<3i", padding, *strides[::-1]),
+    )
+    graph.returning(graph.op("Convolution2DTransposeBias", operands, graph.tensor((1, *size, 2)), custom=options))
+    interpreter = Interpreter(str(path := write(tmp_path, graph)))  # only its default delegate has the operator
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(operands[0], image)
+    interpreter.invoke()
+    expected = interpreter.get_tensor(graph.table.outputs[0])
+    np.testing.assert_allclose(run_netwright(path, [image])[0][0], expected, atol=1e-5, strict=True)

@@ -10,7 +10,7 @@ from netwright.formats.onnx.reading.operators.elementwise import on_reals
 _F = L.ActivationFunction
 
 # The function, and the attributes that are its alpha and beta.
-_ACTIVATIONS = {
+ACTIVATIONS = {
     "Celu": (_F.CELU, "alpha"),
     "Elu": (_F.ELU, "alpha"),
     "HardSigmoid": (_F.HARD_SIGMOID, "alpha", "beta"),
@@ -28,9 +28,9 @@ _ACTIVATIONS = {
 }
 
 
-@converts(*_ACTIVATIONS)
+@converts(*ACTIVATIONS)
 def activation(node: Node) -> OutputSlot:
-    function, *attributes = _ACTIVATIONS[node.op_type]
+    function, *attributes = ACTIVATIONS[node.op_type]
     return L.activation(node.input(), function, *map(node.real, attributes))
 
 

@@ -65,7 +65,7 @@ def _mask(node: Node, query: OutputSlot, key: OutputSlot, *, causal: bool) -> Ou
         mask = typed_like(mask, query)
     # Before opset 24 a last axis of 1 broadcasts.
     if mask is not None and mask.info.rank and (node.opset >= 24 or mask.info.shape[-1] != 1):
-        mask = _covering(mask, key)
+        mask = covering(mask, key)
     if not limits:
         return mask
     visible = functools.reduce(L.logical_and, limits)
@@ -74,7 +74,7 @@ def _mask(node: Node, query: OutputSlot, key: OutputSlot, *, causal: bool) -> Ou
     return L.logical_and(visible, mask) if mask.info.data_type is DataType.BOOL else L.where(visible, mask, -math.inf)
 
 
-def _covering(mask: OutputSlot, key: OutputSlot) -> OutputSlot:
+def covering(mask: OutputSlot, key: OutputSlot) -> OutputSlot:
     """Pad a short mask to the number of keys. Those beyond its end are hidden."""
     if dims.same_shape(mask.info.shape[-1:], key.info.shape[2:3]):
         return mask

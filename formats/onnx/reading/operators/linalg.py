@@ -35,7 +35,7 @@ def gemm(node: Node) -> OutputSlot:
     return L.add(product, addend) if addend is not None else product
 
 
-@converts("FusedMatMul", domain="com.microsoft")
+@converts("FusedMatMul", "TransposeMatMul", domain="com.microsoft")
 def fused_matmul(node: Node) -> OutputSlot:
     operands, transposes = [], []
     for slot, side in zip(node.inputs, "AB", strict=False):

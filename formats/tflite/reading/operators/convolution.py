@@ -1,9 +1,10 @@
 """Converts convolutions and pooling."""
 
+import struct
 from typing import Any
 
 from netwright import layers as L
-from netwright.core import OutputSlot
+from netwright.core import OutputSlot, require
 from netwright.formats.tflite.reading.hybrid import weighted_operands
 from netwright.formats.tflite.reading.node import Node, converts
 
@@ -58,6 +59,31 @@ def transpose_convolution2d(node: Node) -> OutputSlot:
     input, weights, bias, requantize = weighted_operands(node, node.input(2), _IMAGE_AXES, asymmetric=True, bias=3)
     options = {"output_shape": _spatial_sizes(node), "requantize": requantize, **_window(node)}
     return node.activated(L.transpose_convolution2d(input, weights, bias, **options))
+
+
+@converts("Convolution2DTransposeBias")
+def mediapipe_transpose_convolution2d(node: Node) -> OutputSlot:
+    """Read MediaPipe's custom operator, whose options are the bytes of a C struct.
+
+    As in LiteRT, the output has the size that the file states.
+    """
+    options, input = bytes(node.operator.custom_options), node.input()
+    require(len(options) >= 12, "its custom options must hold the padding and two strides")
+    padding, stride_w, stride_h = struct.unpack_from("<3i", options)
+    if padding not in (1, 2):
+        node.refuse(f"padding={padding}")
+    if any(options[12:]):
+        node.refuse("options after the strides")
+    if not input.info.data_type.is_float:
+        node.refuse(f"an input of {input.info.data_type}")
+    operands = input, node.input(1), node.input(2)
+    window: dict[str, Any] = {"strides": (stride_h, stride_w), "padding": "same" if padding == 1 else "valid"}
+    result, stated = L.transpose_convolution2d(*operands, **window), node.declared_output().shape[1:3]
+    stored = node.operator.inputs[0]
+    if stored and tuple(stored.shape[1:3]) == input.info.shape[1:3] and result.info.shape[1:3] != stated:
+        node.network.remove_layer(result.layer)
+        return L.transpose_convolution2d(*operands, output_shape=stated, **window)
+    return result
 
 
 @converts("CONV_3D_TRANSPOSE")
