@@ -36,6 +36,7 @@ from netwright.strategies.rules.normalizations import (
     fuse_normalization_bias,
     fuse_normalization_scale,
     recognize_distributed_normalization,
+    recognize_group_normalization,
     recognize_normalization,
 )
 from netwright.strategies.rules.numpy_idioms import (
@@ -89,6 +90,7 @@ __all__ = [
     "recognize_activation",
     "recognize_attention",
     "recognize_distributed_normalization",
+    "recognize_group_normalization",
     "recognize_normalization",
     "recognize_relu",
     "recognize_sigmoid",

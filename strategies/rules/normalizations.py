@@ -1,7 +1,7 @@
-"""Recognizes layer and RMS normalization that were exported as their formulas.
+"""Recognizes layer, RMS and group normalization that were exported in parts.
 
-Both are `scale * d / sqrt(mean(d ** 2) + epsilon) + bias`. The deviation `d` is `x - mean(x)` for layer normalization,
-and `x` itself for RMS normalization.
+The first two are `scale * d / sqrt(mean(d ** 2) + epsilon) + bias`. The deviation `d` is `x - mean(x)` for layer
+normalization, and `x` itself for RMS normalization.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import Array, Layer, OutputSlot, Patch, Proposal, Rule, rule
+from netwright.core import Array, Layer, OutputSlot, Patch, Proposal, Rule, dims, rule
 from netwright.core import patterns as P
 from netwright.strategies.rules.formulas import Factor, Formula, cast_if_in_range, is_operation, is_product
 
@@ -67,6 +67,45 @@ def recognize_distributed_normalization(layer: Layer) -> Proposal:
         ):
             return _normalized(layer, divisor, whole.layers, biases[0] if biases else None)
     return reason
+
+
+@rule(L.ReshapingDescriptor)
+def recognize_group_normalization(layer: Layer) -> Proposal:
+    """PyTorch's InstanceNormalization between two reshapes, with a channel for each group, is GroupNormalization."""
+    norm = layer.source().layer
+    if not isinstance(norm.descriptor, L.InstanceNormalizationDescriptor) or not norm.output.sole_consumer:
+        return "it is not the only reader of an InstanceNormalization"
+    split, rows, result = norm.source().layer, norm.output.info, layer.output.info
+    if not isinstance(split.descriptor, L.ReshapingDescriptor) or norm.descriptor.layout is not L.DataLayout.NCHW:
+        return "the normalization is not over the last axes of a reshape"
+    x, affine = split.source(), norm.sources[1:]
+    if not (x.info.data_type.is_float and result.data_type.is_float) or result.rank < 2:
+        return "it is not a floating-point tensor with channels"
+    groups, channels = rows.shape[1], result.shape[1]
+    if not (isinstance(groups, int) and isinstance(channels, int) and groups and channels and channels % groups == 0):
+        return "the channels do not make equal groups"
+    is_restored = dims.same_shape(x.info.shape, result.shape)
+    keeps_channels = is_restored or (result.is_static and x.info.shape[:2] == result.shape[:2])
+    if not (keeps_channels and dims.same_shape(rows.shape[:1], result.shape[:1])):
+        return "the reshapes do more than gather the groups and part them again"
+    if any(each is not None and (each.const_tensor is None or each.info.quantization) for each in affine):
+        return "the scale or the bias of the groups is not a floating-point constant"
+    scale, bias = (
+        None if each is None or np.all(each.constant == neutral) else _for_each_channel(each, channels)
+        for each, neutral in zip(affine, (1, 0), strict=True)
+    )
+    patch = Patch(norm, layer)
+    input = patch.tap(x) if is_restored else L.reshape(patch.tap(x), result.static_shape)
+    descriptor = L.GroupNormalizationDescriptor(
+        groups=groups, epsilon=norm.descriptor.epsilon, layout=L.DataLayout.NCHW
+    )
+    return patch.replace(layer.output, L.apply(descriptor, input, scale, bias))
+
+
+def _for_each_channel(constant: OutputSlot, channels: int) -> Array:
+    """Repeat each group's value, or a scalar, for its channels."""
+    values = np.asarray(constant.constant)
+    return np.repeat(values, channels // values.size)
 
 
 def _normalized(layer: Layer, divisor: _Divisor, parts: list[Layer], bias: OutputSlot | None) -> Proposal:

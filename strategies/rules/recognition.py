@@ -7,6 +7,7 @@ from netwright.strategies.rules.normalizations import (
     fuse_normalization_bias,
     fuse_normalization_scale,
     recognize_distributed_normalization,
+    recognize_group_normalization,
     recognize_normalization,
 )
 from netwright.strategies.rules.numpy_idioms import (
@@ -20,6 +21,7 @@ RULES = (
     recognize_activation,
     recognize_normalization,
     recognize_distributed_normalization,
+    recognize_group_normalization,
     fuse_normalization_scale,
     fuse_normalization_bias,
     recognize_softmax,

@@ -197,3 +197,27 @@ def test_the_transpose_of_the_keys_goes():
 )
 def test_what_attention_cannot_do_stays(scores, options):
     assert "attention" not in attended(scores, **options)
+
+
+def torch_group_norm(shape, rows, result, scale=None, bias=None, shares_rows=False):
+    network, x = start(*shape)
+    grouped = L.reshape(x, rows)
+    network.add_output("y", L.reshape(L.instance_normalization(grouped, scale, bias, layout="NCHW"), result))
+    if shares_rows:
+        network.add_output("rows", grouped)
+    return left_of(network, {"x": normal(*(2 if size == "n" else size for size in shape))})
+
+
+def test_an_instance_normalization_of_gathered_groups_is_a_group_normalization():
+    image, norm = (2, 6, 4, 5), "group_normalization"
+    assert torch_group_norm(("n", 6, 4, 5), (-1, 3, 40), (-1, 6, 4, 5), np.ones(3, np.float32)) == [norm]
+    assert torch_group_norm(image, (2, 3, -1), image, normal(3), np.float32(2)) == [norm]
+    assert torch_group_norm(image, (2, 2, 3, 20), (2, 6, 20)) == ["reshape", norm]
+    assert sorted(torch_group_norm(image, (2, 3, -1), image, shares_rows=True)) == [norm, "reshape"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "result"), [((2, 4, 30), (2, 6, 4, 5)), ((1, 3, 80), (2, 6, 4, 5)), ((2, 3, 40), (2, 120))]
+)
+def test_other_reshapes_around_an_instance_normalization_stay(rows, result):
+    assert "instance_normalization" in torch_group_norm((2, 6, 4, 5), rows, result)

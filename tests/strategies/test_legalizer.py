@@ -121,11 +121,12 @@ def test_a_subclass_of_a_stock_descriptor_is_not_stock_whatever_its_names():
 
 
 def normalizing(*shape):
-    return network_of(lambda x: L.instance_normalization(x, normal(3), normal(3), name="norm"), shape)
+    """CpuAcc's own kernel needs a fixed number of channels."""
+    return network_of(lambda x: L.instance_normalization(x, normal(3), normal(3), name="norm"), (*shape, "channels"))
 
 
 def test_a_faster_decomposition_replaces_the_fallback_under_the_layers_name():
-    network, x, seen = normalizing("batch", 5, 4, 3), normal(2, 5, 4, 3), {}
+    network, x, seen = normalizing("batch", 5, 4), normal(2, 5, 4, 3), {}
     x[0, 0, 0, :2] = np.nan, np.inf
     model = nw.compile(network)
     for each in model, pickle.loads(pickle.dumps(model)):
@@ -135,18 +136,18 @@ def test_a_faster_decomposition_replaces_the_fallback_under_the_layers_name():
 
 
 def test_a_layer_whose_sizes_vary_runs_in_parts_too():
-    model = nw.compile(network := normalizing(1, "height", 4, 3))
+    model = nw.compile(network := normalizing(1, "height", 4))
     assert (model.placement, model.refusals) == ({"norm": "CpuAcc"}, {})
     for x in (normal(1, 5, 4, 3), normal(1, 2, 4, 3)):
         assert_same_results([model.run({"x": x})["y"]], [reference(network, x)])
 
 
 def test_a_slower_decomposition_is_used_only_rather_than_failing():
-    network, x = network_of(lambda x: L.max_pooling3d(x, 2, name="pool"), (1, 2, 2, 2, 3)), normal(1, 2, 2, 2, 3)
-    assert nw.compile(network).placement == {"pool": "CpuRef"}
+    network, x = network_of(lambda x: L.one_hot(x, 3, name="hot"), (2,), "int32"), np.int32([2, 0])
+    assert nw.compile(network).placement == {"hot": "CpuRef"}
     model = nw.compile(network, ["CpuAcc"])
-    assert model.placement == {"pool": "CpuAcc"}
-    np.testing.assert_array_equal(model.run({"x": x})["y"], x.max((1, 2, 3), keepdims=True))
+    assert model.placement == {"hot": "CpuAcc"}
+    np.testing.assert_array_equal(model.run({"x": x})["y"], np.eye(3)[x])
 
 
 def test_a_backend_never_takes_an_inexact_decomposition():
@@ -185,7 +186,7 @@ class Avoiding(nw.Executor):
 
 @pytest.mark.parametrize("build", [L.instance_normalization, lambda x, name: L.max_pooling1d(x, 2, name=name)])
 def test_an_executors_own_refusal_holds_for_the_parts_too(build):
-    network = network_of(lambda x: build(x, name="avoided"), (1, 4, 3))
+    network = network_of(lambda x: build(x, name="avoided"), (1, 4, "channels"))
     model = network.execute_strategy(Avoiding())
     assert (model.placement, model.refusals) == ({"avoided": "CpuRef"}, {"avoided": {"CpuAcc": "it is avoided"}})
     with pytest.raises(nw.UnsupportedError, match="it is avoided"):

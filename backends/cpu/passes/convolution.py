@@ -1,4 +1,4 @@
-"""Turns each convolution or FullyConnected into a Fused layer, which then takes the elementwise layers after it."""
+"""Wraps convolutions, FullyConnected and group normalizations in layers that take the elementwise layers after them."""
 
 from collections.abc import Callable
 
@@ -28,6 +28,7 @@ CONVOLUTIONS = L.Convolution2dDescriptor, L.DepthwiseConvolution2dDescriptor, L.
 """The weighted sums that CpuAcc's convolution kernels can run, in floats and in integers."""
 FLOAT_CONVOLUTIONS = *CONVOLUTIONS, L.Convolution1dDescriptor, L.Convolution3dDescriptor
 TRANSPOSED = L.TransposeConvolution1dDescriptor, L.TransposeConvolution2dDescriptor, L.TransposeConvolution3dDescriptor
+GROUP_NORMALIZATIONS = L.GroupNormalizationDescriptor, L.InstanceNormalizationDescriptor
 _MOST_LINKS = 4  # each is emitted once for every register of a tile
 
 
@@ -88,20 +89,34 @@ class FusedTransposedDescriptor(FusedDescriptor):
     """A transposed convolution, and its epilogue."""
 
 
-@rule(*FLOAT_CONVOLUTIONS, *TRANSPOSED)
+@layer_type()
+class FusedNormalizationDescriptor(BaseFusedDescriptor):
+    """An instance or group normalization, and its epilogue."""
+
+    def infer(
+        self, input: TensorInfo, scale: TensorInfo | None = None, bias: TensorInfo | None = None, *operands: TensorInfo
+    ) -> TensorInfo:
+        return self.head.output_infos([input, scale, bias])[0]
+
+
+@rule(*FLOAT_CONVOLUTIONS, *TRANSPOSED, *GROUP_NORMALIZATIONS)
 def start_fusion(layer: Layer) -> Proposal:
-    """Wrap a layer with weights in a Fused layer whose epilogue is still empty."""
+    """Wrap a layer in a Fused layer whose epilogue is still empty."""
     if any(held(layer.descriptor, SymbolicDim)):
         return "it holds a named size, which binding would not find inside another layer"
-    kind = FusedTransposedDescriptor if isinstance(layer.descriptor, TRANSPOSED) else FusedDescriptor
+    kind: type[BaseFusedDescriptor] = FusedDescriptor
+    if isinstance(layer.descriptor, TRANSPOSED):
+        kind = FusedTransposedDescriptor
+    elif isinstance(layer.descriptor, GROUP_NORMALIZATIONS):
+        kind = FusedNormalizationDescriptor
     patch, fused = Patch(layer), kind(head=layer.descriptor)
     return patch.replace(layer.output, L.apply(fused, *patch.tap_inputs(layer)[: fused.head_inputs]))
 
 
-def _fuse(head: Layer, later: Epilogue) -> FusedDescriptor | None:
+def _fuse(head: Layer, later: Epilogue) -> BaseFusedDescriptor | None:
     """Append `later` to a Fused layer's epilogue, if the code stays short and `ResultWriter` loads its operand."""
     fused = head.descriptor
-    if not (isinstance(fused, FusedDescriptor) and head.output.sole_consumer):
+    if not (isinstance(fused, FusedDescriptor | FusedNormalizationDescriptor) and head.output.sole_consumer):
         return None
     epilogue = fused.epilogue.then(later)
     is_short = len(epilogue.links) <= _MOST_LINKS and not any(is_power(link.descriptor) for link in later.links)

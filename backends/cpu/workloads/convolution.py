@@ -23,9 +23,9 @@ from netwright.core.runtime.views import View
 
 
 def require_channels_last(descriptor: BaseDescriptor) -> None:
-    """Refuse a window over NCHW tensors, which only a workload that is made by hand can meet."""
+    """Refuse a layer over NCHW tensors, which only a workload that is made by hand can meet."""
     require(
-        not isinstance(descriptor, L.WindowDescriptor) or descriptor.layout is L.DataLayout.NHWC,
+        getattr(descriptor, "layout", L.DataLayout.NHWC) is L.DataLayout.NHWC,
         "CpuAcc's workloads take NHWC tensors; use `compile`, which converts NCHW layers",
     )
 
