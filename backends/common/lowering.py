@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from netwright.core import Applied, INetwork, IRule, Layer, Patch, apply_patch
+from netwright.core import Applied, DataType, INetwork, IRule, Layer, Patch, apply_patch
 from netwright.core.rewriting.rewriter import Rewriter
+
+WIDENED = {each: f"@{each}" for each in (DataType.FLOAT16, DataType.BFLOAT16)}
+"""After the name of a tensor of this type, this names the float32 tensor that a backend holds in its place."""
 
 
 def run_passes(network: INetwork, layers: Sequence[Layer], passes: Iterable[Sequence[IRule]]) -> None:

@@ -8,6 +8,7 @@ from netwright.backends.common.lowering import run_passes
 from netwright.backends.common.sub_tensors import sub_tensors
 from netwright.backends.cpu.codegen.target import Target, host_target
 from netwright.backends.cpu.passes import PASSES
+from netwright.backends.cpu.passes.halves import in_float32, widen
 from netwright.backends.cpu.runtime.launch import aligned_buffer
 from netwright.backends.cpu.runtime.program import NativeWorkload, Program, Workspaces
 from netwright.core import (
@@ -38,6 +39,7 @@ class CpuWorkloadFactory(IWorkloadFactory):
     layout = DataLayout.NHWC
     workloads = WorkloadRegistry()
     takes_named_sizes = True
+    widens_16_bit_floats = True
 
     def __init__(self, options: BackendOptions | None = None, target: Target | None = None) -> None:
         super().__init__(options)
@@ -46,8 +48,12 @@ class CpuWorkloadFactory(IWorkloadFactory):
         self.constants = ConstantCache(_aligned_copy)
         self.workspaces = Workspaces()
 
+    def refusal(self, layer: Layer) -> str | None:
+        reason = super().refusal(layer)
+        return super().refusal(wide) if reason and (wide := in_float32(layer)) else reason
+
     def lower(self, network: INetwork, layers: Sequence[Layer]) -> None:
-        run_passes(network, layers, PASSES)
+        run_passes(network, widen(network, layers, self.workloads.refusal), PASSES)
 
     def sub_tensors(self, layer: Layer) -> Iterable[SubTensor]:
         return [each for each in sub_tensors(layer) if each.is_contiguous]

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import attrs
 
+from netwright import layers as L
+from netwright.backends.common.lowering import run_passes
 from netwright.core import DataLayout, Dim, INetwork, IWorkloadFactory, Layer, Proposal, Shape, ValidationError, rule
 from netwright.core.graph.inference import rule_faults
 from netwright.core.graph.specialization import specialized
@@ -13,7 +15,8 @@ from netwright.strategies.execution.assignment import Assignment
 from netwright.strategies.execution.shape_checks import Doubts, ShapeChecks
 from netwright.strategies.execution.sizes import SizedDescriptor, Sizes
 from netwright.strategies.layout.backend_layout import use_layout
-from netwright.strategies.rules import fold_constants
+from netwright.strategies.rules import fold_constants, share_key_heads
+from netwright.strategies.rules.attention import recognize_widened_attention
 
 
 def copied(assignment: Assignment) -> Assignment:
@@ -51,6 +54,9 @@ def lower(assignment: Assignment) -> None:
     for factory in assignment.factories:
         foreign = {layer for layer in network.layers if assignment.factory_of.get(layer) is not factory}
         if share := [layer for layer in network.layers if layer not in foreign]:
+            if factory.widens_16_bit_floats:
+                run_passes(network, share, [(recognize_widened_attention, _share_recognized_heads)])
+                share = [layer for layer in network.layers if layer not in foreign]
             if factory.layout:
                 use_layout(DataLayout(factory.layout), share, factory.refusal)
             factory.lower(network, [layer for layer in network.layers if layer not in foreign])
@@ -70,6 +76,13 @@ def _moved(assignment: Assignment, copy: INetwork) -> Assignment:
 def _fold(layer: Layer) -> Proposal:
     """Fold constants, but for the layers that name sizes."""
     return "it names sizes" if isinstance(layer.descriptor, SizedDescriptor) else fold_constants.propose(layer)
+
+
+@rule(L.AttentionDescriptor)
+def _share_recognized_heads(layer: Layer) -> Proposal:
+    """Do for an Attention that only lowering has found what the Optimizer does for the others."""
+    is_new = layer.provenance and layer.provenance.rule == recognize_widened_attention.name
+    return share_key_heads.propose(layer) if is_new else "the Optimizer has seen it"
 
 
 def _has_derived_sizes(network: INetwork) -> bool:

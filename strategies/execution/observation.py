@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 import attrs
 import numpy as np
 
-from netwright.core import Array, BackendId, Family, INetwork, ITensorHandle, OutputSlot, TensorInfo, require
+from netwright.backends.common.lowering import WIDENED
+from netwright.core import Array, BackendId, DataType, Family, INetwork, ITensorHandle, OutputSlot, TensorInfo, require
 from netwright.core.graph.layer import Provenance, scope_of
 from netwright.strategies.layout.backend_layout import CHANNELS_LAST
 
@@ -25,14 +26,19 @@ class ObservedTensor:
     """None for an input."""
     _handle: ITensorHandle
     _is_channels_last: bool
+    _declared: DataType | None = None
+    """Its type, if the backend holds it in a wider one."""
 
     def read(self) -> Array:
         """Return a copy of its values."""
         array = self._handle.read()
-        return np.array(np.moveaxis(array, -1, 1) if self._is_channels_last else array, order="C")
+        array = np.moveaxis(array, -1, 1) if self._is_channels_last else array
+        with np.errstate(over="ignore"):
+            return np.array(array, self._declared.numpy if self._declared else None, order="C")
 
     def write(self, array: Array) -> None:
         """Replace its values, so that the rest of the run goes on from these."""
+        array = array.astype(np.float32) if self._declared else array
         self._handle.write(np.moveaxis(array, 1, -1) if self._is_channels_last else array)
 
 
@@ -80,11 +86,14 @@ def is_known(tensor: OutputSlot, known: KnownTensors) -> bool:
 def user_tensor(
     tensor: OutputSlot, handle: ITensorHandle, backend: BackendId | None, known: KnownTensors
 ) -> ObservedTensor | None:
-    """Wrap a tensor of a run if it is one of the user's, in either layout; otherwise return None."""
+    """Wrap a tensor of a run if it is one of the user's, in either layout or width; otherwise return None."""
     if is_known(tensor, known):
         return ObservedTensor(tensor.name, backend, handle, False)
-    name = tensor.name.removesuffix(CHANNELS_LAST)
-    return ObservedTensor(name, backend, handle, True) if name != tensor.name and name in known else None
+    declared = next((kind for kind, suffix in WIDENED.items() if tensor.name.endswith(suffix)), None)
+    stored = tensor.name.removesuffix(WIDENED[declared] if declared else "")
+    name = stored.removesuffix(CHANNELS_LAST)
+    is_found = name != tensor.name and name in known
+    return ObservedTensor(name, backend, handle, name != stored, declared) if is_found else None
 
 
 def with_kept_outputs(network: INetwork, names: Iterable[str]) -> INetwork:

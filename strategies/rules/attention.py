@@ -3,6 +3,7 @@
 From the last product backwards, it expects `softmax(outer * (inner * (query @ key.T) + mask)) @ value`. The mask may be
 absent or a Where, and the query and the key may be scaled too. All those factors become the layer's one `scale`.
 The product may be capped by a Tanh, and PyTorch puts `where(is_nan(weights), 0, weights)` after the softmax.
+On 16-bit floats the softmax may stand between Casts to and from float32, in which Attention computes it anyway.
 """
 
 import math
@@ -14,6 +15,7 @@ from netwright.strategies.rules.formulas import is_operation, scalar_value
 
 # Attention scales the queries, which a scale outside this range could make overflow or vanish.
 _SCALES = 2.0**-20, 2.0**10
+_HALVES = DataType.FLOAT16, DataType.BFLOAT16
 
 
 class _Scaled(NamedTuple):
@@ -36,14 +38,26 @@ class _Mask(NamedTuple):
 @rule(L.BatchMatMulDescriptor)
 def recognize_attention(layer: Layer) -> Proposal:
     """`softmax(scale * query @ key.T + mask) @ value` becomes an Attention layer."""
-    weights, guard = _unguarded(layer.source(0))
+    return _attention(layer, is_widened=False)
+
+
+@rule(L.BatchMatMulDescriptor)
+def recognize_widened_attention(layer: Layer) -> Proposal:
+    """Recognize attention on 16-bit floats for a backend that would not round the sum of the scores and the mask."""
+    return _attention(layer, is_widened=True) if layer.output.info.data_type in _HALVES else "it is not of 16 bits"
+
+
+def _attention(layer: Layer, is_widened: bool) -> Proposal:
+    weights, narrowing = _uncast(layer.source(0), DataType.FLOAT32)
+    weights, guard = _unguarded(weights)
     softmax, last, info = weights.layer, layer.descriptor, layer.output.info
     assert isinstance(last, L.BatchMatMulDescriptor)
     if not isinstance(softmax.descriptor, L.SoftmaxDescriptor) or last.transpose_left or not info.data_type.is_float:
         return "it does not weigh values by a floating-point softmax"
     if info.rank not in (3, 4) or softmax.descriptor.axis not in (-1, info.rank - 1):
         return "the softmax is not over the keys of a batch"
-    outer = _unscaled(softmax.source())
+    exponents, widening = _uncast(softmax.source(), info.data_type) if narrowing else (softmax.source(), [])
+    outer = _unscaled(exponents)
     scores, mask = _unmasked(outer.tensor)
     cap, inner = _uncapped(scores)
     product, first = inner.tensor.layer, inner.tensor.layer.descriptor
@@ -58,10 +72,10 @@ def recognize_attention(layer: Layer) -> Proposal:
     softcap = cap and mask_scale * cap
     if not all(_SCALES[0] <= each <= _SCALES[1] for each in (scale, softcap) if each is not None):
         return "the scale or the cap is negative, tiny or huge"
-    if mask and (reason := _obstacle(mask, mask_scale, inner.tensor)):
+    if mask and (reason := _obstacle(mask, mask_scale, inner.tensor, is_widened)):
         return reason
     scoring = [*outer.layers, outer.tensor.layer, *inner.layers, product, *query.layers, *key.layers]
-    patch = Patch(*dict.fromkeys([layer, *guard, softmax, *scoring]))
+    patch = Patch(*dict.fromkeys([layer, *narrowing, *guard, softmax, *widening, *scoring]))
     q = _operand(patch, query.tensor, swapped=first.transpose_left)
     k = _operand(patch, key.tensor, swapped=not first.transpose_right)
     v = _operand(patch, value, swapped=last.transpose_right)
@@ -83,6 +97,14 @@ def recognize_attention(layer: Layer) -> Proposal:
     )
     result = L.apply(descriptor, q, k, v, given)
     return patch.replace(layer.output, result if info.rank == 4 else L.squeeze(result, 1))
+
+
+def _uncast(tensor: OutputSlot, source: DataType) -> tuple[OutputSlot, list[Layer]]:
+    """Read past a Cast from `source` between float32 and 16 bits, if that gives `tensor`. Also returns that layer."""
+    layer, is_fit = tensor.layer, any({source, tensor.info.data_type} == {DataType.FLOAT32, half} for half in _HALVES)
+    if is_fit and isinstance(layer.descriptor, L.CastDescriptor) and layer.source().info.data_type is source:
+        return layer.source(), [layer]
+    return tensor, []
 
 
 def _unguarded(tensor: OutputSlot) -> tuple[OutputSlot, list[Layer]]:
@@ -147,13 +169,13 @@ def _unmasked(tensor: OutputSlot) -> tuple[OutputSlot, _Mask | None]:
     return tensor, None
 
 
-def _obstacle(mask: _Mask, scale: float, scores: OutputSlot) -> str | None:
+def _obstacle(mask: _Mask, scale: float, scores: OutputSlot, is_widened: bool) -> str | None:
     """Why Attention cannot apply `mask`, after which the scores are multiplied by `scale`."""
     if mask.fill is not None and (scale != 1 or math.isnan(mask.fill)):
         return "the scores that a Where fills in are NaN, or are then scaled"
     if not _SCALES[0] <= scale <= 1:
         return "the scale of the mask is negative or tiny, or could make it overflow"
-    if mask.fill is None and scores.info.data_type in (DataType.FLOAT16, DataType.BFLOAT16):
+    if mask.fill is None and scores.info.data_type in _HALVES and not is_widened:
         return "in 16 bits, adding the mask rounds away the scores of a query that sees no key; Attention keeps them"
     # The number of keys is that of the values, so the mask cannot enlarge it.
     pairs = zip(reversed(mask.tensor.info.shape[:-1]), reversed(scores.info.shape[:-1]), strict=False)

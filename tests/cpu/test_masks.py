@@ -282,7 +282,7 @@ def test_reductions(kind):
         (lambda x: x > x, nw.TensorInfo((2,), "int8", nw.Quantization(0.5, 1)), "quantized int8"),
         (L.relu, nw.TensorInfo((2,), "int16", nw.Quantization(0.5, 1)), "quantized int16"),
         (L.reduce_max, nw.TensorInfo((2,), "int16", nw.Quantization(0.5, 1)), "quantized int16"),
-        (L.is_nan, nw.TensorInfo((2,), "float16"), "float16"),
+        (lambda x: L.cast(x, "float16"), nw.TensorInfo((2,), "float64"), "casts float64 to float16"),
         (lambda x: x**x, nw.TensorInfo((2,), "int32"), "int32 kernel for power"),
         (lambda x: L.activation(x, "bounded_relu", np.nan), nw.TensorInfo((2,), "int32"), "bound is NaN"),
         (L.reduce_mean, nw.TensorInfo((2,), "int32"), "int32 kernel for reduce_mean"),

@@ -84,7 +84,8 @@ def test_a_mask_that_swallows_float16_scores_still_does():
     network = attending(masked, data_type="float16")
     feeds = {name: array if name == "padded" else array.astype(np.float16) for name, array in feeds_with().items()}
     means = np.broadcast_to(feeds["v"][2].mean(1, keepdims=True), (2, 8, 16))
-    np.testing.assert_allclose(nw.compile(network).run(feeds)["y"][2], means, atol=5e-3)
+    # CpuAcc, like ONNX Runtime, would not round the sum.
+    np.testing.assert_allclose(nw.compile(network, ["CpuRef"]).run(feeds)["y"][2], means, atol=5e-3)
 
 
 @pytest.mark.parametrize("shape", [(3, 0, 8, 16), (3, "heads", 8, 16)])

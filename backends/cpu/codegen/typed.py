@@ -1,6 +1,6 @@
 """Defines vectors of any data type, which compute as NumPy does, and their addresses.
 
-No operation traps or is undefined for any value. A 16-bit float is only its bits: it can be moved and selected.
+No operation traps or is undefined for any value. A 16-bit float is only its bits: it can be moved, selected and cast.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from netwright.backends.cpu.codegen.halves import HALVES, narrowed, widened
 from netwright.backends.cpu.codegen.language import BYTE, Kernel
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import (
@@ -164,6 +165,14 @@ class Typed(Emitted):
         """Convert to another type, as `astype` does on the processor `target`."""
         builder, kind = self.builder, ir.VectorType(_element(data_type), self.lanes)
         narrows = 8 * data_type.numpy.itemsize < self.bits
+        if data_type is self.data_type:
+            return self
+        if self.data_type in HALVES:
+            real = widened(builder, self.value, self.data_type, target)
+            return Typed(builder, real.value, DataType.FLOAT32).cast(data_type, target)
+        if data_type in HALVES:
+            real = Vector(builder, self.cast(DataType.FLOAT32, target).value)
+            return Typed(builder, narrowed(real, data_type, target), data_type)
         if data_type is DataType.BOOL:
             return self.compare("!=", 0)
         if self.is_float and data_type.is_integer:

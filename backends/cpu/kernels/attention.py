@@ -22,12 +22,13 @@ import math
 import attrs
 
 from netwright import layers as L
+from netwright.backends.cpu.codegen.halves import HALVES, floats_at
 from netwright.backends.cpu.codegen.language import Kernel, KernelSpec
 from netwright.backends.cpu.codegen.values import Index, Int, Vector
 from netwright.backends.cpu.kernels import attention_steps as steps
 from netwright.backends.cpu.kernels.matrices import Matrix, copy_rows
 from netwright.backends.cpu.kernels.register_tile import MOST_ROWS, most_rows
-from netwright.core import Dim, Shape
+from netwright.core import DataType, Dim, Shape
 
 _PANEL_VECTORS = 2
 _MIXED_VECTORS = 2
@@ -62,6 +63,8 @@ class Attention(KernelSpec):
     mask: MaskKind | None
     is_one_query: bool | None
     """Which form to emit. With None it is both, and the number of queries chooses at run time."""
+    stored: DataType = DataType.FLOAT32
+    """The type of the keys and the values. Those of 16 bits are widened as they are read."""
 
     @property
     def sizes(self) -> Shape:
@@ -107,7 +110,9 @@ class _Form:
 
     def matrix(self, buffer: int, image: Index, head: Index, axis: int = 2) -> Matrix:
         """The matrix that starts at a head, and has its rows along `axis`."""
-        return Matrix(self.k.buffer(buffer) + self.offset(buffer, image, head), self.strides[buffer][axis])
+        stored = self.spec.stored if buffer in (_KEY, _VALUE) else DataType.FLOAT32
+        start = floats_at(self.k.buffer(buffer), stored, self.k.target)
+        return Matrix(start + self.offset(buffer, image, head), self.strides[buffer][axis])
 
 
 class _ManyQueries(_Form):
@@ -123,6 +128,8 @@ class _ManyQueries(_Form):
         self.mask_panel = k.scratch(self.keys * self.width) if spec.mask and spec.mask.is_per_query else None
         # Rows that lie far apart would compete for a few sets of the cache, which matters if panels read them again.
         self.copies_values = (self.queries > self.width) & (self.strides[_VALUE][2] > spec.value_size)
+        if spec.stored in HALVES:  # the copy widens them
+            self.copies_values = self.keys > -1
         self.dense_values = k.scratch(self.copies_values.select(self.keys * spec.value_size, 0))
 
     def run(self, task: Index) -> None:

@@ -20,7 +20,7 @@ from netwright.backends.cpu.codegen.values import Index, Pointer
 from netwright.backends.cpu.kernels.epilogue import ResultWriter
 from netwright.backends.cpu.kernels.register_tile import MOST_ROWS, MOST_VECTORS, accumulate, tile_rows, tile_time
 from netwright.backends.cpu.kernels.window import Window
-from netwright.core import Array, Dim, dims
+from netwright.core import Array, DataType, Dim, dims
 
 _NARROW_PANEL_PENALTY = 1.05  # a narrower last panel doubles the code to compile
 _PREFETCH_FLOATS = 512
@@ -35,11 +35,12 @@ class PanelPacking:
 
     groups: int
     width: int
+    data_type: DataType = DataType.FLOAT32
 
     def __call__(self, weights: Array) -> Array:
         # The inner axes stay apart: merging those of a transposed view would copy it once more.
         outputs, inner = len(weights) // self.groups, weights.shape[1:]
-        filled = weights.reshape(self.groups, outputs, *inner).astype(np.float32, copy=False)
+        filled = weights.reshape(self.groups, outputs, *inner).astype(self.data_type.numpy, copy=False)
         if outputs % self.width:
             filled = np.pad(filled, [(0, 0), (0, -outputs % self.width), *[(0, 0)] * len(inner)])
         return np.moveaxis(filled.reshape(self.groups, filled.shape[1] // self.width, self.width, *inner), 2, -1)

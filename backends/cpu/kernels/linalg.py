@@ -9,18 +9,23 @@ for block of rows, for panel of columns:         the tasks
 from collections.abc import Iterator, Sequence
 
 import attrs
+import numpy as np
 
 from netwright.backends.common.epilogue import Epilogue
+from netwright.backends.cpu.codegen.halves import HALVES, converts_float16, floats_at
 from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Int
 from netwright.backends.cpu.kernels.convolution import PanelPacking
 from netwright.backends.cpu.kernels.epilogue import ResultWriter
 from netwright.backends.cpu.kernels.matrices import Matrix, Tile, copy_rows, copy_transposed
-from netwright.core import Dim, Shape, dims
+from netwright.core import Array, DataType, Dim, Shape, dims
+from netwright.core.types.chunks import everywhere
 
 _BLOCK_ROWS = 192  # that share one reading of a panel
 _LEAST_COSTED_ROWS = 8  # fewer wait for memory instead
+_LEAST_NARROWED = 1 << 16  # fewer weights stay in the cache anyway
+_MOST_NARROWED_ROWS = 32  # more wait for arithmetic, to which widening only adds
 
 
 def _blocks(rows: Index, height: int) -> tuple[Index, Index]:
@@ -45,6 +50,25 @@ def _slice_depth(k: Kernel, tile: Tile) -> int:
     return max(4, k.target.cache_bytes // 8 // (tile.width * 4) // 16 * 16)
 
 
+def narrowest_type(weights: Array, rows: Dim, target: Target) -> DataType:
+    """The type to pack weights in. Float32 ones often began as 16-bit ones, which hold them in half the memory."""
+    if (own := DataType.of(weights.dtype)) in HALVES:
+        return own
+    if weights.size < _LEAST_NARROWED or (isinstance(rows, int) and rows > _MOST_NARROWED_ROWS):
+        return own
+    in_order = weights.T if weights.flags.f_contiguous else weights
+    if everywhere(lambda part: part.view(np.uint32) << 16 == 0, in_order):
+        return DataType.BFLOAT16
+    return DataType.FLOAT16 if converts_float16(target) and everywhere(_fits_float16, in_order) else own
+
+
+def _fits_float16(weights: Array) -> bool:
+    if np.any(weights.view(np.uint32) & 0x1FFF):  # this is far quicker than converting
+        return False
+    with np.errstate(over="ignore"):
+        return np.array_equal(weights.astype(np.float16), weights)
+
+
 @attrs.frozen
 class PackedProduct(KernelSpec):
     """Multiplies rows by constant weights, as FullyConnected does.
@@ -57,12 +81,16 @@ class PackedProduct(KernelSpec):
     columns: int
     tile: Tile
     epilogue: Epilogue
+    stored: DataType = DataType.FLOAT32
+    """The type of the packed weights. Those of 16 bits are widened as they are read."""
 
     @staticmethod
-    def of(rows: Dim, weights_shape: Sequence[int], epilogue: Epilogue, target: Target) -> "PackedProduct":
+    def of(
+        rows: Dim, weights_shape: Sequence[int], epilogue: Epilogue, target: Target, stored: DataType = DataType.FLOAT32
+    ) -> "PackedProduct":
         """The kernel for weights [columns, depth], with the tile that suits them."""
         columns, depth = weights_shape
-        return PackedProduct(rows, depth, columns, Tile.fitting(target, rows, columns), epilogue)
+        return PackedProduct(rows, depth, columns, Tile.fitting(target, rows, columns), epilogue, stored)
 
     @property
     def sizes(self) -> Shape:
@@ -75,7 +103,7 @@ class PackedProduct(KernelSpec):
     @property
     def packing(self) -> PanelPacking:
         """How the weights must be packed."""
-        return PanelPacking(1, self.tile.width)
+        return PanelPacking(1, self.tile.width, self.stored)
 
     def emit(self, k: Kernel) -> None:
         tile, width, panels = self.tile, self.tile.width, ceil_divide(self.columns, self.tile.width)
@@ -87,7 +115,7 @@ class PackedProduct(KernelSpec):
             rows = (k.size(0) - first).minimum(block_rows)
             for start, length in _slices(k, self.depth, _slice_depth(k, tile)):
                 left = Matrix(k.buffer(1) + first * self.depth + start, self.depth)
-                weights = k.buffer(2) + (panel * self.depth + start) * width
+                weights = floats_at(k.buffer(2), self.stored, k.target) + (panel * self.depth + start) * width
                 tile.multiply(k, sums, left, weights, rows, length, resumes=start > 0, streams=True)
             for length in k.tile_length(panel * width, self.columns, width):
                 for row in k.range(0, rows):

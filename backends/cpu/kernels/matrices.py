@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import attrs
 
+from netwright.backends.cpu.codegen.halves import HalfPointer
 from netwright.backends.cpu.codegen.language import Kernel, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Int, Mask, Pointer, Vector, transposed_square
@@ -117,7 +118,8 @@ class Tile:
 
         A panel that `streams` comes from memory, where the next to be used follows it.
         """
-        width, line, offsets = self.width, k.target.line_bytes // 4, range(0, self.width, k.lanes)
+        width, offsets = self.width, range(0, self.width, k.lanes)
+        line = k.target.line_bytes // (2 if isinstance(panel, HalfPointer) else 4)
         tiles = (k.index(rows) + (self.height - 1)) // self.height
         share = (tiles + (width - 1)) // tiles.maximum(1)
         for tile, height in self._tiles(k, tiles, rows):

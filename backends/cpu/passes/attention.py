@@ -4,6 +4,7 @@ Reshape -> Transpose -> Attention -> Transpose -> Reshape      becomes      Stri
 """
 
 from netwright import layers as L
+from netwright.backends.cpu.passes.halves import before_widening
 from netwright.core import (
     UNKNOWN,
     BaseDescriptor,
@@ -62,6 +63,14 @@ def _before_splitting(tensor: OutputSlot) -> tuple[OutputSlot, Shape | None, tup
     return tensor, None, order or UNMOVED
 
 
+def _as_stored(key: OutputSlot, value: OutputSlot) -> tuple[OutputSlot, OutputSlot]:
+    """The key and the value before their Casts, if both are stored in one 16-bit type, as a cache may be."""
+    narrow_key, narrow_value = before_widening(key), before_widening(value)
+    if narrow_key is None or narrow_value is None or narrow_key.info.data_type is not narrow_value.info.data_type:
+        return key, value
+    return narrow_key, narrow_value
+
+
 def _after_merging(tensor: OutputSlot) -> tuple[OutputSlot, Shape | None, tuple[int, ...]]:
     """The tensor after any Transpose and Reshape that alone read this one, with what leads back from it."""
     reader = tensor.sole_consumer
@@ -75,10 +84,10 @@ def _after_merging(tensor: OutputSlot) -> tuple[OutputSlot, Shape | None, tuple[
 
 @rule(L.AttentionDescriptor)
 def attend_in_place(layer: Layer) -> Proposal:
-    """Absorb the reshapes and transposes around an Attention into its strides."""
+    """Absorb the reshapes and transposes around an Attention into its strides, and Casts of its key and value."""
     assert isinstance(layer.descriptor, L.AttentionDescriptor)
     operands, mask = layer.connected_sources[:3], layer.connected_sources[3:]
-    found = _after_merging(layer.output), *map(_before_splitting, operands)
+    found = _after_merging(layer.output), *map(_before_splitting, [operands[0], *_as_stored(*operands[1:])])
     (result, *sources), shapes, orders = zip(*found, strict=True)
     if result is layer.output and sources == operands:
         return "no layer splits or merges its heads"

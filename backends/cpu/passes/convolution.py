@@ -81,7 +81,8 @@ class FusedDescriptor(BaseFusedDescriptor):
     def infer(
         self, input: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None, *operands: TensorInfo
     ) -> TensorInfo:
-        return self.head.output_infos([input, weights, bias])[0]
+        wide = TensorInfo(weights.shape, input.data_type)  # the kernel widens 16-bit weights
+        return self.head.output_infos([input, wide, bias])[0]
 
 
 @layer_type()

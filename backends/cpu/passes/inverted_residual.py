@@ -107,6 +107,8 @@ def _geometry(layer: Layer) -> Geometry | None:
     fused = layer.descriptor
     if type(fused) is not FusedDescriptor or not isinstance(fused.head, L.WindowDescriptor):
         return None
+    if layer.source("weights").const_tensor is None:
+        return None
     input, weights, output = layer.source().info, layer.source("weights").info, layer.output.info
     if (
         input.rank != 4

@@ -7,8 +7,10 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from netwright import layers as L
 from netwright.backends.common.constants import Packed, Packing
 from netwright.backends.common.parameters import type_refusal
+from netwright.backends.cpu.codegen.halves import HALVES
 from netwright.backends.cpu.codegen.language import Call
 from netwright.backends.cpu.factory import CpuWorkloadFactory
 from netwright.backends.cpu.kernels.movement import copies
@@ -45,7 +47,7 @@ class BaseCpuWorkload(NativeWorkload, BaseWorkload[QueueDescriptorWithParameters
 
     def __init__(self, data: QueueDescriptorWithParameters[D], factory: IWorkloadFactory | None = None) -> None:
         super().__init__(data, factory)
-        handles = [handle for handle in (*data.inputs, *data.outputs) if handle]
+        handles = [handle for handle in (*data.inputs, *data.outputs) if handle and not _is_half_matrix(handle, data)]
         require(
             not self.only_float32 or all(handle.info.data_type is DataType.FLOAT32 for handle in handles),
             "CpuAcc computes only in float32; use CpuRef's workload",
@@ -210,3 +212,9 @@ class AnySizeWorkload(BaseCpuWorkload[D], Generic[D]):
         self._reserved: Dim = 0
         calls = [] if (condition := self.condition) == 0 else list(self.calls())
         return [Launch(*call, self.target, condition, self._reserved) for call in (*self._gathering, *calls)]
+
+
+def _is_half_matrix(handle: ITensorHandle, data: QueueDescriptorWithParameters[D]) -> bool:
+    """Whether a handle holds the 16-bit weights of a lowered FullyConnected, which its kernel widens."""
+    is_product = isinstance(getattr(data.parameters, "head", None), L.FullyConnectedDescriptor)
+    return is_product and handle is data.inputs[1] and handle.info.data_type in HALVES

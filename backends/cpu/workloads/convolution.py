@@ -1,25 +1,26 @@
 """Runs float convolutions and FullyConnected, and chooses the kernel for each."""
 
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from typing import Any
 
 import attrs
 import numpy as np
 
 from netwright import layers as L
-from netwright.backends.cpu.codegen.language import Call
+from netwright.backends.cpu.codegen.language import Call, ceil_divide
 from netwright.backends.cpu.factory import cpu_workload
-from netwright.backends.cpu.kernels.convolution import Convolution
+from netwright.backends.cpu.kernels.convolution import Convolution, PanelPacking
 from netwright.backends.cpu.kernels.depthwise import Depthwise, pack_taps
-from netwright.backends.cpu.kernels.linalg import PackedProduct
+from netwright.backends.cpu.kernels.linalg import PackedProduct, narrowest_type
+from netwright.backends.cpu.kernels.movement import copies
 from netwright.backends.cpu.kernels.window import ZeroPad
 from netwright.backends.cpu.kernels.winograd.convolution import Winograd
 from netwright.backends.cpu.kernels.winograd.outliers import channel_scales
 from netwright.backends.cpu.passes.convolution import FLOAT_CONVOLUTIONS, FusedDescriptor, Geometry, outputs_first
 from netwright.backends.cpu.runtime.launch import fixed
 from netwright.backends.cpu.workloads.base import AnySizeWorkload
-from netwright.core import Array, BaseDescriptor, ConstTensorHandle, Layer, require
-from netwright.core.runtime.views import View
+from netwright.core import Array, BaseDescriptor, ConstTensorHandle, InvalidArgumentError, dims, require
+from netwright.core.runtime.views import Span, View
 
 
 def require_channels_last(descriptor: BaseDescriptor) -> None:
@@ -44,27 +45,30 @@ def geometry_of(workload: AnySizeWorkload[Any], head: BaseDescriptor) -> Geometr
 class CpuConvolutionWorkload(AnySizeWorkload[BaseDescriptor]):
     """Picks a matrix product, the depthwise kernel, Winograd's method or the direct kernel, in that order."""
 
-    @classmethod
-    def refusal(cls, layer: Layer) -> str | None:
-        is_constant = layer.source("weights").const_tensor is not None
-        return super().refusal(layer) or (None if is_constant else "its weights are not constant, so cannot be packed")
-
     def calls(self) -> Iterable[Call]:
         layer = self.parameters
         fused = layer if isinstance(layer, FusedDescriptor) else FusedDescriptor(head=layer)
         require_channels_last(fused.head)
-        require(isinstance(self.handle(1), ConstTensorHandle), "CpuAcc packs weights; give them a ConstTensorHandle")
         geometry = geometry_of(self, fused.head)
-        input, weights, window = self.input(0), outputs_first(fused.head, self.handle(1).map()), geometry.window
+        input, window = self.input(0), geometry.window
+        is_constant = isinstance(self.handle(1), ConstTensorHandle)
+        weights = outputs_first(fused.head, self.handle(1).map()) if is_constant else None
         epilogue, operands = fused.whole_epilogue(has_bias=bool(self.data.inputs[2])), self.inputs_from(2)
         if isinstance(fused.head, L.FullyConnectedDescriptor):
-            product = PackedProduct.of(window.pixels, weights.shape, epilogue, self.target)
+            if weights is None:
+                raise InvalidArgumentError("CpuAcc packs weights; give them a ConstTensorHandle")
+            stored = narrowest_type(weights, window.pixels, self.target)
+            product = PackedProduct.of(window.pixels, weights.shape, epilogue, self.target, stored)
             yield product, [self.output, input, self.packed(weights, product.packing), *operands]
             return
         if geometry.is_depthwise:
-            yield Depthwise(window, epilogue), [self.output, input, self.packed(weights, pack_taps), *operands]
+            if weights is None:
+                taps = yield from self._computed_panels(fused.head, PanelPacking(1, geometry.outputs))
+            else:
+                taps = View.of(self.packed(weights, pack_taps))
+            yield Depthwise(window, epilogue), [self.output, input, taps, *operands]
             return
-        if self.fast_math and geometry.groups == 1:
+        if self.fast_math and weights is not None and geometry.groups == 1:
             winograd = Winograd.fastest(window, geometry.outputs, epilogue, self.target, self.threads)
             if winograd:
                 yield self._winograd_call(winograd, input, weights, operands)
@@ -74,7 +78,31 @@ class CpuConvolutionWorkload(AnySizeWorkload[BaseDescriptor]):
             yield ZeroPad(window), [padded, input]
             input = padded
         kernel = Convolution(window, geometry.outputs, geometry.groups, epilogue)
-        yield kernel, [self.output, input, self.packed(weights, kernel.packing(self.target)), *operands]
+        if weights is None:
+            panels = yield from self._computed_panels(fused.head, kernel.packing(self.target))
+        else:
+            panels = View.of(self.packed(weights, kernel.packing(self.target)))
+        yield kernel, [self.output, input, panels, *operands]
+
+    def _computed_panels(self, head: BaseDescriptor, packing: PanelPacking) -> Generator[Call, None, View]:
+        """Pack weights that are not constant in each run, as `packing` would. Return where they then lie."""
+        assert head.weighted_sum
+        weights, axis = self.input(1), head.weighted_sum.output_axis
+        outputs = fixed(weights.shape[axis])
+        depth = fixed(dims.product(size for n, size in enumerate(weights.shape) if n != axis))
+        step, pace = (depth, 1) if axis == 0 else (1, outputs)  # the output channels come first or last
+        each, width = outputs // packing.groups, packing.width
+        whole, rest = divmod(each, width)
+        panels = self.temporary((packing.groups, ceil_divide(each, width), depth, width))
+        if rest:
+            last = panels.along(1, Span(whole, 1))
+            yield from copies(last, View.of(np.zeros((), np.float32)).broadcast_to(last.shape), self.target.lanes)
+        strides = tuple(n * weights.itemsize for n in (each * step, width * step, pace, step))
+        source = attrs.evolve(weights, shape=panels.shape, strides=strides)
+        for span, lanes in ((Span(0, whole), width), (Span(whole, 1), rest)):
+            to, of = (view.along(1, span).along(3, Span(0, lanes)) for view in (panels, source))
+            yield from copies(to, of, self.target.lanes)
+        return panels
 
     def _winograd_call(self, kernel: Winograd, input: View, weights: Array, operands: list[View]) -> Call:
         weights = weights[:, 0] if weights.ndim == 5 else weights  # a single plane of taps

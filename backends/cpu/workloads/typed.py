@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from netwright import layers as L
+from netwright.backends.cpu.codegen.halves import HALVES
 from netwright.backends.cpu.codegen.language import Call
 from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.elementwise import Walk
@@ -29,8 +30,6 @@ from netwright.core import (
 )
 from netwright.core.runtime.views import View
 from netwright.layers.tensor.shape import MeasuringDescriptor
-
-_HALVES = DataType.FLOAT16, DataType.BFLOAT16
 
 
 class TypedWorkload(AnySizeWorkload[D]):
@@ -56,7 +55,7 @@ class TypedWorkload(AnySizeWorkload[D]):
 def plain_refusal(input: TensorInfo) -> str | None:
     """Refuse a type whose stored values a typed kernel cannot compute with, and return None for any other."""
     kind = f"quantized {input.data_type}" if input.quantization else input.data_type
-    return f"it has no kernel for this layer on {kind}" if input.quantization or kind in _HALVES else None
+    return f"it has no kernel for this layer on {kind}" if input.quantization or kind in HALVES else None
 
 
 def cleared(notes: Array, lanes: int) -> Iterable[Call]:
@@ -86,7 +85,8 @@ class CpuTypedElementwiseWorkload(TypedWorkload[BaseDescriptor]):
             case L.TriluDescriptor():
                 return "its diagonal is uint64" if inputs[1].data_type is DataType.UINT64 else None
             case L.CastDescriptor(data_type=target):
-                return f"it has no kernel that casts {source} to {target}" if {source, target} & {*_HALVES} else None
+                rounds_twice = source is DataType.FLOAT64 and target is DataType.FLOAT16
+                return f"it has no kernel that casts {source} to {target}" if rounds_twice else None
             case L.ElementwiseUnaryDescriptor(operation=operation) if operation not in UNARY:
                 return f"it has no {source} kernel for {operation}"
             case L.ElementwiseBinaryDescriptor(operation=operation) if operation not in BINARY:

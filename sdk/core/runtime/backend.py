@@ -152,6 +152,8 @@ class IWorkloadFactory:
     """Whether its workloads take layers that decide their results' shapes from data, as NonZero does."""
     takes_named_sizes: ClassVar[bool] = False
     """Whether its `lower` and `sub_tensors` take symbolic sizes, and its variables lie where the plan puts them."""
+    widens_16_bit_floats: ClassVar[bool] = False
+    """Whether it passes the results of 16-bit layers on to each other in float32, without rounding them."""
     device: str | None = None
     """The device that it runs on, for people to read."""
     devices: Sequence[str] = ()
