@@ -12,12 +12,13 @@ from netwright import layers as L
 from netwright.backends.common.epilogue import Broadcast, Epilogue
 from netwright.backends.common.formulas import Link
 from netwright.backends.cpu import host_target
+from netwright.backends.cpu.kernels.convolution import NarrowConvolution
 from netwright.backends.cpu.kernels.window import Axis, Window
 from netwright.backends.cpu.kernels.winograd.convolution import Winograd
 from netwright.backends.cpu.kernels.winograd.outliers import channel_scales
 from netwright.backends.cpu.runtime.launch import Launch
 from netwright.backends.cpu.runtime.program import Program
-from support.cpu import WIDTHS, check, constant, guarded, network_of, values
+from support.cpu import WIDTHS, check, check_sizes, constant, guarded, network_of, values
 
 SUBTRACT_FROM = Epilogue((Link(L.ElementwiseBinaryDescriptor(operation="subtract"), (1, 0)),), (Broadcast.WHOLE,))
 
@@ -202,3 +203,25 @@ def test_direct_convolution_with_a_residual_and_several_bands_of_weights(outputs
         lanes=8,
         cache_bytes=4096,
     )
+
+
+@pytest.mark.slow_except_every(2)
+@pytest.mark.parametrize(
+    ("lanes", "weights", "path"),
+    [
+        (16, (3, 3, 3, 35), {"padding": 1}),
+        (8, (4, 2, 3, 24), {"strides": 2, "dilations": (1, 2), "padding": "same"}),
+        (4, (1, 5, 5, 3), {}),
+        (16, (2, 1, 1, 40), {}),
+    ],
+)
+def test_a_convolution_to_few_channels_takes_dot_products(lanes, weights, path):
+    def build(x):
+        return L.tanh(L.convolution2d(x, values(*weights) / 16, values(weights[0]), **path))
+
+    image = values(2, 7, 17, weights[-1])
+    image[0, 3, 8, 0], image[1, 0, 0, -1] = np.nan, np.inf
+    with mock.patch.object(NarrowConvolution, "time", autospec=True, return_value=0) as time:
+        check(build, image, lanes=lanes, at_end=False)
+        check_sizes(build, ("n", "h", "w", weights[-1]), n=2, h=12, w=19, count=1, options={"lanes": lanes})
+    assert time.called

@@ -1,9 +1,12 @@
 """Convolutions, pooling and transposed convolutions over three axes, at fixed sizes and at named ones."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 from netwright import layers as L
+from netwright.backends.cpu.kernels.winograd.convolution import Winograd
 from support.cpu import check, check_sizes, values
 
 VOLUME = "n", "d", "h", "w"
@@ -36,6 +39,8 @@ CASES = {
     "plain": convolving(19, (3, 3, 3), 2, padding=1),
     "strided": convolving(5, (3, 2, 3), 3, strides=(2, 3, 2), padding="same"),
     "grouped": convolving(6, (2, 3, 2), 4, groups=2, dilations=(3, 1, 2), padding=((2, 1), (0, 1), (1, 0))),
+    "stacked": convolving(32, (3, 3, 3), 17, padding=1),
+    "narrow": convolving(2, (3, 3, 3), 9, padding=1),
     "temporal": convolving(9, (3, 1, 1), 17, padding=((1, 1), (0, 0), (0, 0))),
     "spatial": convolving(32, (1, 3, 3), 32, padding="same"),
     "pointwise": convolving(2, (1, 1, 1), 16),
@@ -76,3 +81,21 @@ def test_an_infinite_weight_makes_nan_of_a_plane_of_padding(groups):
     weights = values(4, 3, 1, 1, 4 // groups)
     weights[1, 0] = np.inf
     check(lambda x: L.convolution3d(x, weights, groups=groups, padding="same"), np.abs(values(1, 3, 2, 2, 4)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "taps", "path"),
+    [
+        (WIDTHS[0], (3, 3, 3), {"padding": 1}),
+        (WIDTHS[1], (2, 3, 3), {"strides": (2, 1, 1), "dilations": (3, 2, 1), "padding": ((4, 1), (0, 0), (2, 1))}),
+        (WIDTHS[2], (3, 5, 5), {"padding": "same"}),
+        (WIDTHS[1], (1, 3, 3), {"strides": (2, 1, 1)}),
+    ],
+)
+def test_winograd_keeps_an_outlier_to_the_windows_that_hold_it(options, taps, path):
+    x, weights = values(2, 5, 12, 16, 35), values(48, *taps, 35) / 32
+    x[0, 2, 5, 7, 3], x[1, 0, 0, 0, 0], x[1, 4, 9, 12, 34] = np.nan, np.inf, -9999
+    with mock.patch.object(Winograd, "packing", autospec=True, side_effect=Winograd.packing) as packing:
+        check(lambda x: L.convolution3d(x, weights, **path), x, **options)
+    assert packing.called

@@ -5,6 +5,8 @@ for band of panels, for tile of pixels:          the tasks; a band's weights sta
         for tap_z, for tap_y, for run of neighbouring taps, for element of the run:
             sums[pixel, channel] += input[pixel's window, element] * panel[element, channel]
         store the sums through the epilogue
+
+With so few output channels that a panel would be mostly empty, vectors run along the runs instead.
 """
 
 import math
@@ -16,7 +18,7 @@ import numpy as np
 from netwright.backends.common.epilogue import Epilogue
 from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, Variable, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
-from netwright.backends.cpu.codegen.values import Index, Pointer
+from netwright.backends.cpu.codegen.values import Index, Pointer, Vector
 from netwright.backends.cpu.kernels.epilogue import ResultWriter
 from netwright.backends.cpu.kernels.register_tile import MOST_ROWS, MOST_VECTORS, accumulate, tile_rows, tile_time
 from netwright.backends.cpu.kernels.window import Window
@@ -27,6 +29,8 @@ _PREFETCH_FLOATS = 512
 _LEAST_PREFETCHED_DEPTH = 256  # shallower panels are read from the cache
 _SEGMENT_TILES = 8
 _MOST_OVERLAP = 0.04
+# In multiply-adds of vectors: a load that may straddle cache lines, and one round of adding a vector's lanes.
+_LOAD_TIME, _FOLD_TIME = 2, 2
 
 
 @attrs.frozen
@@ -167,18 +171,65 @@ class Convolution(KernelSpec):
         self, k: Kernel, inputs: list[Pointer], panel: Pointer, vectors: int, streams: list[tuple[Pointer, int]]
     ) -> list[list[Variable]]:
         """Emit the loops that give a tile's sums. `streams` are prefetched meanwhile."""
-        (z, y, x), channels = self.window.axes, self.window.channels
-        width, (runs, run) = self.packing(k.target).width, self.window.runs(self.groups)
+        width, (_, run) = self.packing(k.target).width, self.window.runs(self.groups)
         sums = [[k.variable(0) for _ in range(vectors)] for _ in inputs]
+        for tap, done in self._runs(k):
+            ahead = [(stream + done * pace, pace) for stream, pace in streams]
+            accumulate(k, sums, [each + tap for each in inputs], panel + done * width, width, run, ahead)
+        return sums
+
+    def _runs(self, k: Kernel) -> Iterator[tuple[Index, Index]]:
+        """Loop over a window's runs: how far each lies from the window's start, and how many products precede it."""
+        (z, y, x), (runs, run) = self.window.axes, self.window.runs(self.groups)
         for tap_z in k.range(0, z.taps):
             for tap_y in k.range(0, y.taps):
                 line = tap_z * (z.dilation * y.padded_size) + tap_y * y.dilation
                 for tap_x in k.range(0, runs):
-                    tap = (line * x.padded_size + tap_x * x.dilation) * channels
-                    sources, done = [each + tap for each in inputs], ((tap_z * y.taps + tap_y) * runs + tap_x) * run
-                    ahead = [(stream + done * pace, pace) for stream, pace in streams]
-                    accumulate(k, sums, sources, panel + done * width, width, run, ahead)
-        return sums
+                    tap = (line * x.padded_size + tap_x * x.dilation) * self.window.channels
+                    yield tap, ((tap_z * y.taps + tap_y) * runs + tap_x) * run
+
+
+@attrs.frozen
+class NarrowConvolution(Convolution):
+    """The direct convolution to a few channels, as in a network's last layer. Each sum is a dot product."""
+
+    @staticmethod
+    def instead_of(plain: Convolution, target: Target) -> "NarrowConvolution | None":
+        """The kernel for the same layer, if it should be faster."""
+        if plain.groups > 1 or not 0 < plain.outputs <= min(MOST_VECTORS, target.lanes // 2):
+            return None
+        narrow = NarrowConvolution(plain.window, plain.outputs, 1, plain.epilogue)
+        plain_time = plain.window.typical_pixels * plain.depth * tile_time(MOST_ROWS, 1) / MOST_ROWS
+        return narrow if narrow.time(target) < plain_time else None
+
+    def packing(self, target: Target) -> PanelPacking:
+        """Each output channel's weights lie together."""
+        return PanelPacking(1, 1)
+
+    def time(self, target: Target) -> float:
+        """Estimate the kernel's time, in multiply-adds of vectors."""
+        window, rows = self.window, tile_rows(target, self._fitted_pixels, self.outputs)
+        runs, run = window.runs(1)
+        steps = window.z.taps * window.y.taps * runs * ceil_divide(run, target.lanes)
+        step = max(tile_time(rows, self.outputs), (rows + self.outputs) * _LOAD_TIME)
+        return window.typical_pixels * (steps * step / rows + self.outputs * _FOLD_TIME * math.log2(target.lanes))
+
+    def emit(self, k: Kernel) -> None:
+        writer, (_, run) = ResultWriter(k, self.epilogue, self.outputs, first=3), self.window.runs(1)
+        for _, pixels, corners in self._tiles(k, 1, tile_rows(k.target, self._fitted_pixels, self.outputs)):
+            sums = [[k.variable(0) for _ in range(self.outputs)] for _ in pixels]
+            for tap, done in self._runs(k):
+                for at, count in k.tiles(run, k.lanes):
+                    factors = [(k.buffer(2) + done + at + n * self.depth).load(count) for n in range(self.outputs)]
+                    for corner, totals in zip(corners, sums, strict=True):
+                        value = (corner + tap + at).load(count)
+                        for factor, total in zip(factors, totals, strict=True):
+                            total.value = value.multiply_add(factor, total.value)
+            for pixel, totals in zip(pixels, sums, strict=True):
+                result, *others = (total.value.lane_fold(Vector.__add__) for total in totals)
+                for lane, other in enumerate(others):
+                    result = (result.lane_numbers() > lane).select(other, result)
+                writer.store([k.variable(result)], pixel, k.index(0), self.outputs)
 
 
 def _tiles_a_line(pixels: int, rows: int) -> bool:

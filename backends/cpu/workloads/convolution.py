@@ -9,12 +9,12 @@ import numpy as np
 from netwright import layers as L
 from netwright.backends.cpu.codegen.language import Call, ceil_divide
 from netwright.backends.cpu.factory import cpu_workload
-from netwright.backends.cpu.kernels.convolution import Convolution, PanelPacking
+from netwright.backends.cpu.kernels.convolution import Convolution, NarrowConvolution, PanelPacking
 from netwright.backends.cpu.kernels.depthwise import Depthwise, pack_taps
 from netwright.backends.cpu.kernels.linalg import PackedProduct, narrowest_type
 from netwright.backends.cpu.kernels.movement import copies
 from netwright.backends.cpu.kernels.window import ZeroPad
-from netwright.backends.cpu.kernels.winograd.convolution import Winograd
+from netwright.backends.cpu.kernels.winograd.convolution import Winograd, stack_planes
 from netwright.backends.cpu.kernels.winograd.outliers import channel_scales
 from netwright.backends.cpu.passes.convolution import FLOAT_CONVOLUTIONS, FusedDescriptor, Geometry, outputs_first
 from netwright.backends.cpu.runtime.launch import fixed
@@ -43,7 +43,7 @@ def geometry_of(workload: AnySizeWorkload[Any], head: BaseDescriptor) -> Geometr
 
 @cpu_workload(FusedDescriptor, *FLOAT_CONVOLUTIONS)
 class CpuConvolutionWorkload(AnySizeWorkload[BaseDescriptor]):
-    """Picks a matrix product, the depthwise kernel, Winograd's method or the direct kernel, in that order."""
+    """Picks a matrix product, the depthwise kernel, Winograd's method or a direct kernel."""
 
     def calls(self) -> Iterable[Call]:
         layer = self.parameters
@@ -68,16 +68,18 @@ class CpuConvolutionWorkload(AnySizeWorkload[BaseDescriptor]):
                 taps = View.of(self.packed(weights, pack_taps))
             yield Depthwise(window, epilogue), [self.output, input, taps, *operands]
             return
+        kernel = Convolution(window, geometry.outputs, geometry.groups, epilogue)
+        narrow = NarrowConvolution.instead_of(kernel, self.target)
         if self.fast_math and weights is not None and geometry.groups == 1:
             winograd = Winograd.fastest(window, geometry.outputs, epilogue, self.target, self.threads)
-            if winograd:
+            if winograd and not (narrow and narrow.time(self.target) < winograd.time(self.target)):
                 yield self._winograd_call(winograd, input, weights, operands)
                 return
         if window.is_padded:
             padded = self.temporary(window.padded_shape)
             yield ZeroPad(window), [padded, input]
             input = padded
-        kernel = Convolution(window, geometry.outputs, geometry.groups, epilogue)
+        kernel = narrow or kernel
         if weights is None:
             panels = yield from self._computed_panels(fused.head, kernel.packing(self.target))
         else:
@@ -105,7 +107,8 @@ class CpuConvolutionWorkload(AnySizeWorkload[BaseDescriptor]):
         return panels
 
     def _winograd_call(self, kernel: Winograd, input: View, weights: Array, operands: list[View]) -> Call:
-        weights = weights[:, 0] if weights.ndim == 5 else weights  # a single plane of taps
+        if weights.ndim == 5:
+            weights = self.packed(weights, stack_planes)
         transformed, scales = self.packed(weights, kernel.packing(self.target)), self.packed(weights, channel_scales)
         own = weights if weights.flags.aligned else self.packed(weights, np.asarray)
         kernel = attrs.evolve(kernel, weight_strides=tuple(stride // own.itemsize for stride in own.strides))

@@ -10,6 +10,8 @@ The output is cut into tiles of `side` by `side` pixels, which lie a dilation ap
         for panel in the band:
             for cell:  products[cell] = inputs[cell] @ weights[panel, cell], of tiles by output channels
             for tile:  transform its products back, or compute it directly if it has an outlier; store it
+
+A volume is computed plane by plane. The input planes under the window are stacked, and count as further channels.
 """
 
 import contextlib
@@ -33,22 +35,29 @@ from netwright.backends.cpu.kernels.winograd.transforms import (
     transform_inputs,
     transform_products,
 )
-from netwright.core import Dim, Shape, dims
+from netwright.core import Array, Dim, Shape, dims
 
 # Times are counted in multiply-adds of vectors, of which a core does two in a cycle.
 _WEIGHT_TIME = 1.6  # to bring one weight from main memory
 _CELL_TIME = 8  # to transform one vector of a tile, either way
+_COPY_TIME = 4  # to copy one vector of a tile into a stack of planes
 _MARGIN = 1.15  # what Winograd must gain, to be worth its memory and its rounding
 _LEAST_BLOCK, _MOST_BLOCK = 18, 24  # tiles that share one pass over the weights
 _PREFETCH_FLOATS = 1024
 
 
+def stack_planes(weights: Array) -> Array:
+    """Rearrange weights [O, D, H, W, I] as those of an image whose channels are [D, I]."""
+    outputs, planes, height, width, inputs = weights.shape
+    return weights.transpose(0, 2, 3, 1, 4).reshape(outputs, height, width, planes * inputs)
+
+
 @attrs.frozen
 class Winograd(KernelSpec):
-    """The convolution by Winograd's method, for one group and a stride of 1.
+    """The convolution by Winograd's method, for one group and a stride of 1 within a plane.
 
     Buffers: the output, the input without padding, the packed weights, their `channel_scales`, the first of the
-    weights as the layer has them, the epilogue's operands.
+    weights as the layer or `stack_planes` has them, the epilogue's operands.
     """
 
     window: Window
@@ -64,17 +73,16 @@ class Winograd(KernelSpec):
     @staticmethod
     def fastest(window: Window, outputs: int, epilogue: Epilogue, target: Target, threads: int) -> "Winograd | None":
         """The best kernel for an ungrouped convolution, or None if none should beat the direct one."""
-        z, y, x = window.axes
-        is_square = z == POINT and y.taps == x.taps
-        if not (window.channels and is_square and y.taps in TILE_SIDES and y.stride == x.stride == 1):
+        y, x = window.y, window.x
+        if not (window.channels and y.taps == x.taps and y.taps in TILE_SIDES and y.stride == x.stride == 1):
             return None
         widths = range(4 if target.registers >= 32 else 3, 0, -1)
         candidates = [
             Winograd(window, outputs, epilogue, side, vectors) for side in TILE_SIDES[x.taps] for vectors in widths
         ]
-        best = min(candidates, key=lambda each: each._time(target))
+        best = min(candidates, key=lambda each: each.time(target))
         direct_step = max(window.typical_pixels * ceil_divide(outputs, target.lanes), outputs * _WEIGHT_TIME)
-        if best._time(target) * _MARGIN > window.taps * window.channels * direct_step:
+        if best.time(target) * _MARGIN > window.taps * window.channels * direct_step:
             return None
         return attrs.evolve(best, threads=threads)
 
@@ -84,11 +92,16 @@ class Winograd(KernelSpec):
 
     @property
     def cost(self) -> Dim:
-        return self._tiles * self._span**2 * self.window.channels * self.outputs
+        return self._tiles * self._span**2 * self._depth * self.outputs
 
     def packing(self, target: Target) -> WinogradPacking:
         """How the weights must be transformed and packed."""
         return WinogradPacking(self.side, self.vectors * target.lanes)
+
+    @property
+    def _depth(self) -> int:
+        """The channels of a pixel of a tile's input."""
+        return self.window.z.taps * self.window.channels
 
     @property
     def _span(self) -> int:
@@ -98,7 +111,7 @@ class Winograd(KernelSpec):
     @property
     def _grid(self) -> Shape:
         y, x = self.window.y, self.window.x
-        return self.window.batch, self._tiles_along(y, y.count), self._tiles_along(x, x.count)
+        return self.window.output_shape[0], self._tiles_along(y, y.count), self._tiles_along(x, x.count)
 
     def _tiles_along(self, axis: Axis, count: Dim) -> Any:
         if axis.dilation == 1:
@@ -128,7 +141,7 @@ class Winograd(KernelSpec):
 
     def _blocks(self, k: Kernel, rows: int) -> tuple[Int, int]:
         """The number of tiles in a task, and the most that this can be: whole register tiles, evenly spread."""
-        floats = self._span**2 * (self.window.channels + self.vectors * k.lanes)
+        floats = self._span**2 * (self._depth + self.vectors * k.lanes)
         wanted = min(_MOST_BLOCK, max(_LEAST_BLOCK, k.target.cache_bytes // 2 // (4 * floats)))
         if isinstance(self._tiles, int):
             block = ceil_divide(self._tiles, max(1, round(self._tiles / wanted)) * rows) * rows
@@ -147,20 +160,22 @@ class Winograd(KernelSpec):
             bands = (blocks * fewer % self.threads < 1).select(k.index(fewer), bands)
         return bands.minimum(self._panels(k.target)).minimum(ceil_divide(k.index(2 * self.threads), blocks))
 
-    def _time(self, target: Target) -> float:
+    def time(self, target: Target) -> float:
         """Estimate the kernel's time, in multiply-adds of vectors."""
-        tiles, channels, lanes = self._typical_tiles, self.window.channels, target.lanes
+        tiles, channels, lanes = self._typical_tiles, self._depth, target.lanes
         rows = tile_rows(target, tiles, self.vectors)
         products = ceil_divide(tiles, rows) * tile_time(rows, self.vectors)
         fetching = self.vectors * lanes * _WEIGHT_TIME
         # Fetching and computing overlap, though not perfectly.
         step = max(products, fetching) + min(products, fetching) / 4
         transforms = tiles * (ceil_divide(channels, lanes) + ceil_divide(self.outputs, lanes)) * _CELL_TIME
-        return self._span**2 * (self._panels(target) * channels * step + transforms)
+        z = self.window.z
+        stacking = 0 if z == POINT else tiles * z.taps * ceil_divide(self.window.channels, lanes) * _COPY_TIME
+        return self._span**2 * (self._panels(target) * channels * step + transforms + stacking)
 
     def emit(self, k: Kernel) -> None:
         cells, width, line = self._span**2, self.vectors * k.lanes, k.target.line_bytes // 4
-        heights, panels, channels = self._heights(k.target), self._panels(k.target), self.window.channels
+        heights, panels, channels = self._heights(k.target), self._panels(k.target), self._depth
         rows, tiles = heights[0], k.index(self._tiles)
         block, largest_block = self._blocks(k, rows)
         blocks = ceil_divide(tiles, block)
@@ -227,7 +242,7 @@ class Winograd(KernelSpec):
                         self._store(k, functools.partial(sums_of_row, n, at), corner, panel * width + at, writer)
 
     def _corner(self, tile: Index) -> tuple[Index, Index, Index]:
-        """The image, row and column of a tile's first output."""
+        """The image or plane, row and column of a tile's first output."""
         image, y, x = tile.unravel(self._grid)
         top, left = (
             position * self.side - position % axis.dilation * (self.side - 1)
@@ -236,30 +251,40 @@ class Winograd(KernelSpec):
         return image, top, left
 
     def _source(self, k: Kernel, tile: Index, patch: Pointer) -> tuple[Pointer, Index]:
-        """A tile's input and the distance between its rows. If it is padded or dilated, it is copied to `patch`."""
+        """A tile's input and the distance between its rows. If padded, dilated or stacked, it is copied to `patch`."""
         window, span, channels = self.window, self._span, self.window.channels
         image, top, left = self._corner(tile)
         top, left = window.y.start(top), window.x.start(left)
         down, across = (
-            dims.maximum(0, axis.size - span + 1) if axis.dilation == 1 else 0 for axis in (window.y, window.x)
+            dims.maximum(0, axis.size - span + 1) if axis.dilation == 1 and window.z == POINT else 0
+            for axis in (window.y, window.x)
         )
         is_inside = top.within(down) & left.within(across)
         with k.when(~is_inside):
-            for y in k.range(0, span):
-                for x in k.range(0, span):
-                    row, column = top + y * window.y.dilation, left + x * window.x.dilation
-                    has_data = row.within(window.y.size) & column.within(window.x.size)
-                    pixel, copy = k.buffer(1) + window.offset(image, row, column), patch + (y * span + x) * channels
-                    with k.when(has_data):
-                        for at, length in k.tiles(channels, k.lanes):
-                            (copy + at).store((pixel + at).load(length), length)
-                    with k.when(~has_data):
-                        for at, length in k.tiles(channels, k.lanes):
-                            (copy + at).store(k.vector(0), length)
+            item, position = image.unravel((window.batch, window.z.count))
+            for tap in k.range(0, window.z.taps):
+                plane = window.z.start(position) + tap * window.z.dilation
+                self._copy_plane(k, item, (plane, top, left), patch + tap * channels)
         return (
             is_inside.select(k.buffer(1) + window.offset(image, top, left), patch),
-            is_inside.select(k.index(window.x.size * channels), span * channels),
+            is_inside.select(k.index(window.x.size * channels), span * self._depth),
         )
+
+    def _copy_plane(self, k: Kernel, item: Index, corner: tuple[Index, Index, Index], patch: Pointer) -> None:
+        """Copy one plane of a tile's input, with zeros for the padding."""
+        window, span, (plane, top, left) = self.window, self._span, corner
+        for y in k.range(0, span):
+            for x in k.range(0, span):
+                row, column = top + y * window.y.dilation, left + x * window.x.dilation
+                has_data = plane.within(window.z.size) & row.within(window.y.size) & column.within(window.x.size)
+                pixel = k.buffer(1) + window.offset(item * window.z.size + plane, row, column)
+                copy = patch + (y * span + x) * self._depth
+                with k.when(has_data):
+                    for at, length in k.tiles(window.channels, k.lanes):
+                        (copy + at).store((pixel + at).load(length), length)
+                with k.when(~has_data):
+                    for at, length in k.tiles(window.channels, k.lanes):
+                        (copy + at).store(k.vector(0), length)
 
     def _forward(
         self, k: Kernel, source: Pointer, stride: Index, length: int, halfway: Pointer, result: Pointer, plane: int
@@ -269,8 +294,8 @@ class Winograd(KernelSpec):
         for y in k.range(0, span):
             row, half = source + y * stride, halfway + y * k.lanes
             for ahead in range(span, span + self.side):  # what the next tile adds
-                (row + ahead * self.window.channels).prefetch()
-            pixels = [(row + x * self.window.channels).load(length) for x in range(span)]
+                (row + ahead * self._depth).prefetch()
+            pixels = [(row + x * self._depth).load(length) for x in range(span)]
             for cell, value in enumerate(transform_inputs(pixels)):
                 (half + cell * span * k.lanes).store(value)
         for x in k.range(0, span):
