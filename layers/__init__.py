@@ -44,6 +44,7 @@ from netwright.layers.math.unary import *
 from netwright.layers.nn.activation import *
 from netwright.layers.nn.attention import *
 from netwright.layers.nn.convolution import *
+from netwright.layers.nn.embedding import *
 from netwright.layers.nn.integer_convolution import *
 from netwright.layers.nn.lstm import *
 from netwright.layers.nn.normalization import *

@@ -274,7 +274,7 @@ def scan(
     ordered = _reversed("reversed_sequences", reversed_sequences, sequences, along)
     outputs = loop(step, carried, [*ordered, *inputs], trip_count=count, name=name)
     stacks = _reversed("reversed_results", reversed_results, outputs[first:], [0] * len(outputs))
-    return *outputs[:first], *map(_with_first_axis_at, stacks, _axes("result_axes", result_axes, stacks))
+    return *outputs[:first], *map(with_first_axis_at, stacks, _axes("result_axes", result_axes, stacks))
 
 
 def _axes(name: str, axes: Ints, slots: Sequence[OutputSlot]) -> list[int]:
@@ -289,5 +289,7 @@ def _reversed(name: str, positions: Ints, slots: Sequence[OutputSlot], axes: Seq
     return [reverse(slot, axes[index]) if index in chosen else slot for index, slot in enumerate(slots)]
 
 
-def _with_first_axis_at(slot: OutputSlot, axis: int) -> OutputSlot:
+def with_first_axis_at(slot: OutputSlot, axis: int) -> OutputSlot:
+    """Move the axis along which a loop has stacked its results."""
+    axis = axis_of(axis, slot.info.rank)
     return transpose(slot, (*range(1, axis + 1), 0, *range(axis + 1, slot.info.rank))) if axis else slot

@@ -26,6 +26,8 @@ __all__ = ["LstmDescriptor", "lstm", "lstm_cell"]
 
 T = TypeVar("T")
 GATES = ("input", "forget", "cell", "output")
+NORM_EPSILON = 1e-8
+"""What layer normalization adds to the variance of a gate's sums."""
 PerGate = Sequence[Operand | None] | Operand | None
 """A list with an entry for each gate, or one array that stacks them all on axis 0."""
 

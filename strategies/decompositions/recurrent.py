@@ -7,12 +7,10 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, OutputSlot, Quantization
-from netwright.layers.nn.lstm import GATES, gates_of
+from netwright.layers.nn.lstm import GATES, NORM_EPSILON, gates_of
 from netwright.layers.tensor.shorthands import axis_size, positions
 from netwright.strategies.decompositions.helpers import folded, is_quantized
 from netwright.strategies.decompositions.registry import decomposes
-
-_NORM_EPSILON = 1e-8
 
 Tensors = dict[str, OutputSlot]
 Step = Callable[..., Sequence[OutputSlot]]
@@ -160,7 +158,7 @@ def lstm_as_loop(lstm: L.LstmDescriptor, *inputs: OutputSlot | None) -> Sequence
                 total = total + peephole * cell
             if (scale := tensors.get(f"{name}_norm_weights")) is not None:
                 total = _on_grid(total, Quantization(sum_scales[name]) if sum_scales else None, DataType.INT16)
-                total = L.layer_normalization(total, scale, epsilon=_NORM_EPSILON)
+                total = L.layer_normalization(total, scale, epsilon=NORM_EPSILON)
             if (bias := tensors.get(f"{name}_bias")) is not None:
                 total = total + bias
             return _gate(lstm, lstm.cell_activation if name == "cell" else lstm.gate_activation, total)

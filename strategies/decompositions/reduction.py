@@ -160,3 +160,26 @@ def running_total_as_a_scan(scan: L.CumulativeDescriptor, x: OutputSlot, compute
         step, [start], [wide], axes=axis, result_axes=axis, reversed_sequences=turned, reversed_results=turned
     )
     return typed_like(totals, x)
+
+
+@decomposes(L.EmbeddingBagDescriptor)
+def embedding_bag_as_loop(
+    bags: L.EmbeddingBagDescriptor,
+    table: OutputSlot,
+    starts: OutputSlot,
+    ends: OutputSlot,
+    indices: OutputSlot | None,
+    weights: OutputSlot | None,
+) -> OutputSlot:
+    """Reduce one bag at each iteration of a Loop."""
+
+    def one_bag(start: OutputSlot, end: OutputSlot, whole: OutputSlot, *vectors: OutputSlot) -> OutputSlot:
+        start, end = L.expand_dims(start, 0), L.expand_dims(end, 0)
+        parts = [L.strided_slice(each, start, end) for each in vectors]
+        rows = L.strided_slice(whole, start, end) if indices is None else L.gather(whole, parts[0])
+        if weights is not None:
+            rows = rows * L.expand_dims(parts[-1], range(1, whole.info.rank))
+        return L.reduce(rows, bags.operation, 0)
+
+    bounds = [L.cast(each, DataType.INT64) for each in (starts, ends)]
+    return L.scan(one_bag, [], bounds, [each for each in (table, indices, weights) if each is not None])[0]

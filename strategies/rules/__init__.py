@@ -15,6 +15,7 @@ from netwright.strategies.rules import (
 )
 from netwright.strategies.rules.activations import recognize_activation
 from netwright.strategies.rules.attention import recognize_attention
+from netwright.strategies.rules.bags import recognize_embedding_bag
 from netwright.strategies.rules.common_subexpressions import merge_duplicates
 from netwright.strategies.rules.constant_folding import (
     fold_constants,
@@ -90,6 +91,7 @@ __all__ = [
     "recognize_activation",
     "recognize_attention",
     "recognize_distributed_normalization",
+    "recognize_embedding_bag",
     "recognize_group_normalization",
     "recognize_normalization",
     "recognize_relu",

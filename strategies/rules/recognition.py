@@ -2,6 +2,7 @@
 
 from netwright.strategies.rules.activations import recognize_activation
 from netwright.strategies.rules.attention import recognize_attention
+from netwright.strategies.rules.bags import recognize_embedding_bag
 from netwright.strategies.rules.grouped_heads import share_key_heads
 from netwright.strategies.rules.normalizations import (
     fuse_normalization_bias,
@@ -30,4 +31,5 @@ RULES = (
     recognize_relu,
     recognize_attention,
     share_key_heads,
+    recognize_embedding_bag,
 )

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+from onnx import helper
 
-from support.onnx_models import assert_matches_onnxruntime, layer_types, load, one_node, random, refusals
+import netwright as nw
+from support.onnx_models import assert_matches_onnxruntime, layer_types, load, make_model, one_node, random, refusals
+from support.onnx_runtime import session
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
@@ -55,3 +58,24 @@ def test_variants(tmp_path, op_type, attributes):
 def test_an_unknown_activation_is_refused_by_name(tmp_path):
     model, _ = recurrent("RNN", activations=["Sine"])
     assert refusals(load(model, tmp_path)) == ["Netwright lacks RNN with the activation 'Sine'"]
+
+
+@pytest.mark.parametrize(("dtype", "per_channel"), [(np.int8, True), (np.uint8, False)])
+def test_dynamic_quantize_lstm_is_within_the_rounding_of_its_state(dtype, per_channel, tmp_path):
+    rng, zero = np.random.default_rng(0), 0 if dtype is np.int8 else 120
+    shape = (2, 20) if per_channel else (2,)
+    constants = {
+        name: (rng.integers(-60, 60, (2, rows, 20)) + zero).astype(dtype) for name, rows in [("w", 2), ("r", 5)]
+    }
+    constants |= {"b": random(2, 40), "lengths": np.int32([4, 2, 3]), "h": random(2, 3, 5) / 4, "c": random(2, 3, 5)}
+    constants |= {"p": random(2, 15) / 2}
+    for name in "wr":
+        constants[f"{name}_scale"] = rng.uniform(0.003, 0.01, shape).astype(np.float32)
+        constants[f"{name}_zero"] = np.full(shape, zero, dtype)
+    options = {"domain": "com.microsoft", "hidden_size": 5, "direction": "bidirectional"}
+    node = helper.make_node("DynamicQuantizeLSTM", ["x", *constants], ["y", "hidden", "cell"], **options)
+    feeds = {"x": random(4, 3, 2)}
+    model = make_model([node], feeds, list(node.output), constants)
+    results = nw.compile(load(model, tmp_path)).run(feeds).values()
+    for got, want in zip(results, session(model.SerializeToString()).run(None, feeds), strict=True):
+        np.testing.assert_allclose(got, want, atol=5e-3, strict=True)

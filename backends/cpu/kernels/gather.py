@@ -19,7 +19,7 @@ from netwright.core.runtime.views import View
 _NOWHERE = 2**63 - 1
 
 
-def _checked(k: Kernel, given: Index, limit: Index, bad_index: Bytes) -> tuple[Index, Mask]:
+def checked_index(k: Kernel, given: Index, limit: Index, bad_index: Bytes) -> tuple[Index, Mask]:
     """Count an index from the front, and tell whether it is in range. If not, two int64 become 1 and the index."""
     index = (given < 0).select(given + limit, given)
     with k.when(~(is_inside := index.within(limit))):
@@ -70,7 +70,7 @@ class Gather(KernelSpec):
             own = indices + item // items * count * self.index_bytes
             for n in k.range(start, count.minimum(start + stretch)):
                 given = (own + n * self.index_bytes).integer(self.index_bytes)
-                index, is_inside = _checked(k, given, limit, bad_index)
+                index, is_inside = checked_index(k, given, limit, bad_index)
                 with k.when(is_inside & (given_items > 0)):
                     target, source = output + (item * count + n) * pitch, input + (item * limit + index) * length
                     self.run.copy(k, target, source, length)
@@ -105,7 +105,7 @@ class Locate(KernelSpec):
                 at, total = strip.start + column, strip.offsets[0] + column * strip.strides[0]
                 for n, (limit, stride) in enumerate(zip(numbers[::2], numbers[1::2], strict=True)):
                     given = (coordinates + (at * depth + n) * self.index_bytes).integer(self.index_bytes)
-                    index, is_inside = _checked(k, given, limit, bad_indices + 16 * n)
+                    index, is_inside = checked_index(k, given, limit, bad_indices + 16 * n)
                     total = (is_inside & (total < _NOWHERE)).select(total + index * stride, _NOWHERE)
                 (output + at * 8).store(total.value)
 

@@ -10,9 +10,7 @@ from netwright.backends.reference.nn.activation import activated
 from netwright.backends.reference.nn.recurrent import RefRecurrentWorkload, clipped
 from netwright.core import Array
 from netwright.layers import LstmDescriptor
-from netwright.layers.nn.lstm import Gate, gates_of
-
-_NORM_EPSILON = 1e-8
+from netwright.layers.nn.lstm import NORM_EPSILON, Gate, gates_of
 
 
 @ref_workload(LstmDescriptor)
@@ -50,6 +48,6 @@ class RefLstmWorkload(RefRecurrentWorkload[LstmDescriptor]):
         if gate.peephole_weights is not None:
             total = total + gate.peephole_weights * cell
         if gate.norm_weights is not None:
-            deviation = np.sqrt(total.var(-1, keepdims=True) + _NORM_EPSILON)
+            deviation = np.sqrt(total.var(-1, keepdims=True) + NORM_EPSILON)
             total = (total - total.mean(-1, keepdims=True)) / deviation * gate.norm_weights
         return np.asarray(total if gate.bias is None else total + gate.bias)

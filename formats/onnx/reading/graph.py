@@ -143,6 +143,7 @@ class GraphReader(Scope):
 
     def _read_nodes(self, protos: Iterable[NodeProto], results: set[str]) -> None:
         nodes = in_order(list(protos))
+        self.nodes, self.results = nodes, results
         self.used = {*results, *(name for proto in nodes for name in names_read(proto))}
         for proto in counted(nodes, "nodes"):
             with self._reading(label(proto)):

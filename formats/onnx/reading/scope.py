@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import attrs
-from onnx import GraphProto, TypeProto
+from onnx import GraphProto, NodeProto, TypeProto
 
 from netwright.core import ConstTensor, INetwork, OutputSlot, TensorInfo, UnsupportedError, require
 from netwright.formats.common.names import Naming
@@ -36,6 +36,9 @@ class Scope(ABC):
     types: dict[str, TypeProto] = attrs.field(init=False, factory=dict)
     used: set[str] = attrs.field(init=False, factory=set)
     """The names of the tensors that a node reads, or that are outputs."""
+    nodes: Sequence[NodeProto] = attrs.field(init=False, default=())
+    results: set[str] = attrs.field(init=False, factory=set)
+    """The names of the tensors that are outputs."""
 
     def slot(self, name: str) -> OutputSlot:
         """Return the slot that the tensor of that name has become."""

@@ -27,7 +27,11 @@ from netwright.layers import StandInDescriptor
 # Inference reads the values of shapes, axes and the like, never of weights.
 _LARGEST_VALUE_FOR_INFERENCE = 1024
 MAKE_SEQUENCES = ("SequenceConstruct", "SequenceEmpty")
-_TAKE_SEQUENCES = ("ConcatFromSequence", "Identity", "SequenceAt", "SequenceErase", "SequenceInsert", "SequenceLength")
+_TAKE_SEQUENCES = dict.fromkeys(
+    ("ConcatFromSequence", "Identity", "SequenceAt", "SequenceErase", "SequenceInsert", "SequenceLength"), slice(1)
+) | {"Loop": slice(2, None)}
+"""The inputs of each operator that may be sequences."""
+_UNSTACKING = {"axis": 0, "keepdims": 0}
 
 
 def add_stand_in(node: Node, refusal: str) -> Sequence[OutputSlot]:
@@ -62,15 +66,24 @@ def add_sequence(node: Node, items: Sequence[OutputSlot]) -> OutputSlot:
 
     Converters look through it, so it stays only if something else reads it.
     """
-    parameters = {"domain": "", "op_type": "SequenceConstruct", "opset": node.opset, "captured": []}
+    return _add_sequence(node, "SequenceConstruct", items, {})
+
+
+def add_stack(node: Node, stack: OutputSlot) -> OutputSlot:
+    """Add a StandIn for the sequence of a tensor's slices along its first axis, however many those are."""
+    return _add_sequence(node, "SplitToSequence", [stack], _UNSTACKING)
+
+
+def _add_sequence(node: Node, op_type: str, inputs: Sequence[OutputSlot], integers: Mapping[str, int]) -> OutputSlot:
+    parameters = {"domain": "", "op_type": op_type, "opset": node.opset, "captured": [], "attributes": integers}
     refusal = "Netwright lacks sequences as outputs, in subgraphs and at positions computed while running"
     descriptor = StandInDescriptor(
-        operator="SequenceConstruct",
+        operator=op_type,
         outputs=(TensorInfo.undeclared(),),
         source_format=".onnx",
-        parameters=json.dumps(parameters | {"attributes": {}, "attribute_types": {}, "refusal": refusal}),
+        parameters=json.dumps(parameters | {"attribute_types": dict.fromkeys(integers, "INT"), "refusal": refusal}),
     )
-    return node.network.add_layer(descriptor, items).output
+    return node.network.add_layer(descriptor, inputs).output
 
 
 def items_of(slot: OutputSlot) -> list[OutputSlot] | None:
@@ -78,18 +91,36 @@ def items_of(slot: OutputSlot) -> list[OutputSlot] | None:
     return slot.layer.connected_sources if _is_sequence(slot.layer) else None
 
 
+def stack_of(slot: OutputSlot) -> OutputSlot | None:
+    """Return the tensor whose slices along its first axis make up a sequence, if there is one."""
+    kept = slot.layer.descriptor
+    if not isinstance(kept, StandInDescriptor) or kept.operator != "SplitToSequence" or len(slot.layer.sources) > 1:
+        return None
+    return slot.layer.source() if kept.attributes == _UNSTACKING else None
+
+
+def tensors_of(slot: OutputSlot) -> list[OutputSlot] | None:
+    """List the items of a sequence, or else its stack. Return None for anything but a known sequence."""
+    return items_of(slot) if (stack := stack_of(slot)) is None else [stack]
+
+
 def awaits_types(node: Node) -> bool:
     """Whether an input has no type, other than a known sequence for an operator that takes one."""
     if not node.reads_undeclared:
         return False
-    items = items_of(node.input()) if not node.domain and node.op_type in _TAKE_SEQUENCES else None
-    others = [each for each in node.sources[1:] if each is not None]
-    return items is None or not all(slot.info.is_declared for slot in [*items, *others])
+    places = _TAKE_SEQUENCES.get(node.op_type, slice(0)) if not node.domain else slice(0)
+    may_be_sequences = range(node.input_count)[places]
+    slots = list(node.outer.values())
+    for index, slot in enumerate(node.sources):
+        if slot is not None:
+            tensors = tensors_of(slot) if index in may_be_sequences else None
+            slots += [slot] if tensors is None else tensors
+    return not all(slot.info.is_declared for slot in slots)
 
 
 def drop_unread_sequences(network: INetwork) -> None:
     """Remove the StandIns of the sequences that only converters have looked at."""
-    for layer in list(filter(_is_sequence, network.graph)):
+    for layer in [each for each in network.graph if len(each.outputs) == 1 and tensors_of(each.output) is not None]:
         if not layer.output.is_used:
             network.remove_layer(layer)
 

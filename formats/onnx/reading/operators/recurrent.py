@@ -1,4 +1,4 @@
-"""Converts RNN, GRU and LSTM. Each direction becomes a layer of its own."""
+"""Converts RNN, GRU, LSTM and DynamicQuantizeLSTM. Each direction becomes a layer of its own."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from onnx import helper
 
 from netwright import layers as L
-from netwright.core import Operand, OutputSlot, dims, require
+from netwright.core import ConstTensor, DataType, Operand, OutputSlot, Quantization, dims, require
 from netwright.formats.onnx.reading.node import Node, converts
 
 _F = L.ActivationFunction
@@ -33,7 +33,7 @@ class _Direction:
 
     def __init__(self, node: Node, index: int, activations: Sequence[L.ActivationDescriptor], reverse: bool) -> None:
         self.node, self.index, self.activations = node, index, activations
-        self.batch_first = node.flag("layout")
+        self.directions, self.batch_first = _directions(node), node.flag("layout")
         self.options: dict[str, Any] = {
             "hidden": self.state(5),
             "sequence_lengths": node.optional(4),
@@ -57,7 +57,7 @@ class _Direction:
             return [None] * count
         require(slot.info.rank > 1, f"input {position} is {slot.info}, but must begin with an axis of directions")
         directions, rows = slot.info.shape[:2]
-        fits = not dims.differ(directions, len(self.node.choice("direction", _DIRECTIONS)))
+        fits = not dims.differ(directions, len(self.directions))
         require(fits and not dims.differ(rows % count, 0), f"input {position} is {slot.info}, which does not fit")
         if slot.constant is not None:
             return [self.node.add_constant(part) for part in np.split(slot.constant[self.index], count)]
@@ -67,6 +67,11 @@ class _Direction:
     def stacked_operands(self) -> list[Operand]:
         """List the input, both weights and both biases, as `L.rnn` and `L.gru` take them."""
         return [self.node.input(), *self.parts(1, 1), *self.parts(2, 1), *self.parts(3, 2)]
+
+
+def _directions(node: Node) -> tuple[bool, ...]:
+    """Tell whether each of the node's directions is reversed."""
+    return tuple(node.choice("direction", _DIRECTIONS, "forward"))
 
 
 def _activations(node: Node, usual: Sequence[str], directions: int) -> list[L.ActivationDescriptor]:
@@ -88,7 +93,7 @@ def _each_direction(
     node: Node, usual: Sequence[str], build: Callable[[_Direction], Sequence[OutputSlot]]
 ) -> list[OutputSlot | None]:
     require(node.input().info.rank == 3, f"its input is {node.input().info}, but must have rank 3")
-    directions, count, layout = node.choice("direction", _DIRECTIONS), len(usual), int(node.flag("layout"))
+    directions, count, layout = _directions(node), len(usual), int(node.flag("layout"))
     activations = _activations(node, usual, len(directions))
     results = [
         build(_Direction(node, index, activations[index * count : (index + 1) * count], reverse))
@@ -128,6 +133,38 @@ def gru(node: Node) -> list[OutputSlot | None]:
 
 @converts("LSTM")
 def lstm(node: Node) -> list[OutputSlot | None]:
+    return _lstm(node, node.input(), lambda each, position: each.parts(position, 4))
+
+
+@converts("DynamicQuantizeLSTM", domain="com.microsoft")
+def dynamic_quantize_lstm(node: Node) -> list[OutputSlot | None]:
+    # ONNX Runtime rounds the hidden state too, over as many rows as one of its threads takes. Ours stays a float.
+    stored, scale, zero_point = L.dynamic_quantize(node.input())
+    rounded = (L.cast(stored, DataType.FLOAT32) - L.cast(zero_point, DataType.FLOAT32)) * scale
+    return _lstm(node, rounded, _quantized_gates)
+
+
+def _quantized_gates(each: _Direction, position: int) -> list[OutputSlot]:
+    """Cut one direction's 8-bit weights, which are stored as [columns, 4 * units], into a matrix for each gate."""
+    node, directions = each.node, len(each.directions)
+    stored, scales, zero_points = (node.input(at).constant for at in (position, 6 + 2 * position, 7 + 2 * position))
+    if stored is None or scales is None or zero_points is None:
+        node.refuse("weights, scales or zero points that are not constant")
+    fits = stored.ndim == 3 and len(stored) == directions and stored.shape[2] % 4 == 0
+    require(fits, f"input {position} is {node.input(position).info}, but must be [directions, columns, 4 * units]")
+    require(
+        {scales.shape, zero_points.shape} <= {(directions,), (directions, stored.shape[2])},
+        f"the scales and zero points of input {position} must be [directions] or [directions, 4 * units]",
+    )
+    scale, zero_point = (array.tolist() for array in np.broadcast_arrays(scales[each.index], zero_points[each.index]))
+    quantization = Quantization(scale, zero_point, axis=0 if isinstance(scale, list) else None)
+    matrix, units = ConstTensor(stored[each.index].T, quantization), stored.shape[2] // 4
+    return [node.add_constant(matrix[gate * units : (gate + 1) * units]) for gate in range(4)]
+
+
+def _lstm(node: Node, input: OutputSlot, gates: Callable[[_Direction, int], Sequence[Any]]) -> list[OutputSlot | None]:
+    """Add an LSTM. `gates` gives the four matrices of one direction in the input at a position."""
+
     def in_our_order(parts: Sequence[Any]) -> list[Any]:
         admit, output, forget, *cell = parts
         return [admit, None if node.flag("input_forget") else forget, *cell, output]
@@ -136,9 +173,9 @@ def lstm(node: Node) -> list[OutputSlot | None]:
         biases = each.parts(3, 8)
         pairs = zip(in_our_order(biases[:4]), in_our_order(biases[4:]), strict=True)
         return L.lstm(
-            node.input(),
-            in_our_order(each.parts(1, 4)),
-            in_our_order(each.parts(2, 4)),
+            input,
+            in_our_order(gates(each, 1)),
+            in_our_order(gates(each, 2)),
             [None if first is None else L.add(first, second) for first, second in pairs],
             peephole_weights=in_our_order(each.parts(7, 3)),
             cell=each.state(6),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import OutputSlot
+from netwright.core import UNKNOWN, OutputSlot
 from netwright.formats.onnx.reading.node import Node, converts
 from netwright.formats.onnx.reading.operators.elementwise import on_reals
 
@@ -28,7 +28,12 @@ def _reduced(node: Node, input: OutputSlot, operation: str) -> OutputSlot:
     if keep_dims and given is not None and given.info.is_static and given.info.size and node.constant(1) is None:
         return _over_computed_axes(input, operation, given)
     axes = node.fixed(1, "axes", input_since=13 if node.op_type == "ReduceSum" else 18)
-    return L.reduce(input, operation, axes or (() if node.flag("noop_with_empty_axes") else None), keep_dims=keep_dims)
+    axes = axes or (() if node.flag("noop_with_empty_axes") else None)
+    result = L.reduce(input, operation, axes, keep_dims=keep_dims)
+    if operation == "mean" and input.info.data_type.is_float and any(input.shape[at] is UNKNOWN for at in axes or ()):
+        # ONNX leaves the mean of nothing undefined. PyTorch's empty bags rely on ONNX Runtime's 0.
+        return L.where(L.size_of(input) > 0, result, 0.0)
+    return result
 
 
 def _over_computed_axes(input: OutputSlot, operation: str, axes: OutputSlot) -> OutputSlot:

@@ -3,20 +3,29 @@
 from typing import Any
 
 from netwright import layers as L
-from netwright.core import OutputSlot, require
+from netwright.core import UNKNOWN, Dim, OutputSlot, require
 from netwright.formats.onnx.reading.node import Node, converts, given_or
 from netwright.formats.onnx.reading.operators.shape import short_vector
 
 
-def _per_axis(node: Node, index: int, name: str, *, input_since: int = 0, required: bool = True) -> Any:
+def _per_axis(
+    node: Node, index: int, name: str, *, input_since: int = 0, required: bool = True, length: Dim | None = None
+) -> Any:
     values = node.parameter(index, name, input_since=input_since)
     require(values is not None or not required, f"it lacks the {name}")
+    if length is not None and isinstance(values, OutputSlot) and values.info.size is UNKNOWN:
+        return L.reshape(values, (length,))
     return short_vector(node, values) if isinstance(values, OutputSlot) else values
 
 
 @converts("Slice")
 def strided_slice(node: Node) -> OutputSlot:
-    starts, ends = _per_axis(node, 1, "starts", input_since=10), _per_axis(node, 2, "ends", input_since=10)
+    # Bounds that a loop slices from a table have a length that depends on data. It must be that of the other lists,
+    # and without any it is taken to be 1, which the Reshape checks.
+    lengths = (slot.info.size for slot in node.sources[1:] if slot is not None and slot.info.is_static)
+    length = next(lengths, 1)
+    starts = _per_axis(node, 1, "starts", input_since=10, length=length)
+    ends = _per_axis(node, 2, "ends", input_since=10, length=length)
     axes = _per_axis(node, 3, "axes", input_since=10, required=False)
     steps = _per_axis(node, 4, "steps", required=False)
     may_go_backwards = isinstance(steps, OutputSlot) or any(step < 0 for step in steps or ())
