@@ -23,7 +23,7 @@ def strided_slice(node: Node) -> OutputSlot:
     # Bounds that a loop slices from a table have a length that depends on data. It must be that of the other lists,
     # and without any it is taken to be 1, which the Reshape checks.
     lengths = (slot.info.size for slot in node.sources[1:] if slot is not None and slot.info.is_static)
-    length = next(lengths, 1)
+    length = next(filter(None, lengths), 1)
     starts = _per_axis(node, 1, "starts", input_since=10, length=length)
     ends = _per_axis(node, 2, "ends", input_since=10, length=length)
     axes = _per_axis(node, 3, "axes", input_since=10, required=False)
