@@ -71,7 +71,7 @@ def groups_as_layers(descriptor: L.GroupNormalizationDescriptor, x: OutputSlot, 
     return _affine(reshaped(normal, sizes), layout.channel_axis(len(sizes)), *affine)
 
 
-@decomposes(L.L2NormalizationDescriptor, priority=Priority.PARTS)
+@decomposes(L.L2NormalizationDescriptor, priority=Priority.PARTS, faster="2 to 6 times: kernels for NumPy's passes")
 @in_floats
 def division_by_the_length(descriptor: L.L2NormalizationDescriptor, x: OutputSlot) -> OutputSlot:
     """Divide by the L2 norm, in units of the largest value so that the squares neither overflow nor vanish."""

@@ -110,6 +110,7 @@ def test_products(case, setting):
     mean=(lambda x: L.reduce_mean(x, (1, 2)), (*IMAGE, 5)),
     apart=(lambda x: L.reduce_sum(x, (0, 2)), IMAGE),
     maximum=(lambda x: L.reduce_max(x, -1), IMAGE),
+    huge_norm=(lambda x: L.reduce_l2_norm(x * 1e30, (0, 2)), IMAGE),
     instance_norm=(lambda x: L.instance_normalization(x, values(6), values(6, seed=1)), (*IMAGE, 6)),
     group_norm=(lambda x: L.group_normalization(x, groups=2, layout="NCHW"), ("n", 6, "h", "w")),
 )

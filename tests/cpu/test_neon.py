@@ -14,7 +14,7 @@ from netwright.core import DataType, Quantization, Requantization, Rounding
 from netwright.testing import layer_cases
 from netwright.testing.cases.case import Case, integers, quantized
 from netwright.testing.results import assert_same_results
-from support.cpu import Recorder, values
+from support.cpu import Recorder, network_of, values
 from support.neon import BASELINE, DOT_PRODUCTS, TOOLS, emulated
 from support.quantized import dynamic_block
 
@@ -127,3 +127,20 @@ def test_networks_whose_layers_fuse(tmp_path, case):
         assert_as_on_reference(case, model)
     assert specs
     assert set(model.placement.values()) == {"CpuAcc"}
+
+
+@pytest.mark.slow
+def test_volumes(tmp_path):
+    def build(x):
+        x = L.convolution3d(x, values(16, 3, 3, 3, 9) / 16, padding=1)
+        x = L.max_pooling3d(L.relu(L.group_normalization(x, values(16), groups=4)), 2)
+        x = L.transpose_convolution3d(x, values(12, 2, 2, 2, 16) / 4, strides=2)
+        return L.convolution3d(x, values(1, 3, 3, 3, 12) / 16)
+
+    network, feeds = network_of(build, [values(1, 4, 8, 8, 9)])
+    executor = Recorder()
+    executor.target = BASELINE
+    with emulated(BASELINE, tmp_path) as specs:
+        result = network.execute_strategy(executor).run(feeds)["y0"]
+    assert {"Winograd", "Standardize", "NarrowConvolution"} <= {type(spec).__name__ for spec in specs}
+    np.testing.assert_allclose(result, nw.compile(network, ["CpuRef"]).run(feeds)["y0"], atol=1e-4)

@@ -155,7 +155,7 @@ def test_a_backend_never_takes_an_inexact_decomposition():
     for network in (
         network_of(lambda x: L.log_softmax(x, requantize=STEPS), (2, 3), *BYTES),
         network_of(lambda x: L.batch_matmul(x, x.network.add_constant(weights), requantize=STEPS), (2, 3), *BYTES),
-        network_of(L.reduce_l2_norm, (2, 3)),
+        network_of(lambda x: L.local_response_normalization(x, 3), (1, 2, 3)),
     ):
         with pytest.raises(nw.UnsupportedError, match="cannot run on CpuAcc"):
             nw.compile(network, ["CpuAcc"])

@@ -12,7 +12,7 @@ import attrs
 from netwright.backends.common.accumulation import is_long_sum
 from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec
 from netwright.backends.cpu.codegen.values import Index, Int, Pointer, Vector
-from netwright.backends.cpu.kernels.window import Axis, Window
+from netwright.backends.cpu.kernels.window import POINT, Axis, Window
 from netwright.core import Dim
 from netwright.layers import PoolingAlgorithm
 
@@ -83,16 +83,16 @@ class Pooling(KernelSpec):
         `taps` are along each axis. Without the last, every tap along the row lies in the data.
         """
         (z, y, x), (planes, rows, columns), channels = self.window.axes, taps, self.channels
-        has_data = (planes[0] < planes[1]) & (rows[0] < rows[1])
-        if columns:
-            has_data &= columns[0] < columns[1]
+        has_data = rows[0] < rows[1]
+        for first, end in filter(None, (planes, columns)):
+            has_data &= first < end
         corner = input + x.start(column) * channels
         # A window that sees only padding gives zero.
         start = has_data.select(k.vector(-math.inf), 0) if self.algorithm is PoolingAlgorithm.MAX else k.vector(0)
         for channel, length in k.tiles(channels, k.target.registers // 4 * k.lanes):
             vectors = k.vectors(length)
             totals = [k.variable(self._term(start)) for _ in vectors]
-            for tap_z in k.range(*planes):
+            for tap_z in k.range(*planes) if z != POINT else range(1):
                 for tap_y in k.range(*rows):
                     line = corner + channel + (tap_z * (z.dilation * y.size) + tap_y * y.dilation) * (x.size * channels)
                     for tap_x in k.range(*columns) if columns else range(x.taps):

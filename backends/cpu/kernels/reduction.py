@@ -144,7 +144,7 @@ class Line:
     ) -> Vector:
         """Combine each line's terms, starting from `neutral`.
 
-        The result is in each of its lanes, as float64 if `wide`.
+        The result is in each of its lanes, as float64 if `wide`. Then the terms may be float64 already.
         """
         initial, is_along = self._buffer(0).filled(neutral), self.lines.spacing is None
         total = self.k.variable(initial.widened() if wide else initial)
@@ -198,15 +198,21 @@ class LineKernel(KernelSpec):
 
 @attrs.frozen
 class Reduce(LineKernel):
-    """Takes the sum, mean, maximum or minimum of each line. Buffers: the output [outer, inner], the input."""
+    """Takes the sum, mean, extreme or L2 norm of each line. Buffers: the output [outer, inner], the input."""
 
     operation: ReduceOperation
 
     def emit_line(self, line: Line) -> None:
+        def square(piece: Piece) -> Vector:
+            value = line.load(piece).widened()  # so that it neither overflows nor vanishes
+            return value * value
+
         if self.operation is ReduceOperation.MAX:
             result = line.fold(line.load, Vector.maximum, -math.inf, wide=False)
         elif self.operation is ReduceOperation.MIN:
             result = line.fold(line.load, Vector.minimum, math.inf, wide=False)
+        elif self.operation is ReduceOperation.L2_NORM:
+            result = line.fold(square, Vector.__add__, 0, wide=True).sqrt().narrowed()
         else:
             result = line.sum(line.load, averaged=self.operation is ReduceOperation.MEAN, wide=True)
         line.store_result(result)

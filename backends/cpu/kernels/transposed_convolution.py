@@ -19,7 +19,7 @@ from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Pointer
 from netwright.backends.cpu.kernels.epilogue import ResultWriter
 from netwright.backends.cpu.kernels.register_tile import RowTile, accumulate
-from netwright.backends.cpu.kernels.window import Axis, Window
+from netwright.backends.cpu.kernels.window import POINT, Axis, Window
 from netwright.core import Dim
 
 _SEGMENT_TILES = 16
@@ -129,6 +129,9 @@ def _add_channelwise(k: Kernel, sums: list[list[Variable]], inputs: list[Pointer
 
 def _taps_in_data(k: Kernel, axis: Axis, position: Index) -> Iterator[tuple[Index, Index]]:
     """Loop over those of `_taps` whose input exists."""
+    if axis == POINT:
+        yield k.index(0), k.index(0)
+        return
     for tap, source in _taps(k, axis, position):
         with k.when(source.within(axis.size)):
             yield tap, source

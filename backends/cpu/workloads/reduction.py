@@ -11,7 +11,8 @@ from netwright.backends.cpu.workloads.base import AnySizeWorkload
 from netwright.core import Layer, Shape, TensorInfo, dims, require
 from netwright.layers.checks import axes_of
 
-_OPERATIONS = L.ReduceOperation.SUM, L.ReduceOperation.MEAN, L.ReduceOperation.MAX, L.ReduceOperation.MIN
+_R = L.ReduceOperation
+_OPERATIONS = _R.SUM, _R.MEAN, _R.L2_NORM, _R.MAX, _R.MIN
 _Normalizing = L.LayerNormalizationDescriptor | L.RmsNormalizationDescriptor
 
 
@@ -37,7 +38,7 @@ class CpuReduceWorkload(AnySizeWorkload[L.ReduceDescriptor]):
     def _unsupported(reduce: L.ReduceDescriptor) -> str | None:
         if reduce.operation in _OPERATIONS:
             return None
-        return f"it reduces only to the sum, mean, max or min, not to the {reduce.operation}"
+        return f"it reduces only to the sum, mean, L2 norm, max or min, not to the {reduce.operation}"
 
     def calls(self) -> Iterable[Call]:
         input, reason = self.input(0), self._unsupported(self.parameters)
