@@ -53,6 +53,16 @@ def through_float32(descriptor: BaseDescriptor, *inputs: OutputSlot | None) -> R
     )
 
 
+@decomposes(
+    L.BatchNormalizationDescriptor,
+    priority=Priority.TYPE,
+    faster="several times, for 16-bit data with float32 statistics, which `expand` leaves: NumPy converts slowly",
+)
+def normalization_in_float32(descriptor: BaseDescriptor, *inputs: OutputSlot) -> Results | None:
+    """Compute a BatchNormalization of 16-bit floats in float32, even where there is a fallback."""
+    return through_float32(descriptor, *inputs)
+
+
 @decomposes(*_SELECTING, *_COMPARING, *_WRAPPING, priority=Priority.TYPE)
 def through_wider_integers(descriptor: Any, *inputs: Any) -> Results | None:
     """Compute a layer of narrow integers, or move booleans, in int32 or int64."""

@@ -1,5 +1,7 @@
 """float16 and bfloat16 on CpuAcc: stored in 16 bits, and computed in float32."""
 
+from types import SimpleNamespace
+
 import ml_dtypes
 import numpy as np
 import onnx.parser
@@ -197,3 +199,19 @@ def test_a_growing_cache_stays_in_16_bits(half, options):
         assert_rounded(model.run({"x": given})["y"], weights / weights.sum(-1, keepdims=True) @ wide(cache), half)
         np.testing.assert_array_equal(model.state["cache"], cache, strict=True)
     assert [each.type_name for each in recorder.descriptors].count("Cast") == 3  # of `x`, its product and `y`
+
+
+def test_results_that_are_unread_measured_or_of_sizes_that_depend_on_data():
+    def build(x):
+        L.exp(x)
+        twice = x * 2
+        return twice, twice + 1, L.shape_of(twice * x), twice[twice > 0] * 0.5
+
+    network, _ = network_of(build, [SimpleNamespace(shape=("n",), dtype="float16")])
+    results = nw.compile(network, optimize=False).run({"x0": np.float16([1, -2, 3])})
+    assert [each.tolist() for each in results.values()] == [[2, -4, 6], [3, -3, 7], [3], [1, 3]]
+
+
+def test_batch_normalization_with_float32_statistics():
+    statistics = values(3), values(3) ** 2, values(3, seed=1), values(3, seed=2)
+    check(lambda x: L.batch_normalization(x, *statistics), values(2, 5, 3).astype(np.float16), rtol=1e-3)

@@ -7,6 +7,7 @@ import attrs
 from netwright import layers as L
 from netwright.backends.common.epilogue import BaseFusedDescriptor, Broadcast, Epilogue, epilogue_rule
 from netwright.backends.common.formulas import is_power
+from netwright.backends.cpu.codegen.halves import HALVES
 from netwright.backends.cpu.kernels.epilogue import ADD_BIAS
 from netwright.backends.cpu.kernels.window import POINT, Window
 from netwright.core import (
@@ -81,7 +82,7 @@ class FusedDescriptor(BaseFusedDescriptor):
     def infer(
         self, input: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None, *operands: TensorInfo
     ) -> TensorInfo:
-        wide = TensorInfo(weights.shape, input.data_type)  # the kernel widens 16-bit weights
+        wide = TensorInfo(weights.shape) if weights.data_type in HALVES else weights  # as the kernel reads them
         return self.head.output_infos([input, wide, bias])[0]
 
 

@@ -64,7 +64,8 @@ def widen(network: INetwork, layers: Sequence[Layer], refusal: Refusal) -> list[
         halves = list(filter(_is_half, layer.connected_sources))
         if layer not in own or not (halves or any(map(_is_half, layer.outputs))):
             continue
-        if (refusal(layer) or _is_better_wide(layer, halves, chosen)) and in_float32(layer):
+        is_wanted = refusal(layer) or _is_better_wide(layer, halves, chosen)
+        if is_wanted and (wide := in_float32(layer)) and not refusal(wide):
             chosen[layer] = [each.info.data_type for each in layer.outputs]
     if not chosen:
         return list(layers)
@@ -86,7 +87,7 @@ class _Widener:
 
     def run(self, chosen: _Declared) -> None:
         """Widen these layers, whose producers come first."""
-        editor = editor_of(self._network)
+        editor, spared = editor_of(self._network), {layer for layer in self._network.layers if layer.computes}
         for layer, types in chosen.items():
             for index, (slot, source) in enumerate(zip(layer.inputs, layer.sources, strict=True)):
                 if source is not None and _is_half(source):
@@ -97,7 +98,7 @@ class _Widener:
                 if result.info.data_type is not declared:
                     self._narrow(result, declared)
         names = {narrow: (result.name, narrow.info.data_type) for narrow, result in self._unrounded.items()}
-        remove_unused(each.layer for each in (*self._unrounded, *(tensor for tensor, _ in self._copies)))
+        remove_unused((each.layer for each in (*self._unrounded, *(tensor for tensor, _ in self._copies))), spared)
         for narrow, (name, declared) in names.items():
             is_kept = narrow.layer in self._network
             self._unrounded[narrow].name = editor.tensors.unique(name + ("@float32" if is_kept else WIDENED[declared]))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from netwright import layers as L
+from netwright.backends.common.parameters import type_refusal
 from netwright.backends.cpu.passes.convolution import FusedDescriptor
 from netwright.backends.cpu.passes.halves import before_widening
 from netwright.core import ConstTensor, DataType, Layer, Patch, Proposal, rule
@@ -29,7 +30,7 @@ def read_half_weights(layer: Layer) -> Proposal:
 @rule(L.FullyConnectedDescriptor)
 def multiply_by_computed_weights(layer: Layer) -> Proposal:
     """A FullyConnected whose weights are not constant becomes a BatchMatMul, which packs them a panel at a time."""
-    if layer.source("weights").const_tensor is not None or layer.output.info.data_type is not DataType.FLOAT32:
+    if layer.source("weights").const_tensor is not None or type_refusal(layer.sources):
         return "its weights are constant, or are not floats"
     patch = Patch(layer)
     input, weights, *bias = map(patch.tap, layer.connected_sources)
