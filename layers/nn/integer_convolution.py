@@ -3,6 +3,7 @@
 import attrs
 
 from netwright.core import (
+    BaseDescriptor,
     Counterpart,
     DataLayout,
     DataType,
@@ -15,13 +16,12 @@ from netwright.core import (
     Trait,
     dims,
     layer_type,
-    require,
 )
 from netwright.core.types.layout import Permutation
 from netwright.layers.builders import Ints, apply, builder
 from netwright.layers.math.binary import subtract
-from netwright.layers.nn.convolution import Convolution2dDescriptor, convolved_axes
-from netwright.layers.nn.window import PaddingLike, WindowDescriptor, window_fields
+from netwright.layers.nn.convolution import Convolution2dDescriptor
+from netwright.layers.nn.window import AutoPadding, PaddingLike, window_fields
 from netwright.layers.tensor.cast import cast
 from netwright.layers.tensor.reshape import expand_dims
 
@@ -38,14 +38,24 @@ def exact_steps(stored: OutputSlot, zero_point: OutputSlot | None) -> OutputSlot
 
 
 @layer_type("IntegerConvolution2d")
-class IntegerConvolution2dDescriptor(WindowDescriptor):
+class IntegerConvolution2dDescriptor(BaseDescriptor):
     """Convolution2d of `input - input_zero_point` by `weights - weights_zero_point`, exactly, as int32."""
 
     family = Family.CONVOLUTION
     traits = Trait.HAS_LAYOUT
-    spatial_rank = 2
+
+    strides: tuple[int, ...] = (1, 1)
+    """The window's step along each spatial axis."""
+    dilations: tuple[int, ...] = (1, 1)
+    """The distance between the window's elements along each spatial axis."""
+    padding: AutoPadding | tuple[tuple[int, int], ...] = ((0, 0), (0, 0))
+    """A (before, after) pair for each spatial axis, or a rule that gives them."""
+    layout: DataLayout = DataLayout.NHWC
     groups: int = 1
     """How many runs the input and output channels form. Each run of outputs reads only its own inputs."""
+
+    def __attrs_post_init__(self) -> None:
+        self.as_convolution()  # which checks the fields
 
     def infer(
         self,
@@ -54,7 +64,6 @@ class IntegerConvolution2dDescriptor(WindowDescriptor):
         input_zero_point: TensorInfo | None = None,
         weights_zero_point: TensorInfo | None = None,
     ) -> TensorInfo:
-        require(self.requantize is None, "its sums are plain integers; leave out `requantize`")
         for slot, info, zero_point, shapes in (
             ("input", input, input_zero_point, [()]),
             ("weights", weights, weights_zero_point, [(), weights.shape[:1]]),
@@ -68,8 +77,8 @@ class IntegerConvolution2dDescriptor(WindowDescriptor):
             ):
                 allowed = " or ".join(str(TensorInfo(shape, info.data_type)) for shape in shapes)
                 raise InvalidArgumentError(f"the zero point of {slot!r} is {zero_point}, but must be {allowed}")
-        batch, sizes, kernel, channels = convolved_axes(self, self.groups, input.with_type(DataType.FLOAT32), weights)
-        return TensorInfo(self.layout.pack(batch, self.output_sizes(sizes, kernel), channels), DataType.INT32)
+        reals = [each.with_type(DataType.FLOAT32) for each in (input, weights)]
+        return self.as_convolution().infer(*reals).with_type(DataType.INT32)
 
     def as_convolution(self) -> Convolution2dDescriptor:
         """The Convolution2d that has the same window and groups."""

@@ -86,6 +86,15 @@ def test_a_dynamically_quantized_block_is_fused(target):
     assert not {"Cast", "Activation", "Chain"} & set(ran)
 
 
+def test_readers_of_a_tensor_share_one_quantization():
+    def build(x):
+        quantized = [L.dynamic_quantize(x) for _ in range(3)]
+        return tuple(L.integer_matmul(y, stored(np.int8, 4, 5 + n), zero) for n, (y, _, zero) in enumerate(quantized))
+
+    network, _ = network_of(build, [values(3, 4)])
+    assert [layer.type_name for layer in nw.optimize(network).layers].count("DynamicQuantize") == 1
+
+
 def test_sums_with_another_reader_stay_integers():
     def build(x):
         sums = L.integer_matmul(x, stored(np.int8, 4, 5))

@@ -37,7 +37,7 @@ class RefDepthwiseConvolution2dWorkload(RefWorkload[DepthwiseConvolution2dDescri
 @ref_workload(IntegerConvolution2dDescriptor)
 class RefIntegerConvolution2dWorkload(RefWorkload[IntegerConvolution2dDescriptor]):
     def compute(self, input: Array, weights: Array, *zero_points: Array | None) -> Array:
-        window, real = self.parameters, exact_float_type(255 * 255 * math.prod(weights.shape[1:]))
+        window, real = self.parameters.as_convolution(), exact_float_type(255 * 255 * math.prod(weights.shape[1:]))
         input, weights = (
             np.subtract(x, 0 if zero_point is None else zero_point.reshape(-1, 1, 1, 1), dtype=real)
             for x, zero_point in zip((input, weights), zero_points, strict=True)

@@ -7,7 +7,7 @@ for band of output rows, for share of the panels:          the tasks
         finish the sums, and store them
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import attrs
 import numpy as np
@@ -152,33 +152,37 @@ class IntegerConvolution(KernelSpec):
                 packed = weights + panel * panel_size
                 if input_sums:
                     with k.when((within < 1) | (panel < first_panel + 1)):
-                        for row in k.range(0, height_here):
-                            for column in k.range(0, x.count, tile):
-                                corner = first + row * (y.stride * pitch) + column * (x.stride * window.channels)
-                                sums = [[Accumulator(k, Integers.of(k, 0))] for _ in range(tile)]
-                                self._add_products(k, sums, corner, pitch, weights + panels * panel_size)
-                                for n, (each,) in enumerate(sums):
-                                    (input_sums + (row * columns + column + n)).store(each.value, 1)
+                        ones = weights + panels * panel_size
+                        for row, column, corner in self._corners(k, x, tile, first, height_here, pitch):
+                            sums = [[Accumulator(k, Integers.of(k, 0))] for _ in range(tile)]
+                            self._add_products(k, sums, corner, pitch, ones)
+                            for n, (each,) in enumerate(sums):
+                                (input_sums + (row * columns + column + n)).store(each.value, 1)
                 for length in k.tile_length(within * width, group_outputs, width):
                     starts = [self._start(k, factors, packed, channel, offset) for offset, _ in k.vectors(length)]
-                    for row in k.range(0, height_here):
-                        pixel = ((image * y.count + top) + row) * x.count
-                        for column in k.range(0, x.count, tile):
-                            corner = first + row * (y.stride * pitch) + column * (x.stride * window.channels)
-                            left = k.index(total) - (pixel if self._is_pointwise else column)
-                            for pixels in tile_heights(k, left, tiles):
-                                sums = [[Accumulator(k, start) for start in starts] for _ in range(pixels)]
-                                self._add_products(k, sums, corner, pitch, packed)
-                                for n, line in enumerate(sums):
-                                    for at, vector in enumerate(line):
-                                        (spilled + (n * width + at * k.lanes)).store(vector.value)
-                            # A loop over the spilled sums emits the finisher once, and leaves it the registers.
-                            write = self.finisher.writer(k, channel, length)
-                            for place in k.range(0, left.minimum(tile)):
-                                own = input_sums and input_sums + (row * columns + column + place)
-                                write(
-                                    pixel + column + place, self._sums(k, spilled + place * width, packed, own, length)
-                                )
+                    for row, column, corner in self._corners(k, x, tile, first, height_here, pitch):
+                        pixel = (image * y.count + top + row) * x.count + column
+                        left = k.index(total) - (pixel if self._is_pointwise else column)
+                        for pixels in tile_heights(k, left, tiles):
+                            sums = [[Accumulator(k, start) for start in starts] for _ in range(pixels)]
+                            self._add_products(k, sums, corner, pitch, packed)
+                            for n, line in enumerate(sums):
+                                for at, vector in enumerate(line):
+                                    (spilled + (n * width + at * k.lanes)).store(vector.value)
+                        # A loop over the spilled sums emits the finisher once, and leaves it the registers.
+                        write = self.finisher.writer(k, channel, length)
+                        for place in k.range(0, left.minimum(tile)):
+                            own = input_sums and input_sums + (row * columns + column + place)
+                            write(pixel + place, self._sums(k, spilled + place * width, packed, own, length))
+
+    def _corners(
+        self, k: Kernel, x: Axis, tile: int, band: Elements, rows: Index, pitch: Int
+    ) -> Iterator[tuple[Index, Index, Elements]]:
+        """Loop over a band's tiles, giving the row, the column, and where the first window starts."""
+        for row in k.range(0, rows):
+            line = band + row * (self.window.y.stride * pitch)
+            for column in k.range(0, x.count, tile):
+                yield row, column, line + column * (x.stride * self.window.channels)
 
     def _start(self, k: Kernel, factors: _Factors, panel: Elements, channel: Index, offset: int) -> Integers:
         """What one vector of a panel's sums starts from."""

@@ -67,13 +67,13 @@ class CpuPlainSumsWorkload(AnySizeWorkload[BaseDescriptor]):
         infos = [self.info(each) if each else None for each in handles]
         constants = list(map(constant_value, handles))
         require(not (reason := _refusal(head, infos, constants)), f"CpuAcc cannot run this layer: {reason}")
-        require_channels_last(head)
         if packing_refusal(head, infos, constants):
             yield self._batch_product()
             return
         input, weights, output = self.info(self.handle(0)), self.handle(1).map(), self.info(self.data.outputs[0])
         if isinstance(head, L.IntegerConvolution2dDescriptor):
             head, groups = head.as_convolution(), head.groups
+            require_channels_last(head)
         else:
             head, groups, weights = L.FullyConnectedDescriptor(), 1, weights.reshape(weights.shape[-2:]).T
         input = input.with_shape((*input.shape[:-1], weights.shape[-1] * groups))

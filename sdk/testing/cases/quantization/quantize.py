@@ -78,3 +78,8 @@ def _computed_scales() -> Iterator[Case]:
         )
         inputs = [image.reshape(1, 2, 2, 1).transpose(order)]
         yield Case(f"integer_convolution2d_{layout}", inputs, convolve, gives(sums.transpose(order)))
+    # Each channel is a group, whose two taps meet columns 0 and 2, and then 2 and 4.
+    taps = np.array([1, 2, 3, -4], np.int8).reshape(2, 1, 2, 1)
+    spread = partial(L.integer_convolution2d, weights=taps, strides=2, dilations=(1, 2), groups=2)
+    row = np.arange(10, dtype=np.int8).reshape(1, 1, 5, 2)
+    yield Case("integer_convolution2d_groups", [row], spread, gives(np.array([[[[8, -17], [20, -21]]]], np.int32)))
