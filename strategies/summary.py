@@ -33,7 +33,8 @@ def weights_of(layers: Iterable[Layer]) -> Weights:
         if not isinstance(layer.descriptor, L.ConstantDescriptor):  # whose readers tell what it is
             uses += [(tensor, None) for _, tensor in held(layer.descriptor, ConstTensor)]
         for tensor, slot in uses:
-            if count := _parameters(tensor.info, slot):
+            is_packed = slot is not None and isinstance(layer.descriptor, L.DequantizePackedDescriptor)
+            if (count := _parameters(tensor.info, slot)) or is_packed:  # whose scales are bytes, but no parameters
                 weights[tensor.memory_key] = Weight(count, tensor.info.nbytes)
     return weights
 
@@ -47,7 +48,7 @@ def _parameters(info: TensorInfo, slot: InputSlot | None) -> int:
     """Count the parameters in a constant that `slot` reads. Shapes, indices, scalars and statistics have none."""
     reader, name = (slot.layer.descriptor, slot.name) if slot else (None, "")
     if isinstance(reader, L.DequantizePackedDescriptor):
-        return math.prod(reader.shape)
+        return math.prod(reader.shape) if name == "input" else 0
     is_statistic = isinstance(reader, L.BatchNormalizationDescriptor) and name in ("mean", "variance")
     is_position = reader is not None and name in (*reader.position_inputs, *reader.parameter_inputs)
     if not info.rank or is_statistic or is_position or isinstance(reader, L.ReadStateDescriptor):

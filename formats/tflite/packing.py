@@ -1,8 +1,7 @@
 """Packs and unpacks integers of 4 and 2 bits. A file packs them, lowest bits first; a network has a byte for each."""
 
-import numpy as np
-
 from netwright.core import Array, DataType
+from netwright.core.types.bits import pack_bits, unpack_bits
 
 BITS = {"INT4": 4, "UINT4": 4, "INT2": 2}
 HELD_AS = {"INT4": DataType.INT8, "UINT4": DataType.UINT8, "INT2": DataType.INT8}
@@ -12,6 +11,7 @@ PACKING = "tflite.packing"
 
 Its value has the schema's "type", and the version of each of the "readers": the operators that took it so.
 A Dequantize of such a constant has its "quantization" too, and hands that to the floats that it may be folded into.
+A DequantizePacked layer has the key for the tensor that it reads, with that tensor's "name".
 """
 
 MOVERS = ("GATHER", "RESHAPE", "SLICE", "TRANSPOSE")
@@ -25,22 +25,12 @@ def packed_size(type: str, count: int) -> int:
 
 def unpacked(data: Array, type: str, count: int) -> Array:
     """Unpack `count` values to a flat array with a byte for each."""
-    bits = BITS[type]
-    # Each value moves to the top of a byte, so that the shift back extends its sign.
-    tops = data[: packed_size(type, count), None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
-    values = tops.view(HELD_AS[type].numpy).reshape(-1)[:count]
-    values >>= 8 - bits
-    return values
+    return unpack_bits(data, BITS[type], count, HELD_AS[type] is DataType.INT8)
 
 
 def packed(values: Array, type: str) -> Array:
     """Pack values that `fits` has accepted into bytes."""
-    bits, flat = BITS[type], values.reshape(-1).view(np.uint8)
-    data = np.zeros(packed_size(type, flat.size), np.uint8)
-    for place in range(8 // bits):
-        part = flat[place :: 8 // bits]
-        data[: part.size] |= (part & (2**bits - 1)) << (place * bits)
-    return data
+    return pack_bits(values.reshape(-1), BITS[type])
 
 
 def fits(values: Array, type: str) -> bool:

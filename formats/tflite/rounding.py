@@ -24,7 +24,7 @@ def rounded(input: OutputSlot, axes: tuple[int, ...], asymmetric: bool) -> Outpu
         extent = _nonzero(L.reduce_max(abs(input), axes, keep_dims=True))
         return _nearest(input * (127.0 / extent)) * (extent / 127.0)
     low = L.minimum(L.reduce_min(input, axes, keep_dims=True), 0.0)
-    high = L.maximum(L.reduce_max(input, axes, keep_dims=True), 0.0)
+    high = L.relu(L.reduce_max(input, axes, keep_dims=True))  # as the Optimizer leaves it, for the writer to recognize
     scale = _nonzero(high - low) / 255.0
     zero_point = _nearest(-128.0 - low / scale)
     return (L.bounded_relu(_nearest(input * (1.0 / scale) + zero_point), -128, 127) - zero_point) * scale

@@ -32,6 +32,8 @@ def names_of(enumeration: type) -> dict[int, str]:
 TYPES = names_of(tflite.TensorType) | {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
 NEWER_OPTIONS = {"FullyConnectedOptions": {"quant_spec": 5}}
 """Vectors of bytes, by their slots in the table."""
+BLOCKWISE = 2
+"""Among the QuantizationDetails. Its table has the scales, the zero points, a block's size and a block's shape."""
 _EXTERNAL_BUFFER_FIELD = 24
 _OPERATORS = names_of(tflite.BuiltinOperator)
 _OPTIONS, _OPTIONS_2 = names_of(tflite.BuiltinOptions), names_of(tflite.BuiltinOptions2)
@@ -48,6 +50,18 @@ class Sparsity:
     block_map: list[int]
     levels: list[int | tuple[Array, Array]]
     """In traversal order: the size of a dense level, or the segments and indices of a compressed one."""
+
+
+@attrs.frozen(eq=False)
+class Blocks:
+    """A blockwise quantization, whose scales and zero points are tensors."""
+
+    scales: "Tensor"
+    zero_points: "Tensor | None"
+    size: int
+    """Along the last axis."""
+    has_shape: bool
+    """Whether it states a size for each axis instead."""
 
 
 @attrs.frozen(eq=False)
@@ -68,6 +82,8 @@ class Tensor:
     zero_points: Array
     quantized_axis: int
     has_custom_quantization: bool = False
+    blocks: Blocks | None = None
+    """What that quantization is, if it is blockwise."""
     sparsity: Sparsity | None = None
     is_external: bool = False
     """Whether its data is in another file."""
@@ -133,7 +149,7 @@ class File:
             for entry in self._items(model, "Metadata")
         }
         self._offsets = iter(memory_plans.offsets_in(self.metadata.get(memory_plans.ENTRY, b"")))
-        tensors = [list(itertools.starmap(self._tensor, enumerate(self._items(graph, "Tensors")))) for graph in graphs]
+        tensors = list(map(self._tensors, graphs))
         self.subgraphs = list(map(self._subgraph, itertools.count(), graphs, operators, tensors))
         self.signatures = {
             self._text(each.SignatureKey()): self._signature(each, _at(tensors, each.SubgraphIndex(), "subgraph"))
@@ -154,6 +170,18 @@ class File:
             return self._vector(table, field)
         require(offset + size <= self._bytes.size, "a buffer lies beyond the end of the file")
         return self._bytes[offset : offset + size]
+
+    def _tensors(self, graph: Any) -> list[Tensor]:
+        tables = list(self._items(graph, "Tensors"))
+        tensors = list(itertools.starmap(self._tensor, enumerate(tables)))
+        for tensor in [each for each in tensors if each.has_custom_quantization]:
+            stated = tables[tensor.index].Quantization()
+            if stated.DetailsType() == BLOCKWISE and (details := stated.Details()):
+                scales, points, size = (details.GetSlot(field, 0, Int32Flags) for field in (4, 6, 8))
+                parts = _at(tensors, scales, "tensor"), None if points < 0 else _at(tensors, points, "tensor")
+                has_shape = bool((shape := details.Offset(10)) and details.VectorLen(shape))
+                tensors[tensor.index] = attrs.evolve(tensor, blocks=Blocks(*parts, size, has_shape))
+        return tensors
 
     def _tensor(self, index: int, table: Any) -> Tensor:
         shape, quantization = tuple(self._numbers(table, "Shape")), table.Quantization()

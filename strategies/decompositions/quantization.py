@@ -10,13 +10,14 @@ from netwright.strategies.decompositions.registry import Decomposition, Results,
 _CONVERSIONS = L.QuantizeDescriptor, L.DequantizeDescriptor, L.ReinterpretDescriptor, L.StandInDescriptor
 
 
-@decomposes(L.DequantizePackedDescriptor)
-def decoded(descriptor: L.DequantizePackedDescriptor, input: OutputSlot) -> OutputSlot | None:
-    """Decode constant packed weights. Unlike `fold_constants`, it does so however much they grow."""
-    if input.const_tensor is None:
+@decomposes(L.DequantizePackedDescriptor, faster="many times, since it decodes once and not in every run")
+def decoded(descriptor: L.DequantizePackedDescriptor, input: OutputSlot, *rest: OutputSlot | None) -> OutputSlot | None:
+    """Decode constant packed weights, which `fold_constants` never does."""
+    if any(each is not None and each.const_tensor is None for each in (input, *rest)):
         return None
     (layer,) = PATCHES[input.network].replaced
-    return input.network.add_constant(evaluate(layer, [input.const_tensor])[0])
+    constants = [None if each is None else each.const_tensor for each in (input, *rest)]
+    return input.network.add_constant(evaluate(layer, constants)[0])
 
 
 def through_floats(descriptor: BaseDescriptor, *inputs: OutputSlot | None) -> Results | None:

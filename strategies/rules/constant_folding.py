@@ -53,6 +53,8 @@ def _computed(layer: Layer) -> list[ConstTensor] | str:
     """The results of running `layer` on its constant inputs, or the reason not to fold it."""
     if any(source.const_tensor is None for source in layer.connected_sources):
         return "an input is not constant"
+    if isinstance(layer.descriptor, L.DequantizePackedDescriptor):
+        return "packed weights stay packed"
     if _dequantizes(layer.outputs[0]) and any(map(_stands_for_integers, layer.network.graph.successors(layer))):
         return "its reader can compute on the quantized values"
     if isinstance(layer.descriptor, L.TransposeDescriptor):  # a view will do, and the original may be read too

@@ -71,7 +71,7 @@ def test_with_stated_types_it_can_be_implemented_after_loading(tmp_path):
 
 
 @pytest.mark.parametrize("entries", [None, {"offset": "1"}, {"offset": "1", "length": "1"}])
-@pytest.mark.parametrize("kind", ["INT4", "FLOAT8E4M3FN"])
+@pytest.mark.parametrize("kind", ["FLOAT4E2M1", "FLOAT8E4M3FN"])
 def test_an_initializer_of_a_type_that_we_lack_is_kept_with_its_readers(kind, entries, tmp_path):
     weights = TensorProto(name="w", dims=[1], data_type=getattr(TensorProto, kind), raw_data=b"\x03")
     if entries:

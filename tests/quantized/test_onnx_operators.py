@@ -136,7 +136,7 @@ def packed(format, values, size):
     return one_node("DequantizePacked", 29, stored(6 * size), **attributes)
 
 
-@pytest.mark.parametrize("format", PackedFormat)
+@pytest.mark.parametrize("format", [each for each in PackedFormat if not each.is_plain])
 def test_packed_blocks_agree_with_onnx(format, tmp_path):
     model, feeds = packed(format, *format.block)
     with np.errstate(all="ignore"):

@@ -40,3 +40,21 @@ def test_a_huge_multiplier_saturates():
     network.add_output("y", L.quantize(x, nw.Quantization(1e-6), rounding="fixed_point"))
     result = nw.compile(network, backends=["CpuRef"]).run({"x": np.array([-30000, 0, 1], np.int16)})
     assert result["y"].tolist() == [-32768, 0, 32767]
+
+
+@pytest.mark.parametrize(
+    ("integers", "scales", "options", "cause"),
+    [
+        ([[8, 0]], [1], {"bits": 4}, "int4 holds -8 to 7"),
+        ([[1, 0]], [1], {"bits": 3}, "2, 4 or 8 bits"),
+        ([[0.5, 0]], [1], {}, "must hold integers"),
+        ([[1, 2, 3]], [[1, 2]], {}, "give `block_shape`"),
+        ([[1, 2, 3]], [[1, 2]], {"block_shape": (1, 3)}, "one for each block"),
+        ([[1, 2]], [[1, 2]], {"zero_points": [[1, 2, 3]]}, "one for each block"),
+    ],
+)
+def test_packed_weights_that_do_not_fit(integers, scales, options, cause):
+    network = nw.INetwork()
+    with pytest.raises(nw.NetwrightError, match=cause):
+        L.packed_weights(network, integers, scales, **options)
+    assert not network.layers

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from flatbuffers import flexbuffers
 
 import netwright as nw
@@ -152,6 +152,58 @@ def test_narrow_weights_run_and_stay_narrow(tmp_path, build, kind):
     again = rewritten(path)
     assert packed(again) == packed(path)
     np.testing.assert_array_equal(run_file(again, graph.feeds), run_file(path, graph.feeds))
+
+
+def blockwise(graph, kind="INT4", scales_type=np.float16, zero_points=-1):
+    scales = graph.constant((np.abs(random(4, 2)) + 0.1).astype(scales_type))
+    details = table("BlockwiseQuantization", scales=scales, zero_points=zero_points, block_size=32)
+    quantization = table("QuantizationParameters", details_type=2, details=details)
+    data = random(32 * int(kind[-1]), dtype=np.uint8)
+    return graph.constant(data, shape=(4, 64), dtype=kind, quantization=quantization)
+
+
+def blockwise_product(graph, kind):
+    return graph.op(
+        "FULLY_CONNECTED", [graph.input(random(2, 64)), blockwise(graph, kind), random(4)], FullyConnected={}
+    )
+
+
+def blockwise_embedding(graph, kind, **options):
+    return graph.op("EMBEDDING_LOOKUP", [graph.input(ints(2, 0)), blockwise(graph, kind, **options)], graph.tensor())
+
+
+@pytest.mark.parametrize(
+    ("build", "kind"),
+    [
+        *((build, "INT4") for build in (blockwise_product, blockwise_embedding, hybrid, dequantized, embedding)),
+        (blockwise_embedding, "INT2"),
+    ],
+)
+def test_weights_for_floats_stay_packed(tmp_path, build, kind):
+    def run_builtin(path):  # the reference kernels take no blocks, and XNNPACK rounds their scales to bfloat16
+        kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        interpreter = Interpreter(str(path), experimental_op_resolver_type=kernels)
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], graph.feeds[0])
+        interpreter.invoke()
+        return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+
+    graph = Graph()
+    path = write(tmp_path, graph.returning(build(graph, kind)))
+    nw.save(nw.optimize(nw.load(path)), tmp_path / "kept.nw")
+    network, expected = nw.load(tmp_path / "kept.nw"), run_builtin(path)
+    assert "DequantizePacked" in [layer.type_name for layer in network.layers]
+    (got,) = nw.compile(network).run({network.inputs[0].name: graph.feeds[0]}).values()
+    np.testing.assert_allclose(got, expected, atol=(1e-2 if build is hybrid else 1e-5) * np.abs(expected).max())
+    nw.save(network, again := tmp_path / "again.tflite")
+    assert operators(again) == operators(path)
+    np.testing.assert_array_equal(run_builtin(again), expected)
+
+
+def test_blocks_that_litert_misreads_are_refused(tmp_path):
+    graph = Graph()
+    path = write(tmp_path, graph.returning(blockwise_embedding(graph, "INT4", scales_type=np.float32)))
+    assert "FLOAT16" in refusals(nw.load(path))[0]
 
 
 def test_narrow_results_are_not_taken_for_bytes(tmp_path):

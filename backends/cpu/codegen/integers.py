@@ -112,6 +112,10 @@ class Integers(Emitted):
     def __lt__(self, other: Integers | int) -> Mask:
         return Mask(self.builder, self.builder.icmp_signed("<", self.value, self._operand(other)))
 
+    def low_bits(self, count: int) -> Integers:
+        """The lowest `count` bits of each lane, with zeros above them."""
+        return self._emit("and_", 2**count - 1)
+
     def filled(self, other: Integers | int) -> Integers:
         """A vector of this type with `other` in every lane."""
         return self._like(self._operand(other))

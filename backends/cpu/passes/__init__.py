@@ -1,13 +1,14 @@
 """Lowers CpuAcc's share of a network to fused layers. Each pass runs to its end before the next begins."""
 
 from netwright.backends.common.elementwise_fusion import chain_rule
-from netwright.backends.cpu.passes import attention, convolution, integer, inverted_residual, products, resize
+from netwright.backends.cpu.passes import attention, convolution, integer, inverted_residual, packed, products, resize
 
 PASSES = (
     (integer.fuse_clamp, integer.keep_unclamped),
     (integer.fuse_cast, integer.fuse_epilogue),
     (attention.attend_in_place,),
     (resize.resize_into_concat,),
+    (packed.read_packed,),
     (products.read_half_weights, products.multiply_by_computed_weights, products.gather_before_widening),
     (convolution.start_fusion, convolution.fuse_epilogue),
     (inverted_residual.fuse_inverted_residual,),

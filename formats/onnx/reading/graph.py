@@ -24,9 +24,14 @@ from netwright.formats.onnx.reading.operators import converters
 from netwright.formats.onnx.reading.ordering import in_order, label, names_read
 from netwright.formats.onnx.reading.scope import Outer, Scope
 from netwright.formats.onnx.reading.source import versions_of
-from netwright.formats.onnx.reading.stand_ins import add_stand_in, awaits_types, drop_unread_sequences
+from netwright.formats.onnx.reading.stand_ins import (
+    add_stand_in,
+    awaits_types,
+    drop_unread_constants,
+    drop_unread_sequences,
+)
 from netwright.formats.onnx.tensors import data_type_of, info_of
-from netwright.layers.control.stand_in import AWAITS_TYPES
+from netwright.layers.control.stand_in import AWAITS_TYPES, StandInDescriptor
 
 
 class GraphReader(Scope):
@@ -60,6 +65,8 @@ class GraphReader(Scope):
                 name = f"{name}#outer" if name in own else name
                 if isinstance(given, ConstTensor):
                     self._define(name, self.network.add_constant(given))
+                elif isinstance(given, StandInDescriptor):
+                    self._define(name, self.network.add_layer(given, []).output)
                 else:
                     self._define(name, self.network.add_input(name, given))
             results = self._read_graph(graph, {each.name for each in optional})
@@ -67,6 +74,7 @@ class GraphReader(Scope):
             for name, value, slot in zip(names, graph.output, results, strict=True):
                 self.network.add_output(name, slot).metadata = metadata_of(value)
         drop_unread_sequences(self.network)
+        drop_unread_constants(self.network)
         self.naming.finish()
         return self.network
 

@@ -14,6 +14,7 @@ from netwright.core import ConstTensor, INetwork, OutputSlot, TensorInfo, Unsupp
 from netwright.formats.common.conversion import Registry
 from netwright.formats.common.limits import numbers_in
 from netwright.formats.common.node import BaseNode, numbers_or_slot
+from netwright.formats.onnx.reading.narrow import is_kept_constant
 from netwright.formats.onnx.reading.ordering import captured_names
 from netwright.formats.onnx.reading.scope import Scope
 from netwright.formats.onnx.reading.source import domain_of
@@ -116,7 +117,7 @@ class Node(BaseNode):
     @property
     def reads_undeclared(self) -> bool:
         """Whether an input comes from a StandIn whose type the file does not give."""
-        slots = [*self.sources, *self.outer.values()]
+        slots = [*self.sources, *(slot for slot in self.outer.values() if not is_kept_constant(slot.layer))]
         return not all(slot.info.is_declared for slot in slots if slot is not None)
 
     def optional(self, index: int) -> OutputSlot | None:
@@ -184,16 +185,24 @@ class Node(BaseNode):
     @property
     def captured(self) -> list[OutputSlot]:
         """The outer tensors that each `body` takes after its own inputs. Constants go inside it instead."""
-        return [slot for slot in self.outer.values() if known_value(slot) is None]
+        return [slot for slot in self.outer.values() if isinstance(_as_outer(slot), TensorInfo)]
 
     def body(self, name: str, inputs: Sequence[TensorInfo] | None = None) -> INetwork:
         """Read a graph attribute as a network. `inputs` take the place of the types that it declares."""
-        outer = {key: known_value(slot) or slot.info for key, slot in self.outer.items()}
+        outer = {key: _as_outer(slot) for key, slot in self.outer.items()}
         return self.scope.read_body(self.graph(name), outer, inputs)
 
     def inline(self, name: str) -> Sequence[OutputSlot]:
         """Add the nodes of a graph attribute without inputs to the node's own network."""
         return self.scope.inline_graph(self.graph(name), self.outer)
+
+
+def _as_outer(slot: OutputSlot) -> ConstTensor | L.StandInDescriptor | TensorInfo:
+    """Return what a subgraph gets of an outer tensor."""
+    kept = slot.layer.descriptor
+    if isinstance(kept, L.StandInDescriptor) and is_kept_constant(slot.layer):
+        return kept
+    return known_value(slot) or slot.info
 
 
 Converter: TypeAlias = Callable[[Node], OutputSlot | Sequence[OutputSlot | None]]

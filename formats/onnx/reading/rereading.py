@@ -70,6 +70,10 @@ class _KeptNode(Node):
         own = self._own_inputs(body).values() if inputs is None else inputs
         return _fitted(body, [*own, *(known_value(slot) or slot.info for slot in self.outer.values())])
 
+    @property
+    def captured(self) -> list[OutputSlot]:
+        return [slot for slot in self.outer.values() if known_value(slot) is None]
+
     def inline(self, name: str) -> Sequence[OutputSlot]:
         return inline_body(self.body(name), self.captured, self.network)
 

@@ -11,9 +11,10 @@ from netwright.core import ConstTensor, INetwork, OutputSlot, TensorInfo, Unsupp
 from netwright.formats.common.names import Naming
 from netwright.formats.onnx.reading.source import Source
 from netwright.formats.onnx.tensors import info_of
+from netwright.layers import StandInDescriptor
 
-Outer = Mapping[str, ConstTensor | TensorInfo]
-"""The tensors that a subgraph takes from around it: the data of a constant, and the type of any other."""
+Outer = Mapping[str, ConstTensor | StandInDescriptor | TensorInfo]
+"""The tensors that a subgraph takes from around it: a constant's data or StandIn, and the type of any other."""
 
 
 @attrs.define

@@ -20,6 +20,7 @@ from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, hel
 
 from netwright.backends.reference.evaluation import known_value
 from netwright.core import ConstTensor, Dim, INetwork, Layer, OutputSlot, TensorInfo, UnsupportedError, dims
+from netwright.formats.onnx.reading.narrow import is_kept_constant
 from netwright.formats.onnx.reading.node import Node
 from netwright.formats.onnx.tensors import info_of, type_proto
 from netwright.layers import StandInDescriptor
@@ -31,6 +32,7 @@ _TAKE_SEQUENCES = dict.fromkeys(
     ("ConcatFromSequence", "Identity", "SequenceAt", "SequenceErase", "SequenceInsert", "SequenceLength"), slice(1)
 ) | {"Loop": slice(2, None)}
 """The inputs of each operator that may be sequences."""
+_TAKE_NARROW = ("DequantizeLinear", "GatherBlockQuantized")
 _UNSTACKING = {"axis": 0, "keepdims": 0}
 
 
@@ -105,12 +107,14 @@ def tensors_of(slot: OutputSlot) -> list[OutputSlot] | None:
 
 
 def awaits_types(node: Node) -> bool:
-    """Whether an input has no type, other than a known sequence for an operator that takes one."""
+    """Whether an input has no type, other than a known sequence or a constant for an operator that takes one."""
     if not node.reads_undeclared:
         return False
+    if node.op_type in _TAKE_NARROW:
+        return not all(s is None or s.info.is_declared or is_kept_constant(s.layer) for s in node.sources)
     places = _TAKE_SEQUENCES.get(node.op_type, slice(0)) if not node.domain else slice(0)
     may_be_sequences = range(node.input_count)[places]
-    slots = list(node.outer.values())
+    slots = [slot for slot in node.outer.values() if not is_kept_constant(slot.layer)]
     for index, slot in enumerate(node.sources):
         if slot is not None:
             tensors = tensors_of(slot) if index in may_be_sequences else None
@@ -121,6 +125,13 @@ def awaits_types(node: Node) -> bool:
 def drop_unread_sequences(network: INetwork) -> None:
     """Remove the StandIns of the sequences that only converters have looked at."""
     for layer in [each for each in network.graph if len(each.outputs) == 1 and tensors_of(each.output) is not None]:
+        if not layer.output.is_used:
+            network.remove_layer(layer)
+
+
+def drop_unread_constants(network: INetwork) -> None:
+    """Remove the StandIns of the constants that only converters have looked at."""
+    for layer in list(filter(is_kept_constant, network.graph)):
         if not layer.output.is_used:
             network.remove_layer(layer)
 
@@ -145,7 +156,8 @@ def _output_types(node: Node) -> list[TensorInfo]:
     if all(declared):
         return [info for info in declared if info]
     slots = {name: node.scope.slot(name) for name in node.proto.input if name} | node.outer
-    inferred = {} if node.reads_undeclared else _inferred(node, slots)
+    # An initializer may have a type that its opset's Constant lacks.
+    inferred = {} if node.reads_undeclared or node.op_type == "Constant" else _inferred(node, slots)
     sizes = {str(dim): dim for slot in slots.values() for dim in slot.info.shape if not isinstance(dim, int)}
     outputs = zip(node.proto.output, declared, strict=True)
     return [info or _declared_or_not(inferred.get(name, onnx.TypeProto()), sizes) for name, info in outputs]

@@ -111,6 +111,8 @@ class _Encoder:
         for value in graph.constants:
             self._store(proto.initializer.add(name=self._name(value, "constant")), np.asarray(value.constant))
             describe(proto.initializer[-1], value.metadata)
+            if value.narrow:
+                proto.initializer[-1].data_type, proto.initializer[-1].dims[:] = value.narrow
         node_names = _Names()
         given = {node: node_names.unique(node.name) for node in nodes if node.name}
         for node in nodes:

@@ -42,6 +42,10 @@ class Value:
     default: Array | None = None
     """The initializer of an input that a run may leave out."""
     metadata: Mapping[str, Any] = attrs.Factory(dict)
+    narrow: tuple[int, tuple[int, ...]] | None = None
+    """ONNX's type and the shape, if the constant's bytes are packed integers of 4 or 2 bits."""
+    packed_form: Node | None = None
+    """The operator of ONNX Runtime that its readers become, without their own operands, if it is packed weights."""
 
     @property
     def origin(self) -> Value:
@@ -158,6 +162,15 @@ class Graph:
         ]
         self.nodes.append(Node(op_type, operands, results, attributes))
         return list(map(self.cast, results, wanted))
+
+    def add_like(self, form: Node, inputs: Sequence[Value | None], data_type: DataType, **attributes: Any) -> Value:
+        """Add the operator of another domain that `form` names, with these inputs and further attributes."""
+        given, result = list(inputs), Value(data_type)
+        while given[-1] is None:
+            given.pop()
+        self.domains.setdefault(form.domain, 1)
+        self.nodes.append(Node(form.op_type, given, [result], form.attributes | attributes, form.domain))
+        return result
 
     def constant(self, data: ArrayLike, data_type: DataType | None = None) -> Value:
         """Add a constant, or reuse an equal small one. The array is not copied, so prefer a view to a new one."""

@@ -33,7 +33,7 @@ class OnnxWriter(Writer):
     Args:
         path: The file to write. Past 2 GB, the tensors go to a second file beside it, whose name ends in ".data".
         opset: The version of ONNX's operators, from 7 up. By default, the one that the network was loaded with, or
-            else 17; that is raised only for a layer that cannot be expressed otherwise.
+            else 17; that is raised only to keep weights packed, or for a layer that cannot be expressed otherwise.
         signed_weights: Keep the int8 weights of integer products as int8, for runtimes that need it, such as TensorRT.
             By default they are stored as uint8, since ONNX Runtime's sums would saturate on some processors.
     """
@@ -66,6 +66,10 @@ class OnnxWriter(Writer):
                     self._pinned_by = f"the {layer} rules out, since its operator changes after opset {valid[-1]}"
         loaded = network.metadata.get(OPSETS, {}).get("", _USUAL_OPSET)
         self._opset = max(lowest, min(loaded, self._highest))
+        for layer in bodies_first(self.network.layers):
+            if isinstance(layer.descriptor, L.DequantizePackedDescriptor):  # a higher opset beats decoding it
+                self.refusal(layer)
+                self._opset = max([self._opset, *(each for each in self._wanted if each <= self._highest)])
 
     def finish_strategy(self) -> ModelFile:
         self._raise_opset()

@@ -23,6 +23,7 @@ _TAKES_PACKED = {
     "UINT4": ("CAST", "DEQUANTIZE"),
 }
 """Where LiteRT's kernels give these types a meaning. Any operator may read INT4."""
+_TAKES_BLOCKS = ("EMBEDDING_LOOKUP", "FULLY_CONNECTED")
 
 
 def converted(node: Node, exposed: Container[Tensor]) -> list[Value]:
@@ -91,6 +92,8 @@ def _lack_in_input(node: Node, tensor: Tensor, value: Value | None) -> str | Non
     is_taken = node.name in _TAKES_PACKED.get(tensor.type, [node.name])
     if tensor.type in BITS and not (is_taken and value.info.is_declared):
         return f"{'an input' if value.info.is_declared else 'a computed input'} of type {tensor.type}"
+    if tensor.blocks and node.name in _TAKES_BLOCKS and node.operator.inputs.index(tensor) == 1:
+        return None
     return unsupported_feature(tensor)
 
 

@@ -10,10 +10,22 @@ from netwright.formats.tflite.rounding import rounded
 
 
 def weighted_operands(
-    node: Node, input: OutputSlot, axes: tuple[int, ...], *, asymmetric: bool, bias: int = 2
+    node: Node,
+    input: OutputSlot,
+    axes: tuple[int, ...],
+    *,
+    asymmetric: bool,
+    bias: int = 2,
+    packed: OutputSlot | None = None,
 ) -> tuple[OutputSlot, OutputSlot, OutputSlot | None, Requantization | None]:
-    """Return the input, weights, bias and requantization of a layer. Along `axes`, a hybrid input shares one scale."""
-    input, weights = hybrid_operands(input, node.input(1), axes, asymmetric=asymmetric)
+    """Return the input, weights, bias and requantization of a layer. Along `axes`, a hybrid input shares one scale.
+
+    `packed` is the floats of the weights, if those stay packed.
+    """
+    if packed is None:
+        input, weights = hybrid_operands(input, node.input(1), axes, asymmetric=asymmetric)
+    else:
+        input, weights = rounded(input, axes, asymmetric), packed
     offsets = node.bias(bias, input, weights)
     if offsets is not None and input.info.data_type.is_float and offsets.info.data_type != input.info.data_type:
         node.refuse(f"a float input and a bias of {offsets.info.data_type}")

@@ -13,7 +13,7 @@ from netwright.core import Array
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.tflite.annotations import DEBUG_INDEX
 from netwright.formats.tflite.packing import BITS, packed
-from netwright.formats.tflite.schema import NEWER_OPTIONS, slot_count
+from netwright.formats.tflite.schema import BLOCKWISE, NEWER_OPTIONS, slot_count
 from netwright.formats.tflite.writing.graph import Graph, Operator, Tensor, type_number
 from netwright.formats.tflite.writing.versions import version_of
 
@@ -163,7 +163,7 @@ class _Encoder:
         names = graph.tensor_names()
         return self._table(
             "SubGraph",
-            tensors=self._vector([self._tensor(tensor, names[tensor]) for tensor in indices]),
+            tensors=self._vector([self._tensor(tensor, names[tensor], indices) for tensor in indices]),
             inputs=_listed(graph.inputs, indices),
             outputs=_listed(graph.outputs, indices),
             operators=self._vector([self._operator(operator, indices) for operator in graph.operators]),
@@ -171,7 +171,7 @@ class _Encoder:
             debug_metadata_index=graph.debug_index,
         )
 
-    def _tensor(self, tensor: Tensor, name: str) -> int:
+    def _tensor(self, tensor: Tensor, name: str, indices: Mapping[Tensor, int]) -> int:
         info = tensor.info
         sizes = [size if isinstance(size, int) else -1 for size in info.shape]
         if max(sizes, default=0) > np.iinfo(np.int32).max:
@@ -183,13 +183,20 @@ class _Encoder:
             "Tensor",
             shape=shape,
             type=type_number(tensor.type or info.data_type.name),
-            buffer=self._buffer(tensor.data, tensor.type if tensor.type in BITS else ""),
+            buffer=self._buffer(tensor.data, tensor.type if tensor.type in BITS and not tensor.is_packed else ""),
             name=name,
-            quantization=self._quantization(tensor),
+            quantization=self._blockwise(*tensor.blocks, indices) if tensor.blocks else self._quantization(tensor),
             is_variable=tensor.is_variable,
             shape_signature=None if info.is_static else signature,
             has_rank=info.is_declared,
         )
+
+    def _blockwise(self, scales: Tensor, size: int, indices: Mapping[Tensor, int]) -> int:
+        fields = indices[scales], -1, size  # with no zero points
+        self._builder.StartObject(len(fields))
+        for slot, value in enumerate(fields):
+            self._builder.PrependInt32Slot(slot, value, 0)
+        return self._table("QuantizationParameters", details_type=BLOCKWISE, details=self._builder.EndObject())
 
     def _quantization(self, tensor: Tensor) -> int | None:
         if tensor.stated and tensor.stated["scales"]:

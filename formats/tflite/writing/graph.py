@@ -34,6 +34,10 @@ class Tensor:
     """The schema's name for a type that `info` cannot state, such as RESOURCE or COMPLEX64."""
     stated: Mapping[str, Any] | None = None
     """What the reader kept, if its scales and zero points are to be written as they came."""
+    is_packed: bool = False
+    """Whether `data` is the bytes of its narrow `type` already."""
+    blocks: tuple[Tensor, int] | None = None
+    """The scales and the size of its blocks, if its quantization is blockwise."""
     offset: int = -1
     """Its place in the memory plan, if it has one."""
     metadata: Mapping[str, Any] = attrs.Factory(dict)
@@ -95,11 +99,13 @@ class Graph:
         self.scratch: dict[str, Tensor] = {}
         """The tensors without data that custom operators work in, by what the reader kept of them."""
         self._tensors: dict[OutputSlot, Tensor] = {}
+        self._packed: dict[OutputSlot, Tensor] = {}
 
     @property
     def tensors(self) -> list[Tensor]:
         """The tensors that are in use, in the file's order."""
         used = [tensor for each in self.operators for tensor in (*each.inputs, *each.intermediates, *each.outputs)]
+        used += [tensor.blocks[0] for tensor in used if tensor and tensor.blocks]
         return [tensor for tensor in dict.fromkeys([*self.inputs, *used, *self.outputs]) if tensor]
 
     def tensor_names(self) -> dict[Tensor, str]:
@@ -122,6 +128,10 @@ class Graph:
                 self._tensors[value] = Tensor(value.info, value.name, value.constant, metadata=value.layer.metadata)
             return self._tensors[value]
         return constant(value.array, value.info.quantization) if isinstance(value, ConstTensor) else constant(value)
+
+    def shared(self, slot: OutputSlot, stored: Tensor) -> Tensor:
+        """Return the one tensor that holds the packed form of `slot`. The first `stored` becomes it."""
+        return self._packed.setdefault(slot, stored)
 
     def bind(self, slot: OutputSlot, value: Value) -> None:
         """Let `slot` be a tensor that exists, with no operator."""

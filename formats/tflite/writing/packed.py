@@ -1,6 +1,7 @@
 """Packs again the integers of 4 and 2 bits that a file had, wherever an operator is known to take them.
 
-The reader gives each such value a byte, and records the type and its readers in the metadata under `PACKING`.
+Weights that became a DequantizePacked layer are packed still. For the others, the reader gives each value a byte, and
+records the type and its readers in the metadata under `PACKING`.
 """
 
 from collections import defaultdict
@@ -11,7 +12,7 @@ import attrs
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import Array, ConstTensor, DataType, Layer, OutputSlot, Quantization, TensorInfo
+from netwright.core import ConstTensor, DataType, Layer, OutputSlot, Quantization, TensorInfo
 from netwright.formats.tflite.packing import BITS, HELD_AS, MOVERS, PACKING, fits
 from netwright.formats.tflite.writing.graph import Graph, Operator, Tensor, constant
 from netwright.formats.tflite.writing.versions import version_of
@@ -20,6 +21,49 @@ Packings = Mapping[int, Mapping[str, Any]]
 """Each constant's packing, by the address of its data, which emitters keep when they make a new tensor of it."""
 
 _DEQUANTIZE_VERSIONS = {"INT4": 6, "INT2": 7, "UINT4": 8}
+
+
+def narrow_tensor(layer: Layer) -> Tensor | None:
+    """Return the constant of the file that a DequantizePacked layer decodes, if there is a form for it."""
+    packed = layer.descriptor
+    if not isinstance(packed, L.DequantizePackedDescriptor) or (type := packed.format.name) not in (*BITS, "INT8"):
+        return None
+    data, scales, points = (np.int8(0) if each is None else each.constant for each in layer.sources)
+    if data is None or scales is None or points is None or packed.data_type is not DataType.FLOAT32 or not data.size:
+        return None
+    info, name = TensorInfo(packed.shape, HELD_AS.get(type, DataType.INT8)), layer.metadata.get(PACKING, {}).get("name")
+    tensor = Tensor(info, name or layer.source().name, np.asarray(data), type=type, is_packed=True)
+    axes = [axis for axis, count in enumerate(scales.shape) if count > 1]
+    is_by_axis = len(axes) <= 1 and all(packed.block_shape[axis] == 1 for axis in axes)
+    if type in ("INT4", "INT2") and scales.dtype == np.float16 and scales.ndim == 2 and not points.any():
+        (height, size), (_, depth) = packed.block_shape, packed.shape
+        if height == 1 and depth % size == 0 and (name is not None or not is_by_axis):
+            return attrs.evolve(tensor, blocks=(constant(np.asarray(scales), name=layer.source(1).name), size))
+    steps, real = np.broadcast_to(points, scales.shape).ravel(), scales.astype(np.float32).ravel()
+    whole = steps.astype(info.data_type.numpy) if steps.dtype.kind in "iu" else None
+    if not is_by_axis or whole is None or np.any(whole != steps) or not np.all((real > 0) & np.isfinite(real)):
+        return None
+    quantization = Quantization(real, whole, axes[0] if axes else None)
+    return attrs.evolve(tensor, info=info.with_type(info.data_type, quantization))
+
+
+def lookup_table(layer: Layer) -> Tensor | None:
+    """Return the packed table of a Gather that was an EMBEDDING_LOOKUP, and can be one again."""
+    if layer.descriptor != L.GatherDescriptor():
+        return None
+    source, rows = layer.source().layer, layer.source(1).info
+    was_lookup = "EMBEDDING_LOOKUP" in source.metadata.get(PACKING, {}).get("readers", ())
+    table = narrow_tensor(source) if was_lookup and (rows.rank, rows.data_type) == (1, DataType.INT32) else None
+    stated = table and table.info.quantization
+    return None if stated and (stated.axis or any(stated.zero_points)) else table
+
+
+def set_version(operator: Operator, source: Layer) -> None:
+    """Give an operator that reads the weights of a DequantizePacked layer the version that their type needs."""
+    assert isinstance(source.descriptor, L.DequantizePackedDescriptor)
+    least = _DEQUANTIZE_VERSIONS.get(source.descriptor.format.name, 1) if operator.name == "DEQUANTIZE" else 1
+    stated = source.metadata.get(PACKING, {}).get("readers", {}).get(operator.name, 1)
+    operator.version = max(version_of(operator), least, stated)
 
 
 def restore_integers(layers: Sequence[Layer]) -> None:
@@ -68,45 +112,6 @@ def packings_of(layers: Iterable[Layer]) -> Packings:
                 first = {"type": type, "values": values, "readers": {"DEQUANTIZE": _DEQUANTIZE_VERSIONS[type]}}
                 found.setdefault(values.ctypes.data, first)["readers"] |= packing["readers"]
     return found
-
-
-def restore_lookups(graph: Graph, packings: Packings) -> None:
-    """Join again each EMBEDDING_LOOKUP that the reader took apart. Its parts could not read a packed table."""
-    for index, operator in enumerate(graph.operators if packings else ()):
-        if operator.name == "MUL" and operator.layer and (found := _lookup(operator.layer)):
-            rows, table, scales = found
-            is_known = "EMBEDDING_LOOKUP" in packings.get(table.ctypes.data, {}).get("readers", ())
-            if is_known and operator.outputs == [graph.tensor(operator.layer.output)]:
-                weights = constant(table, Quantization(scales, axis=0 if scales.size > 1 else None))
-                inputs: list[Tensor | None] = [graph.tensor(rows), weights]
-                graph.operators[index] = Operator("EMBEDDING_LOOKUP", inputs, operator.outputs, layer=operator.layer)
-
-
-def _lookup(product: Layer) -> tuple[OutputSlot, Array, Array] | None:
-    """Return the rows, the table and the scales, if this is `cast(table[rows]) * scales[rows]` or has one scale."""
-    cast = product.source().layer
-    if product.descriptor.default_name() != "multiply" or not isinstance(cast.descriptor, L.CastDescriptor):
-        return None
-    stored, factor, rank = cast.source(), product.source(1), product.source().info.rank
-    if isinstance(stored.layer.descriptor, L.BitCastDescriptor):
-        stored = stored.layer.source()
-    if (gathered := _gathered(stored)) is None or product.output.info != product.source().info:
-        return None
-    (table, rows), by_row = gathered, _gathered(factor)
-    scales = by_row[0] if by_row and by_row[1] is rows else factor.constant
-    shape = (len(table), *[1] * (rank - 1)) if by_row else None
-    if scales is None or (scales.shape != shape if by_row else scales.size != 1):
-        return None
-    is_plain = table.dtype == np.int8 and scales.dtype == np.float32 and rank > 1
-    return (rows, table, scales.ravel()) if is_plain and np.all((scales > 0) & np.isfinite(scales)) else None
-
-
-def _gathered(slot: OutputSlot) -> tuple[Array, OutputSlot] | None:
-    """Return the constant of which these are rows, and the vector of int32 that picks them."""
-    if slot.layer.descriptor != L.GatherDescriptor():
-        return None
-    table, rows = slot.layer.source().constant, slot.layer.source(1)
-    return (table, rows) if table is not None and (rows.info.rank, rows.info.data_type) == (1, DataType.INT32) else None
 
 
 def pack_tensors(graph: Graph, packings: Packings) -> None:

@@ -14,6 +14,7 @@ from netwright.formats.tflite.rounding import rounded
 from netwright.formats.tflite.writing.graph import Graph, Tensor, constant
 from netwright.formats.tflite.writing.guards import check_alike, check_type, fixed_size, refuse_unless
 from netwright.formats.tflite.writing.limits import FLOAT, NARROW
+from netwright.formats.tflite.writing.packed import narrow_tensor
 
 
 class WeightedOperands(NamedTuple):
@@ -28,6 +29,18 @@ class WeightedOperands(NamedTuple):
     def is_hybrid(self) -> bool:
         """Whether the input is floats and the weights are integers."""
         return self.input.info.data_type is not self.weights.info.data_type and not self.input.info.quantization
+
+
+def packed_operands(graph: Graph, layer: Layer) -> WeightedOperands | None:
+    """Return the operands of the hybrid kernel that a FullyConnected with packed weights comes from, if it does."""
+    weights = narrow_tensor(layer.source(1).layer)
+    stated = weights and weights.info.quantization
+    if not weights or weights.type == "UINT4" or (stated and (stated.axis or any(stated.zero_points))):
+        return None
+    for way in (False, True) if stated else (True,) * (weights.type == "INT4"):
+        if (source := _hybrid_source(layer.source(), (-1,), way)) is not None:
+            return WeightedOperands(graph.tensor(source), graph.shared(layer.source(1), weights), way)
+    return None
 
 
 def weighted_operands(graph: Graph, layer: Layer, axes: tuple[int, ...], *asymmetric: bool) -> WeightedOperands:

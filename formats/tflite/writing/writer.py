@@ -16,7 +16,7 @@ from netwright.formats.tflite.writing.layout import image_permutations, transpos
 from netwright.formats.tflite.writing.metadata import model_of
 from netwright.formats.tflite.writing.network_passes import simplify
 from netwright.formats.tflite.writing.operator_passes import drop_unused, fuse_activations
-from netwright.formats.tflite.writing.packed import pack_tensors, packings_of, restore_integers, restore_lookups
+from netwright.formats.tflite.writing.packed import pack_tensors, packings_of, restore_integers
 from netwright.formats.tflite.writing.registry import DECOMPOSITIONS, emit
 from netwright.formats.tflite.writing.rounding import keeps_rounding
 from netwright.formats.tflite.writing.signatures import agree_on_variables, link_subgraphs
@@ -61,7 +61,6 @@ class TfliteWriter(Writer):
         entries += [self._other_graph(name, other) for name, other in network.other_signatures.items()]
         subgraphs = link_subgraphs(entries)
         for subgraph in subgraphs:
-            restore_lookups(subgraph, self._packings)
             drop_unused(subgraph)
             fuse_activations(subgraph)
             pack_tensors(subgraph, self._packings)

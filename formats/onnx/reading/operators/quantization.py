@@ -14,6 +14,7 @@ from netwright.core import DataType, OutputSlot, Quantization, Rounding, require
 from netwright.formats.onnx.reading.affine import Affine, along, as_type
 from netwright.formats.onnx.reading.node import Node, converts
 from netwright.formats.onnx.reading.operators.convolution import convolution_for, is_depthwise, window_options
+from netwright.formats.onnx.reading.operators.packed import dequantized_blocks
 from netwright.formats.onnx.reading.operators.shape import stated_type
 from netwright.formats.onnx.tensors import with_quantization
 from netwright.layers.nn.integer_convolution import exact_steps
@@ -46,6 +47,9 @@ def quantize_linear(node: Node) -> OutputSlot:
 def dequantize_linear(node: Node) -> OutputSlot:
     affine, input = _affine(node), node.input()
     data_type = stated_type(node, "output_dtype", affine.scale.info.data_type)
+    is_narrow = not all(each is None or each.info.is_declared for each in node.sources)
+    if is_narrow or (affine.block_size and input.constant is not None and input.info.data_type.numpy.itemsize == 1):
+        return dequantized_blocks(node, data_type)
     if quantization := affine.quantization(input.info.rank):
         return L.dequantize(with_quantization(input, quantization), data_type)
     return as_type(affine.dequantized(input, DataType.FLOAT32), data_type)
@@ -53,7 +57,7 @@ def dequantize_linear(node: Node) -> OutputSlot:
 
 @converts("DequantizePacked")
 def dequantize_packed(node: Node) -> OutputSlot:
-    format = node.choice("format", {f"gguf:{each}": each for each in L.PackedFormat})
+    format = node.choice("format", {f"gguf:{each}": each for each in L.PackedFormat if not each.is_plain})
     data_type = stated_type(node, "output_dtype", DataType.FLOAT32)
     return L.dequantize_packed(node.input(), format, node.integers("shape"), data_type)
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import BaseDescriptor, DataType
-from netwright.formats.common.conversion import Refusal
 from netwright.formats.onnx.writing.graph import Graph, Value, type_code
 from netwright.formats.onnx.writing.registry import emits, emits_stored
 
@@ -45,8 +44,3 @@ def cast(graph: Graph, descriptor: BaseDescriptor, input: Value) -> Value:
 @emits(L.DynamicQuantizeDescriptor)
 def dynamic_quantize(graph: Graph, descriptor: L.DynamicQuantizeDescriptor, input: Value) -> list[Value]:
     return graph.ops("DynamicQuantizeLinear", input, outputs=[info.data_type for info in graph.output_infos])
-
-
-@emits(L.DequantizePackedDescriptor)
-def dequantize_packed(graph: Graph, descriptor: L.DequantizePackedDescriptor, input: Value) -> Value:
-    raise Refusal(f"ONNX cannot decode {descriptor.format}; make the bytes a constant, which is saved decoded")

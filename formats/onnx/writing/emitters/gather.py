@@ -43,7 +43,10 @@ def as_vector(graph: Graph, value: Value, data_type: DataType) -> Value:
 def gather(graph: Graph, descriptor: L.GatherDescriptor, input: Value, indices: Value) -> Value:
     if descriptor.batch_dims:
         raise Refusal("ONNX's Gather has no batch axes")
-    return graph.op("Gather", input, as_indices(graph, indices), axis=axis_of(descriptor.axis, input.info.rank))
+    indices, axis = as_indices(graph, indices), axis_of(descriptor.axis, input.info.rank)
+    if form := input.origin.packed_form:
+        return graph.add_like(form, [form.inputs[0], indices, *form.inputs[1:]], input.data_type, gather_axis=axis)
+    return graph.op("Gather", input, indices, axis=axis)
 
 
 @emits(L.GatherNdDescriptor)

@@ -9,6 +9,7 @@ from netwright.core import DataType, OutputSlot
 from netwright.core.limits import reserve
 from netwright.formats.tflite.packing import BITS
 from netwright.formats.tflite.reading.node import Node, converts
+from netwright.formats.tflite.reading.packed import packed_floats
 from netwright.formats.tflite.tensors import zeros
 
 
@@ -28,12 +29,14 @@ def gather_nd(node: Node) -> OutputSlot:
 def embedding_lookup(node: Node) -> OutputSlot:
     rows, table = node.input(0), node.input(1)
     stated = table.info.quantization
+    if stated and stated.axis and node.declared_output().data_type.is_float:
+        node.refuse("scales that are not for rows")
+    if node.declared_output().data_type.is_float and (packed := packed_floats(node, 1)) is not None:
+        return L.gather(packed, rows)
     if stated is None or not node.declared_output().data_type.is_float:
-        if (tensor := node.operator.inputs[1]) and tensor.type in BITS:
+        if (tensor := node.operator.inputs[1]) and (tensor.type in BITS or tensor.blocks):
             node.refuse(f"rows of {tensor.type} that stay integers")
         return L.gather(table, rows)
-    if stated.axis:
-        node.refuse("scales that are not for rows")
     # Only the chosen rows become floats. The kernel reads int8 without a zero point, whatever the file states.
     stored = L.bit_cast(L.gather(node.scope.relabelled(table, None), rows), DataType.INT8)
     scales = node.add_constant(stated.arrays(table.info.rank)[0])

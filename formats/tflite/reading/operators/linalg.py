@@ -4,6 +4,7 @@ from netwright import layers as L
 from netwright.core import DataType, OutputSlot, dims, require
 from netwright.formats.tflite.reading.hybrid import hybrid_operands, real_weights, weighted_operands
 from netwright.formats.tflite.reading.node import Node, converts
+from netwright.formats.tflite.reading.packed import packed_floats
 
 
 @converts("FULLY_CONNECTED")
@@ -11,12 +12,16 @@ def fully_connected(node: Node) -> OutputSlot:
     node.choice("weights_format", ["DEFAULT"])
     if node.option("quant_spec"):
         node.refuse("a quant_spec, which gives it arithmetic of its own")
-    input, shape = node.input(), node.input(1).info.shape
+    input, has_blocks = node.input(), any(each and each.blocks for each in node.operator.inputs)
+    packed = packed_floats(node, 1) if input.info.data_type is DataType.FLOAT32 else None
+    if has_blocks and packed is None:
+        node.refuse(f"blockwise weights and an input of {input.info.data_type}")
+    shape = (node.input(1) if packed is None else packed).info.shape
     require(len(shape) == 2, "its weights must be a matrix")
     if not node.option("keep_num_dims") and (input.info.rank != 2 or dims.differ(input.info.shape[1], shape[1])):
         input = L.reshape(input, (-1, shape[1]))
-    asymmetric = bool(node.option("asymmetric_quantize_inputs"))
-    input, weights, bias, requantize = weighted_operands(node, input, (-1,), asymmetric=asymmetric)
+    asymmetric = has_blocks or bool(node.option("asymmetric_quantize_inputs"))
+    input, weights, bias, requantize = weighted_operands(node, input, (-1,), asymmetric=asymmetric, packed=packed)
     return node.activated(L.fully_connected(input, weights, bias, requantize=requantize))
 
 

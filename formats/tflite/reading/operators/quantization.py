@@ -1,8 +1,9 @@
 """Converts the operators that quantize and dequantize."""
 
 from netwright import layers as L
-from netwright.core import OutputSlot, require
+from netwright.core import DataType, OutputSlot, require
 from netwright.formats.tflite.reading.node import Node, converts
+from netwright.formats.tflite.reading.packed import packed_floats
 from netwright.formats.tflite.rounding import rounding_for
 from netwright.formats.tflite.tensors import quantization_of
 
@@ -18,6 +19,9 @@ def quantize(node: Node) -> OutputSlot:
 
 @converts("DEQUANTIZE")
 def dequantize(node: Node) -> OutputSlot:
+    is_float32 = node.declared_output().data_type is DataType.FLOAT32
+    if is_float32 and (packed := packed_floats(node, 0, symmetric=False)) is not None:
+        return packed
     input = _with_stated_scale(node)
     return (L.cast if input.info.data_type.is_float else L.dequantize)(input, node.declared_output().data_type)
 

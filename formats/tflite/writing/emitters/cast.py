@@ -5,7 +5,9 @@ from netwright.core import DataType, Layer
 from netwright.formats.tflite.writing.graph import Graph, constant
 from netwright.formats.tflite.writing.guards import check_scale, check_type, refuse_unless
 from netwright.formats.tflite.writing.limits import BYTES, FLOAT, NARROW, SIGNED
+from netwright.formats.tflite.writing.packed import lookup_table, narrow_tensor, set_version
 from netwright.formats.tflite.writing.registry import emits
+from netwright.formats.tflite.writing.weights import packed_operands
 
 _REQUANTIZED = {
     DataType.FLOAT32: NARROW,
@@ -64,6 +66,20 @@ def dequantize(graph: Graph, layer: Layer, descriptor: L.DequantizeDescriptor) -
         check_scale(given)
     check_type(layer.output, *FLOAT)
     graph.add("DEQUANTIZE", layer.sources, layer.outputs)
+
+
+@emits(L.DequantizePackedDescriptor)
+def dequantize_packed(graph: Graph, layer: Layer, descriptor: L.DequantizePackedDescriptor) -> None:
+    stored = narrow_tensor(layer)
+    refuse_unless(stored, f"LiteRT has no tensor for this {descriptor.format}; constants are saved decoded")
+    assert stored
+    if not stored.blocks:
+        set_version(graph.add("DEQUANTIZE", [graph.shared(layer.output, stored)], layer.outputs), layer)
+        return
+    for slot in layer.output.consumers:  # each of which reads the blocks itself
+        is_product = type(slot.layer.descriptor) is L.FullyConnectedDescriptor and slot.name == "weights"
+        takes_blocks = packed_operands(graph, slot.layer) if is_product else lookup_table(slot.layer)
+        refuse_unless(takes_blocks, "LiteRT takes blocks only in lookups, and in products that round their input")
 
 
 @emits(L.FakeQuantizationDescriptor)

@@ -6,12 +6,17 @@ from netwright.formats.tflite.writing.graph import Graph
 from netwright.formats.tflite.writing.guards import fixed_size, refuse_unless
 from netwright.formats.tflite.writing.limits import FLOAT, INDICES, MOVABLE
 from netwright.formats.tflite.writing.operands import index_tensor, nonnegative_indices, widened
+from netwright.formats.tflite.writing.packed import lookup_table, set_version
 from netwright.formats.tflite.writing.registry import emits
 from netwright.layers.checks import axis_of
 
 
 @emits(L.GatherDescriptor)
 def gather(graph: Graph, layer: Layer, descriptor: L.GatherDescriptor) -> None:
+    if table := lookup_table(layer):
+        operands = layer.source(1), graph.shared(layer.source(), table)
+        set_version(graph.add("EMBEDDING_LOOKUP", operands, layer.outputs), layer.source().layer)
+        return
     input = widened(graph, layer.source(), *MOVABLE, DataType.BOOL, DataType.FLOAT16)
     axis = axis_of(descriptor.axis, input.info.rank)
     inputs = input, nonnegative_indices(graph, layer.source(1), input, axis)

@@ -5,8 +5,9 @@ from netwright.core import DataType, Layer
 from netwright.formats.tflite.writing.graph import Graph
 from netwright.formats.tflite.writing.guards import check_alike, check_filled, check_rank, check_type, refuse_unless
 from netwright.formats.tflite.writing.limits import FLOAT, SIGNED, XNNPACK_RANK
+from netwright.formats.tflite.writing.packed import set_version
 from netwright.formats.tflite.writing.registry import emits
-from netwright.formats.tflite.writing.weights import bias_of, check_weighted, weighted_operands
+from netwright.formats.tflite.writing.weights import bias_of, check_weighted, packed_operands, weighted_operands
 
 
 @emits(L.FullyConnectedDescriptor)
@@ -14,10 +15,13 @@ def fully_connected(graph: Graph, layer: Layer, descriptor: L.FullyConnectedDesc
     check_weighted(layer, takes_offset=True)
     check_filled(layer.source(1))
     check_rank(layer.source(), XNNPACK_RANK)
-    input, weights, is_asymmetric = weighted_operands(graph, layer, (-1,), False, True)
+    packed = packed_operands(graph, layer)
+    input, weights, is_asymmetric = packed or weighted_operands(graph, layer, (-1,), False, True)
     operands = [input, weights, None if layer.sources[2] is None else bias_of(graph, layer)]
     options = {"keep_num_dims": input.info.rank != 2, "asymmetric_quantize_inputs": is_asymmetric}
-    graph.add("FULLY_CONNECTED", operands, layer.outputs, **options)
+    operator = graph.add("FULLY_CONNECTED", operands, layer.outputs, **options)
+    if packed:
+        set_version(operator, layer.source(1).layer)
 
 
 @emits(L.IntegerMatMulDescriptor)
