@@ -5,24 +5,12 @@ from collections.abc import Callable
 from netwright import layers as L
 from netwright.backends.common import formulas
 from netwright.backends.common.formulas import Value
-from netwright.backends.opencl.language import lane, vector_type
 from netwright.backends.opencl.values import ClValue
 from netwright.core import BaseDescriptor
 from netwright.layers import BinaryOperation as B
 from netwright.layers import UnaryOperation as U
 
-_SAME_NAME = U.SIN, U.COS, U.TAN, U.ASIN, U.ACOS, U.ATAN, U.SINH, U.COSH, U.ASINH, U.ACOSH, U.ATANH
-
-
-def _built_in(function: U, x: ClValue) -> ClValue:
-    """Call a function of OpenCL's.
-
-    The periodic ones go lane by lane, since in PoCL a huge lane spoils the tiny ones.
-    """
-    if function not in (U.SIN, U.COS, U.TAN):
-        return x.emit(f"{function.value}({{0}})")
-    lanes = ", ".join(f"{function.value}({lane(x.name, n, x.width)})" for n in range(x.width))
-    return x.emit(f"({vector_type(x.width)})({lanes})")
+_SAME_NAME = U.ASIN, U.ACOS, U.ATAN, U.SINH, U.COSH, U.ASINH, U.ACOSH, U.ATANH
 
 
 def _mod(x: ClValue, y: ClValue) -> ClValue:
@@ -52,7 +40,7 @@ def formula(descriptor: BaseDescriptor) -> Callable[..., Value] | None:
     """The layer as a function of one `ClValue` for each input, or None if there is no formula for it."""
     match descriptor:
         case L.ElementwiseUnaryDescriptor(operation=function) if function in _SAME_NAME:
-            return lambda x: _built_in(function, x)
+            return lambda x: x.emit(f"{function.value}({{0}})")
         case L.ElementwiseBinaryDescriptor(operation=operation) if operation in _BINARY:
             return _BINARY[operation]
     return formulas.formula(descriptor)

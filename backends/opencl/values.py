@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from netwright.backends.opencl.language import Kernel, literal, vector_type
+from netwright.backends.opencl.language import Kernel, lane, literal, vector_type
 
 
 class ClValue:
@@ -70,6 +70,15 @@ class ClValue:
     def expm1(self) -> ClValue:
         return self.emit("expm1({0})")
 
+    def sin(self) -> ClValue:
+        return self._periodic("sin")
+
+    def cos(self) -> ClValue:
+        return self._periodic("cos")
+
+    def tan(self) -> ClValue:
+        return self._periodic("tan")
+
     def maximum(self, other: ClValue | float, /) -> ClValue:
         return self._extreme("<", other)
 
@@ -81,6 +90,11 @@ class ClValue:
 
     def if_above(self, limit: float, then: ClValue | float, otherwise: ClValue | float, /) -> ClValue:
         return self.emit("{0} > {1} ? {2} : {3}", limit, then, otherwise)
+
+    def _periodic(self, function: str) -> ClValue:
+        """Call a function lane by lane, since in PoCL a huge lane spoils the tiny ones."""
+        lanes = ", ".join(f"{function}({lane(self.name, n, self.width)})" for n in range(self.width))
+        return self.emit(f"({vector_type(self.width)})({lanes})")
 
     def _refined(self, correction: str, *others: ClValue | float) -> ClValue:
         """Add a Newton step where the device rounds loosely, to keep exact results exact, as `floor(x / x)` needs."""

@@ -183,9 +183,8 @@ class TopKDescriptor(_IndexingDescriptor):
         require_per_tensor("input", input)
         axis, count = axis_of(self.axis, input.rank), count_of("k", k)
         size = input.shape[axis]
-        require(
-            not dims.is_nonnegative(count - size - 1), f"k is {count}, but axis {axis} has {size} elements; lower k"
-        )
+        exceeds = dims.is_negative(size - count) or dims.is_nonnegative(count - size - 1)
+        require(not exceeds, f"k is {count}, but axis {axis} has {size} elements; lower k")
         shape = with_sizes(input.shape, {axis: count})
         return input.with_shape(shape), self.indices(shape, size)
 

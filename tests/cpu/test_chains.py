@@ -29,6 +29,9 @@ def run(build, *inputs, threads=1):
         (L.log, np.log, 0),
         (L.log1p, np.log1p, 1e-37),
         (L.erf, erf, 1e-37),
+        (L.sin, np.sin, 0),
+        (L.cos, np.cos, 0),
+        (L.tan, np.tan, 0),
         (L.tanh, np.tanh, 1e-37),
         (L.sigmoid, lambda x: 1 / (1 + np.exp(-x)), 1e-37),
         (L.soft_relu, lambda x: np.logaddexp(x, 0), 1e-37),
@@ -40,6 +43,15 @@ def test_formulas_against_float64(build, exact, atol):
     with np.errstate(all="ignore"):
         expected = exact(x.astype(np.float64)).astype(np.float32)
     np.testing.assert_allclose(run(build, x), expected, rtol=1e-6, atol=atol)
+
+
+@pytest.mark.parametrize(("build", "exact"), [(L.sin, np.sin), (L.cos, np.cos)])
+def test_angles_of_any_size_and_near_zeros(build, exact):
+    any_bits = np.random.default_rng(0).integers(0, 0x7F800000, 50000, np.uint32).view(np.float32)
+    nearest_to_a_right_angle = np.ldexp(np.float32(16367173), [72, 73, 74])
+    x = np.concatenate([any_bits, np.float32(np.arange(50000) * np.pi / 2), nearest_to_a_right_angle])
+    np.testing.assert_allclose(run(build, x), exact(x.astype(np.float64)), rtol=1e-6)
+    assert run(build, np.float32([-0.0])).tobytes() == exact(np.float32([-0.0])).tobytes()
 
 
 @pytest.mark.parametrize("build", [L.erf, L.tanh])

@@ -100,7 +100,7 @@ def test_random_graphs(steps):
     ("build", "dtype", "reason"),
     [
         (L.relu, np.float64, "only in float32, and 'x0' is float64"),
-        (L.sin, np.float32, "no formula for sin"),
+        (L.asin, np.float32, "no formula for asin"),
         (lambda x: L.reduce(x, "product"), np.float32, "max or min, not to the product"),
         (lambda x: L.transpose_convolution2d(x, x), np.float32, "weights are not constant"),
     ],

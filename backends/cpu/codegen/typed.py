@@ -54,9 +54,14 @@ class Typed(Emitted):
         return Typed(k.index(0).builder, ir.VectorType(_element(data_type), lanes)(None), data_type).filled(number)
 
     @staticmethod
+    def repeating(index: Index, lanes: int) -> Typed:
+        """The int64 vector with `index` in every lane."""
+        return Typed(index.builder, splat(index.builder, index.value, lanes), DataType.INT64)
+
+    @staticmethod
     def counting(first: Index, lanes: int) -> Typed:
         """The int64 vector `first`, `first + 1`, ..."""
-        start = Typed(first.builder, splat(first.builder, first.value, lanes), DataType.INT64)
+        start = Typed.repeating(first, lanes)
         return start + start._like(ir.VectorType(INT64, lanes)(list(range(lanes))))
 
     def _like(self, value: ir.Value) -> Typed:
@@ -70,6 +75,19 @@ class Typed(Emitted):
     def filled(self, number: float) -> Typed:
         """A vector of this type with `number` in every lane."""
         return self._like(self._operand(number))
+
+    def repeated(self, lanes: int) -> Typed:
+        """A vector with this one's first element in each of `lanes`."""
+        return self._like(shuffle(self.builder, self.value, self.value, [0] * lanes))
+
+    def index(self) -> Index:
+        """The first element of this int64 vector."""
+        return Index(self.builder, self.builder.extract_element(self.value, INT64(0)))
+
+    def reinterpreted(self, data_type: DataType) -> Typed:
+        """The same bits as another type of the same size."""
+        kind = ir.VectorType(_element(data_type), self.lanes)
+        return Typed(self.builder, self.builder.bitcast(self.value, kind), data_type)
 
     def folded(self, combine: Callable[[Typed, Typed], Typed]) -> Typed:
         """Combine all lanes, whose number is a power of two, into a vector of one."""

@@ -25,6 +25,13 @@ _FIRST_LANE = INT32(0)
 # Minimax fits within log(2) / 2 of zero: to 2 * exp(x), and to expm1(x) / x.
 _TWICE_EXP = [2 * each for each in (1, 0.9999997, 0.49999148, 0.16667637, 0.041898143, 0.008290302)]
 _EXPM1_RATIO = 1, 0.49999997, 0.16666543, 0.0416672, 0.008366545, 0.0013882534
+_SINE_RATIO = [(-1) ** n * math.tau ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(7)]
+"""Taylor's series of `sin(2 * pi * t) / t` in `t * t`, for up to a quarter turn."""
+_TURNS_PER_RADIAN = [
+    bits * 2.0 ** (-28 * n)
+    for n, bits in enumerate((0x28BE60D, 0xB939105, 0x4A7F09D, 0x5F47D4D, 0x377036D, 0x8A5664F, 0x10E4107), 1)
+]
+"""`1 / (2 * pi)` in parts of 28 bits. Each one's product with a float32 is exact in float64."""
 _FRACTION_BITS = 23
 _BITS_OF_ROOT_HALF = int(np.float32(math.sqrt(0.5)).view(np.int32))
 
@@ -187,6 +194,10 @@ class Index(Emitted):
     def maximum(self, other: Int) -> Index:
         """The larger of the two."""
         return (self > other).select(self, other)
+
+    def bit_length(self) -> Index:
+        """How many bits this number needs, which is not negative."""
+        return 64 - self._like(intrinsic(self.builder, "llvm.ctlz.i64", INT64, self.value, BIT(0)))
 
     def unravel(self, shape: Sequence[Int]) -> list[Index]:
         """The coordinates of this flat position in a row-major array of `shape`."""
@@ -357,6 +368,30 @@ class Vector(Emitted):
         result = self.if_below(math.inf, power.multiply_add(math.log(2), log1p_series(factor - 1, 4)), self)
         return self.if_above(0, result, self.if_below(0, math.nan, self - math.inf))
 
+    def sin(self) -> Vector:
+        """The sine, which is accurate however large the angle."""
+        turns = self._turns()
+        mirrored = turns.if_above(0.25, 0.5 - turns, turns.if_below(-0.25, -0.5 - turns, turns))
+        return abs(self).if_below(1e-4, self, mirrored._sine_of_turns())
+
+    def cos(self) -> Vector:
+        """The cosine, which is accurate however large the angle."""
+        return (0.25 - abs(self._turns()))._sine_of_turns()
+
+    def tan(self) -> Vector:
+        """The tangent."""
+        return self.sin() / self.cos()
+
+    def _turns(self) -> Vector:
+        """The angle in turns, from -1/2 to 1/2, as float64. Whole turns go before anything is rounded."""
+        angle = self.widened()
+        products = [angle * part for part in _TURNS_PER_RADIAN]
+        total = functools.reduce(Vector.__add__, [each - each.round_even() for each in products])
+        return total - total.round_even()
+
+    def _sine_of_turns(self) -> Vector:
+        return (self * polynomial(self * self, _SINE_RATIO)).narrowed()
+
     def _bits(self) -> Emitted:
         return Emitted(self.builder, self.builder.bitcast(self.value, ir.VectorType(INT32, self.value.type.count)))
 
@@ -364,7 +399,7 @@ class Vector(Emitted):
         return self._like(self.builder.bitcast(bits.value, self.value.type))
 
     def widened(self) -> Vector:
-        """The same numbers as float64, for long sums. `exp`, `expm1`, `log` and the unsigned maxima need float32."""
+        """The same numbers as float64, for long sums. Transcendental functions and unsigned maxima need float32."""
         return self._like(self.builder.fpext(self.value, ir.VectorType(ir.DoubleType(), self.value.type.count)))
 
     def narrowed(self) -> Vector:

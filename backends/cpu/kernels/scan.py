@@ -19,8 +19,8 @@ _B = L.BinaryOperation
 
 
 @attrs.frozen
-class _Lines(KernelSpec):
-    """Buffers: the output, the input."""
+class Lines(KernelSpec):
+    """The base of the kernels that walk each line once. Buffers: the output, the input."""
 
     shape: Shape = attrs.field(eq=False)
     data_type: DataType
@@ -48,7 +48,7 @@ class _Lines(KernelSpec):
 
 
 @attrs.frozen
-class Scan(_Lines):
+class Scan(Lines):
     """Stores the running sums or products. Those of floats are kept in float64."""
 
     exclusive: bool
@@ -67,7 +67,7 @@ class Scan(_Lines):
 
 
 @attrs.frozen
-class Fold(_Lines):
+class Fold(Lines):
     """Stores the totals of integers or booleans, which no order changes."""
 
     def _lines(self, k: Kernel, item: Index, at: Index, lanes: int) -> None:

@@ -20,7 +20,8 @@ _COMBINATIONS = {"sum": _B.ADD, "product": _B.MULTIPLY, "max": _B.MAXIMUM, "min"
 _WIDE_INTEGERS = [each for each in DataType if each.is_integer and each.numpy.itemsize > 1]
 
 
-def _around(shape: Shape, axes: slice) -> Shape:
+def around(shape: Shape, axes: slice) -> Shape:
+    """The number of elements before, along and after these axes."""
     return tuple(map(dims.product, (shape[: axes.start], shape[axes], shape[axes.stop :])))
 
 
@@ -43,7 +44,7 @@ class CpuCumulativeWorkload(TotallingWorkload[L.CumulativeDescriptor]):
     def calls(self) -> Iterable[Call]:
         layer, input, given = self.parameters, self.input(0), self.parameter(1)
         axis = axis_of(fixed(given.known_values().item()) if given else layer.axis, input.ndim)
-        shape, operation = _around(input.shape, slice(axis, axis + 1)), _COMBINATIONS[layer.operation.value]
+        shape, operation = around(input.shape, slice(axis, axis + 1)), _COMBINATIONS[layer.operation.value]
         yield Scan(shape, DataType.of(input.dtype), operation, layer.exclusive, layer.reverse), [self.output, input]
 
 
@@ -55,5 +56,5 @@ class CpuFoldWorkload(TotallingWorkload[L.ReduceDescriptor]):
         for axes in reversed(runs):
             shape = input.shape[: axes.start] + input.shape[axes.stop :]
             output = self.output if axes is runs[0] else self.temporary(shape, input.dtype)
-            yield Fold(_around(input.shape, axes), DataType.of(input.dtype), operation), [output, input]
+            yield Fold(around(input.shape, axes), DataType.of(input.dtype), operation), [output, input]
             input = output

@@ -1,0 +1,1 @@
+"""Holds the kernels that choose elements by their values."""
