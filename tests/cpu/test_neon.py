@@ -80,6 +80,10 @@ def functions(x):
     return [L.activation(x, name) for name in ("sigmoid", "tanh", "gelu", "elu", "soft_relu", "hard_swish")]
 
 
+def searches(x):
+    return [L.sin(x * 1e9), L.cos(x), L.argmax(x), L.argmin(x, 0), *L.top_k(x, 5)]
+
+
 def integer_softmax(x):
     return L.softmax(x, -1, requantize=Requantization(Quantization(2**-8, -128), rounding=Rounding.FIXED_POINT))
 
@@ -112,6 +116,7 @@ NETWORKS = [
     Case("outliers", [with_outliers(values(1, 23, 26, 64))], residual_block, tolerance=1e-4),
     Case("inverted_block", [values(1, 64, 64, 8)], inverted_block),
     Case("functions", [np.append(5 * values(35), np.float32([np.nan, -80, 80]))], functions),
+    Case("searches", [values(9, 37)], searches),
     Case("softmax", [quantized(integers(3, 37, low=-128, high=127), 0.1)], integer_softmax),
     Case("dynamic_block", [values(2, 5, 7, 9)], dynamic_block),
     Case("integer_matmul", [integers(2, 9, 7, dtype=np.int8), integers(7, 11, dtype=np.int8)], L.integer_matmul),

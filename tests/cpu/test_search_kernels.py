@@ -33,7 +33,8 @@ def best(x):
 @pytest.mark.slow_except_every(9)
 @pytest.mark.parametrize("dtype", [*TYPES, "bool"])
 def test_ties_nan_and_extreme_values_in_argmax_and_argmin(dtype):
-    check(extremes, few_values(dtype, 4, 37, 101), rtol=0, atol=0)
+    for length in (3, 7, 101):
+        check(extremes, few_values(dtype, 4, 37, length), rtol=0, atol=0)
 
 
 @pytest.mark.slow_except_every(8)

@@ -19,6 +19,8 @@ from netwright.backends.cpu.kernels.search.heap import Entry, Heap, sorting_key
 from netwright.backends.cpu.kernels.typed import BINARY
 from netwright.core import DataType, Dim, Shape, dims
 
+_NARROW = 4
+
 
 @attrs.frozen
 class ArgExtreme(Lines):
@@ -32,27 +34,28 @@ class ArgExtreme(Lines):
         input = TypedPointer(k.buffer(1), self.data_type) + item * length * inner + at
         best, place = TypedVariable(k, input.load(lanes)), TypedVariable(k, Typed.of(k, 0, DataType.INT64, lanes))
         done = k.index(0)
-        if lanes == 1:  # if the line is contiguous, most of it goes in vectors
-            width = 2 * k.lanes
-            done = (inner < 2).select(length - length % width, 0)
-            with k.when(done > 0):
-                best.value, place.value = self._along(k, input, done, width)
+        if lanes == 1:  # a contiguous line goes in vectors, unless it is very short
+            done = ((inner < 2) & (length > _NARROW - 1)).select(length, 0)
+            for width, fits in ((_NARROW, (done > 0) & (done < 2 * k.lanes)), (2 * k.lanes, done > 2 * k.lanes - 1)):
+                with k.when(fits):
+                    place.value = self._along(k, input, length, width)
         for step in k.range(done, length):
             self._challenge(best, place, (input + step * inner).load(lanes), Typed.repeating(step, lanes))
         (TypedPointer(k.buffer(0), self.index_type) + item * inner + at).store(
             place.value.cast(self.index_type, k.target)
         )
 
-    def _along(self, k: Kernel, input: TypedPointer, length: Index, lanes: int) -> tuple[Typed, Typed]:
-        """Search whole vectors of one line. Each lane keeps its own best, and then the lanes are compared."""
+    def _along(self, k: Kernel, input: TypedPointer, length: Index, lanes: int) -> Typed:
+        """Search a line of at least one vector. Each lane keeps its own best, and then the lanes are compared."""
         best, place = TypedVariable(k, input.load(lanes)), TypedVariable(k, Typed.counting(k.index(0), lanes))
-        for step in k.range(lanes, length, lanes):
+        for start in k.range(lanes, length, lanes):
+            step = start.minimum(length - lanes)  # the last vector may overlap the one before it
             self._challenge(best, place, (input + step).load(lanes), Typed.counting(step, lanes))
         extreme = best.value.folded(BINARY[self.operation])
         ties = best.value.compare("==", extreme.repeated(lanes)) | best.value.is_nan()
         if self.select_last:
-            return extreme, ties.select(place.value, 0).folded(Typed.maximum)
-        return extreme, ties.select(place.value, Typed.repeating(length, lanes)).folded(Typed.minimum)
+            return ties.select(place.value, 0).folded(Typed.maximum)
+        return ties.select(place.value, Typed.repeating(length, lanes)).folded(Typed.minimum)
 
     def _challenge(self, best: TypedVariable, place: TypedVariable, later: Typed, position: Typed) -> None:
         beats = ">" if self.operation is L.BinaryOperation.MAXIMUM else "<"
