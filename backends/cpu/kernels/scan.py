@@ -40,9 +40,9 @@ class Lines(KernelSpec):
         for task in k.tasks(outer * bands):
             item, left = task // bands, task % bands * _BAND
             for at, lanes in vectors(k, left, inner.minimum(left + _BAND), 2 * k.lanes, 1):
-                self._lines(k, item, at, lanes)
+                self.emit_lines(k, item, at, lanes)
 
-    def _lines(self, k: Kernel, item: Index, at: Index, lanes: int) -> None:
+    def emit_lines(self, k: Kernel, item: Index, at: Index, lanes: int) -> None:
         """Emit the work on `lanes` neighbouring lines."""
         raise NotImplementedError
 
@@ -54,7 +54,7 @@ class Scan(Lines):
     exclusive: bool
     reverse: bool
 
-    def _lines(self, k: Kernel, item: Index, at: Index, lanes: int) -> None:
+    def emit_lines(self, k: Kernel, item: Index, at: Index, lanes: int) -> None:
         length, inner = k.size(1), k.size(2)
         output, input = (TypedPointer(k.buffer(n), self.data_type) + item * length * inner + at for n in range(2))
         wide = DataType.FLOAT64 if self.data_type.is_float else self.data_type
@@ -70,7 +70,7 @@ class Scan(Lines):
 class Fold(Lines):
     """Stores the totals of integers or booleans, which no order changes."""
 
-    def _lines(self, k: Kernel, item: Index, at: Index, lanes: int) -> None:
+    def emit_lines(self, k: Kernel, item: Index, at: Index, lanes: int) -> None:
         length, inner, combine = k.size(1), k.size(2), BINARY[self.operation]
         input = TypedPointer(k.buffer(1), self.data_type) + item * length * inner + at
         total, done = TypedVariable(k, self._identity(k, lanes)), k.index(0)

@@ -29,7 +29,7 @@ class ArgExtreme(Lines):
     select_last: bool
     index_type: DataType
 
-    def _lines(self, k: Kernel, item: Index, at: Index, lanes: int) -> None:
+    def emit_lines(self, k: Kernel, item: Index, at: Index, lanes: int) -> None:
         length, inner = k.size(1), k.size(2)
         input = TypedPointer(k.buffer(1), self.data_type) + item * length * inner + at
         best, place = TypedVariable(k, input.load(lanes)), TypedVariable(k, Typed.of(k, 0, DataType.INT64, lanes))
