@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import netwright as nw
-from support.onnx_models import load, make_model, refusals, run, value_info
+from support.onnx_models import load, make_model, one_node, refusals, run, value_info
 
 B, S, P, HEADS, SIZE = 2, 5, 7, 3, 16
 WIDE = HEADS * SIZE
@@ -82,10 +82,12 @@ def multi_head(*rest, keys=S, queries=S, **attributes):
     return "MultiHeadAttention", operands, {"num_heads": HEADS, **attributes}
 
 
-def grouped(lengths, new, past, *rest, total=None, packed=False, **attributes):
+def grouped(lengths, new, past, *rest, total=None, packed=False, shares=False, **attributes):
     """Six query heads and three of keys. Each item ends at its length, and `past` is the size of the cache."""
     batch = len(lengths)
     operands = [normal(batch, new, count * WIDE) for count in ((4,) if packed else (2, 1, 1))] + [None] * 2 * packed
+    if shares:
+        operands[1:] = [normal(batch, 0, WIDE)] * 2
     operands += [None if past is None else normal(batch, HEADS, past, SIZE) for _ in range(2)]
     operands += [ints(lengths) - 1, np.int32(total or max(lengths)), *rest]
     return "GroupQueryAttention", operands, {"num_heads": 2 * HEADS, "kv_num_heads": HEADS, "outputs": 3, **attributes}
@@ -158,6 +160,8 @@ CASES = {
     "grouped_bias_with_room": grouped([S, S], S, P, None, None, None, normal(B, 6, S, S)),
     "grouped_smooth": grouped([S, S], S, 0, smooth_softmax=1),
     "grouped_sinks": grouped([P + 1, 4], 1, P, *[None] * 4, Fixed(normal(6)), local_window_size=4),
+    "grouped_shared_cache_prompt": grouped([S, S], S, S, *TABLES, do_rotary=1, shares=True),
+    "grouped_shared_cache_token": grouped([P, 4], 1, P, *TABLES, do_rotary=1, shares=True, local_window_size=3),
     "grouped_not_causal": grouped([3, S], S, 0, causal=0),
     "rotary": ("RotaryEmbedding", [X, PLACES, *TABLES], {}),
     "rotary_offset": ("RotaryEmbedding", [X, np.array([4]), *TABLES], {"interleaved": 1}),
@@ -231,6 +235,36 @@ def test_packed_heads_give_what_separate_ones_do(count, tmp_path):
     given = [packed, None, None, BIAS] if count == 3 else [operands[0], packed, None, BIAS]
     model, feeds = model_of(op_type, given, **attributes)
     assert_close(run(load(model, tmp_path), feeds), expected_of(*model_of(op_type, operands, **attributes)))
+
+
+def standard(op_type, *operands, **attributes):
+    return expected_of(*one_node(op_type, 21, *operands, **attributes))[0]
+
+
+def test_operators_of_diffusion_models_give_what_standard_ones_do(tmp_path):
+    """ONNX Runtime has these only on GPUs."""
+
+    def check(expected, op_type, *operands, **attributes):
+        model, feeds = model_of(op_type, operands, len(expected), named=True, **attributes)
+        assert_close(run(load(model, tmp_path), feeds), expected)
+
+    def channels_last(op_type, image, *rest, **attributes):
+        return np.moveaxis(standard(op_type, np.moveaxis(image, -1, 1), *rest, **attributes), 1, -1)
+
+    image, weights, skip, (gamma, beta, bias) = normal(B, S, P, 6), normal(6, 3, 1, 3), normal(B, 6), normal(3, 6)
+    window = {"pads": [1, 0, 2, 1], "strides": [2, 1], "group": 2}
+    convolved = channels_last("Conv", image, np.moveaxis(weights, -1, 1), bias, **window)
+    check([convolved], "NhwcConv", image, Fixed(weights), Fixed(bias), **window)
+
+    total, scales = image + skip[:, None, None] + bias, (Fixed(gamma), Fixed(beta))
+    plain = channels_last("GroupNormalization", total, gamma, beta, num_groups=3)
+    check([plain / (1 + np.exp(-plain)), total], "SkipGroupNorm", image, *scales, skip, bias, groups=3, activation=1)
+    planes = np.moveaxis(total, -1, 1)
+    check([np.moveaxis(plain, -1, 1)], "GroupNorm", planes, *scales, groups=3, activation=0, channels_last=0)
+
+    rows = image[0] + bias
+    check([rows[..., :3] * standard("Gelu", rows[..., 3:])], "BiasSplitGelu", image[0], bias)
+    check([rows + image[1]], "BiasAdd", image[0], bias, image[1])
 
 
 @pytest.mark.parametrize("name", ["attention_past_and_marks", "grouped_sinks", "rotary", "embedding"])

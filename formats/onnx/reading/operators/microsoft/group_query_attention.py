@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import DataType, OutputSlot, require
+from netwright.core import DataType, OutputSlot, dims, require
 from netwright.formats.onnx.reading.affine import as_type
 from netwright.formats.onnx.reading.node import Node, converts
 from netwright.formats.onnx.reading.operators.attention import covering
@@ -38,6 +38,7 @@ def group_query_attention(node: Node) -> list[OutputSlot]:
     is_prompt = L.equal(total, axis_size(query, 2))
     starts = L.where(is_prompt, 0, lengths - axis_size(query, 2))
     places = starts + positions(query, 2)
+    is_alike = dims.same_shape(query.info.shape[2:3], key.info.shape[2:3])
     if node.flag("do_rotary"):
         angles = places
         if (given := node.optional(9)) is not None:
@@ -45,7 +46,14 @@ def group_query_attention(node: Node) -> list[OutputSlot]:
             given = as_type(given, DataType.INT64)
             angles = L.where(is_prompt, given[:1, :1] + places, given)
         tables, interleaved = (node.input(7), node.input(8)), node.flag("rotary_interleaved")
-        query, key = (rotated(node, each, angles, *tables, interleaved=interleaved) for each in (query, key))
+        query = rotated(node, query, angles, *tables, interleaved=interleaved)
+        if not is_alike:
+            angles = L.gather(angles, positions(key, 2), 1)
+        key = rotated(node, key, angles, *tables, interleaved=interleaved)
+    if not is_alike:
+        # A layer that shares the cache of another has no new keys. Any other number gets a start that fails the run.
+        added = axis_size(key, 2)
+        starts = L.where(L.equal(added, axis_size(query, 2)), starts, L.where(L.equal(added, 0), lengths, -1))
     key, value = _caches(node, key, value, starts, lengths, total)
     return [merge_heads(node, _attend(node, query, key, value, _visible(node, key, places, lengths))), key, value]
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import onnx
 
-from netwright.core import OutputSlot
+from netwright.core import OutputSlot, require
 from netwright.formats.onnx.reading.node import Node
 
 DOMAIN = "com.microsoft"
@@ -31,5 +31,6 @@ def refuse_others(node: Node, inputs: int, attributes: Collection[str], **defaul
 
 def fixed_size(node: Node, slot: OutputSlot, axis: int = -1) -> int:
     """Return a number of features, which is refused if it varies."""
+    require(slot.info.rank, f"an input is {slot.info}, but needs an axis of features")
     size = slot.info.shape[axis]
     return size if isinstance(size, int) else node.refuse(f"a number of features that varies, in {slot.info}")
