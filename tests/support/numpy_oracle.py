@@ -44,8 +44,8 @@ def check(data, function, *operands, constants=True, sizes=("fixed", "named", "u
     """The arrays among `operands` become inputs, with sizes of those kinds, or if there are several, constants."""
     places = [n for n, each in enumerate(operands) if isinstance(each, np.ndarray)]
     if constants and len(places) > 1:
-        places = sorted(data.draw(st.sets(st.sampled_from(places), min_size=1), "inputs"))
-    kind = data.draw(st.sampled_from(sizes), "sizes")
+        places = sorted(data.draw(st.sets(st.sampled_from(places), min_size=1), label="inputs"))
+    kind = data.draw(st.sampled_from(sizes), label="sizes")
     varies = np.random.default_rng(data.draw(st.integers(0, 9))).random(5) < (0 if kind == "fixed" else 0.7)
 
     def info(array):
