@@ -33,7 +33,7 @@ from netwright.core.types.bits import pack_bits
 _WORD_BITS = 32
 _LONGEST_GROUP = 128
 _SLICE_BYTES = 16 * 1024  # of decoded weights, which stay in the first-level cache
-_PREFETCH_FLOATS = 512
+_PREFETCH_FLOATS = 2048
 _DECODING_COST = 3
 _GATHERED_ROWS = 16  # in a task
 
