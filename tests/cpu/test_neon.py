@@ -84,6 +84,13 @@ def searches(x):
     return [L.sin(x * 1e9), L.cos(x), L.argmax(x), L.argmin(x, 0), *L.top_k(x, 5)]
 
 
+def packed_table(indices):
+    steps, points = integers(21, 70, low=0, high=15, dtype=np.uint8), integers(21, 3, low=0, high=15)
+    table = L.packed_weights(indices.network, steps, values(21, 3) / 16, points, bits=4, block_shape=(1, 32))
+    rows = L.gather(table, indices)
+    return L.fully_connected(rows, table), L.fully_connected(rows[:1], table)
+
+
 def integer_softmax(x):
     return L.softmax(x, -1, requantize=Requantization(Quantization(2**-8, -128), rounding=Rounding.FIXED_POINT))
 
@@ -116,6 +123,7 @@ NETWORKS = [
     Case("outliers", [with_outliers(values(1, 23, 26, 64))], residual_block, tolerance=1e-4),
     Case("inverted_block", [values(1, 64, 64, 8)], inverted_block),
     Case("functions", [np.append(5 * values(35), np.float32([np.nan, -80, 80]))], functions),
+    Case("packed_table", [np.arange(-3, 6)], packed_table, tolerance=1e-4),
     Case("searches", [values(9, 37)], searches),
     Case("softmax", [quantized(integers(3, 37, low=-128, high=127), 0.1)], integer_softmax),
     Case("dynamic_block", [values(2, 5, 7, 9)], dynamic_block),

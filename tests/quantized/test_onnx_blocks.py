@@ -128,6 +128,19 @@ def test_gather_block_quantized(kind, bits, gather_axis, quantize_axis, has_poin
     )
 
 
+def test_a_table_that_is_the_weights_of_a_product_too(tmp_path):
+    constants = {"w": integers("uint8", 7, 2, 8), "s": random(7, 2), "rows": np.array([7, 16])}
+    sizes = {"domain": MICROSOFT, "bits": 4, "block_size": 16}
+    nodes = [
+        helper.make_node("Reshape", ["w", "rows"], ["table"]),
+        helper.make_node("GatherBlockQuantized", ["table", "x", "s"], ["h"], **sizes),
+        helper.make_node("MatMulNBits", ["h", "w", "s"], ["y"], K=32, N=7, **sizes),
+    ]
+    feeds = {"x": np.array([3, 1])}
+    check(make_model(nodes, feeds, ["y"], constants), feeds, tmp_path, is_same=False)
+    assert [each[0] for each in operators(tmp_path / "again.onnx")] == ["GatherBlockQuantized", "MatMulNBits"]
+
+
 def dequantized_product(kind, scales, has_points, **attributes):
     constants = {"w": integers(kind, 37, 5), "s": random(*scales)} | (
         {"z": integers(kind, *scales)} if has_points else {}

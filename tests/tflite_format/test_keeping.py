@@ -172,10 +172,16 @@ def blockwise_embedding(graph, kind, **options):
     return graph.op("EMBEDDING_LOOKUP", [graph.input(ints(2, 0)), blockwise(graph, kind, **options)], graph.tensor())
 
 
+def tied(graph, kind):
+    weights = blockwise(graph, kind)
+    rows = graph.op("EMBEDDING_LOOKUP", [graph.input(ints(2, 0)), weights], graph.tensor([2, 64]))
+    return graph.op("FULLY_CONNECTED", [rows, weights], FullyConnected={})
+
+
 @pytest.mark.parametrize(
     ("build", "kind"),
     [
-        *((build, "INT4") for build in (blockwise_product, blockwise_embedding, hybrid, dequantized, embedding)),
+        *((build, "INT4") for build in (tied, blockwise_product, blockwise_embedding, hybrid, dequantized, embedding)),
         (blockwise_embedding, "INT2"),
     ],
 )

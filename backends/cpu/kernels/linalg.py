@@ -22,15 +22,15 @@ from netwright.backends.cpu.kernels.matrices import Matrix, Tile, copy_rows, cop
 from netwright.core import Array, DataType, Dim, Shape, dims
 from netwright.core.types.chunks import everywhere
 
-_BLOCK_ROWS = 192  # that share one reading of a panel
+BLOCK_ROWS = 192  # that share one reading of a panel
 _LEAST_COSTED_ROWS = 8  # fewer wait for memory instead
 _LEAST_NARROWED = 1 << 16  # fewer weights stay in the cache anyway
 _MOST_NARROWED_ROWS = 32  # more wait for arithmetic, to which widening only adds
 
 
-def _blocks(rows: Index, height: int) -> tuple[Index, Index]:
+def row_blocks(rows: Index, height: int) -> tuple[Index, Index]:
     """How many blocks of rows there are, and their size: whole tiles, about equally many in each."""
-    most = _BLOCK_ROWS // height * height
+    most = BLOCK_ROWS // height * height
     count = ((rows + (most - 1)) // most).maximum(1)
     size = (rows + count * height - 1) // (count * height) * height
     return count, size
@@ -107,8 +107,8 @@ class PackedProduct(KernelSpec):
 
     def emit(self, k: Kernel) -> None:
         tile, width, panels = self.tile, self.tile.width, ceil_divide(self.columns, self.tile.width)
-        blocks, block_rows = _blocks(k.size(0), tile.height)
-        sums = k.scratch(_BLOCK_ROWS * width)
+        blocks, block_rows = row_blocks(k.size(0), tile.height)
+        sums = k.scratch(BLOCK_ROWS * width)
         writer = ResultWriter(k, self.epilogue, self.columns, first=3)
         for task in k.tasks(blocks * panels):
             first, panel = task // panels * block_rows, task % panels
@@ -155,8 +155,8 @@ class BatchProduct(KernelSpec):
     def emit(self, k: Kernel) -> None:
         all_rows, depth, all_columns, matrices, *batch = map(k.size, range(len(self.sizes)))
         tile, width, most = self.tile, self.tile.width, _slice_depth(k, self.tile)
-        (blocks, block_rows), panels = _blocks(all_rows, tile.height), (all_columns + (width - 1)) // width
-        sums, packed = k.scratch(_BLOCK_ROWS * width), Matrix(k.scratch(most * width), width)
+        (blocks, block_rows), panels = row_blocks(all_rows, tile.height), (all_columns + (width - 1)) // width
+        sums, packed = k.scratch(BLOCK_ROWS * width), Matrix(k.scratch(most * width), width)
         for task in k.tasks(matrices * blocks * panels):
             matrix, row, column = task // panels // blocks, task // panels % blocks * block_rows, task % panels * width
             rows, columns = (all_rows - row).minimum(block_rows), (all_columns - column).minimum(width)

@@ -24,7 +24,7 @@ from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import Index, Int, Pointer, Vector
 from netwright.backends.cpu.kernels.epilogue import ResultWriter
 from netwright.backends.cpu.kernels.gather import checked_index
-from netwright.backends.cpu.kernels.linalg import _BLOCK_ROWS, _blocks
+from netwright.backends.cpu.kernels.linalg import BLOCK_ROWS, row_blocks
 from netwright.backends.cpu.kernels.matrices import Matrix, Tile
 from netwright.backends.cpu.kernels.register_tile import tile_heights
 from netwright.core import Array, Dim, Shape, dims
@@ -143,7 +143,7 @@ class BlockProduct(KernelSpec):
             return BlockProduct(rows, columns, groups, tile, few, True, epilogue)
         if rows <= few[0]:
             return BlockProduct(rows, columns, groups, tile, (rows,), False, epilogue)
-        rest = (rows % tile.height,) if rows % tile.height and rows <= _BLOCK_ROWS else ()
+        rest = (rows % tile.height,) if rows % tile.height and rows <= BLOCK_ROWS else ()
         return BlockProduct(rows, columns, groups, attrs.evolve(tile, lower=rest), (), True, epilogue)
 
     @property
@@ -156,9 +156,9 @@ class BlockProduct(KernelSpec):
 
     def emit(self, k: Kernel) -> None:
         groups, width, panels = self.groups, self.tile.width, ceil_divide(self.columns, self.tile.width)
-        blocks, block_rows = _blocks(k.size(0), self.tile.height)
+        blocks, block_rows = row_blocks(k.size(0), self.tile.height)
         most = max(1, _SLICE_BYTES // (4 * width * groups.size)) * groups.size
-        sums, decoded = k.scratch(_BLOCK_ROWS * width), k.scratch(most * width)
+        sums, decoded = k.scratch(BLOCK_ROWS * width), k.scratch(most * width)
         writer = ResultWriter(k, self.epilogue, self.columns, first=3)
         for task in k.tasks(blocks * panels):
             first, panel = task // panels * block_rows, task % panels

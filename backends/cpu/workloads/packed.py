@@ -43,7 +43,8 @@ class _Packing:
         handles = [workload.data.inputs[index] for index in (data, scales, scales + 1)]
         is_constant = all(isinstance(each, ConstTensorHandle | None) for each in handles)
         require(is_constant, "CpuAcc packs weights; give them a ConstTensorHandle")
-        return workload.handle(data).map(), _Packing(matrix, *(each.map() if each else None for each in handles[1:]))  # type: ignore[arg-type]
+        factors, points = (each.map() if each else None for each in handles[1:])
+        return workload.handle(data).map(), _Packing(matrix, factors, points)
 
     @property
     def _is_centred(self) -> bool:

@@ -6,7 +6,8 @@ import attrs
 import numpy as np
 from onnx import AttributeProto
 
-from netwright.core import Array, Layer, OutputSlot, require
+from netwright.backends.reference.evaluation import constant_value
+from netwright.core import Array, DataType, Layer, OutputSlot, require
 from netwright.core.limits import check_tensor
 from netwright.core.types.bits import unpack_bits
 from netwright.formats.onnx.packing import FORMATS
@@ -37,7 +38,8 @@ def is_kept_constant(layer: Layer) -> bool:
 
 def packed_integers(slot: OutputSlot) -> PackedIntegers | None:
     """Return the data of a constant that holds integers of 8 bits or fewer, and None for any other tensor."""
-    if (values := slot.constant) is not None and values.dtype in (np.int8, np.uint8):
+    if slot.info.data_type in (DataType.INT8, DataType.UINT8) and (known := constant_value(slot)) is not None:
+        values = known.array
         return PackedIntegers(PackedFormat(values.dtype.name), values.shape, values.reshape(-1).view(np.uint8))
     kept = slot.layer.descriptor
     if not (isinstance(kept, StandInDescriptor) and is_kept_constant(slot.layer) and kept.tensors):

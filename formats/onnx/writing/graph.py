@@ -44,8 +44,8 @@ class Value:
     metadata: Mapping[str, Any] = attrs.Factory(dict)
     narrow: tuple[int, tuple[int, ...]] | None = None
     """ONNX's type and the shape, if the constant's bytes are packed integers of 4 or 2 bits."""
-    packed_form: Node | None = None
-    """The operator of ONNX Runtime that its readers become, without their own operands, if it is packed weights."""
+    packed_forms: Mapping[str, Node] = attrs.Factory(dict)
+    """For packed weights, the operator of ONNX Runtime that each type of reader becomes, less the reader's operands."""
 
     @property
     def origin(self) -> Value:

@@ -52,7 +52,8 @@ def lookup_table(layer: Layer) -> Tensor | None:
     if layer.descriptor != L.GatherDescriptor():
         return None
     source, rows = layer.source().layer, layer.source(1).info
-    was_lookup = "EMBEDDING_LOOKUP" in source.metadata.get(PACKING, {}).get("readers", ())
+    # A table that is a product's weights too may have kept only that reader's name.
+    was_lookup = bool(source.metadata.get(PACKING, {}).get("readers", {}).keys() - {"DEQUANTIZE"})
     table = narrow_tensor(source) if was_lookup and (rows.rank, rows.data_type) == (1, DataType.INT32) else None
     stated = table and table.info.quantization
     return None if stated and (stated.axis or any(stated.zero_points)) else table

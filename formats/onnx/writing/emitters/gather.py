@@ -44,7 +44,7 @@ def gather(graph: Graph, descriptor: L.GatherDescriptor, input: Value, indices: 
     if descriptor.batch_dims:
         raise Refusal("ONNX's Gather has no batch axes")
     indices, axis = as_indices(graph, indices), axis_of(descriptor.axis, input.info.rank)
-    if form := input.origin.packed_form:
+    if form := input.origin.packed_forms.get("Gather"):
         return graph.add_like(form, [form.inputs[0], indices, *form.inputs[1:]], input.data_type, gather_axis=axis)
     return graph.op("Gather", input, indices, axis=axis)
 

@@ -16,7 +16,7 @@ from netwright.strategies.decompositions.helpers import is_quantized
 def fully_connected(
     graph: Graph, descriptor: L.FullyConnectedDescriptor, input: Value, weights: Value, bias: Value | None
 ) -> Value:
-    if form := weights.origin.packed_form:
+    if form := weights.origin.packed_forms.get("FullyConnected"):
         return graph.add_like(form, [input, *form.inputs, None, bias], input.data_type)
     if bias and input.data_type.is_float and input.info.rank == 2:
         if weights.origin.transposed_from:

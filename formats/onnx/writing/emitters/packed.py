@@ -1,5 +1,6 @@
 """Writes packed weights: for the operator of ONNX Runtime that they came with, or else behind a DequantizeLinear."""
 
+import attrs
 import numpy as np
 
 from netwright import layers as L
@@ -25,8 +26,8 @@ def dequantize_packed(graph: Graph, layer: _Packed, input: Value, scales: Value 
     if not input.constant.size:
         raise Refusal("ONNX Runtime decodes no empty tensor")
     given = points.constant if points else None
-    if (form := _reader_form(graph, layer, input, scales, given)) is not None:
-        return Value(layer.data_type, packed_form=form)
+    if forms := _reader_forms(graph, layer, input, scales, given):
+        return Value(layer.data_type, packed_forms=forms)
     bits, blocks = plain_bits(layer.format)[0], scales.info.static_shape
     steps = None if given is None else _as_steps(np.broadcast_to(given, blocks), layer.format)
     if given is not None and steps is None:
@@ -68,44 +69,83 @@ def _scale_form(layer: _Packed, blocks: tuple[int, ...]) -> tuple[tuple[int, ...
     return shape, {"axis": axis, "block_size": layer.block_shape[axis]}
 
 
-def _reader_form(graph: Graph, layer: _Packed, input: Value, scales: Value, points: Array | None) -> Node | None:
-    """Return the operator that the weights came with, if it can still stand for every reader."""
+def _reader_forms(graph: Graph, layer: _Packed, input: Value, scales: Value, points: Array | None) -> dict[str, Node]:
+    """Return the operator for each type of reader, if the weights came with one and every reader can be one."""
     kept, readers = graph.layer.metadata.get(READER), graph.layer.output.consumers
-    (bits, is_signed), block = plain_bits(layer.format), max(layer.block_shape, default=1)
+    block = max(layer.block_shape, default=1)
     is_usual = block >= 16 and block.bit_count() == 1 and np.prod(layer.block_shape) == block
-    if not (kept and is_usual and scales.data_type is layer.data_type):
-        return None
+    if kept is None or not is_usual or scales.data_type is not layer.data_type:
+        return {}
     assert input.constant is not None
-    data, blocks, axis = input.constant, scales.info.static_shape, layer.block_shape.index(block)
-    is_middle = points is not None and not points.ndim and points == 2 ** (bits - 1)
-    stated = np.broadcast_to(np.uint8(0) if points is None else points, blocks)
-    steps, attributes = _as_steps(stated, layer.format), {"block_size": block}
-    in_bytes = None if is_middle or steps is None else graph.constant(pack_bits(steps, bits))
-    if kept["operator"] == "MatMulNBits":
-        if is_signed or len(layer.shape) != 2 or axis != 1 or not all(map(_multiplies, readers)):
+    weights, in_bytes = _Weights(graph, layer, input.constant, input.name, scales, points), kept.get("in_bytes", True)
+    forms = {}
+    if any(map(_multiplies, readers)) and (form := weights.for_product(kept.get("accuracy_level"))):
+        forms["FullyConnected"] = form
+    if any(_gathers(each, in_bytes) for each in readers) and (form := weights.for_gather(in_bytes)):
+        forms["Gather"] = form
+    are_all = all(each.layer.type_name in forms and (_multiplies(each) or _gathers(each, in_bytes)) for each in readers)
+    return forms if are_all else {}
+
+
+@attrs.frozen
+class _Weights:
+    """Weights in blocks along one axis, as the operands of ONNX Runtime's operators."""
+
+    graph: Graph
+    layer: _Packed
+    data: Array
+    name: str
+    scales: Value
+    points: Array | None
+
+    def for_product(self, accuracy_level: int | None) -> Node | None:
+        """Return their MatMulNBits, if they can have one."""
+        graph, layer, data = self.graph, self.layer, self.data
+        bits, is_signed = plain_bits(layer.format)
+        if is_signed or layer.block_shape[0] != 1:
             return None
-        columns, depth = layer.shape
+        (columns, depth), block = layer.shape, layer.block_shape[1]
         if depth % block:
             values = unpack_bits(data, bits, columns * depth).reshape(layer.shape)
             data = pack_bits(np.pad(values, [(0, 0), (0, -depth % block)]), bits)
-        if steps is None or stated.dtype.kind not in "iu":
-            in_bytes = graph.constant(stated, layer.data_type)
-        weights = _tensor(graph, L.PackedFormat.UINT8, (*blocks, block * bits // 8), data, input.name)
-        attributes |= {"K": depth, "N": columns, "bits": bits} | {k: v for k, v in kept.items() if k != "operator"}
-        return Node("MatMulNBits", [weights, scales, in_bytes], [], attributes, MICROSOFT)
-    if steps is None or not all(_gathers(each, only_rows=kept["in_bytes"]) for each in readers):
-        return None
-    if kept["in_bytes"]:
-        if is_signed or layer.shape[-1] * bits % 8:
+        is_real = self._steps is None or self._stated.dtype.kind not in "iu"
+        points = graph.constant(self._stated, layer.data_type) if is_real else self._packed_points()
+        shape = (*self._stated.shape, block * bits // 8)
+        attributes = {"K": depth, "N": columns, "bits": bits, "block_size": block}
+        attributes |= {} if accuracy_level is None else {"accuracy_level": accuracy_level}
+        inputs = [_tensor(graph, L.PackedFormat.UINT8, shape, data, self.name), self.scales, points]
+        return Node("MatMulNBits", inputs, [], attributes, MICROSOFT)
+
+    def for_gather(self, in_bytes: bool) -> Node | None:
+        """Return their GatherBlockQuantized, if they can have one."""
+        graph, layer, steps = self.graph, self.layer, self._steps
+        (bits, is_signed), block = plain_bits(layer.format), max(layer.block_shape)
+        attributes = {"block_size": block, "quantize_axis": layer.block_shape.index(block)}
+        if steps is None or (in_bytes and (is_signed or layer.shape[-1] * bits % 8)):
             return None
-        shape = (*layer.shape[:-1], layer.shape[-1] * bits // 8)
-        inputs = [_tensor(graph, L.PackedFormat.UINT8, shape, data, input.name), scales, in_bytes]
-        attributes["bits"] = bits
-    else:
-        graph.require(_OPSETS[bits], f"tensors of {layer.format}")
-        narrow = None if points is None else _tensor(graph, layer.format, blocks, pack_bits(steps.reshape(-1), bits))
-        inputs = [_tensor(graph, layer.format, layer.shape, data, input.name), scales, narrow]
-    return Node("GatherBlockQuantized", inputs, [], attributes | {"quantize_axis": axis}, MICROSOFT)
+        if in_bytes:
+            shape, attributes["bits"] = (*layer.shape[:-1], layer.shape[-1] * bits // 8), bits
+            table, points = _tensor(graph, L.PackedFormat.UINT8, shape, self.data, self.name), self._packed_points()
+        else:
+            graph.require(_OPSETS[bits], f"tensors of {layer.format}")
+            table, flat = _tensor(graph, layer.format, layer.shape, self.data, self.name), steps.reshape(-1)
+            points = None if self.points is None else _tensor(graph, layer.format, steps.shape, pack_bits(flat, bits))
+        return Node("GatherBlockQuantized", [table, self.scales, points], [], attributes, MICROSOFT)
+
+    @property
+    def _stated(self) -> Array:
+        return np.broadcast_to(np.uint8(0) if self.points is None else self.points, self.scales.info.static_shape)
+
+    @property
+    def _steps(self) -> Array | None:
+        return _as_steps(self._stated, self.layer.format)
+
+    def _packed_points(self) -> Value | None:
+        """Pack the zero points row by row. Left out, they are the middle of the range."""
+        bits = plain_bits(self.layer.format)[0]
+        if self.points is not None and not self.points.ndim and self.points == 2 ** (bits - 1):
+            return None
+        return self.graph.constant(pack_bits(self._stated.astype(np.uint8), bits))
 
 
 def _multiplies(reader: InputSlot) -> bool:
