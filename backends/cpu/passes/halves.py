@@ -2,12 +2,14 @@
 
 half -> multiply -> reshape -> softmax -> half      becomes      half -> Cast -> multiply -> reshape -> softmax -> Cast
 
-So a result is rounded only if it is an output, joins a 16-bit tensor, or goes to a variable or another backend.
-The network's own Casts stay. Small constants are widened once, while a product's weights and gathered tables are not.
+So a result is rounded only if it is an output, joins a 16-bit tensor, or goes to a variable, to another backend or to
+a layer that relies on the rounding. The network's own Casts stay.
+Small constants are widened once, while a product's weights and gathered tables are not.
 """
 
 from collections.abc import Callable, Sequence
 
+import ml_dtypes
 import numpy as np
 
 from netwright import layers as L
@@ -89,9 +91,10 @@ class _Widener:
         """Widen these layers, whose producers come first."""
         editor, spared = editor_of(self._network), {layer for layer in self._network.layers if layer.computes}
         for layer, types in chosen.items():
+            rounds = _relies_on_rounding(layer)
             for index, (slot, source) in enumerate(zip(layer.inputs, layer.sources, strict=True)):
                 if source is not None and _is_half(source):
-                    editor.link(slot, self._wide(source, _finds_overflow(layer), folds=not _is_weights(layer, index)))
+                    editor.link(slot, self._wide(source, rounds, folds=not _is_weights(layer, index)))
             if (descriptor := _wide_descriptor(layer)) is not layer.descriptor:
                 editor.describe(layer, descriptor)
             for result, declared in zip(layer.outputs, types, strict=True):
@@ -163,10 +166,20 @@ def _is_weights(layer: Layer, index: int) -> bool:
     return is_product and index == 1 and layer.source(1).info.rank == 2
 
 
-def _finds_overflow(layer: Layer) -> bool:
-    """Whether it is `is_inf`, by which a model asks if a value has outgrown its 16 bits."""
-    descriptor = layer.descriptor
-    return isinstance(descriptor, L.ElementwiseUnaryDescriptor) and descriptor.operation is L.UnaryOperation.IS_INF
+def _relies_on_rounding(layer: Layer) -> bool:
+    """Whether it asks if a value has outgrown its 16 bits, or rounds one as `x + 1536 - 1536` does."""
+    match layer.descriptor:
+        case L.ElementwiseUnaryDescriptor(operation=L.UnaryOperation.IS_INF):
+            return True
+        case L.ElementwiseBinaryDescriptor(operation=L.BinaryOperation.ADD | L.BinaryOperation.SUBTRACT):
+            return any(map(_has_no_fraction_bits, layer.connected_sources))
+    return False
+
+
+def _has_no_fraction_bits(tensor: OutputSlot) -> bool:
+    """Whether it is one constant number, so large that its 16-bit type has only whole numbers there."""
+    values = tensor.constant if tensor.info.size == 1 and _is_half(tensor) else None
+    return values is not None and abs(float(values.item())) * float(ml_dtypes.finfo(values.dtype).eps) >= 1
 
 
 def _is_better_wide(layer: Layer, halves: Sequence[OutputSlot], chosen: _Declared) -> bool:
