@@ -151,6 +151,8 @@ class Decomposer:
         """The new layers, including those that were replaced in their turn."""
         self.requantized: list[str] = []
         """The paths of the quantized layers whose results are now computed in floats."""
+        self.approximated: list[str] = []
+        """The paths of the quantized layers, and of their parts, that an inexact decomposition replaced."""
 
     def legalize(self, layers: Iterable[Layer], path: _Path = ()) -> None:
         """Replace each refused layer, after those in its bodies, or add a fault that says why it is refused."""
@@ -172,6 +174,8 @@ class Decomposer:
             return False
         (patch, onward), known = found, len(self.added)
         name, was_quantized = layer.path, is_quantized(*layer.sources)
+        if was_quantized and isinstance(used := onward[-1][0], Decomposition) and not used.is_exact_for(layer):
+            self.approximated.append(name)
         applied = apply_patch(patch, self._rule)
         assert isinstance(applied, Applied), applied
         self.added += applied.added

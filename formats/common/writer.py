@@ -87,6 +87,7 @@ class Writer(IStrategy):
         self._needed = _needed_layers(network)
         self.decomposer = self.new_decomposer()
         self._rounded_otherwise: list[str] = []
+        self._in_floats: list[str] = []
         self._frozen = [] if self.target.has_optional_inputs else _freeze_defaults(self.network)
         self.carried = [] if self.target.has_state else self._state_as_io()
         copies = set(self._working.copies.values())
@@ -103,17 +104,23 @@ class Writer(IStrategy):
         refuse_changed_arguments(layer, layer.descriptor, constants, name, binding_id)
         if (copy := self._working.visit(layer, descriptor)) is None:
             return  # a body is written with the layer that holds it
-        needed, known = bodies_first([copy]) if layer in self._needed else [], len(self.decomposer.requantized)
-        differing = [each.path for each in needed if not self.keeps_rounding(each)]
-        self.decomposer.legalize([copy])
-        if (
-            needed
-            and not differing
-            and not self.target.quantizes_through_floats
-            and self.decomposer.requantized[known:]
-        ):
-            differing = [name]
-        self._rounded_otherwise += differing
+        self.fit(copy, is_needed=layer in self._needed)
+
+    def fit(self, layer: Layer, *, is_needed: bool = True) -> None:
+        """Decompose a layer of the private copy if it is refused, and note what that does to its integers."""
+        decomposer, name = self.decomposer, layer.name
+        requantized, approximated = len(decomposer.requantized), len(decomposer.approximated)
+        differing = [each.path for each in bodies_first([layer]) if not self.keeps_rounding(each)]
+        decomposer.legalize([layer])
+        if not is_needed:
+            return
+        if self.target.quantizes_through_floats:
+            self._rounded_otherwise += differing
+        elif in_floats := decomposer.requantized[requantized:]:
+            self._in_floats += in_floats
+            self._rounded_otherwise += [path for path in differing if path not in in_floats]
+        else:
+            self._rounded_otherwise += differing or [name] * bool(decomposer.approximated[approximated:])
 
     def finish_strategy(self) -> ModelFile:
         target = self.target.name
@@ -130,6 +137,11 @@ class Writer(IStrategy):
         if names := self._rounded_otherwise:
             cause = f"{target} rounds {len(names)} quantized layer(s) in another way"
             self.warn(f"{cause}, so their integers may differ: {_listed(names)}", RoundingWarning)
+        if names := self._in_floats:
+            cause = f"{target} has no integer kernel for {len(names)} quantized layer(s)"
+            self.warn(
+                f"{cause}, so they run in floats and their integers may differ: {_listed(names)}", RoundingWarning
+            )
         if self._frozen:
             self.warn(f"{target} has no optional inputs, so these keep their defaults: {_listed(self._frozen)}")
         if self.carried:

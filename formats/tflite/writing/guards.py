@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from netwright import layers as L
-from netwright.core import Array, DataType, Layer, OutputSlot, Quantization, TensorInfo, dims
+from netwright.core import Array, DataType, Layer, OutputSlot, Quantization, Requantization, TensorInfo, dims
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.tflite.writing.limits import FLOAT, NARROW
 
-_RESULTS = {
+FIXED_RESULTS = {
     ("LOGISTIC", DataType.UINT8): Quantization(2**-8),
     ("LOGISTIC", DataType.INT8): Quantization(2**-8, -128),
     ("LOGISTIC", DataType.INT16): Quantization(2**-15),
@@ -23,6 +23,8 @@ _RESULTS = {
     ("L2_NORMALIZATION", DataType.INT8): Quantization(2**-7),
 }
 """The only quantization that each of these integer kernels can give its result."""
+WIDE_SOFTMAX = Requantization(Quantization(2**-16, -(2**15)), DataType.INT16)
+"""The other result that SOFTMAX can give for bytes."""
 
 
 class Kernel(NamedTuple):
@@ -87,7 +89,7 @@ def check_kernel(kernel: Kernel | None, layer: Layer, *inputs: OutputSlot) -> st
     if not dims.same_shape(inputs[0].info.shape, inputs[-1].info.shape):
         check_rank(layer.output, kernel.broadcast_rank)
     result = layer.output.info
-    wanted = _RESULTS.get((kernel.name, result.data_type), result.quantization)
+    wanted = FIXED_RESULTS.get((kernel.name, result.data_type), result.quantization)
     refuse_unless(result.quantization == wanted, f"LiteRT's kernel gives only {wanted}")
     return kernel.name
 

@@ -7,6 +7,7 @@ from netwright import layers as L
 from netwright.core import Layer
 from netwright.formats.tflite.writing.graph import Graph
 from netwright.formats.tflite.writing.guards import (
+    WIDE_SOFTMAX,
     Kernel,
     check_filled,
     check_kernel,
@@ -30,6 +31,11 @@ def softmax(graph: Graph, layer: Layer, descriptor: L.SoftmaxDescriptor) -> None
     refuse_unless(descriptor.beta > 0, "LiteRT's kernel takes a positive beta")
     check_rank(layer.source(), XNNPACK_RANK)
     check_filled(layer.source())
+    given, result = layer.source().info, layer.output.info
+    is_wide = (result.quantization, result.data_type) == (WIDE_SOFTMAX.quantization, WIDE_SOFTMAX.data_type)
+    if is_wide and given.data_type in BYTES and descriptor.axis in (-1, given.rank - 1):
+        graph.add("SOFTMAX", layer.sources, layer.outputs, beta=descriptor.beta)
+        return
     _add(graph, layer, Kernel("SOFTMAX", FLOAT, NARROW), descriptor.axis, beta=descriptor.beta)
 
 
