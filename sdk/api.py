@@ -18,6 +18,7 @@ from netwright.formats.saving import save_network
 from netwright.strategies import CompiledModel, Executor, Legalizer, Optimizer, Report, Validator, Visualizer
 from netwright.strategies.comparison.comparer import Side, compare_sides
 from netwright.strategies.comparison.result import Comparison
+from netwright.strategies.drawing.colors import HasErrors
 from netwright.strategies.editing.dimensions import with_sizes
 from netwright.strategies.execution.executor import known_backends
 from netwright.strategies.execution.observation import with_kept_outputs
@@ -324,7 +325,7 @@ def draw(
     network: INetwork,
     path: PathLike,
     *,
-    color_by: CompiledModel | Profile | Comparison | Report | None = None,
+    color_by: CompiledModel | Profile | Comparison | Report | HasErrors | Mapping[str, float] | None = None,
     before: INetwork | None = None,
     depth: int | None = None,
 ) -> None:
@@ -334,7 +335,8 @@ def draw(
         network: The network to draw, with its bodies.
         path: A `.html` page to explore, an `.svg`, or Graphviz's `.dot`.
         color_by: What colours stand for: the backends of a compiled model, the times of a profile, the errors of a
-            comparison or the rules of a report. By default, families of layers.
+            comparison or of a quantization report, the rules of a report, or a dict's number for each layer's name.
+            By default, families of layers.
         before: An earlier network to draw beside this one. Without `color_by`, colours then show what changed.
         depth: How many levels of scopes to show, the last as closed boxes; 0 ignores scopes. By default SVG and DOT
             have all open, and the page chooses a first view.

@@ -21,7 +21,7 @@ _KEYS: dict[type, str] = {
     Fault: "layer layer_type origin cause",
     Comparison: "rows unpaired first_divergence",
     ComparisonRow: "tensor layers origins rules backend own_error inherited_error total_error magnitude symptom "
-    "diverges",
+    "diverges quantization",
     Cost: "macs parameters parameter_bytes peak_bytes unknown_at rows scopes",
     CostRow: "name type_name scope macs parameters parameter_bytes output_bytes live_bytes",
     ScopeCost: "macs parameters parameter_bytes peak_bytes layer_count",

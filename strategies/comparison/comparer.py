@@ -11,6 +11,7 @@ import attrs
 
 from netwright.core import Array, INetwork, Layer, OutputSlot, require
 from netwright.core.progress import counting
+from netwright.strategies.comparison.losses import Measurement, is_quantized, measure
 from netwright.strategies.comparison.pairing import Pair, Pairing, origins
 from netwright.strategies.comparison.result import Comparison, ComparisonRow
 from netwright.strategies.comparison.values import Value, distance, magnitude, symptom
@@ -81,16 +82,20 @@ def compare_sides(first: Side, second: Side, inputs: Mapping[str, Any], toleranc
     differ = any(symptom(wanted[name], found_outputs[name], tolerance) for name in outputs)
     pairs = Pairing(first.network, expected, second.network, found).pairs(differ)
 
-    rerun = _IsolatedRun(second.network, pairs, found, tolerance)
+    rerun = _IsolatedRun(first.network, second.network, pairs, found, tolerance)
     own_outputs = second.run(second_arrays, rerun.see)
     rows, paired = list(rerun.rows.values()), {pair.tensor.name for pair in pairs.values()}
     for name, other in outputs.items():
         tensor = second.network.outputs[name].source()
-        row = rerun.row(other, tensor, wanted[name], own_outputs[name], found_outputs[name])
+        pair = Pair(first.network.outputs[other].source(), wanted[name])
+        row = rerun.row(other, tensor, pair, own_outputs[name], found_outputs[name], is_output=True)
         earlier = rerun.rows.get(tensor.name)
         if earlier is None or (row.diverges and not earlier.diverges):
-            rows.append(row)
-        paired.add(first.network.outputs[other].source().name)
+            if earlier and earlier in rows and row.quantization and earlier.tensor == pair.tensor.name:
+                rows[rows.index(earlier)] = attrs.evolve(earlier, symptom=row.symptom)
+            else:
+                rows.append(row)
+        paired.add(pair.tensor.name)
     require(rows, "the networks have no tensor or output in common; give their outputs the same names")
     unpaired = (name for name in expected if name not in paired and first.network.tensor(name).layer.computes)
     return Comparison(tuple(rows), tuple(unpaired))
@@ -107,11 +112,19 @@ class _IsolatedRun:
     """Watches the third run, in which each layer of the second side starts from the first side's values."""
 
     def __init__(
-        self, network: INetwork, pairs: Mapping[str, Pair], found: Mapping[str, Value], tolerance: float
+        self,
+        first: INetwork,
+        network: INetwork,
+        pairs: Mapping[str, Pair],
+        found: Mapping[str, Value],
+        tolerance: float,
     ) -> None:
         self._network, self._pairs, self._found, self._tolerance = network, pairs, found, tolerance
         self._position = {layer: index for index, layer in enumerate(network.layers)}
         self._backends: dict[str, str | None] = {}
+        self._originals = {pair.tensor.name for pair in pairs.values()}
+        self._badly_stored: set[str] = set()
+        self._is_quantized_version = is_quantized(network.layers) and not is_quantized(first.layers)
         self.rows: dict[str, ComparisonRow] = {}
 
     def see(self, seen: ObservedTensor) -> None:
@@ -121,17 +134,31 @@ class _IsolatedRun:
             return
         tensor = self._network.tensor(seen.name)
         own = Value(seen.read(), tensor.info)
-        row = self.row(pair.tensor.name, tensor, pair.expected, own, self._found[seen.name])
+        row = self.row(pair.tensor.name, tensor, pair, own, self._found[seen.name])
         # A tensor is seen again when a backend restores its layout, which can go wrong too.
         if seen.name not in self.rows or (row.diverges and not self.rows[seen.name].diverges):
             self.rows[seen.name] = row
         if own.stored.shape == pair.expected.stored.shape:
             seen.write(pair.expected.stored_as(tensor.info))
 
-    def row(self, name: str, tensor: OutputSlot, expected: Value, own: Value, found: Value) -> ComparisonRow:
+    def row(
+        self, name: str, tensor: OutputSlot, pair: Pair, own: Value, found: Value, *, is_output: bool = False
+    ) -> ComparisonRow:
         """Make a tensor's row from its value on the first side, in this run (`own`) and in the plain one (`found`)."""
-        group = self._group(tensor)
-        types = [source.info for layer in group for source in layer.connected_sources]
+        group = sorted(_behind(tensor, self._pairs), key=self._position.__getitem__)
+        sources = [source for layer in group for source in layer.connected_sources]
+        is_lossy = is_quantized(group)
+        measured = self._measured(tensor, pair, own, found) if is_lossy or self._is_quantized_version else None
+        expected = measured.expected if measured else pair.expected
+        if measured and is_lossy:
+            is_sound = self._badly_stored.isdisjoint(source.name for source in sources)
+            cause = measured.symptom(self._tolerance, inputs_are_sound=is_sound)
+            if measured.storage_fault:
+                self._badly_stored.add(tensor.name)
+        else:
+            cause = symptom(pair.expected, own, self._tolerance, [source.info for source in sources])
+        if measured and is_output:
+            cause = cause or measured.output_symptom(self._tolerance)
         return ComparisonRow(
             tensor=name,
             layers=tuple(layer.name for layer in group),
@@ -142,14 +169,27 @@ class _IsolatedRun:
             inherited_error=distance(own, found),
             total_error=distance(expected, found),
             magnitude=magnitude(expected),
-            symptom=symptom(expected, own, self._tolerance, types),
+            symptom=cause,
+            quantization=measured.loss if measured else None,
         )
 
-    def _group(self, tensor: OutputSlot) -> list[Layer]:
-        """List the layers behind `tensor`, back to the paired tensors."""
-        group, pending = set(), [tensor.layer]
-        while pending:
-            if (layer := pending.pop()).computes and layer not in group:
-                group.add(layer)
-                pending += [source.layer for source in layer.connected_sources if source.name not in self._pairs]
-        return sorted(group, key=self._position.__getitem__)
+    def _measured(self, tensor: OutputSlot, pair: Pair, own: Value, found: Value) -> Measurement | None:
+        """Measure what quantization has cost a tensor, unless the first side does not compute it in floats."""
+        expected = pair.expected.stored
+        if not (pair.expected.info.data_type.is_float and expected.size):
+            return None
+        if not expected.shape == own.stored.shape == found.stored.shape:
+            return None
+        if is_quantized(_behind(pair.tensor, self._originals)):
+            return None
+        return measure(pair.tensor, tensor, pair.expected, own, found, self._tolerance)
+
+
+def _behind(tensor: OutputSlot, paired: Collection[str]) -> set[Layer]:
+    """Collect the layers behind `tensor`, back to the `paired` tensors."""
+    group, pending = set(), [tensor.layer]
+    while pending:
+        if (layer := pending.pop()).computes and layer not in group:
+            group.add(layer)
+            pending += [source.layer for source in layer.connected_sources if source.name not in paired]
+    return group

@@ -6,11 +6,12 @@ import attrs
 import numpy as np
 
 from netwright.core import INetwork, Layer, OutputSlot, TensorInfo
-from netwright.layers import CastDescriptor, ReshapeDescriptor, TransposeDescriptor
+from netwright.layers import CastDescriptor, QuantizeDescriptor, ReshapeDescriptor, TransposeDescriptor
 from netwright.strategies.comparison.values import Value, distance, symptom
 
 # A transpose that has sunk through a long chain names all of it. The layer meant is among the last.
 _MOST_CANDIDATES = 4
+_CHANNEL_SCALES = "quantization.channel_scales"
 
 
 @attrs.frozen
@@ -50,7 +51,27 @@ class Pairing:
         for tensor in tensors:
             if tensor.name not in pairs and (pair := self._by_provenance(tensor, differ)):
                 pairs[tensor.name] = pair
+        for name, pair in pairs.items():
+            pairs[name] = _equalized(pair, self._second.tensor(name))
+        for tensor in tensors:
+            if tensor.name not in pairs and isinstance(tensor.layer.descriptor, QuantizeDescriptor):
+                self._pair_once_quantized(tensor, pairs)
         return pairs
+
+    def _pair_once_quantized(self, tensor: OutputSlot, pairs: dict[str, Pair]) -> None:
+        """Give a Quantize layer's `tensor` the partner of its source, if only the second network quantizes that.
+
+        The floats before it are not yet the layer's result: in ONNX, the Quantize also does the work of a Relu.
+        """
+        source = tensor.layer.connected_sources[0]
+        pair = pairs.get(source.name)
+        if not source.layer.computes and source.name in self._expected:
+            pair = Pair(self._first.tensor(source.name), self._expected[source.name])
+        if pair is None or not pair.tensor.info.data_type.is_float or len(source.consumers) > 1:
+            return
+        if not any(isinstance(reader.layer.descriptor, QuantizeDescriptor) for reader in pair.tensor.consumers):
+            pairs.pop(source.name, None)
+            pairs[tensor.name] = pair
 
     def _by_name(self, tensor: OutputSlot) -> Pair | None:
         """Pair a tensor with its namesake, unless their layers' histories show that the name is a coincidence."""
@@ -100,3 +121,15 @@ class Pairing:
                 if value.info.quantization and value.info.quantization.axis is not None:
                     value = Value(value.real, TensorInfo(value.stored.shape))
                 yield Pair(tensor, Value(np.moveaxis(value.stored, source, target), value.info))
+
+
+def _equalized(pair: Pair, tensor: OutputSlot) -> Pair:
+    """Scale the channels of a float tensor as the quantizer has noted that it scaled those of its partner, `tensor`."""
+    noted, value = tensor.layer.metadata.get(_CHANNEL_SCALES), pair.expected
+    if noted is None or _CHANNEL_SCALES in pair.tensor.layer.metadata or not value.info.data_type.is_float:
+        return pair
+    try:
+        scaled = np.moveaxis(value.stored, noted["axis"], -1) * np.array(noted["scales"], value.stored.dtype)
+    except (LookupError, TypeError, ValueError):  # the layer has changed since
+        return pair
+    return Pair(pair.tensor, Value(np.moveaxis(scaled, -1, noted["axis"]), value.info))

@@ -8,6 +8,27 @@ from netwright.strategies.tables import aligned, printable
 
 _ROWS_SHOWN = 20
 _LAYERS_SHOWN = 8
+_LOSSES_SHOWN = 3
+FAR_OFF = 0.35
+"""The relative error that quantization may build up at an output."""
+
+
+@attrs.frozen(kw_only=True)
+class QuantizationLoss:
+    """How far a tensor of a quantized network is from the float network's. Errors are root mean squares."""
+
+    step: float | None
+    """The tensor's scale, or the largest of them. None if it is a float that was computed from quantized values."""
+    own: float
+    """The error when its layers start from the float network's values, as a share of the values themselves."""
+    total: float
+    """That share when each network runs by itself."""
+    own_steps: float | None
+    """The own error in steps. Rounding alone gives about 0.29."""
+    total_steps: float | None
+    """The total error in steps."""
+    clipped: float
+    """The share of the float values that lie beyond the tensor's range, unless the next activation saturates there."""
 
 
 @attrs.frozen(kw_only=True)
@@ -25,7 +46,7 @@ class ComparisonRow:
     backend: str | None
     """The backend that computed the tensor on the second side."""
     own_error: float
-    """The difference when `layers` start from the first side's values. Only this decides whether the row diverges."""
+    """The difference when `layers` start from the first side's values. This is what makes a row diverge."""
     inherited_error: float
     """How far the second side's own, earlier values move that result."""
     total_error: float
@@ -34,6 +55,8 @@ class ComparisonRow:
     """The largest finite absolute value in the first side's tensor."""
     symptom: str | None
     """How the own error goes beyond rounding, if it does."""
+    quantization: QuantizationLoss | None = None
+    """The errors in steps and as shares, if the first side computes the tensor in floats and the second does not."""
 
     @property
     def diverges(self) -> bool:
@@ -71,19 +94,29 @@ class Comparison:
         Args:
             rows: Those to show. By default, all.
         """
-        cells = [("own", "inherited", "total", "magnitude", "backend", "", "tensor", "layers")]
+        headings, figures = _IN_STEPS if self._losses() else _ABSOLUTE
+        cells = [(*headings, "backend", "", "tensor", "layers")]
         for row in self.rows if rows is None else rows:
-            own, inherited, total, size = (
-                f"{each:.3g}" for each in (row.own_error, row.inherited_error, row.total_error, row.magnitude)
-            )
             verdict, layers = "DIVERGES" * row.diverges, _last(row.layers, printable)
-            cells.append((own, inherited, total, size, row.backend or "", verdict, printable(row.tensor), layers))
-        return aligned(cells, numbers=4, names=2)
+            cells.append((*figures(row), row.backend or "", verdict, printable(row.tensor), layers))
+        return aligned(cells, numbers=len(headings), names=2)
+
+    def _losses(self) -> list[tuple[str, QuantizationLoss]]:
+        """List the tensors that only the second side quantizes."""
+        return [(row.tensor, row.quantization) for row in self.rows if row.quantization]
 
     @property
     def verdict(self) -> str:
         """A few lines that count the tensors, and tell which diverges first and what made it."""
-        return "\n".join(self._verdict())
+        return "\n".join([*self._verdict(), *self._verdict_on_losses()])
+
+    def _verdict_on_losses(self) -> Iterator[str]:
+        losses = self._losses()
+        if far := next(((tensor, loss) for tensor, loss in losses if loss.total > FAR_OFF), None):
+            yield f"The total error first exceeds {FAR_OFF:.0%} at {far[0]!r}, with {far[1].total:.0%}"
+        if worst := sorted(losses, key=lambda each: -each[1].own)[:_LOSSES_SHOWN]:
+            yield "Largest own errors of quantization:"
+            yield from (f"  {loss.own:.1%} at {tensor!r}" for tensor, loss in worst)
 
     def _verdict(self) -> Iterator[str]:
         counts = f"{len(self.rows)} tensor(s) compared, {len(self.unpaired)} unpaired"
@@ -110,6 +143,21 @@ class Comparison:
     def __repr__(self) -> str:
         first = self.first_divergence
         return f"<Comparison of {len(self.rows)} tensors: {f'{first.tensor!r} diverges' if first else 'no divergence'}>"
+
+
+def _absolute(row: ComparisonRow) -> list[str]:
+    return [f"{each:.3g}" for each in (row.own_error, row.inherited_error, row.total_error, row.magnitude)]
+
+
+def _in_steps(row: ComparisonRow) -> list[str]:
+    if (loss := row.quantization) is None:
+        return ["", "", "", "", "", ""]
+    own, total, step = ("" if each is None else f"{each:.3g}" for each in (loss.own_steps, loss.total_steps, loss.step))
+    return [f"{loss.own:.1%}", own, f"{loss.total:.1%}", total, step, f"{loss.clipped:.2%}" * bool(loss.clipped)]
+
+
+_ABSOLUTE = ("own", "inherited", "total", "magnitude"), _absolute
+_IN_STEPS = ("own", "steps", "total", "steps", "scale", "clipped"), _in_steps
 
 
 def _last(names: Sequence[str], spell: Callable[[str], str] = repr) -> str:

@@ -1,14 +1,16 @@
-"""Colours the layers and scopes of a picture by family, backend, time, error, rule or change."""
+"""Colours the layers and scopes of a picture by family, backend, time, error, rule, change or any number."""
 
 import bisect
 import itertools
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from numbers import Real
+from typing import Protocol, TypeVar, runtime_checkable
 
 import attrs
 
-from netwright.core import Family, INetwork, InvalidArgumentError, Layer
+from netwright.core import Family, INetwork, InvalidArgumentError, Layer, require
 from netwright.core.graph.inference import settled
 from netwright.core.graph.traversal import with_bodies
 from netwright.strategies.comparison.changes import Change, paired_layers
@@ -21,7 +23,18 @@ from netwright.strategies.profiling.scopes import enclosing
 from netwright.strategies.report import Report
 
 T = TypeVar("T")
-ColorSource = CompiledModel | Profile | Comparison | Report
+
+
+@runtime_checkable
+class HasErrors(Protocol):
+    """A result that gives layers an error each, as a quantization report does."""
+
+    @property
+    def errors(self) -> Mapping[str, float]:
+        """The errors, by the layers' names."""
+
+
+ColorSource = CompiledModel | Profile | Comparison | Report | HasErrors | Mapping[str, float]
 
 # All are light enough for dark text.
 BLUE, ORANGE, GREEN, PURPLE, YELLOW = "#b9d7f7", "#fdd0a2", "#bfe6b8", "#d9c9f2", "#faeda0"
@@ -51,6 +64,8 @@ _SHARE_LABELS = "below 1%", "1% to 3%", "3% to 10%", "10% to 30%", "30% or more"
 _SHARE_COLORS = "#f4f0fc", "#e5dbf7", "#d3c2f1", "#bfa6ea", "#ab8be2"
 _ERROR_BOUNDS = 1e-7, 1e-5, 1e-3
 _ERROR_LABELS = "below 1e-7", "1e-7 to 1e-5", "1e-5 to 1e-3", "1e-3 or more"
+_LOSS_BOUNDS = 0.01, 0.03, 0.1
+_LOSS_LABELS = "quantized: below 1%", "quantized: 1% to 3%", "quantized: 3% to 10%", "quantized: 10% or more"
 _REMOVED = Swatch(0, "removed", "#fbb9b4")
 _ADDED = Swatch(1, "added", GREEN)
 _CHANGED = Swatch(2, "changed", YELLOW)
@@ -73,9 +88,13 @@ def coloring_for(source: ColorSource | None) -> Coloring:
             return _by_error(source)
         case Report():
             return _by_rule(source)
+        case Mapping():
+            return _by_number("Value", source)
+        case HasErrors() if isinstance(source.errors, Mapping):
+            return _by_number("Error", source.errors)
     raise InvalidArgumentError(
-        "`color_by` is the result of `compile`, `profile` or `compare`, or the Report of `optimize`, "
-        f"not {source!r:.80}"
+        "`color_by` is the result of `compile`, `profile` or `compare`, the report of `optimize` or of a Quantizer, "
+        f"or a dict of numbers by layer, not {source!r:.80}"
     )
 
 
@@ -212,16 +231,23 @@ def _by_error(comparison: Comparison) -> Coloring:
         row = max(rows, key=lambda row: (row.diverges, row.own_error)) if rows else _found(by_layer, layer)
         return _error_mark(row) if row else None
 
-    def mark_scope(path: str, nodes: Sequence[Node]) -> Mark:
-        worst = max((node.mark for node in nodes), key=lambda mark: (mark.swatch.rank, mark.amount))
-        return Mark(worst.swatch, f"worst: {worst.note}")
+    title = "Own error" if any(row.quantization for row in comparison.rows) else "Own error / largest value"
+    return _partial(title, "not compared", mark, _highest("worst"))
 
-    return _partial("Own error / largest value", "not compared", mark, mark_scope)
+
+def _highest(word: str) -> Callable[[str, Sequence[Node]], Mark]:
+    """Make the function that marks a scope as its highest layer."""
+
+    def mark_scope(path: str, nodes: Sequence[Node]) -> Mark:
+        highest = max((node.mark for node in nodes), key=lambda mark: (mark.swatch.rank, mark.amount))
+        return Mark(highest.swatch, f"{word}: {highest.note}")
+
+    return mark_scope
 
 
 def _error_mark(row: ComparisonRow) -> Mark:
-    share = row.own_error / (row.magnitude or 1.0)
-    rank = bisect.bisect_right(_ERROR_BOUNDS, share)
+    loss = row.quantization
+    share = loss.own if loss else row.own_error / (row.magnitude or 1.0)
     facts = (
         ("measured at", row.tensor),
         ("own error", f"{row.own_error:.3g}"),
@@ -230,9 +256,40 @@ def _error_mark(row: ComparisonRow) -> Mark:
         ("largest value", f"{row.magnitude:.3g}"),
     )
     if row.symptom:
-        swatch = Swatch(len(_HEAT), "diverges", RED)
+        swatch = Swatch(2 * len(_HEAT), "diverges", RED)
         return Mark(swatch, f"diverges by {share:.2g}", (*facts, ("symptom", row.symptom)), share)
+    if loss:
+        rank = bisect.bisect_right(_LOSS_BOUNDS, share)
+        note = f"error {share:.1%}" + ("" if loss.own_steps is None else f", {loss.own_steps:.2g} steps")
+        return Mark(Swatch(len(_HEAT) + rank, _LOSS_LABELS[rank], _SHARE_COLORS[rank + 1]), note, facts, share)
+    rank = bisect.bisect_right(_ERROR_BOUNDS, share)
     return Mark(Swatch(rank, _ERROR_LABELS[rank], _HEAT[rank]), f"error {share:.2g}", facts, share)
+
+
+def _by_number(title: str, given: Mapping[str, float]) -> Coloring:
+    """Colour in equal steps from 0, or from the lowest number if that is negative, to the highest."""
+    for name, number in given.items():
+        require(
+            isinstance(name, str) and isinstance(number, Real),
+            f"`color_by` takes a number for each layer's name, not {number!r:.80} for {name!r:.80}",
+        )
+    numbers = {name: float(number) for name, number in given.items()}
+    finite = [0.0, *filter(math.isfinite, numbers.values())]
+    low, step = min(finite), (max(finite) - min(finite) or 1.0) / len(_HEAT)
+    swatches = [
+        Swatch(rank, f"{low + rank * step:.3g} to {low + (rank + 1) * step:.3g}", color)
+        for rank, color in enumerate(_HEAT)
+    ]
+
+    def mark(layer: Layer) -> Mark | None:
+        if (number := _found(numbers, layer)) is None:
+            return None
+        note, facts = f"{title.lower()} {number:.3g}", ((title.lower(), f"{number:.6g}"),)
+        if not math.isfinite(number):
+            return Mark(Swatch(len(_HEAT), "not finite", RED), note, facts)
+        return Mark(swatches[min(int((number - low) / step), len(_HEAT) - 1)], note, facts, number)
+
+    return _partial(title, f"no {title.lower()} given", mark, _highest("highest"))
 
 
 def _by_rule(report: Report) -> Coloring:

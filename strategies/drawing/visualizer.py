@@ -26,8 +26,8 @@ class Visualizer(IStrategy):
 
     Args:
         path: A `.html` page to explore, an `.svg`, or Graphviz's `.dot`. If writing fails, an old file stays whole.
-        color_by: A compiled model, a profile, a comparison or a report for the colours to show. By default they show
-            the families of layers.
+        color_by: A compiled model, a profile, a comparison, a report or a dict of numbers by layer for the colours to
+            show. By default they show the families of layers.
         before: An earlier network to draw beside this one. Without `color_by`, colours then show what changed.
         depth: How many levels of scopes to show, the last as closed boxes; 0 ignores scopes. By default SVG and DOT
             have all open, and the page chooses a first view.

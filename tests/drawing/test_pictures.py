@@ -6,6 +6,7 @@ import subprocess
 import sys
 import xml.etree.ElementTree as ET
 from pathlib import Path
+from types import SimpleNamespace
 
 import attrs
 import numpy as np
@@ -168,6 +169,16 @@ def test_color_by_error_blames_the_layer_that_diverges():
     assert [colors("a.svg")[name] for name in ("conv", "norm", "skip")] == ["diverges", "below 1e-7", "below 1e-7"]
 
 
+@pytest.mark.parametrize("word", ["value", "error"])
+def test_color_by_numbers_or_by_anything_with_errors(word):
+    numbers = {"conv": np.float32(0.5), "norm": 0, "skip": np.nan}
+    nw.draw(block(), "a.svg", color_by=numbers if word == "value" else SimpleNamespace(errors=numbers))
+    found = colors("a.svg")
+    expected = ["0.4 to 0.5", "0 to 0.1", "not finite", f"no {word} given"]
+    assert [found[name] for name in ("conv", "norm", "skip", "soft")] == expected
+    assert f"{word} 0.5" in boxes("a.svg")["conv"][0]
+
+
 def test_color_by_rule():
     network = block()
     optimized = nw.optimize(network, report=(report := nw.Report()))
@@ -239,6 +250,7 @@ def test_a_thousand_layers_do_not_overlap():
     [
         ("a.png", {}, r"a\.png: .*\.html, \.svg or \.dot"),
         ("missing/a.svg", {}, "cannot be written"),
+        ("a.svg", {"color_by": {"conv": "high"}}, "a number for each layer's name, not 'high' for 'conv'"),
         ("a.svg", {"color_by": "time"}, "`color_by` is the result of"),
         ("a.svg", {"before": "old.nw"}, "`before` is an INetwork"),
     ],
