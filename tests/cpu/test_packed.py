@@ -44,6 +44,15 @@ def test_products(form, rows):
     assert ran == ["PackedProduct"]
 
 
+@pytest.mark.parametrize("transpose", [False, True])
+def test_matrix_products(transpose):
+    def build(x):
+        right = weights(x, (9, 64), (1, 32)) if transpose else weights(x, (64, 9), (32, 1))
+        return L.batch_matmul(x, right, transpose_right=transpose)
+
+    assert check(build, values(2, 1, 64)) == ["PackedProduct"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("lanes", WIDTHS)
 def test_named_rows_with_a_bias_and_an_epilogue(lanes):

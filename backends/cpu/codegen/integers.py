@@ -163,6 +163,15 @@ class Integers(Emitted):
         kind = ir.VectorType(ir.DoubleType() if wide else ir.FloatType(), self.lanes)
         return Vector(self.builder, self.builder.sitofp(self.value, kind))
 
+    def can_look_up(self, target: Target) -> bool:
+        """Whether the target has the instruction for `looked_up`."""
+        return (self.lanes, self.bits) == (16, 32) and _has(target, "avx512f")
+
+    def looked_up(self, table: Sequence[float]) -> Vector:
+        """The entries of a table of 16 floats that the low four bits of each lane pick."""
+        kind, name = ir.VectorType(ir.FloatType(), 16), "llvm.x86.avx512.permvar.sf.512"
+        return Vector(self.builder, intrinsic(self.builder, name, kind, kind(list(map(float, table))), self.value))
+
     def bits_as_real(self) -> Vector:
         """The floats that have these bit patterns. It undoes `bits_of`."""
         kind = ir.VectorType(ir.DoubleType() if self.bits == 64 else ir.FloatType(), self.lanes)

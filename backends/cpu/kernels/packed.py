@@ -5,7 +5,7 @@ points and of minimums, and then rows of 32-bit words. A word has neighbouring i
 
 for block of rows, for panel of columns:         the tasks
     with few rows, for group, for word:
-        sums += left[rows, step] * decoded(word, step), in registers
+        sums += left[rows, step] * decoded(word, step), in registers, and scaled once for each group
     with more, for slice of the depth:
         scratch = decoded(slice), and sums += left[block, slice] @ scratch, tile by tile
     store the sums in the output
@@ -92,17 +92,26 @@ class Groups:
             panels[first // width :][: len(rows) // width] = np.moveaxis(rows.reshape(-1, width, *rows.shape[1:]), 1, 3)
         return panels
 
-    def decoded(self, words: Vector, place: int | Integers, header: Sequence[Vector]) -> Vector:
-        """The weights of the integers that start at bit `place` of `words`."""
+    def decoded(
+        self, k: Kernel, words: Vector, place: int | Integers, header: Sequence[Vector], scaled: bool = True
+    ) -> Vector:
+        """The weights of the integers that start at bit `place` of `words`. Unless `scaled`, in steps of the scale."""
         integers, top = Integers.bits_of(words), _WORD_BITS - self.bits
-        if self.is_signed:
-            integers = integers << integers.filled(top) - place >> top
+        if self.bits <= 4 and integers.can_look_up(k.target):
+            half = 2 ** (self.bits - 1) * self.is_signed
+            value = (integers >> place).looked_up([(n + half) % 2**self.bits - half for n in range(16)])
+        elif self.is_signed:
+            value = (integers << integers.filled(top) - place >> top).real()
         else:
-            integers = (integers >> place).low_bits(self.bits)
-        value = (integers.real() - header[1] if self.has_zero_points else integers.real()) * header[0]
-        return value - header[-1] if self.has_minimums else value
+            value = (integers >> place).low_bits(self.bits).real()
+        value = value - header[1] if self.has_zero_points else value
+        if not scaled:
+            return value
+        return value * header[0] - header[-1] if self.has_minimums else value * header[0]
 
-    def steps(self, k: Kernel, group: Pointer, length: int, width: int) -> Iterator[tuple[Index, list[Vector]]]:
+    def steps(
+        self, k: Kernel, group: Pointer, length: int, width: int, scaled: bool = True
+    ) -> Iterator[tuple[Index, list[Vector]]]:
         """Loop over the first `length` steps of a panel's group, giving each one's number and vectors of weights."""
         offsets, line = range(0, width, k.lanes), k.target.line_bytes // 4
         headers = [[(group + (row * width + at)).load() for row in range(self.header)] for at in offsets]
@@ -115,7 +124,7 @@ class Groups:
             words = [(row + at).load() for at in offsets]
             for step in range(count):
                 pairs = zip(words, headers, strict=True)
-                yield start + step, [self.decoded(word, step * self.bits, header) for word, header in pairs]
+                yield start + step, [self.decoded(k, word, step * self.bits, header, scaled) for word, header in pairs]
 
 
 @attrs.frozen
@@ -185,15 +194,18 @@ class BlockProduct(KernelSpec):
     def _in_registers(self, k: Kernel, result: Pointer, rows: Sequence[Matrix], weights: Matrix) -> None:
         """Write the product of a few rows and a panel, each of whose weights is used as soon as it is decoded."""
         groups, width = self.groups, self.tile.width
-        sums = [[k.variable(0) for _ in k.vectors(width)] for _ in rows]
+        self.tile.clear(k, result, len(rows))
         for start, length in k.tiles(groups.depth, groups.size):
-            for step, factors in groups.steps(k, weights.at(start // groups.size).start, length, width):
+            group = weights.at(start // groups.size).start
+            sums = [[k.variable(0) for _ in k.vectors(width)] for _ in rows]
+            for step, factors in groups.steps(k, group, length, width, scaled=groups.has_minimums):
                 for row, totals in zip(rows, sums, strict=True):
                     value = row.at(0, start + step).start.load(stride=0)
                     for factor, total in zip(factors, totals, strict=True):
                         total.value = value.multiply_add(factor, total.value)
-        for n, total in enumerate(total for totals in sums for total in totals):
-            (result + n * k.lanes).store(total.value)
+            for n, total in enumerate(total for totals in sums for total in totals):
+                scale, place = 1 if groups.has_minimums else (group + n * k.lanes % width).load(), result + n * k.lanes
+                place.store(total.value.multiply_add(scale, place.load()))
 
     def _decode(self, k: Kernel, result: Pointer, weights: Matrix, length: Index) -> None:
         """Write the floats of the groups that cover `length` steps of a panel."""
@@ -239,5 +251,5 @@ class BlockGather(KernelSpec):
                         for step, taken in k.tiles(length, lanes):
                             word = (group + groups.header + step // lanes).load(stride=0)
                             (output + n * groups.depth + start + step).store(
-                                groups.decoded(word, places, header), taken
+                                groups.decoded(k, word, places, header), taken
                             )

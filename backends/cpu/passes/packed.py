@@ -94,7 +94,8 @@ def _packed_source(reader: InputSlot) -> tuple[Layer, PackedMatrix] | None:
     """Find the DequantizePacked layer behind an input, if the kernel of the input's layer can read it packed."""
     if reader.source is None or not _takes_packed(reader):
         return None
-    origin, is_transposed = reader.source.layer, False
+    origin, descriptor = reader.source.layer, reader.layer.descriptor
+    is_transposed = isinstance(descriptor, L.BatchMatMulDescriptor) and not descriptor.transpose_right
     while _is_passed(origin):
         is_transposed ^= isinstance(origin.descriptor, L.TransposeDescriptor)
         origin = origin.source().layer
@@ -111,6 +112,8 @@ def _takes_packed(reader: InputSlot) -> bool:
         has_usual_indices = layer.source(1).info.data_type in (DataType.INT32, DataType.INT64)
         return descriptor.axis in (0, -2) and not descriptor.batch_dims and has_usual_indices
     is_float = all(each.info.data_type in _FLOATS for each in (*layer.connected_sources, *layer.outputs))
+    if type(descriptor) is L.BatchMatMulDescriptor:
+        return reader is layer.inputs[1] and not descriptor.transpose_left and is_float
     return type(descriptor) is L.FullyConnectedDescriptor and reader.name == "weights" and is_float
 
 
@@ -120,10 +123,10 @@ def stays_packed(layer: Layer) -> bool:
     return bool(readers) and all(stays_packed(s.layer) if _is_passed(s.layer) else _packed_source(s) for s in readers)
 
 
-@rule(L.FullyConnectedDescriptor, L.GatherDescriptor)
+@rule(L.FullyConnectedDescriptor, L.BatchMatMulDescriptor, L.GatherDescriptor)
 def read_packed(layer: Layer) -> Proposal:
-    """Let a FullyConnected or a Gather read the inputs of the DequantizePacked layer before it."""
-    is_product = isinstance(layer.descriptor, L.FullyConnectedDescriptor)
+    """Let a product or a Gather read the inputs of the DequantizePacked layer before it."""
+    is_product = not isinstance(layer.descriptor, L.GatherDescriptor)
     if (found := _packed_source(layer.inputs[int(is_product)])) is None:
         return "it has no packed weights that a kernel can read"
     (origin, matrix), patch = found, Patch(layer)
@@ -132,6 +135,10 @@ def read_packed(layer: Layer) -> Proposal:
         rows = L.apply(PackedGatherDescriptor(matrix=matrix), data, patch.tap(layer.source(1)), scales, points)
         wanted = layer.output.info.data_type
         return patch.replace(layer.output, rows if wanted is DataType.FLOAT32 else L.cast(rows, wanted))
-    input, bias = (None if each is None else patch.tap(each) for each in (layer.sources[0], layer.sources[2]))
-    product = PackedProductDescriptor(head=layer.descriptor, matrix=matrix)
+    is_dense = isinstance(layer.descriptor, L.FullyConnectedDescriptor)
+    input = patch.tap(layer.source(0))
+    bias = patch.tap(layer.source(2)) if is_dense and layer.sources[2] is not None else None
+    product = PackedProductDescriptor(
+        head=layer.descriptor if is_dense else L.FullyConnectedDescriptor(), matrix=matrix
+    )
     return patch.replace(layer.output, L.apply(product, input, data, bias, scales, points))
