@@ -2,6 +2,7 @@
 
     pip install ".[examples]"    # in your clone of Netwright
     python examples/llama.py "Why is the sky blue?"
+    python examples/llama.py "Why is the sky blue?" --bits 8
 
 The first run downloads 270 MB of weights.
 """
@@ -84,6 +85,7 @@ def main():
     parser = argparse.ArgumentParser(description="Answer a question with a small language model.")
     parser.add_argument("question")
     parser.add_argument("--tokens", type=int, default=200, help="the most that the answer may have")
+    parser.add_argument("--bits", type=int, choices=(8, 4), help="quantize the weights, which makes it faster")
     parser.add_argument("--weights", type=Path, help="a folder with the model's files, for offline use")
     parser.add_argument("--save", type=Path, help="also write the network to this file")
     arguments = parser.parse_args()
@@ -95,6 +97,8 @@ def main():
         config = json.loads(fetch("config.json").read_bytes())
         tokenizer = Tokenizer.from_buffer(fetch("tokenizer.json").read_bytes())
         network = llama(config, nw.read_weights(fetch("model.safetensors"), "float32"))
+        if arguments.bits:
+            network = nw.quantize_weights(network, arguments.bits)
         if arguments.save:
             nw.save(network, arguments.save)
     except (OSError, ValueError, nw.NetwrightError) as error:

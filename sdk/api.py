@@ -27,6 +27,7 @@ from netwright.strategies.profiling.cost_counter import CostCounter
 from netwright.strategies.profiling.profiler import profile_model, without_provenance
 from netwright.strategies.profiling.result import Profile
 from netwright.strategies.sample_inputs import seeded_inputs
+from netwright.strategies.weight_quantizer import WeightQuantizer
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -44,6 +45,7 @@ __all__ = [
     "load",
     "optimize",
     "profile",
+    "quantize_weights",
     "save",
     "validate",
 ]
@@ -85,6 +87,29 @@ def optimize(
     optimizer = Optimizer(rules, verify, inputs=inputs, report=report)
     optimized: INetwork = _network(network, "optimize").execute_strategy(optimizer)
     return optimized
+
+
+def quantize_weights(
+    network: INetwork, bits: int = 8, *, block_size: int | None = None, keep_float: Iterable[str] | str = ()
+) -> INetwork:
+    """Return a network whose weights are packed integers. Its activations stay floats, so it needs no calibration.
+
+    It takes the constants of products, convolutions and embedding tables, in bodies too, and leaves small ones.
+
+    Args:
+        network: A valid network, which is not changed.
+        bits: 8 or 4. A convolution with fewer input channels than a block gets 8 bits by channel in any case.
+        block_size: How many weights share a scale, as a multiple of 8. By default a channel's, or 32 with 4 bits.
+        keep_float: The names of constants to leave as they are, or of layers that read them.
+
+    Example:
+        >>> network = nw.trace(lambda x: L.fully_connected(x, np.eye(64)), x=nw.TensorInfo((1, 64)))
+        >>> float(nw.compile(nw.quantize_weights(network, bits=4))(np.ones((1, 64))).sum())
+        64.0
+    """
+    quantizer = WeightQuantizer(bits, block_size=block_size, keep_float=keep_float)
+    quantized: INetwork = _network(network, "quantize_weights").execute_strategy(quantizer)
+    return quantized
 
 
 def legalize(

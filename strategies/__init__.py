@@ -13,6 +13,7 @@ from netwright.strategies.toolkit.interpreter import Interpreter
 from netwright.strategies.toolkit.transformer import Transformer
 from netwright.strategies.toolkit.visitor import Visitor, visit
 from netwright.strategies.validator import Validator
+from netwright.strategies.weight_quantizer import WeightQuantizer
 
 __all__ = [
     "CompiledModel",
@@ -29,5 +30,6 @@ __all__ = [
     "Validator",
     "Visitor",
     "Visualizer",
+    "WeightQuantizer",
     "visit",
 ]

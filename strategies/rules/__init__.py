@@ -54,6 +54,7 @@ from netwright.strategies.rules.quantized import (
     merge_reinterprets,
     remove_requantization,
 )
+from netwright.strategies.rules.quantized_weights import pack_quantized_weights
 from netwright.strategies.rules.space_to_depth import batch_to_space_as_depth_to_space
 from netwright.strategies.rules.transposes import (
     merge_reshapes,
@@ -88,6 +89,7 @@ __all__ = [
     "merge_reshapes_around_transpose",
     "merge_transposes",
     "move_transpose_up",
+    "pack_quantized_weights",
     "recognize_activation",
     "recognize_attention",
     "recognize_distributed_normalization",

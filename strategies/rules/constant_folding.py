@@ -25,6 +25,7 @@ from netwright.core.graph.specialization import specialized
 from netwright.core.graph.traversal import is_stateful
 from netwright.layers.control.bodies import body_sizes
 from netwright.strategies.rules.quantized import is_clamp
+from netwright.strategies.rules.quantized_weights import pack_quantized_weights
 
 # Folding may enlarge the data by this factor (int8 weights to float32), or up to this size.
 _GROWTH_FACTOR = 4
@@ -187,4 +188,4 @@ def inline_known_branch(layer: Layer) -> Proposal:
     return patch
 
 
-RULES = (fold_constants, inputs_as_parameters, resolve_reshape, inline_known_branch)
+RULES = (pack_quantized_weights, fold_constants, inputs_as_parameters, resolve_reshape, inline_known_branch)

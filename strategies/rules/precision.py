@@ -55,12 +55,12 @@ class _UseFloat16(IRule):
         self._narrowed: WeakKeyDictionary[Layer, ConstTensor] = WeakKeyDictionary()
 
     def check_arguments(self, network: INetwork) -> None:
-        known = dict.fromkeys(_names_in(network) if self._keep else ())
+        known = dict.fromkeys(names_in(network) if self._keep else ())
         if unknown := sorted(self._keep - known.keys(), key=str):
             raise not_found("layer to keep in float32 named", unknown[0], known)
 
     def propose(self, layer: Layer) -> Proposal:
-        if not self._keep.isdisjoint(_names_of(layer)):
+        if not self._keep.isdisjoint(names_of(layer)):
             return "it is named in `keep`"
         if reason := _why_float32(layer):
             return reason
@@ -88,16 +88,17 @@ class _UseFloat16(IRule):
         return patch.network.add_constant(self._narrowed[source.layer])
 
 
-def _names_of(layer: Layer) -> list[str]:
+def names_of(layer: Layer) -> list[str]:
     """The names by which `keep` may mean `layer`: its own, its path, and those of the layers that it came from."""
     return [layer.name, layer.path, *(layer.provenance.layers if layer.provenance else ())]
 
 
-def _names_in(network: INetwork) -> Iterator[str]:
+def names_in(network: INetwork) -> Iterator[str]:
+    """The names of every layer, in bodies too."""
     for layer in network.layers:
-        yield from _names_of(layer)
+        yield from names_of(layer)
         for body in layer.bodies.values():
-            yield from _names_in(body)
+            yield from names_in(body)
 
 
 @rule(L.CastDescriptor)
