@@ -149,8 +149,8 @@ def save(network: INetwork, path: PathLike | IO[bytes] | IOBase, *, format: str 
         network: A valid network.
         path: A path, or a binary file, which is left open and gets nothing if the network is refused.
         format: "nw", "onnx", "tflite", "armnn" or a registered one. By default, the suffix of the file's name.
-        options: The writer's own: `opset` and `signed_weights` for ONNX, `channels_last` for TFLite, and `release`
-            for `.armnn`.
+        options: The writer's own: `opset` and `signed_weights` for ONNX, `channels_last` and `target` for TFLite,
+            and `release` for `.armnn`.
     """
     save_network(_network(network, "save"), path, format, options)
 

@@ -21,6 +21,9 @@ SignedWeights = Annotated[
     bool, typer.Option("--signed-weights", help="ONNX: keep int8 weights, which ONNX Runtime may saturate.")
 ]
 ChannelsLast = Annotated[bool, typer.Option("--channels-last", help="TFLite: make NCHW inputs and outputs NHWC too.")]
+Runtime = Annotated[
+    str | None, typer.Option("--target", metavar="tflite-micro", help="TFLite: write only what TFLite Micro runs.")
+]
 Release = Annotated[str | None, typer.Option(metavar="24.05|20.08", help=".armnn: Arm NN's release.")]
 Dims = Annotated[
     list[str] | None, typer.Option(metavar="NAME=SIZE", help="Fix a named size in the new file. Repeatable.")
@@ -40,6 +43,7 @@ def convert(
     opset: Opset = None,
     signed_weights: SignedWeights = False,
     channels_last: ChannelsLast = False,
+    runtime: Runtime = None,
     release: Release = None,
     dim: Dims = None,
     shape: Shapes = None,
@@ -57,7 +61,7 @@ def convert(
     with command(context, plugins, in_json) as publish:
         nw.require(verify or not inputs, "--input is for --verify; add it")
         prepared = preparation(inputs, mean, scale, quantize)
-        target = _Target(arguments.output_path(out, output), opset, signed_weights, channels_last, release)
+        target = _Target(arguments.output_path(out, output), opset, signed_weights, channels_last, runtime, release)
         network = load_model(model, signature, shape)
         fix_sizes(network, dim, shape)
         target.write(network, _trial_inputs(network, inputs, prepared, seed) if verify else None, Conversion, publish)
@@ -83,6 +87,7 @@ def extract(
     opset: Opset = None,
     signed_weights: SignedWeights = False,
     channels_last: ChannelsLast = False,
+    runtime: Runtime = None,
     release: Release = None,
     dim: Dims = None,
     shape: Shapes = None,
@@ -101,7 +106,7 @@ def extract(
         nw.require(verify or not inputs, "--input gives files to --verify; --from names the piece's inputs")
         nw.require(starts or ends, "name the tensors to cut at, with --from, --to or both")
         prepared = preparation(inputs, mean, scale, quantize)
-        target = _Target(arguments.output_path(out, output), opset, signed_weights, channels_last, release)
+        target = _Target(arguments.output_path(out, output), opset, signed_weights, channels_last, runtime, release)
         network = load_model(model, signature, shape)
         fix_sizes(network, dim, shape)
         with advising(
@@ -121,10 +126,16 @@ class _Target:
     """A file to write. Its suffix and options are checked at once, before a model is read for nothing."""
 
     def __init__(
-        self, path: Path, opset: int | None, signed_weights: bool, channels_last: bool, release: str | None
+        self,
+        path: Path,
+        opset: int | None,
+        signed_weights: bool,
+        channels_last: bool,
+        runtime: str | None,
+        release: str | None,
     ) -> None:
         flags = {"signed_weights": signed_weights or None, "channels_last": channels_last or None}
-        given = {"opset": opset, "release": release, **flags}
+        given = {"opset": opset, "target": runtime, "release": release, **flags}
         self._path = path
         self._options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         self._writer = writer_for(path, **self._options)
@@ -133,7 +144,8 @@ class _Target:
         self, network: nw.INetwork, trial: Mapping[str, nw.Array] | None, report: type[Conversion], publish: Publish
     ) -> None:
         """Write a network and report on it. With `trial` inputs, only if the file gives the network's results."""
-        varies = self._path.suffix.lower() == ".armnn" and not all(i.is_static for i in network.input_infos.values())
+        needs_sizes = self._path.suffix.lower() == ".armnn" or self._options.get("target") == "tflite-micro"
+        varies = needs_sizes and not all(i.is_static for i in network.input_infos.values())
         checks: list[Check] = []
         with advising("On the command line, --dim NAME=SIZE fixes a size, and --shape NAME=SIZES an input.", varies):
             try:

@@ -13,7 +13,7 @@ from netwright.core.graph.strategy import refuse_changed_arguments
 from netwright.core.graph.traversal import bodies_first
 from netwright.core.origin import warn
 from netwright.formats.common.conversion import Refusal
-from netwright.strategies.decompositions.registry import Decompositions
+from netwright.strategies.decompositions.registry import Decomposition, Decompositions
 from netwright.strategies.editing.connections import rewire
 from netwright.strategies.editing.states import CarriedState, state_to_io
 from netwright.strategies.legalizer import Decomposer, stock_decompositions
@@ -32,8 +32,12 @@ class TargetFormat:
     """As messages show it."""
     decompositions: Decompositions
     """The format's own decompositions, which are tried before the stock ones."""
+    first_choices: Sequence[Decomposition] = ()
+    """Those that are tried before even these, on every refused layer."""
     quantizes_through_floats: bool = False
-    """Whether floats between a Dequantize and a Quantize are its way to express a quantized layer."""
+    """Whether floats between a Dequantize and a Quantize give the same integers as its own quantized layers."""
+    has_quantized_layers: bool = True
+    """Whether it has any other form for them. If so, a warning names those that are written in floats."""
     has_signatures: bool = False
     """Whether it has room for a network's `other_signatures`."""
     has_state: bool = False
@@ -114,18 +118,30 @@ class Writer(IStrategy):
         decomposer.legalize([layer])
         if not is_needed:
             return
+        self._in_floats += (in_floats := decomposer.requantized[requantized:])
         if self.target.quantizes_through_floats:
             self._rounded_otherwise += differing
-        elif in_floats := decomposer.requantized[requantized:]:
-            self._in_floats += in_floats
+        elif in_floats:
             self._rounded_otherwise += [path for path in differing if path not in in_floats]
         else:
             self._rounded_otherwise += differing or [name] * bool(decomposer.approximated[approximated:])
 
+    def fit_rest(self) -> None:
+        """Decompose the refused layers that no visit has reached."""
+        self.decomposer.legalize(self._unvisited)
+
+    def require_fixed_sizes(self, network: INetwork) -> None:
+        """Refuse a network that has an input whose sizes vary."""
+        if varying := [f"{name!r} is {info}" for name, info in network.required_inputs.items() if not info.is_static]:
+            raise UnsupportedError(
+                f"{self.path}: {self.target.name} needs fixed sizes, but {', '.join(varying)}; "
+                "call `nw.fix_dimension` or `nw.fix_input_shape` first"
+            )
+
     def finish_strategy(self) -> ModelFile:
         target = self.target.name
         self._working.validate_changes()
-        self.decomposer.legalize(self._unvisited)
+        self.fit_rest()
         if faults := self.decomposer.faults:
             heading = f"{self.path}: {target} cannot express {len(faults)} layer(s)"
             raise UnsupportedError(bulleted(f"{heading}; replace them, or save as .nw:", faults))
@@ -137,11 +153,10 @@ class Writer(IStrategy):
         if names := self._rounded_otherwise:
             cause = f"{target} rounds {len(names)} quantized layer(s) in another way"
             self.warn(f"{cause}, so their integers may differ: {_listed(names)}", RoundingWarning)
-        if names := self._in_floats:
+        if (names := self._in_floats) and self.target.has_quantized_layers:
             cause = f"{target} has no integer kernel for {len(names)} quantized layer(s)"
-            self.warn(
-                f"{cause}, so they run in floats and their integers may differ: {_listed(names)}", RoundingWarning
-            )
+            category = UserWarning if self.target.quantizes_through_floats else RoundingWarning
+            self.warn(f"{cause}, so they run in floats: {_listed(names)}", category)
         if self._frozen:
             self.warn(f"{target} has no optional inputs, so these keep their defaults: {_listed(self._frozen)}")
         if self.carried:
@@ -176,8 +191,8 @@ class Writer(IStrategy):
 
     def new_decomposer(self) -> Decomposer:
         """Make a decomposer that tries the format's own rewrites before the stock decompositions."""
-        own = self.target.decompositions
-        return Decomposer(self.refusal, lambda layer: [*own.matching(layer), *stock_decompositions(layer)])
+        first, own = self.target.first_choices, self.target.decompositions
+        return Decomposer(self.refusal, lambda layer: [*first, *own.matching(layer), *stock_decompositions(layer)])
 
     def refusal(self, layer: Layer) -> str | None:
         """Return why the format cannot express a layer as it is, or None."""

@@ -52,6 +52,7 @@ from netwright.strategies.rules.quantized import (
     fuse_quantization,
     fuse_quantized_weights,
     merge_reinterprets,
+    move_quantize_up,
     remove_requantization,
 )
 from netwright.strategies.rules.quantized_weights import pack_quantized_weights
@@ -88,6 +89,7 @@ __all__ = [
     "merge_reshapes",
     "merge_reshapes_around_transpose",
     "merge_transposes",
+    "move_quantize_up",
     "move_transpose_up",
     "pack_quantized_weights",
     "recognize_activation",

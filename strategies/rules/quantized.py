@@ -65,6 +65,46 @@ def fuse_quantization(layer: Layer) -> Proposal:
     return _fused(before)
 
 
+@rule(L.QuantizeDescriptor)
+def move_quantize_up(layer: Layer) -> Proposal:
+    """A Quantize moves before a Concat, a Reshape or a Transpose, on its way to a Dequantize or a layer to fuse."""
+    before, stated = layer.source().layer, layer.output.info.quantization
+    if not _only_moves(before) or not stated or stated.axis is not None:
+        return "it has several scales, or is not the one reader of a layer that only moves floats"
+    if not _comes_from_integers(layer.source()):
+        return "no Dequantize comes before it"
+    patch = Patch(before, layer)
+    inputs = [
+        L.apply(layer.descriptor, each) if each is not None and each.info.data_type.is_float else each
+        for each in patch.tap_inputs(before)
+    ]
+    return patch.replace(layer.output, L.apply(before.descriptor, *inputs, name=before.name))
+
+
+def _only_moves(layer: Layer) -> bool:
+    """Whether `layer` joins, reshapes or transposes floats, for one reader."""
+    moves = isinstance(layer.descriptor, L.OriginsDescriptor | L.ReshapingDescriptor | L.TransposeDescriptor)
+    return moves and layer.output.info.data_type.is_float and layer.output.sole_consumer is not None
+
+
+def _comes_from_integers(tensor: OutputSlot) -> bool:
+    """Whether any of the floats that are moved into `tensor` are dequantized, or computed from dequantized ones."""
+    pending = [tensor]
+    while pending:
+        layer = (tensor := pending.pop()).layer
+        if _only_moves(layer) or (is_clamp(layer) and tensor.sole_consumer):
+            pending += layer.connected_sources
+        elif _stored(tensor) is not None or _may_fuse(tensor):
+            return True
+    return False
+
+
+def _may_fuse(tensor: OutputSlot) -> bool:
+    """Whether a Quantize of `tensor` may make a quantized layer of the one that computes it."""
+    is_quantizable = Trait.QUANTIZABLE in tensor.layer.descriptor.traits and tensor.sole_consumer is not None
+    return is_quantizable and _stored(tensor.layer.source()) is not None
+
+
 @rule(L.ConstantDescriptor)
 def fuse_quantized_weights(layer: Layer) -> Proposal:
     """As `fuse_quantization`, starting from quantized weights, before their Dequantize is folded into floats."""
@@ -221,4 +261,4 @@ def _clamped(tensor: OutputSlot, ending: _Ending) -> OutputSlot:
     return L.apply(descriptor.with_changes(requantize=requantize), tensor)
 
 
-RULES = (merge_reinterprets, remove_requantization, fuse_quantization, fuse_quantized_weights)
+RULES = (merge_reinterprets, remove_requantization, fuse_quantization, move_quantize_up, fuse_quantized_weights)

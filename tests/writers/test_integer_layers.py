@@ -1,5 +1,6 @@
 """Quantized layers stay integer in TFLite files, and are as accurate in LiteRT and ONNX Runtime as arithmetic says."""
 
+import math
 import warnings
 
 import numpy as np
@@ -73,6 +74,7 @@ CASES = {
     "sigmoid": (L.sigmoid, sigmoid, (-6, 4), (0, 1), 1.01),
     "sigmoid_fine": (L.sigmoid, sigmoid, (-8, 0), (0, 0.5), 0.6),
     "tanh": (L.tanh, np.tanh, (-0.5, 2), (-0.5, 1), 0.6),
+    "gelu": (L.gelu, lambda x: x * (1 + np.vectorize(math.erf)(x / 2**0.5)) / 2, (-9, 6), (-0.17, 6), 0.6),
     "mish": (L.mish, lambda x: x * np.tanh(np.log1p(np.exp(x))), (-5, 5), (-0.31, 5), 0.51),
     "softmax": (L.softmax, softmax, (-1, 1), (0, 0.4), 0.7),
     "max_pooling": (pooling(L.max_pooling2d, 2), lambda x: blocks(x).max((3, 5)), (-4, 4), (-1, 4), 0.6),
@@ -110,10 +112,13 @@ def made(name, data_type="int8"):
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize(("suffix", "run"), [("tflite", in_litert), ("onnx", in_onnx_runtime)])
-def test_a_layer_is_as_accurate_as_its_integers(tmp_path, name, suffix, run):
+@pytest.mark.parametrize("target", ["tflite", "tflite-micro", "onnx"])
+def test_a_layer_is_as_accurate_as_its_integers(tmp_path, name, target):
     network, x, expected = made(name)
-    nw.save(network, path := tmp_path / f"m.{suffix}")
+    suffix, run, options = (
+        ("onnx", in_onnx_runtime, {}) if target == "onnx" else ("tflite", in_litert, {"target": target})
+    )
+    nw.save(network, path := tmp_path / f"m.{suffix}", **options)
     assert np.abs(run(path, x) - expected).max() <= CASES[name][-1]
 
 
@@ -140,3 +145,8 @@ def test_rescaling_is_reported_though_the_layer_rounds_as_litert_does(tmp_path):
     layer.descriptor = layer.descriptor.with_changes(requantize=wanted)
     with warnings.catch_warnings(action="error"), pytest.raises(RoundingWarning, match="in another way"):
         nw.save(network, tmp_path / "m.tflite")
+
+
+def test_arm_nn_names_the_layers_that_fall_to_floats(tmp_path):
+    with pytest.warns(UserWarning, match="run in floats: 'mish"):
+        nw.save(made("mish")[0], tmp_path / "m.armnn")

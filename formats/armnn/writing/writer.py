@@ -40,12 +40,7 @@ class ArmnnWriter(Writer):
                 f"{self.path}: {self.target.name} needs fixed sizes, but the variable {growing[0]!r} grows; "
                 "call `nw.state_to_io` and then `nw.fix_dimension`, for a file that takes one length"
             )
-        infos = network.required_inputs
-        if varying := [f"{name!r} is {info}" for name, info in infos.items() if not info.is_static]:
-            raise UnsupportedError(
-                f"{self.path}: {self.target.name} needs fixed sizes, but {', '.join(varying)}; "
-                "call `nw.fix_dimension` or `nw.fix_input_shape` first"
-            )
+        self.require_fixed_sizes(network)
 
     def dry_run(self, layer: Layer) -> None:
         emit(Graph(self.release), layer)

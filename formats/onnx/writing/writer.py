@@ -39,7 +39,12 @@ class OnnxWriter(Writer):
     """
 
     target = TargetFormat(
-        "ONNX", DECOMPOSITIONS, quantizes_through_floats=True, has_initial_state=True, has_optional_inputs=True
+        "ONNX",
+        DECOMPOSITIONS,
+        quantizes_through_floats=True,
+        has_quantized_layers=False,
+        has_initial_state=True,
+        has_optional_inputs=True,
     )
 
     def __init__(self, path: PathLike | MemoryFile, *, opset: int | None = None, signed_weights: bool = False) -> None:

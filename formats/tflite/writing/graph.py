@@ -85,9 +85,11 @@ def with_scope(layer: Layer) -> dict[str, Any]:
 class Graph:
     """One subgraph of the file. Its methods take any `Value` where they need a tensor."""
 
-    def __init__(self, name: str = "", parent: Graph | None = None) -> None:
+    def __init__(self, name: str = "", parent: Graph | None = None, *, is_micro: bool = False) -> None:
         """Start a main subgraph, or with a `parent` a further one of the same file."""
         self.name = name
+        self.is_micro: bool = parent.is_micro if parent else is_micro
+        """Whether the file is for TFLite Micro, so emitters choose among the operators that it has."""
         self.subgraphs: list[Graph] = parent.subgraphs if parent else []
         """All the subgraphs of the file, the main one first."""
         self.index = len(self.subgraphs)

@@ -36,6 +36,8 @@ def int32_scalar(graph: Graph, slot: OutputSlot) -> Tensor:
 
 def index_tensor(graph: Graph, slot: OutputSlot) -> Tensor:
     """Return indices as int32 or int64."""
+    if graph.is_micro and slot.constant is not None:
+        return ints(slot.constant)
     is_uint64 = slot.info.data_type is DataType.UINT64
     return graph.cast(slot, DataType.INT64) if is_uint64 else widened(graph, slot, *INDICES)
 
@@ -53,6 +55,10 @@ def wrap_negative(graph: Graph, indices: Tensor, size: Tensor) -> Tensor:
     size = graph.cast(size, data_type)
     if indices.data is not None and size.data is not None:
         return constant(np.where(indices.data < 0, indices.data + size.data, indices.data))
+    if graph.is_micro and size.data is not None:  # it selects no int32
+        below = graph.elementwise("MINIMUM", indices, number(0, data_type))
+        sign = graph.elementwise("MAXIMUM", below, number(-1, data_type))
+        return graph.elementwise("ADD", indices, graph.elementwise("MUL", sign, constant(-size.data)))
     is_negative = graph.elementwise("LESS", indices, number(0, data_type))
     return graph.elementwise("SELECT_V2", is_negative, graph.elementwise("ADD", indices, size), indices)
 

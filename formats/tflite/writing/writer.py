@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import attrs
 
 from netwright.core import INetwork, Layer, UnsupportedError
+from netwright.core.errors import not_found
 from netwright.core.files import MemoryFile, PathLike, replacing
 from netwright.core.graph.traversal import bodies_first
+from netwright.core.rewriting.rewriter import Rewriter
 from netwright.formats.common.conversion import Refusal
 from netwright.formats.common.writer import TargetFormat, Writer
 from netwright.formats.tflite.attachments import append_attachments
@@ -14,12 +16,19 @@ from netwright.formats.tflite.writing.encoding import write_model
 from netwright.formats.tflite.writing.graph import Graph
 from netwright.formats.tflite.writing.layout import image_permutations, transpose_edges
 from netwright.formats.tflite.writing.metadata import model_of
-from netwright.formats.tflite.writing.network_passes import simplify
+from netwright.formats.tflite.writing.micro.kernels import check_operators
+from netwright.formats.tflite.writing.micro.signed import SIGNED_FORMS
+from netwright.formats.tflite.writing.network_passes import keep_scales, simplify
 from netwright.formats.tflite.writing.operator_passes import drop_unused, fuse_activations
 from netwright.formats.tflite.writing.packed import pack_tensors, packings_of, restore_integers
 from netwright.formats.tflite.writing.registry import DECOMPOSITIONS, emit
 from netwright.formats.tflite.writing.rounding import keeps_rounding
 from netwright.formats.tflite.writing.signatures import agree_on_variables, link_subgraphs
+from netwright.layers.sizes import are_fixed
+from netwright.strategies.editing.dimensions import fix_input_shape
+from netwright.strategies.rules import DEFAULT_RULES
+
+_TARGETS = ("tflite", "tflite-micro")
 
 
 class TfliteWriter(Writer):
@@ -32,13 +41,19 @@ class TfliteWriter(Writer):
         path: The file to write.
         channels_last: Whether the inputs and outputs that are NCHW images become NHWC too. Otherwise they keep
             their shapes, and the file transposes them.
+        target: "tflite-micro" optimizes the network, and writes only the operators and types of TFLite Micro. By
+            default, or with "tflite", the file is for LiteRT.
     """
 
     target = TargetFormat("TFLite", DECOMPOSITIONS, has_signatures=True, has_state=True, has_undeclared_inputs=True)
 
-    def __init__(self, path: PathLike | MemoryFile, *, channels_last: bool = False) -> None:
+    def __init__(self, path: PathLike | MemoryFile, *, channels_last: bool = False, target: str | None = None) -> None:
         super().__init__(path)
-        self.channels_last = channels_last
+        if target is not None and target not in _TARGETS:
+            raise not_found("target of .tflite files named", target, _TARGETS)
+        self.channels_last, self._is_micro = channels_last, target == "tflite-micro"
+        if self._is_micro:
+            self.target = TargetFormat("TFLite Micro", DECOMPOSITIONS, has_state=True, first_choices=SIGNED_FORMS)
 
     def start_strategy(self, network: INetwork) -> None:
         super().start_strategy(network)
@@ -48,9 +63,41 @@ class TfliteWriter(Writer):
         self.input_permutations = image_permutations(self.network.inputs) if self.channels_last else {}
         self.output_permutations = image_permutations(self.network.outputs) if self.channels_last else {}
 
+    def fit(self, layer: Layer, *, is_needed: bool = True) -> None:
+        if not self._is_micro:  # or else it waits for the optimized network
+            super().fit(layer, is_needed=is_needed)
+
+    def fit_rest(self) -> None:
+        if not self._is_micro:
+            super().fit_rest()
+            return
+        self._fix_batches()
+        self.require_fixed_sizes(self.network)
+        Rewriter([*DEFAULT_RULES, keep_scales]).run(bodies_first(self.network.layers))
+        faults = self.decomposer.faults
+        for layer in list(self.network.layers):
+            if layer in self.network:
+                self._lacking, known = "", len(faults)
+                super().fit(layer)
+                if self._lacking and faults[known:] and self.target.name not in faults[-1].cause:
+                    faults[-1] = attrs.evolve(faults[-1], cause=f"it is written in parts, and {self._lacking}")
+
+    def _fix_batches(self) -> None:
+        """Make 1 the first size of each input in which only that varies, as TFLite Micro reads such a file."""
+        for name in self.network.required_inputs:
+            info = self.network.input_infos[name]
+            if info.rank > 1 and not info.is_static and are_fixed(info.shape[1:]):
+                fix_input_shape(self.network, name, (1, *info.shape[1:]))
+
     def dry_run(self, layer: Layer) -> None:
         if layer.computes:
-            emit(Graph(), layer)
+            emit(graph := Graph(is_micro=self._is_micro), layer)
+            if self._is_micro:
+                try:
+                    check_operators(graph)
+                except Refusal as refusal:
+                    self._lacking = str(refusal)  # it tells more than why LiteRT decomposes the layer
+                    raise
 
     def keeps_rounding(self, layer: Layer) -> bool:
         return keeps_rounding(layer)
@@ -63,7 +110,10 @@ class TfliteWriter(Writer):
         for subgraph in subgraphs:
             drop_unused(subgraph)
             fuse_activations(subgraph)
-            pack_tensors(subgraph, self._packings)
+            if not self._is_micro:
+                pack_tensors(subgraph, self._packings)
+        if self._is_micro:
+            check_operators(entries[0])
         model = model_of(subgraphs, network)
         with replacing(self.path) as temporary:
             with temporary.open("wb") as file:
@@ -78,7 +128,7 @@ class TfliteWriter(Writer):
         decomposer.legalize([layer for layer in bodies_first(network.layers) if layer not in legal])
         if decomposer.faults:
             raise Refusal(f"with the channels last, {decomposer.faults[0]}")
-        graph = Graph(network.name).add_network(network)
+        graph = Graph(network.name, is_micro=self._is_micro).add_network(network)
         if untyped := [tensor.name for tensor in graph.inputs if not (tensor.info.is_declared or tensor.type)]:
             raise Refusal(f"the input {untyped[0]!r} has no declared type; give it one, or remove it")
         return graph

@@ -17,6 +17,7 @@ from netwright.strategies.decompositions.registry import Priority
 _B, _F, _R = L.BinaryOperation, L.ActivationFunction, L.ReduceOperation
 _ROUNDS_TWICE = "it rounds more than once"
 _FINER = 128  # int16 holds this many steps for each one of a byte, whatever its zero point
+_GELU_ERROR = 5e-4  # the most by which Gelu differs from its tanh form
 _FIXING = {
     L.SoftmaxDescriptor: "SOFTMAX",
     L.LogSoftmaxDescriptor: "LOG_SOFTMAX",
@@ -51,6 +52,11 @@ def _wide(form: Requantization) -> Requantization:
     return Requantization(Quantization(form.quantization.scale / _FINER), DataType.INT16)
 
 
+def _up_to(largest: float) -> Requantization:
+    """Return the int16 form that saturates at this magnitude."""
+    return Requantization(Quantization(largest / (2**15 - 1)), DataType.INT16)
+
+
 def _own(tensor: OutputSlot) -> Requantization:
     form = _form(tensor)
     assert form
@@ -64,7 +70,7 @@ def _widened(tensor: OutputSlot) -> OutputSlot:
 def _fixed(operator: str, tensor: OutputSlot) -> Requantization | None:
     """Return the only form that this operator can give the result for a tensor."""
     quantization = FIXED_RESULTS.get((operator, tensor.info.data_type))
-    return quantization and Requantization(quantization, tensor.info.data_type)
+    return Requantization(quantization, tensor.info.data_type) if quantization else None
 
 
 def _number(value: float, like: OutputSlot) -> ConstTensor:
@@ -140,6 +146,13 @@ def _swish(x: OutputSlot, alpha: float, wanted: Requantization) -> OutputSlot:
     return _gated(x, _squashed(_F.SIGMOID, _times(x, alpha)), wanted)
 
 
+def _gelu_gate(x: OutputSlot) -> OutputSlot:
+    """Compute the sigmoid of a cubic by which `gelu_tanh` multiplies. Beyond 4 it is 0 or 1 in 16 bits."""
+    x, slope = _stored_as(x, _up_to(4)), math.sqrt(8 / math.pi)
+    factor = _affine(L.multiply(x, x, requantize=_up_to(16)), 0.044715 * slope, slope, _up_to(3))
+    return _squashed(_F.SIGMOID, L.multiply(x, factor, requantize=_up_to(12)))
+
+
 @decomposes(L.ActivationDescriptor, inexact=_ROUNDS_TWICE)
 def activation_in_integers(descriptor: L.ActivationDescriptor, x: OutputSlot) -> OutputSlot | None:
     """Build an activation from the integer kernels that delegates and NPUs have."""
@@ -154,8 +167,9 @@ def activation_in_integers(descriptor: L.ActivationDescriptor, x: OutputSlot) ->
         case _F.SWISH if alpha:
             return _swish(x, alpha, wanted)
         case _F.HARD_SWISH:
-            gate = Requantization(Quantization(1 / (2**15 - 1)), DataType.INT16)
-            return _gated(x, _hard_sigmoid(x, 1 / 6, 0.5, gate), wanted)
+            return _gated(x, _hard_sigmoid(x, 1 / 6, 0.5, _up_to(1)), wanted)
+        case _F.GELU | _F.GELU_TANH if wanted.quantization.scale > 4 * _GELU_ERROR:
+            return _gated(x, _gelu_gate(x), wanted)
         case _F.SIGMOID | _F.TANH:
             height, slope = (alpha, beta) if function is _F.TANH else (1, 1)
             step = 2**-8 if function is _F.SIGMOID else abs(height) * 2**-7
@@ -168,14 +182,13 @@ def activation_in_integers(descriptor: L.ActivationDescriptor, x: OutputSlot) ->
 @decomposes(L.Pooling2dDescriptor, inexact=_ROUNDS_TWICE)
 def pooling_as_mean(descriptor: L.Pooling2dDescriptor, x: OutputSlot) -> OutputSlot | None:
     """Average a whole image with MEAN, which can rescale."""
-    wanted, axes = _wanted(descriptor, x), (1, 2) if descriptor.layout is L.DataLayout.NHWC else (2, 3)
+    wanted, window = _wanted(descriptor, x), descriptor.window
     if not wanted or wanted == _form(x) or descriptor.algorithm is not L.PoolingAlgorithm.AVERAGE:
         return None
-    window = descriptor.window
-    is_whole = tuple(x.info.shape[axis] for axis in axes) == window and descriptor.dilations == (1, 1)
-    if not is_whole or np.any(descriptor.pads(window, window)):
+    is_whole = descriptor.layout is L.DataLayout.NHWC and x.info.shape[1:3] == window
+    if not is_whole or descriptor.dilations != (1, 1) or np.any(descriptor.pads(window, window)):
         return None
-    return L.reduce_mean(x, axes, keep_dims=True, requantize=wanted)
+    return L.reduce_mean(x, (1, 2), keep_dims=True, requantize=wanted)
 
 
 @decomposes(L.PoolingDescriptor, L.ResizeDescriptor, L.ReduceDescriptor, priority=Priority.TYPE, inexact=_ROUNDS_TWICE)
@@ -240,4 +253,4 @@ def by_table(descriptor: L.RequantizingDescriptor, x: OutputSlot) -> OutputSlot 
     if table is None:
         return None
     index, lowest = L.cast(L.reinterpret(x, None), DataType.INT32), x.info.data_type.integer_range[0]
-    return L.gather(x.network.add_constant(table), index - lowest if lowest else index)
+    return L.gather(x.network.add_constant(table), index + abs(lowest) if lowest else index)

@@ -38,6 +38,8 @@ def reinterpret(graph: Graph, layer: Layer, descriptor: L.ReinterpretDescriptor)
     source = layer.source()
     if source.constant is not None:
         graph.bind(layer.output, constant(source.constant, descriptor.quantization, layer.output.name))
+    elif graph.is_micro:  # which has no BITCAST
+        graph.copy(source, layer.output)
     else:
         graph.add("BITCAST", layer.sources, layer.outputs)
 

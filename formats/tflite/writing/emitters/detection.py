@@ -7,7 +7,7 @@ from flatbuffers import flexbuffers
 from netwright import layers as L
 from netwright.core import DataType, Layer, OutputSlot
 from netwright.formats.tflite.writing.graph import Graph, Tensor, number
-from netwright.formats.tflite.writing.guards import check_type
+from netwright.formats.tflite.writing.guards import check_type, refuse_unless
 from netwright.formats.tflite.writing.limits import FLOAT
 from netwright.formats.tflite.writing.operands import int32_scalar, widened
 from netwright.formats.tflite.writing.registry import emits
@@ -15,6 +15,8 @@ from netwright.formats.tflite.writing.registry import emits
 
 @emits(L.DetectionPostProcessDescriptor)
 def post_process(graph: Graph, layer: Layer, descriptor: L.DetectionPostProcessDescriptor) -> None:
+    has_classes = not graph.is_micro or descriptor.max_classes_per_detection == 1
+    refuse_unless(has_classes, "TFLite Micro's kernel misplaces the rows of several classes per detection")
     options = {
         "num_classes": descriptor.num_classes,
         "max_detections": descriptor.max_detections,
@@ -40,7 +42,7 @@ def _bytes_behind(graph: Graph, slot: OutputSlot) -> Tensor | None:
         return None
     info = slot.layer.source().info
     fits = info.data_type is DataType.UINT8 and info.quantization and info.quantization.axis is None
-    return graph.tensor(slot.layer.source()) if fits else None
+    return graph.tensor(slot.layer.source()) if fits and not graph.is_micro else None
 
 
 @emits(L.PaddedNonMaxSuppressionDescriptor)

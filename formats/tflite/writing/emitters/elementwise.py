@@ -135,6 +135,8 @@ def _clamp(graph: Graph, layer: Layer, low: float, high: float) -> None:
     check_type(input, *MOVABLE)
     check_alike(layer, input)
     name = _CLAMPS.get((low, high))
+    if graph.is_micro and name != "RELU" and (name != "RELU6" or input.info.quantization != result.quantization):
+        name = None  # it lacks the others, and its RELU6 does not rescale
     has_integer_kernel = result.quantization and (result.data_type in BYTES or name in ("RELU", "RELU6"))
     if name and (result.data_type in FLOAT or has_integer_kernel):
         graph.add(name, layer.sources, layer.outputs)
