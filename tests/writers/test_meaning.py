@@ -70,7 +70,7 @@ def test_constant_packed_weights_are_saved_decoded(suffix, tmp_path):
 
 def test_other_rounding_inside_a_body_is_warned_of(tmp_path):
     def build(x):
-        stored = L.quantize(x, nw.Quantization(0.1), "int8")
+        stored = L.quantize(x, nw.Quantization(0.1), "int16")  # too many values for a table, which is exact
         result = nw.Requantization(nw.Quantization(0.01), rounding="fixed_point")
         return L.if_else(
             L.reduce_sum(x) > 0.0,
