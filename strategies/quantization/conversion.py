@@ -1,0 +1,150 @@
+"""Builds the integer form of each layer, from the statistics."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from netwright import layers as L
+from netwright.core import Array, ConstTensor, DataType, Layer, OutputSlot, Quantization, Requantization
+from netwright.strategies.quantization.ranges import quantization_for
+from netwright.strategies.quantization.rounding import LARGEST_WEIGHT, has_constant_weights
+from netwright.strategies.quantization.statistics import Statistics
+from netwright.strategies.quantization.targets import Target, joins, only_selects
+from netwright.strategies.rules.quantized import is_clamp
+
+ChooseRange = Callable[[OutputSlot], tuple[float, float]]
+_LARGEST_BIAS = 2**29  # in steps of the sum, which leaves room for its correction and for the products
+_FINEST_SUM_STEP = 2**-24  # in steps of the output; runtimes refuse a multiplier that is too small
+
+
+class Converter:
+    """Adds integer layers to a new network, for the layers of the network that the statistics are of."""
+
+    def __init__(self, statistics: Statistics, target: Target, choose_range: ChooseRange) -> None:
+        self._statistics, self._target, self._choose_range = statistics, target, choose_range
+        self._ranges: dict[OutputSlot, tuple[float, float]] = {}
+        self._weights: dict[tuple[Layer, Quantization], ConstTensor] = {}
+
+    def integer_layer(self, layer: Layer, inputs: Sequence[OutputSlot | None], data_type: DataType) -> list[OutputSlot]:
+        """Add `layer` in int8 or int16. Its new `inputs` may be floats, or quantized in any way."""
+        descriptor, first = layer.descriptor, inputs[0]
+        assert first is not None
+        if self._target.keeps_scale(descriptor):
+            data = self.stored(first, layer.source(), data_type)
+            if not only_selects(descriptor):
+                descriptor = descriptor.with_changes(requantize=self._requantization(layer, data.info.quantization))
+            return list(L.apply_many(descriptor, data, *map(real, inputs[1:])))
+        result = self.quantization(layer.output, data_type)
+        descriptor = descriptor.with_changes(requantize=self._requantization(layer, result))
+        operands: list[Any] = list(inputs)
+        weighted = has_constant_weights(layer)
+        for index, (slot, source) in enumerate(zip(layer.inputs, layer.sources, strict=True)):
+            if source is None or not source.info.data_type.is_float or (weighted and index):
+                continue
+            if slot.name in descriptor.position_inputs:
+                operands[index] = real(operands[index])
+            else:
+                operands[index] = self.stored(operands[index], source, data_type, result if joins(descriptor) else None)
+        if weighted:
+            self._quantize_parameters(layer, operands, result)
+        elif is_clamp(layer) and _only_saturates(descriptor, operands[0], result):
+            return [operands[0]]
+        return [L.apply(descriptor, *operands)]
+
+    def stored(
+        self, tensor: OutputSlot, old: OutputSlot, data_type: DataType, wanted: Quantization | None = None
+    ) -> OutputSlot:
+        """Give `tensor`, which stands for `old`, in an integer type, and with the quantization `wanted` if any."""
+        if tensor.info.data_type is data_type and wanted in (None, tensor.info.quantization):
+            return tensor
+        if (values := tensor.constant) is not None:
+            wanted = wanted or quantization_for(float(values.min(initial=0)), float(values.max(initial=0)), data_type)
+            steps = np.clip(np.rint(values / wanted.scale) + wanted.zero_point, *data_type.integer_range)
+            return tensor.network.add_constant(ConstTensor(np.asarray(steps, data_type.numpy), wanted))
+        requantize = Requantization(wanted or self.quantization(old, data_type), data_type, self._target.rounding)
+        return _shared(L.QuantizeDescriptor(requantize=requantize), tensor)
+
+    def quantization(self, tensor: OutputSlot, data_type: DataType) -> Quantization:
+        """Choose the scale and the zero point of one of the old tensors."""
+        if data_type is DataType.INT8 and (fixed := self._target.fixed_quantization(tensor.layer.descriptor)):
+            return fixed
+        tensor = self._range_owner(tensor)
+        if data_type is not DataType.INT8:
+            statistics = self._statistics.tensors[tensor]
+            return quantization_for(float(statistics.lows.min()), float(statistics.highs.max()), data_type)
+        if tensor not in self._ranges:
+            low, high = self._choose_range(tensor)
+            self._ranges[tensor] = min(low, 0), max(high, 0)
+        return quantization_for(*self._ranges[tensor], data_type)
+
+    def _range_owner(self, tensor: OutputSlot) -> OutputSlot:
+        """Follow a tensor through the layers that only pass its values on, to save requantizing them on the way."""
+        while (slot := tensor.sole_consumer) and len((layer := slot.layer).outputs) == 1:
+            descriptor = layer.descriptor
+            passes = (only_selects(descriptor) or is_clamp(layer)) and not slot.index
+            known = self._statistics.tensors.get(layer.output)
+            if not (known and np.isfinite(known.span) and (passes or (joins(descriptor) and self.is_balanced(layer)))):
+                break
+            tensor = layer.output
+        return tensor
+
+    def is_balanced(self, layer: Layer) -> bool:
+        """Whether each computed input of a sum or a join spans at least a few steps of its 8-bit result.
+
+        A detector's scores beside its boxes do not, nor does anything beside an attention mask.
+        """
+        known = self._statistics.tensors
+        spans = [known[source].span for source in layer.connected_sources if source in known]
+        return all(span == 0 or span * 32 >= known[layer.output].span for span in spans)
+
+    def _requantization(self, layer: Layer, quantization: Quantization | None) -> Requantization:
+        assert quantization
+        return Requantization(quantization, rounding=self._target.rounding_of(layer.descriptor))
+
+    def _quantize_parameters(self, layer: Layer, operands: list[Any], result: Quantization) -> None:
+        """Put int8 weights with a scale for each channel among the operands, and a bias in steps of the sum."""
+        facts, names, input = layer.descriptor.weighted_sum, list(layer.inputs.names), operands[0].info
+        assert facts
+        weights = layer.source(facts.weights).constant
+        assert weights is not None
+        axis, step = facts.output_axis % weights.ndim, input.quantization.scale
+        given = layer.inputs[facts.bias].constant if facts.bias else None
+        bias = np.zeros(weights.shape[axis]) if given is None else given.astype(np.float64)
+        scales = np.abs(np.moveaxis(weights, axis, 0)).reshape(len(bias), -1).max(1) / LARGEST_WEIGHT
+        # A dead channel has tiny weights, in whose steps its bias would overflow.
+        least_step = np.maximum(np.abs(bias) / _LARGEST_BIAS, result.scale * _FINEST_SUM_STEP)
+        quantization = Quantization(np.maximum(scales, least_step / step), axis=axis)
+        operands[names.index(facts.weights)] = self._rounded(layer, weights, quantization)
+        if facts.bias:
+            steps = Quantization(np.float32(step) * np.array(quantization.scales, np.float32), axis=0)
+            stored = np.rint(bias / steps.scales).astype(np.int32 if input.data_type is DataType.INT8 else np.int64)
+            operands[names.index(facts.bias)] = ConstTensor(stored, steps)
+
+    def _rounded(self, layer: Layer, weights: Array, quantization: Quantization) -> ConstTensor:
+        if (key := (layer, quantization)) not in self._weights:
+            steps, moments = weights / quantization.arrays(weights.ndim)[0], self._statistics.moments.get(layer)
+            whole = moments.rounded(steps) if moments else np.rint(steps)
+            self._weights[key] = ConstTensor(whole.astype(np.int8, order="C"), quantization)
+        return self._weights[key]
+
+
+def real(tensor: Any) -> Any:
+    """Give a slot as floats if it is quantized. Anything else stays as it is."""
+    is_quantized = isinstance(tensor, OutputSlot) and tensor.info.quantization
+    return _shared(L.DequantizeDescriptor(), tensor) if is_quantized else tensor
+
+
+def _shared(descriptor: L.QuantizeDescriptor | L.DequantizeDescriptor, tensor: OutputSlot) -> OutputSlot:
+    """Convert a tensor, unless another of its readers has had it converted so."""
+    same = next((slot.layer.output for slot in tensor.consumers if slot.layer.descriptor == descriptor), None)
+    return L.apply(descriptor, tensor) if same is None else same
+
+
+def _only_saturates(descriptor: Any, input: OutputSlot, result: Quantization) -> bool:
+    """Whether the ends of its input's range apply a clamp already."""
+    if input.info.quantization != result:
+        return False
+    low, high = (bound / result.scale + result.zero_point for bound in descriptor.bounds)
+    least, most = input.info.data_type.integer_range
+    return bool(low < least + 0.5 and high > most - 0.5)
