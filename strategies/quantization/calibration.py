@@ -39,7 +39,7 @@ class Samples:
             except InvalidArgumentError as error:
                 raise InvalidArgumentError(f"{label}: {error}") from None
             progress("reading", len(offsets), None)
-        require(offsets, "the calibration data is empty; give a hundred or more inputs like those that the model will get")
+        require(offsets, "the calibration data is empty; give a hundred or more of the model's real inputs")
         return cls(spool, offsets)
 
     def __len__(self) -> int:

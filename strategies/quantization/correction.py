@@ -81,7 +81,7 @@ class _Corrector(Interpreter):
 
 def _run(layer: Layer, inputs: Sequence[_Value], count: int) -> Any:
     """Run one layer on every sample."""
-    alone, operands, given = INetwork(), list[Any](), {}
+    alone, operands, given = INetwork(), list[Any](), dict[str, list[Array]]()
     for source, value in zip(layer.sources, inputs, strict=True):
         if isinstance(value, list) and source is not None:
             given[name := str(len(given))] = value

@@ -16,7 +16,7 @@ from netwright import layers as L
 from netwright.core import Array, ConstTensor, INetwork, InputSlot, Layer, OutputSlot
 from netwright.strategies.quantization.calibration import Samples
 from netwright.strategies.quantization.rounding import has_constant_weights
-from netwright.strategies.quantization.statistics import values_of
+from netwright.strategies.quantization.statistics import excess, values_of
 
 _F, _Activation = L.ActivationFunction, L.ActivationDescriptor
 _MOST_SAMPLES = 64
@@ -56,20 +56,27 @@ def equalize(network: INetwork, samples: Samples, is_integer: Callable[[Layer], 
     makers = (layer for layer in network.layers if has_constant_weights(layer) and is_integer(layer))
     regions = [each for each in map(_region, makers) if each.readers and (each.gated or not each.others)]
     regions = [each for each in regions if not each.gated or is_integer(each.gated)]
-    extremes = {region.measured: np.zeros((2, 1)) for region in regions}
-    for arrays in values_of(network, list(extremes), samples.spread(_MOST_SAMPLES)) if regions else ():
-        for region in regions:
-            array = arrays[tensor := region.measured]
-            others = tuple(axis for axis in range(array.ndim) if axis != _axis(region.maker))
-            both = np.stack([-array.min(others, initial=0), array.max(others, initial=0)])
-            extremes[tensor] = np.maximum(extremes[tensor], both)
-    for maker, (depths, heights) in {region.maker: extremes[region.measured] for region in regions}.items():
-        if not 0 < (largest := np.maximum(depths, heights)).max() < np.inf:
+    for maker, (depths, heights) in _extremes(network, regions, samples.spread(_MOST_SAMPLES)).items():
+        if not (largest := np.maximum(depths, heights)).any():
             continue
         if (region := _region(maker)).gated:  # found again, since an earlier edit may have added to it
             _equalize_gated(region, region.gated, depths, heights)
         elif not region.others:
             _scale(region, largest.max() / np.maximum(largest, largest.max() / _LARGEST_FACTOR))
+
+
+def _extremes(network: INetwork, regions: list[_Region], samples: Samples) -> dict[Layer, Array]:
+    """For each region's maker, how far each channel reaches below zero and above it."""
+    seen: dict[Layer, list[tuple[Array, float]]] = {region.maker: [] for region in regions}
+    for arrays in values_of(network, [region.measured for region in regions], samples) if regions else ():
+        for region in regions:
+            array = arrays[region.measured]
+            others = tuple(axis for axis in range(array.ndim) if axis != _axis(region.maker))
+            both = np.stack([-array.min(others, initial=0), array.max(others, initial=0)])
+            seen[region.maker].append((both, float(np.square(both[1], dtype=float).sum())))
+    found = {maker: [np.array(each) for each in zip(*pairs, strict=True)] for maker, pairs in seen.items()}
+    finite = {maker: pair for maker, pair in found.items() if np.isfinite(pair[0]).all()}
+    return {maker: (both.T / np.sqrt(excess(energies))).T.max(0) for maker, (both, energies) in finite.items()}
 
 
 def _region(maker: Layer) -> _Region:
@@ -162,13 +169,15 @@ def _scale(region: _Region, factors: Array) -> None:
 def _squared_columns(layer: Layer) -> Array:
     """For each input channel, the sum of the squares of the weights that it meets."""
     facts = layer.descriptor.weighted_sum
-    assert facts and (weights := layer.source(facts.weights).constant) is not None
+    assert facts
+    weights = np.asarray(layer.source(facts.weights).constant)
     if facts.input_axis is None:
         channels = layer.source().info.shape[facts.channel_axis]
         assert isinstance(channels, int)
-        return np.square(np.moveaxis(weights, facts.output_axis, 0).reshape(channels, -1)).sum(1)
+        return np.asarray(np.square(np.moveaxis(weights, facts.output_axis, 0).reshape(channels, -1)).sum(1))
     rows = np.moveaxis(weights, (facts.output_axis, facts.input_axis), (0, 1))
-    return np.square(rows.reshape(facts.groups, len(rows) // facts.groups, rows.shape[1], -1)).sum((1, 3)).ravel()
+    by_group = rows.reshape(facts.groups, len(rows) // facts.groups, rows.shape[1], -1)
+    return np.ravel(np.square(by_group).sum((1, 3)))
 
 
 def _from_end(layer: Layer) -> int:

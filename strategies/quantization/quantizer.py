@@ -1,15 +1,14 @@
 """Turns a float network into an int8 one, from samples of its inputs."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import attrs
 import numpy as np
 
 from netwright import layers as L
 from netwright.core import Array, DataType, INetwork, InvalidArgumentError, Layer, OutputSlot, require
-from netwright.core.origin import warn
 from netwright.core.graph.traversal import is_stateful
+from netwright.core.origin import warn
 from netwright.layers.tensor.shape import MeasuringDescriptor
 from netwright.strategies.editing.lookup import checked_network
 from netwright.strategies.execution.executor import Executor
@@ -25,9 +24,9 @@ from netwright.strategies.quantization.report import QuantizationReport, Quantiz
 from netwright.strategies.quantization.rounding import has_constant_weights
 from netwright.strategies.quantization.statistics import TensorStatistics, measure
 from netwright.strategies.quantization.targets import Target, has_integer_form, joins, only_selects
+from netwright.strategies.rules.quantized import is_clamp
 from netwright.strategies.toolkit.transformer import Transformer
 from netwright.strategies.toolkit.visitor import visit
-from netwright.strategies.rules.quantized import is_clamp
 
 _HELD_OUT_PERIOD = 4
 _MOST_JUDGED_SAMPLES, _CHECKED_SAMPLES = 256, 8

@@ -25,8 +25,7 @@ class TensorStatistics:
         self.lows: Array = np.zeros(1, np.float32)
         self.highs: Array = np.zeros(1, np.float32)
         """The extremes of each channel, widened to hold zero."""
-        self._rows: list[Array] = []
-        self._weights: list[Array] = []
+        self._kept: list[tuple[Array, Array]] = []
         self._sums: Array = np.zeros(1)
         self.summed_rows = 0
 
@@ -41,10 +40,12 @@ class TensorStatistics:
         return self._sums / max(self.summed_rows, 1)
 
     def kept(self) -> tuple[Array, Array]:
-        """Some of the rows, and for each the number of rows that it stands for."""
-        if not self._rows:
+        """Some of the rows, and for each the number of rows that it stands for. Loud samples count for less."""
+        if not self._kept:
             return np.zeros((0, 1), np.float32), np.zeros(0)
-        return np.concatenate(self._rows), np.concatenate(self._weights)
+        energies = np.array([np.average(np.square(r, dtype=float).mean(1), weights=w) for r, w in self._kept])
+        weights = [each / loudness for (_, each), loudness in zip(self._kept, excess(energies), strict=True)]
+        return np.concatenate([rows for rows, _ in self._kept]), np.concatenate(weights)
 
     def add(self, array: Array, kept_values: int, is_summed: bool, rng: np.random.Generator) -> None:
         """Take in the tensor of one sample."""
@@ -57,14 +58,20 @@ class TensorStatistics:
         if is_summed:
             self._sums, self.summed_rows = self._sums + rows.sum(others), self.summed_rows + count
         if count <= (wanted := -(-kept_values // rows.shape[-1])):
-            self._keep(rows.reshape(count, -1).copy(), 1)
+            self._kept.append((rows.reshape(count, -1).copy(), np.ones(count)))
         elif wanted:
-            self._keep(rows[np.unravel_index(rng.integers(count, size=wanted), rows.shape[:-1])], count / wanted)
-            self._keep(np.stack([low, high]), 1)  # rare values decide a range, and random rows would miss them
+            some = rows[np.unravel_index(rng.integers(count, size=wanted), rows.shape[:-1])]
+            # Rare values decide a range, and random rows would miss them.
+            self._kept.append((np.vstack([some, low, high]), np.array([count / wanted] * wanted + [1, 1])))
 
-    def _keep(self, rows: Array, weight: float) -> None:
-        self._rows.append(rows)
-        self._weights.append(np.full(len(rows), weight))
+
+def excess(energies: Array) -> Array:
+    """How many times each sample's energy is the usual one, and at least 1.
+
+    Dividing by it keeps one wild sample from setting the scales for all the others.
+    """
+    usual = np.median(energies[energies > 0]) if energies.any() else 1
+    return np.asarray(np.maximum(energies / usual, 1))
 
 
 @attrs.frozen

@@ -9,7 +9,6 @@ Small constants are widened once, while a product's weights and gathered tables 
 
 from collections.abc import Callable, Sequence
 
-import ml_dtypes
 import numpy as np
 
 from netwright import layers as L
@@ -37,6 +36,7 @@ _Declared = dict[Layer, list[DataType]]
 """The types that the outputs of some layers had before those were widened."""
 _MOST_COPIED_ELEMENTS = 1 << 16
 _DEPEND_ON_THE_TYPE = L.BitCastDescriptor, L.RangeDescriptor, L.SegmentReduceDescriptor, L.StandInDescriptor
+_WHOLE_FROM = {DataType.FLOAT16: 2**10, DataType.BFLOAT16: 2**7}
 _SELECTING = L.WhereDescriptor, L.TriluDescriptor, L.CastDescriptor
 
 
@@ -179,7 +179,7 @@ def _relies_on_rounding(layer: Layer) -> bool:
 def _has_no_fraction_bits(tensor: OutputSlot) -> bool:
     """Whether it is one constant number, so large that its 16-bit type has only whole numbers there."""
     values = tensor.constant if tensor.info.size == 1 and _is_half(tensor) else None
-    return values is not None and abs(float(values.item())) * float(ml_dtypes.finfo(values.dtype).eps) >= 1
+    return values is not None and abs(float(values.item())) >= _WHOLE_FROM[tensor.info.data_type]
 
 
 def _is_better_wide(layer: Layer, halves: Sequence[OutputSlot], chosen: _Declared) -> bool:
