@@ -20,6 +20,7 @@ from tokenizers import Tokenizer
 import netwright as nw
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "llama.py"))
+WIDE = "float32, held in 32 bits"
 SPEED_TARGETS = {"8 bits": 2.0, "4 bits": 2.5}
 TEXT = (  # Lincoln's Gettysburg Address, which is in the public domain
     "Four score and seven years ago our fathers brought forth on this continent, a new nation, conceived in Liberty, "
@@ -56,7 +57,7 @@ def networks():
         yield f"{bits} bits", quantized
     # The file has bfloat16 values, which CpuAcc holds in 16 bits. Changing their last bit makes it hold all 32.
     nudged = {name: np.nextafter(array, 2 * array) for name, array in weights.items()}
-    yield "float32, held in 32 bits", EXAMPLE["llama"](config, nudged)
+    yield WIDE, EXAMPLE["llama"](config, nudged)
 
 
 def perplexity(model, tokens):
@@ -89,9 +90,10 @@ def main():
     rounds = [[seconds_a_token(model, tokens) for model in models.values()] for _ in range(5)]
     seconds = dict(zip(models, np.min(rounds, axis=0), strict=True))
     gains = {name: seconds["float32"] / each for name, each in seconds.items()}
-    print(f"{'':26}{'ms a token':>12}{'speed':>8}{'perplexity':>12}")
+    print(f"{'':26}{'ms a token':>12}{'speed':>8}{'against 32':>12}{'perplexity':>12}")
     for name, model in models.items():
-        print(f"{name:26}{1000 * seconds[name]:12.2f}{gains[name]:8.2f}{perplexity(model, tokens):12.2f}")
+        speeds = f"{gains[name]:8.2f}{seconds[WIDE] / seconds[name]:12.2f}"
+        print(f"{name:26}{1000 * seconds[name]:12.2f}{speeds}{perplexity(model, tokens):12.2f}")
     missed = [name for name, target in SPEED_TARGETS.items() if gains[name] < target]
     finish([f"{name} is {gains[name]:.2f} times as fast as float32, not {SPEED_TARGETS[name]}" for name in missed])
 

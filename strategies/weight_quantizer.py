@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import Array, BaseDescriptor, DataType, INetwork, InputSlot, Layer, OutputSlot, require
+from netwright.core import Array, BaseDescriptor, ConstTensor, DataType, INetwork, InputSlot, Layer, OutputSlot, require
 from netwright.core.errors import not_found
 from netwright.strategies.rules.precision import names_in, names_of
 from netwright.strategies.rules.quantized_weights import FEWEST_WEIGHTS, row_axis
@@ -48,7 +48,7 @@ class WeightQuantizer(Transformer):
         require(isinstance(keep_float, Iterable), f"`keep_float` must hold names of layers, not {keep_float!r:.80}")
         self._bits, self._block_size = int(bits), int(block_size) if block_size else {8: None, 4: 32}[bits]
         self._keep = {keep_float} if isinstance(keep_float, str) else set(keep_float)
-        self._packed: dict[Hashable, tuple[BaseDescriptor, list[Any]]] = {}
+        self._packed: dict[Hashable, tuple[BaseDescriptor, list[ConstTensor]]] = {}
         self.tolerance = 2.0 ** (3 - self._bits)
 
     def traverse_network(self, network: INetwork, nested: bool, reverse: bool) -> Any:
@@ -106,7 +106,8 @@ class WeightQuantizer(Transformer):
             descriptor, tensors = self._packed[key]
             return L.apply(descriptor, *map(self.new_network.add_constant, tensors))
         weights = self._new_weights(values, axes)
-        self._packed[key] = weights.layer.descriptor, [each.const_tensor for each in weights.layer.connected_sources]
+        tensors = [source.const_tensor for source in weights.layer.connected_sources if source.const_tensor]
+        self._packed[key] = weights.layer.descriptor, tensors
         return weights
 
     def _new_weights(self, values: Array, axes: _Axes) -> OutputSlot:

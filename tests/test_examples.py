@@ -279,6 +279,14 @@ def test_llama_with_seeded_weights():
         np.testing.assert_allclose(model(tokens[start:end]), llama_in_numpy(weights, tokens[:end]), atol=1e-4)
 
 
+@pytest.mark.slow
+def test_llama_with_quantized_weights():
+    weights, tokens = {name: array.astype(np.float32) for name, array in seeded_llama_weights().items()}, np.arange(5)
+    model = nw.compile(nw.quantize_weights(runpy.run_path(EXAMPLES / "llama.py")["llama"](LLAMA, weights)))
+    wanted = llama_in_numpy(weights, tokens)
+    assert 1e-4 < np.linalg.norm(model(tokens) - wanted) / np.linalg.norm(wanted) < 0.05
+
+
 def test_the_receptive_field_is_the_rows_that_reach_an_output():
     def windows(x):
         x = L.convolution2d(x, np.ones((2, 1, 5, 1)), strides=2, layout="NCHW")

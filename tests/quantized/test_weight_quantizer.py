@@ -185,3 +185,13 @@ def test_weights_between_quantized_activations_still_fuse():
     optimized = nw.optimize(traced(build, 3, 64))
     (product,) = (layer for layer in optimized.layers if layer.type_name == "FullyConnected")
     assert product.source(1).info.data_type is nw.DataType.INT8 and not packed(optimized)
+
+
+@pytest.mark.parametrize(("kind", "axis", "point"), [(np.int8, 1, 0), (np.uint8, 1, 128), (np.uint8, None, 7)])
+def test_optimize_packs_the_weights_of_a_float_product(kind, axis, point):
+    integers, x = np.random.default_rng(0).integers(0, 256, (64, 48)).astype(kind), normal(3, 64)
+    scales = np.float32(0.5) if axis is None else np.linspace(0.1, 2, 48, dtype=np.float32)
+    weights = nw.ConstTensor(integers, nw.Quantization(scales, point, axis))
+    optimized = nw.optimize(traced(lambda x: x @ L.dequantize(x.network.add_constant(weights)), 3, 64))
+    wanted = x @ ((np.float64(integers) - point) * scales)
+    assert packed(optimized) and error(nw.compile(optimized, ["CpuRef"])(x), wanted) < 1e-5
