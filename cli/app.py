@@ -15,6 +15,7 @@ from netwright.cli.commands.draw import draw
 from netwright.cli.commands.inspect import inspect, validate
 from netwright.cli.commands.optimize import optimize
 from netwright.cli.commands.profile import bench, profile
+from netwright.cli.commands.quantize import quantize
 from netwright.cli.commands.run import compare, run
 from netwright.cli.printing import say
 from netwright.core.limits import by_default
@@ -27,7 +28,21 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for subcommand in (inspect, validate, optimize, convert, extract, diff, run, compare, profile, bench, draw, backends):
+for subcommand in (
+    inspect,
+    validate,
+    optimize,
+    quantize,
+    convert,
+    extract,
+    diff,
+    run,
+    compare,
+    profile,
+    bench,
+    draw,
+    backends,
+):
     app.command()(subcommand)
 
 
@@ -59,7 +74,7 @@ def _before_any_command(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Inspect, validate, optimize, convert, cut, run, compare and time neural networks."""
+    """Inspect, validate, optimize, quantize, convert, cut, run, compare and time neural networks."""
     context.obj = plugins or []
     try:
         context.with_resource(by_default(arguments.limits(limit or ())))

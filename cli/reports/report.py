@@ -12,9 +12,10 @@ import numpy as np
 
 from netwright.core import Fault, INetwork, Layer, SymbolicDim, TensorInfo
 from netwright.core.graph.listing import format_parameters
-from netwright.strategies.comparison.result import Comparison, ComparisonRow
+from netwright.strategies.comparison.result import Comparison, ComparisonRow, QuantizationLoss
 from netwright.strategies.profiling.cost import Cost, CostRow, ScopeCost
 from netwright.strategies.profiling.result import Profile, ProfileRow, ScopeRow
+from netwright.strategies.quantization.report import QuantizationReport, QuantizationRow
 
 # The keys of the library's results, which are promised, while their classes may gain fields.
 _KEYS: dict[type, str] = {
@@ -22,6 +23,9 @@ _KEYS: dict[type, str] = {
     Comparison: "rows unpaired first_divergence",
     ComparisonRow: "tensor layers origins rules backend own_error inherited_error total_error magnitude symptom "
     "diverges quantization",
+    QuantizationLoss: "step own total own_steps total_steps clipped",
+    QuantizationReport: "rows output_error agreement samples is_held_out",
+    QuantizationRow: "name type_name precision error",
     Cost: "macs parameters parameter_bytes peak_bytes unknown_at rows scopes",
     CostRow: "name type_name scope macs parameters parameter_bytes output_bytes live_bytes",
     ScopeCost: "macs parameters parameter_bytes peak_bytes layer_count",

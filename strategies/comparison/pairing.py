@@ -1,12 +1,21 @@
 """Finds which tensor of the first network each tensor of the second stands for."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import attrs
 import numpy as np
 
 from netwright.core import INetwork, Layer, OutputSlot, TensorInfo
-from netwright.layers import CastDescriptor, QuantizeDescriptor, ReshapeDescriptor, TransposeDescriptor
+from netwright.layers import (
+    CastDescriptor,
+    DequantizeDescriptor,
+    QuantizeDescriptor,
+    ReinterpretDescriptor,
+    ReshapeDescriptor,
+    TransposeDescriptor,
+)
+from netwright.strategies.comparison.losses import is_quantized
 from netwright.strategies.comparison.values import Value, distance, symptom
 
 # A transpose that has sunk through a long chain names all of it. The layer meant is among the last.
@@ -51,12 +60,30 @@ class Pairing:
         for tensor in tensors:
             if tensor.name not in pairs and (pair := self._by_provenance(tensor, differ)):
                 pairs[tensor.name] = pair
-        for name, pair in pairs.items():
-            pairs[name] = _equalized(pair, self._second.tensor(name))
-        for tensor in tensors:
-            if tensor.name not in pairs and isinstance(tensor.layer.descriptor, QuantizeDescriptor):
-                self._pair_once_quantized(tensor, pairs)
+        if is_quantized(self._second.layers):
+            pairs = dict(self._as_quantized(pairs))
+            for tensor in tensors:
+                if tensor.name not in pairs and isinstance(tensor.layer.descriptor, QuantizeDescriptor):
+                    self._pair_once_quantized(tensor, pairs)
         return pairs
+
+    def _as_quantized(self, pairs: Mapping[str, Pair]) -> Iterator[tuple[str, Pair]]:
+        """Adapt the pairs of float tensors to what the quantizer and the writers have made of them."""
+        is_all_float = not is_quantized(self._first.layers)
+        for name, pair in pairs.items():
+            tensor = self._second.tensor(name)
+            if (
+                is_all_float
+                and not pair.tensor.is_named
+                and pair.expected.stored.shape != self._found[name].stored.shape
+            ):
+                continue  # a writer has drawn the same name for a part of another layer
+            if pair.tensor.info.data_type.is_float:
+                # In ONNX the name goes to the bare integers.
+                if isinstance(tensor.layer.descriptor, ReinterpretDescriptor) and not tensor.info.quantization:
+                    tensor = tensor.layer.connected_sources[0]
+                pair = _equalized(pair, tensor)
+            yield tensor.name, pair
 
     def _pair_once_quantized(self, tensor: OutputSlot, pairs: dict[str, Pair]) -> None:
         """Give a Quantize layer's `tensor` the partner of its source, if only the second network quantizes that.
@@ -123,10 +150,17 @@ class Pairing:
                 yield Pair(tensor, Value(np.moveaxis(value.stored, source, target), value.info))
 
 
+def _channel_scales(tensor: OutputSlot) -> Any:
+    """Look up the quantizer's note on the layer that computes a tensor, behind any conversions."""
+    while isinstance(tensor.layer.descriptor, QuantizeDescriptor | DequantizeDescriptor | ReinterpretDescriptor):
+        tensor = tensor.layer.connected_sources[0]
+    return tensor.layer.metadata.get(_CHANNEL_SCALES)
+
+
 def _equalized(pair: Pair, tensor: OutputSlot) -> Pair:
     """Scale the channels of a float tensor as the quantizer has noted that it scaled those of its partner, `tensor`."""
-    noted, value = tensor.layer.metadata.get(_CHANNEL_SCALES), pair.expected
-    if noted is None or _CHANNEL_SCALES in pair.tensor.layer.metadata or not value.info.data_type.is_float:
+    noted, value = _channel_scales(tensor), pair.expected
+    if noted is None or _channel_scales(pair.tensor) is not None:
         return pair
     try:
         scaled = np.moveaxis(value.stored, noted["axis"], -1) * np.array(noted["scales"], value.stored.dtype)

@@ -142,7 +142,7 @@ class Quantizer(Transformer):
     def _integer_type(self, layer: Layer, inputs: Sequence[Any]) -> DataType | None:
         """Decide whether a layer computes in integers, and in which."""
         descriptor, pairs = layer.descriptor, zip(layer.sources, inputs, strict=False)
-        floats = {old: new for old, new in pairs if old and old.info.data_type.is_float}
+        floats = {old: new for old, new in pairs if old is not None and old.info.data_type.is_float}
         tensors = [*floats, *layer.outputs]
         if not (layer.computes and layer.sources and layer.sources[0] in floats and all(map(self._is_finite, tensors))):
             return None
@@ -233,7 +233,7 @@ class Quantizer(Transformer):
 
 def _as_before(old: OutputSlot | None, new: Any) -> Any:
     """Dequantize a tensor, unless the one that it stands for was quantized too."""
-    return new if old and old.info.quantization else real(new)
+    return new if old is not None and old.info.quantization else real(new)
 
 
 def _follows_its_input(layer: Layer) -> bool:

@@ -97,6 +97,15 @@ def test_equalized_channels_are_compared_as_scaled():
     assert "fc0" in symptoms(equalized)
 
 
+@pytest.mark.filterwarnings("ignore::netwright.RoundingWarning")
+@pytest.mark.parametrize("suffix", [".nw", ".onnx"])
+def test_an_equalized_network_is_compared_layer_by_layer_after_saving(suffix, tmp_path):
+    nw.save(integers(channel_scales=np.resize([0.8, 1.3], 16)), path := tmp_path / f"int8{suffix}")
+    comparison = nw.compare(floats(), path, INPUTS)
+    assert comparison.first_divergence is None
+    assert {"x", "fc0", "fc1", "fc2"} <= {row.tensor for row in comparison.rows if row.quantization.step}
+
+
 def test_the_picture_and_the_command_show_steps(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     nw.draw(floats(), "a.svg", color_by=nw.compare(floats(), integers(gains=(1, 1.25, 1)), INPUTS))
