@@ -130,6 +130,12 @@ def test_other_types_stay_integer(tmp_path, name, data_type, steps):
     assert np.abs(in_litert(path, x) - expected).max() <= steps
 
 
+def test_a_16_bit_gelu_for_tflite_micro_is_as_close_as_the_tanh_form(tmp_path):
+    network, x, expected = made("gelu", "int16")
+    nw.save(network, path := tmp_path / "m.tflite", target="tflite-micro")
+    assert np.abs(in_litert(path, x) - expected).max() * network.output_infos["y"].quantization.scale < 1e-3
+
+
 def test_a_layer_that_falls_to_floats_is_named(tmp_path):
     network = nw.INetwork()
     x = network.add_input("x", nw.TensorInfo(SHAPE, "int16", nw.Quantization(1e-4)))

@@ -168,8 +168,8 @@ def activation_in_integers(descriptor: L.ActivationDescriptor, x: OutputSlot) ->
             return _swish(x, alpha, wanted)
         case _F.HARD_SWISH:
             return _gated(x, _hard_sigmoid(x, 1 / 6, 0.5, _up_to(1)), wanted)
-        case _F.GELU | _F.GELU_TANH if wanted.quantization.scale > 4 * _GELU_ERROR:
-            return _gated(x, _gelu_gate(x), wanted)
+        case _F.GELU | _F.GELU_TANH if x.info.data_type not in BYTES or wanted.quantization.scale > 4 * _GELU_ERROR:
+            return _gated(x, _gelu_gate(x), wanted)  # for finer bytes, a table is better
         case _F.SIGMOID | _F.TANH:
             height, slope = (alpha, beta) if function is _F.TANH else (1, 1)
             step = 2**-8 if function is _F.SIGMOID else abs(height) * 2**-7
