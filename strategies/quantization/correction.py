@@ -12,7 +12,8 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.backends.reference.evaluation import evaluate_descriptor
-from netwright.core import Array, ConstTensor, INetwork, Layer
+from netwright.backends.reference.quantized import quantize
+from netwright.core import Array, ConstTensor, INetwork, Layer, Rounding
 from netwright.strategies.execution.executor import Executor
 from netwright.strategies.quantization.calibration import Progress, Samples
 from netwright.strategies.toolkit.interpreter import Interpreter
@@ -38,7 +39,10 @@ class _Corrector(Interpreter):
 
     @visit(L.InputDescriptor)
     def input(self, layer: Layer) -> _Value:
-        return [sample[layer.name] for sample in self._samples]
+        info, arrays = layer.output.info, [sample[layer.name] for sample in self._samples]
+        return [
+            quantize(x, info, Rounding.HALF_AWAY) if info.quantization and x.dtype.kind == "f" else x for x in arrays
+        ]
 
     @visit(L.ConstantDescriptor)
     def constant(self, layer: Layer) -> _Value:
