@@ -50,11 +50,11 @@ class Budget:
         model, verdicts = network.execute_strategy(Executor()), []
         if self._metric:
             score = float(self._metric(model))
-            verdicts.append(Verdict(score >= self._least_score, f"a metric of {score:.4g} ({self._least_score:.4g})"))
+            figures = f"a metric of {score:.4g} ({self._least_score:.4g} is asked for)"
+            verdicts.append(Verdict(score >= self._least_score, figures))
         if (least := self._min_agreement) is not None:
             rounded = scoring.outputs_of(model, self._held_out)
             counted = scoring.agreement(self._exact, rounded) or 0
             share = min(counted, scoring.expected_agreement(self._margins, self._exact, rounded))
-            verdicts.append(Verdict(share >= least, f"an agreement of {share:.1%} ({least:.1%})"))
-        figures = " and ".join(each.figures.replace(")", " is asked for)") for each in verdicts)
-        return Verdict(all(each.is_met for each in verdicts), figures)
+            verdicts.append(Verdict(share >= least, f"an agreement of {share:.1%} ({least:.1%} is asked for)"))
+        return Verdict(all(each.is_met for each in verdicts), " and ".join(each.figures for each in verdicts))

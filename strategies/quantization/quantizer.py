@@ -12,13 +12,13 @@ from netwright.core.origin import warn
 from netwright.layers.tensor.shape import MeasuringDescriptor
 from netwright.strategies.editing.lookup import checked_network
 from netwright.strategies.execution.executor import Executor
-from netwright.strategies.optimizer import Optimizer
 from netwright.strategies.quantization import scoring
 from netwright.strategies.quantization.budget import Budget, Metric
 from netwright.strategies.quantization.calibration import Calibration, Progress, Samples
 from netwright.strategies.quantization.conversion import Converter, real
 from netwright.strategies.quantization.correction import correct_biases
 from netwright.strategies.quantization.equalization import equalize
+from netwright.strategies.quantization.preparation import prepared
 from netwright.strategies.quantization.ranges import best_range
 from netwright.strategies.quantization.report import QuantizationReport, QuantizationRow, layer_errors
 from netwright.strategies.quantization.rounding import has_constant_weights
@@ -94,7 +94,7 @@ class Quantizer(Transformer):
         if self._limits[0] is not None:
             fitted, judged = samples.split(_HELD_OUT_PERIOD)
             require(judged, f"`min_agreement` sets every {_HELD_OUT_PERIOD}th sample aside; give a hundred or more")
-        self._exact, self._judged = network.execute_strategy(Optimizer()), judged.spread(_MOST_JUDGED_SAMPLES)
+        self._exact, self._judged = prepared(network), judged.spread(_MOST_JUDGED_SAMPLES)
         self._float = self._exact.copy()
         equalize(self._float, fitted, lambda layer: self.precision(layer) == DataType.INT8)
         self._statistics = statistics = measure(self._float, fitted, self._progress)

@@ -85,5 +85,7 @@ def expected_agreement(all_margins: Array, exact: Outputs, rounded: Outputs) -> 
 
     Each change that quantizing made to a held-out row's margins is tried on the float margins of all the samples.
     """
-    losses = margins(exact, exact) - margins(rounded, exact) if len(margins(rounded, exact)) else np.zeros((0, 1))
-    return float(np.mean([(all_margins >= loss).all(1).mean() for loss in losses])) if len(losses) else 0.0
+    before, after = margins(exact), margins(rounded, exact)
+    if not len(before) or after.shape != before.shape:
+        return 0.0
+    return float(np.mean([(all_margins >= loss).all(1).mean() for loss in before - after]))

@@ -1,0 +1,37 @@
+"""Optimizes a float network, and gives its layers the forms that quantize best."""
+
+import numpy as np
+
+from netwright import layers as L
+from netwright.core import DataType, INetwork, Layer, Patch, Proposal, rule
+from netwright.strategies.decompositions.linalg import as_fully_connected
+from netwright.strategies.optimizer import Optimizer
+from netwright.strategies.rules import DEFAULT_RULES
+
+
+def prepared(network: INetwork) -> INetwork:
+    """Make the copy that is quantized."""
+    result: INetwork = network.execute_strategy(Optimizer([*DEFAULT_RULES, product_as_dense, quotient_as_product]))
+    return result
+
+
+@rule(L.BatchMatMulDescriptor)
+def product_as_dense(layer: Layer) -> Proposal:
+    """A product with a constant matrix becomes a FullyConnected, which has a scale for each channel and a bias."""
+    right = layer.source(1)
+    if right.const_tensor is None or right.info.rank != 2 or right.info.data_type is not DataType.FLOAT32:
+        return "its right side is not a constant float32 matrix"
+    patch = Patch(layer)
+    return patch.replace(layer.output, as_fully_connected(layer.descriptor, *patch.tap_inputs(layer)))
+
+
+@rule(L.ElementwiseBinaryDescriptor)
+def quotient_as_product(layer: Layer) -> Proposal:
+    """Dividing by a constant becomes multiplying by its inverse, which runtimes have in integers."""
+    divisor = layer.source(1).constant
+    if layer.descriptor != L.ElementwiseBinaryDescriptor(operation=L.BinaryOperation.DIVIDE) or divisor is None:
+        return "it does not divide by a constant"
+    if divisor.dtype != np.float32 or not np.all(np.abs(divisor) >= np.finfo(np.float32).tiny):
+        return "the constant has no float32 inverse"
+    patch = Patch(layer)
+    return patch.replace(layer.output, L.multiply(patch.tap(layer.source(0)), 1 / divisor))
