@@ -16,7 +16,7 @@ from netwright.testing.cases.case import Case, integers, quantized
 from netwright.testing.results import assert_same_results
 from support.cpu import Recorder, network_of, values
 from support.neon import BASELINE, DOT_PRODUCTS, TOOLS, emulated
-from support.quantized import dynamic_block
+from support.quantized import dynamic_block, gated
 
 _MOST_USES = 3
 
@@ -95,6 +95,10 @@ def integer_softmax(x):
     return L.softmax(x, -1, requantize=Requantization(Quantization(2**-8, -128), rounding=Rounding.FIXED_POINT))
 
 
+def tabulated(x):
+    return [gated(x, integers(count, low=-128, high=127, dtype=np.int8), Rounding.HALF_EVEN) for count in (21, 1)]
+
+
 def quantized_classifier(dtype, rounding):
     zero = int(np.iinfo(dtype).min) + 120
     result = {"requantize": Requantization(Quantization(0.1, zero), rounding=rounding)}
@@ -126,6 +130,7 @@ NETWORKS = [
     Case("packed_table", [np.arange(-3, 6)], packed_table, tolerance=1e-4),
     Case("searches", [values(9, 37)], searches),
     Case("softmax", [quantized(integers(3, 37, low=-128, high=127), 0.1)], integer_softmax),
+    Case("tables", [integers(75, 21, low=-128, high=127, dtype=np.int8)], tabulated),
     Case("dynamic_block", [values(2, 5, 7, 9)], dynamic_block),
     Case("integer_matmul", [integers(2, 9, 7, dtype=np.int8), integers(7, 11, dtype=np.int8)], L.integer_matmul),
     *map(quantized_classifier, itertools.cycle([np.int8, np.uint8]), Rounding),

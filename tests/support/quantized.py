@@ -36,6 +36,19 @@ def weighted(layer, x, weights, scales, rounding, bias=None, **options):
     )
 
 
+def gated(x, factors, rounding):
+    """`x * sigmoid(x * factors)`, as the quantizer leaves a Swish, for int8 factors."""
+    dtype = x.info.data_type.numpy
+
+    def result(scale, offset):
+        return {"requantize": Requantization(grid(dtype, scale, offset), rounding=rounding)}
+
+    x = L.reinterpret(x, grid(dtype, 0.07, 110))
+    factors = ConstTensor(factors if dtype == np.int8 else factors.view(np.uint8), grid(dtype, 1 / 255, 0))
+    scaled = L.multiply(x, x.network.add_constant(factors), **result(0.05, 125))
+    return L.multiply(x, L.activation(scaled, "sigmoid", **result(2**-8, 0)), **result(0.045, 70))
+
+
 def dynamic_block(x):
     """Layers as ONNX Runtime's dynamic quantizer leaves them, for NCHW images of 5 channels."""
 

@@ -20,27 +20,28 @@ _PAIR_INSTRUCTIONS = {
 }
 
 
-def _has(target: Target, feature: str) -> bool:
+def has_feature(target: Target, feature: str) -> bool:
+    """Whether the target lists an instruction set, such as "avx2"."""
     return f"+{feature}" in target.features.split(",")
 
 
 def products_per_lane(target: Target) -> int:
     """How many neighbouring 16-bit products `Integers.dot` adds to each sum."""
-    return 2 if target.lanes >= 4 and _has(target, "sse2") else 1
+    return 2 if target.lanes >= 4 and has_feature(target, "sse2") else 1
 
 
 def _x86_width(target: Target, lanes: int) -> int:
     """The most 32-bit lanes, up to `lanes`, that one instruction multiplies."""
-    return next(n for n, each in _PAIR_INSTRUCTIONS.items() if n <= lanes and _has(target, each[0]))
+    return next(n for n, each in _PAIR_INSTRUCTIONS.items() if n <= lanes and has_feature(target, each[0]))
 
 
 def _has_vnni(target: Target, lanes: int) -> bool:
-    return any(_has(target, feature) for feature in _PAIR_INSTRUCTIONS[_x86_width(target, lanes)][2])
+    return any(has_feature(target, feature) for feature in _PAIR_INSTRUCTIONS[_x86_width(target, lanes)][2])
 
 
 def byte_factor_type(target: Target) -> DataType | None:
     """The type of the bytes that `Integers.dot` multiplies by int8, four to each sum. None if the target cannot."""
-    if target.lanes >= 4 and _has(target, "dotprod"):
+    if target.lanes >= 4 and has_feature(target, "dotprod"):
         return DataType.INT8
     return DataType.UINT8 if products_per_lane(target) == 2 and _has_vnni(target, target.lanes) else None
 
@@ -165,7 +166,7 @@ class Integers(Emitted):
 
     def can_look_up(self, target: Target) -> bool:
         """Whether the target has the instruction for `looked_up`."""
-        return (self.lanes, self.bits) == (16, 32) and _has(target, "avx512f")
+        return (self.lanes, self.bits) == (16, 32) and has_feature(target, "avx512f")
 
     def looked_up(self, table: Sequence[float]) -> Vector:
         """The entries of a table of 16 floats that the low four bits of each lane pick."""

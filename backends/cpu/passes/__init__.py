@@ -1,10 +1,20 @@
 """Lowers CpuAcc's share of a network to fused layers. Each pass runs to its end before the next begins."""
 
 from netwright.backends.common.elementwise_fusion import chain_rule
-from netwright.backends.cpu.passes import attention, convolution, integer, inverted_residual, packed, products, resize
+from netwright.backends.cpu.passes import (
+    attention,
+    convolution,
+    integer,
+    inverted_residual,
+    packed,
+    products,
+    resize,
+    tables,
+)
 
 PASSES = (
     (integer.fuse_clamp, integer.keep_unclamped),
+    (tables.tabulate,),
     (integer.fuse_cast, integer.fuse_epilogue),
     (attention.attend_in_place,),
     (resize.resize_into_concat,),

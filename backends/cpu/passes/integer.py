@@ -57,8 +57,20 @@ class ClampedBinaryDescriptor(ClampedDescriptor):
         return self.head.output_infos([left, right])[0]
 
 
-def _every_byte(data_type: DataType) -> Array:
+def every_byte(data_type: DataType) -> Array:
+    """The values of an 8-bit type, in the order of their bit patterns."""
     return np.arange(256, dtype=np.uint8).view(data_type.numpy)
+
+
+def on_reference(function: BaseDescriptor, *operands: tuple[TensorInfo, Array]) -> Array:
+    """Compute a layer on CpuRef. Each operand is a type, whose shape does not matter, and the stored values."""
+    inputs = [TensorHandle(info.with_shape(values.shape), values) for info, values in operands]
+    (info,) = function.output_infos([each.info for each in inputs])
+    result = np.empty(info.static_shape, info.data_type.numpy)
+    RefWorkloadFactory().create_workload(
+        create_queue_descriptor(function, inputs, [TensorHandle(info, result)])
+    ).execute()
+    return result
 
 
 def byte_table(function: BaseDescriptor, input: TensorInfo) -> Array:
@@ -68,16 +80,12 @@ def byte_table(function: BaseDescriptor, input: TensorInfo) -> Array:
 
 @functools.lru_cache(256)
 def _tabulated(function: BaseDescriptor, input: TensorInfo) -> Array:
-    (output,) = function.output_infos([input])
-    table = np.empty(256, output.data_type.numpy)
-    handles = [TensorHandle(input, _every_byte(input.data_type))], [TensorHandle(output, table)]
-    RefWorkloadFactory().create_workload(create_queue_descriptor(function, *handles)).execute()
-    return table
+    return on_reference(function, (input, every_byte(input.data_type)))
 
 
 def stored_bounds(function: BaseDescriptor, input: TensorInfo) -> tuple[int, int] | None:
     """The lowest and the highest byte that `function` gives, or None if it does more than clamp the stored bytes."""
-    table, every = byte_table(function, input), _every_byte(input.data_type)
+    table, every = byte_table(function, input), every_byte(input.data_type)
     low, high = int(table.min()), int(table.max())
     return (low, high) if table.dtype == every.dtype and np.array_equal(table, every.clip(low, high)) else None
 

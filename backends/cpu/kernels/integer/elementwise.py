@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable, Iterator
 
 import attrs
-import numpy as np
 
 from netwright.backends.cpu.codegen.addresses import Elements
 from netwright.backends.cpu.codegen.integers import Integers
@@ -33,7 +32,7 @@ def _part(k: Kernel, number: Index, size: Dim, width: int) -> Iterator[tuple[Ind
 
 
 @attrs.frozen
-class _Stream(KernelSpec):
+class Stream(KernelSpec):
     """The base of the kernels that map `size` elements one to one. Buffers: the output, the input."""
 
     size: Dim
@@ -49,7 +48,7 @@ class _Stream(KernelSpec):
 
 
 @attrs.frozen
-class Quantize(_Stream):
+class Quantize(Stream):
     """Stores floats as bytes: `round(x / scale) + zero point`, clamped. NaN gives the zero point."""
 
     output: Encoding
@@ -64,7 +63,7 @@ class Quantize(_Stream):
 
 
 @attrs.frozen
-class Dequantize(_Stream):
+class Dequantize(Stream):
     """Turns bytes into floats: `(byte - zero point) * scale`."""
 
     input: Encoding
@@ -77,7 +76,7 @@ class Dequantize(_Stream):
 
 
 @attrs.frozen
-class Clamp(_Stream):
+class Clamp(Stream):
     """Limits bytes to the bounds of `stored`."""
 
     stored: Encoding
@@ -86,17 +85,6 @@ class Clamp(_Stream):
         for at, count in self._stretches(k, 2 * k.lanes):
             values = (self.stored.buffer(k, 1) + at).load(count, bits=16)
             (self.stored.buffer(k, 0) + at).store(values.clip(self.stored.low, self.stored.high))
-
-
-@attrs.frozen
-class LookUp(_Stream):
-    """Replaces each byte by its entry in the third buffer, a table of 256."""
-
-    def emit(self, k: Kernel) -> None:
-        output, input, table = (Elements(k.buffer(n), np.uint8) for n in range(3))
-        for at, count in self._stretches(k, 4):
-            for n in range(count):
-                (output + at + n).store((table + (input + at + n).load(1, bits=64).first()).load(1))
 
 
 @attrs.frozen

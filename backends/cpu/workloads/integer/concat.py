@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from netwright import layers as L
 from netwright.backends.cpu.codegen.language import Call
 from netwright.backends.cpu.factory import cpu_workload
-from netwright.backends.cpu.kernels.integer import elementwise
+from netwright.backends.cpu.kernels.integer.tables import LookUp
 from netwright.backends.cpu.passes.integer import (
     BYTES,
     byte_table,
@@ -38,7 +38,7 @@ class CpuByteConcatWorkload(CpuConcatWorkload):
                 input = self.input(index)
                 self._converted[index] = self.temporary(input.shape, table.dtype)
                 if input.size != 0:
-                    yield elementwise.LookUp(input.size), [self._converted[index], input, table]
+                    yield LookUp(input.size), [self._converted[index], input, table]
         yield from super().calls()
 
     def source(self, index: int) -> View:

@@ -12,12 +12,16 @@ from netwright.backends.cpu.kernels.integer.requantization import (
     Encoding,
     fits_32_bits,
 )
+from netwright.backends.cpu.kernels.integer.tables import ChannelLookUp, LookUp
 from netwright.backends.cpu.passes.integer import (
     BYTES,
     ClampedBinaryDescriptor,
     byte_table,
     stored_bounds,
 )
+from netwright.backends.cpu.passes.tables import TabulatedDescriptor
+from netwright.backends.cpu.runtime.launch import fixed
+from netwright.backends.cpu.workloads.base import AnySizeWorkload
 from netwright.backends.cpu.workloads.integer.base import (
     OVERFLOW,
     Constants,
@@ -33,6 +37,7 @@ from netwright.core import (
     BaseDescriptor,
     DataType,
     TensorInfo,
+    dims,
 )
 from netwright.layers.requantization import rounding_of
 
@@ -91,7 +96,19 @@ class CpuByteFunctionWorkload(IntegerWorkload[BaseDescriptor]):
         if bounds := stored_bounds(self.head, input):
             yield elementwise.Clamp(self.output.size, Encoding.of(input, bounds)), buffers
         else:
-            yield elementwise.LookUp(self.output.size), [*buffers, byte_table(self.head, input)]
+            yield LookUp(self.output.size), [*buffers, byte_table(self.head, input)]
+
+
+@cpu_workload(TabulatedDescriptor)
+class CpuTabulatedWorkload(AnySizeWorkload[TabulatedDescriptor]):
+    only_float32 = False
+
+    def calls(self) -> Iterable[Call]:
+        output, shape = self.output, self.output.shape
+        kernel = (
+            ChannelLookUp(dims.product(shape[:-1]), fixed(shape[-1])) if self.data.inputs[2] else LookUp(output.size)
+        )
+        yield kernel, [output, *self.inputs_from(0)]
 
 
 @cpu_workload(L.QuantizeDescriptor, data_types=[DataType.FLOAT32])
