@@ -45,6 +45,35 @@ def test_weighted_sums(case, target):
     exact(lambda x: weighted(layer, x, weights, scales, ROUNDINGS[turn % 4], **options), x, **TARGETS[target])
 
 
+@pytest.mark.slow_except_every(5)
+@pytest.mark.parametrize("target", range(3))
+@pytest.mark.parametrize(
+    ("taps", "options"),
+    [
+        ((5, 5), {"padding": 2}),
+        ((3, 3), {"strides": 2, "padding": "same"}),
+        ((2, 9), {"strides": (1, 3), "dilations": (2, 1), "padding": ((0, 3), (10, 1))}),
+        ((3, 1), {}),
+    ],
+)
+def test_depthwise_taps_in_fours(taps, options, target):
+    x, weights = stored([np.int8, np.uint8][(taps[0] + target) % 2], 2, 9, 14, 53), stored(np.int8, 1, *taps, 53)
+    layer, rounding = L.depthwise_convolution2d, ROUNDINGS[(taps[1] + target) % 4]
+    exact(lambda x: weighted(layer, x, weights, [0.003, 0.001], rounding, **options), x, **TARGETS[target])
+
+
+@pytest.mark.slow_except_every(3)
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_results_saturate_and_are_clamped_in_order(dtype, target):
+    def build(x):
+        y = [weighted(L.fully_connected, x, weights, [1e9, 0.5, 0.01], Rounding.HALF_EVEN) for weights in matrices]
+        return y[0], L.bounded_relu(y[1], -7, 20), L.bounded_relu(y[2], 20, 90)
+
+    matrices = [stored(np.int8, outputs, 1) for outputs in (64, 45, 27)]
+    exact(build, np.arange(256, dtype=np.uint8).view(dtype).reshape(256, 1), **target)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS[:2])
 @pytest.mark.parametrize("rounding", ROUNDINGS)
@@ -129,8 +158,9 @@ def test_pooling_and_mean(dtype, rounding):
     exact(build, stored(dtype, 2, 5, 6, 35), **TARGETS[ROUNDINGS.index(rounding)])
 
 
+@pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("rounding", ROUNDINGS[:3])
-def test_conversions_and_functions(rounding):
+def test_conversions_and_functions(rounding, target):
     ties = np.arange(-600, 600, dtype=np.float32) / 8
     reals = np.concatenate([ties, np.nextafter(ties, 0), np.float32([np.nan, np.inf, -np.inf, 1e30, 0])])
 
@@ -140,7 +170,7 @@ def test_conversions_and_functions(rounding):
         other = L.quantize(x, Quantization(0.3, 99), "uint8", rounding=rounding)
         return x, other, L.dequantize(other), L.relu(x), L.activation(x, "sigmoid", requantize=chances)
 
-    exact(build, reals, **TARGETS[ROUNDINGS.index(rounding)])
+    exact(build, reals, **target)
 
 
 @pytest.mark.parametrize(("shape", "axis", "scale"), [((300, 3), -1, 0.02), ((2, 1001), 1, 0.1), ((4, 12, 5), 1, 0.4)])

@@ -16,7 +16,7 @@ from netwright.testing.cases.case import Case, integers, quantized
 from netwright.testing.results import assert_same_results
 from support.cpu import Recorder, network_of, values
 from support.neon import BASELINE, DOT_PRODUCTS, TOOLS, emulated
-from support.quantized import dynamic_block, gated
+from support.quantized import dynamic_block, gated, weighted
 
 _MOST_USES = 3
 
@@ -99,6 +99,11 @@ def tabulated(x):
     return [gated(x, integers(count, low=-128, high=127, dtype=np.int8), Rounding.HALF_EVEN) for count in (21, 1)]
 
 
+def symmetric_depthwise(x):
+    weights = integers(1, 5, 5, 11, low=-128, high=127, dtype=np.int8)
+    return weighted(L.depthwise_convolution2d, x, weights, [0.002, 1e9], Rounding.HALF_EVEN, padding=2)
+
+
 def quantized_classifier(dtype, rounding):
     zero = int(np.iinfo(dtype).min) + 120
     result = {"requantize": Requantization(Quantization(0.1, zero), rounding=rounding)}
@@ -131,6 +136,7 @@ NETWORKS = [
     Case("searches", [values(9, 37)], searches),
     Case("softmax", [quantized(integers(3, 37, low=-128, high=127), 0.1)], integer_softmax),
     Case("tables", [integers(75, 21, low=-128, high=127, dtype=np.int8)], tabulated),
+    Case("symmetric_depthwise", [integers(1, 6, 7, 11, low=0, high=255, dtype=np.uint8)], symmetric_depthwise),
     Case("dynamic_block", [values(2, 5, 7, 9)], dynamic_block),
     Case("integer_matmul", [integers(2, 9, 7, dtype=np.int8), integers(7, 11, dtype=np.int8)], L.integer_matmul),
     *map(quantized_classifier, itertools.cycle([np.int8, np.uint8]), Rounding),

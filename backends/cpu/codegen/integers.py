@@ -18,11 +18,17 @@ _PAIR_INSTRUCTIONS = {
     8: ("avx2", "avx2.pmadd.wd", ("avx512vnni", "avxvnni")),
     4: ("sse2", "sse2.pmadd.wd", ("avx512vnni", "avxvnni")),
 }
+_CURRENT_ROUNDING = 4
 
 
 def has_feature(target: Target, feature: str) -> bool:
     """Whether the target lists an instruction set, such as "avx2"."""
     return f"+{feature}" in target.features.split(",")
+
+
+def is_aarch64(target: Target) -> bool:
+    """Whether the target is a 64-bit Arm processor, which always has NEON."""
+    return target.triple.startswith(("aarch64", "arm64"))
 
 
 def products_per_lane(target: Target) -> int:
@@ -59,6 +65,48 @@ class Integers(Emitted):
     def truncating(real: Vector) -> Integers:
         """Convert floats that are in range to 32-bit integers, rounding towards zero."""
         return Integers(real.builder, real.builder.fptosi(real.value, ir.VectorType(INT32, real.value.type.count)))
+
+    @staticmethod
+    def nearest(real: Vector, limit: int, target: Target) -> Integers:
+        """Round floats that are not NaN, with ties to even. Those beyond ±`limit` give some integer that is too."""
+        kind, lanes = real.value.type, real.value.type.count
+        result = Integers._type(lanes, 32)
+        if kind.element == ir.DoubleType():
+            return Integers.truncating(real.maximum(-limit).minimum(limit) + 1.5 * 2**52 - 1.5 * 2**52)
+        if lanes == 4 and is_aarch64(target):
+            name, operands = "aarch64.neon.fcvtns.v4i32.v4f32", [real.value]
+        # x86 turns whatever is out of range into the lowest integer.
+        elif lanes == 8 and has_feature(target, "avx"):
+            name, operands = "x86.avx.cvt.ps2dq.256", [real.minimum(limit).value]
+        elif lanes == 16 and has_feature(target, "avx512f"):
+            unmasked = result(None), ir.IntType(16)(-1), INT32(_CURRENT_ROUNDING)
+            name, operands = "x86.avx512.mask.cvtps2dq.512", [real.minimum(limit).value, *unmasked]
+        else:
+            rounder = real.filled(1.5 * 2**23)  # a sum with it has the rounded number in its low bits
+            return Integers.bits_of(real.maximum(-limit).minimum(limit) + rounder) - Integers.bits_of(rounder)
+        return Integers(real.builder, intrinsic(real.builder, f"llvm.{name}", result, *operands))
+
+    @staticmethod
+    def packed(parts: Sequence[Integers], offset: int, low: int, high: int, target: Target) -> Integers:
+        """Join vectors of 32 bits, add `offset`, and clamp them to bytes from `low` to `high`, signed or not."""
+        lanes = parts[0].lanes
+        suffix = {8: "avx2.{}", 16: "avx512.{}.512"}.get(lanes)
+        if not (suffix and has_feature(target, _PAIR_INSTRUCTIONS[lanes][0]) and 2 <= len(parts) <= 4):
+            # Saturating to 16 bits and then to 8 is what packing instructions do.
+            words = Integers.joined(parts).clip(*DataType.INT16.integer_range).resized(16)
+            return words.saturating_add(offset).clip(low, high).resized(8)
+
+        def pack(name: str, a: Integers, b: Integers) -> Integers:
+            kind = Integers._type(2 * a.lanes, a.bits // 2)
+            return a._like(intrinsic(a.builder, f"llvm.x86.{suffix.format(name)}", kind, a.value, b.value))
+
+        halves = [pack("packssdw", pair[0], pair[-1]).saturating_add(offset) for pair in (parts[:2], parts[2:]) if pair]
+        name, (least, most) = ("packsswb", (-128, 127)) if low < 0 else ("packuswb", (0, 255))
+        halves = [each.maximum(low) if low > least else each for each in halves]
+        halves = [each._call("smin", high) if high < most else each for each in halves]
+        # x86 packs each 128 bits on its own, so one shuffle at the end puts the bytes in order.
+        order = [4 * group + part for part in range(4) for group in range(lanes // 4)]
+        return pack(name, halves[0], halves[-1]).reinterpreted(32).shuffled(order).reinterpreted(8)
 
     @staticmethod
     def bits_of(real: Vector) -> Integers:

@@ -4,7 +4,7 @@ Each of those picks from just a part of the table. So every part is tried, and a
 """
 
 from netwright.backends.cpu.codegen.addresses import Elements
-from netwright.backends.cpu.codegen.integers import Integers, has_feature
+from netwright.backends.cpu.codegen.integers import Integers, has_feature, is_aarch64
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import intrinsic
 
@@ -17,7 +17,7 @@ def look_up_lanes(target: Target) -> int | None:
         return 64
     if target.lanes >= 8 and has_feature(target, "avx2"):
         return 32
-    return 16 if target.triple.startswith(("aarch64", "arm64")) else None
+    return 16 if is_aarch64(target) else None
 
 
 def looked_up(indices: Integers, table: Elements, target: Target) -> Integers:

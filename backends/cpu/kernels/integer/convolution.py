@@ -39,7 +39,7 @@ _UNROLL = 2
 _FIRST_CACHE_SHARE = 12 * 1024
 
 
-class _Factors:
+class Factors:
     """Turns the input's bytes into what the target multiplies, which is of `dtype` and comes `products` to a sum."""
 
     def __init__(self, k: Kernel, input: Encoding) -> None:
@@ -48,8 +48,8 @@ class _Factors:
         self.dtype = np.dtype(np.int8 if self.are_bytes else np.int16)
         self.products, self._bits = _products(k.target), 8 * self.dtype.itemsize
         # Flipping the top bit moves a byte to the other type's range.
-        self._shift = byte_type.integer_range[0] - input.data_type.integer_range[0] if byte_type else 0
-        self.zero = self._zero_point + self._shift if byte_type else Integers.of(k, 0, 1)
+        self.shift = byte_type.integer_range[0] - input.data_type.integer_range[0] if byte_type else 0
+        self.zero = self._zero_point + self.shift if byte_type else Integers.of(k, 0, 1)
         """The factor that stands for zero, in one lane."""
 
     def copy(self, destination: Elements, source: Elements, length: Int) -> None:
@@ -59,7 +59,7 @@ class _Factors:
             for offset in range(0, stretch, lanes):
                 count = min(lanes, stretch - offset)
                 values = (source + start + offset).load(lanes, count, self._bits)
-                values = values ^ -abs(self._shift) if self.are_bytes else values - self._zero_point.repeated(lanes, 16)
+                values = values ^ -abs(self.shift) if self.are_bytes else values - self._zero_point.repeated(lanes, 16)
                 (destination + start + offset).store(values, count)
 
     def clear(self, destination: Elements, length: Int) -> None:
@@ -116,7 +116,7 @@ class IntegerConvolution(KernelSpec):
         return kind(zero_points, self.groups, runs, self._width(target), _products(target))
 
     def emit(self, k: Kernel) -> None:
-        window, width, factors = self.window, self._width(k.target), _Factors(k, self.input)
+        window, width, factors = self.window, self._width(k.target), Factors(k, self.input)
         vectors, group_outputs = width // k.lanes, self.finisher.channels // self.groups
         # Beside the sums, registers hold a row of weights, an input and a product.
         most = max(1, min(_MOST_PIXELS, (k.target.registers - vectors - 2) // vectors))
@@ -184,7 +184,7 @@ class IntegerConvolution(KernelSpec):
             for column in k.range(0, x.count, tile):
                 yield row, column, line + column * (x.stride * self.window.channels)
 
-    def _start(self, k: Kernel, factors: _Factors, panel: Elements, channel: Index, offset: int) -> Integers:
+    def _start(self, k: Kernel, factors: Factors, panel: Elements, channel: Index, offset: int) -> Integers:
         """What one vector of a panel's sums starts from."""
         bias = self.finisher.bias(k, channel + offset)
         if not factors.are_bytes:
@@ -211,13 +211,13 @@ class IntegerConvolution(KernelSpec):
         shares = least(k, parts(k, TASKS, bands * window.batch), max(panels // 4, 1))
         return parts(k, y.count, bands), shares
 
-    def _copy_pixels(self, k: Kernel, factors: _Factors, band: Elements, first: Index, pixels: Int) -> None:
+    def _copy_pixels(self, k: Kernel, factors: Factors, band: Elements, first: Index, pixels: Int) -> None:
         channels = self.window.channels
         for length in part_length(k, first, self.window.pixels, pixels):
             factors.copy(band, self.input.buffer(k, 1) + first * channels, length * channels)
 
     def _copy_rows(
-        self, k: Kernel, factors: _Factors, band: Elements, image: Index, top: Index, rows: Index, pitch: Int
+        self, k: Kernel, factors: Factors, band: Elements, image: Index, top: Index, rows: Index, pitch: Int
     ) -> None:
         window = self.window
         start = least(k, window.x.before * window.channels, pitch)

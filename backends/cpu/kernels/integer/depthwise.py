@@ -1,21 +1,23 @@
-"""Convolves each channel of bytes on its own. Short sums are exact in float32, whose multiply-add is one instruction.
+"""Convolves each channel of bytes on its own, with a 32-bit lane for each channel.
 
 for band of output rows, for share of the channels:        the tasks
     for block of channels:
-        convert the band's input to float32 steps in scratch memory, where padding is zero
+        convert the band's input, with its padding, to words in scratch memory
         for row, for tile of columns:  sum the taps, add the bias, requantize, and store bytes
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import attrs
 import numpy as np
 
-from netwright.backends.cpu.codegen.integers import Integers
-from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, Variable, ceil_divide
+from netwright.backends.cpu.codegen.addresses import Elements
+from netwright.backends.cpu.codegen.integers import Accumulator, Integers, byte_factor_type
+from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
-from netwright.backends.cpu.codegen.values import Index, Int, Pointer
-from netwright.backends.cpu.kernels.integer.packing import weight_steps
+from netwright.backends.cpu.codegen.values import Index, Int
+from netwright.backends.cpu.kernels.integer.depthwise_words import ByteWords, FloatWords, Words
+from netwright.backends.cpu.kernels.integer.packing import BytePacking, weight_steps
 from netwright.backends.cpu.kernels.integer.requantization import MOST_STEPS, Encoding, Finisher
 from netwright.backends.cpu.kernels.integer.tiling import (
     TASKS,
@@ -32,7 +34,7 @@ from netwright.core import Array, Dim
 
 MOST_TAPS = 2**24 // MOST_STEPS**2
 _LEAST_ROWS = 7  # neighbouring bands both convert the rows that they share
-_MOST_UNROLLED_TAPS = 9
+_MOST_UNROLLED_STEPS = 9
 
 
 @attrs.frozen
@@ -57,6 +59,8 @@ class IntegerDepthwise(KernelSpec):
     window: Window
     input: Encoding
     finisher: Finisher
+    is_symmetric: bool = True
+    """Whether all of the weights' `signed_zero_points` are 0."""
 
     @property
     def cost(self) -> Dim:
@@ -65,8 +69,13 @@ class IntegerDepthwise(KernelSpec):
     def _width(self, target: Target) -> int:
         return min(2, ceil_divide(self.window.channels, target.lanes)) * target.lanes
 
-    def packing(self, target: Target, zero_points: tuple[int, ...]) -> BlockPacking:
+    def _takes_bytes(self, target: Target) -> bool:
+        return byte_factor_type(target) is not None and self.is_symmetric and self.window.x.dilation == 1
+
+    def packing(self, target: Target, zero_points: tuple[int, ...]) -> BlockPacking | BytePacking:
         """How weights with these zero points must be packed."""
+        if self._takes_bytes(target):
+            return BytePacking(zero_points, 1, self.window.y.taps, self._width(target), ByteWords.taps)
         return BlockPacking(zero_points, self._width(target))
 
     def emit(self, k: Kernel) -> None:
@@ -76,29 +85,31 @@ class IntegerDepthwise(KernelSpec):
         rows = parts(k, y.count, parts(k, y.count, _LEAST_ROWS * y.dilation))
         bands, most_shares = parts(k, y.count, rows), min(window.channels // k.target.line_bytes, blocks)
         shares = greatest(k, least(k, quotient(k, TASKS, bands * window.batch), most_shares), 1)
-        band = k.scratch(span(y, rows) * columns * width)
+        band = Elements(k.scratch(span(y, rows) * columns * width), np.int32)
+        words = (ByteWords if self._takes_bytes(k.target) else FloatWords)(k, self.input)
+        block_size = (words.header + y.taps * ceil_divide(x.taps, words.taps)) * width
         for task in k.tasks(window.batch * bands * shares):
             image, number, share = task.unravel((window.batch, bands, shares))
             top = number * rows
             height = (k.index(y.count) - top).minimum(rows)
             for block in k.range(share * blocks // shares, (share + 1) * blocks // shares):
-                channel, weights = block * width, k.buffer(2) + block * (window.taps * width)
+                channel, weights = block * width, Elements(k.buffer(2), np.int32) + block * block_size
                 for length in k.tile_length(channel, window.channels, width):
-                    channels = [channel + offset for offset, _ in k.vectors(length)]
                     for row in k.range(0, y.span(height)):
                         line = band + row * (columns * width)
-                        self._convert(k, line, columns, image, y.start(top) + row, channel, length)
+                        self._convert(k, words, line, columns, image, y.start(top) + row, channel, length)
+                    biases = [self.finisher.bias(k, channel + offset) for offset, _ in k.vectors(length)]
+                    starts = [words.start(bias, weights + n * k.lanes) for n, bias in enumerate(biases)]
+                    write = self.finisher.writer(k, channel, length)
                     for row in k.range(0, height):
                         for column in k.range(0, x.count, tile):
                             corner = band + (row * (y.stride * columns) + column * x.stride) * width
-                            sums = [[k.variable(0) for _ in range(tile)] for _ in channels]
-                            self._add_products(k, sums, corner, columns, weights)
-                            biases = [self.finisher.bias(k, each) for each in channels]
-                            write = self.finisher.writer(k, channel, length)
+                            totals = [[Accumulator(k, start) for _ in range(tile)] for start in starts]
+                            self._add_products(k, words, totals, corner, columns, weights + words.header * width)
                             pixel = (image * y.count + top + row) * x.count + column
                             for n, place in self._places(k, column, tile):
-                                totals = zip(sums, biases, strict=True)
-                                write(pixel + place, [Integers.truncating(each[n].value) + b for each, b in totals])
+                                pairs = zip(totals, biases, strict=True)
+                                write(pixel + place, [words.sums(each[n].value, bias) for each, bias in pairs])
 
     def _places(self, k: Kernel, column: Index, tile: int) -> Iterator[tuple[int, Int]]:
         """Yield the positions to store of the tile at `column`, each with the one where it goes."""
@@ -110,43 +121,59 @@ class IntegerDepthwise(KernelSpec):
         return ((n, last.minimum(n) if n else 0) for n in reversed(range(tile)))
 
     def _convert(
-        self, k: Kernel, line: Pointer, columns: Int, image: Index, row: Index, channel: Index, length: int
+        self,
+        k: Kernel,
+        words: Words,
+        line: Elements,
+        columns: Int,
+        image: Index,
+        row: Index,
+        channel: Index,
+        length: int,
     ) -> None:
-        """Write one padded row of a block of channels to `line`, as steps."""
+        """Write one padded row of a block of channels to `line`. It goes leftwards, as a word needs the next one."""
         window, width = self.window, self._width(k.target)
         start = least(k, window.x.before, columns)
         stop = least(k, start + window.x.size, columns)
+        latest = [Accumulator(k, words.padding()) for _ in k.vectors(length)]
 
-        def clear(first: Int, last: Int) -> None:
-            for column in k.range(first, last):
-                for offset, _ in k.vectors(length):
-                    (line + column * width + offset).store(k.vector(0))
+        def put(place: Elements, inputs: Iterable[Integers]) -> None:
+            for n, (word, stored) in enumerate(zip(latest, inputs, strict=True)):
+                word.value = words.word(stored, word.value)
+                (place + n * k.lanes).store(word.value)
 
         has_data = row.within(window.y.size)
+        for column in k.range(has_data.select(k.index(stop), 0), columns):
+            for offset, _ in k.vectors(length):
+                (line + column * width + offset).store(words.padding())
         with k.when(has_data):
             source = self.input.buffer(k, 1) + window.offset(image, row, k.index(0)) + channel
-            zero = self.input.zero(k).repeated(k.lanes)
-            clear(0, start)
-            for first, pixels in k.tiles(stop - start, 2):
-                here, there = source + first * window.channels, line + (first + start) * width
+            for done, pixels in k.tiles(stop - start, 2):
+                last = stop - start - 1 - done
+                here, there = source + last * window.channels, line + (last + start) * width
                 for n in range(pixels):
-                    for offset, count in k.vectors(length):
-                        steps = (here + (n * window.channels + offset)).load(k.lanes, count, 32) - zero
-                        (there + (n * width + offset)).store(steps.real())
-            clear(stop, columns)
-        with k.when(~has_data):
-            clear(0, columns)
+                    pixel = here + -n * window.channels
+                    put(there + -n * width, [words.load(pixel + offset, count) for offset, count in k.vectors(length)])
+            for done in k.range(0, start):
+                put(line + (start - 1 - done) * width, [words.zero] * len(latest))
 
     def _add_products(
-        self, k: Kernel, sums: list[list[Variable]], corner: Pointer, columns: Int, weights: Pointer
+        self,
+        k: Kernel,
+        words: Words,
+        sums: list[list[Accumulator]],
+        corner: Elements,
+        columns: Int,
+        weights: Elements,
     ) -> None:
         y, x, width = self.window.y, self.window.x, self._width(k.target)
-        is_small = self.window.taps <= _MOST_UNROLLED_TAPS
-        for tap_y in range(y.taps) if is_small else k.range(0, y.taps):
-            line, factors = corner + tap_y * (columns * (y.dilation * width)), weights + tap_y * (x.taps * width)
+        steps = ceil_divide(x.taps, words.taps)
+        for tap_y in range(y.taps) if y.taps * steps <= _MOST_UNROLLED_STEPS else k.range(0, y.taps):
+            line, factors = corner + tap_y * (columns * (y.dilation * width)), weights + tap_y * (steps * width)
             for vector, totals in enumerate(sums):
-                for tap_x in range(x.taps):
-                    factor = (factors + (tap_x * width + vector * k.lanes)).load()
+                for step in range(steps):
+                    factor = (factors + (step * width + vector * k.lanes)).load(k.lanes)
                     for n, total in enumerate(totals):
-                        value = (line + ((n * x.stride + tap_x * x.dilation) * width + vector * k.lanes)).load()
-                        total.value = value.multiply_add(factor, total.value)
+                        column = n * x.stride + step * words.taps * x.dilation
+                        word = (line + (column * width + vector * k.lanes)).load(k.lanes)
+                        total.value = words.multiply_add(total.value, word, factor)

@@ -4,12 +4,13 @@ import operator
 from collections.abc import Callable, Iterator
 
 import attrs
+import numpy as np
 
 from netwright.backends.cpu.codegen.addresses import Elements
 from netwright.backends.cpu.codegen.integers import Integers
 from netwright.backends.cpu.codegen.language import STREAMING_COST, Kernel, KernelSpec
 from netwright.backends.cpu.codegen.values import Index, Pointer
-from netwright.backends.cpu.kernels.integer.requantization import Encoding, multiplied, rounded
+from netwright.backends.cpu.kernels.integer.requantization import MOST_STEPS, Encoding, multiplied, rounded
 from netwright.backends.cpu.kernels.integer.tiling import part_length, parts
 from netwright.backends.reference.integer.fixed_point import Multiplier
 from netwright.core import Dim, Rounding, Shape, dims
@@ -58,8 +59,8 @@ class Quantize(Stream):
     def emit(self, k: Kernel) -> None:
         for at, length in self._stretches(k, 2 * k.lanes):
             reals = [(k.buffer(1) + at + offset).load(count) / self.scale for offset, count in k.vectors(length)]
-            steps = [rounded(real.is_nan().select(k.vector(0), real), self.rounding) for real in reals]
-            self.output.store(self.output.buffer(k, 0) + at, steps, length)
+            steps = [rounded(real.is_nan().select(k.vector(0), real), self.rounding, k.target) for real in reals]
+            self.output.store(k, self.output.buffer(k, 0) + at, steps, length)
 
 
 @attrs.frozen
@@ -116,7 +117,9 @@ class RealScaling:
     def apply(self, k: Kernel, operation: BinaryOperation, steps: list[Integers]) -> Integers:
         """Emit the operation, from the inputs' steps to the output's."""
         real = OPERATORS[operation](*(x.real() * scale for x, scale in zip(steps, self.scales, strict=True)))
-        return rounded(real.is_nan().select(k.vector(0), real) / self.output_scale, self.rounding)
+        if max(self.scales) * MOST_STEPS > float(np.finfo(np.float32).max):  # only an infinite operand leads to NaN
+            real = real.is_nan().select(k.vector(0), real)
+        return rounded(real / self.output_scale, self.rounding, k.target)
 
 
 @attrs.frozen
@@ -150,12 +153,12 @@ class IntegerBinary(KernelSpec):
             for row in k.range(top, (top + band).minimum(height)):
                 output = self.output.buffer(k, 0) + (plane * height + row) * size
                 readers = [self._reader(k, n, [*coordinates, row], spare) for n, spare in enumerate(spares)]
-                for at, length in _part(k, strip, size, 2 * k.lanes):
+                for at, length in _part(k, strip, size, 4 * k.lanes):
                     results = [
                         self.scaling.apply(k, self.operation, [read(at + offset, count) for read in readers])
                         for offset, count in k.vectors(length)
                     ]
-                    self.output.store(output + at, results, length)
+                    self.output.store(k, output + at, results, length)
 
     def _reader(
         self, k: Kernel, number: int, position: list[Index], spare: Pointer | None

@@ -127,6 +127,8 @@ class IntegerBatchProduct(KernelSpec):
                 place, line = start + row * k.size(2) + offset, spilled + row * width + offset
                 sums = [(line + at).load(k.lanes, count) for at, count in k.vectors(length)]
                 if requantizer and rescale:
-                    requantizer.output.store(requantizer.output.buffer(k, 0) + place, list(map(rescale, sums)), length)
+                    requantizer.output.store(
+                        k, requantizer.output.buffer(k, 0) + place, list(map(rescale, sums)), length
+                    )
                 else:
                     (Elements(k.buffer(0), np.int32) + place).store(Integers.joined(sums), length)

@@ -40,7 +40,7 @@ class _Mean(KernelSpec):
         for task in k.tasks(self.outer):
             for start, length in k.tiles(self.inner, VECTORS * k.lanes):
                 steps = self._means(k, self.input.buffer(k, 1) + task * self.count * self.inner + start, length)
-                self.output.store(self.output.buffer(k, 0) + task * self.inner + start, steps, length)
+                self.output.store(k, self.output.buffer(k, 0) + task * self.inner + start, steps, length)
 
     @abstractmethod
     def _means(self, k: Kernel, source: Elements, length: int) -> list[Integers]:
@@ -95,4 +95,4 @@ class RealMean(_Mean):
                 added = after - before
                 error.value += (before - (after - added)) + (term - added)
         divisor = k.index(self.count).maximum(1)
-        return [self.average.mean(total.value + error.value, divisor) for total, error in totals]
+        return [self.average.mean(k, total.value + error.value, divisor) for total, error in totals]

@@ -63,7 +63,7 @@ class StoredAverage(Reducer):
 
     def result(self, k: Kernel, total: Accumulator, divisor: Index) -> Integers:
         mean = total.value.real(wide=True) / Integers.of(k, divisor).real(wide=True)
-        return rounded(mean + self.zero_point, Rounding.HALF_AWAY) - self.zero_point
+        return rounded(mean + self.zero_point, Rounding.HALF_AWAY, k.target) - self.zero_point
 
 
 @attrs.frozen
@@ -93,11 +93,11 @@ class RealAverage(Reducer):
         total.value = Integers.bits_of(total.value.bits_as_real() + (real.widened() if self.wide else real))
 
     def result(self, k: Kernel, total: Accumulator, divisor: Index) -> Integers:
-        return self.mean(total.value.bits_as_real(), divisor)
+        return self.mean(k, total.value.bits_as_real(), divisor)
 
-    def mean(self, total: Vector, divisor: Index) -> Integers:
+    def mean(self, k: Kernel, total: Vector, divisor: Index) -> Integers:
         """Turn a sum of `divisor` real numbers into output steps."""
-        return rounded(total / total.converted(divisor) / self.output_scale, self.rounding)
+        return rounded(total / total.converted(divisor) / self.output_scale, self.rounding, k.target)
 
 
 @attrs.frozen
@@ -135,4 +135,4 @@ class IntegerPooling(KernelSpec):
                                 self.reducer.add(total, self.input.steps(source + offset, k.lanes, count))
                     results = [self.reducer.result(k, total, divisor.maximum(1)) for total in totals]
                     steps = [(seen > 0).select(each, each.filled(0)) for each in results]
-                    self.output.store(output + channel, steps, length)
+                    self.output.store(k, output + channel, steps, length)

@@ -59,11 +59,9 @@ class Encoding:
         """Read elements as steps from the zero point, in integers of `bits`."""
         return source.load(lanes, count, bits) - self.zero_point
 
-    def store(self, destination: Elements, steps: Sequence[Integers], count: int) -> None:
+    def store(self, k: Kernel, destination: Elements, steps: Sequence[Integers], count: int) -> None:
         """Add the zero point to some vectors of steps, clamp them, and write the first `count` as bytes."""
-        # Saturating to 16 bits and then to 8 is what packing instructions do.
-        narrow = Integers.joined(steps).clip(*DataType.INT16.integer_range).resized(16)
-        destination.store(narrow.saturating_add(self.zero_point).clip(self.low, self.high), count)
+        destination.store(Integers.packed(steps, self.zero_point, self.low, self.high, k.target), count)
 
 
 @attrs.frozen
@@ -81,14 +79,13 @@ class ComputedEncoding(Encoding):
         return self.buffer(k, self.position).load(1, bits=32)
 
 
-def rounded(real: Vector, rounding: Rounding) -> Integers:
-    """Round floats that are not NaN to integers. Those far beyond the range of a byte are limited first."""
+def rounded(real: Vector, rounding: Rounding, target: Target) -> Integers:
+    """Round floats that are not NaN to integers. Those far beyond the range of a byte only stay beyond it."""
+    if rounding is Rounding.HALF_EVEN:
+        return Integers.nearest(real, _SATURATED, target)
     real, kind = real.maximum(-_SATURATED).minimum(_SATURATED), real.value.type
     suffix = f"v{kind.count}{kind.element.intrinsic_name}"
     is_wide = suffix.endswith("64")
-    if rounding is Rounding.HALF_EVEN:
-        rounder = 1.5 * 2 ** (52 if is_wide else 23)
-        return Integers.truncating(real + rounder - rounder)
     # CpuRef adds a half in float64. In float32, the number before a half has that effect.
     half = real.filled(0.5 if is_wide else 0.5 - 2**-25)
     nudge = intrinsic(real.builder, f"llvm.copysign.{suffix}", kind, half.value, real.value)
@@ -198,7 +195,7 @@ class Requantizer(Finisher):
 
         def write(pixel: Index, sums: Sequence[Integers]) -> None:
             steps = [rescale(each) for rescale, each in zip(rescalers, sums, strict=True)]
-            self.output.store(self.output.buffer(k, 0) + pixel * self.channels + channel, steps, length)
+            self.output.store(k, self.output.buffer(k, 0) + pixel * self.channels + channel, steps, length)
 
         return write
 
@@ -208,7 +205,7 @@ class Requantizer(Finisher):
             is_wide = self.rounding is Rounding.HALF_AWAY
             row = self._row(k, _FACTOR).viewed(np.float64 if is_wide else np.float32)
             scales = (row + channel).load(k.lanes).bits_as_real()
-            return lambda sums: rounded(sums.real(is_wide) * scales, self.rounding)
+            return lambda sums: rounded(sums.real(is_wide) * scales, self.rounding, k.target)
         factor, half, right, left, limit = (
             (self._row(k, row) + channel).load(k.lanes) for row in (_FACTOR, _HALF, _RIGHT, _LEFT, _TIE_LIMIT)
         )

@@ -106,9 +106,6 @@ class ChannelLookUp(KernelSpec):
             for n, line in enumerate(_transposed(rows)):
                 (lines + n * lanes).store(line)
             for channel in k.range(0, _BLOCK):
-                # The processor cannot foresee these strided reads and writes, so ask for the next tile.
-                for tile in (input, output):
-                    (tile + (start + channel + self.channels) * lanes).prefetch()
                 place = lines + channel * lanes
                 place.store(looked_up(place.load(lanes), self._table(k, first + channel), k.target))
             rows = _transposed([(lines + n * lanes).load(lanes) for n in range(_BLOCK)])

@@ -74,7 +74,7 @@ def convolution_kernel(
     geometry: Geometry, input: Encoding, finisher: Finisher, weights: Array, zero_points: tuple[int, ...]
 ) -> IntegerDepthwise | IntegerConvolution:
     """Choose the kernel for a layer with these weights [O, ...]."""
-    if geometry.is_depthwise and geometry.window.taps <= MOST_TAPS:
-        return IntegerDepthwise(geometry.window, input, finisher)
     is_symmetric = not signed_zero_points(weights, zero_points).any()
+    if geometry.is_depthwise and geometry.window.taps <= MOST_TAPS:
+        return IntegerDepthwise(geometry.window, input, finisher, is_symmetric)
     return IntegerConvolution(geometry.window, geometry.groups, input, finisher, is_symmetric)
