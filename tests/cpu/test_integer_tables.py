@@ -7,14 +7,14 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
-from netwright.backends.cpu import Target, assembly, host_target
+from netwright.backends.cpu import Target, assembly
 from netwright.backends.cpu.kernels.integer.tables import ChannelLookUp, LookUp
 from netwright.core import Requantization, Rounding
 from support.cpu import check, check_sizes
-from support.quantized import ROUNDINGS, TARGETS, gated, grid, stored
+from support.quantized import ROUNDINGS, TARGETS, gated, grid, stored, without
 
 exact = functools.partial(check, rtol=0, atol=0)
-WITHOUT_VBMI = {"lanes": 16, "features": host_target().features.replace("+avx512vbmi", "-avx512vbmi")}
+WITHOUT_VBMI = without(16, "avx512vbmi")
 
 
 @pytest.mark.slow_except_every(5)

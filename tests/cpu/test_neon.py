@@ -154,6 +154,16 @@ def test_networks_whose_layers_fuse(tmp_path, case):
 
 
 @pytest.mark.slow
+def test_winograd_on_bytes(tmp_path):
+    weights = integers(17, 3, 3, 19, low=-128, high=127, dtype=np.int8)
+    image = integers(1, 7, 9, 19, low=-128, high=127, dtype=np.int8)
+    case = Case("3x3", [image], lambda x: weighted(L.convolution2d, x, weights, [0.001], Rounding.HALF_EVEN, padding=1))
+    with emulated(BASELINE, tmp_path) as specs:
+        assert_as_on_reference(case, planned(case, BASELINE))
+    assert "IntegerWinograd" in [type(spec).__name__ for spec in specs]
+
+
+@pytest.mark.slow
 def test_volumes(tmp_path):
     def build(x):
         x = L.convolution3d(x, values(16, 3, 3, 3, 9) / 16, padding=1)

@@ -3,11 +3,18 @@
 import numpy as np
 
 from netwright import layers as L
+from netwright.backends.cpu import host_target
 from netwright.core import ConstTensor, Quantization, Requantization, Rounding
 
 ROUNDINGS = list(Rounding)
 # Without features, the host runs the portable forms.
 TARGETS = [{"lanes": 8}, {"lanes": 4, "features": "", "at_end": False}, {"lanes": 16, "threads": 2}]
+
+
+def without(lanes, *features):
+    """The options for a width of the host that lacks some instruction sets."""
+    kept = [each for each in host_target().features.split(",") if each[1:] not in features]
+    return {"lanes": lanes, "features": ",".join([*kept, *(f"-{each}" for each in features)])}
 
 
 def stored(dtype, *shape, seed=0):

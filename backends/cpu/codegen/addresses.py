@@ -58,6 +58,10 @@ class Elements:
         """This address if `condition` holds, and else the other."""
         return Elements(condition.select(self._pointer, otherwise._pointer), self.dtype)
 
+    def prefetch(self) -> None:
+        """Ask the processor to bring this cache line closer. The address may lie outside every buffer."""
+        self._pointer.prefetch()
+
     def load(self, lanes: int, count: int | None = None, bits: int | None = None) -> Integers:
         """Read `count` elements, repeat them to fill `lanes`, and widen them to `bits`."""
         count = count or lanes

@@ -47,7 +47,7 @@ def _has_vnni(target: Target, lanes: int) -> bool:
 
 def byte_factor_type(target: Target) -> DataType | None:
     """The type of the bytes that `Integers.dot` multiplies by int8, four to each sum. None if the target cannot."""
-    if target.lanes >= 4 and has_feature(target, "dotprod"):
+    if target.lanes >= 4 and is_aarch64(target) and has_feature(target, "dotprod"):
         return DataType.INT8
     return DataType.UINT8 if products_per_lane(target) == 2 and _has_vnni(target, target.lanes) else None
 

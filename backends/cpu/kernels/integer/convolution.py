@@ -72,6 +72,40 @@ def _products(target: Target) -> int:
     return 4 if byte_factor_type(target) else products_per_lane(target)
 
 
+def tallest_tile(target: Target, vectors: int) -> int:
+    """The most pixels whose sums stay in registers, beside a row of weights, an input and a product."""
+    return max(1, min(_MOST_PIXELS, (target.registers - vectors - 2) // vectors))
+
+
+def add_products(
+    k: Kernel,
+    sums: Sequence[Sequence[Accumulator]],
+    source: Elements,
+    pitch: int,
+    weights: Elements,
+    width: int,
+    steps: int,
+    prefetches: bool = False,
+) -> None:
+    """Add a run of `steps` to a tile of sums, whose pixels lie `pitch` apart, with weights from a panel of `width`.
+
+    If it `prefetches`, it asks for the weights of the next run meanwhile.
+    """
+    products, itemsize = _products(k.target), weights.dtype.itemsize
+    lanes, stride = k.lanes * products, width * products
+    for start, length in k.tiles(steps, _UNROLL):
+        values, here = source + start * products, weights + start * stride
+        for offset in range(0, length * stride, k.target.line_bytes // itemsize) if prefetches else ():
+            (here + (steps * stride + offset)).prefetch()
+        for step in range(length):
+            factors = [(here + (step * stride + n * lanes)).load(lanes) for n in range(len(sums[0]))]
+            for pixel, row in enumerate(sums):
+                at = values + (pixel * pitch + step * products)
+                value = at.viewed(f"i{itemsize * products}").load(k.lanes, 1).reinterpreted(8 * itemsize)
+                for factor, total in zip(factors, row, strict=True):
+                    total.value = total.value.dot(value, factor, k.target)
+
+
 @attrs.frozen
 class IntegerConvolution(KernelSpec):
     """The convolution of bytes.
@@ -118,10 +152,8 @@ class IntegerConvolution(KernelSpec):
     def emit(self, k: Kernel) -> None:
         window, width, factors = self.window, self._width(k.target), Factors(k, self.input)
         vectors, group_outputs = width // k.lanes, self.finisher.channels // self.groups
-        # Beside the sums, registers hold a row of weights, an input and a product.
-        most = max(1, min(_MOST_PIXELS, (k.target.registers - vectors - 2) // vectors))
         total = window.pixels if self._is_pointwise else window.x.count
-        tile = best_tile(total, most)
+        tile = best_tile(total, tallest_tile(k.target, vectors))
         # No tile fits every named size, so a shorter one serves a last few pixels, or a batch of one.
         tiles = [tile] if isinstance(total, int) or tile <= _FEW_PIXELS else [tile, _FEW_PIXELS]
         if self._is_pointwise:
@@ -235,21 +267,13 @@ class IntegerConvolution(KernelSpec):
     def _add_products(
         self, k: Kernel, sums: Sequence[Sequence[Accumulator]], corner: Elements, pitch: Int, panel: Elements
     ) -> None:
-        y, x, channels = self.window.y, self.window.x, self.window.channels
+        y, x, channels, width = self.window.y, self.window.x, self.window.channels, self._width(k.target)
         (runs, run), products, itemsize = self.window.runs(self.groups), _products(k.target), panel.dtype.itemsize
         # A run's last step may read some elements too many, whose weights are zero.
-        steps, lanes, stride = ceil_divide(run, products), k.lanes * products, self._width(k.target) * products
+        steps, stride = ceil_divide(run, products), width * products
         panel += HEADER_STEPS * stride * (itemsize == 1)
         for tap_y in k.range(0, y.taps):
             for tap_x in k.range(0, runs):
                 source = corner + tap_y * (y.dilation * pitch) + tap_x * (x.dilation * channels)
                 weights = panel + (tap_y * runs + tap_x) * (steps * stride)
-                for start, length in k.tiles(steps, _UNROLL):
-                    values, here = source + start * products, weights + start * stride
-                    for step in range(length):
-                        factors = [(here + (step * stride + n * lanes)).load(lanes) for n in range(len(sums[0]))]
-                        for pixel, row in enumerate(sums):
-                            at = values + (pixel * x.stride * channels + step * products)
-                            value = at.viewed(f"i{itemsize * products}").load(k.lanes, 1).reinterpreted(8 * itemsize)
-                            for factor, total in zip(factors, row, strict=True):
-                                total.value = total.value.dot(value, factor, k.target)
+                add_products(k, sums, source, x.stride * channels, weights, width, steps)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from netwright.backends.cpu.codegen.language import Call
+from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.integer.convolution import IntegerConvolution
 from netwright.backends.cpu.kernels.integer.depthwise import MOST_TAPS, IntegerDepthwise
@@ -17,6 +18,7 @@ from netwright.backends.cpu.kernels.integer.requantization import (
     fits_32_bits,
     narrowed_bias,
 )
+from netwright.backends.cpu.kernels.integer.winograd import IntegerWinograd
 from netwright.backends.cpu.passes.convolution import CONVOLUTIONS, Geometry, outputs_first
 from netwright.backends.cpu.passes.integer import (
     BYTES,
@@ -65,16 +67,23 @@ class CpuIntegerConvolutionWorkload(IntegerWorkload[BaseDescriptor]):
         bias = narrowed_bias(bias, weights[0].size, scales, self.rounding)
         requantizer, table = Requantizer.of(Encoding.of(self.result, self.bounds), scales, bias, self.rounding)
         zero_points = weights_info.quantization.zero_points
-        kernel = convolution_kernel(geometry, Encoding.of(input), requantizer, weights, zero_points)
+        kernel = convolution_kernel(geometry, Encoding.of(input), requantizer, weights, zero_points, self.target)
         packed = self.packed(weights, kernel.packing(self.target, zero_points))
         yield kernel, [self.output, self.input(0), packed, self.packed(table, np.asarray)]
 
 
 def convolution_kernel(
-    geometry: Geometry, input: Encoding, finisher: Finisher, weights: Array, zero_points: tuple[int, ...]
-) -> IntegerDepthwise | IntegerConvolution:
+    geometry: Geometry,
+    input: Encoding,
+    finisher: Finisher,
+    weights: Array,
+    zero_points: tuple[int, ...],
+    target: Target,
+) -> IntegerDepthwise | IntegerWinograd | IntegerConvolution:
     """Choose the kernel for a layer with these weights [O, ...]."""
     is_symmetric = not signed_zero_points(weights, zero_points).any()
     if geometry.is_depthwise and geometry.window.taps <= MOST_TAPS:
         return IntegerDepthwise(geometry.window, input, finisher, is_symmetric)
+    if geometry.groups == 1 and IntegerWinograd.suits(geometry.window, geometry.outputs, target):
+        return IntegerWinograd(geometry.window, input, finisher)
     return IntegerConvolution(geometry.window, geometry.groups, input, finisher, is_symmetric)

@@ -80,7 +80,7 @@ class CpuPlainSumsWorkload(AnySizeWorkload[BaseDescriptor]):
         geometry = Geometry.of(head, input, TensorInfo(weights.shape), output, self.typical)
         zero_points = (0,) if constants[3] is None else tuple(constants[3].ravel().tolist())
         encoding, finisher = ComputedEncoding.at(input.data_type, 3), PlainSums(geometry.outputs, epilogue)
-        kernel = convolution_kernel(geometry, encoding, finisher, weights, zero_points)
+        kernel = convolution_kernel(geometry, encoding, finisher, weights, zero_points, self.target)
         packed = self.packed(weights, kernel.packing(self.target, zero_points))
         yield kernel, [self.output, self.input(0), packed, self._zero_point(2), *self.inputs_from(4)]
 
