@@ -40,7 +40,7 @@ LAYERS = {
 
 def is_taken(backend, layer):
     """Otherwise CpuRef, the fallback, is what raises."""
-    return layer.startswith("Gather") or (backend == "CpuAcc" and layer.startswith("Scatter"))
+    return layer.startswith("Gather") or (backend == "CpuAcc" and layer.startswith(("Scatter", "Rnn")))
 
 
 def network_of(build, indices, is_constant):

@@ -70,4 +70,4 @@ for case in layer_cases():
     kinds = """absolute add batch_mat_mul batch_normalization cos divide exp fully_connected log multiply negative power
     rsqrt sin softmax sqrt square subtract tan"""
     assert set(" ".join(taken).split()) >= set(kinds.split())  # it runs other kinds in parts
-    assert len(taken) == 75
+    assert len(taken) == 81

@@ -1,13 +1,21 @@
 """Declares EmbeddingBag, which reduces ranges of a table's rows."""
 
-from netwright.core import BaseDescriptor, Family, Operand, OutputSlot, TensorInfo, dims, layer_type, require
+from enum import auto
+
+from netwright.core import BaseDescriptor, Choice, Family, Operand, OutputSlot, TensorInfo, dims, layer_type, require
 from netwright.layers.builders import apply, builder, index_operand
 from netwright.layers.checks import require_float, require_indices, require_rank, require_same_type, require_shape
-from netwright.layers.math.reduction import ReduceOperation
 
-__all__ = ["EmbeddingBagDescriptor", "embedding_bag"]
+__all__ = ["BagOperation", "EmbeddingBagDescriptor", "embedding_bag"]
 
-BAG_OPERATIONS = ReduceOperation.SUM, ReduceOperation.MEAN, ReduceOperation.MAX, ReduceOperation.MIN
+
+class BagOperation(Choice):
+    """How the rows of a bag become one. Each is the `ReduceOperation` of that name."""
+
+    SUM = auto()
+    MEAN = auto()
+    MAX = auto()
+    MIN = auto()
 
 
 @layer_type("EmbeddingBag")
@@ -19,7 +27,7 @@ class EmbeddingBagDescriptor(BaseDescriptor):
     """
 
     family = Family.REDUCTION
-    operation: ReduceOperation = ReduceOperation.SUM
+    operation: BagOperation = BagOperation.SUM
     """The sum, the mean, the maximum or the minimum."""
 
     def infer(
@@ -30,7 +38,6 @@ class EmbeddingBagDescriptor(BaseDescriptor):
         indices: TensorInfo | None = None,
         weights: TensorInfo | None = None,
     ) -> TensorInfo:
-        require(self.operation in BAG_OPERATIONS, f"the operation is {self.operation}; use sum, mean, max or min")
         require_float("table", table)
         require(table.rank, f"'table' is {table}, but must have an axis of rows")
         for slot, info in (("starts", starts), ("ends", ends), ("indices", indices)):
@@ -51,7 +58,7 @@ def embedding_bag(
     indices: Operand | None = None,
     weights: Operand | None = None,
     *,
-    operation: ReduceOperation | str = ReduceOperation.SUM,
+    operation: BagOperation | str = BagOperation.SUM,
     name: str | None = None,
 ) -> OutputSlot:
     """Look up rows of a table, and reduce each bag of them to one row.
@@ -70,5 +77,5 @@ def embedding_bag(
         >>> nw.compile(network).run({"x": [1, 10, 100]})["output"].tolist()
         [100.0, 11.0]
     """
-    descriptor = EmbeddingBagDescriptor(operation=ReduceOperation(operation))
+    descriptor = EmbeddingBagDescriptor(operation=BagOperation(operation))
     return apply(descriptor, table, *map(index_operand, (starts, ends, indices)), weights, name=name)

@@ -2,10 +2,13 @@
 
 Rounding shifts the means, most of all in narrow channels, and the shifts add up. So the samples go through the
 quantized network together, a layer at a time, and each layer makes up for all that came before it.
+
+A bias cannot mend an error of gain, though. In a sparse network, whose means lie far below what Relu passes, trying to
+makes it grow from layer to layer. So the correction is kept only if it helps.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,10 +27,24 @@ _Value = ConstTensor | list[Array] | None
 _LARGEST_BIAS = 2**30
 
 
-def correct_biases(network: INetwork, means: Mapping[str, Array], samples: Samples, progress: Progress) -> None:
-    """Change the biases in place. `means` has, by a layer's name, the float means of its channels on `samples`."""
-    for bias, tensor in network.execute_strategy(_Corrector(means, samples, progress)).items():
+def correct_biases(
+    network: INetwork,
+    means: Mapping[str, Array],
+    samples: Samples,
+    error: Callable[[INetwork], float],
+    progress: Progress,
+) -> None:
+    """Change the biases in place, if that lowers `error`.
+
+    `means` has, by a layer's name, the float means of its channels on `samples`.
+    """
+    error_before, biases = error(network), network.execute_strategy(_Corrector(means, samples, progress))
+    before = {bias: bias.descriptor for bias in biases}
+    for bias, tensor in biases.items():
         bias.descriptor = L.ConstantDescriptor(tensor=tensor)
+    if not error(network) < error_before:
+        for bias, descriptor in before.items():
+            bias.descriptor = descriptor
 
 
 class _Corrector(Interpreter):

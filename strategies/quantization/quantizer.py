@@ -29,7 +29,7 @@ from netwright.strategies.toolkit.transformer import Transformer
 from netwright.strategies.toolkit.visitor import visit
 
 _HELD_OUT_PERIOD = 4
-_MOST_JUDGED_SAMPLES, _CHECKED_SAMPLES = 256, 8
+_MOST_JUDGED_SAMPLES, _CHECKED_SAMPLES = 256, 32
 _LEAST_ROWS_FOR_A_MEAN = 16
 """In each sample. With fewer, as after a global pooling, one clipped sample would decide the correction."""
 _ALARMING_ERROR = 0.3
@@ -95,7 +95,8 @@ class Quantizer(Transformer):
             fitted, judged = samples.split(_HELD_OUT_PERIOD)
             require(judged, f"`min_agreement` sets every {_HELD_OUT_PERIOD}th sample aside; give a hundred or more")
         self._exact, self._judged = prepared(network), judged.spread(_MOST_JUDGED_SAMPLES)
-        self._float = self._exact.copy()
+        self._float, self._checked = self._exact.copy(), fitted.spread(_CHECKED_SAMPLES)
+        self._wanted = self._outputs(self._exact, self._checked)
         equalize(self._float, fitted, lambda layer: self.precision(layer) == DataType.INT8)
         self._statistics = statistics = measure(self._float, fitted, self._progress)
         self._converter = Converter(statistics, self._target, lambda t: self.choose_range(t, statistics.tensors[t]))
@@ -159,10 +160,11 @@ class Quantizer(Transformer):
             return data_type
         # Other layers are too cheap to be worth a conversion, or an error that swamps one of their inputs.
         computed = [new for old, new in floats.items() if old.const_tensor is None]
-        sources = (new.info.quantization or (new.layer.binding_id is not None) for new in computed)
+        in_float = [new for new in computed if not new.info.quantization]
+        is_fed = len(in_float) < len(computed) and all(new.layer.binding_id is not None for new in in_float)
         is_sum = isinstance(descriptor, L.ElementwiseBinaryDescriptor) and descriptor.operation in _SUMS
         is_swamped = (is_sum or joins(descriptor)) and not self._converter.is_balanced(layer)
-        return data_type if computed and all(sources) and not is_swamped else None
+        return data_type if is_fed and not is_swamped else None
 
     def _is_finite(self, tensor: OutputSlot) -> bool:
         """Whether it is float32, and had only finite values."""
@@ -183,7 +185,7 @@ class Quantizer(Transformer):
                 means[new.name] = known.means
         # A layer's input depends on earlier runs if there is state, so it cannot be computed a layer at a time.
         if means and not any(map(is_stateful, result.layers)):
-            correct_biases(result, means, summed, self._progress)
+            correct_biases(result, means, summed, self._error, self._progress)
         return result
 
     def _within(self, budget: Budget, all_int8: INetwork) -> INetwork:
@@ -218,13 +220,14 @@ class Quantizer(Transformer):
         return self._errors
 
     def _warn_if_ruined(self, result: INetwork) -> None:
-        few = self._judged.spread(_CHECKED_SAMPLES)
-        error = scoring.relative_error(self._outputs(self._exact, few), self._outputs(result, few))
-        if not error < _ALARMING_ERROR:
+        if not (error := self._error(result)) < _ALARMING_ERROR:
             warn(
                 f"in int8 the outputs are off by {error:.0%}; `Quantizer.report` names the layers that cause it, and "
                 "`min_agreement` or `metric` keeps them in float"
             )
+
+    def _error(self, network: INetwork) -> float:
+        return scoring.relative_error(self._wanted, self._outputs(network, self._checked))
 
     @staticmethod
     def _outputs(network: INetwork, samples: Samples) -> list[list[Array]]:

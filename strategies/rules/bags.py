@@ -39,7 +39,6 @@ from netwright.core import (
 from netwright.core.graph.fields import held
 from netwright.layers.checks import axes_of
 from netwright.layers.control.conditional import known_truth
-from netwright.layers.nn.embedding import BAG_OPERATIONS
 from netwright.layers.tensor.reshape import ReshapingDescriptor
 from netwright.layers.tensor.shorthands import axis_size
 
@@ -290,7 +289,7 @@ class _Vectorizer:
                 sizes = [axis_size(rows.table, axis) for axis in range(1, rows.table.info.rank)]
                 total = functools.reduce(L.multiply, sizes, self._lengths(rows))
                 return _Stacked(L.cast(total, layer.output.info.data_type))
-            case L.ReduceDescriptor() as reduce, _Range() as rows if reduce.operation in BAG_OPERATIONS:
+            case L.ReduceDescriptor() as reduce, _Range() as rows if reduce.operation in set(L.BagOperation):
                 if reduce.reduced_axes(rows.table.info.rank) == (0,):
                     bounds = self._vector(rows.start), self._vector(rows.end)
                     bags = L.embedding_bag(rows.table, *bounds, rows.indices, rows.weights, operation=reduce.operation)

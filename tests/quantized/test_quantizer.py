@@ -6,6 +6,7 @@ import pytest
 
 import netwright as nw
 from netwright import layers as L
+from netwright.strategies.quantization.statistics import TensorStatistics
 from support.litert_process import run_file
 from support.networks import normal
 
@@ -290,3 +291,16 @@ def test_bad_arguments_are_refused(calibration, options, message):
 def test_a_network_that_is_quantized_already_is_refused():
     with pytest.raises(nw.NetwrightError, match="no layer can be quantized"):
         nw.quantize(nw.quantize(nw.trace(residual, x=IMAGE), IMAGES), IMAGES)
+
+
+def test_an_input_is_not_rounded_for_layers_that_gain_nothing():
+    network = nw.trace(lambda x: {"sum": x @ normal(16, 4), "first": x[:, 0] * 2}, x=nw.TensorInfo((3, 16)))
+    samples = normal(10, 3, 16)
+    results = nw.compile(nw.quantize(network, samples), ["CpuRef"]).run({"x": samples[0]})
+    np.testing.assert_array_equal(results["first"], samples[0, :, 0] * 2)
+
+
+def test_a_correction_that_does_harm_is_undone(monkeypatch):
+    network, sample = nw.trace(residual, x=IMAGE), IMAGES[0]
+    monkeypatch.setattr(TensorStatistics, "means", property(lambda self: np.full(len(self.lows), 3.0)))
+    assert error(run(nw.quantize(network, IMAGES), sample), run(network, sample)) < 0.06

@@ -69,8 +69,8 @@ def passes_while_paused_in(name, work, check):
         ("CpuAcc", "CompiledKernel.__init__"),
         ("CpuAcc", "Packed.__init__"),
         ("CpuAcc", "Team.wake"),
-        ("CpuAcc", "delivered"),
-        ("CpuRef", "delivered"),
+        ("CpuAcc", "Variable.keep"),
+        ("CpuRef", "Variable.keep"),
     ],
 )
 def test_a_child_runs_a_model_that_another_thread_was_planning_or_running(backend, name):
@@ -94,7 +94,7 @@ def test_a_child_gets_back_the_settings_that_another_thread_had_changed():
     model = nw.compile(network, ["CpuRef"], threads=1)
     with threadpoolctl.threadpool_limits(2, "blas"):
         usual = settings()
-        assert passes_while_paused_in("delivered", lambda: model.run({"x": [1, 2]}), check)
+        assert passes_while_paused_in("BoundStage.execute", lambda: model.run({"x": [1, 2]}), check)
 
 
 def test_a_child_uses_a_cached_property_that_another_thread_was_computing():

@@ -104,7 +104,7 @@ def test_rules_look_at_weights_without_copying_them(weights, build, left):
     [
         lambda add, w: L.transpose(add(w), (1, 0)),
         lambda add, w: L.cast(add(w.view(np.int32)), "float32"),
-        lambda add, w: L.dequantize(add(nw.ConstTensor(w.view(np.int8)[:, :SIDE], nw.Quantization(0.5, 3)))),
+        lambda add, w: L.dequantize(add(nw.ConstTensor(w.view(np.int16)[:, :SIDE], nw.Quantization(0.5, 3)))),
     ],
     ids=["transpose", "cast", "dequantize"],
 )

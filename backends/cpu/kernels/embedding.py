@@ -19,12 +19,12 @@ from netwright.backends.cpu.kernels.gather import checked_index
 from netwright.core import Dim, Shape
 
 _STRIP_VECTORS = 4
-_R = L.ReduceOperation
+_B = L.BagOperation
 _COMBINATIONS = {
-    _R.SUM: (Vector.__add__, 0),
-    _R.MEAN: (Vector.__add__, 0),
-    _R.MAX: (Vector.maximum, -math.inf),
-    _R.MIN: (Vector.minimum, math.inf),
+    _B.SUM: (Vector.__add__, 0),
+    _B.MEAN: (Vector.__add__, 0),
+    _B.MAX: (Vector.maximum, -math.inf),
+    _B.MIN: (Vector.minimum, math.inf),
 }
 
 
@@ -37,7 +37,7 @@ class EmbeddingBag(KernelSpec):
     positions: Dim = attrs.field(eq=False)
     """How many indices there are, or else rows."""
     columns: Dim
-    operation: L.ReduceOperation
+    operation: L.BagOperation
     integer_bytes: tuple[int, ...]
     """The size of a start, of an end, and of an index if there are indices."""
     has_weights: bool
@@ -64,7 +64,7 @@ class EmbeddingBag(KernelSpec):
                         total.value = combine(total.value, value.widened())
                 for (offset, count), total in totals.items():
                     value = total.value
-                    if self.operation is _R.MEAN:
+                    if self.operation is _B.MEAN:
                         value /= value.converted((end - start).maximum(0))
                     (k.buffer(0) + bag * self.columns + column + offset).store(value.narrowed(), count)
 

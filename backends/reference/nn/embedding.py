@@ -5,7 +5,7 @@ import numpy as np
 from netwright.backends.reference.base import RefWorkload, ref_workload
 from netwright.backends.reference.tensor.gather import checked_indices
 from netwright.core import Array
-from netwright.layers import EmbeddingBagDescriptor, ReduceOperation
+from netwright.layers import BagOperation, EmbeddingBagDescriptor
 
 
 @ref_workload(EmbeddingBagDescriptor)
@@ -17,12 +17,12 @@ class RefEmbeddingBagWorkload(RefWorkload[EmbeddingBagDescriptor]):
             if weights is not None:
                 rows = rows * np.expand_dims(weights[bag], tuple(range(1, table.ndim)))
             match self.parameters.operation:
-                case ReduceOperation.SUM:
+                case BagOperation.SUM:
                     result[number] = rows.sum(0, np.float64)
-                case ReduceOperation.MEAN:
+                case BagOperation.MEAN:
                     result[number] = rows.sum(0, np.float64) / len(rows)
-                case ReduceOperation.MAX:
+                case BagOperation.MAX:
                     result[number] = rows.max(0, initial=-np.inf)
-                case ReduceOperation.MIN:
+                case BagOperation.MIN:
                     result[number] = rows.min(0, initial=np.inf)
         return result
