@@ -289,7 +289,9 @@ class _Vectorizer:
                 sizes = [axis_size(rows.table, axis) for axis in range(1, rows.table.info.rank)]
                 total = functools.reduce(L.multiply, sizes, self._lengths(rows))
                 return _Stacked(L.cast(total, layer.output.info.data_type))
-            case L.ReduceDescriptor() as reduce, _Range() as rows if reduce.operation in set(L.BagOperation):
+            case L.ReduceDescriptor() as reduce, _Range() as rows if (
+                reduce.operation.name in L.BagOperation.__members__
+            ):
                 if reduce.reduced_axes(rows.table.info.rank) == (0,):
                     bounds = self._vector(rows.start), self._vector(rows.end)
                     bags = L.embedding_bag(rows.table, *bounds, rows.indices, rows.weights, operation=reduce.operation)
