@@ -1,5 +1,6 @@
 """Judges quantized networks against the accuracy that the user asks for."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from netwright.strategies.quantization.calibration import Samples
 
 Metric = Callable[[CompiledModel], float]
 """Scores a model on the user's own data. Higher is better."""
+_DEVIATIONS = 2
 
 
 class Verdict(NamedTuple):
@@ -54,7 +56,10 @@ class Budget:
             verdicts.append(Verdict(score >= self._least_score, figures))
         if (least := self._min_agreement) is not None:
             rounded = scoring.outputs_of(model, self._held_out)
-            counted = scoring.agreement(self._exact, rounded) or 0
-            share = min(counted, scoring.expected_agreement(self._margins, self._exact, rounded))
+            share = scoring.expected_agreement(self._margins, self._exact, rounded)
+            # Counting is too coarse to decide, but it overrules an estimate if it falls short by more than chance.
+            counted, rows = scoring.agreement(self._exact, rounded) or 0, scoring.row_count(self._exact)
+            if counted < least - _DEVIATIONS * math.sqrt(least * (1 - least) / rows):
+                share = min(share, counted)
             verdicts.append(Verdict(share >= least, f"an agreement of {share:.1%} ({least:.1%} is asked for)"))
         return Verdict(all(each.is_met for each in verdicts), " and ".join(each.figures for each in verdicts))

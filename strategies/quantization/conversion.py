@@ -3,14 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import Array, ConstTensor, DataType, Layer, OutputSlot, Quantization, Requantization
+from netwright.core import Array, BaseDescriptor, ConstTensor, DataType, Layer, OutputSlot, Quantization, Requantization
 from netwright.strategies.quantization.ranges import quantization_for
 from netwright.strategies.quantization.rounding import LARGEST_WEIGHT, has_constant_weights
 from netwright.strategies.quantization.statistics import Statistics
-from netwright.strategies.quantization.targets import Target, joins, only_selects
+from netwright.strategies.quantization.targets import PROBABILITIES, Target, joins, only_selects
 from netwright.strategies.rules.quantized import is_clamp
 
 ChooseRange = Callable[[OutputSlot], tuple[float, float]]
@@ -50,6 +51,8 @@ class Converter:
             self._quantize_parameters(layer, operands, result)
         elif is_clamp(layer) and _only_saturates(descriptor, operands[0], result):
             return [operands[0]]
+        elif self._target.splits_gates and (in_parts := _gate_in_parts(descriptor, operands[0])) is not None:
+            return [in_parts]
         return [L.apply(descriptor, *operands)]
 
     def stored(
@@ -139,6 +142,29 @@ def _shared(descriptor: L.QuantizeDescriptor | L.DequantizeDescriptor, tensor: O
     """Convert a tensor, unless another of its readers has had it converted so."""
     same = next((slot.layer.output for slot in tensor.consumers if slot.layer.descriptor == descriptor), None)
     return L.apply(descriptor, tensor) if same is None else same
+
+
+def _gate_in_parts(descriptor: BaseDescriptor, x: OutputSlot) -> OutputSlot | None:
+    """Build an int8 Swish or hard sigmoid from the kernels that TFLite has, so that it rounds as its file will."""
+    if not isinstance(descriptor, L.ActivationDescriptor) or not (result := descriptor.requantize):
+        return None
+    given, alpha, beta = x.info.quantization, descriptor.alpha, descriptor.beta
+    assert given
+
+    def stored_as(quantization: Quantization) -> Requantization:
+        return attrs.evolve(result, quantization=quantization)
+
+    def number(value: float) -> ConstTensor:
+        return ConstTensor(np.array(64, np.int8), Quantization(value / 64))
+
+    if descriptor.function is L.ActivationFunction.SWISH and alpha == 1:
+        return L.multiply(x, L.sigmoid(x, requantize=stored_as(PROBABILITIES)), requantize=result)
+    if descriptor.function is not L.ActivationFunction.HARD_SIGMOID or min(alpha, beta) <= 0:
+        return None
+    slope = L.multiply(x, number(alpha), requantize=stored_as(Quantization(given.scale * alpha, given.zero_point)))
+    line = L.add(slope, number(beta), requantize=result)
+    clamp = L.ActivationDescriptor(function=L.ActivationFunction.BOUNDED_RELU, alpha=0, beta=1, requantize=result)
+    return line if _only_saturates(clamp, line, result.quantization) else L.apply(clamp, line)
 
 
 def _only_saturates(descriptor: Any, input: OutputSlot, result: Quantization) -> bool:

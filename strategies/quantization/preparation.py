@@ -10,7 +10,8 @@ from netwright.strategies.rules import DEFAULT_RULES
 
 def prepared(network: INetwork) -> INetwork:
     """Make the copy that is quantized."""
-    result: INetwork = network.execute_strategy(Optimizer([*DEFAULT_RULES, product_as_dense, quotient_as_product]))
+    rules = *DEFAULT_RULES, product_as_dense, quotient_as_product, normalization_as_depthwise
+    result: INetwork = network.execute_strategy(Optimizer(rules))
     return result
 
 
@@ -37,3 +38,20 @@ def quotient_as_product(layer: Layer) -> Proposal:
         return "the constant has no float32 inverse"
     patch = Patch(layer)
     return patch.replace(layer.output, L.multiply(patch.tap(layer.source(0)), 1 / divisor))
+
+
+@rule(L.BatchNormalizationDescriptor)
+def normalization_as_depthwise(layer: Layer) -> Proposal:
+    """A batch normalization of images that no layer has taken in, as in DenseNet, becomes a depthwise convolution."""
+    descriptor, (input, *statistics) = layer.descriptor, layer.connected_sources
+    assert isinstance(descriptor, L.BatchNormalizationDescriptor)
+    is_float = all(each.info.data_type is DataType.FLOAT32 for each in layer.connected_sources)
+    if not is_float or input.info.rank != 4 or any(each.constant is None for each in statistics):
+        return "it is not of float32 images, with constant statistics"
+    mean, variance, beta, gamma = (np.asarray(each.constant, np.float64) for each in statistics)
+    if not np.all(variance + descriptor.epsilon > 0):
+        return "it divides by zero"
+    patch, scale = Patch(layer), gamma / np.sqrt(variance + descriptor.epsilon)
+    weights, bias = scale.reshape(1, 1, 1, -1), beta - mean * scale
+    result = L.depthwise_convolution2d(patch.tap(input), weights, bias, layout=descriptor.layout)
+    return patch.replace(layer.output, result)

@@ -55,6 +55,11 @@ def class_rows(outputs: Sequence[Array]) -> Array | None:
     return scores.reshape(-1, scores.shape[-1]) if scores.ndim and scores.size and scores.dtype.kind == "f" else None
 
 
+def row_count(outputs: Outputs) -> int:
+    """How many rows of scores there are in all, and at least 1."""
+    return sum(len(rows) for rows in map(class_rows, outputs) if rows is not None) or 1
+
+
 def agreement(exact: Iterable[Sequence[Array]], rounded: Iterable[Sequence[Array]]) -> float | None:
     """The share of rows whose top class stays, or None if there are no classes."""
     same = count = 0
@@ -84,8 +89,10 @@ def expected_agreement(all_margins: Array, exact: Outputs, rounded: Outputs) -> 
     """Estimate the agreement on new data more finely than counting can on a few samples.
 
     Each change that quantizing made to a held-out row's margins is tried on the float margins of all the samples.
+    One standard error is taken off, since a search picks the network whose estimate was lucky.
     """
     before, after = margins(exact), margins(rounded, exact)
     if not len(before) or after.shape != before.shape:
         return 0.0
-    return float(np.mean([(all_margins >= loss).all(1).mean() for loss in before - after]))
+    shares = np.array([(all_margins >= loss).all(1).mean() for loss in before - after])
+    return float(shares.mean() - shares.std() / np.sqrt(len(shares)))

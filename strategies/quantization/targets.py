@@ -7,6 +7,7 @@ from netwright.core import BaseDescriptor, DataType, Layer, Quantization, Roundi
 from netwright.core.errors import not_found
 
 _F, _B, _R = L.ActivationFunction, L.BinaryOperation, L.ReduceOperation
+PROBABILITIES = Quantization(1 / 256, -128)
 _HAVE_16_BITS = (
     L.Convolution2dDescriptor,
     L.DepthwiseConvolution2dDescriptor,
@@ -29,6 +30,8 @@ class Target:
     is_constrained: bool = True
     """Whether TFLite's specification holds, with fixed scales for some layers and equal ones across others."""
     has_16_bits: bool = False
+    splits_gates: bool = False
+    """Whether it has no kernel for Swish and the hard sigmoid."""
 
     @staticmethod
     def named(name: str | None) -> "Target":
@@ -45,7 +48,7 @@ class Target:
         """The int8 quantization that this layer's result must have, if any."""
         match descriptor if self.is_constrained else None:
             case L.SoftmaxDescriptor() | L.ActivationDescriptor(function=_F.SIGMOID):
-                return Quantization(1 / 256, -128)
+                return PROBABILITIES
             case L.ActivationDescriptor(function=_F.TANH, alpha=1.0):
                 return Quantization(1 / 128, 0)
             case L.LogSoftmaxDescriptor():
@@ -62,8 +65,8 @@ class Target:
 _TARGETS = {
     None: Target(Rounding.HALF_EVEN, Rounding.HALF_EVEN),
     "onnx": Target(Rounding.HALF_EVEN, Rounding.HALF_EVEN, is_constrained=False),
-    "tflite": Target(Rounding.FIXED_POINT, Rounding.HALF_AWAY, has_16_bits=True),
-    "tflite-micro": Target(Rounding.FIXED_POINT, Rounding.FIXED_POINT, has_16_bits=True),
+    "tflite": Target(Rounding.FIXED_POINT, Rounding.HALF_AWAY, has_16_bits=True, splits_gates=True),
+    "tflite-micro": Target(Rounding.FIXED_POINT, Rounding.FIXED_POINT, has_16_bits=True, splits_gates=True),
     "armnn": Target(Rounding.HALF_AWAY, Rounding.HALF_AWAY),
 }
 

@@ -54,7 +54,12 @@ def products(x):
     return L.softmax(L.relu(rows @ normal(16, 16) + 1) @ rows.mT / 4)
 
 
-MODELS = [residual, excited, branches, upsampled, products]
+def gates(x):
+    wide = L.batch_normalization(L.swish(conv(x, 8)), normal(8), np.full(8, 2.0), normal(8, seed=1), np.full(8, -1.0))
+    return L.hard_sigmoid(wide * 3) * L.hard_sigmoid(wide / 9, 0.2, 0.4)
+
+
+MODELS = [residual, excited, branches, upsampled, products, gates]
 
 
 def run(network, x):

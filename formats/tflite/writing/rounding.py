@@ -9,8 +9,8 @@ from netwright.formats.tflite.rounding import rounding_for
 from netwright.formats.tflite.writing.graph import Graph, Tensor, constant
 
 
-def keeps_rounding(layer: Layer) -> bool:
-    """Tell whether LiteRT's reference kernels give the very integers that a layer does."""
+def keeps_rounding(layer: Layer, is_micro: bool) -> bool:
+    """Tell whether LiteRT's reference kernels, or TFLite Micro's, give the very integers that a layer does."""
     descriptor = layer.descriptor
     if not isinstance(descriptor, L.RequantizingDescriptor) or not (result := layer.outputs[0].info).quantization:
         return True
@@ -24,7 +24,8 @@ def keeps_rounding(layer: Layer) -> bool:
             return rounding is not Rounding.HALF_EVEN
         if inputs[0].quantization and inputs[0].quantization.scales == result.quantization.scales:
             return True
-    operator = "FULLY_CONNECTED" if isinstance(descriptor, L.FullyConnectedDescriptor) else ""
+    is_dense = isinstance(descriptor, L.FullyConnectedDescriptor)
+    operator = "FULLY_CONNECTED" if is_dense and not is_micro else ""  # TFLite Micro's is in fixed point, as the others
     return rounding is rounding_for(operator, result.data_type)
 
 

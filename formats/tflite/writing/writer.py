@@ -100,7 +100,7 @@ class TfliteWriter(Writer):
                     raise
 
     def keeps_rounding(self, layer: Layer) -> bool:
-        return keeps_rounding(layer)
+        return keeps_rounding(layer, self._is_micro)
 
     def write(self, network: INetwork, added: Sequence[Layer]) -> None:
         agree_on_variables([network, *network.other_signatures.values()])
