@@ -12,6 +12,7 @@ from netwright.cli.commands.backends import backends
 from netwright.cli.commands.convert import convert, extract
 from netwright.cli.commands.diff import diff
 from netwright.cli.commands.draw import draw
+from netwright.cli.commands.export import export
 from netwright.cli.commands.inspect import inspect, validate
 from netwright.cli.commands.optimize import optimize
 from netwright.cli.commands.profile import bench, profile
@@ -35,6 +36,7 @@ for subcommand in (
     quantize,
     convert,
     extract,
+    export,
     diff,
     run,
     compare,
@@ -74,7 +76,7 @@ def _before_any_command(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Inspect, validate, optimize, quantize, convert, cut, run, compare and time neural networks."""
+    """Inspect, validate, optimize, quantize, convert, cut, export, run, compare and time neural networks."""
     context.obj = plugins or []
     try:
         context.with_resource(by_default(arguments.limits(limit or ())))

@@ -8,6 +8,7 @@ from netwright.layers.control.bodies import trace as trace
 from netwright.plugins import load_plugins as load_plugins
 from netwright.strategies import *  # noqa: F403
 from netwright.strategies.editing import *  # noqa: F403
+from netwright.strategies.export import *  # noqa: F403
 from netwright.strategies.pruning import *  # noqa: F403
 from netwright.strategies.quantization import *  # noqa: F403
 from netwright.strategies.rules import DEFAULT_RULES as DEFAULT_RULES

@@ -22,6 +22,7 @@ from netwright.strategies.drawing.colors import HasErrors
 from netwright.strategies.editing.dimensions import with_sizes
 from netwright.strategies.execution.executor import known_backends
 from netwright.strategies.execution.observation import with_kept_outputs
+from netwright.strategies.export import Export, Exporter
 from netwright.strategies.profiling.cost import Cost
 from netwright.strategies.profiling.cost_counter import CostCounter
 from netwright.strategies.profiling.profiler import profile_model, without_provenance
@@ -40,6 +41,7 @@ __all__ = [
     "compile",
     "cost",
     "draw",
+    "export",
     "from_torch",
     "legalize",
     "load",
@@ -242,6 +244,31 @@ def compile(
     for private in {source, final} - {network}:
         private.release_weights()
     return model
+
+
+def export(
+    network: INetwork,
+    path: PathLike,
+    *,
+    triple: str | None = None,
+    cpu: str | None = None,
+    optimize: bool = True,
+    fast_math: bool = True,
+) -> Export:
+    """Write CpuAcc's kernels and weights for a network as an object file, with a C header beside it.
+
+    Args:
+        network: A valid network of fixed shapes, all of whose layers CpuAcc runs. It is not changed.
+        path: The `.o` file. The names in the header start with its name.
+        triple: The architecture and system, such as "x86_64-linux-gnu", "aarch64-linux-gnu" or
+            "armv7-linux-gnueabihf". By default this machine's.
+        cpu: The processor, as Clang names it, such as "cortex-a76". By default this machine's, or with `triple` the
+            architecture's baseline.
+        optimize, fast_math: As for `compile`.
+    """
+    exporter = Exporter(path, triple=triple, cpu=cpu, optimize=optimize, fast_math=fast_math)
+    written: Export = _network(network, "export").execute_strategy(exporter)
+    return written
 
 
 @doing("Comparing")

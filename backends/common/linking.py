@@ -10,7 +10,8 @@ from netwright.core import IWorkload
 class Joinable(Protocol):
     """A workload that can run as part of a larger one. Its `check` then runs after that, to raise a noted error."""
 
-    check: IWorkload | None
+    @property
+    def check(self) -> IWorkload | None: ...
 
     def execute(self) -> None: ...
 

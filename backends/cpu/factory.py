@@ -7,7 +7,7 @@ from netwright.backends.common.linking import linked
 from netwright.backends.common.lowering import run_passes
 from netwright.backends.common.sub_tensors import sub_tensors
 from netwright.backends.cpu.codegen.target import Target, host_target
-from netwright.backends.cpu.passes import PASSES
+from netwright.backends.cpu.passes import passes_for
 from netwright.backends.cpu.passes.halves import in_float32, widen
 from netwright.backends.cpu.runtime.launch import aligned_buffer
 from netwright.backends.cpu.runtime.program import NativeWorkload, Program, Workspaces
@@ -32,7 +32,7 @@ class CpuWorkloadFactory(IWorkloadFactory):
 
     Args:
         options: the number of threads, and whether fast math is allowed. By default, those of `compile`.
-        target: what to generate code for. By default `host_target()`, whose instruction set it must keep.
+        target: what to generate code for. By default `host_target()`, whose instruction set it must keep to run here.
     """
 
     backend_id = BackendId.CpuAcc
@@ -53,7 +53,7 @@ class CpuWorkloadFactory(IWorkloadFactory):
         return super().refusal(wide) if reason and (wide := in_float32(layer)) else reason
 
     def lower(self, network: INetwork, layers: Sequence[Layer]) -> None:
-        run_passes(network, widen(network, layers, self.workloads.refusal), PASSES)
+        run_passes(network, widen(network, layers, self.workloads.refusal), passes_for(self.target))
 
     def sub_tensors(self, layer: Layer) -> Iterable[SubTensor]:
         return [each for each in sub_tensors(layer) if each.is_contiguous]
@@ -76,4 +76,5 @@ cpu_workload = CpuWorkloadFactory.workloads.register
 def _aligned_copy(values: Array) -> Array:
     copy = aligned_buffer(TensorInfo(values.shape, values.dtype))
     copy_into(copy, values)
+    copy.flags.writeable = False
     return copy

@@ -14,7 +14,7 @@ from netwright.core.graph.traversal import bodies_first
 from netwright.core.origin import warn
 from netwright.formats.common.conversion import Refusal
 from netwright.strategies.decompositions.registry import Decomposition, Decompositions
-from netwright.strategies.editing.connections import rewire
+from netwright.strategies.editing.connections import freeze_defaults
 from netwright.strategies.editing.states import CarriedState, state_to_io
 from netwright.strategies.legalizer import Decomposer, stock_decompositions
 from netwright.strategies.validator import Validator
@@ -92,7 +92,7 @@ class Writer(IStrategy):
         self.decomposer = self.new_decomposer()
         self._rounded_otherwise: list[str] = []
         self._in_floats: list[str] = []
-        self._frozen = [] if self.target.has_optional_inputs else _freeze_defaults(self.network)
+        self._frozen = [] if self.target.has_optional_inputs else freeze_defaults(self.network)
         self.carried = [] if self.target.has_state else self._state_as_io()
         copies = set(self._working.copies.values())
         self._unvisited = [layer for layer in self.network.layers if layer not in copies]
@@ -217,15 +217,6 @@ class Writer(IStrategy):
 
 def _listed(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:_MOST_NAMED])) + ", ..." * (len(names) > _MOST_NAMED)
-
-
-def _freeze_defaults(network: INetwork) -> list[str]:
-    """Make constants of the inputs that have defaults, and return their names."""
-    defaults = network.input_defaults
-    for name, default in defaults.items():
-        rewire(network, network.inputs[name].output, network.add_constant(default))
-        network.remove_layer(network.inputs[name])
-    return list(defaults)
 
 
 def _needed_layers(network: INetwork) -> set[Layer]:

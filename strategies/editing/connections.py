@@ -226,3 +226,12 @@ def _drop(layer: Layer, keep: Sequence[Layer] = ()) -> None:
     producers = [source.layer for source in layer.connected_sources if source.layer not in keep]
     layer.network.remove_layer(layer)
     traversal.remove_unused(producers)
+
+
+def freeze_defaults(network: INetwork) -> list[str]:
+    """Make constants of the inputs that have defaults, and return their names."""
+    defaults = network.input_defaults
+    for name, default in defaults.items():
+        rewire(network, network.inputs[name].output, network.add_constant(default))
+        network.remove_layer(network.inputs[name])
+    return list(defaults)

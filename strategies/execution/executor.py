@@ -141,23 +141,10 @@ class Executor(IStrategy):
             self._placer.place(copy)
 
     def finish_strategy(self) -> CompiledModel:
-        self._working.validate_changes()
-        assignment = attrs.evolve(
-            self._placer.assignment, doubts=list(dict.fromkeys([*self._earlier_doubts, *self._placer.doubts]))
-        )
-        if blockers := assignment.blockers or assignment.held_up:
-            held_up = assignment.held_up
-            listed = ", ".join(factory.backend_id for factory in self.factories)
-            remedy = "" if BackendId.CpuRef in self.backends else "; add 'CpuRef' to the backends as a fallback"
-            message = bulleted(f"{len(blockers)} layer(s) cannot run on {listed}{remedy}:", blockers)
-            if held_up and blockers is not held_up:
-                message += f"\n{len(held_up)} more only wait for the types of those"
-            raise UnsupportedError(message)
-        for layer in assignment.network.inputs:
-            if not layer.output.info.is_declared:
-                raise UnsupportedError(f"{layer} has a type that Netwright cannot run, such as strings; cut it away")
+        listed = ", ".join(factory.backend_id for factory in self.factories)
+        remedy = "" if BackendId.CpuRef in self.backends else "; add 'CpuRef' to the backends as a fallback"
         return CompiledModel(
-            assignment,
+            self.finished_assignment(f"cannot run on {listed}{remedy}"),
             self.create_workload,
             self._is_nested,
             self.folds_shapes,
@@ -166,6 +153,23 @@ class Executor(IStrategy):
             self._unstarted(),
             self._bodies,
         )
+
+    def finished_assignment(self, heading: str) -> Assignment:
+        """Give the backend of each layer that was visited, or else list under `heading` those that have none."""
+        self._working.validate_changes()
+        assignment = attrs.evolve(
+            self._placer.assignment, doubts=list(dict.fromkeys([*self._earlier_doubts, *self._placer.doubts]))
+        )
+        if blockers := assignment.blockers or assignment.held_up:
+            held_up = assignment.held_up
+            message = bulleted(f"{len(blockers)} layer(s) {heading}:", blockers)
+            if held_up and blockers is not held_up:
+                message += f"\n{len(held_up)} more only wait for the types of those"
+            raise UnsupportedError(message)
+        for layer in assignment.network.inputs:
+            if not layer.output.info.is_declared:
+                raise UnsupportedError(f"{layer} has a type that Netwright cannot run, such as strings; cut it away")
+        return assignment
 
     def _unstarted(self) -> "Executor":
         """Copy this executor with its options, and without what belongs to one network or one process."""

@@ -52,13 +52,13 @@ class Stage:
         """Make ready to run at these sizes. A workload that cannot take them raises a `ValidationError`."""
         made: dict[Step, IWorkload] = {}
         if self._stretches is None:
-            made = {step: self._workload(step, binding) for step in counted(self._steps, "workloads")}
+            made = {step: self.workload(step, binding) for step in counted(self._steps, "workloads")}
             self._stretches = list(self._stretches_of(made))
         single: list[_Work] = []
         linked: list[tuple[Step, IWorkload]] = []
         for stretch in self._stretches:
             own = stretch.workloads or [
-                (step, made.get(step) or self._workload(step, binding)) for step in stretch.steps
+                (step, made.get(step) or self.workload(step, binding)) for step in stretch.steps
             ]
             single.append(own)
             linked += _bound(stretch.linked if stretch.workloads else _linked(own), binding)
@@ -77,7 +77,8 @@ class Stage:
         locations = filter(None, (*step.inputs, *step.outputs))
         return bool(self._names.get(step)) or any(map(self._tensors.varies, locations))
 
-    def _workload(self, step: Step, binding: Binding) -> IWorkload:
+    def workload(self, step: Step, binding: Binding) -> IWorkload:
+        """Make the workload of one step, at these sizes."""
         inputs = [each and self._tensors.handle(each, binding) for each in step.inputs]
         outputs = [self._tensors.handle(each, binding) for each in step.outputs]
         if step.is_copy:

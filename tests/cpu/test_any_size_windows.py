@@ -77,7 +77,7 @@ def test_a_transposed_convolution_to_a_named_shape():
 
 
 def test_a_transposed_convolution_takes_a_whole_operand_and_joins_no_block(monkeypatch):
-    monkeypatch.setattr("netwright.backends.cpu.passes.inverted_residual.fusion_pays", lambda block: True)
+    monkeypatch.setattr("netwright.backends.cpu.passes.inverted_residual.fusion_pays", lambda *_: True)
 
     def build(x):
         return L.transpose_convolution2d(depthwise(x), values(5, 1, 1, 5)) * x
@@ -128,7 +128,7 @@ def bottleneck(x):
     named_batch=(bottleneck, ("n", 9, 10, 4)),
 )
 def test_inverted_residual(case, setting, monkeypatch):
-    monkeypatch.setattr("netwright.backends.cpu.passes.inverted_residual.fusion_pays", lambda block: True)
+    monkeypatch.setattr("netwright.backends.cpu.passes.inverted_residual.fusion_pays", lambda *_: True)
     assert check_sizes(*case, n=2, h=37, w=21, **setting) == ["InvertedResidual"]
 
 

@@ -30,7 +30,7 @@ def bottleneck(x):
 
 
 def always_fused():
-    return mock.patch.object(inverted_residual, "fusion_pays", lambda block: True)
+    return mock.patch.object(inverted_residual, "fusion_pays", lambda *_: True)
 
 
 @pytest.mark.parametrize(

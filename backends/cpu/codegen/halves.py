@@ -52,7 +52,7 @@ class _Bits(Emitted):
 
 def converts_float16(target: Target) -> bool:
     """Whether the processor has instructions for it. Without them LLVM would call a library that may not be there."""
-    return target.triple.startswith(("aarch64", "arm64")) or "+f16c" in target.features.split(",")
+    return target.is_aarch64 or target.has("f16c")
 
 
 def widened(builder: ir.IRBuilder, stored: ir.Value, data_type: DataType, target: Target) -> Vector:

@@ -8,12 +8,12 @@ from typing import Any
 from llvmlite import ir
 
 from netwright.backends.cpu.codegen.language import Kernel
-from netwright.backends.cpu.codegen.target import Target
+from netwright.backends.cpu.codegen.target import Feature, Target
 from netwright.backends.cpu.codegen.values import INT32, Emitted, Index, Int, Mask, Vector, intrinsic, shuffle, splat
 from netwright.core import DataType
 
 # By 32-bit lanes: the feature that has `pmaddwd`, its intrinsic, and the features that have `vpdpwssd` and `vpdpbusd`.
-_PAIR_INSTRUCTIONS = {
+_PAIR_INSTRUCTIONS: dict[int, tuple[Feature, str, tuple[Feature, ...]]] = {
     16: ("avx512bw", "avx512.pmaddw.d.512", ("avx512vnni",)),
     8: ("avx2", "avx2.pmadd.wd", ("avx512vnni", "avxvnni")),
     4: ("sse2", "sse2.pmadd.wd", ("avx512vnni", "avxvnni")),
@@ -21,33 +21,23 @@ _PAIR_INSTRUCTIONS = {
 _CURRENT_ROUNDING = 4
 
 
-def has_feature(target: Target, feature: str) -> bool:
-    """Whether the target lists an instruction set, such as "avx2"."""
-    return f"+{feature}" in target.features.split(",")
-
-
-def is_aarch64(target: Target) -> bool:
-    """Whether the target is a 64-bit Arm processor, which always has NEON."""
-    return target.triple.startswith(("aarch64", "arm64"))
-
-
 def products_per_lane(target: Target) -> int:
     """How many neighbouring 16-bit products `Integers.dot` adds to each sum."""
-    return 2 if target.lanes >= 4 and has_feature(target, "sse2") else 1
+    return 2 if target.lanes >= 4 and target.has("sse2") else 1
 
 
 def _x86_width(target: Target, lanes: int) -> int:
     """The most 32-bit lanes, up to `lanes`, that one instruction multiplies."""
-    return next(n for n, each in _PAIR_INSTRUCTIONS.items() if n <= lanes and has_feature(target, each[0]))
+    return next(n for n, each in _PAIR_INSTRUCTIONS.items() if n <= lanes and target.has(each[0]))
 
 
 def _has_vnni(target: Target, lanes: int) -> bool:
-    return any(has_feature(target, feature) for feature in _PAIR_INSTRUCTIONS[_x86_width(target, lanes)][2])
+    return any(target.has(feature) for feature in _PAIR_INSTRUCTIONS[_x86_width(target, lanes)][2])
 
 
 def byte_factor_type(target: Target) -> DataType | None:
     """The type of the bytes that `Integers.dot` multiplies by int8, four to each sum. None if the target cannot."""
-    if target.lanes >= 4 and is_aarch64(target) and has_feature(target, "dotprod"):
+    if target.lanes >= 4 and target.is_aarch64 and target.has("dotprod"):
         return DataType.INT8
     return DataType.UINT8 if products_per_lane(target) == 2 and _has_vnni(target, target.lanes) else None
 
@@ -73,12 +63,12 @@ class Integers(Emitted):
         result = Integers._type(lanes, 32)
         if kind.element == ir.DoubleType():
             return Integers.truncating(real.maximum(-limit).minimum(limit) + 1.5 * 2**52 - 1.5 * 2**52)
-        if lanes == 4 and is_aarch64(target):
+        if lanes == 4 and target.is_aarch64:
             name, operands = "aarch64.neon.fcvtns.v4i32.v4f32", [real.value]
         # x86 turns whatever is out of range into the lowest integer.
-        elif lanes == 8 and has_feature(target, "avx"):
+        elif lanes == 8 and target.has("avx"):
             name, operands = "x86.avx.cvt.ps2dq.256", [real.minimum(limit).value]
-        elif lanes == 16 and has_feature(target, "avx512f"):
+        elif lanes == 16 and target.has("avx512f"):
             unmasked = result(None), ir.IntType(16)(-1), INT32(_CURRENT_ROUNDING)
             name, operands = "x86.avx512.mask.cvtps2dq.512", [real.minimum(limit).value, *unmasked]
         else:
@@ -91,7 +81,7 @@ class Integers(Emitted):
         """Join vectors of 32 bits, add `offset`, and clamp them to bytes from `low` to `high`, signed or not."""
         lanes = parts[0].lanes
         suffix = {8: "avx2.{}", 16: "avx512.{}.512"}.get(lanes)
-        if not (suffix and has_feature(target, _PAIR_INSTRUCTIONS[lanes][0]) and 2 <= len(parts) <= 4):
+        if not (suffix and target.has(_PAIR_INSTRUCTIONS[lanes][0]) and 2 <= len(parts) <= 4):
             # Saturating to 16 bits and then to 8 is what packing instructions do.
             words = Integers.joined(parts).clip(*DataType.INT16.integer_range).resized(16)
             return words.saturating_add(offset).clip(low, high).resized(8)
@@ -214,7 +204,7 @@ class Integers(Emitted):
 
     def can_look_up(self, target: Target) -> bool:
         """Whether the target has the instruction for `looked_up`."""
-        return (self.lanes, self.bits) == (16, 32) and has_feature(target, "avx512f")
+        return (self.lanes, self.bits) == (16, 32) and target.has("avx512f")
 
     def looked_up(self, table: Sequence[float]) -> Vector:
         """The entries of a table of 16 floats that the low four bits of each lane pick."""

@@ -11,6 +11,7 @@ from typing import Any, overload
 
 from llvmlite import ir
 
+from netwright.backends.cpu.codegen.folding import folded
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import (
     FLOAT,
@@ -30,6 +31,7 @@ from netwright.core.types.expressions import interpret
 
 ENTRY_POINT = "kernel"
 BYTE = ir.IntType(8)
+SIGNATURE = ir.FunctionType(ir.VoidType(), [POINTER, INT64, INT64, POINTER])
 _ALIGNMENT = 128
 
 
@@ -67,10 +69,10 @@ class Kernel:
         self.target, self.lanes = target, target.lanes
         self._task_count: Int = 0
         self._scratch_bytes: Int = 0
-        signature = ir.FunctionType(ir.VoidType(), [POINTER, INT64, INT64, POINTER])
-        self._function = ir.Function(ir.Module(), signature, ENTRY_POINT)
+        self._function = ir.Function(ir.Module(), SIGNATURE, ENTRY_POINT)
         self._function.attributes.add("nounwind")
         self._sizes: dict[SymbolicDim, ir.Value] = {}
+        self._arguments: dict[ir.Value, int] = {}
         self._prologue = Builder(self._function.append_basic_block(), self._size_of)
         self._body = self._function.append_basic_block()
         self._builder = Builder(self._body, self._size_of)
@@ -78,12 +80,14 @@ class Kernel:
     def buffer(self, position: int) -> Pointer:
         """The address of one of the arrays that the kernel is launched with, counted from 0."""
         entry = self._prologue.gep(self._function.args[0], [INT64(position)], source_etype=POINTER)
-        return Pointer(self._builder, self._prologue.load(entry, typ=POINTER), self.lanes)
+        self._arguments[address := self._prologue.load(entry, typ=POINTER)] = position
+        return Pointer(self._builder, address, self.lanes)
 
     def size(self, position: int) -> Index:
         """Read one of the spec's `sizes` at run time. The code does not depend on it, so many shapes share the code."""
         entry = self._prologue.gep(self._function.args[0], [INT64(-1 - position)], source_etype=INT64)
-        return Index(self._builder, self._prologue.load(entry, typ=INT64))
+        self._arguments[size := self._prologue.load(entry, typ=INT64)] = -1 - position
+        return Index(self._builder, size)
 
     def scratch(self, floats: Int) -> Pointer:
         """Reserve aligned memory for so many floats, which belongs to the calling thread. Ask before `tasks`."""
@@ -196,6 +200,13 @@ class Kernel:
         self._prologue.branch(self._body)
         self._builder.ret_void()
         return str(self._function.module)
+
+    def needs(self, sizes: Sequence[int], addresses: Sequence[int]) -> tuple[int, int]:
+        """Work out, without running it, how many tasks and bytes of scratch memory it has with these arguments."""
+        arguments = dict(enumerate([*reversed(sizes), *addresses], -len(sizes)))
+        known = {value: arguments[position] for value, position in self._arguments.items() if position in arguments}
+        tasks, scratch = (folded(self.index(each).value, known) for each in (self._task_count, self._scratch_bytes))
+        return tasks, scratch
 
     def _size_of(self, dim: SymbolicDim) -> ir.Value:
         """Compute an expression once, on entry. Each of its names is the position of a run-time size."""

@@ -4,7 +4,7 @@ Each of those picks from just a part of the table. So every part is tried, and a
 """
 
 from netwright.backends.cpu.codegen.addresses import Elements
-from netwright.backends.cpu.codegen.integers import Integers, has_feature, is_aarch64
+from netwright.backends.cpu.codegen.integers import Integers
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.codegen.values import intrinsic
 
@@ -13,17 +13,17 @@ ENTRIES = 256
 
 def look_up_lanes(target: Target) -> int | None:
     """How many bytes `looked_up` takes. None if the target has no instruction that beats reading one at a time."""
-    if target.lanes >= 16 and has_feature(target, "avx512bw"):
+    if target.lanes >= 16 and target.has("avx512bw"):
         return 64
-    if target.lanes >= 8 and has_feature(target, "avx2"):
+    if target.lanes >= 8 and target.has("avx2"):
         return 32
-    return 16 if is_aarch64(target) else None
+    return 16 if target.is_aarch64 else None
 
 
 def looked_up(indices: Integers, table: Elements, target: Target) -> Integers:
     """The entries of `table` that `look_up_lanes` bytes pick, as unsigned numbers."""
     lanes = indices.lanes
-    bits = 7 if lanes == 64 and has_feature(target, "avx512vbmi") else 6 if lanes == 16 else 4
+    bits = 7 if lanes == 64 and target.has("avx512vbmi") else 6 if lanes == 16 else 4
     low = indices if bits == 7 else indices.low_bits(bits)  # `vpermi2b` ignores the top bit by itself
 
     def part(entries: Elements) -> Integers:

@@ -4,11 +4,23 @@ from collections.abc import Callable, Iterator, Sequence
 
 from netwright import layers as L
 from netwright.backends.common.epilogue import Broadcast
-from netwright.backends.cpu.codegen.target import Target, host_target
+from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.kernels.inverted_residual import InvertedResidual, Stage
 from netwright.backends.cpu.kernels.register_tile import RowTile
 from netwright.backends.cpu.passes.convolution import FusedDescriptor, Geometry
-from netwright.core import UNKNOWN, BaseDescriptor, Dim, Layer, Patch, Proposal, TensorInfo, dims, layer_type, rule
+from netwright.core import (
+    UNKNOWN,
+    BaseDescriptor,
+    Dim,
+    IRule,
+    Layer,
+    Patch,
+    Proposal,
+    TensorInfo,
+    dims,
+    layer_type,
+    rule,
+)
 from netwright.core.runtime.binding import TYPICAL_SIZE
 
 # The time to store a vector and load it in the next layer, in vector multiply-adds.
@@ -51,9 +63,18 @@ class InvertedResidualDescriptor(BaseDescriptor):
             input = output
 
 
-@rule(FusedDescriptor)
-def fuse_inverted_residual(layer: Layer) -> Proposal:
-    """Merge a depthwise convolution with both of its 1x1 neighbours if that pays, or else with one."""
+def fusion_rule(target: Target) -> IRule:
+    """Make the rule for a processor."""
+
+    @rule(FusedDescriptor)
+    def fuse_inverted_residual(layer: Layer) -> Proposal:
+        """Merge a depthwise convolution with both of its 1x1 neighbours if that pays, or else with one."""
+        return _fused(layer, target)
+
+    return fuse_inverted_residual
+
+
+def _fused(layer: Layer, target: Target) -> Proposal:
     geometry = _geometry(layer)
     if geometry is None or not geometry.is_depthwise:
         return "it is not a depthwise convolution"
@@ -65,15 +86,15 @@ def fuse_inverted_residual(layer: Layer) -> Proposal:
         layers = [each for each in (first, layer, last) if each]
         inputs = [layers[0].source(), *(source for each in layers for source in each.connected_sources[1:])]
         fused = InvertedResidualDescriptor(stages=tuple(map(_stage, layers)), expands=first is not None)
-        if (first or last) and fusion_pays(fused.block([source.info for source in inputs], _guess)):
+        if (first or last) and fusion_pays(fused.block([source.info for source in inputs], _guess), target):
             patch = Patch(*layers)
             return patch.replace(layers[-1].output, L.apply(fused, *map(patch.tap, inputs)))
     return "it has no neighbour that is faster when fused with it"
 
 
-def fusion_pays(block: InvertedResidual) -> bool:
+def fusion_pays(block: InvertedResidual, target: Target) -> bool:
     """Whether the traffic that fusion saves outweighs the poorer tiles of a single row, at typical sizes."""
-    target, window = host_target(), block.window
+    window = block.window
     batch, height, _ = window.typical_shape
     if batch * height == 1:  # threads share a block by rows
         return False

@@ -9,7 +9,6 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-import attrs
 import llvmlite
 import llvmlite.binding as llvm
 
@@ -42,7 +41,7 @@ class NativeCode:
         object_file = cached(key, lambda: object_code(source(), target))
         empty = llvm.parse_assembly("")
         # The engine only loads, and a machine without a processor's features is quicker to make.
-        self._engine = llvm.create_mcjit_compiler(empty, _machine(attrs.evolve(target, cpu="", features="")))
+        self._engine = llvm.create_mcjit_compiler(empty, target_machine(target.triple))
         self._engine.remove_module(empty)  # compiling even that takes most of the time and memory of loading
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
         self._engine.finalize_object()
@@ -89,8 +88,8 @@ def assembly(spec: KernelSpec, target: Target) -> str:
         target: the processor to compile for, which need not be this machine's.
     """
     with locked:
-        machine = _machine(target)
-        return str(machine.emit_assembly(_optimized(source_of(spec, target), machine)))
+        machine = target_machine(target.triple, target.cpu, target.features)
+        return str(machine.emit_assembly(optimized(llvm.parse_assembly(source_of(spec, target)), machine)))
 
 
 def source_of(spec: KernelSpec, target: Target) -> str:
@@ -102,19 +101,20 @@ def source_of(spec: KernelSpec, target: Target) -> str:
 
 def object_code(source: str, target: Target) -> bytes:
     """Compile LLVM IR to the bytes of an object file. Call it with `locked` held."""
-    machine = _machine(target)
-    return bytes(machine.emit_object(_optimized(source, machine)))
+    machine = target_machine(target.triple, target.cpu, target.features)
+    return bytes(machine.emit_object(optimized(llvm.parse_assembly(source), machine)))
 
 
-def _machine(target: Target) -> llvm.TargetMachine:
-    if target.triple != llvm.get_process_triple():  # the other targets take 10 MB
+def target_machine(triple: str, cpu: str = "", features: str = "", **options: str) -> llvm.TargetMachine:
+    """Make LLVM's code generator. Without `options` for it, the code is for loading into this process."""
+    if triple != llvm.get_process_triple():  # the other targets take 10 MB
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, opt=2, jit=True)
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=not options, **options)
 
 
-def _optimized(source: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
-    module = llvm.parse_assembly(source)
+def optimized(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    """Check a module of kernels, and make it ready for `machine`."""
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     # Kernels are vectorized and unrolled as written, so a full pipeline would only take time.

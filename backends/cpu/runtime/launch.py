@@ -1,5 +1,6 @@
 """Pairs a kernel's machine code with its arguments, which may be expressions over named sizes."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import attrs
 
 from netwright.backends.cpu.codegen.language import KernelSpec
 from netwright.backends.cpu.codegen.target import Target
-from netwright.backends.cpu.runtime.jit import compiled
+from netwright.backends.cpu.runtime.jit import CompiledKernel, compiled
 from netwright.core import UNKNOWN, Array, Dim, SymbolicDim, TensorInfo, dims, require
 from netwright.core.runtime.handles import HOST_MEMORY
 from netwright.core.runtime.views import Buffer, View
@@ -33,7 +34,7 @@ def aligned_buffer(info: TensorInfo) -> Array:
 
 
 class Launch:
-    """A compiled kernel with its sizes and its buffers, which it keeps alive.
+    """A kernel with its sizes and its buffers, which it keeps alive.
 
     Args:
         spec: The kernel.
@@ -56,7 +57,12 @@ class Launch:
         self.sizes, self.addresses = sizes, [view.address for view in self.buffers]
         if any(each is UNKNOWN for each in (condition, workspace, *sizes, *self.addresses)):  # too long an expression
             raise NeedsFixedSizesError
-        self.kernel = compiled(self.spec, target)
+        self._target = target
+
+    @functools.cached_property
+    def kernel(self) -> CompiledKernel:
+        """The machine code, in this process. A launch that is exported never asks for it."""
+        return compiled(self.spec, self._target)
 
 
 def _by_position(value: Any, sizes: list[Dim], names: dict[SymbolicDim, Dim]) -> Any:

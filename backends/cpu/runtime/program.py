@@ -10,13 +10,15 @@ import copy
 import ctypes
 import functools
 from collections.abc import Sequence
-from typing import Self
+from enum import IntEnum
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from netwright.backends.cpu.runtime.launch import WORKSPACE, Launch
 from netwright.backends.cpu.runtime.thread_pool import scheduler, team_of
-from netwright.core import UNKNOWN, Array, Dim, IWorkload, dims
+from netwright.core import UNKNOWN, Array, BaseWorkload, Dim, IWorkload, QueueDescriptorWithParameters, dims
+from netwright.core.progress import counted
 from netwright.core.runtime.binding import Arena, Binding
 from netwright.core.runtime.views import Buffer
 from netwright.core.types.expressions import evaluator
@@ -42,7 +44,7 @@ class Program(IWorkload):
         entries: list[Dim] = []
         arguments: list[Dim] = []
         places: dict[Buffer, list[int]] = {}
-        for launch in launches:
+        for launch in counted(launches, "kernels"):
             arguments += reversed(launch.sizes)
             first = _STEP_WORDS * len(launches) + len(arguments)
             arguments += launch.addresses
@@ -107,6 +109,23 @@ class Program(IWorkload):
         self._workspace_offsets, self._workspace_address = table[self._in_workspace], 0
 
 
+class Status(IntEnum):
+    """How the run of an exported model ends."""
+
+    OK = 0
+    INDEX_OUT_OF_RANGE = 1
+    DIVISION_BY_ZERO = 2
+
+
+class ErrorCheck(BaseWorkload[QueueDescriptorWithParameters[Any]]):
+    """Raises the error that a kernel has noted in `notes`, which are 64-bit words and otherwise all zero."""
+
+    status: ClassVar[Status] = Status.INDEX_OUT_OF_RANGE
+
+    def __init__(self, data: QueueDescriptorWithParameters[Any], notes: Array) -> None:
+        self.data, self.notes = data, notes
+
+
 class NativeWorkload(IWorkload):
     """A workload that is a list of launches, so that the factory can join it with its neighbours into one `Program`."""
 
@@ -115,7 +134,7 @@ class NativeWorkload(IWorkload):
     workspaces: Workspaces
     binding: Binding | None = None
     """The sizes that it was made for, if its launches have named ones."""
-    check: IWorkload | None = None
+    check: ErrorCheck | None = None
     """Runs after the native call, to raise the error that a kernel has noted."""
 
     def execute(self) -> None:

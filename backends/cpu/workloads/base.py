@@ -201,7 +201,9 @@ class AnySizeWorkload(BaseCpuWorkload[D], Generic[D]):
         if self.binding is not None:
             return View.dense(Buffer(compute), (), np.uint8)
         binding = self.data.unbound.binding if self.data.unbound else Binding({}, {})
-        return View.of(np.ascontiguousarray(compute(binding)))
+        values = np.ascontiguousarray(compute(binding)).view()
+        values.flags.writeable = False
+        return View.of(values)
 
     def typical(self, size: Dim) -> int:
         """A size itself, or a guess for one with a name. It may steer the choice of kernels, never their results."""

@@ -12,31 +12,33 @@ from netwright.backends.cpu.kernels.elementwise import Walk
 from netwright.backends.cpu.kernels.gather import Gather, Locate, Scatter
 from netwright.backends.cpu.kernels.movement import copies
 from netwright.backends.cpu.runtime.launch import fixed
+from netwright.backends.cpu.runtime.program import ErrorCheck
 from netwright.backends.cpu.workloads.base import D
 from netwright.backends.cpu.workloads.typed import TypedWorkload, cleared, plain_refusal
 from netwright.backends.reference.tensor.gather import checked_indices
-from netwright.core import Array, BaseWorkload, DataType, Dim, QueueDescriptorWithParameters, Shape, TensorInfo, dims
+from netwright.core import Array, DataType, Dim, QueueDescriptorWithParameters, Shape, TensorInfo, dims
 from netwright.core.runtime.binding import Binding
 from netwright.core.runtime.views import View, dense_strides
 from netwright.layers.tensor.scatter import ScatteringDescriptor
 
 
-class IndexCheck(BaseWorkload[QueueDescriptorWithParameters[Any]]):
-    """Raises the error for an index that a kernel skipped, if there is one. `bad_indices` has a row for each axis."""
+class IndexCheck(ErrorCheck):
+    """Raises the error for an index that a kernel skipped, if there is one. `notes` has a row for each axis."""
 
     def __init__(
-        self, data: QueueDescriptorWithParameters[Any], shape: Shape, axes: Sequence[int], bad_indices: Array
+        self, data: QueueDescriptorWithParameters[Any], shape: Shape, axes: Sequence[int], notes: Array
     ) -> None:
-        self.data, self.shape, self.axes, self.bad_indices = data, shape, axes, bad_indices
+        super().__init__(data, notes)
+        self.shape, self.axes = shape, axes
         self.takes_any_size = not all(isinstance(size, int) for size in shape)
 
     def bind(self, binding: Binding) -> "IndexCheck":
-        return IndexCheck(self.data, binding.evaluate(self.shape), self.axes, self.bad_indices)
+        return IndexCheck(self.data, binding.evaluate(self.shape), self.axes, self.notes)
 
     def execute(self) -> None:
         for row, axis in enumerate(self.axes):
-            if self.bad_indices[row, 0]:
-                checked_indices(self.bad_indices[row, 1:], tuple(map(fixed, self.shape)), axis)
+            if self.notes[row, 0]:
+                checked_indices(self.notes[row, 1:], tuple(map(fixed, self.shape)), axis)
 
 
 class IndexingWorkload(TypedWorkload[D]):

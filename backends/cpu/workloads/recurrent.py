@@ -1,7 +1,6 @@
 """Runs Rnn, Gru and Lstm: a matrix product for each gate's share of the whole input, and then the steps."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import attrs
 import numpy as np
@@ -13,18 +12,17 @@ from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.convolution import PanelPacking
 from netwright.backends.cpu.kernels.linalg import PackedProduct
 from netwright.backends.cpu.kernels.recurrent import Recurrence
+from netwright.backends.cpu.runtime.program import ErrorCheck
 from netwright.backends.cpu.workloads.base import AnySizeWorkload
 from netwright.backends.cpu.workloads.typed import cleared
 from netwright.core import (
     Array,
-    BaseWorkload,
     ConstTensor,
     ConstTensorHandle,
     DataType,
     Dim,
     Layer,
     Quantization,
-    QueueDescriptorWithParameters,
     TensorInfo,
     require,
 )
@@ -48,14 +46,11 @@ class _Floats:
         return self.panels(part) if self.panels else part.astype(np.float32)
 
 
-class LengthCheck(BaseWorkload[QueueDescriptorWithParameters[Any]]):
+class LengthCheck(ErrorCheck):
     """Raises the error for a sequence length that is out of range, if the kernel has met one."""
 
-    def __init__(self, data: QueueDescriptorWithParameters[Any]) -> None:
-        self.data, self.bad_length = data, np.zeros(3, np.int64)
-
     def execute(self) -> None:
-        is_bad, length, limit = self.bad_length.tolist()
+        is_bad, length, limit = self.notes.tolist()
         require(not is_bad, f"the sequence lengths must lie between 0 and {limit}, but one is {length}")
 
 
@@ -125,11 +120,11 @@ class CpuRecurrentWorkload(AnySizeWorkload[L.RecurrentDescriptor]):
 
         length_bytes = 0
         if "sequence_lengths" in handles:
-            self.check = check = LengthCheck(self.data)
+            self.check = check = LengthCheck(self.data, np.zeros(3, np.int64))
             lengths = self.input(self._slots["sequence_lengths"])
-            buffers |= {"lengths": lengths, "bad length": check.bad_length}
+            buffers |= {"lengths": lengths, "bad length": check.notes}
             length_bytes = lengths.itemsize
-            yield from cleared(check.bad_length, self.target.lanes)
+            yield from cleared(check.notes, self.target.lanes)
         kernel = Recurrence(
             batch, steps, self.threads, cell, tuple(gates), units, outputs, tile, tuple(buffers), length_bytes
         )

@@ -12,13 +12,13 @@ from netwright.backends.cpu.factory import cpu_workload
 from netwright.backends.cpu.kernels.elementwise import Walk
 from netwright.backends.cpu.kernels.movement import copies
 from netwright.backends.cpu.kernels.typed import BINARY, UNARY, TypedElementwise, divides
+from netwright.backends.cpu.runtime.program import ErrorCheck, Status
 from netwright.backends.cpu.workloads.base import AnySizeWorkload, D
 from netwright.backends.reference.math.binary import DIVISION_BY_ZERO
 from netwright.backends.reference.quantized import stored_zero
 from netwright.core import (
     Array,
     BaseDescriptor,
-    BaseWorkload,
     DataType,
     Dim,
     IWorkloadFactory,
@@ -63,14 +63,13 @@ def cleared(notes: Array, lanes: int) -> Iterable[Call]:
     return copies(View.of(notes), View.of(np.zeros_like(notes)), lanes)
 
 
-class DivisorCheck(BaseWorkload[QueueDescriptorWithParameters[BaseDescriptor]]):
+class DivisorCheck(ErrorCheck):
     """Raises the error for a divisor of 0, if the kernel has met one."""
 
-    def __init__(self, data: QueueDescriptorWithParameters[BaseDescriptor]) -> None:
-        self.data, self.met_zero = data, np.zeros(1, np.int64)
+    status = Status.DIVISION_BY_ZERO
 
     def execute(self) -> None:
-        require(not self.met_zero[0], DIVISION_BY_ZERO)
+        require(not self.notes[0], DIVISION_BY_ZERO)
 
 
 @cpu_workload(L.ComparisonDescriptor, L.LogicalBinaryDescriptor, L.BitwiseBinaryDescriptor, L.WhereDescriptor)
@@ -111,9 +110,9 @@ class CpuTypedElementwiseWorkload(TypedWorkload[BaseDescriptor]):
         else:
             walk = Walk.of(shape, [each.shape for each in inputs])
         if divides(layer):
-            self.check = check = DivisorCheck(self.data)
-            notes.append(check.met_zero)
-            yield from cleared(check.met_zero, self.target.lanes)
+            self.check = check = DivisorCheck(self.data, np.zeros(1, np.int64))
+            notes.append(check.notes)
+            yield from cleared(check.notes, self.target.lanes)
         types = tuple(DataType.of(each.dtype) for each in inputs)
         yield TypedElementwise(layer, types, walk), [self.output, *inputs, *notes]
 

@@ -1,8 +1,6 @@
-"""The kernels of real plans, compiled for AArch64 and run under QEMU."""
+"""The kernels on other processors: networks are exported, and run under QEMU."""
 
 import itertools
-import os
-import shutil
 from collections import defaultdict
 
 import numpy as np
@@ -14,50 +12,61 @@ from netwright.core import DataType, Quantization, Requantization, Rounding
 from netwright.testing import layer_cases
 from netwright.testing.cases.case import Case, integers, quantized
 from netwright.testing.results import assert_same_results
-from support.cpu import Recorder, network_of, values
-from support.neon import BASELINE, DOT_PRODUCTS, TOOLS, emulated
+from support.cpu import values
+from support.exported import ARMV7, BASELINE, DOT_PRODUCTS, SSE2, results
 from support.quantized import dynamic_block, gated, weighted
 
+pytestmark = pytest.mark.slow
 _MOST_USES = 3
 
 
-@pytest.fixture(autouse=True)
-def tools():
-    if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop(f"{', '.join(missing)} not found; install qemu-user and binutils-aarch64-linux-gnu")
+class Planner(nw.Exporter):
+    """Gives the names of the kernels that a network needs, and compiles none."""
+
+    def start_strategy(self, network):
+        super().start_strategy(network)
+        self.kernels = set()
+
+    def create_workload(self, factory, layer, data):
+        workload = super().create_workload(factory, layer, data)
+        self.kernels |= {type(launch.spec).__name__ for launch in workload.launches}
+        workload.launches = []
+        return workload
+
+    def _write(self, program, network):
+        return self.kernels
 
 
-def planned(case, target):
-    executor = Recorder(["CpuAcc", "CpuRef"])
-    executor.target = target
-    return case.network().execute_strategy(executor)
+def kernels_of(case, board):
+    return case.network().execute_strategy(Planner("model.o", triple=board.triple, cpu=board.cpu, optimize=False))
 
 
-def assert_as_on_reference(case, model):
+def assert_as_on_reference(case, board, folder):
     expected = nw.compile(case.network(), ["CpuRef"], optimize=False).run(case.feeds)
     try:
-        assert_same_results(list(model.run(case.feeds).values()), list(expected.values()), case.tolerance)
+        found = results(case.network(), board, folder, case.feeds, optimize=False)
+        assert_same_results(found, list(expected.values()), case.tolerance)
     except Exception as error:
         error.add_note(f"in the case {case.name!r}")
         raise
 
 
-@pytest.mark.slow
-def test_a_sample_of_the_layer_cases(tmp_path):
+@pytest.mark.parametrize("board", [BASELINE, ARMV7], ids=str)
+def test_a_sample_of_the_layer_cases(board, tmp_path):
     """Planning is quick, so every case is planned. Each kernel then runs for a few kinds of layer in each type."""
     uses = defaultdict(set)
-    with emulated(BASELINE, tmp_path) as specs:
-        for case in layer_cases():
-            specs.clear()
-            model = planned(case, BASELINE)
-            layers = frozenset(layer.type_name for layer in case.network().layers if layer.computes)
-            data_type = next((info.data_type for info in model.input_infos.values()), None)
-            used = [uses[type(spec), data_type] for spec in specs]
-            if any(len(each) < _MOST_USES and layers not in each for each in used):
-                for each in used:
-                    each.add(layers)
-                assert_as_on_reference(case, model)
+    for case in layer_cases():
+        try:
+            kernels = kernels_of(case, board)
+        except nw.UnsupportedError:
+            continue
+        layers = frozenset(layer.type_name for layer in case.network().layers if layer.computes)
+        data_type = next((info.data_type for info in case.network().input_infos.values()), None)
+        used = [uses[kernel, data_type] for kernel in kernels]
+        if any(len(each) < _MOST_USES and layers not in each for each in used):
+            for each in used:
+                each.add(layers)
+            assert_as_on_reference(case, board, tmp_path)
     assert {DataType.FLOAT32, DataType.INT8} <= {data_type for _, data_type in uses}
 
 
@@ -143,27 +152,21 @@ NETWORKS = [
 ]
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize("board", [DOT_PRODUCTS, ARMV7, SSE2], ids=str)
 @pytest.mark.parametrize("case", NETWORKS, ids=lambda case: case.name)
-def test_networks_whose_layers_fuse(tmp_path, case):
-    with emulated(DOT_PRODUCTS, tmp_path) as specs:
-        model = planned(case, DOT_PRODUCTS)
-        assert_as_on_reference(case, model)
-    assert specs
-    assert set(model.placement.values()) == {"CpuAcc"}
+def test_networks_whose_layers_fuse(tmp_path, case, board):
+    assert_as_on_reference(case, board, tmp_path)
 
 
-@pytest.mark.slow
-def test_winograd_on_bytes(tmp_path):
+@pytest.mark.parametrize("board", [BASELINE, ARMV7], ids=str)
+def test_winograd_on_bytes(tmp_path, board):
     weights = integers(17, 3, 3, 19, low=-128, high=127, dtype=np.int8)
     image = integers(1, 7, 9, 19, low=-128, high=127, dtype=np.int8)
     case = Case("3x3", [image], lambda x: weighted(L.convolution2d, x, weights, [0.001], Rounding.HALF_EVEN, padding=1))
-    with emulated(BASELINE, tmp_path) as specs:
-        assert_as_on_reference(case, planned(case, BASELINE))
-    assert "IntegerWinograd" in [type(spec).__name__ for spec in specs]
+    assert "IntegerWinograd" in kernels_of(case, board)
+    assert_as_on_reference(case, board, tmp_path)
 
 
-@pytest.mark.slow
 def test_volumes(tmp_path):
     def build(x):
         x = L.convolution3d(x, values(16, 3, 3, 3, 9) / 16, padding=1)
@@ -171,10 +174,6 @@ def test_volumes(tmp_path):
         x = L.transpose_convolution3d(x, values(12, 2, 2, 2, 16) / 4, strides=2)
         return L.convolution3d(x, values(1, 3, 3, 3, 12) / 16)
 
-    network, feeds = network_of(build, [values(1, 4, 8, 8, 9)])
-    executor = Recorder()
-    executor.target = BASELINE
-    with emulated(BASELINE, tmp_path) as specs:
-        result = network.execute_strategy(executor).run(feeds)["y0"]
-    assert {"Winograd", "Standardize", "NarrowConvolution"} <= {type(spec).__name__ for spec in specs}
-    np.testing.assert_allclose(result, nw.compile(network, ["CpuRef"]).run(feeds)["y0"], atol=1e-4)
+    case = Case("volumes", [values(1, 4, 8, 8, 9)], build, tolerance=1e-4)
+    assert {"Winograd", "Standardize", "NarrowConvolution"} <= kernels_of(case, BASELINE)
+    assert_as_on_reference(case, BASELINE, tmp_path)
