@@ -7,6 +7,7 @@ import pytest
 import typer.main
 
 from netwright.cli.app import app
+from support.exported import STRICT, call
 from support.skipping import skip_unless_in_ci
 
 ROOT = Path(__file__).parent.parent
@@ -46,7 +47,7 @@ def test_the_code_of_a_page_runs_in_order(page, tmp_path):
 def test_no_block_escapes_by_its_label(page):
     text = page.read_text(encoding="utf-8")
     assert text.count("```") == 2 * len(BLOCK.findall(text))
-    assert {kind for kind, _ in BLOCK.findall(text)} <= {"python", "pycon", "sh", "text", "toml"}
+    assert {kind for kind, _ in BLOCK.findall(text)} <= {"python", "pycon", "sh", "text", "toml", "c"}
 
 
 @each_page
@@ -65,3 +66,12 @@ def test_links_lead_to_files_and_headings(page):
         if not target.exists() or (anchor and anchor not in anchors_of(target)):
             broken.append(f"{path}#{anchor}")
     assert broken == []
+
+
+@pytest.mark.slow
+def test_the_c_code_compiles_against_the_header_of_its_page(tmp_path):
+    for page in (each for each in PAGES if blocks_of(each, "c")):
+        call(sys.executable, "-c", "\n".join(blocks_of(page, "python")), cwd=tmp_path)
+        (tmp_path / "page.c").write_text("\n".join(blocks_of(page, "c")))
+        call("gcc", "-std=c99", *STRICT, "-c", "page.c", cwd=tmp_path)
+    assert (tmp_path / "page.o").exists()

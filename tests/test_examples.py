@@ -1,6 +1,7 @@
 import itertools
 import json
 import os
+import re
 import runpy
 import shutil
 import subprocess
@@ -21,6 +22,7 @@ from tokenizers.pre_tokenizers import Whitespace
 
 import netwright as nw
 from netwright import layers as L
+from support.exported import STRICT, call
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 CONFIG = {
@@ -307,3 +309,13 @@ def test_fake_quantization_rounds_weights_and_bounded_activations():
     steps = np.abs(weights).max(1, keepdims=True) / 127
     expected = np.rint(np.clip(x @ (np.rint(weights / steps) * steps).T, 0, 6) * 255 / 6) * 6 / 255
     np.testing.assert_allclose(nw.compile(rounded, ["CpuRef"])(x), expected, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_from_a_float_model_to_a_c_program(tmp_path):
+    python(EXAMPLES / "standalone" / "export_model.py")
+    call("gcc", "-std=c99", *STRICT, "-I.", EXAMPLES / "standalone" / "main.c", "stripes.o", "-lm", cwd=tmp_path)
+    found = np.float32(re.findall(r"\d\.\d+", call("./a.out", cwd=tmp_path).decode()))
+    edges = np.maximum(np.sin(np.arange(2, 32)) - np.sin(np.arange(30)), 0).mean() / 2
+    sure = 1 / (1 + np.exp(-20 * edges))
+    np.testing.assert_allclose(found, [sure, 1 - sure, 1 - sure, sure], atol=0.02)

@@ -100,6 +100,10 @@ def packed_table(indices):
     return L.fully_connected(rows, table), L.fully_connected(rows[:1], table)
 
 
+def doubles(x):
+    return [test(x[:n], x[-n:]) for n in (1, 2, 3, 7) for test in (np.less, np.not_equal)]
+
+
 def integer_softmax(x):
     return L.softmax(x, -1, requantize=Requantization(Quantization(2**-8, -128), rounding=Rounding.FIXED_POINT))
 
@@ -143,6 +147,7 @@ NETWORKS = [
     Case("functions", [np.append(5 * values(35), np.float32([np.nan, -80, 80]))], functions),
     Case("packed_table", [np.arange(-3, 6)], packed_table, tolerance=1e-4),
     Case("searches", [values(9, 37)], searches),
+    Case("doubles", [np.append(values(6), np.nan).astype(np.float64)], doubles),
     Case("softmax", [quantized(integers(3, 37, low=-128, high=127), 0.1)], integer_softmax),
     Case("tables", [integers(75, 21, low=-128, high=127, dtype=np.int8)], tabulated),
     Case("symmetric_depthwise", [integers(1, 6, 7, 11, low=0, high=255, dtype=np.uint8)], symmetric_depthwise),

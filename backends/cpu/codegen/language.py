@@ -73,9 +73,9 @@ class Kernel:
         self._function.attributes.add("nounwind")
         self._sizes: dict[SymbolicDim, ir.Value] = {}
         self._arguments: dict[ir.Value, int] = {}
-        self._prologue = Builder(self._function.append_basic_block(), self._size_of)
+        self._prologue = Builder(self._function.append_basic_block(), self._size_of, target)
         self._body = self._function.append_basic_block()
-        self._builder = Builder(self._body, self._size_of)
+        self._builder = Builder(self._body, self._size_of, target)
 
     def buffer(self, position: int) -> Pointer:
         """The address of one of the arrays that the kernel is launched with, counted from 0."""

@@ -5,6 +5,7 @@ No operation traps or is undefined for any value. A 16-bit float is only its bit
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -139,7 +140,7 @@ class Typed(Emitted):
         """Test a relation that is spelled as in Python, such as "<=". With NaN, only "!=" holds."""
         builder = self.builder
         if self.is_float:
-            test = builder.fcmp_unordered if relation == "!=" else builder.fcmp_ordered
+            test = functools.partial(builder.compare_floats, holds_for_nan=relation == "!=")
         else:
             test = builder.icmp_signed if self.is_signed else builder.icmp_unsigned
         return Typed(builder, test(relation, self.value, self._operand(other)), DataType.BOOL)

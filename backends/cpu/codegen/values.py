@@ -14,6 +14,7 @@ import numpy as np
 from llvmlite import ir
 
 from netwright.backends.common.formulas import log1p_series, polynomial
+from netwright.backends.cpu.codegen.target import Target
 from netwright.core import Dim, SymbolicDim
 
 BIT, INT32, INT64, FLOAT, POINTER = ir.IntType(1), ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.PointerType()
@@ -39,9 +40,21 @@ _BITS_OF_ROOT_HALF = int(np.float32(math.sqrt(0.5)).view(np.int32))
 class Builder(ir.IRBuilder):  # type: ignore[misc]
     """Emits the instructions of a kernel's body."""
 
-    def __init__(self, block: ir.Block, size_of: Callable[[SymbolicDim], ir.Value]) -> None:
+    def __init__(self, block: ir.Block, size_of: Callable[[SymbolicDim], ir.Value], target: Target) -> None:
         super().__init__(block)
-        self._size_of = size_of
+        self._size_of, self._target = size_of, target
+
+    def compare_floats(self, relation: str, left: ir.Value, right: ir.Value, holds_for_nan: bool = False) -> ir.Value:
+        """Compare two vectors, by a relation that is spelled as in Python."""
+        test, lanes = self.fcmp_unordered if holds_for_nan else self.fcmp_ordered, left.type.count
+        if not (self._target.is_32_bit and left.type.element == ir.DoubleType()):
+            return test(relation, left, right)
+        # ARMv7 has no vectors of float64, and LLVM 22 ends the process on some that it must take apart itself.
+        result = _zeros(BIT, lanes)
+        for lane in map(INT32, range(lanes)):
+            holds = test(relation, self.extract_element(left, lane), self.extract_element(right, lane))
+            result = self.insert_element(result, holds, lane)
+        return result
 
     def integer(self, value: Int) -> ir.Value:
         """An `Int` as a 64-bit value."""
@@ -270,10 +283,10 @@ class Vector(Emitted):
         return self._call("fabs")
 
     def __lt__(self, other: Vector | float) -> Mask:
-        return Mask(self.builder, self.builder.fcmp_ordered("<", self.value, self._operand(other)))
+        return Mask(self.builder, self.builder.compare_floats("<", self.value, self._operand(other)))
 
     def __gt__(self, other: Vector | float) -> Mask:
-        return Mask(self.builder, self.builder.fcmp_ordered(">", self.value, self._operand(other)))
+        return Mask(self.builder, self.builder.compare_floats(">", self.value, self._operand(other)))
 
     def filled(self, other: Vector | float) -> Vector:
         """A vector of this type with the number `other` in every lane. A `Vector` is returned as it is."""
@@ -281,7 +294,7 @@ class Vector(Emitted):
 
     def is_nan(self) -> Mask:
         """The mask of the lanes that hold NaN."""
-        return Mask(self.builder, self.builder.fcmp_unordered("uno", self.value, self.value))
+        return Mask(self.builder, self.builder.compare_floats("!=", self.value, self.value, holds_for_nan=True))
 
     def multiply_add(self, factor: Vector | float, addend: Vector | float) -> Vector:
         """`self * factor + addend`, in one instruction where the processor has one."""
