@@ -14,6 +14,7 @@ from netwright.core.graph.traversal import is_stateful
 from netwright.core.rewriting.patch import expansion
 from netwright.layers.control.stand_in import AWAITS_TYPES, StandInDescriptor
 from netwright.layers.control.state import VariableDescriptor
+from netwright.strategies.decompositions.quantization import THROUGH_FLOATS
 from netwright.strategies.decompositions.registry import DECOMPOSITIONS
 from netwright.strategies.execution.shape_checks import Doubt, Doubts
 from netwright.strategies.execution.sizes import SizedDescriptor, Sizes, held_sizes, is_input, names_in
@@ -39,16 +40,19 @@ class Assignment:
     """Layers that cannot run only because of a blocker before them."""
     doubts: Iterable[Doubt] = ()
     """What the layers' shape rules have left open, for those that were decomposed too."""
+    requantized: list[str] = attrs.field(factory=list)
+    """The paths of the quantized layers that compute in floats."""
 
 
 class Placer:
     """Fills in an assignment, a layer at a time and producers first. It decomposes what a backend runs only in parts.
 
     With `folds`, small tensors that follow from sizes that vary are computed when those are bound, and not in a run.
+    With `in_floats`, a quantized layer that cannot run otherwise is computed in floats, and listed in `requantized`.
     """
 
-    def __init__(self, assignment: Assignment, refusal: Refusal, folds: bool) -> None:
-        self.assignment, self._given_refusal, self._folds = assignment, refusal, folds
+    def __init__(self, assignment: Assignment, refusal: Refusal, folds: bool, in_floats: bool = False) -> None:
+        self.assignment, self._given_refusal, self._folds, self._in_floats = assignment, refusal, folds, in_floats
         self._sizes = Sizes(assignment.network)
         self.doubts = Doubts(self._sizes)
         self._derived: set[Layer] = set()
@@ -116,6 +120,8 @@ class Placer:
         else:
             chosen = self._place_parts(layer, assignment.factories, _expansion)
             chosen = chosen or self._place_parts(layer, willing, _exact)
+            if not chosen and self._in_floats and (chosen := self._place_parts(layer, willing, _exact_or_floats)):
+                assignment.requantized.append(path)
         if chosen:
             assignment.placement[path] = chosen.backend_id
         elif isinstance(layer.descriptor, StandInDescriptor):
@@ -199,3 +205,7 @@ def faster_candidates(layer: Layer) -> list[Candidate]:
 
 def _exact(layer: Layer) -> list[Candidate]:
     return [expansion, *(each for each in DECOMPOSITIONS.matching(layer) if each.is_exact_for(layer))]
+
+
+def _exact_or_floats(layer: Layer) -> list[Candidate]:
+    return [*_exact(layer), THROUGH_FLOATS]

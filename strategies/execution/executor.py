@@ -49,6 +49,8 @@ class Executor(IStrategy):
 
     progress_label = "Compiling"
     needs_producers_first = True
+    may_use_floats = False
+    """Whether a quantized layer that no backend runs is computed in floats, which may change an integer by a step."""
     _earlier_doubts: Sequence[Doubt] = ()
 
     def __init__(
@@ -123,7 +125,8 @@ class Executor(IStrategy):
         self._known = {} if self._is_nested else known_tensors(network, self._source)
         self._user_layers = self._source.layers if self._source else user_layers(network)
         self._working = WorkingCopy(network)
-        self._placer = Placer(Assignment(self._working.network, self.factories), self.refusal, self.folds_shapes)
+        assignment = Assignment(self._working.network, self.factories)
+        self._placer = Placer(assignment, self.refusal, self.folds_shapes, self.may_use_floats)
 
     def execute_strategy(
         self,

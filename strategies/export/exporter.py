@@ -9,8 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from netwright.core import BackendId, BackendOptions, INetwork, IWorkloadFactory, UnsupportedError, require
+from netwright.core import (
+    BackendId,
+    BackendOptions,
+    INetwork,
+    IWorkloadFactory,
+    RoundingWarning,
+    UnsupportedError,
+    require,
+)
+from netwright.core.errors import bulleted
 from netwright.core.files import PathLike, replacing
+from netwright.core.origin import warn
 from netwright.strategies.editing.connections import freeze_defaults
 from netwright.strategies.editing.states import CarriedState, state_to_io
 from netwright.strategies.execution.executor import Executor
@@ -51,6 +61,7 @@ class Exporter(Executor):
     """
 
     progress_label = "Exporting"
+    may_use_floats = True  # as in written files, since there is no CpuRef to fall back to
 
     def __init__(
         self,
@@ -91,7 +102,11 @@ class Exporter(Executor):
         from netwright.strategies.export.flattening import flattened
 
         heading = f"cannot be exported, since only CpuAcc's kernels go into {self.path}; replace them, or cut them off"
-        planned = at_sizes(self.finished_assignment(heading), {}, {}, folds=True)
+        assignment = self.finished_assignment(heading)
+        if paths := assignment.requantized:
+            heading = f"{self.path}: these quantized layers compute in floats, so their integers may differ:"
+            warn(bulleted(heading, map(repr, paths)), RoundingWarning)
+        planned = at_sizes(assignment, {}, {}, folds=True)
         plan = Plan(planned, self.create_workload)
         return self._write(flattened(plan, self.target, self._inputs, self._outputs, self._carried), planned.network)
 

@@ -31,7 +31,7 @@ def flattened(
     state = [(each, Address(Region.STATE, offset)) for each, offset in zip(carried, offsets, strict=False)]
 
     def placed(location: Location) -> tuple[Address, int]:
-        array = tensors.handle(location, nothing).map()
+        array = np.ascontiguousarray(tensors.handle(location, nothing).map())  # only a constant may not be dense
         return program.place(array), array.nbytes
 
     sources = {name: Address(Region.INPUT, number) for number, name in enumerate(inputs)}

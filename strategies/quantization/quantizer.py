@@ -98,6 +98,7 @@ class Quantizer(Transformer):
         self._float, self._checked = self._exact.copy(), fitted.spread(_CHECKED_SAMPLES)
         self._wanted = self._outputs(self._exact, self._checked)
         equalize(self._float, fitted, lambda layer: self.precision(layer) == DataType.INT8)
+        self._tail = _tail(self._float)
         self._statistics = statistics = measure(self._float, fitted, self._progress)
         self._converter = Converter(statistics, self._target, lambda t: self.choose_range(t, statistics.tensors[t]))
         result = self._build({})
@@ -158,6 +159,8 @@ class Quantizer(Transformer):
             return data_type if has_constant_weights(layer) else None
         if self._integer_io:
             return data_type
+        if layer in self._tail and not _follows_its_input(layer):
+            return None
         # Other layers are too cheap to be worth a conversion, or an error that swamps one of their inputs.
         computed = [new for old, new in floats.items() if old.const_tensor is None]
         in_float = [new for new in computed if not new.info.quantization]
@@ -237,6 +240,16 @@ class Quantizer(Transformer):
 def _as_before(old: OutputSlot | None, new: Any) -> Any:
     """Dequantize a tensor, unless the one that it stands for was quantized too."""
     return new if old is not None and old.info.quantization else real(new)
+
+
+def _tail(network: INetwork) -> set[Layer]:
+    """Find the layers after the last products. Their results become floats anyway, and are better so from the start."""
+    tail: set[Layer] = set()
+    for layer in reversed(network.layers):
+        is_product = layer.descriptor.weighted_sum or isinstance(layer.descriptor, L.BatchMatMulDescriptor)
+        if not is_product and all(slot.layer in tail for tensor in layer.outputs for slot in tensor.consumers):
+            tail.add(layer)
+    return tail
 
 
 def _follows_its_input(layer: Layer) -> bool:

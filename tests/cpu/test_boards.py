@@ -23,6 +23,8 @@ _MOST_USES = 3
 class Planner(nw.Exporter):
     """Gives the names of the kernels that a network needs, and compiles none."""
 
+    may_use_floats = False
+
     def start_strategy(self, network):
         super().start_strategy(network)
         self.kernels = set()
@@ -77,6 +79,12 @@ def weights(*shape):
 def residual_block(x):
     y = L.relu(L.convolution2d(x, weights(67, 3, 3, 64), values(67), padding=1))
     return L.max_pooling2d(L.relu(L.convolution2d(y, weights(64, 1, 1, 67)) + x), 3, strides=2, padding=1)
+
+
+def strided_weights(x):
+    """The tiles with outliers read the layer's own weights, in whatever order those lie."""
+    transposed = nw.ConstTensor(weights(64, 80, 3, 3))[:, :64, ::-1].array.transpose(0, 2, 3, 1)
+    return L.convolution2d(x, transposed, padding=1)
 
 
 def inverted_block(x):
@@ -143,6 +151,7 @@ def with_outliers(image):
 NETWORKS = [
     Case("residual_block", [values(1, 23, 26, 64)], residual_block, tolerance=1e-4),
     Case("outliers", [with_outliers(values(1, 23, 26, 64))], residual_block, tolerance=1e-4),
+    Case("strided_weights", [with_outliers(values(1, 23, 26, 64))], strided_weights, tolerance=1e-4),
     Case("inverted_block", [values(1, 64, 64, 8)], inverted_block),
     Case("functions", [np.append(5 * values(35), np.float32([np.nan, -80, 80]))], functions),
     Case("packed_table", [np.arange(-3, 6)], packed_table, tolerance=1e-4),

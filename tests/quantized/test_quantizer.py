@@ -309,3 +309,9 @@ def test_a_correction_that_does_harm_is_undone(monkeypatch):
     network, sample = nw.trace(residual, x=IMAGE), IMAGES[0]
     monkeypatch.setattr(TensorStatistics, "means", property(lambda self: np.full(len(self.lows), 3.0)))
     assert error(run(nw.quantize(network, IMAGES), sample), run(network, sample)) < 0.06
+
+
+def test_small_probabilities_at_a_float_output_are_not_rounded_to_zero():
+    network = nw.trace(lambda x: L.softmax(x @ normal(16, 500) / 8), x=nw.TensorInfo((1, 16)))
+    samples = normal(20, 1, 16)
+    np.testing.assert_allclose(run(nw.quantize(network, samples), samples[0]), run(network, samples[0]), rtol=0.05)

@@ -46,11 +46,11 @@ def test_inputs_constants_and_one_tensor_twice_are_outputs_too(tmp_path):
     network = nw.INetwork()
     x, _ = network.add_input("x", nw.TensorInfo((3, 16))), network.add_input("unread", nw.TensorInfo((2,), "int8"))
     offset = network.add_input("offset", nw.TensorInfo(()), default=np.float32(2))
-    outputs = x, network.add_constant(np.int16([1, 2, 3])), (y := x + offset), y, x[:0], x[1:]
+    outputs = x, L.transpose(network.add_constant(WEIGHTS), (1, 0)), (y := x + offset), y, x[:0], x[1:]
     for number, output in enumerate(outputs):
         network.add_output(f"y{number}", output)
     found = results(network, HOST, tmp_path, {"x": X, "unread": [0, 0]})
-    np.testing.assert_equal(found, [X, [1, 2, 3], X + 2, X + 2, X[:0], X[1:]])
+    np.testing.assert_equal(found, [X, WEIGHTS.T, X + 2, X + 2, X[:0], X[1:]])
 
 
 def test_a_network_without_inputs(tmp_path):
@@ -190,6 +190,28 @@ def test_the_instructions_follow_the_processor(triple, cpu, disassembler, has, l
     assert has in instructions and lacks not in instructions
 
 
+@pytest.mark.parametrize(
+    ("triple", "start"),
+    [
+        ("arm-none-linux-gnueabihf", b"\x7fELF\x01"),
+        ("aarch64-none-elf", b"\x7fELF\x02"),
+        ("arm64-apple-macos14", b"\xcf\xfa\xed\xfe"),
+        ("x86_64-pc-windows-msvc", b"\x64\x86"),
+    ],
+)
+def test_each_system_gets_its_kind_of_object_file(triple, start, tmp_path):
+    assert nw.export(dense(), tmp_path / "m.o", triple=triple).object_file.read_bytes().startswith(start)
+
+
+def test_a_quantized_layer_without_an_integer_kernel_computes_in_floats(tmp_path):
+    result = nw.Requantization(nw.Quantization(1 / 200, 0), rounding="half_even")
+    info = nw.TensorInfo((1, 3), "uint8", nw.Quantization(0.5, 0))
+    network = nw.trace(lambda x: L.softmax(x, requantize=result, name="last"), x=info)
+    with pytest.warns(nw.RoundingWarning, match="(?s)compute in floats.*'last'"):
+        (found,) = results(network, HOST, tmp_path, {"x": [[0, 2, 4]]})
+    np.testing.assert_array_equal(found[0], np.round(200 * np.exp([0, 1, 2]) / np.exp([0, 1, 2]).sum()))
+
+
 def test_equal_weights_are_stored_once(tmp_path):
     def model(x):
         return L.fully_connected(L.fully_connected(x, big), big.copy())
@@ -283,6 +305,8 @@ def growing():
         (dense(), "missing/m.o", {}, "cannot be written"),
         (dense(), "m.o", {"triple": "riscv64-linux-gnu"}, "no kernels for 'riscv64"),
         (dense(), "m.o", {"triple": "thumbv7em-none-eabi"}, "tflite-micro"),
+        (dense(), "m.o", {"triple": "armv7-pc-windows-msvc"}, "no kernels for"),
+        (dense(), "m.o", {"triple": "arm-none-eabi"}, "needs a `cpu` with NEON"),
         (dense(), "m.o", {"triple": "aarch64_be-linux-gnu"}, "no kernels for"),
         (dense(), "m.o", {"triple": "x86_64-linux-gnu", "cpu": "cortex-a53"}, "no processor 'cortex-a53'"),
         (dense(), "m.o", {"triple": "aarch64-linux-gnu", "cpu": "cortex-a766"}, "such as 'cortex-a53'"),

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
 
 from netwright.backends.cpu.codegen.language import Kernel, KernelSpec
 from netwright.backends.cpu.codegen.target import Target
@@ -86,10 +87,10 @@ class StaticProgram:
         self._tensor_bytes = self.workspace_bytes
 
     def place(self, array: Array) -> Address:
-        """Locate a dense array: among the tensors if it lies there, and otherwise as a constant."""
+        """Locate an array's lowest byte: among the tensors if it lies there, and otherwise as a constant."""
         if (at := self._in_arena(array)) is not None:
             return Address(Region.WORKSPACE, at)
-        content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        content = _spanned_bytes(array)
         if (key := hashlib.sha256(content.data).digest()) not in self._offsets:
             self._offsets[key] = self.constant_bytes
             self.constants.append((self.constant_bytes, content))
@@ -104,8 +105,9 @@ class StaticProgram:
         for array in self._outside_arrays(view for each in launches for view in each.buffers):
             home = self.place(array)
             if array.flags.writeable:  # a kernel may write there, so each run starts from a copy
-                self.run.append(Copy(copy := Address(Region.WORKSPACE, top), home, array.nbytes))
-                home, top = copy, top + _aligned(array.nbytes)
+                size = _spanned_bytes(array).size
+                self.run.append(Copy(copy := Address(Region.WORKSPACE, top), home, size))
+                home, top = copy, top + _aligned(size)
             homes.append((*byte_bounds(array), home))
 
         def locate(view: View) -> Address:
@@ -149,6 +151,13 @@ class StaticProgram:
             for (low, high), array in arrays.items()
             if not any(start <= low and high <= end and (start, end) != (low, high) for start, end in arrays)
         ]
+
+
+def _spanned_bytes(array: Array) -> Array:
+    """View the memory from an array's lowest byte to its highest, in which its strides still hold."""
+    low, high = byte_bounds(array)
+    lowest = array[(*(slice(-1, None) if stride < 0 else slice(1) for stride in array.strides), ...)]
+    return as_strided(lowest.reshape(1).view(np.uint8), (high - low,), (1,), writeable=False)
 
 
 def _aligned(size: int) -> int:

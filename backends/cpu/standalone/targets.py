@@ -10,25 +10,36 @@ from netwright.backends.cpu.codegen.target import Feature, Target, host_target
 from netwright.backends.cpu.runtime.jit import locked, target_machine
 from netwright.core import InvalidArgumentError, require
 
+_FOR_CORTEX_M = "For a microcontroller, save with target='tflite-micro'"
+_ELF_SYSTEMS = r"linux(-(gnu|musl|uclibc|android)(eabi(hf)?)?\d*)?|none-(elf|eabi(hf)?)|(free|net|open)bsd[\d.]*"
+
 
 class _Architecture(NamedTuple):
+    name: str
     spellings: str
     """A pattern for the first part of a triple."""
     baseline: str
     """LLVM's name for the processor whose code runs on all the others."""
-    needs: str
-    """A feature that every processor of use has, and that LLVM gives none that it does not know."""
-    always: tuple[str, ...]
-    optional: tuple[str, ...]
     examples: str
+    needs: str = "neon"
+    """A feature that every processor of use has, and that LLVM gives none that it does not know."""
+    always: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    systems: str = rf"{_ELF_SYSTEMS}|(darwin|macosx?|ios)[\d.]*|windows-(msvc|gnu)"
 
 
-_X86_FEATURES = tuple(each for each in get_args(Feature) if each != "dotprod")
 _ARCHITECTURES = (
-    # Without "64bit", LLVM ends the process on a name that it does not know.
-    _Architecture("x86_64|amd64", "x86-64", "x87", ("64bit",), _X86_FEATURES, "'x86-64-v3', 'haswell' or 'znver4'"),
-    _Architecture("aarch64|arm64", "generic", "neon", (), ("dotprod",), "'cortex-a53' or 'cortex-a76'"),
-    _Architecture("armv7[al]?|armv8[al]|arm", "cortex-a8", "neon", (), (), "'cortex-a7' or 'cortex-a9'"),
+    _Architecture(
+        "x86_64",
+        "x86_64|amd64",
+        "x86-64",
+        "'x86-64-v3', 'haswell' or 'znver4'",
+        needs="x87",
+        always=("64bit",),  # without it, LLVM ends the process on a name that it does not know
+        optional=tuple(each for each in get_args(Feature) if each != "dotprod"),
+    ),
+    _Architecture("aarch64", "aarch64|arm64", "generic", "'cortex-a53' or 'cortex-a76'", optional=("dotprod",)),
+    _Architecture("armv7", "arm|armv[78][al]?", "cortex-a8", "'cortex-a7' or 'cortex-a9'", systems=_ELF_SYSTEMS),
 )
 
 
@@ -39,22 +50,27 @@ def named_target(triple: str | None, cpu: str | None) -> Target:
     for argument, value in (("triple", triple), ("cpu", cpu)):
         is_name = value is None or (isinstance(value, str) and re.fullmatch(r"[\w.-]+", value, re.ASCII))
         require(is_name, f"`{argument}` is {value!r:.80}; give a name as Clang takes it")
-    first, *rest = (triple or llvm.get_process_triple()).split("-")
-    architecture = next((each for each in _ARCHITECTURES if re.fullmatch(each.spellings, first)), None)
-    if architecture is None or not rest:
-        raise InvalidArgumentError(
-            f"there are no kernels for {triple!r}; give a triple such as 'x86_64-linux-gnu', 'aarch64-linux-gnu' or "
-            "'armv7-linux-gnueabihf'. For a microcontroller, save with target='tflite-micro'"
-        )
-    is_arm32 = architecture is _ARCHITECTURES[-1]
-    vendor = ["unknown"] * (rest[0] in ("linux", "none"))  # LLVM takes the second part for the vendor
-    triple, cpu = "-".join(["armv7" if is_arm32 else first, *vendor, *rest]), cpu or architecture.baseline
+    architecture, triple = _parsed(triple or llvm.get_process_triple())
+    is_unclear = cpu is None and triple.startswith("armv7") and "-none-e" in triple  # microcontrollers have it too
+    require(not is_unclear, f"{triple} needs a `cpu` with NEON, such as {architecture.examples}. {_FOR_CORTEX_M}")
+    cpu = cpu or architecture.baseline
     found = _features_of(triple, cpu, architecture.always, [architecture.needs, *architecture.optional])
     require(
         architecture.needs in found,
         f"LLVM knows no processor {cpu!r} with vectors for {triple}; give one such as {architecture.examples}",
     )
     return Target.with_widest_vectors(triple, cpu, _listed([*architecture.always, *found]))
+
+
+def _parsed(triple: str) -> tuple[_Architecture, str]:
+    """Find a triple's architecture, and spell it in full. LLVM ends the process on some that it cannot serve."""
+    for each in _ARCHITECTURES:
+        if match := re.fullmatch(rf"(?:{each.spellings})-(?:(\w+)-)?({each.systems})", triple):
+            return each, f"{each.name}-{match[1] or 'unknown'}-{match[2]}"
+    raise InvalidArgumentError(
+        f"there are no kernels for {triple!r}; give a triple such as 'x86_64-linux-gnu', 'aarch64-linux-gnu' or "
+        f"'armv7-linux-gnueabihf'. {_FOR_CORTEX_M}"
+    )
 
 
 def _listed(features: Sequence[str]) -> str:

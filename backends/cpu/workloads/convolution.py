@@ -112,4 +112,4 @@ class CpuConvolutionWorkload(AnySizeWorkload[BaseDescriptor]):
         transformed, scales = self.packed(weights, kernel.packing(self.target)), self.packed(weights, channel_scales)
         own = weights if weights.flags.aligned else self.packed(weights, np.asarray)
         kernel = attrs.evolve(kernel, weight_strides=tuple(stride // own.itemsize for stride in own.strides))
-        return kernel, [self.output, input, transformed, scales, own[:1, :1, :1, :1], *operands]
+        return kernel, [self.output, input, transformed, scales, View.of(own), *operands]
