@@ -57,7 +57,7 @@ def misses_of(path, rounds, folder):
         return subprocess.run(["./a.out", str(runs)], cwd=folder, check=True, capture_output=True).stdout
 
     network = nw.load(path)
-    for name, array in (inputs := seeded_inputs(network, {}, {})).items():
+    for name, array in (inputs := seeded_inputs(network, 0)).items():
         nw.fix_input_shape(network, name, array.shape)
     model, written = nw.compile(network, threads=1), nw.export(network, folder / "model.o")
     (folder / "main.c").write_text(PROGRAM)

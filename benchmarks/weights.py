@@ -22,7 +22,7 @@ import netwright as nw
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "llama.py"))
 WIDE = "float32, held in 32 bits"
 SPEED_TARGETS = {"8 bits": 2.0, "4 bits": 2.5}
-TEXT = (  # Lincoln's Gettysburg Address, which is in the public domain
+KNOWN_TEXT = (  # Lincoln's Gettysburg Address, which is in the public domain, and which the model knows by heart
     "Four score and seven years ago our fathers brought forth on this continent, a new nation, conceived in Liberty, "
     "and dedicated to the proposition that all men are created equal. Now we are engaged in a great civil war, testing "
     "whether that nation, or any nation so conceived and so dedicated, can long endure. We are met on a great "
@@ -37,6 +37,12 @@ TEXT = (  # Lincoln's Gettysburg Address, which is in the public domain
     "devotion, that we here highly resolve that these dead shall not have died in vain, that this nation, under God, "
     "shall have a new birth of freedom, and that government of the people, by the people, for the people, shall not "
     "perish from the earth."
+)
+NEW_TEXT = (
+    "The village council met on Tuesday to discuss the repair of the old stone bridge, which has been closed since the "
+    "floods in March. Several farmers said that the detour adds nearly an hour to their journey to market, and asked "
+    "whether a temporary crossing could be built before the harvest. The engineer explained that the foundations were "
+    "weaker than anyone had expected, and that the work would take at least another four months."
 )
 
 
@@ -85,15 +91,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--threads", type=int)
     threads = parser.parse_args().threads
-    tokens = Tokenizer.from_file(str(fetch("tokenizer.json"))).encode(TEXT).ids
+    tokenizer = Tokenizer.from_file(str(fetch("tokenizer.json")))
+    texts = [tokenizer.encode(each).ids for each in (NEW_TEXT, KNOWN_TEXT)]
     models = {name: nw.compile(network, threads=threads) for name, network in networks()}
-    rounds = [[seconds_a_token(model, tokens) for model in models.values()] for _ in range(5)]
+    rounds = [[seconds_a_token(model, texts[1]) for model in models.values()] for _ in range(5)]
     seconds = dict(zip(models, np.min(rounds, axis=0), strict=True))
     gains = {name: seconds["float32"] / each for name, each in seconds.items()}
-    print(f"{'':26}{'ms a token':>12}{'speed':>8}{'against 32':>12}{'perplexity':>12}")
+    print(f"{'':26}{'ms a token':>12}{'speed':>8}{'against 32':>12}{'perplexity: new, known':>24}")
     for name, model in models.items():
         speeds = f"{gains[name]:8.2f}{seconds[WIDE] / seconds[name]:12.2f}"
-        print(f"{name:26}{1000 * seconds[name]:12.2f}{speeds}{perplexity(model, tokens):12.2f}")
+        perplexities = "".join(f"{perplexity(model, tokens):12.2f}" for tokens in texts)
+        print(f"{name:26}{1000 * seconds[name]:12.2f}{speeds}{perplexities}")
     missed = [name for name, target in SPEED_TARGETS.items() if gains[name] < target]
     finish([f"{name} is {gains[name]:.2f} times as fast as float32, not {SPEED_TARGETS[name]}" for name in missed])
 
