@@ -3,6 +3,7 @@
 CpuAcc is imported only inside functions, since LLVM takes long to load.
 """
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,14 +20,14 @@ from netwright.core import (
     require,
 )
 from netwright.core.errors import bulleted
-from netwright.core.files import PathLike, replacing
+from netwright.core.files import PathLike, reading, replacing
 from netwright.core.origin import warn
 from netwright.strategies.editing.connections import freeze_defaults
 from netwright.strategies.editing.states import CarriedState, state_to_io
 from netwright.strategies.execution.executor import Executor
 from netwright.strategies.execution.lowering import at_sizes
 from netwright.strategies.execution.plan import Plan
-from netwright.strategies.export.header import header, symbol_prefix
+from netwright.strategies.export.header import OPENING, header, symbol_prefix
 from netwright.strategies.optimizer import Optimizer
 from netwright.strategies.validator import Validator
 
@@ -75,8 +76,10 @@ class Exporter(Executor):
         from netwright.backends.cpu.standalone.targets import named_target
 
         super().__init__([BackendId.CpuAcc], 1, fast_math=fast_math)
+        require(isinstance(path, str | os.PathLike), f"`path` must name the .o file to write, not {path!r:.80}")
         self.path, self.target, self._optimize = Path(path), named_target(triple, cpu), optimize
         require(self.path.suffix.lower() in (".o", ".obj"), f"{path}: is to be an object file; end its name in .o")
+        self._header = self.path.with_suffix(".h")
 
     def create_factory(self, backend: BackendId, options: BackendOptions) -> IWorkloadFactory:
         from netwright.backends.cpu import CpuWorkloadFactory
@@ -89,6 +92,9 @@ class Exporter(Executor):
             not network.other_signatures,
             f"{self.path}: the model has several signatures; export each from `load(..., signature=)` or --signature",
         )
+        with reading(self._header):  # the caller has not named it, and may have forgotten that it is there
+            is_theirs = self._header.is_file() and not self._header.read_bytes().startswith(OPENING.encode())
+        require(not is_theirs, f"{self._header}: would be replaced, but is no exported header; choose another name")
         private = network.copy()
         freeze_defaults(private)
         if self._optimize:
@@ -138,11 +144,11 @@ class Exporter(Executor):
         numbers = {"WORKSPACE_BYTES": workspace, "STATE_BYTES": state, **{each.name: int(each) for each in Status}}
         inputs = {name: network.input_infos[name] for name in self._inputs}
         outputs = {name: network.output_infos[name] for name in self._outputs}
-        code, header_path = ObjectFile(program, prefix, has_state), self.path.with_suffix(".h")
+        code = ObjectFile(program, prefix, has_state)
         text = header(prefix, target.triple, target.cpu, inputs, outputs, numbers, has_state)
-        with replacing(self.path) as new_object, replacing(header_path) as new_header:
+        with replacing(self.path) as new_object, replacing(self._header) as new_header:
             with new_object.open("wb") as file:
                 code.write(file)
             new_header.write_text(text, "ascii", newline="\n")
         sizes = code.code_bytes, program.constant_bytes, workspace, state
-        return Export(self.path, header_path, prefix, target.triple, target.cpu, *sizes)
+        return Export(self.path, self._header, prefix, target.triple, target.cpu, *sizes)

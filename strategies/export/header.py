@@ -7,8 +7,9 @@ import numpy as np
 
 from netwright.core import TensorInfo
 
+OPENING = "/* Exported by Netwright"
 _HEADER = """\
-/* A neural network for {triple} ({cpu}), written by Netwright. Link with the object file and libm. */
+{opening} for {triple} ({cpu}). Link with the object file and libm. */
 #ifndef NETWRIGHT_{p}_H
 #define NETWRIGHT_{p}_H
 
@@ -74,6 +75,7 @@ def header(
     numbers = {"INPUT_COUNT": len(inputs), "OUTPUT_COUNT": len(outputs), **numbers}
     return _HEADER.format(
         **names,
+        opening=OPENING,
         triple=triple,
         cpu=cpu,
         numbers="\n".join(f"#define {prefix.upper()}_{name} {value}" for name, value in numbers.items()),

@@ -288,6 +288,15 @@ def test_an_object_is_not_replaced_without_its_header(tmp_path):
     assert [each.name for each in tmp_path.iterdir()] == ["m.h"]
 
 
+def test_a_header_of_the_user_s_own_is_not_replaced(tmp_path):
+    for _ in range(2):
+        nw.export(dense(), tmp_path / "m.o")
+    (tmp_path / "m.h").write_text("int mine;")
+    with pytest.raises(nw.NetwrightError, match=r"m\.h: would be replaced"):
+        nw.export(dense(), tmp_path / "m.o")
+    assert (tmp_path / "m.h").read_text() == "int mine;"
+
+
 def growing():
     network = nw.INetwork()
     past = L.read_state(network.add_constant(np.zeros(0, "f")), "cache", growing={0: "past"})

@@ -54,11 +54,12 @@ def named_target(triple: str | None, cpu: str | None) -> Target:
     is_unclear = cpu is None and triple.startswith("armv7") and "-none-e" in triple  # microcontrollers have it too
     require(not is_unclear, f"{triple} needs a `cpu` with NEON, such as {architecture.examples}. {_FOR_CORTEX_M}")
     cpu = cpu or architecture.baseline
-    found = _features_of(triple, cpu, architecture.always, [architecture.needs, *architecture.optional])
     require(
-        architecture.needs in found,
-        f"LLVM knows no processor {cpu!r} with vectors for {triple}; give one such as {architecture.examples}",
+        _features_of(triple, cpu, architecture.always, [architecture.needs]),
+        f"LLVM knows no processor {cpu!r} with vectors for {triple}; give one such as {architecture.examples}, or "
+        "another `triple`",
     )
+    found = [architecture.needs, *_features_of(triple, cpu, architecture.always, architecture.optional)]
     return Target.with_widest_vectors(triple, cpu, _listed([*architecture.always, *found]))
 
 
