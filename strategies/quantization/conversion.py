@@ -1,6 +1,6 @@
 """Builds the integer form of each layer, from the statistics."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Any
 
 import attrs
@@ -22,8 +22,9 @@ _FINEST_SUM_STEP = 2**-24  # in steps of the output; runtimes refuse a multiplie
 class Converter:
     """Adds integer layers to a new network, for the layers of the network that the statistics are of."""
 
-    def __init__(self, statistics: Statistics, target: Target, choose_range: ChooseRange) -> None:
-        self._statistics, self._target, self._choose_range = statistics, target, choose_range
+    def __init__(self, statistics: Statistics, target: Target, choose_range: ChooseRange, tail: Set[Layer]) -> None:
+        """`tail` has the layers that will stay in float if they would need a scale of their own."""
+        self._statistics, self._target, self._choose_range, self._tail = statistics, target, choose_range, tail
         self._ranges: dict[OutputSlot, tuple[float, float]] = {}
         self._weights: dict[tuple[Layer, Quantization], ConstTensor] = {}
 
@@ -87,7 +88,8 @@ class Converter:
             descriptor = layer.descriptor
             passes = (only_selects(descriptor) or is_clamp(layer)) and not slot.index
             known = self._statistics.tensors.get(layer.output)
-            if not (known and np.isfinite(known.span) and (passes or (joins(descriptor) and self.is_balanced(layer)))):
+            is_joined = known and joins(descriptor) and layer not in self._tail and self.is_balanced(layer)
+            if not (known and np.isfinite(known.span) and (passes or is_joined)):
                 break
             tensor = layer.output
         return tensor

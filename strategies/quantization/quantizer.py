@@ -98,9 +98,11 @@ class Quantizer(Transformer):
         self._float, self._checked = self._exact.copy(), fitted.spread(_CHECKED_SAMPLES)
         self._wanted = self._outputs(self._exact, self._checked)
         equalize(self._float, fitted, lambda layer: self.precision(layer) == DataType.INT8)
-        self._tail = _tail(self._float)
+        self._tail = set() if self._integer_io else _tail(self._float)
         self._statistics = statistics = measure(self._float, fitted, self._progress)
-        self._converter = Converter(statistics, self._target, lambda t: self.choose_range(t, statistics.tensors[t]))
+        self._converter = Converter(
+            statistics, self._target, lambda t: self.choose_range(t, statistics.tensors[t]), self._tail
+        )
         result = self._build({})
         require(self._precisions or self._keep_float, "no layer can be quantized; give a network of float32 layers")
         self._candidates = [layer for layer in self._precisions if not _follows_its_input(layer)]

@@ -112,6 +112,11 @@ def doubles(x):
     return [test(x[:n], x[-n:]) for n in (1, 2, 3, 7) for test in (np.less, np.not_equal)]
 
 
+def upsampled(x):
+    each = [Requantization(x.info.quantization, rounding=rounding) for rounding in Rounding]
+    return [L.resize(x, (6, 11), method="bilinear", requantize=requantize) for requantize in each]
+
+
 def integer_softmax(x):
     return L.softmax(x, -1, requantize=Requantization(Quantization(2**-8, -128), rounding=Rounding.FIXED_POINT))
 
@@ -157,6 +162,7 @@ NETWORKS = [
     Case("packed_table", [np.arange(-3, 6)], packed_table, tolerance=1e-4),
     Case("searches", [values(9, 37)], searches),
     Case("doubles", [np.append(values(6), np.nan).astype(np.float64)], doubles),
+    Case("upsampled", [quantized(integers(1, 3, 5, 7, low=-128, high=127), 0.1, -3)], upsampled),
     Case("softmax", [quantized(integers(3, 37, low=-128, high=127), 0.1)], integer_softmax),
     Case("tables", [integers(75, 21, low=-128, high=127, dtype=np.int8)], tabulated),
     Case("symmetric_depthwise", [integers(1, 6, 7, 11, low=0, high=255, dtype=np.uint8)], symmetric_depthwise),

@@ -58,12 +58,13 @@ class CpuResizeWorkload(AnySizeWorkload[L.ResizeDescriptor | JoinedResizeDescrip
             else:
                 yield from copies(window, part, self.target.lanes)
 
+    def samples(self, resize: L.ResizeDescriptor, binding: Binding) -> dict[int, AxisSamples]:
+        """The samples of each resized axis, at these sizes."""
+        handles = [each and rebound(each, binding) for each in self.data.inputs[:3]]
+        return all_samples(binding.descriptor(resize), handles)
+
     def _resized(self, resize: L.ResizeDescriptor, window: View) -> Iterable[Call]:
-        input, handles = self.input(0), self.data.inputs[:3]
-
-        def samples(binding: Binding) -> dict[int, AxisSamples]:
-            return all_samples(binding.descriptor(resize), [each and rebound(each, binding) for each in handles])
-
+        input, samples = self.input(0), functools.partial(self.samples, resize)
         first = samples(self.data.unbound.binding if self.data.unbound else Binding({}, {}))
         axes = [axis for axis, each in first.items() if not self._keeps(resize, axis, each, window.shape[axis])]
         if not axes:
