@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import UNKNOWN, ConstTensor, Dim, OutputSlot, Shape, dims
+from netwright.core import UNKNOWN, Array, ConstTensor, Dim, OutputSlot, Quantization, Shape, TensorInfo, dims
 from netwright.layers.sizes import are_fixed, reshaped, sizes_of
 from netwright.strategies.decompositions.helpers import (
     along,
@@ -238,3 +238,49 @@ def as_a_forward_convolution(window: L.TransposeConvolutionDescriptor, *inputs: 
     kind = (L.Convolution1dDescriptor, L.Convolution2dDescriptor, L.Convolution3dDescriptor)[len(axes) - 1]
     forward = kind(groups=window.groups, dilations=window.dilations, layout=window.layout, requantize=window.requantize)
     return L.apply(forward, image, flipped, bias)
+
+
+@decomposes(L.TransposeConvolution2dDescriptor, faster="5 to 20 times, since only a forward one has integer kernels")
+def as_a_subpixel_convolution(window: L.TransposeConvolution2dDescriptor, *inputs: Any) -> Results | None:
+    """Build a quantized transposed convolution from a forward one, with channels for each phase of the stride."""
+    (input, weights, bias, _), layout, (stride, other) = inputs, window.layout, window.strides
+    if not is_quantized(input) or stride != other or window.groups > 1 or max(window.dilations) > 1:
+        return None
+    if weights.const_tensor is None or (bias is not None and bias.const_tensor is None) or 0 in input.info.shape:
+        return None
+    growth, stated = _growth(window, *inputs), weights.info.quantization
+    if growth is None or not stated or stated.axis:
+        return None
+    pads, crops = [], []
+    for size, (before, after) in zip(_geometry(window, input, weights)[1], growth, strict=True):
+        if not (isinstance(before, int) and isinstance(after, int) and before <= 0):
+            return None
+        beyond = size + after - stride  # how far the result reaches past the last pixel's own phases
+        pads.append(((size - 1) // stride, max(-(-beyond // stride), 0)))
+        crops.append((before, beyond - pads[-1][1] * stride))
+    kernels = _phases(weights.const_tensor, layout, stride)
+    biases = None if bias is None else _for_each_phase(np.tile(bias.constant, stride**2), bias.info, stride)
+    forward = L.Convolution2dDescriptor(padding=tuple(pads), layout=layout, requantize=window.requantize)
+    result = L.depth_to_space(L.apply(forward, input, kernels, biases), stride, layout=layout)
+    return padded_image(window, result, tuple(crops))
+
+
+def _phases(weights: ConstTensor, layout: L.DataLayout, stride: int) -> ConstTensor:
+    """Give each phase its kernel. Phase `r` at `q` is the sum over `j` of `input[q - j] * weights[j * stride + r]`."""
+    assert weights.info.quantization
+    stored = weights.array.transpose(layout.permutation_to(L.DataLayout.NHWC, 4))
+    outputs, height, width, depth = stored.shape
+    rows, columns = -(-height // stride), -(-width // stride)
+    whole = np.empty((outputs, rows * stride, columns * stride, depth), stored.dtype)
+    whole[:] = np.reshape(weights.info.quantization.zero_points, (-1, 1, 1, 1))
+    whole[:, :height, :width] = stored
+    phases = whole.reshape(outputs, rows, stride, columns, stride, depth)[:, ::-1, :, ::-1].transpose(2, 4, 0, 1, 3, 5)
+    kernels = phases.reshape(-1, rows, columns, depth).transpose(L.DataLayout.NHWC.permutation_to(layout, 4))
+    return _for_each_phase(kernels, weights.info, stride)
+
+
+def _for_each_phase(values: Array, old: TensorInfo, stride: int) -> ConstTensor:
+    """Give a constant the scales of `old`, which has the channels of just one phase."""
+    if (stated := old.quantization) and stated.axis is not None:
+        stated = Quantization(stated.scales * stride**2, stated.zero_points * stride**2, axis=0)
+    return ConstTensor(values, stated)
