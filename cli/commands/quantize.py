@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 
 import netwright as nw
@@ -18,6 +17,7 @@ from netwright.cli.tensor_files import Preparation, is_image, read_samples, samp
 from netwright.core.progress import counting, doing
 from netwright.formats.registry import writer_for
 from netwright.strategies.drawing.visualizer import format_for
+from netwright.strategies.quantization.calibration import spread
 
 _MOST_SAMPLES = 500
 _TARGETS = {".onnx": "onnx", ".tflite": "tflite", ".armnn": "armnn"}
@@ -99,7 +99,7 @@ def quantize(
         files = sample_files(calibration) if calibration else []
         network = load_model(model, signature, shape)
         fix_sizes(network, dim, shape)
-        used, found = _spread(files, samples or _MOST_SAMPLES), None
+        used, found = spread(files, samples or _MOST_SAMPLES), None
         if weights is not None:
             quantized = nw.quantize_weights(network, weights, block_size=block_size, keep_float=keep_float or ())
         else:
@@ -147,11 +147,6 @@ def _check_outputs(path: Path, writer_options: dict[str, Any], picture: Path | N
     for each in filter(None, (path, picture)):
         nw.require(each.parent.is_dir(), f"{each}: cannot be written; make the folder {each.parent} first")
         nw.require(not each.is_dir(), f"{each}: is a folder; name a file to write")
-
-
-def _spread(files: Sequence[Path], most: int) -> list[Path]:
-    """Pick evenly, so that every subfolder has its share."""
-    return [files[index] for index in np.linspace(0, len(files) - 1, min(most, len(files))).round().astype(int)]
 
 
 def _preparation(files: Sequence[Path], network: nw.INetwork, mean: str | None, scale: str | None) -> Preparation:

@@ -20,7 +20,8 @@ from netwright.strategies.comparison.values import Value, distance, symptom
 
 # A transpose that has sunk through a long chain names all of it. The layer meant is among the last.
 _MOST_CANDIDATES = 4
-_CHANNEL_SCALES = "quantization.channel_scales"
+CHANNEL_SCALES = "quantization.channel_scales"
+"""The key of the metadata in which the quantizer notes how it has scaled a layer's channels."""
 
 
 @attrs.frozen
@@ -154,7 +155,7 @@ def _channel_scales(tensor: OutputSlot) -> Any:
     """Look up the quantizer's note on the layer that computes a tensor, behind any conversions."""
     while isinstance(tensor.layer.descriptor, QuantizeDescriptor | DequantizeDescriptor | ReinterpretDescriptor):
         tensor = tensor.layer.connected_sources[0]
-    return tensor.layer.metadata.get(_CHANNEL_SCALES)
+    return tensor.layer.metadata.get(CHANNEL_SCALES)
 
 
 def _equalized(pair: Pair, tensor: OutputSlot) -> Pair:

@@ -7,7 +7,7 @@ import weakref
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
@@ -20,6 +20,7 @@ Calibration = Iterable[Any] | str | os.PathLike[str]
 Progress = Callable[[str, int, int | None], object]
 """A function that is told the stage, the steps done in it, and their total if that is known."""
 Inputs = dict[str, Array]
+T = TypeVar("T")
 
 
 @attrs.frozen
@@ -50,8 +51,7 @@ class Samples:
 
     def spread(self, most: int) -> "Samples":
         """Take up to `most`, evenly from all."""
-        picks = np.linspace(0, len(self) - 1, min(most, len(self))).round().astype(int)
-        return Samples(self._spool, [self._offsets[each] for each in picks])
+        return Samples(self._spool, spread(self._offsets, most))
 
     def first(self, most: int) -> "Samples":
         """Take up to `most` from the start."""
@@ -61,6 +61,11 @@ class Samples:
         """Set every `period`th aside. Returns the rest, and those."""
         rest = [each for number, each in enumerate(self._offsets, 1) if number % period]
         return Samples(self._spool, rest), Samples(self._spool, self._offsets[period - 1 :: period])
+
+
+def spread(items: Sequence[T], most: int) -> list[T]:
+    """Take up to `most` of the items, evenly from all."""
+    return [items[index] for index in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 
 
 class _Spool:

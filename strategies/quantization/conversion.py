@@ -7,7 +7,18 @@ import attrs
 import numpy as np
 
 from netwright import layers as L
-from netwright.core import Array, BaseDescriptor, ConstTensor, DataType, Layer, OutputSlot, Quantization, Requantization
+from netwright.backends.reference.quantized import quantize
+from netwright.core import (
+    Array,
+    BaseDescriptor,
+    ConstTensor,
+    DataType,
+    Layer,
+    OutputSlot,
+    Quantization,
+    Requantization,
+    Rounding,
+)
 from netwright.strategies.quantization.ranges import quantization_for
 from netwright.strategies.quantization.rounding import LARGEST_WEIGHT, has_constant_weights
 from netwright.strategies.quantization.statistics import Statistics
@@ -64,8 +75,8 @@ class Converter:
             return tensor
         if (values := tensor.constant) is not None:
             wanted = wanted or quantization_for(float(values.min(initial=0)), float(values.max(initial=0)), data_type)
-            steps = np.clip(np.rint(values / wanted.scale) + wanted.zero_point, *data_type.integer_range)
-            return tensor.network.add_constant(ConstTensor(np.asarray(steps, data_type.numpy), wanted))
+            steps = quantize(values, tensor.info.with_type(data_type, wanted), Rounding.HALF_EVEN)
+            return tensor.network.add_constant(ConstTensor(steps, wanted))
         requantize = Requantization(wanted or self.quantization(old, data_type), data_type, self._target.rounding)
         return _shared(L.QuantizeDescriptor(requantize=requantize), tensor)
 

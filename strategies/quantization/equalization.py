@@ -14,6 +14,7 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import Array, ConstTensor, INetwork, InputSlot, Layer, OutputSlot
+from netwright.strategies.comparison.pairing import CHANNEL_SCALES
 from netwright.strategies.quantization.calibration import Samples
 from netwright.strategies.quantization.rounding import has_constant_weights
 from netwright.strategies.quantization.statistics import excess, values_of
@@ -163,7 +164,7 @@ def _scale(region: _Region, factors: Array) -> None:
     for reader in region.readers:
         _scale_inputs(reader, 1 / factors)
     for layer in (region.maker, *region.inside):
-        layer.metadata["quantization.channel_scales"] = {"axis": _axis(region.maker), "scales": factors.tolist()}
+        layer.metadata[CHANNEL_SCALES] = {"axis": _axis(region.maker), "scales": factors.tolist()}
 
 
 def _squared_columns(layer: Layer) -> Array:

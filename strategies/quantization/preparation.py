@@ -4,6 +4,8 @@ import numpy as np
 
 from netwright import layers as L
 from netwright.core import DataType, INetwork, Layer, Patch, Proposal, rule
+from netwright.strategies.decompositions.linalg import as_fully_connected
+from netwright.strategies.decompositions.registry import patch_from
 from netwright.strategies.optimizer import Optimizer
 from netwright.strategies.rules import DEFAULT_RULES
 
@@ -21,11 +23,7 @@ def product_as_dense(layer: Layer) -> Proposal:
     right = layer.source(1)
     if right.const_tensor is None or right.info.rank != 2 or right.info.data_type is not DataType.FLOAT32:
         return "its right side is not a constant float32 matrix"
-    patch, product = Patch(layer), layer.descriptor
-    assert isinstance(product, L.BatchMatMulDescriptor)
-    left, right = map(patch.tap, layer.connected_sources)
-    weights = right if product.transpose_right else right.mT
-    return patch.replace(layer.output, L.fully_connected(left.mT if product.transpose_left else left, weights))
+    return patch_from(as_fully_connected, layer)
 
 
 @rule(L.ElementwiseBinaryDescriptor)

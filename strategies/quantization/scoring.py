@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from netwright.core import Array, ConstTensor
+from netwright.backends.reference.quantized import quantize
+from netwright.core import Array, ConstTensor, Rounding
 from netwright.strategies.execution.model import CompiledModel
 
 Outputs = Sequence[Sequence[Array]]
@@ -25,9 +26,8 @@ def each_outputs(model: CompiledModel, samples: Iterable[Mapping[str, Any]]) -> 
     for sample in samples:
         inputs = dict(sample)
         for name, info in model.input_infos.items():
-            if (quantization := info.quantization) and inputs[name].dtype.kind == "f":
-                steps = np.rint(inputs[name] / quantization.scale) + quantization.zero_point
-                inputs[name] = steps.clip(*info.data_type.integer_range).astype(info.data_type.numpy)
+            if info.quantization and inputs[name].dtype.kind == "f":
+                inputs[name] = quantize(inputs[name], info, Rounding.HALF_EVEN)
         results = model.run(inputs).items()
         yield [ConstTensor(array, model.output_infos[name].quantization).dequantized() for name, array in results]
 

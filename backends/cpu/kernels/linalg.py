@@ -124,33 +124,40 @@ class PackedProduct(KernelSpec):
 
 
 @attrs.frozen
-class BatchProduct(KernelSpec):
-    """Multiplies batches of computed matrices. Each task packs its panel of the right one for itself.
-
-    Buffers: the output [*batch, rows, columns], the left matrices, the right ones.
-    """
+class MatrixBatch(KernelSpec):
+    """The base of the kernels that multiply matrices [rows, depth] by matrices [depth, columns], both computed."""
 
     rows: Dim = attrs.field(eq=False)
     depth: Dim = attrs.field(eq=False)
     columns: Dim = attrs.field(eq=False)
     batch: tuple[tuple[Dim, Dim, Dim], ...] = attrs.field(eq=len)
     """For each axis: its size, and how many matrices the left and the right operand advance along it."""
+
+    @property
+    def sizes(self) -> Shape:
+        return self.rows, self.depth, self.columns, self.matrices, *(n for axis in self.batch for n in axis)
+
+    @property
+    def matrices(self) -> Dim:
+        """How many products there are."""
+        return dims.product(size for size, _, _ in self.batch)
+
+
+@attrs.frozen
+class BatchProduct(MatrixBatch):
+    """Multiplies batches of computed matrices. Each task packs its panel of the right one for itself.
+
+    Buffers: the output [*batch, rows, columns], the left matrices, the right ones.
+    """
+
     transpose_left: bool
     transpose_right: bool
     tile: Tile
 
     @property
-    def sizes(self) -> Shape:
-        return self.rows, self.depth, self.columns, self._matrices, *(n for axis in self.batch for n in axis)
-
-    @property
-    def _matrices(self) -> Dim:
-        return dims.product(size for size, _, _ in self.batch)
-
-    @property
     def cost(self) -> Dim:
         rows, columns = dims.maximum(self.rows, _LEAST_COSTED_ROWS), dims.maximum(self.columns, self.tile.width)
-        return self._matrices * rows * self.depth * columns
+        return self.matrices * rows * self.depth * columns
 
     def emit(self, k: Kernel) -> None:
         all_rows, depth, all_columns, matrices, *batch = map(k.size, range(len(self.sizes)))

@@ -13,14 +13,15 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
-from netwright.backends.cpu.codegen.language import Kernel, KernelSpec
+from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, ceil_divide
 from netwright.backends.cpu.codegen.target import Target
 from netwright.backends.cpu.runtime.launch import WORKSPACE, fixed
 from netwright.backends.cpu.runtime.program import NativeWorkload, Status
 from netwright.core import Array
+from netwright.core.runtime.handles import HOST_MEMORY
 from netwright.core.runtime.views import View
 
-ALIGNMENT = 64
+ALIGNMENT = HOST_MEMORY.alignment
 
 
 class Region(Enum):
@@ -103,12 +104,11 @@ class StaticProgram:
         top = self._tensor_bytes + _aligned(max((fixed(each.workspace) for each in launches), default=0))
         homes: list[tuple[int, int, Address]] = []
         for array in self._outside_arrays(view for each in launches for view in each.buffers):
-            home = self.place(array)
+            home, (low, high) = self.place(array), byte_bounds(array)
             if array.flags.writeable:  # a kernel may write there, so each run starts from a copy
-                size = _spanned_bytes(array).size
-                self.run.append(Copy(copy := Address(Region.WORKSPACE, top), home, size))
-                home, top = copy, top + _aligned(size)
-            homes.append((*byte_bounds(array), home))
+                self.run.append(Copy(copy := Address(Region.WORKSPACE, top), home, high - low))
+                home, top = copy, top + _aligned(high - low)
+            homes.append((low, high, home))
 
         def locate(view: View) -> Address:
             address = fixed(view.address)
@@ -161,4 +161,4 @@ def _spanned_bytes(array: Array) -> Array:
 
 
 def _aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
+    return ceil_divide(size, ALIGNMENT) * ALIGNMENT

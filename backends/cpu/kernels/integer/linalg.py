@@ -12,31 +12,26 @@ import numpy as np
 
 from netwright.backends.cpu.codegen.addresses import Elements
 from netwright.backends.cpu.codegen.integers import Accumulator, Integers, products_per_lane
-from netwright.backends.cpu.codegen.language import Kernel, KernelSpec, ceil_divide
+from netwright.backends.cpu.codegen.language import Kernel, ceil_divide
 from netwright.backends.cpu.codegen.values import Index
 from netwright.backends.cpu.kernels.integer.requantization import ComputedEncoding, Encoding, Requantizer
 from netwright.backends.cpu.kernels.integer.tiling import TASKS
-from netwright.backends.cpu.kernels.linalg import operand_positions
+from netwright.backends.cpu.kernels.linalg import MatrixBatch, operand_positions
 from netwright.backends.cpu.kernels.register_tile import tile_heights
-from netwright.core import Dim, Shape, dims
+from netwright.core import Dim
 
 _VECTORS = 2
 _BLOCK_TILES = 16  # that share one packing of a panel
 
 
 @attrs.frozen
-class IntegerBatchProduct(KernelSpec):
+class IntegerBatchProduct(MatrixBatch):
     """Multiplies the steps of matrices [rows, depth] by those of matrices [depth, columns].
 
     Buffers: the output [*batch, rows, columns], the left matrices, the right ones, and those of the encodings and the
     requantizer.
     """
 
-    rows: Dim = attrs.field(eq=False)
-    depth: Dim = attrs.field(eq=False)
-    columns: Dim = attrs.field(eq=False)
-    batch: tuple[tuple[Dim, Dim, Dim], ...] = attrs.field(eq=len)
-    """For each axis: its size, and how many matrices the left and the right operand advance along it."""
     left: Encoding
     right: Encoding
     requantizer: Requantizer | None = None
@@ -45,16 +40,8 @@ class IntegerBatchProduct(KernelSpec):
     """Whether a computed zero point differs for each row on the left, and for each column on the right."""
 
     @property
-    def sizes(self) -> Shape:
-        return self.rows, self.depth, self.columns, self._matrices, *(n for axis in self.batch for n in axis)
-
-    @property
-    def _matrices(self) -> Dim:
-        return dims.product(size for size, _, _ in self.batch)
-
-    @property
     def cost(self) -> Dim:
-        return self._matrices * (self.rows + 16) * (self.depth + 16) * self.columns // 2
+        return self.matrices * (self.rows + 16) * (self.depth + 16) * self.columns // 2
 
     def emit(self, k: Kernel) -> None:
         all_rows, depth, all_columns, matrices, *batch = map(k.size, range(len(self.sizes)))
